@@ -1,0 +1,1 @@
+"""Speed and cost, measured beside peers. See docs/benchmarks.md."""

@@ -1,0 +1,1 @@
+"""Decides: experiment files, the ledger, planning, fleets, reports and the command line."""

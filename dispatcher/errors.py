@@ -1,0 +1,36 @@
+"""The errors that a user can act on. The command line maps each to its exit status."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+class DispatcherError(Exception):
+    """The work could not be done. The message gives the cause and, where one exists, a remedy."""
+
+    exit_status = 3
+
+
+class UsageError(DispatcherError):
+    """The request was wrong, and nothing was changed."""
+
+    exit_status = 2
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One thing that is wrong with an experiment file."""
+
+    where: str
+    problem: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.problem}\n  -> {self.remedy}"
+
+
+class ConfigError(UsageError):
+    """Everything that is wrong with an experiment file."""
+
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        super().__init__("\n".join(map(str, problems)))
+        self.problems = tuple(problems)

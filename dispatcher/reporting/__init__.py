@@ -1,0 +1,1 @@
+"""From rows to verdicts. Only this package imports scipy, matplotlib and Jinja."""

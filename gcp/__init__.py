@@ -1,0 +1,1 @@
+"""Talks to Google, or to the emulator that stands in for it."""

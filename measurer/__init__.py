@@ -1,0 +1,1 @@
+"""Executes: the measure-worker, which runs trials as process trees on whole cores."""

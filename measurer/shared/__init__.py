@@ -1,0 +1,1 @@
+"""What the dispatcher and its workers both use. Nothing here imports the rest of `measurer`."""

@@ -1,0 +1,45 @@
+"""The names that one experiment uses in Redis, and how to connect.
+
+A job is a call of `JOB_FUNCTION`, in RQ's JSON, whose one argument is a list of tasks. Reports and
+orders are JSON in plain lists: pushed on the right, popped on the left.
+"""
+
+from dataclasses import dataclass
+
+from redis import Redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from measurer.shared.messages import Lane
+
+JOB_FUNCTION = "measurer.jobs.run_tasks"
+
+SOCKET_TIMEOUT_S = 10.0
+
+
+@dataclass(frozen=True)
+class Channels:
+    """Every name holds the experiment's random `uid`, so experiments can share a server."""
+
+    uid: str
+
+    def queue(self, lane: Lane) -> str:
+        return f"dispatcher-{self.uid}-{lane}"
+
+    @property
+    def reports(self) -> str:
+        return f"dispatcher:{self.uid}:reports"
+
+    def orders(self, worker: str) -> str:
+        return f"dispatcher:{self.uid}:orders:{worker}"
+
+
+def connect(url: str, password: str | None) -> Redis:
+    """A client that fails at once, since both sides know better than it what to send again."""
+    return Redis.from_url(
+        url,
+        password=password,
+        socket_connect_timeout=2.0,
+        socket_timeout=SOCKET_TIMEOUT_S,
+        retry=Retry(NoBackoff(), 0),
+    )

@@ -1,0 +1,140 @@
+"""One experiment's files, in a folder or a bucket. Paths are relative, with `/` between names."""
+
+import contextlib
+import os
+import secrets
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Protocol
+
+
+class FilestoreUnavailable(OSError):
+    """A call failed in a way that may pass. A write may or may not have happened."""
+
+
+class Filestore(Protocol):
+    """A file appears whole or not at all. Every failure is an `OSError`.
+
+    A missing file is `FileNotFoundError`, a refusal is `PermissionError`, and a fault worth
+    another try is `FilestoreUnavailable`. Safe to use from several threads.
+    """
+
+    @property
+    def url(self) -> str: ...
+
+    def read(self, path: str) -> bytes: ...
+
+    def write(self, path: str, data: bytes) -> None: ...
+
+    def create(self, path: str, data: bytes) -> bool:
+        """Write durably unless the file exists; say whether this call's data is what is there."""
+
+    def exists(self, path: str) -> bool: ...
+
+    def list(self, folder: str) -> Iterator[str]:
+        """The path of every file below `folder` ("" for all), in sorted order."""
+
+    def delete(self, path: str) -> None:
+        """A missing file counts as deleted."""
+
+    def upload(self, path: str, source: Path) -> None: ...
+
+    def download(self, path: str, target: Path) -> None: ...
+
+    def move_aside(self, suffix: str) -> str:
+        """Move every file to `url + suffix`, and return that."""
+
+
+def open_filestore(url: str) -> Filestore:
+    if url.startswith("gs://"):
+        from measurer.shared.bucket_store import BucketStore
+
+        return BucketStore(url)
+    return FolderStore(Path(url))
+
+
+_PARTIAL = ".partial-"
+
+
+class FolderStore:
+    def __init__(self, root: Path) -> None:
+        self._root = root.absolute()
+
+    @property
+    def url(self) -> str:
+        return str(self._root)
+
+    def read(self, path: str) -> bytes:
+        return self._locate(path).read_bytes()
+
+    def write(self, path: str, data: bytes) -> None:
+        self._replace(path, lambda partial: partial.write_bytes(data))
+
+    def create(self, path: str, data: bytes) -> bool:
+        target = self._locate(path)
+        with _partial_beside(target) as partial:
+            with partial.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            try:
+                os.link(partial, target)
+            except FileExistsError:
+                return target.read_bytes() == data
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+        return True
+
+    def exists(self, path: str) -> bool:
+        return self._locate(path).is_file()
+
+    def list(self, folder: str) -> Iterator[str]:
+        found = (
+            os.path.relpath(os.path.join(parent, name), self._root)
+            for parent, _, names in os.walk(self._locate(folder), onerror=_raise_unless_missing)
+            for name in names
+            if not name.startswith(_PARTIAL)
+        )
+        return iter(sorted(found))
+
+    def delete(self, path: str) -> None:
+        self._locate(path).unlink(missing_ok=True)
+
+    def upload(self, path: str, source: Path) -> None:
+        self._replace(path, lambda partial: shutil.copyfile(source, partial))
+
+    def download(self, path: str, target: Path) -> None:
+        shutil.copyfile(self._locate(path), target)
+
+    def move_aside(self, suffix: str) -> str:
+        return str(self._root.rename(self.url + suffix))
+
+    def _locate(self, path: str) -> Path:
+        if path.startswith("/") or ".." in path.split("/"):
+            raise PermissionError(f"{path!r} is outside the filestore {self._root}")
+        return self._root / path
+
+    def _replace(self, path: str, fill: Callable[[Path], object]) -> None:
+        target = self._locate(path)
+        with _partial_beside(target) as partial:
+            fill(partial)
+            partial.replace(target)
+
+
+@contextlib.contextmanager
+def _partial_beside(target: Path) -> Iterator[Path]:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(_PARTIAL + secrets.token_hex(8))
+    try:
+        yield partial
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _raise_unless_missing(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):
+        raise error

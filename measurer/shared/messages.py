@@ -1,0 +1,109 @@
+"""What workers and the dispatcher tell each other.
+
+Any message may be lost, late or doubled, so each carries its sender's whole state and a number.
+Only events are history: a worker numbers them from 0, and sends them again until they are
+acknowledged, which happens once the ledger has them.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from measurer.shared.recipe import PROTOCOL
+from measurer.shared.results import Host, Outcome, Row
+from measurer.shared.tasks import Checkpoint
+
+# Each lane is one RQ queue, and each worker serves one lane.
+Lane = Literal["main", "fallback"]
+
+LossCause = Literal["preempted", "crashed", "silent", "stopped"]
+
+
+class _Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kind"):
+    task: str
+    attempt: str  # `<number>-<token>`, chosen by the worker and never used twice
+
+
+class Started(_Event, frozen=True, kw_only=True, tag="started"):
+    """Sent before the attempt's first process exists, so a crash is blamed on the right task."""
+
+    number: int
+    at: float
+    restore: Checkpoint | None = None
+
+
+class Captured(_Event, frozen=True, kw_only=True, tag="captured"):
+    """A snapshot is in the filestore."""
+
+    index: int  # within the trial, from 0; after a restore, from `Checkpoint.snapshots`
+    time_s: float
+    archive: str | None = None  # None when no file was new
+
+
+class Checkpointed(_Event, frozen=True, kw_only=True, tag="checkpointed"):
+    checkpoint: Checkpoint
+
+
+class Spawned(_Event, frozen=True, kw_only=True, tag="spawned"):
+    child: str
+    params: dict[str, str]
+
+
+class Ended(_Event, frozen=True, kw_only=True, tag="ended"):
+    """The attempt's processes are gone, and its files are in the filestore."""
+
+    outcome: Outcome
+
+
+class Abandoned(_Event, frozen=True, kw_only=True, tag="abandoned"):
+    """The attempt was cut short by something other than its own command."""
+
+    cause: LossCause
+    detail: str = ""
+
+
+Event = Started | Captured | Checkpointed | Spawned | Ended | Abandoned
+
+
+class Running(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    task: str
+    attempt: str
+    elapsed_s: float = 0.0  # trial time, without pauses
+    waiting: bool = False  # frozen in `wait`, holding no cores
+    needs_rows: tuple[str, ...] = ()  # children whose rows have not arrived
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    """A worker's heartbeat: its state at one instant, and events up to that instant.
+
+    `events` ends with the last event so far: `first_event + len(events)` is the number that the
+    next one will get. An attempt is in `running` from its `Started` to its `Ended` or `Abandoned`.
+    """
+
+    protocol: int = PROTOCOL
+    worker: str  # new at every start, since instance names come back
+    host: Host  # `host.name` is the name that the fleet gave this instance
+    sequence: int
+    slots: int  # how many tasks it can run at once
+    obeyed: tuple[int, int] = (0, 0)  # the `stamp` of the last orders that are fully in force
+    paused: bool = False  # by orders, or by `measure-worker pause`
+    leaving: bool = False  # it is shutting down, and takes nothing more
+    jobs: tuple[str, ...] = ()  # RQ jobs with tasks that it still means to start
+    running: tuple[Running, ...] = ()
+    acknowledged: int = 0  # it has forgotten the events below this number
+    first_event: int = 0
+    events: tuple[Event, ...] = ()
+
+
+class Orders(Struct, frozen=True, kw_only=True):
+    """All that the dispatcher wants of one worker. A worker takes no job before its first."""
+
+    protocol: int = PROTOCOL
+    stamp: tuple[int, int]  # the dispatcher's term, and a count; lower stamps are ignored
+    acknowledged: int = 0  # the ledger has dealt with every event below this number
+    resend: bool = False  # there is a gap: send every unacknowledged event again
+    paused: bool = False
+    drain: bool = False  # start nothing more; later orders may lift it
+    cpus: tuple[int, ...] | None = None  # None: all that the worker was started with
+    revoked: tuple[str, ...] = ()  # attempts to kill
+    rows: tuple[Row, ...] = ()  # of children that were asked for and have ended

@@ -1,0 +1,70 @@
+"""What a worker reads from the filestore when it starts: what to run, and where Redis is."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+# Raised whenever a briefing, task, report or order changes in a way that the other side would
+# misread. Both sides refuse any other number.
+PROTOCOL = 1
+
+BRIEFING_PATH = "briefing.json"
+REFUSALS_FOLDER = "refusals"
+PARTING_FOLDER = "parting"
+
+# Text runs in bash; a sequence runs with no shell.
+Command = str | tuple[str, ...]
+
+
+class Recipe(Struct, frozen=True, kw_only=True):
+    """How to run any task of one experiment."""
+
+    experiment: str
+    axes: tuple[str, ...] = ()
+    command: Command | None = None
+    worker: str | None = None
+    env: dict[str, str] = {}
+    inputs: str | None = None  # the filestore path of a tar archive
+    outputs: tuple[str, ...] = ()
+    build: tuple[Command, ...] = ()
+    measure: Command | None = None
+    timeout_s: float | None = None
+    max_total_time_s: float | None = None
+    snapshot: tuple[str, ...] = ()
+    snapshot_period_s: float = 900.0
+    checkpoint: tuple[str, ...] = ()
+    warmup: int = 0
+    instrument: Literal["memcheck", "callgrind"] | None = None
+    cores: int = 1
+    memory_bytes: int | None = None
+
+
+class RedisAddress(Struct, frozen=True, kw_only=True):
+    """Where Redis listens. It names the password's place, never the password."""
+
+    url: str
+    password_file: str | None = None
+    password_secret: str | None = None  # projects/P/secrets/S/versions/V
+
+
+class Briefing(Struct, frozen=True, kw_only=True):
+    """A worker reads this again whenever it loses Redis, so a dispatcher may come back anywhere."""
+
+    protocol: int = PROTOCOL
+    uid: str
+    recipe: Recipe
+    redis: RedisAddress
+    heartbeat_s: float
+    # With no work and no word from a dispatcher for this long, a worker exits with status 0.
+    orphan_s: float
+
+
+class Refusal(Struct, frozen=True, kw_only=True):
+    """Why a worker cannot serve this experiment, left at `refusals/<instance>.json`.
+
+    Its fields never change, since it has to be understood across protocol versions.
+    """
+
+    protocol: int
+    instance: str
+    reason: str

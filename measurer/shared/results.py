@@ -1,0 +1,73 @@
+"""What an attempt yields, and the row that a trial's attempts add up to."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Metrics = dict[str, Any]
+
+# Longer logs, and those that are not UTF-8, are files in the attempt's folder.
+INLINE_LOG_BYTES = 2048
+
+# Every reason that blames `measure`, and not the trial, starts with this.
+MEASURE_FAILED = "measure failed"
+
+
+class Host(Struct, frozen=True, kw_only=True):
+    name: str
+    zone: str | None = None
+    machine_type: str | None = None
+    cpu_model: str | None = None
+
+
+class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How one attempt ended. What could not be measured is None."""
+
+    failure: str | None = None  # one line; None means success
+    exit_code: int | None = None
+    wall_s: float | None = None
+    paused_s: float | None = None
+    cpu_s: float | None = None
+    max_rss_bytes: int | None = None
+    cpus: tuple[int, ...] | None = None
+    metrics: Metrics = {}  # from a Python worker or an instrument
+    measured: Metrics = {}  # from `measure`
+    archive: str | None = None  # a build's product, or the STATE that a measurement left
+    stdout: str | None = ""  # None: see the file of that name
+    stderr: str | None = ""
+
+
+class SnapshotRow(Struct, frozen=True, kw_only=True):
+    time_s: float
+    metrics: Metrics | None  # None when it was not measured
+    error: str | None = None
+
+
+class Row(Struct, frozen=True, kw_only=True):
+    """One ended trial, as `dispatcher results` prints it."""
+
+    trial: str
+    params: dict[str, str]
+    repetition: int
+    state: Literal["done", "failed"]
+    reason: str | None = None
+    exit_code: int | None = None
+    attempts: int = 0
+    lost_attempts: int = 0
+    wall_s: float | None = None
+    paused_s: float | None = None
+    cpu_s: float | None = None
+    max_rss_bytes: int | None = None
+    cpus: tuple[int, ...] | None = None
+    host: str | None = None
+    zone: str | None = None
+    machine_type: str | None = None
+    cpu_model: str | None = None
+    parent: str | None = None
+    metrics: Metrics = {}
+    snapshots: tuple[SnapshotRow, ...] = ()
+    seed: int | None = None
+    started_at: float | None = None  # of its last attempt, in Unix time
+    restored: bool = False  # its last attempt went on from a checkpoint
+    emulated: bool = False
+    folder: str | None = None  # of its last attempt, in the filestore

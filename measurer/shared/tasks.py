@@ -1,0 +1,69 @@
+"""The work that travels in RQ jobs. Every path is relative to the experiment's filestore."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+MAX_DEPTH = 8
+MAX_CHILDREN = 10_000
+
+
+class Checkpoint(Struct, frozen=True, kw_only=True):
+    """A saved state of a trial, with the clocks that its next attempt goes on from."""
+
+    archive: str
+    time_s: float
+    snapshots: int  # how many of the trial's snapshots came before it
+    cpu_s: float | None = None
+    paused_s: float = 0.0
+    max_rss_bytes: int | None = None
+
+
+class _Task(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kind"):
+    id: str
+    number: int  # of the attempt that is asked for, from 1
+    params: dict[str, str]
+    builds: tuple[str, ...] = ()  # archives that make up BUILD, later ones over earlier ones
+
+
+class TrialTask(_Task, frozen=True, kw_only=True, tag="trial"):
+    repetition: int
+    seed: int
+    depth: int = 0  # how many ancestors it has
+    restore: Checkpoint | None = None
+
+
+class BuildTask(_Task, frozen=True, kw_only=True, tag="build"):
+    step: int  # an index into `Recipe.build`
+
+
+class MeasureTask(_Task, frozen=True, kw_only=True, tag="measure"):
+    """Run `measure` on one stored snapshot or, without `Recipe.snapshot`, on stored outputs."""
+
+    trial: str
+    repetition: int
+    seed: int
+    snapshot: str | None = None  # None when no file was new
+    state: str | None = None  # what the measurement of the snapshot before left in STATE
+    outputs: str | None = None  # a folder
+
+
+Task = TrialTask | BuildTask | MeasureTask
+
+
+def digest_of(value: object) -> str:
+    """Sixteen hex digits that stand for a JSON value, the same in every release."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
+
+
+def child_id(parent: str, params: Mapping[str, str], occurrence: int) -> str:
+    """Name a child by what was asked for, so that a retried parent finds the same one."""
+    return f"child-{digest_of([parent, dict(params), occurrence])}"
+
+
+def attempt_folder(task: str, attempt: str) -> str:
+    """Where an attempt keeps `stdout`, `stderr`, `outputs/` and its archives."""
+    return f"attempts/{task}/{attempt}"

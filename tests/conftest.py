@@ -1,0 +1,52 @@
+import os
+import runpy
+import socket
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+GUARD_FOLDER = Path(__file__).parent / "support" / "guard"
+
+
+def pytest_configure(config):
+    """Runs before any test module is imported, since google-auth reads these at import."""
+    # Bound but never listening: whatever looks for a metadata server is refused on loopback.
+    nobody = socket.socket()
+    nobody.bind(("127.0.0.1", 0))
+    scratch = tempfile.TemporaryDirectory(prefix="guard-")
+    config.add_cleanup(nobody.close)
+    config.add_cleanup(scratch.cleanup)
+    address = "{}:{}".format(*nobody.getsockname())
+    os.environ.pop("GOOGLE_APPLICATION_CREDENTIALS", None)
+    os.environ.update(
+        NO_GCE_CHECK="true",
+        GCE_METADATA_HOST=address,
+        GCE_METADATA_IP=address,
+        DISPATCHER_GCP_ENDPOINT=f"http://{address}",
+        CLOUDSDK_CONFIG=scratch.name,
+        LOOPBACK_GUARD_LOG=os.path.join(scratch.name, "refused"),
+        PYTHONPATH=str(GUARD_FOLDER),
+        PATH=os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"],
+    )
+    runpy.run_path(str(GUARD_FOLDER / "sitecustomize.py"))
+
+
+@pytest.fixture(autouse=True)
+def only_loopback():
+    yield
+    log = Path(os.environ["LOOPBACK_GUARD_LOG"])
+    if log.exists():
+        refused = log.read_text()
+        log.unlink()
+        pytest.fail(f"a socket was aimed beyond loopback:\n{refused}")
+
+
+@pytest.fixture(autouse=True)
+def own_machine(tmp_path_factory, monkeypatch):
+    """Each test has its own experiments and core locks, so tests can run side by side."""
+    monkeypatch.setenv("DISPATCHER_HOME", str(tmp_path_factory.mktemp("home")))
+    with tempfile.TemporaryDirectory(prefix="mw-") as locks:
+        monkeypatch.setenv("MEASURE_WORKER_LOCK_DIR", locks)
+        yield
