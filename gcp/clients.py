@@ -1,0 +1,128 @@
+"""The one place that builds Google clients, and so decides where calls go and as whom.
+
+With DISPATCHER_GCP_ENDPOINT set, every client is anonymous and talks to that loopback address.
+Each library is imported on first use: the compute client alone takes seconds and 150 MiB.
+"""
+
+import functools
+import ipaddress
+import os
+from typing import Any
+from urllib.parse import urlsplit
+
+from gcp.errors import CloudError, Kind
+
+ENDPOINT_VARIABLE = "DISPATCHER_GCP_ENDPOINT"
+
+_SCOPES = ("https://www.googleapis.com/auth/cloud-platform",)
+
+
+def endpoint() -> str | None:
+    """The emulator's address, or None for Google itself."""
+    text = os.environ.get(ENDPOINT_VARIABLE, "").removesuffix("/")
+    if not text:
+        return None
+    try:
+        url = urlsplit(text)
+        host = "127.0.0.1" if url.hostname == "localhost" else url.hostname
+        if ipaddress.IPv4Address(host).is_loopback and text == f"http://{url.hostname}:{url.port}":
+            return f"http://{host}:{int(url.port or 0)}"
+    except (ValueError, TypeError):
+        pass
+    raise CloudError(
+        Kind.INVALID,
+        f"{ENDPOINT_VARIABLE} is {text!r}, but it can only name an emulator on this machine: "
+        "set it to http://127.0.0.1:PORT, or unset it",
+    )
+
+
+def service_root(service: str) -> str:
+    return endpoint() or f"https://{service}.googleapis.com"
+
+
+def credentials() -> Any:
+    return _credentials(endpoint())
+
+
+def session() -> Any:
+    """An authorised `requests` session."""
+    return _session(endpoint())
+
+
+def compute_client(name: str) -> Any:
+    """The client of that name in `google.cloud.compute_v1`."""
+    return _compute_client(endpoint(), name)
+
+
+def storage_client() -> Any:
+    return _storage_client(endpoint())
+
+
+def discovery_client(service: str, version: str) -> Any:
+    """Builds requests from the bundled discovery document. `gcp.discovery` sends them."""
+    return _discovery_client(service_root(service), service, version)
+
+
+def authorised_http(timeout_s: float) -> Any:
+    """A new connection for the discovery client, since threads cannot share one."""
+    import httplib2
+    from google_auth_httplib2 import AuthorizedHttp
+
+    direct = {"proxy_info": None} if endpoint() else {}
+    return AuthorizedHttp(credentials(), httplib2.Http(timeout=timeout_s, **direct))
+
+
+@functools.lru_cache(maxsize=2)
+def _credentials(address: str | None) -> Any:
+    import google.auth
+    from google.auth.credentials import AnonymousCredentials
+
+    if address:
+        return AnonymousCredentials()  # type: ignore[no-untyped-call]
+    return google.auth.default(scopes=_SCOPES)[0]
+
+
+@functools.lru_cache(maxsize=2)
+def _session(address: str | None) -> Any:
+    from google.auth.transport.requests import AuthorizedSession
+
+    authorised = AuthorizedSession(_credentials(address))  # type: ignore[no-untyped-call]
+    authorised.trust_env = not address  # a proxy has no way to our loopback
+    return authorised
+
+
+@functools.lru_cache(maxsize=32)
+def _compute_client(address: str | None, name: str) -> Any:
+    from google.cloud import compute_v1
+
+    options = {"api_endpoint": address} if address else None
+    client = getattr(compute_v1, name)(credentials=_credentials(address), client_options=options)
+    if address:
+        client.transport._session.trust_env = False
+    return client
+
+
+@functools.lru_cache(maxsize=2)
+def _storage_client(address: str | None) -> Any:
+    from google.cloud.storage import Client
+
+    return Client(
+        project=None,
+        credentials=_credentials(address),
+        client_options={"api_endpoint": address or "https://storage.googleapis.com"},
+        _http=_session(address),
+    )
+
+
+@functools.lru_cache(maxsize=16)
+def _discovery_client(root: str, service: str, version: str) -> Any:
+    import httplib2
+    from googleapiclient.discovery import build
+
+    return build(
+        service,
+        version,
+        http=httplib2.Http(),
+        static_discovery=True,
+        client_options={"api_endpoint": f"{root}/"},
+    )

@@ -1,0 +1,99 @@
+"""One error type for every Google service, classified by what the caller should do next."""
+
+import enum
+import json
+from collections.abc import Mapping
+from typing import Any
+
+
+class Kind(enum.Enum):
+    TRANSIENT = enum.auto()  # the outcome is unknown, or the service was busy: ask again
+    NOT_FOUND = enum.auto()
+    EXISTS = enum.auto()
+    IN_USE = enum.auto()
+    PRECONDITION = enum.auto()
+    STOCKOUT = enum.auto()
+    QUOTA = enum.auto()
+    NO_CREDENTIALS = enum.auto()
+    API_DISABLED = enum.auto()
+    DENIED = enum.auto()
+    INVALID = enum.auto()
+
+
+class CloudError(Exception):
+    def __init__(self, kind: Kind, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+    @property
+    def transient(self) -> bool:
+        return self.kind is Kind.TRANSIENT
+
+
+# Google gives 400 and 403 for passing and lasting faults alike, so the reason decides first.
+_KIND_OF_REASON = {
+    "rateLimitExceeded": Kind.TRANSIENT,
+    "userRateLimitExceeded": Kind.TRANSIENT,
+    "RATE_LIMIT_EXCEEDED": Kind.TRANSIENT,
+    "resourceNotReady": Kind.TRANSIENT,
+    "ABORTED": Kind.TRANSIENT,
+    "resourceInUseByAnotherResource": Kind.IN_USE,
+    "quotaExceeded": Kind.QUOTA,
+    "accessNotConfigured": Kind.API_DISABLED,
+    "SERVICE_DISABLED": Kind.API_DISABLED,
+}
+
+_KIND_OF_STATUS = {
+    401: Kind.NO_CREDENTIALS,
+    403: Kind.DENIED,
+    404: Kind.NOT_FOUND,
+    408: Kind.TRANSIENT,
+    409: Kind.EXISTS,
+    412: Kind.PRECONDITION,
+    429: Kind.TRANSIENT,
+}
+
+# The first of these that occurs in the code of an operation's or a group member's error decides.
+_KIND_OF_CODE = (
+    ("RESOURCE_POOL_EXHAUSTED", Kind.STOCKOUT),
+    ("RATE_EXCEEDED", Kind.TRANSIENT),
+    ("RATE_LIMIT", Kind.TRANSIENT),
+    ("CONCURRENT_OPERATIONS", Kind.TRANSIENT),
+    ("NOT_READY", Kind.TRANSIENT),
+    ("INTERNAL_ERROR", Kind.TRANSIENT),
+    ("QUOTA", Kind.QUOTA),
+    ("IP_SPACE_EXHAUSTED", Kind.QUOTA),
+    ("ALREADY_EXISTS", Kind.EXISTS),
+    ("IN_USE", Kind.IN_USE),
+    ("NOT_FOUND", Kind.NOT_FOUND),
+    ("PERMISSION", Kind.DENIED),
+    ("ACCESS_DENIED", Kind.DENIED),
+    ("CONDITION_NOT_MET", Kind.DENIED),
+    ("INVALID", Kind.INVALID),
+)
+
+
+def _kind_of_status(status: int) -> Kind:
+    return _KIND_OF_STATUS.get(status, Kind.TRANSIENT if status >= 500 else Kind.INVALID)
+
+
+def from_reply(status: int, body: bytes) -> CloudError:
+    """Classify a failed HTTP request. The body may be in either of Google's formats, or neither."""
+    try:
+        error = json.loads(body)["error"]
+        message = error["message"]
+        entries = [*error.get("errors", ()), *error.get("details", ())]
+        reasons = [*(entry.get("reason") for entry in entries), error.get("status")]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        message, reasons = body[:200].decode(errors="replace"), []
+    kinds = (_KIND_OF_REASON[reason] for reason in reasons if reason in _KIND_OF_REASON)
+    return CloudError(next(kinds, _kind_of_status(status)), f"{message} (HTTP {status})")
+
+
+def from_code(error: Mapping[str, Any], status: int | None = None) -> CloudError:
+    """Classify the `{code, message}` of a failed operation, or of a VM that a group cannot make."""
+    code = error.get("code", "")
+    kinds = (kind for fragment, kind in _KIND_OF_CODE if fragment in code)
+    return CloudError(
+        next(kinds, _kind_of_status(status or 500)), f"{code}: {error.get('message', '')}"
+    )

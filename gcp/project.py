@@ -1,0 +1,48 @@
+"""Read-only questions about a project: its APIs, its permissions and its container images."""
+
+import re
+from collections.abc import Sequence
+from urllib.parse import quote
+
+from gcp import clients
+from gcp.discovery import send
+
+_ARTIFACT_REGISTRY_IMAGE = re.compile(
+    r"(?P<location>[a-z0-9-]+)-docker\.pkg\.dev/(?P<project>[a-z0-9-]+)/(?P<repository>[^/]+)"
+    r"/(?P<package>[^:@]+)(?::(?P<tag>[^@]+))?"
+)
+
+
+def api_is_enabled(project: str, api: str) -> bool:
+    services = clients.discovery_client("serviceusage", "v1").services()
+    return send(services.get(name=f"projects/{project}/services/{api}")).get("state") == "ENABLED"
+
+
+def granted(project: str, permissions: Sequence[str]) -> set[str]:
+    """Those of these permissions that the caller has on the project."""
+    projects = clients.discovery_client("cloudresourcemanager", "v1").projects()
+    request = projects.testIamPermissions(resource=project, body={"permissions": [*permissions]})
+    return set(send(request).get("permissions", ()))
+
+
+def roles_of(project: str, account: str) -> set[str]:
+    """The roles that the project's own policy gives a service account, on any condition."""
+    projects = clients.discovery_client("cloudresourcemanager", "v1").projects()
+    body = {"options": {"requestedPolicyVersion": 3}}
+    bindings = send(projects.getIamPolicy(resource=project, body=body)).get("bindings", ())
+    return {b["role"] for b in bindings if f"serviceAccount:{account}" in b.get("members", ())}
+
+
+def image_digest(image: str) -> str | None:
+    """What a tag in Artifact Registry points at now. None for any other kind of reference."""
+    parts = _ARTIFACT_REGISTRY_IMAGE.fullmatch(image)
+    if parts is None:
+        return None
+    name = (
+        f"projects/{parts['project']}/locations/{parts['location']}"
+        f"/repositories/{parts['repository']}/packages/{quote(parts['package'], safe='')}"
+        f"/tags/{parts['tag'] or 'latest'}"
+    )
+    registry = clients.discovery_client("artifactregistry", "v1")
+    tags = registry.projects().locations().repositories().packages().tags()
+    return str(send(tags.get(name=name))["version"]).rpartition("/")[2]
