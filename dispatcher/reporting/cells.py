@@ -1,0 +1,85 @@
+"""Sorts the values of finished trials into cells."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from dispatcher.reporting.data import RunData
+from dispatcher.reporting.metrics import values_of
+
+Where = tuple[tuple[str, str], ...]
+Sample = Sequence[float]  # in rising order
+
+
+class Cell:
+    """One variant in one combination of the other axes."""
+
+    __slots__ = ("done", "failed", "samples")
+
+    def __init__(self) -> None:
+        self.done = 0
+        self.failed = 0
+        self.samples: dict[str, list[float]] = {}
+
+
+@dataclass(frozen=True)
+class Combination:
+    """One value of each axis but `compare`, with its variants in the file's order."""
+
+    where: Where
+    cells: Mapping[str, Cell]
+
+    def sample(self, variant: str, metric: str) -> Sample:
+        return self.cells[variant].samples.get(metric, ())
+
+
+def place_of(data: RunData, params: Mapping[str, str]) -> tuple[Where, str]:
+    """A trial's combination and its variant, which is "" where there is no axis to compare."""
+    where = tuple(
+        [(axis, params[axis]) for axis in data.axes if axis != data.compare and axis in params]
+    )
+    return where, params.get(data.compare or "", "")
+
+
+def gather(data: RunData) -> tuple[tuple[str, ...], tuple[Combination, ...]]:
+    """Return the variants and the combinations.
+
+    Child trials are left out. They are parts of their parent's work, not further repetitions.
+    """
+    found: dict[Where, dict[str, Cell]] = defaultdict(lambda: defaultdict(Cell))
+    for row in data.rows:
+        if row.parent is not None:
+            continue
+        where, variant = place_of(data, row.params)
+        cell = found[where][variant]
+        if row.state != "done":
+            cell.failed += 1
+            continue
+        cell.done += 1
+        for name, value in values_of(row).items():
+            cell.samples.setdefault(name, []).append(value)
+    for curve in data.live:
+        where, variant = place_of(data, curve.params)
+        found[where].setdefault(variant, Cell())
+
+    for cells in found.values():
+        for cell in cells.values():
+            for sample in cell.samples.values():
+                sample.sort()
+    seen = sorted({variant for cells in found.values() for variant in cells})
+    variants = tuple(dict.fromkeys([*data.variants, *seen]))
+    position = {variant: index for index, variant in enumerate(variants)}
+    combinations = tuple(
+        Combination(where, dict(sorted(found[where].items(), key=lambda item: position[item[0]])))
+        for where in sorted(found, key=_natural_order)
+    )
+    return variants, combinations
+
+
+def median(sample: Sample) -> float:
+    return (sample[(len(sample) - 1) // 2] + sample[len(sample) // 2]) / 2
+
+
+def _natural_order(where: Where) -> list[tuple[str, int, str]]:
+    """The same order whichever trial ended first, with 2 before 10 and file-2 before file-10."""
+    return [(value.rstrip("0123456789"), len(value), value) for _, value in where]

@@ -1,0 +1,211 @@
+"""The report: one HTML file that needs no script, no network and no other file."""
+
+import re
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import pairwise
+
+import jinja2
+from markupsafe import Markup
+
+from dispatcher.reporting import wording
+from dispatcher.reporting.analysis import Analysis, analyse
+from dispatcher.reporting.cells import Combination
+from dispatcher.reporting.charts import PALETTE, curves_chart, fleet_charts, is_dashed
+from dispatcher.reporting.comparisons import Comparison
+from dispatcher.reporting.curves import Trace, band_of, gather_traces
+from dispatcher.reporting.data import FleetSample, RunData
+from dispatcher.reporting.significance import ALPHA
+from dispatcher.reporting.strips import Panel, lay_out
+from dispatcher.reporting.verdicts import verdicts, why_no_verdict
+from measurer.shared.results import Row
+
+# These keep the page quick to make and to open. It says what it leaves out.
+MOST_METRICS = 24
+MOST_STRIPS = 6000
+MOST_CURVE_CHARTS = 40
+MOST_CURVES_IN_A_CHART = 2 * len(PALETTE)
+MOST_TABLE_ROWS = 200
+MOST_FAILURES = 20
+
+
+@dataclass(frozen=True)
+class CurveChart:
+    metric: str
+    svg: Markup
+    trials: Mapping[str, int]  # of each variant that is drawn
+
+
+@dataclass(frozen=True)
+class Card:
+    """All that is shown of one combination."""
+
+    combination: Combination
+    panels: Sequence[Panel]
+    further_panels: Sequence[Panel]  # of metrics that are only described
+    curves: Sequence[CurveChart]
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+    count: int
+    example: Row
+
+
+@dataclass(frozen=True)
+class FleetSummary:
+    duration_s: float
+    most_vms: int
+    busy_share: float | None
+    preemptions: int
+    spend_usd: float | None
+    charts: tuple[Markup, Markup]
+
+
+def render_html(data: RunData) -> str:
+    analysis = analyse(data)
+    positions = {variant: position for position, variant in enumerate(analysis.variants)}
+    cards, omissions = _cards(analysis, positions)
+    started = min((row.started_at for row in data.rows if row.started_at), default=None)
+    page = _template(positions).render(
+        data=data,
+        analysis=analysis,
+        verdicts={each.metric.name: each for each in verdicts(analysis)[:MOST_METRICS]},
+        no_verdict=why_no_verdict(analysis),
+        cards=cards,
+        omissions=omissions,
+        failures=_failures(data.rows),
+        fleet=_fleet(data.fleet),
+        started=started and datetime.fromtimestamp(started, UTC).strftime("%Y-%m-%d %H:%M UTC"),
+        cpu_models=list(Counter(row.cpu_model for row in data.rows if row.cpu_model)),
+        source=_without_passwords(data.source),
+        command=_without_passwords(_command(data)),
+    )
+    # A file name that is not UTF-8 arrives as lone surrogates, which cannot be written out.
+    return page.encode(errors="replace").decode()
+
+
+def _template(positions: Mapping[str, int]) -> jinja2.Template:
+    def colour(variant: str) -> str:
+        position = positions[variant]
+        return f"c{position % len(PALETTE)}{' dashed' if is_dashed(position) else ''}"
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        colour=colour,
+        label=wording.label,
+        place=wording.place,
+        counted=wording.counted,
+        factor=wording.factor,
+        probability=wording.probability,
+        table_rows=_table_rows,
+    )
+    environment.globals.update(
+        amount=wording.amount,
+        palette=PALETTE,
+        alpha=ALPHA,
+        most_rows=MOST_TABLE_ROWS,
+        most_failures=MOST_FAILURES,
+    )
+    return environment.get_template("report.html")
+
+
+def _cards(analysis: Analysis, positions: Mapping[str, int]) -> tuple[list[Card], list[str]]:
+    """The cards that fit, and a sentence for each kind of thing that did not."""
+    metrics = analysis.metrics[:MOST_METRICS]
+    traces = gather_traces(analysis.data)
+    cells_left = MOST_STRIPS // max(1, len(metrics))
+    charts_left = MOST_CURVE_CHARTS
+    cards = []
+    for combination in analysis.combinations:
+        if cells_left <= 0:
+            break
+        panels = [panel for each in metrics if (panel := lay_out(each, combination, cells_left))]
+        curves = [
+            _curve_chart(metric, by_variant, positions)
+            for metric, by_variant in list(traces.get(combination.where, {}).items())[:charts_left]
+        ]
+        main = [panel for panel in panels if panel.metric.compared] or panels
+        if len(analysis.combinations) == len(combination.cells) == 1:
+            main = panels
+        if panels or curves:
+            cards.append(Card(combination, main, panels[len(main) :], curves))
+        cells_left -= len(combination.cells)
+        charts_left -= len(curves)
+
+    cells = sum(len(combination.cells) for combination in analysis.combinations)
+    charts = [by_variant for by_metric in traces.values() for by_variant in by_metric.values()]
+    shares = (
+        (len(metrics), len(analysis.metrics), "metrics"),
+        (MOST_STRIPS // max(1, len(metrics)), cells, "cells"),
+        (MOST_CURVE_CHARTS - charts_left, len(charts), "charts of curves"),
+        (MOST_CURVES_IN_A_CHART, max(map(len, charts), default=0), "variants in a chart of curves"),
+    )
+    return cards, [
+        f"Only the first {shown:,} of {total:,} {what} are drawn."
+        for shown, total, what in shares
+        if shown < total
+    ]
+
+
+def _curve_chart(
+    metric: str, traces: Mapping[str, Sequence[Trace]], positions: Mapping[str, int]
+) -> CurveChart:
+    variants = sorted(traces, key=positions.__getitem__)[:MOST_CURVES_IN_A_CHART]
+    svg = curves_chart(metric, {positions[name]: band_of(traces[name]) for name in variants})
+    return CurveChart(metric, svg, {name: len(traces[name]) for name in variants})
+
+
+def _table_rows(comparisons: Sequence[Comparison]) -> Sequence[Comparison]:
+    """All of them in their order or, if they are too many, those with the strongest evidence."""
+    if len(comparisons) <= MOST_TABLE_ROWS:
+        return comparisons
+    strongest = sorted(comparisons, key=lambda test: 2 if test.p_value is None else test.p_value)
+    return strongest[:MOST_TABLE_ROWS]
+
+
+def _failures(rows: Sequence[Row]) -> list[Failure]:
+    by_reason = defaultdict(list)
+    for row in rows:
+        if row.state == "failed":
+            by_reason[row.reason or "no reason was recorded"].append(row)
+    failures = [Failure(reason, len(hit), hit[0]) for reason, hit in by_reason.items()]
+    return sorted(failures, key=lambda failure: -failure.count)
+
+
+def _fleet(samples: Sequence[FleetSample]) -> FleetSummary | None:
+    if len(samples) < 2 or samples[-1].at <= samples[0].at:
+        return None
+    spans = [(sample, following.at - sample.at) for sample, following in pairwise(samples)]
+    offered_s = sum(sample.slots * span_s for sample, span_s in spans)
+    busy_s = sum(sample.busy_slots * span_s for sample, span_s in spans)
+    return FleetSummary(
+        duration_s=samples[-1].at - samples[0].at,
+        most_vms=max(sample.vms for sample in samples),
+        busy_share=busy_s / offered_s if offered_s else None,
+        preemptions=samples[-1].preemptions,
+        spend_usd=samples[-1].spend_usd,
+        charts=fleet_charts(samples),
+    )
+
+
+def _command(data: RunData) -> str:
+    words = ["dispatcher", "run", "experiment.yaml", "--name", data.name]
+    for override in data.overrides:
+        words += ["--set", override]
+    return shlex.join([*words, "--emulate"] if data.emulated else words)
+
+
+def _without_passwords(text: str) -> str:
+    """A report is passed around, and `redis_host` may be a URL with a password in it."""
+    return re.sub(r"(://[^\s/:@]*:)\S+@", r"\1***@", text)

@@ -1,0 +1,92 @@
+"""Numbers and names as a reader sees them, the same in the terminal and on the page."""
+
+import zlib
+from collections.abc import Iterable, Sequence
+from math import floor, log10
+
+from dispatcher.reporting.ratios import Ratio
+
+TIMES = "\N{MULTIPLICATION SIGN}"
+
+_SECONDS = ((3600.0, "h"), (60.0, "min"), (1.0, "s"), (1e-3, "ms"), (1e-6, "\N{MICRO SIGN}s"))
+_BYTES = ((2.0**40, "TiB"), (2.0**30, "GiB"), (2.0**20, "MiB"), (2.0**10, "KiB"), (1.0, "B"))
+_COUNTS = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1.0, ""))
+
+
+def label(text: str, width: int = 60) -> str:
+    """One printable line. Long values that differ only in the part left out stay distinct."""
+    if len(text) > width:
+        mark = zlib.crc32(text.encode(errors="replace")) & 0xFFFF
+        text = f"{text[: width // 2]}…{text[8 - width // 2 :]} #{mark:04x}"
+    if not text.strip():
+        text = f'"{text}"'
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def place(where: Iterable[tuple[str, str]]) -> str:
+    return ", ".join(f"{label(axis)}={label(value)}" for axis, value in where)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Sequence[str], most: int = 5) -> str:
+    if len(items) > most:
+        items = [*items[:most], f"{len(items) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def digits(value: float, significant: int = 3) -> str:
+    """Round to so many significant digits, but keep all of those before the point."""
+    if value == 0:
+        return "0"
+    if not 1e-4 <= abs(value) < 1e15:
+        return f"{value:.{significant}g}"
+    return f"{value:,.{max(0, significant - 1 - floor(log10(abs(value))))}f}"
+
+
+def unit_for(metric: str, size: float) -> tuple[float, str]:
+    """The factor and the name of a unit that suits values of this size, by the metric's name."""
+    units: Sequence[tuple[float, str]] = _COUNTS
+    # A name such as runs_per_s is a rate, not a time.
+    if metric.endswith("_s") and not metric.endswith("_per_s"):
+        units = _SECONDS if size >= 600 else _SECONDS[2:]
+    elif metric == "bytes" or metric.endswith("_bytes"):
+        units = _BYTES
+    return next((unit for unit in units if (size or 1) >= unit[0]), units[-1])
+
+
+def amount(metric: str, value: float, significant: int = 3) -> str:
+    factor, unit = unit_for(metric, abs(value))
+    scaled = value / factor
+    whole = factor == 1 and scaled.is_integer() and abs(scaled) < 1e15
+    text = f"{scaled:,.0f}" if whole else digits(scaled, significant)
+    return f"{text}\N{NO-BREAK SPACE}{unit}" if unit else text
+
+
+def amounts(metric: str, values: Sequence[float]) -> list[str]:
+    """Use as many digits as it takes, up to six, for values that differ to look different."""
+    for significant in range(3, 7):
+        texts = [amount(metric, value, significant) for value in values]
+        if len(set(texts)) == len(set(values)):
+            break
+    return texts
+
+
+def factor(value: float) -> str:
+    """A ratio, with the digits that it takes to tell it from 1."""
+    distance = abs(value - 1)
+    if 0 < distance < 0.01:
+        return f"{value:.{min(6, -floor(log10(distance)))}f}"
+    return f"{value:.2f}" if 0.1 <= value < 10 else digits(value, 3 if value > 1 else 2)
+
+
+def interval(ratio: Ratio) -> str:
+    if ratio.interval is None:
+        return "no confidence interval"
+    return f"95% CI {factor(ratio.interval[0])} to {factor(ratio.interval[1])}"
+
+
+def probability(p: float) -> str:
+    return "< 0.0001" if p < 1e-4 else f"{p:.2g}" if p < 0.04 else f"{p:.3f}"
