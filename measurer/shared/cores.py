@@ -1,0 +1,99 @@
+"""Which physical cores a machine has, and which of them a trial gets."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+_SYSTEM_CPUS = Path("/sys/devices/system/cpu")
+_HIGHEST_CPU = 8191
+
+
+@dataclass(frozen=True, order=True)
+class Core:
+    """One physical core. A trial runs on `cpu`, and the core's other threads stay idle."""
+
+    package: int
+    id: int  # its lowest thread, allowed or not, so that every process names it alike
+    cpu: int
+
+
+def parse_cpus(text: str) -> frozenset[int]:
+    """Read a list in the kernel's form, such as `0-3,8`."""
+    cpus: set[int] = set()
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*([0-9]{1,9})\s*(?:-\s*([0-9]{1,9})\s*)?", part)
+        if not match or not int(match[1]) <= int(match[2] or match[1]) <= _HIGHEST_CPU:
+            raise ValueError(
+                f"{text!r} is not a list of CPUs; give numbers up to {_HIGHEST_CPU} "
+                "and rising ranges, such as 0-3,8"
+            )
+        cpus.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return frozenset(cpus)
+
+
+def format_cpus(cpus: Iterable[int]) -> str:
+    ranges: list[list[int]] = []
+    for cpu in sorted(cpus):
+        if ranges and ranges[-1][1] == cpu - 1:
+            ranges[-1][1] = cpu
+        else:
+            ranges.append([cpu, cpu])
+    return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in ranges)
+
+
+def allowed_cpus() -> frozenset[int] | None:
+    """The CPUs that this process may use, or None where the system has no affinity."""
+    try:
+        cpus = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, cpus)  # some sandboxes answer the question and refuse the change
+    except (AttributeError, OSError):
+        return None
+    return frozenset(cpus)
+
+
+def read_cores(cpus: frozenset[int] | None, system: Path = _SYSTEM_CPUS) -> tuple[Core, ...]:
+    """The physical cores that hold any of `cpus` (None: all). An unknown CPU is its own core."""
+    cores: dict[int, Core] = {}
+    for cpu in sorted(range(os.cpu_count() or 1) if cpus is None else cpus):
+        topology = system / f"cpu{cpu}" / "topology"
+        try:
+            package = int((topology / "physical_package_id").read_text())
+            lowest = min(parse_cpus((topology / "thread_siblings_list").read_text()))
+        except (OSError, ValueError):
+            package, lowest = 0, cpu
+        cores.setdefault(lowest, Core(package, lowest, cpu))
+    return tuple(sorted(cores.values()))
+
+
+def count_slots(cpus: frozenset[int] | None, cores_per_trial: int) -> int:
+    """How many trials fit on these CPUs of this machine at once."""
+    allowed = allowed_cpus()
+    if cpus is not None and allowed is not None and not cpus <= allowed:
+        raise ValueError(
+            f"CPU {format_cpus(cpus - allowed)} is not available here; "
+            f"choose among {format_cpus(allowed)}"
+        )
+    return slots_on(read_cores(allowed if cpus is None else cpus), cores_per_trial)
+
+
+def slots_on(cores: Sequence[Core], cores_per_trial: int) -> int:
+    if len(cores) < cores_per_trial:
+        raise ValueError(
+            f"each trial needs {cores_per_trial} physical cores, and the CPUs in use have "
+            f"{len(cores)}; set runner_num_cpu_cores to at most {len(cores)}, or allow more CPUs"
+        )
+    return len(cores) // cores_per_trial
+
+
+def choose_cores(free: Iterable[Core], count: int) -> tuple[Core, ...] | None:
+    """Pick `count` cores from as few packages as possible, or None if too few are free."""
+    packages: dict[int, list[Core]] = {}
+    for core in sorted(free):
+        packages.setdefault(core.package, []).append(core)
+    if fitting := [cores for cores in packages.values() if len(cores) >= count]:
+        # The tightest fit leaves whole packages for the trials that follow.
+        return tuple(min(fitting, key=len)[:count])
+    spread = [core for cores in sorted(packages.values(), key=len, reverse=True) for core in cores]
+    return tuple(spread[:count]) if len(spread) >= count else None
