@@ -151,8 +151,8 @@ def _of_the_metrics(
         yield Caveat(
             "assumed direction",
             f"{assumed[0].better.capitalize()} is assumed to be better for "
-            f"{listed([label(metric.name) for metric in assumed])}. The `metrics` key of the "
-            "experiment file says which way is better.",
+            f"{listed([label(metric.name) for metric in assumed])}. Say which way is better under "
+            "metrics: in the experiment file.",
         )
 
 

@@ -60,7 +60,10 @@ def _interval(pairs: Sequence[tuple[Sample, Sample]]) -> tuple[float, float] | N
             return None
         logs += np.log(first) - np.log(second)
     logs.sort()
-    tail = RESAMPLES // 40
+    # With four values a side the percentiles are too narrow, whereas the whole range is right
+    # 34 times in 35.
+    scant = all(min(map(len, pair)) == FEWEST_FOR_INTERVAL for pair in pairs)
+    tail = 1 if scant else RESAMPLES // 40
     low, high = logs[tail - 1] / len(pairs), logs[-tail] / len(pairs)
     return (exp(low), exp(high)) if max(-low, high) <= _LARGEST_LOG else None
 

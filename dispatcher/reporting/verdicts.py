@@ -58,6 +58,7 @@ class Verdict:
         a, b = label(leader), label(rival)
         tally = Counter(_outcome_for(leader, duel) for duel in duels)
         total = counted(len(duels), "combination")
+        among = ", the runner-up," if len(standing) > 2 else ""
         evidence = self._mean_ratio(leader, rival)
         if all(test.verdict == "too few trials" for test in tested):
             return Sentence(_too_few(tested[0]), evidence)
@@ -69,14 +70,19 @@ class Verdict:
         ]
         if tally["better"]:
             share = f"{tally['better']:,} of {total}"
-            claim = f"{a} is better than {b} in {share}{f' ({listed(rest)})' if rest else ''}."
+            claim = (
+                f"{a} is better than {b}{among} in {share}{f' ({listed(rest)})' if rest else ''}."
+            )
         elif len(rest) == 1 and tally["no difference found"]:
-            claim = f"no difference found between {a} and {b} in {total}."
+            claim = f"no difference found between {a} and {b}{among} in {total}."
         else:
-            claim = f"{a} against {b} in {total}: {listed(rest)}."
+            claim = f"{a} against {b}{among} in {total}: {listed(rest)}."
+        if len(standing) > 2 and not tally["better"]:
+            found = sum(test.verdict in _MIRRORED for test in tested)
+            evidence += f" Of all {len(tested):,} comparisons, {found:,} found a difference."
         if len(self.ranks) > 2:
-            order = [f"{label(rank.variant)} {rank.mean_rank:.2f}" for rank in self.ranks]
-            evidence = f"{evidence} Mean ranks: {listed(order, 4)}.".lstrip()
+            order = [f"{label(rank.variant)} ({rank.mean_rank:.2f})" for rank in self.ranks]
+            evidence = f"{evidence} By mean rank: {listed(order, 4)}.".lstrip()
         return Sentence(claim, evidence, leader if tally["better"] > tally["worse"] else None)
 
     def within(self, combination: Combination) -> Sentence:
@@ -145,7 +151,7 @@ def why_no_verdict(analysis: Analysis) -> str:
     if len(analysis.variants) < 2:
         return "Nothing to compare: the experiment has one variant."
     if not any(metric.compared for metric in analysis.metrics):
-        return "No verdict: `max_total_time` fixes the wall time, and no other metric has a value."
+        return "No verdict: max_total_time fixes the wall time, and no other metric has a value."
     return "No verdict: no combination has results of two variants."
 
 
@@ -177,7 +183,7 @@ def _caution(analysis: Analysis, metric: Metric) -> str:
     if analysis.data.emulated and metric.name in TIMINGS:
         return "The run was emulated, so this timing means nothing."
     if metric.assumed:
-        return f"This assumes that {metric.better} is better; set `metrics` to say so."
+        return f"This assumes that {metric.better} is better, since the file does not say."
     return ""
 
 

@@ -57,18 +57,20 @@ def unit_for(metric: str, size: float) -> tuple[float, str]:
     return next((unit for unit in units if (size or 1) >= unit[0]), units[-1])
 
 
-def amount(metric: str, value: float, significant: int = 3) -> str:
-    factor, unit = unit_for(metric, abs(value))
+def amount(metric: str, value: float, significant: int = 3, beside: float = 0.0) -> str:
+    """A value takes the unit of a larger one `beside` it, unless it is far smaller."""
+    factor, unit = unit_for(metric, beside if abs(value) < beside < 10 * abs(value) else abs(value))
     scaled = value / factor
-    whole = factor == 1 and scaled.is_integer() and abs(scaled) < 1e15
+    whole = unit in ("", "B") and scaled.is_integer() and abs(scaled) < 1e15
     text = f"{scaled:,.0f}" if whole else digits(scaled, significant)
     return f"{text}\N{NO-BREAK SPACE}{unit}" if unit else text
 
 
 def amounts(metric: str, values: Sequence[float]) -> list[str]:
     """Use as many digits as it takes, up to six, for values that differ to look different."""
+    largest = max(map(abs, values))
     for significant in range(3, 7):
-        texts = [amount(metric, value, significant) for value in values]
+        texts = [amount(metric, value, significant, largest) for value in values]
         if len(set(texts)) == len(set(values)):
             break
     return texts
@@ -77,8 +79,8 @@ def amounts(metric: str, values: Sequence[float]) -> list[str]:
 def factor(value: float) -> str:
     """A ratio, with the digits that it takes to tell it from 1."""
     distance = abs(value - 1)
-    if 0 < distance < 0.01:
-        return f"{value:.{min(6, -floor(log10(distance)))}f}"
+    if 0 < distance < 0.1:
+        return f"{value:.{min(6, max(3, -floor(log10(distance))))}f}"
     return f"{value:.2f}" if 0.1 <= value < 10 else digits(value, 3 if value > 1 else 2)
 
 

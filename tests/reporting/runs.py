@@ -1,0 +1,109 @@
+"""Made-up runs for the tests of the statistics and the page."""
+
+import random
+
+from dispatcher.reporting.data import FleetSample, LiveCurve, RunData
+from measurer.shared.results import Row, SnapshotRow
+
+
+def row(tool, wall_s=1.0, *, where=None, state="done", **fields):
+    params = {"tool": tool, **(where or {})}
+    fields = {"trial": f"trial-{tool}", "repetition": 1, "attempts": 1, **fields}
+    return Row(params=params, state=state, wall_s=wall_s, **fields)
+
+
+def timed(where=None, **wall_s):
+    return [row(tool, value, where=where) for tool, values in wall_s.items() for value in values]
+
+
+def run_of(rows, **fields):
+    defaults = {
+        "name": "made-up",
+        "axes": list(dict.fromkeys(axis for each in rows for axis in each.params)),
+        "compare": "tool",
+        "variants": list(dict.fromkeys(each.params.get("tool", "") for each in rows)),
+        "total_trials": len(rows),
+    }
+    return RunData(rows=rows, **{**defaults, **fields})
+
+
+def one_cell():
+    rows = [
+        Row(trial="t", params={}, repetition=1, state="done", wall_s=0.2 + n**2 / 900, cpu_s=0.19)
+        for n in range(8)
+    ]
+    return run_of(rows, compare=None, variants=(), source="command: make\ntrials: 8\n")
+
+
+def many_cells(tools=4, files=250, trials=10):
+    noise = random.Random(1)
+    return run_of(
+        [
+            row(
+                f"tool-{tool}",
+                (1 + file) * (1 + tool / 20) * noise.lognormvariate(0, 0.03),
+                where={"file": f"corpus/file-{file}"},
+                cpu_s=noise.random(),
+                max_rss_bytes=4096 * noise.randrange(500, 520),
+                metrics={"bytes": 1000 * (1 + file) + 37 * tool},
+            )
+            for file in range(files)
+            for tool in range(tools)
+            for _ in range(trials)
+        ],
+        directions={"bytes": "lower"},
+    )
+
+
+def all_failed():
+    reasons = {"old": "exit code 127", "new": "timeout after 60 s"}
+    return run_of(
+        [
+            row(tool, None, state="failed", reason=reasons[tool])
+            for tool in reasons
+            for _ in range(5)
+        ]
+    )
+
+
+def fuzzing():
+    noise = random.Random(2)
+
+    def curve(scale, points):
+        luck = noise.gauss(scale, 60)
+        return tuple(
+            SnapshotRow(time_s=900 * n + noise.random(), metrics={"edges": int(luck * n**0.2)})
+            for n in range(1, points + 1)
+        )
+
+    scales = {"afl": 900, "libfuzzer": 1100, "honggfuzz": 930}
+    rows = [
+        row(tool, 14400, snapshots=curve(scale, 16), restored=n == 0, lost_attempts=int(n == 0))
+        for tool, scale in scales.items()
+        for n in range(8)
+    ]
+    fleet = [
+        FleetSample(at=at, vms=vms, slots=4 * vms, busy_slots=busy, preemptions=lost, spend_usd=usd)
+        for at, vms, busy, lost, usd in [
+            (0, 0, 0, 0, 0.0),
+            (300, 6, 24, 0, 0.0),
+            (5000, 5, 20, 1, 0.4),
+            (5500, 6, 24, 1, 0.5),
+            (14700, 2, 5, 1, 1.2),
+            (16000, 0, 0, 1, 1.25),
+        ]
+    ]
+    return run_of(
+        rows,
+        state="running",
+        total_trials=30,
+        fixed_time=True,
+        emulated=True,
+        live=[LiveCurve("t", {"tool": "afl"}, curve(900, 5))],
+        fleet=fleet,
+        source="matrix:\n  tool: [afl, libfuzzer, honggfuzz]\n",
+        overrides=["max_total_time=4h"],
+        seed=20201013,
+        image="registry.invalid/measure-worker:fuzz",
+        versions={"measure-dispatcher": "0.1.0", "Python": "3.11.7"},
+    )
