@@ -1,0 +1,34 @@
+"""Experiment files: reading them, and what they resolve to."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from dispatcher.config.cells import Cells
+from dispatcher.config.model import BuildStep, Experiment, Prices
+
+if TYPE_CHECKING:
+    from dispatcher.config.loading import LoadedExperiment, Whereabouts, load_experiment, peek
+    from dispatcher.config.resolve_site import Target
+    from dispatcher.config.schema import json_schema
+
+__all__ = [
+    "BuildStep",
+    "Cells",
+    "Experiment",
+    "LoadedExperiment",
+    "Prices",
+    "Target",
+    "Whereabouts",
+    "json_schema",
+    "load_experiment",
+    "peek",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Most commands read only a stored experiment, and need not load YAML or its rules."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = "schema" if name == "json_schema" else "loading"
+        return getattr(import_module(f"{__name__}.{module}"), name)

@@ -1,0 +1,125 @@
+"""A form is a way to write a value: how it is read, and how it is described to editors."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from dispatcher.config.findings import Refused, Scope, choose_from, quoted
+from dispatcher.config.nodes import Entry, Items, Node, Scalar, Table, listed
+
+_Value = TypeVar("_Value")
+Schema = dict[str, Any]
+
+# An editor gives `3.10`, `no` and `null` their YAML types. Here they are all text.
+ANY_SCALAR: Schema = {"type": ["string", "number", "boolean", "null"]}
+TEXT: Schema = {"type": ["string", "number", "boolean"]}
+IGNORED_KEYS: Schema = {"patternProperties": {"^x-": {}}}
+
+
+@dataclass(frozen=True)
+class Form(Generic[_Value]):
+    read: Callable[[Node, Scope], _Value]
+    schema: Schema
+
+
+def blank() -> Refused:
+    return Refused("the value is blank", "fill it in, or remove the line")
+
+
+def as_typed(node: Node, scope: Scope) -> str:
+    if isinstance(node, Items):
+        raise Refused("expected one value, found a list", "give one, in quotes if it starts with [")
+    if isinstance(node, Table):
+        raise Refused(
+            "expected one value, found a mapping",
+            "put it in quotes if it starts with { or holds a colon and a space",
+        )
+    if node.blank:
+        raise Refused("the value is blank", 'fill it in, remove the line, or write "" for no text')
+    if "\0" in node.text:
+        raise Refused("holds a NUL character, which no command or variable can", "remove it")
+    return node.text
+
+
+def scalar(parse: Callable[[str], _Value], schema: Schema = TEXT) -> Form[_Value]:
+    """One value, which may not be empty, and to which spaces at its ends mean nothing."""
+
+    def read(node: Node, scope: Scope) -> _Value:
+        if isinstance(node, Scalar) and not node.text.strip():
+            raise blank()
+        return parse(as_typed(node, scope).strip())
+
+    return Form(read, schema)
+
+
+def choice(*words: str, **synonyms: str) -> Form[str]:
+    meanings = {word: word for word in words} | synonyms
+
+    def parse(text: str) -> str:
+        if text.lower() not in meanings:
+            raise Refused(f"{quoted(text)} is not {' or '.join(words)}", choose_from(text, words))
+        return meanings[text.lower()]
+
+    any_case = "|".join("".join(f"[{c}{c.upper()}]" for c in word) for word in meanings)
+    spelt = {"type": "string", "pattern": f"^ *({any_case}) *$"}
+    return scalar(parse, {"anyOf": [{"enum": list(words)}, spelt]})
+
+
+def one_or_list(schema: Schema) -> Schema:
+    return {"anyOf": [schema, {"type": "array", "items": schema}]}
+
+
+def several(form: Form[_Value]) -> Form[tuple[_Value, ...]]:
+    """One value or a list. A value that is repeated counts once."""
+
+    def read(node: Node, scope: Scope) -> tuple[_Value, ...]:
+        values = (scope.read(form.read, item) for item in listed(node))
+        return tuple(dict.fromkeys(value for value in values if value is not None))
+
+    return Form(read, one_or_list(form.schema))
+
+
+def words(parse: Callable[[str], str]) -> Form[tuple[str, ...]]:
+    """Like `several`, for values that hold no space or comma, so that these may part them."""
+    each = several(scalar(parse))
+
+    def split(item: Node) -> list[Node]:
+        if isinstance(item, Scalar) and (found := re.findall(r"[^\s,]+", item.text[:100_000])):
+            return [Scalar(item.place, word) for word in found]
+        return [item]
+
+    def read(node: Node, scope: Scope) -> tuple[str, ...]:
+        return each.read(Items(node.place, [w for i in listed(node) for w in split(i)]), scope)
+
+    return Form(read, each.schema)
+
+
+def table_of(node: Node, example: str) -> Table:
+    if isinstance(node, Table):
+        return node
+    if isinstance(node, Scalar) and node.blank:
+        raise blank()
+    found = "a list" if isinstance(node, Items) else quoted(node.text)
+    raise Refused(f"expected a mapping, found {found}", f"write it as in `{example}`")
+
+
+def named(
+    entries: dict[str, Entry], scope: Scope, check: Callable[[str], str]
+) -> Iterator[tuple[str, Node]]:
+    """The entries, having noted each key that fails the check."""
+    for key, entry in entries.items():
+        try:
+            check(key)
+        except Refused as refused:
+            (scope / key).add(entry.place, refused.problem, refused.remedy)
+        yield key, entry.value
+
+
+def among(*keys: str) -> Callable[[str], str]:
+    def check(key: str) -> str:
+        if key not in keys:
+            raise Refused("unknown key", choose_from(key, keys))
+        return key
+
+    return check

@@ -1,0 +1,180 @@
+"""The form of each key, and the reading of a file's keys one by one."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from dispatcher.config import cloud_names, cron, fuzzbench, limits, names, quantities
+from dispatcher.config.findings import Findings, Scope, closest
+from dispatcher.config.forms import TEXT, Form, as_typed, choice, scalar, several, words
+from dispatcher.config.inputs import PATHS
+from dispatcher.config.matrix import MATRIX, PATTERNS
+from dispatcher.config.nodes import Place, Table, is_null
+from dispatcher.config.prices import PRICES
+from dispatcher.config.redis_url import redis_server
+from dispatcher.config.work import BUILD, COMMAND, ENV, METRICS
+
+
+def _count(least: int, most: int) -> Form[int]:
+    schema = {"type": ["integer", "string"], "minimum": least, "maximum": most}
+    return scalar(lambda text: quantities.whole_number(text, least, most), schema)
+
+
+_AMOUNT = {"type": ["number", "string"], "minimum": 0}
+_DURATION = scalar(quantities.duration_s, _AMOUNT | {"examples": ["90s", "15m", "1h30m"]})
+_TRUTH = scalar(quantities.truth, {"type": ["boolean", "string", "integer"]})
+_IN_TRIAL = several(scalar(names.path_in_trial))
+
+FORMS: dict[str, Form[Any]] = {
+    "experiment": scalar(names.experiment_name),
+    "description": Form(as_typed, TEXT),
+    "matrix": MATRIX,
+    "include": PATTERNS,
+    "exclude": PATTERNS,
+    "trials": _count(1, limits.TRIALS),
+    "compare": scalar(str),
+    "seed": _count(0, 2**63 - 1),
+    "command": COMMAND,
+    "worker": scalar(names.worker_class),
+    "env": ENV,
+    "inputs": PATHS,
+    "outputs": _IN_TRIAL,
+    "build": BUILD,
+    "measure": COMMAND,
+    "metrics": METRICS,
+    "timeout": _DURATION,
+    "max_total_time": _DURATION,
+    "snapshot": _IN_TRIAL,
+    "snapshot_period": _DURATION,
+    "checkpoint": _IN_TRIAL,
+    "retries": _count(0, 10_000),
+    "max_lost_attempts": _count(1, 10_000),
+    "warmup": _count(0, 10_000),
+    "expected_duration": _DURATION,
+    "instrument": choice("memcheck", "callgrind"),
+    "runner_num_cpu_cores": _count(1, 4096),
+    "runner_memory": scalar(quantities.size_bytes, _AMOUNT | {"examples": ["512 MiB", "12GB"]}),
+    "experiment_filestore": scalar(cloud_names.filestore),
+    "report_filestore": scalar(cloud_names.filestore),
+    "redis_host": scalar(redis_server),
+    "worker_timeout": _DURATION,
+    "local_experiment": _TRUTH,
+    "cloud_project": scalar(cloud_names.project),
+    "cloud_compute_zone": words(cloud_names.zone),
+    "docker_registry": scalar(cloud_names.registry),
+    "image": scalar(cloud_names.image),
+    "packages": words(cloud_names.package),
+    "runner_machine_type": scalar(cloud_names.machine_type),
+    "runner_disk_size": scalar(quantities.disk_bytes, _AMOUNT | {"examples": ["100GB"]}),
+    "max_instances": _count(1, 100_000),
+    "preemptible_runners": _TRUTH,
+    "on_demand_fallback": scalar(quantities.share, _AMOUNT | {"maximum": 1, "examples": ["10%"]}),
+    "boot_timeout": _DURATION,
+    "network": scalar(cloud_names.network),
+    "subnetwork": scalar(cloud_names.subnetwork),
+    "external_ip": _TRUTH,
+    "service_account": scalar(cloud_names.service_account),
+    "dispatcher_service_account": scalar(cloud_names.service_account),
+    "deadline": _DURATION,
+    "budget_usd": scalar(quantities.budget, _AMOUNT),
+    "prices": PRICES,
+    "schedule": scalar(cron.cron_line),
+    "timezone": scalar(cron.time_zone),
+}
+ALIASES = {"project": "cloud_project"}
+
+# What other tools call our keys, where the spelling alone would not lead there.
+_MEANT = {
+    word: key
+    for key, others in {
+        "experiment": "name experiment_name title",
+        "command": "run cmd script",
+        "trials": "runs repeat repeats repetitions iterations",
+        "matrix": "parameters params axes",
+        "env": "environment variables",
+        "build": "setup",
+        "outputs": "artifacts",
+        "runner_num_cpu_cores": "cores cpus cpu",
+        "runner_memory": "memory",
+        "runner_machine_type": "machine machine_type instance_type",
+        "cloud_compute_zone": "zone zones region",
+        "docker_registry": "registry",
+        "experiment_filestore": "filestore bucket",
+        "preemptible_runners": "spot preemptible",
+        "max_instances": "max_workers max_vms workers",
+        "local_experiment": "local",
+        "schedule": "cron",
+        "redis_host": "redis redis_url",
+    }.items()
+    for word in others.split()
+}
+
+
+@dataclass
+class Draft:
+    """The values that could be read, on their way to an `Experiment`."""
+
+    findings: Findings
+    values: dict[str, Any]
+    places: dict[str, Place]
+
+    def add(self, key: str, problem: str, remedy: str) -> None:
+        self.findings.add(self.places.get(key), key, problem, remedy)
+
+    def scope(self, key: str) -> Scope:
+        return Scope(self.findings, key)
+
+    def sound(self, *keys: str) -> bool:
+        return self.findings.spoilt.isdisjoint(keys)
+
+    def lacks(self, *keys: str) -> bool:
+        """None of these keys was given, not even wrongly."""
+        return self.sound(*keys) and not any(self.values.get(key) for key in keys)
+
+
+def read_keys(root: Table, findings: Findings) -> Draft:
+    draft = Draft(findings, {}, {})
+    ignored = []
+    for written, entry in root.settings().items():
+        key = ALIASES.get(written, written)
+        if key in fuzzbench.WITHOUT_A_JOB:
+            ignored.append(key)
+        elif key not in FORMS:
+            problem, remedy, meant = _unknown(key)
+            findings.add(entry.place, key, problem, remedy)
+            if meant and meant not in root.entries:
+                findings.spoilt.add(meant)  # so that it is not also called missing
+        elif is_null(entry.value):
+            if isinstance(entry.place, str):
+                draft.values.pop(key, None)
+        elif (value := Scope(findings, written).read(FORMS[key].read, entry.value)) is None:
+            findings.spoilt.add(key)
+        elif isinstance(entry.place, int) and draft.values.get(key, value) != value:
+            if isinstance(draft.places[key], int):
+                problem = f"contradicts line {draft.places[key]}, which also sets {key}"
+                findings.add(entry.place, written, problem, "keep one of them")
+        else:
+            draft.values[key], draft.places[key] = value, entry.place
+    if ignored:
+        findings.warn(
+            None, "", f"ignoring FuzzBench keys that have no job here: {', '.join(ignored)}"
+        )
+    return draft
+
+
+def _unknown(key: str) -> tuple[str, str, str | None]:
+    """The problem, its remedy, and the key that was probably meant."""
+    if today := fuzzbench.RENAMED.get(key):
+        return "this is an old name from FuzzBench", f"rename it to `{today}`", today
+    if axis := fuzzbench.AXES.get(key):
+        remedy = (
+            f"make it an axis, as in `matrix: {{{axis}: [a, b]}}`, and use ${axis} in `command`"
+        )
+        return f"unknown key: no {key} are built in", remedy, None
+    if key == "per":
+        return "unknown key", "indent it under a step of `build`", None
+    plain = re.sub(r"[-\s]", "_", key[:80].strip().lower())
+    if meant := _MEANT.get(plain) or closest(plain, [*FORMS, *ALIASES]):
+        return "unknown key", f"did you mean `{meant}`?", ALIASES.get(meant, meant)
+    remedy = "remove it, indent it under the key it belongs to, or start it with `x-` to keep it"
+    return "unknown key", remedy, None

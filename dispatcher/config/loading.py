@@ -1,0 +1,117 @@
+"""Reads an experiment file from its bytes to an `Experiment`, creating nothing."""
+
+import os
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from dispatcher.config.document import parse_document
+from dispatcher.config.findings import Findings, Refused
+from dispatcher.config.keys import Draft, read_keys
+from dispatcher.config.model import Experiment
+from dispatcher.config.names import experiment_name
+from dispatcher.config.nodes import Entry, Scalar, Table
+from dispatcher.config.overrides import apply_overrides
+from dispatcher.config.redis_url import redact
+from dispatcher.config.resolve_site import Target, absolute_filestore, resolve_site
+from dispatcher.config.resolve_trials import resolve_trials
+from dispatcher.config.source import read_source
+
+
+@dataclass(frozen=True)
+class LoadedExperiment:
+    """Only `redis_password` holds the password; everything else may be stored and shown."""
+
+    experiment: Experiment
+    path: Path
+    source: str
+    overrides: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    redis_password: str | None = field(default=None, repr=False)
+
+
+class Whereabouts(NamedTuple):
+    name: str
+    project: str | None
+    experiment_filestore: str | None
+
+
+def load_experiment(
+    path: str | os.PathLike[str],
+    *,
+    name: str | None = None,
+    overrides: Sequence[str] = (),
+    target: Target = "file",
+) -> LoadedExperiment:
+    """Raises `ConfigError` with everything that is wrong."""
+    findings = Findings(os.fspath(path))
+    file = _absolute(path)
+    source = read_source(file, findings)
+    root = apply_overrides(parse_document(source, findings), overrides, findings)
+    if name is not None:
+        root.entries["experiment"] = Entry("--name", Scalar("--name", name, plain=False))
+    draft = read_keys(root, findings)
+    del root  # A large file's nodes need not outlive their reading.
+
+    _name_after_file(draft, file)
+    password = None
+    if server := draft.values.get("redis_host"):
+        draft.values["redis_host"], password = server.url, server.password
+    resolve_site(draft, str(file.parent), target)
+    resolve_trials(draft, str(file.parent))
+    findings.raise_any()
+    return LoadedExperiment(
+        experiment=Experiment(**draft.values),
+        path=file,
+        source=redact(source, password),
+        overrides=tuple(redact(override, password) for override in overrides),
+        warnings=tuple(findings.warnings),
+        redis_password=password,
+    )
+
+
+def peek(path: str | os.PathLike[str]) -> Whereabouts:
+    """Where a file's experiment would be found, whatever else is wrong with the file.
+
+    Raises `ConfigError` only if it is not YAML, or if its project or filestore makes no sense:
+    to overlook those would be to search the wrong place and call it clean.
+    """
+    file = _absolute(path)
+    overlooked, findings = Findings(os.fspath(path)), Findings(os.fspath(path))
+    root = parse_document(read_source(file, overlooked), overlooked)
+
+    def read(findings: Findings, *keys: str) -> Draft:
+        filled = {
+            key: entry
+            for key, entry in root.entries.items()
+            if key in keys and not (isinstance(entry.value, Scalar) and entry.value.blank)
+        }
+        return read_keys(Table(root.place, filled), findings)
+
+    name = read(overlooked, "experiment").values.get("experiment") or _stem(file)
+    values = read(findings, "cloud_project", "project", "experiment_filestore").values
+    findings.raise_any()
+    store = values.get("experiment_filestore")
+    store = store and absolute_filestore(store, str(file.parent))
+    return Whereabouts(name, values.get("cloud_project"), store)
+
+
+def _absolute(path: str | os.PathLike[str]) -> Path:
+    """A link to the file keeps its own name and folder."""
+    file = Path(os.path.expanduser(path))
+    return Path(os.path.realpath(file.parent)) / file.name
+
+
+def _stem(file: Path) -> str:
+    # macOS stores an accent apart from its letter; a keyboard types them as one.
+    return unicodedata.normalize("NFC", file.stem).strip()
+
+
+def _name_after_file(draft: Draft, file: Path) -> None:
+    if draft.lacks("experiment"):
+        try:
+            draft.values["experiment"] = experiment_name(_stem(file))
+        except Refused as refused:
+            draft.add("experiment", f"taken from the file, {refused.problem}", refused.remedy)

@@ -1,0 +1,179 @@
+"""The forms of `matrix`, `include` and `exclude`, and the checks of one against another."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+
+from dispatcher.config import limits, names
+from dispatcher.config.findings import Refused, Scope, choose_from, quoted, some
+from dispatcher.config.forms import (
+    ANY_SCALAR,
+    IGNORED_KEYS,
+    TEXT,
+    Form,
+    among,
+    as_typed,
+    blank,
+    named,
+    one_or_list,
+    table_of,
+)
+from dispatcher.config.inputs import PATHS, WrittenPath
+from dispatcher.config.nodes import Node, Place, Scalar, Table, listed
+from dispatcher.config.work import VARIABLE_KEYS
+
+Axes = Mapping[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Glob:
+    patterns: tuple[WrittenPath, ...]
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """An entry of `include` or `exclude`."""
+
+    place: Place
+    axes: Axes
+
+
+def _values(node: Node, scope: Scope) -> tuple[str, ...]:
+    if isinstance(node, Scalar) and node.blank:
+        raise blank()
+    if not listed(node):
+        raise Refused("has no values", "list at least one, or remove it")
+    values: dict[str, None] = {}
+    for item in listed(node):
+        value = scope.read(as_typed, item)
+        if value in values:
+            scope.add(
+                item.place,
+                f"{quoted(value)} is listed twice",
+                "keep one; `trials` is the way to repeat a cell",
+            )
+        elif value is not None:
+            values[value] = None
+    return tuple(values)
+
+
+def _axis(node: Node, scope: Scope) -> tuple[str, ...] | Glob:
+    if isinstance(node, Table):
+        given = dict(named(node.settings(), scope, among("glob")))
+        if not given or not listed(given.get("glob", node)):
+            raise Refused("has no values", 'write a list, or {glob: "corpus/*"}')
+        return Glob(PATHS.read(given["glob"], scope) if "glob" in given else ())
+    if isinstance(node, Scalar) and node.plain and set(node.text) & set(",*"):
+        meant = f'{{glob: "{node.text}"}}' if "*" in node.text else f"[{node.text}]"
+        raise Refused(
+            f"{quoted(node.text)} could be one value or several",
+            f"write {quoted(meant)} for several, or put it in quotes for one",
+        )
+    return _values(node, scope)
+
+
+def _matrix(node: Node, scope: Scope) -> dict[str, tuple[str, ...] | Glob]:
+    entries = table_of(node, "matrix: {level: [1, 6]}").settings()
+    for key in ("include", "exclude"):
+        entry = entries.get(key)
+        if entry and any(
+            isinstance(i, Table) and "glob" not in i.entries for i in listed(entry.value)
+        ):
+            (scope / key).add(
+                entry.place, "is not an axis", "move it out, to stand beside `matrix`"
+            )
+            del entries[key]
+    check_axis_count(len(entries))
+    return {
+        axis: (scope / axis).read(_axis, values) or ()
+        for axis, values in named(entries, scope, names.axis_name)
+    }
+
+
+def check_axis_count(count: int) -> None:
+    if count > limits.AXES:
+        raise Refused(
+            f"{count:,} axes pass the limit of {limits.AXES}", "move fixed values into `env`"
+        )
+
+
+def _pattern(node: Node, scope: Scope) -> Pattern:
+    entries = table_of(node, "- {codec: xz, level: 9}").settings()
+    if not entries:
+        raise Refused("this entry names no axis", "write it as in `- {codec: xz, level: 9}`")
+    axes = named(entries, scope, names.axis_name)
+    return Pattern(node.place, {a: (scope / a).read(_values, each) or () for a, each in axes})
+
+
+def _patterns(node: Node, scope: Scope) -> tuple[Pattern, ...]:
+    _check_entry_count(len(listed(node)))
+    return tuple(found for item in listed(node) if (found := scope.read(_pattern, item)))
+
+
+_GLOB = {
+    "type": "object",
+    "properties": {"glob": one_or_list(TEXT | ANY_SCALAR)},
+    "required": ["glob"],
+    "additionalProperties": False,
+    **IGNORED_KEYS,
+}
+_VALUES = [ANY_SCALAR, {"type": "array", "items": ANY_SCALAR, "minItems": 1}]
+MATRIX = Form(
+    _matrix,
+    {"type": "object", "additionalProperties": {"anyOf": [*_VALUES, _GLOB]}, **VARIABLE_KEYS},
+)
+PATTERNS = Form(
+    _patterns,
+    one_or_list({"type": "object", "additionalProperties": {"anyOf": _VALUES}, **VARIABLE_KEYS}),
+)
+
+
+def included(patterns: Sequence[Pattern], matrix: Axes, scope: Scope) -> tuple[dict[str, str], ...]:
+    """An axis of the matrix that an entry leaves out takes each of its values."""
+    known = {axis: set(values) for axis, values in matrix.items()} if patterns else {}
+    for pattern in patterns:
+        new = [axis for axis in pattern.axes if axis not in matrix]
+        left_out = [axis for axis in matrix if axis not in pattern.axes]
+        old = all(known[a].issuperset(each) for a, each in pattern.axes.items() if a in known)
+        # A misspelt axis looks like this, and so does an attempt to decorate existing cells.
+        if new and left_out and old:
+            scope.add(
+                pattern.place,
+                f"names the new axis {quoted(new[0])} but leaves out {some(left_out)}",
+                "`include` adds cells and changes none: check the spelling, or name every axis",
+            )
+    return _spelt_out([{**matrix, **pattern.axes} for pattern in patterns])
+
+
+def excluded(patterns: Sequence[Pattern], matrix: Axes, scope: Scope) -> tuple[dict[str, str], ...]:
+    known = {axis: set(values) for axis, values in matrix.items()} if patterns else {}
+    for pattern in patterns:
+        for axis, values in pattern.axes.items():
+            if axis not in matrix:
+                remedy = choose_from(axis, matrix) if matrix else "remove it, or add a `matrix`"
+                problem = f"matches nothing: the matrix has no axis {quoted(axis)}"
+                scope.add(pattern.place, problem, remedy)
+                continue
+            for value in values:
+                if value not in known[axis]:
+                    problem = f"matches nothing: {axis} is never {quoted(value)}"
+                    scope.add(pattern.place, problem, choose_from(value, matrix[axis][:1000]))
+    return _spelt_out([pattern.axes for pattern in patterns])
+
+
+def _spelt_out(patterns: Sequence[Axes]) -> tuple[dict[str, str], ...]:
+    _check_entry_count(sum(prod(map(len, axes.values())) for axes in patterns))
+    return tuple(
+        dict(zip(axes, values, strict=True))
+        for axes in patterns
+        for values in product(*axes.values())
+    )
+
+
+def _check_entry_count(count: int) -> None:
+    if count > limits.ENTRIES:
+        raise Refused(
+            f"spelt out, its entries pass the limit of {limits.ENTRIES:,}",
+            "let `matrix` make the combinations, or split the experiment",
+        )

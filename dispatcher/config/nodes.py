@@ -1,0 +1,51 @@
+"""A file's contents as typed: every scalar is text, and knows where it was written."""
+
+from dataclasses import dataclass
+
+# A line of the file, or an option such as "--set".
+Place = int | str
+
+
+@dataclass(slots=True)
+class Scalar:
+    place: Place
+    text: str
+    plain: bool = True  # written without quotes
+
+    @property
+    def blank(self) -> bool:
+        return self.plain and not self.text
+
+
+@dataclass(slots=True)
+class Items:
+    place: Place
+    items: list["Node"]
+
+
+@dataclass(slots=True)
+class Entry:
+    place: Place  # of the key
+    value: "Node"
+
+
+@dataclass(slots=True)
+class Table:
+    place: Place
+    entries: dict[str, Entry]
+
+    def settings(self) -> dict[str, Entry]:
+        """The entries but those of `x-` keys, which are there to hold anchors and notes."""
+        return {key: entry for key, entry in self.entries.items() if not key.startswith("x-")}
+
+
+Node = Scalar | Items | Table
+
+
+def is_null(node: Node) -> bool:
+    return isinstance(node, Scalar) and node.plain and node.text in ("null", "Null", "NULL", "~")
+
+
+def listed(node: Node) -> list[Node]:
+    """One value may stand where a list is expected."""
+    return node.items if isinstance(node, Items) else [node]

@@ -1,0 +1,125 @@
+"""Settles where an experiment runs, and the defaults that follow from that."""
+
+import os
+from typing import Literal
+
+from dispatcher.config.findings import Refused
+from dispatcher.config.keys import Draft
+from dispatcher.config.names import image_tag
+from dispatcher.config.prices import prices_for
+
+Target = Literal["file", "local", "emulate"]
+
+_FILESTORES = ("experiment_filestore", "report_filestore")
+_EMULATED = {
+    "cloud_project": "emulated-project",
+    "cloud_compute_zone": ("us-central1-a",),
+    "docker_registry": "us-central1-docker.pkg.dev/emulated-project/tools",
+}
+_EMULATED_FILESTORE = "gs://emulated-bucket/experiments"
+_NEEDED_IN_THE_CLOUD = {
+    "cloud_project": "my-project",
+    "cloud_compute_zone": "us-central1-a",
+    "experiment_filestore": "gs://my-bucket/experiments",
+}
+_N2D_VCPUS = (4, 8, 16, 32, 48, 64, 80, 96, 128, 224)
+_LEAST_DEADLINE_S = 48 * 3600.0
+# Compute Engine bounds a VM's life by at most 120 days.
+_LONGEST_DEADLINE_S = 119 * 86_400.0
+
+
+def absolute_filestore(store: str, folder: str) -> str:
+    if store.startswith("gs://"):
+        return store
+    return os.path.normpath(os.path.join(folder, os.path.expanduser(store)))
+
+
+def resolve_site(draft: Draft, folder: str, target: Target) -> None:
+    values = draft.values
+    for key in _FILESTORES:
+        if key in values:
+            values[key] = absolute_filestore(values[key], folder)
+    _apply_target(draft, target)
+    local = values.setdefault("local_experiment", draft.lacks("cloud_project"))
+    _choose_machine(draft, local)
+    for key in _FILESTORES:
+        _check_folder(draft, key)
+    if local or not draft.sound("local_experiment"):
+        return
+    _check_cloud_keys(draft, target)
+    if "image" not in values and "docker_registry" in values and "experiment" in values:
+        tag = image_tag(values["experiment"])
+        values["image"] = f"{values['docker_registry']}/measure-worker:{tag}"
+    four_trials_s = min(4 * values.get("max_total_time", 0), _LONGEST_DEADLINE_S)
+    if values.setdefault("deadline", max(_LEAST_DEADLINE_S, four_trials_s)) > _LONGEST_DEADLINE_S:
+        remedy = "use at most 119d; running the file again continues it"
+        draft.add("deadline", "is longer than a cloud run can be guarded for", remedy)
+
+
+def _apply_target(draft: Draft, target: Target) -> None:
+    values = draft.values
+    if target == "local":
+        values["local_experiment"] = True
+        for key in _FILESTORES:
+            if values.get(key, "").startswith("gs://"):
+                del values[key]
+    elif target == "emulate":
+        values["local_experiment"] = False
+        values.update({key: value for key, value in _EMULATED.items() if not values.get(key)})
+        if not values.get("experiment_filestore", "").startswith("gs://"):
+            values["experiment_filestore"] = _EMULATED_FILESTORE
+
+
+def _check_folder(draft: Draft, key: str) -> None:
+    store = draft.values.get(key, "")
+    if any("\ud800" <= character <= "\udfff" for character in store):
+        draft.add(key, f"the path {store} is not UTF-8", "rename its folder")
+    elif store.startswith("/") and os.path.exists(store) and not os.path.isdir(store):
+        draft.add(key, f"{store} is a file", "name a folder; it need not exist yet")
+
+
+def _choose_machine(draft: Draft, local: bool) -> None:
+    values = draft.values
+    if "runner_machine_type" not in values:
+        # A vCPU is half a core. It comes with 4 GiB, of which the system keeps a part.
+        cores, memory = values.get("runner_num_cpu_cores", 1), values.get("runner_memory", 0)
+        fitting = [n for n in _N2D_VCPUS if n >= 2 * cores and n * 3.5 * 2**30 >= memory]
+        values["runner_machine_type"] = f"n2d-standard-{min(fitting, default=_N2D_VCPUS[-1])}"
+        if not fitting and not local:
+            draft.add(
+                "runner_num_cpu_cores" if 2 * cores > _N2D_VCPUS[-1] else "runner_memory",
+                "no n2d-standard machine is large enough for one trial",
+                "ask for less, or set `runner_machine_type`",
+            )
+    try:
+        values["prices"] = prices_for(values.get("prices", {}), values["runner_machine_type"])
+    except Refused as refused:
+        del values["prices"]
+        if not local and draft.sound("runner_machine_type"):
+            draft.add("prices", refused.problem, refused.remedy)
+
+
+def _check_cloud_keys(draft: Draft, target: Target) -> None:
+    values = draft.values
+    # A missing key has no line, so these point at the line that asks for the cloud.
+    cause = draft.places.get("cloud_project") or draft.places.get("local_experiment")
+    cause = cause if isinstance(cause, int) else None
+    for key, example in _NEEDED_IN_THE_CLOUD.items():
+        if draft.lacks(key):
+            remedy = f"add a line such as `{key}: {example}`, or run with --local"
+            draft.findings.add(cause, key, "is missing, and a cloud run needs it", remedy)
+    if draft.lacks("image", "docker_registry"):
+        draft.findings.add(
+            cause,
+            "docker_registry",
+            "is missing, so this cloud run names no image",
+            "add `docker_registry: REGION-docker.pkg.dev/PROJECT/REPOSITORY`, or a whole `image`",
+        )
+    for key in _FILESTORES:
+        # Emulated VMs share this machine's disk, so a report can still go to a folder.
+        if target != "emulate" and not values.get(key, "gs://").startswith("gs://"):
+            remedy = "write a URL such as gs://my-bucket/folder, or run with --local"
+            draft.add(key, "is a folder, which the VMs of a cloud run cannot reach", remedy)
+    if values.get("redis_host", "").startswith("unix:"):
+        remedy = "give host:port, or remove the key to get a private server"
+        draft.add("redis_host", "is a Unix socket, which VMs cannot reach", remedy)

@@ -1,0 +1,104 @@
+"""Settles what is measured: the cells, their files, and the keys that refer to axes."""
+
+from math import prod
+
+from dispatcher.config import limits
+from dispatcher.config.cells import Cells
+from dispatcher.config.findings import Refused, choose_from, quoted
+from dispatcher.config.inputs import Inputs
+from dispatcher.config.keys import Draft
+from dispatcher.config.matrix import Glob, check_axis_count, excluded, included
+from dispatcher.config.model import BuildStep, Experiment
+
+
+def resolve_trials(draft: Draft, folder: str) -> None:
+    _check_work(draft)
+    _resolve_files(draft, folder)
+    _resolve_axes(draft)
+    _resolve_cells(draft)
+
+
+def _check_work(draft: Draft) -> None:
+    values = draft.values
+    if draft.lacks("command", "worker"):
+        remedy = "add what each trial runs, as in `command: sleep 1`, or `worker: module:Class`"
+        draft.add("command", "is missing", remedy)
+    elif "command" in values and "worker" in values:
+        draft.add("worker", "a trial runs `command` or `worker`, not both", "remove one of them")
+    if (
+        "max_total_time" in values
+        and values.get("timeout", float("inf")) <= values["max_total_time"]
+    ):
+        warning = "is not above max_total_time, so a trial that runs that long fails"
+        draft.findings.warn(draft.places["timeout"], "timeout", warning)
+
+
+def _resolve_files(draft: Draft, folder: str) -> None:
+    values = draft.values
+    stores = [values[key] for key in ("experiment_filestore", "report_filestore") if key in values]
+    inputs = Inputs(folder, stores)
+    for path in values.get("inputs", ()):
+        inputs.add_listed(path, draft.scope("inputs"))
+    matrix = values.setdefault("matrix", {})
+    for axis, written in matrix.items():
+        if isinstance(written, Glob):
+            matrix[axis] = inputs.add_axis(written.patterns, draft.scope("matrix") / axis)
+    try:
+        if "worker" in values:
+            inputs.add_module(values["worker"])
+    except Refused as refused:
+        draft.add("worker", refused.problem, refused.remedy)
+    values["inputs"] = inputs.by_name()
+
+
+def _resolve_axes(draft: Draft) -> None:
+    values = draft.values
+    added = (axis for pattern in values.get("include", ()) for axis in pattern.axes)
+    axes = dict.fromkeys([*values["matrix"], *added])
+    steps = values.get("build", ())
+    values["build"] = tuple(BuildStep(command=step.command, per=step.per) for step in steps)
+    compare = values.setdefault("compare", next(iter(axes), None))
+    try:
+        check_axis_count(len(axes))
+    except Refused as refused:
+        draft.add("include", refused.problem, refused.remedy)
+        return
+    for name in [name for name in values.get("env", ()) if name in axes]:
+        draft.add("env", f"{name} is also an axis", "rename or remove one of them")
+    if not axes and not draft.sound("matrix", "include"):
+        return
+    references = [(draft.places.get("compare"), "compare", compare)] if compare else []
+    references += [(step.per_place, "build.per", axis) for step in steps for axis in step.per]
+    for place, key, axis in references:
+        if axis not in axes:
+            remedy = choose_from(axis, axes) if axes else "add it to `matrix`, or remove this"
+            draft.findings.add(place, key, f"{quoted(axis)} is not an axis", remedy)
+
+
+def _resolve_cells(draft: Draft) -> None:
+    values = draft.values
+    matrix = values["matrix"]
+    if not all(matrix.values()) or not (matrix or draft.sound("matrix")):
+        return
+    for key, spell_out in (("include", included), ("exclude", excluded)):
+        try:
+            values[key] = spell_out(values.get(key, ()), matrix, draft.scope(key))
+        except Refused as refused:
+            draft.add(key, refused.problem, refused.remedy)
+
+    cells = prod(map(len, matrix.values()))
+    if cells <= limits.TRIALS and (values.get("include") or values.get("exclude")):
+        if not draft.sound("include", "exclude"):
+            return
+        parts = {key: values[key] for key in ("matrix", "include", "exclude")}
+        cells = len(Cells(Experiment.model_construct(experiment="", **parts)))
+    trials = values.get("trials", 1)
+    if not cells:
+        draft.add("exclude", "drops every cell", "remove an entry, or make it name more axes")
+    elif cells * trials > limits.TRIALS:
+        draft.add(
+            "matrix" if cells > limits.TRIALS else "trials",
+            f"{cells:,} cells x {trials:,} make {cells * trials:,} trials, "
+            f"past the limit of {limits.TRIALS:,}",
+            "use fewer values or repetitions, or split the experiment",
+        )

@@ -1,0 +1,119 @@
+"""The forms of what a trial runs: commands, build steps, variables and metrics."""
+
+import re
+from dataclasses import dataclass
+
+from dispatcher.config import limits, names
+from dispatcher.config.findings import Refused, Scope, quoted
+from dispatcher.config.forms import (
+    ANY_SCALAR,
+    IGNORED_KEYS,
+    TEXT,
+    Form,
+    among,
+    as_typed,
+    blank,
+    choice,
+    named,
+    one_or_list,
+    table_of,
+    words,
+)
+from dispatcher.config.nodes import Items, Node, Place, Scalar, is_null, listed
+
+Command = str | tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class WrittenStep:
+    command: Command
+    per: tuple[str, ...] = ()
+    per_place: Place | None = None
+
+
+def _argument(node: Node, scope: Scope) -> str:
+    text = as_typed(node, scope)
+    if len(text.encode()) > limits.COMMAND_BYTES:
+        raise Refused(
+            f"is longer than the limit of {limits.COMMAND_BYTES:,} bytes",
+            "move it into a script, and name that in `inputs`",
+        )
+    return text
+
+
+def _command(node: Node, scope: Scope) -> Command:
+    if not isinstance(node, Items):
+        if isinstance(node, Scalar) and not node.text.strip():
+            raise blank()
+        return _argument(node, scope)
+    if not node.items:
+        raise Refused("the list is empty", "give the program and its arguments, as in [sleep, 1]")
+    arguments = [scope.read(_argument, item) for item in node.items]
+    program = arguments[0]
+    if program is not None and (not program or re.match(r"-|[^/]*\s", program)):
+        raise Refused(
+            f"a list runs with no shell, and {quoted(program)} is not a program's name",
+            "give each argument an item of its own, or write the command as text after `|`",
+        )
+    return tuple(argument or "" for argument in arguments)
+
+
+COMMAND = Form(_command, {"anyOf": [TEXT, {"type": "array", "items": ANY_SCALAR, "minItems": 1}]})
+_PER = words(str)
+
+
+def _step(node: Node, scope: Scope) -> WrittenStep:
+    if isinstance(node, Scalar | Items):
+        return WrittenStep(_command(node, scope))
+    given = dict(named(node.settings(), scope, among("command", "per")))
+    if "command" not in given or is_null(given["command"]):
+        raise Refused("this step has no `command`", "write it as in `{command: make, per: [cc]}`")
+    command = (scope / "command").read(_command, given["command"]) or ""
+    if "per" not in given or is_null(given["per"]):
+        return WrittenStep(command)
+    return WrittenStep(command, _PER.read(given["per"], scope / "per"), given["per"].place)
+
+
+def _build(node: Node, scope: Scope) -> tuple[WrittenStep, ...]:
+    return tuple(step for item in listed(node) if (step := scope.read(_step, item)))
+
+
+_STEP = {
+    "type": "object",
+    "properties": {"command": COMMAND.schema, "per": one_or_list(ANY_SCALAR)},
+    "required": ["command"],
+    "additionalProperties": False,
+    **IGNORED_KEYS,
+}
+BUILD = Form(_build, one_or_list({"anyOf": [_STEP, COMMAND.schema]}))
+
+
+def _env(node: Node, scope: Scope) -> dict[str, str]:
+    env = {}
+    entries = table_of(node, "env: {NAME: value}").settings()
+    for name, value in named(entries, scope, names.variable_name):
+        env[name] = (scope / name).read(as_typed, value) or ""
+        if re.search(rf"\$\{{?{re.escape(name[:255])}\b", env[name]) if "$" in env[name] else False:
+            (scope / name).add(
+                value.place,
+                f"values stay as typed, so ${name} would not be expanded",
+                f"write the whole value, or start the command with `export {name}=...`",
+            )
+    return env
+
+
+VARIABLE_KEYS = {"propertyNames": {"pattern": f"^({names.VARIABLE}|x-.*)$"}, **IGNORED_KEYS}
+ENV = Form(_env, {"type": "object", "additionalProperties": ANY_SCALAR, **VARIABLE_KEYS})
+
+_DIRECTION = choice(
+    "lower", "higher", min="lower", minimize="lower", max="higher", maximize="higher"
+)
+
+
+def _metrics(node: Node, scope: Scope) -> dict[str, str]:
+    entries = table_of(node, "metrics: {bytes: lower}").entries
+    read = {name: (scope / name).read(_DIRECTION.read, e.value) for name, e in entries.items()}
+    return {name: direction for name, direction in read.items() if direction}
+
+
+METRICS = Form(_metrics, {"type": "object", "additionalProperties": _DIRECTION.schema})
