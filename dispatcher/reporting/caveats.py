@@ -68,6 +68,11 @@ def _of_the_run(data: RunData, rows: Sequence[Row]) -> Iterator[Caveat]:
             "This run was emulated. Its VMs shared one machine's cores, so its timings mean "
             "nothing.",
         )
+    if data.instrumented:
+        yield Caveat(
+            "instrumented",
+            "The trials ran under valgrind, so their times and memory are mostly valgrind's.",
+        )
     if data.state != "finished":
         yield Caveat(
             "unfinished",

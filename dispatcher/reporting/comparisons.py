@@ -20,7 +20,7 @@ Outcome = Literal["better", "worse", "no difference found", "too few trials"]
 MOST_PAIRS = 10_000
 
 
-class Comparison(Struct, frozen=True, kw_only=True):
+class Comparison(Struct, frozen=True, kw_only=True, gc=False):
     """`a` against `b` in one combination. Where a side has no value, the statistics are None."""
 
     metric: str

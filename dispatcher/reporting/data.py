@@ -40,6 +40,7 @@ class RunData:
     variants: Sequence[str] = ()  # the values of `compare`, in the file's order
     directions: Mapping[str, Literal["lower", "higher"]] = field(default_factory=dict)
     fixed_time: bool = False  # `max_total_time` is set, so wall time is no finding
+    instrumented: bool = False  # `instrument` is set, so the times are valgrind's
     total_trials: int = 0
     rows: Sequence[Row] = ()
     live: Sequence[LiveCurve] = ()

@@ -59,10 +59,12 @@ def _metric(data: RunData, name: str) -> Metric:
     told = data.directions.get(name)
     # A trial that runs to its end has costs. One that is given a fixed time has a yield.
     default: Direction = "higher" if data.fixed_time and name not in COSTS else "lower"
-    asked_for = told is not None or name not in BUILT_IN
+    compared = told is not None or name not in BUILT_IN
+    if name == "wall_s":
+        compared = not data.fixed_time and (compared or not data.instrumented)
     return Metric(
         name=name,
         better=told or default,
         assumed=told is None and name not in COSTS,
-        compared=not data.fixed_time if name == "wall_s" else asked_for,
+        compared=compared,
     )

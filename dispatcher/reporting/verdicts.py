@@ -151,7 +151,7 @@ def why_no_verdict(analysis: Analysis) -> str:
     if len(analysis.variants) < 2:
         return "Nothing to compare: the experiment has one variant."
     if not any(metric.compared for metric in analysis.metrics):
-        return "No verdict: max_total_time fixes the wall time, and no other metric has a value."
+        return "No verdict: wall time says nothing in this run, and no other metric has a value."
     return "No verdict: no combination has results of two variants."
 
 

@@ -150,6 +150,8 @@ def test_which_built_in_metrics_are_compared():
     assert dict(outcomes(rows)).keys() == {"wall_s"}
     assert dict(outcomes(rows, directions={"cpu_s": "lower"})).keys() == {"wall_s", "cpu_s"}
     assert outcomes(rows, fixed_time=True) == []
+    assert outcomes(rows, instrumented=True) == []
+    assert "instrumented" in caveats(rows, instrumented=True)
 
 
 def test_a_metric_cannot_replace_a_built_in_one():
