@@ -1,0 +1,9 @@
+# Runs the new files in $SNAPSHOT, adds what they cover to $STATE, and prints the total.
+set -euo pipefail
+
+LLVM_PROFILE_FILE="$TMPDIR/new.profraw" "$BUILD/coverage" -runs=0 -timeout=30 "$SNAPSHOT" >&2
+llvm-profdata merge -sparse "$TMPDIR/new.profraw" "$STATE" -o "$TMPDIR/all.profdata"
+mv "$TMPDIR/all.profdata" "$STATE/"
+
+llvm-cov export -format=lcov -summary-only "$BUILD/coverage" -instr-profile="$STATE/all.profdata" |
+  awk -F: '$1 == "BRH" { hit += $2 } END { printf "{\"branches\": %d}\n", hit }'

@@ -1,0 +1,23 @@
+# Let a trial start trials of its own: search for the lowest gzip level that is nearly the best.
+experiment: nested
+description: For each file, the lowest gzip level whose output is within 1% of the smallest.
+
+matrix:
+  level: [search]  # children get a number here, and keep their parent's other axes
+  file: [/bin/bash, /bin/ls]
+inputs: [choose.py]
+
+command: |
+  if [ "$level" = search ]; then
+    children=$(for n in 1 2 3 4 5 6 7 8 9; do measure-worker spawn level=$n; done)
+    # While it waits, this trial's clock stops and its core goes to the children.
+    measure-worker wait $children | python3 choose.py > result.json
+  else
+    printf '{"bytes": %d}' "$(gzip "-$level" < "$file" | wc -c)" > result.json
+  fi
+timeout: 1m
+
+measure: cat result.json
+metrics:
+  bytes: lower
+  chosen_level: lower
