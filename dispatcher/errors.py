@@ -34,3 +34,11 @@ class ConfigError(UsageError):
     def __init__(self, problems: Sequence[Problem]) -> None:
         super().__init__("\n".join(map(str, problems)))
         self.problems = tuple(problems)
+
+
+class NewerFormat(UsageError):
+    def __init__(self, where: str, found: int, known: int) -> None:
+        super().__init__(
+            f"{where}: this is format version {found}, and this release reads up to {known}\n"
+            "  -> upgrade measure-dispatcher"
+        )

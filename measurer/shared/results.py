@@ -30,6 +30,7 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cpu_s: float | None = None
     max_rss_bytes: int | None = None
     cpus: tuple[int, ...] | None = None
+    slot_s: float | None = None  # how long it kept its cores, with `warmup` and `measure`
     metrics: Metrics = {}  # from a Python worker or an instrument
     measured: Metrics = {}  # from `measure`
     archive: str | None = None  # a build's product, or the STATE that a measurement left

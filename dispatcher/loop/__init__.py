@@ -1,0 +1,1 @@
+"""`schedule_loop`: observe, plan, apply. It reaches the world only through small protocols."""

@@ -1,0 +1,64 @@
+"""When the ledger is written: about once a second, however many results arrive."""
+
+import contextlib
+
+from dispatcher.ledger.writer import Ledger
+from dispatcher.loop.ports import Clock
+from measurer.shared.filestore import Filestore, FilestoreUnavailable
+
+INTERVAL_S = 1.0
+# Quiet seconds are saved up, so that a parent need not wait out the interval for its children.
+MOST_SAVED_COMMITS = 5.0
+CHECK_IN_CHARGE_S = 2.0
+PATIENCE_S = 600.0
+CLOSING_PATIENCE_S = 120.0
+
+
+class Committer:
+    def __init__(self, ledger: Ledger, store: Filestore, now: float) -> None:
+        self._ledger = ledger
+        self._store = store
+        self._tried_at = self._succeeded_at = now
+        self._saved = MOST_SAVED_COMMITS
+        self._absorbed: list[str] = []
+
+    def delete_when_committed(self, path: str) -> None:
+        self._absorbed.append(path)
+
+    def commit(self, now: float, *, urgent: bool, force: bool) -> bool:
+        """Say whether this call found or made everything durable."""
+        since_s = now - self._tried_at
+        saved = min(MOST_SAVED_COMMITS, self._saved + since_s / INTERVAL_S)
+        if not (force or since_s >= INTERVAL_S or (urgent and saved >= 1)):
+            return False
+        self._tried_at, self._saved = now, max(0.0, saved - (not self._ledger.is_committed))
+        try:
+            if not self._ledger.is_committed:
+                self._write()
+            elif now - self._succeeded_at >= CHECK_IN_CHARGE_S:
+                self._ledger.check_in_charge()
+            else:
+                return True
+        except FilestoreUnavailable:
+            if now - self._succeeded_at > PATIENCE_S:
+                raise
+            return False
+        self._succeeded_at = now
+        return True
+
+    def insist(self, clock: Clock) -> None:
+        give_up_at = clock.now() + CLOSING_PATIENCE_S
+        while True:
+            try:
+                return self._write()
+            except FilestoreUnavailable:
+                if clock.now() > give_up_at:
+                    raise
+                clock.sleep(INTERVAL_S)
+
+    def _write(self) -> None:
+        self._ledger.commit()
+        with contextlib.suppress(FilestoreUnavailable):
+            while self._absorbed:
+                self._store.delete(self._absorbed[-1])
+                self._absorbed.pop()

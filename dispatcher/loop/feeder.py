@@ -1,0 +1,102 @@
+"""Keeps a short window of jobs in the queue, and takes back what does not get started."""
+
+import itertools
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from dispatcher.loop.accounts import Accounts
+from dispatcher.loop.ports import Bus
+from dispatcher.loop.work import LANES, Work
+from measurer.shared.messages import Lane
+from measurer.shared.tasks import Task
+
+JOB_S = 0.25
+WINDOW_S = 1.0
+MAX_TASKS_IN_JOB = 256
+MAX_JOBS_PER_SLOT = 6
+# How long a job may be in neither the queue nor a report. Too short costs only a refused start.
+VANISHED_AFTER_S = 3.0
+
+
+@dataclass(slots=True)
+class _Job:
+    id: str
+    lane: Lane
+    seen_at: float
+    tasks: list[str] = field(default_factory=list)
+    work_s: float = 0.0
+
+
+class Feeder:
+    def __init__(self, bus: Bus, work: Work, accounts: Accounts, id_prefix: str) -> None:
+        self._bus = bus
+        self._work = work
+        self._accounts = accounts
+        self._ids = (f"{id_prefix}-{number}" for number in itertools.count(1))
+        self._queued: dict[str, _Job] = {}
+        self._held: dict[str, dict[str, _Job]] = {}  # by worker
+        self._cleared: set[Lane] = set()
+
+    def feed(self, lane: Lane, slots: int, free_slots: int, now: float) -> None:
+        if not slots:
+            return
+        if lane not in self._cleared:
+            self._bus.clear(lane)  # of an earlier dispatcher's jobs
+            self._cleared.add(lane)
+        queued = [job for job in self._queued.values() if job.lane == lane]
+        count, work_s = len(queued), sum(job.work_s for job in queued)
+        fresh: dict[str, list[Task]] = {}
+        while count <= free_slots or (
+            work_s < slots * WINDOW_S and count < slots * MAX_JOBS_PER_SLOT
+        ):
+            job = self._fill(_Job(next(self._ids), lane, now), slots)
+            if not job.tasks:
+                break
+            self._queued[job.id] = job
+            fresh[job.id] = [self._work.describe(task) for task in job.tasks]
+            count, work_s = count + 1, work_s + job.work_s
+        if fresh:
+            self._bus.enqueue(lane, fresh)
+
+    def note_taken(self, worker: str, job_id: str | None) -> None:
+        if job_id in self._queued:
+            self._held.setdefault(worker, {})[job_id] = self._queued.pop(job_id)
+
+    def note_holding(self, worker: str, job_ids: Collection[str]) -> None:
+        """A job that its worker no longer names has been finished, or given back."""
+        for job_id in job_ids:
+            self.note_taken(worker, job_id)
+        held = self._held.get(worker, {})
+        for job_id in [job_id for job_id in held if job_id not in job_ids]:
+            self._take_back(held.pop(job_id))
+        if not held:
+            self._held.pop(worker, None)
+
+    def sweep(self, now: float) -> None:
+        """One remedy for a wiped Redis, a failed enqueue and a worker killed at dequeue."""
+        for lane in LANES:
+            jobs = [job for job in self._queued.values() if job.lane == lane]
+            present = self._bus.queued(lane) if jobs else ()
+            for job in jobs:
+                if job.id in present:
+                    job.seen_at = now
+                elif now - job.seen_at > VANISHED_AFTER_S:
+                    self._take_back(self._queued.pop(job.id))
+
+    def _fill(self, job: _Job, slots: int) -> _Job:
+        # Jobs shrink towards the end, so that the last tasks spread over every slot.
+        most = min(MAX_TASKS_IN_JOB, 1 + self._work.count(job.lane) // (4 * slots))
+        while len(job.tasks) < most and job.work_s < JOB_S:
+            task = self._work.take(job.lane, job.id)
+            if task is None:
+                break
+            if not self._accounts.fail_if_unbuilt(task):
+                seconds = self._work.expected_s(task)
+                job.tasks.append(task)
+                job.work_s += WINDOW_S if seconds is None else seconds
+        return job
+
+    def _take_back(self, job: _Job) -> None:
+        for task in job.tasks:
+            if self._work.job_of(task) == job.id:
+                self._work.offer(task)

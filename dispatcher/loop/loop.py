@@ -1,0 +1,238 @@
+"""The loop itself."""
+
+import contextlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from dispatcher.control import Control, read_control
+from dispatcher.errors import DispatcherError
+from dispatcher.fleets.site import Site
+from dispatcher.ledger.records import Closing
+from dispatcher.ledger.writer import Superseded
+from dispatcher.loop.bill import Bill
+from dispatcher.loop.books import Books
+from dispatcher.loop.committer import Committer
+from dispatcher.loop.crew import Crew
+from dispatcher.loop.feeder import Feeder
+from dispatcher.loop.letters import check_refusals, parting_reports
+from dispatcher.loop.link import Wishes
+from dispatcher.loop.machines import Machine, Machines
+from dispatcher.loop.ports import Bus, BusUnreachable, Clock, Pace
+from dispatcher.loop.publisher import Publisher
+from dispatcher.loop.scaler import Scaler
+from dispatcher.loop.work import LANES
+from dispatcher.manifest import Manifest
+from dispatcher.planning.planner import plan
+from dispatcher.planning.snapshot import Planner
+from dispatcher.status import State, Status, ended, write_status
+from measurer.shared.filestore import Filestore, FilestoreUnavailable
+from measurer.shared.messages import LossCause
+
+REDIS_PATIENCE_S = 300.0
+TEARDOWN_PATIENCE_S = 900.0
+# A longer gap between ticks means that the dispatcher itself stood still.
+STALL_S = 10.0
+
+
+@dataclass(frozen=True)
+class Ending:
+    state: State
+    reason: str = ""
+
+
+class Loop:
+    """Call `tick` until it gives an ending, and then `close`. Both may raise `Superseded`."""
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        store: Filestore,
+        books: Books,
+        site: Site,
+        bus: Bus,
+        clock: Clock,
+        pace: Pace,
+        *,
+        planner: Planner = plan,
+        on_status: Callable[[Status], None] | None = None,
+    ) -> None:
+        experiment, ledger, now = manifest.experiment, books.ledger, clock.now()
+        self._store, self._books, self._bus = store, books, bus
+        self._clock, self._pace, self._fleet = clock, pace, site.fleet
+        self._manifest = manifest
+        bill = Bill(site.fleet.pools, site.overhead_per_hour, ledger.state.last_sample, now)
+        self._bill = bill
+        self._machines = Machines(site.fleet, experiment, pace, bill, ledger.term, self._on_loss)
+        self._feeder = Feeder(bus, books.work, books.accounts, f"{manifest.uid}-{ledger.term}")
+        self._crew = Crew(ledger, self._machines, books.work, books.accounts, self._feeder)
+        self._scaler = Scaler(experiment, books, self._machines, bill, planner)
+        self._committer = Committer(ledger, store, now)
+        self._publisher = Publisher(
+            manifest, store, books, self._machines, self._scaler, bill, on_status, now
+        )
+        self._control, self._obeyed = Control(), Control()
+        self._deadline_at = manifest.deadline_at
+        self._opened_at = self._ticked_at = self._redis_heard_at = now
+        self._planned_at = self._controlled_at = -math.inf
+        self._has_adopted = self._has_read_letters = False
+        for instance in ledger.state.running_on:
+            self._machines.find(instance, now).expected_to_speak = True
+
+    def tick(self, wait_s: float = 0.0) -> Ending | None:
+        try:
+            return self._tick(wait_s)
+        except Superseded:
+            raise
+        except DispatcherError as error:
+            return Ending("stopped", str(error))
+        except OSError as error:
+            return Ending("stopped", self._cannot_write(error))
+
+    def close(self, ending: Ending) -> Status:
+        """Remove the fleet, keeping every result that arrives meanwhile."""
+        ledger, now = self._books.ledger, self._clock.now()
+        ledger.add(Closing(at=now, reason=ending.reason))
+        with contextlib.suppress(OSError):
+            self._commit(now, force=True)
+            status = self._publisher.status(now, "running")
+            stale_at = now + TEARDOWN_PATIENCE_S
+            write_status(self._store, replace(status, reason="ending", stale_at=stale_at))
+        with contextlib.suppress(BusUnreachable):
+            self._bus.send(self._crew.orders(now, self._pace.heartbeat_s))
+        left = self._fleet.teardown()
+
+        now = self._clock.now()
+        with contextlib.suppress(BusUnreachable):
+            self._crew.hear(self._bus.receive(0.0), now)
+        with contextlib.suppress(OSError):
+            self._read_letters(now)
+        for machine in self._machines.by_name.values():
+            self._machines.condemn(machine, "the run ended")
+            self._on_loss(machine, "stopped", "the run was stopped")
+            self._bill.close(machine.name, now)
+        self._publisher.sample(now, closing=True)
+        try:
+            self._committer.insist(self._clock)
+            self._publisher.durable_counts = self._books.counts()
+        except OSError as error:
+            ending = Ending("stopped", self._cannot_write(error))
+        if left:
+            name = self._manifest.experiment.experiment
+            warning = f"could not remove: {', '.join(left)}\n  -> run `dispatcher stop {name}`"
+            ending = Ending("stopped", f"{ending.reason}\n{warning}".strip())
+        status = self._publisher.status(self._clock.now(), "running")
+        return ended(status, ending.state, ending.reason)
+
+    def _tick(self, wait_s: float) -> Ending | None:
+        is_plan_due = self._clock.now() - self._planned_at >= self._pace.plan_s
+        listing = self._machines.list_vms() if is_plan_due else None
+        now = self._listen(wait_s)
+        self._read_control(now)
+        if self._control.stop:
+            return Ending("stopped", "stopped on request")
+        if is_plan_due:
+            self._planned_at = now
+            self._look_for_letters(now)
+            self._machines.review(listing, now)
+        if self._books.is_complete:
+            return Ending("finished")
+        if is_plan_due:
+            self._check_limits(now)
+            if listing is not None:
+                self._scaler.scale(now, paused=self._control.paused)
+            self._publisher.sample(now)
+        self._commit(now)
+        if is_plan_due:
+            self._machines.apply(now)
+        self._speak(now, sweep=is_plan_due)
+        if self._obeyed != self._control and self._machines.has_listing and self._crew.has_obeyed:
+            self._obeyed = self._control
+        state: State = "paused" if self._obeyed.paused else "running"
+        self._publisher.publish(now, state, self._obeyed.token, self._deadline_at)
+        return None
+
+    def _listen(self, wait_s: float) -> float:
+        try:
+            reports = self._bus.receive(wait_s)
+        except BusUnreachable as error:
+            self._clock.sleep(wait_s)
+            now = self._clock.now()
+            self._machines.excuse_silence(now)
+            if now - self._redis_heard_at > REDIS_PATIENCE_S:
+                raise DispatcherError(f"Redis has not answered for 5 minutes: {error}") from error
+        else:
+            now = self._redis_heard_at = self._clock.now()
+            self._crew.hear(reports, now)
+        gap_s, self._ticked_at = now - self._ticked_at, now
+        if gap_s > max(STALL_S, 2 * self._pace.plan_s):
+            self._machines.excuse_silence(now)
+        # In the cloud the deadline guards the bill, which a pause does not stop.
+        if self._deadline_at and self._obeyed.paused and self._manifest.experiment.local_experiment:
+            self._deadline_at += gap_s
+        return now
+
+    def _speak(self, now: float, *, sweep: bool) -> None:
+        with contextlib.suppress(BusUnreachable):
+            if sweep:
+                self._feeder.sweep(now)
+            if not self._control.paused and self._is_adoption_over(now):
+                for lane in LANES:
+                    self._feeder.feed(lane, *self._crew.capacity(lane), now)
+            # No orders before the control file is read, or a paused run would start trials.
+            if self._controlled_at > -math.inf:
+                self._bus.send(self._crew.orders(now, self._pace.heartbeat_s))
+
+    def _is_adoption_over(self, now: float) -> bool:
+        """Workers of an earlier dispatcher get a moment to say what they hold and have done."""
+        if not self._has_adopted and self._machines.has_listing and self._has_read_letters:
+            self._has_adopted = now - self._opened_at > 5 * self._pace.heartbeat_s or all(
+                machine.condemned or (machine.link and machine.link.is_in_step)
+                for machine in self._machines.by_name.values()
+                if machine.inherited
+            )
+        return self._has_adopted
+
+    def _read_control(self, now: float) -> None:
+        if now - self._controlled_at >= self._pace.control_s:
+            with contextlib.suppress(FilestoreUnavailable):
+                self._control, self._controlled_at = read_control(self._store), now
+            cpus = self._control.cpus or self._manifest.cpus
+            self._crew.wishes = Wishes(paused=self._control.paused, cpus=cpus)
+
+    def _look_for_letters(self, now: float) -> None:
+        machines = self._machines.by_name.values()
+        with contextlib.suppress(FilestoreUnavailable):
+            if not self._has_read_letters:
+                self._read_letters(now)
+            if any(machine.link is None and not machine.condemned for machine in machines):
+                check_refusals(self._store)
+
+    def _read_letters(self, now: float) -> None:
+        for path, report in parting_reports(self._store):
+            self._crew.hear_parting(report, now)
+            self._committer.delete_when_committed(path)
+        self._has_read_letters = True
+
+    def _commit(self, now: float, *, force: bool = False) -> None:
+        if self._committer.commit(now, urgent=self._crew.wants_commit, force=force):
+            self._crew.acknowledge()
+            self._publisher.durable_counts = self._books.counts()
+
+    def _check_limits(self, now: float) -> None:
+        if self._deadline_at is not None and now >= self._deadline_at:
+            raise DispatcherError("the deadline was reached\n  -> run again to continue")
+        self._scaler.check_budget(now)
+
+    def _on_loss(self, machine: Machine, cause: LossCause, detail: str) -> None:
+        self._books.accounts.lose_all_on(machine.name, cause, detail)
+        if machine.link is not None:
+            self._crew.release(machine.link)
+
+    def _cannot_write(self, error: OSError) -> str:
+        return (
+            f"cannot use {self._store.url}: {error.strerror or error}\n"
+            "  -> mend that, and run again to continue"
+        )

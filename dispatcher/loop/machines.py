@@ -1,0 +1,244 @@
+"""Each VM from the request for it until it is known to be gone."""
+
+import contextlib
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from dispatcher.config import Experiment
+from dispatcher.fleets.protocol import (
+    Fleet,
+    FleetBroken,
+    FleetUnreachable,
+    Obstacle,
+    Pool,
+    Vm,
+    VmState,
+)
+from dispatcher.loop.bill import Bill
+from dispatcher.loop.link import WorkerLink
+from dispatcher.loop.ports import Pace
+from dispatcher.loop.shortages import Shortages
+from dispatcher.planning.snapshot import Phase
+from measurer.shared.messages import LossCause
+
+ASK_AGAIN_S = 10.0
+MAX_DUDS = 3
+
+
+@dataclass(eq=False)
+class Machine:
+    name: str
+    pool: Pool
+    since: float
+    heard_at: float
+    # An earlier dispatcher's VM may be busy, though this one has not heard from it.
+    inherited: bool = False
+    expected_to_speak: bool = False
+    known_to_exist: bool = False
+    vm: Vm | None = None
+    link: WorkerLink | None = None
+    has_worked: bool = False
+    draining: bool = False
+    condemned: bool = False
+    delete_accepted: bool = False
+    asked_at: float = -math.inf
+    reason: str = ""
+
+    @property
+    def phase(self) -> Phase:
+        if self.link is None and not self.inherited:
+            return Phase.BOOTING
+        if not self.draining:
+            return Phase.READY
+        return Phase.DRAINED if self.link and self.link.is_drained else Phase.DRAINING
+
+    @property
+    def is_supply(self) -> bool:
+        return not self.condemned and not (self.link and self.link.report.leaving)
+
+
+class Machines:
+    def __init__(
+        self,
+        fleet: Fleet,
+        experiment: Experiment,
+        pace: Pace,
+        bill: Bill,
+        term: int,
+        on_loss: Callable[[Machine, LossCause, str], None],
+    ) -> None:
+        self.by_name: dict[str, Machine] = {}
+        self.shortages = Shortages(fleet.pools)
+        self.boot_s = pace.boot_s
+        self.preemptions = 0
+        # Fleets in a row that were preempted before anything started on them.
+        self.barren_rounds = 0
+        self.has_listing = False
+        self._fleet = fleet
+        self._experiment = experiment
+        self._gone_after_s = 2 * pace.heartbeat_s
+        self._bill = bill
+        self._on_loss = on_loss
+        self._names = (f"{fleet.name_prefix}-{term:x}-{n}" for n in itertools.count(1))
+        self._removed: set[str] = set()
+        self._boots = 0
+        self._duds = 0
+        self._barren_at = -math.inf
+
+    def find(self, name: str, now: float, pool: Pool | None = None) -> Machine:
+        """The machine of this name, adopted if this dispatcher did not ask for it."""
+        if name not in self.by_name:
+            machine = Machine(name, pool or self._fleet.pools[0], now, now, inherited=True)
+            machine.known_to_exist = True
+            machine.condemned = name in self._removed
+            self.by_name[name] = machine
+            if not machine.condemned:
+                self._bill.open(name, machine.pool, now)
+        return self.by_name[name]
+
+    def launch(self, pool: Pool, count: int, reason: str, now: float) -> None:
+        for name in itertools.islice(self._names, count):
+            self.by_name[name] = Machine(name, pool, now, now, reason=reason)
+            self._bill.open(name, pool, now)
+
+    def condemn(self, machine: Machine, reason: str) -> None:
+        machine.condemned, machine.reason, machine.asked_at = True, reason, -math.inf
+        self._removed.add(machine.name)
+
+    def note_first_report(self, machine: Machine, now: float) -> None:
+        if not machine.inherited:
+            self._boots += 1
+            self.boot_s += (now - machine.since - self.boot_s) / min(self._boots, 20)
+            self.shortages.note_boot(machine.pool, machine.since)
+
+    def note_work(self, machine: Machine) -> None:
+        machine.has_worked = True
+        self._duds = self.barren_rounds = 0
+
+    def excuse_silence(self, now: float) -> None:
+        """When it was the dispatcher that could not hear."""
+        for machine in self.by_name.values():
+            machine.heard_at = now
+
+    def list_vms(self) -> Sequence[Vm] | None:
+        try:
+            return self._fleet.observe()
+        except FleetUnreachable:
+            return None
+
+    def review(self, listing: Sequence[Vm] | None, now: float) -> None:
+        """Judge every machine. Read reports between the listing and this, for their last words."""
+        if listing is not None:
+            self.has_listing = True
+            listed = {vm.name: vm for vm in listing}
+            for vm in listing:
+                machine = self.find(vm.name, now, vm.pool)
+                if machine.pool != vm.pool and not machine.condemned:
+                    self._bill.open(vm.name, vm.pool, machine.since)
+                machine.pool, machine.known_to_exist = vm.pool, True
+            for machine in self.by_name.values():
+                machine.vm = listed.get(machine.name)
+        for machine in list(self.by_name.values()):
+            if machine.condemned:
+                self._review_condemned(machine, listing is not None, now)
+            else:
+                self._review_living(machine, listing is not None, now)
+
+    def apply(self, now: float) -> None:
+        """Ask for whatever the listing does not show yet."""
+        due = [m for m in self.by_name.values() if now - m.asked_at >= ASK_AGAIN_S]
+        doomed = (m for m in due if m.condemned and not (m.vm and m.vm.state is VmState.DELETING))
+        for machine in self._ask(self._fleet.delete, doomed, now):
+            machine.delete_accepted = True
+        wanted = (m for m in due if not m.condemned and not m.known_to_exist)
+        self._ask(self._fleet.launch, wanted, now)
+
+    def _ask(
+        self, call: Callable[[Pool, Sequence[str]], None], machines: Iterable[Machine], now: float
+    ) -> list[Machine]:
+        by_pool = defaultdict(list)
+        for machine in machines:
+            by_pool[machine.pool].append(machine)
+        accepted = []
+        for pool, members in by_pool.items():
+            with contextlib.suppress(FleetUnreachable):
+                call(pool, [machine.name for machine in members])
+                accepted += members
+        for machine in accepted:
+            machine.asked_at = now
+        return accepted
+
+    def _review_condemned(self, machine: Machine, is_fresh: bool, now: float) -> None:
+        if machine.vm is not None:
+            machine.delete_accepted |= machine.vm.state is VmState.DELETING
+        # A VM that was never listed may yet be created by a request that is under way.
+        elif (
+            is_fresh
+            and machine.delete_accepted
+            and (machine.known_to_exist or now - machine.since > 3 * ASK_AGAIN_S)
+        ):
+            del self.by_name[machine.name]
+            self._bill.close(machine.name, now)
+            if machine.link is not None:
+                self.shortages.note_release()
+
+    def _review_living(self, machine: Machine, is_fresh: bool, now: float) -> None:
+        vm, quiet_s = machine.vm, now - machine.heard_at
+        if vm is None:
+            # A listing may be stale, so a worker that still speaks outweighs it.
+            if is_fresh and machine.known_to_exist and quiet_s > self._gone_after_s:
+                self._lose(machine, "preempted", "its machine disappeared", now)
+        elif vm.state is VmState.PREEMPTED:
+            self._lose(machine, "preempted", "its VM was preempted", now)
+        elif vm.state is VmState.DELETING:
+            self._lose(machine, "preempted", "its VM was deleted", now)
+        elif vm.state is VmState.STOPPED or vm.obstacle is Obstacle.BROKEN:
+            self._lose(machine, "crashed", vm.detail or "its worker stopped", now)
+        elif vm.obstacle is not None and machine.link is None:
+            self._withdraw(machine, vm.obstacle, vm.detail, now)
+        if machine.condemned:
+            return
+        if machine.expected_to_speak:
+            if quiet_s > self._experiment.worker_timeout:
+                self._lose(machine, "silent", f"its worker was silent for {quiet_s:.0f} s", now)
+        elif quiet_s > self._experiment.boot_timeout:
+            if vm is None or vm.state is VmState.PENDING:
+                self._withdraw(machine, Obstacle.STOCKOUT, f"none within {quiet_s:.0f} s", now)
+            else:
+                self._lose(machine, "silent", f"no worker came up in {quiet_s:.0f} s", now)
+
+    def _withdraw(self, machine: Machine, obstacle: Obstacle, detail: str, now: float) -> None:
+        self.shortages.note(machine.pool, obstacle, detail, now)
+        self._bill.cancel(machine.name)
+        self.condemn(machine, f"withdrawn: {obstacle}")
+
+    def _lose(self, machine: Machine, cause: LossCause, detail: str, now: float) -> None:
+        self.condemn(machine, detail)
+        if machine.vm and machine.vm.state in (VmState.PREEMPTED, VmState.STOPPED):
+            self._bill.close(machine.name, now)
+        self._on_loss(machine, cause, detail)
+        self.preemptions += cause == "preempted"
+        if machine.has_worked or machine.inherited or machine.draining:
+            return
+        if cause != "preempted":
+            self._count_dud(machine, detail, now)
+        elif machine.since >= self._barren_at:
+            self.barren_rounds, self._barren_at = self.barren_rounds + 1, now
+
+    def _count_dud(self, machine: Machine, detail: str, now: float) -> None:
+        self._duds += 1
+        if self._duds < MAX_DUDS:
+            return
+        if any(other.has_worked and not other.condemned for other in self.by_name.values()):
+            self.shortages.note(machine.pool, Obstacle.BROKEN, detail, now)
+            return
+        console = ""
+        with contextlib.suppress(FleetUnreachable):
+            console = self._fleet.console(machine.name).strip()
+        raise FleetBroken(
+            f"{self._duds} workers in a row failed before starting any trial; last: {detail}"
+            + (f"\nThe console of {machine.name} ends:\n{console}" if console else "")
+        )

@@ -1,0 +1,125 @@
+"""The bus, on a real Redis: RQ jobs out, reports in, orders out."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import cast
+
+import msgspec
+import redis
+from rq import Queue
+from rq.serializers import JSONSerializer
+
+from dispatcher.errors import DispatcherError
+from dispatcher.loop.ports import BusUnreachable
+from dispatcher.loop.work import LANES
+from measurer.shared.channels import JOB_FUNCTION, Channels, connect
+from measurer.shared.messages import Lane, Orders, Report
+from measurer.shared.recipe import PROTOCOL
+from measurer.shared.tasks import Task
+
+_POP_SIZE = 2000
+_MOST_REPORTS = 20_000
+_ORDERS_TTL_S = 120
+
+
+class _Envelope(msgspec.Struct):
+    protocol: int
+
+
+class RedisBus:
+    def __init__(self, url: str, password: str | None, uid: str) -> None:
+        self._redis = connect(url, password)
+        self._channels = Channels(uid)
+        self._queues = {
+            lane: Queue(self._channels.queue(lane), self._redis, serializer=JSONSerializer)
+            for lane in LANES
+        }
+        self._decoder = msgspec.json.Decoder(Report)
+
+    def ping(self) -> None:
+        with _unreachable_on_error():
+            self._redis.ping()
+
+    def receive(self, wait_s: float) -> list[Report]:
+        key = self._channels.reports
+        messages: list[bytes] = []
+        # Reports already popped when Redis fails are lost, which the protocol allows.
+        with _unreachable_on_error():
+            while len(messages) < _MOST_REPORTS:
+                popped = cast(list[bytes] | None, self._redis.lpop(key, _POP_SIZE)) or []
+                messages += popped
+                if len(popped) < _POP_SIZE:
+                    break
+            if not messages and wait_s > 0 and (first := self._redis.blpop([key], wait_s)):
+                messages.append(cast(tuple[bytes, bytes], first)[1])
+        return [self._decode(message) for message in messages]
+
+    def send(self, orders: Mapping[str, Orders]) -> None:
+        if not orders:
+            return
+        with _unreachable_on_error(), self._redis.pipeline(transaction=False) as pipeline:
+            for worker, message in orders.items():
+                key = self._channels.orders(worker)
+                pipeline.rpush(key, msgspec.json.encode(message))
+                pipeline.expire(key, _ORDERS_TTL_S)
+            pipeline.execute()
+
+    def enqueue(self, lane: Lane, jobs: Mapping[str, Sequence[Task]]) -> None:
+        calls = [
+            Queue.prepare_data(
+                JOB_FUNCTION,
+                args=(msgspec.to_builtins(tasks),),
+                job_id=job_id,
+                description=f"{tasks[0].id} and {len(tasks) - 1} more",
+                # RQ's clock would run on through a pause, and the ledger keeps the results.
+                timeout=-1,
+                result_ttl=0,
+            )
+            for job_id, tasks in jobs.items()
+        ]
+        with _unreachable_on_error():
+            self._queues[lane].enqueue_many(calls)
+
+    def queued(self, lane: Lane) -> set[str]:
+        with _unreachable_on_error():
+            return set(self._queues[lane].get_job_ids())
+
+    def clear(self, lane: Lane) -> None:
+        with _unreachable_on_error():
+            self._queues[lane].empty()
+
+    def erase(self) -> None:
+        """Remove this experiment's keys from a server that outlives it."""
+        with _unreachable_on_error():
+            for queue in self._queues.values():
+                queue.delete()
+            for key in self._redis.scan_iter(f"*{self._channels.uid}*", count=1000):
+                self._redis.delete(key)
+
+    def close(self) -> None:
+        self._redis.close()
+
+    def _decode(self, message: bytes) -> Report:
+        try:
+            report = self._decoder.decode(message)
+        except msgspec.DecodeError:
+            _check_protocol(msgspec.json.decode(message, type=_Envelope).protocol)
+            raise
+        _check_protocol(report.protocol)
+        return report
+
+
+def _check_protocol(protocol: int) -> None:
+    if protocol != PROTOCOL:
+        raise DispatcherError(
+            f"a worker speaks message version {protocol}, and this dispatcher {PROTOCOL}\n"
+            "  -> rebuild the image with `dispatcher image`, from this release"
+        )
+
+
+@contextlib.contextmanager
+def _unreachable_on_error() -> Iterator[None]:
+    try:
+        yield
+    except (redis.RedisError, OSError) as error:
+        raise BusUnreachable(str(error)) from error

@@ -1,0 +1,1 @@
+"""Decisions: what runs next, and on how many VMs. Nothing here does I/O or reads a clock."""
