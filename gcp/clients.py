@@ -106,12 +106,15 @@ def _compute_client(address: str | None, name: str) -> Any:
 def _storage_client(address: str | None) -> Any:
     from google.cloud.storage import Client
 
-    return Client(
+    client = Client(
         project=None,
         credentials=_credentials(address),
         client_options={"api_endpoint": address or "https://storage.googleapis.com"},
         _http=_session(address),
     )
+    # It only serves tracing, and fills itself with a call that workers are not allowed to make.
+    client._bucket_metadata_cache = None
+    return client
 
 
 @functools.lru_cache(maxsize=16)

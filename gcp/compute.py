@@ -59,7 +59,7 @@ def last_part(url: str) -> str:
 
 
 class Compute:
-    """One project. A change returns once its operation has succeeded; any failure is `CloudError`."""
+    """One project. A change returns once its operation has succeeded. Failures are `CloudError`."""
 
     def __init__(self, project: str, *, patience_s: float = 300.0) -> None:
         self.project = project

@@ -12,6 +12,10 @@ _ATTEMPTS = 10
 _WAIT_S = 60
 
 
+def project_id() -> str:
+    return _value("project/project-id")
+
+
 def instance_name() -> str:
     return _value("instance/name")
 

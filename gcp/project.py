@@ -33,6 +33,10 @@ def roles_of(project: str, account: str) -> set[str]:
     return {b["role"] for b in bindings if f"serviceAccount:{account}" in b.get("members", ())}
 
 
+def is_in_artifact_registry(image: str) -> bool:
+    return image.partition("/")[0].endswith("-docker.pkg.dev")
+
+
 def image_digest(image: str) -> str | None:
     """What a tag in Artifact Registry points at now. None for any other kind of reference."""
     parts = _ARTIFACT_REGISTRY_IMAGE.fullmatch(image)
