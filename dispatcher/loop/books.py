@@ -1,5 +1,6 @@
 """The ledger of one experiment, with all that is derived from it."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from dispatcher.ledger.records import Opened, Reopened, Result
@@ -12,6 +13,8 @@ from dispatcher.planning.backlog import Backlog
 from dispatcher.planning.estimates import Estimates
 from dispatcher.status import TrialCounts
 from measurer.shared.filestore import Filestore
+
+BacklogMaker = Callable[[Sequence[Sequence[int]], int, int, int, Estimates], Backlog]
 
 
 @dataclass(frozen=True)
@@ -36,13 +39,15 @@ class Books:
         return len(state.done) + len(state.failed) == self.accounts.total_trials
 
 
-def open_books(manifest: Manifest, store: Filestore, writer: str, now: float) -> Books:
+def open_books(
+    manifest: Manifest, store: Filestore, writer: str, now: float, order: BacklogMaker = Backlog
+) -> Books:
     """Replay the ledger. Starting and resuming are the same; the first commit takes charge."""
     experiment = manifest.experiment
     catalog = Catalog(experiment, manifest.seed)
     cells = catalog.cells
     estimates = Estimates(len(cells), experiment.expected_duration or experiment.max_total_time)
-    backlog = Backlog(cells.groups, len(cells), experiment.trials, manifest.seed, estimates)
+    backlog = order(cells.groups, len(cells), experiment.trials, manifest.seed, estimates)
     ledger = Ledger(store, writer)
     work = Work(catalog, ledger.state, backlog, estimates)
 

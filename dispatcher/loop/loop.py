@@ -33,8 +33,6 @@ from measurer.shared.messages import LossCause
 
 REDIS_PATIENCE_S = 300.0
 TEARDOWN_PATIENCE_S = 900.0
-# A longer gap between ticks means that the dispatcher itself stood still.
-STALL_S = 10.0
 
 
 @dataclass(frozen=True)
@@ -167,7 +165,7 @@ class Loop:
             now = self._redis_heard_at = self._clock.now()
             self._crew.hear(reports, now)
         gap_s, self._ticked_at = now - self._ticked_at, now
-        if gap_s > max(STALL_S, 2 * self._pace.plan_s):
+        if gap_s > self._pace.stall_s:
             self._machines.excuse_silence(now)
         # In the cloud the deadline guards the bill, which a pause does not stop.
         if self._deadline_at and self._obeyed.paused and self._manifest.experiment.local_experiment:

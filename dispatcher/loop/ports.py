@@ -19,6 +19,7 @@ class Pace:
     idle_s: float  # the longest wait for a report
     tick_s: float  # the least time between ticks, so that reports are handled in bulk
     plan_s: float = 1.0
+    stall_s: float = 10.0  # a longer gap between ticks means that the dispatcher stood still
 
 
 LOCAL_PACE = Pace(heartbeat_s=1.0, boot_s=1.0, control_s=0.1, idle_s=0.1, tick_s=0.025)

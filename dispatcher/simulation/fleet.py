@@ -1,0 +1,159 @@
+"""A fleet that boots, bills, runs out of stock and is preempted, all on the virtual clock."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Protocol
+
+from dispatcher.fleets.protocol import Obstacle, Pool, Vm, VmState
+from dispatcher.loop.bill import MINIMUM_BILLED_S
+from dispatcher.simulation.worker import ModelWorker, Surroundings
+from measurer.shared.messages import LossCause
+
+
+@dataclass(eq=False)
+class SimulatedVm:
+    listed: Vm
+    created_at: float | None = None
+    stopped_at: float | None = None
+    worker: ModelWorker | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return self.listed.state is VmState.RUNNING
+
+    def billed_s(self, now: float) -> float:
+        if self.created_at is None:
+            return 0.0
+        end = now if self.stopped_at is None else self.stopped_at
+        return max(MINIMUM_BILLED_S, end - self.created_at)
+
+
+class Cloud(Surroundings, Protocol):
+    def note_fleet(self, vm: SimulatedVm) -> None:
+        """It was created, refused, stopped or removed."""
+
+    def note_deletion(self, vm: SimulatedVm) -> None:
+        """The dispatcher has asked for it, by name."""
+
+
+class SimulatedFleet:
+    name_prefix = "vm"
+
+    def __init__(self, world: Cloud, seed: int) -> None:
+        self.pools = world.scenario.pools
+        self.vms: dict[str, SimulatedVm] = {}
+        self.history: list[SimulatedVm] = []  # every VM that was ever created
+        self._world, self._scenario, self._clock = world, world.scenario, world.clock
+        self._lifetimes, self._boots = Random(f"lifetimes {seed}"), Random(f"boots {seed}")
+        self._worker_names = (f"w{number}" for number in itertools.count(1))
+
+    def observe(self) -> tuple[Vm, ...]:
+        return tuple([vm.listed for vm in self.vms.values()])
+
+    def launch(self, pool: Pool, names: Sequence[str]) -> None:
+        for name in names:
+            if name not in self.vms:
+                vm = self.vms[name] = SimulatedVm(Vm(name, pool, VmState.PENDING))
+                self._create(vm)
+                self._world.note_fleet(vm)
+
+    def delete(self, pool: Pool, names: Sequence[str]) -> None:
+        for name in names:
+            if (vm := self.vms.get(name)) and vm.listed.pool == pool:
+                self._world.note_deletion(vm)
+                self._delete(vm)
+
+    def console(self, name: str) -> str:
+        return "" if self._scenario.boots or name not in self.vms else "the worker did not start"
+
+    def teardown(self) -> tuple[str, ...]:
+        doomed = list(self.vms.values())
+        for vm in doomed:
+            self._delete(vm)
+        self._clock.run_until(lambda: not any(self._exists(vm) for vm in doomed), math.inf)
+        return ()
+
+    def preempt(self, name: str, *, notice: bool = True) -> None:
+        if (vm := self.vms.get(name)) and vm.is_running:
+            self._stop(vm, VmState.PREEMPTED, "preempted" if notice else None)
+
+    def power_off(self, name: str) -> None:
+        self._stop(self.vms[name], VmState.STOPPED, "stopped")
+
+    def vanish(self, name: str) -> None:
+        """Remove a VM behind the dispatcher's back."""
+        if vm := self.vms.get(name):
+            self._stop(vm, VmState.DELETING, None)
+            self._remove(vm)
+
+    def start_worker(self, vm: SimulatedVm) -> None:
+        """In place of the one before, if there was one."""
+        if vm.worker:
+            vm.worker.kill()
+        if vm.is_running:
+            name = next(self._worker_names)
+            vm.worker = ModelWorker(name, vm.listed.name, vm.listed.pool, self._world)
+
+    def vm_seconds(self) -> float:
+        return sum(vm.billed_s(self._clock.now()) for vm in self.history)
+
+    def cost_usd(self) -> float:
+        now = self._clock.now()
+        return (
+            sum(vm.billed_s(now) * (vm.listed.pool.price_per_hour or 0) for vm in self.history)
+            / 3600
+        )
+
+    def _create(self, vm: SimulatedVm) -> None:
+        name, pool, scenario = vm.listed.name, vm.listed.pool, self._scenario
+        if obstacle := self._obstacle(pool):
+            vm.listed = Vm(name, pool, VmState.PENDING, obstacle)
+            return
+        vm.listed, vm.created_at = Vm(name, pool, VmState.RUNNING), self._clock.now()
+        self.history.append(vm)
+        if scenario.boots:
+            boot_s = scenario.boot_s * (1 + scenario.boot_spread * self._boots.uniform(-1, 1))
+            self._clock.after(boot_s, lambda: self.start_worker(vm))
+        if scenario.lifetime_s and pool.lane == "main":
+            self._clock.after(scenario.lifetime_s(self._lifetimes), lambda: self.preempt(name))
+
+    def _obstacle(self, pool: Pool) -> Obstacle | None:
+        now, quota = self._clock.now(), self._scenario.quota
+        if any(
+            s.zone == pool.zone and s.from_s <= now < s.until_s for s in self._scenario.stockouts
+        ):
+            return Obstacle.STOCKOUT
+        if (
+            quota is not None
+            and sum(vm.created_at is not None for vm in self.vms.values()) >= quota
+        ):
+            return Obstacle.QUOTA
+        return None
+
+    def _stop(self, vm: SimulatedVm, state: VmState, notice: LossCause | None) -> None:
+        if vm.worker and notice:
+            vm.worker.leave(notice)
+        elif vm.worker:
+            vm.worker.kill()
+        vm.listed, vm.worker = Vm(vm.listed.name, vm.listed.pool, state), None
+        if state is not VmState.DELETING:
+            vm.stopped_at = self._clock.now()
+        self._world.note_fleet(vm)
+
+    def _delete(self, vm: SimulatedVm) -> None:
+        if vm.listed.state is not VmState.DELETING:
+            self._stop(vm, VmState.DELETING, "stopped")
+            self._clock.after(self._scenario.delete_s, lambda: self._remove(vm))
+
+    def _remove(self, vm: SimulatedVm) -> None:
+        if self._exists(vm):
+            del self.vms[vm.listed.name]
+            if vm.stopped_at is None:
+                vm.stopped_at = self._clock.now()
+            self._world.note_fleet(vm)
+
+    def _exists(self, vm: SimulatedVm) -> bool:
+        return self.vms.get(vm.listed.name) is vm

@@ -1,0 +1,41 @@
+"""The truth about a simulated run, which the dispatcher has to find out for itself."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from random import Random
+
+from dispatcher.config import Experiment
+from dispatcher.fleets.protocol import Pool
+from measurer.shared.tasks import TrialTask
+
+
+@dataclass(frozen=True)
+class Stockout:
+    zone: str
+    from_s: float
+    until_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    experiment: Experiment
+    pools: Sequence[Pool]
+    duration_s: Callable[[Mapping[str, str], int], float]  # by a cell's axes and the repetition
+    fails: Callable[[TrialTask], bool] = lambda task: False
+    # The axes of the children that a trial spawns halfway through, and waits for.
+    children: Callable[[TrialTask], Sequence[dict[str, str]]] = lambda task: ()
+    build_s: float = 1.0
+    measure_s: float = 1.0
+
+    boot_s: float = 90.0
+    boot_spread: float = 0.0  # a boot may take this share more or less
+    boots: bool = True  # if not, no worker ever comes up
+    delete_s: float = 0.0
+    lifetime_s: Callable[[Random], float] | None = None  # of a VM in the main lane
+    stockouts: Sequence[Stockout] = ()
+    quota: int | None = None  # in VMs
+    overhead_per_hour: float = 0.0
+    orphan_s: float = 600.0
+
+    step_s: float = 1.0  # between ticks, while anything is going on
+    skip_idle: bool = True
