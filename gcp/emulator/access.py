@@ -1,0 +1,79 @@
+"""Who may do what. Callers are anonymous, so a permission is denied to everyone or to no one."""
+
+import zlib
+from collections.abc import Iterable
+
+from gcp.emulator.discovery import Method
+from gcp.emulator.errors import ApiError
+from gcp.emulator.settings import Settings
+
+ACT_AS = "iam.serviceAccounts.actAs"
+
+# Most permissions are SERVICE.COLLECTION.VERB, with the method's name as the verb.
+_VERBS = {
+    "insert": "create",
+    "aggregatedList": "list",
+    "batchGet": "get",
+    "copy": "create",
+    "createInstances": "update",
+    "deleteInstances": "update",
+    "listErrors": "get",
+    "listManagedInstances": "list",
+    "patch": "update",
+    "resize": "update",
+    "resume": "enable",
+    "rewrite": "create",
+    "wait": "get",
+}
+_IRREGULAR = {
+    "secretmanager.projects.secrets.addVersion": "secretmanager.versions.add",
+    "cloudresourcemanager.projects.get": "resourcemanager.projects.get",
+}
+
+
+def project_number(project: str) -> int:
+    return 10**11 + zlib.crc32(project.encode())
+
+
+class Access:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._ids: dict[str, str] = {}
+
+    def project_id(self, id_or_number: str) -> str:
+        project = self._ids.get(id_or_number, id_or_number)
+        self._ids[str(project_number(project))] = project
+        return project
+
+    def admit(self, method: Method, project: str) -> None:
+        if project in self._settings.missing_projects:
+            if method.service == "compute":
+                raise ApiError(404, f"The resource 'projects/{project}' was not found")
+            raise ApiError(403, f"Permission denied on resource project {project}.")
+        api = f"{method.service}.googleapis.com"
+        if api in self._settings.disabled_apis:
+            raise _disabled(api, project)
+        *_, collection, verb = method.id.split(".")
+        regular = f"{method.service}.{collection}.{_VERBS.get(verb, verb)}"
+        self.require(_IRREGULAR.get(method.id, regular))
+
+    def require(self, permission: str) -> None:
+        if permission in self._settings.denied_permissions:
+            raise ApiError(403, f"Required '{permission}' permission for this resource.")
+
+    def granted(self, permissions: Iterable[str]) -> list[str]:
+        return [name for name in permissions if name not in self._settings.denied_permissions]
+
+
+def _disabled(api: str, project: str) -> ApiError:
+    return ApiError(
+        403,
+        f"{api} has not been used in project {project} before or it is disabled.",
+        "accessNotConfigured",
+        details={
+            "@type": "type.googleapis.com/google.rpc.ErrorInfo",
+            "reason": "SERVICE_DISABLED",
+            "domain": "googleapis.com",
+            "metadata": {"service": api, "consumer": f"projects/{project}"},
+        },
+    )

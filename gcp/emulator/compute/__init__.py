@@ -1,0 +1,1 @@
+"""Compute Engine: its resources, their rules, and how they change over time."""

@@ -1,0 +1,252 @@
+"""The methods on zonal managed instance groups. A finished operation only schedules VMs."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from gcp.emulator.compute.group import Group
+from gcp.emulator.compute.lifecycle import Lifecycle, already_exists
+from gcp.emulator.compute.operations import Done, Operations
+from gcp.emulator.compute.properties import (
+    check_metadata,
+    check_name,
+    check_region,
+    has_time_limit,
+    is_spot,
+)
+from gcp.emulator.compute.resources import (
+    PAGE_LIMIT,
+    Address,
+    Collection,
+    check_page_size,
+    parse_reference,
+)
+from gcp.emulator.compute.templates import Template, Templates
+from gcp.emulator.errors import ApiError, Json, OperationError, invalid, not_emulated, required
+from gcp.emulator.paging import take_page
+from gcp.emulator.request import Handlers, Request, without_empty
+from gcp.emulator.settings import Settings
+from gcp.emulator.timeline import Timeline
+
+_PER_CALL_LIMIT = 1000
+_REGIONAL_ONLY = ("distributionPolicy", "instanceFlexibilityPolicy")
+_NOT_MODELLED = (
+    "autoHealingPolicies",
+    "statefulPolicy",
+    "targetStoppedSize",
+    "targetSuspendedSize",
+)
+
+
+class Groups:
+    def __init__(
+        self,
+        timeline: Timeline,
+        settings: Settings,
+        operations: Operations,
+        templates: Templates,
+        lifecycle: Lifecycle,
+    ) -> None:
+        self.all = Collection[Group]("instanceGroupManagers", "InstanceGroupManager", settings)
+        self._timeline = timeline
+        self._settings = settings
+        self._operations = operations
+        self._templates = templates
+        self._lifecycle = lifecycle
+        templates.find_user = self._user_of
+        timeline.each_tick(self.reconcile)
+
+    def handlers(self) -> Handlers:
+        methods = {
+            "insert": self._insert,
+            "get": self.all.get,
+            "list": self.all.listing,
+            "aggregatedList": self.all.aggregated_listing,
+            "delete": self._delete,
+            "resize": self._resize,
+            "createInstances": self._create_instances,
+            "deleteInstances": self._delete_instances,
+            "listManagedInstances": self._list_members,
+            "listErrors": self._list_errors,
+        }
+        return {f"compute.instanceGroupManagers.{name}": it for name, it in methods.items()}
+
+    def reconcile(self) -> None:
+        for group in self.all:
+            if group.ready or group.when_empty:
+                group.reconcile(self._timeline.now())
+
+    def _user_of(self, template: Template) -> Address | None:
+        return next((group.address for group in self.all if group.template is template), None)
+
+    def _insert(self, request: Request) -> Json:
+        body = request.body
+        address = self.all.address(request, body["name"])
+        _check_group(body)
+        versions = body.get("versions") or [body]
+        if len(versions) > 1:
+            raise not_emulated("a group with several templates")
+        if "instanceTemplate" not in versions[0]:
+            raise required("resource.instanceTemplate")
+        reference = versions[0]["instanceTemplate"]
+        template = self._templates.use("resource.instanceTemplate", reference, request.project)
+        _check_template(template, address)
+        policy = {"defaultActionOnFailure": "REPAIR", **body.get("instanceLifecyclePolicy", {})}
+        group = Group(
+            address=address,
+            body={
+                "baseInstanceName": address.name[:58],
+                "listManagedInstancesResults": "PAGELESS",
+                **body,
+                "instanceLifecyclePolicy": policy,
+                "updatePolicy": {"type": "OPPORTUNISTIC", **body.get("updatePolicy", {})},
+            },
+            created=self._timeline.now(),
+            template=template,
+            lifecycle=self._lifecycle,
+        )
+        _check_size(group, "resource.targetSize", body["targetSize"])
+        group.resize(body["targetSize"])
+        return self._operations.insert(request, self.all, group)
+
+    def _delete(self, request: Request) -> Json:
+        group = self.all.find(request)
+
+        def work(done: Done) -> None:
+            def remove() -> None:
+                self.all.remove(group)
+                done()
+
+            group.when_empty = remove
+            group.resize(0)
+
+        return self._operations.delete(request, group, work)
+
+    def _change(self, request: Request, group: Group, change: Callable[[], None]) -> Json:
+        def work(done: Done) -> None:
+            if group.when_empty:
+                message = f"The resource '{group.address}' is not ready"
+                raise OperationError("RESOURCE_NOT_READY", 400, message)
+            change()
+            done()
+
+        group.require_ready()
+        return self._operations.begin(request, group, work)
+
+    def _resize(self, request: Request) -> Json:
+        group = self.all.find(request)
+        _check_size(group, "size", request["size"])
+        return self._change(request, group, lambda: group.resize(request["size"]))
+
+    def _create_instances(self, request: Request) -> Json:
+        group = self.all.find(request)
+        if group.body["updatePolicy"]["type"] != "OPPORTUNISTIC":
+            raise ApiError(400, "createInstances needs an OPPORTUNISTIC update policy.")
+        wanted: dict[str, dict[str, str]] = {}
+        for index, config in enumerate(_instances_of(request)):
+            where, name = f"resource.instances[{index}]", config.get("name", "")
+            check_name(f"{where}.name", name)
+            if name in wanted:
+                raise invalid(f"{where}.name", name, "It is given twice.")
+            if name in group.members:
+                status = self._settings.duplicate_member_status
+                raise ApiError(
+                    status, f"The resource '{group.members[name].address}' already exists"
+                )
+            wanted[name] = config.get("preservedState", {}).get("metadata", {})
+            check_metadata(where, [{"key": k, "value": v} for k, v in wanted[name].items()])
+        _check_size(group, "resource.instances", len(group.wanted) + len(wanted))
+
+        def change() -> None:
+            # Another call may have been accepted since this one was.
+            if taken := wanted.keys() & group.members.keys():
+                raise already_exists(group.members[min(taken)].address)
+            if len(group.wanted) + len(wanted) > group.size_limit:
+                raise OperationError("MAX_INSTANCES_IN_INSTANCE_GROUP", 400, "The group is full.")
+            for name, metadata in wanted.items():
+                group.add(name, metadata)
+
+        return self._change(request, group, change)
+
+    def _delete_instances(self, request: Request) -> Json:
+        group = self.all.find(request)
+        names = []
+        for index, reference in enumerate(_instances_of(request)):
+            where = f"resource.instances[{index}]"
+            address = parse_reference(where, reference, "instances", request.project)
+            if (address.project, address.scope) != (request.project, group.address.scope):
+                raise invalid(where, reference, f"The instance must be in {group.address.scope}.")
+            names.append(address.name)
+
+        def change() -> None:
+            members = {member.address.name: member for member in group.wanted}
+            strangers = [name for name in names if name not in members]
+            if strangers and not request.body.get("skipInstancesOnValidationError"):
+                message = f"'{strangers[0]}' is not a member, or is already being deleted."
+                raise OperationError("INVALID_FIELD_VALUE", 400, message)
+            for name in members.keys() & names:
+                group.dismiss(members[name])
+
+        return self._change(request, group, change)
+
+    def _list_members(self, request: Request) -> Json:
+        group = self.all.find(request)
+        if request.get("filter") or request.get("orderBy"):
+            raise not_emulated("filter and orderBy in listManagedInstances")
+        members, token = [group.members[name] for name in sorted(group.members)], None
+        if group.is_paginated:
+            check_page_size(request)
+            members, token = take_page(request, self._settings, group.members, most=PAGE_LIMIT)
+        rendered = [group.render_member(member) for member in members]
+        return without_empty({"managedInstances": rendered, "nextPageToken": token})
+
+    def _list_errors(self, request: Request) -> Json:
+        group = self.all.find(request)
+        for name in ("filter", "orderBy"):
+            if request.get(name):
+                raise invalid(name, request[name], "listErrors does not support it.")
+        check_page_size(request)
+        items, token = take_page(request, self._settings, dict(group.errors), most=PAGE_LIMIT)
+        return without_empty({"items": items, "nextPageToken": token})
+
+
+def _instances_of(request: Request) -> list[Any]:
+    instances: list[Any] = request.body.get("instances", [])
+    if not instances:
+        raise required("resource.instances")
+    if len(instances) > _PER_CALL_LIMIT:
+        raise invalid("resource.instances", len(instances), "At most 1000 are allowed in a call.")
+    return instances
+
+
+def _check_group(body: Json) -> None:
+    base = body.get("baseInstanceName", "a")
+    if not re.fullmatch(r"[a-z][-a-z0-9]{0,57}", base):
+        raise invalid("resource.baseInstanceName", base, "Must be 1-58 of [-a-z0-9].")
+    for name in _REGIONAL_ONLY:
+        if name in body:
+            raise invalid(f"resource.{name}", "", "Only a regional group may have it.")
+    for name in _NOT_MODELLED:
+        if body.get(name):
+            raise not_emulated(name)
+
+
+def _check_template(template: Template, group: Address) -> None:
+    check_region(template.properties, group.project, group.zone)
+    scheduling = template.properties.get("scheduling", {})
+    deletes = scheduling.get("instanceTerminationAction") == "DELETE"
+    why = None
+    if is_spot(scheduling) and (deletes or has_time_limit(scheduling)):
+        why = "Spot VMs in a group can have neither the termination action DELETE nor a time limit."
+    elif has_time_limit(scheduling) and not deletes:
+        why = "A time limit in a group needs the termination action DELETE."
+    if why:
+        raise invalid("resource.instanceTemplate", template.address, why)
+
+
+def _check_size(group: Group, where: str, size: int) -> None:
+    if size < 0:
+        raise invalid(where, size, "Must not be negative.")
+    if size > group.size_limit:
+        why = f"Exceeded limit 'MAX_INSTANCES_IN_INSTANCE_GROUP'. Limit: {group.size_limit}.0"
+        raise ApiError(400, f"{why} on resource '{group.address.name}'.", "limitExceeded")

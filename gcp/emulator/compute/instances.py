@@ -1,0 +1,166 @@
+"""The methods on single VMs, and on the disks that they leave behind."""
+
+import copy
+
+from gcp.emulator.access import ACT_AS, Access
+from gcp.emulator.compute.instance import Instance
+from gcp.emulator.compute.lifecycle import Lifecycle, already_exists
+from gcp.emulator.compute.operations import Done, Operations
+from gcp.emulator.compute.properties import check_properties, check_region
+from gcp.emulator.compute.resources import Address, parse_reference
+from gcp.emulator.compute.templates import Templates
+from gcp.emulator.errors import ApiError, Json, invalid, not_found, required
+from gcp.emulator.request import Handlers, Request
+from gcp.emulator.settings import Settings
+
+
+class Instances:
+    def __init__(
+        self,
+        settings: Settings,
+        access: Access,
+        operations: Operations,
+        templates: Templates,
+        lifecycle: Lifecycle,
+    ) -> None:
+        self._settings = settings
+        self._access = access
+        self._operations = operations
+        self._templates = templates
+        self._lifecycle = lifecycle
+        self._all = lifecycle.instances
+
+    def handlers(self) -> Handlers:
+        return {
+            "compute.instances.insert": self._insert,
+            "compute.instances.get": lambda request: self._find(request).render(),
+            "compute.instances.list": self._all.listing,
+            "compute.instances.aggregatedList": self._all.aggregated_listing,
+            "compute.instances.delete": self._delete,
+            "compute.instances.reset": self._reset,
+            "compute.instances.stop": self._stop,
+            "compute.instances.start": self._start,
+            "compute.instances.getSerialPortOutput": self._serial_port,
+            "compute.instances.simulateMaintenanceEvent": self._maintain,
+            "compute.disks.delete": lambda request: self._operations.delete_from(
+                request, self._lifecycle.kept_disks
+            ),
+        }
+
+    def _find(self, request: Request) -> Instance:
+        instance = self._all.find(request)
+        if instance.ghost:
+            raise not_found(str(instance.address))
+        return instance
+
+    def _insert(self, request: Request) -> Json:
+        address = self._all.address(request, request.body["name"])
+        properties = _with_bare_names(request.body, address)
+        if reference := request.get("sourceInstanceTemplate"):
+            # A field of the request replaces the template's whole field, also `metadata`.
+            template = self._templates.use("sourceInstanceTemplate", reference, request.project)
+            properties = template.properties | properties
+        if "machineType" not in properties:
+            raise required("resource.machineType")
+        check_properties("resource", properties, request.project, self._settings)
+        check_region(properties, request.project, address.zone)
+        if properties.get("serviceAccounts"):
+            self._access.require(ACT_AS)
+        instance = self._all.add(self._lifecycle.define(address, properties))
+
+        def work(done: Done) -> None:
+            if self._lifecycle.kept_disks.at(instance.disk_address):
+                raise already_exists(instance.disk_address)
+            self._lifecycle.start(instance, done)
+
+        return self._operations.begin(request, instance, work, lambda: self._all.remove(instance))
+
+    def _delete(self, request: Request) -> Json:
+        instance = self._all.find(request)
+        if instance.ghost:
+            self._lifecycle.delete(instance)
+            raise not_found(str(instance.address))
+        if instance.body.get("deletionProtection"):
+            raise invalid("deletionProtection", True, "The instance is protected.")
+        gently = not request.get("noGracefulShutdown")
+        return self._operations.delete(
+            request, instance, lambda done: self._lifecycle.delete(instance, done, gently=gently)
+        )
+
+    def _reset(self, request: Request) -> Json:
+        instance = self._find(request)
+        _require_running(instance)
+
+        def work(done: Done) -> None:
+            self._lifecycle.reset(instance)
+            done()
+
+        return self._operations.begin(request, instance, work)
+
+    def _stop(self, request: Request) -> Json:
+        instance = self._find(request)
+        instance.require_ready()
+        return self._operations.begin(
+            request, instance, lambda done: self._lifecycle.stop(instance, done)
+        )
+
+    def _start(self, request: Request) -> Json:
+        instance = self._find(request)
+        instance.require_ready()
+
+        def work(done: Done) -> None:
+            if instance.status == "TERMINATED" and instance in self._all:
+                self._lifecycle.start(instance, done)
+            else:
+                done()
+
+        return self._operations.begin(request, instance, work)
+
+    def _maintain(self, request: Request) -> Json:
+        instance = self._find(request)
+        _require_running(instance)
+
+        def work(done: Done) -> None:
+            # Any other VM migrates, which its processes do not notice.
+            if instance.spot:
+                self._lifecycle.preempt(instance)
+            done()
+
+        return self._operations.begin(request, instance, work)
+
+    def _serial_port(self, request: Request) -> Json:
+        instance = self._find(request)
+        if not self._settings.console_when_stopped:
+            _require_running(instance)
+        contents, start, end = "", 0, 0
+        if request.get("port", 1) == 1:
+            contents, start, end = instance.console.read(request.get("start", 0))
+        return {
+            "kind": "compute#serialPortOutput",
+            "contents": contents,
+            "start": str(start),
+            "next": str(end),
+            "selfLink": f"{instance.address.link}/serialPortOutput",
+        }
+
+
+def _require_running(instance: Instance) -> None:
+    if instance.status != "RUNNING":
+        raise ApiError(400, f"The resource '{instance.address}' is not ready", "resourceNotReady")
+
+
+def _with_bare_names(body: Json, instance: Address) -> Json:
+    """An instance names its machine and disk types by URL, where a template has bare names."""
+
+    def strip(holder: Json, field: str) -> None:
+        if field in holder:
+            address = parse_reference(field, holder[field], f"{field}s", instance.project)
+            if address.scope != instance.scope:
+                raise invalid(field, holder[field], f"It must be in {instance.scope}.")
+            holder[field] = address.name
+
+    properties = copy.deepcopy(body)
+    strip(properties, "machineType")
+    for disk in properties.get("disks", ()):
+        strip(disk.get("initializeParams", {}), "diskType")
+    return properties

@@ -1,0 +1,87 @@
+"""Instance templates."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gcp.emulator.access import ACT_AS, Access
+from gcp.emulator.compute.instance import render_durations
+from gcp.emulator.compute.operations import Operations
+from gcp.emulator.compute.properties import check_properties
+from gcp.emulator.compute.resources import Address, Collection, Resource, parse_reference
+from gcp.emulator.errors import ApiError, Json, not_found, required
+from gcp.emulator.request import Handlers, Request
+from gcp.emulator.settings import Settings
+from gcp.emulator.timeline import Timeline
+
+
+@dataclass(eq=False, kw_only=True)
+class Template(Resource):
+    kind = "instanceTemplate"
+
+    @property
+    def properties(self) -> Json:
+        return dict(self.body["properties"])
+
+    def render(self) -> Json:
+        properties = copy.deepcopy(self.properties)
+        properties["scheduling"] = render_durations(properties.get("scheduling", {}))
+        disk = properties["disks"][0]["initializeParams"]
+        if "diskSizeGb" in disk:
+            disk["diskSizeGb"] = str(disk["diskSizeGb"])
+        return {**super().render(), "properties": properties}
+
+
+class Templates:
+    def __init__(
+        self, timeline: Timeline, settings: Settings, access: Access, operations: Operations
+    ) -> None:
+        self.all = Collection[Template]("instanceTemplates", "InstanceTemplate", settings)
+        self.find_user: Callable[[Template], Address | None] = lambda _: None
+        self._timeline = timeline
+        self._settings = settings
+        self._access = access
+        self._operations = operations
+
+    def handlers(self) -> Handlers:
+        return {
+            "compute.instanceTemplates.insert": self._insert,
+            "compute.instanceTemplates.get": self.all.get,
+            "compute.instanceTemplates.list": self.all.listing,
+            "compute.instanceTemplates.aggregatedList": self.all.aggregated_listing,
+            "compute.instanceTemplates.delete": self._delete,
+        }
+
+    def use(self, where: str, reference: str, project: str) -> Template:
+        address = parse_reference(where, reference, "instanceTemplates", project)
+        template = self.all.at(address)
+        if template is None:
+            raise not_found(str(address))
+        template.require_ready()
+        self._access.require("compute.instanceTemplates.useReadOnly")
+        if template.properties.get("serviceAccounts"):
+            self._access.require(ACT_AS)
+        return template
+
+    def _insert(self, request: Request) -> Json:
+        if "properties" not in request.body:
+            raise required("resource.properties")
+        properties = request.body["properties"]
+        if "/" in properties["machineType"]:
+            # Google gives no hint that a bare name is wanted, and no retry will help.
+            raise ApiError(503, "Internal error. Please try again or contact Google Support.")
+        check_properties("resource.properties", properties, request.project, self._settings)
+        address = self.all.address(request, request.body["name"])
+        template = Template(address=address, body=request.body, created=self._timeline.now())
+        return self._operations.insert(request, self.all, template)
+
+    def _delete(self, request: Request) -> Json:
+        template = self.all.find(request)
+        if user := self.find_user(template):
+            raise ApiError(
+                400,
+                f"The instance_template resource '{template.address}' is already being used by "
+                f"'{user}'",
+                "resourceInUseByAnotherResource",
+            )
+        return self._operations.delete_from(request, self.all)

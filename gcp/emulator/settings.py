@@ -1,0 +1,48 @@
+"""How the emulated cloud behaves. Every field may be changed while it runs."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(kw_only=True, slots=True)
+class Settings:
+    boot_s: float = 0.2
+    operation_s: float = 0.05
+    page_size: int | None = None
+    run_processes: bool = True
+
+    # Scarcity and unreliability.
+    stockout_zones: set[str] = field(default_factory=set)
+    unreachable_zones: set[str] = field(default_factory=set)
+    quota_cpus: int | None = None
+    api_error_rate: float = 0.0
+    seed: int | None = None
+    preempt_after_s: float | None = None
+    preempt_grace_s: float = 5.0
+    fail_boot: bool = False
+    double_delivery: bool = False
+    object_write_interval_s: float = 0.0
+
+    # A project that is not set up.
+    missing_projects: set[str] = field(default_factory=set)
+    missing_buckets: set[str] = field(default_factory=set)
+    missing_images: set[str] = field(default_factory=set)
+    missing_networks: set[str] = field(default_factory=set)
+    denied_permissions: set[str] = field(default_factory=set)
+    disabled_apis: set[str] = field(default_factory=set)
+    private_google_access: bool = True
+
+    # What Google's documents leave open. A client should be right with either value.
+    actions_between_restarts: bool = True
+    console_when_stopped: bool = False
+    duplicate_member_status: int = 409
+    literal_wall_clock: bool = True
+    preemption_listing_lag_s: float = 0.0
+    record_preemptions: bool = True
+    repair_keeps_id: bool = False
+    replay_request_id: bool = True
+    report_quotas: bool = True
+    spot_reads_preemptible: bool = True
+    wait_returns_early: bool = False
+
+    def lacks_image(self, reference: str) -> bool:
+        return any(text in reference for text in tuple(self.missing_images))

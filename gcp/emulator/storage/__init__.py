@@ -1,0 +1,1 @@
+"""Cloud Storage, kept in plain files."""
