@@ -1,24 +1,24 @@
 """From a file's text to its top-level mapping, with YAML's complaints put in a user's terms."""
 
 import re
-import shlex
 
 import yaml
 
 from dispatcher.config import limits
 from dispatcher.config.findings import Findings
 from dispatcher.config.nodes import Table
-from dispatcher.config.tree import build_tree
+from dispatcher.config.source import SPECIAL_SPACES
+from dispatcher.config.tree import TOO_DEEP, build_tree
 
-_FREE_TEXT = re.compile(r"( *(?:- +)?(?:command|measure|description):[ \t]+)([^\s'\"\[{|>&*!#].*)")
+_KEY = r" *+(?:- +)?[\w-]++:"
+_FREE_TEXT = r"( *+(?:- +)?(?:command|measure|description):[ \t]+)([^\s'\"\[{|>&*!#].*)"
 _QUOTE = "put the whole value in quotes, or write `|` and give it a line of its own below"
-_INVISIBLE = "\u00a0\u2007\u202f\u3000\u200b\ufeff"
 
 
 def parse_document(text: str, findings: Findings) -> Table:
+    text = _mend_special_spaces(_without_fence(text), findings)
     # Each mending costs another pass, so a large file gets few.
-    passes = min(limits.PROBLEMS, 2 + limits.VALUES // (len(text) + 1))
-    text = _mend_indents(text, findings, f"(?m)^[ {_INVISIBLE}]*?[{_INVISIBLE}]", "a special space")
+    passes = min(limits.PROBLEMS, 3 + limits.VALUES // (len(text) + 1))
     while True:
         try:
             root = build_tree(text, findings)
@@ -40,6 +40,37 @@ def parse_document(text: str, findings: Findings) -> Table:
     return root
 
 
+def quotes_are_closed(shell: str) -> bool:
+    return bool(re.fullmatch(r"""(?s)(?:[^'"\\]++|\\.?|'[^']*+'|"(?:[^"\\]++|\\.)*+")*+""", shell))
+
+
+def _without_fence(text: str) -> str:
+    """A file that was copied from a Markdown page keeps its line numbers."""
+    opening = re.match(r"(\s*+)```.*", text)
+    if not opening or not text.rstrip().endswith("\n```"):
+        return text
+    return opening[1] + text.rstrip()[opening.end() : -3]
+
+
+def _mend_special_spaces(text: str, findings: Findings) -> str:
+    """YAML takes them for letters, and would report something else, or nothing."""
+    if text.isascii():
+        return text
+    special = f"[{SPECIAL_SPACES}]"
+    indent = rf" *+{special}[ {SPECIAL_SPACES}]*+(?=-\s|[\w-]++:|#|$)"
+
+    def mend(found: re.Match[str]) -> str:
+        findings.add(
+            text.count("\n", 0, found.start()) + 1,
+            "",
+            "has a no-break or other special space where YAML needs a plain one",
+            "type the spaces of this line again",
+        )
+        return re.sub(special, " ", found[0])
+
+    return re.sub(rf"(?m)^(?:{indent}|(?:{_KEY}| *+-){special})", mend, text)
+
+
 def _mend(text: str, error: yaml.MarkedYAMLError, findings: Findings) -> str:
     """Get past an error whose meaning is plain, so that the rest can be read."""
     start, line = _line_at(text, error.problem_mark.line if error.problem_mark else 0)
@@ -47,37 +78,37 @@ def _mend(text: str, error: yaml.MarkedYAMLError, findings: Findings) -> str:
     if re.fullmatch(r" *\t\s*(#.*)?", line):
         return re.sub(r"(?m)^\t[ \t]*(?=#|$)", "", before + line.lstrip() + after)
     if re.match(r" *\t", line):
-        _note_indent(before.count("\n") + 1, findings, "a tab")
-        text = before + line.expandtabs(2) + after
-        return _mend_indents(text, findings, r"(?m)^\t[ \t]*+(?=[^#\n])", "a tab")
+        _note_tab(before.count("\n") + 1, findings)
+        return _mend_tabs(before + line.expandtabs(2) + after, findings)
     # YAML forbids ": " in unquoted text, but every command that prints JSON has one.
-    free = _FREE_TEXT.fullmatch(line)
-    if free and "mapping values" in (error.problem or ""):
+    free = re.fullmatch(_FREE_TEXT, line)
+    if free and "mapping values" in (error.problem or "") and _column(error) >= free.start(2):
         value = _without_comment(free[2]).replace("'", "''")
         return f"{before}{free[1]}'{value}'{after}"
     return text
 
 
-def _mend_indents(text: str, findings: Findings, pattern: str, culprit: str) -> str:
+def _mend_tabs(text: str, findings: Findings) -> str:
     def mend(indent: re.Match[str]) -> str:
-        _note_indent(text.count("\n", 0, indent.start()) + 1, findings, culprit)
-        return " " * len(indent[0].expandtabs(2))
+        _note_tab(text.count("\n", 0, indent.start()) + 1, findings)
+        return indent[0].expandtabs(2)
 
-    return re.sub(pattern, mend, text)
+    return re.sub(r"(?m)^\t[ \t]*+(?=[^#\n])", mend, text)
 
 
-def _note_indent(line: int, findings: Findings, culprit: str) -> None:
-    findings.add(line, "", f"indented with {culprit}, which YAML forbids", "indent with spaces")
+def _note_tab(line: int, findings: Findings) -> None:
+    findings.add(line, "", "indented with a tab, which YAML forbids", "indent with spaces")
 
 
 def _without_comment(value: str) -> str:
     for comment in re.finditer(r"[ \t]#", value[:4096]):
-        try:
-            shlex.split(value[: comment.start()])
-        except ValueError:
-            continue  # It is inside the shell's quotes.
-        return value[: comment.start()].rstrip()
+        if quotes_are_closed(value[: comment.start()]):
+            return value[: comment.start()].rstrip()
     return value.rstrip()
+
+
+def _column(error: yaml.MarkedYAMLError) -> int:
+    return error.problem_mark.column if error.problem_mark else 0
 
 
 def _line_at(text: str, index: int) -> tuple[int, str]:
@@ -92,7 +123,9 @@ def _explain(text: str, error: yaml.MarkedYAMLError) -> tuple[int, str, str]:
     index = error.problem_mark.line if error.problem_mark else 0
     opened = error.context_mark.line if error.context_mark else index
     line = _line_at(text, index)[1]
-    if "escape" in problem or "hexdecimal" in problem or "hexadecimal" in problem:
+    if "nesting depth" in problem:  # libyaml looks ahead, and can meet its own limit before ours
+        return index + 1, *TOO_DEEP
+    if re.search("escape|hexa?decimal", problem + context):
         remedy = "use single quotes, in which a backslash is only a backslash"
     elif "quoted scalar" in context:
         index, problem, remedy = opened, "this quote is never closed", "close it"
@@ -101,7 +134,7 @@ def _explain(text: str, error: yaml.MarkedYAMLError) -> tuple[int, str, str]:
         remedy = "close each [ and {, separate values with commas, and quote any that holds []{},:?"
     elif "simple key" in context:
         index, remedy = opened, "write `key: value`, with a space after the colon"
-    elif re.match(r"\s*(- +)?[\w-]+:\s+([\"'\[{*&!%@`|>-]\s*\S|.*:(\s|$))", line):
+    elif (key := re.match(rf"{_KEY}| *+- ", line)) and _column(error) >= key.end():
         remedy = _QUOTE
     else:
         remedy = (

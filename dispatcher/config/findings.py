@@ -50,7 +50,8 @@ class Findings:
         raise self._error() from None
 
     def warn(self, place: Place | None, key: str, warning: str) -> None:
-        self.warnings.append(f"{self.where(place, key)}: {printable(warning)}")
+        if len(self.warnings) < limits.PROBLEMS:
+            self.warnings.append(f"{self.where(place, key)}: {printable(warning)}")
 
     def raise_any(self) -> None:
         if self._problems:
@@ -73,6 +74,9 @@ class Scope:
     def add(self, place: Place | None, problem: str, remedy: str) -> None:
         self.findings.add(place, self.key, problem, remedy)
 
+    def warn(self, place: Place | None, warning: str) -> None:
+        self.findings.warn(place, self.key, warning)
+
     def read(self, reader: Callable[[Node, "Scope"], _Value], node: Node) -> _Value | None:
         """The value, or None once its problem is noted."""
         try:
@@ -88,6 +92,8 @@ def clipped(text: str, length: int = 80) -> str:
 
 def printable(text: str) -> str:
     """Spell out what a terminal would obey or hide."""
+    if text.isprintable():
+        return text
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
+from dispatcher.config import limits
 from dispatcher.config.findings import Refused, Scope, choose_from, quoted
 from dispatcher.config.nodes import Entry, Items, Node, Scalar, Table, listed
+from dispatcher.config.source import SPECIAL_SPACES
 
 _Value = TypeVar("_Value")
 Schema = dict[str, Any]
@@ -15,6 +18,7 @@ Schema = dict[str, Any]
 ANY_SCALAR: Schema = {"type": ["string", "number", "boolean", "null"]}
 TEXT: Schema = {"type": ["string", "number", "boolean"]}
 IGNORED_KEYS: Schema = {"patternProperties": {"^x-": {}}}
+_PASTED = f"^[\u2018\u201c\u201e{SPECIAL_SPACES}]|[{SPECIAL_SPACES}]$"
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,11 @@ def as_typed(node: Node, scope: Scope) -> str:
         raise Refused("the value is blank", 'fill it in, remove the line, or write "" for no text')
     if "\0" in node.text:
         raise Refused("holds a NUL character, which no command or variable can", "remove it")
+    if not node.text.isascii() and node.plain and (pasted := re.search(_PASTED, node.text)):
+        code = f"U+{ord(pasted[0]):04X}"
+        scope.warn(
+            node.place, f"{code} is not a plain quote or space, and stays in {quoted(node.text)}"
+        )
     return node.text
 
 
@@ -48,7 +57,9 @@ def scalar(parse: Callable[[str], _Value], schema: Schema = TEXT) -> Form[_Value
     def read(node: Node, scope: Scope) -> _Value:
         if isinstance(node, Scalar) and not node.text.strip():
             raise blank()
-        return parse(as_typed(node, scope).strip())
+        if isinstance(node, Scalar):
+            node = Scalar(node.place, node.text.strip(), node.plain)
+        return parse(as_typed(node, scope))
 
     return Form(read, schema)
 
@@ -74,6 +85,11 @@ def several(form: Form[_Value]) -> Form[tuple[_Value, ...]]:
     """One value or a list. A value that is repeated counts once."""
 
     def read(node: Node, scope: Scope) -> tuple[_Value, ...]:
+        if len(listed(node)) > limits.PATHS:
+            raise Refused(
+                f"has more items than the limit of {limits.PATHS:,}",
+                "shorten it; a folder or a glob stands for many files",
+            )
         values = (scope.read(form.read, item) for item in listed(node))
         return tuple(dict.fromkeys(value for value in values if value is not None))
 
@@ -84,13 +100,19 @@ def words(parse: Callable[[str], str]) -> Form[tuple[str, ...]]:
     """Like `several`, for values that hold no space or comma, so that these may part them."""
     each = several(scalar(parse))
 
-    def split(item: Node) -> list[Node]:
-        if isinstance(item, Scalar) and (found := re.findall(r"[^\s,]+", item.text[:100_000])):
-            return [Scalar(item.place, word) for word in found]
-        return [item]
+    def split(node: Node) -> Iterator[Node]:
+        for item in listed(node):
+            if isinstance(item, Scalar) and item.text.strip(" ,\t\n"):
+                words = re.finditer(r"[^ ,\t\n]+", item.text)
+                yield from (Scalar(item.place, word[0]) for word in words)
+            else:
+                yield item
 
     def read(node: Node, scope: Scope) -> tuple[str, ...]:
-        return each.read(Items(node.place, [w for i in listed(node) for w in split(i)]), scope)
+        items = list(islice(split(node), limits.WORDS + 1))
+        if len(items) > limits.WORDS:
+            raise Refused(f"has more items than the limit of {limits.WORDS:,}", "shorten it")
+        return each.read(Items(node.place, items), scope)
 
     return Form(read, each.schema)
 

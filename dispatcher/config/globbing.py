@@ -3,27 +3,31 @@
 import glob
 import os
 from collections.abc import Iterator
-from itertools import islice
 
 from dispatcher.config import limits
 from dispatcher.config.findings import Refused, quoted
 
 
-def find(pattern: str, folder: str) -> list[str]:
-    """The sorted matches, relative to `folder` unless the pattern is absolute."""
+def find(pattern: str, folder: str, *, most: int) -> list[str]:
+    """Up to `most` matches, sorted, and relative to `folder` unless the pattern is absolute."""
+    if pattern.count("/") > 2 * limits.NESTING or len(pattern) > 4096:
+        raise Refused(f"{quoted(pattern)} is too long for a path", "shorten it")
+    try:
+        os.fsencode(pattern)
+    except UnicodeEncodeError:
+        raise Refused(f"this locale cannot spell {quoted(pattern)}", "use a UTF-8 locale") from None
     pattern = os.path.expanduser(pattern)
     # A name such as `a[1].txt` means itself where it exists.
     if os.path.lexists(os.path.join(folder, pattern)):
         return [os.path.normpath(pattern)]
-    if pattern.count("/") > 2 * limits.NESTING or len(pattern) > 4096:
-        raise Refused(f"{quoted(pattern)} is too long for a path", "shorten it")
-    matches = list(islice(_matches(pattern, folder), limits.GLOB_MATCHES + 1))
-    if len(matches) > limits.GLOB_MATCHES:
-        raise Refused(
-            f"{quoted(pattern)} matches more than the limit of {limits.GLOB_MATCHES:,} files",
-            "narrow it, or name folders in place of their files",
-        )
-    return sorted(set(map(os.path.normpath, matches)))
+    if pattern.split("/").count("**") > 2:
+        raise Refused(f"{quoted(pattern)} has ** more than twice", "one ** spans any depth")
+    matches: set[str] = set()
+    for match in _matches(pattern, folder):
+        matches.add(os.path.normpath(match))
+        if len(matches) == most:
+            break
+    return sorted(matches)
 
 
 def _matches(pattern: str, folder: str) -> Iterator[str]:

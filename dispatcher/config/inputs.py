@@ -40,7 +40,7 @@ class Inputs:
         self._names: dict[str, str] = {}
         # Each folder above an input's name, and where it is on this machine.
         self._parents: dict[str, str] = {}
-        self._matched = 0
+        self._matches_left = limits.GLOB_MATCHES
 
     def by_name(self) -> dict[str, str]:
         """No name lies within another."""
@@ -97,13 +97,14 @@ class Inputs:
         return name
 
     def _find(self, pattern: str) -> list[str]:
-        matches = find(pattern, self._folder) if self._matched <= limits.GLOB_MATCHES * 2 else []
-        self._matched += len(matches)
-        if self._matched > limits.GLOB_MATCHES * 2:
+        matches = find(pattern, self._folder, most=self._matches_left + 1)
+        if len(matches) > self._matches_left:
+            self._matches_left = 0
             raise Refused(
-                f"together, the globs pass the limit of {limits.GLOB_MATCHES * 2:,} matches",
+                f"with {quoted(pattern)}, globs pass the limit of {limits.GLOB_MATCHES:,} matches",
                 "narrow them, or name folders in place of their files",
             )
+        self._matches_left -= len(matches)
         if not matches:
             what = "matches nothing" if re.search(r"[*?\[]", pattern) else "does not exist"
             remedy = f"check the path; a relative one starts at {self._folder}"
@@ -111,7 +112,9 @@ class Inputs:
                 remedy = "write folders with /, and without $variables or {braces}"
             raise Refused(f"{quoted(pattern)} {what}", remedy)
         if bad := next((each for each in matches if re.search("[\ud800-\udfff]", each)), None):
-            raise Refused(f"the name of {quoted(bad)} is not UTF-8", "rename that file")
+            raise Refused(
+                f"the name of {quoted(bad)} is not UTF-8", "rename it, or use a UTF-8 locale"
+            )
         return matches
 
     def _absolute(self, path: str) -> str:

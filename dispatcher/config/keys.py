@@ -145,16 +145,14 @@ def read_keys(root: Table, findings: Findings) -> Draft:
             if meant and meant not in root.entries:
                 findings.spoilt.add(meant)  # so that it is not also called missing
         elif is_null(entry.value):
-            if isinstance(entry.place, str):
-                draft.values.pop(key, None)
+            continue
         elif (value := Scope(findings, written).read(FORMS[key].read, entry.value)) is None:
             findings.spoilt.add(key)
-        elif isinstance(entry.place, int) and draft.values.get(key, value) != value:
-            if isinstance(draft.places[key], int):
-                problem = f"contradicts line {draft.places[key]}, which also sets {key}"
-                findings.add(entry.place, written, problem, "keep one of them")
+        elif draft.values.setdefault(key, value) != value:
+            problem = f"contradicts line {draft.places[key]}, which also sets {key}"
+            findings.add(entry.place, written, problem, "keep one of them")
         else:
-            draft.values[key], draft.places[key] = value, entry.place
+            draft.places[key] = entry.place
     if ignored:
         findings.warn(
             None, "", f"ignoring FuzzBench keys that have no job here: {', '.join(ignored)}"

@@ -6,9 +6,14 @@ NESTING = 32
 VALUES = 500_000
 CHARACTERS = 16 * 2**20
 AXES = 100
-GLOB_MATCHES = 200_000
+BUILD_STEPS = 100
+GLOB_MATCHES = 250_000  # of all globs together
 # Entries of `include` or `exclude`, once their lists and open axes are spelt out.
 ENTRIES = 20_000
+# The cells that `exclude` matches, counted once for each entry that matches them.
+EXCLUSIONS = 50_000_000
+PATHS = 100_000  # in one list
+WORDS = 5_000  # in one list of zones, packages or axes
 TRIALS = 5_000_000
 NAME_CHARACTERS = 100
 NAME_BYTES = 200

@@ -1,7 +1,6 @@
 """Reads an experiment file from its bytes to an `Experiment`, creating nothing."""
 
 import os
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +10,7 @@ from dispatcher.config.document import parse_document
 from dispatcher.config.findings import Findings, Refused
 from dispatcher.config.keys import Draft, read_keys
 from dispatcher.config.model import Experiment
-from dispatcher.config.names import experiment_name
+from dispatcher.config.names import composed, experiment_name
 from dispatcher.config.nodes import Entry, Scalar, Table
 from dispatcher.config.overrides import apply_overrides
 from dispatcher.config.redis_url import redact
@@ -60,7 +59,8 @@ def load_experiment(
     if server := draft.values.get("redis_host"):
         draft.values["redis_host"], password = server.url, server.password
     resolve_site(draft, str(file.parent), target)
-    resolve_trials(draft, str(file.parent))
+    narrowed = any(override.lstrip().startswith("matrix") for override in overrides)
+    resolve_trials(draft, str(file.parent), matrix_overridden=narrowed)
     findings.raise_any()
     return LoadedExperiment(
         experiment=Experiment(**draft.values),
@@ -105,8 +105,7 @@ def _absolute(path: str | os.PathLike[str]) -> Path:
 
 
 def _stem(file: Path) -> str:
-    # macOS stores an accent apart from its letter; a keyboard types them as one.
-    return unicodedata.normalize("NFC", file.stem).strip()
+    return composed(file.stem).strip()
 
 
 def _name_after_file(draft: Draft, file: Path) -> None:

@@ -1,6 +1,6 @@
 """The forms of `matrix`, `include` and `exclude`, and the checks of one against another."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -10,7 +10,6 @@ from dispatcher.config.findings import Refused, Scope, choose_from, quoted, some
 from dispatcher.config.forms import (
     ANY_SCALAR,
     IGNORED_KEYS,
-    TEXT,
     Form,
     among,
     as_typed,
@@ -107,13 +106,13 @@ def _pattern(node: Node, scope: Scope) -> Pattern:
 
 
 def _patterns(node: Node, scope: Scope) -> tuple[Pattern, ...]:
-    _check_entry_count(len(listed(node)))
+    _check_size(len(listed(node)))
     return tuple(found for item in listed(node) if (found := scope.read(_pattern, item)))
 
 
 _GLOB = {
     "type": "object",
-    "properties": {"glob": one_or_list(TEXT | ANY_SCALAR)},
+    "properties": {"glob": one_or_list(ANY_SCALAR)},
     "required": ["glob"],
     "additionalProperties": False,
     **IGNORED_KEYS,
@@ -143,10 +142,13 @@ def included(patterns: Sequence[Pattern], matrix: Axes, scope: Scope) -> tuple[d
                 f"names the new axis {quoted(new[0])} but leaves out {some(left_out)}",
                 "`include` adds cells and changes none: check the spelling, or name every axis",
             )
-    return _spelt_out([{**matrix, **pattern.axes} for pattern in patterns])
+    return _spelt_out({**matrix, **pattern.axes} for pattern in patterns)
 
 
-def excluded(patterns: Sequence[Pattern], matrix: Axes, scope: Scope) -> tuple[dict[str, str], ...]:
+def excluded(
+    patterns: Sequence[Pattern], matrix: Axes, scope: Scope, *, matrix_overridden: bool
+) -> tuple[dict[str, str], ...]:
+    """Whoever narrows the matrix with --set should not have to rewrite `exclude` as well."""
     known = {axis: set(values) for axis, values in matrix.items()} if patterns else {}
     for pattern in patterns:
         for axis, values in pattern.axes.items():
@@ -155,25 +157,38 @@ def excluded(patterns: Sequence[Pattern], matrix: Axes, scope: Scope) -> tuple[d
                 problem = f"matches nothing: the matrix has no axis {quoted(axis)}"
                 scope.add(pattern.place, problem, remedy)
                 continue
-            for value in values:
-                if value not in known[axis]:
-                    problem = f"matches nothing: {axis} is never {quoted(value)}"
+            for value in (value for value in values if value not in known[axis]):
+                problem = f"matches nothing: {axis} is never {quoted(value)}"
+                if matrix_overridden:
+                    scope.warn(pattern.place, problem)
+                else:
                     scope.add(pattern.place, problem, choose_from(value, matrix[axis][:1000]))
-    return _spelt_out([pattern.axes for pattern in patterns])
-
-
-def _spelt_out(patterns: Sequence[Axes]) -> tuple[dict[str, str], ...]:
-    _check_entry_count(sum(prod(map(len, axes.values())) for axes in patterns))
-    return tuple(
-        dict(zip(axes, values, strict=True))
-        for axes in patterns
-        for values in product(*axes.values())
-    )
-
-
-def _check_entry_count(count: int) -> None:
-    if count > limits.ENTRIES:
+    rules = _spelt_out(pattern.axes for pattern in patterns)
+    cells = prod(map(len, matrix.values()))
+    matched = sum(cells // prod(len(matrix[a]) for a in rule if a in matrix) for rule in rules)
+    if cells <= limits.TRIALS and matched > limits.EXCLUSIONS:
         raise Refused(
-            f"spelt out, its entries pass the limit of {limits.ENTRIES:,}",
+            f"its entries make {matched:,} matches, past the limit of {limits.EXCLUSIONS:,}",
+            "use entries that overlap less, or list the cells that you want in `include`",
+        )
+    return rules
+
+
+def _spelt_out(patterns: Iterable[Axes]) -> tuple[dict[str, str], ...]:
+    entries: list[dict[str, str]] = []
+    values = 0
+    for axes in patterns:
+        count = prod(map(len, axes.values()))
+        values += count * len(axes)
+        _check_size(len(entries) + count, values)
+        entries += (dict(zip(axes, each, strict=True)) for each in product(*axes.values()))
+    return tuple(entries)
+
+
+def _check_size(entries: int, values: int = 0) -> None:
+    if entries > limits.ENTRIES or values > limits.VALUES:
+        raise Refused(
+            f"spelt out, it passes the limit of {limits.ENTRIES:,} entries "
+            f"or {limits.VALUES:,} values",
             "let `matrix` make the combinations, or split the experiment",
         )

@@ -3,6 +3,7 @@
 import hashlib
 import posixpath
 import re
+import unicodedata
 
 from dispatcher.config import limits
 from dispatcher.config.findings import Refused, quoted
@@ -20,8 +21,14 @@ _SET_BY_BASH = (
 )
 
 
+def composed(name: str) -> str:
+    """macOS stores an accent apart from its letter; a keyboard types the two as one."""
+    return unicodedata.normalize("NFC", name)
+
+
 def experiment_name(text: str) -> str:
     """A name has to be safe as one folder, and as one part of an object's name."""
+    text = composed(text)
     if bad := next((c for c in text if c in _NOT_IN_A_NAME or not c.isprintable()), None):
         problem = f"holds {quoted(bad)}"
     elif len(text) > limits.NAME_CHARACTERS or len(text.encode()) > limits.NAME_BYTES:

@@ -7,6 +7,7 @@ import yaml
 
 from dispatcher.config import limits
 from dispatcher.config.findings import Findings, Refused
+from dispatcher.config.keys import ALIASES
 from dispatcher.config.nodes import Entry, Items, Node, Scalar, Table
 from dispatcher.config.tree import build_tree
 from dispatcher.errors import ConfigError
@@ -26,9 +27,15 @@ def apply_overrides(root: Table, overrides: Sequence[str], findings: Findings) -
                 key = key.partition(":")[0]  # What follows may be a password.
                 raise Refused("is not KEY=VALUE", "write, for example, --set trials=5")
             root = _with_value(root, path, _value(key, text, findings))
+            for other in [each for each in root.entries if _same_key(each, key)]:
+                del root.entries[other]
         except Refused as refused:
             findings.add(_OPTION, key, refused.problem, refused.remedy)
     return root
+
+
+def _same_key(one: str, other: str) -> bool:
+    return ALIASES.get(one) == other or ALIASES.get(other) == one
 
 
 def _value(key: str, text: str, findings: Findings) -> Node:

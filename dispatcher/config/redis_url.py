@@ -56,7 +56,8 @@ def redis_server(text: str) -> RedisServer:
 
 def redact(text: str, password: str | None) -> str:
     """Hide the password in use, and any in an address that is overridden or commented out."""
-    start = r"""(?i)((?:rediss?://|unix://|redis_host["']?\s*[:=]\s*["']?(?!\w+://))"""
-    text = re.sub(start + r"[^\s:/@]{0,256}:)\S{1,1024}@", rf"\1{_HIDDEN}@", text)
-    text = re.sub(start + r"""\S{0,1024}?[?&]password=)[^\s&'"]+""", rf"\1{_HIDDEN}", text)
+    start = r"""(?i)((?:rediss?://|unix://|redis_host["']?\s*[:=]\s*+["']?+(?!\w+://))"""
+    within = r"(?:(?!://)\S)"
+    text = re.sub(start + rf"[^\s:/@]{{0,256}}:){within}{{1,1024}}@", rf"\1{_HIDDEN}@", text)
+    text = re.sub(start + rf"""{within}{{0,1024}}?[?&]password=)[^\s&'"]+""", rf"\1{_HIDDEN}", text)
     return text.replace(f":{password}@", f":{_HIDDEN}@") if password else text

@@ -1,5 +1,6 @@
 """Settles what is measured: the cells, their files, and the keys that refer to axes."""
 
+from functools import partial
 from math import prod
 
 from dispatcher.config import limits
@@ -11,11 +12,11 @@ from dispatcher.config.matrix import Glob, check_axis_count, excluded, included
 from dispatcher.config.model import BuildStep, Experiment
 
 
-def resolve_trials(draft: Draft, folder: str) -> None:
+def resolve_trials(draft: Draft, folder: str, *, matrix_overridden: bool) -> None:
     _check_work(draft)
     _resolve_files(draft, folder)
     _resolve_axes(draft)
-    _resolve_cells(draft)
+    _resolve_cells(draft, matrix_overridden)
 
 
 def _check_work(draft: Draft) -> None:
@@ -75,12 +76,13 @@ def _resolve_axes(draft: Draft) -> None:
             draft.findings.add(place, key, f"{quoted(axis)} is not an axis", remedy)
 
 
-def _resolve_cells(draft: Draft) -> None:
+def _resolve_cells(draft: Draft, matrix_overridden: bool) -> None:
     values = draft.values
     matrix = values["matrix"]
     if not all(matrix.values()) or not (matrix or draft.sound("matrix")):
         return
-    for key, spell_out in (("include", included), ("exclude", excluded)):
+    dropped = partial(excluded, matrix_overridden=matrix_overridden)
+    for key, spell_out in (("include", included), ("exclude", dropped)):
         try:
             values[key] = spell_out(values.get(key, ()), matrix, draft.scope(key))
         except Refused as refused:

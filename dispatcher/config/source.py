@@ -15,6 +15,8 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8"),
 )
+# Web pages and word processors put these in place of a space.
+SPECIAL_SPACES = "\u00a0\u2002-\u200b\u202f\u3000\ufeff"
 _SAVE_AS_UTF8 = "save the file as plain text in UTF-8"
 
 

@@ -13,6 +13,8 @@ from dispatcher.config import limits
 from dispatcher.config.findings import Findings, quoted
 from dispatcher.config.nodes import Entry, Items, Node, Place, Scalar, Table, listed
 
+TOO_DEEP = (f"nested deeper than the limit of {limits.NESTING} levels", "flatten it")
+
 _PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _STANDARD = "tag:yaml.org,2002:"
 _HARMLESS_TAGS = {None} | {
@@ -24,7 +26,7 @@ def build_tree(text: str, findings: Findings, *, option: str | None = None) -> N
     """None for a text with no content. Raises `yaml.MarkedYAMLError` at bad syntax."""
     builder = _Builder(findings)
     for event in yaml.parse(text, Loader=_PARSER):
-        builder.take(event, option or event.start_mark.line + 1)
+        builder.take(event, option or (event.start_mark.line + 1 if event.start_mark else 1))
     return builder.root
 
 
@@ -67,9 +69,7 @@ class _Builder:
     def _start(self, event: Any, place: Place) -> None:
         self._check_tag(event.tag, place)
         if len(self._open) >= limits.NESTING:
-            self._findings.stop(
-                place, f"nested deeper than the limit of {limits.NESTING} levels", "flatten it"
-            )
+            self._findings.stop(place, *TOO_DEEP)
         node = Items(place, []) if isinstance(event, yaml.SequenceStartEvent) else Table(place, {})
         self._open.append(_Open(node, event.anchor, self._values, self._characters))
         # In memory a mapping weighs as much as a few scalars.

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from dispatcher.config import limits, names
+from dispatcher.config.document import quotes_are_closed
 from dispatcher.config.findings import Refused, Scope, quoted
 from dispatcher.config.forms import (
     ANY_SCALAR,
@@ -20,6 +21,7 @@ from dispatcher.config.forms import (
     words,
 )
 from dispatcher.config.nodes import Items, Node, Place, Scalar, is_null, listed
+from dispatcher.config.source import SPECIAL_SPACES
 
 Command = str | tuple[str, ...]
 
@@ -41,11 +43,24 @@ def _argument(node: Node, scope: Scope) -> str:
     return text
 
 
+def _warn_of_mangling(shell: Scalar, scope: Scope) -> None:
+    """These are legal, so they are let through, but bash will hardly do what was meant."""
+    if pasted := re.search(f"(?<=.)[\u2018\u201c{SPECIAL_SPACES}](?=.)", shell.text):
+        scope.warn(
+            shell.place, f"bash takes U+{ord(pasted[0]):04X} as a letter, not a quote or space"
+        )
+    if shell.plain and isinstance(shell.place, int) and not quotes_are_closed(shell.text):
+        scope.warn(shell.place, "a quote seems to stay open; YAML ends unquoted text at ` #`")
+
+
 def _command(node: Node, scope: Scope) -> Command:
     if not isinstance(node, Items):
         if isinstance(node, Scalar) and not node.text.strip():
             raise blank()
-        return _argument(node, scope)
+        text = _argument(node, scope)
+        if isinstance(node, Scalar):
+            _warn_of_mangling(node, scope)
+        return text
     if not node.items:
         raise Refused("the list is empty", "give the program and its arguments, as in [sleep, 1]")
     arguments = [scope.read(_argument, item) for item in node.items]
@@ -71,10 +86,15 @@ def _step(node: Node, scope: Scope) -> WrittenStep:
     command = (scope / "command").read(_command, given["command"]) or ""
     if "per" not in given or is_null(given["per"]):
         return WrittenStep(command)
-    return WrittenStep(command, _PER.read(given["per"], scope / "per"), given["per"].place)
+    per = _PER.read(given["per"], scope / "per")
+    return WrittenStep(command, per, given["per"].place)
 
 
 def _build(node: Node, scope: Scope) -> tuple[WrittenStep, ...]:
+    if len(listed(node)) > limits.BUILD_STEPS:
+        raise Refused(
+            f"has more steps than the limit of {limits.BUILD_STEPS}", "join some, or use `per`"
+        )
     return tuple(step for item in listed(node) if (step := scope.read(_step, item)))
 
 
@@ -93,7 +113,7 @@ def _env(node: Node, scope: Scope) -> dict[str, str]:
     entries = table_of(node, "env: {NAME: value}").settings()
     for name, value in named(entries, scope, names.variable_name):
         env[name] = (scope / name).read(as_typed, value) or ""
-        if re.search(rf"\$\{{?{re.escape(name[:255])}\b", env[name]) if "$" in env[name] else False:
+        if "$" in env[name] and name in re.findall(r"\$\{?(\w+)", env[name]):
             (scope / name).add(
                 value.place,
                 f"values stay as typed, so ${name} would not be expanded",
