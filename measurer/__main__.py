@@ -1,0 +1,194 @@
+"""The `measure-worker` command. Trials run it too, so each command imports only what it needs."""
+
+import argparse
+import os
+import signal
+import socket
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+from measurer import local_commands
+from measurer.local_socket import Refused
+
+if TYPE_CHECKING:
+    from measurer.shared.results import Host
+
+
+def main() -> NoReturn:
+    options = _parser().parse_args()
+    try:
+        if options.command == "run":
+            _run(options)
+        if options.command == "measure":
+            status = _measure(options)
+        elif options.command == "spawn":
+            status = local_commands.spawn(options.assignments)
+        elif options.command == "wait":
+            status = local_commands.wait(options.children)
+        else:
+            status = local_commands.control(options.command)
+        sys.stdout.flush()
+    except Refused as error:
+        print(f"measure-worker: {error}", file=sys.stderr)
+        status = 2
+    except BrokenPipeError:
+        os._exit(128 + signal.SIGPIPE)
+    except KeyboardInterrupt:
+        status = 128 + signal.SIGINT
+    sys.exit(status)
+
+
+def _run(options: argparse.Namespace) -> NoReturn:
+    # Before the slow imports: PID 1 never hears of a signal that it has no handler for.
+    signals: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda number, _: signals.append(number))
+
+    from measurer.worker import Settings, run_worker
+
+    name = _name_from_metadata() if options.instance_from_metadata else options.instance
+    settings = Settings(
+        filestore=options.filestore,
+        host=_host(name, options.zone, options.machine_type),
+        lane=options.lane,
+        slots=options.slots,
+        cpus=options.cpus,
+        work_dir=options.work_dir,
+        trial_user=options.trial_user or None,
+        watch_preemption=options.watch_preemption,
+    )
+    status = run_worker(settings, lambda: bool(signals))
+    sys.stderr.flush()
+    os._exit(status)  # threads that wait on the network must not hold up a shutdown
+
+
+def _measure(options: argparse.Namespace) -> int:
+    from measurer.errors import Unfit
+    from measurer.remeasuring import measure_each_line
+
+    try:
+        measure_each_line(options.filestore, options.recipe, _host(None, None, None))
+    except Unfit as error:
+        raise Refused(str(error)) from error
+    return 0
+
+
+def _name_from_metadata() -> str:
+    from gcp.errors import CloudError
+    from gcp.metadata import instance_name
+
+    try:
+        return instance_name()
+    except CloudError as error:
+        raise Refused(f"{error}; off Compute Engine, use --instance NAME") from error
+
+
+def _host(name: str | None, zone: str | None, machine_type: str | None) -> "Host":
+    from measurer.shared.results import Host
+
+    with open("/proc/cpuinfo") as lines:
+        models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+        cpu_model = next(models, None)
+    return Host(
+        name=name or socket.gethostname(), zone=zone, machine_type=machine_type, cpu_model=cpu_model
+    )
+
+
+def _cpus(text: str) -> frozenset[int]:
+    from measurer.shared.cores import parse_cpus
+
+    try:
+        return parse_cpus(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
+    return int(text)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(parser.prog, version("measure-dispatcher"))
+        parser.exit()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="measure-worker",
+        description="Runs and measures trials. `dispatcher run` starts it where it is needed.",
+        epilog="Example: measure-worker status",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(name: str, summary: str, example: str) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog=f"Example:\n  {example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+
+    _add_run_options(
+        add(
+            "run",
+            "serve one experiment until told to stop",
+            "measure-worker run --filestore gs://my-bucket/experiments/compressors --cpus 2-7",
+        )
+    )
+    add("pause", "freeze every trial on this machine", "measure-worker pause")
+    add("resume", "undo `measure-worker pause`", "measure-worker resume")
+    add("status", "show this machine's workers and their trials", "measure-worker status")
+    add(
+        "spawn",
+        "inside a trial: queue a child trial and print its id",
+        "child=$(measure-worker spawn level=9)",
+    ).add_argument(
+        "assignments", nargs="*", metavar="AXIS=VALUE", help="where it differs from its parent"
+    )
+    add(
+        "wait",
+        "inside a trial: print children's rows, and exit 1 if one failed",
+        'measure-worker wait "$child" > rows.jsonl',
+    ).add_argument("children", nargs="*", metavar="ID", help="as `spawn` printed it")
+
+    # For `dispatcher remeasure`. Without `help` it stays out of the list.
+    measure = commands.add_parser("measure")
+    measure.add_argument("--filestore", required=True)
+    measure.add_argument("--recipe", required=True, type=Path)
+    return parser
+
+
+def _add_run_options(run: argparse.ArgumentParser) -> None:
+    option = run.add_argument
+    option("--filestore", required=True, metavar="URL", help="the experiment's own folder or URL")
+    naming = run.add_mutually_exclusive_group()
+    naming.add_argument("--instance", metavar="NAME", help="its name in the fleet (the host's)")
+    naming.add_argument(
+        "--instance-from-metadata", action="store_true", help="take the name of this VM"
+    )
+    option("--lane", choices=["main", "fallback"], default="main", help="its queue (main)")
+    option("--slots", type=_count, metavar="N", help="most trials at once (as many as fit)")
+    option("--cpus", type=_cpus, metavar="0-3", help="the CPUs to use (all that are allowed)")
+    option("--work-dir", type=Path, metavar="DIR", help="where trials run ($TMPDIR)")
+    option("--zone", help="recorded with each result")
+    option("--machine-type", metavar="TYPE", help="recorded with each result")
+    option("--watch-preemption", action="store_true", help="heed a Spot VM's notice")
+    option(
+        "--trial-user",
+        metavar="NAME",
+        default=os.environ.get("MEASURE_WORKER_TRIAL_USER"),
+        help="run trials as this user; needs root ($MEASURE_WORKER_TRIAL_USER)",
+    )
+
+
+if __name__ == "__main__":
+    main()

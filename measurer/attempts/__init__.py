@@ -1,0 +1,1 @@
+"""Carries out one attempt of a task: its folder, commands, captures and outcome."""

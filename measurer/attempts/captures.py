@@ -1,0 +1,187 @@
+"""A trial's snapshots and checkpoints: taken each period, and picked up again after a loss."""
+
+import contextlib
+import hashlib
+import math
+import os
+import shutil
+import time
+from pathlib import Path
+
+import msgspec
+
+from measurer.attempts.execution import Execution
+from measurer.attempts.folders import move_into, remove
+from measurer.attempts.storage import pack_verbatim
+from measurer.shared.messages import Captured, Checkpointed
+from measurer.shared.tasks import Checkpoint
+from measurer.trees.wire import Reading
+
+_PROGRESS = "progress.json"
+_PROGRESS_VERSION = 1
+_FILES = "files"
+
+# A file whose date is older than this cannot change again without getting another date.
+_SETTLED_NS = 2 * 10**9
+
+
+class _Progress(msgspec.Struct):
+    """What a checkpoint holds beside the trial's own files."""
+
+    version: int
+    seen: list[str] = []
+    children: list[str] = []
+
+
+class Captures:
+    def __init__(self, execution: Execution, start: Checkpoint) -> None:
+        self._execution = execution
+        self._attempt = execution.attempt
+        self._recipe = execution.recipe
+        self._start = start
+        self._held_before_s = execution.supervisor.held_s
+        self._scratch = execution.workspace.extra("captures")
+        self._scratch.mkdir(0o700)
+        self._snapshots = start.snapshots
+        self._checkpoints = 0
+        self._stored: list[tuple[int, str]] = []  # each checkpoint's event number and archive
+        self._seen: set[str] = set()
+        self._settled: dict[str, tuple[int, ...]] = {}
+        self._due_s = self._next_period(start.time_s)
+        if start.archive:
+            self._restore(start.archive)
+
+    def due_s(self) -> float:
+        return self._due_s
+
+    def look(self) -> None:
+        supervisor = self._execution.supervisor
+        if self._recipe.checkpoint:
+            self._save_checkpoint(with_snapshot=bool(self._recipe.snapshot))
+            supervisor.thaw(self._attempt)
+        elif not _is_ending(reading := supervisor.read()):
+            self._take_snapshot(self._start.time_s + reading.wall_s)
+        now_s = self._attempt.clock.read(time.monotonic())
+        self._due_s = self._next_period(max(now_s, self._due_s))
+
+    def before_leaving(self) -> None:
+        if self._recipe.checkpoint:
+            self._save_checkpoint(with_snapshot=False)
+
+    def finish(self, time_s: float) -> None:
+        if self._recipe.snapshot:
+            self._take_snapshot(time_s)
+
+    def _next_period(self, after_s: float) -> float:
+        period_s, total_s = self._recipe.snapshot_period_s, self._recipe.max_total_time_s
+        due_s = (math.floor(after_s / period_s + 1e-9) + 1) * period_s
+        # The last snapshot stands for a period that ends with the trial.
+        return math.inf if total_s is not None and due_s >= total_s - 1e-9 else due_s
+
+    def _take_snapshot(self, time_s: float) -> None:
+        execution, attempt, index = self._execution, self._attempt, self._snapshots
+        self._snapshots += 1
+        folder = self._scratch / f"snapshot-{index}"
+        for name, path in execution.workspace.files(self._recipe.snapshot).items():
+            with contextlib.suppress(FileNotFoundError, IsADirectoryError):
+                self._copy_if_new(name, path, folder / name)
+        archive = f"{attempt.folder}/{folder.name}.tar" if folder.exists() else None
+        event = Captured(
+            task=attempt.task.id, attempt=attempt.id, index=index, time_s=time_s, archive=archive
+        )
+
+        def store() -> None:
+            if archive:
+                execution.storage.upload_archive(archive, folder)
+                remove(str(folder))
+            execution.board.record(attempt, event)
+
+        execution.in_background(store)
+
+    def _copy_if_new(self, name: str, path: Path, target: Path) -> None:
+        status = path.lstat()
+        mark = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        if self._settled.get(name) == mark:
+            return
+        if time.time_ns() - status.st_ctime_ns > _SETTLED_NS:
+            self._settled[name] = mark
+        # The copy is what gets hashed, since the trial may be writing to the file.
+        copy = self._scratch / "candidate"
+        shutil.copyfile(path, copy)
+        with copy.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        if digest in self._seen:
+            copy.unlink()
+            return
+        self._seen.add(digest)
+        copy.chmod(status.st_mode & 0o777 | 0o600)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        copy.rename(target)
+
+    def _save_checkpoint(self, *, with_snapshot: bool) -> None:
+        """Leaves the tree frozen, so that all its files are from one instant."""
+        execution, start = self._execution, self._start
+        reading = execution.supervisor.freeze(self._attempt)
+        if _is_ending(reading):
+            return
+        time_s = start.time_s + reading.wall_s
+        if with_snapshot:
+            self._take_snapshot(time_s)
+        # With no files, the next attempt would start from nothing on a clock that goes on.
+        if not (paths := execution.workspace.matches(self._recipe.checkpoint)):
+            return
+        self._checkpoints += 1
+        packed = self._scratch / f"checkpoint-{self._checkpoints}.tar"
+        with execution.board.changed:
+            children = sorted(self._attempt.children)
+        progress = self._scratch / _PROGRESS
+        progress.write_bytes(
+            msgspec.json.encode(_Progress(_PROGRESS_VERSION, sorted(self._seen), children))
+        )
+        entries = {os.path.normpath(f"{_FILES}/{name}"): path for name, path in paths.items()}
+        pack_verbatim({**entries, _PROGRESS: progress}, packed)
+        checkpoint = Checkpoint(
+            archive=f"{self._attempt.folder}/{packed.name}",
+            time_s=time_s,
+            snapshots=self._snapshots,
+            cpu_s=None if start.cpu_s is None else start.cpu_s + reading.cpu_s,
+            paused_s=start.paused_s + execution.supervisor.held_s - self._held_before_s,
+            max_rss_bytes=max(start.max_rss_bytes or 0, reading.max_rss_bytes),
+        )
+        execution.in_background(lambda: self._store_checkpoint(checkpoint, packed))
+
+    def _store_checkpoint(self, checkpoint: Checkpoint, packed: Path) -> None:
+        storage, board, attempt = self._execution.storage, self._execution.board, self._attempt
+        storage.upload(checkpoint.archive, packed)
+        packed.unlink()
+        event = Checkpointed(task=attempt.task.id, attempt=attempt.id, checkpoint=checkpoint)
+        if (number := board.record(attempt, event)) is not None:
+            self._stored.append((number, checkpoint.archive))
+        # A checkpoint is of no more use once the ledger has two later ones.
+        with contextlib.suppress(OSError):
+            while len(self._stored) > 2 and not attempt.revoked:
+                if self._stored[2][0] >= board.outbox.acknowledged:
+                    break
+                storage.store.delete(self._stored.pop(0)[1])
+
+    def _restore(self, archive: str) -> None:
+        execution, restored = self._execution, self._scratch / "restored"
+        execution.storage.unpack(archive, restored)
+        try:
+            progress = msgspec.json.decode((restored / _PROGRESS).read_bytes(), type=_Progress)
+        except msgspec.DecodeError as error:
+            raise OSError(f"the checkpoint {archive} is damaged: {error}") from error
+        if progress.version != _PROGRESS_VERSION:
+            raise OSError(
+                f"the checkpoint {archive} has format {progress.version}, "
+                f"and this worker reads format {_PROGRESS_VERSION}"
+            )
+        self._seen.update(progress.seen)
+        self._attempt.children.update(progress.children)
+        if not (restored / _FILES).is_symlink():
+            execution.workshop.give_to_trials(restored / _FILES)
+            move_into(restored / _FILES, Path(execution.workspace.work))
+
+
+def _is_ending(reading: Reading) -> bool:
+    return reading.cut is not None or reading.status is not None

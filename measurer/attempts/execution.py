@@ -1,0 +1,217 @@
+"""One attempt at work in a slot: its variables, its commands, its logs and its uploads."""
+
+import contextlib
+import os
+import shutil
+import signal
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+import msgspec
+
+from measurer.attempts import scripts
+from measurer.attempts.attempt import Attempt
+from measurer.attempts.supervisor import Supervisor, Watcher
+from measurer.attempts.workshop import Workshop
+from measurer.attempts.workspace import Workspace
+from measurer.board import Board
+from measurer.local_socket import ATTEMPT_VARIABLE
+from measurer.shared.recipe import Command
+from measurer.shared.results import INLINE_LOG_BYTES
+from measurer.shared.tasks import BuildTask, MeasureTask
+from measurer.trees.launchers import MAX_SCRIPT_BYTES
+from measurer.trees.wire import Limits, Reading
+
+_FIRST_LOG_UPLOAD_S = 1.0
+_LOG_UPLOAD_PERIOD_S = 60.0
+_STREAMS = ("stdout", "stderr")
+
+
+class Result(NamedTuple):
+    reading: Reading
+    paused_s: float
+    failure: str | None  # whatever was not a plain exit with code 0
+    over_memory: bool
+
+    @property
+    def exit_code(self) -> int | None:
+        status = self.reading.status
+        return status if status is not None and status >= 0 else None
+
+
+class Execution:
+    def __init__(
+        self,
+        attempt: Attempt,
+        board: Board,
+        workshop: Workshop,
+        workspace: Workspace,
+        supervisor: Supervisor,
+    ) -> None:
+        self.attempt = attempt
+        self.recipe = attempt.recipe
+        self.board = board
+        self.workshop = workshop
+        self.storage = workshop.storage
+        self.workspace = workspace
+        self.supervisor = supervisor
+        self.variables = {**attempt.recipe.env, **attempt.task.params}
+        self._absent = scripts.left_out(self.variables)
+        self.logs = {"stdout": b"", "stderr": b""}
+        self._stored_logs: dict[str, bytes] = {}
+        self._uploader: ThreadPoolExecutor | None = None
+        self._uploads: list[Future[None]] = []
+        self._watcher: Watcher | None = None
+        self._logs_due_s = 0.0
+        self._started_s = 0.0
+
+    def prepare(self) -> None:
+        task, workspace, variables = self.attempt.task, self.workspace, self.variables
+        workspace.prepare(self.attempt, msgspec.json.encode(variables))
+        if "PATH" in variables:
+            variables["PATH"] += f":{self.workshop.programs}"
+        variables["EXPERIMENT"] = self.recipe.experiment
+        variables["TRIAL_ID"] = task.trial if isinstance(task, MeasureTask) else task.id
+        if not isinstance(task, BuildTask):
+            variables["TRIAL_REPETITION"] = str(task.repetition)
+            variables["TRIAL_SEED"] = str(task.seed)
+        variables["TRIAL_PARAMS"] = workspace.params
+        variables["BUILD"] = workspace.build
+        variables["TMPDIR"] = workspace.tmp
+        variables[ATTEMPT_VARIABLE] = self.attempt.id
+
+    def arguments_of(self, command: Command) -> Sequence[str]:
+        if isinstance(command, str) and not scripts.fits_as_argument(command):
+            return (*scripts.BASH, self._write_extra("command.sh", command.encode()))
+        return scripts.arguments_of(command, self.variables, self._absent)
+
+    def run(
+        self,
+        arguments: Sequence[str],
+        limits: Limits,
+        watcher: Watcher | None = None,
+        offset_s: float = 0.0,
+    ) -> Result:
+        script = scripts.script_of(arguments, self.workspace.work, self.variables, self._absent)
+        if len(script) > MAX_SCRIPT_BYTES:
+            script = scripts.script_that_reads(self._write_extra("launch.sh", script))
+        self._watcher, self._started_s = watcher, offset_s
+        self._logs_due_s = offset_s + _FIRST_LOG_UPLOAD_S
+        reading, paused_s = self.supervisor.run(self.attempt, script, limits, self, offset_s)
+        limit = limits.memory_bytes
+        # A peak between two looks at the tree still shows in its largest process.
+        if limit and (reading.cut == "memory" or reading.max_rss_bytes > limit):
+            failure = f"out of memory: used more than runner_memory ({limit / 2**20:g} MiB)"
+            return Result(reading, paused_s, failure, True)
+        return Result(reading, paused_s, self._failure_of(reading, arguments[0], limits), False)
+
+    def keep_logs(self, reading: Reading) -> None:
+        self.logs["stdout"] += reading.stdout
+        self.logs["stderr"] += reading.stderr
+
+    def note(self, title: str, text: bytes = b"") -> None:
+        """Add words of our own to the attempt's standard error."""
+        gap = b"\n" if self.logs["stderr"][-1:] not in (b"", b"\n") else b""
+        line = f"[measure-worker: {title}]\n".encode(errors="backslashreplace")
+        self.logs["stderr"] += gap + line + text
+
+    def in_background(self, upload: Callable[[], None]) -> None:
+        """Uploads happen in order, on a thread that a pause does not have to wait for."""
+        if self._uploader is None:
+            self._uploader = ThreadPoolExecutor(1)
+        while self._uploads and self._uploads[0].done():
+            self._uploads.pop(0).result()
+        self._uploads.append(self._uploader.submit(upload))
+
+    def finish_uploads(self) -> None:
+        if self._uploader:
+            self._uploader.shutdown(cancel_futures=self.attempt.revoked)
+            self._uploader = None
+        while self._uploads:
+            if not (upload := self._uploads.pop(0)).cancelled():
+                upload.result()
+
+    def store_log(self, stream: str) -> str | None:
+        """The log itself if it can travel with the outcome, or else None once it is stored."""
+        log = self.logs[stream]
+        text = None
+        if len(log) <= INLINE_LOG_BYTES:
+            try:
+                text = log.decode()
+            except UnicodeDecodeError:
+                text = None
+        if text is None or stream in self._stored_logs:
+            self.storage.write(f"{self.attempt.folder}/{stream}", log)
+        return text
+
+    def salvage(self) -> None:
+        """Store what an attempt that was cut short has to show, as far as that is possible."""
+        with contextlib.suppress(OSError):
+            self.finish_uploads()
+        if reading := self.supervisor.last_reading:
+            self.supervisor.last_reading = None
+            self.keep_logs(reading)
+        for stream in _STREAMS:
+            self._try_to_store(stream, self.logs[stream])
+
+    def due_s(self) -> float:
+        return min(self._logs_due_s, self._watcher.due_s()) if self._watcher else self._logs_due_s
+
+    def look(self) -> None:
+        now_s = self.attempt.clock.read(time.monotonic())
+        if now_s >= self._logs_due_s:
+            self._logs_due_s = now_s + min(now_s - self._started_s, _LOG_UPLOAD_PERIOD_S)
+            reading = self.supervisor.read(with_logs=True)
+            logs = (self.logs["stdout"] + reading.stdout, self.logs["stderr"] + reading.stderr)
+            if all(upload.done() for upload in self._uploads) and any(logs):
+                self.in_background(lambda: self._try_to_store_both(logs))
+        if self._watcher and now_s >= self._watcher.due_s():
+            self._watcher.look()
+
+    def before_leaving(self) -> None:
+        if self._watcher:
+            self._watcher.before_leaving()
+
+    def _try_to_store_both(self, logs: tuple[bytes, bytes]) -> None:
+        for stream, log in zip(_STREAMS, logs, strict=True):
+            self._try_to_store(stream, log)
+
+    def _try_to_store(self, stream: str, log: bytes) -> None:
+        if log and log != self._stored_logs.get(stream):
+            with contextlib.suppress(OSError):
+                self.storage.store.write(f"{self.attempt.folder}/{stream}", log)
+                self._stored_logs[stream] = log
+
+    def _write_extra(self, name: str, content: bytes) -> str:
+        path = self.workspace.extra(name)
+        path.write_bytes(content)
+        path.chmod(0o644)
+        return str(path)
+
+    def _failure_of(self, reading: Reading, program: str, limits: Limits) -> str | None:
+        status = reading.status
+        if reading.cut == "time":
+            return f"timeout: still running after {limits.time_s or 0:g} s"
+        if not status:
+            return None
+        if status < 0:
+            return f"killed by signal {_signal_name(-status)}"
+        if status in (126, 127) and not self._can_run(program):
+            problem = "no such program" if status == 127 else "not executable"
+            return f"cannot run {program!r}: {problem} (exit code {status})"
+        return f"exit code {status}"
+
+    def _can_run(self, program: str) -> bool:
+        if "/" in program:
+            return bool(shutil.which(os.path.join(self.workspace.work, program)))
+        inherited = f"{self.workshop.programs}:{os.environ.get('PATH', os.defpath)}"
+        return bool(shutil.which(program, path=self.variables.get("PATH", inherited)))
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return f"{number} ({signal.Signals(number).name})"
+    except ValueError:
+        return str(number)

@@ -1,0 +1,34 @@
+"""Reads the JSON object that `measure` prints or a Python worker returns."""
+
+from typing import Any
+
+import msgspec
+
+from measurer.shared.results import Metrics
+
+MAX_METRICS_BYTES = 1024 * 1024
+MAX_METRICS_DEPTH = 32
+
+
+def parse_metrics(text: bytes) -> Metrics:
+    """Raises `ValueError`, whose message says what the text is instead."""
+    if len(text) > MAX_METRICS_BYTES:
+        raise ValueError(f"more than {MAX_METRICS_BYTES // 2**20} MiB; keep bulk in `outputs`")
+    if not text.strip():
+        raise ValueError("nothing, where one JSON object is needed")
+    start = repr(text.strip()[:60].decode(errors="replace"))
+    too_deep = f"JSON that is nested more than {MAX_METRICS_DEPTH} deep"
+    try:
+        value = msgspec.json.decode(text)
+    except RecursionError:
+        raise ValueError(too_deep) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise ValueError(f"{start}, which is not one JSON object ({error})") from None
+    if not isinstance(value, dict):
+        raise ValueError(f'{start}, where an object such as {{"bytes": 12}} is needed')
+    level: list[Any] = [value]
+    for _ in range(MAX_METRICS_DEPTH):
+        items = (x for held in level for x in (held.values() if isinstance(held, dict) else held))
+        if not (level := [item for item in items if isinstance(item, dict | list)]):
+            return value
+    raise ValueError(too_deep)

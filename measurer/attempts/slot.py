@@ -1,0 +1,139 @@
+"""A place where attempts run one after another: a keeper, folders, and for a while some cores."""
+
+import errno
+import os
+import time
+
+import msgspec
+
+from measurer.attempts import python_workers
+from measurer.attempts.attempt import Attempt
+from measurer.attempts.builds import run_build
+from measurer.attempts.execution import Execution
+from measurer.attempts.measuring import run_measurement
+from measurer.attempts.scripts import CannotStart
+from measurer.attempts.supervisor import Supervisor
+from measurer.attempts.trials import run_trial
+from measurer.attempts.workshop import Workshop
+from measurer.attempts.workspace import Workspace
+from measurer.board import Board
+from measurer.core_pool import Lease
+from measurer.errors import Interrupted
+from measurer.shared.messages import Abandoned, Ended
+from measurer.shared.results import Outcome
+from measurer.shared.tasks import BuildTask, TrialTask
+
+_MAX_FAILURE_CHARS = 500
+_FULL_DISK_BYTES = 1024 * 1024
+
+
+class Slot:
+    def __init__(self, board: Board, workshop: Workshop, *, secret: str | None) -> None:
+        self._board = board
+        self._workshop = workshop
+        self._supervisor = Supervisor(board, workshop.keepers, workshop.environment(secret))
+        self._workspace: Workspace | None = None
+        self.bell = self._supervisor.bell
+
+    def take_over(self, lease: Lease) -> None:
+        self._supervisor.hold(lease)
+
+    def release_cores(self) -> None:
+        self._supervisor.release_cores()
+
+    def carry_out(self, attempt: Attempt) -> Ended | Abandoned:
+        """Returns once the attempt's processes are gone and its files are stored."""
+        execution = None
+        held_before_s = self._supervisor.held_s
+        try:
+            execution = self._prepare(attempt)
+            outcome = self._run(execution)
+            execution.finish_uploads()
+            held_s = self._supervisor.held_s - held_before_s
+            outcome = msgspec.structs.replace(
+                outcome,
+                failure=outcome.failure and _one_line(outcome.failure),
+                stdout=execution.store_log("stdout"),
+                stderr=execution.store_log("stderr"),
+                slot_s=time.monotonic() - attempt.began_at - held_s,
+            )
+            return Ended(task=attempt.task.id, attempt=attempt.id, outcome=outcome)
+        except Interrupted as interruption:
+            loss = interruption
+        except (OSError, RecursionError) as error:
+            loss = self._blame_the_machine(error)
+        if execution:
+            execution.salvage()
+        self._discard_workspace()
+        detail = _one_line(loss.detail)
+        return Abandoned(task=attempt.task.id, attempt=attempt.id, cause=loss.cause, detail=detail)
+
+    def check_python_worker(self, attempt: Attempt) -> str | None:
+        """What keeps the recipe's class from being loaded, if anything is known to."""
+        try:
+            problem = python_workers.check(self._prepare(attempt))
+        except (Interrupted, OSError):
+            return None  # says nothing about the class; the trials will tell
+        return problem and _one_line(problem)
+
+    def tidy(self) -> None:
+        try:
+            if self._workspace:
+                self._workspace.tidy()
+        except (OSError, RecursionError):
+            self._discard_workspace()
+
+    def close(self) -> None:
+        self._supervisor.close()
+        self._discard_workspace()
+
+    def _prepare(self, attempt: Attempt) -> Execution:
+        if self._workspace:
+            try:
+                return self._prepare_in(self._workspace, attempt)
+            except (OSError, RecursionError):  # what the last attempt left is not this one's fault
+                self._discard_workspace()
+        self._workspace = Workspace(self._workshop)
+        return self._prepare_in(self._workspace, attempt)
+
+    def _prepare_in(self, workspace: Workspace, attempt: Attempt) -> Execution:
+        execution = Execution(attempt, self._board, self._workshop, workspace, self._supervisor)
+        execution.prepare()
+        return execution
+
+    def _run(self, execution: Execution) -> Outcome:
+        task = execution.attempt.task
+        try:
+            if isinstance(task, TrialTask):
+                outcome = run_trial(execution, task)
+            elif isinstance(task, BuildTask):
+                outcome = run_build(execution, task)
+            else:
+                outcome = run_measurement(execution, task)
+        except CannotStart as error:
+            return Outcome(failure=str(error))
+        if outcome.failure:
+            disk = os.statvfs(self._workshop.folder)
+            if disk.f_blocks and disk.f_bavail * disk.f_frsize < _FULL_DISK_BYTES:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._workshop.folder))
+        return outcome
+
+    def _blame_the_machine(self, error: Exception) -> Interrupted:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            self._board.refuse(
+                f"a disk of {self._board.host.name} is full ({error}); "
+                "free some space, then run the experiment again to go on"
+            )
+        if leaving := self._board.leaving:
+            return leaving
+        return Interrupted("crashed", f"the worker could not handle its files: {error}")
+
+    def _discard_workspace(self) -> None:
+        if self._workspace:
+            self._workspace.close()
+            self._workspace = None
+
+
+def _one_line(text: str) -> str:
+    line = " ".join(text.encode(errors="backslashreplace").decode().split())
+    return line if len(line) <= _MAX_FAILURE_CHARS else line[: _MAX_FAILURE_CHARS - 3] + "..."

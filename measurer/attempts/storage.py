@@ -1,0 +1,70 @@
+"""The filestore as attempts use it: patient with faults that may pass."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from measurer.shared.archives import pack, unpack
+from measurer.shared.filestore import Filestore, FilestoreUnavailable
+
+_T = TypeVar("_T")
+
+_PATIENCE_S = 600.0
+_LONGEST_REST_S = 10.0
+
+
+class Storage:
+    def __init__(self, store: Filestore) -> None:
+        self.store = store
+
+    def write(self, path: str, data: bytes) -> None:
+        _patiently(lambda: self.store.write(path, data))
+
+    def upload(self, path: str, source: Path) -> None:
+        _patiently(lambda: self.store.upload(path, source))
+
+    def download_folder(self, folder: str, target: Path) -> None:
+        for path in _patiently(lambda: list(self.store.list(folder))):
+            name = path.removeprefix(folder.rstrip("/") + "/")
+            if name.startswith("/") or ".." in name.split("/"):
+                raise OSError(f"{path!r} in the filestore lies outside its folder")
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            self._download(path, target / name)
+
+    def upload_archive(self, path: str, folder: Path) -> None:
+        """Store all that is in a folder, as it is."""
+        archive = folder.with_name(f"{folder.name}.tar")
+        pack_verbatim({name: folder / name for name in os.listdir(folder)}, archive)
+        self.upload(path, archive)
+        archive.unlink()
+
+    def unpack(self, path: str, folder: Path) -> None:
+        archive = folder.with_name(f"{folder.name}.tar")
+        try:
+            self._download(path, archive)
+            unpack(archive, folder)
+        finally:
+            archive.unlink(missing_ok=True)
+
+    def _download(self, path: str, target: Path) -> None:
+        _patiently(lambda: self.store.download(path, target))
+
+
+def pack_verbatim(entries: Mapping[str, Path], target: Path) -> None:
+    """Links stay links: the worker may be able to read what a trial can only point at."""
+    pack(entries, target, verbatim=True)
+
+
+def _patiently(call: Callable[[], _T]) -> _T:
+    deadline = time.monotonic() + _PATIENCE_S
+    rest_s = 0.1
+    while True:
+        try:
+            return call()
+        except FilestoreUnavailable:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(rest_s)
+        rest_s = min(rest_s * 2, _LONGEST_REST_S)

@@ -1,0 +1,239 @@
+"""Follows a slot's commands while they run, and makes them obey the board.
+
+Pausing, waiting for children and moving to other CPUs are one mechanism: freeze the tree, hand back
+its cores, and take cores again before it thaws.
+"""
+
+import contextlib
+import os
+import select
+import signal
+import time
+from collections.abc import Mapping
+from typing import Protocol
+
+from measurer.attempts.attempt import Attempt
+from measurer.bell import Bell
+from measurer.board import Board
+from measurer.core_pool import Lease
+from measurer.errors import Interrupted
+from measurer.trees.keepers import KeeperDied, KeeperHandle, Keepers
+from measurer.trees.wire import Limits, Reading
+
+# A shutdown may reach a command a moment before it reaches the worker.
+_SHUTDOWN_LAG_S = 0.3
+_SHUTDOWN_STATUSES = {-signal.SIGTERM, -signal.SIGKILL, 128 + signal.SIGTERM, 128 + signal.SIGKILL}
+
+
+class Watcher(Protocol):
+    """Work that is done while a command runs. Its times are on the attempt's clock."""
+
+    def due_s(self) -> float: ...
+
+    def look(self) -> None: ...
+
+    def before_leaving(self) -> None: ...
+
+
+class _Finished(Exception):
+    """The keeper's answer was that the tree is gone."""
+
+    def __init__(self, reading: Reading) -> None:
+        self.reading = reading
+
+
+class Supervisor:
+    def __init__(self, board: Board, keepers: Keepers, environment: Mapping[str, str]) -> None:
+        self.bell = Bell()
+        self.lease: Lease | None = None
+        self.held_s = 0.0  # how long, in all, it has been without its cores
+        self.last_reading: Reading | None = None  # of a tree that was interrupted
+        self._board = board
+        self._keepers = keepers
+        self._environment = environment
+        self._keeper: KeeperHandle | None = None
+        self._poller = select.poll()
+        self._poller.register(self.bell.ear, select.POLLIN)
+        self._offset_s = 0.0
+
+    def run(
+        self, attempt: Attempt, script: bytes, limits: Limits, watcher: Watcher, offset_s: float
+    ) -> tuple[Reading, float]:
+        """Run a command until its tree is gone; return its reading and how long it was paused.
+
+        The attempt's clock starts at `offset_s`. Raises `Interrupted` if the reading means nothing.
+        """
+        try:
+            keeper = self._keeper or self._start_keeper()
+            self._await_turn(attempt)
+            held_before_s, self._offset_s = self.held_s, offset_s
+            keeper.run(script, attempt.cpus, limits)
+            attempt.clock.run_from(offset_s)
+            try:
+                reading = self._follow(attempt, keeper, watcher)
+            except _Finished as finished:
+                reading = finished.reading
+            except (Interrupted, OSError, RecursionError):
+                keeper.end()
+                self.last_reading = keeper.receive()
+                raise
+        except KeeperDied:
+            self._dismiss_keeper()
+            self._raise_if_shutting_down(attempt)
+            raise Interrupted("crashed", "the process that watched it was killed") from None
+        finally:
+            attempt.has_tree = False
+            if attempt.complied != self._board.generation:
+                self._board.comply(attempt, self._board.generation)
+        attempt.clock.stop_at(offset_s + reading.wall_s)
+        self._distrust_a_shutdown(attempt, reading)
+        return reading, self.held_s - held_before_s
+
+    def read(self, *, with_logs: bool = False) -> Reading:
+        """For a watcher."""
+        assert self._keeper
+        return _unless_finished(self._keeper.read(with_logs=with_logs))
+
+    def freeze(self, attempt: Attempt) -> Reading:
+        assert self._keeper
+        reading = _unless_finished(self._keeper.freeze())
+        attempt.clock.stop_at(self._offset_s + reading.wall_s)
+        return reading
+
+    def thaw(self, attempt: Attempt) -> None:
+        assert self._keeper
+        self._keeper.thaw()
+        attempt.clock.run_from(attempt.clock.read(time.monotonic()))
+
+    def hold(self, lease: Lease) -> None:
+        """The calling thread joins the cores, so its chores disturb no other slot's trial."""
+        self.lease = lease
+        if lease.cpus:
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(0, lease.cpus)
+
+    def release_cores(self) -> None:
+        if self.lease:
+            self._board.cores.release(self.lease)
+            self.lease = None
+
+    def close(self) -> None:
+        self.release_cores()
+        self._dismiss_keeper()
+        self.bell.close()
+
+    def _follow(self, attempt: Attempt, keeper: KeeperHandle, watcher: Watcher) -> Reading:
+        while True:
+            wait_s = watcher.due_s() - attempt.clock.read(time.monotonic())
+            ready = dict(self._poller.poll(max(wait_s, 0) * 1000))
+            if keeper.line in ready:
+                return keeper.receive()
+            if not ready:
+                watcher.look()
+                continue
+            self.bell.clear()
+            try:
+                self._obey(attempt, keeper)
+            except Interrupted:
+                if not attempt.revoked:
+                    watcher.before_leaving()
+                raise
+
+    def _obey(self, attempt: Attempt, keeper: KeeperHandle) -> None:
+        with self._board.changed:
+            self._raise_if_interrupted(attempt)
+            if self._may_run(attempt):
+                self._board.comply(attempt, self._board.generation)
+                return
+        self.freeze(attempt)
+        self._stand_by(attempt, keeper)
+        if attempt.cpus:
+            _unless_finished(keeper.pin(attempt.cpus))
+        self.thaw(attempt)
+
+    def _await_turn(self, attempt: Attempt) -> None:
+        while True:
+            with self._board.changed:
+                self._raise_if_interrupted(attempt)
+                if self.lease and self._may_run(attempt):
+                    attempt.cpus = self.lease.cpus
+                    attempt.has_tree, attempt.complied = True, self._board.generation
+                    return
+            self._stand_by(attempt, None)
+
+    def _stand_by(self, attempt: Attempt, frozen: KeeperHandle | None) -> None:
+        """Do without cores until the attempt may run again, and has them."""
+        board, began = self._board, time.monotonic()
+        self.release_cores()
+        generation = board.generation
+
+        def outdated() -> bool:
+            return board.generation != generation or attempt.revoked
+
+        def held_back() -> bool:
+            return board.paused or attempt.waiting
+
+        try:
+            while self.lease is None:
+                with board.changed:
+                    generation, cpus = board.generation, board.cores.cpus
+                    self._raise_if_interrupted(attempt)
+                if frozen and cpus:
+                    _unless_finished(frozen.pin(cpus))
+                with board.changed:
+                    board.comply(attempt, generation)
+                    board.changed.wait_for(lambda: outdated() or not held_back())
+                    lease = board.cores.acquire(lambda: outdated() or held_back(), resuming=True)
+                if lease:
+                    self.hold(lease)
+                    attempt.cpus = lease.cpus
+        finally:
+            self.held_s += time.monotonic() - began
+
+    def _may_run(self, attempt: Attempt) -> bool:
+        board = self._board
+        if self.lease is None or board.paused or (attempt.waits and attempt.waiting):
+            return False
+        return board.cores.permits(self.lease)
+
+    def _distrust_a_shutdown(self, attempt: Attempt, reading: Reading) -> None:
+        """A command that a shutdown may have ended has neither failed nor succeeded."""
+        try:
+            if reading.cut == "shutdown" or (
+                reading.cut is None and reading.status in _SHUTDOWN_STATUSES
+            ):
+                self._raise_if_shutting_down(attempt)
+            self._raise_if_interrupted(attempt)
+            if reading.cut == "shutdown":
+                raise Interrupted("crashed", "the process that watched it was terminated")
+        except Interrupted:
+            self.last_reading = reading
+            raise
+
+    def _raise_if_shutting_down(self, attempt: Attempt) -> None:
+        with self._board.changed:
+            self._board.changed.wait_for(lambda: self._board.leaving, _SHUTDOWN_LAG_S)
+        self._raise_if_interrupted(attempt)
+
+    def _raise_if_interrupted(self, attempt: Attempt) -> None:
+        if attempt.revoked:
+            raise Interrupted("stopped", "the dispatcher revoked it")
+        if leaving := self._board.leaving:
+            raise Interrupted(leaving.cause, leaving.detail)
+
+    def _start_keeper(self) -> KeeperHandle:
+        keeper = self._keeper = self._keepers.start(self._environment)
+        self._poller.register(keeper.line, select.POLLIN)
+        return keeper
+
+    def _dismiss_keeper(self) -> None:
+        if keeper := self._keeper:
+            self._keeper = None
+            self._poller.unregister(keeper.line)
+            self._keepers.dismiss(keeper)
+
+
+def _unless_finished(reading: Reading) -> Reading:
+    if reading.finished:
+        raise _Finished(reading)
+    return reading

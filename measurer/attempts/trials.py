@@ -1,0 +1,110 @@
+"""An attempt at a trial: warm-ups, the timed run, captures, outputs and `measure`."""
+
+import glob
+from collections.abc import Sequence
+
+from measurer.attempts import instruments, python_workers
+from measurer.attempts.captures import Captures
+from measurer.attempts.execution import Execution, Result
+from measurer.attempts.measuring import measure
+from measurer.shared.recipe import Recipe
+from measurer.shared.results import Metrics, Outcome
+from measurer.shared.tasks import Checkpoint, TrialTask
+from measurer.trees.wire import Limits
+
+_FROM_SCRATCH = Checkpoint(archive="", time_s=0.0, snapshots=0, cpu_s=0.0, max_rss_bytes=0)
+
+
+def run_trial(execution: Execution, task: TrialTask) -> Outcome:
+    recipe = execution.recipe
+    start = task.restore or _FROM_SCRATCH
+    arguments = _arguments(execution)
+    if recipe.warmup and not task.restore and (failed := _warm_up(execution, arguments)):
+        return failed
+    if recipe.instrument:
+        arguments = instruments.wrap(execution, arguments)
+    captures = None
+    if recipe.snapshot or recipe.checkpoint:
+        captures = Captures(execution, start)
+
+    result = execution.run(arguments, _limits(recipe, start.time_s), captures, start.time_s)
+    reading, cpus = result.reading, execution.attempt.cpus
+    execution.keep_logs(reading)
+    failure = _failure(recipe, result)
+    metrics: Metrics = {}
+    if recipe.worker and reading.cut is None:
+        metrics, failure = python_workers.collect(execution, failure)
+    if recipe.instrument:
+        counted, finding = instruments.collect(execution)
+        metrics, failure = {**metrics, **counted}, failure or finding
+    if captures:
+        captures.finish(start.time_s + reading.wall_s)
+    # Stored first, so that `remeasure` later finds just what `measure` finds now.
+    if recipe.outputs:
+        _keep_outputs(execution)
+    measured: Metrics = {}
+    if recipe.measure is not None and not recipe.snapshot and failure is None:
+        measured, failure = measure(execution)
+    return Outcome(
+        failure=failure,
+        exit_code=result.exit_code,
+        wall_s=start.time_s + reading.wall_s,
+        paused_s=start.paused_s + result.paused_s,
+        cpu_s=None if start.cpu_s is None else round(start.cpu_s + reading.cpu_s, 6),
+        max_rss_bytes=max(start.max_rss_bytes or 0, reading.max_rss_bytes) or None,
+        cpus=cpus,
+        metrics=metrics,
+        measured=measured,
+    )
+
+
+def _arguments(execution: Execution) -> Sequence[str]:
+    command = execution.recipe.command
+    if command is None:
+        return python_workers.arguments(execution)
+    return execution.arguments_of(command)
+
+
+def _warm_up(execution: Execution, arguments: Sequence[str]) -> Outcome | None:
+    """The outcome if a warm-up fails."""
+    recipe = execution.recipe
+    for number in range(1, recipe.warmup + 1):
+        result = execution.run(arguments, _limits(recipe, 0.0))
+        execution.attempt.spawn_counts.clear()  # each run asks for the same children
+        failure = _failure(recipe, result)
+        if recipe.worker and result.reading.cut is None:
+            _, failure = python_workers.collect(execution, failure)
+        if failure:
+            execution.keep_logs(result.reading)
+            return Outcome(failure=f"{failure}, in warm-up {number}", exit_code=result.exit_code)
+    return None
+
+
+def _limits(recipe: Recipe, spent_s: float) -> Limits:
+    time_s = recipe.max_total_time_s if _ends_by_the_clock(recipe) else recipe.timeout_s
+    return Limits(None if time_s is None else max(time_s - spent_s, 0.0), recipe.memory_bytes)
+
+
+def _ends_by_the_clock(recipe: Recipe) -> bool:
+    total_s, timeout_s = recipe.max_total_time_s, recipe.timeout_s
+    return total_s is not None and (timeout_s is None or total_s <= timeout_s)
+
+
+def _failure(recipe: Recipe, result: Result) -> str | None:
+    if result.reading.cut != "time" or result.over_memory:
+        return result.failure
+    if _ends_by_the_clock(recipe):
+        return None
+    return f"timeout: still running after {recipe.timeout_s or 0:g} s"
+
+
+def _keep_outputs(execution: Execution) -> None:
+    workspace, patterns = execution.workspace, execution.recipe.outputs
+    for name, path in workspace.files(patterns).items():
+        if name.isprintable():
+            execution.storage.upload(f"{execution.attempt.folder}/outputs/{name}", path)
+        else:
+            execution.note(f"the output {name!r} is not kept, since its name is not plain text")
+    for pattern in patterns:
+        if not glob.has_magic(pattern) and not workspace.matches([pattern]):
+            execution.note(f"the output {pattern!r} was not written")

@@ -1,0 +1,40 @@
+"""Reads what the dispatcher left in the filestore, and refuses another version of it."""
+
+import msgspec
+
+from measurer.errors import Unfit
+from measurer.shared.filestore import Filestore
+from measurer.shared.recipe import BRIEFING_PATH, PROTOCOL, Briefing
+
+
+class _Versioned(msgspec.Struct):
+    protocol: int
+
+
+def check_protocol(message: bytes | str) -> None:
+    theirs = msgspec.json.decode(message, type=_Versioned).protocol
+    if theirs != PROTOCOL:
+        raise Unfit(
+            f"the dispatcher speaks protocol version {theirs}, and this worker {PROTOCOL}; "
+            "use one release for both (`dispatcher image` rebuilds the workers' image)"
+        )
+
+
+def read_briefing(store: Filestore) -> Briefing | None:
+    """None while there is none to be had."""
+    try:
+        text = store.read(BRIEFING_PATH)
+    except PermissionError as error:
+        raise Unfit(
+            f"cannot read {store.url}/{BRIEFING_PATH}: {error}; "
+            "let the worker's account read and write the filestore"
+        ) from error
+    except OSError:
+        return None
+    try:
+        check_protocol(text)
+        return msgspec.json.decode(text, type=Briefing)
+    except msgspec.DecodeError as error:
+        raise Unfit(
+            f"{store.url}/{BRIEFING_PATH} is damaged ({error}); `dispatcher run` writes it again"
+        ) from error

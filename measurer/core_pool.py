@@ -1,0 +1,144 @@
+"""Lends whole physical cores, which no other worker on the machine can then have.
+
+Each core has two lock files. `core-N` is held while the core is in use. `core-N.next` is held while
+waiting for it, and is needed to take it, so a worker that gives a core back cannot take it again
+ahead of one that waits. The kernel drops both locks when their holder dies.
+"""
+
+import fcntl
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from measurer.polling import next_look_s
+from measurer.shared.cores import Core, choose_cores, slots_on
+
+
+@dataclass(frozen=True, eq=False)
+class Lease:
+    cores: tuple[Core, ...]
+    cpus: tuple[int, ...] | None  # None where the system has no affinity
+    locks: tuple[int, ...]
+
+
+class CorePool:
+    """All its state is guarded by `changed`, which it notifies when cores come back."""
+
+    def __init__(
+        self,
+        cores: Sequence[Core],
+        *,
+        per_trial: int,
+        most_slots: int | None,
+        pinned: bool,
+        folder: Path,
+        changed: threading.Condition,
+    ) -> None:
+        self._per_trial = per_trial
+        self._most_slots = most_slots
+        self._pinned = pinned
+        self._folder = folder
+        self._changed = changed
+        self._leases: set[Lease] = set()
+        self._claims: dict[int, int] = {}
+        self._line: list[tuple[bool, float]] = []
+        self.move_to(cores)
+
+    def move_to(self, cores: Sequence[Core]) -> None:
+        """Lend only these from now on. Raises `ValueError` if no trial would fit."""
+        fitting = slots_on(cores, self._per_trial)
+        with self._changed:
+            self.slots = min(fitting, self._most_slots or fitting)
+            self.cores = tuple(cores)
+            self.cpus = tuple(core.cpu for core in cores) if self._pinned else None
+            self._permitted = frozenset(cores)
+            self._drop_claims()
+
+    def permits(self, lease: Lease) -> bool:
+        return self._permitted.issuperset(lease.cores)
+
+    def acquire(self, give_up: Callable[[], bool], *, resuming: bool = False) -> Lease | None:
+        """Wait for one trial's cores. Trials that have begun go ahead of new ones."""
+        with self._changed:
+            place = (not resuming, began := time.monotonic())
+            self._line.append(place)
+            try:
+                while not give_up():
+                    if place != min(self._line) or len(self._leases) >= self.slots:
+                        self._changed.wait()
+                    elif lease := self._try_to_take():
+                        return lease
+                    else:
+                        self._changed.wait(next_look_s(time.monotonic() - began))
+                return None
+            finally:
+                self._line.remove(place)
+                if self._line:
+                    self._changed.notify_all()
+                else:
+                    self._drop_claims()
+
+    def release(self, lease: Lease) -> None:
+        with self._changed:
+            self._leases.remove(lease)
+            for lock in lease.locks:
+                os.close(lock)
+            self._changed.notify_all()
+
+    def _try_to_take(self) -> Lease | None:
+        ours = {core.id for lease in self._leases for core in lease.cores}
+        free: dict[Core, int] = {}
+        for core in self.cores:
+            if core.id in ours or not self._claim(core):
+                continue
+            if (lock := self._lock(f"core-{core.id}")) is not None:
+                free[core] = lock
+                if sum(other.package == core.package for other in free) == self._per_trial:
+                    break
+        chosen = choose_cores(free, self._per_trial) or ()
+        for core in free.keys() - chosen:
+            os.close(free[core])
+        # Two workers that each kept too few claims would wait for each other for ever.
+        if chosen or len(self._claims) < self._per_trial:
+            self._drop_claims()
+        if not chosen:
+            return None
+        cpus = tuple(sorted(core.cpu for core in chosen)) if self._pinned else None
+        lease = Lease(chosen, cpus, tuple(free[core] for core in chosen))
+        self._leases.add(lease)
+        return lease
+
+    def _claim(self, core: Core) -> bool:
+        if core.id not in self._claims and (lock := self._lock(f"core-{core.id}.next")) is not None:
+            self._claims[core.id] = lock
+        return core.id in self._claims
+
+    def _drop_claims(self) -> None:
+        while self._claims:
+            os.close(self._claims.popitem()[1])
+
+    def _lock(self, name: str) -> int | None:
+        lock = _open_for_everyone(f"{self._folder}/{name}")
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(lock)
+            return None
+        return lock
+
+
+def _open_for_everyone(path: str) -> int:
+    """In a sticky folder, `O_CREAT` is refused for a file that another user has made."""
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    try:
+        return os.open(path, flags)
+    except FileNotFoundError:
+        try:
+            made = os.open(path, flags | os.O_CREAT | os.O_EXCL)
+        except FileExistsError:
+            return os.open(path, flags)
+    os.fchmod(made, 0o444)
+    return made

@@ -1,0 +1,163 @@
+"""The worker's line to the dispatcher: reports out, orders in, and finding Redis again."""
+
+import contextlib
+import threading
+import time
+from pathlib import Path
+
+import msgspec
+from redis import AuthenticationError, Redis, RedisError
+from redis.connection import AbstractConnection
+
+from measurer.board import Board
+from measurer.briefings import check_protocol, read_briefing
+from measurer.errors import Unfit
+from measurer.jobs import JobQueue
+from measurer.polling import next_look_s
+from measurer.shared.channels import Channels, connect
+from measurer.shared.filestore import Filestore
+from measurer.shared.messages import Lane, Orders
+from measurer.shared.recipe import Briefing, RedisAddress
+
+_LISTEN_S = 1
+_UNREAD_REPLIES = 64
+_SLOWEST_RETRY_S = 2.0
+
+
+class RedisLink:
+    def __init__(self, board: Board, store: Filestore, briefing: Briefing, lane: Lane) -> None:
+        self.briefing = briefing
+        self.queue: JobQueue | None = None
+        self.password: str | None = None
+        self.reported_at = float("-inf")
+        self._board = board
+        self._store = store
+        self._lane = lane
+        self._channels = Channels(briefing.uid)
+        self._reports_key = self._channels.reports.encode()
+        self._encoder = msgspec.json.Encoder()
+        self._sending = threading.Lock()
+        self._sender: AbstractConnection | None = None
+        self._unread = 0
+        self._secret: str | None = None  # the version that `password` came from
+
+    def publish(self) -> None:
+        """Hand a report to Redis, without waiting for its reply. Without Redis, events wait."""
+        with self._sending:
+            self.reported_at = time.monotonic()
+            if (sender := self._sender) is None:
+                return
+            key, report = self._reports_key, self._encoder.encode(self._board.report())
+            # This runs once for each trial, where the client's own packing would show.
+            push = b"*3\r\n$5\r\nRPUSH\r\n$%d\r\n%b\r\n$%d\r\n%b\r\n"
+            push %= (len(key), key, len(report), report)
+            try:
+                sender.send_packed_command([push], False)  # type: ignore[no-untyped-call]
+                self._unread += 1
+                if self._unread >= _UNREAD_REPLIES:
+                    self._read_replies(sender, leave=_UNREAD_REPLIES // 8)
+            except RedisError:
+                self._drop_sender()
+
+    def keep_in_touch(self) -> None:
+        """Follow orders, and find Redis again whenever it is lost, until the worker leaves."""
+        lost_at = time.monotonic()
+        while not self._board.leaving:
+            try:
+                with connect(self.briefing.redis.url, self._password(self.briefing.redis)) as redis:
+                    self._attach(redis)
+                    try:
+                        self._listen(redis)
+                    finally:
+                        lost_at = time.monotonic()
+            except AuthenticationError:
+                self._secret = None
+            except (RedisError, OSError):
+                pass
+            with self._sending:
+                self._drop_sender()
+            # Each try also reads the briefing, so a large fleet has to slow down.
+            waited_s = time.monotonic() - lost_at
+            time.sleep(max(next_look_s(waited_s), min(waited_s / 20, _SLOWEST_RETRY_S)))
+            self._reread_briefing()
+
+    def close(self) -> None:
+        """See the reports so far into Redis, and leave no key behind."""
+        with self._sending, contextlib.suppress(RedisError):
+            if (sender := self._sender) and (queue := self.queue):
+                self._read_replies(sender, leave=0)
+                queue.sign_off(self._channels.orders(self._board.worker))
+
+    def _attach(self, redis: Redis) -> None:
+        queue = JobQueue(redis, self._channels.queue(self._lane), self._board.worker)
+        queue.show_worker(busy=bool(self._board.attempts))
+        sender = redis.connection_pool.get_connection()
+        with self._sending:
+            self._sender, self._unread, self.queue = sender, 0, queue
+        self.publish()
+
+    def _listen(self, redis: Redis) -> None:
+        """Returns when this connection is of no more use."""
+        board, address = self._board, self.briefing.redis
+        key = self._channels.orders(board.worker)
+        heard_at = time.monotonic()
+        while self._sender and self.briefing.redis == address:
+            popped = redis.blpop([key], _LISTEN_S)
+            if isinstance(popped, tuple | list):
+                heard_at = time.monotonic()
+                check_protocol(popped[1])
+                orders = msgspec.json.decode(popped[1], type=Orders)
+                if orders.stamp[0] > board.orders.stamp[0] and board.orders.stamp != (0, 0):
+                    self._reread_briefing()
+                board.obey(orders)
+            elif time.monotonic() - heard_at > 2 * self.briefing.heartbeat_s:
+                # The dispatcher may have come back with another server, while this one lives on.
+                heard_at = time.monotonic()
+                self._reread_briefing()
+            if self.queue and not board.leaving:
+                self.queue.show_worker(busy=bool(board.attempts))
+
+    def _reread_briefing(self) -> None:
+        if (briefing := read_briefing(self._store)) is None:
+            return
+        if briefing.uid != self.briefing.uid:
+            self._board.leave("stopped", "the experiment was started afresh")
+        else:
+            self.briefing, self._board.recipe = briefing, briefing.recipe
+
+    def _read_replies(self, sender: AbstractConnection, *, leave: int) -> None:
+        while self._unread > leave:
+            sender.read_response()
+            self._unread -= 1
+
+    def _drop_sender(self) -> None:
+        if self._sender:
+            self._sender.disconnect()  # type: ignore[no-untyped-call]
+        self._sender = self.queue = None
+        self._board.lose_touch()
+
+    def _password(self, address: RedisAddress) -> str | None:
+        if address.password_secret:
+            if self._secret != address.password_secret:
+                self.password = _read_secret(address.password_secret)
+                self._secret = address.password_secret
+        else:
+            file, self._secret = address.password_file, None
+            self.password = Path(file).read_text().removesuffix("\n") if file else None
+        return self.password
+
+
+def _read_secret(version: str) -> str:
+    from gcp.errors import CloudError, Kind
+    from gcp.secrets import read_secret
+
+    try:
+        return read_secret(version)
+    except CloudError as error:
+        # A secret that is gone belongs to a run that has ended, or to an outdated briefing.
+        if error.transient or error.kind is Kind.NOT_FOUND:
+            raise ConnectionError(str(error)) from error
+        raise Unfit(
+            f"cannot read the Redis password from {version}: {error}; "
+            "grant roles/secretmanager.secretAccessor to the VMs' service account"
+        ) from error

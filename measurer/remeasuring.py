@@ -1,0 +1,37 @@
+"""Measures stored snapshots and outputs with no dispatcher and no Redis."""
+
+import sys
+from pathlib import Path
+
+import msgspec
+
+from measurer.attempts.attempt import Attempt
+from measurer.attempts.slot import Slot
+from measurer.attempts.workshop import Workshop
+from measurer.board import Board
+from measurer.shared.filestore import open_filestore
+from measurer.shared.messages import Ended
+from measurer.shared.recipe import Recipe
+from measurer.shared.results import MEASURE_FAILED, Host, Outcome
+from measurer.shared.tasks import MeasureTask
+
+
+def measure_each_line(filestore: str, recipe_file: Path, host: Host) -> None:
+    """Read one `MeasureTask` a line from standard input, and print one `Outcome` a line."""
+    recipe = msgspec.json.decode(recipe_file.read_bytes(), type=Recipe)
+    board = Board(recipe, host, cpus=None, most_slots=1)
+    workshop = Workshop(open_filestore(filestore), None, None)
+    slot = Slot(board, workshop, secret=None)
+    try:
+        for line in sys.stdin.buffer:
+            task = msgspec.json.decode(line, type=MeasureTask)
+            event = slot.carry_out(Attempt(task, recipe, task.id, slot.bell))
+            slot.release_cores()
+            if isinstance(event, Ended):
+                outcome = event.outcome
+            else:
+                outcome = Outcome(failure=f"{MEASURE_FAILED}: {event.detail}")
+            sys.stdout.buffer.write(msgspec.json.encode(outcome) + b"\n")
+            sys.stdout.buffer.flush()
+    finally:
+        workshop.close()

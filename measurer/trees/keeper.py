@@ -1,0 +1,287 @@
+"""The keeper process. It runs one tree at a time, and kills it if the worker dies."""
+
+import contextlib
+import os
+import select
+import signal
+import sys
+from collections.abc import Sequence
+from time import monotonic
+from typing import Any
+
+from measurer.trees import procfs, signalling, wire
+from measurer.trees.launchers import Launchers
+from measurer.trees.lifeline import Lifeline
+from measurer.trees.logs import Log
+from measurer.trees.wire import Cut, Limits, Reading
+
+GRACE_S = 3.0
+
+_MEMORY_PERIOD_S = 0.05
+_GROUPS_PERIOD_S = 1.0
+_KILL_PERIOD_S = 0.01
+_MOST_LIFELINES = 64
+
+
+class _Run:
+    """One command's tree. Its times are on a clock that stops while the tree is frozen."""
+
+    def __init__(self, root: int, limits: Limits) -> None:
+        self.root = root
+        self.limits = limits
+        self.status: int | None = None
+        self.cut: Cut | None = None
+        self.wall_s: float | None = None
+        self.cpu_s = 0.0
+        self.max_rss_bytes = 0
+        self.kill_at_s: float | None = None
+        self.weigh_at_s = _MEMORY_PERIOD_S
+        self.tie_at_s = _GROUPS_PERIOD_S / 4
+        self.stopped: set[int] = set()
+        self.frozen_at_s: float | None = None
+        self.origin = monotonic()
+
+    def clock_s(self) -> float:
+        return monotonic() - self.origin if self.frozen_at_s is None else self.frozen_at_s
+
+
+class Keeper:
+    def __init__(self, line: int) -> None:
+        self._line = line
+        self._stdout, self._stderr = Log(), Log()
+        self._launchers = Launchers(self._stdout.sink, self._stderr.sink)
+        self._lifeline = Lifeline()
+        self._other_lifelines: dict[int, Lifeline] = {}
+        self._cpus: Sequence[int] | None = None
+        self._run: _Run | None = None
+        self._signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, signal.SIGTERM):
+            signal.signal(number, lambda *_: None)
+        try:
+            self._children: int | None = os.open("/proc/thread-self/children", os.O_RDONLY)
+        except FileNotFoundError:
+            self._children = None
+
+    def serve(self) -> None:
+        """Returns when the worker is gone."""
+        logs = {log.source: log for log in (self._stdout, self._stderr)}
+        poller = select.poll()
+        for fd in (self._signals, *logs, self._line):
+            poller.register(fd, select.POLLIN)
+        wait_s = None
+        with contextlib.suppress(EOFError, ConnectionError):
+            wire.send(self._line, ())
+            while True:
+                for fd, _ in poller.poll(None if wait_s is None else max(wait_s, 0) * 1000):
+                    if fd == self._signals:
+                        self._hear_signals()
+                    elif fd == self._line:
+                        self._obey(*wire.receive(self._line))
+                    else:
+                        logs[fd].read()
+                wait_s = self._advance(self._run) if self._run else None
+
+    def _obey(self, verb: str, arguments: Sequence[Any]) -> None:
+        run = self._run
+        if verb == "run":
+            self._start(*arguments)
+        elif run is None:
+            return
+        elif verb == "freeze":
+            self._freeze(run)
+            wire.send(self._line, tuple(self._read(run, with_logs=False)))
+        elif verb == "pin":
+            self._pin(*arguments)
+            wire.send(self._line, tuple(self._read(run, with_logs=False)))
+        elif verb == "read":
+            wire.send(self._line, tuple(self._read(run, *arguments)))
+        elif verb == "thaw":
+            self._thaw(run)
+        elif verb == "end":
+            self._end(run, "asked")
+
+    def _start(
+        self, script: bytes, cpus: Sequence[int] | None, limits: tuple[float, int, int]
+    ) -> None:
+        if cpus is not None and cpus != self._cpus:
+            self._pin(cpus)
+        self._stdout.reset()
+        self._stderr.reset()
+        root, pipe = self._launchers.take()
+        self._lifeline.tie(root)
+        self._run = _Run(root, Limits(*limits))
+        os.write(pipe, script)
+        os.close(pipe)
+
+    def _hear_signals(self) -> None:
+        run = self._run
+        if signal.SIGTERM in os.read(self._signals, 4096) and run:
+            run.cut = "shutdown"
+            self._end(run, "shutdown")
+        self._reap()
+
+    def _reap(self) -> None:
+        run = self._run
+        while True:
+            try:
+                pid, status, usage = os.wait4(-1, os.WNOHANG)
+            except ChildProcessError:
+                return
+            if not pid:
+                return
+            if pid in self._launchers.idle:
+                self._launchers.forget(pid)
+            elif run:
+                if pid == run.root:
+                    if run.wall_s is None:
+                        run.wall_s = run.clock_s()
+                    run.status = os.waitstatus_to_exitcode(status)
+                run.cpu_s += usage.ru_utime + usage.ru_stime
+                run.max_rss_bytes = max(run.max_rss_bytes, usage.ru_maxrss * 1024)
+
+    def _advance(self, run: _Run) -> float | None:
+        """Do what is due, and return how long nothing more will be."""
+        if run.status is not None and not self._roots():
+            self._finish(run)
+            return None
+        if run.frozen_at_s is not None:
+            return None
+        if run.kill_at_s is None:
+            if run.status is not None:
+                self._end(run, None)
+            elif cut := self._limit_reached(run):
+                self._end(run, cut)
+        now_s = run.clock_s()
+        if run.kill_at_s is not None:
+            if now_s >= run.kill_at_s:
+                signalling.send(self._tree(), signal.SIGKILL)
+            return max(run.kill_at_s - now_s, _KILL_PERIOD_S)
+        if now_s >= run.tie_at_s:
+            self._tie_groups({self._group_of(pid, run) for pid in self._tree()} - {run.root})
+            run.tie_at_s = now_s + _GROUPS_PERIOD_S
+        due_s = run.tie_at_s
+        if run.limits.time_s is not None:
+            due_s = min(due_s, run.limits.time_s)
+        if run.limits.memory_bytes is not None:
+            due_s = min(due_s, run.weigh_at_s)
+        return due_s - now_s
+
+    def _limit_reached(self, run: _Run) -> Cut | None:
+        time_s, memory_bytes, stdout_bytes = run.limits
+        now_s = run.clock_s()
+        if time_s is not None and now_s >= time_s:
+            return "time"
+        if stdout_bytes is not None and self._stdout.size > stdout_bytes:
+            return "output"
+        if memory_bytes is not None and now_s >= run.weigh_at_s:
+            tree = self._tree()
+            # The first sum is cheap, but counts a shared page once for each process.
+            if (
+                sum(map(procfs.resident_bytes, tree))
+                > memory_bytes
+                < sum(map(procfs.proportional_bytes, tree))
+            ):
+                return "memory"
+            # Weighing a large tree takes a while, and may use only a small share of its core.
+            run.weigh_at_s = now_s + max(_MEMORY_PERIOD_S, min(50 * (run.clock_s() - now_s), 1.0))
+        return None
+
+    def _end(self, run: _Run, cut: Cut | None) -> None:
+        if run.kill_at_s is None:
+            if run.wall_s is None:
+                run.cut, run.wall_s = cut, run.clock_s()
+            # Frozen first, or a process that forks meanwhile would miss its notice.
+            self._freeze(run)
+            # A tree over its memory gets no time to take more.
+            signalling.send(self._tree(), signal.SIGKILL if cut == "memory" else signal.SIGTERM)
+            run.stopped.update(self._tree())
+            run.kill_at_s = run.clock_s() + GRACE_S
+        self._thaw(run)
+
+    def _freeze(self, run: _Run) -> None:
+        if run.frozen_at_s is None:
+            run.frozen_at_s = run.clock_s()
+            run.stopped = signalling.freeze(self._tree)
+
+    def _thaw(self, run: _Run) -> None:
+        if run.frozen_at_s is not None:
+            run.origin = monotonic() - run.frozen_at_s
+            run.frozen_at_s = None
+            signalling.thaw(self._tree, run.stopped)
+
+    def _pin(self, cpus: Sequence[int]) -> None:
+        self._cpus = cpus
+        self._launchers.pin(cpus)
+        signalling.pin(self._tree(), cpus)
+
+    def _finish(self, run: _Run) -> None:
+        for log in (self._stdout, self._stderr):
+            while log.read():
+                pass
+        if self._other_lifelines:
+            self._tie_groups(set())
+        self._run = None
+        usage = (run.wall_s, run.cpu_s, run.max_rss_bytes)
+        logs = (self._stdout.text(), self._stderr.text())
+        wire.send(self._line, (True, run.status, run.cut, *usage, *logs))
+
+    def _read(self, run: _Run, with_logs: bool) -> Reading:
+        tree = self._tree()
+        return Reading(
+            finished=False,
+            status=run.status,
+            cut=run.cut,
+            wall_s=run.clock_s() if run.wall_s is None else run.wall_s,
+            cpu_s=run.cpu_s + sum(map(procfs.cpu_seconds, tree)),
+            max_rss_bytes=max([run.max_rss_bytes, *map(procfs.peak_resident_bytes, tree)]),
+            stdout=self._stdout.text() if with_logs else b"",
+            stderr=self._stderr.text() if with_logs else b"",
+        )
+
+    def _tie_groups(self, groups: set[int]) -> None:
+        """Cover the processes that left the command's group, in case the worker dies with us."""
+        for group in self._other_lifelines.keys() - groups:
+            self._other_lifelines.pop(group).discard()
+        for group in groups - self._other_lifelines.keys() - {os.getpgrp()}:
+            if len(self._other_lifelines) < _MOST_LIFELINES:
+                lifeline = self._other_lifelines[group] = Lifeline()
+                with contextlib.suppress(ProcessLookupError):
+                    lifeline.tie(group)
+
+    @staticmethod
+    def _group_of(pid: int, run: _Run) -> int:
+        try:
+            return os.getpgid(pid)
+        except ProcessLookupError:
+            return run.root
+
+    def _roots(self) -> list[int]:
+        idle = self._launchers.idle
+        # This runs after every command, so the usual answer comes from a file that is kept open.
+        if self._children is not None and os.pread(self._children, 4096, 0).count(b" ") == len(
+            idle
+        ):
+            return []
+        return [pid for pid in procfs.children(os.getpid()) if pid not in idle]
+
+    def _tree(self) -> list[int]:
+        return procfs.with_descendants(self._roots())
+
+
+def main() -> None:
+    """The arguments are the line, the worker's folder and, to give up root, a user and groups."""
+    line, folder, ids = int(sys.argv[1]), sys.argv[2], list(map(int, sys.argv[3:]))
+    os.set_inheritable(line, False)
+    if ids:
+        os.setgroups(ids[1:])
+        os.setgid(ids[1])
+        os.setuid(ids[0])
+        procfs.reclaim_proc_folder()
+    procfs.adopt_orphans()
+    try:
+        Keeper(line).serve()
+    finally:
+        signalling.kill_and_reap(lambda: procfs.children(os.getpid()))
+    # The worker died without clearing up.
+    os.execvp("rm", ["rm", "-rf", "--", folder])

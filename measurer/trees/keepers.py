@@ -1,0 +1,142 @@
+"""The worker's side of its keepers, and of whatever a dead keeper leaves behind."""
+
+import contextlib
+import os
+import pwd
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from measurer.trees import procfs, signalling, wire
+from measurer.trees.wire import Limits, Reading
+
+# Without `site`, a keeper starts in half the time, but has to be told where this package is.
+_BOOT = (
+    "import sys; sys.path.append(sys.argv.pop(1)); from measurer.trees.keeper import main; main()"
+)
+
+
+class KeeperDied(Exception):
+    """The keeper is gone, and with it the command's status and usage."""
+
+
+class KeeperHandle:
+    """One thread's end of the line to a keeper. Any answer may be the tree's last reading."""
+
+    def __init__(self, process: "subprocess.Popen[bytes]", line: int) -> None:
+        self.process = process
+        self.line = line
+
+    def run(self, script: bytes, cpus: Sequence[int] | None, limits: Limits) -> None:
+        self._send("run", script, cpus, tuple(limits))
+
+    def freeze(self) -> Reading:
+        self._send("freeze")
+        return self.receive()
+
+    def pin(self, cpus: Sequence[int]) -> Reading:
+        self._send("pin", tuple(cpus))
+        return self.receive()
+
+    def read(self, *, with_logs: bool) -> Reading:
+        self._send("read", with_logs)
+        return self.receive()
+
+    def thaw(self) -> None:
+        self._send("thaw")
+
+    def end(self) -> None:
+        self._send("end")
+
+    def receive(self) -> Reading:
+        return Reading._make(self.next_message())
+
+    def next_message(self) -> Any:
+        try:
+            return wire.receive(self.line)
+        except (EOFError, ConnectionError) as error:
+            raise KeeperDied from error
+
+    def _send(self, verb: str, *arguments: object) -> None:
+        try:
+            wire.send(self.line, (verb, arguments))
+        except ConnectionError as error:
+            raise KeeperDied from error
+
+
+class Keepers:
+    """Makes this process the parent of last resort, and tells its own strays from other children.
+
+    As PID 1, or after an `exec`, a worker has children that it did not start. It reaps those, and
+    never signals them.
+    """
+
+    def __init__(self, folder: Path, user: pwd.struct_passwd | None) -> None:
+        procfs.adopt_orphans()
+        self._folder = folder
+        self._ids = (
+            [user.pw_uid, user.pw_gid, *os.getgrouplist(user.pw_name, user.pw_gid)] if user else []
+        )
+        self._lock = threading.Lock()
+        self._alive: dict[int, KeeperHandle] = {}
+        self._foreign = set(procfs.children(os.getpid()))
+        self._closed = False
+
+    def start(self, environment: Mapping[str, str]) -> KeeperHandle:
+        ours, theirs = socket.socketpair()
+        packages = Path(__file__).parents[2]
+        arguments = map(str, [packages, theirs.fileno(), self._folder, *self._ids])
+        with ours, theirs, self._lock:
+            if self._closed:
+                raise KeeperDied
+            process = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", _BOOT, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=environment,
+                cwd="/",
+                start_new_session=True,
+            )
+            keeper = self._alive[process.pid] = KeeperHandle(process, ours.detach())
+        try:
+            keeper.next_message()
+        except KeeperDied:
+            self.dismiss(keeper)
+            raise
+        return keeper
+
+    def dismiss(self, keeper: KeeperHandle) -> None:
+        """Kill a keeper, dead or alive, with all that it started."""
+        with self._lock:
+            keeper.process.kill()
+            keeper.process.wait()
+            self._alive.pop(keeper.process.pid, None)
+            os.close(keeper.line)
+            signalling.kill_and_reap(self._strays)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._alive.clear()
+            signalling.kill_and_reap(self._strays)
+
+    def reap_foreign(self) -> None:
+        with self._lock:
+            for pid in self._foreign:
+                with contextlib.suppress(ChildProcessError):
+                    os.waitpid(pid, os.WNOHANG)
+            others = set(procfs.children(os.getpid())) - self._alive.keys()
+            # While every keeper lives, no child of ours can have come from one.
+            if all(keeper.process.poll() is None for keeper in self._alive.values()):
+                self._foreign = others
+            else:
+                self._foreign &= others
+
+    def _strays(self) -> list[int]:
+        known = self._foreign | self._alive.keys()
+        return [pid for pid in procfs.children(os.getpid()) if pid not in known]

@@ -1,0 +1,101 @@
+"""Idle shells, each ready to become one command.
+
+A process starts with its parent's peak memory as its own, so a command that Python starts can never
+measure less than Python. Instead a small shell forks a batch of copies and exits, which makes them
+the keeper's children. Each copy waits on a pipe for a script that ends in `exec`. The fork thus
+lies outside the timed part, and `wait4` gives the command's own status and usage.
+"""
+
+import os
+import signal
+import time
+from collections.abc import Collection
+from typing import Any
+
+from measurer.trees import signalling
+
+# Any pipe takes this much without blocking.
+MAX_SCRIPT_BYTES = 4096
+
+_SHELL = "/bin/dash" if os.path.exists("/bin/dash") else "/bin/sh"
+_LARGEST_BATCH = 64
+_BATCH_LIFE_S = 1.0
+_ANNOUNCE_FD = 3
+_RESET_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+
+
+class Launchers:
+    def __init__(self, stdout: int, stderr: int) -> None:
+        self.idle: dict[int, tuple[int, int]] = {}  # each one's pipe, by its pid
+        self._outputs = (stdout, stderr)
+        self._environment = dict(os.environb)
+        self._batch = 1
+        self._filled_at = float("-inf")
+        self._pipe_in_use: int | None = None
+        self._policy = _yield_to_commands()
+
+    def take(self) -> tuple[int, int]:
+        """A shell in a process group of its own, and the pipe to write its script to and close."""
+        if self._pipe_in_use is not None:
+            os.close(self._pipe_in_use)
+        if not self.idle:
+            self._fill()
+        pid, (self._pipe_in_use, script) = self.idle.popitem()
+        os.setpgid(pid, pid)
+        return pid, script
+
+    def forget(self, pid: int) -> None:
+        for end in self.idle.pop(pid):
+            os.close(end)
+
+    def pin(self, cpus: Collection[int]) -> None:
+        """Later batches inherit the keeper's own CPUs."""
+        signalling.pin([os.getpid(), *self.idle], cpus)
+
+    def _fill(self) -> None:
+        quick = time.monotonic() - self._filled_at < _BATCH_LIFE_S
+        self._batch = min(self._batch * 2, _LARGEST_BATCH) if quick else max(self._batch // 2, 1)
+        pipes = [os.pipe() for _ in range(self._batch)]
+        announcements, announce = os.pipe()
+        # A shell starts its background jobs with INT and QUIT ignored; `trap` undoes that.
+        script = "".join(
+            f"{{ exec {_ANNOUNCE_FD}>&-; trap - INT QUIT; . /proc/{os.getpid()}/fd/{end}; }} &\n"
+            f"echo $! >&{_ANNOUNCE_FD}\n"
+            for end, _ in pipes
+        )
+        parent = os.posix_spawn(
+            _SHELL,
+            ["sh", "-c", script],
+            self._environment,
+            file_actions=[
+                (os.POSIX_SPAWN_DUP2, self._outputs[0], 1),
+                (os.POSIX_SPAWN_DUP2, self._outputs[1], 2),
+                (os.POSIX_SPAWN_DUP2, announce, _ANNOUNCE_FD),
+            ],
+            setsigdef=_RESET_SIGNALS,
+            setsigmask=(),
+            **self._policy,
+        )
+        os.close(announce)
+        os.waitpid(parent, 0)
+        # The end of this file means that every copy is ready, and will not run beside a command.
+        with open(announcements, "rb") as file:
+            pids = [int(line) for line in file]
+        if len(pids) != len(pipes):
+            raise OSError(f"{_SHELL} could not fork; the limit on processes may have been reached")
+        self.idle = dict(zip(pids, pipes, strict=True))
+        self._filled_at = time.monotonic()
+
+
+def _yield_to_commands() -> dict[str, Any]:
+    """Keep a line of output from handing the command's core to the keeper.
+
+    Returns the argument of `posix_spawn` that gives commands the usual policy again.
+    """
+    try:
+        if os.sched_getscheduler(0) != os.SCHED_OTHER:
+            return {}
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    except OSError:
+        return {}
+    return {"scheduler": (os.SCHED_OTHER, os.sched_param(0))}

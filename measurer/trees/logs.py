@@ -1,0 +1,42 @@
+"""A command's output, bounded by keeping its start and its end."""
+
+import os
+
+KEPT_AT_EACH_END_BYTES = 2 * 1024 * 1024
+
+_PIPE_BYTES = 65536
+
+
+class Log:
+    """One pipe, which serves command after command."""
+
+    def __init__(self) -> None:
+        self.source, self.sink = os.pipe()
+        os.set_blocking(self.source, False)
+        self.size = 0
+        self._head = bytearray()
+        self._tail = bytearray()
+
+    def reset(self) -> None:
+        self.size = 0
+        self._head.clear()
+        self._tail.clear()
+        os.set_blocking(self.sink, True)  # the last command shared this flag, and may have set it
+
+    def read(self) -> bool:
+        """Take some of what is waiting, and say whether there was any."""
+        try:
+            data = os.read(self.source, _PIPE_BYTES)
+        except BlockingIOError:
+            return False
+        self.size += len(data)
+        room = KEPT_AT_EACH_END_BYTES - len(self._head)
+        self._head += data[:room]
+        self._tail += data[room:]
+        del self._tail[:-KEPT_AT_EACH_END_BYTES]
+        return True
+
+    def text(self) -> bytes:
+        cut = self.size - len(self._head) - len(self._tail)
+        mark = f"\n[measure-worker: {cut} bytes were cut here]\n".encode() if cut else b""
+        return b"".join((self._head, mark, self._tail))

@@ -1,0 +1,87 @@
+"""What Linux tells about processes. Any of them may be gone by the time it is asked about."""
+
+import ctypes
+import os
+from collections.abc import Iterable
+
+_PR_SET_DUMPABLE = 4
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def adopt_orphans() -> None:
+    """Become the parent of every descendant that loses its own."""
+    _prctl(_PR_SET_CHILD_SUBREAPER)
+
+
+def reclaim_proc_folder() -> None:
+    """A change of user leaves `/proc/self` with root; this hands it to the new user."""
+    _prctl(_PR_SET_DUMPABLE)
+
+
+def _prctl(option: int) -> None:
+    if ctypes.CDLL(None, use_errno=True).prctl(option, *map(ctypes.c_ulong, (1, 0, 0, 0))):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def threads(pid: int) -> list[int]:
+    try:
+        return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
+    except OSError:
+        return []
+
+
+def children(pid: int) -> list[int]:
+    if not os.path.exists("/proc/thread-self/children"):  # a kernel without CONFIG_PROC_CHILDREN
+        everyone = (name for name in os.listdir("/proc") if name.isdigit())
+        return [int(name) for name in everyone if _stat(name)[1:2] == [b"%d" % pid]]
+    listed = (_read(f"{pid}/task/{thread}/children") for thread in threads(pid))
+    return [int(child) for text in listed for child in text.split()]
+
+
+def with_descendants(roots: Iterable[int]) -> list[int]:
+    """Parents come before their children."""
+    found = list(roots)
+    for pid in found:
+        found.extend(children(pid))
+    return found
+
+
+def states(pid: int) -> set[bytes]:
+    """The letters that `ps` shows for the threads of a process."""
+    return {state for thread in threads(pid) for state in _stat(f"{pid}/task/{thread}")[:1]}
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of the process, and of the children that it has waited for."""
+    return sum(map(int, _stat(str(pid))[11:15])) / os.sysconf("SC_CLK_TCK")
+
+
+def resident_bytes(pid: int) -> int:
+    return _kilobytes(f"{pid}/status", b"VmRSS:") * 1024
+
+
+def peak_resident_bytes(pid: int) -> int:
+    return _kilobytes(f"{pid}/status", b"VmHWM:") * 1024
+
+
+def proportional_bytes(pid: int) -> int:
+    """Resident memory with each shared page divided among its users. Slow for a large process."""
+    return _kilobytes(f"{pid}/smaps_rollup", b"Pss:") * 1024 or resident_bytes(pid)
+
+
+def _kilobytes(path: str, label: bytes) -> int:
+    rest = _read(path).partition(b"\n" + label)[2]
+    return int(rest.split(None, 1)[0]) if rest else 0
+
+
+def _stat(path: str) -> list[bytes]:
+    """The fields after the name, which may itself hold spaces and brackets."""
+    return _read(f"{path}/stat").rpartition(b")")[2].split()
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(f"/proc/{path}", "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""

@@ -1,0 +1,75 @@
+"""Stopping, moving and killing a whole tree, even while it forks."""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Callable, Collection, Iterable
+
+from measurer.trees import procfs
+
+# Lists the tree as it is now, parents first.
+Tree = Callable[[], list[int]]
+
+_AT_REST = {b"T", b"t", b"Z", b"X"}
+_IN_KERNEL = b"D"
+_KERNEL_PATIENCE_S = 1.0
+_PATIENCE_S = 30.0
+
+
+def send(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
+
+
+def freeze(tree: Tree) -> set[int]:
+    """Stop every process, and return those that had not stopped by themselves."""
+    stopped: set[int] = set()
+    began = time.monotonic()
+    at_rest_before = None
+    while (waited_s := time.monotonic() - began) < _PATIENCE_S:
+        # A thread that stays in the kernel will stop before it runs any code of its own.
+        harmless = _AT_REST if waited_s < _KERNEL_PATIENCE_S else _AT_REST | {_IN_KERNEL}
+        pids, moving = tree(), False
+        for pid in pids:
+            states = procfs.states(pid)
+            if states <= _AT_REST:
+                continue
+            if _IN_KERNEL in states and pid in stopped and _IN_KERNEL not in harmless:
+                # A parent in vfork cannot stop until its child has reached exec.
+                send(stopped.intersection(procfs.children(pid)), signal.SIGCONT)
+                time.sleep(0.001)
+            send([pid], signal.SIGSTOP)
+            stopped.add(pid)
+            moving = moving or not states <= harmless
+        # A listing can miss a process that changes parents meanwhile, so two have to agree.
+        if not moving and pids == at_rest_before:
+            break
+        at_rest_before = None if moving else pids
+        if moving:
+            time.sleep(0.0005)
+    return stopped
+
+
+def thaw(tree: Tree, stopped: Collection[int]) -> None:
+    """Children go first, so that no parent finds a child stopped."""
+    send((pid for pid in reversed(tree()) if pid in stopped), signal.SIGCONT)
+
+
+def pin(pids: Iterable[int], cpus: Collection[int]) -> None:
+    for pid in pids:
+        for thread in procfs.threads(pid):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.sched_setaffinity(thread, cpus)
+
+
+def kill_and_reap(own_children: Callable[[], list[int]]) -> None:
+    """End these children of a process that adopts orphans, and all that descends from them."""
+    deadline = time.monotonic() + _PATIENCE_S
+    while (roots := own_children()) and time.monotonic() < deadline:
+        send(procfs.with_descendants(roots), signal.SIGKILL)
+        time.sleep(0.001)
+        for pid in roots:
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(pid, os.WNOHANG)

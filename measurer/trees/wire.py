@@ -1,0 +1,54 @@
+"""What a worker and a keeper say to each other.
+
+The worker sends `run`, `freeze`, `thaw`, `pin`, `read` and `end`. The keeper answers `freeze`,
+`pin` and `read` with a `Reading`, and sends a last one when the tree is gone. From then until the
+next `run` it answers nothing.
+"""
+
+import marshal
+import os
+from typing import Any, Literal, NamedTuple
+
+# Why the keeper ended a tree. `shutdown` means that the keeper itself was told to terminate.
+Cut = Literal["time", "memory", "output", "asked", "shutdown"]
+
+
+class Limits(NamedTuple):
+    time_s: float | None = None
+    memory_bytes: int | None = None
+    stdout_bytes: int | None = None
+
+
+class Reading(NamedTuple):
+    """A tree's usage so far. Its logs come only with the last reading, or on request."""
+
+    finished: bool
+    status: int | None  # the exit code, or minus the signal
+    cut: Cut | None
+    wall_s: float
+    cpu_s: float
+    max_rss_bytes: int
+    stdout: bytes
+    stderr: bytes
+
+
+def send(line: int, message: tuple[Any, ...]) -> None:
+    body = marshal.dumps(message)
+    data = len(body).to_bytes(4) + body
+    while data:
+        data = data[os.write(line, data) :]
+
+
+def receive(line: int) -> Any:
+    """Raises `EOFError` if the other side is gone."""
+    return marshal.loads(_read(line, int.from_bytes(_read(line, 4))))
+
+
+def _read(line: int, size: int) -> bytes:
+    parts = []
+    while size:
+        if not (part := os.read(line, size)):
+            raise EOFError
+        parts.append(part)
+        size -= len(part)
+    return b"".join(parts)

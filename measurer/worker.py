@@ -1,0 +1,230 @@
+"""A worker's life: from its briefing, through heartbeats, to its last report."""
+
+import contextlib
+import functools
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from measurer import local_socket, requests
+from measurer.attempts.slot import Slot
+from measurer.attempts.workshop import Workshop
+from measurer.board import Board
+from measurer.briefings import read_briefing
+from measurer.errors import Unfit
+from measurer.intake import Intake
+from measurer.lock_folder import lock_folder
+from measurer.polling import next_look_s
+from measurer.readiness import check_readiness
+from measurer.redis_link import RedisLink
+from measurer.shared.filestore import Filestore, open_filestore
+from measurer.shared.messages import Abandoned, Lane
+from measurer.shared.recipe import PARTING_FOLDER, PROTOCOL, REFUSALS_FOLDER, Briefing, Refusal
+from measurer.shared.results import Host
+from measurer.trees.keeper import GRACE_S
+
+_TICK_S = 0.25
+_BRIEFING_PATIENCE_S = 600.0
+# A Spot VM is off 30 s after its notice.
+_LEAVE_WITHIN_S = 22.0
+_LAST_REPORT_WITHIN_S = 2.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    filestore: str
+    host: Host
+    lane: Lane
+    slots: int | None
+    cpus: frozenset[int] | None
+    work_dir: Path | None
+    trial_user: str | None
+    watch_preemption: bool
+
+
+def run_worker(settings: Settings, signalled: Callable[[], bool]) -> int:
+    """Serve one experiment, and return the exit status. Threads may be left running."""
+    store = open_filestore(settings.filestore)
+    try:
+        briefing = _await_briefing(store, signalled)
+        return Worker(settings, store, briefing, signalled).run() if briefing else 0
+    except Unfit as error:
+        print(f"measure-worker: {error}", file=sys.stderr)
+        name = settings.host.name
+        refusal = Refusal(protocol=PROTOCOL, instance=name, reason=str(error))
+        _leave_note(store, f"{REFUSALS_FOLDER}/{name}.json", refusal)
+        return 2
+
+
+def _await_briefing(store: Filestore, signalled: Callable[[], bool]) -> Briefing | None:
+    began = time.monotonic()
+    while not signalled():
+        if briefing := read_briefing(store):
+            return briefing
+        if (waited_s := time.monotonic() - began) > _BRIEFING_PATIENCE_S:
+            print(f"measure-worker: no dispatcher has used {store.url}", file=sys.stderr)
+            break
+        time.sleep(next_look_s(waited_s))
+    return None
+
+
+def _leave_note(store: Filestore, path: str, note: msgspec.Struct) -> None:
+    try:
+        store.write(path, msgspec.json.encode(note))
+    except OSError as error:
+        print(f"measure-worker: could not write {store.url}/{path}: {error}", file=sys.stderr)
+
+
+class Worker:
+    def __init__(
+        self,
+        settings: Settings,
+        store: Filestore,
+        briefing: Briefing,
+        signalled: Callable[[], bool],
+    ) -> None:
+        self._settings = settings
+        self._store = store
+        self._signalled = signalled
+        self._crashed = False
+        try:
+            self._board = Board(
+                briefing.recipe, settings.host, cpus=settings.cpus, most_slots=settings.slots
+            )
+            self._workshop = Workshop(store, settings.work_dir, settings.trial_user)
+        except OSError as error:
+            raise Unfit(f"cannot make its folders: {error}") from error
+        self._link = RedisLink(self._board, store, briefing, settings.lane)
+        self._control_socket = lock_folder() / f"worker-{os.urandom(8).hex()}.sock"
+
+    def run(self) -> int:
+        board = self._board
+        signal.set_wakeup_fd(board.bell.rope, warn_on_full_buffer=False)
+        if board.cores.cpus is None:
+            print("measure-worker: no CPU affinity here; trials run unpinned", file=sys.stderr)
+        try:
+            self._open_sockets()
+            self._in_background(self._start_work)
+            if self._settings.watch_preemption:
+                self._in_background(self._await_preemption)
+            while not board.leaving:
+                self._tick()
+            self._wind_down()
+        finally:
+            self._control_socket.unlink(missing_ok=True)
+            self._workshop.keepers.close()
+            self._say_goodbye()
+            self._workshop.close()
+        if board.refusal:
+            raise Unfit(board.refusal)
+        return int(self._crashed)
+
+    def _open_sockets(self) -> None:
+        for path, answer in (
+            (self._control_socket, requests.answer_operator),
+            (self._workshop.socket, requests.answer_trial),
+        ):
+            try:
+                listener = local_socket.listen(path)
+            except OSError as error:
+                raise Unfit(f"cannot listen at {path}: {error}") from error
+            answer_here = functools.partial(answer, self._board)
+            self._in_background(functools.partial(requests.serve, listener, answer_here))
+        self._workshop.give_to_trials(self._workshop.socket)
+
+    def _start_work(self) -> None:
+        check_readiness(self._board, self._workshop)
+        self._in_background(self._link.keep_in_touch)
+        Intake(self._board, self._link, self._open_slot, self._in_background).serve()
+
+    def _open_slot(self) -> Slot:
+        return Slot(self._board, self._workshop, secret=self._link.password)
+
+    def _await_preemption(self) -> None:
+        from gcp.metadata import wait_for_preemption
+
+        wait_for_preemption()
+        self._board.leave("preempted", "the VM was given notice")
+
+    def _tick(self) -> None:
+        board, link = self._board, self._link
+        if self._signalled():
+            board.leave("stopped", "the worker was told to stop")
+            return
+        now = time.monotonic()
+        with board.changed:
+            board.give_back_slow_jobs(now)
+            board.outbox.rewind_if_overdue(now)
+            if not board.paused and any(not a.waiting for a in board.attempts.values()):
+                board.needed_at = now
+            if now - board.needed_at > link.briefing.orphan_s:
+                board.leave("stopped", "the worker had no work and no dispatcher")
+        self._workshop.keepers.reap_foreign()
+        self._report_and_rest()
+
+    def _report_and_rest(self) -> None:
+        board, link = self._board, self._link
+        if board.has_news() or time.monotonic() - link.reported_at >= link.briefing.heartbeat_s:
+            link.publish()
+        next_heartbeat_s = link.reported_at + link.briefing.heartbeat_s - time.monotonic()
+        board.bell.wait(min(next_heartbeat_s, 0.01 if board.leaving else _TICK_S))
+
+    def _wind_down(self) -> None:
+        board = self._board
+        patience_s = _LEAVE_WITHIN_S if board.recipe.checkpoint else GRACE_S + 2
+        deadline = time.monotonic() + patience_s
+        while (board.attempts or board.dequeuing) and time.monotonic() < deadline:
+            self._report_and_rest()
+
+    def _say_goodbye(self) -> None:
+        board = self._board
+        board.leave("crashed", "the worker failed")
+        with board.changed:
+            for attempt in list(board.attempts.values()):
+                assert board.leaving
+                cause, detail = board.leaving.cause, board.leaving.detail
+                event = Abandoned(
+                    task=attempt.task.id, attempt=attempt.id, cause=cause, detail=detail
+                )
+                board.end(attempt, event)
+        # A Redis that hangs must not use up the time that the filestore needs.
+        last_report = threading.Thread(target=self._report_last, daemon=True)
+        last_report.start()
+        last_report.join(_LAST_REPORT_WITHIN_S)
+        with board.changed:
+            board.outbox.rewind()
+            report = board.report()
+        if report.events and self._is_same_experiment():
+            _leave_note(self._store, f"{PARTING_FOLDER}/{board.worker}.json", report)
+
+    def _report_last(self) -> None:
+        self._link.publish()
+        self._link.close()
+
+    def _is_same_experiment(self) -> bool:
+        with contextlib.suppress(Unfit):
+            if briefing := read_briefing(self._store):
+                return briefing.uid == self._link.briefing.uid
+        return True
+
+    def _in_background(self, work: Callable[[], None]) -> None:
+        def guarded() -> None:
+            try:
+                work()
+            except Unfit as error:
+                self._board.refuse(str(error))
+            except Exception as error:  # noqa: BLE001 (a worker short of a thread must not go on)
+                if not self._board.leaving:
+                    traceback.print_exc()
+                    self._crashed = True
+                    self._board.leave("crashed", f"the worker failed: {error!r}")
+
+        threading.Thread(target=guarded, daemon=True).start()
