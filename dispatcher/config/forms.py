@@ -93,7 +93,7 @@ def several(form: Form[_Value]) -> Form[tuple[_Value, ...]]:
         values = (scope.read(form.read, item) for item in listed(node))
         return tuple(dict.fromkeys(value for value in values if value is not None))
 
-    return Form(read, one_or_list(form.schema))
+    return Form(read, one_or_list(ANY_SCALAR))
 
 
 def words(parse: Callable[[str], str]) -> Form[tuple[str, ...]]:

@@ -105,7 +105,7 @@ _STEP = {
     "additionalProperties": False,
     **IGNORED_KEYS,
 }
-BUILD = Form(_build, one_or_list({"anyOf": [_STEP, COMMAND.schema]}))
+BUILD = Form(_build, one_or_list({"anyOf": [_STEP, COMMAND.schema, {"type": "null"}]}))
 
 
 def _env(node: Node, scope: Scope) -> dict[str, str]:

@@ -46,8 +46,9 @@ def test_every_key_is_in_the_docs():
         "command: [sleep, 1]\ntrials: '10'\nproject: p\nlocal_experiment: 'yes'\nbuild: make",
         "worker: a:B\nmatrix: {a: 1, b: [null, 1.5], c: {glob: ['*.yaml']}}\nexclude: {b: [1.5]}",
         "command: x\nprices: {n2d-standard-4: {on_demand: $1}}\non_demand_fallback: 10%",
+        "command: x\nsnapshot: [null, 1]\nbuild: [null]",
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_editors_accept_what_the_reader_accepts(load, text):
     load(text)
