@@ -96,8 +96,8 @@ class Listing:
         for segment in self.segments():
             yield from segment.records(self.store)
 
-    def segments(self) -> Iterator[Segment]:
-        number = 1
+    def segments(self, first: int = 1) -> Iterator[Segment]:
+        number = first
         while number <= self.last:
             for segment in self._read_from(number):
                 if number <= segment.number <= self.last:

@@ -18,12 +18,13 @@ class Pace:
     control_s: float
     idle_s: float  # the longest wait for a report
     tick_s: float  # the least time between ticks, so that reports are handled in bulk
+    lag_s: float = 0.0  # how far a listing of the fleet may be behind
     plan_s: float = 1.0
     stall_s: float = 10.0  # a longer gap between ticks means that the dispatcher stood still
 
 
 LOCAL_PACE = Pace(heartbeat_s=1.0, boot_s=1.0, control_s=0.1, idle_s=0.1, tick_s=0.025)
-CLOUD_PACE = Pace(heartbeat_s=2.0, boot_s=90.0, control_s=1.0, idle_s=0.25, tick_s=0.05)
+CLOUD_PACE = Pace(heartbeat_s=2.0, boot_s=90.0, control_s=1.0, idle_s=0.25, tick_s=0.05, lag_s=20.0)
 
 
 class Clock(Protocol):

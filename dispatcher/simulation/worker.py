@@ -59,6 +59,10 @@ class ModelWorker:
         return sum(not attempt.waiting for attempt in self.running.values())
 
     @property
+    def stamp(self) -> tuple[int, int]:
+        return self._orders.stamp if self._orders else (0, 0)
+
+    @property
     def wants_job(self) -> bool:
         return self._may_start and self.busy_slots < self._pool.slots
 
@@ -78,7 +82,8 @@ class ModelWorker:
             self._world.note_acknowledged(self, self.unacknowledged[:count])
             del self.unacknowledged[:count]
             self._acknowledged = orders.acknowledged
-        self._sent = self._acknowledged if orders.resend else max(self._sent, self._acknowledged)
+        if orders.resend or self._sent < self._acknowledged:
+            self._sent = self._acknowledged
         for name in orders.revoked:
             if attempt := self.running.get(name):
                 self._abandon(attempt, "stopped")
@@ -113,7 +118,7 @@ class ModelWorker:
             self.obey(self._inbox.pop(0))
 
     def leave(self, cause: LossCause) -> None:
-        """Shut down in good order, with a last report, and a parting one if results are owed."""
+        """Shut down in good order, with a last report, and a parting one for what is unconfirmed."""
         if self.is_frozen or self.has_exited:
             return self.kill()
         self._jobs.clear()
@@ -122,7 +127,7 @@ class ModelWorker:
         self._sent = self._acknowledged
         self._note_events()
         report = self._report(leaving=True)
-        if any(isinstance(event, messages.Ended) for event in report.events):
+        if report.events:
             path = f"{PARTING_FOLDER}/{self.name}.json"
             self._world.store.write(path, msgspec.json.encode(report))
         return self.kill()
@@ -236,7 +241,7 @@ class ModelWorker:
             host=self.host,
             sequence=self._sequence,
             slots=self._pool.slots,
-            obeyed=self._orders.stamp if self._orders else (0, 0),
+            obeyed=self.stamp,
             paused=bool(self._orders and self._orders.paused),
             leaving=leaving,
             jobs=tuple(self._jobs),

@@ -163,10 +163,11 @@ class World:
     def _tick_by(self, when: float) -> None:
         if when < self._tick_at and self._ticks:
             self._tick_at = when
-            self.clock.at(when, lambda: when == self._tick_at and self._tick())
+            self.clock.at(when, lambda: self._tick(when))
 
-    def _tick(self) -> None:
-        assert self._ticks
+    def _tick(self, planned_at: float) -> None:
+        if planned_at != self._tick_at or self._ticks is None:
+            return  # an earlier tick took its place
         self._tick_at, self._ticked_at = -math.inf, self.now
         self.beat()
         next(self._ticks, None)
