@@ -79,3 +79,6 @@ class Fleet(Protocol):
 
     def teardown(self) -> tuple[str, ...]:
         """Remove all that the fleet made, wait until it is gone, and name what is not."""
+
+    def close(self) -> None:
+        """Stop acting, and remove nothing: another dispatcher has the fleet now."""

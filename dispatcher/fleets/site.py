@@ -1,6 +1,7 @@
 """All that differs between hosting the loop for a local run and for a cloud run."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from dispatcher.fleets.protocol import Fleet
 
@@ -8,8 +9,8 @@ from dispatcher.fleets.protocol import Fleet
 @dataclass(frozen=True, kw_only=True)
 class Site:
     fleet: Fleet
-    # The embedded Redis listens here, or on a Unix socket if this is None.
-    redis_bind: tuple[str, int] | None = None
+    # Where the embedded Redis listens: a Unix socket, or an address and port.
+    redis_bind: Path | tuple[str, int] | None = None
     redis_password: str | None = None
     # Where workers find that password: one of these.
     password_file: str | None = None

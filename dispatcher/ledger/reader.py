@@ -8,9 +8,9 @@ from dispatcher.ledger.segments import Listing
 from measurer.shared.filestore import Filestore
 
 
-def read_results(store: Filestore) -> Iterator[Result]:
+def read_results(store: Filestore, listing: Listing | None = None) -> Iterator[Result]:
     """The one result of each ended trial, in the order of ending, a segment at a time."""
-    listing = Listing.of(store)
+    listing = listing or Listing.of(store)
     withdrawn = Counter(
         record.task
         for segment in listing.segments()

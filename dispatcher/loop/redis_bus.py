@@ -86,7 +86,7 @@ class RedisBus:
 
     def clear(self, lane: Lane) -> None:
         with _unreachable_on_error():
-            self._queues[lane].empty()
+            self._queues[lane].empty()  # type: ignore[no-untyped-call]
 
     def erase(self) -> None:
         """Remove this experiment's keys from a server that outlives it."""

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo test lint test-image setup
+
+demo: setup
+	.venv/bin/dispatcher run experiment_configs/compressors/experiment.yaml --restart
+
+test: setup
+	.venv/bin/pytest -n 3 --dist worksteal $(ARGS)
+
+lint: .venv/installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+# Needs root, buildah and docker-registry; see CONTRIBUTING.md.
+test-image: setup
+	DISPATCHER_TEST_IMAGE=1 .venv/bin/pytest tests/cloud/test_image_build.py
+
+setup: .venv/installed
+	@sh scripts/get-redis.sh
+
+.venv/installed: pyproject.toml constraints.txt
+	@echo "Installing measure-dispatcher and its Python packages into .venv"
+	@test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	@.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	@touch $@

@@ -1,0 +1,169 @@
+"""The Python interface. `dispatcher/__init__.py` names what is public."""
+
+import os
+import time
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, Protocol, Self
+
+import msgspec
+
+from dispatcher import control, home, launching, stopping
+from dispatcher.config import load_experiment
+from dispatcher.detaching import detach
+from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.ledger.reader import read_results
+from dispatcher.manifest import read_manifest
+from dispatcher.run_folder import RunFolder
+from dispatcher.signals import stop_on_signals
+from dispatcher.watching import current_status
+
+StrPath = str | os.PathLike[str]
+Target = Literal["file", "local", "emulate"]
+
+
+class Worker(Protocol):
+    """What `worker: module:Class` names. No base class is needed."""
+
+    def run(self, params: dict[str, str]) -> dict[str, Any]:
+        """Run one trial, and return its metrics."""
+
+
+class Run:
+    """A handle on an experiment, by its name. Leaving a `with` block stops what still runs."""
+
+    def __init__(self, name: str) -> None:
+        self._entry = home.locate(name)
+        self._store = self._entry.open()
+        self._poll_s = 0.5 if self._entry.project else 0.05
+
+    @property
+    def name(self) -> str:
+        return self._entry.name
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def status(self) -> dict[str, Any]:
+        """What `dispatcher status --json` prints."""
+        return _plain(current_status(self._entry, self._store))
+
+    def results(self) -> list[dict[str, Any]]:
+        """The rows that `dispatcher results` prints, also in mid-run."""
+        return [_plain(result.row) for result in read_results(self._store)]
+
+    def wait(self, timeout: float | None = None) -> dict[str, Any]:
+        """Return the last status, or raise `TimeoutError` after `timeout` seconds."""
+        began, folder = time.monotonic(), RunFolder(self._entry.filestore)
+        while folder.is_locked() or not current_status(self._entry, self._store).has_ended:
+            if timeout is not None and time.monotonic() - began >= timeout:
+                raise TimeoutError(f"{self.name} is still running after {timeout} s")
+            time.sleep(self._poll_s)
+        return self.status()
+
+    def pause(self) -> None:
+        """Return once every process of every trial is stopped."""
+        self._ask("pause", paused=True)
+
+    def resume(self) -> None:
+        self._ask("resume", paused=False)
+
+    def pin(self, cpus: Iterable[int]) -> None:
+        """Move the run to these CPUs of each of its machines."""
+        chosen = frozenset(cpus)
+        experiment = read_manifest(self._store).experiment
+        if not chosen:
+            raise UsageError("pin needs at least one CPU")
+        launching.check_cpus(experiment, chosen)
+        self._ask("pin", cpus=tuple(sorted(chosen)))
+
+    def stop(self) -> None:
+        stopping.stop(self._entry.filestore)
+
+    def _ask(
+        self, verb: str, paused: bool | None = None, cpus: tuple[int, ...] | None = None
+    ) -> None:
+        status = current_status(self._entry, self._store)
+        if status.has_ended:
+            raise UsageError(f"cannot {verb} {self.name}: it is {status.state}")
+        asked = control.request(self._store, paused=paused, cpus=cpus)
+        # Workers obey, or are given up as silent, so this ends while the loop lives.
+        while not status.has_ended and status.control != asked.token:
+            time.sleep(self._poll_s)
+            status = current_status(self._entry, self._store)
+            latest = control.read_control(self._store)
+            if (latest.paused, latest.cpus) != (asked.paused, asked.cpus):
+                raise DispatcherError(f"another command changed {self.name} in the meantime")
+            asked = latest
+
+
+def start(
+    config_path: StrPath,
+    *,
+    name: str | None = None,
+    overrides: Sequence[str] = (),
+    target: Target = "file",
+    cpus: Iterable[int] | None = None,
+    here: bool = False,
+    restart: bool = False,
+    retry_failed: bool = False,
+) -> Run:
+    """Start or continue an experiment in the background, as `dispatcher run --detach` does."""
+    launch = _begin(config_path, name, overrides, target, cpus, here, restart, retry_failed)
+    detach(launch)
+    return Run(launch.entry.name)
+
+
+def schedule_loop(
+    config_path: StrPath,
+    *,
+    name: str | None = None,
+    overrides: Sequence[str] = (),
+    target: Target = "file",
+    cpus: Iterable[int] | None = None,
+    restart: bool = False,
+    retry_failed: bool = False,
+) -> dict[str, Any]:
+    """Run an experiment's loop in this process until it ends, and return its last status."""
+    launch = _begin(config_path, name, overrides, target, cpus, True, restart, retry_failed)
+    with stop_on_signals() as stop:
+        return _plain(launching.see_through(launch, stop))
+
+
+def stop_experiment(
+    name: str, config_path: StrPath | None = None, *, project: str | None = None
+) -> None:
+    """Remove all that it has running, or raise `DispatcherError` naming what is left."""
+    stopping.stop(name, config_path, project)
+
+
+def _begin(
+    config_path: StrPath,
+    name: str | None,
+    overrides: Sequence[str],
+    target: Target,
+    cpus: Iterable[int] | None,
+    here: bool,
+    restart: bool,
+    retry_failed: bool,
+) -> launching.Launch:
+    loaded = load_experiment(config_path, name=name, overrides=overrides, target=target)
+    options = launching.Options(
+        emulate=target == "emulate",
+        here=here,
+        restart=restart,
+        retry_failed=retry_failed,
+        cpus=None if cpus is None else frozenset(cpus),
+    )
+    remarks = list(loaded.warnings)
+    launch = launching.begin(loaded, options, remarks.append)
+    for remark in remarks:
+        warnings.warn(remark, stacklevel=3)
+    return launch
+
+
+def _plain(value: msgspec.Struct) -> dict[str, Any]:
+    return msgspec.json.decode(msgspec.json.encode(value), type=dict[str, Any])

@@ -1,0 +1,55 @@
+"""Text for people goes to standard error, and data to standard output."""
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+# Everything that a terminal would act on, but tabs and line ends.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def tell(text: str) -> None:
+    # A closed terminal must not cut a teardown short.
+    with contextlib.suppress(OSError):
+        print(printable(text), file=sys.stderr, flush=True)
+
+
+def show(text: str) -> None:
+    emit([f"{printable(text)}\n".encode(errors="backslashreplace")])
+
+
+def emit(chunks: Iterable[bytes]) -> None:
+    """Write data until it ends or its reader, such as `head`, has had enough."""
+    try:
+        for chunk in chunks:
+            sys.stdout.buffer.write(chunk)
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int) -> str:
+    """The first `text_columns` are set to the left, and the numbers after them to the right."""
+    lines = [header, *rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(width) if index < text_columns else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(line, widths, strict=True))
+        ).rstrip()
+        for line in lines
+    )
+
+
+def span(seconds: float) -> str:
+    """A length of time as a file would give it: 45s, 12m5s, 1h30m."""
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = ((hours, "h"), (minutes, "m"), (0 if hours else rest, "s"))
+    return "".join(f"{number}{unit}" for number, unit in parts if number) or "0s"

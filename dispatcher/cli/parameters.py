@@ -1,0 +1,57 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dispatcher.cli.output import tell
+from dispatcher.errors import UsageError
+
+if TYPE_CHECKING:
+    from dispatcher.config import LoadedExperiment, Target
+
+
+def _known_names(incomplete: str) -> list[str]:
+    from dispatcher import home
+
+    return [entry.name for entry in home.entries() if entry.name.startswith(incomplete)]
+
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="The experiment file.")]
+Name = Annotated[
+    str,
+    typer.Argument(
+        metavar="NAME",
+        help="The experiment's name, or the folder or gs:// URL of its results.",
+        autocompletion=_known_names,
+    ),
+]
+NewName = Annotated[
+    str | None, typer.Option("--name", metavar="N", help="A name in place of the file's.")
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the file. Repeatable."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def load(
+    file: Path, name: str | None, overrides: list[str] | None, target: "Target" = "file"
+) -> "LoadedExperiment":
+    from dispatcher.config import load_experiment
+
+    loaded = load_experiment(file, name=name, overrides=overrides or (), target=target)
+    for warning in loaded.warnings:
+        tell(f"warning: {warning}")
+    return loaded
+
+
+def cpu_set(text: str) -> frozenset[int]:
+    from measurer.shared.cores import parse_cpus
+
+    try:
+        return parse_cpus(text)
+    except ValueError as error:
+        raise UsageError(f"--cpus: {error}") from error

@@ -1,0 +1,104 @@
+"""What `dispatcher plan` shows."""
+
+import msgspec
+
+from dispatcher.cli.output import span
+from dispatcher.config import Cells, Experiment
+from dispatcher.fleets.protocol import Pool
+from dispatcher.reporting.wording import counted, label, listed
+
+_MOST_VALUES = 1000
+
+
+class Forecast(msgspec.Struct, frozen=True):
+    vms: int
+    finish_s: float
+    cost_usd: float | None
+
+
+class Preview(msgspec.Struct, frozen=True, kw_only=True):
+    experiment: str
+    trials: int
+    cells: int
+    repetitions: int
+    axes: dict[str, tuple[str, ...]]  # the first 1,000 values of each
+    axis_sizes: dict[str, int]
+    compare: str | None
+    where: str
+    slots_per_machine: int
+    deadline_s: float | None
+    budget_usd: float | None
+    forecast: Forecast | None
+
+
+def preview(experiment: Experiment) -> Preview:
+    cells = Cells(experiment)
+    values = {axis: cells.values(axis) for axis in cells.axes}
+    pools, overhead_per_hour = _pools(experiment)
+    expected = None
+    if experiment.expected_duration or experiment.max_total_time:
+        from dispatcher.simulation.forecast import forecast
+
+        found = forecast(experiment, pools, overhead_per_hour)
+        expected = Forecast(found.peak_vms, found.finish_s, found.cost_usd)
+    return Preview(
+        experiment=experiment.experiment,
+        trials=len(cells) * experiment.trials,
+        cells=len(cells),
+        repetitions=experiment.trials,
+        axes={axis: tuple(found[:_MOST_VALUES]) for axis, found in values.items()},
+        axis_sizes={axis: len(found) for axis, found in values.items()},
+        compare=experiment.compare,
+        where=whereabouts(experiment),
+        slots_per_machine=pools[0].slots,
+        deadline_s=experiment.deadline,
+        budget_usd=experiment.budget_usd,
+        forecast=expected,
+    )
+
+
+def describe(found: Preview) -> str:
+    shape = f"{counted(found.cells, 'cell')} x {counted(found.repetitions, 'repetition')}"
+    lines = [f"{found.experiment}: {counted(found.trials, 'trial')} ({shape})"]
+    for axis, values in found.axes.items():
+        shown = ", ".join(label(value, 40) for value in values[:6])
+        more = f", and {n:,} more" if (n := found.axis_sizes[axis] - 6) > 0 else ""
+        lines.append(f"  {axis}{' (compared)' if axis == found.compare else ''}: {shown}{more}")
+    lines.append(f"Runs {found.where}, {found.slots_per_machine} at a time on a machine.")
+    if found.deadline_s:
+        lines.append(f"The deadline is {span(found.deadline_s)} after the start.")
+    if (expected := found.forecast) is None:
+        lines.append("Set expected_duration for a forecast of time and cost.")
+        return "\n".join(lines)
+    cost = "" if expected.cost_usd is None else f", for about ${expected.cost_usd:,.2f}"
+    fleet = f" on up to {counted(expected.vms, 'VM')}" if found.where != _LOCALLY else ""
+    lines.append(f"Forecast: done in {span(expected.finish_s)}{fleet}{cost}.")
+    if found.deadline_s and expected.finish_s > found.deadline_s:
+        lines.append("That is past the deadline: raise deadline or max_instances.")
+    if found.budget_usd and (expected.cost_usd or 0.0) > found.budget_usd:
+        lines.append(f"That is over budget_usd (${found.budget_usd:g}).")
+    return "\n".join(lines)
+
+
+_LOCALLY = "on this machine"
+
+
+def whereabouts(experiment: Experiment, emulated: bool = False) -> str:
+    if experiment.local_experiment:
+        return _LOCALLY
+    kind = f"{'emulated ' * emulated}{'Spot' if experiment.preemptible_runners else 'standard'} VM"
+    return (
+        f"on at most {counted(experiment.max_instances, kind)} ({experiment.runner_machine_type}) "
+        f"in {listed(experiment.cloud_compute_zone)}"
+    )
+
+
+def _pools(experiment: Experiment) -> tuple[tuple[Pool, ...], float]:
+    if experiment.local_experiment:
+        from dispatcher.fleets.local import local_pool
+        from dispatcher.launching import local_slots
+
+        return (local_pool(local_slots(experiment, None)),), 0.0
+    from dispatcher.cloud.machines import overhead_per_hour, pools_for
+
+    return pools_for(experiment), overhead_per_hour(experiment)

@@ -1,0 +1,116 @@
+"""A run's status for people: live on a terminal, and as plain lines in a pipe."""
+
+import contextlib
+import math
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from dispatcher.cli.output import printable, span, table, tell
+from dispatcher.reporting.wording import counted
+from dispatcher.status import Status
+
+_LINE_GAP_S = 5.0
+_MOST_INSTANCES = 20
+
+
+@contextlib.contextmanager
+def progress() -> Iterator[Callable[[Status], None]]:
+    said: set[str] = set()
+    with _live_bar() if sys.stderr.isatty() else _plain_lines() as draw:
+
+        def on_status(status: Status) -> None:
+            for note in status.notes:
+                if note not in said:
+                    said.add(note)
+                    tell(f"warning: {note}")
+            draw(status)
+
+        yield on_status
+
+
+@contextlib.contextmanager
+def _plain_lines() -> Iterator[Callable[[Status], None]]:
+    last, last_at = None, -math.inf
+
+    def draw(status: Status) -> None:
+        nonlocal last, last_at
+        gist = (status.state, status.trials, len(status.instances))
+        if gist != last and time.monotonic() - last_at >= _LINE_GAP_S:
+            last, last_at = gist, time.monotonic()
+            tell(headline(status))
+
+    yield draw
+
+
+@contextlib.contextmanager
+def _live_bar() -> Iterator[Callable[[Status], None]]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    # Drawn seldom, since it shares the machine with what is being measured.
+    with Progress(
+        *columns, console=Console(stderr=True), refresh_per_second=1, transient=True
+    ) as bar:
+        task = bar.add_task("starting", total=None)
+
+        def draw(status: Status) -> None:
+            counts, text = status.trials, printable(headline(status))
+            bar.update(
+                task, total=counts.total, completed=counts.done + counts.failed, description=text
+            )
+
+        yield draw
+
+
+def headline(status: Status) -> str:
+    counts = status.trials
+    is_local = all(instance.zone == "local" for instance in status.instances)
+    parts = [
+        status.state == "paused" and "paused",
+        f"{counts.done:,}/{counts.total:,} done",
+        counts.failed and f"{counts.failed:,} failed",
+        counts.running and f"{counts.running:,} running",
+        status.builds_left and f"{counted(status.builds_left, 'build')} left",
+        status.snapshots_unmeasured and f"{status.snapshots_unmeasured:,} to measure",
+        not is_local and counted(len(status.instances), "VM"),
+        status.estimated_spend_usd and f"about ${status.estimated_spend_usd:,.2f}",
+        status.time_left_s and f"about {span(status.time_left_s)} left",
+        status.reason in ("starting", "ending") and status.reason,
+    ]
+    return ", ".join(str(part) for part in parts if part)
+
+
+def describe(status: Status) -> str:
+    counts = status.trials
+    lines = [
+        f"{status.experiment}: {status.state}{' (emulated)' * status.emulated}",
+        f"Trials: {counts.total:,} in all, {counts.done:,} done, {counts.failed:,} failed, "
+        f"{counts.running:,} running, {counts.pending:,} pending",
+    ]
+    if status.builds_left or status.snapshots_unmeasured:
+        builds, snapshots = status.builds_left, status.snapshots_unmeasured
+        lines.append(f"Backlog: {counted(builds, 'build')}, {counted(snapshots, 'snapshot')}")
+    if status.lost_attempts or status.preemptions:
+        attempts = counted(status.lost_attempts, "attempt")
+        lines.append(f"Lost: {attempts}; {counted(status.preemptions, 'VM')} preempted")
+    if status.estimated_spend_usd is not None:
+        budget = f" of ${status.budget_usd:g}" if status.budget_usd else ""
+        lines.append(f"Spend so far (an estimate): ${status.estimated_spend_usd:,.2f}{budget}")
+    if status.time_left_s:
+        lines.append(f"Time left: about {span(status.time_left_s)}")
+    if status.deadline_at and not status.has_ended:
+        lines.append(f"Deadline: in {span(max(0.0, status.deadline_at - time.time()))}")
+    if status.reason:
+        lines.append(f"{'Why' if status.has_ended else 'Fleet'}: {status.reason}")
+    lines += (f"Slowed by {note}" for note in status.notes)
+    if len(status.instances) > _MOST_INSTANCES:
+        states = Counter(instance.state for instance in status.instances)
+        listing = ", ".join(f"{number:,} {state}" for state, number in states.most_common())
+        lines.append(f"{len(status.instances):,} instances: {listing}")
+    elif status.instances:
+        rows = [(i.name, i.zone, i.state, str(i.running), i.reason) for i in status.instances]
+        lines += ["", table(("instance", "zone", "state", "busy", "reason"), rows, text_columns=5)]
+    return "\n".join(lines)

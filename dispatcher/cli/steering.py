@@ -1,0 +1,70 @@
+"""`stop`, `pause`, `resume`, `pin` and `remeasure`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dispatcher.cli.output import tell
+from dispatcher.cli.parameters import File, Name, Overrides, cpu_set, load
+
+
+def add_commands(app: typer.Typer) -> None:
+    app.command(epilog="Example: dispatcher stop compressors --project my-project")(stop)
+    app.command(epilog="Example: dispatcher pause compressors")(pause)
+    app.command(epilog="Example: dispatcher resume compressors")(resume)
+    app.command(epilog="Example: dispatcher pin compressors --cpus 2-3")(pin)
+    app.command(epilog="Example: dispatcher remeasure fuzzers experiment.yaml")(remeasure)
+
+
+def stop(
+    name: Name,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="Its file, which names the project.")
+    ] = None,
+    project: Annotated[str | None, typer.Option(metavar="P", help="Its cloud project.")] = None,
+) -> None:
+    """Remove all that a run has running, and keep its results."""
+    from dispatcher import stopping
+
+    for removed in stopping.stop(name, file, project).removed:
+        tell(f"Removed {removed}")
+    tell(f"Nothing of {name} is left running.")
+
+
+def pause(name: Name) -> None:
+    """Freeze every trial, and start none."""
+    from dispatcher import Run, home
+
+    Run(name).pause()
+    tell(f"{name} is paused.")
+    if home.locate(name).project is not None:
+        tell("Its VMs still bill, and its deadline still holds. `dispatcher stop` removes them.")
+
+
+def resume(name: Name) -> None:
+    """Let a paused run go on."""
+    from dispatcher import Run
+
+    Run(name).resume()
+    tell(f"{name} is running.")
+
+
+def pin(
+    name: Name, cpus: Annotated[str, typer.Option(metavar="2-3", help="The CPUs to move to.")]
+) -> None:
+    """Move a live run, with its running trials, to other CPUs."""
+    from dispatcher import Run
+
+    Run(name).pin(cpu_set(cpus))
+    tell(f"{name} is on CPUs {cpus}.")
+
+
+def remeasure(name: Name, file: File, overrides: Overrides = None) -> None:
+    """Apply the file's `measure` to stored snapshots and outputs. No trial runs."""
+    from dispatcher import home, remeasuring
+    from dispatcher.reporting.wording import counted
+
+    entry = home.locate(name)
+    number = remeasuring.remeasure(entry, load(file, entry.name, overrides, "local").experiment)
+    tell(f"Measured {counted(number, 'trial')} again.")

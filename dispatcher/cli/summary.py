@@ -1,0 +1,132 @@
+"""What `dispatcher run` prints at its end."""
+
+import shlex
+import statistics
+from array import array
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from dispatcher.cli.output import show, table, tell
+from dispatcher.config import Cells
+from dispatcher.ledger.reader import read_results
+from dispatcher.ledger.records import Result
+from dispatcher.logs import log_of
+from dispatcher.manifest import Manifest
+from dispatcher.reporting.wording import amount, counted, label
+from dispatcher.status import Status
+from measurer.shared.filestore import Filestore
+from measurer.shared.results import Row
+
+_MOST_LINES = 40
+_MOST_METRICS = 5
+_MOST_FAILURES = 8
+_LOG_LINES = 5
+# Verdicts hold every row in memory.
+_MOST_ROWS_FOR_VERDICTS = 50_000
+
+
+@dataclass
+class _Line:
+    states: Counter[str] = field(default_factory=Counter)
+    values: dict[str, "array[float]"] = field(
+        default_factory=lambda: defaultdict(lambda: array("d"))
+    )
+
+    def add(self, row: Row) -> None:
+        self.states[row.state] += 1
+        if row.state == "done":
+            for metric, value in {"wall_s": row.wall_s, **row.metrics}.items():
+                if type(value) in (int, float) and abs(value) < 1e300:
+                    self.values[metric].append(value)
+
+
+def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
+    cells, compare = Cells(manifest.experiment), manifest.experiment.compare
+    variants = cells.values(compare) if compare else ()
+    axes = cells.axes
+    if len(cells) > _MOST_LINES:
+        axes = (compare,) if compare and len(variants) <= _MOST_LINES else ()
+    order = (
+        map(tuple, map(dict.values, cells)) if axes == cells.axes else zip(variants, strict=True)
+    )
+    lines: dict[tuple[str, ...], _Line] = {key: _Line() for key in (order if axes else [()])}
+    failures: Counter[str] = Counter()
+    examples: dict[str, Result] = {}
+    for result in read_results(store):
+        row = result.row
+        if row.parent is None:
+            lines[tuple(row.params.get(axis, "") for axis in axes)].add(row)
+        if row.state == "failed" and (row.reason in examples or len(examples) < _MOST_FAILURES):
+            examples.setdefault(str(row.reason), result)
+            failures[str(row.reason)] += 1
+
+    counts = status.trials
+    if counts.done or counts.failed:
+        show(_table(axes, lines))
+    if len(variants) > 1 and 0 < counts.done <= _MOST_ROWS_FOR_VERDICTS:
+        _show_verdicts(manifest, store, status)
+    for reason, number in failures.most_common():
+        _tell_failure(store, number, examples[reason])
+    if others := max(0, counts.failed - failures.total()):
+        tell(f"\n{counted(others, 'more trial')} failed for other reasons.")
+    _tell_ending(status)
+
+
+def _table(axes: tuple[str, ...], lines: dict[tuple[str, ...], _Line]) -> str:
+    metrics = list(dict.fromkeys(m for line in lines.values() for m in line.values))[:_MOST_METRICS]
+    header = [*axes, "done", "failed", *(f"median {label(metric, 30)}" for metric in metrics)]
+    rows = [
+        [
+            *(label(value, 50) for value in key),
+            *(f"{line.states[state]:,}" for state in ("done", "failed")),
+            *(
+                amount(m, statistics.median(line.values[m])) if m in line.values else "-"
+                for m in metrics
+            ),
+        ]
+        for key, line in lines.items()
+    ]
+    return table(header, rows, text_columns=len(axes))
+
+
+def _show_verdicts(manifest: Manifest, store: Filestore, status: Status) -> None:
+    from dispatcher.reporting.analysis import analyse
+    from dispatcher.reporting.verdicts import verdict_lines
+    from dispatcher.run_data import load_run_data
+
+    if lines := verdict_lines(analyse(load_run_data(manifest, store, status.state))):
+        show("\n".join(["", *lines]))
+
+
+def _tell_failure(store: Filestore, number: int, example: Result) -> None:
+    row = example.row
+    tell(f"\n{counted(number, 'trial')} failed: {row.reason}")
+    log = log_of(store, row.folder, "stderr", example.stderr)
+    log = log.strip() or log_of(store, row.folder, "stdout", example.stdout)
+    lines = log.decode(errors="replace").strip().splitlines()
+    axes = "".join(f" {axis}={label(value, 40)}" for axis, value in row.params.items())
+    tell(f"  such as {row.trial}{axes}")
+    if len(lines) > _LOG_LINES + 2:
+        lines[_LOG_LINES:-1] = ["..."]
+    for line in lines:
+        tell(f"  | {line[:200]}")
+
+
+def _tell_ending(status: Status) -> None:
+    counts, name = status.trials, shlex.quote(status.experiment)
+    facts = [
+        f"{counts.done:,} of {counted(counts.total, 'trial')} done",
+        counts.failed and f"{counts.failed:,} failed",
+        status.lost_attempts and f"{counted(status.lost_attempts, 'attempt')} lost and not counted",
+        status.estimated_spend_usd and f"an estimated ${status.estimated_spend_usd:,.2f} spent",
+    ]
+    tell(f"\n{status.experiment} {status.state}: {', '.join(str(fact) for fact in facts if fact)}.")
+    for note in status.notes:
+        tell(f"Slowed by {note}")
+    if status.emulated:
+        tell("The VMs were emulated, so their timings and cost mean nothing.")
+    if status.reason:
+        tell(status.reason)
+    if counts.done or counts.failed:
+        last = "logs" if counts.failed else "report"
+        tell(f"Next: `dispatcher results {name}` or `dispatcher {last} {name}`.")

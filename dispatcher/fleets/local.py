@@ -1,0 +1,159 @@
+"""This machine as a fleet: each "VM" is a measure-worker process.
+
+Workers outlive a killed dispatcher, as VMs do, so each is written down for the next one to adopt.
+"""
+
+import contextlib
+import shutil
+import stat
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import psutil
+
+from dispatcher.fleets.protocol import Pool, Vm, VmState
+from measurer.shared.filestore import FolderStore
+
+_GRACE_S = 30.0
+_CONSOLE_LINES = 20
+
+
+class _Worker(msgspec.Struct, frozen=True):
+    pid: int
+    started_s: float  # after boot; with the pid, this names one process for ever
+    scratch: str
+    format: int = 1
+
+
+def local_pool(slots: int) -> Pool:
+    return Pool(zone="local", machine_type="local", lane="main", slots=slots)
+
+
+class LocalFleet:
+    name_prefix = "local"
+
+    def __init__(self, folder: Path, filestore_url: str, slots: int) -> None:
+        self.pools = (local_pool(slots),)
+        self._folder = folder
+        self._filestore_url = filestore_url
+        self._children: dict[str, subprocess.Popen[bytes]] = {}
+        self._workers = {
+            path.stem: msgspec.json.decode(path.read_bytes(), type=_Worker)
+            for path in folder.glob("*.json")
+        }
+
+    def observe(self) -> tuple[Vm, ...]:
+        return tuple(
+            Vm(name, self.pools[0], VmState.RUNNING)
+            if self._process(name)
+            else Vm(name, self.pools[0], VmState.STOPPED, detail=self._cause_of_death(name))
+            for name in self._workers
+        )
+
+    def launch(self, pool: Pool, names: Sequence[str]) -> None:
+        for name in names:
+            if name not in self._workers:
+                self._start(name)
+
+    def delete(self, pool: Pool, names: Sequence[str]) -> None:
+        """They are drained or given up, so nothing is gained by waiting for them."""
+        self._remove([name for name in names if name in self._workers], grace_s=0.2)
+
+    def console(self, name: str) -> str:
+        try:
+            text = (self._folder / f"{name}.log").read_text(errors="replace")
+        except FileNotFoundError:
+            return ""
+        return "\n".join(text.splitlines()[-_CONSOLE_LINES:])
+
+    def teardown(self) -> tuple[str, ...]:
+        return self._remove(list(self._workers), _GRACE_S)
+
+    def close(self) -> None:
+        """It has no threads, and the workers are meant to live on."""
+
+    def _start(self, name: str) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.mkdtemp(prefix="measure-worker-")
+        # -P keeps modules in the user's working folder from standing in for ours.
+        command = [sys.executable, "-P", "-m", "measurer", "run", "--lane", "main"]
+        command += ["--filestore", self._filestore_url, "--instance", name, "--work-dir", scratch]
+        with (self._folder / f"{name}.log").open("wb") as log:
+            child = self._children[name] = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            )
+        self._workers[name] = _Worker(child.pid, _started_s(psutil.Process(child.pid)), scratch)
+        FolderStore(self._folder).write(f"{name}.json", msgspec.json.encode(self._workers[name]))
+
+    def _process(self, name: str) -> psutil.Process | None:
+        if name in self._children and self._children[name].poll() is not None:
+            return None
+        worker = self._workers[name]
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process = psutil.Process(worker.pid)
+            if abs(_started_s(process) - worker.started_s) < 1.5 and _is_alive(process):
+                return process
+        return None
+
+    def _cause_of_death(self, name: str) -> str:
+        code = self._children[name].returncode if name in self._children else None
+        if code is None:
+            return "its worker is gone"
+        return (
+            f"its worker died of signal {-code}" if code < 0 else f"its worker exited with {code}"
+        )
+
+    def _remove(self, names: Sequence[str], grace_s: float) -> tuple[str, ...]:
+        workers = [process for name in names if (process := self._process(name))]
+        family = list(workers)
+        for worker in workers:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                family += worker.children(recursive=True)
+                worker.terminate()
+                worker.resume()
+        # A killed worker's keepers end its trials, so they are given their turn before the rest.
+        for victims, patience_s in ((workers, grace_s), (family, 2.0)):
+            for process in _await_exit(victims, patience_s):
+                with contextlib.suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+                    process.kill()
+        if left := _await_exit(family, 5.0):
+            return tuple(f"process {process.pid}" for process in left)
+        for name in names:
+            if child := self._children.pop(name, None):
+                child.wait()
+            _remove_tree(Path(self._workers.pop(name).scratch))
+            (self._folder / f"{name}.json").unlink(missing_ok=True)
+        return ()
+
+
+def _started_s(process: psutil.Process) -> float:
+    return process.create_time() - psutil.boot_time()
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _await_exit(processes: Sequence[psutil.Process], patience_s: float) -> list[psutil.Process]:
+    give_up_at = time.monotonic() + patience_s
+    while (alive := list(filter(_is_alive, processes))) and time.monotonic() < give_up_at:
+        time.sleep(0.005)
+    return alive
+
+
+def _remove_tree(folder: Path) -> None:
+    """Inputs and builds lie in read-only folders."""
+    with contextlib.suppress(OSError):
+        folder.chmod(stat.S_IRWXU)
+        for child in folder.iterdir():
+            if child.is_dir() and not child.is_symlink():
+                _remove_tree(child)
+    shutil.rmtree(folder, ignore_errors=True)

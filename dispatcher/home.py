@@ -1,0 +1,79 @@
+"""`DISPATCHER_HOME`, which maps the names of experiments to their filestores."""
+
+import os
+from pathlib import Path
+
+import msgspec
+import platformdirs
+
+from dispatcher.errors import UsageError
+from dispatcher.manifest import PATH as MANIFEST_PATH
+from dispatcher.stored import read_versioned
+from measurer.shared.filestore import Filestore, FolderStore, open_filestore
+
+FORMAT = 1
+_FOLDER = "names"
+
+
+class Entry(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    name: str
+    filestore: str
+    project: str | None = None
+    hosted_here: bool = False  # a process on this machine runs its loop, or its emulator
+
+    def open(self) -> Filestore:
+        return open_filestore(self.filestore)
+
+
+def home() -> Path:
+    given = os.environ.get("DISPATCHER_HOME")
+    folder = Path(given).expanduser() if given else platformdirs.user_state_path("dispatcher")
+    return folder.resolve()
+
+
+def filestore_url(name: str, experiment_filestore: str | None) -> str:
+    if experiment_filestore and experiment_filestore.startswith("gs://"):
+        return f"{experiment_filestore.rstrip('/')}/{name}"
+    return str((Path(experiment_filestore or home() / "experiments") / name).resolve())
+
+
+def register(
+    name: str, filestore_url: str, project: str | None, *, hosted_here: bool = False
+) -> Entry:
+    entry = Entry(name=name, filestore=filestore_url, project=project, hosted_here=hosted_here)
+    FolderStore(home()).write(f"{_FOLDER}/{name}.json", msgspec.json.encode(entry))
+    return entry
+
+
+def entries() -> list[Entry]:
+    store = FolderStore(home())
+    found = (read_versioned(store, path, Entry, FORMAT) for path in store.list(_FOLDER))
+    return [entry for entry in found if entry]
+
+
+def find(name: str) -> Entry | None:
+    """By its name, or by the URL or path of its own filestore."""
+    if "/" not in name:
+        return next((entry for entry in entries() if entry.name == name), None)
+    url = name.rstrip("/") if name.startswith("gs://") else str(Path(name).resolve())
+    if known := next((entry for entry in entries() if entry.filestore == url), None):
+        return known
+    if not open_filestore(url).exists(MANIFEST_PATH):
+        return None
+    return Entry(name=url.rpartition("/")[2], filestore=url)
+
+
+def locate(name: str) -> Entry:
+    entry = find(name)
+    if entry is None:
+        raise unknown_experiment(name, "give the folder or gs:// URL of its results instead")
+    return entry
+
+
+def unknown_experiment(name: str, remedy: str) -> UsageError:
+    import difflib
+
+    near = difflib.get_close_matches(name, [entry.name for entry in entries()], n=1)
+    hint = f"did you mean {near[0]!r}?" if near else f"see `dispatcher list`, or {remedy}"
+    return UsageError(f"{home()} knows no experiment {name!r}\n  -> {hint}")

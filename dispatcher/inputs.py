@@ -1,0 +1,58 @@
+"""An experiment's inputs are frozen into one archive, so that every trial sees the same bytes."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from dispatcher.errors import UsageError
+from measurer.shared.filestore import Filestore
+from measurer.shared.tasks import digest_of
+
+
+def digest_inputs(inputs: Mapping[str, str], filestore_url: str) -> dict[str, str]:
+    """The content of each file, by its name in a trial's folder."""
+    digests: dict[str, str] = {}
+    for name, source in inputs.items():
+        if Path(filestore_url).is_relative_to(Path(source).resolve()):
+            raise UsageError(
+                f"inputs: {name} holds the experiment's own results ({filestore_url})\n"
+                "  -> name only what trials need, or move experiment_filestore"
+            )
+        try:
+            _digest(name, Path(source), digests)
+        except OSError as error:
+            raise UsageError(
+                f"inputs: cannot read {error.filename}: {error.strerror}\n"
+                "  -> mend that file, or leave it out"
+            ) from error
+    return digests
+
+
+def _digest(name: str, path: Path, digests: dict[str, str]) -> None:
+    mode = path.stat().st_mode
+    if path.is_dir():
+        digests[f"{name}/"] = ""
+        for child in sorted(os.listdir(path)):
+            if child != "__pycache__":
+                _digest(f"{name}/{child}", path / child, digests)
+    elif path.is_file():
+        with path.open("rb") as file:
+            content = hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        digests[name] = content + ("x" if mode & 0o100 else "")
+
+
+def archive_path(digests: Mapping[str, str]) -> str | None:
+    return f"inputs/{digest_of(dict(digests))}.tar" if digests else None
+
+
+def store_inputs(inputs: Mapping[str, str], path: str | None, store: Filestore) -> None:
+    if path is None or store.exists(path):
+        return
+    from measurer.shared.archives import pack
+
+    with tempfile.TemporaryDirectory(prefix="inputs-") as scratch:
+        archive = Path(scratch) / "inputs.tar"
+        pack({name: Path(source) for name, source in inputs.items()}, archive)
+        store.upload(path, archive)

@@ -1,0 +1,32 @@
+"""Turns Ctrl-C and its kin into a request, so that a teardown is never cut off halfway."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator
+
+
+@contextlib.contextmanager
+def stop_on_signals(on_signal: Callable[[], None] = lambda: None) -> Iterator[threading.Event]:
+    stop = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield stop
+        return
+
+    def handle(*_: object) -> None:
+        # The interrupted code may hold the event's lock.
+        threading.Thread(target=stop.set).start()
+        on_signal()
+
+    # A signal that was ignored, as under nohup, stays ignored; but Ctrl-C always works.
+    numbers = [signal.SIGINT] + [
+        number
+        for number in (signal.SIGTERM, signal.SIGHUP)
+        if signal.getsignal(number) is not signal.SIG_IGN
+    ]
+    before = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
