@@ -63,7 +63,7 @@ class GceFleet:
 
     @property
     def name_prefix(self) -> str:
-        return f"{self._blueprint.mark.owner.stem}-"
+        return f"{self._blueprint.mark.owner.stem}-w"
 
     def observe(self) -> tuple[Vm, ...]:
         with self._lock:

@@ -11,12 +11,11 @@ from dispatcher.cloud.ownership import MARK_VERSION, Mark
 from dispatcher.cloud.remedies import explained
 from dispatcher.cloud.removal import Removal, remove_owned
 from dispatcher.errors import DispatcherError
-from dispatcher.manifest import find_manifest
 from dispatcher.status import read_status
 from gcp.compute import Compute
 from measurer.shared.filestore import open_filestore
 
-# How long a run may take from its launch to its first status.
+# A VM this young may have a group that was made after the groups were listed.
 _START_UP_S = 300.0
 
 
@@ -89,16 +88,11 @@ def _by_its_files(marks: Sequence[Mark], now: float) -> tuple[bool, str]:
     if url is None:
         return True, "only its scheduler jobs are left"
     try:
-        store = open_filestore(url)
-        manifest, status = find_manifest(store), read_status(store)
+        status = read_status(open_filestore(url))
     except (OSError, DispatcherError):
         if all(mark.deadline_at is not None and mark.deadline_at < now for mark in marks):
             return True, "its deadline has passed"
         return False, f"{url} cannot be read, and its deadline has not passed"
     if status and status.is_live(now):
         return False, f"it is {status.state}"
-    if manifest and manifest.deadline_at and (status is None or status.launch != manifest.launch):
-        launched_at = manifest.deadline_at - (manifest.experiment.deadline or 0)
-        if now - launched_at < _START_UP_S:
-            return False, "it is starting"
     return True, "it has ended" if status and status.has_ended else "its dispatcher is dead"

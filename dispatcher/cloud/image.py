@@ -7,9 +7,9 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 
+from dispatcher import __version__
 from dispatcher.cloud.pins import dispatcher_image, worker_image
 from dispatcher.config import Experiment
 from dispatcher.config.names import image_tag
@@ -48,7 +48,7 @@ def build_images(
         )
     engine = _choose_engine(engine)
     packages = [*experiment.packages, *(["valgrind"] if experiment.instrument else [])]
-    arguments = {"PACKAGES": " ".join(packages), "VERSION": metadata.version("measure-dispatcher")}
+    arguments = {"PACKAGES": " ".join(packages), "VERSION": __version__}
     if base is not None:
         arguments["BASE"] = base
     with tempfile.TemporaryDirectory(prefix="dispatcher-image-") as context:
@@ -74,7 +74,7 @@ def _with_image(experiment: Experiment, *, push: bool) -> Experiment:
     if push and experiment.docker_registry is None:
         raise UsageError(
             "the file does not say where the image goes\n"
-            "  -> add `docker_registry: REGION-docker.pkg.dev/PROJECT/REPOSITORY`, or pass --no-push"
+            "  -> add `docker_registry: REGION-docker.pkg.dev/PROJECT/REPO`, or pass --no-push"
         )
     registry = experiment.docker_registry or "localhost"
     image = f"{registry}/measure-worker:{image_tag(experiment.experiment)}"

@@ -1,4 +1,4 @@
-"""How many workers a region's quotas leave room for. It is a hint: a run works with what it gets."""
+"""How many workers a region's quotas leave room for. A hint: a run works with what it gets."""
 
 from dataclasses import dataclass
 

@@ -23,7 +23,7 @@ from dispatcher.config.findings import Refused
 from dispatcher.config.names import experiment_name
 from dispatcher.errors import ConfigError, Problem
 from dispatcher.prepare import prepare
-from gcp import scheduler
+from gcp import clients, scheduler
 from gcp.compute import API_URL, Compute
 from gcp.discovery import Json
 
@@ -56,7 +56,7 @@ def add_schedule(loaded: LoadedExperiment) -> datetime:
             pinned(image)
         jobs = _jobs(compute, loaded, store, [timetable.cron, timetable.gap_cron(now)])
         folder = f"file-{secrets.token_hex(4)}"
-        prepare(loaded, store.template(folder))
+        prepare(loaded, store.template(folder), emulated=clients.endpoint() is not None)
         settings = Settings(cron=timetable.cron, timezone=experiment.timezone, template=folder)
         store.write_settings(settings, now=now, is_update=bool(earlier))
         for job in jobs:
