@@ -23,16 +23,22 @@ _VERBS = {
     "resize": "update",
     "resume": "enable",
     "rewrite": "create",
+    "setInstanceTemplate": "update",
     "wait": "get",
 }
 _IRREGULAR = {
     "secretmanager.projects.secrets.addVersion": "secretmanager.versions.add",
     "cloudresourcemanager.projects.get": "resourcemanager.projects.get",
+    "cloudresourcemanager.projects.getIamPolicy": "resourcemanager.projects.getIamPolicy",
 }
 
 
 def project_number(project: str) -> int:
     return 10**11 + zlib.crc32(project.encode())
+
+
+def default_service_account(project: str) -> str:
+    return f"{project_number(project)}-compute@developer.gserviceaccount.com"
 
 
 class Access:

@@ -25,7 +25,8 @@ def main(argv: Sequence[str] | None = None, prog: str = "dispatcher emulator") -
     options = vars(_parser(prog).parse_args(argv))
     port, data_dir = options.pop("port", 0), options.pop("data_dir", None)
     watch_stdin = options.pop("exit_with_stdin", False)
-    settings = Settings(**{k: set(v) if isinstance(v, list) else v for k, v in options.items()})
+    options |= {name: set(given) for name, given in options.items() if isinstance(given, list)}
+    settings = Settings(**options)
 
     from gcp.emulator.server import Emulator
 

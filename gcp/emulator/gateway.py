@@ -17,7 +17,7 @@ from gcp.emulator.request import Handler, Handlers, Request, json_response, pars
 from gcp.emulator.validation import check_body, check_parameters
 
 _CALLS_KEPT = 100_000
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -72,7 +72,7 @@ class Gateway:
         except ApiError as error:
             return json_response(error.status, error.render(method.service))
         except Exception as error:
-            _log.exception("The emulator failed in %s", method.id)
+            logger.exception("The emulator failed in %s", method.id)
             failure = ApiError(500, f"The emulator failed: {error!r}")
             return json_response(500, failure.render(method.service))
 

@@ -44,7 +44,7 @@ def select(value: Any, selection: Selection) -> Any:
 
 def _check(selection: Selection, schema: Json, schemas: Json) -> None:
     schema = schema.get("items", schema)
-    schema = schemas.get(schema.get("$ref"), schema)
+    schema = schemas[schema["$ref"]] if "$ref" in schema else schema
     for name, below in selection.items():
         spec = schema.get("properties", {}).get(name) or schema.get("additionalProperties")
         if spec:

@@ -3,7 +3,7 @@
 import hashlib
 from urllib.parse import unquote
 
-from gcp.emulator.access import Access, project_number
+from gcp.emulator.access import Access, default_service_account, project_number
 from gcp.emulator.errors import ApiError, Json, invalid
 from gcp.emulator.request import Handlers, Request, without_empty
 from gcp.emulator.settings import Settings
@@ -21,6 +21,7 @@ class Project:
             "serviceusage.services.get": lambda request: self._service(request, request["name"]),
             "serviceusage.services.batchGet": self._services,
             "cloudresourcemanager.projects.get": _describe,
+            "cloudresourcemanager.projects.getIamPolicy": self._policy,
             "cloudresourcemanager.projects.testIamPermissions": self._test_permissions,
             f"{_REPOSITORIES}.get": lambda request: {**self._artifact(request), "format": "DOCKER"},
             f"{_REPOSITORIES}.packages.get": self._artifact,
@@ -43,6 +44,16 @@ class Project:
         if len(names) > 30:
             raise invalid("names", len(names), "At most 30 are allowed.")
         return without_empty({"services": [self._service(request, name) for name in names]})
+
+    def _policy(self, request: Request) -> Json:
+        default = default_service_account(request.project)
+        granted = self._settings.project_roles
+        bindings = [
+            {"role": role, "members": [f"serviceAccount:{email}" for email in emails]}
+            for role in sorted(granted)
+            if (emails := sorted(default if it == "default" else it for it in granted[role]))
+        ]
+        return without_empty({"version": 1, "etag": "ACAB", "bindings": bindings})
 
     def _test_permissions(self, request: Request) -> Json:
         permissions = request.body.get("permissions", [])

@@ -5,8 +5,7 @@ import threading
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from gcp.emulator.access import ACT_AS, Access, project_number
-from gcp.emulator.compute.catalog import REGIONS
+from gcp.emulator.access import ACT_AS, Access, default_service_account
 from gcp.emulator.cron import next_slot
 from gcp.emulator.discovery import find_method
 from gcp.emulator.errors import ApiError, Json, invalid, not_emulated, required, rpc_code
@@ -19,6 +18,8 @@ from gcp.emulator.validation import decode_base64, parse_duration
 
 _WRITABLE = ("description", "schedule", "timeZone", "httpTarget", "retryConfig", "attemptDeadline")
 _NEVER_ATTEMPTED = -1
+# Fewer than at Google, where some regions of Compute Engine have no Cloud Scheduler either.
+_LOCATIONS = ("asia-east1", "europe-west1", "us-central1", "us-east1")
 
 
 @dataclass(eq=False)
@@ -205,7 +206,7 @@ class Scheduler:
     def _list_locations(self, request: Request) -> Json:
         places = {
             region: {"name": f"projects/{request.project}/locations/{region}", "locationId": region}
-            for region in REGIONS
+            for region in _LOCATIONS
         }
         page, token = take_page(request, self._settings, places, most=100)
         return without_empty({"locations": page, "nextPageToken": token})
@@ -252,7 +253,7 @@ class Scheduler:
 
 def _parent(request: Request) -> str:
     location = (request.get("parent") or request["name"]).split("/")[3]
-    if location not in REGIONS:
+    if location not in _LOCATIONS:
         raise ApiError(400, f"Location '{location}' is not a valid location.")
     return f"projects/{request.project}/locations/{location}"
 
@@ -283,7 +284,7 @@ def _checked_target(sent: Json, project: str) -> Json:
         if "oidcToken" in target or not _is_google(uri):
             raise invalid("httpTarget.oauthToken", uri, "Only alone, and only for Google's APIs.")
         email = target["oauthToken"].get("serviceAccountEmail", "")
-        default = f"{project_number(project)}-compute@developer.gserviceaccount.com"
+        default = default_service_account(project)
         if email != default and not email.endswith(f"@{project}.iam.gserviceaccount.com"):
             why = "The service account must be in the job's project."
             raise invalid("httpTarget.oauthToken.serviceAccountEmail", email, why)

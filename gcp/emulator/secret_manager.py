@@ -170,4 +170,4 @@ def _prefix(request: Request) -> str:
 def _crc32c(data: bytes) -> int:
     import google_crc32c
 
-    return int(google_crc32c.value(data))  # type: ignore[no-untyped-call]
+    return int(google_crc32c.value(data))

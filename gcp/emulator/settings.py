@@ -30,6 +30,8 @@ class Settings:
     denied_permissions: set[str] = field(default_factory=set)
     disabled_apis: set[str] = field(default_factory=set)
     private_google_access: bool = True
+    # The service accounts that have each role. This is reported, but not enforced.
+    project_roles: dict[str, set[str]] = field(default_factory=lambda: {"roles/owner": {"default"}})
 
     # What Google's documents leave open. A client should be right with either value.
     actions_between_restarts: bool = True

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 _TICK_S = 0.1
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class Timeline:
@@ -60,7 +60,7 @@ class Timeline:
                 try:
                     heapq.heappop(self._timers)[2]()
                 except Exception:
-                    _log.exception("A timer of the emulator failed")
+                    logger.exception("A timer of the emulator failed")
 
 
 def rfc3339(instant: float) -> str:

@@ -23,6 +23,7 @@ _ERRORS_KEPT = 500
 class Member:
     address: Address
     metadata: dict[str, str]
+    template: Template  # the group's when it was added; a repair uses this one too
     action: str = "CREATING"
     instance: Instance | None = None
     former_id: int | None = None
@@ -54,9 +55,12 @@ class Group(Resource):
     def size_limit(self) -> int:
         return 2000 if self.is_paginated else 1000
 
+    def uses(self, template: Template) -> bool:
+        return template in (self.template, *(member.template for member in self.members.values()))
+
     def add(self, name: str, metadata: dict[str, str]) -> None:
         address = Address(self.address.project, self.address.scope, "instances", name)
-        self.members[name] = Member(address, metadata)
+        self.members[name] = Member(address, metadata, self.template)
 
     def dismiss(self, member: Member) -> None:
         if member.action != "DELETING":
@@ -104,7 +108,7 @@ class Group(Resource):
                 "id": instance and str(instance.id),
                 "instanceStatus": instance and instance.status,
                 "currentAction": member.action,
-                "version": {"instanceTemplate": self.template.address.link},
+                "version": {"instanceTemplate": member.template.address.link},
                 "lastAttempt": member.error and {"errors": {"errors": [member.error]}},
                 "preservedStateFromConfig": without_empty({"metadata": member.metadata}),
             }
@@ -168,7 +172,8 @@ class Group(Resource):
         self.errors.append((f"{10**12 - self.error_count}", entry))
 
     def _properties_for(self, member: Member) -> Json:
-        properties = self.template.properties
+        template = member.template
+        properties = template.properties
         shared = self.body.get("allInstancesConfig", {}).get("properties", {})
         items = properties.get("metadata", {}).get("items", ())
         project = f"projects/{project_number(self.address.project)}"
@@ -176,8 +181,8 @@ class Group(Resource):
             **{item["key"]: item.get("value", "") for item in items},
             **shared.get("metadata", {}),
             **member.metadata,
-            "instance-template": f"{project}/global/instanceTemplates/{self.template.address.name}",
-            "created-by": f"{project}/{self.address.scope}/instanceGroupManagers/{self.address.name}",
+            "instance-template": f"{project}/global/instanceTemplates/{template.address.name}",
+            "created-by": f"{project}/{str(self.address).split('/', 2)[2]}",
         }
         return {
             **properties,

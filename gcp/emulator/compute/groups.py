@@ -66,6 +66,7 @@ class Groups:
             "resize": self._resize,
             "createInstances": self._create_instances,
             "deleteInstances": self._delete_instances,
+            "setInstanceTemplate": self._set_template,
             "listManagedInstances": self._list_members,
             "listErrors": self._list_errors,
         }
@@ -77,7 +78,7 @@ class Groups:
                 group.reconcile(self._timeline.now())
 
     def _user_of(self, template: Template) -> Address | None:
-        return next((group.address for group in self.all if group.template is template), None)
+        return next((group.address for group in self.all if group.uses(template)), None)
 
     def _insert(self, request: Request) -> Json:
         body = request.body
@@ -137,6 +138,19 @@ class Groups:
         group = self.all.find(request)
         _check_size(group, "size", request["size"])
         return self._change(request, group, lambda: group.resize(request["size"]))
+
+    def _set_template(self, request: Request) -> Json:
+        group = self.all.find(request)
+        if group.body["updatePolicy"]["type"] != "OPPORTUNISTIC":
+            raise not_emulated("rolling updates")
+        reference = request.body.get("instanceTemplate", "")
+        template = self._templates.use("resource.instanceTemplate", reference, request.project)
+        _check_template(template, group.address)
+
+        def change() -> None:
+            group.template = template
+
+        return self._change(request, group, change)
 
     def _create_instances(self, request: Request) -> Json:
         group = self.all.find(request)

@@ -1,10 +1,12 @@
 """One VM, and how the API shows it."""
 
+import base64
+import hashlib
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from gcp.emulator.access import project_number
+from gcp.emulator.access import default_service_account
 from gcp.emulator.compute.catalog import ZONES, MachineType, find_machine_type
 from gcp.emulator.compute.properties import is_spot, networks_of
 from gcp.emulator.compute.resources import Address, Resource, timestamp
@@ -75,6 +77,11 @@ class Instance(Resource):
     def disk_address(self) -> Address:
         return Address(self.address.project, self.address.scope, "disks", self.address.name)
 
+    @property
+    def label_fingerprint(self) -> str:
+        labels = repr(sorted(self.body.get("labels", {}).items()))
+        return base64.b64encode(hashlib.sha256(labels.encode()).digest()[:8]).decode()
+
     def render(self) -> Json:
         running = self.status == "RUNNING"
         return without_empty(
@@ -82,6 +89,7 @@ class Instance(Resource):
                 **self._identity,
                 **{name: self.body.get(name) for name in _COPIED},
                 "status": self.status,
+                "labelFingerprint": self.label_fingerprint,
                 "machineType": f"{self.address.scope_link}/machineTypes/{self.machine.name}",
                 "cpuPlatform": self.machine.family.platform if running else "Unknown CPU Platform",
                 "metadata": {"kind": "compute#metadata", **self.body.get("metadata", {})},
@@ -137,10 +145,6 @@ class Instance(Resource):
         if scheduling["provisioningModel"] == "SPOT":
             scheduling.setdefault("instanceTerminationAction", "STOP")
         return scheduling
-
-
-def default_service_account(project: str) -> str:
-    return f"{project_number(project)}-compute@developer.gserviceaccount.com"
 
 
 def render_durations(scheduling: Json) -> Json:

@@ -9,9 +9,11 @@ from gcp.emulator.compute.operations import Done, Operations
 from gcp.emulator.compute.properties import check_properties, check_region
 from gcp.emulator.compute.resources import Address, parse_reference
 from gcp.emulator.compute.templates import Templates
-from gcp.emulator.errors import ApiError, Json, invalid, not_found, required
+from gcp.emulator.errors import ApiError, Json, OperationError, invalid, not_found, required
+from gcp.emulator.labels import check_labels
 from gcp.emulator.request import Handlers, Request
 from gcp.emulator.settings import Settings
+from gcp.emulator.validation import decode_base64
 
 
 class Instances:
@@ -37,6 +39,7 @@ class Instances:
             "compute.instances.list": self._all.listing,
             "compute.instances.aggregatedList": self._all.aggregated_listing,
             "compute.instances.delete": self._delete,
+            "compute.instances.setLabels": self._set_labels,
             "compute.instances.reset": self._reset,
             "compute.instances.stop": self._stop,
             "compute.instances.start": self._start,
@@ -86,6 +89,23 @@ class Instances:
         return self._operations.delete(
             request, instance, lambda done: self._lifecycle.delete(instance, done, gently=gently)
         )
+
+    def _set_labels(self, request: Request) -> Json:
+        instance, labels = self._find(request), request.body.get("labels", {})
+        instance.require_ready()
+        check_labels("labels", labels)
+        fingerprint = decode_base64(request.body.get("labelFingerprint", ""))
+        stale = "Labels fingerprint either invalid or resource labels have changed"
+        if fingerprint != decode_base64(instance.label_fingerprint):
+            raise ApiError(412, stale)
+
+        def work(done: Done) -> None:
+            if fingerprint != decode_base64(instance.label_fingerprint):
+                raise OperationError("CONDITION_NOT_MET", 412, stale)
+            instance.body["labels"] = labels
+            done()
+
+        return self._operations.begin(request, instance, work)
 
     def _reset(self, request: Request) -> Json:
         instance = self._find(request)

@@ -159,7 +159,12 @@ class Lifecycle:
 
     def _later(self, instance: Instance, delay_s: float, step: Callable[[], None]) -> None:
         epoch = instance.epoch
-        self._timeline.after(delay_s, lambda: instance.epoch == epoch and step())
+
+        def step_unless_overtaken() -> None:
+            if instance.epoch == epoch and instance in self.instances:
+                step()
+
+        self._timeline.after(delay_s, step_unless_overtaken)
 
     def _run(self, instance: Instance) -> None:
         now, scheduling = self._timeline.now(), instance.scheduling

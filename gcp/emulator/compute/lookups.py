@@ -1,8 +1,7 @@
 """What a project has from the start: zones, quotas, machine types, networks and images."""
 
-from gcp.emulator.access import project_number
+from gcp.emulator.access import default_service_account, project_number
 from gcp.emulator.compute import catalog
-from gcp.emulator.compute.instance import default_service_account
 from gcp.emulator.compute.lifecycle import Lifecycle
 from gcp.emulator.compute.resources import LINKS, PAGE_LIMIT, Address, check_page_size, scope_of
 from gcp.emulator.errors import Json, not_found

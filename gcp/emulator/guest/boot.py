@@ -122,7 +122,7 @@ class Boot:
                     self._read_unit(name)
             case ["start" | "enable", *names]:
                 for name in names:
-                    self._start(name, wait="--no-block" not in options)
+                    self.start(name, wait="--no-block" not in options)
             case ["stop", *names]:
                 for name in map(_full_name, names):
                     if name in self._services:
@@ -138,7 +138,7 @@ class Boot:
             raise BootError(f"Unit {name} not found.")
         return UnitFile(name, path.read_text(), self.hardware.name)
 
-    def _start(self, name: str, *, wait: bool) -> None:
+    def start(self, name: str, *, wait: bool) -> None:
         if name.endswith(_UNITS_OF_THE_OS) and not self._is_own_unit(name):
             return
         unit = self._read_unit(name)
@@ -149,7 +149,7 @@ class Boot:
             service = self._services[unit.name] = Service(unit, self)
         try:
             for needed in unit.words("Requires") + unit.words("Wants"):
-                self._start(needed, wait=needed in unit.words("After"))
+                self.start(needed, wait=needed in unit.words("After"))
         except BootError:
             service.ended.set()
             raise

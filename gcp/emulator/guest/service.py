@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from typing import Protocol
 
 from gcp.emulator.guest.hardware import Hardware, Invocation
@@ -16,6 +17,8 @@ class System(Protocol):
 
     def execute(self, argv: list[str], invocation: Invocation) -> int: ...
 
+    def start(self, name: str, *, wait: bool) -> None: ...
+
     def power_off(self) -> None: ...
 
 
@@ -28,6 +31,7 @@ class Service:
         self._stopping = threading.Event()
         self._current: Invocation | None = None
         self._active = False
+        self._timed_out = False
         output = unit.value("StandardOutput") + unit.value("StandardError")
         self._on_serial_port = "console" in output or "tty" in output
 
@@ -64,7 +68,7 @@ class Service:
             if burst and starts > burst:
                 self._say("Start request repeated too quickly.")
                 self._act("StartLimitAction")
-                self._act("FailureAction")
+                self._conclude(succeeded=False)
                 return
             succeeded, may_restart = self._run_once()
             policies = ("always", "on-success" if succeeded else "on-failure")
@@ -75,7 +79,7 @@ class Service:
                 and unit.value("RestartMode") != "direct"
             )
             acts = not restarts or passes_through
-            if acts and self._act("SuccessAction" if succeeded else "FailureAction"):
+            if acts and self._conclude(succeeded=succeeded):
                 return
             if not restarts:
                 return
@@ -85,6 +89,22 @@ class Service:
     def _run_once(self) -> tuple[bool, bool]:
         """Whether the service succeeded, and whether its exit status allows a restart."""
         unit = self._unit
+        patience = threading.Timer(min(unit.start_timeout_s, threading.TIMEOUT_MAX), self._time_out)
+        patience.daemon = True
+        patience.start()
+        try:
+            return self._run_stages(on_started=patience.cancel)
+        finally:
+            patience.cancel()
+
+    def _time_out(self) -> None:
+        self._say("start operation timed out. Terminating.")
+        self._timed_out = True
+        if self._current:
+            self._current.terminate()
+
+    def _run_stages(self, on_started: Callable[[], None]) -> tuple[bool, bool]:
+        unit, self._timed_out = self._unit, False
         status = self._run_all("ExecStartPre")
         succeeded, may_restart = False, True
         if status:
@@ -93,8 +113,10 @@ class Service:
             self._say("Started.")
             self._active = True
             if unit.value("Type") != "oneshot":
+                on_started()
                 self.started.set()
             status = self._run_all("ExecStart")
+            on_started()
             self._active = False
             self._say(f"Main process exited, code=exited, status={status}")
             succeeded = status == 0 or str(status) in unit.words("SuccessExitStatus")
@@ -116,9 +138,17 @@ class Service:
                 if self._stopping.is_set():
                     return _TERMINATED
             status = self._system.execute(command.expand(env), invocation)
+            if self._timed_out and key.startswith("ExecStart"):
+                return _TERMINATED
             if status and not command.may_fail:
                 return status
         return 0
+
+    def _conclude(self, *, succeeded: bool) -> bool:
+        """Whether the VM is now powering off."""
+        for name in () if succeeded else self._unit.words("OnFailure"):
+            self._system.start(name, wait=False)
+        return self._act("SuccessAction" if succeeded else "FailureAction")
 
     def _act(self, key: str) -> bool:
         if self._unit.value(key, "none") == "none":

@@ -16,7 +16,7 @@ _ANY = ".*"
 _KNOWN = {
     "Unit": {
         **dict.fromkeys(("Description", "Documentation", "After", "Before"), _ANY),
-        **dict.fromkeys(("Wants", "Requires", "StartLimitIntervalSec"), _ANY),
+        **dict.fromkeys(("Wants", "Requires", "OnFailure", "StartLimitIntervalSec"), _ANY),
         **dict.fromkeys(("StartLimitAction", "SuccessAction", "FailureAction"), _ACTIONS),
         "StartLimitBurst": r"\d+",
     },
@@ -80,7 +80,8 @@ class UnitFile:
         self.restart_s = self._seconds("RestartSec", "100ms")
         self.stop_timeout_s = self._seconds("TimeoutStopSec", "90") or math.inf
         self.start_limit_s = self._seconds("StartLimitIntervalSec", "10")
-        self._seconds("TimeoutStartSec", "90")
+        patience = "infinity" if self.value("Type") == "oneshot" else "90"
+        self.start_timeout_s = self._seconds("TimeoutStartSec", patience) or math.inf
         starts = len(self.commands["ExecStart"])
         if starts == 0 or (starts > 1 and self.value("Type") != "oneshot"):
             raise BootError(f"{name}: a service needs exactly one ExecStart")

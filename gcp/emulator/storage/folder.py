@@ -40,7 +40,7 @@ class Blob:
         md5, crc = hashlib.md5(usedforsecurity=False), 0
         for block in self.blocks():
             md5.update(block)
-            crc = google_crc32c.extend(crc, block)  # type: ignore[no-untyped-call]
+            crc = google_crc32c.extend(crc, block)
         return {
             "crc32c": base64.b64encode(crc.to_bytes(4, "big")).decode(),
             "md5Hash": base64.b64encode(md5.digest()).decode(),
