@@ -1,9 +1,11 @@
 """What the ledger holds. A field may be added with a default; none may change its meaning."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from dispatcher.reporting.data import FleetSample
-from measurer.shared.messages import LossCause
+from measurer.shared.messages import Lane, LossCause
 from measurer.shared.results import Host, Metrics, Outcome, Row
 from measurer.shared.tasks import Checkpoint
 
@@ -29,6 +31,15 @@ class Closing(_Record, frozen=True, kw_only=True, tag="closing"):
 class Sampled(_Record, frozen=True, kw_only=True, tag="sampled"):
     sample: FleetSample
     usd_per_hour: float = 0.0
+
+
+class VmChanged(_Record, frozen=True, kw_only=True, tag="vm"):
+    """Stored before the fleet is asked, since a successor's first listings may be behind."""
+
+    name: str
+    zone: str
+    lane: Lane
+    stage: Literal["requested", "condemned", "gone"]
 
 
 class Began(_Record, frozen=True, kw_only=True, tag="began"):
@@ -125,6 +136,7 @@ Record = (
     Opened
     | Closing
     | Sampled
+    | VmChanged
     | Began
     | Lost
     | Failed

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from dispatcher.ledger import records
-from dispatcher.ledger.records import Began, Built, ChildAdded, Record, Result, Sampled
+from dispatcher.ledger.records import Began, Built, ChildAdded, Record, Result, Sampled, VmChanged
 from measurer.shared.results import Outcome, Row, SnapshotRow
 from measurer.shared.tasks import Checkpoint
 
@@ -53,6 +53,8 @@ class LedgerState:
     children: dict[str, ChildAdded] = field(default_factory=dict)
     child_rows: dict[str, dict[str, Row]] = field(default_factory=dict)  # until the parent is done
     on_fallback: set[str] = field(default_factory=set)
+    vms: dict[str, VmChanged] = field(default_factory=dict)  # those that may still exist
+    condemned: set[str] = field(default_factory=set)
     lost_attempts: int = 0
     launch: str | None = None
     last_sample: Sampled | None = None
@@ -100,6 +102,12 @@ class LedgerState:
                 self._reopen(record.task)
             case records.MovedToFallback():
                 self.on_fallback.add(record.task)
+            case VmChanged(stage="gone"):
+                self.vms.pop(record.name, None)
+            case VmChanged():
+                self.vms[record.name] = record
+                if record.stage == "condemned":
+                    self.condemned.add(record.name)
             case Sampled():
                 self.last_sample = record
             case records.Opened():

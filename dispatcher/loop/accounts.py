@@ -91,7 +91,10 @@ class Accounts:
                 self._end(began, event.outcome)
             case messages.Abandoned():
                 self.lose(began, event.cause, event.detail)
-            case messages.Captured():
+            # What an earlier dispatcher stored, and did not live to acknowledge, comes again.
+            case messages.Captured() if event.index == len(
+                self._state.histories[event.task].snapshots
+            ):
                 self._store_snapshot(event)
             case messages.Checkpointed():
                 stored = records.CheckpointStored(task=event.task, checkpoint=event.checkpoint)

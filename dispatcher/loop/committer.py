@@ -11,7 +11,6 @@ INTERVAL_S = 1.0
 MOST_SAVED_COMMITS = 5.0
 CHECK_IN_CHARGE_S = 2.0
 PATIENCE_S = 600.0
-CLOSING_PATIENCE_S = 120.0
 
 
 class Committer:
@@ -26,7 +25,7 @@ class Committer:
         self._absorbed.append(path)
 
     def commit(self, now: float, *, urgent: bool, force: bool) -> bool:
-        """Say whether this call found or made everything durable."""
+        """Say whether this call showed that all is durable, and this dispatcher in charge."""
         since_s = now - self._tried_at
         saved = min(MOST_SAVED_COMMITS, self._saved + since_s / INTERVAL_S)
         if not (force or since_s >= INTERVAL_S or (urgent and saved >= 1)):
@@ -35,10 +34,10 @@ class Committer:
         try:
             if not self._ledger.is_committed:
                 self._write()
-            elif now - self._succeeded_at >= CHECK_IN_CHARGE_S:
+            elif force or urgent or now - self._succeeded_at >= CHECK_IN_CHARGE_S:
                 self._ledger.check_in_charge()
             else:
-                return True
+                return False
         except FilestoreUnavailable:
             if now - self._succeeded_at > PATIENCE_S:
                 raise
@@ -46,8 +45,8 @@ class Committer:
         self._succeeded_at = now
         return True
 
-    def insist(self, clock: Clock) -> None:
-        give_up_at = clock.now() + CLOSING_PATIENCE_S
+    def insist(self, clock: Clock, patience_s: float) -> None:
+        give_up_at = clock.now() + patience_s
         while True:
             try:
                 return self._write()

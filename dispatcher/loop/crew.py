@@ -107,7 +107,7 @@ class Crew:
         for began in list(self._ledger.state.running_on.get(machine.name, {}).values()):
             if began.worker != report.worker:
                 self._accounts.lose(began, "crashed", "its worker was restarted")
-        machine.known_to_exist = machine.expected_to_speak = True
+        machine.expected_to_speak = True
         machine.link = WorkerLink(report, self._ledger.term, now)
         return machine.link
 

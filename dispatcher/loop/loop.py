@@ -33,6 +33,9 @@ from measurer.shared.messages import LossCause
 
 REDIS_PATIENCE_S = 300.0
 TEARDOWN_PATIENCE_S = 900.0
+# For the filestore: before the teardown VMs are billing, and after it only results are at stake.
+CLAIM_PATIENCE_S = 20.0
+CLOSING_PATIENCE_S = 120.0
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class Loop:
         self._manifest = manifest
         bill = Bill(site.fleet.pools, site.overhead_per_hour, ledger.state.last_sample, now)
         self._bill = bill
-        self._machines = Machines(site.fleet, experiment, pace, bill, ledger.term, self._on_loss)
+        self._machines = Machines(site.fleet, experiment, pace, bill, ledger, now, self._on_loss)
         self._feeder = Feeder(bus, books.work, books.accounts, f"{manifest.uid}-{ledger.term}")
         self._crew = Crew(ledger, self._machines, books.work, books.accounts, self._feeder)
         self._scaler = Scaler(experiment, books, self._machines, bill, planner)
@@ -76,8 +79,6 @@ class Loop:
         self._opened_at = self._ticked_at = self._redis_heard_at = now
         self._planned_at = self._controlled_at = -math.inf
         self._has_adopted = self._has_read_letters = False
-        for instance in ledger.state.running_on:
-            self._machines.find(instance, now).expected_to_speak = True
 
     def tick(self, wait_s: float = 0.0) -> Ending | None:
         try:
@@ -94,7 +95,8 @@ class Loop:
         ledger, now = self._books.ledger, self._clock.now()
         ledger.add(Closing(at=now, reason=ending.reason))
         with contextlib.suppress(OSError):
-            self._commit(now, force=True)
+            self._committer.insist(self._clock, CLAIM_PATIENCE_S)
+            self._note_committed()
             status = self._publisher.status(now, "running")
             stale_at = now + TEARDOWN_PATIENCE_S
             write_status(self._store, replace(status, reason="ending", stale_at=stale_at))
@@ -107,13 +109,13 @@ class Loop:
             self._crew.hear(self._bus.receive(0.0), now)
         with contextlib.suppress(OSError):
             self._read_letters(now)
-        for machine in self._machines.by_name.values():
+        for machine in list(self._machines.by_name.values()):
             self._machines.condemn(machine, "the run ended")
             self._on_loss(machine, "stopped", "the run was stopped")
-            self._bill.close(machine.name, now)
+            self._machines.forget(machine, now)
         self._publisher.sample(now, closing=True)
         try:
-            self._committer.insist(self._clock)
+            self._committer.insist(self._clock, CLOSING_PATIENCE_S)
             self._publisher.durable_counts = self._books.counts()
         except OSError as error:
             ending = Ending("stopped", self._cannot_write(error))
@@ -125,7 +127,8 @@ class Loop:
         return ended(status, ending.state, ending.reason)
 
     def _tick(self, wait_s: float) -> Ending | None:
-        is_plan_due = self._clock.now() - self._planned_at >= self._pace.plan_s
+        began = self._clock.now()
+        is_plan_due = began - self._planned_at >= self._pace.plan_s
         listing = self._machines.list_vms() if is_plan_due else None
         now = self._listen(wait_s)
         self._read_control(now)
@@ -134,7 +137,7 @@ class Loop:
         if is_plan_due:
             self._planned_at = now
             self._look_for_letters(now)
-            self._machines.review(listing, now)
+            self._machines.review(listing, began, now)
         if self._books.is_complete:
             return Ending("finished")
         if is_plan_due:
@@ -142,9 +145,10 @@ class Loop:
             if listing is not None:
                 self._scaler.scale(now, paused=self._control.paused)
             self._publisher.sample(now)
-        self._commit(now)
-        if is_plan_due:
-            self._machines.apply(now)
+        requests = self._machines.requests(now) if is_plan_due else []
+        if self._committer.commit(now, urgent=self._crew.wants_commit, force=bool(requests)):
+            self._note_committed()
+            self._machines.apply(requests, now)
         self._speak(now, sweep=is_plan_due)
         if self._obeyed != self._control and self._machines.has_listing and self._crew.has_obeyed:
             self._obeyed = self._control
@@ -214,10 +218,9 @@ class Loop:
             self._committer.delete_when_committed(path)
         self._has_read_letters = True
 
-    def _commit(self, now: float, *, force: bool = False) -> None:
-        if self._committer.commit(now, urgent=self._crew.wants_commit, force=force):
-            self._crew.acknowledge()
-            self._publisher.durable_counts = self._books.counts()
+    def _note_committed(self) -> None:
+        self._crew.acknowledge()
+        self._publisher.durable_counts = self._books.counts()
 
     def _check_limits(self, now: float) -> None:
         if self._deadline_at is not None and now >= self._deadline_at:

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from dispatcher.config import Experiment
 from dispatcher.fleets.protocol import (
@@ -17,6 +18,8 @@ from dispatcher.fleets.protocol import (
     Vm,
     VmState,
 )
+from dispatcher.ledger.records import VmChanged
+from dispatcher.ledger.writer import Ledger
 from dispatcher.loop.bill import Bill
 from dispatcher.loop.link import WorkerLink
 from dispatcher.loop.ports import Pace
@@ -38,6 +41,8 @@ class Machine:
     inherited: bool = False
     expected_to_speak: bool = False
     known_to_exist: bool = False
+    # Until then, a listing that lacks it may only be behind.
+    listed_by: float = -math.inf
     vm: Vm | None = None
     link: WorkerLink | None = None
     has_worked: bool = False
@@ -56,6 +61,12 @@ class Machine:
         return Phase.DRAINED if self.link and self.link.is_drained else Phase.DRAINING
 
     @property
+    def is_owed(self) -> bool:
+        if self.condemned:
+            return not (self.vm and self.vm.state is VmState.DELETING)
+        return not self.known_to_exist
+
+    @property
     def is_supply(self) -> bool:
         return not self.condemned and not (self.link and self.link.report.leaving)
 
@@ -67,7 +78,8 @@ class Machines:
         experiment: Experiment,
         pace: Pace,
         bill: Bill,
-        term: int,
+        ledger: Ledger,
+        now: float,
         on_loss: Callable[[Machine, LossCause, str], None],
     ) -> None:
         self.by_name: dict[str, Machine] = {}
@@ -80,20 +92,26 @@ class Machines:
         self._fleet = fleet
         self._experiment = experiment
         self._gone_after_s = 2 * pace.heartbeat_s
+        self._lag_s = pace.lag_s
         self._bill = bill
+        self._ledger = ledger
         self._on_loss = on_loss
-        self._names = (f"{fleet.name_prefix}-{term:x}-{n}" for n in itertools.count(1))
-        self._removed: set[str] = set()
+        self._names = (f"{fleet.name_prefix}-{ledger.term:x}-{n}" for n in itertools.count(1))
         self._boots = 0
         self._duds = 0
         self._barren_at = -math.inf
+        pools = {(pool.zone, pool.lane): pool for pool in fleet.pools}
+        for vm in ledger.state.vms.values():
+            bill.open(vm.name, self.find(vm.name, now, pools.get((vm.zone, vm.lane))).pool, now)
+        for name in ledger.state.running_on:
+            self.find(name, now).expected_to_speak = True
 
     def find(self, name: str, now: float, pool: Pool | None = None) -> Machine:
         """The machine of this name, adopted if this dispatcher did not ask for it."""
         if name not in self.by_name:
             machine = Machine(name, pool or self._fleet.pools[0], now, now, inherited=True)
-            machine.known_to_exist = True
-            machine.condemned = name in self._removed
+            self._note_existence(machine, now)
+            machine.condemned = name in self._ledger.state.condemned
             self.by_name[name] = machine
             if not machine.condemned:
                 self._bill.open(name, machine.pool, now)
@@ -103,12 +121,20 @@ class Machines:
         for name in itertools.islice(self._names, count):
             self.by_name[name] = Machine(name, pool, now, now, reason=reason)
             self._bill.open(name, pool, now)
+            self._record(self.by_name[name], "requested")
 
     def condemn(self, machine: Machine, reason: str) -> None:
         machine.condemned, machine.reason, machine.asked_at = True, reason, -math.inf
-        self._removed.add(machine.name)
+        self._record(machine, "condemned")
+
+    def forget(self, machine: Machine, now: float) -> None:
+        """It is known to be gone."""
+        del self.by_name[machine.name]
+        self._bill.close(machine.name, now)
+        self._record(machine, "gone")
 
     def note_first_report(self, machine: Machine, now: float) -> None:
+        self._note_existence(machine, now)
         if not machine.inherited:
             self._boots += 1
             self.boot_s += (now - machine.since - self.boot_s) / min(self._boots, 20)
@@ -129,8 +155,8 @@ class Machines:
         except FleetUnreachable:
             return None
 
-    def review(self, listing: Sequence[Vm] | None, now: float) -> None:
-        """Judge every machine. Read reports between the listing and this, for their last words."""
+    def review(self, listing: Sequence[Vm] | None, as_of: float, now: float) -> None:
+        """Judge every machine. Since `as_of`, take the listing and then read its last words."""
         if listing is not None:
             self.has_listing = True
             listed = {vm.name: vm for vm in listing}
@@ -138,23 +164,37 @@ class Machines:
                 machine = self.find(vm.name, now, vm.pool)
                 if machine.pool != vm.pool and not machine.condemned:
                     self._bill.open(vm.name, vm.pool, machine.since)
-                machine.pool, machine.known_to_exist = vm.pool, True
+                machine.pool = vm.pool
+                self._note_existence(machine, now)
             for machine in self.by_name.values():
                 machine.vm = listed.get(machine.name)
         for machine in list(self.by_name.values()):
+            is_absent = listing is not None and machine.vm is None and as_of >= machine.listed_by
             if machine.condemned:
-                self._review_condemned(machine, listing is not None, now)
+                self._review_condemned(machine, is_absent, now)
             else:
-                self._review_living(machine, listing is not None, now)
+                self._review_living(machine, is_absent, as_of - machine.heard_at, now)
 
-    def apply(self, now: float) -> None:
-        """Ask for whatever the listing does not show yet."""
-        due = [m for m in self.by_name.values() if now - m.asked_at >= ASK_AGAIN_S]
-        doomed = (m for m in due if m.condemned and not (m.vm and m.vm.state is VmState.DELETING))
-        for machine in self._ask(self._fleet.delete, doomed, now):
+    def requests(self, now: float) -> list[Machine]:
+        """Those whose launch or deletion the listing does not show yet."""
+        return [m for m in self.by_name.values() if m.is_owed and now - m.asked_at >= ASK_AGAIN_S]
+
+    def apply(self, requests: Sequence[Machine], now: float) -> None:
+        """Call this only when the ledger has nothing uncommitted."""
+        for machine in self._ask(self._fleet.delete, (m for m in requests if m.condemned), now):
             machine.delete_accepted = True
-        wanted = (m for m in due if not m.condemned and not m.known_to_exist)
+        wanted = [machine for machine in requests if not machine.condemned]
+        for machine in wanted:
+            machine.listed_by = now + ASK_AGAIN_S + self._lag_s
         self._ask(self._fleet.launch, wanted, now)
+
+    def _note_existence(self, machine: Machine, now: float) -> None:
+        if not machine.known_to_exist:
+            machine.known_to_exist, machine.listed_by = True, now + self._lag_s
+
+    def _record(self, machine: Machine, stage: Literal["requested", "condemned", "gone"]) -> None:
+        pool = machine.pool
+        self._ledger.add(VmChanged(name=machine.name, zone=pool.zone, lane=pool.lane, stage=stage))
 
     def _ask(
         self, call: Callable[[Pool, Sequence[str]], None], machines: Iterable[Machine], now: float
@@ -171,25 +211,19 @@ class Machines:
             machine.asked_at = now
         return accepted
 
-    def _review_condemned(self, machine: Machine, is_fresh: bool, now: float) -> None:
+    def _review_condemned(self, machine: Machine, is_absent: bool, now: float) -> None:
         if machine.vm is not None:
             machine.delete_accepted |= machine.vm.state is VmState.DELETING
-        # A VM that was never listed may yet be created by a request that is under way.
-        elif (
-            is_fresh
-            and machine.delete_accepted
-            and (machine.known_to_exist or now - machine.since > 3 * ASK_AGAIN_S)
-        ):
-            del self.by_name[machine.name]
-            self._bill.close(machine.name, now)
+        elif is_absent and machine.delete_accepted:
+            self.forget(machine, now)
             if machine.link is not None:
                 self.shortages.note_release()
 
-    def _review_living(self, machine: Machine, is_fresh: bool, now: float) -> None:
-        vm, quiet_s = machine.vm, now - machine.heard_at
+    def _review_living(self, machine: Machine, is_absent: bool, quiet_s: float, now: float) -> None:
+        vm = machine.vm
         if vm is None:
             # A listing may be stale, so a worker that still speaks outweighs it.
-            if is_fresh and machine.known_to_exist and quiet_s > self._gone_after_s:
+            if is_absent and machine.known_to_exist and quiet_s > self._gone_after_s:
                 self._lose(machine, "preempted", "its machine disappeared", now)
         elif vm.state is VmState.PREEMPTED:
             self._lose(machine, "preempted", "its VM was preempted", now)
@@ -220,7 +254,9 @@ class Machines:
         if machine.vm and machine.vm.state in (VmState.PREEMPTED, VmState.STOPPED):
             self._bill.close(machine.name, now)
         self._on_loss(machine, cause, detail)
-        self.preemptions += cause == "preempted"
+        # One that was only ever read of in the ledger may have gone in any way.
+        if cause == "preempted" and (machine.link or machine.vm or not machine.inherited):
+            self.preemptions += 1
         if machine.has_worked or machine.inherited or machine.draining:
             return
         if cause != "preempted":

@@ -124,6 +124,8 @@ class Audit:
         truth = self._outcomes.get(f"{row.folder}")
         if truth is None or row.folder in self._lost or truth.wall_s != row.wall_s:
             raise self._violation(f"{row.folder} counts, though it was lost or never ended")
+        if len(result.builds) != len(self._experiment.build):
+            self._fail(f"the result of {row.folder} names the builds {result.builds}")
         if archives != truth.metrics.get("snapshots", []):
             self._fail(f"{row.folder} took {truth.metrics}, and its result has {archives}")
         for count, snapshot in enumerate(row.snapshots, 1):

@@ -55,6 +55,7 @@ class _Dispatcher:
     ticks: Iterator[None] = field(default_factory=lambda: iter(()))
     heard_at: dict[str, float] = field(default_factory=dict)
     is_killed: bool = False
+    slept_through_takeover: bool = False  # in this tick
 
 
 class _Port:
@@ -142,7 +143,7 @@ class FaultyWorld(World):
         self.clock.after(1.0, self._pulse)
 
     def _turn(self, dispatcher: _Dispatcher) -> None:
-        self._acted_at = self.now
+        self._acted_at, dispatcher.slept_through_takeover = self.now, False
         with contextlib.suppress(StopIteration, Superseded, Crash, FilestoreUnavailable):
             next(dispatcher.ticks)
             self.clock.after(self.scenario.step_s, partial(self._turn, dispatcher))
@@ -150,7 +151,11 @@ class FaultyWorld(World):
         self._dispatchers.remove(dispatcher)
         if not self._dispatchers and self.status is None:
             absence_s = self.random.choice([0.0, 1.0, self.random.uniform(0, LONGEST_ABSENCE_S)])
-            self.clock.after(absence_s, lambda: self._dispatchers or self.start_dispatcher())
+            self.clock.after(absence_s, self._restart)
+
+    def _restart(self) -> None:
+        if not self._dispatchers:
+            self.start_dispatcher()
 
     def _call(self, caller: _Dispatcher, port: str, method: Callable[..., Any], *args: Any) -> Any:
         if caller.is_killed:
@@ -169,8 +174,7 @@ class FaultyWorld(World):
             raise errors.get(port, FleetUnreachable)("an injected fault")
         term = self.audit.term
         self.clock.sleep(self.random.uniform(0, LONGEST_STALL_S))
-        if is_early and method == self.fleet.launch and self.audit.term != term:
-            self.audit.strays.update(set(args[1]) - self.fleet.vms.keys())
+        caller.slept_through_takeover |= self.audit.term != term
         return self._perform(caller, method, args) if is_early else result
 
     def _choose_fault(self, port: str) -> str | None:
@@ -191,6 +195,8 @@ class FaultyWorld(World):
         )
 
     def _perform(self, caller: _Dispatcher, method: Callable[..., Any], args: Sequence[Any]) -> Any:
+        if method.__name__ == "launch" and caller.slept_through_takeover:
+            self.audit.strays.update(set(args[1]) - self.fleet.vms.keys())
         result = method(*args)
         if method.__name__ == "receive":
             self._note_heard(caller, result)

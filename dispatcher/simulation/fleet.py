@@ -69,6 +69,9 @@ class SimulatedFleet:
     def console(self, name: str) -> str:
         return "" if self._scenario.boots or name not in self.vms else "the worker did not start"
 
+    def close(self) -> None:
+        """It does nothing unasked, so there is nothing to stop."""
+
     def teardown(self) -> tuple[str, ...]:
         doomed = list(self.vms.values())
         for vm in doomed:

@@ -58,7 +58,7 @@ def _simulate(
     slots = model_vms * pools[0].slots
     model_trials = min(share, slots * min(MOST_ROUNDS, math.ceil(MOST_TRIALS / slots)))
     model_trial_s = trial_s * share / model_trials
-    experiment = Experiment(
+    experiment = Experiment.model_construct(
         experiment="forecast",
         trials=model_trials,
         expected_duration=model_trial_s,

@@ -46,7 +46,7 @@ def _scenario(random: Random) -> Scenario:
         random.uniform(0.02, 0.2) if is_short else random.uniform(1, 15) for _ in range(cells)
     ]
     steps = (BuildStep(command="shared"), BuildStep(command="own", per=("cell",)))
-    experiment = Experiment(
+    experiment = Experiment.model_construct(
         experiment="ordeal",
         matrix={"cell": tuple(map(str, range(cells)))},
         trials=random.randint(5, 25) if is_short else random.randint(1, 4),

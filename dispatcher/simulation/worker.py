@@ -118,7 +118,7 @@ class ModelWorker:
             self.obey(self._inbox.pop(0))
 
     def leave(self, cause: LossCause) -> None:
-        """Shut down in good order, with a last report, and a parting one for what is unconfirmed."""
+        """Shut down in good order, with a last report and, if need be, a parting one."""
         if self.is_frozen or self.has_exited:
             return self.kill()
         self._jobs.clear()
