@@ -1,7 +1,5 @@
 """Shows the planner the fleet, and carries out its plan."""
 
-import math
-
 from dispatcher.config import Experiment
 from dispatcher.errors import DispatcherError
 from dispatcher.loop.accounts import FALLBACK_AFTER_LOSSES
@@ -9,6 +7,7 @@ from dispatcher.loop.bill import Bill
 from dispatcher.loop.books import Books
 from dispatcher.loop.machines import Machine, Machines
 from dispatcher.loop.work import LANES
+from dispatcher.planning.outlook import time_left_s
 from dispatcher.planning.snapshot import (
     Action,
     Delete,
@@ -35,12 +34,14 @@ class Scaler:
         self._bill = bill
         self._planner = planner
         self._barren_rounds = 0
+        self._was_paused = False
 
     def scale(self, now: float, *, paused: bool) -> None:
         self._escape_barren_spot()
         snapshot = self._snapshot(now, paused)
         plan = self._planner(snapshot)
-        self.reason, self.time_left_s = plan.reason, _time_left_s(snapshot)
+        self.reason, self.time_left_s = plan.reason, time_left_s(snapshot)
+        self._was_paused = paused
         room = snapshot.room
         for action in plan.actions:
             room -= self._carry_out(action, room, now)
@@ -75,9 +76,13 @@ class Scaler:
         machines = self._machines.by_name.values()
         room = max(0, self._experiment.max_instances - len(machines))
         affordable = self._affordable(now)
+        is_running = not (paused or self._was_paused)
+        supply = [m for m in machines if m.is_supply and not (is_running and _is_held(m))]
+        running = [self._running_on(machine, now) for machine in supply]
+        self._books.work.watch(task for tasks in running for task in tasks)
         return Snapshot(
             demand={lane: self._books.work.demand(lane) for lane in LANES},
-            vms=tuple(self._view(machine, now) for machine in machines if machine.is_supply),
+            vms=tuple(self._view(m, tasks, now) for m, tasks in zip(supply, running, strict=True)),
             pools=self._machines.shortages.views(now),
             room=room if affordable is None else min(room, affordable),
             max_instances=self._experiment.max_instances,
@@ -91,22 +96,25 @@ class Scaler:
             return None
         return self._bill.affordable_vms(budget, now, self._machines.boot_s)
 
-    def _view(self, machine: Machine, now: float) -> VmView:
-        link, expected_s = machine.link, self._books.work.expected_s
-        if link is None:
+    def _running_on(self, machine: Machine, now: float) -> list[tuple[str, float]]:
+        """The tasks that hold a slot, and for how long they have."""
+        if (link := machine.link) is None:
             granted = self._books.ledger.state.running_on.get(machine.name, {}).values()
-            tasks = tuple(TaskView(max(0.0, now - b.at), expected_s(b.task)) for b in granted)
-            slots, parents = machine.pool.slots, 0
-        else:
-            since_s, running = now - link.reported_at, link.report.running
-            tasks = tuple(
-                TaskView(a.elapsed_s + since_s, expected_s(a.task))
-                for a in running
-                if not a.waiting
-            )
-            slots, parents = link.report.slots, len(running) - len(tasks)
-        age_s = now - machine.since
-        return VmView(machine.name, machine.pool, machine.phase, slots, age_s, tasks, parents)
+            return [(began.task, max(0.0, now - began.at)) for began in granted]
+        since_s = 0.0 if link.report.paused else max(0.0, now - link.reported_at)
+        return [(a.task, a.elapsed_s + since_s) for a in link.report.running if not a.waiting]
+
+    def _view(self, machine: Machine, running: list[tuple[str, float]], now: float) -> VmView:
+        link, expected_s = machine.link, self._books.work.expected_s
+        return VmView(
+            name=machine.name,
+            pool=machine.pool,
+            phase=machine.phase,
+            slots=link.report.slots if link else machine.pool.slots,
+            age_s=now - machine.since,
+            tasks=tuple([TaskView(elapsed_s, expected_s(task)) for task, elapsed_s in running]),
+            waiting_parents=len(link.report.running) - len(running) if link else 0,
+        )
 
     def _escape_barren_spot(self) -> None:
         """Spot VMs that never live to start a trial lose none, so no other limit sees them."""
@@ -128,12 +136,6 @@ class Scaler:
             )
 
 
-def _time_left_s(snapshot: Snapshot) -> float | None:
-    works = [demand.work_s for demand in snapshot.demand.values()]
-    tasks = [task for vm in snapshot.vms for task in vm.tasks]
-    slots = sum(vm.slots for vm in snapshot.vms if vm.phase in (Phase.BOOTING, Phase.READY))
-    if None in works or any(task.expected_s is None for task in tasks) or not snapshot.vms:
-        return None
-    remaining = [max(0.0, (task.expected_s or 0.0) - task.elapsed_s) for task in tasks]
-    work_s = math.fsum(work or 0.0 for work in works) + math.fsum(remaining)
-    return round(max([work_s / slots if slots else 0.0, *remaining]), 1)
+def _is_held(machine: Machine) -> bool:
+    """Paused on the machine itself. It takes no work, and whoever paused it wants it kept."""
+    return machine.link is not None and machine.link.report.paused and machine.link.has_obeyed

@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+from collections.abc import Iterable
 
 from dispatcher.ledger.records import Built
 from dispatcher.ledger.state import History, LedgerState
@@ -49,13 +50,20 @@ class Work:
     def demand(self, lane: Lane) -> Demand:
         waiting = self._waiting[lane]
         tasks = [task for task in self.unbuilt if task in waiting] if self.unbuilt else waiting
-        count, work_s = len(tasks), self._work_s(list(itertools.islice(tasks, _DEMAND_SAMPLE)))
-        if work_s is not None and count > _DEMAND_SAMPLE:
-            work_s *= count / _DEMAND_SAMPLE
+        sample = [self._work_s(task) for task in itertools.islice(tasks, _DEMAND_SAMPLE)]
+        known = [seconds for seconds in sample if seconds is not None]
+        count, longest_s = len(tasks), max(known, default=0.0)
+        work_s = sum(known) * count / max(len(known), 1) if len(known) == len(sample) else None
         if lane == "main" and not self.unbuilt:
+            longest_s = max(longest_s, self._backlog.longest_s)
             count, more_s = count + self._backlog.count, self._backlog.work_s
             work_s = None if work_s is None or more_s is None else work_s + more_s
-        return Demand(count, work_s)
+        return Demand(count, work_s, longest_s, behind_builds=self.count(lane) - count)
+
+    def watch(self, running: Iterable[tuple[str, float]]) -> None:
+        """Learn from how long these tasks have run so far."""
+        located = ((self._catalog.locate(task), task, seconds) for task, seconds in running)
+        self._backlog.watch((at[0] if at else _kind(task), s) for at, task, s in located)
 
     def expected_s(self, task: str) -> float | None:
         if place := self._catalog.locate(task):
@@ -185,10 +193,13 @@ class Work:
         # Deeper trials go first, since each has a frozen parent that holds memory.
         return _BUILDS_FIRST if task in self._catalog.builds else -self.depth_of(task)
 
-    def _work_s(self, tasks: list[str]) -> float | None:
-        estimates = [self.expected_s(task) for task in tasks]
-        known = [seconds for seconds in estimates if seconds is not None]
-        return sum(known) if len(known) == len(estimates) else None
+    def _work_s(self, task: str) -> float | None:
+        seconds = self.expected_s(task)
+        if seconds is None or task not in self.measuring:
+            return seconds
+        # Only a trial's first unmeasured snapshot is on offer, and the others follow it.
+        history = self._state.histories[self.measuring[task]]
+        return seconds * (len(history.snapshots) - history.measured)
 
 
 def _kind(task: str) -> str:

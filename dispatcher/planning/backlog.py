@@ -1,22 +1,19 @@
 """The trials that have not been handed out, in the order in which they should run.
 
 A block is every value of `compare`, shuffled, for one repetition of one group of cells. The first
-repetition of every group comes first, and then the longest blocks.
+repetition of every group comes first, and then the longest blocks. Equally long groups take turns.
 """
 
 import heapq
-import math
 import random
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from dispatcher.planning.estimates import Estimates
+from dispatcher.planning.estimates import Estimates, Subject, length_class
 
-# Groups within this ratio of each other count as equally long, and so take turns.
-_LENGTH_STEP = 1.25
-# A first repetition that has not ended has outlasted those that have.
+# A first repetition of which nothing is known has outlasted those that have ended.
 _UNKNOWN_LENGTH = 1000
-
+DEPTH = False
 
 class Backlog:
     def __init__(
@@ -39,13 +36,35 @@ class Backlog:
         self._next_repetition = array("I", [1]) * len(groups)
         self._group_s = array("d", bytes(8 * len(groups)))
         self._group_seen = array("I", bytes(4 * len(groups)))
+        self._group_longest_s = array("d", bytes(8 * len(groups)))
+        self._suspected_s: dict[int, float] = {}  # by group
+        self._length = array("h", [_UNKNOWN_LENGTH]) * len(groups)
         self._heap: list[tuple[int, int, int]] = []
         self._block: list[tuple[int, int]] = []
 
     @property
     def work_s(self) -> float | None:
-        guess_s = self._estimates.of_unseen_cell() if self._unseen else 0.0
-        return None if guess_s is None else max(0.0, self._seen_work_s) + self._unseen * guess_s
+        known = self._estimates
+        guess_s = known.of_unseen_cell() if self._unseen else 0.0
+        if guess_s is None:
+            return None
+        work_s = self._seen_work_s + self._unseen * guess_s
+        for cell, seconds in known.suspected.items():
+            if self._left[cell]:
+                seen_s = known.seen(cell)
+                work_s += self._left[cell] * (seconds - (guess_s if seen_s is None else seen_s))
+        return max(0.0, work_s)
+
+    @property
+    def longest_s(self) -> float:
+        """The longest trial of the block under way and of the longest block, as far as is known."""
+        if not self.count:
+            return 0.0
+        groups = [self._group_of[cell] for cell, _ in self._block[-1:]]
+        self._drop_outdated()
+        groups += (entry[2] for entry in self._heap[:1])
+        lengths = (max(self._group_longest_s[g], self._suspected_s.get(g, 0.0)) for g in groups)
+        return max(lengths, default=0.0)
 
     def strike(self, cell: int, repetition: int) -> bool:
         """Take one trial out, and say whether it was here."""
@@ -72,17 +91,29 @@ class Backlog:
         return None
 
     def learn(self, cell: int, seconds: float) -> None:
-        group = self._group_of[cell]
-        rank, before = self._rank(group), self._estimates.seen(cell)
+        group, before = self._group_of[cell], self._estimates.seen(cell)
         self._estimates.learn_cell(cell, seconds)
-        change_s = (self._estimates.seen(cell) or 0.0) - (before or 0.0)
+        after = self._estimates.seen(cell) or 0.0
+        change_s = after - (before or 0.0)
         self._seen_work_s += self._left[cell] * change_s
         self._group_s[group] += change_s
+        self._group_longest_s[group] = max(self._group_longest_s[group], after)
         if before is None:
             self._unseen -= self._left[cell]
             self._group_seen[group] += 1
-        if self._rank(group) != rank:
-            self._offer(group)
+            self._suspected_s.pop(group, None)
+        self._measure(group)
+
+    def watch(self, running: Iterable[tuple[Subject, float]]) -> None:
+        """Take in how long each running task has run."""
+        self._estimates.watch(running)
+        before, self._suspected_s = self._suspected_s, {}
+        for cell, seconds in self._estimates.suspected.items():
+            if self._left[cell]:
+                group = self._group_of[cell]
+                self._suspected_s[group] = max(seconds, self._suspected_s.get(group, 0.0))
+        for group in before | self._suspected_s:
+            self._measure(group)
 
     def _next_block(self) -> list[tuple[int, int]]:
         group = self._next_group()
@@ -98,18 +129,28 @@ class Backlog:
             index = self._random.randrange(len(unbegun))
             unbegun[index], unbegun[-1] = unbegun[-1], unbegun[index]
             return unbegun.pop()
-        while True:
-            # An entry is never updated: it is outdated by a newer one, and skipped here.
-            entry = heapq.heappop(self._heap)
-            if entry == self._rank(entry[2]):
-                return entry[2]
+        self._drop_outdated()
+        return heapq.heappop(self._heap)[2]
+
+    def _drop_outdated(self) -> None:
+        # An entry is never updated: it is outdated by a newer one.
+        while self._heap and (self._heap[0] != self._rank(self._heap[0][2]) or self._next_repetition[self._heap[0][2]] > self._trials):
+            heapq.heappop(self._heap)
+
+    def _measure(self, group: int) -> None:
+        seen, seconds = self._group_seen[group], self._suspected_s.get(group)
+        if seen:
+            seconds = max(self._group_s[group] / seen, seconds or 0.0)
+        length = _UNKNOWN_LENGTH if seconds is None else length_class(seconds)
+        if length != self._length[group]:
+            self._length[group] = length
+            self._offer(group)
 
     def _offer(self, group: int) -> None:
         if 1 < self._next_repetition[group] <= self._trials:
             heapq.heappush(self._heap, self._rank(group))
 
     def _rank(self, group: int) -> tuple[int, int, int]:
-        length = _UNKNOWN_LENGTH
-        if seen := self._group_seen[group]:
-            length = round(math.log(max(self._group_s[group] / seen, 0.01), _LENGTH_STEP))
-        return (-length, self._next_repetition[group], group)
+        if DEPTH and (DEPTH == 2 or not self._group_seen[group]):
+            return (-self._length[group], -self._next_repetition[group], group)
+        return (-self._length[group], self._next_repetition[group], group)

@@ -1,22 +1,41 @@
-"""How long tasks take, learned from those that ended."""
+"""How long tasks take, learned from those that ended and those that have yet to.
 
+Short trials end first, so the ended ones alone would always promise too little work.
+"""
+
+import math
 from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+# A cell's number or, for what has no cell, a kind: builds, measurements and children.
+Subject = int | str
+
+# Durations within this ratio of each other count as equally long.
+_LENGTH_STEP = 1.25
+# What has outlasted everything like it is taken to be this far from its start, in all.
+_OUTLASTING = 2.0
 
 
-class Mean:
+def length_class(seconds: float) -> int:
+    return round(math.log(max(seconds, 0.01), _LENGTH_STEP))
+
+
+def remaining_s(elapsed_s: float, expected_s: float | None) -> float:
+    """An overdue task is given as long again as it is overdue."""
+    return abs(elapsed_s - (expected_s or 0.0))
+
+
+class _Mean:
     __slots__ = ("count", "total")
 
     def __init__(self) -> None:
         self.count = 0
         self.total = 0.0
 
-    def add(self, value: float) -> None:
-        self.count += 1
-        self.total += value
-
-    @property
-    def value(self) -> float | None:
-        return self.total / self.count if self.count else None
+    def add(self, value: float, weight: int = 1) -> None:
+        self.count += weight
+        self.total += weight * value
 
 
 class Estimates:
@@ -26,28 +45,96 @@ class Estimates:
         self._hint_s = hint_s
         self._counts = array("I", bytes(4 * cells))
         self._means = array("d", bytes(8 * cells))
-        self._of_cells = Mean()
-        self._of_kinds: dict[str, Mean] = {}
+        self._kinds: dict[str, _Mean] = defaultdict(_Mean)
+        self._seen_by_class: dict[int, _Mean] = defaultdict(_Mean)
+        self._outlasted_s: dict[int, float] = {}  # cells that were started, and never ended
+        self._suspected_cells: dict[int, float] = {}
+        self._suspected_kinds: dict[str, float] = {}
+        self._unseen_s = hint_s
+        self._is_unseen_stale = False
+
+    @property
+    def suspected(self) -> Mapping[int, float]:
+        """The cells whose running trials say more than their ended ones."""
+        return self._suspected_cells
 
     def learn_cell(self, cell: int, seconds: float) -> None:
         before = self._means[cell]
+        if self._counts[cell]:
+            self._seen_by_class[length_class(before)].add(before, -1)
         self._counts[cell] += 1
-        self._means[cell] += (seconds - before) / self._counts[cell]
-        self._of_cells.count += self._counts[cell] == 1
-        self._of_cells.total += self._means[cell] - before
+        after = self._means[cell] = before + (seconds - before) / self._counts[cell]
+        self._seen_by_class[length_class(after)].add(after)
+        if self._counts[cell] == 1:
+            self._outlasted_s.pop(cell, None)
+            self._suspected_cells.pop(cell, None)
+            self._is_unseen_stale |= self._unseen_s is None or not self._outlasted_s
 
     def learn_kind(self, kind: str, seconds: float) -> None:
-        """For what has no cell: builds, measurements and children."""
-        self._of_kinds.setdefault(kind, Mean()).add(seconds)
+        self._kinds[kind].add(seconds)
+
+    def watch(self, running: Iterable[tuple[Subject, float]]) -> None:
+        """Take in how long each running task has run."""
+        overdue: dict[Subject, _Mean] = defaultdict(_Mean)
+        for subject, elapsed_s in running:
+            count, mean_s = self._record(subject)
+            if count and elapsed_s > mean_s:
+                overdue[subject].add(elapsed_s + remaining_s(elapsed_s, mean_s))
+            elif not count and isinstance(subject, int):
+                self._outlasted_s[subject] = max(elapsed_s, self._outlasted_s.get(subject, 0.0))
+        self._suspected_cells, self._suspected_kinds = self._survey(), {}
+        for subject, late in overdue.items():
+            count, mean_s = self._record(subject)
+            seconds = (count * mean_s + late.total) / (count + late.count)
+            if isinstance(subject, int):
+                self._suspected_cells[subject] = seconds
+            else:
+                self._suspected_kinds[subject] = seconds
 
     def seen(self, cell: int) -> float | None:
         return self._means[cell] if self._counts[cell] else None
 
     def of_unseen_cell(self) -> float | None:
-        return self._of_cells.value if self._of_cells.count else self._hint_s
+        if self._is_unseen_stale:
+            self._survey()
+        return self._unseen_s
 
     def of_cell(self, cell: int) -> float | None:
+        if cell in self._suspected_cells:
+            return self._suspected_cells[cell]
         return self._means[cell] if self._counts[cell] else self.of_unseen_cell()
 
     def of_kind(self, kind: str) -> float | None:
-        return self._of_kinds[kind].value if kind in self._of_kinds else None
+        count, mean_s = self._record(kind)
+        return self._suspected_kinds.get(kind, mean_s) if count else None
+
+    def _record(self, subject: Subject) -> tuple[int, float]:
+        if isinstance(subject, int):
+            return self._counts[subject], self._means[subject]
+        mean = self._kinds[subject]
+        return mean.count, mean.total / max(mean.count, 1)
+
+    def _survey(self) -> dict[int, float]:
+        """Expect of each unended cell the mean of the cells that outlasted it (Kaplan-Meier)."""
+        self._is_unseen_stale = False
+        seen = sorted(
+            ((mean.total / mean.count, mean.count) for mean in self._seen_by_class.values() if mean.count),
+        )
+        if not seen and self._hint_s is None:
+            return {}
+        unended = sorted(self._outlasted_s.items(), key=lambda item: item[1], reverse=True)
+        longer, expected = _Mean(), {}
+        for cell, elapsed_s in unended:
+            while seen and seen[-1][0] > elapsed_s:
+                longer.add(*seen.pop())
+            if longer.count:
+                expected[cell] = longer.total / longer.count
+            elif self._hint_s is not None and elapsed_s <= self._hint_s:
+                expected[cell] = self._hint_s
+            else:
+                expected[cell] = _OUTLASTING * elapsed_s
+            longer.add(expected[cell])
+        for seconds, count in seen:
+            longer.add(seconds, count)
+        self._unseen_s = longer.total / longer.count if longer.count else self._hint_s
+        return expected

@@ -1,4 +1,4 @@
-"""How many VMs to have, and which ones."""
+"""How many VMs to have, and which ones. docs/scaling.md explains the rules."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from math import ceil
 
 from dispatcher.fleets.protocol import Pool
+from dispatcher.planning import outlook
+from dispatcher.planning.outlook import Outlook, fewest_takers, left_over, look_ahead
 from dispatcher.planning.snapshot import (
     Action,
     Delete,
@@ -19,63 +21,142 @@ from dispatcher.planning.snapshot import (
     Undrain,
     VmView,
 )
+from measurer.shared.messages import Lane
+
+# The most VMs that are started before anything is known about durations.
+FIRST_WAVE = 16
+FIRST_SHARE = 0.5
+_SHORTEST_S = 0.001
 
 
 @dataclass(frozen=True)
-class Sizing:
-    vms: int
+class _Verdict:
+    """For one lane."""
+
     reason: str
+    takers: frozenset[str]  # the VMs that go on taking work
+    more: int = 0
 
 
 def plan(snapshot: Snapshot) -> Plan:
     if snapshot.paused:
-        return Plan((), "paused")
+        idle = (vm for vm in snapshot.vms if not _is_busy(vm))
+        return Plan(tuple(a for vm in idle for a in _release(vm, "paused")), "paused")
     actions: list[Action] = []
-    reason = ""
-    room = snapshot.room
+    reasons: list[str] = []
+    room, allowed = snapshot.room, snapshot.max_instances
+    # Standard VMs come first: their trials have been lost before, and are the furthest behind.
     for lane in ("fallback", "main"):
         pools = [view for view in snapshot.pools if view.pool.lane == lane]
-        if not pools:
-            continue
         vms = [vm for vm in snapshot.vms if vm.pool.lane == lane]
-        sizing = _size(snapshot, snapshot.demand[lane], vms, pools[0].pool.slots)
-        reason = sizing.reason
-        ranked = sorted(vms, key=_worth_keeping, reverse=True)
-        actions += (Undrain(vm.name, reason) for vm in ranked[: sizing.vms] if _is_leaving(vm))
-        actions += _release(ranked[sizing.vms :], reason)
-        launches = _spread(min(room, sizing.vms - len(vms)), pools, vms, reason)
-        room -= sum(launch.count for launch in launches)
+        if not pools or (lane == "fallback" and not vms and not snapshot.demand[lane].tasks):
+            continue
+        verdict = _judge(snapshot, lane, vms, pools[0].pool, allowed)
+        for vm in vms:
+            if vm.name not in verdict.takers:
+                actions += _release(vm, verdict.reason)
+            elif _is_leaving(vm):
+                actions.append(Undrain(vm.name, verdict.reason))
+        launches = _spread(min(room, verdict.more), pools, vms, verdict.reason)
+        launched = sum(launch.count for launch in launches)
         actions += launches
-    return Plan(tuple(actions), reason)
+        room -= launched
+        allowed -= max(len(vms), min(verdict.more, any(view.open for view in pools)))
+        reason = verdict.reason
+        if launched < verdict.more:
+            reason = _hindrance(snapshot, pools)
+        if lane == "fallback":
+            reasons.append(f"standard VMs: {reason}")
+        elif vms or verdict.more or not reasons:
+            reasons.insert(0, reason)
+    return Plan(tuple(actions), "; ".join(reasons))
 
 
-def _size(snapshot: Snapshot, demand: Demand, vms: Sequence[VmView], slots: int) -> Sizing:
-    slots = min((vm.slots for vm in vms), default=slots)
-    running = sum(len(vm.tasks) for vm in vms)
-    limits = [
-        Sizing(ceil((demand.tasks + running) / slots), "every trial has a slot"),
-        Sizing(snapshot.max_instances, "max_instances reached"),
-    ]
-    if demand.tasks and demand.work_s is not None:
-        worth = max(len(vms), ceil(demand.work_s / (slots * snapshot.boot_s)), 1)
-        limits.append(Sizing(worth, "another boot would not pay off"))
-    return min(limits, key=lambda limit: limit.vms)
+def _judge(
+    snapshot: Snapshot, lane: Lane, vms: Sequence[VmView], pool: Pool, allowed: int
+) -> _Verdict:
+    demand = snapshot.demand[lane]
+    # What workers report outweighs what the machine type promised.
+    reported = [vm.slots for vm in vms if vm.phase is not Phase.BOOTING]
+    slots = max(1, max(reported, default=pool.slots))
+    fleet = sorted(
+        (look_ahead(vm, slots, snapshot.boot_s) for vm in vms), key=_worth_keeping, reverse=True
+    )
+    if not demand.tasks:
+        return _wind_down(fleet, demand, snapshot.boot_s)
+    if len(fleet) > max(allowed, 0):
+        # A waiting parent's VM cannot go before its children have run.
+        kept = [o for i, o in enumerate(fleet) if i < allowed or o.vm.waiting_parents]
+        return _Verdict("max_instances reached", _names(kept))
+    if (count := fewest_takers(fleet, demand)) is not None:
+        riders = (o for o in fleet[count:] if o.vm.tasks and o.empty_in_s * outlook.RIDE >= demand.longest_s)
+        return _Verdict("the last trials fit on fewer VMs", _names([*fleet[:count], *riders]))
+    return _grow(snapshot, fleet, demand, slots, allowed)
 
 
-def _worth_keeping(vm: VmView) -> tuple[int, bool, bool, float]:
-    return (len(vm.tasks), vm.phase is not Phase.BOOTING, not _is_leaving(vm), vm.age_s)
+def _wind_down(fleet: Sequence[Outlook], demand: Demand, boot_s: float) -> _Verdict:
+    busy = [o for o in fleet if _is_busy(o.vm)]
+    if demand.behind_builds and busy and all(o.empty_in_s < boot_s for o in busy):
+        return _Verdict("trials start as soon as the builds end", _names(fleet))
+    return _Verdict("nothing is waiting for a slot", _names(busy))
+
+
+def _grow(
+    snapshot: Snapshot, fleet: Sequence[Outlook], demand: Demand, slots: int, allowed: int
+) -> _Verdict:
+    boot_s = max(snapshot.boot_s, _SHORTEST_S)
+    spare, needed = -demand.tasks, []
+    for each in fleet:
+        if spare < 0 or _is_busy(each.vm) or demand.behind_builds:
+            needed.append(each)
+            spare += max(0, len(each.free_in_s) - len(each.vm.tasks))
+    if spare >= 0:
+        return _Verdict("every trial has a slot", _names(needed))
+
+    limits = [(ceil(-spare / slots), "every trial has a slot")]
+    if demand.work_s is None:
+        outlasted_s = max((t.elapsed_s for o in fleet for t in o.vm.tasks), default=0.0)
+        worth = max(FIRST_WAVE, int(FIRST_SHARE * snapshot.max_instances), int(2 * demand.tasks * outlasted_s / (slots * boot_s)))
+        limits.append((worth - len(fleet), "waiting to see how long trials take"))
+    else:
+        each_s = max(demand.work_s / demand.tasks, _SHORTEST_S)
+        tasks, work_s = left_over(fleet, demand.tasks, each_s, by_s=2 * boot_s)
+        worth = min(ceil(tasks / slots), int(work_s / (slots * boot_s)))
+        limits.append((max(worth, not fleet), "another VM would work less than it boots"))
+    limits.append((allowed - len(fleet), "max_instances reached"))
+    more, reason = min(limits, key=lambda limit: limit[0])
+    return _Verdict(reason, _names(fleet), max(0, more))
+
+
+def _worth_keeping(outlook: Outlook) -> tuple[bool, float, bool, bool, float]:
+    vm = outlook.vm
+    is_up = vm.phase is not Phase.BOOTING
+    return (_is_busy(vm), outlook.empty_in_s, is_up, not _is_leaving(vm), vm.age_s)
+
+
+def _names(fleet: Sequence[Outlook]) -> frozenset[str]:
+    return frozenset(outlook.vm.name for outlook in fleet)
+
+
+def _is_busy(vm: VmView) -> bool:
+    return bool(vm.tasks or vm.waiting_parents)
 
 
 def _is_leaving(vm: VmView) -> bool:
     return vm.phase in (Phase.DRAINING, Phase.DRAINED)
 
 
-def _release(vms: Sequence[VmView], reason: str) -> Iterator[Action]:
-    for vm in vms:
-        if vm.phase in (Phase.BOOTING, Phase.DRAINED):
-            yield Delete(vm.name, reason)
-        elif vm.phase is Phase.READY:
-            yield Drain(vm.name, reason)
+def _release(vm: VmView, reason: str) -> Iterator[Action]:
+    if vm.phase is Phase.READY:
+        yield Drain(vm.name, reason)
+    elif vm.phase in (Phase.BOOTING, Phase.DRAINED) and not _is_busy(vm):
+        yield Delete(vm.name, reason)
+
+
+def _hindrance(snapshot: Snapshot, pools: Sequence[PoolView]) -> str:
+    if not any(view.open for view in pools):
+        return "no zone has VMs to give; asking again soon"
+    return "max_instances or budget_usd leaves no room for more VMs yet"
 
 
 def _spread(

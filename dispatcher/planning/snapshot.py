@@ -45,6 +45,8 @@ class Demand:
 
     tasks: int = 0
     work_s: float | None = 0.0
+    longest_s: float = 0.0  # of those whose duration is known
+    behind_builds: int = 0  # further trials, which could start once the builds have ended
 
 
 @dataclass(frozen=True)
