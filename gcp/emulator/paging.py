@@ -26,7 +26,8 @@ def take_page(
     if asked < 0:
         raise invalid("pageSize", asked, "Must not be negative.")
     size = min(asked, most, settings.page_size or most)
-    listing = (request.http.target.partition("?")[0], request.get("filter"), request.get("prefix"))
+    path = request.http.target.partition("?")[0]
+    listing = (path, request.get("filter", ""), request.get("prefix", ""))
     stamp = f"{zlib.crc32(repr(listing).encode()):08x}"
     last = _last_key(request.get("pageToken"), stamp)
     remaining = (key for key in sorted(items) if key > last and keep(items[key]))

@@ -76,9 +76,10 @@ def check_value(method: Method, where: str, value: Any, schema: Json) -> Any:
     if schema["type"] == "array":
         if not isinstance(value, list):
             raise invalid(where, value, "Expected a list.")
+        # The documents put the pattern for a list's items on the list.
+        each = schema["items"] | ({"pattern": schema["pattern"]} if "pattern" in schema else {})
         return [
-            check_value(method, f"{where}[{index}]", item, schema["items"])
-            for index, item in enumerate(value)
+            check_value(method, f"{where}[{index}]", item, each) for index, item in enumerate(value)
         ]
     return _scalar(where, value, schema)
 
