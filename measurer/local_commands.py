@@ -38,7 +38,9 @@ def control(verb: str) -> int:
 
 
 def _describe(status: Message) -> str:
-    if status["paused_by_dispatcher"]:
+    if status["leaving"]:
+        state = "leaving"
+    elif status["paused_by_dispatcher"]:
         state = "paused by the dispatcher"
     elif status["paused_here"]:
         state = "paused"

@@ -67,6 +67,7 @@ def answer_operator(board: Board, message: Message) -> Message:
             "worker": board.worker,
             "pid": os.getpid(),
             "experiment": board.recipe.experiment,
+            "leaving": board.leaving is not None,
             "paused_here": board.paused_here,
             "paused_by_dispatcher": board.orders.paused,
             "in_touch": board.in_touch,

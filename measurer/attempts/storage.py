@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from measurer.shared.archives import pack, unpack
+from measurer.shared.archives import BadArchive, pack, unpack
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
 
 _T = TypeVar("_T")
@@ -45,6 +45,8 @@ class Storage:
         try:
             self._download(path, archive)
             unpack(archive, folder)
+        except BadArchive as error:
+            raise BadArchive(str(error).replace(archive.name, path, 1)) from error
         finally:
             archive.unlink(missing_ok=True)
 

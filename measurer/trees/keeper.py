@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource  # noqa: F401 (`wait4` loads it late, when the trial user may be unable to)
 import select
 import signal
 import sys

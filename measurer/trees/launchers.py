@@ -1,7 +1,7 @@
 """Idle shells, each ready to become one command.
 
 A process starts with its parent's peak memory as its own, so a command that Python starts can never
-measure less than Python. Instead a small shell forks a batch of copies and exits, which makes them
+measure less than Python. Instead a small shell forks a batch of copies and dies, which makes them
 the keeper's children. Each copy waits on a pipe for a script that ends in `exec`. The fork thus
 lies outside the timed part, and `wait4` gives the command's own status and usage.
 """
@@ -18,10 +18,16 @@ from measurer.trees import signalling
 MAX_SCRIPT_BYTES = 4096
 
 _SHELL = "/bin/dash" if os.path.exists("/bin/dash") else "/bin/sh"
+_SMALLEST_BATCH = 2  # a pipeline of one would not fork
 _LARGEST_BATCH = 64
 _BATCH_LIFE_S = 1.0
-_ANNOUNCE_FD = 3
 _RESET_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+
+# A copy tells its pid on descriptor 3, takes the real output from 4, and waits for its script.
+_COPY = (
+    '{{ cd -P /proc/self; echo {pipe} "${{PWD#/proc/}}" >&3; '
+    "exec </dev/null >&4 3>&- 4>&-; . /proc/{keeper}/fd/{pipe}; }}"
+)
 
 
 class Launchers:
@@ -29,7 +35,7 @@ class Launchers:
         self.idle: dict[int, tuple[int, int]] = {}  # each one's pipe, by its pid
         self._outputs = (stdout, stderr)
         self._environment = dict(os.environb)
-        self._batch = 1
+        self._batch = _SMALLEST_BATCH
         self._filled_at = float("-inf")
         self._pipe_in_use: int | None = None
         self._policy = _yield_to_commands()
@@ -54,15 +60,16 @@ class Launchers:
 
     def _fill(self) -> None:
         quick = time.monotonic() - self._filled_at < _BATCH_LIFE_S
-        self._batch = min(self._batch * 2, _LARGEST_BATCH) if quick else max(self._batch // 2, 1)
-        pipes = [os.pipe() for _ in range(self._batch)]
-        announcements, announce = os.pipe()
-        # A shell starts its background jobs with INT and QUIT ignored; `trap` undoes that.
-        script = "".join(
-            f"{{ exec {_ANNOUNCE_FD}>&-; trap - INT QUIT; . /proc/{os.getpid()}/fd/{end}; }} &\n"
-            f"echo $! >&{_ANNOUNCE_FD}\n"
-            for end, _ in pipes
+        self._batch = (
+            min(self._batch * 2, _LARGEST_BATCH)
+            if quick
+            else max(self._batch // 2, _SMALLEST_BATCH)
         )
+        pipes = dict(os.pipe() for _ in range(self._batch))
+        announcements, announce = os.pipe()
+        copies = [_COPY.format(keeper=os.getpid(), pipe=end) for end in pipes]
+        # A pipeline, since `&` would leave INT and QUIT ignored. Its last part ends the shell.
+        script = " | ".join([*copies[:-1], f"{{ kill -KILL $$; {copies[-1]}; }}"])
         parent = os.posix_spawn(
             _SHELL,
             ["sh", "-c", script],
@@ -70,7 +77,8 @@ class Launchers:
             file_actions=[
                 (os.POSIX_SPAWN_DUP2, self._outputs[0], 1),
                 (os.POSIX_SPAWN_DUP2, self._outputs[1], 2),
-                (os.POSIX_SPAWN_DUP2, announce, _ANNOUNCE_FD),
+                (os.POSIX_SPAWN_DUP2, announce, 3),
+                (os.POSIX_SPAWN_DUP2, 1, 4),
             ],
             setsigdef=_RESET_SIGNALS,
             setsigmask=(),
@@ -80,10 +88,10 @@ class Launchers:
         os.waitpid(parent, 0)
         # The end of this file means that every copy is ready, and will not run beside a command.
         with open(announcements, "rb") as file:
-            pids = [int(line) for line in file]
+            pids = {int(end): int(pid) for end, pid in map(bytes.split, file)}
         if len(pids) != len(pipes):
             raise OSError(f"{_SHELL} could not fork; the limit on processes may have been reached")
-        self.idle = dict(zip(pids, pipes, strict=True))
+        self.idle = {pid: (end, pipes[end]) for end, pid in pids.items()}
         self._filled_at = time.monotonic()
 
 

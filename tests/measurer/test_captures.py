@@ -1,0 +1,123 @@
+"""Builds, snapshots, checkpoints, and measuring what was stored."""
+
+import subprocess
+import sys
+import tarfile
+
+import msgspec
+
+from measurer.shared.messages import Abandoned, Captured, Checkpointed
+from measurer.shared.recipe import Recipe
+from measurer.shared.results import MEASURE_FAILED, Outcome
+from measurer.shared.tasks import BuildTask, Checkpoint, MeasureTask
+from tests.measurer.stand_in import trial
+from tests.support.waiting import wait_until
+
+
+def measurement(name, **fields):
+    return MeasureTask(id=name, number=1, params={}, trial="a", repetition=1, seed=7, **fields)
+
+
+def files_in(boss, captures):
+    names = []
+    for archive in filter(None, (event.archive for event in captures)):
+        with tarfile.open(f"{boss.store.url}/{archive}") as tar:
+            names += [member.name for member in tar if member.isfile()]
+    return names
+
+
+def test_builds_stack_up_and_trials_cannot_change_them(boss):
+    steps = (
+        'printf "#!/bin/sh\\necho $cc" > "$BUILD/tool"; chmod +x "$BUILD/tool"',
+        '"$BUILD/tool" > "$BUILD/notes"; ln -s notes "$BUILD/link"',
+        "echo broken >&2; exit 2",
+    )
+    boss.start(build=steps, command='"$BUILD/tool"; cat "$BUILD/link"; rm -f "$BUILD/notes"')
+    products = {}
+    for cc in ("gcc", "clang"):
+        first = boss.run(BuildTask(id=f"{cc}0", number=1, params={"cc": cc}, step=0)).archive
+        second = BuildTask(id=f"{cc}1", number=1, params={}, step=1, builds=(first,))
+        products[cc] = (first, boss.run(second).archive)
+    for n, cc in enumerate(["gcc", "clang", "gcc", "gcc"]):
+        assert boss.run(trial(f"t{n}", builds=products[cc])).stdout == f"{cc}\n{cc}\n"
+    failed = boss.run(BuildTask(id="bad", number=1, params={}, step=2))
+    assert (failed.failure, failed.stderr, failed.archive) == ("exit code 2", "broken\n", None)
+
+
+def test_snapshots_hold_what_is_new_by_content_and_are_measured_in_a_chain(boss):
+    fuzz = """echo 1 > seed; mkdir corpus; mv seed corpus/one
+until [ -e $SHARED/go ]; do sleep 0.02; done
+mv corpus/one corpus/renamed; echo 2 > seed; mv seed corpus/two"""
+    count = """find "$SNAPSHOT" -type f >> "$STATE/all"
+printf '{"files": %d, "of": "%s"}' "$(wc -l < "$STATE/all")" "$TRIAL_ID\""""
+    boss.start(command=fuzz, snapshot=("corpus",), snapshot_period_s=0.2, measure=count)
+    boss.submit(trial("a"))
+    wait_until(lambda: files_in(boss, captures := boss.all(Captured)) and not captures[-1].archive)
+    boss.touch("go")
+    outcome, captures = boss.outcome("a"), boss.all(Captured)
+    assert outcome.measured == {} and files_in(boss, captures) == ["corpus/one", "corpus/two"]
+    assert [event.index for event in captures] == list(range(len(captures)))
+    times = [event.time_s for event in captures]
+    assert times == sorted(times) and times[0] >= 0.19 and times[-1] == outcome.wall_s
+
+    state, curve = None, []
+    for n, archive in enumerate([None, *filter(None, (e.archive for e in captures)), None]):
+        result = boss.run(measurement(f"m{n}", snapshot=archive, state=state))
+        state = result.archive
+        curve.append(result.measured)
+    assert curve == [{"files": files, "of": "a"} for files in (0, 1, 2, 2)]
+
+
+def test_a_period_that_ends_with_the_trial_gives_one_snapshot(boss):
+    boss.start(command="sleep 600", snapshot=("x",), snapshot_period_s=0.3, max_total_time_s=0.3)
+    assert boss.run(trial("a")).failure is None and len(boss.all(Captured)) == 1
+
+
+def test_a_restored_trial_goes_on_with_its_clock_and_its_curve(boss):
+    fuzz = """mkdir -p corpus; ls corpus; echo $step > seed; mv seed corpus/$step
+echo > $SHARED/$step; sleep 600"""
+    recipe = {"command": fuzz, "snapshot": ("corpus",), "checkpoint": ("corpus/",)}
+    worker = boss.start(**recipe, snapshot_period_s=0.1)
+    boss.submit(trial("a", step="one"))
+    wait_until(lambda: files_in(boss, boss.all(Captured)) and len(boss.all(Checkpointed)) >= 6)
+    wait_until(lambda: not boss.store.exists(boss.first(Checkpointed).checkpoint.archive))
+    worker.terminate()
+    boss.first(Abandoned)
+    saved = boss.all(Checkpointed)[-1].checkpoint
+    assert saved.snapshots == len(boss.all(Captured)) and saved.time_s >= 0.6
+    worker.wait(30)
+    boss.events.clear()
+
+    total_s = saved.time_s + 1.5
+    boss.start(**recipe, snapshot_period_s=600, max_total_time_s=total_s)
+    outcome = boss.run(trial("a", number=2, step="two", restore=saved))
+    (last,) = boss.all(Captured)
+    assert (outcome.failure, outcome.stdout) == (None, "one\n")
+    assert last.index == saved.snapshots and files_in(boss, [last]) == ["corpus/two"]
+    assert outcome.wall_s == last.time_s >= total_s - 1e-6 and outcome.cpu_s > saved.cpu_s
+    assert outcome.wall_s - saved.time_s < outcome.slot_s
+
+
+def test_a_damaged_checkpoint_is_named_and_the_worker_goes_on(boss):
+    boss.start(command="true", checkpoint=("state",))
+    boss.store.write("damaged.tar", b"not an archive" * 100)
+    boss.submit(trial("a", restore=Checkpoint(archive="damaged.tar", time_s=1.0, snapshots=0)))
+    assert "damaged.tar is damaged" in boss.first(Abandoned, "a").detail
+    assert boss.run(trial("b")).failure is None
+
+
+def test_stored_outputs_are_measured_again_without_redis(boss, tmp_path):
+    boss.kill_redis()
+    boss.store.write("attempts/a/1/outputs/deep/out", b"12345")
+    recipe = Recipe(
+        experiment="test", measure="""printf '{"n": %d}' "$(wc -c < deep/out)"; ls deep >&2"""
+    )
+    (tmp_path / "recipe.json").write_bytes(msgspec.json.encode(recipe))
+    tasks = [measurement("m1", outputs="attempts/a/1/outputs"), measurement("m2", outputs="none")]
+    arguments = ["measure", "--filestore", boss.store.url, "--recipe", tmp_path / "recipe.json"]
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "measurer", *arguments],
+        input=msgspec.json.Encoder().encode_lines(tasks),
+    )
+    good, bad = msgspec.json.Decoder(Outcome).decode_lines(printed)
+    assert good.measured == {"n": 5} and bad.failure.startswith(MEASURE_FAILED)
