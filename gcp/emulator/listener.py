@@ -36,10 +36,12 @@ class Listener:
         self._socket = socket.create_server((address, port), backlog=512)
         self.address = f"{address}:{self._socket.getsockname()[1]}"
         self._connections: set[socket.socket] = set()
+        self._closed = threading.Event()
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
         self._acceptor.start()
 
     def close(self) -> None:
+        self._closed.set()
         _hang_up(self._socket)
         self._acceptor.join()
         self._socket.close()
@@ -47,13 +49,13 @@ class Listener:
             _hang_up(connection)
 
     def _accept(self) -> None:
-        while True:
+        while not self._closed.is_set():
             try:
                 connection, peer = self._socket.accept()
-            except ConnectionAbortedError:
-                continue
             except OSError:
-                return
+                # Either closed, or short of descriptors, which may pass.
+                self._closed.wait(0.05)
+                continue
             self._connections.add(connection)
             threading.Thread(target=self._converse, args=(connection, peer), daemon=True).start()
 

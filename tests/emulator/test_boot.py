@@ -1,6 +1,7 @@
 """VMs as process trees, started from their user data."""
 
 import json
+import re
 
 import psutil
 import pytest
@@ -118,6 +119,17 @@ time.sleep(600)
     emulator.preempt("vm")
     printed(emulator, "flag TRUE\nSIGTERM")
     assert google.vm()["status"] == "STOPPING"
+
+
+def test_a_preempted_vm_with_a_notice_period_runs_on_with_its_flag_up(emulator, google):
+    emulator.settings.preempt_grace_s = 600
+    scheduling = SPOT | {"preemptionNoticeDuration": {"seconds": "120"}}
+    boot(google, container_config('echo "at $GCE_METADATA_HOST"; sleep 600'), scheduling=scheduling)
+    found = wait_until(lambda: re.search(r"^at (\S+)$", emulator.console("vm"), re.MULTILINE))
+    emulator.preempt("vm")
+    url = f"http://{found[1]}/computeMetadata/v1/instance/preempted"
+    assert google.http.request(url, headers={"Metadata-Flavor": "Google"})[1] == b"TRUE"
+    assert google.vm()["status"] == "RUNNING"
 
 
 @pytest.mark.parametrize("notice", [True, False])

@@ -157,6 +157,25 @@ def test_maintenance_preempts_a_spot_vm_and_leaves_a_record(google):
     assert refusal(google.instances.getSerialPortOutput(**VM)) == (400, "resourceNotReady")
 
 
+def test_switches_take_away_what_the_documents_do_not_promise(emulator, google):
+    settings = emulator.settings
+    settings.record_preemptions = settings.spot_reads_preemptible = settings.report_quotas = False
+    settings.console_when_stopped = True
+    google.do(google.insert_vm(scheduling=SPOT))
+    emulator.preempt("vm")
+    events = google.compute.zoneOperations().list(**HERE, filter="user = system")
+    region = google.compute.regions().get(project=PROJECT, region="us-central1").execute()
+    assert "items" not in events.execute()
+    assert "quotas" not in region
+    assert google.vm()["scheduling"]["preemptible"] is False
+    assert google.instances.getSerialPortOutput(**VM).execute()["contents"] == ""
+
+    settings.record_preemptions, settings.preemption_listing_lag_s = True, 600
+    google.do(google.instances.start(**VM))
+    emulator.preempt("vm")
+    assert "items" not in events.execute()
+
+
 def test_a_ghost_is_listed_but_not_found(emulator, google):
     google.do(google.insert_vm())
     emulator.ghost("vm")

@@ -27,6 +27,12 @@ class Blob:
     file: BinaryIO
     generation: int
     size: int
+    inode: int
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        """Tells apart even two files that another program wrote within one tick of the clock."""
+        return self.generation, self.size, self.inode
 
     def blocks(self, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
         stop = self.size if stop is None else stop
@@ -50,7 +56,7 @@ class Blob:
 def open_blob(name: str, path: Path) -> Blob:
     file = path.open("rb")
     facts = os.fstat(file.fileno())
-    return Blob(name, file, facts.st_mtime_ns // 1000, facts.st_size)
+    return Blob(name, file, facts.st_mtime_ns // 1000, facts.st_size, facts.st_ino)
 
 
 class BucketFolder:

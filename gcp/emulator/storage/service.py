@@ -31,7 +31,7 @@ class Storage:
         self._writing = threading.Lock()
         self._uploads = Uploads(self._commit)
         # What is known of an object's latest generation, beyond its bytes.
-        self._known: dict[tuple[str, str], tuple[tuple[int, int], Json]] = {}
+        self._known: dict[tuple[str, str], tuple[tuple[int, ...], Json]] = {}
 
     def handlers(self) -> Handlers:
         return {
@@ -169,7 +169,7 @@ class Storage:
                 cleanup.enter_context(blob.file)
                 kept = without_empty({key: upload.metadata.get(key) for key in _KEPT_METADATA})
                 self._known[bucket.name, name] = (
-                    (blob.generation, blob.size),
+                    blob.version,
                     kept | received.hashes,
                 )
                 return self._describe(bucket, blob)
@@ -184,9 +184,9 @@ class Storage:
 
     def _describe(self, bucket: BucketFolder, blob: Blob) -> Json:
         version, known = self._known.get((bucket.name, blob.name), (None, {}))
-        if version != (blob.generation, blob.size):
+        if version != blob.version:
             known = blob.hashes
-            self._known[bucket.name, blob.name] = ((blob.generation, blob.size), known)
+            self._known[bucket.name, blob.name] = (blob.version, known)
         written = rfc3339(blob.generation / 1e6)
         # No mediaLink: a client would follow it instead of its own endpoint.
         return {
