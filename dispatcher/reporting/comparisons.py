@@ -118,9 +118,11 @@ def rank(metric: Metric, combinations: Sequence[Combination]) -> list[Rank]:
     entrants = {variant for score in scores for variant in score}
     complete = [score for score in scores if len(score) == len(entrants) > 1]
     totals: dict[str, float] = defaultdict(float)
+    sums: dict[str, float] = defaultdict(float)  # orders variants with the same mean rank
     for score in complete:
         ordered = sorted(score.values())
         for variant, value in score.items():
+            sums[variant] += value
             totals[variant] += (bisect_left(ordered, value) + bisect_right(ordered, value) + 1) / 2
     return [
         Rank(
@@ -129,7 +131,7 @@ def rank(metric: Metric, combinations: Sequence[Combination]) -> list[Rank]:
             mean_rank=total / len(complete),
             combinations=len(complete),
         )
-        for variant, total in sorted(totals.items(), key=lambda item: item[1])
+        for variant, total in sorted(totals.items(), key=lambda item: (item[1], sums[item[0]]))
     ]
 
 

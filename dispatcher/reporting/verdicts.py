@@ -53,7 +53,8 @@ class Verdict:
         if not tested:
             return Sentence("too few trials.", "No combination has values of two variants.")
         # Where no combination has every variant there are no ranks, and wins decide the order.
-        standing = {rank.variant: rank.mean_rank for rank in self.ranks} or _net_losses(tested)
+        places = {rank.variant: float(index) for index, rank in enumerate(self.ranks)}
+        standing = places or _net_losses(tested)
         leader, rival, duels = _top_two(tested, standing)
         a, b = label(leader), label(rival)
         tally = Counter(_outcome_for(leader, duel) for duel in duels)

@@ -1,8 +1,12 @@
 # Runs the new files in $SNAPSHOT, adds what they cover to $STATE, and prints the total.
 set -euo pipefail
 
-LLVM_PROFILE_FILE="$TMPDIR/new.profraw" "$BUILD/coverage" -runs=0 -timeout=30 "$SNAPSHOT" >&2
-llvm-profdata merge -sparse "$TMPDIR/new.profraw" "$STATE" -o "$TMPDIR/all.profdata"
+export LLVM_PROFILE_FILE="$TMPDIR/new-%m.profraw"
+replay=("$BUILD/coverage" -runs=0 -timeout=10)
+# If one file crashes the decoder, run them one by one, so that only that file is lost.
+"${replay[@]}" "$SNAPSHOT" >&2 || find "$SNAPSHOT" -type f -exec "${replay[@]}" {} \; >&2
+
+llvm-profdata merge -sparse "$TMPDIR"/new-*.profraw "$STATE" -o "$TMPDIR/all.profdata"
 mv "$TMPDIR/all.profdata" "$STATE/"
 
 llvm-cov export -format=lcov -summary-only "$BUILD/coverage" -instr-profile="$STATE/all.profdata" |

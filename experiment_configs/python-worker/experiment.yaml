@@ -5,7 +5,7 @@ description: Three serialisers of the standard library, on the same records.
 matrix:
   serialiser: [json, pickle, marshal]
   records: [1000, 20000]
-trials: 6
+trials: 10
 
 # Any class with run(params) -> dict, found among the inputs or the installed packages.
 inputs: [round_trip.py]

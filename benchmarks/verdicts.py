@@ -1,0 +1,107 @@
+"""How often real runs report a difference that is not there, and how often they find one that is.
+
+Run it on a quiet machine: python -m benchmarks.verdicts
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+WORK = "BEGIN { for (i = 0; i < rounds; i++) sum += i % 7 }"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What one run said of the candidate's wall time."""
+
+    verdict: str
+    ratio: float
+    median_s: float
+    p_adjusted: float
+
+
+def rounds_lasting(seconds: float) -> int:
+    probe = 1_000_000
+
+    def probe_s() -> float:
+        started = time.perf_counter()
+        subprocess.run(["awk", "-v", f"rounds={probe}", WORK], check=True)
+        return time.perf_counter() - started
+
+    return round(probe * seconds / statistics.median(probe_s() for _ in range(5)))
+
+
+def run_once(folder: Path, name: str, rounds: int, slowdown: float, trials: int) -> Finding:
+    """Each run is a new experiment, so each has its own seed and order."""
+    experiment = {
+        "matrix": {"side": ["candidate", "baseline"]},
+        "trials": trials,
+        "env": {"candidate": round(rounds * (1 + slowdown)), "baseline": rounds},
+        "command": f"exec awk -v rounds=\"${{!side}}\" '{WORK}'",
+    }
+    path = folder / f"{name}.yaml"
+    path.write_text(json.dumps(experiment))
+    dispatcher(folder, "run", str(path))
+    (test,) = json.loads(dispatcher(folder, "report", name, "--json"))["comparisons"]
+    return Finding(test["verdict"], test["ratio"], test["median_b"], test["p_adjusted"])
+
+
+def dispatcher(home: Path, *arguments: str) -> str:
+    ended = subprocess.run(
+        [sys.executable, "-m", "dispatcher", *arguments],
+        env={**os.environ, "DISPATCHER_HOME": str(home)},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if ended.returncode:
+        sys.exit(f"dispatcher {arguments[0]} exited with {ended.returncode}:\n{ended.stderr}")
+    return ended.stdout
+
+
+def summary(findings: list[Finding], counted: tuple[str, ...]) -> str:
+    ratios = [finding.ratio for finding in findings]
+    return (
+        f"{sum(finding.verdict in counted for finding in findings)} of {len(findings)} runs "
+        f"(ratios of medians from {min(ratios):.3f} to {max(ratios):.3f}; the baseline took "
+        f"{statistics.median(finding.median_s for finding in findings):.3f} s)"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=20, help="of each kind (20)")
+    parser.add_argument("--trials", type=int, default=20, help="of each side (20)")
+    parser.add_argument("--seconds", type=float, default=0.2, help="the command's length (0.2)")
+    parser.add_argument("--slowdown", type=float, default=0.1, help="the added work (0.1)")
+    parser.add_argument("--json", action="store_true", help="print every run's finding")
+    options = parser.parse_args()
+    if min(options.runs, options.trials, options.seconds, options.slowdown) <= 0:
+        parser.error("every value must be above 0")
+
+    rounds = rounds_lasting(options.seconds)
+    findings: dict[str, list[Finding]] = {"same": [], "slower": []}
+    with tempfile.TemporaryDirectory(prefix="verdicts-") as folder:
+        for number in range(1, options.runs + 1):
+            for kind, slowdown in (("same", 0.0), ("slower", options.slowdown)):
+                name = f"{kind}-{number}"
+                finding = run_once(Path(folder), name, rounds, slowdown, options.trials)
+                findings[kind].append(finding)
+                print(f"{name}: {finding.verdict}, ratio {finding.ratio:.3f}", file=sys.stderr)
+
+    if options.json:
+        print(json.dumps({kind: list(map(asdict, runs)) for kind, runs in findings.items()}))
+        return
+    print("A command against itself, flagged:", summary(findings["same"], ("better", "worse")))
+    print(f"{options.slowdown:.0%} more work, found:", summary(findings["slower"], ("worse",)))
+
+
+if __name__ == "__main__":
+    main()

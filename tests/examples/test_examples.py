@@ -1,0 +1,97 @@
+"""Each example runs at a small size. No check depends on how long anything took."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.examples.running import EXAMPLES, needs, report, run_arguments, run_example, verdicts
+from tests.support.cli import dispatcher, results
+
+
+def size_by_hand(command, file):
+    return len(subprocess.check_output(command, input=Path(file).read_bytes()))
+
+
+def test_each_example_starts_with_its_description_and_has_a_test():
+    tests = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
+
+    for folder in EXAMPLES.iterdir():
+        assert (folder / "experiment.yaml").read_text().startswith("# ")
+        assert f'"{folder.name}"' in tests
+
+
+@needs("gzip", "xz", "bzip2")
+def test_compressors_gives_the_sizes_that_the_tools_give_by_hand():
+    summary = dispatcher(*run_arguments("compressors", "trials=5", "matrix.file=[/bin/ls]"))
+
+    sizes = {codec: size_by_hand([codec], "/bin/ls") for codec in ("gzip", "xz", "bzip2")}
+    found = [(row["params"]["codec"], row["metrics"]["bytes"]) for row in results("compressors")]
+    assert sorted(found) == sorted([*sizes.items()] * 5)
+    assert f"bytes: {min(sizes, key=sizes.get)} is better than" in summary.stdout + summary.stderr
+
+
+@needs("gcc", "clang", "valgrind", "/usr/include/stb/stb_image_write.h")
+def test_compilers_counts_the_instructions_of_each_build():
+    rows = run_example("compilers", "trials=1", "matrix.flags=[-O0, -O1]")
+
+    count = {tuple(row["params"].values()): row["metrics"]["instructions"] for row in rows}
+    assert len(set(count.values())) == 4
+    assert count["gcc", "-O0"] > count["gcc", "-O1"] > 1_000_000
+    assert count["clang", "-O0"] > count["clang", "-O1"] > 1_000_000
+    compared = {test["metric"] for test in report("compilers")["comparisons"]}
+    assert compared == {"instructions", "binary_bytes"}
+
+
+@needs("git", "gcc")
+def test_nightly_builds_both_revisions_and_interleaves_them():
+    checksum = """measure=printf '{"program": "%s"}' "$(cksum < "$BUILD/bench")" """
+
+    rows = run_example("nightly", "trials=4", checksum)
+
+    programs = {(row["params"]["revision"], row["metrics"]["program"]) for row in rows}
+    assert len(programs) == len(dict(programs)) == len(set(dict(programs).values())) == 2
+    in_time = sorted(rows, key=lambda row: row["started_at"])
+    assert len({row["params"]["revision"] for row in in_time[:4]}) == 2
+    assert verdicts("nightly", "wall_s").keys() == {("main", "v1.0")}
+
+
+def test_python_worker_returns_its_metrics():
+    rows = run_example(
+        "python-worker", "trials=4", "matrix={serialiser: [json, pickle], records: [1000]}"
+    )
+
+    assert all(row["metrics"]["round_trip_s"] > 0 for row in rows)
+    assert verdicts("python-worker", "bytes") == {("json", "pickle"): "worse"}
+
+
+@needs("gzip", "python3")
+def test_nested_chooses_among_its_children():
+    rows = run_example("nested", "matrix.file=[/bin/ls]")
+
+    (parent,) = [row for row in rows if row["parent"] is None]
+    sizes = {level: size_by_hand(["gzip", f"-{level}"], "/bin/ls") for level in range(1, 10)}
+    level = min(level for level in sizes if sizes[level] <= 1.01 * min(sizes.values()))
+    assert parent["metrics"] == {"chosen_level": level, "bytes": sizes[level]}
+    assert [row["parent"] for row in rows].count(parent["trial"]) == 9
+
+
+@needs("xz")
+def test_spot_runs_on_the_emulator():
+    rows = run_example("spot", "trials=1", "matrix.preset=[0, 1]", flags=["--emulate"])
+
+    assert {row["params"]["preset"]: row["metrics"]["bytes"] for row in rows} == {
+        preset: size_by_hand(["xz", f"-{preset}"], "/bin/bash") for preset in "01"
+    }
+    assert {row["machine_type"] for row in rows} == {"n2-standard-4"}
+    assert report("spot")["emulated"]
+
+
+@needs("awk")
+def test_the_benchmark_of_verdicts_runs():
+    tiny = ["--runs", "1", "--trials", "1", "--seconds", "0.01"]
+
+    output = subprocess.check_output(
+        [sys.executable, "-m", "benchmarks.verdicts", *tiny], cwd=EXAMPLES.parent, text=True
+    )
+
+    assert output.count(": 0 of 1 runs") == 2  # one trial can show nothing
