@@ -63,10 +63,13 @@ class Accounts:
 
     def start(self, event: messages.Started, worker: str, host: Host) -> bool:
         history = self._state.histories.get(event.task) or History()
-        restored = event.restore.snapshots if event.restore else 0
-        if event.number <= history.attempts or restored > len(history.snapshots):
+        # A job may come from a dispatcher that knew of checkpoints and builds it never stored.
+        if event.number <= history.attempts or event.restore != history.checkpoint:
             return False
         if not self._work.remove(event.task):
+            return False
+        if self._work.awaits_build(event.task):
+            self._work.offer(event.task)
             return False
         self._ledger.add(
             Began(

@@ -11,6 +11,9 @@ from dispatcher.loop.work import Work
 from measurer.shared.messages import Lane, Orders, Report, Started
 from measurer.shared.results import Row
 
+# A late report can make a dead worker seem the newer of two. If it then says no more, it was not.
+GHOST_S = 4.0
+
 
 class Crew:
     def __init__(
@@ -22,7 +25,7 @@ class Crew:
         self._work = work
         self._accounts = accounts
         self._feeder = feeder
-        self._replaced: set[str] = set()
+        self._replaced: dict[str, WorkerLink] = {}
         self._waiting_for_rows: dict[WorkerLink, None] = {}
 
     def links(self) -> Iterator[tuple[Machine, WorkerLink]]:
@@ -31,11 +34,11 @@ class Crew:
     def hear(self, reports: Iterable[Report], now: float) -> None:
         heard: dict[WorkerLink, Machine] = {}
         for report in reports:
-            if report.worker in self._replaced:
-                continue
             machine = self._machines.find(report.host.name, now)
             link = machine.link
             if link is None or link.worker != report.worker:
+                if link and report.worker in self._replaced and now - link.reported_at < GHOST_S:
+                    continue
                 link = self._greet(machine, report, now)
             machine.heard_at = now
             heard[link] = machine
@@ -102,13 +105,14 @@ class Crew:
         if machine.link is None:
             self._machines.note_first_report(machine, now)
         else:
-            self._replaced.add(machine.link.worker)
+            self._replaced[machine.link.worker] = machine.link
             self.release(machine.link)
         for began in list(self._ledger.state.running_on.get(machine.name, {}).values()):
             if began.worker != report.worker:
                 self._accounts.lose(began, "crashed", "its worker was restarted")
         machine.expected_to_speak = True
-        machine.link = WorkerLink(report, self._ledger.term, now)
+        former = self._replaced.pop(report.worker, None)
+        machine.link = former or WorkerLink(report, self._ledger.term, now)
         return machine.link
 
     def _take_events(self, machine: Machine, link: WorkerLink, report: Report, now: float) -> None:

@@ -46,6 +46,7 @@ class Machine:
     vm: Vm | None = None
     link: WorkerLink | None = None
     has_worked: bool = False
+    neglected: bool = False  # it may have powered off for want of a dispatcher
     draining: bool = False
     condemned: bool = False
     delete_accepted: bool = False
@@ -125,7 +126,8 @@ class Machines:
 
     def condemn(self, machine: Machine, reason: str) -> None:
         machine.condemned, machine.reason, machine.asked_at = True, reason, -math.inf
-        self._record(machine, "condemned")
+        if machine.name not in self._ledger.state.condemned:
+            self._record(machine, "condemned")
 
     def forget(self, machine: Machine, now: float) -> None:
         """It is known to be gone."""
@@ -147,7 +149,7 @@ class Machines:
     def excuse_silence(self, now: float) -> None:
         """When it was the dispatcher that could not hear."""
         for machine in self.by_name.values():
-            machine.heard_at = now
+            machine.heard_at, machine.neglected = now, True
 
     def list_vms(self) -> Sequence[Vm] | None:
         try:
@@ -259,10 +261,11 @@ class Machines:
             self.preemptions += 1
         if machine.has_worked or machine.inherited or machine.draining:
             return
-        if cause != "preempted":
+        if cause == "preempted":
+            if machine.since >= self._barren_at:
+                self.barren_rounds, self._barren_at = self.barren_rounds + 1, now
+        elif not machine.neglected:
             self._count_dud(machine, detail, now)
-        elif machine.since >= self._barren_at:
-            self.barren_rounds, self._barren_at = self.barren_rounds + 1, now
 
     def _count_dud(self, machine: Machine, detail: str, now: float) -> None:
         self._duds += 1

@@ -2,7 +2,7 @@
 
 import heapq
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from dispatcher.ledger.records import Built
 from dispatcher.ledger.state import History, LedgerState
@@ -140,13 +140,10 @@ class Work:
 
     def builds_of(self, task: str) -> list[Built]:
         """Those that the task needs, as far as they have ended."""
-        if not self._catalog.builds:
-            return []
-        if build := self._catalog.builds.get(task):
-            needs = list(build.needs)
-        else:
-            needs = self._catalog.builds_for(self.identity(self.measuring.get(task, task))[0])
-        return [self._state.built[need] for need in needs if need in self._state.built]
+        return [self._state.built[need] for need in self._needs(task) if need in self._state.built]
+
+    def awaits_build(self, task: str) -> bool:
+        return bool(self.unbuilt) and not self.unbuilt.isdisjoint(self._needs(task))
 
     def archives_of(self, task: str) -> tuple[str, ...]:
         return tuple(b.outcome.archive for b in self.builds_of(task) if b.outcome.archive)
@@ -188,6 +185,13 @@ class Work:
 
     def depth_of(self, task: str) -> int:
         return self._state.children[task].depth if task in self._state.children else 0
+
+    def _needs(self, task: str) -> Sequence[str]:
+        if not self._catalog.builds:
+            return ()
+        if build := self._catalog.builds.get(task):
+            return build.needs
+        return self._catalog.builds_for(self.identity(self.measuring.get(task, task))[0])
 
     def _priority(self, task: str) -> int:
         # Deeper trials go first, since each has a frozen parent that holds memory.

@@ -38,6 +38,7 @@ class Audit:
         self._checkpointed: set[str] = set()
         self._acknowledged_in: dict[str, int] = {}
         self._lost: set[str] = set()
+        self._heard: set[str] = set()  # attempts whose end a dispatcher has received
 
     def note_events(self, events: Sequence[Event]) -> None:
         for event in events:
@@ -46,13 +47,15 @@ class Audit:
             elif isinstance(event, messages.Checkpointed):
                 self._checkpointed.update(event.checkpoint.archive.split())
 
+    def note_heard(self, events: Sequence[Event]) -> None:
+        self._heard.update(event.attempt for event in events if isinstance(event, messages.Ended))
+
     def check_acknowledged(self, events: Sequence[Event], term: int) -> None:
         for event in events:
             if isinstance(event, messages.Ended):
                 folder = attempt_folder(event.task, event.attempt)
                 self._acknowledged_in[folder] = term
-                began = self.state.running.get(event.task)
-                if began and began.attempt == event.attempt:
+                if self._is_open(event):
                     self._fail(f"the result of {folder} was acknowledged, and is not stored")
 
     def check_new_file(self, path: str) -> None:
@@ -76,7 +79,8 @@ class Audit:
         worker, name = vm.worker, vm.listed.name
         if worker is None or name in self.silent or name in self.strays:
             return
-        if worker.running or any(isinstance(e, messages.Ended) for e in worker.unacknowledged):
+        ends = [event for event in worker.unacknowledged if isinstance(event, messages.Ended)]
+        if worker.running or any(e.attempt not in self._heard or self._is_open(e) for e in ends):
             self._fail(f"the busy VM {name} was removed")
 
     def check_fleet(self) -> None:
@@ -99,6 +103,10 @@ class Audit:
         if status.state == "finished" and len(self.results) != trials:
             self._fail(f"the run finished with {len(self.results)} of {trials} results")
         self._check_budget()
+
+    def _is_open(self, event: Event) -> bool:
+        began = self.state.running.get(event.task)
+        return began is not None and began.attempt == event.attempt
 
     def _check_budget(self) -> None:
         budget, scenario = self._experiment.budget_usd, self._world.scenario

@@ -209,6 +209,7 @@ class FaultyWorld(World):
         now = self.now
         for report in reports:
             listener.heard_at[report.host.name] = now
+            self.audit.note_heard(report.events)
         for worker in self.workers():
             quiet_s = now - listener.heard_at.setdefault(worker.host.name, now)
             if quiet_s > self.scenario.experiment.worker_timeout - self.scenario.step_s:

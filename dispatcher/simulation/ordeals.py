@@ -22,7 +22,7 @@ def endure(seed: int) -> FaultyWorld:
     """Raises `Violation`. The same seed always gives the same run."""
     random = Random(f"ordeal {seed}")
     world = FaultyWorld(_scenario(random), seed, _faults(random))
-    for _ in range(random.randrange(7)):
+    for _ in range(random.randrange(12)):
         name = random.choice(list(INCIDENTS))
         world.clock.at(random.uniform(0, FAULTS_S), partial(_strike, world, name))
     world.run(LIMIT_S)
@@ -49,7 +49,7 @@ def _scenario(random: Random) -> Scenario:
     experiment = Experiment.model_construct(
         experiment="ordeal",
         matrix={"cell": tuple(map(str, range(cells)))},
-        trials=random.randint(5, 25) if is_short else random.randint(1, 4),
+        trials=random.randint(5, 60) if is_short else random.randint(1, 7),
         build=steps if sometimes(0.2) else (),
         snapshot=("corpus",) if sometimes(0.1 if is_short else 0.5) else (),
         measure="measure" if sometimes(0.7) else None,
