@@ -200,8 +200,9 @@ def _fleet(samples: Sequence[FleetSample]) -> FleetSummary | None:
 
 
 def _command(data: RunData) -> str:
-    words = ["dispatcher", "run", "experiment.yaml", "--name", data.name]
-    for override in data.overrides:
+    """Under its own name the experiment would be continued, not repeated."""
+    words = ["dispatcher", "run", "experiment.yaml", "--name", f"{data.name}-again"]
+    for override in dict.fromkeys([*data.overrides, f"seed={data.seed}"]):
         words += ["--set", override]
     return shlex.join([*words, "--emulate"] if data.emulated else words)
 

@@ -171,7 +171,7 @@ def verdict_lines(analysis: Analysis, limit: int = 12) -> list[str]:
         lines.append(
             f"{label(verdict.metric.name)}: {verdict.overall()} {verdict.caution}".rstrip()
         )
-        if detailed and len(verdict.combinations) > 1:
+        if detailed and len(verdict.combinations) > 1 and not _is_void(analysis, verdict.metric):
             lines += [
                 f"  {place(each.where)}: {verdict.within(each)}" for each in verdict.combinations
             ]
@@ -180,8 +180,12 @@ def verdict_lines(analysis: Analysis, limit: int = 12) -> list[str]:
     return [line.replace("\N{NO-BREAK SPACE}", " ") for line in lines[:limit]]
 
 
+def _is_void(analysis: Analysis, metric: Metric) -> bool:
+    return analysis.data.emulated and metric.name in TIMINGS
+
+
 def _caution(analysis: Analysis, metric: Metric) -> str:
-    if analysis.data.emulated and metric.name in TIMINGS:
+    if _is_void(analysis, metric):
         return "The run was emulated, so this timing means nothing."
     if metric.assumed:
         return f"This assumes that {metric.better} is better, since the file does not say."
@@ -189,7 +193,7 @@ def _caution(analysis: Analysis, metric: Metric) -> str:
 
 
 def _too_few(test: Comparison) -> str:
-    return f"too few trials: it takes {test.trials_needed} of each variant to show a difference."
+    return f"too few trials: it takes {test.trials_needed} of each variant, or more, to show a difference."
 
 
 def _top_two(

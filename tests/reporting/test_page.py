@@ -123,7 +123,7 @@ def test_the_fleet_and_how_to_repeat_the_run():
     # Of 363,200 slot-seconds, 3,900 were idle.
     for fact in ("99% of core time", "1 preemption", "$1.25 estimated cost", "20201013"):
         assert fact in text
-    assert "--set max_total_time=4h --emulate" in text
+    assert "--name made-up-again --set max_total_time=4h --set seed=20201013 --emulate" in text
     assert "timings mean nothing" in text
 
 
