@@ -58,9 +58,9 @@ def storage_client() -> Any:
     return _storage_client(endpoint())
 
 
-def discovery_client(service: str, version: str) -> Any:
-    """Builds requests from the bundled discovery document. `gcp.discovery` sends them."""
-    return _discovery_client(service_root(service), service, version)
+def discovery_client(service: str, version: str, collection: str) -> Any:
+    """Builds requests for a collection such as `projects.secrets`. `gcp.discovery` sends them."""
+    return _discovery_client(service_root(service), service, version, collection)
 
 
 def authorised_http(timeout_s: float) -> Any:
@@ -118,14 +118,17 @@ def _storage_client(address: str | None) -> Any:
 
 
 @functools.lru_cache(maxsize=16)
-def _discovery_client(root: str, service: str, version: str) -> Any:
+def _discovery_client(root: str, service: str, version: str, collection: str) -> Any:
     import httplib2
     from googleapiclient.discovery import build
 
-    return build(
+    client = build(
         service,
         version,
         http=httplib2.Http(),
         static_discovery=True,
         client_options={"api_endpoint": f"{root}/"},
     )
+    for name in collection.split("."):
+        client = getattr(client, name)()
+    return client

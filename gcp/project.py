@@ -14,20 +14,20 @@ _ARTIFACT_REGISTRY_IMAGE = re.compile(
 
 
 def api_is_enabled(project: str, api: str) -> bool:
-    services = clients.discovery_client("serviceusage", "v1").services()
+    services = clients.discovery_client("serviceusage", "v1", "services")
     return send(services.get(name=f"projects/{project}/services/{api}")).get("state") == "ENABLED"
 
 
 def granted(project: str, permissions: Sequence[str]) -> set[str]:
     """Those of these permissions that the caller has on the project."""
-    projects = clients.discovery_client("cloudresourcemanager", "v1").projects()
+    projects = clients.discovery_client("cloudresourcemanager", "v1", "projects")
     request = projects.testIamPermissions(resource=project, body={"permissions": [*permissions]})
     return set(send(request).get("permissions", ()))
 
 
 def roles_of(project: str, account: str) -> set[str]:
     """The roles that the project's own policy gives a service account, on any condition."""
-    projects = clients.discovery_client("cloudresourcemanager", "v1").projects()
+    projects = clients.discovery_client("cloudresourcemanager", "v1", "projects")
     body = {"options": {"requestedPolicyVersion": 3}}
     bindings = send(projects.getIamPolicy(resource=project, body=body)).get("bindings", ())
     return {b["role"] for b in bindings if f"serviceAccount:{account}" in b.get("members", ())}
@@ -47,6 +47,6 @@ def image_digest(image: str) -> str | None:
         f"/repositories/{parts['repository']}/packages/{quote(parts['package'], safe='')}"
         f"/tags/{parts['tag'] or 'latest'}"
     )
-    registry = clients.discovery_client("artifactregistry", "v1")
-    tags = registry.projects().locations().repositories().packages().tags()
+    collection = "projects.locations.repositories.packages.tags"
+    tags = clients.discovery_client("artifactregistry", "v1", collection)
     return str(send(tags.get(name=name))["version"]).rpartition("/")[2]

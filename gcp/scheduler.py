@@ -45,20 +45,20 @@ def nearest_location(project: str, region: str) -> str:
 def put_job(job: Json) -> None:
     """Create the job, or give the existing one these settings."""
     with tolerating(Kind.EXISTS):
-        send(_locations().jobs().create(parent=job["name"].rpartition("/jobs/")[0], body=job))
+        send(_jobs().create(parent=job["name"].rpartition("/jobs/")[0], body=job))
         return
     fields = ",".join(key for key in job if key != "name")
-    send(_locations().jobs().patch(name=job["name"], updateMask=fields, body=job))
+    send(_jobs().patch(name=job["name"], updateMask=fields, body=job))
 
 
 def delete_job(name: str) -> None:
     with tolerating(Kind.NOT_FOUND):
-        send(_locations().jobs().delete(name=name))
+        send(_jobs().delete(name=name))
 
 
 def list_jobs(project: str) -> list[Json]:
     """The jobs of every location."""
-    jobs = _locations().jobs()
+    jobs = _jobs()
     refusals: list[CloudError] = []
 
     def jobs_in(location: str) -> list[Json]:
@@ -81,4 +81,8 @@ def list_jobs(project: str) -> list[Json]:
 
 
 def _locations() -> Any:
-    return clients.discovery_client("cloudscheduler", "v1").projects().locations()
+    return clients.discovery_client("cloudscheduler", "v1", "projects.locations")
+
+
+def _jobs() -> Any:
+    return clients.discovery_client("cloudscheduler", "v1", "projects.locations.jobs")

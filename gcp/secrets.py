@@ -73,4 +73,4 @@ def delete_secret(secret: str) -> None:
 
 
 def _secrets() -> Any:
-    return clients.discovery_client("secretmanager", "v1").projects().secrets()
+    return clients.discovery_client("secretmanager", "v1", "projects.secrets")

@@ -1,24 +1,19 @@
 """The commands for Compute Engine. Each imports what it needs, so that `--help` stays quick."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dispatcher.cli.output import show, tell
+from dispatcher.cli.parameters import File, Json, NewName, Overrides, load
 from dispatcher.errors import DispatcherError, UsageError
 
 if TYPE_CHECKING:
     from dispatcher.cloud.schedule_history import History
-    from dispatcher.config import LoadedExperiment
 
 _PANEL = "Compute Engine"
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="The experiment file.")]
-Name = Annotated[str | None, typer.Option(help="A name other than the file's.")]
-Settings = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key.")
-]
 Project = Annotated[
     str | None, typer.Option(help="Where to look. Default: where this machine added schedules.")
 ]
@@ -41,7 +36,7 @@ def add_commands(app: typer.Typer) -> None:
     app.command("host-schedule", hidden=True)(host_schedule)
 
 
-def doctor(file: File, name: Name = None, settings: Settings = None) -> None:
+def doctor(file: File, name: NewName = None, overrides: Overrides = None) -> None:
     """Check that a project is ready for this file, and say how to mend what is not.
 
     It changes nothing, and exits with 1 if it finds a problem.
@@ -50,7 +45,7 @@ def doctor(file: File, name: Name = None, settings: Settings = None) -> None:
     """
     from dispatcher.cloud.doctor import examine
 
-    experiment = _load(file, name, settings).experiment
+    experiment = load(file, name, overrides).experiment
     if experiment.local_experiment:
         raise UsageError(
             f"{file} runs on this machine, so there is no project to check\n"
@@ -58,9 +53,9 @@ def doctor(file: File, name: Name = None, settings: Settings = None) -> None:
         )
     problems = 0
     for check, finding in examine(experiment):
-        _say(f"{finding.level:8} {check}: {finding.text}")
+        show(f"{finding.level:8} {check}: {finding.text}")
         if finding.remedy:
-            _say(f"{'':8} -> {_for_this_file(finding.remedy, file, name, settings)}")
+            show(f"{'':8} -> {_for_this_file(finding.remedy, file, name, overrides)}")
         problems += finding.level == "problem"
     if problems:
         raise typer.Exit(1)
@@ -79,8 +74,8 @@ def image(
     dispatcher_only: Annotated[
         bool, typer.Option("--dispatcher-only", help="Leave the workers' image as it is.")
     ] = False,
-    name: Name = None,
-    settings: Settings = None,
+    name: NewName = None,
+    overrides: Overrides = None,
 ) -> None:
     """Build and push the workers' image, with the file's `packages`, and the dispatcher's.
 
@@ -88,11 +83,11 @@ def image(
     """
     from dispatcher.cloud.image import build_images
 
-    experiment = _load(file, name, settings).experiment
+    experiment = load(file, name, overrides).experiment
     for built in build_images(
         experiment, base=base, push=push, engine=engine, dispatcher_only=dispatcher_only
     ):
-        _say(f"{built.image}  {built.size}")
+        show(f"{built.image}  {built.size}")
 
 
 def gc(
@@ -108,23 +103,23 @@ def gc(
     found, left = find_remains(_checked(project)), list[str]()
     for remains in found:
         if not remains.is_dead:
-            _say(f"spared {remains.name}: {remains.reason}")
+            show(f"spared {remains.name}: {remains.reason}")
             continue
-        _say(f"{'would remove' if dry_run else 'removing'} {remains.name}: {remains.reason}")
+        show(f"{'would remove' if dry_run else 'removing'} {remains.name}: {remains.reason}")
         items = tuple(map(str, remains.items))
         if not dry_run:
             removal = remove_remains(project, remains)
             items = removal.removed
             left += removal.left
         for item in items:
-            _say(f"  {item}")
+            show(f"  {item}")
     if left:
         raise DispatcherError("\n  ".join(["could not remove:", *left]))
     if not found:
-        _say(f"No run has anything in {project}.", to_stderr=True)
+        tell(f"No run has anything in {project}.")
 
 
-def add_schedule(file: File, name: Name = None, settings: Settings = None) -> None:
+def add_schedule(file: File, name: NewName = None, overrides: Overrides = None) -> None:
     """Store the file and its inputs as they are now, and run them on the file's `schedule`.
 
     Adding it again updates it.
@@ -135,16 +130,16 @@ def add_schedule(file: File, name: Name = None, settings: Settings = None) -> No
 
     from dispatcher.cloud import schedule_projects, schedules
 
-    loaded = _load(file, name, settings)
+    loaded = load(file, name, overrides)
     experiment, next_at = loaded.experiment, schedules.add_schedule(loaded)
     schedule_projects.remember(experiment.experiment, str(experiment.cloud_project))
     local_time = next_at.astimezone(ZoneInfo(experiment.timezone))
-    _say(f"{experiment.experiment} runs next at {local_time:%Y-%m-%d %H:%M %Z}")
+    show(f"{experiment.experiment} runs next at {local_time:%Y-%m-%d %H:%M %Z}")
 
 
 def list_schedules(
     project: Project = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Show each schedule's next time and latest outcomes, misses and failures among them.
 
@@ -168,12 +163,12 @@ def list_schedules(
             if outcome.run and outcome.filestore and home.find(outcome.run) is None:
                 home.register(outcome.run, outcome.filestore, history.project)
     if as_json:
-        print(msgspec.json.format(msgspec.json.encode(histories)).decode())
+        show(msgspec.json.format(msgspec.json.encode(histories)).decode())
     elif histories:
-        _say("\n\n".join(map(_describe, histories)))
+        show("\n\n".join(map(_describe, histories)))
     else:
         where = ", ".join(projects) or "any project that this machine knows; try --project"
-        _say(f"There is no schedule in {where}.", to_stderr=True)
+        tell(f"There is no schedule in {where}.")
 
 
 def remove_schedule(
@@ -193,9 +188,9 @@ def remove_schedule(
             f"of schedules named {name!r}, this machine knows {known}\n  -> pass --project"
         )
     if schedules.remove_schedule(projects[0], name) is None:
-        _say(f"{projects[0]} has no schedule named {name}.", to_stderr=True)
+        tell(f"{projects[0]} has no schedule named {name}.")
     else:
-        _say(f"Removed the schedule {name}. A run that is under way goes on.", to_stderr=True)
+        tell(f"Removed the schedule {name}. A run that is under way goes on.")
     if projects[0] in schedule_projects.known_projects(name):
         schedule_projects.forget(name, projects[0])
 
@@ -214,15 +209,6 @@ def host_schedule(schedule: str) -> None:
     hosted.host_schedule(schedule)
 
 
-def _load(file: Path, name: str | None, settings: list[str] | None) -> "LoadedExperiment":
-    from dispatcher.config import load_experiment
-
-    loaded = load_experiment(file, name=name, overrides=settings or ())
-    for warning in loaded.warnings:
-        _say(f"warning: {warning}", to_stderr=True)
-    return loaded
-
-
 def _checked(project: str) -> str:
     from dispatcher.config import cloud_names
     from dispatcher.config.findings import Refused
@@ -233,11 +219,11 @@ def _checked(project: str) -> str:
         raise UsageError(f"--project: {refused.problem}\n  -> {refused.remedy}") from None
 
 
-def _for_this_file(remedy: str, file: Path, name: str | None, settings: list[str] | None) -> str:
+def _for_this_file(remedy: str, file: Path, name: str | None, overrides: list[str] | None) -> str:
     import shlex
 
     words = [str(file), *([f"--name={name}"] if name else [])]
-    words += (f"--set={setting}" for setting in settings or () if not setting.startswith("redis"))
+    words += (f"--set={each}" for each in overrides or () if not each.startswith("redis_host"))
     return remedy.replace("dispatcher image FILE", f"dispatcher image {shlex.join(words)}")
 
 
@@ -248,9 +234,3 @@ def _describe(history: "History") -> str:
         detail = ": ".join(filter(None, (outcome.run, outcome.detail.partition("\n")[0])))
         lines.append(f"  {outcome.due_at:%Y-%m-%d %H:%M}  {outcome.result:8}  {detail}".rstrip())
     return "\n".join(lines)
-
-
-def _say(text: str, *, to_stderr: bool = False) -> None:
-    """Names and messages come from the project, where anyone may have put a control character."""
-    plain = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-    print(plain, file=sys.stderr if to_stderr else sys.stdout, flush=True)
