@@ -59,6 +59,8 @@ def _steps(task: Task, attempt: str, scenario: Scenario) -> Iterator[Step]:
         case MeasureTask():
             seconds, state = scenario.measure_s, f"{task.state or ''} {task.snapshot}"
             outcome = Outcome(archive=state, slot_s=seconds, measured={"seen": state.split()})
+    if scenario.fails(task):
+        outcome = Outcome(failure="exit code 1", exit_code=1, slot_s=seconds)
     yield seconds, [messages.Ended(task=task.id, attempt=attempt, outcome=outcome)]
 
 

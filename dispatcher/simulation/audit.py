@@ -137,6 +137,8 @@ class Audit:
         if archives != truth.metrics.get("snapshots", []):
             self._fail(f"{row.folder} took {truth.metrics}, and its result has {archives}")
         for count, snapshot in enumerate(row.snapshots, 1):
+            if snapshot.error and row.state == "failed":
+                break
             if snapshot.metrics and snapshot.metrics["seen"] != archives[:count]:
                 self._fail(f"snapshot {count} of {row.folder} was measured on {snapshot.metrics}")
             if row.state == "done" and self._experiment.measure and not snapshot.metrics:

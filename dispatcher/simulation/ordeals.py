@@ -66,7 +66,8 @@ def _scenario(random: Random) -> Scenario:
         deadline=random.uniform(10, 100) if sometimes(0.05) else None,
     )
     lanes: list[Lane] = ["main", "fallback"] if experiment.on_demand_fallback else ["main"]
-    failing, parent = (str(random.randrange(4 * cells)) for _ in range(2))
+    # Ids end in a repetition, a snapshot's index or a digest, so any kind of task may fail.
+    failing, parent = random.choice("0123456789abcdef"), str(random.randrange(4 * cells))
     return Scenario(
         experiment=experiment,
         pools=[
@@ -75,7 +76,7 @@ def _scenario(random: Random) -> Scenario:
             for zone in ZONES[: 1 + slots % 2]
         ],
         duration_s=lambda params, repetition: seconds[int(params["cell"])] + repetition / 100,
-        fails=lambda task: task.params["cell"] == failing and task.number <= task.repetition,
+        fails=lambda task: task.number <= 2 and task.id.endswith(failing),
         children=lambda task: (
             [{"cell": "0"}] * (2 - task.depth)
             if task.params["cell"] == parent and task.repetition == 1

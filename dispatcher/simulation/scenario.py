@@ -6,7 +6,7 @@ from random import Random
 
 from dispatcher.config import Experiment
 from dispatcher.fleets.protocol import Pool
-from measurer.shared.tasks import TrialTask
+from measurer.shared.tasks import Task, TrialTask
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Scenario:
     experiment: Experiment
     pools: Sequence[Pool]
     duration_s: Callable[[Mapping[str, str], int], float]  # by a cell's axes and the repetition
-    fails: Callable[[TrialTask], bool] = lambda task: False
+    fails: Callable[[Task], bool] = lambda task: False
     # The axes of the children that a trial spawns halfway through, and waits for.
     children: Callable[[TrialTask], Sequence[dict[str, str]]] = lambda task: ()
     build_s: float = 1.0
