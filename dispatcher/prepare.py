@@ -11,7 +11,7 @@ from dispatcher.changes import conflicts
 from dispatcher.config import Cells, LoadedExperiment
 from dispatcher.errors import UsageError
 from dispatcher.inputs import archive_path, digest_inputs, store_inputs
-from dispatcher.ledger.records import Closing, Opened, Sampled
+from dispatcher.ledger.records import Began, Result
 from dispatcher.ledger.segments import Listing
 from dispatcher.loop.letters import clear_refusals
 from dispatcher.manifest import PATH, Manifest, create_manifest, find_manifest, write_manifest
@@ -83,8 +83,7 @@ def prepare(
 
 
 def _has_begun(store: Filestore) -> bool:
-    records = Listing.of(store).records()
-    return not all(isinstance(record, Opened | Closing | Sampled) for record in records)
+    return any(isinstance(record, Began | Result) for record in Listing.of(store).records())
 
 
 def _refusal(loaded: LoadedExperiment, found: dict[str, str]) -> UsageError:

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from dispatcher.cli.output import span
+from dispatcher.cli.output import dollars, span
 from dispatcher.config import Cells, Experiment
 from dispatcher.fleets.protocol import Pool
 from dispatcher.reporting.wording import counted, label, listed
@@ -70,7 +70,7 @@ def describe(found: Preview) -> str:
     if (expected := found.forecast) is None:
         lines.append("Set expected_duration for a forecast of time and cost.")
         return "\n".join(lines)
-    cost = "" if expected.cost_usd is None else f", for about ${expected.cost_usd:,.2f}"
+    cost = "" if expected.cost_usd is None else f", for about {dollars(expected.cost_usd)}"
     fleet = f" on up to {counted(expected.vms, 'VM')}" if found.where != _LOCALLY else ""
     lines.append(f"Forecast: done in {span(expected.finish_s)}{fleet}{cost}.")
     if found.deadline_s and expected.finish_s > found.deadline_s:

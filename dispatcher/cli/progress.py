@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from dispatcher.cli.output import printable, span, table, tell
+from dispatcher.cli.output import dollars, printable, span, table, tell
 from dispatcher.reporting.wording import counted
 from dispatcher.status import Status
 
@@ -76,7 +76,7 @@ def headline(status: Status) -> str:
         status.builds_left and f"{counted(status.builds_left, 'build')} left",
         status.snapshots_unmeasured and f"{status.snapshots_unmeasured:,} to measure",
         not is_local and counted(len(status.instances), "VM"),
-        status.estimated_spend_usd and f"about ${status.estimated_spend_usd:,.2f}",
+        status.estimated_spend_usd and f"about {dollars(status.estimated_spend_usd)}",
         status.time_left_s and f"about {span(status.time_left_s)} left",
         status.reason in ("starting", "ending") and status.reason,
     ]
@@ -98,7 +98,7 @@ def describe(status: Status) -> str:
         lines.append(f"Lost: {attempts}; {counted(status.preemptions, 'VM')} preempted")
     if status.estimated_spend_usd is not None:
         budget = f" of ${status.budget_usd:g}" if status.budget_usd else ""
-        lines.append(f"Spend so far (an estimate): ${status.estimated_spend_usd:,.2f}{budget}")
+        lines.append(f"Spend so far (an estimate): {dollars(status.estimated_spend_usd)}{budget}")
     if status.time_left_s:
         lines.append(f"Time left: about {span(status.time_left_s)}")
     if status.deadline_at and not status.has_ended:

@@ -6,7 +6,7 @@ from array import array
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from dispatcher.cli.output import show, table, tell
+from dispatcher.cli.output import dollars, show, table, tell
 from dispatcher.config import Cells
 from dispatcher.ledger.reader import read_results
 from dispatcher.ledger.records import Result
@@ -118,7 +118,7 @@ def _tell_ending(status: Status) -> None:
         f"{counts.done:,} of {counted(counts.total, 'trial')} done",
         counts.failed and f"{counts.failed:,} failed",
         status.lost_attempts and f"{counted(status.lost_attempts, 'attempt')} lost and not counted",
-        status.estimated_spend_usd and f"an estimated ${status.estimated_spend_usd:,.2f} spent",
+        status.estimated_spend_usd and f"an estimated {dollars(status.estimated_spend_usd)} spent",
     ]
     tell(f"\n{status.experiment} {status.state}: {', '.join(str(fact) for fact in facts if fact)}.")
     for note in status.notes:

@@ -1,0 +1,154 @@
+"""The command line's manners."""
+
+import csv
+import io
+import json
+import os
+import pstats
+import pty
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+import dispatcher as package
+from dispatcher import home
+from dispatcher.cli.app import app
+from tests.support.cli import COMMAND, dispatcher
+from tests.support.commands import commands
+from tests.support.lab import HOLD
+
+
+@pytest.mark.parametrize("path", list(commands()), ids=" ".join)
+def test_each_commands_help_has_an_example(path):
+    shown = CliRunner().invoke(app, [*path, "--help"])
+    assert shown.exit_code == 0
+    assert f"dispatcher {' '.join(path)}" in " ".join(
+        shown.output.lower().split("example")[-1].split()
+    )
+
+
+def test_version_and_completion():
+    assert dispatcher("--version").stdout == f"dispatcher {package.__version__}\n"
+    home.register("nightly", "/nowhere", None)
+    asking = {
+        "_DISPATCHER_COMPLETE": "complete_bash",
+        "COMP_WORDS": "dispatcher status ni",
+        "COMP_CWORD": "2",
+    }
+    assert dispatcher(env={**os.environ, **asking}).stdout.split() == ["nightly"]
+
+
+def imported(stderr):
+    return {line.split("|")[-1].strip().split(".")[0] for line in stderr.splitlines()}
+
+
+def test_help_and_a_local_run_load_no_google_client(lab):
+    timing = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
+    google = {"google", "googleapiclient"}
+    heavy = google | {"pydantic", "redis", "rq", "scipy", "matplotlib", "rich"}
+    assert imported(dispatcher("--help", env=timing).stderr) & heavy == set()
+    lab.write(command="true")
+    loaded = imported(lab.run(env=timing).stderr)
+    assert ("rq" in loaded, loaded & google) == (True, set())
+
+
+def test_a_bad_file_gets_line_cause_and_remedy_and_nothing_is_created(lab):
+    lab.file.write_text("command: true\ntrails: 10\n")
+    message = lab.run(exit_status=2).stderr
+    assert "lab.yaml:2" in message
+    assert "trials" in message
+    assert list(home.home().iterdir()) == []
+
+
+def test_a_trial_that_cannot_fit_is_refused_with_a_value_that_would(lab):
+    lab.write(command="true", runner_num_cpu_cores=2)
+    cpu = min(os.sched_getaffinity(0))
+    assert "at most 1" in lab.run("--cpus", cpu, exit_status=2).stderr
+
+
+def test_a_missing_program_is_named_before_anything_starts(lab):
+    # A link to this Python in a folder of its own has no server beside it.
+    python = lab.folder / "python"
+    python.symlink_to(Path(sys.executable).resolve())
+    bare = {**os.environ, "PATH": str(lab.sync)}
+    bare["PYTHONPATH"] = os.pathsep.join([os.environ["PYTHONPATH"], *sys.path])
+    for keys, word, exit_status in (({}, "redis", 3), ({"instrument": "memcheck"}, "valgrind", 2)):
+        command = [python, "-m", "dispatcher", "run", lab.write(command="true", **keys)]
+        done = subprocess.run(command, env=bare, capture_output=True, text=True, check=False)
+        assert (done.returncode, word in done.stderr, "install" in done.stderr) == (
+            exit_status,
+            True,
+            True,
+        )
+    assert list(home.home().iterdir()) == []
+
+
+def test_plan_counts_and_forecasts_without_running(lab):
+    lab.write(matrix={"a": [1, 2, 3]}, trials=4, command="exit 1", expected_duration="10m")
+    found = json.loads(dispatcher("plan", lab.file, "--json", "--name", "other").stdout)
+    assert (found["experiment"], found["trials"]) == ("other", 12)
+    rounds = -(-12 // found["slots_per_machine"])
+    assert found["forecast"]["finish_s"] == pytest.approx(rounds * 600, rel=0.05)
+    assert list(home.home().iterdir()) == []
+
+
+def test_an_unknown_name_is_a_usage_error_that_suggests_a_known_one():
+    home.register("nightly", "/nowhere", None)
+    for command in ("status", "stop", "results"):
+        assert "did you mean 'nightly'" in dispatcher(command, "nighty", exit_status=2).stderr
+
+
+def test_text_stays_text_in_csv_and_on_the_terminal(lab):
+    values = ["=1+1", "-5", "@x", 'a,"b"\n', "\x1b[31m[red]"]
+    lab.write(
+        matrix={"v": values},
+        command='printf "%s" "$v" >&2; [ "$v" = -5 ]',
+        measure="""echo '{"=cmd": -1.5, "note": "+x"}'""",
+    )
+    done = lab.run(exit_status=1)
+    assert "\x1b" not in done.stdout + done.stderr
+    rows = list(csv.DictReader(io.StringIO(dispatcher("results", "lab", "--format", "csv").stdout)))
+    assert {row["params.v"] for row in rows} == {"'=1+1", "-5", "'@x", *values[3:]}
+    metrics = {(row["state"], row["metrics.=cmd"], row["metrics.note"]) for row in rows}
+    assert metrics == {("done", "-1.5", "'+x"), ("failed", "", "")}
+
+
+def test_results_ends_quietly_when_its_reader_does_and_the_loop_can_be_profiled(lab):
+    lab.write(trials=400, command=["true"])
+    lab.run("--profile", lab.folder / "loop.prof")
+    assert "tick" in pstats.Stats(str(lab.folder / "loop.prof")).get_stats_profile().func_profiles
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*COMMAND, "results", "lab"], **pipes) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+    assert "400/400 done" in dispatcher("list").stdout
+
+
+def test_a_terminal_gets_live_progress_and_no_color_is_obeyed(lab):
+    lab.write(command=HOLD)
+    reader, terminal = pty.openpty()
+    environment = {**os.environ, "NO_COLOR": "1", "TERM": "xterm-256color"}
+    with subprocess.Popen([*COMMAND, "run", lab.file], stderr=terminal, env=environment) as run:
+        os.close(terminal)
+        screen = b""
+        while b"1 running" not in screen:
+            screen += os.read(reader, 4096)
+        lab.open_gate()
+    os.close(reader)
+    assert run.returncode == 0
+    assert b"\x1b[2K" in screen
+    assert b"\x1b[3" not in screen
+
+
+def test_the_guard_refuses_a_socket_beyond_loopback():
+    # Only the audit event is raised here; no socket is aimed anywhere.
+    with socket.socket() as unused, pytest.raises(PermissionError):
+        sys.audit("socket.connect", unused, ("192.0.2.1", 80))
+    log = Path(os.environ["LOOPBACK_GUARD_LOG"])
+    assert "192.0.2.1" in log.read_text()
+    log.unlink()

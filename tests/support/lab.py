@@ -1,0 +1,122 @@
+"""One local experiment, with a folder through which its trials and a test signal each other."""
+
+import contextlib
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import psutil
+import redis
+
+import dispatcher as package
+from dispatcher import home
+from tests.support.cli import COMMAND, dispatcher
+from tests.support.waiting import wait_until
+
+# Pieces of commands. MARK notes a start, and HOLD waits for `Lab.open_gate`.
+MARK = 'echo "$TRIAL_ID" >> "$SYNC/starts"'
+HOLD = 'until [ -e "$SYNC/gate" ]; do sleep 0.05; done'
+
+CPUS = sorted(os.sched_getaffinity(0))
+ONE_CPU = ("--cpus", str(CPUS[0]))
+
+
+class Lab:
+    name = "lab"
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.sync = folder / "sync"
+        self.sync.mkdir()
+        self.file = folder / "lab.yaml"
+        self._started = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self._started:
+            process.kill()
+            process.wait()
+        for entry in home.entries():
+            package.stop_experiment(entry.name)
+        wait_until(lambda: not self.processes(), what="every process of the run to end")
+
+    def write(self, **keys):
+        keys["env"] = {"SYNC": str(self.sync), **keys.get("env", {})}
+        self.file.write_text(json.dumps(keys, indent=1))
+        return self.file
+
+    def run(self, *flags, **options):
+        return dispatcher("run", self.file, *flags, **options)
+
+    def start(self, *flags):
+        with (self.folder / f"run-{len(self._started)}.log").open("w") as log:
+            process = subprocess.Popen([*COMMAND, "run", self.file, *flags], stdout=log, stderr=log)
+        self._started.append(process)
+        return process
+
+    def output_of(self, process):
+        return (self.folder / f"run-{self._started.index(process)}.log").read_text()
+
+    def rows(self):
+        return package.Run(self.name).results()
+
+    def status(self):
+        return package.Run(self.name).status()
+
+    def lines(self, name="starts"):
+        path = self.sync / name
+        return path.read_text().split() if path.exists() else []
+
+    def wait_for_starts(self, count):
+        wait_until(lambda: len(self.lines()) >= count, what=f"{count} starts")
+
+    def wait_for(self, **counts):
+        def reached():
+            return home.find(self.name) and counts.items() <= self.status()["trials"].items()
+
+        wait_until(reached, what=counts)
+
+    def open_gate(self):
+        (self.sync / "gate").touch()
+
+    @property
+    def filestore(self):
+        return Path(home.locate(self.name).filestore)
+
+    def briefing(self):
+        return json.loads((self.filestore / "briefing.json").read_text())
+
+    def redis(self):
+        return redis.Redis.from_url(self.briefing()["redis"]["url"])
+
+    def processes(self):
+        """What this test's commands have started, known by the environment that they inherit."""
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                environment = process.environ()
+                if process.pid != os.getpid() and (
+                    environment.get("DISPATCHER_HOME") == os.environ["DISPATCHER_HOME"]
+                    or environment.get("SYNC") == str(self.sync)
+                ):
+                    found.append(process)
+        return found
+
+    def workers(self):
+        found = []
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error):
+                if "--instance" in process.cmdline():
+                    found.append(process)
+        # A worker's child has the same command line for an instant.
+        return [w for w in found if w.ppid() not in {other.pid for other in found}]
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
