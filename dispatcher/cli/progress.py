@@ -67,7 +67,6 @@ def _live_bar() -> Iterator[Callable[[Status], None]]:
 
 def headline(status: Status) -> str:
     counts = status.trials
-    is_local = all(instance.zone == "local" for instance in status.instances)
     parts = [
         status.state == "paused" and "paused",
         f"{counts.done:,}/{counts.total:,} done",
@@ -75,7 +74,7 @@ def headline(status: Status) -> str:
         counts.running and f"{counts.running:,} running",
         status.builds_left and f"{counted(status.builds_left, 'build')} left",
         status.snapshots_unmeasured and f"{status.snapshots_unmeasured:,} to measure",
-        not is_local and counted(len(status.instances), "VM"),
+        _has_vms(status) and counted(len(status.instances), "VM"),
         status.estimated_spend_usd and f"about {dollars(status.estimated_spend_usd)}",
         status.time_left_s and f"about {span(status.time_left_s)} left",
         status.reason in ("starting", "ending") and status.reason,
@@ -103,14 +102,18 @@ def describe(status: Status) -> str:
         lines.append(f"Time left: about {span(status.time_left_s)}")
     if status.deadline_at and not status.has_ended:
         lines.append(f"Deadline: in {span(max(0.0, status.deadline_at - time.time()))}")
-    if status.reason:
+    if status.reason and (status.has_ended or _has_vms(status) or not status.instances):
         lines.append(f"{'Why' if status.has_ended else 'Fleet'}: {status.reason}")
     lines += (f"Slowed by {note}" for note in status.notes)
     if len(status.instances) > _MOST_INSTANCES:
         states = Counter(instance.state for instance in status.instances)
         listing = ", ".join(f"{number:,} {state}" for state, number in states.most_common())
         lines.append(f"{len(status.instances):,} instances: {listing}")
-    elif status.instances:
+    elif _has_vms(status):
         rows = [(i.name, i.zone, i.state, str(i.running), i.reason) for i in status.instances]
         lines += ["", table(("instance", "zone", "state", "busy", "reason"), rows, text_columns=5)]
     return "\n".join(lines)
+
+
+def _has_vms(status: Status) -> bool:
+    return any(instance.zone != "local" for instance in status.instances)

@@ -35,10 +35,11 @@ def stop(
 def pause(name: Name) -> None:
     """Freeze every trial, and start none."""
     from dispatcher import Run, home
+    from dispatcher.manifest import read_manifest
 
     Run(name).pause()
     tell(f"{name} is paused.")
-    if home.locate(name).project is not None:
+    if not read_manifest(home.locate(name).open()).experiment.local_experiment:
         tell("Its VMs still bill, and its deadline still holds. `dispatcher stop` removes them.")
 
 
