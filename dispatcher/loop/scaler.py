@@ -88,6 +88,7 @@ class Scaler:
             max_instances=self._experiment.max_instances,
             boot_s=self._machines.boot_s,
             paused=paused,
+            has_results=bool(self._books.ledger.state.done or self._books.ledger.state.failed),
         )
 
     def _affordable(self, now: float) -> int | None:

@@ -58,6 +58,7 @@ class Work:
             longest_s = max(longest_s, self._backlog.longest_s)
             count, more_s = count + self._backlog.count, self._backlog.work_s
             work_s = None if work_s is None or more_s is None else work_s + more_s
+            return Demand(count, work_s, longest_s, unranked=self._backlog.unranked)
         return Demand(count, work_s, longest_s, behind_builds=self.count(lane) - count)
 
     def watch(self, running: Iterable[tuple[str, float]]) -> None:

@@ -1,7 +1,10 @@
 """The trials that have not been handed out, in the order in which they should run.
 
 A block is every value of `compare`, shuffled, for one repetition of one group of cells. The first
-repetition of every group comes first, and then the longest blocks. Equally long groups take turns.
+repetition of every group comes first, and then the longest blocks.
+
+Groups that are known to be equally long take turns. One whose first repetition is still running
+keeps its turn: its trials then share VMs, which fall idle together however long they turn out.
 """
 
 import heapq
@@ -11,9 +14,9 @@ from collections.abc import Iterable, Sequence
 
 from dispatcher.planning.estimates import Estimates, Subject, length_class
 
-# A first repetition of which nothing is known has outlasted those that have ended.
-_UNKNOWN_LENGTH = 1000
-DEPTH = False
+# A group's standing is twice its class of length, and one more if none of its trials has ended.
+_UNKNOWN_STANDING = 1001
+
 
 class Backlog:
     def __init__(
@@ -38,7 +41,7 @@ class Backlog:
         self._group_seen = array("I", bytes(4 * len(groups)))
         self._group_longest_s = array("d", bytes(8 * len(groups)))
         self._suspected_s: dict[int, float] = {}  # by group
-        self._length = array("h", [_UNKNOWN_LENGTH]) * len(groups)
+        self._standing = array("h", [_UNKNOWN_STANDING]) * len(groups)
         self._heap: list[tuple[int, int, int]] = []
         self._block: list[tuple[int, int]] = []
 
@@ -54,6 +57,11 @@ class Backlog:
                 seen_s = known.seen(cell)
                 work_s += self._left[cell] * (seconds - (guess_s if seen_s is None else seen_s))
         return max(0.0, work_s)
+
+    @property
+    def unranked(self) -> int:
+        """The trials whose place in the order depends on a first repetition that has not ended."""
+        return self._unseen if self._trials > 1 and len(self._standing) > 1 else 0
 
     @property
     def longest_s(self) -> float:
@@ -134,16 +142,16 @@ class Backlog:
 
     def _drop_outdated(self) -> None:
         # An entry is never updated: it is outdated by a newer one.
-        while self._heap and (self._heap[0] != self._rank(self._heap[0][2]) or self._next_repetition[self._heap[0][2]] > self._trials):
+        while self._heap and self._heap[0] != self._rank(self._heap[0][2]):
             heapq.heappop(self._heap)
 
     def _measure(self, group: int) -> None:
         seen, seconds = self._group_seen[group], self._suspected_s.get(group)
         if seen:
             seconds = max(self._group_s[group] / seen, seconds or 0.0)
-        length = _UNKNOWN_LENGTH if seconds is None else length_class(seconds)
-        if length != self._length[group]:
-            self._length[group] = length
+        standing = _UNKNOWN_STANDING if seconds is None else 2 * length_class(seconds) + (not seen)
+        if standing != self._standing[group]:
+            self._standing[group] = standing
             self._offer(group)
 
     def _offer(self, group: int) -> None:
@@ -151,6 +159,5 @@ class Backlog:
             heapq.heappush(self._heap, self._rank(group))
 
     def _rank(self, group: int) -> tuple[int, int, int]:
-        if DEPTH and (DEPTH == 2 or not self._group_seen[group]):
-            return (-self._length[group], -self._next_repetition[group], group)
-        return (-self._length[group], self._next_repetition[group], group)
+        standing, repetition = self._standing[group], self._next_repetition[group]
+        return (-standing, -repetition if standing % 2 else repetition, group)

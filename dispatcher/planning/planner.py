@@ -26,6 +26,10 @@ from measurer.shared.messages import Lane
 # The most VMs that are started before anything is known about durations.
 FIRST_WAVE = 16
 FIRST_SHARE = 0.5
+G = 1
+RND = 3
+HOLD = 3.0
+QUIET = 0.25
 _SHORTEST_S = 0.001
 
 
@@ -114,18 +118,35 @@ def _grow(
         return _Verdict("every trial has a slot", _names(needed))
 
     limits = [(ceil(-spare / slots), "every trial has a slot")]
-    if demand.work_s is None:
-        outlasted_s = max((t.elapsed_s for o in fleet for t in o.vm.tasks), default=0.0)
-        worth = max(FIRST_WAVE, int(FIRST_SHARE * snapshot.max_instances), int(2 * demand.tasks * outlasted_s / (slots * boot_s)))
-        limits.append((worth - len(fleet), "waiting to see how long trials take"))
-    else:
+    if (first_wave := _first_wave(snapshot, fleet, demand, slots)) is not None:
+        limits.append((first_wave - len(fleet), "waiting to see how long trials take"))
+    if demand.work_s is not None:
         each_s = max(demand.work_s / demand.tasks, _SHORTEST_S)
         tasks, work_s = left_over(fleet, demand.tasks, each_s, by_s=2 * boot_s)
         worth = min(ceil(tasks / slots), int(work_s / (slots * boot_s)))
         limits.append((max(worth, not fleet), "another VM would work less than it boots"))
+        longest_s = max(demand.longest_s, each_s)
+        end_s = max([boot_s + longest_s * G, *(min(o.empty_in_s, outlook.WAVES * longest_s) for o in fleet)])
+        done = sum(int((end_s - f) / each_s + 1e-9) for o in fleet for f in o.free_in_s if f < end_s)
+        per_vm = slots * max(1, int((end_s - boot_s) / each_s))
+        if G: limits.append((ceil((demand.tasks - done) / per_vm), "another VM would not end the run sooner"))
     limits.append((allowed - len(fleet), "max_instances reached"))
     more, reason = min(limits, key=lambda limit: limit[0])
     return _Verdict(reason, _names(fleet), max(0, more))
+
+
+def _first_wave(
+    snapshot: Snapshot, fleet: Sequence[Outlook], demand: Demand, slots: int
+) -> int | None:
+    running = [task.elapsed_s for each in fleet for task in each.vm.tasks]
+    rounds = (demand.tasks + len(running)) / (slots * snapshot.max_instances)
+    if rounds < RND or (demand.work_s is not None and not demand.unranked):
+        return None
+    if any(each.vm.age_s >= HOLD * snapshot.boot_s for each in fleet):
+        return None
+    if not snapshot.has_results and max(running, default=0.0) >= QUIET * snapshot.boot_s:
+        return None
+    return max(FIRST_WAVE, ceil(snapshot.max_instances * (FIRST_SHARE if rounds < 10 else 1 / 3)))
 
 
 def _worth_keeping(outlook: Outlook) -> tuple[bool, float, bool, bool, float]:

@@ -46,6 +46,7 @@ class Demand:
     tasks: int = 0
     work_s: float | None = 0.0
     longest_s: float = 0.0  # of those whose duration is known
+    unranked: int = 0  # of cells that have no ended trial yet, where that will change the order
     behind_builds: int = 0  # further trials, which could start once the builds have ended
 
 
@@ -58,6 +59,7 @@ class Snapshot:
     max_instances: int
     boot_s: float
     paused: bool = False
+    has_results: bool = False  # some trial has ended, so estimates no longer rest on the hint
 
 
 @dataclass(frozen=True)
