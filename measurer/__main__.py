@@ -1,6 +1,7 @@
 """The `measure-worker` command. Trials run it too, so each command imports only what it needs."""
 
 import argparse
+import gc
 import os
 import signal
 import socket
@@ -46,7 +47,11 @@ def _run(options: argparse.Namespace) -> NoReturn:
         if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda number, _: signals.append(number))
 
+    gc.disable()  # imports make no garbage, and looking for it is a tenth of the start-up
     from measurer.worker import Settings, run_worker
+
+    gc.freeze()
+    gc.enable()
 
     name = _name_from_metadata() if options.instance_from_metadata else options.instance
     settings = Settings(

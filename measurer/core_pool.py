@@ -5,11 +5,12 @@ waiting for it, and is needed to take it, so a worker that gives a core back can
 ahead of one that waits. The kernel drops both locks when their holder dies.
 """
 
+import contextlib
 import fcntl
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,7 +45,8 @@ class CorePool:
         self._changed = changed
         self._leases: set[Lease] = set()
         self._claims: dict[int, int] = {}
-        self._line: list[tuple[bool, float]] = []
+        self._waiters = 0
+        self._first: list[Callable[[], bool]] = []
         self.move_to(cores)
 
     def move_to(self, cores: Sequence[Core]) -> None:
@@ -60,14 +62,27 @@ class CorePool:
     def permits(self, lease: Lease) -> bool:
         return self._permitted.issuperset(lease.cores)
 
-    def acquire(self, give_up: Callable[[], bool], *, resuming: bool = False) -> Lease | None:
-        """Wait for one trial's cores. Trials that have begun go ahead of new ones."""
+    @contextlib.contextmanager
+    def going_first(self, is_ready: Callable[[], bool]) -> Iterator[None]:
+        """For a trial that has begun: whenever it is ready, no new trial gets cores."""
         with self._changed:
-            place = (not resuming, began := time.monotonic())
-            self._line.append(place)
+            self._first.append(is_ready)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._first.remove(is_ready)
+                self._changed.notify_all()
+
+    def acquire(self, give_up: Callable[[], bool], *, resuming: bool = False) -> Lease | None:
+        """Wait for one trial's cores."""
+        with self._changed:
+            began = time.monotonic()
+            self._waiters += 1
             try:
                 while not give_up():
-                    if place != min(self._line) or len(self._leases) >= self.slots:
+                    behind = not resuming and any(is_ready() for is_ready in self._first)
+                    if behind or len(self._leases) >= self.slots:
                         self._changed.wait()
                     elif lease := self._try_to_take():
                         return lease
@@ -75,11 +90,16 @@ class CorePool:
                         self._changed.wait(next_look_s(time.monotonic() - began))
                 return None
             finally:
-                self._line.remove(place)
-                if self._line:
-                    self._changed.notify_all()
-                else:
+                self._waiters -= 1
+                if not self._waiters:
                     self._drop_claims()
+
+    def take_if_free(self) -> Lease | None:
+        with self._changed:
+            lease = self._try_to_take() if len(self._leases) < self.slots else None
+            if not self._waiters:
+                self._drop_claims()
+            return lease
 
     def release(self, lease: Lease) -> None:
         with self._changed:

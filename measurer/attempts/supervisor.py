@@ -140,16 +140,18 @@ class Supervisor:
                 raise
 
     def _obey(self, attempt: Attempt, keeper: KeeperHandle) -> None:
-        with self._board.changed:
-            self._raise_if_interrupted(attempt)
-            if self._may_run(attempt):
-                self._board.comply(attempt, self._board.generation)
-                return
-        self.freeze(attempt)
-        self._stand_by(attempt, keeper)
-        if attempt.cpus:
-            _unless_finished(keeper.pin(attempt.cpus))
-        self.thaw(attempt)
+        while True:
+            with self._board.changed:
+                self._raise_if_interrupted(attempt)
+                if self._may_run(attempt):
+                    self._board.comply(attempt, self._board.generation)
+                    return
+            self.freeze(attempt)
+            self._stand_by(attempt, keeper)
+            if attempt.cpus:
+                _unless_finished(keeper.pin(attempt.cpus))
+            self.thaw(attempt)
+            self.read()  # answered only once the thaw is done
 
     def _await_turn(self, attempt: Attempt) -> None:
         while True:
@@ -164,8 +166,19 @@ class Supervisor:
     def _stand_by(self, attempt: Attempt, frozen: KeeperHandle | None) -> None:
         """Do without cores until the attempt may run again, and has them."""
         board, began = self._board, time.monotonic()
-        self.release_cores()
-        generation = board.generation
+        try:
+            with board.cores.going_first(lambda: not (board.paused or attempt.waiting)):
+                self.release_cores()
+                while (lease := self._ask_for_cores(attempt, frozen)) is None:
+                    pass
+        finally:
+            self.held_s += time.monotonic() - began
+        self.hold(lease)
+        attempt.cpus = lease.cpus
+
+    def _ask_for_cores(self, attempt: Attempt, frozen: KeeperHandle | None) -> Lease | None:
+        """None if something changes before there are any."""
+        board = self._board
 
         def outdated() -> bool:
             return board.generation != generation or attempt.revoked
@@ -173,22 +186,18 @@ class Supervisor:
         def held_back() -> bool:
             return board.paused or attempt.waiting
 
-        try:
-            while self.lease is None:
-                with board.changed:
-                    generation, cpus = board.generation, board.cores.cpus
-                    self._raise_if_interrupted(attempt)
-                if frozen and cpus:
-                    _unless_finished(frozen.pin(cpus))
-                with board.changed:
-                    board.comply(attempt, generation)
-                    board.changed.wait_for(lambda: outdated() or not held_back())
-                    lease = board.cores.acquire(lambda: outdated() or held_back(), resuming=True)
-                if lease:
-                    self.hold(lease)
-                    attempt.cpus = lease.cpus
-        finally:
-            self.held_s += time.monotonic() - began
+        with board.changed:
+            generation, cpus = board.generation, board.cores.cpus
+            self._raise_if_interrupted(attempt)
+            # With cores at hand, a resume counts as obeyed only after the thaw.
+            if not held_back() and (lease := board.cores.take_if_free()):
+                return lease
+        if frozen and cpus:
+            _unless_finished(frozen.pin(cpus))
+        with board.changed:
+            board.comply(attempt, generation)
+            board.changed.wait_for(lambda: outdated() or not held_back())
+            return board.cores.acquire(lambda: outdated() or held_back(), resuming=True)
 
     def _may_run(self, attempt: Attempt) -> bool:
         board = self._board

@@ -6,15 +6,15 @@ import resource  # noqa: F401 (`wait4` loads it late, when the trial user may be
 import select
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from time import monotonic
 from typing import Any
 
-from measurer.trees import procfs, signalling, wire
+from measurer.trees import linux, procfs, signalling, wire
 from measurer.trees.launchers import Launchers
 from measurer.trees.lifeline import Lifeline
 from measurer.trees.logs import Log
-from measurer.trees.wire import Cut, Limits, Reading
+from measurer.trees.wire import Cut, Reading
 
 GRACE_S = 3.0
 
@@ -22,24 +22,28 @@ _MEMORY_PERIOD_S = 0.05
 _GROUPS_PERIOD_S = 1.0
 _KILL_PERIOD_S = 0.01
 _MOST_LIFELINES = 64
+_SIGTERM_RECORD = signal.SIGTERM.to_bytes(4, sys.byteorder)
+
+_Limits = tuple[float | None, int | None, int | None]  # `wire.Limits`, as it arrives
 
 
 class _Run:
     """One command's tree. Its times are on a clock that stops while the tree is frozen."""
 
-    def __init__(self, root: int, limits: Limits) -> None:
+    status: int | None = None
+    cut: Cut | None = None
+    wall_s: float | None = None
+    cpu_s = 0.0
+    max_rss_bytes = 0
+    kill_at_s: float | None = None
+    weigh_at_s = _MEMORY_PERIOD_S
+    tie_at_s = _GROUPS_PERIOD_S / 4
+    stopped: Collection[int] = ()
+    frozen_at_s: float | None = None
+
+    def __init__(self, root: int, limits: _Limits) -> None:
         self.root = root
-        self.limits = limits
-        self.status: int | None = None
-        self.cut: Cut | None = None
-        self.wall_s: float | None = None
-        self.cpu_s = 0.0
-        self.max_rss_bytes = 0
-        self.kill_at_s: float | None = None
-        self.weigh_at_s = _MEMORY_PERIOD_S
-        self.tie_at_s = _GROUPS_PERIOD_S / 4
-        self.stopped: set[int] = set()
-        self.frozen_at_s: float | None = None
+        self.time_s, self.memory_bytes, self.stdout_bytes = limits
         self.origin = monotonic()
 
     def clock_s(self) -> float:
@@ -55,10 +59,12 @@ class Keeper:
         self._other_lifelines: dict[int, Lifeline] = {}
         self._cpus: Sequence[int] | None = None
         self._run: _Run | None = None
-        self._signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
-        for number in (signal.SIGCHLD, signal.SIGTERM):
-            signal.signal(number, lambda *_: None)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if ignored, no child could be waited for
+        self._signals = linux.signals_as_file([signal.SIGCHLD, signal.SIGTERM])
+        self._logs = {log.source: log for log in (self._stdout, self._stderr)}
+        self._output = select.poll()
+        for source in self._logs:
+            self._output.register(source, select.POLLIN)
         try:
             self._children: int | None = os.open("/proc/thread-self/children", os.O_RDONLY)
         except FileNotFoundError:
@@ -66,9 +72,8 @@ class Keeper:
 
     def serve(self) -> None:
         """Returns when the worker is gone."""
-        logs = {log.source: log for log in (self._stdout, self._stderr)}
         poller = select.poll()
-        for fd in (self._signals, *logs, self._line):
+        for fd in (self._signals, *self._logs, self._line):
             poller.register(fd, select.POLLIN)
         wait_s = None
         with contextlib.suppress(EOFError, ConnectionError):
@@ -80,7 +85,7 @@ class Keeper:
                     elif fd == self._line:
                         self._obey(*wire.receive(self._line))
                     else:
-                        logs[fd].read()
+                        self._logs[fd].read()
                 wait_s = self._advance(self._run) if self._run else None
 
     def _obey(self, verb: str, arguments: Sequence[Any]) -> None:
@@ -102,22 +107,22 @@ class Keeper:
         elif verb == "end":
             self._end(run, "asked")
 
-    def _start(
-        self, script: bytes, cpus: Sequence[int] | None, limits: tuple[float, int, int]
-    ) -> None:
+    def _start(self, script: bytes, cpus: Sequence[int] | None, limits: _Limits) -> None:
         if cpus is not None and cpus != self._cpus:
             self._pin(cpus)
         self._stdout.reset()
         self._stderr.reset()
         root, pipe = self._launchers.take()
         self._lifeline.tie(root)
-        self._run = _Run(root, Limits(*limits))
+        self._run = _Run(root, limits)
         os.write(pipe, script)
         os.close(pipe)
 
     def _hear_signals(self) -> None:
         run = self._run
-        if signal.SIGTERM in os.read(self._signals, 4096) and run:
+        records = os.read(self._signals, 2 * linux.SIGNAL_RECORD_BYTES)
+        # There is at most one of each signal, and the lower number comes first.
+        if run and records.startswith(_SIGTERM_RECORD):
             run.cut = "shutdown"
             self._end(run, "shutdown")
         self._reap()
@@ -162,14 +167,14 @@ class Keeper:
             self._tie_groups({self._group_of(pid, run) for pid in self._tree()} - {run.root})
             run.tie_at_s = now_s + _GROUPS_PERIOD_S
         due_s = run.tie_at_s
-        if run.limits.time_s is not None:
-            due_s = min(due_s, run.limits.time_s)
-        if run.limits.memory_bytes is not None:
+        if run.time_s is not None:
+            due_s = min(due_s, run.time_s)
+        if run.memory_bytes is not None:
             due_s = min(due_s, run.weigh_at_s)
         return due_s - now_s
 
     def _limit_reached(self, run: _Run) -> Cut | None:
-        time_s, memory_bytes, stdout_bytes = run.limits
+        time_s, memory_bytes, stdout_bytes = run.time_s, run.memory_bytes, run.stdout_bytes
         now_s = run.clock_s()
         if time_s is not None and now_s >= time_s:
             return "time"
@@ -196,7 +201,7 @@ class Keeper:
             self._freeze(run)
             # A tree over its memory gets no time to take more.
             signalling.send(self._tree(), signal.SIGKILL if cut == "memory" else signal.SIGTERM)
-            run.stopped.update(self._tree())
+            run.stopped = self._tree()
             run.kill_at_s = run.clock_s() + GRACE_S
         self._thaw(run)
 
@@ -217,9 +222,9 @@ class Keeper:
         signalling.pin(self._tree(), cpus)
 
     def _finish(self, run: _Run) -> None:
-        for log in (self._stdout, self._stderr):
-            while log.read():
-                pass
+        while waiting := self._output.poll(0):
+            for source, _ in waiting:
+                self._logs[source].read()
         if self._other_lifelines:
             self._tie_groups(set())
         self._run = None
@@ -278,8 +283,8 @@ def main() -> None:
         os.setgroups(ids[1:])
         os.setgid(ids[1])
         os.setuid(ids[0])
-        procfs.reclaim_proc_folder()
-    procfs.adopt_orphans()
+        linux.reclaim_proc_folder()
+    linux.adopt_orphans()
     try:
         Keeper(line).serve()
     finally:

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from measurer.trees import procfs, signalling, wire
+from measurer.trees import linux, procfs, signalling, wire
 from measurer.trees.wire import Limits, Reading
 
 # Without `site`, a keeper starts in half the time, but has to be told where this package is.
@@ -76,7 +76,7 @@ class Keepers:
     """
 
     def __init__(self, folder: Path, user: pwd.struct_passwd | None) -> None:
-        procfs.adopt_orphans()
+        linux.adopt_orphans()
         self._folder = folder
         self._ids = (
             [user.pw_uid, user.pw_gid, *os.getgrouplist(user.pw_name, user.pw_gid)] if user else []

@@ -12,7 +12,7 @@ import time
 from collections.abc import Collection
 from typing import Any
 
-from measurer.trees import signalling
+from measurer.trees import procfs, signalling
 
 # Any pipe takes this much without blocking.
 MAX_SCRIPT_BYTES = 4096
@@ -23,11 +23,8 @@ _LARGEST_BATCH = 64
 _BATCH_LIFE_S = 1.0
 _RESET_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 
-# A copy tells its pid on descriptor 3, takes the real output from 4, and waits for its script.
-_COPY = (
-    '{{ cd -P /proc/self; echo {pipe} "${{PWD#/proc/}}" >&3; '
-    "exec </dev/null >&4 3>&- 4>&-; . /proc/{keeper}/fd/{pipe}; }}"
-)
+# A copy takes the real output from descriptor 4, closes 3 to say that it is ready, and waits.
+_COPY = "{{ exec </dev/null >&4 3>&- 4>&-; . /proc/{keeper}/fd/{pipe}; }}"
 
 
 class Launchers:
@@ -65,9 +62,9 @@ class Launchers:
             if quick
             else max(self._batch // 2, _SMALLEST_BATCH)
         )
-        pipes = dict(os.pipe() for _ in range(self._batch))
-        announcements, announce = os.pipe()
-        copies = [_COPY.format(keeper=os.getpid(), pipe=end) for end in pipes]
+        pipes = [os.pipe() for _ in range(self._batch)]
+        unready, token = os.pipe()
+        copies = [_COPY.format(keeper=os.getpid(), pipe=end) for end, _ in pipes]
         # A pipeline, since `&` would leave INT and QUIT ignored. Its last part ends the shell.
         script = " | ".join([*copies[:-1], f"{{ kill -KILL $$; {copies[-1]}; }}"])
         parent = os.posix_spawn(
@@ -77,21 +74,23 @@ class Launchers:
             file_actions=[
                 (os.POSIX_SPAWN_DUP2, self._outputs[0], 1),
                 (os.POSIX_SPAWN_DUP2, self._outputs[1], 2),
-                (os.POSIX_SPAWN_DUP2, announce, 3),
+                (os.POSIX_SPAWN_DUP2, token, 3),
                 (os.POSIX_SPAWN_DUP2, 1, 4),
             ],
             setsigdef=_RESET_SIGNALS,
             setsigmask=(),
             **self._policy,
         )
-        os.close(announce)
+        os.close(token)
         os.waitpid(parent, 0)
-        # The end of this file means that every copy is ready, and will not run beside a command.
-        with open(announcements, "rb") as file:
-            pids = {int(end): int(pid) for end, pid in map(bytes.split, file)}
+        # Returns once every copy is ready, so that none will run beside a command.
+        os.read(unready, 1)
+        os.close(unready)
+        # In the order of their birth: pids rise, and then wrap around.
+        pids = sorted(procfs.children(os.getpid()), key=lambda pid: (pid < parent, pid))
         if len(pids) != len(pipes):
             raise OSError(f"{_SHELL} could not fork; the limit on processes may have been reached")
-        self.idle = {pid: (end, pipes[end]) for end, pid in pids.items()}
+        self.idle = dict(zip(pids, pipes, strict=True))
         self._filled_at = time.monotonic()
 
 

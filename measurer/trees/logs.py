@@ -18,25 +18,27 @@ class Log:
         self._tail = bytearray()
 
     def reset(self) -> None:
-        self.size = 0
-        self._head.clear()
-        self._tail.clear()
+        if self.size:
+            self.size = 0
+            self._head.clear()
+            self._tail.clear()
         os.set_blocking(self.sink, True)  # the last command shared this flag, and may have set it
 
-    def read(self) -> bool:
-        """Take some of what is waiting, and say whether there was any."""
+    def read(self) -> None:
+        """Take some of what is waiting."""
         try:
             data = os.read(self.source, _PIPE_BYTES)
         except BlockingIOError:
-            return False
+            return
         self.size += len(data)
         room = KEPT_AT_EACH_END_BYTES - len(self._head)
         self._head += data[:room]
         self._tail += data[room:]
         del self._tail[:-KEPT_AT_EACH_END_BYTES]
-        return True
 
     def text(self) -> bytes:
+        if not self.size:
+            return b""
         cut = self.size - len(self._head) - len(self._tail)
         mark = f"\n[measure-worker: {cut} bytes were cut here]\n".encode() if cut else b""
         return b"".join((self._head, mark, self._tail))

@@ -1,26 +1,7 @@
 """What Linux tells about processes. Any of them may be gone by the time it is asked about."""
 
-import ctypes
 import os
 from collections.abc import Iterable
-
-_PR_SET_DUMPABLE = 4
-_PR_SET_CHILD_SUBREAPER = 36
-
-
-def adopt_orphans() -> None:
-    """Become the parent of every descendant that loses its own."""
-    _prctl(_PR_SET_CHILD_SUBREAPER)
-
-
-def reclaim_proc_folder() -> None:
-    """A change of user leaves `/proc/self` with root; this hands it to the new user."""
-    _prctl(_PR_SET_DUMPABLE)
-
-
-def _prctl(option: int) -> None:
-    if ctypes.CDLL(None, use_errno=True).prctl(option, *map(ctypes.c_ulong, (1, 0, 0, 0))):
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def threads(pid: int) -> list[int]:

@@ -45,10 +45,9 @@ def receive(line: int) -> Any:
 
 
 def _read(line: int, size: int) -> bytes:
-    parts = []
-    while size:
-        if not (part := os.read(line, size)):
+    data = os.read(line, size)
+    while len(data) < size:
+        if not (more := os.read(line, size - len(data))):
             raise EOFError
-        parts.append(part)
-        size -= len(part)
-    return b"".join(parts)
+        data += more
+    return data

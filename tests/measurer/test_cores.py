@@ -40,12 +40,6 @@ def pool_of(cores, per_trial=1):
     )
 
 
-def take_now(pool):
-    """One try, where `acquire` would wait."""
-    tries = iter([False])
-    return pool.acquire(lambda: next(tries, True))
-
-
 def plain(cpus):
     return [Core(0, cpu, cpu) for cpu in cpus]
 
@@ -76,8 +70,8 @@ def test_siblings_stay_idle(tmp_path):
         (topology / "thread_siblings_list").write_text(f"{cpu % 4},{cpu % 4 + 4}\n")
     pool = pool_of(read_cores(frozenset(range(8)), tmp_path))
     assert pool.slots == 4
-    assert [take_now(pool).cpus for _ in range(4)] == [(0,), (1,), (2,), (3,)]
-    assert take_now(pool_of(read_cores(frozenset(range(4, 8)), tmp_path))) is None
+    assert [pool.take_if_free().cpus for _ in range(4)] == [(0,), (1,), (2,), (3,)]
+    assert pool_of(read_cores(frozenset(range(4, 8)), tmp_path)).take_if_free() is None
 
 
 @quick
@@ -104,7 +98,7 @@ def test_two_workers_never_share_a_core_and_waste_none(sizes, steps):
         if not taking and held[who]:
             pools[who].release(held[who].pop(0))
         elif taking and len(held[who]) < pools[who].slots:
-            lease = take_now(pools[who])
+            lease = pools[who].take_if_free()
             assert (lease is not None) == (len(cores) - len(busy) >= sizes[who])
             if lease:
                 assert len(lease.cpus) == sizes[who] and busy.isdisjoint(lease.cpus)
@@ -137,7 +131,11 @@ def test_twelve_trials_use_all_four_cores_and_never_one_twice():
 
 def test_two_runs_of_two_cores_get_disjoint_sets_within_what_is_allowed():
     first, second, third = (pool_of(plain(range(4, 8)), 2) for _ in range(3))
-    assert (take_now(first).cpus, take_now(second).cpus, take_now(third)) == ((4, 5), (6, 7), None)
+    assert (first.take_if_free().cpus, second.take_if_free().cpus, third.take_if_free()) == (
+        (4, 5),
+        (6, 7),
+        None,
+    )
 
 
 def test_two_experiments_take_turns_on_one_core(boss, other_boss):

@@ -130,3 +130,14 @@ def test_one_machine_pauses_with_no_dispatcher_or_redis(boss):
     wait_until(lambda: not is_alive(root))
     boss.start_redis()
     assert boss.outcome("a").paused_s > 0
+
+
+def test_a_paused_trial_gets_its_core_back_before_a_new_one(boss):
+    boss.start("--slots=1", command=COUNT)
+    boss.submit(trial("a"))
+    boss.submit(trial("b"))
+    root = psutil.Process(int(boss.line("root")))
+    for _ in range(10):
+        boss.enforce(paused=True)
+        boss.enforce(paused=False)
+        assert moving([root]) and boss.queue.count == 1
