@@ -16,7 +16,7 @@ from measurer.shared.cores import allowed_cpus, count_slots, format_cpus, read_c
 from measurer.shared.messages import Abandoned, Ended, Event, LossCause, Orders, Report, Started
 from measurer.shared.recipe import Recipe
 from measurer.shared.results import Host
-from measurer.shared.tasks import Task, TrialTask
+from measurer.shared.tasks import TrialTask
 
 # The rest of a job goes back to the queue once one task, or the whole job, has taken this long.
 _SLOW_TASK_S = 0.4
@@ -39,7 +39,8 @@ class Board:
         self.recipe = recipe
         self.host = host
         self.worker = f"{host.name}-{os.urandom(4).hex()}"
-        self.changed = threading.Condition()
+        self.lock = threading.RLock()  # that of `changed`, and quicker to take
+        self.changed = threading.Condition(self.lock)
         self.bell = Bell()
         self.outbox = Outbox()
         self.attempts: dict[str, Attempt] = {}
@@ -151,15 +152,16 @@ class Board:
                 ):
                     self.give_back(job.id)
 
-    def begin(self, job: HeldJob, task: Task, bell: Bell, *, last: bool) -> Attempt | None:
-        """Start an attempt, unless the job has been given back."""
-        with self.changed:
+    def begin(self, job: HeldJob, attempt: Attempt, *, last: bool) -> bool:
+        """Start an attempt, unless its job has been given back."""
+        task = attempt.task
+        with self.lock:
             if job.id not in self.jobs:
-                return None
+                return False
             if last:
                 del self.jobs[job.id]
-            attempt = job.attempt = Attempt(task, self.recipe, job.id, bell)
-            self.attempts[attempt.id] = attempt
+            attempt.began_at = time.monotonic()
+            self.attempts[attempt.id] = job.attempt = attempt
             self.outbox.add(
                 Started(
                     task=task.id,
@@ -169,7 +171,7 @@ class Board:
                     restore=task.restore if isinstance(task, TrialTask) else None,
                 )
             )
-            return attempt
+            return True
 
     def record(self, attempt: Attempt, event: Event) -> int | None:
         """Returns the event's number, or None if the attempt is over."""
@@ -181,7 +183,7 @@ class Board:
 
     def end(self, attempt: Attempt, event: Ended | Abandoned) -> None:
         """Rings no bell, so that one report can carry this and the next start."""
-        with self.changed:
+        with self.lock:
             if self.attempts.pop(attempt.id, None):
                 self.outbox.add(event)
                 self.needed_at = time.monotonic()
@@ -199,7 +201,7 @@ class Board:
 
     def report(self) -> Report:
         """The next report. Its events count as sent."""
-        with self.changed:
+        with self.lock:
             now = time.monotonic()
             if self._obeyed != self.orders.stamp or self._obedience_is_news:
                 self._catch_up()

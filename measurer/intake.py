@@ -99,9 +99,9 @@ class Intake:
 
     def _run_tasks(self, slot: Slot, held: HeldJob, tasks: Sequence[Task]) -> None:
         board = self._board
-        for task in tasks:
-            attempt = board.begin(held, task, slot.bell, last=task is tasks[-1])
-            if attempt is None:
+        for execution in slot.plan(tasks, held.id):
+            attempt = execution.attempt
+            if not board.begin(held, attempt, last=attempt.task is tasks[-1]):
                 return
             self._link.publish()
-            board.end(attempt, slot.carry_out(attempt))
+            board.end(attempt, slot.carry_out(execution))

@@ -2,7 +2,6 @@
 
 import shutil
 
-from measurer.attempts.attempt import Attempt
 from measurer.attempts.slot import Slot
 from measurer.attempts.workshop import Workshop
 from measurer.board import Board
@@ -28,7 +27,7 @@ def check_readiness(board: Board, workshop: Workshop) -> None:
         slot = Slot(board, workshop, secret=None)
         task = TrialTask(id="import-check", number=1, params={}, repetition=1, seed=0)
         try:
-            problem = slot.check_python_worker(Attempt(task, recipe, task.id, slot.bell))
+            problem = slot.check_python_worker(*slot.plan([task], task.id))
         finally:
             slot.close()
         if problem:

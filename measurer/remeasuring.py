@@ -5,7 +5,6 @@ from pathlib import Path
 
 import msgspec
 
-from measurer.attempts.attempt import Attempt
 from measurer.attempts.slot import Slot
 from measurer.attempts.workshop import Workshop
 from measurer.board import Board
@@ -25,7 +24,7 @@ def measure_each_line(filestore: str, recipe_file: Path, host: Host) -> None:
     try:
         for line in sys.stdin.buffer:
             task = msgspec.json.decode(line, type=MeasureTask)
-            event = slot.carry_out(Attempt(task, recipe, task.id, slot.bell))
+            event = slot.carry_out(*slot.plan([task], task.id))
             slot.release_cores()
             if isinstance(event, Ended):
                 outcome = event.outcome

@@ -7,7 +7,6 @@ import signal
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
 
 import msgspec
 
@@ -20,7 +19,7 @@ from measurer.board import Board
 from measurer.local_socket import ATTEMPT_VARIABLE
 from measurer.shared.recipe import Command
 from measurer.shared.results import INLINE_LOG_BYTES
-from measurer.shared.tasks import BuildTask, MeasureTask
+from measurer.shared.tasks import BuildTask, MeasureTask, TrialTask
 from measurer.trees.launchers import MAX_SCRIPT_BYTES
 from measurer.trees.wire import Limits, Reading
 
@@ -29,7 +28,7 @@ _LOG_UPLOAD_PERIOD_S = 60.0
 _STREAMS = ("stdout", "stderr")
 
 
-class Result(NamedTuple):
+class Result(msgspec.Struct, frozen=True):
     reading: Reading
     paused_s: float
     failure: str | None  # whatever was not a plain exit with code 0
@@ -57,8 +56,11 @@ class Execution:
         self.storage = workshop.storage
         self.workspace = workspace
         self.supervisor = supervisor
+        self.places = workspace.places_of(attempt)
         self.variables = {**attempt.recipe.env, **attempt.task.params}
+        self.params = msgspec.json.encode(self.variables)
         self._absent = scripts.left_out(self.variables)
+        self._add_own_variables()
         self.logs = {"stdout": b"", "stderr": b""}
         self._stored_logs: dict[str, bytes] = {}
         self._uploader: ThreadPoolExecutor | None = None
@@ -66,10 +68,16 @@ class Execution:
         self._watcher: Watcher | None = None
         self._logs_due_s = 0.0
         self._started_s = 0.0
+        # The usual command and its script, made ahead. Any other is made when it is run.
+        self.planned: Sequence[str] = ()
+        command = attempt.recipe.command
+        if command is not None and isinstance(attempt.task, TrialTask):
+            with contextlib.suppress(scripts.CannotStart):
+                self.planned = scripts.arguments_of(command, self.variables, self._absent)
+        self._planned_script = self._script_of(self.planned)
 
-    def prepare(self) -> None:
-        task, workspace, variables = self.attempt.task, self.workspace, self.variables
-        workspace.prepare(self.attempt, msgspec.json.encode(variables))
+    def _add_own_variables(self) -> None:
+        task, places, variables = self.attempt.task, self.places, self.variables
         if "PATH" in variables:
             variables["PATH"] += f":{self.workshop.programs}"
         variables["EXPERIMENT"] = self.recipe.experiment
@@ -77,10 +85,13 @@ class Execution:
         if not isinstance(task, BuildTask):
             variables["TRIAL_REPETITION"] = str(task.repetition)
             variables["TRIAL_SEED"] = str(task.seed)
-        variables["TRIAL_PARAMS"] = workspace.params
-        variables["BUILD"] = workspace.build
-        variables["TMPDIR"] = workspace.tmp
+        variables["TRIAL_PARAMS"] = places.params
+        variables["BUILD"] = places.build
+        variables["TMPDIR"] = places.tmp
         variables[ATTEMPT_VARIABLE] = self.attempt.id
+
+    def _script_of(self, arguments: Sequence[str]) -> bytes:
+        return scripts.script_of(arguments, self.places.work, self.variables, self._absent)
 
     def arguments_of(self, command: Command) -> Sequence[str]:
         if isinstance(command, str) and not scripts.fits_as_argument(command):
@@ -94,7 +105,7 @@ class Execution:
         watcher: Watcher | None = None,
         offset_s: float = 0.0,
     ) -> Result:
-        script = scripts.script_of(arguments, self.workspace.work, self.variables, self._absent)
+        script = self._planned_script if arguments is self.planned else self._script_of(arguments)
         if len(script) > MAX_SCRIPT_BYTES:
             script = scripts.script_that_reads(self._write_extra("launch.sh", script))
         self._watcher, self._started_s = watcher, offset_s
@@ -136,6 +147,8 @@ class Execution:
     def store_log(self, stream: str) -> str | None:
         """The log itself if it can travel with the outcome, or else None once it is stored."""
         log = self.logs[stream]
+        if not log:
+            return ""
         text = None
         if len(log) <= INLINE_LOG_BYTES:
             try:

@@ -18,10 +18,10 @@ from measurer.attempts.storage import Storage
 # A file of this size is shared between slots by a hard link, where mode bits protect it.
 LINK_FROM_BYTES = 8 * 1024 * 1024
 
-# Folders get an old date, so that a change shows even within one tick of a coarse clock.
-_FOLDER_TIME_NS = 946_684_800 * 10**9
+# What we write gets an old date, so that a change shows even within one tick of a coarse clock.
+_OLD_TIMES_NS = (946_684_800 * 10**9,) * 2
 
-_Mark = tuple[int, ...]
+Mark = tuple[int, ...]
 
 
 def remove(path: str) -> None:
@@ -51,7 +51,7 @@ def move_into(source: Path, target: Path) -> None:
             entry.rename(there)
 
 
-def _mark(path: str) -> _Mark:
+def mark_of(path: str) -> Mark:
     """Differs after any change to a file, or to the list of a folder's entries."""
     try:
         status = os.lstat(path)
@@ -61,6 +61,26 @@ def _mark(path: str) -> _Mark:
     shared = status.st_size >= LINK_FROM_BYTES and status.st_nlink > 1
     changed_ns = 0 if shared else status.st_ctime_ns
     return (status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, changed_ns)
+
+
+def overwrite(path: str, content: bytes) -> Mark:
+    """Give a file this content, whatever is there now, and return its mark."""
+    flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+    try:
+        file = os.open(path, flags)
+    except OSError:
+        remove(path)
+        file = os.open(path, flags)
+    try:
+        written = 0
+        while written < len(content):
+            written += os.write(file, content[written:])
+        os.ftruncate(file, written)  # emptying it first would make ext4 write it out at once
+        os.fchmod(file, 0o644)
+        os.utime(file, ns=_OLD_TIMES_NS)
+    finally:
+        os.close(file)
+    return mark_of(path)
 
 
 class Original:
@@ -75,7 +95,7 @@ class Original:
         self._may_link = may_link
         self._lock = threading.Lock()
         self._layout: dict[str, frozenset[str] | None] = {}
-        self._linked: dict[str, _Mark] = {}
+        self._linked: dict[str, Mark] = {}
 
     def layout(self) -> dict[str, frozenset[str] | None]:
         """The names in each folder, and None for each file, by path. Parents come first."""
@@ -88,7 +108,7 @@ class Original:
     def place(self, name: str, target: str) -> None:
         source = f"{self._folder}{name}"
         with self._lock:
-            if name in self._linked and self._linked[name] != _mark(source)[:-1]:
+            if name in self._linked and self._linked[name] != mark_of(source)[:-1]:
                 self._unpack()  # a trial wrote through its link
             status = os.lstat(source)
             if stat.S_ISLNK(status.st_mode):
@@ -98,7 +118,7 @@ class Original:
             if self._may_link and status.st_size >= LINK_FROM_BYTES:
                 with contextlib.suppress(PermissionError):  # a file system without hard links
                     os.link(source, target)
-                    self._linked[name] = _mark(source)[:-1]
+                    self._linked[name] = mark_of(source)[:-1]
                     return
             shutil.copy2(source, target)
 
@@ -127,27 +147,27 @@ class Copy:
         self._original = original
         self._layout = original.layout()
         self._user = user
-        self._marks: dict[str, _Mark] = {}
+        self._marks: dict[str, Mark] = {}
 
     def restore(self, folder: str) -> None:
         touched = set()
         for name, entries in self._layout.items():
             path = folder + name
-            if (mark := _mark(path)) == self._marks.get(name):
+            if (mark := mark_of(path)) == self._marks.get(name):
                 continue
             if entries is None:
                 remove(path)
                 self._original.place(name, path)
-                self._marks[name] = _mark(path)
+                self._marks[name] = mark_of(path)
             else:
                 self._restore_folder(path, mark, entries)
                 touched.add(name)
             touched.add(name.rpartition("/")[0])
         for name in touched:
-            os.utime(folder + name, ns=(_FOLDER_TIME_NS, _FOLDER_TIME_NS))
-            self._marks[name] = _mark(folder + name)
+            os.utime(folder + name, ns=_OLD_TIMES_NS)
+            self._marks[name] = mark_of(folder + name)
 
-    def _restore_folder(self, path: str, mark: _Mark, entries: frozenset[str]) -> None:
+    def _restore_folder(self, path: str, mark: Mark, entries: frozenset[str]) -> None:
         if not mark or not stat.S_ISDIR(mark[0]):
             remove(path)
             os.mkdir(path)

@@ -3,6 +3,7 @@
 import errno
 import os
 import time
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
@@ -21,8 +22,9 @@ from measurer.core_pool import Lease
 from measurer.errors import Interrupted
 from measurer.shared.messages import Abandoned, Ended
 from measurer.shared.results import Outcome
-from measurer.shared.tasks import BuildTask, TrialTask
+from measurer.shared.tasks import BuildTask, Task, TrialTask
 
+_PLANNED_AT_ONCE = 64
 _MAX_FAILURE_CHARS = 500
 _FULL_DISK_BYTES = 1024 * 1024
 
@@ -32,8 +34,7 @@ class Slot:
         self._board = board
         self._workshop = workshop
         self._supervisor = Supervisor(board, workshop.keepers, workshop.environment(secret))
-        self._workspace: Workspace | None = None
-        self.bell = self._supervisor.bell
+        self._workspace = Workspace(workshop)
 
     def take_over(self, lease: Lease) -> None:
         self._supervisor.hold(lease)
@@ -41,12 +42,31 @@ class Slot:
     def release_cores(self) -> None:
         self._supervisor.release_cores()
 
-    def carry_out(self, attempt: Attempt) -> Ended | Abandoned:
+    def plan(self, tasks: Sequence[Task], job_id: str) -> Iterator[Execution]:
+        """Work out many attempts ahead, which touches no file.
+
+        Each command leaves the processor's caches cold, so the same code takes several times as
+        long between two commands as it does here.
+        """
+        board, supervisor = self._board, self._supervisor
+        for start in range(0, len(tasks), _PLANNED_AT_ONCE):
+            yield from [
+                Execution(
+                    Attempt(task, board.recipe, job_id, supervisor.bell),
+                    board,
+                    self._workshop,
+                    self._workspace,
+                    supervisor,
+                )
+                for task in tasks[start : start + _PLANNED_AT_ONCE]
+            ]
+
+    def carry_out(self, execution: Execution) -> Ended | Abandoned:
         """Returns once the attempt's processes are gone and its files are stored."""
-        execution = None
+        attempt = execution.attempt
         held_before_s = self._supervisor.held_s
         try:
-            execution = self._prepare(attempt)
+            self._workspace.prepare(attempt, execution.places, execution.params)
             outcome = self._run(execution)
             execution.finish_uploads()
             held_s = self._supervisor.held_s - held_before_s
@@ -62,44 +82,26 @@ class Slot:
             loss = interruption
         except (OSError, RecursionError) as error:
             loss = self._blame_the_machine(error)
-        if execution:
-            execution.salvage()
-        self._discard_workspace()
+        execution.salvage()
+        self._workspace.discard()
         detail = _one_line(loss.detail)
         return Abandoned(task=attempt.task.id, attempt=attempt.id, cause=loss.cause, detail=detail)
 
-    def check_python_worker(self, attempt: Attempt) -> str | None:
+    def check_python_worker(self, execution: Execution) -> str | None:
         """What keeps the recipe's class from being loaded, if anything is known to."""
         try:
-            problem = python_workers.check(self._prepare(attempt))
+            self._workspace.prepare(execution.attempt, execution.places, execution.params)
+            problem = python_workers.check(execution)
         except (Interrupted, OSError):
             return None  # says nothing about the class; the trials will tell
         return problem and _one_line(problem)
 
     def tidy(self) -> None:
-        try:
-            if self._workspace:
-                self._workspace.tidy()
-        except (OSError, RecursionError):
-            self._discard_workspace()
+        self._workspace.tidy()
 
     def close(self) -> None:
         self._supervisor.close()
-        self._discard_workspace()
-
-    def _prepare(self, attempt: Attempt) -> Execution:
-        if self._workspace:
-            try:
-                return self._prepare_in(self._workspace, attempt)
-            except (OSError, RecursionError):  # what the last attempt left is not this one's fault
-                self._discard_workspace()
-        self._workspace = Workspace(self._workshop)
-        return self._prepare_in(self._workspace, attempt)
-
-    def _prepare_in(self, workspace: Workspace, attempt: Attempt) -> Execution:
-        execution = Execution(attempt, self._board, self._workshop, workspace, self._supervisor)
-        execution.prepare()
-        return execution
+        self._workspace.discard()
 
     def _run(self, execution: Execution) -> Outcome:
         task = execution.attempt.task
@@ -127,11 +129,6 @@ class Slot:
         if leaving := self._board.leaving:
             return leaving
         return Interrupted("crashed", f"the worker could not handle its files: {error}")
-
-    def _discard_workspace(self) -> None:
-        if self._workspace:
-            self._workspace.close()
-            self._workspace = None
 
 
 def _one_line(text: str) -> str:

@@ -155,7 +155,7 @@ class Supervisor:
 
     def _await_turn(self, attempt: Attempt) -> None:
         while True:
-            with self._board.changed:
+            with self._board.lock:
                 self._raise_if_interrupted(attempt)
                 if self.lease and self._may_run(attempt):
                     attempt.cpus = self.lease.cpus

@@ -18,7 +18,7 @@ _FROM_SCRATCH = Checkpoint(archive="", time_s=0.0, snapshots=0, cpu_s=0.0, max_r
 def run_trial(execution: Execution, task: TrialTask) -> Outcome:
     recipe = execution.recipe
     start = task.restore or _FROM_SCRATCH
-    arguments = _arguments(execution)
+    arguments = execution.planned or _arguments(execution)
     if recipe.warmup and not task.restore and (failed := _warm_up(execution, arguments)):
         return failed
     if recipe.instrument:
@@ -50,7 +50,7 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
         exit_code=result.exit_code,
         wall_s=start.time_s + reading.wall_s,
         paused_s=start.paused_s + result.paused_s,
-        cpu_s=None if start.cpu_s is None else round(start.cpu_s + reading.cpu_s, 6),
+        cpu_s=None if start.cpu_s is None else start.cpu_s + reading.cpu_s,
         max_rss_bytes=max(start.max_rss_bytes or 0, reading.max_rss_bytes) or None,
         cpus=cpus,
         metrics=metrics,

@@ -4,71 +4,96 @@ import contextlib
 import glob
 import os
 import stat
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from measurer.attempts.attempt import Attempt
-from measurer.attempts.folders import Copy, remove
+from measurer.attempts.folders import Copy, Mark, mark_of, overwrite, remove
 from measurer.attempts.workshop import Workshop
+from measurer.shared.tasks import digest_of
 
 _BUILDS_KEPT = 16
 
 
-class Workspace:
-    """Making a folder costs as much as a short trial, so the last attempt's is renamed and reused.
+class Places(NamedTuple):
+    """An attempt's paths. They are strings because `pathlib` would show in a short trial's cost."""
 
-    The paths are strings because `pathlib` would show in that cost too.
-    """
+    root: str
+    work: str
+    tmp: str
+    params: str
+    build: str
+
+
+class Workspace:
+    """A new folder costs as much as a short trial, so the last one is renamed and reused."""
 
     def __init__(self, workshop: Workshop) -> None:
         self._workshop = workshop
-        self._slot = tempfile.mkdtemp(prefix="slot-", dir=workshop.folder)
-        os.chmod(self._slot, 0o711)
-        self._root = f"{self._slot}/new"
-        self._make_folder(self._root)
+        self._slot = f"{workshop.folder}/slot-{os.urandom(4).hex()}"
+        self._places: Places | None = None
         self._inputs: str | None = None
-        self._work_copy = self._copy_of(())
-        self._tmp_copy = self._copy_of(())
-        self._builds: dict[tuple[str, ...], tuple[str, Copy]] = {}  # the latest used comes last
+        self._builds: dict[str, Copy] = {}  # by folder; the latest used comes last
         self._extras: list[str] = []
-        self.work = self.tmp = self.build = self.params = ""
+        self._params: tuple[bytes, Mark] = (b"", ())
 
-    def prepare(self, attempt: Attempt, params: bytes) -> None:
-        self._remove_extras()
+    @property
+    def work(self) -> str:
+        assert self._places
+        return self._places.work
+
+    def places_of(self, attempt: Attempt) -> Places:
         root = f"{self._slot}/{attempt.id}"
-        try:
-            os.rename(self._root, root)
-        except FileNotFoundError:  # the last command deleted it
-            self._make_folder(root)
-        self._root = root
-        self.work, self.tmp, self.params = f"{root}/work", f"{root}/tmp", f"{root}/params.json"
-        if (inputs := attempt.recipe.inputs) != self._inputs:
-            self._work_copy, self._inputs = self._copy_of((inputs,) if inputs else ()), inputs
-        self._work_copy.restore(self.work)
-        self._tmp_copy.restore(self.tmp)
-        self._prepare_build(attempt.task.builds)
-        self._write_params(params)
+        build = f"{self._slot}/build-{digest_of(attempt.task.builds)}"
+        return Places(root, f"{root}/work", f"{root}/tmp", f"{root}/params.json", build)
+
+    def prepare(self, attempt: Attempt, places: Places, params: bytes) -> None:
+        if self._places and attempt.recipe.inputs == self._inputs:
+            try:
+                self._remove_extras()
+                os.rename(self._places.root, places.root)
+                self._furnish(attempt, places, params)
+                return
+            except (OSError, RecursionError):
+                pass  # what the last attempt did to the folders is not this one's fault
+        self.discard()
+        os.makedirs(places.root)
+        os.chmod(self._slot, 0o711)
+        os.chmod(places.root, 0o755)
+        self._inputs = attempt.recipe.inputs
+        self._work_copy = self._copy_of((self._inputs,) if self._inputs else ())
+        self._tmp_copy = self._copy_of(())
+        self._furnish(attempt, places, params)
 
     def tidy(self) -> None:
         """Free the disk of what the last attempt wrote."""
-        self._remove_extras()
-        if self.work:
-            self._work_copy.restore(self.work)
-            self._tmp_copy.restore(self.tmp)
+        try:
+            self._remove_extras()
+            if self._places:
+                self._work_copy.restore(self._places.work)
+                self._tmp_copy.restore(self._places.tmp)
+        except (OSError, RecursionError):
+            self.discard()
 
-    def close(self) -> None:
+    def discard(self) -> None:
+        self._places = None
+        self._params = (b"", ())
+        self._builds.clear()
+        self._extras.clear()
         with contextlib.suppress(OSError, RecursionError):
             remove(self._slot)
 
     def extra(self, name: str) -> Path:
         """A path beside the working folder that lasts as long as the attempt."""
-        self._extras.append(path := f"{self._root}/{name}")
+        assert self._places
+        self._extras.append(path := f"{self._places.root}/{name}")
         return Path(path)
 
     def extra_folder(self, name: str) -> Path:
         folder = self.extra(name)
-        self._make_folder(str(folder))
+        remove(str(folder))
+        os.makedirs(folder)
         self._workshop.give_to_trials(folder)
         return folder
 
@@ -109,34 +134,18 @@ class Workspace:
     def _holds(self, path: Path) -> bool:
         return Path(os.path.realpath(path)).is_relative_to(self.work)
 
-    def _prepare_build(self, archives: tuple[str, ...]) -> None:
-        kept = self._builds.pop(archives, None)
-        if kept is None:
-            if len(self._builds) >= _BUILDS_KEPT:
-                remove(self._builds.pop(next(iter(self._builds)))[0])
-            kept = (f"{self._slot}/build-{os.urandom(4).hex()}", self._copy_of(archives))
-        self._builds[archives] = kept
-        self.build, copy = kept
-        copy.restore(self.build)
-
-    def _write_params(self, params: bytes) -> None:
-        flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
-        try:
-            file = os.open(self.params, flags, 0o644)
-        except OSError:
-            remove(self.params)
-            file = os.open(self.params, flags, 0o644)
-        try:
-            # Truncating to nothing first would make ext4 write the file out at once.
-            if os.lseek(file, 0, os.SEEK_END) > len(params):
-                os.ftruncate(file, len(params))
-            written = 0
-            while written < len(params):
-                written += os.pwrite(file, params[written:], written)
-            if self._workshop.user:
-                os.fchmod(file, 0o644)
-        finally:
-            os.close(file)
+    def _furnish(self, attempt: Attempt, places: Places, params: bytes) -> None:
+        self._places = places
+        self._work_copy.restore(places.work)
+        self._tmp_copy.restore(places.tmp)
+        build = self._builds.pop(places.build, None) or self._copy_of(attempt.task.builds)
+        if len(self._builds) >= _BUILDS_KEPT:
+            del self._builds[oldest := next(iter(self._builds))]
+            remove(oldest)
+        self._builds[places.build] = build
+        build.restore(places.build)
+        if params != self._params[0] or mark_of(places.params) != self._params[1]:
+            self._params = (params, overwrite(places.params, params))
 
     def _remove_extras(self) -> None:
         while self._extras:
@@ -144,9 +153,3 @@ class Workspace:
 
     def _copy_of(self, archives: tuple[str, ...]) -> Copy:
         return Copy(self._workshop.original(archives), self._workshop.user)
-
-    @staticmethod
-    def _make_folder(path: str) -> None:
-        remove(path)
-        os.makedirs(path)
-        os.chmod(path, 0o755)

@@ -77,7 +77,7 @@ class Keeper:
             poller.register(fd, select.POLLIN)
         wait_s = None
         with contextlib.suppress(EOFError, ConnectionError):
-            wire.send(self._line, ())
+            wire.send(self._line, (True, None, None, 0.0, 0.0, 0, b"", b""))
             while True:
                 for fd, _ in poller.poll(None if wait_s is None else max(wait_s, 0) * 1000):
                     if fd == self._signals:

@@ -9,7 +9,6 @@ import sys
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from measurer.trees import linux, procfs, signalling, wire
 from measurer.trees.wire import Limits, Reading
@@ -53,11 +52,8 @@ class KeeperHandle:
         self._send("end")
 
     def receive(self) -> Reading:
-        return Reading._make(self.next_message())
-
-    def next_message(self) -> Any:
         try:
-            return wire.receive(self.line)
+            return Reading._make(wire.receive(self.line))
         except (EOFError, ConnectionError) as error:
             raise KeeperDied from error
 
@@ -104,7 +100,7 @@ class Keepers:
             )
             keeper = self._alive[process.pid] = KeeperHandle(process, ours.detach())
         try:
-            keeper.next_message()
+            keeper.receive()  # says that it is ready
         except KeeperDied:
             self.dismiss(keeper)
             raise

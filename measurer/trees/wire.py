@@ -1,8 +1,8 @@
 """What a worker and a keeper say to each other.
 
-The worker sends `run`, `freeze`, `thaw`, `pin`, `read` and `end`. The keeper answers `freeze`,
-`pin` and `read` with a `Reading`, and sends a last one when the tree is gone. From then until the
-next `run` it answers nothing.
+The worker sends `run`, `freeze`, `thaw`, `pin`, `read` and `end`. The keeper sends only readings:
+an empty one when it is ready, one in answer to `freeze`, `pin` and `read`, and a last one when the
+tree is gone. From then until the next `run` it answers nothing.
 """
 
 import marshal

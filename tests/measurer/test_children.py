@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from measurer.attempts.attempt import Attempt
 from measurer.board import Board
 from measurer.local_socket import Refused
 from measurer.requests import answer_trial
@@ -75,7 +76,8 @@ def test_mistakes_with_children_are_explained(boss):
 
 def test_the_number_of_children_is_bounded():
     board = Board(Recipe(experiment="test"), Host(name="vm"), cpus=None, most_slots=1)
-    attempt = board.begin(board.hold("job"), trial("parent"), board.bell, last=True)
+    attempt = Attempt(trial("parent"), board.recipe, "job", board.bell)
+    board.begin(board.hold("job"), attempt, last=True)
     request = {"do": "spawn", "attempt": attempt.id, "params": {}}
     assert len({answer_trial(board, request)["child"] for _ in range(MAX_CHILDREN)}) == MAX_CHILDREN
     with pytest.raises(Refused, match=f"{MAX_CHILDREN} children"):
