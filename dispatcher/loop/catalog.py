@@ -29,11 +29,13 @@ class Catalog:
             self._cell_ids.append(_cell_id(params))
             self.builds_for(params)
         self._cell_numbers = {cell_id: cell for cell, cell_id in enumerate(self._cell_ids)}
+        # Every plan asks again about every running trial.
+        self.locate = functools.lru_cache(maxsize=2**15)(self._locate)
 
     def trial_id(self, cell: int, repetition: int) -> str:
         return f"{self._cell_ids[cell]}-{repetition}"
 
-    def locate(self, task: str) -> tuple[int, int] | None:
+    def _locate(self, task: str) -> tuple[int, int] | None:
         """The cell and repetition of a trial that the file itself asks for."""
         cell_id, _, repetition = task.partition("-")
         cell = self._cell_numbers.get(cell_id)
@@ -66,7 +68,7 @@ def _cell_id(params: Mapping[str, str]) -> str:
     return digest_of(params)
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=2**12)
 def _seed_of(experiment_seed: int, repetition: int) -> int:
     # Positive and within 31 bits: many tools take 0 to mean "choose one", and read a C int.
     return int(digest_of([experiment_seed, repetition]), 16) % (2**31 - 1) + 1

@@ -20,6 +20,7 @@ class WorkerLink:
         self.worker = report.worker
         self.report = report
         self.reported_at = now
+        self.busy_slots = 0
         self.revoked: tuple[str, ...] = ()
         self.rows: tuple[Row, ...] = ()
         self._term = term
@@ -36,6 +37,7 @@ class WorkerLink:
         """The events that come next in order. Each is returned once."""
         if report.sequence >= self.report.sequence:
             self.report, self.reported_at = report, now
+            self.busy_slots = [attempt.waiting for attempt in report.running].count(False)
         # An earlier dispatcher may have acknowledged some.
         self._acknowledged = max(self._acknowledged, report.acknowledged)
         self._received = max(self._received, report.acknowledged)
@@ -65,10 +67,6 @@ class WorkerLink:
             and self._acknowledged == self._received
             and not (self.report.running or self.report.jobs)
         )
-
-    @property
-    def busy_slots(self) -> int:
-        return sum(not attempt.waiting for attempt in self.report.running)
 
     def wish(self, wishes: Wishes, *, drain: bool) -> None:
         if (wishes.paused, wishes.cpus, drain) != (

@@ -1,8 +1,9 @@
 """The loop itself."""
 
 import contextlib
+import gc
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -143,7 +144,8 @@ class Loop:
         if is_plan_due:
             self._check_limits(now)
             if listing is not None:
-                self._scaler.scale(now, paused=self._control.paused)
+                with _without_collections():
+                    self._scaler.scale(now, paused=self._control.paused)
             self._publisher.sample(now)
         requests = self._machines.requests(now) if is_plan_due else []
         if self._committer.commit(now, urgent=self._crew.wants_commit, force=bool(requests)):
@@ -237,3 +239,15 @@ class Loop:
             f"cannot use {self._store.url}: {error.strerror or error}\n"
             "  -> mend that, and run again to continue"
         )
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """A snapshot's objects would else outlive young collections, and bring on full ones."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
