@@ -33,8 +33,11 @@ class LedgerDamaged(DispatcherError):
         )
 
 
-class _Header(msgspec.Struct, frozen=True):
+class _Versioned(msgspec.Struct, frozen=True):
     format: int
+
+
+class _Header(_Versioned, frozen=True):
     segment: int = 0
     writer: str = ""  # makes the segments of two dispatchers differ, whatever they hold
 
@@ -122,11 +125,11 @@ class Listing:
                 first_line, _, lines = inflater.decompress(stored).partition(b"\n")
                 if not inflater.eof:
                     raise LedgerDamaged(self.store, path, "it is cut short")
+                if (found := msgspec.json.decode(first_line, type=_Versioned).format) > FORMAT:
+                    raise NewerFormat(f"{self.store.url}/{path}", found, FORMAT)
                 header = msgspec.json.decode(first_line, type=_Header)
             except (zlib.error, msgspec.DecodeError) as error:
                 raise LedgerDamaged(self.store, path, str(error)) from error
-            if header.format > FORMAT:
-                raise NewerFormat(f"{self.store.url}/{path}", header.format, FORMAT)
             if header.segment != number:
                 raise LedgerDamaged(self.store, path, f"it holds segment {header.segment}")
             rest = inflater.unused_data

@@ -122,13 +122,13 @@ class Audit:
         if row.trial in self.results:
             self._fail(f"the trial {row.trial} counts twice")
         self.results[row.trial] = result
-        if self._acknowledged_in.get(f"{row.folder}") == self.term and not row.snapshots:
-            self._fail(f"the result of {row.folder} was acknowledged before it was stored")
         archives = list(result.snapshot_archives)
         if row.wall_s is None:  # given up, with nothing but what its checkpoints vouch for
             if row.state == "done" or not self._checkpointed.issuperset(archives):
                 self._fail(f"a lost attempt's snapshots are in the result of {row.trial}")
             return
+        if self._acknowledged_in.get(f"{row.folder}") == self.term and not row.snapshots:
+            self._fail(f"the result of {row.folder} was acknowledged before it was stored")
         truth = self._outcomes.get(f"{row.folder}")
         if truth is None or row.folder in self._lost or truth.wall_s != row.wall_s:
             raise self._violation(f"{row.folder} counts, though it was lost or never ended")

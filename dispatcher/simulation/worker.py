@@ -99,7 +99,12 @@ class ModelWorker:
 
     def beat(self, heartbeat_s: float) -> None:
         now = self._clock.now()
-        if self.is_frozen or now - self._reported_at < heartbeat_s:
+        if (
+            self.is_frozen
+            or self.has_exited
+            or self._has_news
+            or now - self._reported_at < heartbeat_s
+        ):
             return
         if self._unanswered_since is None:
             self._unanswered_since = now
