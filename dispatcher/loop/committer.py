@@ -19,10 +19,10 @@ class Committer:
         self._store = store
         self._tried_at = self._succeeded_at = now
         self._saved = MOST_SAVED_COMMITS
-        self._absorbed: list[str] = []
+        self._absorbed: dict[str, None] = {}
 
     def delete_when_committed(self, path: str) -> None:
-        self._absorbed.append(path)
+        self._absorbed[path] = None
 
     def commit(self, now: float, *, urgent: bool, force: bool) -> bool:
         """Say whether this call showed that all is durable, and this dispatcher in charge."""
@@ -36,6 +36,7 @@ class Committer:
                 self._write()
             elif force or urgent or now - self._succeeded_at >= CHECK_IN_CHARGE_S:
                 self._ledger.check_in_charge()
+                self._delete_absorbed()
             else:
                 return False
         except FilestoreUnavailable:
@@ -57,7 +58,10 @@ class Committer:
 
     def _write(self) -> None:
         self._ledger.commit()
+        self._delete_absorbed()
+
+    def _delete_absorbed(self) -> None:
         with contextlib.suppress(FilestoreUnavailable):
-            while self._absorbed:
-                self._store.delete(self._absorbed[-1])
-                self._absorbed.pop()
+            for path in list(self._absorbed):
+                self._store.delete(path)
+                del self._absorbed[path]

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -37,6 +38,8 @@ TEARDOWN_PATIENCE_S = 900.0
 # For the filestore: before the teardown VMs are billing, and after it only results are at stake.
 CLAIM_PATIENCE_S = 20.0
 CLOSING_PATIENCE_S = 120.0
+# Each takes two calls of the filestore, and a whole fleet may be preempted at once.
+LETTERS_PER_PLAN = 4
 
 
 @dataclass(frozen=True)
@@ -207,15 +210,16 @@ class Loop:
             self._crew.wishes = Wishes(paused=self._control.paused, cpus=cpus)
 
     def _look_for_letters(self, now: float) -> None:
-        machines = self._machines.by_name.values()
+        """Only a worker that is coming or going writes one."""
         with contextlib.suppress(FilestoreUnavailable):
             if not self._has_read_letters:
                 self._read_letters(now)
-            if any(machine.link is None and not machine.condemned for machine in machines):
+            elif not all(m.link and m.is_supply for m in self._machines.by_name.values()):
+                self._read_letters(now, LETTERS_PER_PLAN)
                 check_refusals(self._store)
 
-    def _read_letters(self, now: float) -> None:
-        for path, report in parting_reports(self._store):
+    def _read_letters(self, now: float, most: int | None = None) -> None:
+        for path, report in itertools.islice(parting_reports(self._store), most):
             self._crew.hear_parting(report, now)
             self._committer.delete_when_committed(path)
         self._has_read_letters = True

@@ -264,7 +264,7 @@ class Machines:
         if cause == "preempted":
             if machine.since >= self._barren_at:
                 self.barren_rounds, self._barren_at = self.barren_rounds + 1, now
-        elif not machine.neglected:
+        elif not (machine.neglected and machine.vm and machine.vm.state is VmState.STOPPED):
             self._count_dud(machine, detail, now)
 
     def _count_dud(self, machine: Machine, detail: str, now: float) -> None:

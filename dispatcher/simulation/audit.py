@@ -15,6 +15,9 @@ from measurer.shared.messages import Event
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import attempt_folder
 
+# The budget must hold through absences of this length in all. Nothing holds it through longer ones.
+BUDGET_MARGIN_S = 30.0
+
 
 class Violation(AssertionError):
     """A promise was broken."""
@@ -114,7 +117,8 @@ class Audit:
             return
         dearest = max(pool.price_per_hour or 0.0 for pool in scenario.pools)
         per_hour = dearest * self._experiment.max_instances + scenario.overhead_per_hour
-        if (cost := self._world.cost_usd()) > budget + per_hour * self.unwatched_s / 3600:
+        excused_s = max(0.0, self.unwatched_s - BUDGET_MARGIN_S)
+        if (cost := self._world.cost_usd()) > budget + per_hour * excused_s / 3600:
             self._fail(f"the budget is ${budget:.4f}, and ${cost:.4f} was spent")
 
     def _check_result(self, result: Result) -> None:

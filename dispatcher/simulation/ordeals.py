@@ -62,7 +62,7 @@ def _scenario(random: Random) -> Scenario:
         on_demand_fallback=random.choice([0.0, 0.5]),
         worker_timeout=12.0,
         boot_timeout=40.0,
-        budget_usd=random.uniform(0.04, 0.25) if sometimes(0.2) else None,
+        budget_usd=random.uniform(0.03, 0.12) if sometimes(0.2) else None,
         deadline=random.uniform(10, 100) if sometimes(0.05) else None,
     )
     lanes: list[Lane] = ["main", "fallback"] if experiment.on_demand_fallback else ["main"]

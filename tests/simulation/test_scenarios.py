@@ -1,11 +1,13 @@
 """Faults that similar tools are known for. Every run here is also under the audit."""
 
+import msgspec
 import pytest
 
 from dispatcher.ledger import records
 from dispatcher.simulation.scenario import Stockout
 from dispatcher.status import read_status
 from measurer.shared.messages import Ended
+from measurer.shared.recipe import PROTOCOL, Refusal
 from measurer.shared.tasks import TrialTask
 from tests.support.worlds import OTHER_ZONE, SPOT, STANDARD, audited
 
@@ -55,16 +57,18 @@ def test_vms_that_vanish_are_noticed_and_their_trials_run_again():
 
 def test_a_vm_that_vanishes_between_two_calls_is_replaced_once():
     world = audited(trials=1)
-    [began] = wait_for_attempts(world)
-    delete = world.fleet.delete
+    delete, vanished = world.fleet.delete, []
 
     def delete_too_late(pool, names):
-        world.fleet.vanish(began.host.name)
+        vanished.extend(names)
+        world.fleet.vanish(*names)
         delete(pool, names)
 
     world.fleet.delete = delete_too_late
+    [began] = wait_for_attempts(world)
     world.fleet.preempt(began.host.name)
     assert finish(world).trials.done == 1
+    assert vanished == [began.host.name]
     assert len(world.fleet.history) == 2
 
 
@@ -162,16 +166,16 @@ def test_a_stale_job_for_a_finished_trial_changes_nothing():
 
 def test_a_worker_presumed_dead_cannot_commit():
     world = audited(trials=2)
+    world.fleet.delete = lambda pool, names: None  # so that it lives to finish
     stale = wait_for_attempts(world)[0]
     worker = world.fleet.vms[stale.host.name].worker
     worker.freeze(True)
-    world.fleet.delete = lambda pool, names: None  # so that it lives to finish
     assert world.run_until(lambda: stored(world, records.Lost))
     worker.obey = lambda orders: None
     worker.freeze(False)
-    world.clock.sleep(30)
+    world.clock.sleep(31)
     assert stale.attempt in [e.attempt for e in worker.unacknowledged if isinstance(e, Ended)]
-    del worker.obey, world.fleet.delete
+    del worker.obey
     finish(world)
     row = world.audit.results[stale.task].row
     assert (row.attempts, row.lost_attempts) == (2, 1)
@@ -310,6 +314,24 @@ def test_a_result_that_outlived_its_dispatcher_and_its_worker_still_counts():
     finish(world)
     assert [row.attempts for row in rows(world)] == [1]
     assert not list(world.store.list("parting"))
+
+
+def test_parting_reports_do_not_pile_up():
+    world = audited(600, trials=10)
+    for began in wait_for_attempts(world, 10):
+        world.fleet.preempt(began.host.name)
+    assert len(list(world.store.list("parting"))) == 10
+    assert world.run_until(lambda: not list(world.store.list("parting")), world.now + 10)
+
+
+def test_a_worker_that_refuses_to_go_on_stops_the_run():
+    world = audited(trials=2)
+    name = wait_for_attempts(world, 2)[0].host.name
+    refusal = Refusal(protocol=PROTOCOL, instance=name, reason="its disk is full")
+    world.store.write(f"refusals/{name}.json", msgspec.json.encode(refusal))
+    world.fleet.power_off(name)
+    assert "its disk is full" in finish(world, "stopped").reason
+    assert len(world.fleet.history) == 2
 
 
 @pytest.mark.parametrize("budget_usd", [0.01, 0.2, 1.0])
