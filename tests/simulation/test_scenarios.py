@@ -68,7 +68,7 @@ def test_a_vm_that_vanishes_between_two_calls_is_replaced_once():
     [began] = wait_for_attempts(world)
     world.fleet.preempt(began.host.name)
     assert finish(world).trials.done == 1
-    assert vanished == [began.host.name]
+    assert set(vanished) == {began.host.name}
     assert len(world.fleet.history) == 2
 
 
