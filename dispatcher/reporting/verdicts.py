@@ -193,7 +193,7 @@ def _caution(analysis: Analysis, metric: Metric) -> str:
 
 
 def _too_few(test: Comparison) -> str:
-    return f"too few trials: it takes {test.trials_needed} of each variant, or more, to show a difference."
+    return f"too few trials: it takes at least {test.trials_needed} of each to show a difference."
 
 
 def _top_two(

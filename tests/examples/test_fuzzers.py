@@ -54,8 +54,9 @@ def test_a_preempted_fuzzer_goes_on_from_its_checkpoint(emulator):  # noqa: F811
     assert restored
     for row in restored:
         assert (row["attempts"], row["lost_attempts"]) == (2, 1)
-        # Each fuzzer says how many files it starts with.
-        logs = dispatcher("logs", "fuzzers", row["trial"]).stdout
-        loaded = re.findall(r"(\d+) files found|Loaded a total of (\d+) seeds", logs)
-        assert int("".join(loaded[-1])) > SEEDS
+        log = dispatcher("logs", "fuzzers", row["trial"]).stdout.partition("attempt 2")[2]
+        if row["params"]["fuzzer"] == "aflplusplus":
+            assert "will attempt session resume" in log
+        else:
+            assert int(re.search(r"(\d+) files found", log)[1]) > SEEDS
     assert emulator.inventory() == []

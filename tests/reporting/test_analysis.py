@@ -73,7 +73,7 @@ def test_too_few_trials_says_how_many_would_do_and_those_do():
     tests = report_of(run(5))["comparisons"]
 
     assert {(test["verdict"], test["trials_needed"]) for test in tests} == {("too few trials", 6)}
-    assert "too few trials: it takes 6 of each variant" in lines(run(5))[0]
+    assert "too few trials: it takes at least 6 of each" in lines(run(5))[0]
     assert set(outcomes(run(6))) == {("wall_s", "better")}
 
 
