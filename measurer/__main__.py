@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 def main() -> NoReturn:
     options = _parser().parse_args()
     try:
+        if os.uname().sysname != "Linux":
+            raise Refused("trials run only on Linux; use a Linux machine, or Compute Engine")
         if options.command == "run":
             _run(options)
         if options.command == "measure":

@@ -27,6 +27,7 @@ _SLOW_JOB_S = 2.0
 class HeldJob:
     id: str
     taken_at: float
+    announced: bool = False  # a report has said that it was taken; only then can it go back
     attempt: Attempt | None = None  # the latest
 
 
@@ -234,7 +235,7 @@ class Board:
         self.paused = self.orders.paused or self.paused_here
         self.generation += 1
         if not self.open_for_jobs:
-            self.jobs.clear()
+            self.jobs = {job.id: job for job in self.jobs.values() if not job.announced}
         for attempt in self.attempts.values():
             attempt.bell.ring()
         self._announce()

@@ -61,8 +61,8 @@ class Intake:
         try:
             if job := queue.take():
                 held = board.hold(job.id)
-                # A job can be given back only after a report has said that it was taken.
                 self._link.publish()
+                held.announced = True
                 if not board.open_for_jobs:
                     board.give_back(job.id)
                 self._in_background(functools.partial(self._perform, job, held, lease))
@@ -79,6 +79,8 @@ class Intake:
     def _perform(self, job: Job, held: HeldJob, lease: Lease) -> None:
         board = self._board
         with board.changed:
+            # A slot that was on these cores before has no processes to move.
+            self._idle_slots.sort(key=lambda slot: slot.last_cpus == lease.cpus)
             slot = self._idle_slots.pop() if self._idle_slots else self._open_slot()
         slot.take_over(lease)
         try:

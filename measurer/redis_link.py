@@ -70,12 +70,12 @@ class RedisLink:
                         self._listen(redis)
                     finally:
                         lost_at = time.monotonic()
+                        with self._sending:
+                            self._drop_sender()
             except AuthenticationError:
                 self._secret = None
             except (RedisError, OSError):
                 pass
-            with self._sending:
-                self._drop_sender()
             # Each try also reads the briefing, so a large fleet has to slow down.
             waited_s = time.monotonic() - lost_at
             time.sleep(max(next_look_s(waited_s), min(waited_s / 20, _SLOWEST_RETRY_S)))

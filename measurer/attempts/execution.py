@@ -16,6 +16,7 @@ from measurer.attempts.supervisor import Supervisor, Watcher
 from measurer.attempts.workshop import Workshop
 from measurer.attempts.workspace import Workspace
 from measurer.board import Board
+from measurer.errors import Unfit
 from measurer.local_socket import ATTEMPT_VARIABLE
 from measurer.shared.recipe import Command
 from measurer.shared.results import INLINE_LOG_BYTES
@@ -161,7 +162,7 @@ class Execution:
 
     def salvage(self) -> None:
         """Store what an attempt that was cut short has to show, as far as that is possible."""
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, Unfit):
             self.finish_uploads()
         if reading := self.supervisor.last_reading:
             self.supervisor.last_reading = None

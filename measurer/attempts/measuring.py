@@ -1,5 +1,6 @@
 """Runs `measure`: after a trial in its folder, or later on what was stored."""
 
+import time
 from pathlib import Path
 
 from measurer.attempts.execution import Execution
@@ -23,7 +24,7 @@ def measure(execution: Execution) -> tuple[Metrics, str | None]:
     except CannotStart as error:
         return {}, f"{MEASURE_FAILED}: {error}"
     limits = Limits(time_s=recipe.measure_timeout_s, stdout_bytes=MAX_METRICS_BYTES)
-    result = execution.run(arguments, limits, offset_s=attempt.clock.read(attempt.began_at))
+    result = execution.run(arguments, limits, offset_s=attempt.clock.read(time.monotonic()))
     reading = result.reading
     if reading.stderr:
         execution.note("standard error of measure", reading.stderr)

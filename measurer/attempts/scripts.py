@@ -13,7 +13,7 @@ BASH = ("bash", "-euo", "pipefail")
 # Linux's limit on one argument or variable.
 _MAX_STRING_BYTES = 131_000
 # The other half is left for the programs that the command starts.
-_MAX_TOTAL_BYTES = os.sysconf("SC_ARG_MAX") // 2 - sum(map(len, os.environb.values()))
+_MAX_TOTAL_BYTES = min(os.sysconf("SC_ARG_MAX"), 2**21) // 2 - sum(map(len, os.environb.values()))
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _REFERENCE = re.compile(rf"\$(?:({_NAME.pattern})|\{{({_NAME.pattern})\}})")

@@ -19,7 +19,7 @@ from measurer.attempts.workshop import Workshop
 from measurer.attempts.workspace import Workspace
 from measurer.board import Board
 from measurer.core_pool import Lease
-from measurer.errors import Interrupted
+from measurer.errors import Interrupted, Unfit
 from measurer.shared.messages import Abandoned, Ended
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import BuildTask, Task, TrialTask
@@ -35,9 +35,11 @@ class Slot:
         self._workshop = workshop
         self._supervisor = Supervisor(board, workshop.keepers, workshop.environment(secret))
         self._workspace = Workspace(workshop)
+        self.last_cpus: tuple[int, ...] | None = None
 
     def take_over(self, lease: Lease) -> None:
         self._supervisor.hold(lease)
+        self.last_cpus = lease.cpus
 
     def release_cores(self) -> None:
         self._supervisor.release_cores()
@@ -80,7 +82,7 @@ class Slot:
             return Ended(task=attempt.task.id, attempt=attempt.id, outcome=outcome)
         except Interrupted as interruption:
             loss = interruption
-        except (OSError, RecursionError) as error:
+        except (OSError, RecursionError, Unfit) as error:
             loss = self._blame_the_machine(error)
         execution.salvage()
         self._workspace.discard()
@@ -121,7 +123,9 @@ class Slot:
         return outcome
 
     def _blame_the_machine(self, error: Exception) -> Interrupted:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if isinstance(error, Unfit):
+            self._board.refuse(str(error))
+        elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             self._board.refuse(
                 f"a disk of {self._board.host.name} is full ({error}); "
                 "free some space, then run the experiment again to go on"

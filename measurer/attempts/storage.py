@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
+from measurer.errors import Unfit
 from measurer.shared.archives import BadArchive, pack, unpack
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
 
@@ -20,13 +21,14 @@ class Storage:
         self.store = store
 
     def write(self, path: str, data: bytes) -> None:
-        _patiently(lambda: self.store.write(path, data))
+        self._patiently(lambda: self.store.write(path, data))
 
     def upload(self, path: str, source: Path) -> None:
-        _patiently(lambda: self.store.upload(path, source))
+        source.open("rb").close()  # an unreadable file is no fault of the filestore's
+        self._patiently(lambda: self.store.upload(path, source))
 
     def download_folder(self, folder: str, target: Path) -> None:
-        for path in _patiently(lambda: list(self.store.list(folder))):
+        for path in self._patiently(lambda: list(self.store.list(folder))):
             name = path.removeprefix(folder.rstrip("/") + "/")
             if name.startswith("/") or ".." in name.split("/"):
                 raise OSError(f"{path!r} in the filestore lies outside its folder")
@@ -51,22 +53,26 @@ class Storage:
             archive.unlink(missing_ok=True)
 
     def _download(self, path: str, target: Path) -> None:
-        _patiently(lambda: self.store.download(path, target))
+        self._patiently(lambda: self.store.download(path, target))
+
+    def _patiently(self, call: Callable[[], _T]) -> _T:
+        deadline = time.monotonic() + _PATIENCE_S
+        rest_s = 0.1
+        while True:
+            try:
+                return call()
+            except PermissionError as error:
+                raise Unfit(
+                    f"cannot use {self.store.url}: {error}; "
+                    "let the worker's account read and write the filestore"
+                ) from error
+            except FilestoreUnavailable:
+                if time.monotonic() > deadline:
+                    raise
+            time.sleep(rest_s)
+            rest_s = min(rest_s * 2, _LONGEST_REST_S)
 
 
 def pack_verbatim(entries: Mapping[str, Path], target: Path) -> None:
     """Links stay links: the worker may be able to read what a trial can only point at."""
     pack(entries, target, verbatim=True)
-
-
-def _patiently(call: Callable[[], _T]) -> _T:
-    deadline = time.monotonic() + _PATIENCE_S
-    rest_s = 0.1
-    while True:
-        try:
-            return call()
-        except FilestoreUnavailable:
-            if time.monotonic() > deadline:
-                raise
-        time.sleep(rest_s)
-        rest_s = min(rest_s * 2, _LONGEST_REST_S)

@@ -16,7 +16,7 @@ from measurer.attempts.attempt import Attempt
 from measurer.bell import Bell
 from measurer.board import Board
 from measurer.core_pool import Lease
-from measurer.errors import Interrupted
+from measurer.errors import Interrupted, Unfit
 from measurer.trees.keepers import KeeperDied, KeeperHandle, Keepers
 from measurer.trees.wire import Limits, Reading
 
@@ -73,7 +73,7 @@ class Supervisor:
                 reading = self._follow(attempt, keeper, watcher)
             except _Finished as finished:
                 reading = finished.reading
-            except (Interrupted, OSError, RecursionError):
+            except (Interrupted, OSError, RecursionError, Unfit):
                 keeper.end()
                 self.last_reading = keeper.receive()
                 raise
@@ -208,9 +208,7 @@ class Supervisor:
     def _distrust_a_shutdown(self, attempt: Attempt, reading: Reading) -> None:
         """A command that a shutdown may have ended has neither failed nor succeeded."""
         try:
-            if reading.cut == "shutdown" or (
-                reading.cut is None and reading.status in _SHUTDOWN_STATUSES
-            ):
+            if _looks_cut_off(attempt, reading):
                 self._raise_if_shutting_down(attempt)
             self._raise_if_interrupted(attempt)
             if reading.cut == "shutdown":
@@ -240,6 +238,14 @@ class Supervisor:
             self._keeper = None
             self._poller.unregister(keeper.line)
             self._keepers.dismiss(keeper)
+
+
+def _looks_cut_off(attempt: Attempt, reading: Reading) -> bool:
+    if reading.cut is not None:
+        return reading.cut == "shutdown"
+    # A long command may catch the signal, and exit with any code.
+    unexpected = reading.status != 0 or attempt.recipe.max_total_time_s is not None
+    return reading.status in _SHUTDOWN_STATUSES or (unexpected and reading.wall_s > 1.0)
 
 
 def _unless_finished(reading: Reading) -> Reading:

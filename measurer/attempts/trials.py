@@ -1,6 +1,7 @@
 """An attempt at a trial: warm-ups, the timed run, captures, outputs and `measure`."""
 
 import glob
+import os
 from collections.abc import Sequence
 
 from measurer.attempts import instruments, python_workers
@@ -101,10 +102,12 @@ def _failure(recipe: Recipe, result: Result) -> str | None:
 def _keep_outputs(execution: Execution) -> None:
     workspace, patterns = execution.workspace, execution.recipe.outputs
     for name, path in workspace.files(patterns).items():
-        if name.isprintable():
-            execution.storage.upload(f"{execution.attempt.folder}/outputs/{name}", path)
-        else:
+        if not name.isprintable():
             execution.note(f"the output {name!r} is not kept, since its name is not plain text")
+        elif not os.access(path, os.R_OK):
+            execution.note(f"the output {name!r} is not kept, since it cannot be read")
+        else:
+            execution.storage.upload(f"{execution.attempt.folder}/outputs/{name}", path)
     for pattern in patterns:
         if not glob.has_magic(pattern) and not workspace.matches([pattern]):
             execution.note(f"the output {pattern!r} was not written")

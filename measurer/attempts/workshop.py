@@ -4,6 +4,7 @@ import contextlib
 import os
 import pwd
 import shlex
+import stat
 import sys
 import tempfile
 import threading
@@ -23,7 +24,10 @@ class Workshop:
         self.user = _look_up(trial_user) if trial_user else None
         if parent:
             parent.mkdir(parents=True, exist_ok=True)
-        self.folder = Path(tempfile.mkdtemp(prefix="measure-worker-", dir=parent)).resolve()
+        parent = Path(parent or tempfile.gettempdir()).resolve()
+        if self.user:
+            _check_reachable(parent, self.user)
+        self.folder = Path(tempfile.mkdtemp(prefix="measure-worker-", dir=parent))
         self.socket = self.folder / "trials.sock"
         self.programs = self.folder / "bin"
         self.keepers = Keepers(self.folder, self.user)
@@ -88,3 +92,15 @@ def _look_up(name: str) -> pwd.struct_passwd | None:
     if os.geteuid() != 0:
         raise Unfit(f"only root can run trials as {name!r}; leave out --trial-user")
     return user
+
+
+def _check_reachable(folder: Path, user: pwd.struct_passwd) -> None:
+    groups = os.getgrouplist(user.pw_name, user.pw_gid)
+    for step in (folder, *folder.parents):
+        status = step.stat()
+        if status.st_uid == user.pw_uid:
+            right = stat.S_IXUSR
+        else:
+            right = stat.S_IXGRP if status.st_gid in groups else stat.S_IXOTH
+        if not status.st_mode & right:
+            raise Unfit(f"{user.pw_name} may not enter {step}; choose another --work-dir")

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-import resource  # noqa: F401 (`wait4` loads it late, when the trial user may be unable to)
+import resource
 import select
 import signal
 import sys
@@ -276,8 +276,10 @@ class Keeper:
 
 
 def main() -> None:
-    """The arguments are the line, the worker's folder and, to give up root, a user and groups."""
-    line, folder, ids = int(sys.argv[1]), sys.argv[2], list(map(int, sys.argv[3:]))
+    """Takes its line, the worker's folder, a limit on open files, and perhaps a user and groups."""
+    line, folder, (open_files, *ids) = int(sys.argv[1]), sys.argv[2], map(int, sys.argv[3:])
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, most))
     os.set_inheritable(line, False)
     if ids:
         os.setgroups(ids[1:])

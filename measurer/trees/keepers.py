@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pwd
+import resource
 import socket
 import subprocess
 import sys
@@ -74,6 +75,9 @@ class Keepers:
     def __init__(self, folder: Path, user: pwd.struct_passwd | None) -> None:
         linux.adopt_orphans()
         self._folder = folder
+        # Each waiting parent keeps some files open. Commands get the former limit back.
+        self._open_files, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         self._ids = (
             [user.pw_uid, user.pw_gid, *os.getgrouplist(user.pw_name, user.pw_gid)] if user else []
         )
@@ -85,7 +89,9 @@ class Keepers:
     def start(self, environment: Mapping[str, str]) -> KeeperHandle:
         ours, theirs = socket.socketpair()
         packages = Path(__file__).parents[2]
-        arguments = map(str, [packages, theirs.fileno(), self._folder, *self._ids])
+        arguments = map(
+            str, [packages, theirs.fileno(), self._folder, self._open_files, *self._ids]
+        )
         with ours, theirs, self._lock:
             if self._closed:
                 raise KeeperDied

@@ -6,6 +6,7 @@ the keeper's children. Each copy waits on a pipe for a script that ends in `exec
 lies outside the timed part, and `wait4` gives the command's own status and usage.
 """
 
+import fcntl
 import os
 import signal
 import time
@@ -14,7 +15,7 @@ from typing import Any
 
 from measurer.trees import procfs, signalling
 
-# Any pipe takes this much without blocking.
+# The smallest pipe takes this much without blocking.
 MAX_SCRIPT_BYTES = 4096
 
 _SHELL = "/bin/dash" if os.path.exists("/bin/dash") else "/bin/sh"
@@ -63,6 +64,9 @@ class Launchers:
             else max(self._batch // 2, _SMALLEST_BATCH)
         )
         pipes = [os.pipe() for _ in range(self._batch)]
+        for end, _ in pipes:
+            # Past a user's allowance for pipes, the kernel would shrink those of the commands.
+            fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, MAX_SCRIPT_BYTES)
         unready, token = os.pipe()
         copies = [_COPY.format(keeper=os.getpid(), pipe=end) for end, _ in pipes]
         # A pipeline, since `&` would leave INT and QUIT ignored. Its last part ends the shell.

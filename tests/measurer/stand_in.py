@@ -139,6 +139,11 @@ class StandIn:
         arguments = (msgspec.to_builtins(tasks),)
         return self.queue.enqueue_call(JOB_FUNCTION, arguments, timeout=-1, result_ttl=0).id
 
+    def await_job(self, job):
+        """Until a worker has taken it, and has started all of it that it means to."""
+        wait_until(lambda: any(job in report.jobs for report in self.reports))
+        self.report_where(lambda report: job not in report.jobs)
+
     def run(self, task):
         self.submit(task)
         return self.outcome(task.id)

@@ -6,10 +6,14 @@ import pwd
 import signal
 import subprocess
 import threading
+from pathlib import Path
 
 import psutil
 import pytest
 
+from measurer.attempts.storage import Storage
+from measurer.errors import Unfit
+from measurer.shared.filestore import FilestoreUnavailable, FolderStore
 from measurer.shared.messages import Abandoned, Checkpointed, Ended
 from tests.measurer.stand_in import is_alive, trial
 from tests.support.waiting import wait_until
@@ -155,3 +159,25 @@ def test_a_full_disk_stops_the_worker_and_fails_no_trial(boss):
     assert worker.wait(60) == 2
     assert b"is full" in boss.store.read("refusals/vm.json")
     assert boss.first(Ended | Abandoned).cause == "stopped"
+
+
+def test_a_filestore_that_refuses_the_worker_makes_it_unfit(tmp_path):
+    class Refusing(FolderStore):
+        def upload(self, path, source):
+            raise PermissionError("denied")
+
+    with pytest.raises(Unfit, match="read and write the filestore"):
+        Storage(Refusing(tmp_path)).upload("out", Path(__file__))
+
+
+def test_an_upload_outlasts_a_passing_fault(tmp_path):
+    faults = [FilestoreUnavailable("503")] * 2
+
+    class Shaky(FolderStore):
+        def write(self, path, data):
+            if faults:
+                raise faults.pop()
+            super().write(path, data)
+
+    Storage(Shaky(tmp_path)).write("log", b"kept")
+    assert (tmp_path / "log").read_bytes() == b"kept"

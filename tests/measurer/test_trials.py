@@ -14,16 +14,10 @@ ANY_SCRIPT = 'eval "$script"'
 
 def test_a_hundred_trials_each_end_once(boss):
     boss.start(command=("echo", "$n"))
-    for start in range(0, 100, 25):
-        boss.submit(*(trial(f"t{n}", n=str(n)) for n in range(start, start + 25)))
-    # A loaded machine makes the worker give jobs back; a dispatcher would queue their rest again.
-    boss.report_where(lambda report: boss.events and not boss.queue.count and not report.jobs)
-    boss.enforce(drain=True)
-    boss.order(drain=False)
-    for n in range(100):
-        if not boss.all(Started, f"t{n}") and not boss.queue.count:
-            boss.submit(trial(f"t{n}", n=str(n)))
-        assert boss.outcome(f"t{n}").stdout == f"{n}\n"
+    # A loaded machine makes the worker give part of a job back, which then is queued again.
+    while left := [n for n in range(100) if not boss.all(Started, f"t{n}")]:
+        boss.await_job(boss.submit(*(trial(f"t{n}", n=str(n)) for n in left[:25])))
+    assert [boss.outcome(f"t{n}").stdout for n in range(100)] == [f"{n}\n" for n in range(100)]
     assert len(boss.all(Started)) == 100
 
 
