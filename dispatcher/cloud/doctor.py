@@ -225,7 +225,7 @@ class _Doctor:
             text = f"{pool.slots} trials at runner_memory need more than its {memory_mib} MiB"
             yield Finding("warning", f"{machine}: {text}", "choose a highmem runner_machine_type")
         else:
-            yield Finding("ok", f"{machine} runs {pool.slots} trials at once")
+            yield Finding("ok", f"{machine} has room for {pool.slots} of the trials at once")
 
     def quota(self) -> Findings:
         experiment = self._experiment

@@ -60,7 +60,11 @@ def history_of(schedule: Schedule, now: datetime, count: int = 10) -> History:
         if slot in statuses:
             result, detail = _of_run(statuses[slot], now, recent=recent)
             return Outcome(due_at, result, detail, run_name(store.name, slot), store.run(slot).url)
-        codes = [status.get("code") for at, status in attempts if timetable.slot_for(at) == slot]
+        codes = [
+            max(0, status.get("code", 0))
+            for at, status in attempts
+            if timetable.slot_for(at) == slot
+        ]
         before = next((statuses[run] for run in reversed(statuses) if run < slot), None)
         overlapped = before and (
             before.is_live(now.timestamp()) or before.updated_at > due_at.timestamp()

@@ -1,6 +1,6 @@
 import contextlib
-import itertools
 import time
+from collections import Counter
 
 import msgspec
 import pytest
@@ -9,12 +9,13 @@ from dispatcher.cloud.dispatcher_vm import dispatcher_vm_trouble, launch_dispatc
 from dispatcher.cloud.garbage import find_remains
 from dispatcher.cloud.ownership import Owner
 from dispatcher.cloud.removal import remove_experiment
-from dispatcher.cloud.site import _admit_workers
+from dispatcher.cloud.site import _admit_workers, cloud_site, own_vm
 from dispatcher.cloud.survey import survey
 from dispatcher.errors import DispatcherError
-from dispatcher.fleets.protocol import FleetBroken
 from dispatcher.status import read_status, write_status
+from gcp import metadata
 from gcp.compute import Collection, Compute, Ref
+from gcp.errors import CloudError
 from measurer.shared.filestore import open_filestore
 from tests.cloud.world import (
     FILESTORE,
@@ -25,7 +26,6 @@ from tests.cloud.world import (
     kinds,
     launch,
     launch_running,
-    open_site,
     prepared,
     seen,
     workers,
@@ -115,36 +115,48 @@ def test_a_reaper_that_fails_once_tries_again(records, abandoned):
     wait_until(lambda: not records.vms())
 
 
-def whole_life(folder, name):
-    """Every call of set-up and teardown, on the laptop and on the dispatcher's VM."""
-    start_dispatcher_vm(folder, name)
-    fleet = open_site(folder, name).fleet
+def whole_life(manifest, store):
+    """Every call of set-up and teardown, from the laptop and then from the dispatcher's VM."""
+    launch_dispatcher_vm(manifest, store, redis_password=None)
+    fleet = cloud_site(manifest, store, redis_password=None, on_dispatcher_vm=True).fleet
     try:
         (vm,) = launch(fleet, 1)
-        with contextlib.suppress(FleetBroken):
-            wait_until(lambda: seen(fleet)[vm].state == "running")
+        wait_until(lambda: seen(fleet)[vm].state == "running")
     finally:
         fleet.teardown()
+    Compute(PROJECT).delete(own_vm())
 
 
-@pytest.mark.parametrize("after", [False, True], ids=["without effect", "after its effect"])
-def test_a_failure_of_each_single_call_followed_by_stop_leaves_nothing(records, tmp_path, after):
-    whole_life(tmp_path, "clean")
+@pytest.mark.parametrize("share", range(4))
+def test_a_failure_of_each_single_call_followed_by_stop_leaves_nothing(
+    records, tmp_path, monkeypatch, share
+):
+    monkeypatch.setattr(metadata, "instance_name", lambda: Owner("exp").dispatcher_vm)
+    monkeypatch.setattr(metadata, "instance_zone", lambda: ZONE_A)
+    monkeypatch.setattr(metadata, "internal_address", lambda: "127.0.0.1")
+    manifest, store = prepared(tmp_path)
+    start = len(records.calls)
+    whole_life(manifest, store)
     assert records.inventory() == []
-    # Reads have no effect that their failure could come after.
-    made = [c.method for c in records.calls if not (after and c.http_method == "GET")]
-    made = [method for method in made if not method.startswith("storage.")]
-    assert {"compute.instances.insert", "compute.instanceTemplates.delete"} <= {*made}
+    made = Counter((call.method, call.http_method) for call in records.calls[start:])
+    assert {"compute.firewalls.insert", "compute.firewalls.delete"} <= {m for m, _ in made}
+    faults = [
+        {"method": method, "nth": nth + 1, "after": after}
+        for (method, verb), count in sorted(made.items())
+        for nth in range(count)
+        # A change can also take effect and then fail.
+        for after in ([False] if verb == "GET" else [False, True])
+    ]
 
-    for method, same in itertools.groupby(sorted(made)):
-        for nth in range(1, len([*same]) + 1):
-            # A refusal is never retried, so it cuts the work short at exactly this call.
-            records.faults.fail(method, nth=nth, status=403, reason="forbidden", after=after)
-            with contextlib.suppress(Exception):
-                whole_life(tmp_path, f"{method}-{nth}")
-            records.faults.clear()
-            assert remove_experiment(PROJECT, f"{method}-{nth}").left == ()
-            assert records.inventory() == [], f"after call {nth} of {method} failed"
+    for fault in faults[share::4]:
+        store.delete("pins.json")
+        # No retry hides a refusal, so it cuts the work short at exactly this call.
+        records.faults.fail(**fault, status=403, reason="forbidden")
+        with contextlib.suppress(DispatcherError, CloudError, OSError):
+            whole_life(manifest, store)
+        records.faults.clear()
+        assert remove_experiment(PROJECT, "exp").left == (), fault
+        assert records.inventory() == [], fault
 
 
 def test_the_dispatchers_vm_finds_a_zone_and_has_its_own_time_limit(records, tmp_path):

@@ -93,6 +93,13 @@ def test_a_trial_that_keeps_being_preempted_ends_on_a_standard_vm(emulator, run_
     assert emulator.inventory() == []
 
 
+def test_a_stockout_moves_the_run_to_the_next_zone_and_is_named(records, run_here, gate):
+    records.settings.stockout_zones.add(ZONE_A)
+    run_here(trials=2, cloud_compute_zone=[ZONE_A, ZONE_B], **gate.keys)
+    wait_until(lambda: [vm.zone for vm in records.vms()] == [ZONE_B] * 2)
+    assert f"stockout: {ZONE_A}" in wait_until(lambda: status_of(records).notes)[0]
+
+
 def test_a_fleet_that_never_comes_up_ends_the_run_with_its_console(emulator, run_here, gate):
     emulator.settings.missing_images.add("absent")
     run = run_here(trials=3, image="ghcr.io/lab/absent:1", **gate.keys)
@@ -148,7 +155,9 @@ def test_a_detached_run_is_steered_through_the_bucket_and_leaves_only_results(
     assert "bill" in dispatcher("pause", "exp").stderr
     emulator.reset(DISPATCHER_VM)
     rebooted_at = emulator.now()
-    wait_until(lambda: status_of(emulator).updated_at > rebooted_at + 1, 120)
+    wait_until(
+        lambda: (now := status_of(emulator)).updated_at > rebooted_at and now.state == "paused", 120
+    )
     paused = status("exp")
     assert (paused["state"], len(paused["instances"])) == ("paused", 1)
     assert paused["estimated_spend_usd"] > 0
@@ -180,16 +189,12 @@ def test_a_run_finishes_through_every_scarcity_at_once_and_says_why(
         "run", experiment_file(tmp_path, trials=6, cloud_compute_zone=[ZONE_A, ZONE_B], **keys)
     )
 
-    def causes():
-        assert run.poll() is None
-        found = status_of(emulator)
-        return {note.partition(":")[0] for note in found.notes} if found else set()
-
-    wait_until(lambda: causes() >= {"stockout", "quota"} and gate.began(), 150)
+    # The quota is checked first, so it hides the stockout if the other zone uses it up sooner.
+    wait_until(lambda: run.poll() is not None or "quota:" in run.log.read_text(), 150)
     gate.open()
     assert run.wait(150) == 0
     assert emulator.inventory() == []
-    assert all(cause in run.log.read_text() for cause in ("stockout", "quota"))
+    assert any("QUOTA_EXCEEDED" in note for note in status_of(emulator).notes)
     assert {(row["state"], row["zone"]) for row in results("exp")} == {("done", ZONE_B)}
     assert sorted(gate.began()) == sorted({*gate.began()})
 
