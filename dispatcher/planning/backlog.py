@@ -16,6 +16,7 @@ from dispatcher.planning.estimates import Estimates, Subject, length_class
 
 # A group's standing is twice its class of length, and one more if none of its trials has ended.
 _UNKNOWN_STANDING = 1001
+_BLOCK_SAMPLE = 500
 
 
 class Backlog:
@@ -39,7 +40,6 @@ class Backlog:
         self._next_repetition = array("I", [1]) * len(groups)
         self._group_s = array("d", bytes(8 * len(groups)))
         self._group_seen = array("I", bytes(4 * len(groups)))
-        self._group_longest_s = array("d", bytes(8 * len(groups)))
         self._suspected_s: dict[int, float] = {}  # by group
         self._standing = array("h", [_UNKNOWN_STANDING]) * len(groups)
         self._heap: list[tuple[int, int, int]] = []
@@ -68,11 +68,12 @@ class Backlog:
         """The longest trial of the block under way and of the longest block, as far as is known."""
         if not self.count:
             return 0.0
-        groups = [self._group_of[cell] for cell, _ in self._block[-1:]]
+        cells = [cell for cell, _ in self._block[-_BLOCK_SAMPLE:]]
         self._drop_outdated()
-        groups += (entry[2] for entry in self._heap[:1])
-        lengths = (max(self._group_longest_s[g], self._suspected_s.get(g, 0.0)) for g in groups)
-        return max(lengths, default=0.0)
+        if self._heap:
+            cells += self._groups[self._heap[0][2]][:_BLOCK_SAMPLE]
+        lengths_s = (self._estimates.of_cell(cell) or 0.0 for cell in cells if self._left[cell])
+        return max(lengths_s, default=0.0)
 
     def strike(self, cell: int, repetition: int) -> bool:
         """Take one trial out, and say whether it was here."""
@@ -101,11 +102,9 @@ class Backlog:
     def learn(self, cell: int, seconds: float) -> None:
         group, before = self._group_of[cell], self._estimates.seen(cell)
         self._estimates.learn_cell(cell, seconds)
-        after = self._estimates.seen(cell) or 0.0
-        change_s = after - (before or 0.0)
+        change_s = (self._estimates.seen(cell) or 0.0) - (before or 0.0)
         self._seen_work_s += self._left[cell] * change_s
         self._group_s[group] += change_s
-        self._group_longest_s[group] = max(self._group_longest_s[group], after)
         if before is None:
             self._unseen -= self._left[cell]
             self._group_seen[group] += 1

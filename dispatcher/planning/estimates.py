@@ -13,8 +13,6 @@ Subject = int | str
 
 # Durations within this ratio of each other count as equally long.
 _LENGTH_STEP = 1.25
-# What has outlasted everything like it is taken to be this far from its start, in all.
-_OUTLASTING = 2.0
 
 
 def length_class(seconds: float) -> int:
@@ -22,7 +20,7 @@ def length_class(seconds: float) -> int:
 
 
 def remaining_s(elapsed_s: float, expected_s: float | None) -> float:
-    """An overdue task is given as long again as it is overdue."""
+    """An overdue task is given as long again as it is overdue, or has run if that is unknown."""
     return abs(elapsed_s - (expected_s or 0.0))
 
 
@@ -117,9 +115,8 @@ class Estimates:
     def _survey(self) -> dict[int, float]:
         """Expect of each unended cell the mean of the cells that outlasted it (Kaplan-Meier)."""
         self._is_unseen_stale = False
-        seen = sorted(
-            ((mean.total / mean.count, mean.count) for mean in self._seen_by_class.values() if mean.count),
-        )
+        classes = self._seen_by_class.values()
+        seen = sorted((each.total / each.count, each.count) for each in classes if each.count)
         if not seen and self._hint_s is None:
             return {}
         unended = sorted(self._outlasted_s.items(), key=lambda item: item[1], reverse=True)
@@ -129,10 +126,8 @@ class Estimates:
                 longer.add(*seen.pop())
             if longer.count:
                 expected[cell] = longer.total / longer.count
-            elif self._hint_s is not None and elapsed_s <= self._hint_s:
-                expected[cell] = self._hint_s
             else:
-                expected[cell] = _OUTLASTING * elapsed_s
+                expected[cell] = elapsed_s + remaining_s(elapsed_s, self._hint_s)
             longer.add(expected[cell])
         for seconds, count in seen:
             longer.add(seconds, count)

@@ -31,6 +31,14 @@ class VmView:
     tasks: tuple[TaskView, ...] = ()  # those that hold a slot
     waiting_parents: int = 0
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.tasks or self.waiting_parents)
+
+    @property
+    def is_leaving(self) -> bool:
+        return self.phase in (Phase.DRAINING, Phase.DRAINED)
+
 
 @dataclass(frozen=True)
 class PoolView:

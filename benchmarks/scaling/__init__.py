@@ -1,0 +1,1 @@
+"""The autoscaler beside models of the known ones: `python -m benchmarks.scaling`."""

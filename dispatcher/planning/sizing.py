@@ -1,0 +1,159 @@
+"""For one lane: which VMs go on taking work, and how many to add. See docs/scaling.md."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from math import ceil, floor
+
+from dispatcher.planning.outlook import Outlook, free_spans_s, look_ahead
+from dispatcher.planning.snapshot import Demand, Phase, Snapshot, VmView
+
+# A large run starts with this share of `max_instances`, until it has seen its first trials.
+FIRST_WAVE_SHARE = 0.4
+SMALLEST_FIRST_WAVE = 16
+# A run is large if it would fill every slot this many times, so that a late start costs it little.
+LARGE_RUN_ROUNDS = 3
+# The rest follow once the first VM is this many boots old, or if nothing ends in a fraction of one.
+FIRST_WAVE_BOOTS = 3.0
+QUIET_BOOTS = 0.15
+# One slow task is trusted to hide this many rounds of the others. It may end at any moment.
+HIDDEN_ROUNDS = 3
+
+_SHORTEST_S = 0.001
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Sizing:
+    reason: str
+    takers: frozenset[str]  # any other VM is to be released once it is idle
+    more: int = 0
+
+
+def size_lane(
+    snapshot: Snapshot, demand: Demand, vms: Sequence[VmView], pool_slots: int, allowed: int
+) -> Sizing:
+    # What workers report outweighs what the machine type promised.
+    reported = (vm.slots for vm in vms if vm.phase is not Phase.BOOTING)
+    slots = max(1, max(reported, default=pool_slots))
+    outlooks = (look_ahead(vm, slots, snapshot.boot_s) for vm in vms)
+    fleet = sorted(outlooks, key=_worth_keeping, reverse=True)
+    if not demand.tasks:
+        return _wind_down(fleet, demand, snapshot.boot_s)
+    if len(fleet) > allowed:
+        # A waiting parent's VM cannot go before its children have run.
+        kept = (each for n, each in enumerate(fleet) if n < allowed or each.vm.waiting_parents)
+        return Sizing("max_instances reached", _names(kept))
+    if takers := _with_a_slot_for_each(fleet, demand):
+        return Sizing("every trial has a slot", _names(_pack(fleet, demand) or takers))
+    if takers := _pack(fleet, demand):
+        return Sizing("the last trials fit on these VMs without ending later", _names(takers))
+    limits = [
+        *_limits(snapshot, fleet, demand, slots),
+        (allowed - len(fleet), "max_instances reached"),
+    ]
+    more, reason = min(limits, key=lambda limit: limit[0])
+    has_slots = any(each.free_in_s for each in fleet)
+    return Sizing(reason, _names(fleet), min(max(more, int(not has_slots)), allowed - len(fleet)))
+
+
+def _wind_down(fleet: Sequence[Outlook], demand: Demand, boot_s: float) -> Sizing:
+    busy = [each for each in fleet if each.vm.is_busy]
+    if demand.behind_builds and busy and all(each.empty_in_s < boot_s for each in busy):
+        return Sizing("trials start as soon as the builds end", _names(fleet))
+    return Sizing("nothing is waiting for a slot", _names(busy))
+
+
+def _with_a_slot_for_each(fleet: Sequence[Outlook], demand: Demand) -> list[Outlook]:
+    """The VMs to keep, if they have a vacant slot for everything that waits."""
+    unplaced, kept = demand.tasks, []
+    for each in fleet:
+        if unplaced > 0 or each.vm.is_busy or demand.behind_builds:
+            kept.append(each)
+            unplaced -= _vacant_slots(each)
+    return kept if unplaced <= 0 else []
+
+
+def _pack(fleet: Sequence[Outlook], demand: Demand) -> list[Outlook]:
+    """The fewest VMs that can do all that waits before the longest task ends, if any can.
+
+    A VM with a long task is on the bill until that ends, so its other slots cost nothing.
+    """
+    if demand.work_s is None or demand.behind_builds or not fleet:
+        return []
+    work_s, longest_s = demand.work_s, _longest_s(demand)
+    end_s = max(longest_s, fleet[0].empty_in_s)
+    for count, each in enumerate(fleet, 1):
+        until_s = min(end_s, max(each.empty_in_s, HIDDEN_ROUNDS * longest_s))
+        spans_s = [span_s for span_s in free_spans_s([each], until_s) if span_s >= longest_s]
+        # On average, half a task's length is left over at the end of a slot.
+        work_s -= sum(max(longest_s, span_s - longest_s / 2) for span_s in spans_s)
+        if spans_s and work_s <= _ROUNDING * longest_s:
+            staying = (other for other in fleet[count:] if other.empty_in_s >= longest_s)
+            return [*fleet[:count], *staying]
+    return []
+
+
+def _limits(
+    snapshot: Snapshot, fleet: Sequence[Outlook], demand: Demand, slots: int
+) -> Iterator[tuple[int, str]]:
+    """Each is a number of VMs beyond which adding one is pointless, and why."""
+    yield ceil((demand.tasks - sum(map(_vacant_slots, fleet))) / slots), "every trial has a slot"
+    if _is_too_early(snapshot, fleet, demand, slots):
+        first_wave = max(SMALLEST_FIRST_WAVE, ceil(FIRST_WAVE_SHARE * snapshot.max_instances))
+        if first_wave < snapshot.max_instances:
+            yield first_wave - len(fleet), "waiting to see how long the first trials take"
+    if demand.work_s is None:
+        return
+    boot_s = max(snapshot.boot_s, _SHORTEST_S)
+    each_s, longest_s = max(demand.work_s / demand.tasks, _SHORTEST_S), _longest_s(demand)
+
+    spans_s = free_spans_s(fleet, 2 * boot_s)
+    unstarted = demand.tasks - sum([ceil(span_s / each_s) for span_s in spans_s])
+    worth = min(ceil(unstarted / slots), floor((demand.work_s - sum(spans_s)) / (slots * boot_s)))
+    yield worth, "another VM would work less than it boots"
+
+    hidden_s = min(fleet[0].empty_in_s, HIDDEN_ROUNDS * longest_s) if fleet else 0.0
+    end_s = max(boot_s + longest_s, hidden_s)
+    late = demand.tasks - sum([int(s / each_s + _ROUNDING) for s in free_spans_s(fleet, end_s)])
+    tasks_per_vm = slots * max(1, int((end_s - boot_s) / each_s))
+    yield ceil(late / tasks_per_vm), "another VM would not end the run sooner"
+
+
+def _is_too_early(snapshot: Snapshot, fleet: Sequence[Outlook], demand: Demand, slots: int) -> bool:
+    """Whether to let the first VMs show what the others would be needed for.
+
+    If all trials are short, the others are never started. If only some are, the others begin with
+    the long ones alone, which would otherwise be strewn over every VM and keep each on the bill.
+    """
+    if demand.work_s is not None and not demand.unranked:
+        return False
+    if any(each.vm.age_s >= FIRST_WAVE_BOOTS * snapshot.boot_s for each in fleet):
+        return False
+    elapsed_s = [task.elapsed_s for each in fleet for task in each.vm.tasks]
+    if demand.tasks + len(elapsed_s) < LARGE_RUN_ROUNDS * slots * snapshot.max_instances:
+        return False
+    return snapshot.has_results or max(elapsed_s, default=0.0) < QUIET_BOOTS * snapshot.boot_s
+
+
+def _longest_s(demand: Demand) -> float:
+    return max(demand.longest_s, (demand.work_s or 0.0) / demand.tasks, _SHORTEST_S)
+
+
+def _vacant_slots(outlook: Outlook) -> int:
+    return max(0, len(outlook.free_in_s) - len(outlook.vm.tasks))
+
+
+def _worth_keeping(outlook: Outlook) -> tuple[float, bool, bool, bool, float]:
+    vm = outlook.vm
+    # Of two idle VMs the older stays, since young Spot VMs are preempted more often.
+    return (
+        outlook.empty_in_s,
+        vm.is_busy,
+        vm.phase is not Phase.BOOTING,
+        not vm.is_leaving,
+        vm.age_s,
+    )
+
+
+def _names(fleet: Iterable[Outlook]) -> frozenset[str]:
+    return frozenset([each.vm.name for each in fleet])
