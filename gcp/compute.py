@@ -101,8 +101,16 @@ class Compute:
 
     def delete(self, ref: Ref, *, wait: bool = True) -> None:
         """A missing resource counts as deleted."""
-        with tolerating(Kind.NOT_FOUND):
-            self._change(ref, "delete", _naming(ref), wait=wait)
+        deadline = monotonic() + self._patience_s
+        while True:
+            try:
+                with tolerating(Kind.NOT_FOUND):
+                    self._change(ref, "delete", _naming(ref), wait=wait)
+                return
+            except CloudError as error:
+                # Someone else may be deleting it, and for a group that takes minutes.
+                if error.kind is not Kind.BUSY or monotonic() > deadline:
+                    raise
 
     def members(self, group: Ref) -> list[Json]:
         pages = self._pages(group.collection.client, "list_managed_instances", _naming(group))
@@ -182,7 +190,7 @@ class Compute:
         while operation.get("status") != "DONE":
             if monotonic() > deadline:
                 what = f"{operation.get('operationType', 'a change')} of {ref.name}"
-                raise CloudError(Kind.TRANSIENT, f"{what} took over {self._patience_s:.0f} s")
+                raise CloudError(Kind.BUSY, f"{what} took over {self._patience_s:.0f} s")
             self._abandoned.wait(pause_s)
             pause_s = min(pause_s * 1.5, 3.0)
             try:

@@ -8,6 +8,7 @@ from typing import Any
 
 class Kind(enum.Enum):
     TRANSIENT = enum.auto()  # the outcome is unknown, or the service was busy: ask again
+    BUSY = enum.auto()  # the resource is in the middle of another change: ask again
     NOT_FOUND = enum.auto()
     EXISTS = enum.auto()
     IN_USE = enum.auto()
@@ -27,7 +28,7 @@ class CloudError(Exception):
 
     @property
     def transient(self) -> bool:
-        return self.kind is Kind.TRANSIENT
+        return self.kind in (Kind.TRANSIENT, Kind.BUSY)
 
 
 # Google gives 400 and 403 for passing and lasting faults alike, so the reason decides first.
@@ -35,7 +36,7 @@ _KIND_OF_REASON = {
     "rateLimitExceeded": Kind.TRANSIENT,
     "userRateLimitExceeded": Kind.TRANSIENT,
     "RATE_LIMIT_EXCEEDED": Kind.TRANSIENT,
-    "resourceNotReady": Kind.TRANSIENT,
+    "resourceNotReady": Kind.BUSY,
     "ABORTED": Kind.TRANSIENT,
     "resourceInUseByAnotherResource": Kind.IN_USE,
     "quotaExceeded": Kind.QUOTA,
@@ -59,7 +60,7 @@ _KIND_OF_CODE = (
     ("RATE_EXCEEDED", Kind.TRANSIENT),
     ("RATE_LIMIT", Kind.TRANSIENT),
     ("CONCURRENT_OPERATIONS", Kind.TRANSIENT),
-    ("NOT_READY", Kind.TRANSIENT),
+    ("NOT_READY", Kind.BUSY),
     ("INTERNAL_ERROR", Kind.TRANSIENT),
     ("QUOTA", Kind.QUOTA),
     ("IP_SPACE_EXHAUSTED", Kind.QUOTA),

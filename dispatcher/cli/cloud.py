@@ -156,7 +156,12 @@ def list_schedules(
 
     projects = [_checked(project)] if project else known_projects()
     schedules = (schedule for each in projects for schedule in find_schedules(each))
-    histories = [history_of(schedule, datetime.now(UTC)) for schedule in schedules]
+    histories, unreadable = [], []
+    for schedule in schedules:
+        try:
+            histories.append(history_of(schedule, datetime.now(UTC)))
+        except (OSError, DispatcherError) as error:
+            unreadable.append(f"the schedule {schedule.name} exists, but cannot be read: {error}")
     for history in histories:
         for outcome in history.outcomes:
             # So that `status`, `results` and `stop` know the run by its name.
@@ -166,9 +171,11 @@ def list_schedules(
         show(msgspec.json.format(msgspec.json.encode(histories)).decode())
     elif histories:
         show("\n\n".join(map(_describe, histories)))
-    else:
+    elif not unreadable:
         where = ", ".join(projects) or "any project that this machine knows; try --project"
         tell(f"There is no schedule in {where}.")
+    if unreadable:
+        raise DispatcherError("\n".join(unreadable))
 
 
 def remove_schedule(

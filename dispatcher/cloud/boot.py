@@ -15,6 +15,9 @@ START_TIMEOUT_S = 600
 # A stopped VM's console cannot be read, so a failed one stays up this long to be asked why.
 LINGER_S = 300
 
+# Docker's root lacks these, and needs them to pin and to measure the processes of another user.
+WORKER_CAPABILITIES = ("CAP_SYS_NICE", "CAP_SYS_PTRACE")
+
 _DOCKER = "/usr/bin/docker"
 _HOME = "/home/measure"  # /root is read-only
 _GOOGLE_REGISTRY = re.compile(r"[a-z0-9-]+-docker\.pkg\.dev|([a-z]+\.)?gcr\.io")
@@ -31,7 +34,7 @@ def worker_user_data(image: str, arguments: Sequence[str]) -> str:
             ("SuccessAction", "poweroff"),
             ("OnFailure", f"{name}-failed.service"),
         ],
-        _container(name, image, [name, *arguments]),
+        _container(name, image, [name, *arguments], capabilities=WORKER_CAPABILITIES),
     )
     failed = _unit(
         [
@@ -70,7 +73,9 @@ def _description(name: str) -> list[Setting]:
     return [("Description", name), ("Wants", needs), ("After", needs)]
 
 
-def _container(name: str, image: str, command: Sequence[str]) -> list[Setting]:
+def _container(
+    name: str, image: str, command: Sequence[str], capabilities: Sequence[str] = ()
+) -> list[Setting]:
     registry = image.partition("/")[0]
     preparations = []
     if _GOOGLE_REGISTRY.fullmatch(registry):
@@ -80,12 +85,14 @@ def _container(name: str, image: str, command: Sequence[str]) -> list[Setting]:
     preparations.append("-" + _command(_DOCKER, "rm", "--force", name))
     preparations.append("-" + _command(_DOCKER, "pull", "--quiet", image))
     flags = ["--rm", "--name", name, "--network", "host", "--ulimit", "nofile=65536:65536"]
+    flags += ["--shm-size", "2g", "--security-opt", "no-new-privileges"]
+    flags += (f"--cap-add={capability}" for capability in capabilities)
     return [
         ("Environment", f"HOME={_HOME}"),
         ("StandardOutput", "journal+console"),
         ("TimeoutStartSec", str(START_TIMEOUT_S)),
         *(("ExecStartPre", line) for line in preparations),
-        ("ExecStart", _command(_DOCKER, "run", *flags, "--shm-size", "2g", image, *command)),
+        ("ExecStart", _command(_DOCKER, "run", *flags, image, *command)),
         # A preempted VM has 30 s in all.
         ("ExecStop", "-" + _command(_DOCKER, "stop", "-t", "25", name)),
     ]

@@ -31,6 +31,11 @@ _LASTING = {Kind.DENIED, Kind.NO_CREDENTIALS, Kind.API_DISABLED, Kind.INVALID, K
 _UNSENT = math.inf
 
 
+def _listing_period_s(vms: int) -> float:
+    """Parsing a long listing takes time from the loop, so a large group is listed less often."""
+    return LISTING_PERIOD_S * max(1, vms / 200) if vms else _IDLE_LISTING_PERIOD_S
+
+
 class Group:
     def __init__(
         self,
@@ -162,11 +167,9 @@ class Group:
                 refusals = refusals + 1 if error.kind in _LASTING else 0
                 if refusals == _REFUSALS:
                     raise FleetBroken(explain(f"list VMs in {self.ref.zone}", error)) from error
+                self._changed.wait(LISTING_PERIOD_S)
             else:
-                if not self.names():
-                    self._changed.wait(_IDLE_LISTING_PERIOD_S)
-                    continue
-            self._changed.wait(LISTING_PERIOD_S)
+                self._changed.wait(_listing_period_s(len(self.names())))
 
     def _list(self) -> list[Json]:
         try:

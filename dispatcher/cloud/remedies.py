@@ -8,6 +8,7 @@ from gcp.errors import CloudError, Kind
 
 _REMEDIES = {
     Kind.TRANSIENT: "check the connection, and try again",
+    Kind.BUSY: "try again in a few minutes",
     Kind.NO_CREDENTIALS: "run `gcloud auth application-default login`",
     Kind.API_DISABLED: "enable the API: `dispatcher doctor FILE` prints the command",
     Kind.DENIED: "grant the permission: `dispatcher doctor FILE` prints the command",

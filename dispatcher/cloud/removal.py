@@ -76,7 +76,7 @@ class _Sweep:
     def __init__(self, compute: Compute) -> None:
         self._compute = compute
         self.reasons: dict[str, str] = {}
-        self.refused = False  # in a way that another try would not change
+        self.refused = False  # in a way that another sweep is unlikely to change
 
     def remove(self, found: Inventory) -> None:
         # A dispatcher goes first, since it would replace whatever else is deleted.
@@ -106,4 +106,4 @@ class _Sweep:
                 self.reasons[str(item)] = "kept, to delete its group at the deadline"
         except CloudError as error:
             self.reasons[str(item)] = str(error)
-            self.refused |= error.kind in (Kind.DENIED, Kind.NO_CREDENTIALS, Kind.API_DISABLED)
+            self.refused |= error.kind not in (Kind.TRANSIENT, Kind.IN_USE)

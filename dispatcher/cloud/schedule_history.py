@@ -69,8 +69,11 @@ def history_of(schedule: Schedule, now: datetime, count: int = 10) -> History:
         overlapped = before and (
             before.is_live(now.timestamp()) or before.updated_at > due_at.timestamp()
         )
-        if overlapped or _ALREADY_EXISTS in codes:
-            return Outcome(due_at, "skipped", "the VM of the run before still existed")
+        if overlapped:
+            return Outcome(due_at, "skipped", "the run before was still going")
+        if _ALREADY_EXISTS in codes:
+            detail = "the schedule's VM already existed; if it is stuck, `dispatcher gc` removes it"
+            return Outcome(due_at, "skipped", detail)
         if any(codes):
             detail = f"Cloud Scheduler could not create the VM (error code {max(codes)})"
             return Outcome(due_at, "failed", f"{detail}; try `dispatcher doctor FILE`")

@@ -1,6 +1,8 @@
 import json
+import os
 import time
 
+import msgspec
 import pytest
 
 from dispatcher.cloud import boot, group, inspector
@@ -8,6 +10,8 @@ from dispatcher.cloud.removal import find_filestore, remove_experiment
 from dispatcher.errors import ConfigError, DispatcherError, UsageError
 from dispatcher.fleets.protocol import FleetBroken, FleetUnreachable, Obstacle, VmState
 from gcp.compute import Collection, Compute, Ref
+from measurer.shared.filestore import open_filestore
+from measurer.shared.recipe import BRIEFING_PATH, Briefing, Recipe, RedisAddress
 from tests.cloud.world import (
     FILESTORE,
     PROJECT,
@@ -248,6 +252,17 @@ def test_a_worker_that_cannot_start_shows_why_and_powers_off(emulator, open_flee
     monkeypatch.setattr(boot, "LINGER_S", 0)
     (name,) = launch(open_fleet(image="ghcr.io/lab/absent:1"), 1, first=1)
     wait_until(lambda: (name, "TERMINATED") in [(vm.name, vm.status) for vm in emulator.vms()])
+
+
+def test_a_worker_with_no_work_and_no_dispatcher_powers_its_vm_off(emulator, open_fleet):
+    fleet = open_fleet(preemptible_runners=False)
+    redis = RedisAddress(url=f"redis://{os.environ['GCE_METADATA_HOST']}")  # refuses connections
+    recipe = Recipe(experiment="exp", command="true")
+    briefing = Briefing(uid="u", recipe=recipe, redis=redis, heartbeat_s=0.1, orphan_s=0.2)
+    open_filestore(f"{FILESTORE}/exp").write(BRIEFING_PATH, msgspec.json.encode(briefing))
+    (name,) = launch(fleet, 1)
+    wait_until(lambda: seen(fleet)[name].state is VmState.STOPPED)
+    assert boot.WORKER_FAILED not in emulator.console(name)
 
 
 def test_1200_vms_spill_into_a_second_group_and_cost_no_more_calls(records, open_fleet):

@@ -40,7 +40,7 @@ def test_only_a_loopback_endpoint_is_accepted(text, monkeypatch):
         (403, "forbidden", Kind.DENIED),
         (403, "quotaExceeded", Kind.QUOTA),
         (403, "accessNotConfigured", Kind.API_DISABLED),
-        (400, "resourceNotReady", Kind.TRANSIENT),
+        (400, "resourceNotReady", Kind.BUSY),
         (400, "resourceInUseByAnotherResource", Kind.IN_USE),
         (400, "invalid", Kind.INVALID),
         (502, None, Kind.TRANSIENT),
@@ -77,6 +77,14 @@ def test_a_refusal_is_not_repeated(records):
     with pytest.raises(CloudError) as caught:
         Compute(PROJECT).insert(RULE, RULE_BODY)
     assert (caught.value.kind, len(records.calls)) == (Kind.DENIED, 1)
+
+
+def test_a_deletion_outwaits_a_resource_that_is_busy(records, monkeypatch):
+    monkeypatch.setattr("gcp.retries._ATTEMPTS", 1)
+    Compute(PROJECT).insert(RULE, RULE_BODY)
+    records.faults.fail("compute.firewalls.delete", times=3, status=400, reason="resourceNotReady")
+    Compute(PROJECT).delete(RULE)
+    assert records.inventory() == []
 
 
 def test_waiting_for_an_operation_has_an_end(records):

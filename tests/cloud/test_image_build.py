@@ -19,6 +19,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from dispatcher.cloud.boot import WORKER_CAPABILITIES
 from dispatcher.cloud.site import cloud_site
 from dispatcher.host import dispatch
 from tests.cloud.world import experiment_file, files_of, prepared, workers
@@ -151,7 +152,10 @@ def test_a_trial_runs_in_the_pushed_image_as_an_ordinary_user(records, base, reg
             (vm,) = wait_until(lambda: workers(records))
             as_first_process = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
             command = ["measure-worker", "run", "--filestore", store.url, "--instance", vm.name]
-            engine = ["buildah", "run", "--cap-add=CAP_SYS_ADMIN", *environment, worker, "--"]
+            capabilities = ",".join(
+                ["CAP_SYS_ADMIN", *WORKER_CAPABILITIES]
+            )  # the first for unshare
+            engine = ["buildah", "run", f"--cap-add={capabilities}", *environment, worker, "--"]
             with subprocess.Popen([*engine, *as_first_process, *command]) as container:
                 try:
                     assert run.result(120).exit_status == 0

@@ -1,12 +1,14 @@
 """Whole runs on the emulator: real workers, a real Redis, and Google's real clients."""
 
 import json
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
 
+from dispatcher import stop_experiment
 from dispatcher.cloud.dispatcher_vm import await_departure, launch_dispatcher_vm
 from dispatcher.cloud.inventory import secret_name
 from dispatcher.cloud.ownership import Owner
@@ -176,6 +178,32 @@ def test_a_detached_run_is_steered_through_the_bucket_and_leaves_only_results(
     written = [path.read_bytes() for path in emulator.data_dir.rglob("*") if path.is_file()]
     written.append(json.dumps([[call.query, call.body] for call in emulator.calls]).encode())
     assert not any(password.encode() in data for data in written)
+
+
+def test_an_idle_vm_goes_and_a_laptop_can_pin_and_stop_the_rest(emulator, gate, tmp_path):
+    manifest, store = prepared(tmp_path, trials=2, **gate.keys)
+    launch_dispatcher_vm(manifest, store, redis_password=None)
+    await_trials(emulator, running=2)
+    cpu = max(os.sched_getaffinity(0))
+    dispatcher("pin", store.url, "--cpus", cpu)
+    gate.open(repetition=1)
+    wait_until(lambda: len(workers(emulator)) == 1)
+    assert (len(gate.began()), status_of(emulator).lost_attempts) == (2, 0)
+
+    stop_experiment("exp", tmp_path / "exp.yaml")
+    assert (status_of(emulator).state, emulator.inventory()) == ("stopped", [])
+    assert [(row["repetition"], row["cpus"]) for row in results(store.url)] == [(1, [cpu])]
+
+
+@pytest.mark.parametrize(
+    ("keys", "word"),
+    [({"budget_usd": 0.5, "prices": {"spot": 100}}, "budget"), ({"deadline": 3}, "deadline")],
+)
+def test_the_loop_ends_a_run_at_its_limit(records, run_here, keys, word):
+    ending = run_here(**keys).result(120)
+    assert (ending.state, ending.exit_status, records.inventory()) == ("stopped", 3, [])
+    assert word in ending.reason
+    assert ending.estimated_spend_usd <= 0.5
 
 
 def test_a_run_finishes_through_every_scarcity_at_once_and_says_why(
