@@ -12,9 +12,6 @@ class Outbox:
         self._sent = 0  # how many of them
         self._waiting_since = 0.0
 
-    def __len__(self) -> int:
-        return len(self._events)
-
     @property
     def has_unsent(self) -> bool:
         return self._sent < len(self._events)

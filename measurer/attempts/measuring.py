@@ -7,11 +7,23 @@ from measurer.attempts.execution import Execution
 from measurer.attempts.folders import move_into
 from measurer.attempts.metrics import MAX_METRICS_BYTES, parse_metrics
 from measurer.attempts.scripts import CannotStart
+from measurer.shared.recipe import Recipe
 from measurer.shared.results import MEASURE_FAILED, Metrics, Outcome
 from measurer.shared.tasks import MeasureTask
 from measurer.trees.wire import Limits
 
 _SHOWN_OUTPUT_BYTES = 1000
+_SHORTEST_LIMIT_S = 60.0
+_LIMIT_WITHOUT_TIMEOUT_S = 3600.0
+
+
+def time_limit_s(recipe: Recipe) -> float:
+    """`measure` is not timed, but one that hangs must not hold up a run for ever."""
+    if recipe.measure_timeout_s is not None:
+        return recipe.measure_timeout_s
+    if recipe.timeout_s is None:
+        return _LIMIT_WITHOUT_TIMEOUT_S
+    return max(recipe.timeout_s, _SHORTEST_LIMIT_S)
 
 
 def measure(execution: Execution) -> tuple[Metrics, str | None]:
@@ -23,12 +35,14 @@ def measure(execution: Execution) -> tuple[Metrics, str | None]:
         arguments = execution.arguments_of(recipe.measure)
     except CannotStart as error:
         return {}, f"{MEASURE_FAILED}: {error}"
-    limits = Limits(time_s=recipe.measure_timeout_s, stdout_bytes=MAX_METRICS_BYTES)
+    limits = Limits(time_s=time_limit_s(recipe), stdout_bytes=MAX_METRICS_BYTES)
     result = execution.run(arguments, limits, offset_s=attempt.clock.read(time.monotonic()))
     reading = result.reading
     if reading.stderr:
         execution.note("standard error of measure", reading.stderr)
     problem = None if reading.cut == "output" else result.failure
+    if reading.cut == "time" and recipe.measure_timeout_s is None:
+        problem = f"{problem}; a longer `timeout` gives it longer too"
     if problem is None:
         try:
             return parse_metrics(reading.stdout), None

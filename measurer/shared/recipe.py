@@ -28,7 +28,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     outputs: tuple[str, ...] = ()
     build: tuple[Command, ...] = ()
     measure: Command | None = None
-    measure_timeout_s: float = 3600.0
+    measure_timeout_s: float | None = None  # None: follow `timeout_s`
     timeout_s: float | None = None
     max_total_time_s: float | None = None
     snapshot: tuple[str, ...] = ()

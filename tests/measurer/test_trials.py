@@ -2,7 +2,9 @@ import json
 import os
 import sys
 
+from measurer.attempts.measuring import time_limit_s
 from measurer.shared.messages import Started
+from measurer.shared.recipe import Recipe
 from measurer.shared.results import MEASURE_FAILED
 from measurer.trees.logs import KEPT_AT_EACH_END_BYTES
 from tests.measurer.stand_in import PASSWORD, is_alive, trial
@@ -69,7 +71,7 @@ def test_the_reason_tells_exit_codes_from_signals(boss):
 
 
 def test_a_command_starts_as_it_would_from_a_terminal(boss):
-    boss.start(command=("sh", "-c", "grep -E '^Sig(Ign|Blk)' /proc/$$/status; ls /proc/self/fd"))
+    boss.start(command=("sh", "-c", "grep -E '^Sig(Ign|Blk)' /proc/self/status; ls /proc/self/fd"))
     for n in range(3):
         words = boss.run(trial(f"t{n}")).stdout.split()
         assert int(words[3], 16) & 0x7FFFFFFF == 0  # the C library keeps two later ones for itself
@@ -201,6 +203,11 @@ def test_measure_yields_metrics_or_a_reason(boss):
         assert outcome.failure.startswith(MEASURE_FAILED) and reason in outcome.failure
         assert (outcome.measured, outcome.exit_code) == ({}, 0)
         assert boss.read(f"t{n}", "outputs/out") == b"5\n"
+
+
+def test_measure_may_take_as_long_as_the_timeout_but_at_least_a_minute():
+    recipes = [Recipe(experiment="test", timeout_s=timeout_s) for timeout_s in (1, 7200, None)]
+    assert [time_limit_s(recipe) for recipe in recipes] == [60, 7200, 3600]
 
 
 def test_no_trial_can_change_the_inputs_of_later_ones(boss, tmp_path):
