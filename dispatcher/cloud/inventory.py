@@ -62,18 +62,19 @@ def secret_name(project: str, owner: Owner) -> str:
 def take_inventory(compute: Compute, owner: Owner | None) -> Inventory:
     """All that one owner has, or all that any has."""
 
-    def survey(sort: str) -> Inventory:
-        try:
-            return find(compute, owner, sort)
-        except CloudError as error:
-            return Inventory(gaps=[explain(f"list the {sort}s of {compute.project}", error)])
-
     with ThreadPoolExecutor(len(EVERY_SORT)) as pool:
-        parts = list(pool.map(survey, EVERY_SORT))
-    return Inventory(
-        [item for part in parts for item in part.items],
-        [gap for part in parts for gap in part.gaps],
-    )
+        listings = {sort: pool.submit(find, compute, owner, sort) for sort in EVERY_SORT}
+    whole = Inventory()
+    failures: dict[str, tuple[CloudError, list[str]]] = {}  # one cause often fails them all
+    for sort, listing in listings.items():
+        try:
+            whole.items += listing.result().items
+            whole.gaps += listing.result().gaps
+        except CloudError as error:
+            failures.setdefault(str(error), (error, []))[1].append(f"{sort}s")
+    for failure, sorts in failures.values():
+        whole.gaps.append(explain(f"list the {', '.join(sorts)} of {compute.project}", failure))
+    return whole
 
 
 def find_all(compute: Compute, owner: Owner, sorts: tuple[str, ...]) -> list[Item]:

@@ -96,6 +96,18 @@ def test_a_listing_that_fails_confirms_nothing(records, abandoned):
     assert "jobs" in kinds(records)
 
 
+def test_a_zone_that_does_not_answer_confirms_nothing_and_holds_gc_back(
+    records, abandoned, monkeypatch
+):
+    abandoned()
+    monkeypatch.setattr("gcp.retries._ATTEMPTS", 2)
+    records.settings.unreachable_zones.add(ZONE_A)
+    with pytest.raises(DispatcherError, match=ZONE_A):
+        find_remains(PROJECT)
+    assert any(ZONE_A in left for left in remove_experiment(PROJECT, "exp").left)
+    assert "jobs" in kinds(records)
+
+
 def test_apis_that_were_never_enabled_hold_nothing(records):
     records.settings.disabled_apis |= {
         "cloudscheduler.googleapis.com",
