@@ -18,6 +18,10 @@ QUIET_BOOTS = 0.15
 # One slow task is trusted to hide this many rounds of the others. It may end at any moment.
 HIDDEN_ROUNDS = 3
 
+# Slots that fall free within this share of a trial's length count as free together.
+TOGETHER = 0.01
+
+_PACKED = "the last trials fit on fewer VMs without ending later"
 _SHORTEST_S = 0.001
 _ROUNDING = 1e-9
 
@@ -46,14 +50,15 @@ def size_lane(
     if takers := _with_a_slot_for_each(fleet, demand):
         return Sizing("every trial has a slot", _names(_pack(fleet, demand) or takers))
     if takers := _pack(fleet, demand):
-        return Sizing("the last trials fit on these VMs without ending later", _names(takers))
-    limits = [
-        *_limits(snapshot, fleet, demand, slots),
-        (allowed - len(fleet), "max_instances reached"),
-    ]
+        return Sizing(_PACKED, _names(takers))
+    room = allowed - len(fleet)
+    limits = [*_limits(snapshot, fleet, demand, slots), (room, "max_instances reached")]
     more, reason = min(limits, key=lambda limit: limit[0])
-    has_slots = any(each.free_in_s for each in fleet)
-    return Sizing(reason, _names(fleet), min(max(more, int(not has_slots)), allowed - len(fleet)))
+    if not any(each.free_in_s for each in fleet):
+        more = min(max(more, 1), room)
+    if more <= 0 and (takers := _pack(fleet, demand, _end_of_last_round_s(fleet, demand))):
+        return Sizing(_PACKED, _names(takers))
+    return Sizing(reason, _names(fleet), max(0, more))
 
 
 def _wind_down(fleet: Sequence[Outlook], demand: Demand, boot_s: float) -> Sizing:
@@ -73,15 +78,15 @@ def _with_a_slot_for_each(fleet: Sequence[Outlook], demand: Demand) -> list[Outl
     return kept if unplaced <= 0 else []
 
 
-def _pack(fleet: Sequence[Outlook], demand: Demand) -> list[Outlook]:
-    """The fewest VMs that can do all that waits before the longest task ends, if any can.
+def _pack(fleet: Sequence[Outlook], demand: Demand, end_s: float = 0.0) -> list[Outlook]:
+    """The fewest VMs that can do all that waits by the time the run ends anyway, if any can.
 
     A VM with a long task is on the bill until that ends, so its other slots cost nothing.
     """
     if demand.work_s is None or demand.behind_builds or not fleet:
         return []
     work_s, longest_s = demand.work_s, _longest_s(demand)
-    end_s = max(longest_s, fleet[0].empty_in_s)
+    end_s = max(end_s, longest_s, fleet[0].empty_in_s)
     for count, each in enumerate(fleet, 1):
         until_s = min(end_s, max(each.empty_in_s, HIDDEN_ROUNDS * longest_s))
         spans_s = [span_s for span_s in free_spans_s([each], until_s) if span_s >= longest_s]
@@ -91,6 +96,16 @@ def _pack(fleet: Sequence[Outlook], demand: Demand) -> list[Outlook]:
             staying = (other for other in fleet[count:] if other.empty_in_s >= longest_s)
             return [*fleet[:count], *staying]
     return []
+
+
+def _end_of_last_round_s(fleet: Sequence[Outlook], demand: Demand) -> float:
+    """If all that waits is about to start, when it will end. Otherwise 0.
+
+    Slots that fall free together would race for the last trials, and leave one on each VM.
+    """
+    each_s = (demand.work_s or 0.0) / demand.tasks
+    soon_s = sorted(free_s for each in fleet for free_s in each.free_in_s if free_s < each_s / 10)
+    return soon_s[demand.tasks - 1] + (1 + TOGETHER) * each_s if len(soon_s) >= demand.tasks else 0
 
 
 def _limits(
