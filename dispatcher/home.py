@@ -1,5 +1,6 @@
 """`DISPATCHER_HOME`, which maps the names of experiments to their filestores."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import msgspec
 import platformdirs
 
 from dispatcher.errors import UsageError
-from dispatcher.manifest import PATH as MANIFEST_PATH
+from dispatcher.manifest import find_manifest
 from dispatcher.stored import read_versioned
 from measurer.shared.filestore import Filestore, FolderStore, open_filestore
 
@@ -21,6 +22,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     filestore: str
     project: str | None = None
     hosted_here: bool = False  # a process on this machine runs its loop, or its emulator
+    cleared: bool = False  # its project was seen to hold nothing of it
 
     def open(self) -> Filestore:
         return open_filestore(self.filestore)
@@ -42,8 +44,18 @@ def register(
     name: str, filestore_url: str, project: str | None, *, hosted_here: bool = False
 ) -> Entry:
     entry = Entry(name=name, filestore=filestore_url, project=project, hosted_here=hosted_here)
-    FolderStore(home()).write(f"{_FOLDER}/{name}.json", msgspec.json.encode(entry))
+    _write(entry)
     return entry
+
+
+def note_cleared(name: str, project: str | None) -> None:
+    if (entry := find(name)) and project and entry.project == project:
+        with contextlib.suppress(OSError):
+            _write(msgspec.structs.replace(entry, cleared=True))
+
+
+def _write(entry: Entry) -> None:
+    FolderStore(home()).write(f"{_FOLDER}/{entry.name}.json", msgspec.json.encode(entry))
 
 
 def entries() -> list[Entry]:
@@ -59,9 +71,12 @@ def find(name: str) -> Entry | None:
     url = name.rstrip("/") if name.startswith("gs://") else str(Path(name).resolve())
     if known := next((entry for entry in entries() if entry.filestore == url), None):
         return known
-    if not open_filestore(url).exists(MANIFEST_PATH):
+    if (manifest := find_manifest(open_filestore(url))) is None:
         return None
-    return Entry(name=url.rpartition("/")[2], filestore=url)
+    # A cloud experiment in a folder was run with --emulate.
+    in_cloud = url.startswith("gs://") and not manifest.experiment.local_experiment
+    project = manifest.experiment.cloud_project if in_cloud else None
+    return Entry(name=url.rpartition("/")[2], filestore=url, project=project)
 
 
 def locate(name: str) -> Entry:

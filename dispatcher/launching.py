@@ -1,6 +1,7 @@
 """`dispatcher run`: from a checked file to a loop in the right place."""
 
 import contextlib
+import functools
 import os
 import shutil
 import threading
@@ -20,7 +21,7 @@ from dispatcher.redis_server import find_server
 from dispatcher.run_folder import RunFolder
 from dispatcher.status import Status, read_status, write_failure
 from measurer.shared.cores import allowed_cpus, count_slots
-from measurer.shared.filestore import open_filestore
+from measurer.shared.filestore import Filestore, open_filestore
 
 Tell = Callable[[str], None]
 
@@ -61,7 +62,7 @@ def begin(loaded: LoadedExperiment, options: Options, tell: Tell) -> Launch:
     if options.emulate:
         url = str(_emulator_folder(name) / "buckets" / url.removeprefix("gs://"))
     project = None if is_local or options.emulate else experiment.cloud_project
-    _check_name(name, url, tell)
+    _check_name(name, url, project, tell)
     folder = RunFolder(url)
     if not folder.try_lock():
         raise DispatcherError(
@@ -99,28 +100,40 @@ def see_through(
     launch: Launch, stop: threading.Event, on_status: Callable[[Status], None] | None = None
 ) -> Status:
     """Run or follow the loop until it ends. Setting `stop` tears the run down."""
-    manifest, experiment = launch.manifest, launch.manifest.experiment
     try:
         with _cloud(launch):
-            url = home.filestore_url(experiment.experiment, experiment.experiment_filestore)
-            store = open_filestore(url)
-            if not (experiment.local_experiment or launch.options.here):
-                from dispatcher.following import follow
-
-                start_vm(launch)
-                return follow(manifest, store, stop, on_status)
-            from dispatcher.host import dispatch
-
-            return dispatch(
-                manifest,
-                store,
-                lambda: _open_site(launch, url),
-                stop=stop,
-                on_status=on_status,
-                profile=launch.options.profile,
-            )
+            status = _run_or_follow(launch, stop, on_status)
     finally:
         launch.folder.unlock()
+    if status.exit_status != DispatcherError.exit_status:
+        home.note_cleared(launch.entry.name, launch.entry.project)
+    return status
+
+
+def _run_or_follow(
+    launch: Launch, stop: threading.Event, on_status: Callable[[Status], None] | None
+) -> Status:
+    manifest, store = launch.manifest, _own_filestore(launch)
+    if manifest.experiment.local_experiment or launch.options.here:
+        from dispatcher.host import dispatch
+
+        open_site = functools.partial(_open_site, launch, store)
+        profile = launch.options.profile
+        return dispatch(manifest, store, open_site, stop=stop, on_status=on_status, profile=profile)
+    from dispatcher.following import follow
+
+    start_vm(launch)
+    if not launch.needs_a_process_here:
+        launch.folder.unlock()  # any number of commands may follow one VM
+    return follow(manifest, store, stop, on_status)
+
+
+def _own_filestore(launch: Launch) -> Filestore:
+    """As the file names it: with --emulate, the bucket and not the folder behind it."""
+    experiment = launch.manifest.experiment
+    return open_filestore(
+        home.filestore_url(experiment.experiment, experiment.experiment_filestore)
+    )
 
 
 def start_vm(launch: Launch) -> None:
@@ -128,10 +141,7 @@ def start_vm(launch: Launch) -> None:
 
     if launch.is_running:
         return
-    experiment = launch.manifest.experiment
-    store = open_filestore(
-        home.filestore_url(experiment.experiment, experiment.experiment_filestore)
-    )
+    store = _own_filestore(launch)
     try:
         launch_dispatcher_vm(launch.manifest, store, redis_password=launch.redis_password)
     except DispatcherError as error:
@@ -177,7 +187,7 @@ def _check_machine(experiment: Experiment, options: Options, hosted_here: bool, 
         find_server()
 
 
-def _check_name(name: str, url: str, tell: Tell) -> None:
+def _check_name(name: str, url: str, project: str | None, tell: Tell) -> None:
     """A name is about to point at `url`, and must not thereby hide a run that is going on."""
     before = home.find(name)
     if before is None or before.filestore == url:
@@ -187,8 +197,12 @@ def _check_name(name: str, url: str, tell: Tell) -> None:
             f"{name} is running with its results in {before.filestore}\n"
             "  -> stop it first, or choose another --name"
         )
-    stop_hint = f"; to stop that run, pass --project {before.project}" if before.project else ""
-    tell(f"The earlier results of this name stay in {before.filestore}{stop_hint}")
+    if before.project not in (None, project) and not before.cleared:
+        raise UsageError(
+            f"{name} may still have VMs in {before.project}, with results in {before.filestore}\n"
+            "  -> run `dispatcher stop` on it first, or choose another --name"
+        )
+    tell(f"The earlier results of this name stay in {before.filestore}")
 
 
 def _on_a_live_vm(loaded: LoadedExperiment, url: str, options: Options) -> Manifest | None:
@@ -217,19 +231,18 @@ def _clear_fleet(name: str, url: str, project: str | None, folder: RunFolder) ->
         raise DispatcherError(f"could not remove the earlier run's {', '.join(left)}")
 
 
-def _open_site(launch: Launch, url: str) -> Site:
+def _open_site(launch: Launch, store: Filestore) -> Site:
     manifest, password, folder = launch.manifest, launch.redis_password, launch.folder
     if not manifest.experiment.local_experiment:
         from dispatcher.cloud.site import cloud_site
 
-        store = open_filestore(url)
         return cloud_site(manifest, store, redis_password=password, on_dispatcher_vm=False)
     password_file = folder.path / "redis-password"
     if password:
         password_file.write_text(password)
     slots = local_slots(manifest.experiment, launch.options.cpus)
     return Site(
-        fleet=LocalFleet(folder.workers, url, slots),
+        fleet=LocalFleet(folder.workers, store.url, slots),
         redis_bind=folder.path / "redis.sock",
         redis_password=password,
         password_file=str(password_file) if password else None,

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterator
 
 
 @contextlib.contextmanager
-def stop_on_signals(on_signal: Callable[[], None] = lambda: None) -> Iterator[threading.Event]:
+def stop_on_signals(
+    on_signal: Callable[[], None] = lambda: None, *, only_ctrl_c: bool = False
+) -> Iterator[threading.Event]:
     stop = threading.Event()
     if threading.current_thread() is not threading.main_thread():
         yield stop
@@ -22,7 +24,7 @@ def stop_on_signals(on_signal: Callable[[], None] = lambda: None) -> Iterator[th
     numbers = [signal.SIGINT] + [
         number
         for number in (signal.SIGTERM, signal.SIGHUP)
-        if signal.getsignal(number) is not signal.SIG_IGN
+        if signal.getsignal(number) is not signal.SIG_IGN and not only_ctrl_c
     ]
     before = {number: signal.signal(number, handle) for number in numbers}
     try:

@@ -52,6 +52,7 @@ def stop(
             "\n".join([f"could not remove all of {name}:", *(f"  {x}" for x in outcome.left)])
             + "\n  -> run `dispatcher stop` again"
         )
+    home.note_cleared(name, project)
     return outcome
 
 

@@ -105,12 +105,12 @@ def _attend(launch: "Launch") -> int:
     from dispatcher.launching import see_through
     from dispatcher.signals import stop_on_signals
 
-    with (
-        stop_on_signals(
-            lambda: tell("Stopping: removing the workers, and keeping the results.")
-        ) as stop,
-        progress() as on_status,
-    ):
+    def announce_stop() -> None:
+        tell("Stopping: removing the workers, and keeping the results.")
+
+    # A run on a dispatcher VM outlives a closed terminal, or a laptop that shuts down.
+    on_a_vm = not launch.needs_a_process_here
+    with stop_on_signals(announce_stop, only_ctrl_c=on_a_vm) as stop, progress() as on_status:
         status = see_through(launch, stop, on_status)
 
     from dispatcher.cli.summary import summarise

@@ -152,3 +152,11 @@ def test_the_guard_refuses_a_socket_beyond_loopback():
     log = Path(os.environ["LOOPBACK_GUARD_LOG"])
     assert "192.0.2.1" in log.read_text()
     log.unlink()
+
+
+def test_a_name_is_not_taken_from_a_cloud_run_that_may_have_vms(lab):
+    home.register("lab", "gs://bucket/lab", "some-project")
+    lab.write(command="true")
+    assert "some-project" in lab.run(exit_status=2).stderr
+    home.note_cleared("lab", "some-project")
+    assert "gs://bucket/lab" in lab.run().stderr
