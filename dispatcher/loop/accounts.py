@@ -283,6 +283,8 @@ class Accounts:
             return
         self._note_new_builds(self._catalog.builds_for(event.params))
         self._work.offer(event.child)
+        if self._state.on_fallback and self._work.awaits_build(event.child):
+            self._work.follow_fallback()
 
     def _note_new_builds(self, builds: list[str]) -> None:
         new = {b for b in builds if b not in self._state.built and b not in self._work.unbuilt}

@@ -139,7 +139,7 @@ class Loop:
         if self._control.stop:
             return Ending("stopped", "stopped on request")
         if is_plan_due:
-            self._planned_at = now
+            self._planned_at = began
             self._look_for_letters(now)
             self._machines.review(listing, began, now)
         if self._books.is_complete:

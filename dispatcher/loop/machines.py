@@ -65,7 +65,7 @@ class Machine:
     def is_owed(self) -> bool:
         if self.condemned:
             return not (self.vm and self.vm.state is VmState.DELETING)
-        return not self.known_to_exist
+        return not self.known_to_exist and self.asked_at == -math.inf
 
     @property
     def is_supply(self) -> bool:
@@ -227,6 +227,11 @@ class Machines:
             # A listing may be stale, so a worker that still speaks outweighs it.
             if is_absent and machine.known_to_exist and quiet_s > self._gone_after_s:
                 self._lose(machine, "preempted", "its machine disappeared", now)
+            elif is_absent and not machine.known_to_exist and not machine.is_owed:
+                # The request came to nothing, or its VM came and went unseen, and was billed.
+                self._bill.close(machine.name, now)
+                self._bill.open(machine.name, machine.pool, now)
+                machine.asked_at = -math.inf
         elif vm.state is VmState.PREEMPTED:
             self._lose(machine, "preempted", "its VM was preempted", now)
         elif vm.state is VmState.DELETING:

@@ -83,7 +83,11 @@ class Work:
             self._estimates.learn_kind(_kind(task), seconds)
 
     def lane_of(self, task: str) -> Lane:
-        """Children and measurements go where their trial went, so that one VM is enough."""
+        """What a trial waits for goes where the trial went, so that one VM is enough."""
+        if task in self._catalog.builds and self._state.on_fallback:
+            children = (child for child in self._state.children if task in self._needs(child))
+            if any(self.lane_of(child) == "fallback" for child in children):
+                return "fallback"
         while task not in self._state.on_fallback:
             if task in self.measuring:
                 task = self.measuring[task]

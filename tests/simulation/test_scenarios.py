@@ -278,6 +278,26 @@ def test_parents_that_wait_for_children_do_not_block_the_only_slot():
     assert finish(world).trials.done == 2 * (1 + 2 + 4)
 
 
+def test_a_child_on_standard_vms_has_its_new_build_made_there():
+    world = audited(
+        matrix={"n": ("0",)},
+        build=[{"command": "make", "per": ["n"]}],
+        max_instances=1,
+        on_demand_fallback=1.0,
+        pools=[SPOT, STANDARD],
+        lifetime_s=lambda _: 15,
+        children=lambda task: [] if task.depth else [{"n": "1"}],
+    )
+    assert finish(world).trials.done == 2
+
+
+def test_a_vm_that_came_and_went_unseen_is_in_the_estimate():
+    world = audited(100)
+    world.clock.at(0.5, lambda: world.fleet.vanish(*world.fleet.vms))
+    assert finish(world).estimated_spend_usd >= world.cost_usd() - 1e-6
+    assert len(world.fleet.history) == 2
+
+
 def test_variants_run_side_by_side_in_an_order_that_the_seed_fixes():
     def order(seed):
         world = audited(3, seed=seed, matrix={"v": ("A", "B")}, trials=10, max_instances=1)
