@@ -120,7 +120,7 @@ class TimedWorld(World):
 
 def tick(size: Size) -> None:
     """Every tick here plans, commits, publishes and reads a second's reports."""
-    trials, vms, watched_s = size.of(1_000_000), size.of(1000), 90
+    trials, vms, watched_s = size.of(1_000_000), size.of(1000), 60
     scenario = Scenario(
         experiment=experiment_of(trials, vms, 60.0),
         pools=[POOL],
@@ -237,7 +237,7 @@ def _command(settings: Mapping[str, Any], verb: str) -> tuple[float, float]:
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(map(_resident, family)))
             with contextlib.suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
-                exit_status = process.wait(0.25)
+                exit_status = process.wait(1.0)
                 break
         elapsed_s = time.perf_counter() - began
         log.seek(0)

@@ -75,10 +75,12 @@ def _scenario(random: Random) -> Scenario:
             for lane in lanes
             for zone in ZONES[: 1 + slots % 2]
         ],
-        duration_s=lambda params, repetition: seconds[int(params["cell"])] + repetition / 100,
+        duration_s=lambda params, repetition: (
+            seconds[int(params["cell"]) % cells] + repetition / 100
+        ),
         fails=lambda task: task.number <= 2 and task.id.endswith(failing),
         children=lambda task: (
-            [{"cell": "0"}] * (2 - task.depth)
+            [{"cell": "0"}, {"cell": "99"}][task.depth :]
             if task.params["cell"] == parent and task.repetition == 1
             else []
         ),

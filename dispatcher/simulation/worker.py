@@ -19,6 +19,9 @@ from measurer.shared.recipe import PARTING_FOLDER
 from measurer.shared.results import Host
 from measurer.shared.tasks import Task, TrialTask
 
+# The rest of a job goes back to the queue once one task has taken this long.
+SLOW_TASK_S = 0.4
+
 
 class Surroundings(Protocol):
     scenario: Scenario
@@ -99,12 +102,7 @@ class ModelWorker:
 
     def beat(self, heartbeat_s: float) -> None:
         now = self._clock.now()
-        if (
-            self.is_frozen
-            or self.has_exited
-            or self._has_news
-            or now - self._reported_at < heartbeat_s
-        ):
+        if self.is_frozen or self.has_exited or now - self._reported_at < heartbeat_s:
             return
         if self._unanswered_since is None:
             self._unanswered_since = now
@@ -112,6 +110,8 @@ class ModelWorker:
             self._world.note_orphaned(self)
             return
         self._report()
+        if self._has_news:
+            self._note_events()
         if self.wants_job:
             self._world.bus.ask_for_job(self._pool.lane, self)
 
@@ -194,6 +194,13 @@ class ModelWorker:
         )
         self._announce()
         self._set_running(attempt, True)
+        if tasks and attempt.step[0] - attempt.elapsed_s > SLOW_TASK_S:
+            self._clock.after(SLOW_TASK_S, partial(self._give_back, job))
+
+    def _give_back(self, job: str) -> None:
+        if job in self._jobs and not self.is_frozen:
+            del self._jobs[job]
+            self._announce()
 
     def _step(self, attempt: Attempt, timer: int) -> None:
         if timer != attempt.timer:

@@ -66,6 +66,20 @@ def test_skipping_idle_time_changes_little_but_the_number_of_ticks(seed):
     assert few < many / 2
 
 
+def test_a_trial_that_ends_just_as_a_skip_does_is_not_taken_for_silence():
+    ticks = []
+    world = World(scenario(86400.0), planner=lambda s: ticks.append(world.now) or plan(s))
+    started_s = next(moment.at_s for moment in world.run(20_000).trace if moment.busy_slots)
+    for shift_s in (0, 1):  # the trace shows a start up to a tick late
+        assert World(scenario(ticks[-1] - started_s + shift_s)).run().status.lost_attempts == 0
+
+
+def test_a_hint_that_is_far_too_short_leaves_no_trial_behind_another():
+    pools = [replace(SPOT, slots=4)]
+    run = World(scenario(1200.0, trials=40, expected_duration=0.01, pools=pools)).run()
+    assert run.finish_s < 2 * 1200
+
+
 def test_a_planner_is_woken_when_it_asks_to_be():
     times = []
     world = World(scenario(86400.0), planner=lambda s: times.append(world.now) or plan(s))
