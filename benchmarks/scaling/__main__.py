@@ -19,7 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scaling", description=__doc__)
     add = parser.add_argument
     add("--lifetimes", type=Path, metavar="CSV", help="VM lifetimes for the 400 x 2 h workload")
-    add("--seeds", type=_seeds, default="1-5", metavar="A-B", help="both included (1-5)")
+    add("--seeds", type=_seeds, default="1-9", metavar="A-B", help="both included (1-9)")
     add("--json", action="store_true", help="print a list of {workload, policy, cost, finish}")
     names = [workload.name for workload in workloads()]
     add("--workload", action="append", choices=names, help="only this one; may be repeated")

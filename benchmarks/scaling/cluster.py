@@ -119,6 +119,9 @@ class Cluster:
         before = len(self.nodes)
         for node in self.nodes[size:]:
             self.remove(node)
+        if size < before:
+            # Their events would be skipped, but a rule that churns leaves millions of them.
+            self._events = sorted(event for event in self._events if not event[2].gone)
         self.add(size - before)
         return len(self.nodes) != before
 
@@ -173,5 +176,7 @@ class Cluster:
         self._fill(node)
 
     def _record(self) -> None:
+        if self._fleet and self._fleet[-1][0] == self.now:
+            self._fleet.pop()
         if not self._fleet or self._fleet[-1][1:] != (len(self.nodes), self.running):
             self._fleet.append((self.now, len(self.nodes), self.running))

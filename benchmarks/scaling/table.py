@@ -48,7 +48,9 @@ def compare(cases: Sequence[Case]) -> Iterator[Row]:
     yield from baselines
     ordered = partial(run_baseline, best_baseline(baselines).policy, our_order=True)
     yield measure("ablation-best-baseline-our-order", ordered, cases)
-    yield measure("ablation-our-sizing-shuffled", partial(run_production, one_block=True), cases)
+    if cases[0].workload.cell_sigma:  # otherwise every order is a shuffled one
+        shuffled = partial(run_production, one_block=True)
+        yield measure("ablation-our-sizing-shuffled", shuffled, cases)
 
 
 def best_baseline(rows: Sequence[Row]) -> Row:

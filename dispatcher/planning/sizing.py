@@ -7,14 +7,14 @@ from math import ceil, floor
 from dispatcher.planning.outlook import Outlook, free_spans_s, look_ahead
 from dispatcher.planning.snapshot import Demand, Phase, Snapshot, VmView
 
-# A large run starts with this share of `max_instances`, until it has seen its first trials.
-FIRST_WAVE_SHARE = 0.4
+# A run that fills every slot at most this many times starts all its VMs at once. A larger one, to
+# which one boot matters less, starts a share of them that falls in proportion, within these bounds.
+FULL_START_ROUNDS = 3
 SMALLEST_FIRST_WAVE = 16
-# A run is large if it would fill every slot this many times, so that a late start costs it little.
-LARGE_RUN_ROUNDS = 3
+LEAST_FIRST_SHARE = 1 / 3
 # The rest follow once the first VM is this many boots old, or if nothing ends in a fraction of one.
-FIRST_WAVE_BOOTS = 3.0
-QUIET_BOOTS = 0.15
+FIRST_WAVE_BOOTS = 4.0
+QUIET_BOOTS = 0.125
 # One slow task is trusted to hide this many rounds of the others. It may end at any moment.
 HIDDEN_ROUNDS = 3
 
@@ -113,10 +113,8 @@ def _limits(
 ) -> Iterator[tuple[int, str]]:
     """Each is a number of VMs beyond which adding one is pointless, and why."""
     yield ceil((demand.tasks - sum(map(_vacant_slots, fleet))) / slots), "every trial has a slot"
-    if _is_too_early(snapshot, fleet, demand, slots):
-        first_wave = max(SMALLEST_FIRST_WAVE, ceil(FIRST_WAVE_SHARE * snapshot.max_instances))
-        if first_wave < snapshot.max_instances:
-            yield first_wave - len(fleet), "waiting to see how long the first trials take"
+    if (first_wave := _first_wave(snapshot, fleet, demand, slots)) < snapshot.max_instances:
+        yield first_wave - len(fleet), "waiting to see how long the first trials take"
     if demand.work_s is None:
         return
     boot_s = max(snapshot.boot_s, _SHORTEST_S)
@@ -134,20 +132,22 @@ def _limits(
     yield ceil(late / tasks_per_vm), "another VM would not end the run sooner"
 
 
-def _is_too_early(snapshot: Snapshot, fleet: Sequence[Outlook], demand: Demand, slots: int) -> bool:
-    """Whether to let the first VMs show what the others would be needed for.
+def _first_wave(snapshot: Snapshot, fleet: Sequence[Outlook], demand: Demand, slots: int) -> int:
+    """The most VMs to have while the first ones show what the others would be needed for.
 
     If all trials are short, the others are never started. If only some are, the others begin with
     the long ones alone, which would otherwise be strewn over every VM and keep each on the bill.
     """
-    if demand.work_s is not None and not demand.unranked:
-        return False
-    if any(each.vm.age_s >= FIRST_WAVE_BOOTS * snapshot.boot_s for each in fleet):
-        return False
+    cap, boot_s = snapshot.max_instances, snapshot.boot_s
+    is_known = demand.work_s is not None and not demand.unranked
+    if is_known or any(each.vm.age_s >= FIRST_WAVE_BOOTS * boot_s for each in fleet):
+        return cap
     elapsed_s = [task.elapsed_s for each in fleet for task in each.vm.tasks]
-    if demand.tasks + len(elapsed_s) < LARGE_RUN_ROUNDS * slots * snapshot.max_instances:
-        return False
-    return snapshot.has_results or max(elapsed_s, default=0.0) < QUIET_BOOTS * snapshot.boot_s
+    if not snapshot.has_results and max(elapsed_s, default=0.0) >= QUIET_BOOTS * boot_s:
+        return cap
+    rounds = (demand.tasks + len(elapsed_s)) / (slots * cap)
+    share = max(LEAST_FIRST_SHARE, FULL_START_ROUNDS / rounds)
+    return max(SMALLEST_FIRST_WAVE, ceil(share * cap - _ROUNDING))
 
 
 def _longest_s(demand: Demand) -> float:

@@ -22,8 +22,10 @@ def full(name, seconds, **more):
         (waiting(9, None), 50, 3, "every trial has a slot"),
         (waiting(200, None), 50, 50, "every trial has a slot"),
         (waiting(100_000, None), 10, 10, "max_instances"),
-        (waiting(3000, None), 50, 20, "how long the first trials take"),
-        (waiting(3000, HOUR, unranked=3000), 50, 20, "how long the first trials take"),
+        (waiting(600, None), 50, 50, "max_instances"),
+        (waiting(1000, None), 50, 30, "how long the first trials take"),
+        (waiting(3000, None), 50, 17, "how long the first trials take"),
+        (waiting(3000, HOUR, unranked=3000), 50, 17, "how long the first trials take"),
         (waiting(3000, HOUR), 50, 50, "max_instances"),
         (waiting(3000, 2.0), 50, 16, "work less than it boots"),
         (waiting(1, 0.0), 50, 1, "work less than it boots"),
@@ -57,12 +59,12 @@ def test_vms_that_boot_count_as_supply(each_s):
 
 @pytest.mark.parametrize(
     ("age_s", "elapsed_s", "has_results", "more"),
-    [(95, 5, False, 0), (110, 20, False, 30), (200, 110, True, 0), (270, 180, True, 30)],
+    [(95, 5, False, 0), (110, 20, False, 20), (200, 110, True, 0), (360, 270, True, 20)],
 )
 def test_the_first_wave_is_followed_when_trials_prove_long(age_s, elapsed_s, has_results, more):
     tasks = (TaskView(elapsed_s, None),) * 4
-    wave = [replace(vm(f"v{n}", age_s=age_s), tasks=tasks) for n in range(20)]
-    demand = waiting(900, 300.0 if has_results else None, unranked=500)
+    wave = [replace(vm(f"v{n}", age_s=age_s), tasks=tasks) for n in range(30)]
+    demand = waiting(880, 300.0 if has_results else None, unranked=500)
 
     assert sum(launched(plan(snapshot(demand, wave, has_results=has_results))).values()) == more
 

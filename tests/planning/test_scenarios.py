@@ -52,7 +52,7 @@ def test_with_the_queue_empty_and_2_of_5_busy_exactly_the_3_idle_vms_are_deleted
     assert world.run().finish_s == pytest.approx(90 + HOUR, abs=5)
 
 
-@pytest.mark.parametrize("hint_s", [None, 1.0, 300.0, 1200.0, 4800.0])
+@pytest.mark.parametrize("hint_s", [None, 0.1, 300.0, 1200.0, 4800.0])
 def test_a_wrong_hint_costs_a_few_boots_at_most(hint_s):
     run = world_of([1200.0] * 16, slots=4, keys={"expected_duration": hint_s}).run()
 
