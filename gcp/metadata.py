@@ -28,6 +28,14 @@ def internal_address() -> str:
     return _value("instance/network-interfaces/0/ip")
 
 
+def is_preempted() -> bool:
+    """Asks once, since a VM that is shutting down has little time. No answer counts as no."""
+    try:
+        return _get("instance/preempted", timeout_s=2)[0] == "TRUE"
+    except (OSError, HTTPException):
+        return False
+
+
 def wait_for_preemption() -> None:
     """Block until this VM has been given notice."""
     query = ""

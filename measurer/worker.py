@@ -36,6 +36,7 @@ _BRIEFING_PATIENCE_S = 600.0
 # A Spot VM is off 30 s after its notice.
 _LEAVE_WITHIN_S = 22.0
 _LAST_REPORT_WITHIN_S = 2.0
+_NOTICE = "the VM was given notice"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -152,12 +153,21 @@ class Worker:
         from gcp.metadata import wait_for_preemption
 
         wait_for_preemption()
-        self._board.leave("preempted", "the VM was given notice")
+        self._board.leave("preempted", _NOTICE)
+
+    def _heed_signal(self) -> None:
+        if self._settings.watch_preemption:
+            from gcp.metadata import is_preempted
+
+            # The notice and the shutdown come together, and either may reach us first.
+            if is_preempted():
+                self._board.leave("preempted", _NOTICE)
+        self._board.leave("stopped", "the worker was told to stop")
 
     def _tick(self) -> None:
         board, link = self._board, self._link
         if self._signalled():
-            board.leave("stopped", "the worker was told to stop")
+            self._heed_signal()
             return
         now = time.monotonic()
         with board.changed:

@@ -81,17 +81,16 @@ def test_with_every_vm_lost_in_mid_trial_each_trial_counts_once(emulator, run_he
 
 def test_a_trial_that_keeps_being_preempted_ends_on_a_standard_vm(emulator, run_here, gate):
     run = run_here(on_demand_fallback=1, **gate.keys)
-    for attempt in range(1, 6):
-        wait_until(lambda: len(gate.began()) == attempt and status_of(emulator).trials.running)  # noqa: B023
-        host = max((vm for vm in workers(emulator) if vm.pids), key=lambda vm: not vm.spot)
-        if not host.spot:
-            break
-        emulator.preempt(host.name)
+    for attempt in (1, 2):
+        wait_until(lambda: len(gate.began()) == attempt)  # noqa: B023
+        emulator.preempt(max(vm.name for vm in workers(emulator)))
+    wait_until(lambda: len(gate.began()) == 3)
+    standard = [vm.name for vm in workers(emulator) if not vm.spot]
     gate.open()
 
     assert run.result(180).exit_status == 0
     (row,) = results(files_of(emulator).url)
-    assert (row["host"], host.spot) == (host.name, False)
+    assert ([row["host"]], row["lost_attempts"]) == (standard, 2)
     assert emulator.inventory() == []
 
 

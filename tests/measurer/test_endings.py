@@ -117,6 +117,41 @@ def test_the_preemption_notice_saves_a_checkpoint(boss):
     assert boss.store.exists(boss.first(Checkpointed).checkpoint.archive)
 
 
+@pytest.mark.parametrize(("flag", "cause"), [(b"TRUE", "preempted"), (b"FALSE", "stopped")])
+def test_a_shutdown_that_outruns_the_notice_is_told_by_the_flag(boss, flag, cause):
+    flags, watching, over = [b"FALSE"], threading.Event(), threading.Event()
+
+    class Metadata(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            if "wait_for_change" in self.path:
+                watching.set()
+                over.wait(120)
+                return
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(flags[-1])
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Metadata) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        address = f"127.0.0.1:{server.server_port}"
+        boss.brief(command="echo > $SHARED/up; sleep 600")
+        worker = boss.start_worker(
+            "--watch-preemption",
+            env={**os.environ, "GCE_METADATA_HOST": address, "GCE_METADATA_IP": address},
+        )
+        try:
+            boss.submit(trial("a"))
+            boss.line("up")
+            assert watching.wait(60)
+            flags.append(flag)
+            worker.terminate()
+            assert worker.wait(60) == 0
+        finally:
+            over.set()
+            server.shutdown()
+    assert boss.first(Abandoned).cause == cause
+
+
 @pytest.mark.skipif(not works(*NEW_PIDS, "true"), reason="needs a PID namespace")
 def test_as_pid_1_a_worker_reaps_orphans_and_heeds_sigterm(boss):
     boss.brief(command="true")
