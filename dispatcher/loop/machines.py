@@ -100,7 +100,7 @@ class Machines:
         self._names = (f"{fleet.name_prefix}-{ledger.term:x}-{n}" for n in itertools.count(1))
         self._boots = 0
         self._duds = 0
-        self._barren_at = -math.inf
+        self._barren_at = self._listed_at = -math.inf
         pools = {(pool.zone, pool.lane): pool for pool in fleet.pools}
         for vm in ledger.state.vms.values():
             bill.open(vm.name, self.find(vm.name, now, pools.get((vm.zone, vm.lane))).pool, now)
@@ -160,7 +160,7 @@ class Machines:
     def review(self, listing: Sequence[Vm] | None, as_of: float, now: float) -> None:
         """Judge every machine. Since `as_of`, take the listing and then read its last words."""
         if listing is not None:
-            self.has_listing = True
+            self.has_listing, self._listed_at = True, as_of
             listed = {vm.name: vm for vm in listing}
             for vm in listing:
                 machine = self.find(vm.name, now, vm.pool)
@@ -269,8 +269,16 @@ class Machines:
         if cause == "preempted":
             if machine.since >= self._barren_at:
                 self.barren_rounds, self._barren_at = self.barren_rounds + 1, now
-        elif not (machine.neglected and machine.vm and machine.vm.state is VmState.STOPPED):
+        elif self._is_to_blame(machine, cause):
             self._count_dud(machine, detail, now)
+
+    def _is_to_blame(self, machine: Machine, cause: LossCause) -> bool:
+        if machine.vm is None:
+            return False
+        if cause == "silent":
+            # Unless a listing shows that it outlived its last word, it may have been preempted.
+            return self._listed_at - self._lag_s > machine.heard_at
+        return not (machine.neglected and machine.vm.state is VmState.STOPPED)
 
     def _count_dud(self, machine: Machine, detail: str, now: float) -> None:
         self._duds += 1

@@ -133,6 +133,16 @@ def test_workers_that_powered_off_during_an_outage_are_no_broken_fleet():
     assert len(world.fleet.history) > 4
 
 
+def test_vms_that_vanish_while_nothing_can_be_listed_are_no_broken_fleet():
+    world = audited(trials=4)
+    assert world.run_until(lambda: len(world.workers()) == 4)
+    world.clock.sleep(0.01)
+    world.out_until["fleet"] = world.now + 100
+    for name in list(world.fleet.vms):
+        world.fleet.vanish(name)
+    assert finish(world).trials.done == 4
+
+
 def test_a_killed_workers_trial_returns_without_waiting_for_its_time_limit():
     world = audited(23 * 3600, max_total_time=23 * 3600)
     wait_for_attempts(world)
