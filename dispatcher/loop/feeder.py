@@ -15,14 +15,14 @@ WINDOW_S = 1.0
 MAX_TASKS_IN_JOB = 256
 MAX_JOBS_PER_SLOT = 6
 # How long a job may be in neither the queue nor a report. Too short costs only a refused start.
-VANISHED_AFTER_S = 3.0
+VANISHED_AFTER_S = 2.5
 
 
 @dataclass(slots=True)
 class _Job:
     id: str
     lane: Lane
-    seen_at: float
+    missed_at: float | None = None  # when a sweep first found it gone
     tasks: list[str] = field(default_factory=list)
     work_s: float = 0.0
 
@@ -37,7 +37,7 @@ class Feeder:
         self._held: dict[str, dict[str, _Job]] = {}  # by worker
         self._cleared: set[Lane] = set()
 
-    def feed(self, lane: Lane, slots: int, free_slots: int, now: float) -> None:
+    def feed(self, lane: Lane, slots: int, free_slots: int) -> None:
         if not slots:
             return
         if lane not in self._cleared:
@@ -49,7 +49,7 @@ class Feeder:
         while count <= free_slots or (
             work_s < slots * WINDOW_S and count < slots * MAX_JOBS_PER_SLOT
         ):
-            job = self._fill(_Job(next(self._ids), lane, now), slots)
+            job = self._fill(_Job(next(self._ids), lane), slots)
             if not job.tasks:
                 break
             self._queued[job.id] = job
@@ -79,8 +79,10 @@ class Feeder:
             present = self._bus.queued(lane) if jobs else ()
             for job in jobs:
                 if job.id in present:
-                    job.seen_at = now
-                elif now - job.seen_at > VANISHED_AFTER_S:
+                    continue
+                if job.missed_at is None:
+                    job.missed_at = now
+                elif now - job.missed_at > VANISHED_AFTER_S:
                     self._take_back(self._queued.pop(job.id))
 
     def _fill(self, job: _Job, slots: int) -> _Job:

@@ -187,7 +187,7 @@ class Loop:
                 self._feeder.sweep(now)
             if not self._control.paused and self._is_adoption_over(now):
                 for lane in LANES:
-                    self._feeder.feed(lane, *self._crew.capacity(lane), now)
+                    self._feeder.feed(lane, *self._crew.capacity(lane))
             # No orders before the control file is read, or a paused run would start trials.
             if self._controlled_at > -math.inf:
                 self._bus.send(self._crew.orders(now, self._pace.heartbeat_s))
