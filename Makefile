@@ -27,4 +27,5 @@ setup: .venv/installed
 	@echo "Installing measure-dispatcher and its Python packages into .venv"
 	@test -x .venv/bin/python || $(PYTHON) -m venv .venv
 	@.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	@.venv/bin/python -m compileall -q dispatcher measurer gcp
 	@touch $@

@@ -1,5 +1,6 @@
 """The `dispatcher` command."""
 
+import gc
 import os
 import signal
 import sys
@@ -10,10 +11,13 @@ from dispatcher.errors import DispatcherError
 
 
 def main() -> None:
+    # Imports, rows and messages make few cycles, and looking for them is a tenth of a short run.
+    gc.set_threshold(50_000)
     try:
         try:
             app(prog_name="dispatcher")
         finally:
+            gc.freeze()
             sys.stdout.flush()
     except DispatcherError as error:
         tell(f"error: {error}")

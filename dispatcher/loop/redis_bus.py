@@ -1,13 +1,11 @@
 """The bus, on a real Redis: RQ jobs out, reports in, orders out."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import msgspec
-import redis
-from rq import Queue
-from rq.serializers import JSONSerializer
 
 from dispatcher.errors import DispatcherError
 from dispatcher.loop.ports import BusUnreachable
@@ -16,6 +14,10 @@ from measurer.shared.channels import JOB_FUNCTION, Channels, connect
 from measurer.shared.messages import Lane, Orders, Report
 from measurer.shared.recipe import PROTOCOL
 from measurer.shared.tasks import Task
+
+if TYPE_CHECKING:
+    from redis import Redis
+    from rq import Queue
 
 _POP_SIZE = 2000
 _MOST_REPORTS = 20_000
@@ -27,20 +29,36 @@ class _Envelope(msgspec.Struct):
 
 
 class RedisBus:
+    """It loads its libraries on first use, so that a local worker can load its own meanwhile."""
+
     def __init__(self, url: str, password: str | None, uid: str) -> None:
-        self._redis = connect(url, password)
+        self._address = (url, password)
         self._channels = Channels(uid)
-        self._queues = {
-            lane: Queue(self._channels.queue(lane), self._redis, serializer=JSONSerializer)
+        self._decoder = msgspec.json.Decoder(Report)
+        self._is_open = False
+
+    @property
+    def _redis(self) -> "Redis":
+        return self._queues["main"].connection
+
+    @functools.cached_property
+    def _queues(self) -> "dict[Lane, Queue]":
+        from rq import Queue
+        from rq.serializers import JSONSerializer
+
+        client, self._is_open = connect(*self._address), True
+        return {
+            lane: Queue(self._channels.queue(lane), client, serializer=JSONSerializer)
             for lane in LANES
         }
-        self._decoder = msgspec.json.Decoder(Report)
 
     def ping(self) -> None:
         with _unreachable_on_error():
             self._redis.ping()
 
     def receive(self, wait_s: float) -> list[Report]:
+        if not (self._is_open or wait_s):
+            return []
         key = self._channels.reports
         messages: list[bytes] = []
         # Reports already popped when Redis fails are lost, which the protocol allows.
@@ -66,7 +84,7 @@ class RedisBus:
 
     def enqueue(self, lane: Lane, jobs: Mapping[str, Sequence[Task]]) -> None:
         calls = [
-            Queue.prepare_data(
+            self._queues[lane].prepare_data(
                 JOB_FUNCTION,
                 args=(msgspec.to_builtins(tasks),),
                 job_id=job_id,
@@ -97,7 +115,8 @@ class RedisBus:
                 self._redis.delete(key)
 
     def close(self) -> None:
-        self._redis.close()
+        if self._is_open:
+            self._redis.close()
 
     def _decode(self, message: bytes) -> Report:
         try:
@@ -119,7 +138,9 @@ def _check_protocol(protocol: int) -> None:
 
 @contextlib.contextmanager
 def _unreachable_on_error() -> Iterator[None]:
+    from redis import RedisError
+
     try:
         yield
-    except (redis.RedisError, OSError) as error:
+    except (RedisError, OSError) as error:
         raise BusUnreachable(str(error)) from error

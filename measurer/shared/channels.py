@@ -5,12 +5,12 @@ orders are JSON in plain lists: pushed on the right, popped on the left.
 """
 
 from dataclasses import dataclass
-
-from redis import Redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
+from typing import TYPE_CHECKING
 
 from measurer.shared.messages import Lane
+
+if TYPE_CHECKING:
+    from redis import Redis
 
 JOB_FUNCTION = "measurer.jobs.run_tasks"
 
@@ -34,8 +34,12 @@ class Channels:
         return f"dispatcher:{self.uid}:orders:{worker}"
 
 
-def connect(url: str, password: str | None) -> Redis:
+def connect(url: str, password: str | None) -> "Redis":
     """A client that fails at once, since both sides know better than it what to send again."""
+    from redis import Redis
+    from redis.backoff import NoBackoff
+    from redis.retry import Retry
+
     return Redis.from_url(
         url,
         password=password,
