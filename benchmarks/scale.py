@@ -28,6 +28,7 @@ from rq.job import Job
 from rq.serializers import JSONSerializer
 
 from benchmarks.stand_ins import StandInFleet, StandIns
+from dispatcher.collector import seldom_collecting
 from dispatcher.config import Experiment
 from dispatcher.fleets.protocol import Fleet, Pool
 from dispatcher.fleets.site import Site
@@ -140,7 +141,7 @@ def tick(size: Size) -> None:
         seconds_ms.append(max(world.tick_ms))
     what = f"a tick at {vms:,} VMs and {trials:,} trials"
     say(f"{what}, median CPU time", statistics.median(seconds_ms), "ms", under=100)
-    say(f"the slowest in {watched_s} s", max(seconds_ms), "ms")
+    say(f"the slowest in {watched_s} s", max(seconds_ms), "ms", under=100)
     say("peak memory, with the simulated world's", peak_mib(), "MiB", under=1e9 // MIB)
 
     jobs = size.of(10_000)
@@ -356,7 +357,8 @@ def main() -> int:
         process = multiprocessing.get_context("fork").Process(
             target=PARTS[name], args=[Size(options.share)]
         )
-        process.start()
+        with seldom_collecting():  # as in a real run
+            process.start()
         process.join()
         failed |= bool(process.exitcode)
     return int(failed)

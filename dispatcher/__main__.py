@@ -7,17 +7,17 @@ import sys
 
 from dispatcher.cli.app import app
 from dispatcher.cli.output import tell
+from dispatcher.collector import seldom_collecting
 from dispatcher.errors import DispatcherError
 
 
 def main() -> None:
-    # Imports, rows and messages make few cycles, and looking for them is a tenth of a short run.
-    gc.set_threshold(50_000)
     try:
         try:
-            app(prog_name="dispatcher")
+            with seldom_collecting():
+                app(prog_name="dispatcher")
         finally:
-            gc.freeze()
+            gc.freeze()  # spares the exit a last collection, of a tenth of a second
             sys.stdout.flush()
     except DispatcherError as error:
         tell(f"error: {error}")

@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from dispatcher.briefing import recipe_of
+from dispatcher.collector import seldom_collecting
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.site import Site
 from dispatcher.ledger.writer import Superseded
@@ -44,7 +45,7 @@ def dispatch(
 ) -> Status:
     """Run the loop to its end. Unless it raises `Superseded`, the fleet is gone afterwards."""
     try:
-        with _profiling(profile):
+        with seldom_collecting(), _profiling(profile):
             books = open_books(manifest, store, secrets.token_hex(8), time.time())
             books.ledger.commit()
             status = _run(manifest, store, books, open_site(), stop or threading.Event(), on_status)

@@ -1,10 +1,9 @@
 """The loop itself."""
 
 import contextlib
-import gc
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -147,8 +146,7 @@ class Loop:
         if is_plan_due:
             self._check_limits(now)
             if listing is not None:
-                with _without_collections():
-                    self._scaler.scale(now, paused=self._control.paused)
+                self._scaler.scale(now, paused=self._control.paused)
             self._publisher.sample(now)
         requests = self._machines.requests(now) if is_plan_due else []
         if self._committer.commit(now, urgent=self._crew.wants_commit, force=bool(requests)):
@@ -243,15 +241,3 @@ class Loop:
             f"cannot use {self._store.url}: {error.strerror or error}\n"
             "  -> mend that, and run again to continue"
         )
-
-
-@contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    """A snapshot's objects would else outlive young collections, and bring on full ones."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
