@@ -19,7 +19,11 @@ from dispatcher.errors import DispatcherError
 _START_PATIENCE_S = 20.0
 _RESTART_GAP_S = 0.2
 # Standard input is a pipe from the owner, which the kernel closes however the owner ends.
-_DIE_WITH_OWNER = 'exec 3<&0; (read -r _ <&3; kill -s KILL 0) & exec "$@" 3<&- </dev/null'
+_DIE_WITH_OWNER = """
+exec 3<&0
+(read -r _ <&3; rm -rf -- "$2"; kill -s KILL 0) &
+exec "$1" "$2/redis.conf" 3<&- </dev/null
+"""
 _INSTALL = {
     "debian": "sudo apt-get install redis-server",
     "fedora": "sudo dnf install valkey",
@@ -115,7 +119,7 @@ class RedisServer:
     def _spawn(self) -> "subprocess.Popen[bytes]":
         with (self._folder / "log").open("ab") as log:
             return subprocess.Popen(
-                ["/bin/sh", "-c", _DIE_WITH_OWNER, "sh", self._program, "./redis.conf"],
+                ["/bin/sh", "-c", _DIE_WITH_OWNER, "sh", self._program, self._folder],
                 cwd=self._folder,
                 stdin=subprocess.PIPE,
                 stdout=log,

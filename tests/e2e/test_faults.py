@@ -29,8 +29,10 @@ def test_a_second_run_adopts_the_worker_of_a_killed_dispatcher(lab):
     lab.write(trials=10, command=HOLD_THE_SEVENTH)
     first = lab.start(*ONE_CPU)
     lab.wait_for_starts(7)
+    server = lab.redis().info()["process_id"]
     first.kill()
     first.wait()
+    wait_until(lambda: is_gone(server))
     (worker,) = lab.workers()
     assert lab.status()["state"] == "interrupted"
 
