@@ -8,6 +8,8 @@ import typer
 from dispatcher.cli.output import tell
 from dispatcher.cli.parameters import File, Name, Overrides, cpu_set, load
 
+_MOST_NAMED = 30
+
 
 def add_commands(app: typer.Typer) -> None:
     app.command(epilog="Example: dispatcher stop compressors --project my-project")(stop)
@@ -27,8 +29,12 @@ def stop(
     """Remove all that a run has running, and keep its results."""
     from dispatcher import stopping
 
-    for removed in stopping.stop(name, file, project).removed:
-        tell(f"Removed {removed}")
+    removed = stopping.stop(name, file, project).removed
+    # The VMs come first, and may be thousands.
+    if len(removed) > _MOST_NAMED:
+        tell(f"Removed {len(removed) - _MOST_NAMED:,} resources, and these:")
+    for resource in removed[-_MOST_NAMED:]:
+        tell(f"Removed {resource}")
     tell(f"Nothing of {name} is left running.")
 
 
