@@ -41,7 +41,9 @@ def parse_document(text: str, findings: Findings) -> Table:
 
 
 def quotes_are_closed(shell: str) -> bool:
-    return bool(re.fullmatch(r"""(?s)(?:[^'"\\]++|\\.?|'[^']*+'|"(?:[^"\\]++|\\.)*+")*+""", shell))
+    # No possessive groups here: early releases of Python 3.11 match them wrongly.
+    unquoted = re.sub(r"""(?s)\\.|'[^']*+'|"[^"\\]*+(?:\\.[^"\\]*+)*["]""", "", shell)
+    return not re.search("['\"]", unquoted)
 
 
 def _without_fence(text: str) -> str:
