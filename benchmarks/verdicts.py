@@ -10,7 +10,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -27,15 +26,13 @@ class Finding:
     p_adjusted: float
 
 
-def rounds_lasting(seconds: float) -> int:
-    probe = 1_000_000
-
-    def probe_s() -> float:
-        started = time.perf_counter()
-        subprocess.run(["awk", "-v", f"rounds={probe}", WORK], check=True)
-        return time.perf_counter() - started
-
-    return round(probe * seconds / statistics.median(probe_s() for _ in range(5)))
+def rounds_lasting(folder: Path, seconds: float) -> int:
+    """Calibrated by real runs, so that it is timed as the trials will be."""
+    rounds = 1_000_000
+    for step in range(2):
+        found = run_once(folder, f"calibration-{step}", rounds, slowdown=0.0, trials=4)
+        rounds = round(rounds * seconds / found.median_s)
+    return rounds
 
 
 def run_once(folder: Path, name: str, rounds: int, slowdown: float, trials: int) -> Finding:
@@ -86,9 +83,9 @@ def main() -> None:
     if min(options.runs, options.trials, options.seconds, options.slowdown) <= 0:
         parser.error("every value must be above 0")
 
-    rounds = rounds_lasting(options.seconds)
     findings: dict[str, list[Finding]] = {"same": [], "slower": []}
     with tempfile.TemporaryDirectory(prefix="verdicts-") as folder:
+        rounds = rounds_lasting(Path(folder), options.seconds)
         for number in range(1, options.runs + 1):
             for kind, slowdown in (("same", 0.0), ("slower", options.slowdown)):
                 name = f"{kind}-{number}"
