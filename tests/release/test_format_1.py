@@ -1,0 +1,251 @@
+"""All that release 0.1.0 stored opens, goes on and can be removed. See format-1/README.md."""
+
+import csv
+import json
+import os
+import shutil
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+import requests
+
+import dispatcher as package
+from tests.support.cli import dispatcher, results, status
+from tests.support.emulator import emulator  # noqa: F401
+from tests.support.lab import Lab
+from tests.support.waiting import wait_until
+
+KEPT = Path(__file__).parent / "format-1"
+MADE_IN = "/srv/fixtures/home"
+MADE_AT = 1_798_203_160
+PROJECT = "lab-project"
+SCHEDULED_RUN = "leap-day-20240229-0230"
+INTERNAL_FIELDS = {"format", "launch", "control", "stale_at"}
+
+
+@pytest.fixture
+def home():
+    return Path(os.environ["DISPATCHER_HOME"])
+
+
+@pytest.fixture
+def files(home, tmp_path):
+    """Restores the local runs, and gives the folder of their experiment files."""
+    shutil.copytree(KEPT / "home" / "experiments", home / "experiments")
+    restore_names(home, "finished", "unfinished")
+    with Lab(tmp_path):  # which fails if a process is left
+        yield shutil.copytree(KEPT / "files", tmp_path / "files")
+
+
+@pytest.fixture
+def cloud(emulator, home):  # noqa: F811
+    """The bucket and the schedules, at the time of their making, when no job is due."""
+    shutil.copytree(KEPT / "bucket", emulator.bucket_folder("lab-bucket"))
+    shutil.copytree(KEPT / "home" / "schedules", home / "schedules")
+    emulator.advance_clock(MADE_AT - emulator.now())
+    replay(emulator, "schedules.json")
+    return emulator
+
+
+def restore_names(home, *names):
+    (home / "names").mkdir(exist_ok=True)
+    for name in names:
+        entry = (KEPT / "home" / "names" / f"{name}.json").read_text()
+        (home / "names" / f"{name}.json").write_text(entry.replace(MADE_IN, str(home)))
+
+
+def replay(cloud, file):
+    with requests.Session() as session:
+        session.trust_env = False
+        for call in json.loads((KEPT / "project" / file).read_text()):
+            url = cloud.endpoint + call["path"]
+            reply = session.post(url, params=call["query"], json=call["body"], timeout=60)
+            assert reply.ok, reply.text
+            if call["method"].startswith("compute."):
+                scope = "global" if "/global/" in call["path"] else "zones/us-central1-a"
+                operations = f"{cloud.endpoint}/compute/v1/projects/{PROJECT}/{scope}/operations"
+                done = session.post(f"{operations}/{reply.json()['name']}/wait", timeout=60).json()
+                assert (done["status"], done.get("error")) == ("DONE", None)
+
+
+def printed(name, file):
+    return (KEPT / "printed" / name / file).read_text()
+
+
+def released_rows(name):
+    return [json.loads(line) for line in printed(name, "results.jsonl").splitlines()]
+
+
+def assert_keeps(found, released, where="$"):
+    """A later release may add fields, and may neither drop nor change one."""
+    if isinstance(released, dict):
+        assert found.keys() >= released.keys(), where
+        for key, value in released.items():
+            assert_keeps(found[key], value, f"{where}.{key}")
+    elif isinstance(released, list):
+        assert len(found) == len(released), where
+        for index, value in enumerate(released):
+            assert_keeps(found[index], value, f"{where}[{index}]")
+    elif isinstance(released, float):
+        # The last digit of a statistic may differ between builds of scipy.
+        assert found == pytest.approx(released, rel=1e-14, abs=0), where
+    else:
+        assert (found, type(found)) == (released, type(released)), where
+
+
+def assert_opens(name):
+    released = json.loads(printed(name, "status.json"))
+    assert_keeps(status(name), {key: released[key] for key in released.keys() - INTERNAL_FIELDS})
+    assert_keeps(results(name), released_rows(name))
+    assert log_lines(dispatcher("logs", name).stdout) == log_lines(printed(name, "logs.txt"))
+
+
+def log_lines(text):
+    # The release called a measurement that had ended "running", which need not be kept.
+    return [line for line in text.splitlines() if not line.startswith("==> measure-")]
+
+
+def by_trial(rows):
+    found = {row["trial"]: row for row in rows}
+    assert len(found) == len(rows), "a trial has two rows"
+    return found
+
+
+def contents(folder):
+    return {
+        path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }
+
+
+def schedules():
+    listed = json.loads(dispatcher("schedule", "list", "--json").stdout)
+    return {schedule["name"]: schedule for schedule in listed}
+
+
+@pytest.mark.parametrize("name", ["finished", "unfinished"])
+def test_a_local_run_reads_as_it_did_and_reading_changes_nothing(files, home, name):
+    assert_opens(name)
+    report = dispatcher("report", name, "--json").stdout
+    assert_keeps(json.loads(report), json.loads(printed(name, "report.json")))
+    table = dispatcher("results", name, "--format", "csv").stdout
+    assert_keeps(
+        list(csv.DictReader(table.splitlines())),
+        list(csv.DictReader(printed(name, "results.csv").splitlines())),
+    )
+    assert contents(home / "experiments") == contents(KEPT / "home" / "experiments")
+
+
+def test_local_runs_are_listed_and_stopping_them_keeps_their_results(files):
+    assert [" ".join(line.split()[:-1]) for line in dispatcher("list").stdout.splitlines()[1:]] == [
+        "finished finished 7/8 done, 1 failed",
+        "unfinished interrupted 1/5 done",
+    ]
+    for name in ("finished", "unfinished"):
+        dispatcher("stop", name)
+        assert_keeps(package.Run(name).results(), released_rows(name))
+    assert package.Run("finished").status()["state"] == "finished"
+
+
+def test_the_unfinished_run_goes_on_from_its_checkpoint_and_counts_each_trial_once(files, home):
+    dispatcher("run", files / "unfinished.yaml")
+    rows = package.Run("unfinished").results()
+    found = {(row["params"]["role"], row["repetition"]): row for row in rows}
+    assert len(rows) == len(found)
+    assert {
+        key: (r["attempts"], r["lost_attempts"], r["restored"]) for key, r in found.items()
+    } == {
+        ("parent", 1): (1, 0, False),
+        ("parent", 2): (2, 1, True),
+        ("child", 2): (1, 0, False),
+        ("parent", 3): (1, 0, False),
+        ("parent", 4): (1, 0, False),
+    }
+    # Without the checkpoint's progress, trial 2 would count a file twice, or not know its child.
+    assert [(row["state"], row["metrics"]) for row in rows] == [("done", {"files": 2})] * 5
+    assert found["child", 2]["parent"] == found["parent", 2]["trial"]
+    assert_keeps([found["parent", 1]], released_rows("unfinished"))
+
+    (report,) = (KEPT / "home" / "experiments" / "unfinished" / "parting").iterdir()
+    events = {event["kind"]: event for event in json.loads(report.read_text())["events"]}
+    assert found["parent", 3]["wall_s"] == events["ended"]["outcome"]["wall_s"]
+    assert found["parent", 2]["wall_s"] > events["checkpointed"]["checkpoint"]["time_s"]
+
+
+def test_the_finished_run_is_extended_with_the_builds_that_it_has(files):
+    dispatcher("run", files / "finished.yaml", "--set", "trials=5", exit_status=1)
+    rows = by_trial(package.Run("finished").results())
+    for released in released_rows("finished"):
+        assert_keeps(rows.pop(released["trial"]), released)
+    assert sorted((r["params"]["tool"], r["repetition"], r["metrics"]) for r in rows.values()) == [
+        ("long", 5, {"bytes": 53}),
+        ("short", 5, {"bytes": 40}),
+    ]
+    assert dispatcher("logs", "finished", "build").stdout.count("==> build") == 3
+
+
+def test_the_finished_run_is_measured_again_from_its_snapshots_and_builds(files):
+    lines = 'cat "$SNAPSHOT/found/numbers" "$BUILD/name" corpus/a | wc -l'
+    measure = f"""measure=printf '{{"lines": %d}}' "$({lines})\""""
+    dispatcher("remeasure", "finished", files / "finished.yaml", "--set", measure)
+    rows = by_trial(package.Run("finished").results())
+    assert rows.keys() == by_trial(released_rows("finished")).keys()
+    for released in released_rows("finished"):
+        row = rows[released["trial"]]
+        assert_keeps(
+            row, {key: released[key] for key in released.keys() - {"metrics", "snapshots"}}
+        )
+        if row["state"] == "done":
+            others = {"short": 2, "long": 3}[row["params"]["tool"]]
+            assert row["metrics"] == {"lines": row["repetition"] + others}
+
+
+def test_schedules_and_their_run_read_as_they_did_and_can_be_removed(cloud, home):
+    found = schedules()
+    for released in json.loads(printed("", "schedules.json")):
+        schedule = found.pop(released["name"])
+        # The next time, and the slots that have been missed since, depend on the day.
+        assert datetime.fromisoformat(schedule["next_at"]).strftime("%H") in ("02", "03")
+        del released["next_at"]
+        schedule["outcomes"] = [outcome for outcome in schedule["outcomes"] if outcome["run"]]
+        assert_keeps(schedule, released)
+    assert found == {}
+    restore_names(home, SCHEDULED_RUN)
+    assert_opens(SCHEDULED_RUN)
+
+    dispatcher("schedule", "remove", "nightly")
+    assert cloud.inventory() == ["jobs/md-leap-day-f6e061fcd303f4db-schedule"]
+    dispatcher("schedule", "remove", "leap-day")
+    assert (cloud.inventory(), contents(home / "schedules")) == ([], {})
+    assert contents(cloud.bucket_folder("lab-bucket")) == contents(KEPT / "bucket")
+
+
+def test_a_stored_schedule_still_fires_and_runs(cloud):
+    jobs = cloud.inventory()
+    due_at = datetime.fromisoformat(schedules()["nightly"]["next_at"])
+    cloud.advance_clock(due_at.timestamp() - 60 - cloud.now(), deliver=False)
+    cloud.advance_clock(61)
+    wait_until(cloud.vms, what="the schedule's VM")
+    wait_until(lambda: cloud.inventory() == jobs, 120, what="the run to remove all that it made")
+
+    outcomes = [outcome for each in schedules().values() for outcome in each["outcomes"]]
+    (outcome,) = [each for each in outcomes if each["run"] not in (None, SCHEDULED_RUN)]
+    assert outcome["result"] == "finished"
+    (row,) = package.Run(outcome["run"]).results()
+    assert (row["state"], row["metrics"]) == ("done", {"words": 5})
+
+
+def test_what_a_cloud_run_left_is_found_by_its_marks_and_removed(cloud, home):
+    cloud.settings.run_processes = False
+    jobs = cloud.inventory()
+    replay(cloud, "abandoned.json")
+    wait_until(lambda: [vm.status for vm in cloud.vms()] == ["RUNNING"] * 2)
+    assert len(cloud.inventory()) == len(jobs) + 7
+
+    # This machine does not know the name yet, so only the marks say where the filestore is.
+    dispatcher("stop", "abandoned", "--project", PROJECT)
+    assert cloud.inventory() == jobs
+    restore_names(home, "abandoned")
+    run = package.Run("abandoned")
+    assert run.status()["state"] == "stopped"
+    assert_keeps(run.results(), released_rows("abandoned"))
