@@ -18,7 +18,7 @@ lint: .venv/installed
 
 # Needs root, buildah and docker-registry; see CONTRIBUTING.md.
 test-image: setup
-	DISPATCHER_TEST_IMAGE=1 .venv/bin/pytest tests/cloud/test_image_build.py
+	DISPATCHER_TEST_IMAGE=1 .venv/bin/pytest tests/fleets/gce/test_image_build.py
 
 setup: .venv/installed
 	@sh scripts/get-redis.sh

@@ -28,24 +28,26 @@ from rq.job import Job
 from rq.serializers import JSONSerializer
 
 from benchmarks.stand_ins import StandInFleet, StandIns
-from dispatcher.collector import seldom_collecting
 from dispatcher.config import Experiment
-from dispatcher.fleets.protocol import Fleet, Pool
+from dispatcher.fleets.pace import CLOUD_PACE
+from dispatcher.fleets.protocol import Fleet
 from dispatcher.fleets.site import Site
-from dispatcher.ledger.reader import read_results
-from dispatcher.ledger.records import Result
-from dispatcher.ledger.writer import Ledger
 from dispatcher.loop.books import open_books
 from dispatcher.loop.catalog import Catalog
 from dispatcher.loop.loop import Loop
-from dispatcher.loop.ports import CLOUD_PACE, Bus, SystemClock
+from dispatcher.loop.ports import Bus, SystemClock
 from dispatcher.loop.redis_bus import RedisBus
-from dispatcher.manifest import Manifest
 from dispatcher.planning.planner import plan
-from dispatcher.planning.snapshot import Launch, Plan, Snapshot
-from dispatcher.redis_server import RedisServer
+from dispatcher.planning.pools import Pool
+from dispatcher.planning.views import AddVms, Plan, RunView
+from dispatcher.run.gc_threshold import seldom_collecting
+from dispatcher.run.redis_server import RedisServer
 from dispatcher.simulation.scenario import Scenario
 from dispatcher.simulation.world import World
+from dispatcher.store.ledger.reader import read_results
+from dispatcher.store.ledger.records import Result
+from dispatcher.store.ledger.writer import Ledger
+from dispatcher.store.manifest import Manifest
 from measurer.jobs import JobQueue
 from measurer.shared.channels import Channels, connect
 from measurer.shared.filestore import Filestore, FolderStore
@@ -79,7 +81,7 @@ def peak_mib() -> float:
 def experiment_of(trials: int, vms: int, expected_s: float) -> Experiment:
     """Ten variants, on as many files as make a hundred repetitions."""
     files = max(1, trials // 1000)
-    return Experiment.model_construct(
+    return Experiment(
         experiment="scale",
         matrix={"variant": tuple("abcdefghij"), "file": tuple(map(str, range(files)))},
         trials=max(1, trials // files // 10),
@@ -168,9 +170,9 @@ def throughput(size: Size) -> None:
 
 
 def _stand_in_run(vms: int, offered: int, seconds: float, dequeue_s: float) -> None:
-    def keep_every_vm(snapshot: Snapshot) -> Plan:
-        plan(snapshot)  # for its cost; it would buy fewer VMs for so short a run
-        return Plan((Launch(POOL, snapshot.room, "benchmark"),), "benchmark")
+    def keep_every_vm(run: RunView) -> Plan:
+        plan(run)  # for its cost; it would buy fewer VMs for so short a run
+        return Plan((AddVms(POOL, run.room, "benchmark"),), "benchmark")
 
     trial_s, jitter = vms * POOL.slots / offered, random.Random(0)
     experiment = experiment_of(round(offered * seconds), vms, trial_s)

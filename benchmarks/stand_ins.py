@@ -14,8 +14,9 @@ from rq import Queue
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
-from dispatcher.fleets.protocol import Pool, Vm, VmState
-from dispatcher.loop.ports import CLOUD_PACE
+from dispatcher.fleets.pace import CLOUD_PACE
+from dispatcher.fleets.protocol import Vm, VmState
+from dispatcher.planning.pools import Pool
 from dispatcher.simulation.bus import MemoryBus
 from dispatcher.simulation.clock import VirtualClock
 from dispatcher.simulation.scenario import Scenario

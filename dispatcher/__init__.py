@@ -6,11 +6,11 @@ The names in `__all__` are the public interface. Every other module is private.
 from typing import TYPE_CHECKING, Any
 
 from dispatcher.errors import ConfigError, DispatcherError, UsageError
+from dispatcher.package import __version__ as __version__
 
 if TYPE_CHECKING:
     from dispatcher.api import Run, Worker, schedule_loop, start, stop_experiment
 
-__version__ = "0.1.0"
 __all__ = [
     "ConfigError",
     "DispatcherError",

@@ -8,15 +8,17 @@ from typing import Any, Literal, Protocol, Self
 
 import msgspec
 
-from dispatcher import control, home, launching, stopping
 from dispatcher.config import load_experiment
-from dispatcher.detaching import detach
 from dispatcher.errors import DispatcherError, UsageError
-from dispatcher.ledger.reader import read_results
-from dispatcher.manifest import read_manifest
-from dispatcher.run_folder import RunFolder
-from dispatcher.signals import stop_on_signals
-from dispatcher.watching import current_status
+from dispatcher.run.detach import detach
+from dispatcher.run.signals import stop_on_signals
+from dispatcher.run.start import Launch, Options, begin, check_cpus, see_through
+from dispatcher.run.stop import stop as stop_run
+from dispatcher.run.watch import current_status
+from dispatcher.store import control, registry
+from dispatcher.store.ledger.reader import read_results
+from dispatcher.store.manifest import read_manifest
+from dispatcher.store.run_folder import RunFolder
 
 StrPath = str | os.PathLike[str]
 Target = Literal["file", "local", "emulate"]
@@ -33,7 +35,7 @@ class Run:
     """A handle on an experiment, by its name. Leaving a `with` block stops what still runs."""
 
     def __init__(self, name: str) -> None:
-        self._entry = home.locate(name)
+        self._entry = registry.locate(name)
         self._store = self._entry.open()
         self._poll_s = 0.5 if self._entry.project else 0.05
 
@@ -77,11 +79,11 @@ class Run:
         experiment = read_manifest(self._store).experiment
         if not chosen:
             raise UsageError("pin needs at least one CPU")
-        launching.check_cpus(experiment, chosen)
+        check_cpus(experiment, chosen)
         self._ask("pin", cpus=tuple(sorted(chosen)))
 
     def stop(self) -> None:
-        stopping.stop(self._entry.filestore)
+        stop_run(self._entry.filestore)
 
     def _ask(
         self, verb: str, paused: bool | None = None, cpus: tuple[int, ...] | None = None
@@ -130,14 +132,14 @@ def schedule_loop(
     """Run an experiment's loop in this process until it ends, and return its last status."""
     launch = _begin(config_path, name, overrides, target, cpus, True, restart, retry_failed)
     with stop_on_signals() as stop:
-        return _plain(launching.see_through(launch, stop))
+        return _plain(see_through(launch, stop))
 
 
 def stop_experiment(
     name: str, config_path: StrPath | None = None, *, project: str | None = None
 ) -> None:
     """Remove all that it has running, or raise `DispatcherError` naming what is left."""
-    stopping.stop(name, config_path, project)
+    stop_run(name, config_path, project)
 
 
 def _begin(
@@ -149,9 +151,9 @@ def _begin(
     here: bool,
     restart: bool,
     retry_failed: bool,
-) -> launching.Launch:
+) -> Launch:
     loaded = load_experiment(config_path, name=name, overrides=overrides, target=target)
-    options = launching.Options(
+    options = Options(
         emulate=target == "emulate",
         here=here,
         restart=restart,
@@ -159,7 +161,7 @@ def _begin(
         cpus=None if cpus is None else frozenset(cpus),
     )
     remarks = list(loaded.warnings)
-    launch = launching.begin(loaded, options, remarks.append)
+    launch = begin(loaded, options, remarks.append)
     for remark in remarks:
         warnings.warn(remark, stacklevel=3)
     return launch

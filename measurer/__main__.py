@@ -182,7 +182,7 @@ def _add_run_options(run: argparse.ArgumentParser) -> None:
     naming.add_argument(
         "--instance-from-metadata", action="store_true", help="take the name of this VM"
     )
-    option("--lane", choices=["main", "fallback"], default="main", help="its queue (main)")
+    option("--lane", metavar="KEY", default="main", help="its queue (main)")
     option("--slots", type=_count, metavar="N", help="most trials at once (as many as fit)")
     option("--cpus", type=_cpus, metavar="0-3", help="the CPUs to use (all that are allowed)")
     option("--work-dir", type=Path, metavar="DIR", help="where trials run ($TMPDIR)")

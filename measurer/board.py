@@ -13,7 +13,7 @@ from measurer.errors import Interrupted, Unfit
 from measurer.lock_folder import lock_folder
 from measurer.outbox import Outbox
 from measurer.shared.cores import allowed_cpus, count_slots, format_cpus, read_cores
-from measurer.shared.messages import Abandoned, Ended, Event, LossCause, Orders, Report, Started
+from measurer.shared.messages import Abandoned, Ended, Event, Heartbeat, LossCause, Orders, Started
 from measurer.shared.recipe import Recipe
 from measurer.shared.results import Host
 from measurer.shared.tasks import TrialTask
@@ -200,7 +200,7 @@ class Board:
             obeyed_at_last = self._obedience_is_news and self._in_force()
             return self._has_news or self.outbox.has_unsent or obeyed_at_last
 
-    def report(self) -> Report:
+    def report(self) -> Heartbeat:
         """The next report. Its events count as sent."""
         with self.lock:
             now = time.monotonic()
@@ -209,7 +209,7 @@ class Board:
             self._has_news = False
             self._sequence += 1
             first_event, events = self.outbox.take_unsent(now)
-            return Report(
+            return Heartbeat(
                 worker=self.worker,
                 host=self.host,
                 sequence=self._sequence,

@@ -37,7 +37,7 @@ def test_every_yaml_block_loads(text, is_fragment, tmp_path):
 
 
 def test_every_key_is_documented():
-    assert missing_from("experiment-file.md", Experiment.model_fields) == []
+    assert missing_from("experiment-file.md", Experiment.__struct_fields__) == []
 
 
 def test_every_command_flag_and_result_field_is_documented():

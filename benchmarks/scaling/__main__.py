@@ -8,11 +8,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from benchmarks.lifetimes import read_lifetimes
 from benchmarks.scaling.production import run_production
 from benchmarks.scaling.table import OURS, Row, compare, render, run_baseline
 from benchmarks.scaling.workloads import Case, draw, workloads, young_vms_die_sooner
 from dispatcher.errors import UsageError
-from dispatcher.simulation.lifetimes import read_lifetimes
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

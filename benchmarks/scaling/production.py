@@ -2,19 +2,21 @@
 
 from math import ceil
 
+import msgspec
+
 from benchmarks.scaling.workloads import BOOT_S, MAX_VMS, PATIENCE, SLOTS, ZONES, Case, Outcome
 from dispatcher.config import Experiment
-from dispatcher.fleets.protocol import Pool
 from dispatcher.planning.planner import plan
-from dispatcher.planning.snapshot import (
+from dispatcher.planning.pools import Pool
+from dispatcher.planning.views import (
     Action,
+    AddVms,
     Delete,
     Drain,
-    Launch,
     Phase,
     Plan,
     Planner,
-    Snapshot,
+    RunView,
     Undrain,
 )
 from dispatcher.simulation.scenario import Scenario, Stockout
@@ -24,7 +26,7 @@ from dispatcher.simulation.world import World
 def run_production(case: Case, *, planner: Planner = plan, one_block: bool = False) -> Outcome:
     """With `one_block` all cells are variants, so the order is shuffled within each repetition."""
     workload, lifetimes_s = case.workload, case.lifetimes_s()
-    experiment = Experiment.model_validate(
+    experiment = msgspec.convert(
         {
             "experiment": "scaling",
             "command": "true",
@@ -34,7 +36,8 @@ def run_production(case: Case, *, planner: Planner = plan, one_block: bool = Fal
             "expected_duration": case.hint_s,
             "local_experiment": False,
             "max_instances": MAX_VMS,
-        }
+        },
+        Experiment,
     )
     scenario = Scenario(
         experiment=experiment,
@@ -49,18 +52,18 @@ def run_production(case: Case, *, planner: Planner = plan, one_block: bool = Fal
     return Outcome(run.vm_seconds, run.finish_s, fleet)
 
 
-def plan_release_when_idle(snapshot: Snapshot) -> Plan:
+def plan_release_when_idle(run: RunView) -> Plan:
     """`baselines.release_when_idle` as a planner, to check the two engines against each other."""
-    reason, waiting = "a slot for every trial", snapshot.demand["main"].tasks
+    reason, waiting = "a slot for every trial", run.demand["main"].tasks
     actions: list[Action] = []
-    for vm in snapshot.vms:
+    for vm in run.vms:
         if waiting and vm.is_leaving:
             actions.append(Undrain(vm.name, reason))
         elif not waiting and vm.phase is Phase.DRAINED:
             actions.append(Delete(vm.name, reason))
         elif not waiting and vm.phase is Phase.READY and not vm.is_busy:
             actions.append(Drain(vm.name, reason))
-    unplaced = waiting - sum(vm.slots - len(vm.tasks) for vm in snapshot.vms)
+    unplaced = waiting - sum(vm.slots - len(vm.tasks) for vm in run.vms)
     if unplaced > 0:
-        actions.append(Launch(snapshot.pools[-1].pool, ceil(unplaced / SLOTS), reason))
+        actions.append(AddVms(run.pools[-1].pool, ceil(unplaced / SLOTS), reason))
     return Plan(tuple(actions), reason)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from random import Random
 
-from dispatcher.simulation.lifetimes import at_rate
+from benchmarks.lifetimes import at_rate
 
 SLOTS = 4
 MAX_VMS = 50

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from dispatcher import __version__
 from dispatcher.cli import cloud, reading, running, setting_up, steering
+from dispatcher.package import __version__
 
 app = typer.Typer(
     help="Run thousands of trustworthy trials from one YAML file, here or on Compute Engine.",

@@ -10,7 +10,7 @@ from dispatcher.cli.parameters import File, Json, NewName, Overrides, load
 from dispatcher.errors import DispatcherError, UsageError
 
 if TYPE_CHECKING:
-    from dispatcher.cloud.schedule_history import History
+    from dispatcher.schedules.history import History
 
 _PANEL = "Compute Engine"
 
@@ -43,7 +43,7 @@ def doctor(file: File, name: NewName = None, overrides: Overrides = None) -> Non
 
     Example: dispatcher doctor experiment.yaml
     """
-    from dispatcher.cloud.doctor import examine
+    from dispatcher.fleets.gce.doctor import examine
 
     experiment = load(file, name, overrides).experiment
     if experiment.local_experiment:
@@ -81,7 +81,7 @@ def image(
 
     Example: dispatcher image experiment.yaml --base ubuntu:24.04
     """
-    from dispatcher.cloud.image import build_images
+    from dispatcher.fleets.gce.image_build import build_images
 
     experiment = load(file, name, overrides).experiment
     for built in build_images(
@@ -98,7 +98,7 @@ def gc(
 
     Example: dispatcher gc --project my-project --dry-run
     """
-    from dispatcher.cloud.garbage import find_remains, remove_remains
+    from dispatcher.fleets.gce.garbage import find_remains, remove_remains
 
     found, left = find_remains(_checked(project)), list[str]()
     for remains in found:
@@ -128,11 +128,12 @@ def add_schedule(file: File, name: NewName = None, overrides: Overrides = None) 
     """
     from zoneinfo import ZoneInfo
 
-    from dispatcher.cloud import schedule_projects, schedules
+    from dispatcher.schedules import jobs
+    from dispatcher.schedules.projects import remember
 
     loaded = load(file, name, overrides)
-    experiment, next_at = loaded.experiment, schedules.add_schedule(loaded)
-    schedule_projects.remember(experiment.experiment, str(experiment.cloud_project))
+    experiment, next_at = loaded.experiment, jobs.add_schedule(loaded)
+    remember(experiment.experiment, str(experiment.cloud_project))
     local_time = next_at.astimezone(ZoneInfo(experiment.timezone))
     show(f"{experiment.experiment} runs next at {local_time:%Y-%m-%d %H:%M %Z}")
 
@@ -149,10 +150,10 @@ def list_schedules(
 
     import msgspec
 
-    from dispatcher import home
-    from dispatcher.cloud.schedule_history import history_of
-    from dispatcher.cloud.schedule_projects import known_projects
-    from dispatcher.cloud.schedules import find_schedules
+    from dispatcher.schedules.history import history_of
+    from dispatcher.schedules.jobs import find_schedules
+    from dispatcher.schedules.projects import known_projects
+    from dispatcher.store import registry
 
     projects = [_checked(project)] if project else known_projects()
     schedules = (schedule for each in projects for schedule in find_schedules(each))
@@ -165,8 +166,8 @@ def list_schedules(
     for history in histories:
         for outcome in history.outcomes:
             # So that `status`, `results` and `stop` know the run by its name.
-            if outcome.run and outcome.filestore and home.find(outcome.run) is None:
-                home.register(outcome.run, outcome.filestore, history.project)
+            if outcome.run and outcome.filestore and registry.find(outcome.run) is None:
+                registry.register(outcome.run, outcome.filestore, history.project)
     if as_json:
         show(msgspec.json.format(msgspec.json.encode(histories)).decode())
     elif histories:
@@ -186,34 +187,35 @@ def remove_schedule(
 
     Example: dispatcher schedule remove nightly
     """
-    from dispatcher.cloud import schedule_projects, schedules
+    from dispatcher.schedules import jobs
+    from dispatcher.schedules.projects import forget, known_projects
 
-    projects = [_checked(project)] if project else schedule_projects.known_projects(name)
+    projects = [_checked(project)] if project else known_projects(name)
     if len(projects) != 1:
         known = f"one in each of {', '.join(projects)}" if projects else "none"
         raise UsageError(
             f"of schedules named {name!r}, this machine knows {known}\n  -> pass --project"
         )
-    if schedules.remove_schedule(projects[0], name) is None:
+    if jobs.remove_schedule(projects[0], name) is None:
         tell(f"{projects[0]} has no schedule named {name}.")
     else:
         tell(f"Removed the schedule {name}. A run that is under way goes on.")
-    if projects[0] in schedule_projects.known_projects(name):
-        schedule_projects.forget(name, projects[0])
+    if projects[0] in known_projects(name):
+        forget(name, projects[0])
 
 
 def host_run(filestore: str) -> None:
     """What a dispatcher's VM runs."""
-    from dispatcher.cloud import hosted
+    from dispatcher.run import on_vm
 
-    hosted.host_run(filestore)
+    on_vm.host_run(filestore)
 
 
 def host_schedule(schedule: str) -> None:
     """What a dispatcher's VM runs when a schedule made it."""
-    from dispatcher.cloud import hosted
+    from dispatcher.run import on_vm
 
-    hosted.host_schedule(schedule)
+    on_vm.host_schedule(schedule)
 
 
 def _checked(project: str) -> str:

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 
 
 def _known_names(incomplete: str) -> list[str]:
-    from dispatcher import home
+    from dispatcher.store import registry
 
-    return [entry.name for entry in home.entries() if entry.name.startswith(incomplete)]
+    return [entry.name for entry in registry.entries() if entry.name.startswith(incomplete)]
 
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The experiment file.")]

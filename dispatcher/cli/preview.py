@@ -4,7 +4,7 @@ import msgspec
 
 from dispatcher.cli.output import dollars, span
 from dispatcher.config import Cells, Experiment
-from dispatcher.fleets.protocol import Pool
+from dispatcher.planning.pools import Pool
 from dispatcher.reporting.wording import counted, label, listed
 
 _MOST_VALUES = 1000
@@ -37,9 +37,15 @@ def preview(experiment: Experiment) -> Preview:
     pools, overhead_per_hour = _pools(experiment)
     expected = None
     if experiment.expected_duration or experiment.max_total_time:
+        from dispatcher.fleets.pace import CLOUD_PACE, LOCAL_PACE
         from dispatcher.simulation.forecast import forecast
 
-        found = forecast(experiment, pools, overhead_per_hour)
+        if experiment.local_experiment:
+            found = forecast(
+                msgspec.structs.replace(experiment, max_instances=1), pools, LOCAL_PACE
+            )
+        else:
+            found = forecast(experiment, pools, CLOUD_PACE, overhead_per_hour)
         expected = Forecast(found.peak_vms, found.finish_s, found.cost_usd)
     return Preview(
         experiment=experiment.experiment,
@@ -96,9 +102,9 @@ def whereabouts(experiment: Experiment, emulated: bool = False) -> str:
 def _pools(experiment: Experiment) -> tuple[tuple[Pool, ...], float]:
     if experiment.local_experiment:
         from dispatcher.fleets.local import local_pool
-        from dispatcher.launching import local_slots
+        from dispatcher.run.start import local_slots
 
         return (local_pool(local_slots(experiment, None)),), 0.0
-    from dispatcher.cloud.machines import overhead_per_hour, pools_for
+    from dispatcher.fleets.gce.machine_types import overhead_per_hour, pools_for
 
     return pools_for(experiment), overhead_per_hour(experiment)

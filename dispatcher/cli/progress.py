@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 from dispatcher.cli.output import dollars, printable, span, table, tell
 from dispatcher.reporting.wording import counted
-from dispatcher.status import Status
+from dispatcher.store.status import Status
 
 _LINE_GAP_S = 5.0
 _MOST_INSTANCES = 20

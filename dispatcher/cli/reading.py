@@ -14,7 +14,7 @@ from dispatcher.cli.parameters import Json, Name
 from dispatcher.errors import DispatcherError, UsageError
 
 if TYPE_CHECKING:
-    from dispatcher.logs import Attempt
+    from dispatcher.reporting.logs import AttemptLog
     from measurer.shared.filestore import Filestore
 
 _CLEAR_SCREEN = b"\x1b[H\x1b[2J"
@@ -35,11 +35,11 @@ def add_commands(app: typer.Typer) -> None:
 
 def list_experiments() -> None:
     """List the experiments that were started from this machine."""
-    from dispatcher import home
-    from dispatcher.watching import current_status
+    from dispatcher.run.watch import current_status
+    from dispatcher.store import registry
 
     rows = []
-    for entry in home.entries():
+    for entry in registry.entries():
         try:
             found = current_status(entry)
         except (DispatcherError, OSError) as error:
@@ -65,11 +65,11 @@ def status(
     """Show the trials, the fleet and the spend of a run."""
     import msgspec
 
-    from dispatcher import home
     from dispatcher.cli.progress import describe
-    from dispatcher.watching import current_status
+    from dispatcher.run.watch import current_status
+    from dispatcher.store import registry
 
-    entry = home.locate(name)
+    entry = registry.locate(name)
     store, last = entry.open(), None
     while True:
         found = current_status(entry, store)
@@ -95,10 +95,10 @@ def logs(
     """Show the standard output and error of each attempt."""
     import itertools
 
-    from dispatcher import home
-    from dispatcher.logs import attempts
+    from dispatcher.reporting.logs import attempts
+    from dispatcher.store import registry
 
-    store = home.locate(name).open()
+    store = registry.locate(name).open()
     chosen = attempts(store)
     if trial is not None:
         near = [a for a in chosen if a.task.startswith(trial) or a.trial == trial]
@@ -111,8 +111,8 @@ def logs(
     emit(itertools.chain.from_iterable(_sections(store, attempt) for attempt in chosen))
 
 
-def _sections(store: "Filestore", attempt: "Attempt") -> Iterator[bytes]:
-    from dispatcher.logs import log_of
+def _sections(store: "Filestore", attempt: "AttemptLog") -> Iterator[bytes]:
+    from dispatcher.reporting.logs import log_of
     from dispatcher.reporting.wording import label
 
     number = (attempt.folder or "").rpartition("/")[2].partition("-")[0]
@@ -131,9 +131,10 @@ def results(
     form: Annotated[Format, typer.Option("--format", help="How to print.")] = Format.JSONL,
 ) -> None:
     """Print one row for each ended trial."""
-    from dispatcher import export, home
+    from dispatcher.reporting import export
+    from dispatcher.store import registry
 
-    store = home.locate(name).open()
+    store = registry.locate(name).open()
     emit(export.as_csv(store) if form is Format.CSV else export.as_json_lines(store))
 
 
@@ -147,15 +148,15 @@ def report(
     """Write a self-contained page with verdicts and plots, also in mid-run."""
     import msgspec
 
-    from dispatcher import home
-    from dispatcher.manifest import read_manifest
     from dispatcher.reporting.analysis import analyse, analysis_json
-    from dispatcher.run_data import load_run_data
-    from dispatcher.watching import current_status
+    from dispatcher.reporting.loading import load_run_data
+    from dispatcher.run.watch import current_status
+    from dispatcher.store import registry
+    from dispatcher.store.manifest import read_manifest
 
     if json and output:
         raise UsageError("-o and --json exclude each other")
-    entry = home.locate(name)
+    entry = registry.locate(name)
     store = entry.open()
     data = load_run_data(read_manifest(store), store, current_status(entry, store).state)
     if json:

@@ -10,7 +10,7 @@ from dispatcher.cli.parameters import File, Json, NewName, Overrides, cpu_set, l
 from dispatcher.errors import UsageError
 
 if TYPE_CHECKING:
-    from dispatcher.launching import Launch
+    from dispatcher.run.start import Launch
 
 
 def add_commands(app: typer.Typer) -> None:
@@ -42,11 +42,11 @@ def run(
     ] = None,
 ) -> None:
     """Run an experiment, or continue it."""
-    from dispatcher import launching
+    from dispatcher.run.start import Options, begin
 
     if local and emulate:
         raise UsageError("--local and --emulate exclude each other")
-    options = launching.Options(
+    options = Options(
         emulate=emulate,
         here=here,
         restart=restart,
@@ -55,7 +55,7 @@ def run(
         profile=profile,
     )
     loaded = load(file, name, overrides, "local" if local else "emulate" if emulate else "file")
-    launch = launching.begin(loaded, options, tell)
+    launch = begin(loaded, options, tell)
     _announce(launch)
     if detach:
         _detach(launch)
@@ -94,7 +94,7 @@ def _announce(launch: "Launch") -> None:
 def _detach(launch: "Launch") -> None:
     import shlex
 
-    from dispatcher.detaching import detach
+    from dispatcher.run.detach import detach
 
     detach(launch)
     tell(f"Detached. Follow it with `dispatcher status {shlex.quote(launch.entry.name)} --watch`.")
@@ -102,8 +102,8 @@ def _detach(launch: "Launch") -> None:
 
 def _attend(launch: "Launch") -> int:
     from dispatcher.cli.progress import progress
-    from dispatcher.launching import see_through
-    from dispatcher.signals import stop_on_signals
+    from dispatcher.run.signals import stop_on_signals
+    from dispatcher.run.start import see_through
 
     def announce_stop() -> None:
         tell("Stopping: removing the workers, and keeping the results.")

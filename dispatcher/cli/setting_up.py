@@ -9,7 +9,7 @@ import typer
 
 from dispatcher.cli.output import show, table, tell
 from dispatcher.errors import UsageError
-from dispatcher.shipped import shipped
+from dispatcher.package import shipped
 
 _FILE = "experiment.yaml"
 

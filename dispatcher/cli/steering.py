@@ -27,9 +27,9 @@ def stop(
     project: Annotated[str | None, typer.Option(metavar="P", help="Its cloud project.")] = None,
 ) -> None:
     """Remove all that a run has running, and keep its results."""
-    from dispatcher import stopping
+    from dispatcher.run.stop import stop
 
-    removed = stopping.stop(name, file, project).removed
+    removed = stop(name, file, project).removed
     # The VMs come first, and may be thousands.
     if len(removed) > _MOST_NAMED:
         tell(f"Removed {len(removed) - _MOST_NAMED:,} resources, and these:")
@@ -40,12 +40,13 @@ def stop(
 
 def pause(name: Name) -> None:
     """Freeze every trial, and start none."""
-    from dispatcher import Run, home
-    from dispatcher.manifest import read_manifest
+    from dispatcher import Run
+    from dispatcher.store import registry
+    from dispatcher.store.manifest import read_manifest
 
     Run(name).pause()
     tell(f"{name} is paused.")
-    if not read_manifest(home.locate(name).open()).experiment.local_experiment:
+    if not read_manifest(registry.locate(name).open()).experiment.local_experiment:
         tell("Its VMs still bill, and its deadline still holds. `dispatcher stop` removes them.")
 
 
@@ -69,9 +70,10 @@ def pin(
 
 def remeasure(name: Name, file: File, overrides: Overrides = None) -> None:
     """Apply the file's `measure` to stored snapshots and outputs. No trial runs."""
-    from dispatcher import home, remeasuring
     from dispatcher.reporting.wording import counted
+    from dispatcher.run.remeasure import remeasure
+    from dispatcher.store import registry
 
-    entry = home.locate(name)
-    number = remeasuring.remeasure(entry, load(file, entry.name, overrides, "local").experiment)
+    entry = registry.locate(name)
+    number = remeasure(entry, load(file, entry.name, overrides, "local").experiment)
     tell(f"Measured {counted(number, 'trial')} again.")

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 
 from dispatcher.cli.output import dollars, show, table, tell
 from dispatcher.config import Cells
-from dispatcher.ledger.reader import read_results
-from dispatcher.ledger.records import Result
-from dispatcher.logs import log_of
-from dispatcher.manifest import Manifest
+from dispatcher.reporting.logs import log_of
 from dispatcher.reporting.wording import amount, counted, label
-from dispatcher.status import Status
+from dispatcher.store.ledger.reader import read_results
+from dispatcher.store.ledger.records import Result
+from dispatcher.store.manifest import Manifest
+from dispatcher.store.status import Status
 from measurer.shared.filestore import Filestore
 from measurer.shared.results import Row
 
@@ -91,8 +91,8 @@ def _table(axes: tuple[str, ...], lines: dict[tuple[str, ...], _Line]) -> str:
 
 def _show_verdicts(manifest: Manifest, store: Filestore, status: Status) -> None:
     from dispatcher.reporting.analysis import analyse
+    from dispatcher.reporting.loading import load_run_data
     from dispatcher.reporting.verdicts import verdict_lines
-    from dispatcher.run_data import load_run_data
 
     if lines := verdict_lines(analyse(load_run_data(manifest, store, status.state))):
         show("\n".join(["", *lines]))

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from dispatcher.config.document import parse_document
 from dispatcher.config.findings import Findings, Refused
 from dispatcher.config.keys import Draft, read_keys
@@ -63,7 +65,7 @@ def load_experiment(
     resolve_trials(draft, str(file.parent), matrix_overridden=narrowed)
     findings.raise_any()
     return LoadedExperiment(
-        experiment=Experiment(**draft.values),
+        experiment=msgspec.convert(draft.values, Experiment),
         path=file,
         source=redact(source, password),
         overrides=tuple(redact(override, password) for override in overrides),

@@ -52,7 +52,7 @@ def _schema(depth: int) -> Schema:
     if not depth:
         return price
     inner = _schema(depth - 1)
-    kinds = dict.fromkeys(Prices.model_fields, inner) if depth == 2 else {}
+    kinds = dict.fromkeys(Prices.__struct_fields__, inner) if depth == 2 else {}
     table = {"type": "object", "properties": kinds, "additionalProperties": inner, **IGNORED_KEYS}
     return {"anyOf": [price, table]}
 

@@ -93,7 +93,7 @@ def _resolve_cells(draft: Draft, matrix_overridden: bool) -> None:
         if not draft.sound("include", "exclude"):
             return
         parts = {key: values[key] for key in ("matrix", "include", "exclude")}
-        cells = len(Cells(Experiment.model_construct(experiment="", **parts)))
+        cells = len(Cells(Experiment(experiment="", **parts)))
     trials = values.get("trials", 1)
     if not cells:
         draft.add("exclude", "drops every cell", "remove an entry, or make it name more axes")

@@ -3,11 +3,70 @@
 from copy import deepcopy
 from typing import Any
 
+from msgspec.structs import fields
+
 from dispatcher.config import fuzzbench
 from dispatcher.config.forms import IGNORED_KEYS, Schema
 from dispatcher.config.keys import ALIASES, FORMS
 from dispatcher.config.model import Experiment
 
+_DESCRIPTIONS = {
+    "experiment": "The experiment's name. Default: the file's stem.",
+    "description": "Free text, shown in the report.",
+    "matrix": "Axes, each a list of values or a glob. Each is an environment variable.",
+    "include": "Cells to add.",
+    "exclude": "Cells of the matrix to drop.",
+    "trials": "Repetitions of each cell.",
+    "compare": "The axis under comparison. Default: the first.",
+    "seed": "Fixes the order of trials and their TRIAL_SEED.",
+    "command": "What is timed. Text runs in bash; a list runs with no shell.",
+    "worker": "In place of command: module:Class, with run(params) -> dict.",
+    "env": "More environment variables.",
+    "inputs": "Files and folders that trials see.",
+    "outputs": "Files of a trial to keep.",
+    "build": "Untimed steps that write into $BUILD.",
+    "measure": "An untimed command that prints one JSON object.",
+    "metrics": "Which way is better, for each metric.",
+    "timeout": "Reaching it fails the trial.",
+    "max_total_time": "Reaching it ends the trial as a success.",
+    "snapshot": "Files that are captured and measured while the trial runs.",
+    "snapshot_period": "How often snapshots and checkpoints are taken.",
+    "checkpoint": "Paths that are saved each period and restored after a lost attempt.",
+    "retries": "Reruns after a failure.",
+    "max_lost_attempts": "How often a trial may be lost with its worker before it fails.",
+    "warmup": "Untimed runs before the timed one.",
+    "expected_duration": "How long a trial should take: a hint for scaling.",
+    "instrument": "A Valgrind tool to run the command under.",
+    "runner_num_cpu_cores": "Physical cores of each trial.",
+    "runner_memory": "The memory limit of each trial.",
+    "experiment_filestore": "A folder or gs:// URL for results. Default: under DISPATCHER_HOME.",
+    "report_filestore": "A folder or gs:// URL for reports.",
+    "redis_host": "host[:port] or URL of an existing Redis. Default: a private one.",
+    "worker_timeout": "A worker that is silent for this long loses its attempts.",
+    "local_experiment": "Run on this machine. Default: true unless cloud_project is set.",
+    "cloud_project": "The Google Cloud project's id.",
+    "cloud_compute_zone": "One zone or a list.",
+    "docker_registry": "Where the workers' image is kept.",
+    "image": "The image. Default: <docker_registry>/measure-worker:<experiment>.",
+    "packages": "Debian packages that `dispatcher image` adds to the image.",
+    "runner_machine_type": "The workers' machine type. The default grows to fit a trial.",
+    "runner_disk_size": "The size of each worker's disk.",
+    "max_instances": "The most worker VMs at once.",
+    "preemptible_runners": "Use Spot VMs.",
+    "on_demand_fallback": "The share of trials that may move to standard VMs.",
+    "boot_timeout": "A VM whose worker has not reported by then is replaced.",
+    "network": "The VPC network.",
+    "subnetwork": "The subnetwork.",
+    "external_ip": "Give VMs a public address. Without one they need another way to Google.",
+    "service_account": "The VMs' service account.",
+    "dispatcher_service_account": "That of the dispatcher VM and Scheduler jobs. "
+    "Default: service_account.",
+    "deadline": "The longest that the whole run may take. A cloud run always has one.",
+    "budget_usd": "The run stops before its estimated cost passes this.",
+    "prices": "US dollars for an hour of one VM, for the estimate.",
+    "schedule": "A cron line, for `dispatcher schedule`.",
+    "timezone": "The tz database name that schedule is read in.",
+}
 # Their defaults depend on other keys.
 _DERIVED = ("local_experiment", "runner_machine_type")
 
@@ -18,8 +77,9 @@ def json_schema() -> dict[str, Any]:
     No key is required, since any may come from `--set`.
     """
     properties: dict[str, Schema] = {}
-    for key, field in Experiment.model_fields.items():
-        properties[key] = {"description": field.description, **_or_null(FORMS[key].schema)}
+    for field in fields(Experiment):
+        key = field.name
+        properties[key] = {"description": _DESCRIPTIONS[key], **_or_null(FORMS[key].schema)}
         if isinstance(field.default, int | float | str) and key not in _DERIVED:
             properties[key]["default"] = field.default
     for alias, key in ALIASES.items():

@@ -16,7 +16,8 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from dispatcher.fleets.protocol import Pool, Vm, VmState
+from dispatcher.fleets.protocol import Vm, VmState
+from dispatcher.planning.pools import Lanes, Pool
 from measurer.shared.filestore import FolderStore
 
 _GRACE_S = 30.0
@@ -31,7 +32,7 @@ class _Worker(msgspec.Struct, frozen=True):
 
 
 def local_pool(slots: int) -> Pool:
-    return Pool(zone="local", machine_type="local", lane="main", slots=slots)
+    return Pool(zone="local", machine_type="local", lane=Lanes.main, slots=slots, spot=False)
 
 
 class LocalFleet:
@@ -81,7 +82,7 @@ class LocalFleet:
         self._folder.mkdir(parents=True, exist_ok=True)
         scratch = tempfile.mkdtemp(prefix="measure-worker-")
         # -P keeps modules in the user's working folder from standing in for ours.
-        command = [sys.executable, "-P", "-m", "measurer", "run", "--lane", "main"]
+        command = [sys.executable, "-P", "-m", "measurer", "run", "--lane", self.pools[0].lane]
         command += ["--filestore", self._filestore_url, "--instance", name, "--work-dir", scratch]
         with (self._folder / f"{name}.log").open("wb") as log:
             child = self._children[name] = subprocess.Popen(

@@ -6,18 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from dispatcher.errors import DispatcherError
-from measurer.shared.messages import Lane
-
-
-@dataclass(frozen=True)
-class Pool:
-    """Interchangeable VMs. On Compute Engine, one or more managed instance groups."""
-
-    zone: str
-    machine_type: str
-    lane: Lane
-    slots: int
-    price_per_hour: float | None = None
+from dispatcher.planning.pools import Pool
 
 
 class VmState(enum.StrEnum):

@@ -8,13 +8,13 @@ import itertools
 import math
 
 from dispatcher.config import Experiment
-from dispatcher.ledger import records
-from dispatcher.ledger.records import Began, Result
-from dispatcher.ledger.rows import with_snapshots
-from dispatcher.ledger.state import History
-from dispatcher.ledger.writer import Ledger
 from dispatcher.loop.catalog import Catalog
 from dispatcher.loop.work import Work
+from dispatcher.store.ledger import records
+from dispatcher.store.ledger.records import Began, Result
+from dispatcher.store.ledger.rows import with_snapshots
+from dispatcher.store.ledger.state import History
+from dispatcher.store.ledger.writer import Ledger
 from measurer.shared import messages
 from measurer.shared.messages import Event, LossCause
 from measurer.shared.results import MEASURE_FAILED, Host, Outcome, Row
@@ -38,7 +38,7 @@ class Accounts:
         self._measurement_of: dict[str, str] = {}
         self._blocked_builds: set[str] = set()
         self._root_trials = len(catalog.cells) * catalog.trials
-        self._may_fall_back = experiment.preemptible_runners and not experiment.local_experiment
+        self._may_fall_back = experiment.falls_back
 
     @property
     def total_trials(self) -> int:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from dispatcher.fleets.protocol import Pool
-from dispatcher.ledger.records import Sampled
+from dispatcher.planning.pools import Pool
+from dispatcher.store.ledger.records import Sampled
 
 MINIMUM_BILLED_S = 60.0
 # Held back from the budget, since VMs bill until they are gone.

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from dispatcher.ledger.records import Opened, Reopened, Result
-from dispatcher.ledger.writer import Ledger
 from dispatcher.loop.accounts import Accounts
 from dispatcher.loop.catalog import Catalog
 from dispatcher.loop.work import Work
-from dispatcher.manifest import Manifest
 from dispatcher.planning.backlog import Backlog
 from dispatcher.planning.estimates import Estimates
-from dispatcher.status import TrialCounts
+from dispatcher.store.ledger.records import Opened, Reopened, Result
+from dispatcher.store.ledger.writer import Ledger
+from dispatcher.store.manifest import Manifest
+from dispatcher.store.status import TrialCounts
 from measurer.shared.filestore import Filestore
 
 BacklogMaker = Callable[[Sequence[Sequence[int]], int, int, int, Estimates], Backlog]

@@ -2,8 +2,8 @@
 
 import contextlib
 
-from dispatcher.ledger.writer import Ledger
 from dispatcher.loop.ports import Clock
+from dispatcher.store.ledger.writer import Ledger
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
 
 INTERVAL_S = 1.0

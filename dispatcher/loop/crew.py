@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from dispatcher.ledger.writer import Ledger
 from dispatcher.loop.accounts import Accounts
 from dispatcher.loop.feeder import Feeder
 from dispatcher.loop.link import Wishes, WorkerLink
 from dispatcher.loop.machines import Machine, Machines
 from dispatcher.loop.work import Work
-from measurer.shared.messages import Lane, Orders, Report, Started
+from dispatcher.store.ledger.writer import Ledger
+from measurer.shared.messages import Heartbeat, Lane, Orders, Started
 from measurer.shared.results import Row
 
 # A late report can make a dead worker seem the newer of two. If it then says no more, it was not.
@@ -31,7 +31,7 @@ class Crew:
     def links(self) -> Iterator[tuple[Machine, WorkerLink]]:
         return ((m, m.link) for m in self._machines.by_name.values() if m.link is not None)
 
-    def hear(self, reports: Iterable[Report], now: float) -> None:
+    def hear(self, reports: Iterable[Heartbeat], now: float) -> None:
         heard: dict[WorkerLink, Machine] = {}
         for report in reports:
             machine = self._machines.find(report.host.name, now)
@@ -47,7 +47,7 @@ class Crew:
             if machine.link is link and link.is_in_step:
                 self._compare(machine, link)
 
-    def hear_parting(self, report: Report, now: float) -> None:
+    def hear_parting(self, report: Heartbeat, now: float) -> None:
         """From a worker that has exited, though another may run under its instance's name."""
         machine = self._machines.by_name.get(report.host.name)
         if machine and machine.link and machine.link.worker == report.worker:
@@ -101,7 +101,7 @@ class Crew:
         self._feeder.note_holding(link.worker, ())
         self._waiting_for_rows.pop(link, None)
 
-    def _greet(self, machine: Machine, report: Report, now: float) -> WorkerLink:
+    def _greet(self, machine: Machine, report: Heartbeat, now: float) -> WorkerLink:
         if machine.link is None:
             self._machines.note_first_report(machine, now)
         else:
@@ -115,7 +115,9 @@ class Crew:
         machine.link = former or WorkerLink(report, self._ledger.term, now)
         return machine.link
 
-    def _take_events(self, machine: Machine, link: WorkerLink, report: Report, now: float) -> None:
+    def _take_events(
+        self, machine: Machine, link: WorkerLink, report: Heartbeat, now: float
+    ) -> None:
         for event in link.receive(report, now):
             if not isinstance(event, Started):
                 self._accounts.accept(event)

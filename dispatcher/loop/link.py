@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from measurer.shared.messages import Event, Orders, Report
+from measurer.shared.messages import Event, Heartbeat, Orders
 from measurer.shared.results import Row
 
 
@@ -16,7 +16,7 @@ class Wishes:
 
 
 class WorkerLink:
-    def __init__(self, report: Report, term: int, now: float) -> None:
+    def __init__(self, report: Heartbeat, term: int, now: float) -> None:
         self.worker = report.worker
         self.report = report
         self.reported_at = now
@@ -33,7 +33,7 @@ class WorkerLink:
         self._received = 0
         self._acknowledged = 0
 
-    def receive(self, report: Report, now: float) -> Sequence[Event]:
+    def receive(self, report: Heartbeat, now: float) -> Sequence[Event]:
         """The events that come next in order. Each is returned once."""
         if report.sequence >= self.report.sequence:
             self.report, self.reported_at = report, now

@@ -8,27 +8,28 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from dispatcher.control import Control, read_control
 from dispatcher.errors import DispatcherError
+from dispatcher.fleets.pace import Pace
 from dispatcher.fleets.site import Site
-from dispatcher.ledger.records import Closing
-from dispatcher.ledger.writer import Superseded
 from dispatcher.loop.bill import Bill
 from dispatcher.loop.books import Books
 from dispatcher.loop.committer import Committer
 from dispatcher.loop.crew import Crew
 from dispatcher.loop.feeder import Feeder
-from dispatcher.loop.letters import check_refusals, parting_reports
 from dispatcher.loop.link import Wishes
 from dispatcher.loop.machines import Machine, Machines
-from dispatcher.loop.ports import Bus, BusUnreachable, Clock, Pace
+from dispatcher.loop.ports import Bus, BusUnreachable, Clock
 from dispatcher.loop.publisher import Publisher
 from dispatcher.loop.scaler import Scaler
 from dispatcher.loop.work import LANES
-from dispatcher.manifest import Manifest
 from dispatcher.planning.planner import plan
-from dispatcher.planning.snapshot import Planner
-from dispatcher.status import State, Status, ended, write_status
+from dispatcher.planning.views import Planner
+from dispatcher.store.control import Control, read_control
+from dispatcher.store.ledger.records import Closing
+from dispatcher.store.ledger.writer import Superseded
+from dispatcher.store.manifest import Manifest
+from dispatcher.store.status import State, Status, ended, write_status
+from dispatcher.store.worker_files import check_refusals, parting_reports
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
 from measurer.shared.messages import LossCause
 
@@ -174,8 +175,7 @@ class Loop:
         gap_s, self._ticked_at = now - self._ticked_at, now
         if gap_s > self._pace.stall_s:
             self._machines.excuse_silence(now)
-        # In the cloud the deadline guards the bill, which a pause does not stop.
-        if self._deadline_at and self._obeyed.paused and self._manifest.experiment.local_experiment:
+        if self._deadline_at and self._obeyed.paused and self._pace.pause_extends_deadline:
             self._deadline_at += gap_s
         return now
 

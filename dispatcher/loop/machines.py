@@ -9,22 +9,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dispatcher.config import Experiment
-from dispatcher.fleets.protocol import (
-    Fleet,
-    FleetBroken,
-    FleetUnreachable,
-    Obstacle,
-    Pool,
-    Vm,
-    VmState,
-)
-from dispatcher.ledger.records import VmChanged
-from dispatcher.ledger.writer import Ledger
+from dispatcher.fleets.pace import Pace
+from dispatcher.fleets.protocol import Fleet, FleetBroken, FleetUnreachable, Obstacle, Vm, VmState
 from dispatcher.loop.bill import Bill
 from dispatcher.loop.link import WorkerLink
-from dispatcher.loop.ports import Pace
 from dispatcher.loop.shortages import Shortages
-from dispatcher.planning.snapshot import Phase
+from dispatcher.planning.pools import Pool
+from dispatcher.planning.views import Phase
+from dispatcher.store.ledger.records import VmChanged
+from dispatcher.store.ledger.writer import Ledger
 from measurer.shared.messages import LossCause
 
 ASK_AGAIN_S = 10.0

@@ -7,15 +7,14 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from dispatcher.fleets.protocol import VmState
-from dispatcher.ledger.records import Sampled
 from dispatcher.loop.bill import Bill
 from dispatcher.loop.books import Books
 from dispatcher.loop.machines import Machine, Machines
 from dispatcher.loop.scaler import Scaler
-from dispatcher.manifest import Manifest
-from dispatcher.planning.snapshot import Phase
-from dispatcher.reporting.data import FleetSample
-from dispatcher.status import Instance, State, Status, write_status
+from dispatcher.planning.views import Phase
+from dispatcher.store.ledger.records import FleetSample, Sampled
+from dispatcher.store.manifest import Manifest
+from dispatcher.store.status import Instance, State, Status, write_status
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
 
 # A bucket takes one write a second to any one object.

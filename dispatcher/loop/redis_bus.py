@@ -11,7 +11,7 @@ from dispatcher.errors import DispatcherError
 from dispatcher.loop.ports import BusUnreachable
 from dispatcher.loop.work import LANES
 from measurer.shared.channels import JOB_FUNCTION, Channels, connect
-from measurer.shared.messages import Lane, Orders, Report
+from measurer.shared.messages import Heartbeat, Lane, Orders
 from measurer.shared.recipe import PROTOCOL
 from measurer.shared.tasks import Task
 
@@ -34,7 +34,7 @@ class RedisBus:
     def __init__(self, url: str, password: str | None, uid: str) -> None:
         self._address = (url, password)
         self._channels = Channels(uid)
-        self._decoder = msgspec.json.Decoder(Report)
+        self._decoder = msgspec.json.Decoder(Heartbeat)
         self._is_open = False
 
     @property
@@ -56,7 +56,7 @@ class RedisBus:
         with _unreachable_on_error():
             self._redis.ping()
 
-    def receive(self, wait_s: float) -> list[Report]:
+    def receive(self, wait_s: float) -> list[Heartbeat]:
         if not (self._is_open or wait_s):
             return []
         key = self._channels.reports
@@ -118,7 +118,7 @@ class RedisBus:
         if self._is_open:
             self._redis.close()
 
-    def _decode(self, message: bytes) -> Report:
+    def _decode(self, message: bytes) -> Heartbeat:
         try:
             report = self._decoder.decode(message)
         except msgspec.DecodeError:

@@ -8,14 +8,14 @@ from dispatcher.loop.books import Books
 from dispatcher.loop.machines import Machine, Machines
 from dispatcher.loop.work import LANES
 from dispatcher.planning.outlook import time_left_s
-from dispatcher.planning.snapshot import (
+from dispatcher.planning.views import (
     Action,
+    AddVms,
     Delete,
     Drain,
-    Launch,
     Phase,
     Planner,
-    Snapshot,
+    RunView,
     TaskView,
     Undrain,
     VmView,
@@ -38,11 +38,11 @@ class Scaler:
 
     def scale(self, now: float, *, paused: bool) -> None:
         self._escape_barren_spot()
-        snapshot = self._snapshot(now, paused)
-        plan = self._planner(snapshot)
-        self.reason, self.time_left_s = plan.reason, time_left_s(snapshot)
+        run = self._view_run(now, paused)
+        plan = self._planner(run)
+        self.reason, self.time_left_s = plan.reason, time_left_s(run)
         self._was_paused = paused
-        room = snapshot.room
+        room = run.room
         for action in plan.actions:
             room -= self._carry_out(action, room, now)
 
@@ -60,7 +60,7 @@ class Scaler:
 
     def _carry_out(self, action: Action, room: int, now: float) -> int:
         """Returns the number of VMs added. The limits hold here, whatever a planner asks."""
-        if isinstance(action, Launch):
+        if isinstance(action, AddVms):
             count = min(action.count, room)
             self._machines.launch(action.pool, count, action.reason, now)
             return count
@@ -72,7 +72,7 @@ class Scaler:
                 self._machines.condemn(machine, action.reason)
         return 0
 
-    def _snapshot(self, now: float, paused: bool) -> Snapshot:
+    def _view_run(self, now: float, paused: bool) -> RunView:
         machines = self._machines.by_name.values()
         room = max(0, self._experiment.max_instances - len(machines))
         affordable = self._affordable(now)
@@ -80,7 +80,7 @@ class Scaler:
         supply = [m for m in machines if m.is_supply and not (is_running and _is_held(m))]
         running = [self._running_on(machine, now) for machine in supply]
         self._books.work.watch(task for tasks in running for task in tasks)
-        return Snapshot(
+        return RunView(
             demand={lane: self._books.work.demand(lane) for lane in LANES},
             vms=tuple(self._view(m, tasks, now) for m, tasks in zip(supply, running, strict=True)),
             pools=self._machines.shortages.views(now),

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dispatcher.fleets.protocol import Obstacle, Pool
-from dispatcher.planning.snapshot import PoolView
+from dispatcher.fleets.protocol import Obstacle
+from dispatcher.planning.pools import Pool, region_of
+from dispatcher.planning.views import PoolView
 
 FIRST_WAIT_S = 15.0
 LONGEST_WAIT_S = 240.0
@@ -29,7 +30,7 @@ class Shortages:
 
     def note(self, pool: Pool, obstacle: Obstacle, detail: str, now: float) -> None:
         # A quota holds for the whole region, and a stockout for one zone.
-        place = _region(pool) if obstacle is Obstacle.QUOTA else pool.zone
+        place = region_of(pool.zone) if obstacle is Obstacle.QUOTA else pool.zone
         headline = {
             Obstacle.STOCKOUT: f"stockout: {place} is out of {pool.machine_type} VMs",
             Obstacle.QUOTA: f"quota: {place} allows no more VMs",
@@ -37,7 +38,7 @@ class Shortages:
         }[obstacle]
         self.notes.setdefault(headline, f"{headline} ({detail})" if detail else headline)
         for other in self._pools:
-            if other.lane != pool.lane or place not in (other.zone, _region(other)):
+            if other.lane != pool.lane or place not in (other.zone, region_of(other.zone)):
                 continue
             before = self._current.get(other)
             if before is None or now - before.at > TROUBLED_FOR_S:
@@ -61,7 +62,3 @@ class Shortages:
         if shortage is None or now - shortage.at > TROUBLED_FOR_S:
             return PoolView(pool, open=True, troubled=False)
         return PoolView(pool, open=now >= shortage.at + shortage.wait_s, troubled=True)
-
-
-def _region(pool: Pool) -> str:
-    return pool.zone.rpartition("-")[0]

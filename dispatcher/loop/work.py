@@ -4,16 +4,16 @@ import heapq
 import itertools
 from collections.abc import Iterable, Sequence
 
-from dispatcher.ledger.records import Built
-from dispatcher.ledger.state import History, LedgerState
 from dispatcher.loop.catalog import Catalog
 from dispatcher.planning.backlog import Backlog
 from dispatcher.planning.estimates import Estimates
-from dispatcher.planning.snapshot import Demand
+from dispatcher.planning.views import Demand
+from dispatcher.store.ledger.records import Built
+from dispatcher.store.ledger.state import History, LedgerState
 from measurer.shared.messages import Lane
 from measurer.shared.tasks import MAX_DEPTH, BuildTask, MeasureTask, Task, TrialTask
 
-LANES: tuple[Lane, ...] = ("main", "fallback")
+LANES: tuple[Lane, ...] = ("fallback", "main")
 
 _BUILDS_FIRST = -MAX_DEPTH - 2
 _DEMAND_SAMPLE = 2000

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from dispatcher.planning.estimates import remaining_s
-from dispatcher.planning.snapshot import Phase, Snapshot, VmView
+from dispatcher.planning.views import Phase, RunView, VmView
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,12 +27,12 @@ def free_spans_s(fleet: Iterable[Outlook], until_s: float) -> list[float]:
     return [until_s - free_s for each in fleet for free_s in each.free_in_s if free_s < until_s]
 
 
-def time_left_s(snapshot: Snapshot) -> float | None:
+def time_left_s(run: RunView) -> float | None:
     """Until the run ends with the fleet as it is, or None if that cannot be told."""
-    demands = snapshot.demand.values()
-    tasks = [task for vm in snapshot.vms for task in vm.tasks]
+    demands = run.demand.values()
+    tasks = [task for vm in run.vms for task in vm.tasks]
     if (
-        not snapshot.vms
+        not run.vms
         or any(demand.work_s is None or demand.behind_builds for demand in demands)
         or any(task.expected_s is None for task in tasks)
     ):
@@ -40,9 +40,9 @@ def time_left_s(snapshot: Snapshot) -> float | None:
     busy_s = [remaining_s(task.elapsed_s, task.expected_s) for task in tasks]
     end_s = max(busy_s, default=0.0)
     if any(demand.tasks for demand in demands):
-        booting = (vm for vm in snapshot.vms if vm.phase is Phase.BOOTING)
-        busy_s += (s for vm in booting for s in [max(0.0, snapshot.boot_s - vm.age_s)] * vm.slots)
-        slots = max(1, sum(vm.slots for vm in snapshot.vms))
+        booting = (vm for vm in run.vms if vm.phase is Phase.BOOTING)
+        busy_s += (s for vm in booting for s in [max(0.0, run.boot_s - vm.age_s)] * vm.slots)
+        slots = max(1, sum(vm.slots for vm in run.vms))
         first_free_s = min(busy_s) if len(busy_s) >= slots else 0.0
         work_s = sum(demand.work_s or 0.0 for demand in demands) + sum(busy_s)
         end_s = max(end_s, work_s / slots, *(first_free_s + d.longest_s for d in demands))

@@ -1,38 +1,38 @@
-"""From a snapshot to actions on named VMs and zones, each with its reason."""
+"""From a view of the run to actions on named VMs and zones, each with its reason."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from dispatcher.fleets.protocol import Pool
+from dispatcher.planning.pools import Pool
 from dispatcher.planning.sizing import Sizing, size_lane
-from dispatcher.planning.snapshot import (
+from dispatcher.planning.views import (
     Action,
+    AddVms,
     Delete,
     Drain,
-    Launch,
     Phase,
     Plan,
     PoolView,
-    Snapshot,
+    RunView,
     Undrain,
     VmView,
 )
 
 
-def plan(snapshot: Snapshot) -> Plan:
-    if snapshot.paused:
-        idle = (vm for vm in snapshot.vms if not vm.is_busy)
+def plan(run: RunView) -> Plan:
+    if run.paused:
+        idle = (vm for vm in run.vms if not vm.is_busy)
         return Plan(tuple(_release(idle, "idle while the run is paused")), "paused")
     actions: list[Action] = []
     reasons: list[str] = []
-    room, allowed = snapshot.room, snapshot.max_instances
-    # Standard VMs come first: their trials have been lost before, and are the furthest behind.
-    for lane in ("fallback", "main"):
-        pools = [view for view in snapshot.pools if view.pool.lane == lane]
+    room, allowed = run.room, run.max_instances
+    *_, last_lane = run.demand
+    for lane, demand in run.demand.items():
+        pools = [view for view in run.pools if view.pool.lane == lane]
         if not pools:
             continue
-        vms = [vm for vm in snapshot.vms if vm.pool.lane == lane]
-        sizing = size_lane(snapshot, snapshot.demand[lane], vms, pools[0].pool.slots, allowed)
+        vms = [vm for vm in run.vms if vm.pool.lane == lane]
+        sizing = size_lane(run, demand, vms, pools[0].pool.slots, allowed)
         takers = (vm for vm in vms if vm.name in sizing.takers)
         actions += (Undrain(vm.name, sizing.reason) for vm in takers if vm.is_leaving)
         actions += _release((vm for vm in vms if vm.name not in sizing.takers), sizing.reason)
@@ -45,10 +45,10 @@ def plan(snapshot: Snapshot) -> Plan:
         allowed = max(0, allowed - max(len(vms) + launched, is_owed_one))
 
         reason = _explain(sizing, launched, pools)
-        if lane == "main":
+        if lane == last_lane:
             reasons.insert(0, reason)
         elif vms or sizing.more:
-            reasons.append(f"standard VMs: {reason}")
+            reasons.append(f"{'Spot' if pools[0].pool.spot else 'standard'} VMs: {reason}")
     return Plan(tuple(actions), "; ".join(reasons))
 
 
@@ -62,7 +62,7 @@ def _release(vms: Iterable[VmView], reason: str) -> Iterator[Action]:
 
 def _spread(
     count: int, pools: Sequence[PoolView], vms: Sequence[VmView], reason: str
-) -> list[Launch]:
+) -> list[AddVms]:
     """Even out the zones, since Spot VMs of one zone tend to be preempted together."""
     usable = [view for view in pools if view.open]
     choices = [view.pool for view in usable if not view.troubled] or [v.pool for v in usable]
@@ -72,7 +72,7 @@ def _spread(
     added: Counter[Pool] = Counter()
     for _ in range(count):
         added[min(choices, key=lambda pool: have[pool] + added[pool])] += 1
-    return [Launch(pool, number, reason) for pool, number in added.items()]
+    return [AddVms(pool, number, reason) for pool, number in added.items()]
 
 
 def _explain(sizing: Sizing, launched: int, pools: Sequence[PoolView]) -> str:

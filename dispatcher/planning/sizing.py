@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import ceil, floor
 
 from dispatcher.planning.outlook import Outlook, free_spans_s, look_ahead
-from dispatcher.planning.snapshot import Demand, Phase, Snapshot, VmView
+from dispatcher.planning.views import Demand, Phase, RunView, VmView
 
 # A run that fills every slot at most this many times starts all its VMs at once. A larger one, to
 # which one boot matters less, starts a share of them that falls in proportion, within these bounds.
@@ -34,15 +34,15 @@ class Sizing:
 
 
 def size_lane(
-    snapshot: Snapshot, demand: Demand, vms: Sequence[VmView], pool_slots: int, allowed: int
+    run: RunView, demand: Demand, vms: Sequence[VmView], pool_slots: int, allowed: int
 ) -> Sizing:
     # What workers report outweighs what the machine type promised.
     reported = (vm.slots for vm in vms if vm.phase is not Phase.BOOTING)
     slots = max(1, max(reported, default=pool_slots))
-    outlooks = (look_ahead(vm, slots, snapshot.boot_s) for vm in vms)
+    outlooks = (look_ahead(vm, slots, run.boot_s) for vm in vms)
     fleet = sorted(outlooks, key=_worth_keeping, reverse=True)
     if not demand.tasks:
-        return _wind_down(fleet, demand, snapshot.boot_s)
+        return _wind_down(fleet, demand, run.boot_s)
     if len(fleet) > allowed:
         # A waiting parent's VM cannot go before its children have run.
         kept = (each for n, each in enumerate(fleet) if n < allowed or each.vm.waiting_parents)
@@ -52,7 +52,7 @@ def size_lane(
     if takers := _pack(fleet, demand):
         return Sizing(_PACKED, _names(takers))
     room = allowed - len(fleet)
-    limits = [*_limits(snapshot, fleet, demand, slots), (room, "max_instances reached")]
+    limits = [*_limits(run, fleet, demand, slots), (room, "max_instances reached")]
     more, reason = min(limits, key=lambda limit: limit[0])
     if not any(each.free_in_s for each in fleet):
         more = min(max(more, 1), room)
@@ -109,15 +109,15 @@ def _end_of_last_round_s(fleet: Sequence[Outlook], demand: Demand) -> float:
 
 
 def _limits(
-    snapshot: Snapshot, fleet: Sequence[Outlook], demand: Demand, slots: int
+    run: RunView, fleet: Sequence[Outlook], demand: Demand, slots: int
 ) -> Iterator[tuple[int, str]]:
     """Each is a number of VMs beyond which adding one is pointless, and why."""
     yield ceil((demand.tasks - sum(map(_vacant_slots, fleet))) / slots), "every trial has a slot"
-    if (first_wave := _first_wave(snapshot, fleet, demand, slots)) < snapshot.max_instances:
+    if (first_wave := _first_wave(run, fleet, demand, slots)) < run.max_instances:
         yield first_wave - len(fleet), "waiting to see how long the first trials take"
     if demand.work_s is None:
         return
-    boot_s = max(snapshot.boot_s, _SHORTEST_S)
+    boot_s = max(run.boot_s, _SHORTEST_S)
     each_s, longest_s = max(demand.work_s / demand.tasks, _SHORTEST_S), _longest_s(demand)
 
     spans_s = free_spans_s(fleet, 2 * boot_s)
@@ -132,18 +132,18 @@ def _limits(
     yield ceil(late / tasks_per_vm), "another VM would not end the run sooner"
 
 
-def _first_wave(snapshot: Snapshot, fleet: Sequence[Outlook], demand: Demand, slots: int) -> int:
+def _first_wave(run: RunView, fleet: Sequence[Outlook], demand: Demand, slots: int) -> int:
     """The most VMs to have while the first ones show what the others would be needed for.
 
     If all trials are short, the others are never started. If only some are, the others begin with
     the long ones alone, which would otherwise be strewn over every VM and keep each on the bill.
     """
-    cap, boot_s = snapshot.max_instances, snapshot.boot_s
+    cap, boot_s = run.max_instances, run.boot_s
     is_known = demand.work_s is not None and not demand.unranked
     if is_known or any(each.vm.age_s >= FIRST_WAVE_BOOTS * boot_s for each in fleet):
         return cap
     elapsed_s = [task.elapsed_s for each in fleet for task in each.vm.tasks]
-    if not snapshot.has_results and max(elapsed_s, default=0.0) >= QUIET_BOOTS * boot_s:
+    if not run.has_results and max(elapsed_s, default=0.0) >= QUIET_BOOTS * boot_s:
         return cap
     rounds = (demand.tasks + len(elapsed_s)) / (slots * cap)
     share = max(LEAST_FIRST_SHARE, FULL_START_ROUNDS / rounds)

@@ -7,11 +7,12 @@ from typing import Any
 import msgspec
 
 from dispatcher.reporting.caveats import Caveat, find_caveats
-from dispatcher.reporting.cells import Combination, gather, median
+from dispatcher.reporting.cells import Combination, gather
 from dispatcher.reporting.comparisons import Comparison, Rank, compare, rank
 from dispatcher.reporting.data import RunData
 from dispatcher.reporting.metrics import Metric, choose_metrics
-from dispatcher.reporting.significance import ALPHA
+from dispatcher.statistics.samples import median
+from dispatcher.statistics.significance import ALPHA
 
 JSON_VERSION = 1
 

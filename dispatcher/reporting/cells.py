@@ -1,14 +1,14 @@
 """Sorts the values of finished trials into cells."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from dispatcher.reporting.data import RunData
 from dispatcher.reporting.metrics import values_of
+from dispatcher.statistics.samples import Sample
 
 Where = tuple[tuple[str, str], ...]
-Sample = Sequence[float]  # in rising order
 
 
 class Cell:
@@ -74,10 +74,6 @@ def gather(data: RunData) -> tuple[tuple[str, ...], tuple[Combination, ...]]:
         for where in sorted(found, key=_natural_order)
     )
     return variants, combinations
-
-
-def median(sample: Sample) -> float:
-    return (sample[(len(sample) - 1) // 2] + sample[len(sample) // 2]) / 2
 
 
 def _natural_order(where: Where) -> list[tuple[str, int, str]]:

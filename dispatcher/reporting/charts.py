@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from dispatcher.reporting.curves import Band
-from dispatcher.reporting.data import FleetSample
 from dispatcher.reporting.wording import unit_for
+from dispatcher.store.ledger.records import FleetSample
 
 # Okabe and Ito's palette, without the yellow that is faint on white, and with grey for black.
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c8c8c")

@@ -9,10 +9,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from dispatcher.reporting.cells import Combination, median
+from dispatcher.reporting.cells import Combination
 from dispatcher.reporting.metrics import Metric
-from dispatcher.reporting.ratios import ratio_of_medians
-from dispatcher.reporting.significance import ALPHA, a12, holm, p_values, smallest_p, trials_needed
+from dispatcher.statistics.ratios import ratio_of_medians
+from dispatcher.statistics.samples import median
+from dispatcher.statistics.significance import ALPHA, a12, holm, p_values, smallest_p, trials_needed
 
 Outcome = Literal["better", "worse", "no difference found", "too few trials"]
 

@@ -4,20 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from msgspec import Struct
-
+from dispatcher.store.ledger.records import FleetSample
 from measurer.shared.results import Row, SnapshotRow
-
-
-class FleetSample(Struct, frozen=True, kw_only=True):
-    """The fleet from `at` (Unix time) until the next sample."""
-
-    at: float
-    vms: int
-    slots: int
-    busy_slots: int
-    preemptions: int  # so far
-    spend_usd: float | None = None  # so far, estimated; None where no price is known
 
 
 @dataclass(frozen=True)

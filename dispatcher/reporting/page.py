@@ -17,10 +17,11 @@ from dispatcher.reporting.cells import Combination
 from dispatcher.reporting.charts import PALETTE, curves_chart, fleet_charts, is_dashed
 from dispatcher.reporting.comparisons import Comparison
 from dispatcher.reporting.curves import Trace, band_of, gather_traces
-from dispatcher.reporting.data import FleetSample, RunData
-from dispatcher.reporting.significance import ALPHA
+from dispatcher.reporting.data import RunData
 from dispatcher.reporting.strips import Panel, lay_out
 from dispatcher.reporting.verdicts import verdicts, why_no_verdict
+from dispatcher.statistics.significance import ALPHA
+from dispatcher.store.ledger.records import FleetSample
 from measurer.shared.results import Row
 
 # These keep the page quick to make and to open. It says what it leaves out.

@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dispatcher.reporting.analysis import Analysis
-from dispatcher.reporting.cells import Combination, Where, median
+from dispatcher.reporting.cells import Combination, Where
 from dispatcher.reporting.comparisons import Comparison, Outcome
 from dispatcher.reporting.metrics import TIMINGS, Metric
-from dispatcher.reporting.ratios import ratio_of_medians
 from dispatcher.reporting.wording import (
     TIMES,
     amounts,
@@ -19,6 +18,8 @@ from dispatcher.reporting.wording import (
     listed,
     place,
 )
+from dispatcher.statistics.ratios import ratio_of_medians
+from dispatcher.statistics.samples import median
 
 _MIRRORED: dict[Outcome, Outcome] = {"better": "worse", "worse": "better"}
 

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from math import floor, log10
 
-from dispatcher.reporting.ratios import Ratio
+from dispatcher.statistics.ratios import Ratio
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 

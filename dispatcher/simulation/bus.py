@@ -1,14 +1,13 @@
 """Redis in memory: the dispatcher's `Bus`, and the workers' end of it."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Protocol
 
 from dispatcher.loop.ports import BusUnreachable
-from dispatcher.loop.work import LANES
 from dispatcher.simulation.clock import VirtualClock
-from measurer.shared.messages import Lane, Orders, Report
+from measurer.shared.messages import Heartbeat, Lane, Orders
 from measurer.shared.tasks import Task
 
 
@@ -28,11 +27,11 @@ class MemoryBus:
         # After how long each copy of the next message arrives.
         self.delays: Callable[[], Sequence[float]] = lambda: (0.0,)
         self._clock = clock
-        self._reports: list[Report] = []
-        self._jobs: dict[Lane, deque[tuple[str, Sequence[Task]]]] = {n: deque() for n in LANES}
-        self._takers: dict[Lane, dict[Listener, None]] = {lane: {} for lane in LANES}
+        self._reports: list[Heartbeat] = []
+        self._jobs: dict[Lane, deque[tuple[str, Sequence[Task]]]] = defaultdict(deque)
+        self._takers: dict[Lane, dict[Listener, None]] = defaultdict(dict)
 
-    def receive(self, wait_s: float) -> list[Report]:
+    def receive(self, wait_s: float) -> list[Heartbeat]:
         self._check()
         if wait_s:
             self._clock.run_until(lambda: self._reports, self._clock.now() + wait_s)
@@ -63,7 +62,7 @@ class MemoryBus:
         for jobs in self._jobs.values():
             jobs.clear()
 
-    def report(self, report: Report) -> None:
+    def report(self, report: Heartbeat) -> None:
         for delay_s in self.delays():
             if delay_s:
                 self._clock.after(delay_s, lambda: self._reports.append(report))

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from random import Random
 from typing import Protocol
 
-from dispatcher.fleets.protocol import Obstacle, Pool, Vm, VmState
+from dispatcher.fleets.protocol import Obstacle, Vm, VmState
 from dispatcher.loop.bill import MINIMUM_BILLED_S
+from dispatcher.planning.pools import Pool
 from dispatcher.simulation.worker import ModelWorker, Surroundings
 from measurer.shared.messages import LossCause
 
@@ -120,7 +121,7 @@ class SimulatedFleet:
         if scenario.boots:
             boot_s = scenario.boot_s * (1 + scenario.boot_spread * self._boots.uniform(-1, 1))
             self._clock.after(boot_s, lambda: self.start_worker(vm))
-        if scenario.lifetime_s and pool.lane == "main":
+        if scenario.lifetime_s and pool.spot:
             self._clock.after(scenario.lifetime_s(self._lifetimes), lambda: self.preempt(name))
 
     def _obstacle(self, pool: Pool) -> Obstacle | None:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dispatcher.config import Cells, Experiment
-from dispatcher.fleets.protocol import Pool
-from dispatcher.loop.ports import CLOUD_PACE, LOCAL_PACE
+from dispatcher.fleets.pace import Pace
+from dispatcher.planning.pools import Lanes, Pool
 from dispatcher.simulation.scenario import Scenario
 from dispatcher.simulation.world import World
 
@@ -28,29 +28,24 @@ class Forecast:
 def forecast(
     experiment: Experiment,
     pools: Sequence[Pool],
+    pace: Pace,
     overhead_per_hour: float = 0.0,
-    boot_s: float | None = None,
 ) -> Forecast:
     """Builds, `measure`, the budget and the deadline are left out."""
     hints = [s for s in (experiment.expected_duration, experiment.max_total_time) if s is not None]
     if not hints:
         raise ValueError("a forecast needs expected_duration or max_total_time")
-    is_local = experiment.local_experiment
-    if boot_s is None:
-        boot_s = (LOCAL_PACE if is_local else CLOUD_PACE).boot_s
-    pools = [pool for pool in pools if pool.lane == "main"]
+    pools = [pool for pool in pools if pool.lane == Lanes.main]
     trials = len(Cells(experiment)) * experiment.trials
-    vms = 1 if is_local else min(experiment.max_instances, math.ceil(trials / pools[0].slots))
-    fleet = _simulate(trials, min(hints) * (1 + experiment.warmup), vms, pools, boot_s, is_local)
+    vms = min(experiment.max_instances, math.ceil(trials / pools[0].slots))
+    fleet = _simulate(trials, min(hints) * (1 + experiment.warmup), vms, pools, pace)
     cost_usd = None
     if fleet.cost_usd is not None:
         cost_usd = fleet.cost_usd + overhead_per_hour * fleet.finish_s / 3600
     return Forecast(fleet.peak_vms, fleet.finish_s, cost_usd, fleet.scaled)
 
 
-def _simulate(
-    trials: int, trial_s: float, vms: int, pools: Sequence[Pool], boot_s: float, is_local: bool
-) -> Forecast:
+def _simulate(trials: int, trial_s: float, vms: int, pools: Sequence[Pool], pace: Pace) -> Forecast:
     # A share of the fleet does that share of the trials, in the same time.
     model_vms = min(vms, MOST_VMS, math.ceil(MOST_SLOTS / pools[0].slots))
     share = math.ceil(trials * model_vms / vms)
@@ -58,16 +53,19 @@ def _simulate(
     slots = model_vms * pools[0].slots
     model_trials = min(share, slots * min(MOST_ROUNDS, math.ceil(MOST_TRIALS / slots)))
     model_trial_s = trial_s * share / model_trials
-    experiment = Experiment.model_construct(
+    experiment = Experiment(
         experiment="forecast",
         trials=model_trials,
         expected_duration=model_trial_s,
         max_instances=model_vms,
-        local_experiment=is_local,
         boot_timeout=math.inf,
     )
     scenario = Scenario(
-        experiment=experiment, pools=pools, duration_s=lambda *_: model_trial_s, boot_s=boot_s
+        experiment=experiment,
+        pools=pools,
+        duration_s=lambda *_: model_trial_s,
+        boot_s=pace.boot_s,
+        pace=pace,
     )
     run = World(scenario).run(limit_s=math.inf)
     assert run.finish_s is not None, run.status
@@ -75,7 +73,7 @@ def _simulate(
     peak_vms = math.ceil(model_peak * vms / model_vms)
     if model_vms < vms and model_peak < model_vms / 4:
         # So few VMs are too coarse to multiply, but they show that a lower limit changes nothing.
-        return _simulate(trials, trial_s, peak_vms, pools, boot_s, is_local)
+        return _simulate(trials, trial_s, peak_vms, pools, pace)
     is_priced = all(pool.price_per_hour is not None for pool in pools)
     cost_usd = run.cost_usd * vms / model_vms if is_priced else None
     return Forecast(peak_vms, run.finish_s, cost_usd, scaled=model_trials < trials)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from random import Random
 
 from dispatcher.config import Experiment
-from dispatcher.fleets.protocol import Pool
+from dispatcher.fleets.pace import CLOUD_PACE, Pace
+from dispatcher.planning.pools import Pool
 from measurer.shared.tasks import Task, TrialTask
 
 
@@ -31,11 +32,12 @@ class Scenario:
     boot_spread: float = 0.0  # a boot may take this share more or less
     boots: bool = True  # if not, no worker ever comes up
     delete_s: float = 0.0
-    lifetime_s: Callable[[Random], float] | None = None  # of a VM in the main lane
+    lifetime_s: Callable[[Random], float] | None = None  # of a Spot VM
     stockouts: Sequence[Stockout] = ()
     quota: int | None = None  # in VMs
     overhead_per_hour: float = 0.0
     orphan_s: float = 600.0
+    pace: Pace = CLOUD_PACE
 
     step_s: float = 1.0  # between ticks, while anything is going on
     skip_idle: bool = True

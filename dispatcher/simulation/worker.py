@@ -7,14 +7,14 @@ from typing import Protocol
 
 import msgspec
 
-from dispatcher.fleets.protocol import Pool
+from dispatcher.planning.pools import Pool
 from dispatcher.simulation.attempt import Attempt
 from dispatcher.simulation.bus import MemoryBus
 from dispatcher.simulation.clock import VirtualClock
 from dispatcher.simulation.scenario import Scenario
 from dispatcher.simulation.store import MemoryStore
 from measurer.shared import messages
-from measurer.shared.messages import Event, LossCause, Orders, Report, Running
+from measurer.shared.messages import Event, Heartbeat, LossCause, Orders, Running
 from measurer.shared.recipe import PARTING_FOLDER
 from measurer.shared.results import Host
 from measurer.shared.tasks import Task, TrialTask
@@ -227,7 +227,7 @@ class ModelWorker:
         self.unacknowledged.append(event)
 
     def _announce(self) -> None:
-        """Report once for all that changes at this instant."""
+        """Heartbeat once for all that changes at this instant."""
         if not self._has_news:
             self._has_news = True
             self._clock.after(0.0, self._report_news)
@@ -245,10 +245,10 @@ class ModelWorker:
         self._noted = self._acknowledged + len(self.unacknowledged)
         self._world.note_report(self, fresh)
 
-    def _report(self, *, leaving: bool = False) -> Report:
+    def _report(self, *, leaving: bool = False) -> Heartbeat:
         now = self._reported_at = self._clock.now()
         self._sequence += 1
-        report = Report(
+        report = Heartbeat(
             worker=self.name,
             host=self.host,
             sequence=self._sequence,

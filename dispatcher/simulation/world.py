@@ -8,19 +8,19 @@ from dispatcher.fleets.protocol import Fleet
 from dispatcher.fleets.site import Site
 from dispatcher.loop.books import BacklogMaker, open_books
 from dispatcher.loop.loop import Loop
-from dispatcher.loop.ports import CLOUD_PACE, LOCAL_PACE, Bus
+from dispatcher.loop.ports import Bus
 from dispatcher.loop.shortages import LONGEST_WAIT_S
-from dispatcher.manifest import Manifest
 from dispatcher.planning.backlog import Backlog
 from dispatcher.planning.planner import plan
-from dispatcher.planning.snapshot import Planner
+from dispatcher.planning.views import Planner
 from dispatcher.simulation.bus import MemoryBus
 from dispatcher.simulation.clock import VirtualClock
 from dispatcher.simulation.fleet import SimulatedFleet, SimulatedVm
 from dispatcher.simulation.scenario import Scenario
 from dispatcher.simulation.store import MemoryStore
 from dispatcher.simulation.worker import ModelWorker
-from dispatcher.status import Status
+from dispatcher.store.manifest import Manifest
+from dispatcher.store.status import Status
 from measurer.shared.filestore import Filestore
 from measurer.shared.messages import Event
 
@@ -62,7 +62,7 @@ class World:
         self.manifest = Manifest(
             experiment=experiment, uid="sim", seed=seed, deadline_at=experiment.deadline
         )
-        self.pace = LOCAL_PACE if experiment.local_experiment else CLOUD_PACE
+        self.pace = scenario.pace
         self._heartbeat_s = self.pace.heartbeat_s
         if scenario.skip_idle:
             # Time that is skipped is no stall, and a heartbeat with no news changes no decision.

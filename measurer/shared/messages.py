@@ -13,8 +13,8 @@ from measurer.shared.recipe import PROTOCOL
 from measurer.shared.results import Host, Outcome, Row
 from measurer.shared.tasks import Checkpoint
 
-# Each lane is one RQ queue, and each worker serves one lane.
-Lane = Literal["main", "fallback"]
+# The key of one RQ queue. A worker serves one lane, and does not know what it is for.
+Lane = str
 
 LossCause = Literal["preempted", "crashed", "silent", "stopped"]
 
@@ -73,7 +73,7 @@ class Running(Struct, frozen=True, kw_only=True, omit_defaults=True):
     needs_rows: tuple[str, ...] = ()  # children whose rows have not arrived
 
 
-class Report(Struct, frozen=True, kw_only=True):
+class Heartbeat(Struct, frozen=True, kw_only=True):
     """A worker's heartbeat: its state at one instant, and events up to that instant.
 
     `events` ends with the last event so far: `first_event + len(events)` is the number that the

@@ -1,5 +1,6 @@
 import os
 
+import msgspec
 import pytest
 
 from dispatcher.config import Experiment, limits, load_experiment
@@ -108,4 +109,4 @@ def test_a_stored_experiment_opens_where_the_files_are_absent(read, write):
     data = write("", "data")
     experiment = read("inputs: data\nmatrix: {f: {glob: d*}}")
     data.unlink()
-    assert Experiment.model_validate_json(experiment.model_dump_json()) == experiment
+    assert msgspec.json.decode(msgspec.json.encode(experiment), type=Experiment) == experiment

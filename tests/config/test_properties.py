@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import msgspec
 import pytest
 import yaml
 from hypothesis import given, settings
@@ -27,7 +28,7 @@ values = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(inner_keys, inner, max_size=2),
     max_leaves=4,
 )
-keys = st.sampled_from(list(Experiment.model_fields))
+keys = st.sampled_from(list(Experiment.__struct_fields__))
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +44,7 @@ def read_or_refuse(path, content, overrides=()):
         assert error.problems
         assert all(f"{p.where}{p.problem}{p.remedy}".isprintable() for p in error.problems)
         return None
-    assert Experiment.model_validate_json(experiment.model_dump_json()) == experiment
+    assert msgspec.json.decode(msgspec.json.encode(experiment), type=Experiment) == experiment
     assert len(Cells(experiment)) > 0
     return experiment
 

@@ -26,7 +26,7 @@ def test_the_published_schema_is_current():
 
 
 def test_every_field_is_a_key_with_a_description():
-    assert list(FORMS) == list(Experiment.model_fields)
+    assert list(FORMS) == list(Experiment.__struct_fields__)
     assert all(each["description"] for each in json_schema()["properties"].values())
 
 

@@ -5,6 +5,7 @@ import json
 import unicodedata
 from pathlib import Path
 
+import msgspec
 import pytest
 import yaml
 
@@ -44,9 +45,9 @@ def test_a_file_means_the_same_however_it_is_saved(load, way):
 
 
 def test_what_a_file_resolves_to_was_stored_by_the_first_release(load):
-    stored = Experiment.model_validate_json((FILES / "stored-0.1.json").read_bytes())
+    stored = msgspec.json.decode((FILES / "stored-0.1.json").read_bytes(), type=Experiment)
     assert stored == load(TEXT).experiment
-    assert Experiment.model_validate_json(stored.model_dump_json()) == stored
+    assert msgspec.json.decode(msgspec.json.encode(stored), type=Experiment) == stored
     assert stored.matrix["python"] == ("3.9", "3.10")
     assert (stored.timeout, stored.runner_memory) == (5400, 512 * 2**20)
 

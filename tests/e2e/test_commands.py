@@ -15,8 +15,8 @@ import pytest
 from typer.testing import CliRunner
 
 import dispatcher as package
-from dispatcher import home
 from dispatcher.cli.app import app
+from dispatcher.store import registry
 from tests.support.cli import COMMAND, dispatcher
 from tests.support.commands import commands
 from tests.support.lab import HOLD
@@ -33,7 +33,7 @@ def test_each_commands_help_has_an_example(path):
 
 def test_version_and_completion():
     assert dispatcher("--version").stdout == f"dispatcher {package.__version__}\n"
-    home.register("nightly", "/nowhere", None)
+    registry.register("nightly", "/nowhere", None)
     asking = {
         "_DISPATCHER_COMPLETE": "complete_bash",
         "COMP_WORDS": "dispatcher status ni",
@@ -49,7 +49,7 @@ def imported(stderr):
 def test_help_and_a_local_run_load_no_google_client(lab):
     timing = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
     google = {"google", "googleapiclient"}
-    heavy = google | {"pydantic", "redis", "rq", "scipy", "matplotlib", "rich"}
+    heavy = google | {"redis", "rq", "scipy", "matplotlib", "rich"}
     assert imported(dispatcher("--help", env=timing).stderr) & heavy == set()
     lab.write(command="true")
     loaded = imported(lab.run(env=timing).stderr)
@@ -61,7 +61,7 @@ def test_a_bad_file_gets_line_cause_and_remedy_and_nothing_is_created(lab):
     message = lab.run(exit_status=2).stderr
     assert "lab.yaml:2" in message
     assert "trials" in message
-    assert list(home.home().iterdir()) == []
+    assert list(registry.home().iterdir()) == []
 
 
 def test_a_trial_that_cannot_fit_is_refused_with_a_value_that_would(lab):
@@ -84,7 +84,7 @@ def test_a_missing_program_is_named_before_anything_starts(lab):
             True,
             True,
         )
-    assert list(home.home().iterdir()) == []
+    assert list(registry.home().iterdir()) == []
 
 
 def test_plan_counts_and_forecasts_without_running(lab):
@@ -93,11 +93,11 @@ def test_plan_counts_and_forecasts_without_running(lab):
     assert (found["experiment"], found["trials"]) == ("other", 12)
     rounds = -(-12 // found["slots_per_machine"])
     assert found["forecast"]["finish_s"] == pytest.approx(rounds * 600, rel=0.05)
-    assert list(home.home().iterdir()) == []
+    assert list(registry.home().iterdir()) == []
 
 
 def test_an_unknown_name_is_a_usage_error_that_suggests_a_known_one():
-    home.register("nightly", "/nowhere", None)
+    registry.register("nightly", "/nowhere", None)
     for command in ("status", "stop", "results"):
         assert "did you mean 'nightly'" in dispatcher(command, "nighty", exit_status=2).stderr
 
@@ -155,8 +155,8 @@ def test_the_guard_refuses_a_socket_beyond_loopback():
 
 
 def test_a_name_is_not_taken_from_a_cloud_run_that_may_have_vms(lab):
-    home.register("lab", "gs://bucket/lab", "some-project")
+    registry.register("lab", "gs://bucket/lab", "some-project")
     lab.write(command="true")
     assert "some-project" in lab.run(exit_status=2).stderr
-    home.note_cleared("lab", "some-project")
+    registry.note_cleared("lab", "some-project")
     assert "gs://bucket/lab" in lab.run().stderr

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from dispatcher.redis_server import find_server
+from dispatcher.run.redis_server import find_server
 
 ROOT = Path(__file__).parents[2]
 

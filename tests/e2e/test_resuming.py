@@ -5,11 +5,12 @@ import gzip
 import json
 
 import pytest
+from msgspec.structs import replace
 
 import dispatcher as package
-from dispatcher.changes import conflicts
 from dispatcher.config import Experiment
-from dispatcher.manifest import Manifest
+from dispatcher.store.changes import conflicts
+from dispatcher.store.manifest import Manifest
 from measurer.shared.filestore import FolderStore
 from tests.support.cli import dispatcher
 from tests.support.lab import MARK
@@ -64,7 +65,7 @@ BASE = Experiment(
 )
 def test_which_changes_may_continue_an_experiment(change, digests, retry_failed, refused):
     stored = Manifest(experiment=BASE, uid="u", seed=1, input_digests={"f": "1"})
-    new = BASE.model_copy(update=change)
+    new = replace(BASE, **change)
     found = conflicts(stored, new, digests or {"f": "1"}, retry_failed=retry_failed)
     assert list(found) == refused
 

@@ -2,8 +2,8 @@
 
 import json
 
-from dispatcher.ledger.records import CheckpointStored
-from dispatcher.ledger.segments import Listing
+from dispatcher.store.ledger.records import CheckpointStored
+from dispatcher.store.ledger.segments import Listing
 from measurer.shared.filestore import FolderStore
 from tests.support.cli import dispatcher
 from tests.support.lab import HOLD, MARK, ONE_CPU

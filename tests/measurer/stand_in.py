@@ -21,7 +21,7 @@ from rq.serializers import JSONSerializer
 from measurer.shared.archives import pack
 from measurer.shared.channels import JOB_FUNCTION, Channels, connect
 from measurer.shared.filestore import FolderStore
-from measurer.shared.messages import Abandoned, Ended, Orders, Report, Started
+from measurer.shared.messages import Abandoned, Ended, Heartbeat, Orders, Started
 from measurer.shared.recipe import BRIEFING_PATH, Briefing, Recipe, RedisAddress
 from measurer.shared.tasks import TrialTask, attempt_folder
 from tests.support.waiting import wait_until
@@ -223,7 +223,7 @@ class StandIn:
         while not self._closing:
             try:
                 if popped := self.redis.blpop([self.channels.reports], 1):
-                    self._take(msgspec.json.decode(popped[1], type=Report))
+                    self._take(msgspec.json.decode(popped[1], type=Heartbeat))
             except RedisError:
                 time.sleep(0.01)
 

@@ -8,7 +8,7 @@ from rq import Worker
 
 from measurer.outbox import RESEND_AFTER_S, Outbox
 from measurer.shared.channels import JOB_FUNCTION
-from measurer.shared.messages import Abandoned, Ended, Orders, Report, Started
+from measurer.shared.messages import Abandoned, Ended, Heartbeat, Orders, Started
 from measurer.shared.recipe import BRIEFING_PATH, PROTOCOL, Recipe, Refusal
 from tests.measurer.stand_in import is_alive, trial
 from tests.support.waiting import wait_until
@@ -185,7 +185,7 @@ def test_an_orphan_finishes_its_trial_and_leaves_the_result_in_the_filestore(bos
     boss.touch("go")
     assert worker.wait(60) == 0
     (path,) = boss.store.list("parting")
-    report = msgspec.json.decode(boss.store.read(path), type=Report)
+    report = msgspec.json.decode(boss.store.read(path), type=Heartbeat)
     assert report.leaving and report.events[-1].outcome.failure is None
     assert report.first_event == report.acknowledged
     assert not list((boss.folder / "work").iterdir())

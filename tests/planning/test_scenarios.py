@@ -3,10 +3,11 @@
 import itertools
 import math
 
+import msgspec
 import pytest
 
 from dispatcher.config import Experiment
-from dispatcher.fleets.protocol import Pool
+from dispatcher.planning.pools import Pool
 from dispatcher.simulation.scenario import Scenario, Stockout
 from dispatcher.simulation.world import World
 
@@ -19,8 +20,8 @@ def world_of(durations_s, *, slots=1, zones=("r-a",), keys=(), **scenario):
     pools = [Pool(zone, "type", "main", slots, 1.0) for zone in zones]
     return World(
         Scenario(
-            experiment=Experiment.model_validate({**settings, "matrix": matrix}),
-            pools=[*pools, Pool(zones[0], "type", "fallback", slots, 3.0)],
+            experiment=msgspec.convert({**settings, "matrix": matrix}, Experiment),
+            pools=[*pools, Pool(zones[0], "type", "fallback", slots, 3.0, spot=False)],
             duration_s=lambda params, _: durations_s[int(params["cell"])],
             **scenario,
         )

@@ -1,11 +1,11 @@
 """Snapshots to show the planner, and ways to read its answer."""
 
-from dispatcher.fleets.protocol import Pool
-from dispatcher.planning.snapshot import Demand, Launch, Phase, PoolView, Snapshot, TaskView, VmView
+from dispatcher.planning.pools import Pool
+from dispatcher.planning.views import AddVms, Demand, Phase, PoolView, RunView, TaskView, VmView
 
 ZONE_A = Pool("zone-a", "type", "main", 4)
 ZONE_B = Pool("zone-b", "type", "main", 4)
-STANDARD = Pool("zone-a", "type", "fallback", 4)
+STANDARD = Pool("zone-a", "type", "fallback", 4, spot=False)
 
 
 def vm(name, *remaining_s, phase=Phase.READY, pool=ZONE_A, slots=4, age_s=1000.0, parents=0):
@@ -19,15 +19,15 @@ def waiting(tasks, each_s, **more):
     return Demand(tasks, tasks * each_s, each_s, **more)
 
 
-def snapshot(main=None, vms=(), *, fallback=None, cap=50, pools=(ZONE_A, STANDARD), **more):
+def run(main=None, vms=(), *, fallback=None, cap=50, pools=(ZONE_A, STANDARD), **more):
     views = tuple(p if isinstance(p, PoolView) else PoolView(p, True, False) for p in pools)
     settings = {"room": max(0, cap - len(vms)), "boot_s": 90.0, **more}
-    demand = {"main": main or Demand(), "fallback": fallback or Demand()}
-    return Snapshot(demand, tuple(vms), views, max_instances=cap, **settings)
+    demand = {"fallback": fallback or Demand(), "main": main or Demand()}
+    return RunView(demand, tuple(vms), views, max_instances=cap, **settings)
 
 
 def launched(plan):
-    return {action.pool: action.count for action in plan.actions if isinstance(action, Launch)}
+    return {action.pool: action.count for action in plan.actions if isinstance(action, AddVms)}
 
 
 def named(plan, kind):

@@ -2,7 +2,8 @@
 
 import random
 
-from dispatcher.reporting.data import FleetSample, LiveCurve, RunData
+from dispatcher.reporting.data import LiveCurve, RunData
+from dispatcher.store.ledger.records import FleetSample
 from measurer.shared.results import Row, SnapshotRow
 
 

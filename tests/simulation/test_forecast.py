@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from dispatcher.fleets.pace import CLOUD_PACE, LOCAL_PACE
 from dispatcher.simulation import forecast as forecasting
 from dispatcher.simulation.forecast import forecast
 from tests.support.worlds import SPOT, STANDARD, scenario
@@ -16,7 +17,9 @@ def experiment(**keys):
 
 
 def test_a_small_run_is_simulated_as_it_is():
-    found = forecast(experiment(trials=16, max_instances=2, expected_duration=600), POOLS, 0.5)
+    found = forecast(
+        experiment(trials=16, max_instances=2, expected_duration=600), POOLS, CLOUD_PACE, 0.5
+    )
     assert (found.peak_vms, found.scaled) == (2, False)
     assert found.finish_s == pytest.approx(90 + 1200, abs=3)
     assert found.cost_usd == pytest.approx(2.5 * found.finish_s / 3600, rel=0.01)
@@ -24,12 +27,14 @@ def test_a_small_run_is_simulated_as_it_is():
 
 def test_a_time_limit_and_warmups_set_the_length_of_a_trial():
     limited = experiment(max_total_time=100, expected_duration=500, warmup=2)
-    assert forecast(limited, POOLS, boot_s=10).finish_s == pytest.approx(310, abs=2)
+    assert forecast(limited, POOLS, replace(CLOUD_PACE, boot_s=10)).finish_s == pytest.approx(
+        310, abs=2
+    )
 
 
 def test_a_local_run_has_one_machine_and_no_price():
-    local = experiment(trials=100, expected_duration=10, local_experiment=True)
-    found = forecast(local, [replace(SPOT, slots=2, price_per_hour=None)])
+    local = experiment(trials=100, expected_duration=10, max_instances=1)
+    found = forecast(local, [replace(SPOT, slots=2, price_per_hour=None)], LOCAL_PACE)
     assert (found.peak_vms, found.cost_usd) == (1, None)
     assert found.finish_s == pytest.approx(501, abs=2)
 
@@ -37,10 +42,10 @@ def test_a_local_run_has_one_machine_and_no_price():
 @pytest.mark.parametrize(("trials", "trial_s"), [(2000, 60), (160, 600), (2000, 0.1), (2000, 5)])
 def test_a_scaled_forecast_is_close_to_the_whole_simulation(monkeypatch, trials, trial_s):
     large = experiment(trials=trials, max_instances=40, expected_duration=trial_s)
-    whole = forecast(large, POOLS)
+    whole = forecast(large, POOLS, CLOUD_PACE)
     monkeypatch.setattr(forecasting, "MOST_VMS", 10)
     monkeypatch.setattr(forecasting, "MOST_TRIALS", 400)
-    scaled = forecast(large, POOLS)
+    scaled = forecast(large, POOLS, CLOUD_PACE)
     assert (whole.scaled, scaled.scaled) == (False, True)
     assert scaled.peak_vms == pytest.approx(whole.peak_vms, abs=4)
     assert scaled.finish_s == pytest.approx(whole.finish_s, rel=0.1)
@@ -49,7 +54,7 @@ def test_a_scaled_forecast_is_close_to_the_whole_simulation(monkeypatch, trials,
 
 def test_a_million_trials_on_a_thousand_vms():
     huge = experiment(trials=1_000_000, max_instances=1000, expected_duration=60)
-    found = forecast(huge, POOLS)
+    found = forecast(huge, POOLS, CLOUD_PACE)
     assert (found.peak_vms, found.scaled) == (1000, True)
     assert found.finish_s == pytest.approx(90 + 250 * 60, rel=0.01)
 

@@ -5,9 +5,9 @@ from random import Random
 
 import pytest
 
+from benchmarks.lifetimes import at_rate, read_lifetimes
 from dispatcher.errors import UsageError
 from dispatcher.planning.planner import plan
-from dispatcher.simulation.lifetimes import at_rate, read_lifetimes
 from dispatcher.simulation.scenario import Stockout
 from dispatcher.simulation.world import World
 from tests.support.fleet_contract import FleetContract

@@ -10,7 +10,7 @@ import psutil
 import redis
 
 import dispatcher as package
-from dispatcher import home
+from dispatcher.store import registry
 from tests.support.cli import COMMAND, dispatcher
 from tests.support.waiting import wait_until
 
@@ -39,7 +39,7 @@ class Lab:
         for process in self._started:
             process.kill()
             process.wait()
-        for entry in home.entries():
+        for entry in registry.entries():
             package.stop_experiment(entry.name)
         wait_until(lambda: not self.processes(), what="every process of the run to end")
 
@@ -75,7 +75,7 @@ class Lab:
 
     def wait_for(self, **counts):
         def reached():
-            return home.find(self.name) and counts.items() <= self.status()["trials"].items()
+            return registry.find(self.name) and counts.items() <= self.status()["trials"].items()
 
         wait_until(reached, what=counts)
 
@@ -84,7 +84,7 @@ class Lab:
 
     @property
     def filestore(self):
-        return Path(home.locate(self.name).filestore)
+        return Path(registry.locate(self.name).filestore)
 
     def briefing(self):
         return json.loads((self.filestore / "briefing.json").read_text())

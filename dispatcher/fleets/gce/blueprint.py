@@ -1,0 +1,157 @@
+"""The bodies of the Compute Engine resources that a run is made of. Nothing here makes a call."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from dispatcher.config import Experiment
+from dispatcher.fleets.gce import boot
+from dispatcher.fleets.gce.machine_types import dispatcher_machine_type
+from dispatcher.fleets.gce.ownership import Flavour, Mark
+from dispatcher.planning.pools import region_of
+from gcp.compute import Collection, Ref
+from gcp.discovery import Json
+from measurer.shared.tasks import digest_of
+
+REDIS_PORT = 6379
+# Past the deadline, the dispatcher has this long to remove everything and write the report.
+WIND_DOWN_S = 900
+DISPATCHER_DISK_GB = 20
+
+
+def network_path(experiment: Experiment) -> str:
+    return _in_full(experiment, experiment.network or "default", "global/networks")
+
+
+def subnetwork_path(experiment: Experiment, zone: str) -> str | None:
+    name = experiment.subnetwork
+    return name and _in_full(experiment, name, f"regions/{region_of(zone)}/subnetworks")
+
+
+def _in_full(experiment: Experiment, given: str, collection: str) -> str:
+    path = given.rpartition("/compute/v1/")[2] if "/" in given else f"{collection}/{given}"
+    return path if path.startswith("projects/") else f"projects/{experiment.cloud_project}/{path}"
+
+
+def worker_disk_gb(experiment: Experiment) -> int:
+    return max(10, math.ceil(experiment.runner_disk_size / 2**30))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blueprint:
+    experiment: Experiment
+    mark: Mark
+    os_image: str
+    worker_image: str
+    worker_account: str
+    dispatcher_account: str
+
+    @property
+    def _worker_tag(self) -> str:
+        return f"{self.mark.owner.stem}-worker"
+
+    def template(self, zone: str, flavour: Flavour) -> tuple[Ref, Json]:
+        """A template cannot be changed, so its name holds a digest of what it makes."""
+        arguments = [
+            *("run", "--filestore", str(self.mark.filestore), "--instance-from-metadata"),
+            *("--lane", flavour.lane, "--slots", str(flavour.slots)),
+            *("--zone", zone, "--machine-type", flavour.machine_type),
+            *(["--watch-preemption"] if flavour.spot else []),
+        ]
+        properties = self._machine(
+            zone,
+            account=self.worker_account,
+            tag=self._worker_tag,
+            disk_gb=worker_disk_gb(self.experiment),
+            user_data=boot.worker_user_data(self.worker_image, arguments),
+        )
+        properties["machineType"] = flavour.machine_type
+        properties["scheduling"] = {"provisioningModel": "STANDARD"}
+        if flavour.spot:
+            # A group refuses Spot VMs that delete themselves, or that have a time limit.
+            properties["scheduling"] = {
+                "provisioningModel": "SPOT",
+                "instanceTerminationAction": "STOP",
+                "onHostMaintenance": "TERMINATE",
+                "automaticRestart": False,
+            }
+        name = f"{self.mark.owner.stem}-{digest_of(properties)}"
+        body = {"description": self.mark.text(), "properties": properties}
+        return Ref(Collection.TEMPLATES, name), body
+
+    def group_ref(self, zone: str, flavour: Flavour, number: int) -> Ref:
+        digest = digest_of([flavour.machine_type, flavour.spot, flavour.slots])[:6]
+        name = f"{self.mark.owner.stem}-{flavour.lane}-{digest}-{number}"
+        return Ref(Collection.GROUPS, name, zone)
+
+    def group(self, flavour: Flavour, template_path: str) -> Json:
+        """A group that does nothing by itself: the loop names each VM that comes or goes."""
+        return {
+            "description": msgspec.structs.replace(self.mark, flavour=flavour).text(),
+            "baseInstanceName": self.mark.owner.stem,
+            "instanceTemplate": template_path,
+            "targetSize": 0,
+            "instanceLifecyclePolicy": {"defaultActionOnFailure": "DO_NOTHING"},
+            "updatePolicy": {"type": "OPPORTUNISTIC"},
+        }
+
+    def dispatcher_vm(
+        self, zone: str, image: str, arguments: Sequence[str], *, lifetime_s: float
+    ) -> Json:
+        name = self.mark.owner.dispatcher_vm
+        machine = self._machine(
+            zone,
+            account=self.dispatcher_account,
+            tag=name,
+            disk_gb=DISPATCHER_DISK_GB,
+            user_data=boot.dispatcher_user_data(image, arguments, redis_port=REDIS_PORT),
+        )
+        return machine | {
+            "name": name,
+            "machineType": f"zones/{zone}/machineTypes/{dispatcher_machine_type(self.experiment)}",
+            "scheduling": {
+                "provisioningModel": "STANDARD",
+                "maxRunDuration": {"seconds": str(math.ceil(max(lifetime_s, 0)) + WIND_DOWN_S)},
+                "instanceTerminationAction": "DELETE",
+            },
+            "description": self.mark.text(),
+        }
+
+    def firewall(self, network: str, dispatcher_vm: str) -> tuple[Ref, Json]:
+        """Lets this run's workers, and no other VMs, through to Redis."""
+        body = {
+            "network": network,
+            "direction": "INGRESS",
+            "allowed": [{"IPProtocol": "tcp", "ports": [str(REDIS_PORT)]}],
+            "sourceTags": [self._worker_tag],
+            "targetTags": [dispatcher_vm],
+        }
+        name = f"{self.mark.owner.stem}-redis-{digest_of(body)[:8]}"
+        return Ref(Collection.FIREWALLS, name), body | {"description": self.mark.text()}
+
+    def _machine(self, zone: str, *, account: str, tag: str, disk_gb: int, user_data: str) -> Json:
+        labels = self.mark.owner.labels
+        # With no disk type, each machine family gets one that it can boot from.
+        disk = {"sourceImage": self.os_image, "diskSizeGb": str(disk_gb), "labels": labels}
+        metadata = {"user-data": user_data, "cos-update-strategy": "update_disabled"}
+        scopes = ["https://www.googleapis.com/auth/cloud-platform"]
+        return {
+            "labels": labels,
+            "tags": {"items": [tag]},
+            "disks": [{"boot": True, "autoDelete": True, "initializeParams": disk}],
+            "networkInterfaces": [self._interface(zone)],
+            "serviceAccounts": [{"email": account, "scopes": scopes}],
+            "metadata": {"items": [{"key": k, "value": v} for k, v in metadata.items()]},
+        }
+
+    def _interface(self, zone: str) -> Json:
+        interface: Json = {}
+        if subnetwork := subnetwork_path(self.experiment, zone):
+            interface["subnetwork"] = subnetwork
+        if self.experiment.network or not subnetwork:
+            interface["network"] = network_path(self.experiment)
+        if self.experiment.external_ip:
+            interface["accessConfigs"] = [{"type": "ONE_TO_ONE_NAT", "name": "External NAT"}]
+        return interface

@@ -1,0 +1,139 @@
+"""Starts the dispatcher's own VM, and tells from outside how it fares."""
+
+import time
+
+from dispatcher.fleets.gce import boot, password
+from dispatcher.fleets.gce.blueprint import Blueprint
+from dispatcher.fleets.gce.images import dispatcher_image, pinned
+from dispatcher.fleets.gce.inspector import CONSOLE_BYTES
+from dispatcher.fleets.gce.inventory import VM, Item, find
+from dispatcher.fleets.gce.ownership import Owner
+from dispatcher.fleets.gce.preflight import project_of, survey
+from dispatcher.fleets.gce.remedies import explained
+from dispatcher.fleets.gce.removal import remove_experiment
+from dispatcher.fleets.gce.site import undone_on_failure
+from dispatcher.store.manifest import Manifest, read_manifest
+from gcp.compute import Collection, Compute, Ref
+from gcp.errors import CloudError, Kind
+from gcp.retries import tolerating
+from measurer.shared.filestore import Filestore
+
+HOST_RUN_COMMAND = "host-run"
+
+ALIVE = {"PENDING", "PROVISIONING", "STAGING", "RUNNING", "REPAIRING"}
+# systemd starts the dispatcher again when it dies. So many deaths on one screen are no accident.
+_DEATHS = 3
+_DEPARTURE_PATIENCE_S = 600.0
+
+
+def launch_dispatcher_vm(
+    manifest: Manifest, store: Filestore, *, redis_password: str | None
+) -> None:
+    """Return once a VM for the stored manifest exists.
+
+    One that serves an earlier launch is replaced, since neither its image nor its time limit can
+    be changed. Its workers and their trials go on, and the new dispatcher adopts them.
+    """
+    found = survey(manifest, store)
+    blueprint, experiment = found.blueprint, manifest.experiment
+    compute = Compute(project_of(experiment))
+    with undone_on_failure(found), explained("start the dispatcher's VM"):
+        image = pinned(dispatcher_image(experiment))
+        earlier = [item for item in found.existing if item.is_dispatcher_vm]
+        for _ in range(3):
+            current = read_manifest(store).launch
+            if current != manifest.launch:
+                return  # a later `run` has taken over, and brings its own VM
+            if any(_serves(vm, manifest) for vm in earlier):
+                return
+            for vm in earlier:
+                assert vm.ref is not None
+                compute.delete(vm.ref)
+            if experiment.redis_host is not None:
+                password.given_password(blueprint, redis_password)
+            with tolerating(Kind.EXISTS):
+                _create(compute, blueprint, image)
+                return
+            earlier = _dispatcher_vms(compute, blueprint.mark.owner)
+        raise CloudError(Kind.EXISTS, f"{blueprint.mark.owner.dispatcher_vm} keeps coming back")
+
+
+def dispatcher_vm_trouble(manifest: Manifest) -> str | None:
+    """Why the run has no dispatcher; None while one boots or runs, or if Google cannot be asked."""
+    compute = Compute(project_of(manifest.experiment))
+    try:
+        vm = _locate(compute, manifest)
+    except CloudError:
+        return None
+    if vm is None:
+        return "the dispatcher's VM is gone"
+    return trouble_of(compute, *vm)
+
+
+def trouble_of(compute: Compute, vm: Ref, status: str) -> str | None:
+    if status not in ALIVE:
+        return f"the dispatcher's VM {vm.name} is {status.lower()}"
+    try:
+        console = compute.console(vm, last_bytes=CONSOLE_BYTES, timeout_s=10)
+    except CloudError:
+        return None
+    if console.count(boot.DISPATCHER_ENDED) < _DEATHS:
+        return None
+    lines = boot.last_lines(console, until=boot.DISPATCHER_ENDED)
+    return f"the dispatcher cannot start on its VM {vm.name}, whose console ends with:\n{lines}"
+
+
+def await_departure(manifest: Manifest) -> tuple[str, ...]:
+    """After a final status: wait until the VM has removed itself, and name whatever is left."""
+    compute = Compute(project_of(manifest.experiment))
+    owner = Owner(manifest.experiment.experiment)
+    deadline, pause_s = time.monotonic() + _DEPARTURE_PATIENCE_S, 0.1
+    with explained("wait for the dispatcher's VM to go"):
+        while vms := _dispatcher_vms(compute, owner):
+            if any(vm.mark and vm.mark.launch not in (None, manifest.launch) for vm in vms):
+                return ()  # all that exists is now a later run's
+            stuck = (vm.ref and trouble_of(compute, vm.ref, vm.resource["status"]) for vm in vms)
+            if time.monotonic() > deadline or any(stuck):
+                break
+            time.sleep(pause_s)
+            pause_s = min(pause_s * 1.5, 5.0)
+    return remove_experiment(compute.project, owner.name).left
+
+
+def _serves(vm: Item, manifest: Manifest) -> bool:
+    return bool(vm.mark and vm.mark.launch == manifest.launch) and vm.resource["status"] in ALIVE
+
+
+def _dispatcher_vms(compute: Compute, owner: Owner) -> list[Item]:
+    return [vm for vm in find(compute, owner, VM).items if vm.is_dispatcher_vm]
+
+
+def _locate(compute: Compute, manifest: Manifest) -> tuple[Ref, str] | None:
+    """By name where that works, since a listing grows with the fleet."""
+    owner = Owner(manifest.experiment.experiment)
+    for zone in manifest.experiment.cloud_compute_zone:
+        ref = Ref(Collection.INSTANCES, owner.dispatcher_vm, zone)
+        if vm := compute.get(ref):
+            return ref, vm["status"]
+    # A scheduled run's VM is named after its schedule.
+    found = _dispatcher_vms(compute, owner)
+    return next(((vm.ref, vm.resource["status"]) for vm in found if vm.ref), None)
+
+
+def _create(compute: Compute, blueprint: Blueprint, image: str) -> None:
+    """In the first zone that has room."""
+    mark, zones = blueprint.mark, blueprint.experiment.cloud_compute_zone
+    assert mark.deadline_at is not None and mark.filestore is not None
+    for zone in zones:
+        body = blueprint.dispatcher_vm(
+            zone,
+            image,
+            [HOST_RUN_COMMAND, mark.filestore],
+            lifetime_s=mark.deadline_at - time.time(),
+        )
+        try:
+            compute.insert(Ref(Collection.INSTANCES, body["name"], zone), body)
+            return
+        except CloudError as error:
+            if error.kind not in (Kind.STOCKOUT, Kind.QUOTA) or zone == zones[-1]:
+                raise

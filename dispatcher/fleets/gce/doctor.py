@@ -1,0 +1,252 @@
+"""Checks that a project is ready for an experiment. It changes nothing."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from dispatcher.config import Experiment
+from dispatcher.errors import ConfigError
+from dispatcher.fleets.gce import roles
+from dispatcher.fleets.gce.blueprint import REDIS_PORT, subnetwork_path
+from dispatcher.fleets.gce.images import dispatcher_image, worker_image
+from dispatcher.fleets.gce.machine_types import pools_for
+from dispatcher.fleets.gce.preflight import accounts_of, checked_vcpus, network_of, project_of
+from dispatcher.fleets.gce.quotas import shortages
+from dispatcher.planning.pools import region_of
+from gcp import clients, project
+from gcp.compute import Compute, last_part
+from gcp.errors import CloudError, Kind
+from gcp.retries import classified
+from gcp.storage import Bucket
+
+_YOU = '--member="user:$(gcloud config get account)"'
+_LOG_IN = "gcloud auth application-default login"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A problem stops a run. A warning may slow one, or could not be checked."""
+
+    level: Literal["ok", "warning", "problem"]
+    text: str
+    remedy: str = ""
+
+
+Findings = Iterator[Finding]
+
+
+def examine(experiment: Experiment) -> Iterator[tuple[str, Finding]]:
+    """Each finding, with the name of its check."""
+    doctor = _Doctor(experiment)
+    checks: dict[str, Callable[[], Findings]] = {
+        "credentials": doctor.credentials,
+        "APIs": doctor.apis,
+        "permissions": doctor.permissions,
+        "accounts": doctor.accounts,
+        "bucket": doctor.buckets,
+        "image": doctor.images,
+        "network": doctor.network,
+        "machine type": doctor.machine_type,
+        "quota": doctor.quota,
+    }
+    for name, check in checks.items():
+        findings = [*_outcome(check)]
+        yield from ((name, finding) for finding in findings)
+        if name == "credentials" and findings[0].level == "problem":
+            return
+
+
+def _outcome(check: Callable[[], Findings]) -> Findings:
+    try:
+        yield from check()
+    except CloudError as error:
+        yield Finding("warning", f"could not be checked: {error}")
+
+
+class _Doctor:
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment, self._project = experiment, project_of(experiment)
+        self._compute = Compute(self._project)
+        self._regions = [*dict.fromkeys(map(region_of, experiment.cloud_compute_zone))]
+        self._images = (worker_image(experiment), dispatcher_image(experiment))
+
+    def credentials(self) -> Findings:
+        try:
+            with classified():
+                clients.credentials()
+            self._compute.default_service_account()
+        except CloudError as error:
+            if error.kind is not Kind.API_DISABLED:
+                remedies = {
+                    Kind.NO_CREDENTIALS: _LOG_IN,
+                    Kind.NOT_FOUND: "gcloud projects list",
+                    Kind.DENIED: self._grant(_YOU, "roles/compute.instanceAdmin.v1"),
+                }
+                text = f"cannot reach {self._project}: {error}"
+                yield Finding("problem", text, remedies.get(error.kind, ""))
+                return
+        yield Finding("ok", f"{self._project} answers")
+
+    def apis(self) -> Findings:
+        names = ["compute", "cloudscheduler", "secretmanager"]
+        names += ["artifactregistry"] * any(map(project.is_in_artifact_registry, self._images))
+        apis = [f"{name}.googleapis.com" for name in names]
+        off = " ".join(api for api in apis if not project.api_is_enabled(self._project, api))
+        if off:
+            remedy = f"gcloud services enable {off} --project={self._project}"
+            yield Finding("problem", f"not enabled: {off}", remedy)
+        else:
+            yield Finding("ok", f"{', '.join(names)} are enabled")
+
+    def permissions(self) -> Findings:
+        wanted = [permission for some in roles.CALLER.values() for permission in some]
+        held = project.granted(self._project, [*wanted, roles.ACT_AS])
+        for role, permissions in roles.CALLER.items():
+            if missing := [permission for permission in permissions if permission not in held]:
+                yield Finding("problem", f"you lack {', '.join(missing)}", self._grant(_YOU, role))
+        if roles.ACT_AS not in held:
+            for account in dict.fromkeys(accounts_of(self._compute, self._experiment)):
+                yield Finding(
+                    "warning",
+                    f"you need {roles.ACT_AS} on {account}, and do not have it on the project",
+                    f"gcloud iam service-accounts add-iam-policy-binding {account} {_YOU} "
+                    f"--role={roles.ACT_AS_ROLE} --project={self._project}",
+                )
+        elif held.issuperset(wanted):
+            yield Finding("ok", "you may create and delete all that a run needs")
+
+    def accounts(self) -> Findings:
+        workers, dispatcher = accounts_of(self._compute, self._experiment)
+        # A role may also come from a folder, a group or a custom role, so none of this is certain.
+        needs = {workers: roles.WORKER_ACCOUNT} | {dispatcher: roles.DISPATCHER_ACCOUNT}
+        for account, needed in needs.items():
+            lacking = roles.lacking(needed, project.roles_of(self._project, account))
+            for role in lacking:
+                remedy = self._grant(f"--member=serviceAccount:{account}", role)
+                yield Finding("warning", f"the project does not give {account} {role}", remedy)
+            if not lacking:
+                shared = ", which trials can use: see dispatcher_service_account" * (
+                    len(needs) == 1
+                )
+                yield Finding("ok", f"{account} has its roles on the project{shared}")
+
+    def buckets(self) -> Findings:
+        urls = (self._experiment.experiment_filestore, self._experiment.report_filestore)
+        for name in dict.fromkeys(url.split("/")[2] for url in urls if url):
+            try:
+                missing = sorted({*roles.BUCKET} - Bucket(name).granted([*roles.BUCKET]))
+            except CloudError as error:
+                if error.kind is not Kind.NOT_FOUND:
+                    raise
+                yield Finding(
+                    "problem",
+                    f"gs://{name} does not exist",
+                    f"gcloud storage buckets create gs://{name} --location={self._regions[0]} "
+                    f"--uniform-bucket-level-access --project={self._project}",
+                )
+                continue
+            if missing:
+                yield Finding(
+                    "problem",
+                    f"you lack {', '.join(missing)} on gs://{name}",
+                    f"gcloud storage buckets add-iam-policy-binding gs://{name} {_YOU} "
+                    f"--role={roles.BUCKET_ROLE}",
+                )
+            else:
+                yield Finding("ok", f"you may read and write gs://{name}")
+
+    def images(self) -> Findings:
+        for image in self._images:
+            try:
+                digest = project.image_digest(image)
+            except CloudError as error:
+                if error.kind is not Kind.NOT_FOUND:
+                    raise
+                yield Finding("problem", f"{image} does not exist", "dispatcher image FILE")
+                continue
+            if digest:
+                yield Finding("ok", f"{image} exists")
+            else:
+                yield Finding("warning", f"{image} was not checked: it is no Artifact Registry tag")
+
+    def network(self) -> Findings:
+        try:
+            findings = [*self._network_findings()]
+        except CloudError as error:
+            if error.kind is not Kind.NOT_FOUND:
+                raise
+            name = last_part(self._experiment.network or "default")
+            remedy = f"gcloud compute networks create {name} --project={self._project}"
+            if self._experiment.subnetwork:
+                remedy = f"gcloud compute networks subnets list --project={self._project}"
+            findings = [Finding("problem", str(error), remedy)]
+        yield from findings or [Finding("ok", "VMs can reach Google and the dispatcher")]
+
+    def _network_findings(self) -> Findings:
+        experiment = self._experiment
+        _, host, *_, name = network_of(experiment).split("/")
+        automatic = Compute(host).network(name).get("autoCreateSubnetworks")
+        if not automatic and not experiment.subnetwork:
+            remedy = f"gcloud compute networks subnets list --network={name} --project={host}"
+            yield Finding("problem", f"{name} is a custom network: set `subnetwork`", remedy)
+            return
+        if host != self._project and experiment.redis_host is None:
+            yield Finding(
+                "warning",
+                f"{name} belongs to {host}, where a rule must let workers reach port {REDIS_PORT}",
+                f"gcloud compute firewall-rules list --filter=network:{name} --project={host}",
+            )
+        for zone in {region_of(zone): zone for zone in experiment.cloud_compute_zone}.values():
+            path = subnetwork_path(experiment, zone)
+            region, subnet = path.split("/")[3::2] if path else (region_of(zone), name)
+            if region != region_of(zone):
+                text = f"the subnetwork is in {region}, and {zone} is not: give only its name"
+                yield Finding("problem", text)
+            elif not (
+                Compute(host).subnetwork(region, subnet).get("privateIpGoogleAccess")
+                or experiment.external_ip
+            ):
+                yield Finding(
+                    "problem",
+                    f"with no external IP, VMs in {region} need Private Google Access",
+                    f"gcloud compute networks subnets update {subnet} --region={region} "
+                    f"--enable-private-ip-google-access --project={host}",
+                )
+
+    def machine_type(self) -> Findings:
+        experiment, machine = self._experiment, self._experiment.runner_machine_type
+        try:
+            pool = pools_for(experiment, checked_vcpus(self._compute, experiment))[0]
+        except ConfigError as error:
+            for problem in error.problems:
+                yield Finding("problem", f"{problem.where}: {problem.problem}", problem.remedy)
+            return
+        memory_mib = self._compute.machine_type(pool.zone, machine)["memoryMb"]
+        if (experiment.runner_memory or 0) * pool.slots > memory_mib << 20:
+            text = f"{pool.slots} trials at runner_memory need more than its {memory_mib} MiB"
+            yield Finding("warning", f"{machine}: {text}", "choose a highmem runner_machine_type")
+        else:
+            yield Finding("ok", f"{machine} has room for {pool.slots} of the trials at once")
+
+    def quota(self) -> Findings:
+        experiment = self._experiment
+        shape = self._compute.machine_type(
+            experiment.cloud_compute_zone[0], experiment.runner_machine_type
+        )
+        for region in self._regions:
+            short = shortages(experiment, shape["guestCpus"], self._compute.region(region))
+            if short is None:
+                yield Finding("warning", f"{region} did not report its quotas")
+            elif not short:
+                yield Finding("ok", f"no quota that {region} reports is below max_instances")
+            for shortage in short or ():
+                yield Finding(
+                    "warning" if shortage.vms or len(self._regions) > 1 else "problem",
+                    f"{shortage.metric} in {region} leaves room for {shortage.vms} of "
+                    f"{experiment.max_instances} VMs",
+                    f"ask for {shortage.needed:.0f} at https://console.cloud.google.com/iam-admin/"
+                    f"quotas?project={self._project}",
+                )
+
+    def _grant(self, member: str, role: str) -> str:
+        return f"gcloud projects add-iam-policy-binding {self._project} {member} --role={role}"

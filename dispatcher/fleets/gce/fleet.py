@@ -1,0 +1,161 @@
+"""The fleet of a cloud run: zonal managed instance groups, made when they are first needed."""
+
+import contextlib
+import itertools
+import threading
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from dispatcher.fleets.gce.blueprint import Blueprint
+from dispatcher.fleets.gce.group import CAPACITY, LISTING_PERIOD_S, Group
+from dispatcher.fleets.gce.inspector import Inspector
+from dispatcher.fleets.gce.inventory import GROUP, Item, find
+from dispatcher.fleets.gce.machine_types import pool_of
+from dispatcher.fleets.gce.ownership import Flavour
+from dispatcher.fleets.gce.preflight import project_of
+from dispatcher.fleets.gce.reapers import arm_reaper
+from dispatcher.fleets.gce.removal import remove_experiment
+from dispatcher.fleets.protocol import Vm
+from dispatcher.planning.pools import Pool
+from gcp.compute import Compute, Ref, last_part
+from gcp.errors import CloudError, Kind
+from gcp.retries import tolerating
+
+# A group's next change waits at most this long for a stuck one.
+_OPERATION_PATIENCE_S = 60.0
+_DISCOVERY_PERIOD_S = 30.0
+_CLOSING_PATIENCE_S = 25.0
+
+
+class GceFleet:
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        flavours: Sequence[Flavour],
+        existing: Sequence[Item],
+        *,
+        own_vm: Ref | None = None,
+    ) -> None:
+        """Adopts the groups among `existing`. Teardown spares `own_vm`."""
+        experiment = blueprint.experiment
+        self._blueprint, self._own_vm = blueprint, own_vm
+        self._compute = Compute(project_of(experiment), patience_s=_OPERATION_PATIENCE_S)
+        self._flavours = {
+            pool_of(experiment, zone, flavour): flavour
+            for flavour in flavours
+            for zone in experiment.cloud_compute_zone
+        }
+        self._groups: dict[Ref, Group] = {}
+        self._lock = threading.RLock()
+        self._inspector = Inspector(self._compute)
+        self._closed = threading.Event()
+        self._adopt(existing)
+        for chore, period_s in (
+            (self._inspector.look_for_preemptions, LISTING_PERIOD_S / 4),
+            (self._inspector.look_at_consoles, LISTING_PERIOD_S),
+            (self._discover, _DISCOVERY_PERIOD_S),
+        ):
+            threading.Thread(target=self._repeat, args=[chore, period_s], daemon=True).start()
+
+    @property
+    def pools(self) -> Sequence[Pool]:
+        return tuple(self._flavours)
+
+    @property
+    def name_prefix(self) -> str:
+        return f"{self._blueprint.mark.owner.stem}-w"
+
+    def observe(self) -> tuple[Vm, ...]:
+        with self._lock:
+            listed = [
+                (vm, group.flavour.spot) for group in self._groups.values() for vm in group.vms()
+            ]
+        return self._inspector.refine(listed)
+
+    def launch(self, pool: Pool, names: Sequence[str]) -> None:
+        flavour = self._flavours[pool]
+        with self._lock:
+            known = set[str]().union(*(group.names() for group in self._groups.values()))
+            waiting = [name for name in dict.fromkeys(names) if name not in known]
+            for number in itertools.count():
+                if not waiting or self._closed.is_set():
+                    return
+                ref = self._blueprint.group_ref(pool.zone, flavour, number)
+                group = self._groups.get(ref) or self._add_group(ref, flavour, adopted=False)
+                if (room := CAPACITY - len(group.names())) > 0:
+                    group.launch(waiting[:room])
+                    del waiting[:room]
+
+    def delete(self, pool: Pool, names: Sequence[str]) -> None:
+        with self._lock:
+            for group in self._groups.values():
+                if group.ref.zone == pool.zone and (members := group.names().intersection(names)):
+                    group.delete(members)
+
+    def console(self, name: str) -> str:
+        return self._inspector.console(name)
+
+    def close(self) -> None:
+        """Make no more calls, and leave everything as it is."""
+        with self._lock:
+            self._closed.set()
+            groups, self._groups = self._groups.values(), {}
+        self._compute.abandon()
+        for group in groups:
+            group.close()
+        # What a request under way creates must exist before anyone looks for what to remove.
+        deadline = time.monotonic() + _CLOSING_PATIENCE_S
+        for group in groups:
+            group.join(max(0, deadline - time.monotonic()))
+
+    def teardown(self) -> tuple[str, ...]:
+        self.close()
+        name = self._blueprint.mark.name
+        return remove_experiment(self._compute.project, name, spare=self._own_vm).left
+
+    def _repeat(self, chore: Callable[[], None], period_s: float) -> None:
+        while not self._closed.wait(period_s):
+            # These only add to the listings, which report a lasting fault themselves.
+            with contextlib.suppress(CloudError):
+                chore()
+
+    def _discover(self) -> None:
+        """A dispatcher that we took over from may have made a group after we first looked."""
+        self._adopt(find(self._compute, self._blueprint.mark.owner, GROUP).items)
+
+    def _adopt(self, items: Sequence[Item]) -> None:
+        for item in items:
+            if item.ref and item.ref not in self._groups and item.mark and item.mark.flavour:
+                self._arm_reaper(item.ref)
+                with self._lock:
+                    if item.ref not in self._groups and not self._closed.is_set():
+                        self._add_group(item.ref, item.mark.flavour, adopted=True)
+
+    def _add_group(self, ref: Ref, flavour: Flavour, *, adopted: bool) -> Group:
+        pool = pool_of(self._blueprint.experiment, str(ref.zone), flavour)
+        provide = partial(self._provide, ref, flavour)
+        self._groups[ref] = Group(
+            self._compute, ref, pool, flavour, provide=provide, adopted=adopted
+        )
+        return self._groups[ref]
+
+    def _provide(self, group: Ref, flavour: Flavour) -> None:
+        """Make the template, the reaper and then the group, or adopt whichever exist."""
+        template, body = self._blueprint.template(str(group.zone), flavour)
+        with tolerating(Kind.EXISTS):
+            self._compute.insert(template, body)
+        self._arm_reaper(group)
+        with tolerating(Kind.EXISTS):
+            path = template.path(self._compute.project)
+            self._compute.insert(group, self._blueprint.group(flavour, path))
+            return
+        found = self._compute.get(group) or {}
+        if last_part(found.get("instanceTemplate", "")) != template.name:
+            self._compute.set_template(group, template)
+
+    def _arm_reaper(self, group: Ref) -> None:
+        if self._closed.is_set():
+            raise CloudError(Kind.INVALID, "the fleet is closed")
+        blueprint = self._blueprint
+        arm_reaper(self._compute.project, group, blueprint.mark, blueprint.dispatcher_account)

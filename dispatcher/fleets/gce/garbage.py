@@ -1,0 +1,98 @@
+"""Finds what dead runs have left in a project. When in doubt, a run counts as live."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from dispatcher.errors import DispatcherError
+from dispatcher.fleets.gce.dispatcher_vm import trouble_of
+from dispatcher.fleets.gce.inventory import VM, Item, take_inventory
+from dispatcher.fleets.gce.ownership import MARK_VERSION, Mark
+from dispatcher.fleets.gce.remedies import explained
+from dispatcher.fleets.gce.removal import Removal, remove_owned
+from dispatcher.store.status import read_status
+from gcp.compute import Compute
+from measurer.shared.filestore import open_filestore
+
+# A VM this young may have a group that was made after the groups were listed.
+_START_UP_S = 300.0
+
+
+@dataclass(frozen=True)
+class Remains:
+    """What one run has in the project."""
+
+    name: str
+    is_dead: bool
+    reason: str
+    items: tuple[Item, ...]
+    mark: Mark | None = None  # None for a VM that is all that is left of its run
+
+
+def find_remains(project: str, now: float | None = None) -> list[Remains]:
+    compute, now = Compute(project), time.time() if now is None else now
+    inventory = take_inventory(compute, None)
+    if inventory.gaps:  # a dispatcher's VM may be among what we cannot see
+        raise DispatcherError("\n".join(inventory.gaps))
+    by_owner: dict[str, list[Item]] = {}
+    for item in inventory.items:
+        by_owner.setdefault(item.owner_id, []).append(item)
+    found = (remains for items in by_owner.values() for remains in _judge(compute, items, now))
+    return sorted(found, key=lambda remains: remains.name)
+
+
+def remove_remains(project: str, remains: Remains) -> Removal:
+    compute = Compute(project)
+    if remains.mark is not None:
+        return remove_owned(compute, remains.mark.owner)
+    with explained(f"delete {remains.name}"):
+        for item in remains.items:
+            assert item.ref is not None
+            compute.delete(item.ref)
+    return Removal(tuple(map(str, remains.items)), ())
+
+
+def _judge(compute: Compute, items: Sequence[Item], now: float) -> Iterator[Remains]:
+    marks = [item.mark for item in items if item.mark and not item.mark.is_schedule]
+    vms = [item for item in items if item.sort == VM]
+    troubles = {vm.name: _trouble(compute, vm) for vm in vms if vm.is_dispatcher_vm}
+    if marks:
+        if None in troubles.values():
+            is_dead, reason = False, "its dispatcher's VM is running"
+        else:
+            is_dead, reason = _by_its_files(marks, now)
+        yield Remains(marks[0].name, is_dead, reason, tuple(items), marks[0])
+        return
+    # A schedule's jobs are never garbage, but a VM of its that is stuck blocks every later run.
+    for vm in vms:
+        if vm.is_dispatcher_vm:
+            trouble = troubles[vm.name]
+            yield Remains(vm.name, trouble is not None, trouble or "it is running", (vm,))
+        elif (
+            now - datetime.fromisoformat(vm.resource["creationTimestamp"]).timestamp() > _START_UP_S
+        ):
+            yield Remains(vm.name, True, "the rest of its run is gone", (vm,))
+
+
+def _trouble(compute: Compute, vm: Item) -> str | None:
+    assert vm.ref is not None
+    trouble = trouble_of(compute, vm.ref, vm.resource["status"])
+    return trouble and trouble.partition(", whose console")[0]
+
+
+def _by_its_files(marks: Sequence[Mark], now: float) -> tuple[bool, str]:
+    if any(mark.version > MARK_VERSION for mark in marks):
+        return False, "a newer release made it"
+    url = next((mark.filestore for mark in marks if mark.filestore), None)
+    if url is None:
+        return True, "only its scheduler jobs are left"
+    try:
+        status = read_status(open_filestore(url))
+    except (OSError, DispatcherError):
+        if all(mark.deadline_at is not None and mark.deadline_at < now for mark in marks):
+            return True, "its deadline has passed"
+        return False, f"{url} cannot be read, and its deadline has not passed"
+    if status and status.is_live(now):
+        return False, f"it is {status.state}"
+    return True, "it has ended" if status and status.has_ended else "its dispatcher is dead"

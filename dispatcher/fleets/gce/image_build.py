@@ -1,0 +1,136 @@
+"""Builds and pushes the two container images of a cloud run."""
+
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dispatcher.config import Experiment
+from dispatcher.config.names import image_tag
+from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.fleets.gce.images import dispatcher_image, worker_image
+from dispatcher.package import __version__, shipped
+
+ENGINES = ("docker", "podman", "buildah")
+
+_SOURCES = ("dispatcher", "gcp", "measurer")
+_LOOPBACK_REGISTRY = re.compile(r"(localhost|127(\.\d+){3})(:\d+)?")
+
+
+@dataclass(frozen=True)
+class Built:
+    image: str
+    size: str  # unpacked, in the engine's own words
+
+
+def build_images(
+    experiment: Experiment,
+    *,
+    base: str | None = None,
+    push: bool = True,
+    engine: str | None = None,
+    dispatcher_only: bool = False,
+) -> Iterator[Built]:
+    """The engine's own output goes to standard error."""
+    experiment = _with_image(experiment, push=push)
+    targets = {"worker": worker_image(experiment), "dispatcher": dispatcher_image(experiment)}
+    if dispatcher_only:
+        del targets["worker"]
+    elif "@" in targets["worker"]:
+        raise UsageError(
+            f"image: {targets['worker']} names a digest, which only a finished image has\n"
+            "  -> name a tag, or pass --dispatcher-only to keep that image for the workers"
+        )
+    engine = _choose_engine(engine)
+    packages = [*experiment.packages, *(["valgrind"] if experiment.instrument else [])]
+    arguments = {"PACKAGES": " ".join(packages), "VERSION": __version__}
+    if base is not None:
+        arguments["BASE"] = base
+    with tempfile.TemporaryDirectory(prefix="dispatcher-image-") as context:
+        _stage(Path(context))
+        for target, image in targets.items():
+            _run(
+                [
+                    *(engine, "build", "--platform", "linux/amd64", "--target", target),
+                    *(f"--build-arg={name}={value}" for name, value in arguments.items()),
+                    *("--tag", image, "--file", f"{context}/docker/Dockerfile", context),
+                ],
+                remedy="check `packages` and --base against the output above",
+            )
+            if push:
+                _push(engine, image)
+            yield Built(image, _size(engine, image))
+
+
+def _with_image(experiment: Experiment, *, push: bool) -> Experiment:
+    """A file that runs locally has no image of its own yet."""
+    if experiment.image is not None:
+        return experiment
+    if push and experiment.docker_registry is None:
+        raise UsageError(
+            "the file does not say where the image goes\n"
+            "  -> add `docker_registry: REGION-docker.pkg.dev/PROJECT/REPO`, or pass --no-push"
+        )
+    registry = experiment.docker_registry or "localhost"
+    image = f"{registry}/measure-worker:{image_tag(experiment.experiment)}"
+    return replace(experiment, docker_registry=registry, image=image)
+
+
+def _choose_engine(wanted: str | None) -> str:
+    if wanted is not None and wanted not in ENGINES:
+        raise UsageError(f"--engine is {wanted!r}\n  -> use one of {', '.join(ENGINES)}")
+    installed = [engine for engine in ENGINES if wanted in (None, engine) and shutil.which(engine)]
+    if not installed:
+        raise DispatcherError(
+            f"building an image needs {wanted or 'docker, podman or buildah'}\n"
+            f"  -> install it, as with `sudo apt-get install {wanted or 'podman'}`"
+        )
+    # Docker's client is often installed where its daemon is not running.
+    working = (engine for engine in installed[:-1] if _output(engine, "info") is not None)
+    return next(working, installed[-1])
+
+
+def _stage(context: Path) -> None:
+    """Lay out the code that is running now, so that images and command line are one version."""
+    leave_out = shutil.ignore_patterns("__pycache__", "_shipped", "emulator")
+    for package in _SOURCES:
+        shutil.copytree(Path(__file__).parents[3] / package, context / package, ignore=leave_out)
+    shutil.copytree(shipped("docker"), context / "docker")
+    shutil.copyfile(shipped("constraints.txt"), context / "constraints.txt")
+
+
+def _push(engine: str, image: str) -> None:
+    registry = image.partition("/")[0]
+    # Docker makes this exception by itself.
+    plain = engine != "docker" and _LOOPBACK_REGISTRY.fullmatch(registry)
+    _run(
+        [engine, "push", *(["--tls-verify=false"] if plain else []), image],
+        remedy=f"check that the repository exists, and log in: for Artifact Registry, with "
+        f"`gcloud auth configure-docker {registry}`",
+    )
+
+
+def _size(engine: str, image: str) -> str:
+    return (
+        _output(engine, "images", "--format", "{{.Size}}", image) or ""
+    ).strip() or "size unknown"
+
+
+def _output(*command: str) -> str | None:
+    try:
+        return subprocess.run(
+            command, capture_output=True, text=True, check=True, timeout=60
+        ).stdout
+    except subprocess.SubprocessError:
+        return None
+
+
+def _run(command: Sequence[str], *, remedy: str) -> None:
+    if status := subprocess.run(command, stdout=sys.__stderr__, check=False).returncode:
+        raise DispatcherError(f"`{command[0]} {command[1]}` exited with {status}\n  -> {remedy}")

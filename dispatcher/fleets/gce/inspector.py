@@ -1,0 +1,110 @@
+"""Learns what a group's listing does not say: which VMs were preempted, and which are broken."""
+
+import dataclasses
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from time import monotonic
+
+from dispatcher.fleets.gce import boot
+from dispatcher.fleets.gce.members import STOPPING
+from dispatcher.fleets.protocol import Obstacle, Vm, VmState
+from gcp.compute import Collection, Compute, Ref
+from gcp.errors import CloudError
+
+# A preemption's record may come a little after its VM has stopped.
+RECORD_LAG_S = 10.0
+# However large the fleet: a bad image or a missing permission shows on any of its VMs.
+_CONSOLES_PER_ROUND = 2
+_WATCH_S = boot.START_TIMEOUT_S + boot.LINGER_S
+CONSOLE_BYTES = 16384
+
+
+@dataclass
+class _Case:
+    vm: Vm
+    spot: bool
+    up_since: float | None = None
+    stopped_since: float | None = None
+    next_look_at: float = 0.0
+    preempted: bool = False
+    console: str = ""
+
+    @property
+    def broken(self) -> bool:
+        return boot.WORKER_FAILED in self.console
+
+    def unexplained(self, now: float) -> bool:
+        """Whether it is going or gone, and may yet turn out to have been preempted."""
+        recent = self.stopped_since is None or now - self.stopped_since < RECORD_LAG_S
+        return self.vm.state is VmState.STOPPED and self.spot and not self.preempted and recent
+
+    def watched(self, now: float) -> bool:
+        young = self.up_since is not None and now - self.up_since < _WATCH_S
+        return self.vm.state is VmState.RUNNING and young and not self.broken
+
+
+class Inspector:
+    def __init__(self, compute: Compute) -> None:
+        self._compute = compute
+        self._cases: dict[str, _Case] = {}
+        self._lock = threading.Lock()
+
+    def refine(self, listed: Sequence[tuple[Vm, bool]]) -> tuple[Vm, ...]:
+        """Add what is known to a listing of VMs, each with whether it is Spot. Makes no call."""
+        now = monotonic()
+        with self._lock:
+            self._cases = {vm.name: self._cases.get(vm.name) or _Case(vm, s) for vm, s in listed}
+            return tuple(_verdict(self._cases[vm.name], vm, now) for vm, _ in listed)
+
+    def look_for_preemptions(self) -> None:
+        now = monotonic()
+        open_cases = [case for case in self._snapshot() if case.unexplained(now)]
+        for zone in {case.vm.pool.zone for case in open_cases}:
+            names = self._compute.preempted(zone)
+            for case in open_cases:
+                case.preempted |= case.vm.name in names
+
+    def look_at_consoles(self) -> None:
+        now = monotonic()
+        due = (case for case in self._snapshot() if case.watched(now) and case.next_look_at <= now)
+        for case in sorted(due, key=lambda case: case.next_look_at)[:_CONSOLES_PER_ROUND]:
+            case.next_look_at = now + (now - (case.up_since or now)) / 5
+            self._read_console(case, timeout_s=10)
+
+    def console(self, name: str) -> str:
+        case = self._cases.get(name)
+        if case is None:
+            return ""
+        if case.vm.state is VmState.RUNNING and not case.broken:
+            self._read_console(case, timeout_s=2)
+        return case.console
+
+    def _snapshot(self) -> list[_Case]:
+        with self._lock:
+            return [*self._cases.values()]
+
+    def _read_console(self, case: _Case, *, timeout_s: float) -> None:
+        vm = Ref(Collection.INSTANCES, case.vm.name, case.vm.pool.zone)
+        try:
+            text = self._compute.console(vm, last_bytes=CONSOLE_BYTES, timeout_s=timeout_s)
+        except CloudError:
+            return  # it is not up yet, or no longer: what was last seen still stands
+        case.console = boot.last_lines(text, until=boot.WORKER_FAILED)
+
+
+def _verdict(case: _Case, vm: Vm, now: float) -> Vm:
+    case.vm = vm
+    if vm.state is VmState.RUNNING:
+        case.up_since = case.up_since or now
+        if case.broken:
+            return dataclasses.replace(vm, obstacle=Obstacle.BROKEN, detail=boot.WORKER_FAILED)
+    elif vm.state is VmState.STOPPED:
+        if vm.detail != STOPPING:
+            case.stopped_since = case.stopped_since or now
+        if case.preempted:
+            return dataclasses.replace(vm, state=VmState.PREEMPTED, detail="")
+        if case.unexplained(now):
+            # Calling it stopped too early would count a preemption against the fleet's health.
+            return dataclasses.replace(vm, state=VmState.RUNNING)
+    return vm

@@ -1,0 +1,136 @@
+"""What a machine type holds and costs, as far as that can be known without asking Google."""
+
+import re
+
+from dispatcher.config import Experiment
+from dispatcher.errors import ConfigError, Problem
+from dispatcher.fleets.gce.ownership import Flavour
+from dispatcher.planning.pools import Lanes, Pool, region_of
+
+# List prices in US dollars, (standard, Spot), for an hour of one vCPU of a `FAMILY-standard-N`
+# with its memory. From pricing.yml of Cyclenerd/google-cloud-pricing-cost-calculator, 2026-07-30.
+_VCPU_PRICES = {
+    "us-central1": {
+        "n1": (0.0475, 0.0168),
+        "e2": (0.1340 / 4, 0.0804 / 4),
+        "n2": (0.1942 / 4, 0.0921 / 4),
+        "n2d": (0.1690 / 4, 0.0489 / 4),
+        "t2d": (0.1690 / 4, 0.0630 / 4),
+        "c3": (0.2016 / 4, 0.0494 / 4),
+        "c4": (0.1977 / 4, 0.1186 / 4),
+    },
+    "europe-west4": {
+        "n1": (0.0523, 0.0304),
+        "e2": (0.1475 / 4, 0.0705 / 4),
+        "n2": (0.2138 / 4, 0.0777 / 4),
+        "n2d": (0.1860 / 4, 0.0651 / 4),
+        "t2d": (0.1860 / 4, 0.0615 / 4),
+        "c3": (0.2117 / 4, 0.0894 / 4),
+        "c4": (0.2076 / 4, 0.0749 / 4),
+    },
+}
+
+_SHARED_CORE = {"e2-micro", "e2-small", "e2-medium", "f1-micro", "g1-small"}
+_ONE_THREAD_A_CORE = {"t2d", "h3", "h4d"}
+_ARM = {"t2a", "c4a", "n4a", "a4x"}
+_VCPUS = re.compile(r"(?:\w+-)?(?:standard|highcpu|highmem|megamem|ultramem|custom)-(\d+)(?:-.*)?")
+# Above this many workers, a shared core is too little for Redis and the loop.
+_SMALL_FLEET = 100
+
+
+def family_of(machine_type: str) -> str:
+    family = machine_type.partition("-")[0]
+    return "n1" if family == "custom" else family
+
+
+def vcpus_by_name(machine_type: str) -> int | None:
+    if machine_type in _SHARED_CORE:
+        return 1
+    found = _VCPUS.fullmatch(machine_type)
+    return int(found[1]) if found else None
+
+
+def slots_of(experiment: Experiment, vcpus: int) -> int:
+    """How many trials fit on one worker of that many vCPUs, each on whole physical cores."""
+    machine, wanted = experiment.runner_machine_type, experiment.runner_num_cpu_cores
+    threads = 1 if family_of(machine) in _ONE_THREAD_A_CORE else 2
+    cores = max(1, vcpus // threads)
+    if wanted > cores:
+        raise _refusal(
+            "runner_num_cpu_cores",
+            f"each trial needs {wanted} physical cores; {machine} has {cores}",
+            f"use at most {cores}, or a runner_machine_type with {wanted * threads} vCPUs or more",
+        )
+    return cores // wanted
+
+
+def pool_of(experiment: Experiment, zone: str, flavour: Flavour) -> Pool:
+    given = experiment.prices.spot if flavour.spot else experiment.prices.standard
+    price = _list_price(flavour, zone)
+    # An adopted VM may be of a type that the file, and so its prices, no longer name.
+    if given is not None and (
+        price is None or flavour.machine_type == experiment.runner_machine_type
+    ):
+        price = given
+    return Pool(zone, flavour.machine_type, flavour.lane, flavour.slots, price, flavour.spot)
+
+
+def flavours_for(experiment: Experiment, vcpus: int | None = None) -> tuple[Flavour, ...]:
+    """`vcpus` is Google's figure. Without it, a type whose name does not say holds one trial."""
+    machine = experiment.runner_machine_type
+    if family_of(machine) in _ARM:
+        raise _refusal(
+            "runner_machine_type",
+            f"{machine} is an Arm machine, and the images are built for x86-64",
+            "choose an x86-64 type, such as t2d-standard-4",
+        )
+    vcpus = vcpus or vcpus_by_name(machine)
+    slots = slots_of(experiment, vcpus) if vcpus else 1
+    lanes = Lanes.of(experiment)
+    is_spot = {lanes.main: experiment.preemptible_runners, lanes.fallback: False}
+    return tuple(
+        Flavour(machine_type=machine, lane=lane, spot=spot, slots=slots)
+        for lane, spot in is_spot.items()
+        if lane
+    )
+
+
+def pools_for(experiment: Experiment, vcpus: int | None = None) -> tuple[Pool, ...]:
+    pools = tuple(
+        pool_of(experiment, zone, flavour)
+        for flavour in flavours_for(experiment, vcpus)
+        for zone in experiment.cloud_compute_zone
+    )
+    for pool in pools:
+        if experiment.budget_usd is not None and pool.price_per_hour is None:
+            kind = "spot" if pool.spot else "standard"
+            raise _refusal(
+                "budget_usd",
+                f"no price is known for a {kind} {pool.machine_type} in {region_of(pool.zone)}",
+                f"give the dollars for an hour of one VM, as in `prices: {{{kind}: 0.10}}`",
+            )
+    return pools
+
+
+def dispatcher_machine_type(experiment: Experiment) -> str:
+    return "e2-medium" if experiment.max_instances <= _SMALL_FLEET else "e2-standard-2"
+
+
+def overhead_per_hour(experiment: Experiment) -> float:
+    """The price of the dispatcher's VM. In a region that the table lacks, its highest stands in."""
+    if experiment.prices.dispatcher is not None:
+        return experiment.prices.dispatcher
+    by_region = {region: prices["e2"][0] for region, prices in _VCPU_PRICES.items()}
+    per_vcpu = by_region.get(region_of(experiment.cloud_compute_zone[0]), max(by_region.values()))
+    return round(per_vcpu * (vcpus_by_name(dispatcher_machine_type(experiment)) or 1), 6)
+
+
+def _list_price(flavour: Flavour, zone: str) -> float | None:
+    standard = re.fullmatch(r"(\w+)-standard-(\d+)", flavour.machine_type)
+    if standard and (prices := _VCPU_PRICES.get(region_of(zone), {}).get(standard[1])):
+        return round(prices[flavour.spot] * int(standard[2]), 6)
+    return None
+
+
+def _refusal(key: str, problem: str, remedy: str) -> ConfigError:
+    return ConfigError([Problem(key, problem, remedy)])

@@ -1,0 +1,107 @@
+"""Sets up what the loop needs for a cloud run, on the dispatcher's VM or with `--here`."""
+
+import contextlib
+import ipaddress
+import socket
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.fleets.gce import password
+from dispatcher.fleets.gce.blueprint import REDIS_PORT, Blueprint
+from dispatcher.fleets.gce.fleet import GceFleet
+from dispatcher.fleets.gce.machine_types import overhead_per_hour
+from dispatcher.fleets.gce.preflight import (
+    Survey,
+    check_name_is_free,
+    network_of,
+    project_of,
+    survey,
+)
+from dispatcher.fleets.gce.remedies import explained
+from dispatcher.fleets.gce.removal import remove_experiment
+from dispatcher.fleets.site import Site
+from dispatcher.store.manifest import Manifest
+from gcp import clients, metadata
+from gcp.compute import Collection, Compute, Ref
+from gcp.errors import Kind
+from gcp.retries import tolerating
+from gcp.secrets import Version
+from measurer.shared.filestore import Filestore
+
+__all__ = ["check_name_is_free", "cloud_site", "own_vm", "undone_on_failure"]
+
+
+def cloud_site(
+    manifest: Manifest, store: Filestore, *, redis_password: str | None, on_dispatcher_vm: bool
+) -> Site:
+    """`redis_password` is that of `redis_host`. The dispatcher's VM finds it in Secret Manager."""
+    experiment = manifest.experiment
+    found = survey(manifest, store)
+    blueprint = found.blueprint
+    with explained("set up the run"):
+        vm = own_vm() if on_dispatcher_vm else None
+    with undone_on_failure(found, spare=vm), explained("set up the run"):
+        bind = None
+        secret: Version | None
+        if experiment.redis_host is None:
+            bind = (metadata.internal_address(), REDIS_PORT) if vm else _reachable_address()
+            secret = password.private_password(blueprint)
+            if vm:
+                _admit_workers(blueprint, vm)
+        elif vm:
+            secret = password.stored_password(blueprint)
+        else:
+            secret = password.given_password(blueprint, redis_password)
+        return Site(
+            fleet=GceFleet(blueprint, found.flavours, found.existing, own_vm=vm),
+            redis_bind=bind,
+            redis_password=secret.value if secret else None,
+            password_secret=secret.name if secret else None,
+            overhead_per_hour=overhead_per_hour(experiment) if vm else 0.0,
+        )
+
+
+def own_vm() -> Ref:
+    return Ref(Collection.INSTANCES, metadata.instance_name(), metadata.instance_zone())
+
+
+@contextlib.contextmanager
+def undone_on_failure(found: Survey, *, spare: Ref | None = None) -> Iterator[None]:
+    """A first set-up that fails leaves nothing. A later one spares the workers that it found."""
+    try:
+        yield
+    except DispatcherError as error:
+        project, name = project_of(found.blueprint.experiment), found.blueprint.mark.name
+        adopting = any(spare is None or item.ref != spare for item in found.existing)
+        if adopting or remove_experiment(project, name, spare=spare).left:
+            remedy = f"`dispatcher stop NAME --project {project}` removes what {name} has there"
+            raise type(error)(f"{error}\n  -> {remedy}") from error
+        raise
+
+
+def _admit_workers(blueprint: Blueprint, dispatcher_vm: Ref) -> None:
+    compute = Compute(project_of(blueprint.experiment))
+    network = network_of(blueprint.experiment)
+    # The rules of a Shared VPC belong to its host project, and are for its owners to make.
+    if network.startswith(f"projects/{compute.project}/"):
+        with tolerating(Kind.EXISTS):
+            compute.insert(*blueprint.firewall(network, dispatcher_vm.name))
+
+
+def _reachable_address() -> tuple[str, int]:
+    """The address by which this machine reaches Google, and a free port on it."""
+    google = urlsplit(clients.service_root("compute"))
+    try:
+        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+            probe.connect((google.hostname, google.port or 443))  # picks a route; sends nothing
+            host = probe.getsockname()[0]
+    except OSError as error:
+        raise DispatcherError(f"this machine has no IPv4 address for Redis: {error}") from error
+    if ipaddress.ip_address(host).is_global:
+        raise UsageError(
+            f"--here would put Redis on {host}, which is a public address\n"
+            "  -> leave out --here, or name a server in the VMs' network with redis_host"
+        )
+    with socket.create_server((host, 0)) as listener:
+        return host, listener.getsockname()[1]

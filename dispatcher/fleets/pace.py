@@ -1,0 +1,40 @@
+"""The timing that suits a kind of fleet."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How often things happen, in seconds. A bucket and a cloud API want less than a folder."""
+
+    heartbeat_s: float
+    boot_s: float  # assumed until a VM has booted
+    control_s: float
+    idle_s: float  # the longest wait for a heartbeat
+    tick_s: float  # the least time between ticks, so that heartbeats are handled in bulk
+    orphan_s: float  # a worker with no work and no dispatcher for this long exits
+    pause_extends_deadline: bool = False  # not where the deadline guards a bill
+    lag_s: float = 0.0  # how far a listing of the fleet may be behind
+    plan_s: float = 1.0
+    stall_s: float = 10.0  # a longer gap between ticks means that the dispatcher stood still
+
+
+LOCAL_PACE = Pace(
+    heartbeat_s=1.0,
+    boot_s=1.0,
+    control_s=0.1,
+    idle_s=0.1,
+    tick_s=0.025,
+    orphan_s=60.0,
+    pause_extends_deadline=True,
+)
+# Workers wait long enough for a dispatcher VM to reboot.
+CLOUD_PACE = Pace(
+    heartbeat_s=2.0,
+    boot_s=90.0,
+    control_s=1.0,
+    idle_s=0.25,
+    tick_s=0.05,
+    orphan_s=300.0,
+    lag_s=20.0,
+)

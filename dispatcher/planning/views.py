@@ -1,0 +1,109 @@
+"""What the planner sees, and what it may answer."""
+
+import enum
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from dispatcher.planning.pools import Pool
+from measurer.shared.messages import Lane
+
+
+class Phase(enum.StrEnum):
+    BOOTING = "booting"  # its worker has had no orders, so it holds nothing
+    READY = "ready"
+    DRAINING = "draining"
+    DRAINED = "drained"  # its worker has said that it holds nothing and will take nothing
+
+
+@dataclass(frozen=True, slots=True)
+class TaskView:
+    elapsed_s: float
+    expected_s: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class VmView:
+    name: str
+    pool: Pool
+    phase: Phase
+    slots: int
+    age_s: float
+    tasks: tuple[TaskView, ...] = ()  # those that hold a slot
+    waiting_parents: int = 0
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.tasks or self.waiting_parents)
+
+    @property
+    def is_leaving(self) -> bool:
+        return self.phase in (Phase.DRAINING, Phase.DRAINED)
+
+
+@dataclass(frozen=True)
+class PoolView:
+    pool: Pool
+    open: bool  # False while backing off
+    troubled: bool  # it refused a VM not long ago
+
+
+@dataclass(frozen=True)
+class Demand:
+    """Tasks that could start now, and have not."""
+
+    tasks: int = 0
+    work_s: float | None = 0.0
+    longest_s: float = 0.0  # of those whose duration is known
+    unranked: int = 0  # of cells that have no ended trial yet, where that will change the order
+    behind_builds: int = 0  # further trials, which could start once the builds have ended
+
+
+@dataclass(frozen=True)
+class RunView:
+    demand: Mapping[Lane, Demand]  # in the order in which they get VMs
+    vms: tuple[VmView, ...]
+    pools: tuple[PoolView, ...]
+    room: int  # how many more VMs `max_instances` and the budget allow now
+    max_instances: int
+    boot_s: float
+    paused: bool = False
+    has_results: bool = False  # some trial has ended, so estimates no longer rest on the hint
+
+
+@dataclass(frozen=True)
+class AddVms:
+    pool: Pool
+    count: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Drain:
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Undrain:
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Delete:
+    """Only for a VM that is booting or drained."""
+
+    name: str
+    reason: str
+
+
+Action = AddVms | Drain | Undrain | Delete
+
+
+@dataclass(frozen=True)
+class Plan:
+    actions: tuple[Action, ...]
+    reason: str  # why the fleet has the size that it has
+
+
+Planner = Callable[[RunView], Plan]

@@ -1,0 +1,84 @@
+"""Gathers from a filestore what a report is made from."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from dispatcher.config import Cells
+from dispatcher.loop.catalog import Catalog
+from dispatcher.reporting.data import LiveCurve, RunData
+from dispatcher.store.ledger.records import FleetSample, Reopened, Result, Sampled
+from dispatcher.store.ledger.segments import Listing
+from dispatcher.store.ledger.state import LedgerState
+from dispatcher.store.manifest import Manifest
+from measurer.shared.filestore import Filestore, open_filestore
+from measurer.shared.results import Row
+
+REPORT_NAME = "report.html"
+
+
+def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
+    experiment, ledger = manifest.experiment, LedgerState()
+    rows: dict[str, Row] = {}
+    fleet: list[FleetSample] = []
+    shared: dict[Any, Any] = {}
+    for record in Listing.of(store).records():
+        ledger.apply(record)
+        if isinstance(record, Result):
+            rows[record.row.trial] = _sharing(record.row, shared)
+        elif isinstance(record, Reopened):
+            rows.pop(record.task, None)
+        elif isinstance(record, Sampled):
+            fleet.append(record.sample)
+    cells = Cells(experiment)
+    return RunData(
+        name=experiment.experiment,
+        description=experiment.description,
+        state=state,
+        emulated=manifest.emulated,
+        axes=cells.axes,
+        compare=experiment.compare,
+        variants=cells.values(experiment.compare) if experiment.compare else (),
+        directions=experiment.metrics,
+        fixed_time=experiment.max_total_time is not None,
+        instrumented=experiment.instrument is not None,
+        total_trials=len(cells) * experiment.trials + len(ledger.children),
+        rows=list(rows.values()),
+        live=_live_curves(manifest, ledger),
+        fleet=fleet,
+        source=manifest.source,
+        overrides=manifest.overrides,
+        seed=manifest.seed,
+        image=experiment.image,
+        versions=manifest.versions,
+    )
+
+
+def publish_report(manifest: Manifest, store: Filestore, state: str) -> None:
+    """Write the page to `report_filestore`, if the experiment has one."""
+    if folder := manifest.experiment.report_filestore:
+        from dispatcher.reporting.page import render_html
+
+        page = render_html(load_run_data(manifest, store, state))
+        target = open_filestore(f"{folder.rstrip('/')}/{manifest.experiment.experiment}")
+        target.write(REPORT_NAME, page.encode())
+
+
+def _sharing(row: Row, shared: dict[Any, Any]) -> Row:
+    """The same row, in under half the memory: what rows have in common is held once."""
+    common = ("host", "zone", "machine_type", "cpu_model", "cpus")
+    values = {name: shared.setdefault(value := getattr(row, name), value) for name in common}
+    params = shared.setdefault(tuple(row.params.items()), row.params)
+    return replace(row, params=params, folder=None, **values)
+
+
+def _live_curves(manifest: Manifest, ledger: LedgerState) -> list[LiveCurve]:
+    measured = {task: history for task, history in ledger.histories.items() if history.measured}
+    if not measured:
+        return []
+    catalog = Catalog(manifest.experiment, manifest.seed)
+    return [
+        LiveCurve(task, catalog.cells[place[0]], [s.as_row() for s in h.snapshots[: h.measured]])
+        for task, h in measured.items()
+        if (place := catalog.locate(task))
+    ]

@@ -1,0 +1,129 @@
+"""What runs on the dispatcher's VM. Each of its boots starts here, and it deletes itself last."""
+
+import os
+import secrets
+import signal
+import sys
+import time
+import traceback
+from datetime import datetime, timedelta
+from functools import partial
+
+from msgspec.structs import replace
+
+from dispatcher.errors import DispatcherError
+from dispatcher.fleets.gce.ownership import Owner
+from dispatcher.fleets.gce.preflight import NameTaken
+from dispatcher.fleets.gce.remedies import explained
+from dispatcher.fleets.gce.removal import remove_experiment
+from dispatcher.fleets.gce.site import cloud_site, own_vm
+from dispatcher.run.serve import Superseded, dispatch
+from dispatcher.schedules.store import ScheduleStore, copy_file, run_name
+from dispatcher.store.manifest import Manifest, create_manifest, find_manifest, read_manifest
+from dispatcher.store.status import read_status, write_failure
+from gcp import metadata
+from gcp.compute import Compute, Ref
+from measurer.shared.filestore import Filestore, FilestoreUnavailable, open_filestore
+
+# Between the clocks of Cloud Scheduler and Compute Engine.
+_CLOCK_SKEW = timedelta(seconds=2)
+
+
+def host_run(filestore_url: str) -> None:
+    """If the filestore cannot be read, the VM stays: its console is all that can say why."""
+    compute, vm = _settle_in()
+    store = open_filestore(filestore_url)
+    _host(compute, vm, read_manifest(store), store)
+    _depart(compute, vm)
+
+
+def host_schedule(schedule_url: str) -> None:
+    compute, vm = _settle_in()
+    try:
+        if run := _claim_run(compute, vm, ScheduleStore(schedule_url)):
+            _host(compute, vm, *run)
+    except FilestoreUnavailable:
+        raise  # systemd starts us again
+    except (DispatcherError, OSError) as error:
+        # Nobody is watching, and while this VM exists no later slot can run.
+        print(error, file=sys.stderr)
+    _depart(compute, vm)
+
+
+def _settle_in() -> tuple[Compute, Ref]:
+    # A reboot must tear nothing down, and as a container's first process we would ignore SIGTERM.
+    signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
+    with explained("ask this VM who it is"):
+        return Compute(metadata.project_id()), own_vm()
+
+
+def _host(compute: Compute, vm: Ref, manifest: Manifest, store: Filestore) -> None:
+    if not _has_ended(manifest, store):
+        open_site = partial(cloud_site, manifest, store, redis_password=None, on_dispatcher_vm=True)
+        try:
+            dispatch(manifest, store, open_site)
+            return
+        except Superseded:
+            return
+        except Exception as error:  # noqa: BLE001 (whatever it is, the user must hear of it)
+            traceback.print_exc()
+            if not _has_ended(manifest, store):
+                known = isinstance(error, DispatcherError | OSError)
+                write_failure(
+                    store, manifest, str(error) if known else f"internal error: {error!r}"
+                )
+            if isinstance(error, NameTaken):
+                return
+    if read_manifest(store).launch == manifest.launch:
+        remove_experiment(compute.project, manifest.experiment.experiment, spare=vm)
+
+
+def _has_ended(manifest: Manifest, store: Filestore) -> bool:
+    status = read_status(store)
+    return status is not None and status.launch == manifest.launch and status.has_ended
+
+
+def _depart(compute: Compute, vm: Ref) -> None:
+    with explained("delete this VM"):
+        compute.delete(vm, wait=False)
+
+
+def _claim_run(
+    compute: Compute, vm: Ref, schedule: ScheduleStore
+) -> tuple[Manifest, Filestore] | None:
+    """The run that this VM was created for; None if that slot is taken or too long past."""
+    settings = schedule.settings()
+    with explained("read this VM's record"):
+        record = compute.get(vm)
+        if record is None:
+            return None
+        created_at = datetime.fromisoformat(record["creationTimestamp"])
+        slot = settings.timetable.slot_for(created_at + _CLOCK_SKEW)
+        if slot is None or not schedule.claim(slot, record["id"]):
+            return None
+        name, store = run_name(schedule.name, slot), schedule.run(slot)
+        # From here on, stopping the run by its name deletes this VM too.
+        labels = record.get("labels", {}) | Owner(name).labels
+        compute.set_labels(vm, labels, record["labelFingerprint"])
+    launch = f"vm-{record['id']}"
+    if find_manifest(store) is None:
+        _copy_experiment(schedule.template(settings.template), store, name, launch)
+    manifest = read_manifest(store)
+    return (manifest, store) if manifest.launch == launch else None
+
+
+def _copy_experiment(template: Filestore, store: Filestore, name: str, launch: str) -> None:
+    model = read_manifest(template)
+    experiment = model.experiment
+    assert experiment.deadline is not None
+    if model.inputs is not None:
+        copy_file(model.inputs, template, store)
+    own = replace(
+        model,
+        experiment=replace(experiment, experiment=name),
+        uid=secrets.token_hex(8),
+        seed=secrets.randbits(31) if experiment.seed is None else experiment.seed,
+        launch=launch,
+        deadline_at=time.time() + experiment.deadline,
+    )
+    create_manifest(store, own)

@@ -1,0 +1,179 @@
+"""Measuring stored snapshots and outputs again, on this machine. All rows change, or none."""
+
+import contextlib
+import queue
+import secrets
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path, PurePosixPath
+
+import msgspec
+from msgspec.structs import replace
+
+from dispatcher.config import Experiment
+from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.reporting.loading import publish_report
+from dispatcher.run.start import local_slots
+from dispatcher.run.watch import as_ended, current_status
+from dispatcher.store import changes
+from dispatcher.store.inputs import archive_path, digest_inputs, store_inputs
+from dispatcher.store.ledger.reader import read_results
+from dispatcher.store.ledger.records import Reopened, Result
+from dispatcher.store.ledger.rows import with_snapshots
+from dispatcher.store.ledger.writer import Ledger
+from dispatcher.store.manifest import Manifest, read_manifest, write_manifest
+from dispatcher.store.recipe import recipe_of
+from dispatcher.store.registry import Entry
+from dispatcher.store.run_folder import RunFolder
+from dispatcher.store.status import write_status
+from measurer.shared.filestore import Filestore
+from measurer.shared.results import MEASURE_FAILED, Outcome, Row, SnapshotRow
+from measurer.shared.tasks import MeasureTask
+
+
+class MeasureFailed(DispatcherError):
+    exit_status = 1
+
+
+def remeasure(entry: Entry, corrected: Experiment) -> int:
+    store, folder = entry.open(), RunFolder(entry.filestore)
+    status = current_status(entry, store)
+    if not status.has_ended or not folder.try_lock():
+        raise UsageError(f"{entry.name} is running\n  -> wait for it to end, or stop it")
+    try:
+        stored = read_manifest(store)
+        ledger = Ledger(store, secrets.token_hex(8))
+        ledger.replay()
+        _check(stored.experiment, corrected, ledger)
+        digests = digest_inputs(corrected.inputs, store.url)
+        measuring = _with_measure(stored, corrected, digests)
+        store_inputs(corrected.inputs, measuring.inputs, store)
+        results = _measure_all(measuring, store)
+        for result in results:
+            ledger.add(Reopened(task=result.row.trial))
+            ledger.add(result)
+        ledger.commit()
+        accepted = _accepted(stored, corrected, digests)
+        manifest = replace(measuring, input_digests=accepted)
+        write_manifest(store, manifest)
+        recounted = as_ended(store, status, status.state, status.reason)
+        write_status(store, replace(recounted, updated_at=time.time()))
+        publish_report(manifest, store, status.state)
+        return len(results)
+    finally:
+        folder.unlock()
+
+
+def _check(stored: Experiment, corrected: Experiment, ledger: Ledger) -> None:
+    if corrected.measure is None:
+        raise UsageError("the file has no `measure` to apply")
+    if not (stored.snapshot or stored.outputs):
+        raise UsageError(
+            f"{stored.experiment} kept no `snapshot` or `outputs`, so there is nothing to measure\n"
+            "  -> run it again with --restart"
+        )
+    if any(history.measured for history in ledger.state.histories.values()):
+        raise UsageError(
+            f"{stored.experiment} has unfinished trials with measured snapshots, whose curves "
+            "would mix two measures\n  -> finish the run first"
+        )
+
+
+def _with_measure(stored: Manifest, corrected: Experiment, digests: dict[str, str]) -> Manifest:
+    taken = {key: getattr(corrected, key) for key in ("measure", "metrics", "inputs")}
+    return replace(
+        stored,
+        experiment=replace(stored.experiment, **taken),
+        inputs=archive_path(digests),
+        input_digests=digests,
+        uid=secrets.token_hex(8),
+    )
+
+
+def _accepted(stored: Manifest, corrected: Experiment, digests: dict[str, str]) -> dict[str, str]:
+    """A script that `measure` names may have changed. Any other input still counts as changed."""
+    unnamed = (
+        name
+        for name in changes.changed_inputs(stored, digests)
+        if PurePosixPath(name).name not in str(corrected.measure)
+    )
+    return digests | {name: stored.input_digests[name] for name in unnamed}
+
+
+def _measure_all(manifest: Manifest, store: Filestore) -> list[Result]:
+    results = [result for result in read_results(store) if _ran_well(result.row)]
+    slots = min(len(results), local_slots(manifest.experiment, None))
+    idle: queue.SimpleQueue[_Measurer] = queue.SimpleQueue()
+
+    def measure(result: Result) -> Result:
+        measurer = idle.get()
+        try:
+            return _measure_trial(measurer, result, by_snapshot=bool(manifest.experiment.snapshot))
+        finally:
+            idle.put(measurer)
+
+    with contextlib.ExitStack() as stack:
+        recipe = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "recipe.json"
+        recipe.write_bytes(msgspec.json.encode(recipe_of(manifest)))
+        for _ in range(slots):
+            idle.put(stack.enter_context(_measurer(store.url, recipe)))
+        pool = stack.enter_context(ThreadPoolExecutor(max(1, slots)))
+        return list(pool.map(measure, results))
+
+
+def _ran_well(row: Row) -> bool:
+    return row.state == "done" or str(row.reason).startswith(MEASURE_FAILED)
+
+
+def _measure_trial(measurer: "_Measurer", result: Result, *, by_snapshot: bool) -> Result:
+    row = replace(result.row, state="done", reason=None)
+    task = MeasureTask(
+        id=f"remeasure-{row.trial}",
+        number=1,
+        params=row.params,
+        builds=result.builds,
+        trial=row.trial,
+        repetition=row.repetition,
+        seed=row.seed or 0,
+    )
+    if not by_snapshot:
+        measured = measurer.measure(replace(task, outputs=f"{row.folder}/outputs")).measured
+        return replace(result, row=replace(row, metrics={**result.own_metrics, **measured}))
+    snapshots, state = [], None
+    for before, archive in zip(row.snapshots, result.snapshot_archives, strict=True):
+        outcome = measurer.measure(replace(task, snapshot=archive, state=state))
+        snapshots.append(SnapshotRow(time_s=before.time_s, metrics=outcome.measured))
+        state = outcome.archive
+    return with_snapshots(replace(result, row=row), snapshots)
+
+
+class _Measurer:
+    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+        assert process.stdin is not None and process.stdout is not None
+        self._requests, self._answers = process.stdin, process.stdout
+
+    def measure(self, task: MeasureTask) -> Outcome:
+        with contextlib.suppress(BrokenPipeError):
+            self._requests.write(msgspec.json.encode(task) + b"\n")
+            self._requests.flush()
+        if not (answer := self._answers.readline()):
+            raise DispatcherError("the measuring process ended; the earlier values are kept")
+        outcome = msgspec.json.decode(answer, type=Outcome)
+        if outcome.failure:
+            log = (outcome.stderr or "").strip()
+            lines = [f"trial {task.trial}: {outcome.failure}", log, "The earlier values are kept."]
+            raise MeasureFailed("\n".join(filter(None, lines)))
+        return outcome
+
+
+@contextlib.contextmanager
+def _measurer(filestore_url: str, recipe: Path) -> Iterator[_Measurer]:
+    command = [sys.executable, "-P", "-m", "measurer", "measure", "--filestore", filestore_url]
+    with subprocess.Popen(
+        [*command, "--recipe", str(recipe)], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
+        yield _Measurer(process)

@@ -1,0 +1,159 @@
+"""Gives the loop its real surroundings: Redis, a fleet and the clock."""
+
+import contextlib
+import cProfile
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from dispatcher.errors import DispatcherError
+from dispatcher.fleets.pace import CLOUD_PACE, LOCAL_PACE, Pace
+from dispatcher.fleets.site import Site
+from dispatcher.loop.books import Books, open_books
+from dispatcher.loop.loop import Ending, Loop
+from dispatcher.loop.ports import BusUnreachable, SystemClock
+from dispatcher.loop.redis_bus import RedisBus
+from dispatcher.reporting.loading import publish_report
+from dispatcher.run.gc_threshold import seldom_collecting
+from dispatcher.run.redis_server import RedisServer
+from dispatcher.store.ledger.writer import Superseded
+from dispatcher.store.manifest import Manifest
+from dispatcher.store.recipe import recipe_of
+from dispatcher.store.status import Status, write_failure, write_status
+from measurer.shared.filestore import Filestore, FilestoreUnavailable
+from measurer.shared.recipe import BRIEFING_PATH, Briefing, RedisAddress
+
+__all__ = ["Superseded", "dispatch"]
+
+_REBRIEF_S = 10.0
+
+
+def dispatch(
+    manifest: Manifest,
+    store: Filestore,
+    open_site: Callable[[], Site],
+    *,
+    stop: threading.Event | None = None,
+    on_status: Callable[[Status], None] | None = None,
+    profile: Path | None = None,
+) -> Status:
+    """Run the loop to its end. Unless it raises `Superseded`, the fleet is gone afterwards."""
+    try:
+        with seldom_collecting(), _profiling(profile):
+            books = open_books(manifest, store, secrets.token_hex(8), time.time())
+            books.ledger.commit()
+            status = _run(manifest, store, books, open_site(), stop or threading.Event(), on_status)
+    except Superseded:
+        raise
+    except Exception as error:
+        with contextlib.suppress(OSError):
+            write_failure(store, manifest, str(error) or repr(error))
+        raise
+    try:
+        publish_report(manifest, store, status.state)
+    except OSError as error:
+        note = f"the report could not be written to report_filestore: {error}"
+        status = msgspec.structs.replace(status, notes=(*status.notes, note))
+    with contextlib.suppress(OSError):  # on a full disk, the caller still hears how it ended
+        write_status(store, status)
+    return status
+
+
+def _run(
+    manifest: Manifest,
+    store: Filestore,
+    books: Books,
+    site: Site,
+    stop: threading.Event,
+    on_status: Callable[[Status], None] | None,
+) -> Status:
+    is_local = manifest.experiment.local_experiment
+    pace = LOCAL_PACE if is_local else CLOUD_PACE
+    if is_local:  # one worker has all the cores
+        experiment = replace(manifest.experiment, max_instances=1)
+        manifest = replace(manifest, experiment=experiment)
+    try:
+        with _redis(manifest, site) as (url, bus):
+            briefing = Briefing(
+                uid=manifest.uid,
+                recipe=recipe_of(manifest),
+                redis=RedisAddress(
+                    url=url, password_file=site.password_file, password_secret=site.password_secret
+                ),
+                heartbeat_s=pace.heartbeat_s,
+                orphan_s=pace.orphan_s,
+            )
+            store.write(BRIEFING_PATH, msgspec.json.encode(briefing))
+            loop = Loop(manifest, store, books, site, bus, SystemClock(), pace, on_status=on_status)
+            return loop.close(_tick_until_ending(loop, pace, stop, store, briefing))
+    except Superseded:
+        site.fleet.close()
+        raise
+    except BaseException:
+        site.fleet.teardown()
+        raise
+
+
+def _tick_until_ending(
+    loop: Loop, pace: Pace, stop: threading.Event, store: Filestore, briefing: Briefing
+) -> Ending:
+    wait_s, briefed_at = 0.0, time.monotonic()
+    while not stop.is_set():
+        began = time.monotonic()
+        if ending := loop.tick(wait_s):
+            return ending
+        if began - briefed_at > _REBRIEF_S:
+            _restore(briefing, store)
+            briefed_at = began
+        wait_s = pace.idle_s
+        time.sleep(max(0.0, began + pace.tick_s - time.monotonic()))
+    return Ending("interrupted", "interrupted; run again to continue")
+
+
+def _restore(briefing: Briefing, store: Filestore) -> None:
+    """A dispatcher that started at the same moment, and lost, may have written its own."""
+    wanted = msgspec.json.encode(briefing)
+    with contextlib.suppress(FilestoreUnavailable):
+        if not store.exists(BRIEFING_PATH) or store.read(BRIEFING_PATH) != wanted:
+            store.write(BRIEFING_PATH, wanted)
+
+
+@contextlib.contextmanager
+def _redis(manifest: Manifest, site: Site) -> Iterator[tuple[str, RedisBus]]:
+    if url := manifest.experiment.redis_host:
+        with contextlib.closing(RedisBus(url, site.redis_password, manifest.uid)) as bus:
+            try:
+                bus.ping()
+            except BusUnreachable as error:
+                raise DispatcherError(
+                    f"redis_host: cannot use {url}: {error}\n"
+                    "  -> check the address and password, or drop the key for a private server"
+                ) from error
+            yield url, bus
+            with contextlib.suppress(BusUnreachable):
+                bus.erase()
+        return
+    assert site.redis_bind is not None
+    with (
+        RedisServer(site.redis_bind, site.redis_password) as server,
+        contextlib.closing(RedisBus(server.url, site.redis_password, manifest.uid)) as bus,
+    ):
+        server.wait_until_listening()
+        yield server.url, bus
+
+
+@contextlib.contextmanager
+def _profiling(target: Path | None) -> Iterator[None]:
+    if target is None:
+        yield
+        return
+    with cProfile.Profile() as profiler:
+        try:
+            yield
+        finally:
+            profiler.dump_stats(target)

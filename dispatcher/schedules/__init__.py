@@ -1,0 +1,1 @@
+"""Runs that start by themselves, at the times of a cron line."""

@@ -1,0 +1,107 @@
+"""What became of a schedule's latest slots."""
+
+import itertools
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from dispatcher.schedules.jobs import Schedule
+from dispatcher.schedules.store import ScheduleStore, run_name
+from dispatcher.store.status import Status, read_status
+
+# How long a VM may take from its slot to the first status of its run.
+_START_UP = timedelta(minutes=15)
+_ALREADY_EXISTS = 6  # in google.rpc.Code
+
+RunResult = Literal["starting", "running", "finished", "failed", "skipped", "missed"]
+
+
+@dataclass(frozen=True)
+class ScheduledRun:
+    due_at: datetime
+    result: RunResult
+    detail: str = ""
+    run: str | None = None
+    filestore: str | None = None
+
+
+@dataclass(frozen=True)
+class History:
+    name: str
+    project: str
+    cron: str
+    timezone: str
+    next_at: datetime | None  # None while its job is paused
+    outcomes: tuple[ScheduledRun, ...]  # newest first
+
+
+def history_of(schedule: Schedule, now: datetime, count: int = 10) -> History:
+    store = ScheduleStore(schedule.store_url)
+    settings = store.settings()
+    timetable = settings.timetable
+    attempts = [
+        (datetime.fromisoformat(job["lastAttemptTime"]), job.get("status", {}))
+        for job in schedule.jobs
+        if "lastAttemptTime" in job
+    ]
+    # Google's clock decides when slots fire, and ours may be behind it.
+    present = max([now, *(attempted_at for attempted_at, _ in attempts)])
+    expected = itertools.takewhile(
+        lambda slot: timetable.due_at(slot).timestamp() >= settings.since,
+        timetable.slots_back_from(present),
+    )
+    claimed = store.claimed()
+    slots = sorted({*itertools.islice(expected, count), *claimed[-count:]})[-count:]
+    statuses = {slot: read_status(store.run(slot)) for slot in claimed[-count - 1 :]}
+
+    def outcome(slot: datetime) -> ScheduledRun:
+        due_at = timetable.due_at(slot).astimezone(timetable.zone)
+        recent = present - due_at < _START_UP
+        if slot in statuses:
+            result, detail = _of_run(statuses[slot], now, recent=recent)
+            return ScheduledRun(
+                due_at, result, detail, run_name(store.name, slot), store.run(slot).url
+            )
+        codes = [
+            max(0, status.get("code", 0))
+            for at, status in attempts
+            if timetable.slot_for(at) == slot
+        ]
+        before = next((statuses[run] for run in reversed(statuses) if run < slot), None)
+        overlapped = before and (
+            before.is_live(now.timestamp()) or before.updated_at > due_at.timestamp()
+        )
+        if overlapped:
+            return ScheduledRun(due_at, "skipped", "the run before was still going")
+        if _ALREADY_EXISTS in codes:
+            detail = "the schedule's VM already existed; if it is stuck, `dispatcher gc` removes it"
+            return ScheduledRun(due_at, "skipped", detail)
+        if any(codes):
+            detail = f"Cloud Scheduler could not create the VM (error code {max(codes)})"
+            return ScheduledRun(due_at, "failed", f"{detail}; try `dispatcher doctor FILE`")
+        if recent and slot == slots[-1]:
+            return ScheduledRun(due_at, "starting")
+        if codes:
+            return ScheduledRun(
+                due_at, "failed", "a VM was ordered, but no dispatcher came up on it"
+            )
+        return ScheduledRun(due_at, "missed", "no run started")
+
+    enabled = any(job.get("state") == "ENABLED" for job in schedule.jobs)
+    next_at = timetable.next_due_at(present).astimezone(timetable.zone) if enabled else None
+    outcomes = tuple(map(outcome, reversed(slots)))
+    return History(
+        store.name, schedule.project, settings.cron, settings.timezone, next_at, outcomes
+    )
+
+
+def _of_run(status: Status | None, now: datetime, *, recent: bool) -> tuple[RunResult, str]:
+    if status is None:
+        return ("starting", "") if recent else ("failed", "its dispatcher never reported")
+    counts = status.trials
+    progress = f"{counts.done} of {counts.total} trials done, {counts.failed} failed"
+    if status.is_live(now.timestamp()):
+        return "running", progress
+    if status.state == "finished":
+        return "failed" if status.exit_status else "finished", progress
+    return "failed", status.reason if status.has_ended else f"its dispatcher died with {progress}"

@@ -1,0 +1,161 @@
+"""Adds and removes schedules: Cloud Scheduler jobs that create a dispatcher's VM.
+
+The VM's name is fixed, so Google refuses a second while the first exists. That is the lock which
+keeps runs from overlapping.
+"""
+
+import secrets
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from dispatcher.config import LoadedExperiment
+from dispatcher.config.findings import Refused
+from dispatcher.config.names import experiment_name
+from dispatcher.errors import ConfigError, Problem
+from dispatcher.fleets.gce.blueprint import Blueprint
+from dispatcher.fleets.gce.images import (
+    OS_FAMILY,
+    OS_PROJECT,
+    dispatcher_image,
+    pinned,
+    worker_image,
+)
+from dispatcher.fleets.gce.inventory import JOB, find
+from dispatcher.fleets.gce.machine_types import pools_for
+from dispatcher.fleets.gce.ownership import Owner, mark_for, read_mark
+from dispatcher.fleets.gce.preflight import NameTaken, accounts_of, checked_vcpus, project_of
+from dispatcher.fleets.gce.remedies import explained
+from dispatcher.planning.pools import region_of
+from dispatcher.schedules.cron_times import Timetable, is_ambiguous
+from dispatcher.schedules.store import ScheduleStore, Settings, run_name
+from dispatcher.store.prepare import prepare
+from gcp import clients, scheduler
+from gcp.compute import API_URL, Compute
+from gcp.discovery import Json
+
+HOST_SCHEDULE_COMMAND = "host-schedule"
+
+
+@dataclass(frozen=True)
+class Schedule:
+    name: str
+    project: str
+    store_url: str
+    jobs: tuple[Json, ...]
+
+
+def add_schedule(loaded: LoadedExperiment) -> datetime:
+    """Create the schedule, or update the one of this name. Return when it runs next."""
+    timetable = _checked_timetable(loaded)
+    experiment, now = loaded.experiment, datetime.now(UTC)
+    compute, owner = Compute(project_of(experiment)), Owner(experiment.experiment, is_schedule=True)
+    store = ScheduleStore.beside(experiment)
+    earlier = find_schedules(compute.project, owner.name)
+    if earlier and earlier[0].store_url != store.url:
+        raise NameTaken(
+            f"{compute.project} already has a schedule named {owner.name}, kept in "
+            f"{earlier[0].store_url}\n  -> choose another --name, or remove that one first"
+        )
+    with explained(f"add the schedule {owner.name}"):
+        pools_for(experiment, checked_vcpus(compute, experiment))
+        for image in (worker_image(experiment), dispatcher_image(experiment)):
+            pinned(image)
+        jobs = _jobs(compute, loaded, store, [timetable.cron, timetable.gap_cron(now)])
+        folder = f"file-{secrets.token_hex(4)}"
+        prepare(loaded, store.template(folder), emulated=clients.endpoint() is not None)
+        settings = Settings(cron=timetable.cron, timezone=experiment.timezone, template=folder)
+        store.write_settings(settings, now=now, is_update=bool(earlier))
+        for job in jobs:
+            scheduler.put_job(job)
+        stale = {job["name"] for schedule in earlier for job in schedule.jobs}
+        for name in stale - {job["name"] for job in jobs}:
+            scheduler.delete_job(name)
+    return timetable.next_due_at(now)
+
+
+def remove_schedule(project: str, name: str) -> Schedule | None:
+    """Results stay, and a run under way goes on. None if there was no such schedule."""
+    found = find_schedules(project, name)
+    with explained(f"remove the schedule {name}"):
+        for job in (job for schedule in found for job in schedule.jobs):
+            scheduler.delete_job(job["name"])
+    return found[0] if found else None
+
+
+def find_schedules(project: str, name: str | None = None) -> list[Schedule]:
+    owner = None if name is None else Owner(name, is_schedule=True)
+    with explained(f"list the schedules of {project}"):
+        items = find(Compute(project), owner, JOB).items
+    jobs: dict[tuple[str, str], list[Json]] = {}
+    for item in items:
+        if item.mark and item.mark.is_schedule:
+            # The job's own description is too short to hold the URL, but that of its VM is not.
+            mark = read_mark(scheduler.target_body(item.resource).get("description"))
+            url = mark.filestore if mark else None
+            jobs.setdefault((item.mark.name, url or ""), []).append(item.resource)
+    return [Schedule(name, project, url, tuple(jobs[name, url])) for name, url in sorted(jobs)]
+
+
+def _checked_timetable(loaded: LoadedExperiment) -> Timetable:
+    experiment, problems = loaded.experiment, []
+
+    def refuse(key: str, problem: str, remedy: str) -> None:
+        problems.append(Problem(f"{loaded.path}: {key}", problem, remedy))
+
+    if experiment.schedule is None:
+        refuse("schedule", "is missing", 'add a cron line, such as `schedule: "30 2 * * *"`')
+    elif is_ambiguous(experiment.schedule):
+        remedy = "write the step as a range, such as 1-31/2, to run when either field matches"
+        refuse("schedule", "sets both day fields, one of them with a step from *", remedy)
+    if experiment.local_experiment:
+        remedy = "add the cloud keys; on one machine, let cron call `dispatcher run --name`"
+        refuse("cloud_project", "a schedule runs on Compute Engine, and this file is local", remedy)
+    if loaded.redis_password is not None:
+        remedy = "remove the key: each run then starts a private server"
+        refuse("redis_host", "has a password, which a schedule has nowhere to keep", remedy)
+    try:
+        experiment_name(run_name(experiment.experiment, datetime.now(UTC)))
+    except Refused:
+        refuse("experiment", "is too long to have a date added", "choose a shorter name")
+    if problems:
+        raise ConfigError(problems)
+    return Timetable(str(experiment.schedule), ZoneInfo(experiment.timezone))
+
+
+def _jobs(
+    compute: Compute, loaded: LoadedExperiment, store: ScheduleStore, lines: list[str | None]
+) -> list[Json]:
+    experiment = loaded.experiment
+    owner, zone = Owner(experiment.experiment, is_schedule=True), experiment.cloud_compute_zone[0]
+    workers, dispatcher = accounts_of(compute, experiment)
+    # Neither image is pinned: a schedule outlives both. Each run pins those of its workers.
+    blueprint = Blueprint(
+        experiment=experiment,
+        mark=mark_for(owner, store.url),
+        os_image=f"projects/{OS_PROJECT}/global/images/family/{OS_FAMILY}",
+        worker_image=worker_image(experiment),
+        worker_account=workers,
+        dispatcher_account=dispatcher,
+    )
+    assert experiment.deadline is not None
+    vm = blueprint.dispatcher_vm(
+        zone,
+        dispatcher_image(experiment),
+        [HOST_SCHEDULE_COMMAND, store.url],
+        lifetime_s=experiment.deadline,
+    )
+    url = f"{API_URL}/projects/{compute.project}/zones/{zone}/instances"
+    location = scheduler.nearest_location(compute.project, region_of(zone))
+    return [
+        {
+            "name": f"projects/{compute.project}/locations/{location}/jobs/{owner.stem}-{purpose}",
+            "description": blueprint.mark.short_text(),
+            "schedule": line,
+            "timeZone": "Etc/UTC" if experiment.timezone == "UTC" else experiment.timezone,
+            "httpTarget": scheduler.google_api_target("POST", url, dispatcher, vm),
+            "retryConfig": {"retryCount": 3, "minBackoffDuration": "5s"},
+        }
+        for purpose, line in zip(("schedule", "clock-change"), lines, strict=True)
+        if line is not None
+    ]

@@ -1,0 +1,1 @@
+"""What a run keeps. docs/architecture.md lists the formats."""

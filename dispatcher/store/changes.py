@@ -1,0 +1,68 @@
+"""Whether an edited file may continue an experiment: only if old and new results can be mixed."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from dispatcher.config import Cells, Experiment
+from dispatcher.store.manifest import Manifest
+
+_MEASURED = (
+    "command",
+    "worker",
+    "env",
+    "build",
+    "measure",
+    "max_total_time",
+    "snapshot",
+    "snapshot_period",
+    "checkpoint",
+    "warmup",
+    "instrument",
+    "runner_num_cpu_cores",
+    "local_experiment",
+)
+_MEASURED_IN_CLOUD = ("runner_machine_type", "image", "packages", "cloud_project")
+# Raising one changes no trial that is done, only which ones fail.
+_LIMITS = ("timeout", "runner_memory")
+
+
+def conflicts(
+    stored: Manifest, new: Experiment, input_digests: Mapping[str, str], *, retry_failed: bool
+) -> dict[str, str]:
+    """What changed that may not, by key."""
+    old = stored.experiment
+    keys = _MEASURED + (() if old.local_experiment or new.local_experiment else _MEASURED_IN_CLOUD)
+    found = {key: "changed" for key in keys if getattr(old, key) != getattr(new, key)}
+    for key in _LIMITS:
+        before, after = (getattr(experiment, key) or math.inf for experiment in (old, new))
+        if after < before:
+            found[key] = "was lowered"
+        elif after > before and not retry_failed:
+            found[key] = "was raised, which is accepted only with --retry-failed"
+    if new.seed not in (None, stored.seed):
+        found["seed"] = f"changed from {stored.seed}"
+    if new.trials < old.trials:
+        found["trials"] = f"fell from {old.trials} to {new.trials}"
+    if dropped := next(_dropped_cells(old, new), None):
+        found["matrix"] = f"no longer has the cell {dropped}"
+    if changed := changed_inputs(stored, input_digests):
+        more = f" and {len(changed) - 1} more" if len(changed) > 1 else ""
+        found["inputs"] = f"changed or lost {changed[0]}{more}"
+    return found
+
+
+def changed_inputs(stored: Manifest, digests: Mapping[str, str]) -> list[str]:
+    return [name for name, digest in stored.input_digests.items() if digests.get(name) != digest]
+
+
+def _dropped_cells(old: Experiment, new: Experiment) -> Iterator[str]:
+    if (old.matrix, old.include, old.exclude) == (new.matrix, new.include, new.exclude):
+        return
+    kept = {hash(_identity(cell)) for cell in Cells(new)}
+    for cell in Cells(old):
+        if hash(_identity(cell)) not in kept:
+            yield " ".join(f"{axis}={value[:40]!r}" for axis, value in cell.items()) or "of no axes"
+
+
+def _identity(cell: Mapping[str, str]) -> frozenset[tuple[str, str]]:
+    return frozenset(item for item in cell.items() if item[1])

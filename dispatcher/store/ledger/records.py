@@ -1,0 +1,162 @@
+"""What the ledger holds. A field may be added with a default; none may change its meaning."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from measurer.shared.messages import Lane, LossCause
+from measurer.shared.results import Host, Metrics, Outcome, Row
+from measurer.shared.tasks import Checkpoint
+
+
+class FleetSample(Struct, frozen=True, kw_only=True):
+    """The fleet from `at` (Unix time) until the next sample."""
+
+    at: float
+    vms: int
+    slots: int
+    busy_slots: int
+    preemptions: int  # so far
+    spend_usd: float | None = None  # so far, estimated; None where no price is known
+
+
+class _Record(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kind"):
+    pass
+
+
+class Opened(_Record, frozen=True, kw_only=True, tag="opened"):
+    """A dispatcher took charge."""
+
+    at: float
+    launch: str = ""
+
+
+class Closing(_Record, frozen=True, kw_only=True, tag="closing"):
+    """Written before a teardown, so that only the dispatcher in charge removes the fleet."""
+
+    at: float
+    reason: str
+
+
+class Sampled(_Record, frozen=True, kw_only=True, tag="sampled"):
+    sample: FleetSample
+    usd_per_hour: float = 0.0
+
+
+class VmChanged(_Record, frozen=True, kw_only=True, tag="vm"):
+    """Stored before the fleet is asked, since a successor's first listings may be behind."""
+
+    name: str
+    zone: str
+    lane: Lane
+    stage: Literal["requested", "condemned", "gone"]
+
+
+class Began(_Record, frozen=True, kw_only=True, tag="began"):
+    """Left out for a trial whose result is in the same segment."""
+
+    task: str
+    attempt: str
+    number: int
+    at: float
+    worker: str
+    host: Host
+    restore: Checkpoint | None = None
+
+
+class Lost(_Record, frozen=True, kw_only=True, tag="lost"):
+    task: str
+    attempt: str
+    cause: LossCause
+    detail: str = ""
+
+
+class Failed(_Record, frozen=True, kw_only=True, tag="failed"):
+    """An attempt failed, and the trial has a retry left."""
+
+    task: str
+    attempt: str
+    outcome: Outcome
+
+
+class MovedToFallback(_Record, frozen=True, kw_only=True, tag="fallback"):
+    task: str
+
+
+class SnapshotStored(_Record, frozen=True, kw_only=True, tag="snapshot"):
+    task: str
+    attempt: str
+    time_s: float
+    archive: str | None = None
+
+
+class SnapshotMeasured(_Record, frozen=True, kw_only=True, tag="measured"):
+    """Of the trial's first snapshot that had no measurement."""
+
+    task: str
+    trial: str
+    outcome: Outcome
+    folder: str | None = None
+
+
+class CheckpointStored(_Record, frozen=True, kw_only=True, tag="checkpoint"):
+    task: str
+    checkpoint: Checkpoint
+
+
+class ChildAdded(_Record, frozen=True, kw_only=True, tag="child"):
+    task: str
+    parent: str
+    params: dict[str, str]
+    repetition: int
+    depth: int
+
+
+class Built(_Record, frozen=True, kw_only=True, tag="built"):
+    task: str
+    outcome: Outcome
+    folder: str | None = None
+
+
+class Result(_Record, frozen=True, kw_only=True, tag="result"):
+    """A trial's one result, with what `logs` and `remeasure` need beside its row."""
+
+    row: Row
+    stdout: str | None = ""  # None: a file in `row.folder`
+    stderr: str | None = ""
+    slot_s: float | None = None
+    own_metrics: Metrics = {}  # those that did not come from `measure`
+    builds: tuple[str, ...] = ()
+    snapshot_archives: tuple[str | None, ...] = ()
+
+
+class Ran(_Record, frozen=True, kw_only=True, tag="ran"):
+    """A trial's command is over, and its result waits for snapshots to be measured."""
+
+    draft: Result
+
+
+class Reopened(_Record, frozen=True, kw_only=True, tag="reopened"):
+    """The task's last result is withdrawn, by `--retry-failed` or `remeasure`."""
+
+    task: str
+
+
+Record = (
+    Opened
+    | Closing
+    | Sampled
+    | VmChanged
+    | Began
+    | Lost
+    | Failed
+    | MovedToFallback
+    | SnapshotStored
+    | SnapshotMeasured
+    | CheckpointStored
+    | ChildAdded
+    | Built
+    | Result
+    | Ran
+    | Reopened
+)

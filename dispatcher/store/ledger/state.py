@@ -1,0 +1,181 @@
+"""What the records add up to. Of a trial that is done, only its id is kept."""
+
+from dataclasses import dataclass, field
+
+from dispatcher.store.ledger import records
+from dispatcher.store.ledger.records import (
+    Began,
+    Built,
+    ChildAdded,
+    Record,
+    Result,
+    Sampled,
+    VmChanged,
+)
+from measurer.shared.results import Outcome, Row, SnapshotRow
+from measurer.shared.tasks import Checkpoint
+
+
+@dataclass(slots=True)
+class Snapshot:
+    measure_task: str
+    time_s: float
+    archive: str | None
+    outcome: Outcome | None = None
+
+    def as_row(self) -> SnapshotRow:
+        if self.outcome is None or self.outcome.failure:
+            error = self.outcome.failure if self.outcome else None
+            return SnapshotRow(time_s=self.time_s, metrics=None, error=error)
+        return SnapshotRow(time_s=self.time_s, metrics=self.outcome.measured)
+
+
+@dataclass(slots=True)
+class History:
+    """Of a task that has been tried and has not ended."""
+
+    attempts: int = 0
+    lost: int = 0
+    failures: int = 0
+    # These two count from the last checkpoint, since a trial that gets on is not stuck.
+    preemptions: int = 0
+    crashes: int = 0
+    checkpoint: Checkpoint | None = None
+    snapshots: list[Snapshot] = field(default_factory=list)
+    measured: int = 0
+    draft: Result | None = None
+
+    @property
+    def unmeasured(self) -> Snapshot | None:
+        return self.snapshots[self.measured] if self.measured < len(self.snapshots) else None
+
+
+@dataclass
+class LedgerState:
+    done: set[str] = field(default_factory=set)
+    failed: dict[str, tuple[int, int]] = field(default_factory=dict)  # attempts, and lost ones
+    built: dict[str, Built] = field(default_factory=dict)
+    histories: dict[str, History] = field(default_factory=dict)
+    running: dict[str, Began] = field(default_factory=dict)
+    running_on: dict[str, dict[str, Began]] = field(default_factory=dict)  # by instance
+    children: dict[str, ChildAdded] = field(default_factory=dict)
+    child_rows: dict[str, dict[str, Row]] = field(default_factory=dict)  # until the parent is done
+    on_fallback: set[str] = field(default_factory=set)
+    vms: dict[str, VmChanged] = field(default_factory=dict)  # those that may still exist
+    condemned: set[str] = field(default_factory=set)
+    lost_attempts: int = 0
+    launch: str | None = None
+    last_sample: Sampled | None = None
+
+    def has_ended(self, task: str) -> bool:
+        return task in self.done or task in self.failed or task in self.built
+
+    def apply(self, record: Record) -> None:
+        match record:
+            case Result():
+                self._add_result(record.row)
+            case Began():
+                self._history(record.task).attempts = record.number
+                self._rewind(record.task, record.restore)
+                self.running[record.task] = record
+                self.running_on.setdefault(record.host.name, {})[record.task] = record
+            case records.Lost():
+                self._add_loss(record)
+            case records.Failed():
+                self._history(record.task).failures += 1
+                self._stop_running(record.task)
+                self._rewind(record.task, None)
+            case records.Ran():
+                self._history(record.draft.row.trial).draft = record.draft
+                self._stop_running(record.draft.row.trial)
+            case records.SnapshotStored():
+                snapshots = self._history(record.task).snapshots
+                name = f"measure-{record.task}-{record.attempt}-{len(snapshots)}"
+                snapshots.append(Snapshot(name, record.time_s, record.archive))
+            case records.SnapshotMeasured():
+                history = self._history(record.trial)
+                history.snapshots[history.measured].outcome = record.outcome
+                history.measured += 1
+                self._forget(record.task)
+            case records.CheckpointStored():
+                history = self._history(record.task)
+                history.checkpoint = record.checkpoint
+                history.preemptions = history.crashes = 0
+            case ChildAdded():
+                self.children[record.task] = record
+            case Built():
+                self.built[record.task] = record
+                self._forget(record.task)
+            case records.Reopened():
+                self._reopen(record.task)
+            case records.MovedToFallback():
+                self.on_fallback.add(record.task)
+            case VmChanged(stage="gone"):
+                self.vms.pop(record.name, None)
+            case VmChanged():
+                self.vms[record.name] = record
+                if record.stage == "condemned":
+                    self.condemned.add(record.name)
+            case Sampled():
+                self.last_sample = record
+            case records.Opened():
+                self.launch = record.launch
+            case records.Closing():
+                pass
+
+    def _history(self, task: str) -> History:
+        if task not in self.histories:
+            self.histories[task] = History()
+        return self.histories[task]
+
+    def _add_result(self, row: Row) -> None:
+        self._rewind(row.trial, None)
+        self._forget(row.trial)
+        if row.state == "done":
+            self.done.add(row.trial)
+            self.child_rows.pop(row.trial, None)
+        else:
+            self.failed[row.trial] = (row.attempts, row.lost_attempts)
+        if row.parent is not None and row.parent not in self.done:
+            self.child_rows.setdefault(row.parent, {})[row.trial] = row
+
+    def _add_loss(self, loss: records.Lost) -> None:
+        history = self._history(loss.task)
+        history.lost += 1
+        history.preemptions += loss.cause == "preempted"
+        history.crashes += loss.cause in ("crashed", "silent")
+        self.lost_attempts += 1
+        self._stop_running(loss.task)
+        self._rewind(loss.task, history.checkpoint)
+
+    def _reopen(self, task: str) -> None:
+        self.done.discard(task)
+        self.built.pop(task, None)
+        if task in self.failed:
+            attempts, lost = self.failed.pop(task)
+            self.histories[task] = History(attempts=attempts, lost=lost)
+        if task in self.children:
+            self.child_rows.get(self.children[task].parent, {}).pop(task, None)
+
+    def _rewind(self, task: str, checkpoint: Checkpoint | None) -> None:
+        """Drop the snapshots that an attempt starting from `checkpoint` will take again."""
+        history = self.histories.get(task)
+        if history is None:
+            return
+        history.checkpoint = checkpoint
+        keep = checkpoint.snapshots if checkpoint else 0
+        for snapshot in history.snapshots[keep:]:
+            self._forget(snapshot.measure_task)
+        del history.snapshots[keep:]
+        history.measured = min(history.measured, keep)
+
+    def _forget(self, task: str) -> None:
+        self.histories.pop(task, None)
+        self._stop_running(task)
+
+    def _stop_running(self, task: str) -> None:
+        if began := self.running.pop(task, None):
+            neighbours = self.running_on[began.host.name]
+            del neighbours[task]
+            if not neighbours:
+                del self.running_on[began.host.name]

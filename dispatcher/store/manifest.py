@@ -1,0 +1,53 @@
+"""`experiment.json`: all that a dispatcher needs to run an experiment, without the user's files."""
+
+import msgspec
+
+from dispatcher.config import Experiment
+from dispatcher.errors import DispatcherError
+from dispatcher.store.versioned import read_versioned
+from measurer.shared.filestore import Filestore
+
+FORMAT = 1
+PATH = "experiment.json"
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    experiment: Experiment
+    uid: str
+    seed: int
+    source: str = ""
+    overrides: tuple[str, ...] = ()
+    inputs: str | None = None
+    input_digests: dict[str, str] = {}
+    emulated: bool = False
+    versions: dict[str, str] = {}
+
+    # These belong to the latest `dispatcher run`.
+    launch: str = ""
+    cpus: tuple[int, ...] | None = None
+    retry_failed: bool = False
+    deadline_at: float | None = None
+
+
+def find_manifest(store: Filestore) -> Manifest | None:
+    return read_versioned(store, PATH, Manifest, FORMAT)
+
+
+def read_manifest(store: Filestore) -> Manifest:
+    manifest = find_manifest(store)
+    if manifest is None:
+        raise DispatcherError(f"{store.url} holds no experiment: it has no {PATH}")
+    return manifest
+
+
+def create_manifest(store: Filestore, manifest: Manifest) -> bool:
+    return store.create(PATH, _encode(manifest))
+
+
+def write_manifest(store: Filestore, manifest: Manifest) -> None:
+    store.write(PATH, _encode(manifest))
+
+
+def _encode(manifest: Manifest) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(manifest), indent=1)

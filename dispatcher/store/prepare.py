@@ -1,0 +1,117 @@
+"""Brings a filestore to the point where any dispatcher can run the experiment in it."""
+
+import platform
+import secrets
+import time
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from dispatcher.config import Cells, LoadedExperiment
+from dispatcher.errors import UsageError
+from dispatcher.package import __version__
+from dispatcher.store import control
+from dispatcher.store.changes import conflicts
+from dispatcher.store.inputs import archive_path, digest_inputs, store_inputs
+from dispatcher.store.ledger.records import Began, Result
+from dispatcher.store.ledger.segments import Listing
+from dispatcher.store.manifest import PATH, Manifest, create_manifest, find_manifest, write_manifest
+from dispatcher.store.recipe import recipe_of
+from dispatcher.store.status import Status, TrialCounts, read_status, write_status
+from dispatcher.store.worker_files import clear_refusals
+from measurer.shared.filestore import Filestore
+
+# Time for a dispatcher VM to boot beyond `boot_timeout`, before its run is called dead.
+_START_SLACK_S = 120.0
+
+
+def prepare(
+    loaded: LoadedExperiment,
+    store: Filestore,
+    *,
+    restart: bool = False,
+    retry_failed: bool = False,
+    cpus: Iterable[int] | None = None,
+    emulated: bool = False,
+    clear_fleet: Callable[[], None] = lambda: None,
+    tell: Callable[[str], None] = lambda _: None,
+) -> Manifest:
+    """Every refusal comes before the first change. `clear_fleet` is called before a restart."""
+    experiment, now = loaded.experiment, time.time()
+    digests = digest_inputs(experiment.inputs, store.url)
+    stored = None if restart else find_manifest(store)
+    if stored and (found := conflicts(stored, experiment, digests, retry_failed=retry_failed)):
+        if _has_begun(store):
+            raise _refusal(loaded, found)
+        stored = None
+    if stored is None and store.exists(PATH):
+        clear_fleet()
+        suffix = time.strftime(".replaced-%Y%m%d-%H%M%S-", time.gmtime(now)) + secrets.token_hex(2)
+        tell(f"The earlier run is kept in {store.move_aside(suffix)}")
+    elif stored is None and (strange := next(store.list(""), None)) and not store.exists(PATH):
+        raise UsageError(
+            f"{store.url} holds files that are not an experiment's, such as {strange}\n"
+            "  -> choose another --name or experiment_filestore"
+        )
+
+    seed = secrets.randbelow(2**31) if experiment.seed is None else experiment.seed
+    manifest = Manifest(
+        experiment=experiment,
+        uid=secrets.token_hex(8),
+        seed=stored.seed if stored else seed,
+        source=loaded.source,
+        overrides=tuple(loaded.overrides),
+        inputs=archive_path(digests),
+        input_digests=digests,
+        emulated=emulated or bool(stored and stored.emulated),
+        versions={"measure-dispatcher": __version__, "Python": platform.python_version()},
+        launch=secrets.token_hex(6),
+        cpus=None if cpus is None else tuple(sorted(cpus)),
+        retry_failed=retry_failed,
+        deadline_at=None if experiment.deadline is None else now + experiment.deadline,
+    )
+    if stored is None:
+        if not create_manifest(store, manifest):  # another `run` was an instant ahead
+            return prepare(loaded, store, retry_failed=retry_failed, cpus=cpus, emulated=emulated)
+    else:
+        # Workers leave when the uid changes, which those with an outdated recipe must.
+        if recipe_of(stored) == recipe_of(manifest):
+            manifest = replace(manifest, uid=stored.uid)
+        write_manifest(store, manifest)
+    store_inputs(experiment.inputs, manifest.inputs, store)
+    store.delete(control.PATH)
+    clear_refusals(store)
+    write_status(store, _starting(manifest, read_status(store)))
+    return manifest
+
+
+def _has_begun(store: Filestore) -> bool:
+    return any(isinstance(record, Began | Result) for record in Listing.of(store).records())
+
+
+def _refusal(loaded: LoadedExperiment, found: dict[str, str]) -> UsageError:
+    name = loaded.experiment.experiment
+    remedy = "undo that, choose another --name, or pass --restart to move the old results aside"
+    if "measure" in found:
+        remedy += "; `dispatcher remeasure` applies a corrected `measure` to what is stored"
+    lines = [f"{loaded.path}: {name} has results that this file would not be comparable with:"]
+    lines += (f"  {key} {how}" for key, how in found.items())
+    return UsageError("\n".join([*lines, f"  -> {remedy}"]))
+
+
+def _starting(manifest: Manifest, before: Status | None) -> Status:
+    experiment, now = manifest.experiment, time.time()
+    done, failed = (before.trials.done, before.trials.failed) if before else (0, 0)
+    total = max(len(Cells(experiment)) * experiment.trials, before.trials.total if before else 0)
+    return Status(
+        experiment=experiment.experiment,
+        state="running",
+        reason="starting",
+        trials=TrialCounts(total=total, pending=total - done - failed, done=done, failed=failed),
+        budget_usd=experiment.budget_usd,
+        deadline_at=manifest.deadline_at,
+        emulated=manifest.emulated,
+        launch=manifest.launch,
+        updated_at=now,
+        stale_at=now + experiment.boot_timeout + _START_SLACK_S,
+    )

@@ -1,0 +1,98 @@
+"""`status.json`: the loop's latest word on a run. Its counts are those of the durable ledger."""
+
+import time
+from typing import TYPE_CHECKING, Literal
+
+import msgspec
+from msgspec import Struct
+
+from dispatcher.store.versioned import read_versioned
+from measurer.shared.filestore import Filestore
+
+if TYPE_CHECKING:
+    from dispatcher.store.manifest import Manifest
+
+FORMAT = 1
+PATH = "status.json"
+
+State = Literal["running", "paused", "finished", "stopped", "interrupted"]
+
+
+class TrialCounts(Struct, frozen=True, kw_only=True):
+    total: int = 0
+    pending: int = 0
+    running: int = 0
+    done: int = 0
+    failed: int = 0
+
+
+class Instance(Struct, frozen=True, kw_only=True):
+    name: str
+    zone: str
+    state: str
+    running: int = 0
+    reason: str = ""
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    experiment: str
+    state: State
+    reason: str = ""  # for the size of the fleet or, at the end, for ending
+    notes: tuple[str, ...] = ()  # what has slowed the run
+    trials: TrialCounts = TrialCounts()
+    instances: tuple[Instance, ...] = ()
+    builds_left: int = 0
+    snapshots_unmeasured: int = 0
+    lost_attempts: int = 0
+    preemptions: int = 0
+    time_left_s: float | None = None
+    estimated_spend_usd: float | None = None
+    budget_usd: float | None = None
+    deadline_at: float | None = None
+    emulated: bool = False
+    exit_status: int | None = None  # once it has ended
+    launch: str = ""
+    control: str = ""
+    updated_at: float = 0.0
+    stale_at: float = 0.0  # with no newer status by then, its dispatcher is dead
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state not in ("running", "paused")
+
+    def is_live(self, now: float) -> bool:
+        return not self.has_ended and now < self.stale_at
+
+
+def read_status(store: Filestore) -> Status | None:
+    return read_versioned(store, PATH, Status, FORMAT)
+
+
+def write_status(store: Filestore, status: Status) -> None:
+    store.write(PATH, msgspec.json.encode(status))
+
+
+def write_failure(store: Filestore, manifest: "Manifest", reason: str) -> Status:
+    """End a launch whose loop could not, keeping the counts that were last published."""
+    before = read_status(store) or Status(
+        experiment=manifest.experiment.experiment, state="stopped"
+    )
+    status = ended(before, "stopped", reason)
+    status = msgspec.structs.replace(status, launch=manifest.launch, updated_at=time.time())
+    write_status(store, status)
+    return status
+
+
+def ended(status: Status, state: State, reason: str) -> Status:
+    """What `status` comes to when nothing runs any more."""
+    counts = status.trials
+    return msgspec.structs.replace(
+        status,
+        state=state,
+        reason=reason,
+        trials=msgspec.structs.replace(counts, running=0, pending=counts.pending + counts.running),
+        instances=(),
+        time_left_s=None,
+        exit_status={"finished": int(counts.failed > 0), "interrupted": 130}.get(state, 3),
+    )

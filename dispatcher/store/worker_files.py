@@ -1,0 +1,34 @@
+"""What workers leave in the filestore when they cannot say it through Redis."""
+
+import contextlib
+from collections.abc import Iterator
+
+import msgspec
+
+from dispatcher.errors import DispatcherError
+from measurer.shared.filestore import Filestore
+from measurer.shared.messages import Heartbeat
+from measurer.shared.recipe import PARTING_FOLDER, PROTOCOL, REFUSALS_FOLDER, Refusal
+
+
+def parting_reports(store: Filestore) -> Iterator[tuple[str, Heartbeat]]:
+    """The last reports of workers that exited with results which no dispatcher had confirmed."""
+    for path in list(store.list(PARTING_FOLDER)):
+        # One in another protocol is left where it is; its trials run again.
+        with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
+            report = msgspec.json.decode(store.read(path), type=Heartbeat)
+            if report.protocol == PROTOCOL:
+                yield path, report
+
+
+def check_refusals(store: Filestore) -> None:
+    for path in store.list(REFUSALS_FOLDER):
+        refusal = msgspec.json.decode(store.read(path), type=Refusal)
+        raise DispatcherError(
+            f"the worker on {refusal.instance} refused to start: {refusal.reason}"
+        )
+
+
+def clear_refusals(store: Filestore) -> None:
+    for path in list(store.list(REFUSALS_FOLDER)):
+        store.delete(path)

@@ -1,0 +1,20 @@
+"""The benchmarks still run. Their figures are not judged here."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+
+def benchmark(name, *arguments):
+    command = [sys.executable, "-m", name, *arguments]
+    return subprocess.check_output(command, text=True, cwd=Path(__file__).parents[2])
+
+
+def test_the_fault_benchmark_counts_its_seeds():
+    assert "3 seeds, 0 violations" in benchmark("tests.faults", "--seeds", "5-7")
+
+
+def test_the_scale_benchmark_runs_at_a_small_size():
+    printed = benchmark("benchmarks.scale", "--share=0.005", "--only=tick", "--only=resume")
+    assert "a tick at 5 VMs and 5,000 trials" in printed
+    assert "streaming 5,000 results" in printed

@@ -1,0 +1,155 @@
+"""The promises, checked against the world's own truth and the ledger as it is stored."""
+
+from collections.abc import Sequence
+
+from dispatcher.config import Cells
+from dispatcher.simulation.fleet import SimulatedVm
+from dispatcher.simulation.world import World
+from dispatcher.store.ledger import records
+from dispatcher.store.ledger.reader import read_results
+from dispatcher.store.ledger.records import Record, Result
+from dispatcher.store.ledger.segments import Listing, segment_path
+from dispatcher.store.ledger.state import LedgerState
+from measurer.shared import messages
+from measurer.shared.messages import Event
+from measurer.shared.results import Outcome
+from measurer.shared.tasks import attempt_folder
+
+# The budget must hold through absences of this length in all. Nothing holds it through longer ones.
+BUDGET_MARGIN_S = 30.0
+
+
+class Violation(AssertionError):
+    """A promise was broken."""
+
+
+class Audit:
+    """Attempts are known here by their folders."""
+
+    def __init__(self, world: World) -> None:
+        self.records: list[Record] = []
+        self.results: dict[str, Result] = {}
+        self.state = LedgerState()
+        self.silent: set[str] = set()  # VMs that a dispatcher did not hear for `worker_timeout`
+        # VMs that a dispatcher asked for, and was taken over while the request was under way.
+        self.strays: set[str] = set()
+        self.unwatched_s = 0.0  # for how long no dispatcher could act
+        self._world = world
+        self._experiment = world.scenario.experiment
+        self._segments = self.term = 0
+        self._outcomes: dict[str, Outcome] = {}
+        self._checkpointed: set[str] = set()
+        self._acknowledged_in: dict[str, int] = {}
+        self._lost: set[str] = set()
+        self._heard: set[str] = set()  # attempts whose end a dispatcher has received
+
+    def note_events(self, events: Sequence[Event]) -> None:
+        for event in events:
+            if isinstance(event, messages.Ended):
+                self._outcomes[attempt_folder(event.task, event.attempt)] = event.outcome
+            elif isinstance(event, messages.Checkpointed):
+                self._checkpointed.update(event.checkpoint.archive.split())
+
+    def note_heard(self, events: Sequence[Event]) -> None:
+        self._heard.update(event.attempt for event in events if isinstance(event, messages.Ended))
+
+    def check_acknowledged(self, events: Sequence[Event], term: int) -> None:
+        for event in events:
+            if isinstance(event, messages.Ended):
+                folder = attempt_folder(event.task, event.attempt)
+                self._acknowledged_in[folder] = term
+                if self._is_open(event):
+                    self._fail(f"the result of {folder} was acknowledged, and is not stored")
+
+    def check_new_file(self, path: str) -> None:
+        if path != segment_path(self._segments + 1):
+            return
+        self._segments += 1
+        store = self._world.store
+        for record in next(
+            Listing(store, self._segments, frozenset()).segments(self._segments)
+        ).records(store):
+            self.records.append(record)
+            self.state.apply(record)
+            if isinstance(record, records.Opened):
+                self.term = self._segments
+            elif isinstance(record, records.Lost):
+                self._lost.add(attempt_folder(record.task, record.attempt))
+            elif isinstance(record, Result):
+                self._check_result(record)
+
+    def check_deletion(self, vm: SimulatedVm) -> None:
+        worker, name = vm.worker, vm.listed.name
+        if worker is None or name in self.silent or name in self.strays:
+            return
+        ends = [event for event in worker.unacknowledged if isinstance(event, messages.Ended)]
+        if worker.running or any(e.attempt not in self._heard or self._is_open(e) for e in ends):
+            self._fail(f"the busy VM {name} was removed")
+
+    def check_fleet(self) -> None:
+        vms = self._world.fleet.vms.items()
+        names = [name for name, vm in vms if vm.created_at is not None and name not in self.strays]
+        if len(names) > self._experiment.max_instances:
+            self._fail(f"max_instances is {self._experiment.max_instances}, and {names} exist")
+
+    def check_end(self) -> None:
+        world, status = self._world, self._world.status
+        if status is None:
+            raise self._violation("the run did not end")
+        if left := sorted(world.fleet.vms.keys() - self.strays):
+            self._fail(f"the run left {left}")
+        if list(read_results(world.store)) != list(self.results.values()):
+            self._fail("the ledger does not give back the results that were stored")
+        if status.trials.done + status.trials.failed != len(self.results):
+            self._fail(f"the status counts {status.trials}, of {len(self.results)} results")
+        trials = len(Cells(self._experiment)) * self._experiment.trials + len(self.state.children)
+        if status.state == "finished" and len(self.results) != trials:
+            self._fail(f"the run finished with {len(self.results)} of {trials} results")
+        self._check_budget()
+
+    def _is_open(self, event: Event) -> bool:
+        began = self.state.running.get(event.task)
+        return began is not None and began.attempt == event.attempt
+
+    def _check_budget(self) -> None:
+        budget, scenario = self._experiment.budget_usd, self._world.scenario
+        if budget is None or self.strays:
+            return
+        dearest = max(pool.price_per_hour or 0.0 for pool in scenario.pools)
+        per_hour = dearest * self._experiment.max_instances + scenario.overhead_per_hour
+        excused_s = max(0.0, self.unwatched_s - BUDGET_MARGIN_S)
+        if (cost := self._world.cost_usd()) > budget + per_hour * excused_s / 3600:
+            self._fail(f"the budget is ${budget:.4f}, and ${cost:.4f} was spent")
+
+    def _check_result(self, result: Result) -> None:
+        row = result.row
+        if row.trial in self.results:
+            self._fail(f"the trial {row.trial} counts twice")
+        self.results[row.trial] = result
+        archives = list(result.snapshot_archives)
+        if row.wall_s is None:  # given up, with nothing but what its checkpoints vouch for
+            if row.state == "done" or not self._checkpointed.issuperset(archives):
+                self._fail(f"a lost attempt's snapshots are in the result of {row.trial}")
+            return
+        if self._acknowledged_in.get(f"{row.folder}") == self.term and not row.snapshots:
+            self._fail(f"the result of {row.folder} was acknowledged before it was stored")
+        truth = self._outcomes.get(f"{row.folder}")
+        if truth is None or row.folder in self._lost or truth.wall_s != row.wall_s:
+            raise self._violation(f"{row.folder} counts, though it was lost or never ended")
+        if len(result.builds) != len(self._experiment.build):
+            self._fail(f"the result of {row.folder} names the builds {result.builds}")
+        if archives != truth.metrics.get("snapshots", []):
+            self._fail(f"{row.folder} took {truth.metrics}, and its result has {archives}")
+        for count, snapshot in enumerate(row.snapshots, 1):
+            if snapshot.error and row.state == "failed":
+                break
+            if snapshot.metrics and snapshot.metrics["seen"] != archives[:count]:
+                self._fail(f"snapshot {count} of {row.folder} was measured on {snapshot.metrics}")
+            if row.state == "done" and self._experiment.measure and not snapshot.metrics:
+                self._fail(f"snapshot {count} of {row.folder} was never measured")
+
+    def _fail(self, problem: str) -> None:
+        raise self._violation(problem)
+
+    def _violation(self, problem: str) -> Violation:
+        return Violation(f"seed {self._world.manifest.seed}, at {self._world.now:.2f} s: {problem}")

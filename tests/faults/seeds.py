@@ -1,0 +1,182 @@
+"""From a seed: a small experiment, the faults that it meets, and the verdict on the run."""
+
+from collections.abc import Callable
+from functools import partial
+from random import Random
+
+from benchmarks.lifetimes import at_rate
+from dispatcher.config import BuildStep, Experiment
+from dispatcher.planning.pools import Pool
+from dispatcher.simulation.scenario import Scenario, Stockout
+from measurer.shared.messages import Lane
+from tests.faults.audit import Violation
+from tests.faults.world import Faults, FaultyWorld
+
+FAULTS_S = 60.0
+LONGEST_INCIDENT_S = 30.0
+LIMIT_S = 3000.0
+ZONES = ("region-a", "region-b")
+
+
+def run_seed(seed: int) -> FaultyWorld:
+    """Raises `Violation`. The same seed always gives the same run."""
+    random = Random(f"ordeal {seed}")
+    world = FaultyWorld(_scenario(random), seed, _faults(random))
+    for _ in range(random.randrange(12)):
+        name = random.choice(list(INCIDENTS))
+        world.clock.at(random.uniform(0, FAULTS_S), partial(_strike, world, name))
+    world.run(LIMIT_S)
+    while world.status and world.status.reason == "stopped on request":
+        world.run_again()
+        world.run(LIMIT_S)
+    assert world.status
+    is_at_limit = world.status.reason.startswith(("out of budget", "the deadline was reached"))
+    if world.status.state != "finished" and not is_at_limit:
+        raise Violation(f"seed {seed}: the run stopped: {world.status.reason}")
+    return world
+
+
+def _scenario(random: Random) -> Scenario:
+    def sometimes(chance: float) -> bool:
+        return random.random() < chance
+
+    is_short, slots = sometimes(0.2), random.randint(1, 3)
+    cells = random.randint(1, 3)
+    seconds = [
+        random.uniform(0.02, 0.2) if is_short else random.uniform(1, 15) for _ in range(cells)
+    ]
+    steps = (BuildStep(command="shared"), BuildStep(command="own", per=("cell",)))
+    experiment = Experiment(
+        experiment="ordeal",
+        matrix={"cell": tuple(map(str, range(cells)))},
+        trials=random.randint(5, 60) if is_short else random.randint(1, 7),
+        build=steps if sometimes(0.2) else (),
+        snapshot=("corpus",) if sometimes(0.1 if is_short else 0.5) else (),
+        measure="measure" if sometimes(0.7) else None,
+        checkpoint=("corpus",) if sometimes(0.5) else (),
+        snapshot_period=4.0,
+        retries=random.randrange(2),
+        expected_duration=random.choice([None, 100.0]),
+        local_experiment=False,
+        max_instances=random.randint(1, 4),
+        on_demand_fallback=random.choice([0.0, 0.5]),
+        worker_timeout=12.0,
+        boot_timeout=40.0,
+        budget_usd=random.uniform(0.03, 0.12) if sometimes(0.2) else None,
+        deadline=random.uniform(10, 100) if sometimes(0.05) else None,
+    )
+    lanes: list[Lane] = ["main", "fallback"] if experiment.on_demand_fallback else ["main"]
+    # Ids end in a repetition, a snapshot's index or a digest, so any kind of task may fail.
+    failing, parent = random.choice("0123456789abcdef"), str(random.randrange(4 * cells))
+    return Scenario(
+        experiment=experiment,
+        pools=[
+            Pool(zone, "machine", lane, slots, 1.0 if lane == "main" else 2.0, spot=lane == "main")
+            for lane in lanes
+            for zone in ZONES[: 1 + slots % 2]
+        ],
+        duration_s=lambda params, repetition: (
+            seconds[int(params["cell"]) % cells] + repetition / 100
+        ),
+        fails=lambda task: task.number <= 2 and task.id.endswith(failing),
+        children=lambda task: (
+            [{"cell": "0"}, {"cell": "99"}][task.depth :]
+            if task.params["cell"] == parent and task.repetition == 1
+            else []
+        ),
+        boot_s=random.uniform(1, 6),
+        boot_spread=0.5,
+        delete_s=random.choice([0.0, 3.0]),
+        lifetime_s=at_rate(40.0) if sometimes(0.3) else None,
+        stockouts=[Stockout(z, 0, random.uniform(0, FAULTS_S)) for z in ZONES if sometimes(0.1)],
+        quota=random.randint(1, 3) if sometimes(0.15) else None,
+        overhead_per_hour=0.2,
+        orphan_s=25.0,
+        step_s=random.choice([0.5, 1.0, 1.0]),
+    )
+
+
+def _faults(random: Random) -> Faults:
+    """Each kind is off in half of all runs, so that it cannot hide what the others would show."""
+
+    def chance(most: float) -> float:
+        return random.choice([0.0, random.uniform(0, most)])
+
+    return Faults(
+        until_s=FAULTS_S,
+        lost=chance(0.3),
+        late=chance(0.3),
+        doubled=chance(0.3),
+        failure=chance(0.15),
+        stall=chance(0.01),
+        crash=chance(0.02),
+        stale=chance(0.9),
+    )
+
+
+def _strike(world: FaultyWorld, incident: str) -> None:
+    if world.status is None:
+        world.injected[incident] += 1
+        INCIDENTS[incident](world)
+
+
+def _some_vms(world: FaultyWorld) -> list[str]:
+    """One, or in bulk."""
+    names = [name for name, vm in world.fleet.vms.items() if vm.is_running]
+    return world.random.sample(names, min(len(names), world.random.choice([1, 1, 9])))
+
+
+def _for_a_while(world: FaultyWorld, switch: Callable[[bool], object]) -> None:
+    switch(True)
+    world.clock.after(world.random.uniform(0, LONGEST_INCIDENT_S), partial(switch, False))
+
+
+def _preempt(world: FaultyWorld) -> None:
+    for name in _some_vms(world):
+        world.fleet.preempt(name, notice=world.random.random() < 0.5)
+
+
+def _vanish(world: FaultyWorld) -> None:
+    for name in _some_vms(world):
+        world.fleet.vanish(name)
+
+
+def _freeze(world: FaultyWorld) -> None:
+    for name in _some_vms(world):
+        if worker := world.fleet.vms[name].worker:
+            _for_a_while(world, worker.freeze)
+
+
+def _restart_worker(world: FaultyWorld) -> None:
+    for name in _some_vms(world):
+        if world.fleet.vms[name].worker:
+            world.fleet.start_worker(world.fleet.vms[name])
+
+
+def _cut_redis(world: FaultyWorld) -> None:
+    _for_a_while(world, lambda is_cut: setattr(world.bus, "is_up", not is_cut))
+
+
+def _cut(port: str, world: FaultyWorld) -> None:
+    world.out_until[port] = world.now + world.random.uniform(0, LONGEST_INCIDENT_S)
+
+
+def _kill_with_redis(world: FaultyWorld) -> None:
+    world.kill_dispatchers()
+    world.bus.wipe()
+
+
+INCIDENTS: dict[str, Callable[[FaultyWorld], object]] = {
+    "preemption": _preempt,
+    "vanished VM": _vanish,
+    "frozen worker": _freeze,
+    "restarted worker": _restart_worker,
+    "Redis wipe": lambda world: world.bus.wipe(),
+    "Redis outage": _cut_redis,
+    "filestore outage": partial(_cut, "filestore"),
+    "fleet outage": partial(_cut, "fleet"),
+    "dispatcher killed with its Redis": _kill_with_redis,
+    "second dispatcher": FaultyWorld.start_dispatcher,
+    "pause": lambda world: _for_a_while(world, lambda on: world.request(paused=on)),
+    "stop and run again": lambda world: world.request(stop=True),
+}

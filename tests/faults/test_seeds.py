@@ -1,0 +1,94 @@
+import os
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from dispatcher.loop.accounts import Accounts
+from dispatcher.loop.bill import Bill
+from dispatcher.loop.crew import Crew
+from dispatcher.loop.feeder import Feeder
+from dispatcher.loop.link import WorkerLink
+from dispatcher.loop.machines import Machines
+from dispatcher.store.ledger.state import LedgerState
+from tests.faults.audit import Violation
+from tests.faults.seeds import INCIDENTS, run_seed
+
+SEEDS = range(200)
+
+
+def test_every_promise_holds_through_every_kind_of_fault():
+    injected = sum((run_seed(seed).injected for seed in SEEDS), Counter())
+    calls = {
+        f"{fault} of a {port} call"
+        for fault in ("failure", "stall", "crash")
+        for port in ("filestore", "bus", "fleet")
+    }
+    messages = {f"{fault} message" for fault in ("lost", "late", "doubled")}
+    assert injected.keys() == {*INCIDENTS, *calls, *messages, "stale listing"}
+
+
+def test_a_seed_gives_the_same_run_in_any_process():
+    program = """if True:
+        import hashlib
+        from tests.faults.seeds import run_seed
+        runs = [run_seed(seed).audit.records for seed in range(25)]
+        print(hashlib.sha256(repr(runs).encode()).hexdigest())
+    """
+    digests = {
+        subprocess.check_output([sys.executable, "-c", program], env=os.environ | variables)
+        for variables in ({"PYTHONHASHSEED": "1"}, {"PYTHONHASHSEED": "2"})
+    }
+    assert len(digests) == 1
+
+
+def acknowledge_on_hearing(patch):
+    hear = Crew.hear
+    patch(Crew, "hear", lambda crew, *arguments: (hear(crew, *arguments), crew.acknowledge()))
+
+
+def forget_results_on_resuming(patch):
+    resume = Accounts.resume
+    patch(Accounts, "resume", lambda accounts: (accounts._state.done.clear(), resume(accounts)))
+
+
+def trust_a_drain_before_it_is_obeyed(patch):
+    patch(WorkerLink, "is_drained", property(lambda link: not link.report.running))
+
+
+def keep_the_snapshots_of_lost_attempts(patch):
+    rewind, add_result = LedgerState._rewind, LedgerState._add_result
+    patch(LedgerState, "_rewind", lambda *arguments: None)
+    patch(LedgerState, "_add_result", lambda s, r: (rewind(s, r.trial, None), add_result(s, r)))
+
+
+def request_vms_off_the_record(patch):
+    patch(Machines, "_record", lambda *arguments: None)
+
+
+def ignore_the_budget(patch):
+    patch(Bill, "headroom_usd", lambda *arguments: 1000.0)
+
+
+def never_look_for_lost_jobs(patch):
+    patch(Feeder, "sweep", lambda *arguments: None)
+
+
+@pytest.mark.parametrize(
+    ("plant", "finding"),
+    [
+        (acknowledge_on_hearing, "was acknowledged"),
+        (forget_results_on_resuming, "counts twice"),
+        (trust_a_drain_before_it_is_obeyed, "the busy VM"),
+        (keep_the_snapshots_of_lost_attempts, "and its result has"),
+        (request_vms_off_the_record, "max_instances is"),
+        (ignore_the_budget, "the budget is"),
+        (never_look_for_lost_jobs, "did not end"),
+    ],
+)
+def test_a_fault_planted_in_the_production_code_is_caught(plant, finding, monkeypatch):
+    plant(monkeypatch.setattr)
+    with pytest.raises(Violation, match=finding):
+        for seed in SEEDS:
+            run_seed(seed)

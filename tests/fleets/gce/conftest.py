@@ -1,0 +1,62 @@
+import subprocess
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from dispatcher.cli.cloud import add_commands
+from dispatcher.fleets.gce import fleet, group
+from tests.fleets.gce import world
+from tests.support.cli import COMMAND
+from tests.support.emulator import emulator  # noqa: F401
+
+
+@pytest.fixture
+def records(emulator, monkeypatch):  # noqa: F811
+    """An emulator whose VMs run nothing, with fleets that list it often."""
+    emulator.settings.run_processes = False
+    emulator.settings.operation_s = 0
+    for module in (fleet, group):
+        monkeypatch.setattr(module, "LISTING_PERIOD_S", 0.1)
+    return emulator
+
+
+@pytest.fixture
+def open_fleet(emulator, tmp_path):  # noqa: F811
+    fleets = []
+
+    def opened(name="exp", **keys):
+        fleets.append(world.open_site(tmp_path, name, **keys).fleet)
+        return fleets[-1]
+
+    yield opened
+    for each in fleets:
+        each.close()
+
+
+@pytest.fixture
+def start(emulator, tmp_path):  # noqa: F811
+    """Starts the real command line. Each process's output is in its `log`."""
+    started = []
+
+    def starter(*arguments, **options):
+        log = tmp_path / f"client-{len(started)}.log"
+        with log.open("w") as file:
+            command = [*COMMAND, *map(str, arguments)]
+            started.append(subprocess.Popen(command, stdout=file, stderr=file, **options))
+        started[-1].log = log
+        return started[-1]
+
+    yield starter
+    for process in started:
+        process.kill()
+        process.wait()
+        print(f"--- {process.args[3:]} ---\n{process.log.read_text()}")
+
+
+@pytest.fixture
+def command():
+    """Runs a cloud command in this process, which has already paid for Google's clients."""
+    app = typer.Typer()
+    add_commands(app)
+    return lambda *words: CliRunner().invoke(app, [*map(str, words)], catch_exceptions=False)
