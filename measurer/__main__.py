@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from measurer import local_commands
-from measurer.local_socket import Refused
+from measurer.control import client
+from measurer.control.sockets import Refused
 
 if TYPE_CHECKING:
     from measurer.shared.results import Host
@@ -26,11 +26,11 @@ def main() -> NoReturn:
         if options.command == "measure":
             status = _measure(options)
         elif options.command == "spawn":
-            status = local_commands.spawn(options.assignments)
+            status = client.spawn(options.assignments)
         elif options.command == "wait":
-            status = local_commands.wait(options.children)
+            status = client.wait(options.children)
         else:
-            status = local_commands.control(options.command)
+            status = client.control(options.command)
         sys.stdout.flush()
     except Refused as error:
         print(f"measure-worker: {error}", file=sys.stderr)
@@ -50,7 +50,7 @@ def _run(options: argparse.Namespace) -> NoReturn:
             signal.signal(number, lambda number, _: signals.append(number))
 
     gc.disable()  # imports make no garbage, and looking for it is a tenth of the start-up
-    from measurer.worker import Settings, run_worker
+    from measurer.worker.life import Settings, run_worker
 
     gc.freeze()
     gc.enable()
@@ -73,7 +73,7 @@ def _run(options: argparse.Namespace) -> NoReturn:
 
 def _measure(options: argparse.Namespace) -> int:
     from measurer.errors import Unfit
-    from measurer.remeasuring import measure_each_line
+    from measurer.worker.remeasuring import measure_each_line
 
     try:
         measure_each_line(options.filestore, options.recipe, _host(None, None, None))

@@ -3,7 +3,7 @@
 import os
 import time
 
-from measurer.bell import Bell
+from measurer.processes.wakeup import Wakeup
 from measurer.shared.messages import Orders, Running
 from measurer.shared.recipe import Recipe
 from measurer.shared.results import Row
@@ -27,11 +27,11 @@ class Stopwatch:
 
 
 class Attempt:
-    def __init__(self, task: Task, recipe: Recipe, job_id: str, bell: Bell) -> None:
+    def __init__(self, task: Task, recipe: Recipe, job_id: str, wakeup: Wakeup) -> None:
         self.task = task
         self.recipe = recipe
         self.job_id = job_id
-        self.bell = bell  # wakes the thread that carries it out
+        self.wakeup = wakeup  # wakes the thread that carries it out
         self.id = f"{task.number}-{os.urandom(6).hex()}"
         self.folder = attempt_folder(task.id, self.id)
         self.began_at = time.monotonic()
@@ -53,7 +53,7 @@ class Attempt:
         self.rows.update((row.trial, row) for row in orders.rows if row.trial in self.children)
         if self.id in orders.revoked:
             self.revoked = True
-            self.bell.ring()
+            self.wakeup.set()
 
     def describe(self, now: float) -> Running:
         needs_rows = sorted(set().union(*self.waits) - self.rows.keys()) if self.waits else ()

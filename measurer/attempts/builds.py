@@ -1,16 +1,16 @@
 """An attempt at one build step."""
 
 from measurer.attempts.execution import Execution
+from measurer.processes.wire import Limits
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import BuildTask
-from measurer.trees.wire import Limits
 
 
 def run_build(execution: Execution, task: BuildTask) -> Outcome:
     product = execution.workspace.extra_folder("build")
     for archive in task.builds:
         execution.storage.unpack(archive, product)
-    execution.workshop.give_to_trials(product)
+    execution.resources.give_to_trials(product)
     execution.variables["BUILD"] = str(product)
     result = execution.run(execution.arguments_of(execution.recipe.build[task.step]), Limits())
     execution.keep_logs(result.reading)

@@ -13,9 +13,9 @@ import msgspec
 from measurer.attempts.execution import Execution
 from measurer.attempts.folders import move_into, remove
 from measurer.attempts.storage import pack_verbatim
+from measurer.processes.wire import Reading
 from measurer.shared.messages import Captured, Checkpointed
 from measurer.shared.tasks import Checkpoint
-from measurer.trees.wire import Reading
 
 _PROGRESS = "progress.json"
 _PROGRESS_VERSION = 1
@@ -179,7 +179,7 @@ class Captures:
         self._seen.update(progress.seen)
         self._attempt.children.update(progress.children)
         if not (restored / _FILES).is_symlink():
-            execution.workshop.give_to_trials(restored / _FILES)
+            execution.resources.give_to_trials(restored / _FILES)
             move_into(restored / _FILES, Path(execution.workspace.work))
 
 

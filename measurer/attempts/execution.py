@@ -12,24 +12,24 @@ import msgspec
 
 from measurer.attempts import scripts
 from measurer.attempts.attempt import Attempt
+from measurer.attempts.resources import Resources
+from measurer.attempts.state import Board
 from measurer.attempts.supervisor import Supervisor, Watcher
-from measurer.attempts.workshop import Workshop
+from measurer.attempts.variables import ATTEMPT_VARIABLE
 from measurer.attempts.workspace import Workspace
-from measurer.board import Board
 from measurer.errors import Unfit
-from measurer.local_socket import ATTEMPT_VARIABLE
+from measurer.processes.launchers import MAX_SCRIPT_BYTES
+from measurer.processes.wire import Limits, Reading
 from measurer.shared.recipe import Command
 from measurer.shared.results import INLINE_LOG_BYTES
 from measurer.shared.tasks import BuildTask, MeasureTask, TrialTask
-from measurer.trees.launchers import MAX_SCRIPT_BYTES
-from measurer.trees.wire import Limits, Reading
 
 _FIRST_LOG_UPLOAD_S = 1.0
 _LOG_UPLOAD_PERIOD_S = 60.0
 _STREAMS = ("stdout", "stderr")
 
 
-class Result(msgspec.Struct, frozen=True):
+class CommandEnd(msgspec.Struct, frozen=True):
     reading: Reading
     paused_s: float
     failure: str | None  # whatever was not a plain exit with code 0
@@ -46,15 +46,15 @@ class Execution:
         self,
         attempt: Attempt,
         board: Board,
-        workshop: Workshop,
+        resources: Resources,
         workspace: Workspace,
         supervisor: Supervisor,
     ) -> None:
         self.attempt = attempt
         self.recipe = attempt.recipe
         self.board = board
-        self.workshop = workshop
-        self.storage = workshop.storage
+        self.resources = resources
+        self.storage = resources.storage
         self.workspace = workspace
         self.supervisor = supervisor
         self.places = workspace.places_of(attempt)
@@ -80,7 +80,7 @@ class Execution:
     def _add_own_variables(self) -> None:
         task, places, variables = self.attempt.task, self.places, self.variables
         if "PATH" in variables:
-            variables["PATH"] += f":{self.workshop.programs}"
+            variables["PATH"] += f":{self.resources.programs}"
         variables["EXPERIMENT"] = self.recipe.experiment
         variables["TRIAL_ID"] = task.trial if isinstance(task, MeasureTask) else task.id
         if not isinstance(task, BuildTask):
@@ -105,7 +105,7 @@ class Execution:
         limits: Limits,
         watcher: Watcher | None = None,
         offset_s: float = 0.0,
-    ) -> Result:
+    ) -> CommandEnd:
         script = self._planned_script if arguments is self.planned else self._script_of(arguments)
         if len(script) > MAX_SCRIPT_BYTES:
             script = scripts.script_that_reads(self._write_extra("launch.sh", script))
@@ -116,8 +116,8 @@ class Execution:
         # A peak between two looks at the tree still shows in its largest process.
         if limit and (reading.cut == "memory" or reading.max_rss_bytes > limit):
             failure = f"out of memory: used more than runner_memory ({limit / 2**20:g} MiB)"
-            return Result(reading, paused_s, failure, True)
-        return Result(reading, paused_s, self._failure_of(reading, arguments[0], limits), False)
+            return CommandEnd(reading, paused_s, failure, True)
+        return CommandEnd(reading, paused_s, self._failure_of(reading, arguments[0], limits), False)
 
     def keep_logs(self, reading: Reading) -> None:
         self.logs["stdout"] += reading.stdout
@@ -220,7 +220,7 @@ class Execution:
     def _can_run(self, program: str) -> bool:
         if "/" in program:
             return bool(shutil.which(os.path.join(self.workspace.work, program)))
-        inherited = f"{self.workshop.programs}:{os.environ.get('PATH', os.defpath)}"
+        inherited = f"{self.resources.programs}:{os.environ.get('PATH', os.defpath)}"
         return bool(shutil.which(program, path=self.variables.get("PATH", inherited)))
 
 

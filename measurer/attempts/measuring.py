@@ -7,10 +7,10 @@ from measurer.attempts.execution import Execution
 from measurer.attempts.folders import move_into
 from measurer.attempts.metrics import MAX_METRICS_BYTES, parse_metrics
 from measurer.attempts.scripts import CannotStart
+from measurer.processes.wire import Limits
 from measurer.shared.recipe import Recipe
 from measurer.shared.results import MEASURE_FAILED, Metrics, Outcome
 from measurer.shared.tasks import MeasureTask
-from measurer.trees.wire import Limits
 
 _SHOWN_OUTPUT_BYTES = 1000
 _SHORTEST_LIMIT_S = 60.0
@@ -72,7 +72,7 @@ def _lay_out(execution: Execution, variable: str, archive: str | None) -> Path:
     folder = execution.workspace.extra_folder(variable.lower())
     if archive:
         execution.storage.unpack(archive, folder)
-        execution.workshop.give_to_trials(folder)
+        execution.resources.give_to_trials(folder)
     execution.variables[variable] = str(folder)
     return folder
 
@@ -80,5 +80,5 @@ def _lay_out(execution: Execution, variable: str, archive: str | None) -> Path:
 def _lay_out_outputs(execution: Execution, stored: str) -> None:
     fetched = execution.workspace.extra_folder("outputs")
     execution.storage.download_folder(stored, fetched)
-    execution.workshop.give_to_trials(fetched)
+    execution.resources.give_to_trials(fetched)
     move_into(fetched, Path(execution.workspace.work))

@@ -12,14 +12,14 @@ from measurer.attempts.attempt import Attempt
 from measurer.attempts.builds import run_build
 from measurer.attempts.execution import Execution
 from measurer.attempts.measuring import run_measurement
+from measurer.attempts.resources import Resources
 from measurer.attempts.scripts import CannotStart
+from measurer.attempts.state import Board
 from measurer.attempts.supervisor import Supervisor
 from measurer.attempts.trials import run_trial
-from measurer.attempts.workshop import Workshop
 from measurer.attempts.workspace import Workspace
-from measurer.board import Board
-from measurer.core_pool import Lease
 from measurer.errors import Interrupted, Unfit
+from measurer.processes.core_pool import Lease
 from measurer.shared.messages import Abandoned, Ended
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import BuildTask, Task, TrialTask
@@ -30,11 +30,11 @@ _FULL_DISK_BYTES = 1024 * 1024
 
 
 class Slot:
-    def __init__(self, board: Board, workshop: Workshop, *, secret: str | None) -> None:
+    def __init__(self, board: Board, resources: Resources, *, secret: str | None) -> None:
         self._board = board
-        self._workshop = workshop
-        self._supervisor = Supervisor(board, workshop.keepers, workshop.environment(secret))
-        self._workspace = Workspace(workshop)
+        self._resources = resources
+        self._supervisor = Supervisor(board, resources.keepers, resources.environment(secret))
+        self._workspace = Workspace(resources)
         self.last_cpus: tuple[int, ...] | None = None
 
     def take_over(self, lease: Lease) -> None:
@@ -54,9 +54,9 @@ class Slot:
         for start in range(0, len(tasks), _PLANNED_AT_ONCE):
             yield from [
                 Execution(
-                    Attempt(task, board.recipe, job_id, supervisor.bell),
+                    Attempt(task, board.recipe, job_id, supervisor.wakeup),
                     board,
-                    self._workshop,
+                    self._resources,
                     self._workspace,
                     supervisor,
                 )
@@ -117,9 +117,9 @@ class Slot:
         except CannotStart as error:
             return Outcome(failure=str(error))
         if outcome.failure:
-            disk = os.statvfs(self._workshop.folder)
+            disk = os.statvfs(self._resources.folder)
             if disk.f_blocks and disk.f_bavail * disk.f_frsize < _FULL_DISK_BYTES:
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._workshop.folder))
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._resources.folder))
         return outcome
 
     def _blame_the_machine(self, error: Exception) -> Interrupted:

@@ -13,12 +13,12 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from measurer.attempts.attempt import Attempt
-from measurer.bell import Bell
-from measurer.board import Board
-from measurer.core_pool import Lease
+from measurer.attempts.state import Board
 from measurer.errors import Interrupted, Unfit
-from measurer.trees.keepers import KeeperDied, KeeperHandle, Keepers
-from measurer.trees.wire import Limits, Reading
+from measurer.processes.core_pool import Lease
+from measurer.processes.keepers import KeeperDied, KeeperHandle, Keepers
+from measurer.processes.wakeup import Wakeup
+from measurer.processes.wire import Limits, Reading
 
 # A shutdown may reach a command a moment before it reaches the worker.
 _SHUTDOWN_LAG_S = 0.3
@@ -44,7 +44,7 @@ class _Finished(Exception):
 
 class Supervisor:
     def __init__(self, board: Board, keepers: Keepers, environment: Mapping[str, str]) -> None:
-        self.bell = Bell()
+        self.wakeup = Wakeup()
         self.lease: Lease | None = None
         self.held_s = 0.0  # how long, in all, it has been without its cores
         self.last_reading: Reading | None = None  # of a tree that was interrupted
@@ -53,7 +53,7 @@ class Supervisor:
         self._environment = environment
         self._keeper: KeeperHandle | None = None
         self._poller = select.poll()
-        self._poller.register(self.bell.ear, select.POLLIN)
+        self._poller.register(self.wakeup.read_end, select.POLLIN)
         self._offset_s = 0.0
 
     def run(
@@ -120,7 +120,7 @@ class Supervisor:
     def close(self) -> None:
         self.release_cores()
         self._dismiss_keeper()
-        self.bell.close()
+        self.wakeup.close()
 
     def _follow(self, attempt: Attempt, keeper: KeeperHandle, watcher: Watcher) -> Reading:
         while True:
@@ -131,7 +131,7 @@ class Supervisor:
             if not ready:
                 watcher.look()
                 continue
-            self.bell.clear()
+            self.wakeup.clear()
             try:
                 self._obey(attempt, keeper)
             except Interrupted:

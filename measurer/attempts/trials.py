@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from measurer.attempts import instruments, python_workers
 from measurer.attempts.captures import Captures
-from measurer.attempts.execution import Execution, Result
+from measurer.attempts.execution import CommandEnd, Execution
 from measurer.attempts.measuring import measure
+from measurer.processes.wire import Limits
 from measurer.shared.recipe import Recipe
 from measurer.shared.results import Metrics, Outcome
 from measurer.shared.tasks import Checkpoint, TrialTask
-from measurer.trees.wire import Limits
 
 _FROM_SCRATCH = Checkpoint(archive="", time_s=0.0, snapshots=0, cpu_s=0.0, max_rss_bytes=0)
 
@@ -91,7 +91,7 @@ def _ends_by_the_clock(recipe: Recipe) -> bool:
     return total_s is not None and (timeout_s is None or total_s <= timeout_s)
 
 
-def _failure(recipe: Recipe, result: Result) -> str | None:
+def _failure(recipe: Recipe, result: CommandEnd) -> str | None:
     if result.reading.cut != "time" or result.over_memory:
         return result.failure
     if _ends_by_the_clock(recipe):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from measurer.attempts.attempt import Attempt
 from measurer.attempts.folders import Copy, Mark, mark_of, overwrite, remove
-from measurer.attempts.workshop import Workshop
+from measurer.attempts.resources import Resources
 from measurer.shared.tasks import digest_of
 
 _BUILDS_KEPT = 16
@@ -29,9 +29,9 @@ class Places(NamedTuple):
 class Workspace:
     """A new folder costs as much as a short trial, so the last one is renamed and reused."""
 
-    def __init__(self, workshop: Workshop) -> None:
-        self._workshop = workshop
-        self._slot = f"{workshop.folder}/slot-{os.urandom(4).hex()}"
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self._slot = f"{resources.folder}/slot-{os.urandom(4).hex()}"
         self._places: Places | None = None
         self._inputs: str | None = None
         self._builds: dict[str, Copy] = {}  # by folder; the latest used comes last
@@ -94,7 +94,7 @@ class Workspace:
         folder = self.extra(name)
         remove(str(folder))
         os.makedirs(folder)
-        self._workshop.give_to_trials(folder)
+        self._resources.give_to_trials(folder)
         return folder
 
     def matches(self, patterns: Iterable[str]) -> dict[str, Path]:
@@ -152,4 +152,4 @@ class Workspace:
             remove(self._extras.pop())
 
     def _copy_of(self, archives: tuple[str, ...]) -> Copy:
-        return Copy(self._workshop.original(archives), self._workshop.user)
+        return Copy(self._resources.original(archives), self._resources.user)

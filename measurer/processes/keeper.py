@@ -10,11 +10,11 @@ from collections.abc import Collection, Sequence
 from time import monotonic
 from typing import Any
 
-from measurer.trees import linux, procfs, signalling, wire
-from measurer.trees.launchers import Launchers
-from measurer.trees.lifeline import Lifeline
-from measurer.trees.logs import Log
-from measurer.trees.wire import Cut, Reading
+from measurer.processes import freezing, linux, procfs, signalling, wire
+from measurer.processes.launchers import Launchers
+from measurer.processes.lifeline import Lifeline
+from measurer.processes.logs import Log
+from measurer.processes.wire import Cut, Reading
 
 GRACE_S = 3.0
 
@@ -208,13 +208,13 @@ class Keeper:
     def _freeze(self, run: _Run) -> None:
         if run.frozen_at_s is None:
             run.frozen_at_s = run.clock_s()
-            run.stopped = signalling.freeze(self._tree)
+            run.stopped = freezing.freeze(self._tree)
 
     def _thaw(self, run: _Run) -> None:
         if run.frozen_at_s is not None:
             run.origin = monotonic() - run.frozen_at_s
             run.frozen_at_s = None
-            signalling.thaw(self._tree, run.stopped)
+            freezing.thaw(self._tree, run.stopped)
 
     def _pin(self, cpus: Sequence[int]) -> None:
         self._cpus = cpus

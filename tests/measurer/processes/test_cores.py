@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from measurer.core_pool import CorePool
-from measurer.lock_folder import lock_folder
+from measurer.processes.core_pool import CorePool
+from measurer.processes.lock_folder import lock_folder
 from measurer.shared.cores import (
     Core,
     allowed_cpus,

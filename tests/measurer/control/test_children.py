@@ -4,9 +4,9 @@ import subprocess
 import pytest
 
 from measurer.attempts.attempt import Attempt
-from measurer.board import Board
-from measurer.local_socket import Refused
-from measurer.requests import answer_trial
+from measurer.attempts.state import Board
+from measurer.control.server import answer_trial
+from measurer.control.sockets import Refused
 from measurer.shared.messages import Abandoned, Spawned, Started
 from measurer.shared.recipe import Recipe
 from measurer.shared.results import Host, Row
@@ -76,7 +76,7 @@ def test_mistakes_with_children_are_explained(boss):
 
 def test_the_number_of_children_is_bounded():
     board = Board(Recipe(experiment="test"), Host(name="vm"), cpus=None, most_slots=1)
-    attempt = Attempt(trial("parent"), board.recipe, "job", board.bell)
+    attempt = Attempt(trial("parent"), board.recipe, "job", board.wakeup)
     board.begin(board.hold("job"), attempt, last=True)
     request = {"do": "spawn", "attempt": attempt.id, "params": {}}
     assert len({answer_trial(board, request)["child"] for _ in range(MAX_CHILDREN)}) == MAX_CHILDREN

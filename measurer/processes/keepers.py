@@ -11,12 +11,13 @@ import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from measurer.trees import linux, procfs, signalling, wire
-from measurer.trees.wire import Limits, Reading
+from measurer.processes import linux, procfs, signalling, wire
+from measurer.processes.wire import Limits, Reading
 
 # Without `site`, a keeper starts in half the time, but has to be told where this package is.
 _BOOT = (
-    "import sys; sys.path.append(sys.argv.pop(1)); from measurer.trees.keeper import main; main()"
+    "import sys; sys.path.append(sys.argv.pop(1)); "
+    "from measurer.processes.keeper import main; main()"
 )
 
 

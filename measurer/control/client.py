@@ -7,9 +7,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from measurer import local_socket
-from measurer.local_socket import Message, Refused
-from measurer.lock_folder import lock_folder
+from measurer.attempts.variables import ATTEMPT_VARIABLE, SOCKET_VARIABLE
+from measurer.control import sockets
+from measurer.control.sockets import Message, Refused
+from measurer.processes.lock_folder import lock_folder
 
 _ANSWER_WITHIN_S = 70.0
 
@@ -17,9 +18,9 @@ _ANSWER_WITHIN_S = 70.0
 def control(verb: str) -> int:
     """Send `pause`, `resume` or `status` to every worker."""
     answered = failed = 0
-    for path in sorted(lock_folder().glob(local_socket.CONTROL_SOCKETS)):
+    for path in sorted(lock_folder().glob(sockets.CONTROL_SOCKETS)):
         try:
-            print(_describe(local_socket.ask(path, {"do": verb}, _ANSWER_WITHIN_S)))
+            print(_describe(sockets.ask(path, {"do": verb}, _ANSWER_WITHIN_S)))
             answered += 1
         except ConnectionRefusedError:  # its worker was killed
             with contextlib.suppress(OSError):
@@ -81,11 +82,11 @@ def wait(children: Sequence[str]) -> int:
 
 
 def _ask_own_worker(request: Message) -> Message:
-    path = os.environ.get(local_socket.SOCKET_VARIABLE)
-    attempt = os.environ.get(local_socket.ATTEMPT_VARIABLE)
+    path = os.environ.get(SOCKET_VARIABLE)
+    attempt = os.environ.get(ATTEMPT_VARIABLE)
     if not path or not attempt:
         raise Refused(f"`{request['do']}` works only inside a trial's command")
     try:
-        return local_socket.ask(Path(path), {**request, "attempt": attempt})
+        return sockets.ask(Path(path), {**request, "attempt": attempt})
     except OSError as error:
         raise Refused(f"cannot reach this trial's worker at {path}: {error}") from error

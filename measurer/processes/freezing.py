@@ -1,12 +1,11 @@
-"""Stopping, moving and killing a whole tree, even while it forks."""
+"""Freezes and thaws a whole tree, even while it forks. `attempts/supervisor.py` says when."""
 
-import contextlib
-import os
 import signal
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 
-from measurer.trees import procfs
+from measurer.processes import procfs
+from measurer.processes.signalling import PATIENCE_S, send
 
 # Lists the tree as it is now, parents first.
 Tree = Callable[[], list[int]]
@@ -14,13 +13,6 @@ Tree = Callable[[], list[int]]
 _AT_REST = {b"T", b"t", b"Z", b"X"}
 _IN_KERNEL = b"D"
 _KERNEL_PATIENCE_S = 1.0
-_PATIENCE_S = 30.0
-
-
-def send(pids: Iterable[int], number: int) -> None:
-    for pid in pids:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.kill(pid, number)
 
 
 def freeze(tree: Tree) -> set[int]:
@@ -28,7 +20,7 @@ def freeze(tree: Tree) -> set[int]:
     stopped: set[int] = set()
     began = time.monotonic()
     at_rest_before = None
-    while (waited_s := time.monotonic() - began) < _PATIENCE_S:
+    while (waited_s := time.monotonic() - began) < PATIENCE_S:
         # A thread that stays in the kernel will stop before it runs any code of its own.
         harmless = _AT_REST if waited_s < _KERNEL_PATIENCE_S else _AT_REST | {_IN_KERNEL}
         pids, moving = tree(), False
@@ -55,21 +47,3 @@ def freeze(tree: Tree) -> set[int]:
 def thaw(tree: Tree, stopped: Collection[int]) -> None:
     """Children go first, so that no parent finds a child stopped."""
     send((pid for pid in reversed(tree()) if pid in stopped), signal.SIGCONT)
-
-
-def pin(pids: Iterable[int], cpus: Collection[int]) -> None:
-    for pid in pids:
-        for thread in procfs.threads(pid):
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.sched_setaffinity(thread, cpus)
-
-
-def kill_and_reap(own_children: Callable[[], list[int]]) -> None:
-    """End these children of a process that adopts orphans, and all that descends from them."""
-    deadline = time.monotonic() + _PATIENCE_S
-    while (roots := own_children()) and time.monotonic() < deadline:
-        send(procfs.with_descendants(roots), signal.SIGKILL)
-        time.sleep(0.001)
-        for pid in roots:
-            with contextlib.suppress(ChildProcessError):
-                os.waitpid(pid, os.WNOHANG)

@@ -12,13 +12,13 @@ from pathlib import Path
 
 from measurer.attempts.folders import Original, remove
 from measurer.attempts.storage import Storage
+from measurer.attempts.variables import SOCKET_VARIABLE
 from measurer.errors import Unfit
-from measurer.local_socket import SOCKET_VARIABLE
+from measurer.processes.keepers import Keepers
 from measurer.shared.filestore import Filestore
-from measurer.trees.keepers import Keepers
 
 
-class Workshop:
+class Resources:
     def __init__(self, store: Filestore, parent: Path | None, trial_user: str | None) -> None:
         self.storage = Storage(store)
         self.user = _look_up(trial_user) if trial_user else None

@@ -6,9 +6,9 @@ import subprocess
 import msgspec
 from rq import Worker
 
-from measurer.outbox import RESEND_AFTER_S, Outbox
 from measurer.shared.channels import JOB_FUNCTION
 from measurer.shared.messages import Abandoned, Ended, Heartbeat, Orders, Started
+from measurer.shared.outbox import RESEND_AFTER_S, Outbox
 from measurer.shared.recipe import BRIEFING_PATH, PROTOCOL, Recipe, Refusal
 from tests.measurer.stand_in import is_alive, trial
 from tests.support.waiting import wait_until

@@ -14,22 +14,22 @@ from pathlib import Path
 
 import msgspec
 
-from measurer import local_socket, requests
+from measurer.attempts.resources import Resources
 from measurer.attempts.slot import Slot
-from measurer.attempts.workshop import Workshop
-from measurer.board import Board
-from measurer.briefings import read_briefing
+from measurer.attempts.state import Board
+from measurer.control import server, sockets
 from measurer.errors import Unfit
-from measurer.intake import Intake
-from measurer.lock_folder import lock_folder
-from measurer.polling import next_look_s
-from measurer.readiness import check_readiness
-from measurer.redis_link import RedisLink
+from measurer.processes.keeper import GRACE_S
+from measurer.processes.lock_folder import lock_folder
+from measurer.processes.polling import next_look_s
 from measurer.shared.filestore import Filestore, open_filestore
 from measurer.shared.messages import Abandoned, Lane
 from measurer.shared.recipe import PARTING_FOLDER, PROTOCOL, REFUSALS_FOLDER, Briefing, Refusal
 from measurer.shared.results import Host
-from measurer.trees.keeper import GRACE_S
+from measurer.worker.briefings import read_briefing
+from measurer.worker.intake import Intake
+from measurer.worker.readiness import check_readiness
+from measurer.worker.redis_link import RedisLink
 
 _TICK_S = 0.25
 _BRIEFING_PATIENCE_S = 600.0
@@ -100,7 +100,7 @@ class Worker:
             self._board = Board(
                 briefing.recipe, settings.host, cpus=settings.cpus, most_slots=settings.slots
             )
-            self._workshop = Workshop(store, settings.work_dir, settings.trial_user)
+            self._resources = Resources(store, settings.work_dir, settings.trial_user)
         except OSError as error:
             raise Unfit(f"cannot make its folders: {error}") from error
         self._link = RedisLink(self._board, store, briefing, settings.lane)
@@ -108,7 +108,7 @@ class Worker:
 
     def run(self) -> int:
         board = self._board
-        signal.set_wakeup_fd(board.bell.rope, warn_on_full_buffer=False)
+        signal.set_wakeup_fd(board.wakeup.write_end, warn_on_full_buffer=False)
         if board.cores.cpus is None:
             print("measure-worker: no CPU affinity here; trials run unpinned", file=sys.stderr)
         try:
@@ -121,33 +121,33 @@ class Worker:
             self._wind_down()
         finally:
             self._control_socket.unlink(missing_ok=True)
-            self._workshop.keepers.close()
+            self._resources.keepers.close()
             self._say_goodbye()
-            self._workshop.close()
+            self._resources.close()
         if board.refusal:
             raise Unfit(board.refusal)
         return int(self._crashed)
 
     def _open_sockets(self) -> None:
         for path, answer in (
-            (self._control_socket, requests.answer_operator),
-            (self._workshop.socket, requests.answer_trial),
+            (self._control_socket, server.answer_operator),
+            (self._resources.socket, server.answer_trial),
         ):
             try:
-                listener = local_socket.listen(path)
+                listener = sockets.listen(path)
             except OSError as error:
                 raise Unfit(f"cannot listen at {path}: {error}") from error
             answer_here = functools.partial(answer, self._board)
-            self._in_background(functools.partial(requests.serve, listener, answer_here))
-        self._workshop.give_to_trials(self._workshop.socket)
+            self._in_background(functools.partial(server.serve, listener, answer_here))
+        self._resources.give_to_trials(self._resources.socket)
 
     def _start_work(self) -> None:
-        check_readiness(self._board, self._workshop)
+        check_readiness(self._board, self._resources)
         self._in_background(self._link.keep_in_touch)
         Intake(self._board, self._link, self._open_slot, self._in_background).serve()
 
     def _open_slot(self) -> Slot:
-        return Slot(self._board, self._workshop, secret=self._link.password)
+        return Slot(self._board, self._resources, secret=self._link.password)
 
     def _await_preemption(self) -> None:
         from gcp.metadata import wait_for_preemption
@@ -177,7 +177,7 @@ class Worker:
                 board.needed_at = now
             if now - board.needed_at > link.briefing.orphan_s:
                 board.leave("stopped", "the worker had no work and no dispatcher")
-        self._workshop.keepers.reap_foreign()
+        self._resources.keepers.reap_foreign()
         self._report_and_rest()
 
     def _report_and_rest(self) -> None:
@@ -185,7 +185,7 @@ class Worker:
         if board.has_news() or time.monotonic() - link.reported_at >= link.briefing.heartbeat_s:
             link.publish()
         next_heartbeat_s = link.reported_at + link.briefing.heartbeat_s - time.monotonic()
-        board.bell.wait(min(next_heartbeat_s, 0.01 if board.leaving else _TICK_S))
+        board.wakeup.wait(min(next_heartbeat_s, 0.01 if board.leaving else _TICK_S))
 
     def _wind_down(self) -> None:
         board = self._board

@@ -5,24 +5,24 @@ import os
 import select
 
 
-class Bell:
+class Wakeup:
     def __init__(self) -> None:
-        self.ear, self.rope = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self.read_end, self.write_end = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
 
-    def ring(self) -> None:
+    def set(self) -> None:
         with contextlib.suppress(BlockingIOError):
-            os.write(self.rope, b"\0")
+            os.write(self.write_end, b"\0")
 
     def clear(self) -> None:
         with contextlib.suppress(BlockingIOError):
-            os.read(self.ear, 65536)
+            os.read(self.read_end, 65536)
 
     def wait(self, timeout_s: float) -> None:
         poller = select.poll()
-        poller.register(self.ear, select.POLLIN)
+        poller.register(self.read_end, select.POLLIN)
         if poller.poll(max(timeout_s, 0) * 1000):
             self.clear()
 
     def close(self) -> None:
-        os.close(self.ear)
-        os.close(self.rope)
+        os.close(self.read_end)
+        os.close(self.write_end)

@@ -2,14 +2,14 @@
 
 import shutil
 
+from measurer.attempts.resources import Resources
 from measurer.attempts.slot import Slot
-from measurer.attempts.workshop import Workshop
-from measurer.board import Board
+from measurer.attempts.state import Board
 from measurer.errors import Unfit
 from measurer.shared.tasks import TrialTask
 
 
-def check_readiness(board: Board, workshop: Workshop) -> None:
+def check_readiness(board: Board, resources: Resources) -> None:
     recipe = board.recipe
     if recipe.instrument and not shutil.which("valgrind"):
         raise Unfit(
@@ -24,7 +24,7 @@ def check_readiness(board: Board, workshop: Workshop) -> None:
         )
     # With builds, the class may import something that does not exist yet.
     if recipe.worker and not recipe.build:
-        slot = Slot(board, workshop, secret=None)
+        slot = Slot(board, resources, secret=None)
         task = TrialTask(id="import-check", number=1, params={}, repetition=1, seed=0)
         try:
             problem = slot.check_python_worker(*slot.plan([task], task.id))

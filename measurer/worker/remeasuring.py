@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
+from measurer.attempts.resources import Resources
 from measurer.attempts.slot import Slot
-from measurer.attempts.workshop import Workshop
-from measurer.board import Board
+from measurer.attempts.state import Board
 from measurer.shared.filestore import open_filestore
 from measurer.shared.messages import Ended
 from measurer.shared.recipe import Recipe
@@ -19,8 +19,8 @@ def measure_each_line(filestore: str, recipe_file: Path, host: Host) -> None:
     """Read one `MeasureTask` a line from standard input, and print one `Outcome` a line."""
     recipe = msgspec.json.decode(recipe_file.read_bytes(), type=Recipe)
     board = Board(recipe, host, cpus=None, most_slots=1)
-    workshop = Workshop(open_filestore(filestore), None, None)
-    slot = Slot(board, workshop, secret=None)
+    resources = Resources(open_filestore(filestore), None, None)
+    slot = Slot(board, resources, secret=None)
     try:
         for line in sys.stdin.buffer:
             task = msgspec.json.decode(line, type=MeasureTask)
@@ -33,4 +33,4 @@ def measure_each_line(filestore: str, recipe_file: Path, host: Host) -> None:
             sys.stdout.buffer.write(msgspec.json.encode(outcome) + b"\n")
             sys.stdout.buffer.flush()
     finally:
-        workshop.close()
+        resources.close()

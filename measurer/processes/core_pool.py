@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from measurer.polling import next_look_s
+from measurer.processes.polling import next_look_s
 from measurer.shared.cores import Core, choose_cores, slots_on
 
 

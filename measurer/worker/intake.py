@@ -9,11 +9,11 @@ from rq.job import Job
 
 from measurer import jobs
 from measurer.attempts.slot import Slot
-from measurer.board import Board, HeldJob
-from measurer.core_pool import Lease
-from measurer.polling import next_look_s
-from measurer.redis_link import RedisLink
+from measurer.attempts.state import Board, HeldJob
+from measurer.processes.core_pool import Lease
+from measurer.processes.polling import next_look_s
 from measurer.shared.tasks import Task
+from measurer.worker.redis_link import RedisLink
 
 
 class Intake:
@@ -73,7 +73,7 @@ class Intake:
                     board.cores.release(lease)
                 if not board.open_for_jobs:
                     board.changed.notify_all()
-                    board.bell.ring()
+                    board.wakeup.set()
         return job is not None
 
     def _perform(self, job: Job, held: HeldJob, lease: Lease) -> None:

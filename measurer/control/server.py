@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 import msgspec
 
 from measurer.attempts.attempt import Attempt
-from measurer.board import Board
-from measurer.local_socket import Message, Refused, read_message, write_message
+from measurer.attempts.state import Board
+from measurer.control.sockets import Message, Refused, read_message, write_message
 from measurer.shared.messages import Spawned
 from measurer.shared.tasks import MAX_CHILDREN, MAX_DEPTH, TrialTask, child_id
 
@@ -124,7 +124,7 @@ def _wait(board: Board, attempt: Attempt, children: list[str]) -> None:
     if attempt.waiting:
         board.give_back(attempt.job_id)
         board.note_news()
-        attempt.bell.ring()
+        attempt.wakeup.set()
     board.changed.wait_for(
         lambda: attempt.rows.keys() >= wanted or attempt.id not in board.attempts
     )

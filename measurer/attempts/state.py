@@ -7,13 +7,13 @@ import time
 from dataclasses import dataclass
 
 from measurer.attempts.attempt import Attempt
-from measurer.bell import Bell
-from measurer.core_pool import CorePool
 from measurer.errors import Interrupted, Unfit
-from measurer.lock_folder import lock_folder
-from measurer.outbox import Outbox
+from measurer.processes.core_pool import CorePool
+from measurer.processes.lock_folder import lock_folder
+from measurer.processes.wakeup import Wakeup
 from measurer.shared.cores import allowed_cpus, count_slots, format_cpus, read_cores
 from measurer.shared.messages import Abandoned, Ended, Event, Heartbeat, LossCause, Orders, Started
+from measurer.shared.outbox import Outbox
 from measurer.shared.recipe import Recipe
 from measurer.shared.results import Host
 from measurer.shared.tasks import TrialTask
@@ -32,7 +32,7 @@ class HeldJob:
 
 
 class Board:
-    """Guarded by `changed`. `bell` rings when there may be something to report."""
+    """Guarded by `changed`. `wakeup` rings when there may be something to report."""
 
     def __init__(
         self, recipe: Recipe, host: Host, *, cpus: frozenset[int] | None, most_slots: int | None
@@ -42,7 +42,7 @@ class Board:
         self.worker = f"{host.name}-{os.urandom(4).hex()}"
         self.lock = threading.RLock()  # that of `changed`, and quicker to take
         self.changed = threading.Condition(self.lock)
-        self.bell = Bell()
+        self.wakeup = Wakeup()
         self.outbox = Outbox()
         self.attempts: dict[str, Attempt] = {}
         self.jobs: dict[str, HeldJob] = {}
@@ -179,11 +179,11 @@ class Board:
         with self.changed:
             if attempt.id not in self.attempts:
                 return None
-            self.bell.ring()
+            self.wakeup.set()
             return self.outbox.add(event)
 
     def end(self, attempt: Attempt, event: Ended | Abandoned) -> None:
-        """Rings no bell, so that one report can carry this and the next start."""
+        """Rings no wakeup, so that one report can carry this and the next start."""
         with self.lock:
             if self.attempts.pop(attempt.id, None):
                 self.outbox.add(event)
@@ -193,7 +193,7 @@ class Board:
 
     def note_news(self) -> None:
         self._has_news = True
-        self.bell.ring()
+        self.wakeup.set()
 
     def has_news(self) -> bool:
         with self.changed:
@@ -237,12 +237,12 @@ class Board:
         if not self.open_for_jobs:
             self.jobs = {job.id: job for job in self.jobs.values() if not job.announced}
         for attempt in self.attempts.values():
-            attempt.bell.ring()
+            attempt.wakeup.set()
         self._announce()
 
     def _announce(self) -> None:
         self.changed.notify_all()
-        self.bell.ring()
+        self.wakeup.set()
 
     def _move_to(self, cpus: tuple[int, ...] | None) -> None:
         if self._allowed is None:

@@ -3,10 +3,10 @@ import os
 import sys
 
 from measurer.attempts.measuring import time_limit_s
+from measurer.processes.logs import KEPT_AT_EACH_END_BYTES
 from measurer.shared.messages import Started
 from measurer.shared.recipe import Recipe
 from measurer.shared.results import MEASURE_FAILED
-from measurer.trees.logs import KEPT_AT_EACH_END_BYTES
 from tests.measurer.stand_in import PASSWORD, is_alive, trial
 from tests.support.waiting import wait_until
 

@@ -9,15 +9,15 @@ import msgspec
 from redis import AuthenticationError, Redis, RedisError
 from redis.connection import AbstractConnection
 
-from measurer.board import Board
-from measurer.briefings import check_protocol, read_briefing
+from measurer.attempts.state import Board
 from measurer.errors import Unfit
 from measurer.jobs import JobQueue
-from measurer.polling import next_look_s
+from measurer.processes.polling import next_look_s
 from measurer.shared.channels import Channels, connect
 from measurer.shared.filestore import Filestore
 from measurer.shared.messages import Lane, Orders
 from measurer.shared.recipe import Briefing, RedisAddress
+from measurer.worker.briefings import check_protocol, read_briefing
 
 _LISTEN_S = 1
 _UNREAD_REPLIES = 64

@@ -1,0 +1,1 @@
+"""The local socket behind `measure-worker pause`, `resume`, `status`, `spawn` and `wait`."""
