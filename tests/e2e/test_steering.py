@@ -71,23 +71,24 @@ def test_the_deadline_stops_a_run(lab):
     assert lab.processes() == []
 
 
-def test_a_pause_stops_every_process_and_counts_toward_no_limit(lab):
+def test_a_pause_stops_every_process_and_is_left_out_of_the_wall_time(lab):
     count = f'{MARK}; (echo $BASHPID > "$SYNC/pid"; {HOLD}) & wait'
-    lab.write(trials=2, command=count, timeout="8s")
+    lab.write(trials=2, command=count)
     lab.run("--detach", *ONE_CPU)
     (pid,) = wait_until(lambda: lab.lines("pid"))
     run = package.Run("lab")
     run.pause()
     paused_at = time.monotonic()
-    assert psutil.Process(int(pid)).status() == psutil.STATUS_STOPPED
-    dispatcher("pause", "lab")
     lab.open_gate()
-    wait_until(lambda: time.monotonic() - paused_at > 8, what="the timeout to pass")
+    dispatcher("pause", "lab")
+    assert psutil.Process(int(pid)).status() == psutil.STATUS_STOPPED
     assert (lab.status()["state"], len(lab.lines())) == ("paused", 1)
+    held_s = time.monotonic() - paused_at
     dispatcher("resume", "lab")
     assert run.wait()["exit_status"] == 0
     first, second = lab.rows()
-    assert first["paused_s"] > 8 > first["wall_s"]
+    assert first["paused_s"] >= held_s
+    assert second["started_at"] - first["started_at"] >= first["wall_s"] + held_s
     assert second["paused_s"] == 0
     assert "finished" in dispatcher("pause", "lab", exit_status=2).stderr
 
@@ -133,9 +134,22 @@ def test_a_slow_trial_holds_up_none_of_those_batched_behind_it(lab):
 
 
 def test_two_experiments_take_turns_on_one_core(lab):
-    lab.write(trials=10, command='mkdir "$SYNC/core"; sleep 0.05; rmdir "$SYNC/core"')
-    runs = [lab.start(*ONE_CPU), lab.start("--name", "other", *ONE_CPU)]
-    assert [run.wait() for run in runs] == [0, 0]
+    def is_queued_for_the_core(worker):
+        return any(file.path.endswith(".next") for file in worker.open_files())
+
+    note = 'echo $EXPERIMENT >> "$SYNC/starts"'
+    lab.write(trials=10, command=f'{note}; mkdir "$SYNC/core"; {HOLD}; rmdir "$SYNC/core"')
+    first = lab.start(*ONE_CPU)
+    lab.wait_for_starts(1)
+    (holder,) = lab.workers()
+    second = lab.start("--name", "other", *ONE_CPU)
+    (other,) = wait_until(lambda: [worker for worker in lab.workers() if worker != holder])
+    wait_until(lambda: is_queued_for_the_core(other) or len(lab.lines()) > 1)
+    assert lab.lines() == ["lab"]
+    lab.open_gate()
+    assert (first.wait(), second.wait()) == (0, 0)
+    assert lab.lines()[:2] == ["lab", "other"]
+    assert sorted(lab.lines()) == ["lab"] * 10 + ["other"] * 10
 
 
 def test_schedule_loop_runs_in_the_calling_process(lab):

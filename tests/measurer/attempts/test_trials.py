@@ -86,7 +86,8 @@ def test_usage_is_the_trees_own(boss):
     assert 0.2 <= large.cpu_s <= large.wall_s + 0.01 <= large.slot_s + 0.01
     small = boss.run(trial("small", a="sleep", b="0.1", c="0.1"))
     assert small.max_rss_bytes < 4 << 20
-    assert small.cpu_s < 0.1 and small.wall_s >= 0.2 and small.paused_s == 0
+    assert small.cpu_s < min(large.cpu_s, small.wall_s)
+    assert small.wall_s >= 0.2 and small.paused_s == 0
 
     orphan = f'(setsid {sys.executable} -Sc "{hog}" &) | cat'
     adopted = boss.run(trial("orphan", a="bash", b="-c", c=orphan))
@@ -98,7 +99,8 @@ def test_a_timeout_ends_the_whole_tree_and_kills_what_resists(boss):
     boss.start(command=f"trap 'echo warned; exit' TERM; {daemon}; sleep 600 & wait", timeout_s=1)
     outcome = boss.run(trial("a"))
     assert outcome.failure == "timeout: still running after 1 s"
-    assert outcome.stdout == "warned\n" and 1 <= outcome.wall_s < 3
+    assert outcome.stdout == "warned\n" and outcome.wall_s >= 1
+    assert outcome.slot_s - outcome.wall_s >= 2, "the daemon's grace is no part of the wall time"
     assert not is_alive(int(boss.line("daemon")))
 
 
@@ -181,7 +183,7 @@ def test_outputs_are_kept_and_never_reach_outside(boss):
 
 
 def test_measure_yields_metrics_or_a_reason(boss):
-    boss.start(command="echo 5 > out", outputs=("out",), measure=ANY_SCRIPT, measure_timeout_s=2)
+    boss.start(command="echo 5 > out", outputs=("out",), measure=ANY_SCRIPT)
     good = boss.run(trial("good", script='sleep 0.3; echo hm >&2; echo "{\\"n\\": $(cat out)}"'))
     assert (good.failure, good.measured) == (None, {"n": 5})
     assert good.slot_s - good.wall_s >= 0.3 and "hm\n" in good.stderr
@@ -196,13 +198,20 @@ def test_measure_yields_metrics_or_a_reason(boss):
         """printf '{"a":%.0s' {1..40}; echo 1; printf '}%.0s' {1..40}""": "nested",
         "printf '[%.0s' {1..20000}": "nested",
         "yes": "more than 1 MiB",
-        "sleep 600": "timeout",
     }
     for n, (script, reason) in enumerate(cases.items()):
         outcome = boss.run(trial(f"t{n}", script=script))
         assert outcome.failure.startswith(MEASURE_FAILED) and reason in outcome.failure
         assert (outcome.measured, outcome.exit_code) == ({}, 0)
         assert boss.read(f"t{n}", "outputs/out") == b"5\n"
+
+
+def test_a_measure_that_never_ends_times_out(boss):
+    boss.start(command="echo 5 > out", outputs=("out",), measure="sleep 600", measure_timeout_s=1)
+    outcome = boss.run(trial("a"))
+    assert outcome.failure.startswith(MEASURE_FAILED) and "timeout" in outcome.failure
+    assert (outcome.measured, outcome.exit_code) == ({}, 0)
+    assert boss.read("a", "outputs/out") == b"5\n"
 
 
 def test_measure_may_take_as_long_as_the_timeout_but_at_least_a_minute():

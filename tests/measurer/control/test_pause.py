@@ -31,21 +31,23 @@ def measure_worker(*arguments):
 
 def test_paused_time_counts_toward_no_limit(boss):
     boss.start(command=COUNT, timeout_s=3.0)
+    boss.await_heartbeats(1)
+    submitted_at = time.monotonic()
     boss.submit(trial("a"))
     root = int(boss.line("root"))
     boss.line("count")
     assert boss.enforce(paused=True).paused
     paused_at, counted = time.monotonic(), boss.line("count")
-    assert not moving(tree_of(root))
-    while time.monotonic() - paused_at < 3.0:
-        boss.await_heartbeats(1)
-    assert boss.line("count") == counted
+    boss.await_heartbeats(5)
+    assert not moving(tree_of(root)) and boss.line("count") == counted
+    held_s = time.monotonic() - paused_at
 
     boss.enforce(paused=False)
     wait_until(lambda: boss.line("count") != counted)
-    boss.touch("go")
     outcome = boss.outcome("a")
-    assert outcome.failure is None and outcome.wall_s < 3.0 <= outcome.paused_s
+    assert outcome.failure.startswith("timeout")
+    assert outcome.wall_s >= 3.0 and outcome.paused_s >= held_s
+    assert time.monotonic() - submitted_at >= outcome.wall_s + held_s
 
 
 def test_a_pause_holds_a_tree_that_keeps_forking_20_times_of_20(boss):
