@@ -27,12 +27,14 @@ def deliveries(lines, start, days, *, folds):
 
 @pytest.mark.parametrize("folds", [{0}, {1}, {0, 1}])
 @pytest.mark.parametrize(("month", "day"), [(3, 26), (10, 29)])
-def test_a_daily_run_happens_once_a_day_across_both_clock_changes(month, day, folds):
+def test_each_delivery_across_both_clock_changes_stands_for_that_days_one_slot(month, day, folds):
     start = datetime(2027, month, day, tzinfo=UTC)
     lines = [NIGHTLY.cron, NIGHTLY.gap_cron(start)]
-    slots = {NIGHTLY.slot_for(instant) for instant in deliveries(lines, start, 5, folds=folds)}
+    slots = [NIGHTLY.slot_for(instant) for instant in deliveries(lines, start, 5, folds=folds)]
     first = start.replace(hour=2, minute=30, tzinfo=None)
-    assert slots == {first + timedelta(days=n) for n in range(5)}
+    # Both jobs fire in late March. test_clock_changes.py shows that a slot still runs only once.
+    each_day = [2, 2, 1, 2, 2] if month == 3 else [1, 1, len(folds), 1, 1]
+    assert slots == [first + timedelta(days=n) for n in range(5) for _ in range(each_day[n])]
 
 
 def test_a_time_in_the_missing_hour_is_due_when_the_clocks_change():

@@ -1,0 +1,26 @@
+"""A `Lab` whose runs use the emulator. Import `emulator` beside this fixture."""
+
+import pytest
+
+from tests.support.lab import Lab
+
+BUCKET = "lab-bucket"
+CLOUD = {
+    "cloud_project": "lab-project",
+    "cloud_compute_zone": "us-central1-a",
+    "docker_registry": "us-central1-docker.pkg.dev/lab-project/tools",
+    "experiment_filestore": f"gs://{BUCKET}/runs",
+    "runner_machine_type": "n2d-standard-2",
+}
+
+
+@pytest.fixture
+def cloud_lab(emulator, tmp_path):
+    with Lab(tmp_path) as lab:
+        yield lab
+        emulator.faults.clear()
+
+
+def stored_in(emulator):
+    """The folder behind the run's filestore, which no injected fault reaches."""
+    return emulator.bucket_folder(BUCKET) / "runs" / Lab.name
