@@ -25,10 +25,10 @@ Target = Literal["file", "local", "emulate"]
 
 
 class Worker(Protocol):
-    """What `worker: module:Class` names. No base class is needed."""
+    """What `worker: module:Class` names. It needs no base class, and gets no arguments."""
 
     def run(self, params: dict[str, str]) -> dict[str, Any]:
-        """Run one trial, and return its metrics."""
+        """Run one trial, given its axes and `env`, and return its metrics."""
 
 
 class Run:

@@ -1,4 +1,4 @@
-"""What `worker: module:Class` asks of a class, and the process that runs one.
+"""The process that runs a `worker: module:Class`, whose protocol is `dispatcher.Worker`.
 
 That process is what gets timed, so it imports as little as it can.
 """
@@ -7,20 +7,13 @@ import importlib
 import json
 import os
 import sys
-from typing import Any, Protocol
+from typing import Any
 
 METRICS_FILE = "metrics.json"
 ERROR_FILE = "error.txt"
 
 
-class Worker(Protocol):
-    """Any class with this method and no required arguments will do; it needs no base class."""
-
-    def run(self, params: dict[str, str]) -> dict[str, Any]:
-        """Run one trial, given its axes and `env`, and return its metrics."""
-
-
-def load(name: str) -> type[Worker]:
+def load(name: str) -> Any:
     """Look among the inputs first, then among the installed packages."""
     sys.path.insert(0, os.getcwd())
     module, _, path = name.partition(":")
@@ -31,8 +24,7 @@ def load(name: str) -> type[Worker]:
         found = getattr(found, attribute)
     if not callable(getattr(found, "run", None)):
         raise ImportError(f"{name} has no method `run(self, params)`")
-    worker: type[Worker] = found
-    return worker
+    return found
 
 
 def _run(name: str) -> str:

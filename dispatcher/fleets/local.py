@@ -4,8 +4,6 @@ Workers outlive a killed dispatcher, as VMs do, so each is written down for the 
 """
 
 import contextlib
-import shutil
-import stat
 import subprocess
 import sys
 import tempfile
@@ -19,6 +17,7 @@ import psutil
 from dispatcher.fleets.protocol import Vm, VmState
 from dispatcher.planning.pools import Lanes, Pool
 from measurer.shared.filestore import FolderStore
+from measurer.shared.removal import remove
 
 _GRACE_S = 30.0
 _CONSOLE_LINES = 20
@@ -127,7 +126,8 @@ class LocalFleet:
         for name in names:
             if child := self._children.pop(name, None):
                 child.wait()
-            _remove_tree(Path(self._workers.pop(name).scratch))
+            with contextlib.suppress(OSError):
+                remove(self._workers.pop(name).scratch)
             (self._folder / f"{name}.json").unlink(missing_ok=True)
         return ()
 
@@ -148,13 +148,3 @@ def _await_exit(processes: Sequence[psutil.Process], patience_s: float) -> list[
     while (alive := list(filter(_is_alive, processes))) and time.monotonic() < give_up_at:
         time.sleep(0.005)
     return alive
-
-
-def _remove_tree(folder: Path) -> None:
-    """Inputs and builds lie in read-only folders."""
-    with contextlib.suppress(OSError):
-        folder.chmod(stat.S_IRWXU)
-        for child in folder.iterdir():
-            if child.is_dir() and not child.is_symlink():
-                _remove_tree(child)
-    shutil.rmtree(folder, ignore_errors=True)

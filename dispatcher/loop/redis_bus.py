@@ -14,6 +14,7 @@ from measurer.shared.channels import JOB_FUNCTION, Channels, connect
 from measurer.shared.messages import Heartbeat, Lane, Orders
 from measurer.shared.recipe import PROTOCOL
 from measurer.shared.tasks import Task
+from measurer.shared.versions import check_version
 
 if TYPE_CHECKING:
     from redis import Redis
@@ -22,10 +23,6 @@ if TYPE_CHECKING:
 _POP_SIZE = 2000
 _MOST_REPORTS = 20_000
 _ORDERS_TTL_S = 120
-
-
-class _Envelope(msgspec.Struct):
-    protocol: int
 
 
 class RedisBus:
@@ -119,21 +116,15 @@ class RedisBus:
             self._redis.close()
 
     def _decode(self, message: bytes) -> Heartbeat:
-        try:
-            report = self._decoder.decode(message)
-        except msgspec.DecodeError:
-            _check_protocol(msgspec.json.decode(message, type=_Envelope).protocol)
-            raise
-        _check_protocol(report.protocol)
-        return report
+        check_version(message, "protocol", PROTOCOL, _other_protocol, exact=True)
+        return self._decoder.decode(message)
 
 
-def _check_protocol(protocol: int) -> None:
-    if protocol != PROTOCOL:
-        raise DispatcherError(
-            f"a worker speaks message version {protocol}, and this dispatcher {PROTOCOL}\n"
-            "  -> rebuild the image with `dispatcher image`, from this release"
-        )
+def _other_protocol(found: int) -> DispatcherError:
+    return DispatcherError(
+        f"a worker speaks message version {found}, and this dispatcher {PROTOCOL}\n"
+        "  -> rebuild the image with `dispatcher image`, from this release"
+    )
 
 
 @contextlib.contextmanager

@@ -2,11 +2,13 @@
 
 import hashlib
 import os
+import stat
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 from dispatcher.errors import UsageError
+from measurer.shared.archives import pack, walk
 from measurer.shared.filestore import Filestore
 from measurer.shared.tasks import digest_of
 
@@ -21,7 +23,7 @@ def digest_inputs(inputs: Mapping[str, str], filestore_url: str) -> dict[str, st
                 "  -> name only what trials need, or move experiment_filestore"
             )
         try:
-            _digest(name, Path(source), digests)
+            digests.update(_digest(*found) for found in walk(name, Path(source)))
         except OSError as error:
             raise UsageError(
                 f"inputs: cannot read {error.filename}: {error.strerror}\n"
@@ -30,17 +32,12 @@ def digest_inputs(inputs: Mapping[str, str], filestore_url: str) -> dict[str, st
     return digests
 
 
-def _digest(name: str, path: Path, digests: dict[str, str]) -> None:
-    mode = path.stat().st_mode
-    if path.is_dir():
-        digests[f"{name}/"] = ""
-        for child in sorted(os.listdir(path)):
-            if child != "__pycache__":
-                _digest(f"{name}/{child}", path / child, digests)
-    elif path.is_file():
-        with path.open("rb") as file:
-            content = hashlib.file_digest(file, "sha256").hexdigest()[:32]
-        digests[name] = content + ("x" if mode & 0o100 else "")
+def _digest(name: str, path: Path, status: os.stat_result) -> tuple[str, str]:
+    if stat.S_ISDIR(status.st_mode):
+        return f"{name}/", ""
+    with path.open("rb") as file:
+        content = hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    return name, content + ("x" if status.st_mode & stat.S_IXUSR else "")
 
 
 def archive_path(digests: Mapping[str, str]) -> str | None:
@@ -50,8 +47,6 @@ def archive_path(digests: Mapping[str, str]) -> str | None:
 def store_inputs(inputs: Mapping[str, str], path: str | None, store: Filestore) -> None:
     if path is None or store.exists(path):
         return
-    from measurer.shared.archives import pack
-
     with tempfile.TemporaryDirectory(prefix="inputs-") as scratch:
         archive = Path(scratch) / "inputs.tar"
         pack({name: Path(source) for name, source in inputs.items()}, archive)

@@ -3,12 +3,12 @@
 import contextlib
 import fcntl
 import os
-import shutil
 import stat
 import time
 from pathlib import Path
 
 from dispatcher.errors import DispatcherError
+from measurer.shared.removal import remove
 from measurer.shared.tasks import digest_of
 
 # Not TMPDIR: every shell must find the same folder, and a socket's path must be short.
@@ -64,11 +64,9 @@ class RunFolder:
     def unlock(self) -> None:
         """The folder stays while it names workers, for `run` or `stop` to find."""
         if self.descriptor is not None and not any(self.workers.glob("*.json")):
-            for child in self.path.iterdir():
-                if child.is_dir():
-                    shutil.rmtree(child, ignore_errors=True)
-                elif child != self._lock:
-                    child.unlink()
+            for child in set(self.path.iterdir()) - {self._lock}:
+                with contextlib.suppress(OSError):
+                    remove(str(child))
             self._lock.unlink()
             with contextlib.suppress(OSError):
                 self.path.rmdir()

@@ -1,17 +1,15 @@
 """Small versioned JSON files."""
 
+from functools import partial
 from typing import TypeVar
 
 import msgspec
 
 from dispatcher.errors import DispatcherError, NewerFormat
 from measurer.shared.filestore import Filestore
+from measurer.shared.versions import check_version
 
 T = TypeVar("T")
-
-
-class _Versioned(msgspec.Struct):
-    format: int
 
 
 def read_versioned(store: Filestore, path: str, kind: type[T], known_format: int) -> T | None:
@@ -22,9 +20,7 @@ def read_versioned(store: Filestore, path: str, kind: type[T], known_format: int
         return None
     where = f"{store.url}/{path}"
     try:
-        found = msgspec.json.decode(data, type=_Versioned).format
-        if found > known_format:
-            raise NewerFormat(where, found, known_format)
+        check_version(data, "format", known_format, partial(NewerFormat, where, known=known_format))
         return msgspec.json.decode(data, type=kind)
     except msgspec.DecodeError as error:
         raise DispatcherError(f"{where}: this file is damaged: {error}") from error

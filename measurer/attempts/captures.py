@@ -11,11 +11,13 @@ from pathlib import Path
 import msgspec
 
 from measurer.attempts.execution import Execution
-from measurer.attempts.folders import move_into, remove
+from measurer.attempts.folders import move_into
 from measurer.attempts.storage import pack_verbatim
 from measurer.processes.wire import Reading
 from measurer.shared.messages import Captured, Checkpointed
+from measurer.shared.removal import remove
 from measurer.shared.tasks import Checkpoint
+from measurer.shared.versions import check_version
 
 _PROGRESS = "progress.json"
 _PROGRESS_VERSION = 1
@@ -167,15 +169,17 @@ class Captures:
     def _restore(self, archive: str) -> None:
         execution, restored = self._execution, self._scratch / "restored"
         execution.storage.unpack(archive, restored)
+        data = (restored / _PROGRESS).read_bytes()
+
+        def refusal(found: int) -> OSError:
+            known = f"this worker reads format {_PROGRESS_VERSION}"
+            return OSError(f"the checkpoint {archive} has format {found}, and {known}")
+
         try:
-            progress = msgspec.json.decode((restored / _PROGRESS).read_bytes(), type=_Progress)
+            check_version(data, "version", _PROGRESS_VERSION, refusal, exact=True)
+            progress = msgspec.json.decode(data, type=_Progress)
         except msgspec.DecodeError as error:
             raise OSError(f"the checkpoint {archive} is damaged: {error}") from error
-        if progress.version != _PROGRESS_VERSION:
-            raise OSError(
-                f"the checkpoint {archive} has format {progress.version}, "
-                f"and this worker reads format {_PROGRESS_VERSION}"
-            )
         self._seen.update(progress.seen)
         self._attempt.children.update(progress.children)
         if not (restored / _FILES).is_symlink():

@@ -14,6 +14,7 @@ import threading
 from pathlib import Path
 
 from measurer.attempts.storage import Storage
+from measurer.shared.removal import remove
 
 # A file of this size is shared between slots by a hard link, where mode bits protect it.
 LINK_FROM_BYTES = 8 * 1024 * 1024
@@ -22,22 +23,6 @@ LINK_FROM_BYTES = 8 * 1024 * 1024
 _OLD_TIMES_NS = (946_684_800 * 10**9,) * 2
 
 Mark = tuple[int, ...]
-
-
-def remove(path: str) -> None:
-    """Delete whatever is there, even if a command has taken its own rights away."""
-    try:
-        os.unlink(path)
-    except FileNotFoundError:
-        return
-    except (IsADirectoryError, PermissionError):
-        try:
-            shutil.rmtree(path)
-        except PermissionError:
-            os.chmod(path, 0o700)
-            for name in os.listdir(path):
-                remove(f"{path}/{name}")
-            os.rmdir(path)
 
 
 def move_into(source: Path, target: Path) -> None:

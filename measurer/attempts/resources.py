@@ -10,12 +10,13 @@ import tempfile
 import threading
 from pathlib import Path
 
-from measurer.attempts.folders import Original, remove
+from measurer.attempts.folders import Original
 from measurer.attempts.storage import Storage
 from measurer.attempts.variables import SOCKET_VARIABLE
 from measurer.errors import Unfit
 from measurer.processes.keepers import Keepers
 from measurer.shared.filestore import Filestore
+from measurer.shared.removal import remove
 
 
 class Resources:

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from measurer.attempts.attempt import Attempt
-from measurer.attempts.folders import Copy, Mark, mark_of, overwrite, remove
+from measurer.attempts.folders import Copy, Mark, mark_of, overwrite
 from measurer.attempts.resources import Resources
+from measurer.shared.removal import remove
 from measurer.shared.tasks import digest_of
 
 _BUILDS_KEPT = 16

@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 # The start of 2000: some tools, such as zip, refuse dates near the epoch.
@@ -16,23 +16,40 @@ class BadArchive(OSError):
     """The archive is damaged, or holds something that `pack` never writes."""
 
 
-def pack(entries: Mapping[str, Path], target: Path, *, verbatim: bool = False) -> None:
-    """Store each file or folder under its name. Pipes, sockets and devices are left out.
+def walk(
+    name: str, path: Path, *, verbatim: bool = False, above: tuple[os.stat_result, ...] = ()
+) -> Iterator[tuple[str, Path, os.stat_result]]:
+    """What `pack` stores of `path`, parents first. Pipes, sockets and devices are left out.
 
-    By default links are followed and times are dropped, so equal content gives equal bytes.
-    With `verbatim`, links stay links and times are kept.
+    Unless `verbatim`, links are followed, and Python's caches, which come and go, are left out.
+    """
+    status = path.stat(follow_symlinks=not verbatim)
+    if stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR):
+        yield name, path, status
+    if stat.S_ISDIR(status.st_mode):
+        if any(os.path.samestat(status, folder) for folder in above):
+            raise OSError(errno.ELOOP, "a link leads back to a folder that holds it", str(path))
+        above = (*above, status)
+        for child in sorted(os.listdir(path)):
+            if verbatim or child != "__pycache__":
+                yield from walk(f"{name}/{child}", path / child, verbatim=verbatim, above=above)
+
+
+def pack(entries: Mapping[str, Path], target: Path, *, verbatim: bool = False) -> None:
+    """Store each file or folder under its name.
+
+    By default times are dropped, so equal content gives equal bytes. With `verbatim`, links stay
+    links and times are kept.
     """
     with tarfile.open(target, "w") as tar:
-        for name in sorted(entries):
-            _add(tar, name, entries[name], verbatim, above=frozenset())
+        for top in sorted(entries):
+            for name, path, status in walk(top, entries[top], verbatim=verbatim):
+                _add(tar, name, path, status, status.st_mtime if verbatim else _FIXED_TIME)
 
 
-def _add(
-    tar: tarfile.TarFile, name: str, path: Path, verbatim: bool, above: frozenset[tuple[int, int]]
-) -> None:
-    status = path.stat(follow_symlinks=not verbatim)
+def _add(tar: tarfile.TarFile, name: str, path: Path, status: os.stat_result, time: float) -> None:
     member = tarfile.TarInfo(name)
-    member.mtime = status.st_mtime if verbatim else _FIXED_TIME
+    member.mtime = time
     member.mode = 0o755 if status.st_mode & stat.S_IXUSR else 0o644
     if stat.S_ISREG(status.st_mode):
         member.size = status.st_size
@@ -41,14 +58,9 @@ def _add(
     elif stat.S_ISLNK(status.st_mode):
         member.type, member.linkname = tarfile.SYMTYPE, os.readlink(path)
         tar.addfile(member)
-    elif stat.S_ISDIR(status.st_mode):
-        identity = (status.st_dev, status.st_ino)
-        if identity in above:
-            raise OSError(errno.ELOOP, "a link leads back to a folder that holds it", str(path))
+    else:
         member.type = tarfile.DIRTYPE
         tar.addfile(member)
-        for child in sorted(os.listdir(path)):
-            _add(tar, f"{name}/{child}", path / child, verbatim, above | {identity})
 
 
 def unpack(archive: Path, folder: Path) -> None:

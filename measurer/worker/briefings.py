@@ -5,19 +5,18 @@ import msgspec
 from measurer.errors import Unfit
 from measurer.shared.filestore import Filestore
 from measurer.shared.recipe import BRIEFING_PATH, PROTOCOL, Briefing
-
-
-class _Versioned(msgspec.Struct):
-    protocol: int
+from measurer.shared.versions import check_version
 
 
 def check_protocol(message: bytes | str) -> None:
-    theirs = msgspec.json.decode(message, type=_Versioned).protocol
-    if theirs != PROTOCOL:
-        raise Unfit(
-            f"the dispatcher speaks protocol version {theirs}, and this worker {PROTOCOL}; "
-            "use one release for both (`dispatcher image` rebuilds the workers' image)"
-        )
+    check_version(message, "protocol", PROTOCOL, _other_protocol, exact=True)
+
+
+def _other_protocol(found: int) -> Unfit:
+    return Unfit(
+        f"the dispatcher speaks protocol version {found}, and this worker {PROTOCOL}; "
+        "use one release for both (`dispatcher image` rebuilds the workers' image)"
+    )
 
 
 def read_briefing(store: Filestore) -> Briefing | None:

@@ -8,7 +8,7 @@ from datetime import datetime
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.gce.dispatcher_vm import trouble_of
 from dispatcher.fleets.gce.inventory import VM, Item, take_inventory
-from dispatcher.fleets.gce.ownership import MARK_VERSION, Mark
+from dispatcher.fleets.gce.ownership import Mark
 from dispatcher.fleets.gce.remedies import explained
 from dispatcher.fleets.gce.removal import Removal, remove_owned
 from dispatcher.store.status import read_status
@@ -82,7 +82,7 @@ def _trouble(compute: Compute, vm: Item) -> str | None:
 
 
 def _by_its_files(marks: Sequence[Mark], now: float) -> tuple[bool, str]:
-    if any(mark.version > MARK_VERSION for mark in marks):
+    if any(mark.is_newer for mark in marks):
         return False, "a newer release made it"
     url = next((mark.filestore for mark in marks if mark.filestore), None)
     if url is None:

@@ -1,6 +1,7 @@
 """Fixes the images of a run at its start, so that its VMs are alike however late they boot."""
 
 import contextlib
+from functools import partial
 
 import msgspec
 
@@ -11,6 +12,7 @@ from gcp import project
 from gcp.compute import Compute
 from gcp.errors import CloudError, Kind
 from measurer.shared.filestore import Filestore
+from measurer.shared.versions import check_version
 
 OS_PROJECT, OS_FAMILY = "cos-cloud", "cos-stable"
 
@@ -57,9 +59,9 @@ def pinned(image: str) -> str:
 
 def pins_for(compute: Compute, experiment: Experiment, launch: str, store: Filestore) -> Pins:
     with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
-        stored = msgspec.json.decode(store.read(_PATH), type=Pins)
-        if stored.version > _VERSION:
-            raise NewerFormat(f"{store.url}/{_PATH}", stored.version, _VERSION)
+        data, where = store.read(_PATH), f"{store.url}/{_PATH}"
+        check_version(data, "version", _VERSION, partial(NewerFormat, where, known=_VERSION))
+        stored = msgspec.json.decode(data, type=Pins)
         if stored.launch == launch:
             return stored
     pins = Pins(

@@ -71,6 +71,11 @@ class Mark(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def owner(self) -> Owner:
         return Owner(self.name, self.is_schedule)
 
+    @property
+    def is_newer(self) -> bool:
+        """Such a mark is still read, so that any release can stop any run."""
+        return self.version > MARK_VERSION
+
     def text(self) -> str:
         return msgspec.json.encode(self).decode()
 

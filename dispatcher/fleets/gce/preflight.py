@@ -68,7 +68,7 @@ def check_name_is_free(experiment: Experiment, filestore_url: str) -> list[Item]
                 f"{item.mark.filestore}\n  -> choose another name with --name, or end that one "
                 f"with `dispatcher stop NAME --project {project}`"
             )
-        if item.mark.version > MARK_VERSION:
+        if item.mark.is_newer:
             raise NewerFormat(str(item), item.mark.version, MARK_VERSION)
     return existing
 

@@ -9,12 +9,14 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import msgspec
 
 from dispatcher.errors import DispatcherError, NewerFormat
 from dispatcher.store.ledger.records import Record
 from measurer.shared.filestore import Filestore
+from measurer.shared.versions import check_version
 
 FORMAT = 1
 PACK_SIZE = 100
@@ -33,11 +35,8 @@ class LedgerDamaged(DispatcherError):
         )
 
 
-class _Versioned(msgspec.Struct, frozen=True):
+class _Header(msgspec.Struct, frozen=True):
     format: int
-
-
-class _Header(_Versioned, frozen=True):
     segment: int = 0
     writer: str = ""  # makes the segments of two dispatchers differ, whatever they hold
 
@@ -119,14 +118,14 @@ class Listing:
         raise LedgerDamaged(self.store, single, "it is missing, though later segments exist")
 
     def _split(self, path: str, stored: bytes, numbers: Sequence[int]) -> Iterator[Segment]:
+        refusal = partial(NewerFormat, f"{self.store.url}/{path}", known=FORMAT)
         for number in numbers:
             inflater = zlib.decompressobj(wbits=31)
             try:
                 first_line, _, lines = inflater.decompress(stored).partition(b"\n")
                 if not inflater.eof:
                     raise LedgerDamaged(self.store, path, "it is cut short")
-                if (found := msgspec.json.decode(first_line, type=_Versioned).format) > FORMAT:
-                    raise NewerFormat(f"{self.store.url}/{path}", found, FORMAT)
+                check_version(first_line, "format", FORMAT, refusal)
                 header = msgspec.json.decode(first_line, type=_Header)
             except (zlib.error, msgspec.DecodeError) as error:
                 raise LedgerDamaged(self.store, path, str(error)) from error
