@@ -91,12 +91,12 @@ class Run:
         status = current_status(self._entry, self._store)
         if status.has_ended:
             raise UsageError(f"cannot {verb} {self.name}: it is {status.state}")
-        asked = control.request(self._store, paused=paused, cpus=cpus)
+        asked = control.request(self._store, status.launch, paused=paused, cpus=cpus)
         # Workers obey, or are given up as silent, so this ends while the loop lives.
         while not status.has_ended and status.control != asked.token:
             time.sleep(self._poll_s)
             status = current_status(self._entry, self._store)
-            latest = control.read_control(self._store)
+            latest = control.read_control(self._store, status.launch)
             if (latest.paused, latest.cpus) != (asked.paused, asked.cpus):
                 raise DispatcherError(f"another command changed {self.name} in the meantime")
             asked = latest

@@ -77,7 +77,7 @@ def headline(status: Status) -> str:
         _has_vms(status) and counted(len(status.instances), "VM"),
         status.estimated_spend_usd and f"about {dollars(status.estimated_spend_usd)}",
         status.time_left_s and f"about {span(status.time_left_s)} left",
-        status.reason in ("starting", "ending") and status.reason,
+        status.stage in ("starting", "ending") and status.stage,
     ]
     return ", ".join(str(part) for part in parts if part)
 

@@ -6,8 +6,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.pace import Pace
 from dispatcher.fleets.site import Site
@@ -28,13 +26,12 @@ from dispatcher.store.control import Control, read_control
 from dispatcher.store.ledger.records import Closing
 from dispatcher.store.ledger.writer import Superseded
 from dispatcher.store.manifest import Manifest
-from dispatcher.store.status import State, Status, ended, write_status
+from dispatcher.store.status import State, Status, ended, tearing_down, write_status
 from dispatcher.store.worker_files import check_refusals, parting_reports
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
 from measurer.shared.messages import LossCause
 
 REDIS_PATIENCE_S = 300.0
-TEARDOWN_PATIENCE_S = 900.0
 # For the filestore: before the teardown VMs are billing, and after it only results are at stake.
 CLAIM_PATIENCE_S = 20.0
 CLOSING_PATIENCE_S = 120.0
@@ -102,8 +99,7 @@ class Loop:
             self._committer.insist(self._clock, CLAIM_PATIENCE_S)
             self._note_committed()
             status = self._publisher.status(now, "running")
-            stale_at = now + TEARDOWN_PATIENCE_S
-            write_status(self._store, replace(status, reason="ending", stale_at=stale_at))
+            write_status(self._store, tearing_down(status))
         with contextlib.suppress(BusUnreachable):
             self._bus.send(self._crew.orders(now, self._pace.heartbeat_s))
         left = self._fleet.teardown()
@@ -203,7 +199,8 @@ class Loop:
     def _read_control(self, now: float) -> None:
         if now - self._controlled_at >= self._pace.control_s:
             with contextlib.suppress(FilestoreUnavailable):
-                self._control, self._controlled_at = read_control(self._store), now
+                self._control = read_control(self._store, self._manifest.launch)
+                self._controlled_at = now
             cpus = self._control.cpus or self._manifest.cpus
             self._crew.wishes = Wishes(paused=self._control.paused, cpus=cpus)
 

@@ -75,10 +75,10 @@ def _ask_and_wait(store: Filestore) -> None:
     status = read_status(store)
     if status is None or status.has_ended:
         return
-    control.request(store, stop=True)
+    control.request_stop(store, status.launch)
     asked_at = time.monotonic()
     while (status := read_status(store)) and not status.has_ended:
-        patience_s = _TEARDOWN_S if status.reason == "ending" else _ANSWER_S
+        patience_s = _TEARDOWN_S if status.stage == "ending" else _ANSWER_S
         if time.monotonic() - asked_at > patience_s:
             return
         time.sleep(0.2)
@@ -91,7 +91,8 @@ def _stop_on_this_machine(url: str) -> Stopped:
     while not folder.try_lock() and time.monotonic() < give_up_at:
         # Again and again, since a run that is just starting clears earlier requests.
         with contextlib.suppress(OSError):
-            control.request(store, stop=True)
+            if status := read_status(store):
+                control.request_stop(store, status.launch)
         removed = ("its dispatcher and workers",)
     try:
         fleet = LocalFleet(folder.workers, url, slots=1)

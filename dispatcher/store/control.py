@@ -1,8 +1,13 @@
-"""`control.json`: how a command reaches a running loop from anywhere."""
+"""How a command reaches a running loop from anywhere: `control.json`, and `stops/LAUNCH.json`.
+
+Two commands may each read `control.json`, change it and write it back, and one change is then lost.
+So a stop is also a file of its own, which nothing changes or removes.
+"""
 
 import secrets
 
 import msgspec
+from msgspec.structs import replace
 
 from dispatcher.store.versioned import read_versioned
 from measurer.shared.filestore import Filestore
@@ -19,24 +24,46 @@ class Control(msgspec.Struct, frozen=True, kw_only=True):
     stop: bool = False
 
 
-def read_control(store: Filestore) -> Control:
-    return read_versioned(store, PATH, Control, FORMAT) or Control()
+def read_control(store: Filestore, launch: str) -> Control:
+    control = _read(store)
+    return replace(control, stop=True) if store.exists(_stop_path(launch)) else control
 
 
 def request(
     store: Filestore,
+    launch: str,
     *,
     paused: bool | None = None,
     cpus: tuple[int, ...] | None = None,
-    stop: bool = False,
 ) -> Control:
     """Change what is given, and keep the rest."""
-    before = read_control(store)
-    control = Control(
-        token=secrets.token_hex(6),
-        paused=before.paused if paused is None else paused,
-        cpus=cpus or before.cpus,
-        stop=stop or before.stop,
-    )
+    before = _read(store)
+    paused = before.paused if paused is None else paused
+    control = _write(store, replace(before, paused=paused, cpus=cpus or before.cpus))
+    # A stop that this write erased made its own file first, so it cannot be missed here.
+    if store.exists(_stop_path(launch)):
+        request_stop(store, launch)
+    return control
+
+
+def request_stop(store: Filestore, launch: str) -> None:
+    """Safe to repeat, and then writes only what is missing."""
+    if not store.exists(_stop_path(launch)):
+        store.create(_stop_path(launch), msgspec.json.encode({"format": FORMAT}))
+    # A dispatcher of release 0.1.0 reads only this.
+    if not (before := _read(store)).stop:
+        _write(store, replace(before, stop=True))
+
+
+def _stop_path(launch: str) -> str:
+    return f"stops/{launch}.json"
+
+
+def _read(store: Filestore) -> Control:
+    return read_versioned(store, PATH, Control, FORMAT) or Control()
+
+
+def _write(store: Filestore, control: Control) -> Control:
+    control = replace(control, token=secrets.token_hex(6))
     store.write(PATH, msgspec.json.encode(control))
     return control

@@ -106,6 +106,7 @@ def _starting(manifest: Manifest, before: Status | None) -> Status:
     return Status(
         experiment=experiment.experiment,
         state="running",
+        stage="starting",
         reason="starting",
         trials=TrialCounts(total=total, pending=total - done - failed, done=done, failed=failed),
         budget_usd=experiment.budget_usd,

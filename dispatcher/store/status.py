@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dispatcher.store.versioned import read_versioned
 from measurer.shared.filestore import Filestore
@@ -16,6 +17,9 @@ FORMAT = 1
 PATH = "status.json"
 
 State = Literal["running", "paused", "finished", "stopped", "interrupted"]
+Stage = Literal["starting", "working", "ending", "ended"]
+
+_TEARDOWN_S = 900.0
 
 
 class TrialCounts(Struct, frozen=True, kw_only=True):
@@ -38,6 +42,7 @@ class Status(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     experiment: str
     state: State
+    stage: Stage = "working"  # what its dispatcher is busy with
     reason: str = ""  # for the size of the fleet or, at the end, for ending
     notes: tuple[str, ...] = ()  # what has slowed the run
     trials: TrialCounts = TrialCounts()
@@ -66,7 +71,13 @@ class Status(Struct, frozen=True, kw_only=True):
 
 
 def read_status(store: Filestore) -> Status | None:
-    return read_versioned(store, PATH, Status, FORMAT)
+    status = read_versioned(store, PATH, Status, FORMAT)
+    if status is None or status.stage != "working":
+        return status
+    # Release 0.1.0 wrote no stage, and gave these two as its reason.
+    stages: dict[str, Stage] = {"starting": "starting", "ending": "ending"}
+    stage = "ended" if status.has_ended else stages.get(status.reason, "working")
+    return replace(status, stage=stage)
 
 
 def write_status(store: Filestore, status: Status) -> None:
@@ -79,19 +90,26 @@ def write_failure(store: Filestore, manifest: "Manifest", reason: str) -> Status
         experiment=manifest.experiment.experiment, state="stopped"
     )
     status = ended(before, "stopped", reason)
-    status = msgspec.structs.replace(status, launch=manifest.launch, updated_at=time.time())
+    status = replace(status, launch=manifest.launch, updated_at=time.time())
     write_status(store, status)
     return status
+
+
+def tearing_down(status: Status) -> Status:
+    """For as long as the fleet takes to go, in which no other status is written."""
+    stale_at = status.updated_at + _TEARDOWN_S
+    return replace(status, stage="ending", reason="ending", stale_at=stale_at)
 
 
 def ended(status: Status, state: State, reason: str) -> Status:
     """What `status` comes to when nothing runs any more."""
     counts = status.trials
-    return msgspec.structs.replace(
+    return replace(
         status,
         state=state,
+        stage="ended",
         reason=reason,
-        trials=msgspec.structs.replace(counts, running=0, pending=counts.pending + counts.running),
+        trials=replace(counts, running=0, pending=counts.pending + counts.running),
         instances=(),
         time_left_s=None,
         exit_status={"finished": int(counts.failed > 0), "interrupted": 130}.get(state, 3),
