@@ -104,7 +104,7 @@ def test_a_killed_workers_trial_starts_again_without_waiting_for_any_limit(lab):
     assert [(r["state"], r["attempts"], r["lost_attempts"]) for r in lab.rows()] == [("done", 2, 1)]
 
 
-def test_a_frozen_worker_is_replaced_and_its_attempt_overwrites_nothing(lab):
+def test_a_frozen_worker_is_replaced(lab):
     command = f'{MARK}; wc -l < "$SYNC/starts" > out; {HOLD}'
     lab.write(command=command, outputs=["out"], worker_timeout="8s")
     run = lab.start()

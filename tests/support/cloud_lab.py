@@ -1,7 +1,12 @@
 """A `Lab` whose runs use the emulator. Import `emulator` beside this fixture."""
 
+import contextlib
+import threading
+from unittest import mock
+
 import pytest
 
+from gcp.emulator.storage.folder import BucketFolder
 from tests.support.lab import Lab
 
 BUCKET = "lab-bucket"
@@ -24,3 +29,21 @@ def cloud_lab(emulator, tmp_path):
 def stored_in(emulator):
     """The folder behind the run's filestore, which no injected fault reaches."""
     return emulator.bucket_folder(BUCKET) / "runs" / Lab.name
+
+
+@contextlib.contextmanager
+def uploads_held(suffix):
+    """Objects whose names end so are not stored until the block ends. Gives those names."""
+    held, released, begin = [], threading.Event(), BucketFolder.new_partial
+
+    def begin_slowly(bucket, name):
+        if name.endswith(suffix):
+            held.append(name)
+            released.wait()
+        return begin(bucket, name)
+
+    with mock.patch.object(BucketFolder, "new_partial", begin_slowly):
+        try:
+            yield held
+        finally:
+            released.set()
