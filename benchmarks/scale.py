@@ -32,11 +32,11 @@ from dispatcher.config import Experiment
 from dispatcher.fleets.pace import CLOUD_PACE
 from dispatcher.fleets.protocol import Fleet
 from dispatcher.fleets.site import Site
-from dispatcher.loop.books import open_books
-from dispatcher.loop.catalog import Catalog
 from dispatcher.loop.loop import Loop
 from dispatcher.loop.ports import Bus, SystemClock
 from dispatcher.loop.redis_bus import RedisBus
+from dispatcher.loop.tasks.catalog import Catalog
+from dispatcher.loop.tasks.work import Work
 from dispatcher.planning.planner import plan
 from dispatcher.planning.pools import Pool
 from dispatcher.planning.views import AddVms, Plan, RunView
@@ -189,19 +189,19 @@ def _stand_in_run(vms: int, offered: int, seconds: float, dequeue_s: float) -> N
         )
         stand_ins.start()
         store, bus = FolderStore(Path(folder)), RedisBus(server.url, None, manifest.uid)
-        books = open_books(manifest, store, "scale", time.time())
-        books.ledger.commit()
+        work = Work(manifest, store, "scale", time.time())
+        work.ledger.commit()
         site = Site(fleet=StandInFleet(POOL, ours))
         loop = Loop(
-            manifest, store, books, site, bus, SystemClock(), CLOUD_PACE, planner=keep_every_vm
+            manifest, store, work, site, bus, SystemClock(), CLOUD_PACE, planner=keep_every_vm
         )
         marks: list[tuple[float, ...]] = []
-        total, ending = books.accounts.total_trials, None
+        total, ending = work.tasks.trials.total, None
         while ending is None:
             began = time.monotonic()
             ending = loop.tick(CLOUD_PACE.idle_s)
             # The steady part: every slot is busy, and trials still wait.
-            if (done := len(books.ledger.state.done)) >= total * (0.2, 0.8, 2)[len(marks)]:
+            if (done := len(work.ledger.state.done)) >= total * (0.2, 0.8, 2)[len(marks)]:
                 marks.append((done, time.monotonic(), time.process_time(), redis_cpu_s(server)))
             time.sleep(max(0.0, began + CLOUD_PACE.tick_s - time.monotonic()))
         status = loop.close(ending)
@@ -303,10 +303,10 @@ def resume(size: Size) -> None:
         )
         say("  peak memory", peak_mib(), "MiB")
         began = time.process_time()
-        books = open_books(manifest, store, "second", time.time())
+        work = Work(manifest, store, "second", time.time())
         say("resuming that ledger", time.process_time() - began, "s")
         say("  peak memory", peak_mib(), "MiB", under=1e9 // MIB)
-        if not books.is_complete:
+        if not work.is_complete:
             raise SystemExit("the ledger lacks some results")
         began = time.process_time()
         for file in files:

@@ -15,7 +15,7 @@ from functools import partial
 from random import Random
 
 from benchmarks.scaling.workloads import BOOT_S, MAX_VMS, PATIENCE, SLOTS, Case, Outcome
-from dispatcher.loop.bill import MINIMUM_BILLED_S
+from dispatcher.loop.vms.bill import MINIMUM_BILLED_S
 from dispatcher.planning.backlog import Backlog
 from dispatcher.planning.estimates import Estimates
 

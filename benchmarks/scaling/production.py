@@ -8,17 +8,8 @@ from benchmarks.scaling.workloads import BOOT_S, MAX_VMS, PATIENCE, SLOTS, ZONES
 from dispatcher.config import Experiment
 from dispatcher.planning.planner import plan
 from dispatcher.planning.pools import Pool
-from dispatcher.planning.views import (
-    Action,
-    AddVms,
-    Delete,
-    Drain,
-    Phase,
-    Plan,
-    Planner,
-    RunView,
-    Undrain,
-)
+from dispatcher.planning.views import Action, AddVms, Delete, Drain, Plan, Planner, RunView, Undrain
+from dispatcher.planning.vm_states import TAKING_WORK, Phase
 from dispatcher.simulation.scenario import Scenario, Stockout
 from dispatcher.simulation.world import World
 
@@ -61,7 +52,7 @@ def plan_release_when_idle(run: RunView) -> Plan:
             actions.append(Undrain(vm.name, reason))
         elif not waiting and vm.phase is Phase.DRAINED:
             actions.append(Delete(vm.name, reason))
-        elif not waiting and vm.phase is Phase.READY and not vm.is_busy:
+        elif not waiting and vm.phase in TAKING_WORK and not vm.is_busy:
             actions.append(Drain(vm.name, reason))
     unplaced = waiting - sum(vm.slots - len(vm.tasks) for vm in run.vms)
     if unplaced > 0:

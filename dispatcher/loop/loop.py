@@ -9,19 +9,19 @@ from dataclasses import dataclass
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.pace import Pace
 from dispatcher.fleets.site import Site
-from dispatcher.loop.bill import Bill
-from dispatcher.loop.books import Books
 from dispatcher.loop.committer import Committer
-from dispatcher.loop.crew import Crew
-from dispatcher.loop.feeder import Feeder
-from dispatcher.loop.link import Wishes
-from dispatcher.loop.machines import Machine, Machines
 from dispatcher.loop.ports import Bus, BusUnreachable, Clock
 from dispatcher.loop.publisher import Publisher
-from dispatcher.loop.scaler import Scaler
-from dispatcher.loop.work import LANES
+from dispatcher.loop.tasks.work import Work
+from dispatcher.loop.vms.bill import Bill
+from dispatcher.loop.vms.scaler import Scaler
+from dispatcher.loop.vms.tracker import TrackedVm, Tracker
+from dispatcher.loop.workers.feeder import Feeder
+from dispatcher.loop.workers.heartbeats import Heartbeats
+from dispatcher.loop.workers.link import Steering
 from dispatcher.planning.planner import plan
 from dispatcher.planning.views import Planner
+from dispatcher.planning.vm_states import Phase
 from dispatcher.store.control import Control, read_control
 from dispatcher.store.ledger.records import Closing
 from dispatcher.store.ledger.writer import Superseded
@@ -36,7 +36,7 @@ REDIS_PATIENCE_S = 300.0
 CLAIM_PATIENCE_S = 20.0
 CLOSING_PATIENCE_S = 120.0
 # Each takes two calls of the filestore, and a whole fleet may be preempted at once.
-LETTERS_PER_PLAN = 4
+PARTINGS_PER_PLAN = 4
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Loop:
         self,
         manifest: Manifest,
         store: Filestore,
-        books: Books,
+        work: Work,
         site: Site,
         bus: Bus,
         clock: Clock,
@@ -61,25 +61,26 @@ class Loop:
         planner: Planner = plan,
         on_status: Callable[[Status], None] | None = None,
     ) -> None:
-        experiment, ledger, now = manifest.experiment, books.ledger, clock.now()
-        self._store, self._books, self._bus = store, books, bus
+        experiment, ledger, now = manifest.experiment, work.ledger, clock.now()
+        self._store, self._work, self._bus = store, work, bus
         self._clock, self._pace, self._fleet = clock, pace, site.fleet
         self._manifest = manifest
-        bill = Bill(site.fleet.pools, site.overhead_per_hour, ledger.state.last_sample, now)
+        bill = Bill(site.fleet.pools, site.overhead_per_hour, ledger.state.last_sample, clock)
         self._bill = bill
-        self._machines = Machines(site.fleet, experiment, pace, bill, ledger, now, self._on_loss)
-        self._feeder = Feeder(bus, books.work, books.accounts, f"{manifest.uid}-{ledger.term}")
-        self._crew = Crew(ledger, self._machines, books.work, books.accounts, self._feeder)
-        self._scaler = Scaler(experiment, books, self._machines, bill, planner)
+        self._vms = Tracker(site.fleet, experiment, pace, bill, ledger, now, self._on_loss)
+        self._feeder = Feeder(bus, work, f"{manifest.uid}-{ledger.term}")
+        self._heartbeats = Heartbeats(work, self._vms, self._feeder)
+        self._scaler = Scaler(experiment, work, self._vms, bill, planner, clock)
         self._committer = Committer(ledger, store, now)
         self._publisher = Publisher(
-            manifest, store, books, self._machines, self._scaler, bill, on_status, now
+            manifest, store, work, self._vms, self._scaler, bill, on_status, clock
         )
         self._control, self._obeyed = Control(), Control()
-        self._deadline_at = manifest.deadline_at
+        self._time_allowed_s = (manifest.deadline_at or math.inf) - clock.wall()
+        self._extension_s = 0.0
         self._opened_at = self._ticked_at = self._redis_heard_at = now
         self._planned_at = self._controlled_at = -math.inf
-        self._has_adopted = self._has_read_letters = False
+        self._has_adopted = self._has_read_partings = False
 
     def tick(self, wait_s: float = 0.0) -> Ending | None:
         try:
@@ -93,30 +94,27 @@ class Loop:
 
     def close(self, ending: Ending) -> Status:
         """Remove the fleet, keeping every result that arrives meanwhile."""
-        ledger, now = self._books.ledger, self._clock.now()
-        ledger.add(Closing(at=now, reason=ending.reason))
+        ledger, now = self._work.ledger, self._clock.now()
+        ledger.add(Closing(at=self._clock.wall(), reason=ending.reason))
         with contextlib.suppress(OSError):
             self._committer.insist(self._clock, CLAIM_PATIENCE_S)
             self._note_committed()
             status = self._publisher.status(now, "running")
             write_status(self._store, tearing_down(status))
         with contextlib.suppress(BusUnreachable):
-            self._bus.send(self._crew.orders(now, self._pace.heartbeat_s))
+            self._send_orders(now)
         left = self._fleet.teardown()
 
         now = self._clock.now()
         with contextlib.suppress(BusUnreachable):
-            self._crew.hear(self._bus.receive(0.0), now)
+            self._heartbeats.hear(self._bus.receive(0.0), now)
         with contextlib.suppress(OSError):
-            self._read_letters(now)
-        for machine in list(self._machines.by_name.values()):
-            self._machines.condemn(machine, "the run ended")
-            self._on_loss(machine, "stopped", "the run was stopped")
-            self._machines.forget(machine, now)
+            self._read_partings(now)
+        self._vms.note_teardown(now)
         self._publisher.sample(now, closing=True)
         try:
             self._committer.insist(self._clock, CLOSING_PATIENCE_S)
-            self._publisher.durable_counts = self._books.counts()
+            self._publisher.durable_counts = self._work.counts()
         except OSError as error:
             ending = Ending("stopped", self._cannot_write(error))
         if left:
@@ -129,50 +127,51 @@ class Loop:
     def _tick(self, wait_s: float) -> Ending | None:
         began = self._clock.now()
         is_plan_due = began - self._planned_at >= self._pace.plan_s
-        listing = self._machines.list_vms() if is_plan_due else None
+        listing = self._vms.list_vms() if is_plan_due else None
         now = self._listen(wait_s)
         self._read_control(now)
         if self._control.stop:
             return Ending("stopped", "stopped on request")
         if is_plan_due:
             self._planned_at = began
-            self._look_for_letters(now)
-            self._machines.review(listing, began, now)
-        if self._books.is_complete:
+            self._look_for_partings(now)
+            self._vms.review(listing, began, now)
+        if self._work.is_complete:
             return Ending("finished")
         if is_plan_due:
             self._check_limits(now)
             if listing is not None:
                 self._scaler.scale(now, paused=self._control.paused)
             self._publisher.sample(now)
-        requests = self._machines.requests(now) if is_plan_due else []
-        if self._committer.commit(now, urgent=self._crew.wants_commit, force=bool(requests)):
+        requests = self._vms.requests(now) if is_plan_due else []
+        if self._committer.commit(now, urgent=self._heartbeats.wants_commit, force=bool(requests)):
             self._note_committed()
-            self._machines.apply(requests, now)
+            self._vms.apply(requests, now)
         self._speak(now, sweep=is_plan_due)
-        if self._obeyed != self._control and self._machines.has_listing and self._crew.has_obeyed:
+        if self._obeyed != self._control and self._vms.has_listing and self._heartbeats.has_obeyed:
             self._obeyed = self._control
         state: State = "paused" if self._obeyed.paused else "running"
-        self._publisher.publish(now, state, self._obeyed.token, self._deadline_at)
+        deadline_at = self._manifest.deadline_at and self._manifest.deadline_at + self._extension_s
+        self._publisher.publish(now, state, self._obeyed.token, deadline_at)
         return None
 
     def _listen(self, wait_s: float) -> float:
         try:
-            reports = self._bus.receive(wait_s)
+            heartbeats = self._bus.receive(wait_s)
         except BusUnreachable as error:
             self._clock.sleep(wait_s)
             now = self._clock.now()
-            self._machines.excuse_silence(now)
+            self._vms.excuse_silence(now)
             if now - self._redis_heard_at > REDIS_PATIENCE_S:
                 raise DispatcherError(f"Redis has not answered for 5 minutes: {error}") from error
         else:
             now = self._redis_heard_at = self._clock.now()
-            self._crew.hear(reports, now)
+            self._heartbeats.hear(heartbeats, now)
         gap_s, self._ticked_at = now - self._ticked_at, now
         if gap_s > self._pace.stall_s:
-            self._machines.excuse_silence(now)
-        if self._deadline_at and self._obeyed.paused and self._pace.pause_extends_deadline:
-            self._deadline_at += gap_s
+            self._vms.excuse_silence(now)
+        if self._obeyed.paused and self._pace.pause_extends_deadline:
+            self._extension_s += gap_s
         return now
 
     def _speak(self, now: float, *, sweep: bool) -> None:
@@ -180,19 +179,23 @@ class Loop:
             if sweep:
                 self._feeder.sweep(now)
             if not self._control.paused and self._is_adoption_over(now):
-                for lane in LANES:
-                    self._feeder.feed(lane, *self._crew.capacity(lane))
+                for lane in self._work.waiting.lanes:
+                    self._feeder.feed(lane, *self._heartbeats.capacity(lane))
             # No orders before the control file is read, or a paused run would start trials.
             if self._controlled_at > -math.inf:
-                self._bus.send(self._crew.orders(now, self._pace.heartbeat_s))
+                self._send_orders(now)
+
+    def _send_orders(self, now: float) -> None:
+        control = self._control
+        steering = Steering(paused=control.paused, cpus=control.cpus or self._manifest.cpus)
+        self._bus.send(self._heartbeats.orders(steering, now, self._pace.heartbeat_s))
 
     def _is_adoption_over(self, now: float) -> bool:
         """Workers of an earlier dispatcher get a moment to say what they hold and have done."""
-        if not self._has_adopted and self._machines.has_listing and self._has_read_letters:
+        if not self._has_adopted and self._vms.has_listing and self._has_read_partings:
             self._has_adopted = now - self._opened_at > 5 * self._pace.heartbeat_s or all(
-                machine.condemned or (machine.link and machine.link.is_in_step)
-                for machine in self._machines.by_name.values()
-                if machine.inherited
+                vm.link.is_in_step if vm.link and vm.is_supply else vm.state is not Phase.ADOPTED
+                for vm in self._vms.by_name.values()
             )
         return self._has_adopted
 
@@ -201,37 +204,35 @@ class Loop:
             with contextlib.suppress(FilestoreUnavailable):
                 self._control = read_control(self._store, self._manifest.launch)
                 self._controlled_at = now
-            cpus = self._control.cpus or self._manifest.cpus
-            self._crew.wishes = Wishes(paused=self._control.paused, cpus=cpus)
 
-    def _look_for_letters(self, now: float) -> None:
+    def _look_for_partings(self, now: float) -> None:
         """Only a worker that is coming or going writes one."""
         with contextlib.suppress(FilestoreUnavailable):
-            if not self._has_read_letters:
-                self._read_letters(now)
-            elif not all(m.link and m.is_supply for m in self._machines.by_name.values()):
-                self._read_letters(now, LETTERS_PER_PLAN)
+            if not self._has_read_partings:
+                self._read_partings(now)
+            elif not all(vm.link and vm.is_supply for vm in self._vms.by_name.values()):
+                self._read_partings(now, PARTINGS_PER_PLAN)
                 check_refusals(self._store)
 
-    def _read_letters(self, now: float, most: int | None = None) -> None:
-        for path, report in itertools.islice(parting_reports(self._store), most):
-            self._crew.hear_parting(report, now)
+    def _read_partings(self, now: float, most: int | None = None) -> None:
+        for path, heartbeat in itertools.islice(parting_reports(self._store), most):
+            self._heartbeats.hear_parting(heartbeat, now)
             self._committer.delete_when_committed(path)
-        self._has_read_letters = True
+        self._has_read_partings = True
 
     def _note_committed(self) -> None:
-        self._crew.acknowledge()
-        self._publisher.durable_counts = self._books.counts()
+        self._heartbeats.acknowledge()
+        self._publisher.durable_counts = self._work.counts()
 
     def _check_limits(self, now: float) -> None:
-        if self._deadline_at is not None and now >= self._deadline_at:
+        if now - self._opened_at >= self._time_allowed_s + self._extension_s:
             raise DispatcherError("the deadline was reached\n  -> run again to continue")
         self._scaler.check_budget(now)
 
-    def _on_loss(self, machine: Machine, cause: LossCause, detail: str) -> None:
-        self._books.accounts.lose_all_on(machine.name, cause, detail)
-        if machine.link is not None:
-            self._crew.release(machine.link)
+    def _on_loss(self, vm: TrackedVm, cause: LossCause, detail: str) -> None:
+        self._work.counting.lose_all_on(vm.name, cause, detail)
+        if vm.link is not None:
+            self._heartbeats.release(vm.link)
 
     def _cannot_write(self, error: OSError) -> str:
         return (

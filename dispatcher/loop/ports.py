@@ -9,13 +9,24 @@ from measurer.shared.tasks import Task
 
 
 class Clock(Protocol):
-    def now(self) -> float: ...
+    def now(self) -> float:
+        """For every interval. It never steps, and means nothing to another process."""
+
+    def wall(self) -> float:
+        """Unix time, for what is stored."""
 
     def sleep(self, seconds: float) -> None: ...
 
 
+# Deadlines and bills run on while the machine is suspended.
+_STEADY = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+
+
 class SystemClock:
     def now(self) -> float:
+        return time.clock_gettime(_STEADY)
+
+    def wall(self) -> float:
         return time.time()
 
     def sleep(self, seconds: float) -> None:
@@ -30,7 +41,7 @@ class Bus(Protocol):
     """Anything in it may vanish at any moment. Any call may raise `BusUnreachable`."""
 
     def receive(self, wait_s: float) -> list[Heartbeat]:
-        """The reports that have arrived, waiting this long for the first."""
+        """The heartbeats that have arrived, waiting this long for the first."""
 
     def send(self, orders: Mapping[str, Orders]) -> None:
         """By worker."""

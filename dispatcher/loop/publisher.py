@@ -7,11 +7,12 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from dispatcher.fleets.protocol import VmState
-from dispatcher.loop.bill import Bill
-from dispatcher.loop.books import Books
-from dispatcher.loop.machines import Machine, Machines
-from dispatcher.loop.scaler import Scaler
-from dispatcher.planning.views import Phase
+from dispatcher.loop.ports import Clock
+from dispatcher.loop.tasks.work import Work
+from dispatcher.loop.vms.bill import Bill
+from dispatcher.loop.vms.scaler import Scaler
+from dispatcher.loop.vms.tracker import TrackedVm, Tracker
+from dispatcher.planning.vm_states import GIVEN_UP, LEAVING
 from dispatcher.store.ledger.records import FleetSample, Sampled
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Instance, State, Status, write_status
@@ -28,47 +29,48 @@ class Publisher:
         self,
         manifest: Manifest,
         store: Filestore,
-        books: Books,
-        machines: Machines,
+        work: Work,
+        vms: Tracker,
         scaler: Scaler,
         bill: Bill,
         on_status: Callable[[Status], None] | None,
-        now: float,
+        clock: Clock,
     ) -> None:
-        self.durable_counts = books.counts()
+        self.durable_counts = work.counts()
         self._manifest = manifest
         self._store = store
-        self._books = books
-        self._machines = machines
+        self._work = work
+        self._vms = vms
         self._scaler = scaler
         self._bill = bill
         self._on_status = on_status
-        self._opened_at = now
-        self._looked_at = self._written_at = -math.inf
+        self._clock = clock
+        self._opened_at = clock.now()
+        self._sampled_at = self._looked_at = self._written_at = -math.inf
         self._last: Status | None = None
         self._sample: FleetSample | None = None
-        earlier = books.ledger.state.last_sample
+        earlier = work.ledger.state.last_sample
         self._earlier_preemptions = earlier.sample.preemptions if earlier else 0
 
     def sample(self, now: float, *, closing: bool = False) -> None:
-        living = [m for m in self._machines.by_name.values() if not m.condemned]
-        links = [m.link for m in living if m.link]
+        living = [vm for vm in self._vms.by_name.values() if vm.state not in GIVEN_UP]
+        links = [vm.link for vm in living if vm.link]
         sample = FleetSample(
-            at=now,
+            at=self._clock.wall(),
             vms=len(living),
-            slots=sum(link.report.slots for link in links),
+            slots=sum(link.heartbeat.slots for link in links),
             busy_slots=sum(link.busy_slots for link in links),
-            preemptions=self._earlier_preemptions + self._machines.preemptions,
+            preemptions=self._earlier_preemptions + self._vms.preemptions,
             spend_usd=self._spend_usd(now),
         )
-        last, self._sample = self._sample, sample
+        last = self._sample
         if last and not closing and (last.vms, last.slots) == (sample.vms, sample.slots):
             gap_s = min(60.0, (now - self._opened_at) / 100)
-            if now - last.at < gap_s or replace(last, at=now) == sample:
-                self._sample = last
+            if now - self._sampled_at < gap_s or replace(last, at=sample.at) == sample:
                 return
+        self._sample, self._sampled_at = sample, now
         usd_per_hour = 0.0 if closing else self._bill.usd_per_hour
-        self._books.ledger.add(Sampled(sample=sample, usd_per_hour=usd_per_hour))
+        self._work.ledger.add(Sampled(sample=sample, usd_per_hour=usd_per_hour))
 
     def publish(self, now: float, state: State, control: str, deadline_at: float | None) -> None:
         if now - self._looked_at < LEAST_GAP_S:
@@ -84,46 +86,45 @@ class Publisher:
                 self._last, self._written_at = gist, now
 
     def status(self, now: float, state: State) -> Status:
-        ledger, work = self._books.ledger.state, self._books.work
-        measured = (ledger.histories[trial] for trial in work.measuring.values())
+        ledger, tasks, wall = self._work.ledger.state, self._work.tasks, self._clock.wall()
         return Status(
             experiment=self._manifest.experiment.experiment,
             state=state,
             reason=self._scaler.reason,
-            notes=tuple(self._machines.shortages.notes.values()),
+            notes=tuple(self._vms.shortages.notes.values()),
             trials=self.durable_counts,
-            instances=tuple(map(_describe, self._machines.by_name.values())),
-            builds_left=len(work.unbuilt),
-            snapshots_unmeasured=sum(len(h.snapshots) - h.measured for h in measured),
+            instances=tuple(map(_describe, self._vms.by_name.values())),
+            builds_left=len(tasks.builds.outstanding),
+            snapshots_unmeasured=sum(map(tasks.measurements.unmeasured, tasks.measurements.trials)),
             lost_attempts=ledger.lost_attempts,
-            preemptions=self._earlier_preemptions + self._machines.preemptions,
+            preemptions=self._earlier_preemptions + self._vms.preemptions,
             time_left_s=self._scaler.time_left_s,
             estimated_spend_usd=self._spend_usd(now),
             budget_usd=self._manifest.experiment.budget_usd,
             deadline_at=self._manifest.deadline_at,
             emulated=self._manifest.emulated,
             launch=self._manifest.launch,
-            updated_at=now,
-            stale_at=now + STALE_AFTER_S,
+            updated_at=wall,
+            stale_at=wall + STALE_AFTER_S,
         )
 
     def _spend_usd(self, now: float) -> float | None:
         return round(self._bill.spend_usd(now), 6) if self._bill.is_priced else None
 
 
-def _describe(machine: Machine) -> Instance:
-    state = "running" if machine.phase is Phase.READY else str(machine.phase)
-    if machine.condemned:
+def _describe(vm: TrackedVm) -> Instance:
+    state = str(vm.state) if vm.state in LEAVING else "running"
+    if vm.state in GIVEN_UP:
         state = "deleting"
-    elif machine.link is None:
-        state = "booting" if machine.vm and machine.vm.state is VmState.RUNNING else "pending"
-    elif machine.link.report.paused:
+    elif vm.link is None:
+        state = "booting" if vm.is_listed_as(VmState.RUNNING) else "pending"
+    elif vm.link.heartbeat.paused:
         state = "paused"
-    running = machine.link.busy_slots if machine.link and not machine.condemned else 0
+    running = vm.link.busy_slots if vm.link and vm.state not in GIVEN_UP else 0
     return Instance(
-        name=machine.name,
-        zone=machine.pool.zone,
+        name=vm.name,
+        zone=vm.pool.zone,
         state=state,
         running=running,
-        reason=machine.reason,
+        reason=vm.reason,
     )

@@ -1,4 +1,4 @@
-"""The bus, on a real Redis: RQ jobs out, reports in, orders out."""
+"""The bus, on a real Redis: RQ jobs out, heartbeats in, orders out."""
 
 import contextlib
 import functools
@@ -9,7 +9,6 @@ import msgspec
 
 from dispatcher.errors import DispatcherError
 from dispatcher.loop.ports import BusUnreachable
-from dispatcher.loop.work import LANES
 from measurer.shared.channels import JOB_FUNCTION, Channels, connect
 from measurer.shared.messages import Heartbeat, Lane, Orders
 from measurer.shared.recipe import PROTOCOL
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
     from rq import Queue
 
 _POP_SIZE = 2000
-_MOST_REPORTS = 20_000
+_MOST_HEARTBEATS = 20_000
 _ORDERS_TTL_S = 120
 
 
@@ -33,21 +32,21 @@ class RedisBus:
         self._channels = Channels(uid)
         self._decoder = msgspec.json.Decoder(Heartbeat)
         self._is_open = False
-
-    @property
-    def _redis(self) -> "Redis":
-        return self._queues["main"].connection
+        self._queues: dict[Lane, Queue] = {}
 
     @functools.cached_property
-    def _queues(self) -> "dict[Lane, Queue]":
+    def _redis(self) -> "Redis":
+        self._is_open = True
+        return connect(*self._address)
+
+    def _queue(self, lane: Lane) -> "Queue":
         from rq import Queue
         from rq.serializers import JSONSerializer
 
-        client, self._is_open = connect(*self._address), True
-        return {
-            lane: Queue(self._channels.queue(lane), client, serializer=JSONSerializer)
-            for lane in LANES
-        }
+        if lane not in self._queues:
+            name = self._channels.queue(lane)
+            self._queues[lane] = Queue(name, self._redis, serializer=JSONSerializer)
+        return self._queues[lane]
 
     def ping(self) -> None:
         with _unreachable_on_error():
@@ -58,9 +57,9 @@ class RedisBus:
             return []
         key = self._channels.reports
         messages: list[bytes] = []
-        # Reports already popped when Redis fails are lost, which the protocol allows.
+        # Heartbeats already popped when Redis fails are lost, which the protocol allows.
         with _unreachable_on_error():
-            while len(messages) < _MOST_REPORTS:
+            while len(messages) < _MOST_HEARTBEATS:
                 popped = cast(list[bytes] | None, self._redis.lpop(key, _POP_SIZE)) or []
                 messages += popped
                 if len(popped) < _POP_SIZE:
@@ -81,7 +80,7 @@ class RedisBus:
 
     def enqueue(self, lane: Lane, jobs: Mapping[str, Sequence[Task]]) -> None:
         calls = [
-            self._queues[lane].prepare_data(
+            self._queue(lane).prepare_data(
                 JOB_FUNCTION,
                 args=(msgspec.to_builtins(tasks),),
                 job_id=job_id,
@@ -93,15 +92,15 @@ class RedisBus:
             for job_id, tasks in jobs.items()
         ]
         with _unreachable_on_error():
-            self._queues[lane].enqueue_many(calls)
+            self._queue(lane).enqueue_many(calls)
 
     def queued(self, lane: Lane) -> set[str]:
         with _unreachable_on_error():
-            return set(self._queues[lane].get_job_ids())
+            return set(self._queue(lane).get_job_ids())
 
     def clear(self, lane: Lane) -> None:
         with _unreachable_on_error():
-            self._queues[lane].empty()  # type: ignore[no-untyped-call]
+            self._queue(lane).empty()  # type: ignore[no-untyped-call]
 
     def erase(self) -> None:
         """Remove this experiment's keys from a server that outlives it."""

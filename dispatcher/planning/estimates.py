@@ -80,7 +80,7 @@ class Estimates:
                 overdue[subject].add(elapsed_s + remaining_s(elapsed_s, mean_s))
             elif not count and isinstance(subject, int):
                 self._outlasted_s[subject] = max(elapsed_s, self._outlasted_s.get(subject, 0.0))
-        self._suspected_cells, self._suspected_kinds = self._survey(), {}
+        self._suspected_cells, self._suspected_kinds = self._estimate_unended(), {}
         for subject, late in overdue.items():
             count, mean_s = self._record(subject)
             seconds = (count * mean_s + late.total) / (count + late.count)
@@ -94,7 +94,7 @@ class Estimates:
 
     def of_unseen_cell(self) -> float | None:
         if self._is_unseen_stale:
-            self._survey()
+            self._estimate_unended()
         return self._unseen_s
 
     def of_cell(self, cell: int) -> float | None:
@@ -112,7 +112,7 @@ class Estimates:
         mean = self._kinds[subject]
         return mean.count, mean.total / max(mean.count, 1)
 
-    def _survey(self) -> dict[int, float]:
+    def _estimate_unended(self) -> dict[int, float]:
         """Expect of each unended cell the mean of the cells that outlasted it (Kaplan-Meier)."""
         self._is_unseen_stale = False
         classes = self._seen_by_class.values()

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from dispatcher.planning.estimates import remaining_s
-from dispatcher.planning.views import Phase, RunView, VmView
+from dispatcher.planning.views import RunView, VmView
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +15,7 @@ class Outlook:
 
 
 def look_ahead(vm: VmView, slots_when_booted: int, boot_s: float) -> Outlook:
-    if vm.phase is Phase.BOOTING:
+    if vm.is_booting:
         return Outlook(vm, [max(0.0, boot_s - vm.age_s)] * slots_when_booted, 0.0)
     busy_s = sorted([remaining_s(task.elapsed_s, task.expected_s) for task in vm.tasks])
     free_in_s = ([0.0] * vm.slots + busy_s)[len(busy_s) :]
@@ -40,7 +40,7 @@ def time_left_s(run: RunView) -> float | None:
     busy_s = [remaining_s(task.elapsed_s, task.expected_s) for task in tasks]
     end_s = max(busy_s, default=0.0)
     if any(demand.tasks for demand in demands):
-        booting = (vm for vm in run.vms if vm.phase is Phase.BOOTING)
+        booting = (vm for vm in run.vms if vm.is_booting)
         busy_s += (s for vm in booting for s in [max(0.0, run.boot_s - vm.age_s)] * vm.slots)
         slots = max(1, sum(vm.slots for vm in run.vms))
         first_free_s = min(busy_s) if len(busy_s) >= slots else 0.0

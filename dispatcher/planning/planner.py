@@ -10,13 +10,13 @@ from dispatcher.planning.views import (
     AddVms,
     Delete,
     Drain,
-    Phase,
     Plan,
     PoolView,
     RunView,
     Undrain,
     VmView,
 )
+from dispatcher.planning.vm_states import EMPTY, TAKING_WORK
 
 
 def plan(run: RunView) -> Plan:
@@ -54,9 +54,9 @@ def plan(run: RunView) -> Plan:
 
 def _release(vms: Iterable[VmView], reason: str) -> Iterator[Action]:
     for vm in vms:
-        if vm.phase is Phase.READY:
+        if vm.phase in TAKING_WORK:
             yield Drain(vm.name, reason)
-        elif vm.phase in (Phase.BOOTING, Phase.DRAINED) and not vm.is_busy:
+        elif vm.phase in EMPTY and not vm.is_busy:
             yield Delete(vm.name, reason)
 
 

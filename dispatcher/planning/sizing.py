@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import ceil, floor
 
 from dispatcher.planning.outlook import Outlook, free_spans_s, look_ahead
-from dispatcher.planning.views import Demand, Phase, RunView, VmView
+from dispatcher.planning.views import Demand, RunView, VmView
 
 # A run that fills every slot at most this many times starts all its VMs at once. A larger one, to
 # which one boot matters less, starts a share of them that falls in proportion, within these bounds.
@@ -37,7 +37,7 @@ def size_lane(
     run: RunView, demand: Demand, vms: Sequence[VmView], pool_slots: int, allowed: int
 ) -> Sizing:
     # What workers report outweighs what the machine type promised.
-    reported = (vm.slots for vm in vms if vm.phase is not Phase.BOOTING)
+    reported = (vm.slots for vm in vms if not vm.is_booting)
     slots = max(1, max(reported, default=pool_slots))
     outlooks = (look_ahead(vm, slots, run.boot_s) for vm in vms)
     fleet = sorted(outlooks, key=_worth_keeping, reverse=True)
@@ -164,7 +164,7 @@ def _worth_keeping(outlook: Outlook) -> tuple[float, bool, bool, bool, float]:
     return (
         outlook.empty_in_s,
         vm.is_busy,
-        vm.phase is not Phase.BOOTING,
+        not vm.is_booting,
         not vm.is_leaving,
         vm.age_s,
     )

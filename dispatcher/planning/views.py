@@ -1,18 +1,11 @@
 """What the planner sees, and what it may answer."""
 
-import enum
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from dispatcher.planning.pools import Pool
+from dispatcher.planning.vm_states import COMING, LEAVING, Phase
 from measurer.shared.messages import Lane
-
-
-class Phase(enum.StrEnum):
-    BOOTING = "booting"  # its worker has had no orders, so it holds nothing
-    READY = "ready"
-    DRAINING = "draining"
-    DRAINED = "drained"  # its worker has said that it holds nothing and will take nothing
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +30,11 @@ class VmView:
 
     @property
     def is_leaving(self) -> bool:
-        return self.phase in (Phase.DRAINING, Phase.DRAINED)
+        return self.phase in LEAVING
+
+    @property
+    def is_booting(self) -> bool:
+        return self.phase in COMING
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from dispatcher.config import Cells
-from dispatcher.loop.catalog import Catalog
+from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.reporting.data import LiveCurve, RunData
 from dispatcher.store.ledger.records import FleetSample, Reopened, Result, Sampled
 from dispatcher.store.ledger.segments import Listing

@@ -14,10 +14,10 @@ from msgspec.structs import replace
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.pace import CLOUD_PACE, LOCAL_PACE, Pace
 from dispatcher.fleets.site import Site
-from dispatcher.loop.books import Books, open_books
 from dispatcher.loop.loop import Ending, Loop
 from dispatcher.loop.ports import BusUnreachable, SystemClock
 from dispatcher.loop.redis_bus import RedisBus
+from dispatcher.loop.tasks.work import Work
 from dispatcher.reporting.loading import publish_report
 from dispatcher.run.gc_threshold import seldom_collecting
 from dispatcher.run.redis_server import RedisServer
@@ -45,9 +45,9 @@ def dispatch(
     """Run the loop to its end. Unless it raises `Superseded`, the fleet is gone afterwards."""
     try:
         with seldom_collecting(), _profiling(profile):
-            books = open_books(manifest, store, secrets.token_hex(8), time.time())
-            books.ledger.commit()
-            status = _run(manifest, store, books, open_site(), stop or threading.Event(), on_status)
+            work = Work(manifest, store, secrets.token_hex(8), time.time())
+            work.ledger.commit()
+            status = _run(manifest, store, work, open_site(), stop or threading.Event(), on_status)
     except Superseded:
         raise
     except Exception as error:
@@ -67,7 +67,7 @@ def dispatch(
 def _run(
     manifest: Manifest,
     store: Filestore,
-    books: Books,
+    work: Work,
     site: Site,
     stop: threading.Event,
     on_status: Callable[[Status], None] | None,
@@ -89,7 +89,7 @@ def _run(
                 orphan_s=pace.orphan_s,
             )
             store.write(BRIEFING_PATH, msgspec.json.encode(briefing))
-            loop = Loop(manifest, store, books, site, bus, SystemClock(), pace, on_status=on_status)
+            loop = Loop(manifest, store, work, site, bus, SystemClock(), pace, on_status=on_status)
             return loop.close(_tick_until_ending(loop, pace, stop, store, briefing))
     except Superseded:
         site.fleet.close()

@@ -9,12 +9,16 @@ class VirtualClock:
     """Events at the same instant happen in the order in which they were planned."""
 
     def __init__(self) -> None:
+        self.wall_offset_s = 0.0
         self._now = 0.0
         self._events: list[tuple[float, int, Callable[[], object]]] = []
         self._order = itertools.count()
 
     def now(self) -> float:
         return self._now
+
+    def wall(self) -> float:
+        return self._now + self.wall_offset_s
 
     def at(self, when: float, event: Callable[[], object]) -> None:
         heapq.heappush(self._events, (when, next(self._order), event))

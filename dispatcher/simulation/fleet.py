@@ -8,7 +8,7 @@ from random import Random
 from typing import Protocol
 
 from dispatcher.fleets.protocol import Obstacle, Vm, VmState
-from dispatcher.loop.bill import MINIMUM_BILLED_S
+from dispatcher.loop.vms.bill import MINIMUM_BILLED_S
 from dispatcher.planning.pools import Pool
 from dispatcher.simulation.worker import ModelWorker, Surroundings
 from measurer.shared.messages import LossCause

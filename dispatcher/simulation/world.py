@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 
 from dispatcher.fleets.protocol import Fleet
 from dispatcher.fleets.site import Site
-from dispatcher.loop.books import BacklogMaker, open_books
 from dispatcher.loop.loop import Loop
 from dispatcher.loop.ports import Bus
-from dispatcher.loop.shortages import LONGEST_WAIT_S
-from dispatcher.planning.backlog import Backlog
+from dispatcher.loop.tasks.work import Work
+from dispatcher.loop.vms.shortages import LONGEST_WAIT_S
 from dispatcher.planning.planner import plan
 from dispatcher.planning.views import Planner
 from dispatcher.simulation.bus import MemoryBus
@@ -41,7 +40,7 @@ class Moment:
 
 
 @dataclass(frozen=True)
-class Run:
+class SimulatedRun:
     finish_s: float | None  # None if it stopped, or met the limit
     cost_usd: float
     vm_seconds: float
@@ -55,10 +54,9 @@ class World:
         scenario: Scenario,
         seed: int = 0,
         planner: Planner = plan,
-        backlog: BacklogMaker = Backlog,
     ) -> None:
         experiment = scenario.experiment
-        self.scenario, self.planner, self._backlog = scenario, planner, backlog
+        self.scenario, self.planner = scenario, planner
         self.manifest = Manifest(
             experiment=experiment, uid="sim", seed=seed, deadline_at=experiment.deadline
         )
@@ -86,11 +84,11 @@ class World:
     def now(self) -> float:
         return self.clock.now()
 
-    def run(self, limit_s: float = YEAR_S) -> Run:
+    def run(self, limit_s: float = YEAR_S) -> SimulatedRun:
         self.run_until(lambda: False, limit_s)
         self._add_to_trace()
         is_finished = self.status is not None and self.status.state == "finished"
-        return Run(
+        return SimulatedRun(
             finish_s=self._ending_at if is_finished else None,
             cost_usd=self.cost_usd(),
             vm_seconds=self.fleet.vm_seconds(),
@@ -119,11 +117,11 @@ class World:
 
     def dispatch(self, writer: str, store: Filestore, bus: Bus, fleet: Fleet) -> Iterator[None]:
         """One dispatcher's life, a tick at a time."""
-        books = open_books(self.manifest, store, writer, self.now, self._backlog)
-        books.ledger.commit()
+        work = Work(self.manifest, store, writer, self.clock.wall())
+        work.ledger.commit()
         site = Site(fleet=fleet, overhead_per_hour=self.scenario.overhead_per_hour)
         loop = Loop(
-            self.manifest, store, books, site, bus, self.clock, self.pace, planner=self.planner
+            self.manifest, store, work, site, bus, self.clock, self.pace, planner=self.planner
         )
         while (ending := loop.tick()) is None:
             yield

@@ -5,12 +5,12 @@ from collections import Counter
 
 import pytest
 
-from dispatcher.loop.accounts import Accounts
-from dispatcher.loop.bill import Bill
-from dispatcher.loop.crew import Crew
-from dispatcher.loop.feeder import Feeder
-from dispatcher.loop.link import WorkerLink
-from dispatcher.loop.machines import Machines
+from dispatcher.loop.tasks.counting import Counting
+from dispatcher.loop.vms.bill import Bill
+from dispatcher.loop.vms.tracker import Tracker
+from dispatcher.loop.workers.feeder import Feeder
+from dispatcher.loop.workers.heartbeats import Heartbeats
+from dispatcher.loop.workers.link import WorkerLink
 from dispatcher.store.ledger.state import LedgerState
 from tests.faults.audit import Violation
 from tests.faults.seeds import INCIDENTS, run_seed
@@ -44,17 +44,17 @@ def test_a_seed_gives_the_same_run_in_any_process():
 
 
 def acknowledge_on_hearing(patch):
-    hear = Crew.hear
-    patch(Crew, "hear", lambda crew, *arguments: (hear(crew, *arguments), crew.acknowledge()))
+    hear = Heartbeats.hear
+    patch(Heartbeats, "hear", lambda self, *arguments: (hear(self, *arguments), self.acknowledge()))
 
 
 def forget_results_on_resuming(patch):
-    resume = Accounts.resume
-    patch(Accounts, "resume", lambda accounts: (accounts._state.done.clear(), resume(accounts)))
+    resume = Counting.resume
+    patch(Counting, "resume", lambda counting: (counting._state.done.clear(), resume(counting)))
 
 
 def trust_a_drain_before_it_is_obeyed(patch):
-    patch(WorkerLink, "is_drained", property(lambda link: not link.report.running))
+    patch(WorkerLink, "is_drained", property(lambda link: not link.heartbeat.running))
 
 
 def keep_the_snapshots_of_lost_attempts(patch):
@@ -64,7 +64,7 @@ def keep_the_snapshots_of_lost_attempts(patch):
 
 
 def request_vms_off_the_record(patch):
-    patch(Machines, "_record", lambda *arguments: None)
+    patch(Tracker, "_record", lambda *arguments: None)
 
 
 def ignore_the_budget(patch):

@@ -16,7 +16,7 @@ from dispatcher.loop.ports import Bus, BusUnreachable
 from dispatcher.simulation.fleet import SimulatedVm
 from dispatcher.simulation.scenario import Scenario
 from dispatcher.simulation.worker import ModelWorker
-from dispatcher.simulation.world import Run, World
+from dispatcher.simulation.world import SimulatedRun, World
 from dispatcher.store import control
 from dispatcher.store.ledger.writer import Superseded
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
@@ -88,7 +88,7 @@ class FaultyWorld(World):
         self.bus.delays = self._delays
         self.clock.at(0.0, self._pulse)
 
-    def run(self, limit_s: float = 3600.0) -> Run:
+    def run(self, limit_s: float = 3600.0) -> SimulatedRun:
         """To the end, where one that was taken over gets the time to do any harm that it would."""
         run = super().run(limit_s)
         self.clock.run_until(lambda: not self._dispatchers, limit_s)

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from dispatcher.planning.outlook import time_left_s
 from dispatcher.planning.planner import plan
-from dispatcher.planning.views import Delete, Demand, Drain, Phase, PoolView, TaskView, Undrain
+from dispatcher.planning.views import Delete, Demand, Drain, PoolView, TaskView, Undrain
+from dispatcher.planning.vm_states import COMING, GIVEN_UP, Phase
 from tests.planning.views import STANDARD, ZONE_A, ZONE_B, launched, named, run, vm, waiting
 
 HOUR = 3600.0
@@ -179,6 +180,7 @@ def test_time_left():
     assert time_left_s(run(waiting(8, None), [full("a", 50.0)])) is None
 
 
+SHOWN = [state for state in Phase if state not in {*GIVEN_UP, Phase.GONE}]
 SECONDS = st.sampled_from([0.0, 0.01, 3.0, 89.0, 90.0, 700.0, 23 * HOUR])
 DEMANDS = st.builds(
     lambda tasks, each_s, longest_s, unranked: Demand(
@@ -192,12 +194,12 @@ DEMANDS = st.builds(
 
 
 @st.composite
-def snapshots(draw):
+def run_views(draw):
     vms = []
     for number in range(draw(st.integers(0, 5))):
-        phase, slots = draw(st.sampled_from(Phase)), draw(st.integers(1, 4))
+        phase, slots = draw(st.sampled_from(SHOWN)), draw(st.integers(1, 4))
         view = vm(f"v{number}", phase=phase, slots=slots, age_s=draw(SECONDS))
-        if phase in (Phase.READY, Phase.DRAINING):
+        if phase in (Phase.ADOPTED, Phase.READY, Phase.DRAINING):
             tasks = draw(st.lists(st.builds(TaskView, SECONDS, st.none() | SECONDS), max_size=5))
             view = replace(view, tasks=tuple(tasks), waiting_parents=draw(st.integers(0, 1)))
         vms.append(replace(view, pool=draw(st.sampled_from([ZONE_A, ZONE_A, STANDARD]))))
@@ -206,13 +208,13 @@ def snapshots(draw):
 
 
 @settings(max_examples=250, deadline=None, derandomize=True, database=None)
-@given(snapshots())
+@given(run_views())
 def test_any_plan_is_safe_and_lets_the_run_go_on(state):
     answer = plan(state)
 
     assert answer.reason and all(action.reason for action in answer.actions)
     assert sum(launched(answer).values()) <= state.room
-    removable = {v.name for v in state.vms if v.phase in (Phase.BOOTING, Phase.DRAINED)}
+    removable = {v.name for v in state.vms if v.phase in {*COMING, Phase.DRAINED}}
     assert named(answer, Delete) <= removable
 
     going = named(answer, Drain) | named(answer, Delete)

@@ -1,7 +1,8 @@
 """Snapshots to show the planner, and ways to read its answer."""
 
 from dispatcher.planning.pools import Pool
-from dispatcher.planning.views import AddVms, Demand, Phase, PoolView, RunView, TaskView, VmView
+from dispatcher.planning.views import AddVms, Demand, PoolView, RunView, TaskView, VmView
+from dispatcher.planning.vm_states import Phase
 
 ZONE_A = Pool("zone-a", "type", "main", 4)
 ZONE_B = Pool("zone-b", "type", "main", 4)

@@ -50,6 +50,9 @@ class History:
         return self.snapshots[self.measured] if self.measured < len(self.snapshots) else None
 
 
+_UNTRIED = History()
+
+
 @dataclass
 class LedgerState:
     done: set[str] = field(default_factory=set)
@@ -57,7 +60,7 @@ class LedgerState:
     built: dict[str, Built] = field(default_factory=dict)
     histories: dict[str, History] = field(default_factory=dict)
     running: dict[str, Began] = field(default_factory=dict)
-    running_on: dict[str, dict[str, Began]] = field(default_factory=dict)  # by instance
+    running_on: dict[str, dict[str, Began]] = field(default_factory=dict)  # by VM
     children: dict[str, ChildAdded] = field(default_factory=dict)
     child_rows: dict[str, dict[str, Row]] = field(default_factory=dict)  # until the parent is done
     on_fallback: set[str] = field(default_factory=set)
@@ -67,6 +70,10 @@ class LedgerState:
     launch: str | None = None
     last_sample: Sampled | None = None
 
+    def history(self, task: str) -> History:
+        """To read, not to change."""
+        return self.histories.get(task, _UNTRIED)
+
     def has_ended(self, task: str) -> bool:
         return task in self.done or task in self.failed or task in self.built
 
@@ -75,30 +82,30 @@ class LedgerState:
             case Result():
                 self._add_result(record.row)
             case Began():
-                self._history(record.task).attempts = record.number
+                self._tried(record.task).attempts = record.number
                 self._rewind(record.task, record.restore)
                 self.running[record.task] = record
                 self.running_on.setdefault(record.host.name, {})[record.task] = record
             case records.Lost():
                 self._add_loss(record)
             case records.Failed():
-                self._history(record.task).failures += 1
+                self._tried(record.task).failures += 1
                 self._stop_running(record.task)
                 self._rewind(record.task, None)
             case records.Ran():
-                self._history(record.draft.row.trial).draft = record.draft
+                self._tried(record.draft.row.trial).draft = record.draft
                 self._stop_running(record.draft.row.trial)
             case records.SnapshotStored():
-                snapshots = self._history(record.task).snapshots
+                snapshots = self._tried(record.task).snapshots
                 name = f"measure-{record.task}-{record.attempt}-{len(snapshots)}"
                 snapshots.append(Snapshot(name, record.time_s, record.archive))
             case records.SnapshotMeasured():
-                history = self._history(record.trial)
+                history = self._tried(record.trial)
                 history.snapshots[history.measured].outcome = record.outcome
                 history.measured += 1
                 self._forget(record.task)
             case records.CheckpointStored():
-                history = self._history(record.task)
+                history = self._tried(record.task)
                 history.checkpoint = record.checkpoint
                 history.preemptions = history.crashes = 0
             case ChildAdded():
@@ -123,7 +130,7 @@ class LedgerState:
             case records.Closing():
                 pass
 
-    def _history(self, task: str) -> History:
+    def _tried(self, task: str) -> History:
         if task not in self.histories:
             self.histories[task] = History()
         return self.histories[task]
@@ -140,7 +147,7 @@ class LedgerState:
             self.child_rows.setdefault(row.parent, {})[row.trial] = row
 
     def _add_loss(self, loss: records.Lost) -> None:
-        history = self._history(loss.task)
+        history = self._tried(loss.task)
         history.lost += 1
         history.preemptions += loss.cause == "preempted"
         history.crashes += loss.cause in ("crashed", "silent")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from dispatcher.loop.ports import Clock
 from dispatcher.planning.pools import Pool
 from dispatcher.store.ledger.records import Sampled
 
@@ -14,18 +15,18 @@ class Bill:
     """Each VM is charged from the request for it until it is seen to be stopped or gone."""
 
     def __init__(
-        self, pools: Sequence[Pool], overhead_per_hour: float, last: Sampled | None, now: float
+        self, pools: Sequence[Pool], overhead_per_hour: float, last: Sampled | None, clock: Clock
     ) -> None:
         prices = [pool.price_per_hour for pool in pools]
         self.is_priced = None not in prices
         self._dearest = max((price or 0.0) / 3600 for price in prices)
         self._overhead = overhead_per_hour / 3600
-        self._opened_at = now
+        self._opened_at = clock.now()
         self._open: dict[str, tuple[float, float]] = {}  # since when, and dollars a second
         self._settled = 0.0
         if last is not None:
             # VMs go on billing while no dispatcher watches.
-            unwatched_s = max(0.0, now - last.sample.at)
+            unwatched_s = max(0.0, clock.wall() - last.sample.at)
             self._settled = (last.sample.spend_usd or 0.0) + last.usd_per_hour * unwatched_s / 3600
 
     @property

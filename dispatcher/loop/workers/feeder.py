@@ -4,9 +4,8 @@ import itertools
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from dispatcher.loop.accounts import Accounts
 from dispatcher.loop.ports import Bus
-from dispatcher.loop.work import LANES, Work
+from dispatcher.loop.tasks.work import Work
 from measurer.shared.messages import Lane
 from measurer.shared.tasks import Task
 
@@ -14,7 +13,7 @@ JOB_S = 0.25
 WINDOW_S = 1.0
 MAX_TASKS_IN_JOB = 256
 MAX_JOBS_PER_SLOT = 6
-# How long a job may be in neither the queue nor a report. Too short costs only a refused start.
+# How long a job may be in neither the queue nor a heartbeat. Too short costs only a refused start.
 VANISHED_AFTER_S = 2.5
 
 
@@ -28,10 +27,11 @@ class _Job:
 
 
 class Feeder:
-    def __init__(self, bus: Bus, work: Work, accounts: Accounts, id_prefix: str) -> None:
+    def __init__(self, bus: Bus, work: Work, id_prefix: str) -> None:
         self._bus = bus
-        self._work = work
-        self._accounts = accounts
+        self._tasks = work.tasks
+        self._waiting = work.waiting
+        self._counting = work.counting
         self._ids = (f"{id_prefix}-{number}" for number in itertools.count(1))
         self._queued: dict[str, _Job] = {}
         self._held: dict[str, dict[str, _Job]] = {}  # by worker
@@ -53,7 +53,7 @@ class Feeder:
             if not job.tasks:
                 break
             self._queued[job.id] = job
-            fresh[job.id] = [self._work.describe(task) for task in job.tasks]
+            fresh[job.id] = [self._tasks.describe(task) for task in job.tasks]
             count, work_s = count + 1, work_s + job.work_s
         if fresh:
             self._bus.enqueue(lane, fresh)
@@ -74,7 +74,7 @@ class Feeder:
 
     def sweep(self, now: float) -> None:
         """One remedy for a wiped Redis, a failed enqueue and a worker killed at dequeue."""
-        for lane in LANES:
+        for lane in self._waiting.lanes:
             jobs = [job for job in self._queued.values() if job.lane == lane]
             present = self._bus.queued(lane) if jobs else ()
             for job in jobs:
@@ -87,18 +87,18 @@ class Feeder:
 
     def _fill(self, job: _Job, slots: int) -> _Job:
         # Jobs shrink towards the end, so that the last tasks spread over every slot.
-        most = min(MAX_TASKS_IN_JOB, 1 + self._work.count(job.lane) // (4 * slots))
+        most = min(MAX_TASKS_IN_JOB, 1 + self._waiting.count(job.lane) // (4 * slots))
         while len(job.tasks) < most and job.work_s < JOB_S:
-            task = self._work.take(job.lane, job.id)
+            task = self._waiting.take(job.lane, job.id)
             if task is None:
                 break
-            if not self._accounts.fail_if_unbuilt(task):
-                seconds = self._work.expected_s(task)
+            if not self._counting.fail_if_unbuilt(task):
+                seconds = self._waiting.expected_s(task)
                 job.tasks.append(task)
                 job.work_s += WINDOW_S if seconds is None else seconds
         return job
 
     def _take_back(self, job: _Job) -> None:
         for task in job.tasks:
-            if self._work.job_of(task) == job.id:
-                self._work.offer(task)
+            if self._waiting.job_of(task) == job.id:
+                self._waiting.offer(task)

@@ -1,0 +1,68 @@
+"""The builds that tasks need: which are outstanding, and what the ended ones gave."""
+
+from collections.abc import Iterable, Sequence, Set
+
+from msgspec.structs import replace
+
+from dispatcher.loop.tasks.catalog import Catalog
+from dispatcher.store.ledger.records import Built
+from dispatcher.store.ledger.state import LedgerState
+from measurer.shared.results import Outcome
+from measurer.shared.tasks import BuildTask
+
+
+class Builds:
+    def __init__(self, catalog: Catalog, state: LedgerState) -> None:
+        self._catalog = catalog
+        self._state = state
+        self._outstanding: set[str] = set()
+        self._blocked: set[str] = set()  # by an earlier step
+
+    @property
+    def outstanding(self) -> Set[str]:
+        return self._outstanding
+
+    def require(self, builds: Iterable[str]) -> list[str]:
+        """Returns those that can start now."""
+        new = {b for b in builds if b not in self._state.built and b not in self._outstanding}
+        self._outstanding |= new
+        self._blocked |= new - self._state.running.keys()
+        return self._unblock()
+
+    def note_ended(self, build: str) -> list[str]:
+        """Returns those that can start now."""
+        self._outstanding.discard(build)
+        return self._unblock()
+
+    def archives(self, needs: Sequence[str]) -> tuple[str, ...]:
+        return tuple(b.outcome.archive for b in self._ended(needs) if b.outcome.archive)
+
+    def failure(self, needs: Sequence[str]) -> Built | None:
+        """The first of these that failed, with the outcome that it gives to what needs it."""
+        broken = next((built for built in self._ended(needs) if built.outcome.failure), None)
+        if broken is None:
+            return None
+        log, reason = broken.outcome, f"{broken.outcome.failure}"
+        if not reason.startswith("build "):
+            build = self._catalog.builds[broken.task]
+            axes = "".join(f" {axis}={value}" for axis, value in build.params.items())
+            reason = f"build {build.step + 1}{axes} failed: {reason}"
+        return replace(
+            broken, outcome=Outcome(failure=reason, stdout=log.stdout, stderr=log.stderr)
+        )
+
+    def describe(self, task: str, number: int) -> BuildTask:
+        build = self._catalog.builds[task]
+        archives = self.archives(build.needs)
+        return BuildTask(
+            id=task, number=number, params=build.params, builds=archives, step=build.step
+        )
+
+    def _ended(self, needs: Sequence[str]) -> list[Built]:
+        return [self._state.built[need] for need in needs if need in self._state.built]
+
+    def _unblock(self) -> list[str]:
+        builds = self._catalog.builds
+        free = sorted(b for b in self._blocked if self._outstanding.isdisjoint(builds[b].needs))
+        self._blocked.difference_update(free)
+        return free

@@ -1,0 +1,227 @@
+"""Which events count, and what they mean for the ledger. This is where a trial counts once.
+
+A task has at most one running attempt. A start is accepted only for a task that waits, with a
+number above all its earlier ones, and any other event only from that running attempt.
+"""
+
+import itertools
+import math
+from collections.abc import Iterable
+
+from dispatcher.config import Experiment
+from dispatcher.loop.tasks.kinds import Kind, kind_of
+from dispatcher.loop.tasks.tasks import Tasks
+from dispatcher.loop.tasks.waiting import Waiting
+from dispatcher.store.ledger import records
+from dispatcher.store.ledger.records import Began, Result
+from dispatcher.store.ledger.rows import with_snapshots
+from dispatcher.store.ledger.writer import Ledger
+from measurer.shared import messages
+from measurer.shared.messages import Event, LossCause
+from measurer.shared.results import MEASURE_FAILED, Host, Outcome
+from measurer.shared.tasks import attempt_folder
+
+MAX_CRASHES = 5
+FALLBACK_AFTER_LOSSES = 2
+MAX_CHILDREN_IN_ALL = 1_000_000
+
+
+class Counting:
+    def __init__(
+        self, experiment: Experiment, ledger: Ledger, tasks: Tasks, waiting: Waiting
+    ) -> None:
+        self._experiment = experiment
+        self._ledger = ledger
+        self._state = ledger.state
+        self._tasks = tasks
+        self._waiting = waiting
+
+    def resume(self) -> None:
+        """Offer all that the ledger leaves open."""
+        state, waiting, catalog = self._state, self._waiting, self._tasks.catalog
+        for task in itertools.chain(state.done, state.failed, state.running):
+            waiting.remove(task)
+        for trial in [task for task, history in state.histories.items() if history.snapshots]:
+            self._measure_next(trial)
+        for child in state.children.values():
+            catalog.builds_for(child.params)
+        self._offer(self._tasks.builds.require(catalog.builds))
+        for task in [*state.histories, *state.children]:
+            if task in state.running or state.has_ended(task) or state.history(task).draft:
+                waiting.remove(task)
+            elif task in state.children or catalog.locate(task):
+                waiting.offer(task)
+
+    def start(self, event: messages.Started, worker: str, host: Host) -> bool:
+        history = self._state.history(event.task)
+        # A job may come from a dispatcher that knew of checkpoints and builds it never stored.
+        if event.number <= history.attempts or event.restore != history.checkpoint:
+            return False
+        if not self._waiting.remove(event.task):
+            return False
+        if self._tasks.awaits_build(event.task):
+            self._waiting.offer(event.task)
+            return False
+        self._ledger.add(
+            Began(
+                task=event.task,
+                attempt=event.attempt,
+                number=event.number,
+                at=event.at,
+                worker=worker,
+                host=host,
+                restore=event.restore,
+            )
+        )
+        self._measure_next(event.task)
+        return True
+
+    def accept(self, event: Event) -> None:
+        began = self._state.running.get(event.task)
+        if began is None or began.attempt != event.attempt:
+            return
+        match event:
+            case messages.Ended():
+                self._end(began, event.outcome)
+            case messages.Abandoned():
+                self.lose(began, event.cause, event.detail)
+            # What an earlier dispatcher stored, and did not live to acknowledge, comes again.
+            case messages.Captured() if event.index == len(
+                self._state.history(event.task).snapshots
+            ):
+                self._store_snapshot(event)
+            case messages.Checkpointed():
+                stored = records.CheckpointStored(task=event.task, checkpoint=event.checkpoint)
+                self._ledger.add(stored)
+            case messages.Spawned():
+                self._add_child(event)
+
+    def lose_all_on(self, vm: str, cause: LossCause, detail: str) -> None:
+        for began in list(self._state.running_on.get(vm, {}).values()):
+            self.lose(began, cause, detail)
+
+    def lose(self, began: Began, cause: LossCause, detail: str) -> None:
+        task = began.task
+        if self._state.running.get(task) is not began:
+            return  # a measurement, dropped a moment ago with the trial that it belonged to
+        self._ledger.add(records.Lost(task=task, attempt=began.attempt, cause=cause, detail=detail))
+        history = self._state.history(task)
+        losses = history.preemptions + history.crashes
+        if losses >= self._experiment.max_lost_attempts or history.crashes >= MAX_CRASHES:
+            reason = f"lost {losses} times, which is the limit; last: {detail or cause}"
+            if kind_of(task) is Kind.MEASUREMENT:
+                reason = f"{MEASURE_FAILED}: {reason}"
+            self._conclude(task, began, Outcome(failure=reason, stdout=None, stderr=None))
+            return
+        self._try_again(task)
+        if history.preemptions >= FALLBACK_AFTER_LOSSES:
+            self.fall_back(task)
+
+    def fall_back(self, task: str) -> bool:
+        """Move a waiting task to standard VMs, if `on_demand_fallback` has room for it."""
+        share, moved = self._experiment.on_demand_fallback, self._state.on_fallback
+        has_room = len(moved) < math.ceil(round(share * self._tasks.trials.in_file, 6))
+        # A child stays with its parent, which could otherwise hold the only VM for ever.
+        if not (self._waiting.lanes.fallback and has_room) or kind_of(task) is Kind.CHILD:
+            return False
+        if task not in moved:
+            self._ledger.add(records.MovedToFallback(task=task))
+            self._waiting.follow_fallback()
+        return True
+
+    def fail_if_unbuilt(self, task: str) -> bool:
+        """End a task whose build failed, with that build's log."""
+        if broken := self._tasks.builds.failure(self._tasks.needs(task)):
+            self._waiting.remove(task)
+            self._conclude(task, None, broken.outcome, broken.folder)
+        return broken is not None
+
+    def _end(self, began: Began, outcome: Outcome) -> None:
+        task = began.task
+        seconds = outcome.slot_s if outcome.slot_s is not None else outcome.wall_s
+        if seconds is not None:
+            self._waiting.learn(task, seconds + (began.restore.time_s if began.restore else 0.0))
+        if outcome.failure and self._state.history(task).failures < self._experiment.retries:
+            self._ledger.add(records.Failed(task=task, attempt=began.attempt, outcome=outcome))
+            self._try_again(task)
+        else:
+            self._conclude(task, began, outcome)
+
+    def _try_again(self, task: str) -> None:
+        self._measure_next(task)
+        self._waiting.offer(task)
+
+    def _conclude(
+        self, task: str, began: Began | None, outcome: Outcome, folder: str | None = None
+    ) -> None:
+        folder = attempt_folder(task, began.attempt) if began else folder
+        match kind_of(task):
+            case Kind.BUILD:
+                self._ledger.add(records.Built(task=task, outcome=outcome, folder=folder))
+                self._offer(self._tasks.builds.note_ended(task))
+            case Kind.MEASUREMENT:
+                trial = self._tasks.measurements.trial_of(task)
+                self._ledger.add(
+                    records.SnapshotMeasured(task=task, trial=trial, outcome=outcome, folder=folder)
+                )
+                self._measure_next(trial)
+            case Kind.TRIAL | Kind.CHILD:
+                result = self._tasks.trials.result(task, began, outcome, folder)
+                if self._state.history(task).unmeasured and not outcome.failure:
+                    self._ledger.add(records.Ran(draft=result))
+                else:
+                    self._count(result)
+
+    def _count(self, result: Result) -> None:
+        if snapshots := self._state.history(result.row.trial).snapshots:
+            result = with_snapshots(result, [snapshot.as_row() for snapshot in snapshots])
+        self._ledger.add(result)
+        self._measure_next(result.row.trial)
+
+    def _store_snapshot(self, event: messages.Captured) -> None:
+        self._ledger.add(
+            records.SnapshotStored(
+                task=event.task, attempt=event.attempt, time_s=event.time_s, archive=event.archive
+            )
+        )
+        if self._experiment.measure is None:
+            name = self._state.history(event.task).snapshots[-1].measure_task
+            self._ledger.add(
+                records.SnapshotMeasured(task=name, trial=event.task, outcome=Outcome())
+            )
+        self._measure_next(event.task)
+
+    def _measure_next(self, trial: str) -> None:
+        outdated, due = self._tasks.measurements.follow(trial)
+        if outdated:
+            self._waiting.remove(outdated)
+        if due and due not in self._state.running:
+            self._waiting.offer(due)
+        history = self._state.history(trial)
+        if history.draft and not history.unmeasured:
+            self._count(history.draft)
+
+    def _add_child(self, event: messages.Spawned) -> None:
+        if event.child in self._state.children:
+            return
+        trials = self._tasks.trials
+        self._ledger.add(
+            records.ChildAdded(
+                task=event.child,
+                parent=event.task,
+                params=event.params,
+                repetition=trials.identity(event.task)[1],
+                depth=trials.depth(event.task) + 1,
+            )
+        )
+        if len(self._state.children) > MAX_CHILDREN_IN_ALL:
+            reason = f"not run: an experiment may have {MAX_CHILDREN_IN_ALL:,} child trials"
+            self._conclude(event.child, None, Outcome(failure=reason))
+            return
+        self._offer([*self._tasks.builds.require(trials.needs(event.child)), event.child])
+        if self._state.on_fallback and self._tasks.awaits_build(event.child):
+            self._waiting.follow_fallback()
+
+    def _offer(self, tasks: Iterable[str]) -> None:
+        for task in tasks:
+            self._waiting.offer(task)

@@ -1,0 +1,45 @@
+"""Tasks of every kind, and the questions that each kind answers in its own way."""
+
+from collections.abc import Sequence
+
+from dispatcher.loop.tasks.builds import Builds
+from dispatcher.loop.tasks.catalog import Catalog
+from dispatcher.loop.tasks.kinds import Kind, kind_of
+from dispatcher.loop.tasks.measurements import Measurements
+from dispatcher.loop.tasks.trials import Trials
+from dispatcher.store.ledger.state import LedgerState
+from measurer.shared.tasks import Task
+
+
+class Tasks:
+    def __init__(self, catalog: Catalog, state: LedgerState, emulated: bool) -> None:
+        self.catalog = catalog
+        self.builds = Builds(catalog, state)
+        self.trials = Trials(catalog, state, self.builds, emulated)
+        self.measurements = Measurements(state, self.trials)
+        self._state = state
+
+    def describe(self, task: str) -> Task:
+        """Its next attempt."""
+        number = self._state.history(task).attempts + 1
+        match kind_of(task):
+            case Kind.BUILD:
+                return self.builds.describe(task, number)
+            case Kind.MEASUREMENT:
+                return self.measurements.describe(task, number)
+            case Kind.TRIAL | Kind.CHILD:
+                return self.trials.describe(task, number)
+
+    def needs(self, task: str) -> Sequence[str]:
+        """The builds that it runs on."""
+        match kind_of(task):
+            case Kind.BUILD:
+                return self.catalog.builds[task].needs
+            case Kind.MEASUREMENT:
+                return self.trials.needs(self.measurements.trial_of(task))
+            case Kind.TRIAL | Kind.CHILD:
+                return self.trials.needs(task)
+
+    def awaits_build(self, task: str) -> bool:
+        outstanding = self.builds.outstanding
+        return bool(outstanding) and not outstanding.isdisjoint(self.needs(task))

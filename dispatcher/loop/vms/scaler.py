@@ -1,0 +1,153 @@
+"""Shows the planner the fleet, and carries out its plan. This is where a VM is replaced."""
+
+from dispatcher.config import Experiment
+from dispatcher.errors import DispatcherError
+from dispatcher.loop.ports import Clock
+from dispatcher.loop.tasks.counting import FALLBACK_AFTER_LOSSES
+from dispatcher.loop.tasks.work import Work
+from dispatcher.loop.vms.bill import Bill
+from dispatcher.loop.vms.tracker import TrackedVm, Tracker
+from dispatcher.planning.outlook import time_left_s
+from dispatcher.planning.views import (
+    Action,
+    AddVms,
+    Delete,
+    Drain,
+    Planner,
+    RunView,
+    TaskView,
+    Undrain,
+    VmView,
+)
+from dispatcher.planning.vm_states import EMPTY, VmEvent
+
+
+class Scaler:
+    def __init__(
+        self,
+        experiment: Experiment,
+        work: Work,
+        vms: Tracker,
+        bill: Bill,
+        planner: Planner,
+        clock: Clock,
+    ) -> None:
+        self.reason = "starting"
+        self.time_left_s: float | None = None
+        self._experiment = experiment
+        self._work = work
+        self._vms = vms
+        self._bill = bill
+        self._planner = planner
+        self._clock = clock
+        self._preempted_rounds = 0
+        self._was_paused = False
+
+    def scale(self, now: float, *, paused: bool) -> None:
+        self._escape_preemptions()
+        run = self._view_run(now, paused)
+        plan = self._planner(run)
+        self.reason, self.time_left_s = plan.reason, time_left_s(run)
+        self._was_paused = paused
+        room = run.room
+        for action in plan.actions:
+            room -= self._carry_out(action, room, now)
+
+    def check_budget(self, now: float) -> None:
+        budget = self._experiment.budget_usd
+        if budget is None or not self._bill.is_priced:
+            return
+        cannot_start = not self._vms.by_name and self._affordable(now) == 0
+        if self._bill.headroom_usd(budget, now) <= 0 or cannot_start:
+            raise DispatcherError(
+                f"out of budget: an estimated ${self._bill.spend_usd(now):.2f} is spent, and going "
+                f"on would pass budget_usd (${budget:.2f})\n"
+                "  -> raise budget_usd and run again to continue"
+            )
+
+    def _carry_out(self, action: Action, room: int, now: float) -> int:
+        """Returns the number of VMs added. The limits hold here, whatever a planner asks."""
+        if isinstance(action, AddVms):
+            count = min(action.count, room)
+            self._vms.add(action.pool, count, action.reason, now)
+            return count
+        vm = self._vms.by_name[action.name]
+        match action:
+            case Drain():
+                self._vms.change(vm, VmEvent.DRAIN, now, action.reason)
+            case Undrain():
+                self._vms.change(vm, VmEvent.UNDRAIN, now, action.reason)
+            case Delete() if vm.state in EMPTY:
+                self._vms.change(vm, VmEvent.CONDEMN, now, action.reason)
+        return 0
+
+    def _view_run(self, now: float, paused: bool) -> RunView:
+        vms = self._vms.by_name.values()
+        room = max(0, self._experiment.max_instances - len(vms))
+        affordable = self._affordable(now)
+        is_running = not (paused or self._was_paused)
+        supply = [vm for vm in vms if vm.is_supply and not (is_running and _is_held(vm))]
+        running = [self._running_on(vm, now) for vm in supply]
+        self._work.waiting.watch(task for tasks in running for task in tasks)
+        return RunView(
+            demand={lane: self._work.waiting.demand(lane) for lane in self._work.waiting.lanes},
+            vms=tuple(
+                self._view(vm, tasks, now) for vm, tasks in zip(supply, running, strict=True)
+            ),
+            pools=self._vms.shortages.views(now),
+            room=room if affordable is None else min(room, affordable),
+            max_instances=self._experiment.max_instances,
+            boot_s=self._vms.boot_s,
+            paused=paused,
+            has_results=bool(self._work.ledger.state.done or self._work.ledger.state.failed),
+        )
+
+    def _affordable(self, now: float) -> int | None:
+        budget = self._experiment.budget_usd
+        if budget is None:
+            return None
+        return self._bill.affordable_vms(budget, now, self._vms.boot_s)
+
+    def _running_on(self, vm: TrackedVm, now: float) -> list[tuple[str, float]]:
+        """The tasks that hold a slot, and for how long they have."""
+        if (link := vm.link) is None:
+            granted = self._work.ledger.state.running_on.get(vm.name, {}).values()
+            return [(began.task, max(0.0, self._clock.wall() - began.at)) for began in granted]
+        since_s = 0.0 if link.heartbeat.paused else max(0.0, now - link.heard_at)
+        return [(a.task, a.elapsed_s + since_s) for a in link.heartbeat.running if not a.waiting]
+
+    def _view(self, vm: TrackedVm, running: list[tuple[str, float]], now: float) -> VmView:
+        link, expected_s = vm.link, self._work.waiting.expected_s
+        return VmView(
+            name=vm.name,
+            pool=vm.pool,
+            phase=vm.state,
+            slots=link.heartbeat.slots if link else vm.pool.slots,
+            age_s=now - vm.since,
+            tasks=tuple([TaskView(elapsed_s, expected_s(task)) for task, elapsed_s in running]),
+            waiting_parents=len(link.heartbeat.running) - len(running) if link else 0,
+        )
+
+    def _escape_preemptions(self) -> None:
+        """Spot VMs that never live to start a trial lose none, so no other limit sees them."""
+        rounds, before = self._vms.health.preempted_rounds, self._preempted_rounds
+        self._preempted_rounds = rounds
+        if rounds <= before or rounds < FALLBACK_AFTER_LOSSES:
+            return
+        waiting, moved = self._work.waiting, False
+        while (task := waiting.take(waiting.lanes.main, job="")) is not None:
+            waiting.offer(task)
+            if not self._work.counting.fall_back(task):
+                break
+            moved = True
+        if not moved and rounds >= self._experiment.max_lost_attempts:
+            raise DispatcherError(
+                f"VMs were preempted {rounds} times in a row before any trial started, which is "
+                "the limit (max_lost_attempts)\n"
+                "  -> add zones, set on_demand_fallback, or set preemptible_runners: false"
+            )
+
+
+def _is_held(vm: TrackedVm) -> bool:
+    """Paused on the VM itself. It takes no work, and whoever paused it wants it kept."""
+    return vm.link is not None and vm.link.heartbeat.paused and vm.link.has_obeyed

@@ -1,0 +1,297 @@
+"""Each VM from the request for it until it is known to be gone. This is where one is given up.
+
+Nothing else changes a VM's state. A replacement needs no path of its own: supply has fallen and
+demand has not, so the next plan adds a VM.
+"""
+
+import contextlib
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from dispatcher.config import Experiment
+from dispatcher.fleets.pace import Pace
+from dispatcher.fleets.protocol import Fleet, FleetBroken, FleetUnreachable, Obstacle, Vm, VmState
+from dispatcher.loop.vms.bill import Bill
+from dispatcher.loop.vms.health import Health
+from dispatcher.loop.vms.shortages import Shortages
+from dispatcher.loop.workers.link import WorkerLink
+from dispatcher.planning.pools import Pool
+from dispatcher.planning.vm_states import COMING, GIVEN_UP, LEAVING, TRANSITIONS, Phase, VmEvent
+from dispatcher.store.ledger.records import VmChanged
+from dispatcher.store.ledger.writer import Ledger
+from measurer.shared.messages import LossCause
+
+ASK_AGAIN_S = 10.0
+
+
+@dataclass(eq=False)
+class TrackedVm:
+    name: str
+    pool: Pool
+    state: Phase
+    since: float
+    heard_at: float
+    listed_by: float = -math.inf  # until then, a listing that lacks it may only be behind
+    deleted_at: float = -math.inf  # when the fleet last accepted that
+    listed: Vm | None = None
+    link: WorkerLink | None = None
+    reason: str = ""
+
+    @property
+    def is_supply(self) -> bool:
+        return self.state not in GIVEN_UP and not (self.link and self.link.heartbeat.leaving)
+
+    def is_listed_as(self, *states: VmState) -> bool:
+        return self.listed is not None and self.listed.state in states
+
+
+class Tracker:
+    def __init__(
+        self,
+        fleet: Fleet,
+        experiment: Experiment,
+        pace: Pace,
+        bill: Bill,
+        ledger: Ledger,
+        now: float,
+        on_loss: Callable[[TrackedVm, LossCause, str], None],
+    ) -> None:
+        self.by_name: dict[str, TrackedVm] = {}
+        self.shortages = Shortages(fleet.pools)
+        self.health = Health()
+        self.boot_s = pace.boot_s
+        self.preemptions = 0
+        self._fleet = fleet
+        self._experiment = experiment
+        self._pace = pace
+        self._bill = bill
+        self._ledger = ledger
+        self._on_loss = on_loss
+        self._names = (f"{fleet.name_prefix}-{ledger.term:x}-{n}" for n in itertools.count(1))
+        self._boots = 0
+        self._listed_at = self._deaf_until = -math.inf
+        pools = {(pool.zone, pool.lane): pool for pool in fleet.pools}
+        for vm in ledger.state.vms.values():
+            bill.open(vm.name, self.find(vm.name, now, pools.get((vm.zone, vm.lane))).pool, now)
+        for name in ledger.state.running_on:
+            self.find(name, now)
+
+    @property
+    def has_listing(self) -> bool:
+        return self._listed_at > -math.inf
+
+    def find(self, name: str, now: float, pool: Pool | None = None) -> TrackedVm:
+        """The VM of this name, adopted if this dispatcher did not ask for it."""
+        if name not in self.by_name:
+            pool = pool or self._fleet.pools[0]
+            state = Phase.CONDEMNED if name in self._ledger.state.condemned else Phase.ADOPTED
+            self.by_name[name] = TrackedVm(name, pool, state, now, now, now + self._pace.lag_s)
+            if state is Phase.ADOPTED:
+                self._bill.open(name, pool, now)
+        return self.by_name[name]
+
+    def has_worker(self, vm: TrackedVm) -> bool:
+        return vm.link is not None or vm.name in self._ledger.state.running_on
+
+    def add(self, pool: Pool, count: int, reason: str, now: float) -> None:
+        for name in itertools.islice(self._names, count):
+            vm = self.by_name[name] = TrackedVm(name, pool, Phase.PLANNED, now, now, reason=reason)
+            self._bill.open(name, pool, now)
+            self._record(vm, "requested")
+
+    def change(self, vm: TrackedVm, event: VmEvent, now: float, reason: str | None = None) -> None:
+        before, vm.state = vm.state, TRANSITIONS[vm.state].get(event, vm.state)
+        if vm.state is before:
+            return
+        vm.reason = reason or vm.reason
+        if vm.state is Phase.CONDEMNED:
+            self._record(vm, "condemned")
+        elif vm.state is Phase.GONE:
+            del self.by_name[vm.name]
+            self._bill.close(vm.name, now)
+            self._record(vm, "gone")
+            if vm.link is not None:
+                self.shortages.note_release()
+        elif vm.state is Phase.PLANNED:
+            # The request came to nothing, or its VM came and went unseen, and was billed.
+            self._bill.close(vm.name, now)
+            self._bill.open(vm.name, vm.pool, now)
+        elif vm.state is Phase.UNTRIED:
+            self._boots += 1
+            self.boot_s += (now - vm.since - self.boot_s) / min(self._boots, 20)
+            self.shortages.note_boot(vm.pool, vm.since)
+
+    def connect(self, vm: TrackedVm, link: WorkerLink, now: float) -> None:
+        """A worker has spoken from it for the first time."""
+        if vm.link is None:
+            self._note_existence(vm, now)
+        vm.link = link
+        self.change(vm, VmEvent.HEARD, now)
+
+    def note_start(self, vm: TrackedVm, now: float) -> None:
+        self.change(vm, VmEvent.STARTED_TASK, now)
+        self.health.note_start()
+
+    def excuse_silence(self, now: float) -> None:
+        """When it was the dispatcher that could not hear."""
+        self._deaf_until = now
+        for vm in self.by_name.values():
+            vm.heard_at = now
+
+    def note_teardown(self, now: float) -> None:
+        for vm in list(self.by_name.values()):
+            self.change(vm, VmEvent.CONDEMN, now)
+            self._on_loss(vm, "stopped", "the run was stopped")
+            self.change(vm, VmEvent.TORN_DOWN, now)
+
+    def list_vms(self) -> Sequence[Vm] | None:
+        try:
+            return self._fleet.observe()
+        except FleetUnreachable:
+            return None
+
+    def review(self, listing: Sequence[Vm] | None, as_of: float, now: float) -> None:
+        """Judge every VM. Since `as_of`, take the listing and then read the last heartbeats."""
+        if listing is not None:
+            self._take_in(listing, now)
+            self._listed_at = as_of
+        for vm in list(self.by_name.values()):
+            is_missing = listing is not None and vm.listed is None and as_of >= vm.listed_by
+            if is_missing:
+                self.change(vm, VmEvent.MISSING, now)
+            if vm.state in LEAVING and vm.link:
+                self.change(vm, VmEvent.EMPTIED if vm.link.is_drained else VmEvent.DRAIN, now)
+            if vm.state is Phase.CONDEMNED and vm.is_listed_as(VmState.DELETING):
+                self.change(vm, VmEvent.ACCEPTED, now)
+            if VmEvent.CONDEMN in TRANSITIONS[vm.state]:
+                self._check_alive(vm, is_missing, as_of - vm.heard_at, now)
+
+    def requests(self, now: float) -> list[TrackedVm]:
+        """Those whose creation or deletion the fleet is to be asked for, or asked again."""
+        return [
+            vm
+            for vm in self.by_name.values()
+            if vm.state is Phase.PLANNED
+            or (
+                vm.state in GIVEN_UP
+                and not vm.is_listed_as(VmState.DELETING)
+                and now - vm.deleted_at >= ASK_AGAIN_S
+            )
+        ]
+
+    def apply(self, requests: Sequence[TrackedVm], now: float) -> None:
+        """Call this only when the ledger has nothing uncommitted."""
+        wanted = [vm for vm in requests if vm.state is Phase.PLANNED]
+        for vm in self._ask(
+            self._fleet.delete, (vm for vm in requests if vm.state in GIVEN_UP), now
+        ):
+            vm.deleted_at = now
+        for vm in wanted:
+            vm.listed_by = now + ASK_AGAIN_S + self._pace.lag_s
+        self._ask(self._fleet.launch, wanted, now)
+
+    def _ask(
+        self, call: Callable[[Pool, Sequence[str]], None], vms: Iterable[TrackedVm], now: float
+    ) -> list[TrackedVm]:
+        by_pool = defaultdict(list)
+        for vm in vms:
+            by_pool[vm.pool].append(vm)
+        accepted = []
+        for pool, members in by_pool.items():
+            with contextlib.suppress(FleetUnreachable):
+                call(pool, [vm.name for vm in members])
+                accepted += members
+        for vm in accepted:
+            self.change(vm, VmEvent.ACCEPTED, now)
+        return accepted
+
+    def _take_in(self, listing: Sequence[Vm], now: float) -> None:
+        for listed in listing:
+            vm = self.find(listed.name, now, listed.pool)
+            if vm.pool != listed.pool and vm.state not in GIVEN_UP:
+                self._bill.open(vm.name, listed.pool, vm.since)
+            vm.pool = listed.pool
+            if vm.link is None:
+                self._note_existence(vm, now)
+                self.change(vm, VmEvent.LISTED, now)
+        by_name = {listed.name: listed for listed in listing}
+        for vm in self.by_name.values():
+            vm.listed = by_name.get(vm.name)
+
+    def _note_existence(self, vm: TrackedVm, now: float) -> None:
+        if vm.listed is None:
+            vm.listed_by = now + self._pace.lag_s
+
+    def _record(self, vm: TrackedVm, stage: Literal["requested", "condemned", "gone"]) -> None:
+        self._ledger.add(VmChanged(name=vm.name, zone=vm.pool.zone, lane=vm.pool.lane, stage=stage))
+
+    def _check_alive(self, vm: TrackedVm, is_missing: bool, quiet_s: float, now: float) -> None:
+        listed = vm.listed
+        # A listing may be stale, so a worker that still speaks outweighs it.
+        if is_missing and vm.state is not Phase.PLANNED and quiet_s > 2 * self._pace.heartbeat_s:
+            self._lose(vm, "preempted", "its machine disappeared", now)
+        elif vm.is_listed_as(VmState.PREEMPTED):
+            self._lose(vm, "preempted", "its VM was preempted", now)
+        elif vm.is_listed_as(VmState.DELETING):
+            self._lose(vm, "preempted", "its VM was deleted", now)
+        elif listed and (listed.state is VmState.STOPPED or listed.obstacle is Obstacle.BROKEN):
+            self._lose(vm, "crashed", listed.detail or "its worker stopped", now)
+        elif listed and listed.obstacle and vm.link is None:
+            self._withdraw(vm, listed.obstacle, listed.detail, now)
+        elif self.has_worker(vm):
+            if quiet_s > self._experiment.worker_timeout:
+                self._lose(vm, "silent", f"its worker was silent for {quiet_s:.0f} s", now)
+        elif quiet_s > self._experiment.boot_timeout:
+            if listed is None or listed.state is VmState.PENDING:
+                self._withdraw(vm, Obstacle.STOCKOUT, f"none within {quiet_s:.0f} s", now)
+            else:
+                self._lose(vm, "silent", f"no worker came up in {quiet_s:.0f} s", now)
+
+    def _withdraw(self, vm: TrackedVm, obstacle: Obstacle, detail: str, now: float) -> None:
+        self.shortages.note(vm.pool, obstacle, detail, now)
+        self._bill.cancel(vm.name)
+        self.change(vm, VmEvent.CONDEMN, now, f"withdrawn: {obstacle}")
+
+    def _lose(self, vm: TrackedVm, cause: LossCause, detail: str, now: float) -> None:
+        was = vm.state
+        self.change(vm, VmEvent.CONDEMN, now, detail)
+        if vm.is_listed_as(VmState.PREEMPTED, VmState.STOPPED):
+            self._bill.close(vm.name, now)
+        self._on_loss(vm, cause, detail)
+        # One that was only ever read of in the ledger may have gone in any way.
+        if cause == "preempted" and (was is not Phase.ADOPTED or vm.listed):
+            self.preemptions += 1
+        if was not in COMING and was is not Phase.UNTRIED:
+            return
+        if cause == "preempted":
+            self.health.note_unused_preemption(vm.since, now)
+        elif self._is_to_blame(vm, cause) and self.health.note_failed_boot():
+            self._give_up_on_pool(vm, detail, now)
+
+    def _is_to_blame(self, vm: TrackedVm, cause: LossCause) -> bool:
+        if vm.listed is None:
+            return False
+        if cause == "silent":
+            # Unless a listing shows that it outlived its last word, it may have been preempted.
+            return self._listed_at - self._pace.lag_s > vm.heard_at
+        # It may have powered off for want of a dispatcher.
+        return not (vm.since < self._deaf_until and vm.is_listed_as(VmState.STOPPED))
+
+    def _give_up_on_pool(self, vm: TrackedVm, detail: str, now: float) -> None:
+        """For a while if other VMs work, and else for good."""
+        if any(
+            other.state is Phase.READY or other.state in LEAVING for other in self.by_name.values()
+        ):
+            self.shortages.note(vm.pool, Obstacle.BROKEN, detail, now)
+            return
+        console = ""
+        with contextlib.suppress(FleetUnreachable):
+            console = self._fleet.console(vm.name).strip()
+        raise FleetBroken(
+            f"{self.health.failed_boots} workers in a row failed before starting any trial; "
+            f"last: {detail}" + (f"\nThe console of {vm.name} ends:\n{console}" if console else "")
+        )

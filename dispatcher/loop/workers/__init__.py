@@ -1,0 +1,1 @@
+"""The conversation with workers: heartbeats in, jobs and orders out."""

@@ -1,0 +1,37 @@
+from dispatcher.loop.workers.feeder import VANISHED_AFTER_S, Feeder
+from dispatcher.simulation.bus import MemoryBus
+from dispatcher.simulation.clock import VirtualClock
+from tests.loop.driver import Driver
+
+
+def fed(**keys):
+    bus, work = MemoryBus(VirtualClock()), Driver(**keys).work
+    feeder = Feeder(bus, work, "job")
+    feeder.feed("main", slots=1, free_slots=1)
+    return feeder, bus
+
+
+def test_only_a_short_window_of_long_trials_is_queued():
+    _, bus = fed(trials=1000, expected_duration=60)
+    assert len(bus.queued("main")) == 2
+
+
+def test_a_job_that_is_in_neither_the_queue_nor_a_heartbeat_is_offered_again():
+    feeder, bus = fed(trials=1)
+    bus.wipe()
+    for now, jobs in ((100.0, 0), (100.1 + VANISHED_AFTER_S, 1)):
+        feeder.sweep(now)
+        feeder.feed("main", slots=1, free_slots=1)
+        assert len(bus.queued("main")) == jobs
+
+
+def test_a_held_job_is_left_alone_until_its_worker_gives_it_back():
+    feeder, bus = fed(trials=1)
+    held = bus.queued("main")
+    bus.wipe()
+    for holding, jobs in ((held, 0), ((), 1)):
+        feeder.note_holding("worker", holding)
+        feeder.sweep(0.0)
+        feeder.sweep(100.0)
+        feeder.feed("main", slots=1, free_slots=1)
+        assert len(bus.queued("main")) == jobs

@@ -1,0 +1,151 @@
+import pytest
+
+from dispatcher.config import Experiment
+from dispatcher.fleets.pace import CLOUD_PACE
+from dispatcher.fleets.protocol import FleetBroken, FleetUnreachable, Obstacle, Vm, VmState
+from dispatcher.loop.vms.bill import Bill
+from dispatcher.loop.vms.tracker import ASK_AGAIN_S, Tracker
+from dispatcher.loop.workers.link import WorkerLink
+from dispatcher.planning.vm_states import COMING, TRANSITIONS, Phase, VmEvent
+from dispatcher.simulation.clock import VirtualClock
+from dispatcher.simulation.store import MemoryStore
+from dispatcher.store.ledger.writer import Ledger
+from measurer.shared.messages import Heartbeat
+from measurer.shared.results import Host
+from tests.support.worlds import SPOT
+
+LONG_AFTER_S = ASK_AGAIN_S + CLOUD_PACE.lag_s + 1
+
+
+class Requests:
+    """A fleet that only notes what it is asked. Each test gives the listings."""
+
+    pools, name_prefix, is_down = (SPOT,), "vm", False
+
+    def __init__(self):
+        self.asked = []
+
+    def launch(self, pool, names):
+        self._note("launch", names)
+
+    def delete(self, pool, names):
+        self._note("delete", names)
+
+    def console(self, name):
+        return "no such image"
+
+    def _note(self, verb, names):
+        if self.is_down:
+            raise FleetUnreachable
+        self.asked += [(verb, name) for name in names]
+
+
+class Scene:
+    def __init__(self, ledger=None):
+        self.fleet, self.losses, self.now = Requests(), [], 0.0
+        self.ledger = ledger or Ledger(MemoryStore(), "writer")
+        self.bill = Bill([SPOT], 0.0, None, VirtualClock())
+        self.vms = Tracker(
+            self.fleet,
+            Experiment(experiment="e"),
+            CLOUD_PACE,
+            self.bill,
+            self.ledger,
+            self.now,
+            lambda vm, cause, detail: self.losses.append(cause),
+        )
+
+    def add(self):
+        self.vms.add(SPOT, 1, "a test", self.now)
+        self.tick()
+        return list(self.vms.by_name.values())[-1]
+
+    def tick(self, listing=None, after_s=1.0):
+        self.now += after_s
+        self.vms.review(listing, self.now, self.now)
+        self.vms.apply(self.vms.requests(self.now), self.now)
+
+    def hear(self, vm):
+        heartbeat = Heartbeat(worker="w", host=Host(name=vm.name), sequence=1, slots=1)
+        vm.heard_at = self.now
+        self.vms.connect(vm, WorkerLink(heartbeat, 1, self.now), self.now)
+
+
+def listed(vm, state=VmState.RUNNING, obstacle=None):
+    return [Vm(vm.name, SPOT, state, obstacle)]
+
+
+def test_every_state_can_reach_gone_and_none_that_has_had_orders_counts_as_booting_again():
+    for state in Phase:
+        reached = {state}
+        for _ in Phase:
+            reached |= {to for each in reached for to in TRANSITIONS[each].values()}
+        assert Phase.GONE in reached
+        assert state in COMING or reached.isdisjoint(COMING)
+
+
+def test_a_life_from_the_request_to_the_confirmed_deletion():
+    scene = Scene()
+    vm = scene.add()
+    seen = [vm.state]
+    for step in (
+        lambda: scene.tick(listed(vm)),
+        lambda: scene.hear(vm),
+        lambda: scene.vms.note_start(vm, scene.now),
+        lambda: scene.tick(listed(vm, VmState.PREEMPTED)),
+        lambda: scene.tick([], LONG_AFTER_S),
+    ):
+        step()
+        seen.append(vm.state)
+    assert seen == ["requested", "booting", "untried", "ready", "deleting", "gone"]
+    assert scene.fleet.asked == [("launch", vm.name), ("delete", vm.name)]
+    assert (scene.losses, scene.vms.preemptions, scene.ledger.state.vms) == (["preempted"], 1, {})
+
+
+def test_a_request_that_came_to_nothing_is_made_again_but_not_while_listings_may_lag():
+    scene = Scene()
+    vm = scene.add()
+    scene.tick([])
+    assert len(scene.fleet.asked) == 1
+    scene.tick([], LONG_AFTER_S)
+    assert scene.fleet.asked == [("launch", vm.name)] * 2
+
+
+def test_a_vm_is_gone_only_once_its_deletion_was_accepted_and_a_listing_lacks_it():
+    scene = Scene()
+    vm = scene.add()
+    scene.vms.change(vm, VmEvent.CONDEMN, scene.now)
+    scene.fleet.is_down = True
+    scene.tick([], LONG_AFTER_S)
+    assert vm.state is Phase.CONDEMNED
+    scene.fleet.is_down = False
+    scene.tick(None)
+    scene.tick(None)
+    assert vm.state is Phase.DELETING
+    scene.tick([])
+    assert vm.state is Phase.GONE
+
+
+def test_a_successor_adopts_what_the_ledger_names_and_goes_on_deleting():
+    first = Scene()
+    kept, condemned = first.add(), first.add()
+    first.vms.change(condemned, VmEvent.CONDEMN, first.now)
+    second = Scene(first.ledger)
+    second.tick(listed(kept) + listed(condemned))
+    assert second.vms.by_name[kept.name].state is Phase.ADOPTED
+    assert second.fleet.asked == [("delete", condemned.name)]
+
+
+def test_a_vm_that_was_out_of_stock_costs_nothing_and_closes_its_pool_for_a_while():
+    scene = Scene()
+    scene.tick(listed(scene.add(), VmState.PENDING, Obstacle.STOCKOUT))
+    assert scene.bill.spend_usd(scene.now) == 0
+    assert [scene.vms.shortages.views(scene.now + s)[0].open for s in (0, 60)] == [False, True]
+
+
+def test_three_failed_boots_in_a_row_end_the_run_with_the_console():
+    scene = Scene()
+    for _ in range(2):
+        scene.tick(listed(scene.add(), VmState.STOPPED))
+    with pytest.raises(FleetBroken, match=r"(?s)3 workers in a row.*no such image"):
+        scene.tick(listed(scene.add(), VmState.STOPPED))
