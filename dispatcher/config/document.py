@@ -16,7 +16,8 @@ _QUOTE = "put the whole value in quotes, or write `|` and give it a line of its 
 
 
 def parse_document(text: str, findings: Findings) -> Table:
-    text = _mend_special_spaces(_without_fence(text), findings)
+    text = _without_fence(text)
+    _refuse_special_spaces(text, findings)
     # Each mending costs another pass, so a large file gets few.
     passes = min(limits.PROBLEMS, 3 + limits.VALUES // (len(text) + 1))
     while True:
@@ -25,7 +26,7 @@ def parse_document(text: str, findings: Findings) -> Table:
             break
         except yaml.MarkedYAMLError as error:
             passes -= 1
-            mended = _mend(text, error, findings) if passes else text
+            mended = _mend(text, error) if passes else text
             if mended == text:
                 findings.stop(*_explain(text, error))
             text = mended
@@ -54,52 +55,30 @@ def _without_fence(text: str) -> str:
     return opening[1] + text.rstrip()[opening.end() : -3]
 
 
-def _mend_special_spaces(text: str, findings: Findings) -> str:
+def _refuse_special_spaces(text: str, findings: Findings) -> None:
     """YAML takes them for letters, and would report something else, or nothing."""
-    if text.isascii():
-        return text
     special = f"[{SPECIAL_SPACES}]"
     indent = rf" *+{special}[ {SPECIAL_SPACES}]*+(?=-\s|[\w-]++:|#|$)"
-
-    def mend(found: re.Match[str]) -> str:
-        findings.add(
+    if found := re.search(rf"(?m)^(?:{indent}|(?:{_KEY}| *+-){special})", text):
+        findings.stop(
             text.count("\n", 0, found.start()) + 1,
-            "",
             "has a no-break or other special space where YAML needs a plain one",
-            "type the spaces of this line again",
+            "type the spaces of this line again, and of any others that were pasted with it",
         )
-        return re.sub(special, " ", found[0])
-
-    return re.sub(rf"(?m)^(?:{indent}|(?:{_KEY}| *+-){special})", mend, text)
 
 
-def _mend(text: str, error: yaml.MarkedYAMLError, findings: Findings) -> str:
-    """Get past an error whose meaning is plain, so that the rest can be read."""
+def _mend(text: str, error: yaml.MarkedYAMLError) -> str:
+    """Accept two things that YAML forbids, but whose meaning is plain."""
     start, line = _line_at(text, error.problem_mark.line if error.problem_mark else 0)
     before, after = text[:start], text[start + len(line) :]
     if re.fullmatch(r" *\t\s*(#.*)?", line):
         return re.sub(r"(?m)^\t[ \t]*(?=#|$)", "", before + line.lstrip() + after)
-    if re.match(r" *\t", line):
-        _note_tab(before.count("\n") + 1, findings)
-        return _mend_tabs(before + line.expandtabs(2) + after, findings)
     # YAML forbids ": " in unquoted text, but every command that prints JSON has one.
     free = re.fullmatch(_FREE_TEXT, line)
     if free and "mapping values" in (error.problem or "") and _column(error) >= free.start(2):
         value = _without_comment(free[2]).replace("'", "''")
         return f"{before}{free[1]}'{value}'{after}"
     return text
-
-
-def _mend_tabs(text: str, findings: Findings) -> str:
-    def mend(indent: re.Match[str]) -> str:
-        _note_tab(text.count("\n", 0, indent.start()) + 1, findings)
-        return indent[0].expandtabs(2)
-
-    return re.sub(r"(?m)^\t[ \t]*+(?=[^#\n])", mend, text)
-
-
-def _note_tab(line: int, findings: Findings) -> None:
-    findings.add(line, "", "indented with a tab, which YAML forbids", "indent with spaces")
 
 
 def _without_comment(value: str) -> str:
@@ -125,6 +104,8 @@ def _explain(text: str, error: yaml.MarkedYAMLError) -> tuple[int, str, str]:
     index = error.problem_mark.line if error.problem_mark else 0
     opened = error.context_mark.line if error.context_mark else index
     line = _line_at(text, index)[1]
+    if re.match(r" *\t", line):
+        return index + 1, "indented with a tab, which YAML forbids", "indent each line with spaces"
     if "nesting depth" in problem:  # libyaml looks ahead, and can meet its own limit before ours
         return index + 1, *TOO_DEEP
     if re.search("escape|hexa?decimal", problem + context):

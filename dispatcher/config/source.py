@@ -1,20 +1,18 @@
 """From a path to text, however an editor saved it."""
 
-import codecs
+import math
 import re
 from pathlib import Path
+
+from charset_normalizer import CharsetMatch, from_bytes
 
 from dispatcher.config import limits
 from dispatcher.config.findings import Findings
 
-# UTF-32's marks begin with UTF-16's, so they come first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+_ENCODINGS = [
+    *("utf_8", "utf_16", "utf_32", "cp1252"),
+    *("utf_32_le", "utf_32_be", "utf_16_le", "utf_16_be"),  # with no byte order mark
+]
 # Web pages and word processors put these in place of a space.
 SPECIAL_SPACES = "\u00a0\u2002-\u200b\u202f\u3000\ufeff"
 _SAVE_AS_UTF8 = "save the file as plain text in UTF-8"
@@ -37,7 +35,7 @@ def read_source(path: Path, findings: Findings) -> str:
             "move large data into files, and name them in `inputs` or a `glob`",
         )
     # DOS editors end a file with Ctrl-Z.
-    text = _decode(data, findings).lstrip("\ufeff").removesuffix("\x1a")
+    text = _decode(data, findings).removesuffix("\x1a")
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     # YAML forbids most of these, and would take U+0085, U+2028 and U+2029 for line breaks.
     if control := re.search("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]", text):
@@ -51,35 +49,21 @@ def read_source(path: Path, findings: Findings) -> str:
 
 
 def _decode(data: bytes, findings: Findings) -> str:
-    declared = _declared_encoding(data)
-    try:
-        return data.decode(declared or "utf-8")
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(declared or "utf-8", "replace").count("\n") + 1
-    if declared:
-        findings.stop(line, f"is not valid {declared.upper()} from here on", _SAVE_AS_UTF8)
-    if not data.decode("utf-8", "ignore").isascii() and _has_utf8_line(data):
-        findings.stop(line, "is in another encoding than the file's UTF-8 lines", _SAVE_AS_UTF8)
-    try:
-        text = data.decode("cp1252")
-    except UnicodeDecodeError:
-        findings.stop(line, "is not UTF-8, UTF-16 or Windows-1252 text", _SAVE_AS_UTF8)
-    findings.warn(line, "", "not UTF-8, so the file was read as Windows-1252")
+    readings = from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    reading = min(readings, key=_rank, default=None)
+    text = str(reading).lstrip("\ufeff")
+    # Almost any bytes are valid UTF-16, but an experiment starts with an ASCII character.
+    if reading is None or not (reading.encoding == "utf_8" or text[:1].isascii()):
+        findings.stop(None, "is not UTF-8, UTF-16 or Windows-1252 text", _SAVE_AS_UTF8)
+    if reading.encoding == "cp1252":
+        line = re.split("[^\0-\x7f]", text, maxsplit=1)[0].count("\n") + 1
+        findings.warn(line, "", "not UTF-8, so the file was read as Windows-1252")
     return text
 
 
-def _declared_encoding(data: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # As in YAML's own rule, the first character is ASCII, and its zero bytes give the width.
-    zeros = "".join("x" if byte else "0" for byte in data[:4])
-    if zeros in ("x000", "000x"):
-        return "utf-32-le" if zeros == "x000" else "utf-32-be"
-    return {"x0": "utf-16-le", "0x": "utf-16-be"}.get(zeros[:2])
-
-
-def _has_utf8_line(data: bytes) -> bool:
-    """Two letters of Windows-1252 can pass for one of UTF-8; a whole line hardly ever does."""
-    lines = re.finditer(rb"(?m)^[\0-\t\x0b-\x7f]*+[\x80-\xff].*", data)
-    return any("\ufffd" not in line[0].decode("utf-8", "replace") for line in lines)
+def _rank(reading: CharsetMatch) -> tuple[bool, bool, int]:
+    """The library's `best()` expects prose, and takes some valid UTF-8 for Windows-1252."""
+    text = str(reading).lstrip("\ufeff")
+    return not text[:1].isascii(), "\0" in text, _ENCODINGS.index(reading.encoding)

@@ -13,9 +13,9 @@ def test_every_problem_is_told_at_once_and_in_order(problems, tmp_path):
         timeout: 6m
         retries:
         matrix:
-        \tfile: {glob: "corpus/*"}
-        \tPATH: [a]
-        \topt-level: [1]
+          file: {glob: "corpus/*"}
+          PATH: [a]
+          opt-level: [1]
         cloud_compute_zone: us-central1
         measure: echo '{"a": 1}'
         outputs: [../out]
@@ -24,11 +24,8 @@ def test_every_problem_is_told_at_once_and_in_order(problems, tmp_path):
         "1: trails: unknown key -> did you mean `trials`?",
         "3: timeout: given twice, first on line 2",
         "4: retries: the value is blank",
-        "6: indented with a tab",
         "6: matrix.file: `corpus/*` matches nothing",
-        "7: indented with a tab",
         "7: matrix.PATH: each axis is an environment variable, so this one would replace PATH",
-        "8: indented with a tab",
         "8: matrix.opt-level: `opt-level` is not a valid variable name",
         "9: cloud_compute_zone: `us-central1` is a region, not a zone",
         "11: outputs: `../out` leads outside",
@@ -125,15 +122,34 @@ def test_every_problem_is_told_at_once_and_in_order(problems, tmp_path):
         ("<<: [1]", 1, "only mappings merge"),
         ("x-a: &a [*a]", 1, "no anchor"),
         ("trials: 1\n# \x1b[2J", 2, "U+001B"),
-        ("# é\n".encode() + "# é\n".encode("cp1252"), 2, "another encoding"),
-        (b"\xff\xfea\x00b", 1, "not valid UTF-16"),
-        (b"PK\x03\x04\x81\x8d", 1, "plain text"),
+        ("trials: 1\n# \0", 2, "plain text"),
     ],
 )
 def test_a_problem_has_its_line_and_remedy(problem, text, line, words):
     found = problem(text)
     assert found.startswith(f"{line}: "), found
     assert words in found
+
+
+@pytest.mark.parametrize(("space", "words"), [("\t", "a tab"), ("\u00a0", "no-break")])
+def test_only_the_first_tab_or_special_space_is_named(problem, space, words):
+    found = problem(f"trails: 1\nenv:\n{space}A: 1\n{space}B: 2")
+    assert found.startswith("3: ")
+    assert words in found
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"\xff\xfea\x00b",
+        b"PK\x03\x04\x81\x8d",
+        b"\xef\xbb\xbf# caf\xe9\n",
+        "# 圧縮、テスト\n".encode("shift-jis"),
+        "# 圧縮、テスト \n".encode("shift-jis"),
+    ],
+)
+def test_bytes_in_no_known_encoding(problem, data):
+    assert problem(data).endswith("text -> save the file as plain text in UTF-8")
 
 
 def test_a_misspelt_key_is_not_also_called_missing(problems):

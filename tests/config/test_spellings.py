@@ -44,6 +44,29 @@ def test_a_file_means_the_same_however_it_is_saved(load, way):
     assert load(SAVED[way]).experiment == load(TEXT).experiment
 
 
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32-be", "cp1252"]
+)
+@pytest.mark.parametrize("words", ["é", "café", "™", "a¡", "éééééééé", "½ ¼ ©®™", "=" * 79])
+def test_a_file_too_short_to_have_a_language_is_read_exactly(load, encoding, words):
+    for end in ("", "\n"):  # An even number of bytes is also valid UTF-16.
+        loaded = load(f"command: echo {words}{end}".encode(encoding))
+        assert loaded.experiment.command == f"echo {words}"
+
+
+@pytest.mark.parametrize("words", ["✓ → ≥ ∑", "81 ℃, 9 µm", "压缩", "🚀🎉", "═══╗"])
+def test_valid_utf8_is_never_taken_for_something_else(load, words):
+    loaded = load(f"# coding: cp1252\ncommand: echo {words}\n")
+    assert (loaded.experiment.command, loaded.warnings) == (f"echo {words}", ())
+
+
+def test_numbers_are_stored_as_the_first_release_stored_them(read):
+    experiment = read(f"seed: {2**63 - 1}\ntimeout: 5\nbudget_usd: 1e99\nprices: 1")
+    stored = json.loads(msgspec.json.encode(experiment))
+    numbers = [stored["seed"], stored["timeout"], stored["budget_usd"], stored["prices"]["spot"]]
+    assert repr(numbers) == "[9223372036854775807, 5.0, 1e+99, 1.0]"
+
+
 def test_what_a_file_resolves_to_was_stored_by_the_first_release(load):
     stored = msgspec.json.decode((FILES / "stored-0.1.json").read_bytes(), type=Experiment)
     assert stored == load(TEXT).experiment
