@@ -13,7 +13,6 @@ ACT_AS = "iam.serviceAccounts.actAs"
 _VERBS = {
     "insert": "create",
     "aggregatedList": "list",
-    "batchGet": "get",
     "copy": "create",
     "createInstances": "update",
     "deleteInstances": "update",

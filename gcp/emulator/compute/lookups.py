@@ -27,7 +27,6 @@ class Lookups:
             "compute.machineTypes.get": self._machine_type,
             "compute.networks.get": self._network,
             "compute.subnetworks.get": self._subnetwork,
-            "compute.routers.list": lambda _: {"kind": "compute#routerList"},
             "compute.images.get": lambda request: self._image(request, request["image"]),
             "compute.images.getFromFamily": self._image_of_family,
         }
