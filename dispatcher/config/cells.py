@@ -1,7 +1,7 @@
 """The cells of an experiment, numbered without being built.
 
-A *position* numbers a combination of the matrix, the last axis turning fastest. An *index* numbers
-a cell: the positions that `exclude` left, then the cells that `include` added.
+A *position* numbers a cell of the whole matrix, the last axis turning fastest. An *index* numbers
+a cell that runs: the positions that `exclude` left, then the cells that `include` added.
 """
 
 from array import array
@@ -34,7 +34,7 @@ class _Computed(Sequence[_Item]):
 
 
 class _Grid:
-    """Every combination of some axes, and the arithmetic between one and its position."""
+    """The product of some axes, and the arithmetic between values and their position."""
 
     def __init__(self, axes: Mapping[str, tuple[str, ...]]) -> None:
         self.axes = axes
@@ -108,12 +108,12 @@ class Cells(_Computed[dict[str, str]]):
         return tuple(dict.fromkeys([*listed, *(cell[axis] for cell in self._added)]))
 
     @cached_property
-    def groups(self) -> Sequence[Sequence[int]]:
+    def combinations(self) -> Sequence[Sequence[int]]:
         """The cells' indexes, for each combination of the axes other than `compare`."""
         if self._compare is None:
             return ((0,),)
         added = dict(enumerate(self._added, self._from_matrix))
-        return _Groups(self._grid, self._compare, self._kept, added)
+        return _Combinations(self._grid, self._compare, self._kept, added)
 
     @cached_property
     def _positions(self) -> Sequence[int]:
@@ -133,8 +133,8 @@ class Cells(_Computed[dict[str, str]]):
         return any(1 in kept[s.start : s.stop : s.step] for s in self._grid.matching(pattern))
 
 
-class _Groups(_Computed[Sequence[int]]):
-    """A group's *number* is its position in the grid of the other axes, or past its end."""
+class _Combinations(_Computed[Sequence[int]]):
+    """A combination's *number* is its position in the grid of the other axes, or past its end."""
 
     def __init__(
         self, grid: _Grid, compare: str, kept: bytearray | None, added: Mapping[int, dict[str, str]]

@@ -11,8 +11,8 @@ from gcp.emulator.errors import invalid, not_emulated
 _NAMES = re.compile(r"JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC|SUN|MON|TUE|WED|THU|FRI|SAT")
 
 
-def next_slot(schedule: str, time_zone: str, after: float, *, literal_wall_clock: bool) -> float:
-    """With `literal_wall_clock`, a time that a clock change skips or repeats has 0 or 2 slots."""
+def next_due(schedule: str, time_zone: str, after: float, *, literal_wall_clock: bool) -> float:
+    """With `literal_wall_clock`, a time that a clock change skips or repeats has 0 or 2 runs."""
     zone = _zone(time_zone)
     if schedule.startswith("every "):
         raise not_emulated("schedules in English")
@@ -29,7 +29,7 @@ def next_slot(schedule: str, time_zone: str, after: float, *, literal_wall_clock
 
 
 def _next_on_the_wall(schedule: str, start: datetime) -> float:
-    after, slots = start.timestamp(), []
+    after, times = start.timestamp(), []
     # From a little earlier, since the clock may be about to go back.
     readings = CronSim(schedule, start.replace(tzinfo=None) - timedelta(hours=2))
     while True:
@@ -37,9 +37,9 @@ def _next_on_the_wall(schedule: str, start: datetime) -> float:
         first, second = (reading.replace(tzinfo=start.tzinfo, fold=f).timestamp() for f in (0, 1))
         if first > second:
             continue  # the clock jumps over this reading
-        slots += [slot for slot in (first, second) if slot > after]
+        times += [due for due in (first, second) if due > after]
         if first > after:
-            return min(slots)
+            return min(times)
 
 
 def _zone(name: str) -> tzinfo:

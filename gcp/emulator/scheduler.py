@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from gcp.emulator.access import ACT_AS, Access, default_service_account
-from gcp.emulator.cron import next_slot
+from gcp.emulator.cron import next_due
 from gcp.emulator.discovery import find_method
 from gcp.emulator.errors import ApiError, Json, invalid, not_emulated, required, rpc_code
 from gcp.emulator.listener import HttpRequest, Responder
@@ -95,27 +95,27 @@ class Scheduler:
     def fire_due_jobs(self) -> None:
         for job in self._jobs.values():
             if job.due <= self._timeline.now() and not job.paused and not job.delivering:
-                slot, job.due = job.due, self._next_slot(job.body)
-                self._fire(job, slot)
+                due, job.due = job.due, self._next_due(job.body)
+                self._fire(job, due)
 
     def skip_due_jobs(self) -> None:
         for job in self._jobs.values():
-            job.due = self._next_slot(job.body)
+            job.due = self._next_due(job.body)
 
-    def _next_slot(self, body: Json) -> float:
-        return next_slot(
+    def _next_due(self, body: Json) -> float:
+        return next_due(
             body["schedule"],
             body["timeZone"],
             self._timeline.now(),
             literal_wall_clock=self._settings.literal_wall_clock,
         )
 
-    def _fire(self, job: _Job, slot: float) -> None:
+    def _fire(self, job: _Job, due: float) -> None:
         target, started = job.body["httpTarget"], self._timeline.now()
         headers = {
             "x-cloudscheduler": "true",
             "x-cloudscheduler-jobname": job.name.rpartition("/")[2],
-            "x-cloudscheduler-scheduletime": rfc3339(slot),
+            "x-cloudscheduler-scheduletime": rfc3339(due),
         }
 
         def deliver() -> None:
@@ -174,7 +174,7 @@ class Scheduler:
             raise invalid("name", name, f"Must be {parent}/jobs/ and 1-500 of [a-zA-Z0-9_-].")
         name = f"{parent}/jobs/{job_id}"
         body = self._checked(request.body, request.project)
-        due = self._next_slot(body)
+        due = self._next_due(body)
         if name in self._jobs:
             raise ApiError(409, f"Job {name} already exists.")
         self._jobs[name] = _Job(name, body, due, self._timeline.now())
@@ -194,7 +194,7 @@ class Scheduler:
                 value = without_empty(below)
             changed[field] = value
         body = self._checked(without_empty(changed), request.project)
-        job.due, job.body, job.updated = self._next_slot(body), body, self._timeline.now()
+        job.due, job.body, job.updated = self._next_due(body), body, self._timeline.now()
         return job.render()
 
     def _list(self, request: Request) -> Json:
@@ -227,7 +227,7 @@ class Scheduler:
 
     def _resume(self, request: Request) -> Json:
         job = _in_state(self._find(request), paused=True)
-        job.paused, job.due = False, self._next_slot(job.body)
+        job.paused, job.due = False, self._next_due(job.body)
         return job.render()
 
     def _checked(self, sent: Json, project: str) -> Json:

@@ -11,7 +11,7 @@ from dispatcher.config import Cells, Experiment
 
 def test_no_matrix_is_one_empty_cell(read):
     cells = Cells(read(""))
-    assert (list(cells), cells.axes, list(cells.groups)) == ([{}], (), [(0,)])
+    assert (list(cells), cells.axes, list(cells.combinations)) == ([{}], (), [(0,)])
     with pytest.raises(IndexError):
         cells[1]
 
@@ -41,8 +41,8 @@ def test_a_million_cells_are_counted_and_grouped_without_being_built():
     experiment = Experiment(experiment="x", matrix={"a": thousand, "b": thousand}, compare="b")
     tracemalloc.start()
     cells = Cells(experiment)
-    assert (len(cells), len(cells.groups)) == (1_000_000, 1000)
-    assert cells[cells.groups[-1][7]] == {"a": "999", "b": "7"}
+    assert (len(cells), len(cells.combinations)) == (1_000_000, 1000)
+    assert cells[cells.combinations[-1][7]] == {"a": "999", "b": "7"}
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2**20
@@ -80,11 +80,13 @@ def test_cells_agree_with_building_them_all(experiment):
     for cell in [*(kept if matrix or not experiment.include else ()), *experiment.include]:
         if (whole := {axis: cell.get(axis, "") for axis in cells.axes}) not in expected:
             expected.append(whole)
-    groups = defaultdict(list)
+    combinations = defaultdict(list)
     for index, cell in enumerate(expected):
-        groups[tuple(v for axis, v in cell.items() if axis != experiment.compare)].append(index)
+        combinations[tuple(v for axis, v in cell.items() if axis != experiment.compare)].append(
+            index
+        )
 
     assert list(cells) == cells[:] == expected
-    assert sorted(map(list, cells.groups)) == sorted(groups.values())
+    assert sorted(map(list, cells.combinations)) == sorted(combinations.values())
     for axis in cells.axes:
         assert sorted(cells.values(axis)) == sorted({cell[axis] for cell in expected})

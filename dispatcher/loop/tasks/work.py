@@ -23,7 +23,9 @@ class Work:
         catalog = Catalog(experiment, manifest.seed)
         cells = catalog.cells
         estimates = Estimates(len(cells), experiment.expected_duration or experiment.max_total_time)
-        backlog = Backlog(cells.groups, len(cells), experiment.trials, manifest.seed, estimates)
+        backlog = Backlog(
+            cells.combinations, len(cells), experiment.trials, manifest.seed, estimates
+        )
         self.ledger = Ledger(store, writer)
         state = self.ledger.state
         self.tasks = Tasks(catalog, state, manifest.emulated)

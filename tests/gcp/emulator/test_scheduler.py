@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from gcp.emulator.cron import next_slot
+from gcp.emulator.cron import next_due
 from tests.gcp.emulator.google_clients import ACCOUNT, PROJECT, ZONE, refusal, vm_body
 from tests.support.waiting import wait_until
 
@@ -158,7 +158,7 @@ def test_jobs_that_google_refuses(emulator, jobs):
     ],
 )
 def test_a_clock_change_may_skip_or_repeat_a_slot(start, literal, expected):
-    slot = datetime.fromisoformat(start).timestamp()
+    due = datetime.fromisoformat(start).timestamp()
     for text in expected:
-        slot = next_slot("30 2 * * *", "Europe/Berlin", slot, literal_wall_clock=literal)
-        assert slot == datetime.fromisoformat(text).timestamp()
+        due = next_due("30 2 * * *", "Europe/Berlin", due, literal_wall_clock=literal)
+        assert due == datetime.fromisoformat(text).timestamp()
