@@ -89,15 +89,12 @@ class StandIns:
             self.clock.sleep(time.monotonic() - began - self.clock.now())
             for worker in self._workers:
                 worker.beat(CLOUD_PACE.heartbeat_s)
-            if reports := self.bus.receive(0.0):
-                self._redis.rpush(self._channels.reports, *map(msgspec.json.encode, reports))
+            if heartbeats := self.bus.receive(0.0):
+                self._redis.rpush(self._channels.heartbeats, *map(msgspec.json.encode, heartbeats))
         pipe.send(self.ended)
 
-    def note_report(self, worker: ModelWorker, events: Sequence[Event]) -> None:
+    def note_news(self, worker: ModelWorker, events: Sequence[Event]) -> None:
         self.ended += (event.task for event in events if isinstance(event, Ended))
-
-    def note_acknowledged(self, worker: ModelWorker, events: Sequence[Event]) -> None:
-        pass
 
     def note_orphaned(self, worker: ModelWorker) -> None:
         raise RuntimeError(f"{worker.name} has had no orders for {self.scenario.orphan_s} s")

@@ -1,6 +1,7 @@
 """The ways in which a worker, or one attempt, cannot go on."""
 
 from measurer.shared.messages import LossCause
+from measurer.shared.worker_state import Loss
 
 
 class Unfit(Exception):
@@ -12,5 +13,4 @@ class Interrupted(Exception):
 
     def __init__(self, cause: LossCause, detail: str) -> None:
         super().__init__(detail)
-        self.cause = cause
-        self.detail = detail
+        self.loss = Loss(cause, detail)

@@ -55,7 +55,7 @@ class RedisBus:
     def receive(self, wait_s: float) -> list[Heartbeat]:
         if not (self._is_open or wait_s):
             return []
-        key = self._channels.reports
+        key = self._channels.heartbeats
         messages: list[bytes] = []
         # Heartbeats already popped when Redis fails are lost, which the protocol allows.
         with _unreachable_on_error():

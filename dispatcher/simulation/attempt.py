@@ -4,8 +4,9 @@ Every file name holds the attempt that made it, and every outcome names all the 
 to it, so that the audit can tell where each number in a result came from.
 """
 
+from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from dispatcher.simulation.scenario import Scenario
 from measurer.shared import messages
@@ -18,34 +19,30 @@ from measurer.shared.tasks import (
     Task,
     TrialTask,
     attempt_folder,
-    child_id,
 )
-
-# At this trial time, these events happen.
-Step = tuple[float, Sequence[Event]]
+from measurer.shared.worker_state import AttemptState
 
 
-@dataclass(eq=False, slots=True)
-class Attempt:
-    task: Task
-    id: str
-    job: str
-    steps: Iterator[Step]
-    step: Step  # the next one
-    elapsed_s: float
-    since: float | None = None  # from when its clock has run on; None while it is frozen
-    timer: int = 0  # raised to cancel a step that was planned
-    waiting: bool = False
-    needs_rows: list[str] = field(default_factory=list)
+class Step(NamedTuple):
+    """At this trial time these events happen, or it spawns these children and waits for them."""
 
-    @classmethod
-    def of(cls, task: Task, name: str, job: str, scenario: Scenario) -> "Attempt":
-        steps = _steps(task, name, scenario)
-        restore = task.restore if isinstance(task, TrialTask) else None
-        return cls(task, name, job, steps, next(steps), restore.time_s if restore else 0.0)
+    time_s: float
+    events: Sequence[Event]
+    children: Sequence[dict[str, str]] = ()
 
-    def time_s(self, now: float) -> float:
-        return self.elapsed_s if self.since is None else self.elapsed_s + now - self.since
+
+class ModelAttempt(AttemptState):
+    """Takes its task from `rest`, the unstarted tasks of its job."""
+
+    def __init__(self, rest: deque[Task], token: str, job: str, scenario: Scenario) -> None:
+        super().__init__(task := rest.popleft(), token, job)
+        self.rest = rest
+        self.steps = _steps(task, self.id, scenario)
+        self.step = next(self.steps)
+        self.has_slot = self.runs = False
+        self.timer = 0  # raised to cancel a step that was planned
+        if isinstance(task, TrialTask) and task.restore:
+            self.set_time(task.restore.time_s, running_since=None)
 
 
 def _steps(task: Task, attempt: str, scenario: Scenario) -> Iterator[Step]:
@@ -61,7 +58,7 @@ def _steps(task: Task, attempt: str, scenario: Scenario) -> Iterator[Step]:
             outcome = Outcome(archive=state, slot_s=seconds, measured={"seen": state.split()})
     if scenario.fails(task):
         outcome = Outcome(failure="exit code 1", exit_code=1, slot_s=seconds)
-    yield seconds, [messages.Ended(task=task.id, attempt=attempt, outcome=outcome)]
+    yield Step(seconds, [messages.Ended(task=task.id, attempt=attempt, outcome=outcome)])
 
 
 def _trial_steps(task: TrialTask, attempt: str, scenario: Scenario) -> Iterator[Step]:
@@ -69,12 +66,7 @@ def _trial_steps(task: TrialTask, attempt: str, scenario: Scenario) -> Iterator[
     start_s = restore.time_s if restore else 0.0
     end_s = scenario.duration_s(task.params, task.repetition)
     snapshots = restore.archive.split() if restore else []
-    spawns = [
-        messages.Spawned(
-            task=task.id, attempt=attempt, child=child_id(task.id, axes, n), params=axes
-        )
-        for n, axes in enumerate(scenario.children(task))
-    ]
+    children = scenario.children(task)
 
     def capture(time_s: float) -> list[Event]:
         if not experiment.snapshot:
@@ -91,16 +83,16 @@ def _trial_steps(task: TrialTask, attempt: str, scenario: Scenario) -> Iterator[
     while True:
         period_s = experiment.snapshot_period if experiment.snapshot or experiment.checkpoint else 0
         before_s, time_s = time_s, min(end_s, time_s + period_s) if period_s else end_s
-        if spawns and time_s >= end_s / 2:
-            yield max(before_s, end_s / 2), spawns
-            spawns = []
+        if children and time_s >= end_s / 2:
+            yield Step(max(before_s, end_s / 2), (), children)
+            children = ()
         events = capture(time_s)
         if time_s == end_s:
             break
         if experiment.checkpoint:
             saved = Checkpoint(archive=" ".join(snapshots), time_s=time_s, snapshots=len(snapshots))
             events.append(messages.Checkpointed(task=task.id, attempt=attempt, checkpoint=saved))
-        yield time_s, events
+        yield Step(time_s, events)
     failed = scenario.fails(task)
     outcome = Outcome(
         failure="exit code 1" if failed else None,
@@ -109,4 +101,4 @@ def _trial_steps(task: TrialTask, attempt: str, scenario: Scenario) -> Iterator[
         slot_s=end_s - start_s,
         metrics={"snapshots": snapshots} if snapshots else {},
     )
-    yield end_s, [*events, messages.Ended(task=task.id, attempt=attempt, outcome=outcome)]
+    yield Step(end_s, [*events, messages.Ended(task=task.id, attempt=attempt, outcome=outcome)])

@@ -27,16 +27,16 @@ class MemoryBus:
         # After how long each copy of the next message arrives.
         self.delays: Callable[[], Sequence[float]] = lambda: (0.0,)
         self._clock = clock
-        self._reports: list[Heartbeat] = []
+        self._heartbeats: list[Heartbeat] = []
         self._jobs: dict[Lane, deque[tuple[str, Sequence[Task]]]] = defaultdict(deque)
         self._takers: dict[Lane, dict[Listener, None]] = defaultdict(dict)
 
     def receive(self, wait_s: float) -> list[Heartbeat]:
         self._check()
         if wait_s:
-            self._clock.run_until(lambda: self._reports, self._clock.now() + wait_s)
-        reports, self._reports = self._reports, []
-        return reports
+            self._clock.run_until(lambda: self._heartbeats, self._clock.now() + wait_s)
+        heartbeats, self._heartbeats = self._heartbeats, []
+        return heartbeats
 
     def send(self, orders: Mapping[str, Orders]) -> None:
         self._check()
@@ -58,16 +58,16 @@ class MemoryBus:
         self._jobs[lane].clear()
 
     def wipe(self) -> None:
-        self._reports.clear()
+        self._heartbeats.clear()
         for jobs in self._jobs.values():
             jobs.clear()
 
-    def report(self, report: Heartbeat) -> None:
+    def publish(self, heartbeat: Heartbeat) -> None:
         for delay_s in self.delays():
             if delay_s:
-                self._clock.after(delay_s, lambda: self._reports.append(report))
+                self._clock.after(delay_s, lambda: self._heartbeats.append(heartbeat))
             else:
-                self._reports.append(report)
+                self._heartbeats.append(heartbeat)
 
     def ask_for_job(self, lane: Lane, listener: Listener) -> None:
         self._takers[lane][listener] = None

@@ -33,6 +33,8 @@ class SimulatedVm:
 
 
 class Cloud(Surroundings, Protocol):
+    def new_worker(self, name: str, vm: Vm) -> ModelWorker: ...
+
     def note_fleet(self, vm: SimulatedVm) -> None:
         """It was created, refused, stopped or removed."""
 
@@ -98,8 +100,7 @@ class SimulatedFleet:
         if vm.worker:
             vm.worker.kill()
         if vm.is_running:
-            name = next(self._worker_names)
-            vm.worker = ModelWorker(name, vm.listed.name, vm.listed.pool, self._world)
+            vm.worker = self._world.new_worker(next(self._worker_names), vm.listed)
 
     def vm_seconds(self) -> float:
         return sum(vm.billed_s(self._clock.now()) for vm in self.history)

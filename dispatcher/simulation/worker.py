@@ -1,4 +1,4 @@
-"""A model of `measure-worker`: it follows `measurer.shared.messages`, and runs nothing."""
+"""A model of `measure-worker`: the real `WorkerState`, with attempts that only take time."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -8,19 +8,16 @@ from typing import Protocol
 import msgspec
 
 from dispatcher.planning.pools import Pool
-from dispatcher.simulation.attempt import Attempt
+from dispatcher.simulation.attempt import ModelAttempt
 from dispatcher.simulation.bus import MemoryBus
 from dispatcher.simulation.clock import VirtualClock
 from dispatcher.simulation.scenario import Scenario
 from dispatcher.simulation.store import MemoryStore
-from measurer.shared import messages
-from measurer.shared.messages import Event, Heartbeat, LossCause, Orders, Running
+from measurer.shared.messages import Abandoned, Ended, Event, Heartbeat, LossCause, Orders
 from measurer.shared.recipe import PARTING_FOLDER
 from measurer.shared.results import Host
-from measurer.shared.tasks import Task, TrialTask
-
-# The rest of a job goes back to the queue once one task has taken this long.
-SLOW_TASK_S = 0.4
+from measurer.shared.tasks import Task
+from measurer.shared.worker_state import SLOW_TASK_S, WorkerState
 
 
 class Surroundings(Protocol):
@@ -29,249 +26,195 @@ class Surroundings(Protocol):
     bus: MemoryBus
     store: MemoryStore
 
-    def note_report(self, worker: "ModelWorker", events: Sequence[Event]) -> None:
+    def note_news(self, worker: "ModelWorker", events: Sequence[Event]) -> None:
         """Something has changed, and these events are new."""
-
-    def note_acknowledged(self, worker: "ModelWorker", events: Sequence[Event]) -> None: ...
 
     def note_orphaned(self, worker: "ModelWorker") -> None: ...
 
 
 class ModelWorker:
+    """Taking a job, and freezing or killing an attempt, take it no time."""
+
     def __init__(self, name: str, instance: str, pool: Pool, world: Surroundings) -> None:
         self.name = name
         self.host = Host(name=instance, zone=pool.zone, machine_type=pool.machine_type)
-        self.running: dict[str, Attempt] = {}
-        self.unacknowledged: list[Event] = []
-        self.idle_since: float | None = world.clock.now()
-        self.is_frozen = self.has_exited = False
+        self.state = WorkerState[ModelAttempt](name, self.host, world.clock.now())
+        self.busy_slots = 0
+        self.has_exited = False
         self._pool = pool
         self._world, self._clock = world, world.clock
-        self._orders: Orders | None = None
-        self._jobs: dict[str, deque[Task]] = {}
-        self._inbox: list[Orders] = []
-        self._attempts = self._sequence = self._acknowledged = self._sent = self._noted = 0
-        self._reported_at = self._clock.now()
-        self._unanswered_since: float | None = None
-        self._has_news = False
+        self._attempts = 0
+        self._sent_at = self._beat_at = self._clock.now()
+        self._fresh: list[Event] = []
+        self._is_announcing = False
         world.bus.listeners[name] = self
         self._announce()
 
     @property
-    def busy_slots(self) -> int:
-        return sum(not attempt.waiting for attempt in self.running.values())
-
-    @property
-    def stamp(self) -> tuple[int, int]:
-        return self._orders.stamp if self._orders else (0, 0)
-
-    @property
     def wants_job(self) -> bool:
-        return self._may_start and self.busy_slots < self._pool.slots
+        return self._has_free_slot and self.state.open_for_jobs and not self.has_exited
 
     def take(self, job: str, tasks: Sequence[Task]) -> None:
-        self._jobs[job] = deque(tasks)
-        self._start_next(job)
+        self.state.start_taking()
+        self.state.hold(job, self._clock.now())
+        self.state.stop_taking()
+        self._start_next(job, deque(tasks))
 
     def obey(self, orders: Orders) -> None:
-        if self.is_frozen:
-            self._inbox.append(orders)
-            return
-        before = self._orders
-        if before and orders.stamp < before.stamp:
-            return
-        self._orders, self._unanswered_since = orders, None
-        if (count := orders.acknowledged - self._acknowledged) > 0:
-            self._world.note_acknowledged(self, self.unacknowledged[:count])
-            del self.unacknowledged[:count]
-            self._acknowledged = orders.acknowledged
-        if orders.resend or self._sent < self._acknowledged:
-            self._sent = self._acknowledged
-        for name in orders.revoked:
-            if attempt := self.running.get(name):
-                self._abandon(attempt, "stopped")
-                self._start_next(attempt.job)
-        for row in orders.rows:
-            for attempt in self.running.values():
-                if row.trial in attempt.needs_rows:
-                    attempt.needs_rows.remove(row.trial)
-        has_changed = not before or (before.paused, before.drain) != (orders.paused, orders.drain)
-        if has_changed or orders.resend or orders.revoked or orders.rows:
+        state = self.state
+        generation, was_in_touch = state.generation, state.in_touch
+        state.obey(orders, self._clock.now())
+        if state.generation != generation or not was_in_touch or orders.revoked or orders.rows:
             self._announce()
             self._carry_on()
+        elif state.has_news:
+            self._announce()
 
     def beat(self, heartbeat_s: float) -> None:
         now = self._clock.now()
-        if self.is_frozen or self.has_exited or now - self._reported_at < heartbeat_s:
+        skipped_s, self._beat_at = now - self._beat_at, now
+        if self.has_exited or now - self._sent_at < heartbeat_s:
             return
-        if self._unanswered_since is None:
-            self._unanswered_since = now
-        elif now - self._unanswered_since > self._world.scenario.orphan_s and not self.busy_slots:
-            self._world.note_orphaned(self)
-            return
-        self._report()
-        if self._has_news:
-            self._note_events()
-        if self.wants_job:
-            self._world.bus.ask_for_job(self._pool.lane, self)
-
-    def freeze(self, frozen: bool) -> None:
-        """As if its VM stood still. What was sent to it meanwhile waits."""
-        self.is_frozen = frozen
-        self._carry_on()
-        while self._inbox and not frozen and not self.has_exited:
-            self.obey(self._inbox.pop(0))
+        self._tick(skipped_s)
+        if not self.has_exited:
+            self._send()
+            self._look_for_job()
 
     def leave(self, cause: LossCause) -> None:
-        """Shut down in good order, with a last report and, if need be, a parting one."""
-        if self.is_frozen or self.has_exited:
-            return self.kill()
-        self._jobs.clear()
-        for attempt in list(self.running.values()):
-            self._abandon(attempt, cause)
-        self._sent = self._acknowledged
-        self._note_events()
-        report = self._report(leaving=True)
-        if report.events:
-            path = f"{PARTING_FOLDER}/{self.name}.json"
-            self._world.store.write(path, msgspec.json.encode(report))
-        return self.kill()
+        """Shut down in good order."""
+        if not self.has_exited:
+            now = self._clock.now()
+            self.state.leave(cause, "its VM was shut down")
+            for event in self.state.abandon_all(now):
+                self._note(event)
+            self._send_news()
+            if parting := self.state.parting_heartbeat(now, self._pool.slots):
+                path = f"{PARTING_FOLDER}/{self.name}.json"
+                self._world.store.write(path, msgspec.json.encode(parting))
+            self.kill()
 
     def kill(self) -> None:
-        self.has_exited = True
+        self.has_exited, self.busy_slots = True, 0
         self._world.bus.listeners.pop(self.name, None)
-        self._jobs.clear()
-        for attempt in self.running.values():
-            attempt.timer += 1
-        self.running.clear()
 
     @property
-    def _may_start(self) -> bool:
-        orders = self._orders
-        return not (
-            orders is None or orders.paused or orders.drain or self.is_frozen or self.has_exited
-        )
+    def _has_free_slot(self) -> bool:
+        return self.busy_slots + self.state.taking < self._pool.slots
+
+    def _tick(self, skipped_s: float = 0.0) -> None:
+        """Time that the world has skipped is no silence of the dispatcher's."""
+        self.state.tick(self._clock.now(), self._world.scenario.orphan_s + skipped_s)
+        if self.state.leaving:
+            self._world.note_orphaned(self)
 
     def _carry_on(self) -> None:
-        """Let exactly those attempts run that should, and look for more."""
-        is_held = self.is_frozen or bool(self._orders and self._orders.paused)
-        for attempt in self.running.values():
-            if attempt.waiting and not attempt.needs_rows and self.busy_slots < self._pool.slots:
-                attempt.waiting = False
-            self._set_running(attempt, not (is_held or attempt.waiting))
+        for attempt in list(self.state.attempts.values()):
+            self._follow(attempt)
+        self._look_for_job()
+
+    def _look_for_job(self) -> None:
         if self.wants_job:
             self._world.bus.ask_for_job(self._pool.lane, self)
 
-    def _set_running(self, attempt: Attempt, runs: bool) -> None:
-        if runs == (attempt.since is not None):
+    def _follow(self, attempt: ModelAttempt) -> None:
+        """Run, freeze or kill it, as the state says."""
+        state = self.state
+        if loss := state.loss_of(attempt):
+            self._end(attempt, attempt.abandoned(loss))
             return
-        now = self._clock.now()
-        attempt.elapsed_s, attempt.since = attempt.time_s(now), now if runs else None
-        attempt.timer += 1
-        if runs:
-            step = partial(self._step, attempt, attempt.timer)
-            self._clock.after(attempt.step[0] - attempt.elapsed_s, step)
+        if attempt.waits and not attempt.waiting:
+            state.stop_waiting(attempt, attempt.waits[0])
+        if not attempt.has_slot and not attempt.waits and self._has_free_slot:
+            self._set_slot(attempt, True)
+        self._set_running(attempt, attempt.has_slot and state.may_run(attempt))
+        state.comply(attempt, state.generation)
 
-    def _start_next(self, job: str) -> None:
-        tasks = self._jobs.pop(job, None)
-        if not tasks or not self._may_start:
-            return  # the rest is given back, by no longer naming the job
-        task = tasks.popleft()
-        if tasks:
-            self._jobs[job] = tasks
-        self._attempts += 1
-        name = f"{task.number}-{self.name}x{self._attempts}"
-        attempt = self.running[name] = Attempt.of(task, name, job, self._world.scenario)
-        restore = task.restore if isinstance(task, TrialTask) else None
-        self.unacknowledged.append(
-            messages.Started(
-                task=task.id,
-                attempt=name,
-                number=task.number,
-                at=self._clock.now(),
-                restore=restore,
-            )
-        )
-        self._announce()
-        self._set_running(attempt, True)
-        if tasks and attempt.step[0] - attempt.elapsed_s > SLOW_TASK_S:
-            self._clock.after(SLOW_TASK_S, partial(self._give_back, job))
+    def _set_slot(self, attempt: ModelAttempt, has_slot: bool) -> None:
+        self.busy_slots += has_slot - attempt.has_slot
+        attempt.has_slot = has_slot
 
-    def _give_back(self, job: str) -> None:
-        if job in self._jobs and not self.is_frozen:
-            del self._jobs[job]
-            self._announce()
+    def _set_running(self, attempt: ModelAttempt, runs: bool) -> None:
+        if runs != attempt.runs:
+            now = self._clock.now()
+            time_s, attempt.runs, attempt.timer = attempt.time_s(now), runs, attempt.timer + 1
+            attempt.set_time(time_s, running_since=now if runs else None)
+            if runs:
+                step = partial(self._step, attempt, attempt.timer)
+                self._clock.after(attempt.step.time_s - time_s, step)
 
-    def _step(self, attempt: Attempt, timer: int) -> None:
-        if timer != attempt.timer:
+    def _start_next(self, job: str, rest: deque[Task]) -> None:
+        now, self._attempts = self._clock.now(), self._attempts + 1
+        attempt = ModelAttempt(rest, f"{self.name}x{self._attempts}", job, self._world.scenario)
+        if started := self.state.begin(attempt, now, unix_time=now, last=not rest):
+            self._note(started)
+            self._set_slot(attempt, True)
+            self._set_running(attempt, True)
+            self.state.comply(attempt, self.state.generation)
+            if rest and attempt.step.time_s - attempt.time_s(now) > SLOW_TASK_S:
+                self._clock.after(SLOW_TASK_S, self._notice_slow_job)
+
+    def _notice_slow_job(self) -> None:
+        if not self.has_exited:
+            self._tick(self._clock.now() - self._beat_at)
+            if self.state.has_news:
+                self._announce()
+
+    def _step(self, attempt: ModelAttempt, timer: int) -> None:
+        if timer != attempt.timer or self.has_exited:
             return
         self._set_running(attempt, False)
-        events = attempt.step[1]
-        self.unacknowledged += events
-        self._announce()
-        if isinstance(events[-1], messages.Ended):
-            del self.running[attempt.id]
-            self._start_next(attempt.job)
+        for event in attempt.step.events:
+            if isinstance(event, Ended):
+                self._end(attempt, event)
+                break
+            self.state.record(event)
+            self._note(event)
         else:
+            if attempt.step.children:
+                self._wait_for_children(attempt)
             attempt.step = next(attempt.steps)
-            attempt.needs_rows = [e.child for e in events if isinstance(e, messages.Spawned)]
-            if attempt.needs_rows:
-                attempt.waiting = True
-                self._jobs.pop(attempt.job, None)
-        self._carry_on()
+            self._follow(attempt)
+        if len(self.state.attempts) > self.busy_slots:  # a parent may be waiting for this slot
+            self._carry_on()
+        else:
+            self._look_for_job()
 
-    def _abandon(self, attempt: Attempt, cause: LossCause) -> None:
-        attempt.timer += 1
-        del self.running[attempt.id]
-        event = messages.Abandoned(task=attempt.task.id, attempt=attempt.id, cause=cause)
-        self.unacknowledged.append(event)
+    def _wait_for_children(self, attempt: ModelAttempt) -> None:
+        spawns = [self.state.spawn(attempt, params) for params in attempt.step.children]
+        for event in spawns:
+            self._note(event)
+        self.state.start_waiting(attempt, [event.child for event in spawns])
+        self._set_slot(attempt, False)
+
+    def _end(self, attempt: ModelAttempt, event: Ended | Abandoned) -> None:
+        self._set_running(attempt, False)
+        self._set_slot(attempt, False)
+        self.state.end(event, self._clock.now())
+        self._note(event)
+        if attempt.rest:
+            self._start_next(attempt.job, attempt.rest)
+
+    def _note(self, event: Event) -> None:
+        self._fresh.append(event)
+        self._announce()
 
     def _announce(self) -> None:
-        """Heartbeat once for all that changes at this instant."""
-        if not self._has_news:
-            self._has_news = True
-            self._clock.after(0.0, self._report_news)
+        """Send one heartbeat for all that changes at this instant."""
+        if not self._is_announcing:
+            self._is_announcing = True
+            self._clock.after(0.0, self._send_news)
 
-    def _report_news(self) -> None:
-        self._has_news = False
+    def _send_news(self) -> None:
         if not self.has_exited:
-            if self.running or self.idle_since is None:
-                self.idle_since = None if self.running else self._clock.now()
-            self._report()
-            self._note_events()
+            fresh, self._fresh, self._is_announcing = self._fresh, [], False
+            self._send()
+            self._world.note_news(self, fresh)
 
-    def _note_events(self) -> None:
-        fresh = self.unacknowledged[max(0, self._noted - self._acknowledged) :]
-        self._noted = self._acknowledged + len(self.unacknowledged)
-        self._world.note_report(self, fresh)
-
-    def _report(self, *, leaving: bool = False) -> Heartbeat:
-        now = self._reported_at = self._clock.now()
-        self._sequence += 1
-        report = Heartbeat(
-            worker=self.name,
-            host=self.host,
-            sequence=self._sequence,
-            slots=self._pool.slots,
-            obeyed=self.stamp,
-            paused=bool(self._orders and self._orders.paused),
-            leaving=leaving,
-            jobs=tuple(self._jobs),
-            running=tuple(
-                Running(
-                    task=attempt.task.id,
-                    attempt=attempt.id,
-                    elapsed_s=attempt.time_s(now),
-                    waiting=attempt.waiting,
-                    needs_rows=tuple(attempt.needs_rows),
-                )
-                for attempt in self.running.values()
-            ),
-            acknowledged=self._acknowledged,
-            first_event=self._sent,
-            events=tuple(self.unacknowledged[self._sent - self._acknowledged :]),
-        )
-        if self._world.bus.is_up:
-            self._world.bus.report(report)
-            self._sent += len(report.events)
-        return report
+    def _send(self) -> Heartbeat | None:
+        self._sent_at = self._clock.now()
+        if not self._world.bus.is_up:
+            self.state.lose_touch()
+            return None
+        heartbeat = self.state.heartbeat(self._sent_at, self._pool.slots)
+        self._world.bus.publish(heartbeat)
+        return heartbeat

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from dispatcher.fleets.protocol import Fleet
+from dispatcher.fleets.protocol import Fleet, Vm
 from dispatcher.fleets.site import Site
 from dispatcher.loop.loop import Loop
 from dispatcher.loop.ports import Bus
@@ -108,6 +108,9 @@ class World:
         """For a planner with a timer: skip no further than this."""
         self.clock.at(when, lambda: self._watch(0.0))
 
+    def new_worker(self, name: str, vm: Vm) -> ModelWorker:
+        return ModelWorker(name, vm.name, vm.pool, self)
+
     def workers(self) -> list[ModelWorker]:
         return [vm.worker for vm in self.fleet.vms.values() if vm.worker]
 
@@ -133,14 +136,11 @@ class World:
             worker.beat(self._heartbeat_s)
         self._add_to_trace()
 
-    def note_report(self, worker: ModelWorker, events: Sequence[Event]) -> None:
+    def note_news(self, worker: ModelWorker, events: Sequence[Event]) -> None:
         # The real loop answers a report at once, which matters to a slot that has run dry.
         if events and worker.wants_job and self.now - self._ticked_at < self.scenario.step_s:
             self._tick_by(self.now + self.pace.tick_s)
         self._watch(SETTLE_S)
-
-    def note_acknowledged(self, worker: ModelWorker, events: Sequence[Event]) -> None:
-        pass
 
     def note_orphaned(self, worker: ModelWorker) -> None:
         self.fleet.power_off(worker.host.name)

@@ -63,7 +63,7 @@ class Captures:
             supervisor.thaw(self._attempt)
         elif not _is_ending(reading := supervisor.read()):
             self._take_snapshot(self._start.time_s + reading.wall_s)
-        now_s = self._attempt.clock.read(time.monotonic())
+        now_s = self._attempt.time_s(time.monotonic())
         self._due_s = self._next_period(max(now_s, self._due_s))
 
     def before_leaving(self) -> None:
@@ -96,7 +96,7 @@ class Captures:
             if archive:
                 execution.storage.upload_archive(archive, folder)
                 remove(str(folder))
-            execution.board.record(attempt, event)
+            execution.monitor.record(event)
 
         execution.in_background(store)
 
@@ -134,7 +134,7 @@ class Captures:
             return
         self._checkpoints += 1
         packed = self._scratch / f"checkpoint-{self._checkpoints}.tar"
-        with execution.board.changed:
+        with execution.monitor.lock:
             children = sorted(self._attempt.children)
         progress = self._scratch / _PROGRESS
         progress.write_bytes(
@@ -153,16 +153,16 @@ class Captures:
         execution.in_background(lambda: self._store_checkpoint(checkpoint, packed))
 
     def _store_checkpoint(self, checkpoint: Checkpoint, packed: Path) -> None:
-        storage, board, attempt = self._execution.storage, self._execution.board, self._attempt
+        storage, monitor, attempt = self._execution.storage, self._execution.monitor, self._attempt
         storage.upload(checkpoint.archive, packed)
         packed.unlink()
         event = Checkpointed(task=attempt.task.id, attempt=attempt.id, checkpoint=checkpoint)
-        if (number := board.record(attempt, event)) is not None:
+        if (number := monitor.record(event)) is not None:
             self._stored.append((number, checkpoint.archive))
         # A checkpoint is of no more use once the ledger has two later ones.
         with contextlib.suppress(OSError):
             while len(self._stored) > 2 and not attempt.revoked:
-                if self._stored[2][0] >= board.outbox.acknowledged:
+                if self._stored[2][0] >= monitor.state.acknowledged:
                     break
                 storage.store.delete(self._stored.pop(0)[1])
 

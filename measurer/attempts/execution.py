@@ -12,8 +12,8 @@ import msgspec
 
 from measurer.attempts import scripts
 from measurer.attempts.attempt import Attempt
+from measurer.attempts.monitor import Monitor
 from measurer.attempts.resources import Resources
-from measurer.attempts.state import Board
 from measurer.attempts.supervisor import Supervisor, Watcher
 from measurer.attempts.variables import ATTEMPT_VARIABLE
 from measurer.attempts.workspace import Workspace
@@ -45,14 +45,14 @@ class Execution:
     def __init__(
         self,
         attempt: Attempt,
-        board: Board,
+        monitor: Monitor,
         resources: Resources,
         workspace: Workspace,
         supervisor: Supervisor,
     ) -> None:
         self.attempt = attempt
         self.recipe = attempt.recipe
-        self.board = board
+        self.monitor = monitor
         self.resources = resources
         self.storage = resources.storage
         self.workspace = workspace
@@ -174,7 +174,7 @@ class Execution:
         return min(self._logs_due_s, self._watcher.due_s()) if self._watcher else self._logs_due_s
 
     def look(self) -> None:
-        now_s = self.attempt.clock.read(time.monotonic())
+        now_s = self.attempt.time_s(time.monotonic())
         if now_s >= self._logs_due_s:
             self._logs_due_s = now_s + min(now_s - self._started_s, _LOG_UPLOAD_PERIOD_S)
             reading = self.supervisor.read(with_logs=True)

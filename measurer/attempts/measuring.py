@@ -36,7 +36,7 @@ def measure(execution: Execution) -> tuple[Metrics, str | None]:
     except CannotStart as error:
         return {}, f"{MEASURE_FAILED}: {error}"
     limits = Limits(time_s=time_limit_s(recipe), stdout_bytes=MAX_METRICS_BYTES)
-    result = execution.run(arguments, limits, offset_s=attempt.clock.read(time.monotonic()))
+    result = execution.run(arguments, limits, offset_s=attempt.time_s(time.monotonic()))
     reading = result.reading
     if reading.stderr:
         execution.note("standard error of measure", reading.stderr)

@@ -12,17 +12,19 @@ from measurer.attempts.attempt import Attempt
 from measurer.attempts.builds import run_build
 from measurer.attempts.execution import Execution
 from measurer.attempts.measuring import run_measurement
+from measurer.attempts.monitor import Monitor
 from measurer.attempts.resources import Resources
 from measurer.attempts.scripts import CannotStart
-from measurer.attempts.state import Board
 from measurer.attempts.supervisor import Supervisor
 from measurer.attempts.trials import run_trial
 from measurer.attempts.workspace import Workspace
 from measurer.errors import Interrupted, Unfit
 from measurer.processes.core_pool import Lease
 from measurer.shared.messages import Abandoned, Ended
+from measurer.shared.recipe import Recipe
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import BuildTask, Task, TrialTask
+from measurer.shared.worker_state import Loss
 
 _PLANNED_AT_ONCE = 64
 _MAX_FAILURE_CHARS = 500
@@ -30,10 +32,10 @@ _FULL_DISK_BYTES = 1024 * 1024
 
 
 class Slot:
-    def __init__(self, board: Board, resources: Resources, *, secret: str | None) -> None:
-        self._board = board
+    def __init__(self, monitor: Monitor, resources: Resources, *, secret: str | None) -> None:
+        self._monitor = monitor
         self._resources = resources
-        self._supervisor = Supervisor(board, resources.keepers, resources.environment(secret))
+        self._supervisor = Supervisor(monitor, resources.keepers, resources.environment(secret))
         self._workspace = Workspace(resources)
         self.last_cpus: tuple[int, ...] | None = None
 
@@ -44,18 +46,18 @@ class Slot:
     def release_cores(self) -> None:
         self._supervisor.release_cores()
 
-    def plan(self, tasks: Sequence[Task], job_id: str) -> Iterator[Execution]:
+    def plan(self, recipe: Recipe, tasks: Sequence[Task], job: str) -> Iterator[Execution]:
         """Work out many attempts ahead, which touches no file.
 
         Each command leaves the processor's caches cold, so the same code takes several times as
         long between two commands as it does here.
         """
-        board, supervisor = self._board, self._supervisor
+        monitor, supervisor = self._monitor, self._supervisor
         for start in range(0, len(tasks), _PLANNED_AT_ONCE):
             yield from [
                 Execution(
-                    Attempt(task, board.recipe, job_id, supervisor.wakeup),
-                    board,
+                    Attempt(task, recipe, job, supervisor.wakeup),
+                    monitor,
                     self._resources,
                     self._workspace,
                     supervisor,
@@ -81,13 +83,12 @@ class Slot:
             )
             return Ended(task=attempt.task.id, attempt=attempt.id, outcome=outcome)
         except Interrupted as interruption:
-            loss = interruption
+            loss = interruption.loss
         except (OSError, RecursionError, Unfit) as error:
             loss = self._blame_the_machine(error)
         execution.salvage()
         self._workspace.discard()
-        detail = _one_line(loss.detail)
-        return Abandoned(task=attempt.task.id, attempt=attempt.id, cause=loss.cause, detail=detail)
+        return attempt.abandoned(Loss(loss.cause, _one_line(loss.detail)))
 
     def check_python_worker(self, execution: Execution) -> str | None:
         """What keeps the recipe's class from being loaded, if anything is known to."""
@@ -122,17 +123,16 @@ class Slot:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._resources.folder))
         return outcome
 
-    def _blame_the_machine(self, error: Exception) -> Interrupted:
+    def _blame_the_machine(self, error: Exception) -> Loss:
         if isinstance(error, Unfit):
-            self._board.refuse(str(error))
+            self._monitor.refuse(str(error))
         elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            self._board.refuse(
-                f"a disk of {self._board.host.name} is full ({error}); "
+            self._monitor.refuse(
+                f"a disk of {self._monitor.state.host.name} is full ({error}); "
                 "free some space, then run the experiment again to go on"
             )
-        if leaving := self._board.leaving:
-            return leaving
-        return Interrupted("crashed", f"the worker could not handle its files: {error}")
+        loss = Loss("crashed", f"the worker could not handle its files: {error}")
+        return self._monitor.state.leaving or loss
 
 
 def _one_line(text: str) -> str:

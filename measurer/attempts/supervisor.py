@@ -1,4 +1,4 @@
-"""Follows a slot's commands while they run, and makes them obey the board.
+"""Follows a slot's commands while they run, and freezes, thaws or ends them as the worker must.
 
 Pausing, waiting for children and moving to other CPUs are one mechanism: freeze the tree, hand back
 its cores, and take cores again before it thaws.
@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from measurer.attempts.attempt import Attempt
-from measurer.attempts.state import Board
+from measurer.attempts.monitor import Monitor
 from measurer.errors import Interrupted, Unfit
 from measurer.processes.core_pool import Lease
 from measurer.processes.keepers import KeeperDied, KeeperHandle, Keepers
@@ -43,12 +43,12 @@ class _Finished(Exception):
 
 
 class Supervisor:
-    def __init__(self, board: Board, keepers: Keepers, environment: Mapping[str, str]) -> None:
+    def __init__(self, monitor: Monitor, keepers: Keepers, environment: Mapping[str, str]) -> None:
         self.wakeup = Wakeup()
         self.lease: Lease | None = None
         self.held_s = 0.0  # how long, in all, it has been without its cores
         self.last_reading: Reading | None = None  # of a tree that was interrupted
-        self._board = board
+        self._monitor, self._state = monitor, monitor.state
         self._keepers = keepers
         self._environment = environment
         self._keeper: KeeperHandle | None = None
@@ -68,7 +68,7 @@ class Supervisor:
             self._await_turn(attempt)
             held_before_s, self._offset_s = self.held_s, offset_s
             keeper.run(script, attempt.cpus, limits)
-            attempt.clock.run_from(offset_s)
+            attempt.set_time(offset_s, running_since=time.monotonic())
             try:
                 reading = self._follow(attempt, keeper, watcher)
             except _Finished as finished:
@@ -82,10 +82,8 @@ class Supervisor:
             self._raise_if_shutting_down(attempt)
             raise Interrupted("crashed", "the process that watched it was killed") from None
         finally:
-            attempt.has_tree = False
-            if attempt.complied != self._board.generation:
-                self._board.comply(attempt, self._board.generation)
-        attempt.clock.stop_at(offset_s + reading.wall_s)
+            self._monitor.comply(attempt, None)
+        attempt.set_time(offset_s + reading.wall_s, running_since=None)
         self._distrust_a_shutdown(attempt, reading)
         return reading, self.held_s - held_before_s
 
@@ -97,13 +95,14 @@ class Supervisor:
     def freeze(self, attempt: Attempt) -> Reading:
         assert self._keeper
         reading = _unless_finished(self._keeper.freeze())
-        attempt.clock.stop_at(self._offset_s + reading.wall_s)
+        attempt.set_time(self._offset_s + reading.wall_s, running_since=None)
         return reading
 
     def thaw(self, attempt: Attempt) -> None:
         assert self._keeper
         self._keeper.thaw()
-        attempt.clock.run_from(attempt.clock.read(time.monotonic()))
+        now = time.monotonic()
+        attempt.set_time(attempt.time_s(now), running_since=now)
 
     def hold(self, lease: Lease) -> None:
         """The calling thread joins the cores, so its chores disturb no other slot's trial."""
@@ -114,7 +113,7 @@ class Supervisor:
 
     def release_cores(self) -> None:
         if self.lease:
-            self._board.cores.release(self.lease)
+            self._monitor.cores.release(self.lease)
             self.lease = None
 
     def close(self) -> None:
@@ -124,7 +123,7 @@ class Supervisor:
 
     def _follow(self, attempt: Attempt, keeper: KeeperHandle, watcher: Watcher) -> Reading:
         while True:
-            wait_s = watcher.due_s() - attempt.clock.read(time.monotonic())
+            wait_s = watcher.due_s() - attempt.time_s(time.monotonic())
             ready = dict(self._poller.poll(max(wait_s, 0) * 1000))
             if keeper.line in ready:
                 return keeper.receive()
@@ -141,10 +140,10 @@ class Supervisor:
 
     def _obey(self, attempt: Attempt, keeper: KeeperHandle) -> None:
         while True:
-            with self._board.changed:
+            with self._monitor.lock:
                 self._raise_if_interrupted(attempt)
                 if self._may_run(attempt):
-                    self._board.comply(attempt, self._board.generation)
+                    self._monitor.comply(attempt, self._state.generation)
                     return
             self.freeze(attempt)
             self._stand_by(attempt, keeper)
@@ -155,19 +154,19 @@ class Supervisor:
 
     def _await_turn(self, attempt: Attempt) -> None:
         while True:
-            with self._board.lock:
+            with self._monitor.lock:
                 self._raise_if_interrupted(attempt)
                 if self.lease and self._may_run(attempt):
                     attempt.cpus = self.lease.cpus
-                    attempt.has_tree, attempt.complied = True, self._board.generation
+                    self._monitor.comply(attempt, self._state.generation)
                     return
             self._stand_by(attempt, None)
 
     def _stand_by(self, attempt: Attempt, frozen: KeeperHandle | None) -> None:
         """Do without cores until the attempt may run again, and has them."""
-        board, began = self._board, time.monotonic()
+        monitor, began = self._monitor, time.monotonic()
         try:
-            with board.cores.going_first(lambda: not (board.paused or attempt.waiting)):
+            with monitor.cores.going_first(lambda: self._state.may_run(attempt)):
                 self.release_cores()
                 while (lease := self._ask_for_cores(attempt, frozen)) is None:
                     pass
@@ -178,32 +177,31 @@ class Supervisor:
 
     def _ask_for_cores(self, attempt: Attempt, frozen: KeeperHandle | None) -> Lease | None:
         """None if something changes before there are any."""
-        board = self._board
+        monitor, state = self._monitor, self._state
 
         def outdated() -> bool:
-            return board.generation != generation or attempt.revoked
+            return state.generation != generation or attempt.revoked
 
         def held_back() -> bool:
-            return board.paused or attempt.waiting
+            return not state.may_run(attempt)
 
-        with board.changed:
-            generation, cpus = board.generation, board.cores.cpus
+        with monitor.lock:
+            generation, cpus = state.generation, monitor.cores.cpus
             self._raise_if_interrupted(attempt)
             # With cores at hand, a resume counts as obeyed only after the thaw.
-            if not held_back() and (lease := board.cores.take_if_free()):
+            if not held_back() and (lease := monitor.cores.take_if_free()):
                 return lease
         if frozen and cpus:
             _unless_finished(frozen.pin(cpus))
-        with board.changed:
-            board.comply(attempt, generation)
-            board.changed.wait_for(lambda: outdated() or not held_back())
-            return board.cores.acquire(lambda: outdated() or held_back(), resuming=True)
+        with monitor.lock:
+            monitor.comply(attempt, generation)
+            monitor.wait_for(lambda: outdated() or not held_back())
+            return monitor.cores.acquire(lambda: outdated() or held_back(), resuming=True)
 
     def _may_run(self, attempt: Attempt) -> bool:
-        board = self._board
-        if self.lease is None or board.paused or (attempt.waits and attempt.waiting):
+        if self.lease is None or not self._state.may_run(attempt):
             return False
-        return board.cores.permits(self.lease)
+        return self._monitor.cores.permits(self.lease)
 
     def _distrust_a_shutdown(self, attempt: Attempt, reading: Reading) -> None:
         """A command that a shutdown may have ended has neither failed nor succeeded."""
@@ -218,15 +216,12 @@ class Supervisor:
             raise
 
     def _raise_if_shutting_down(self, attempt: Attempt) -> None:
-        with self._board.changed:
-            self._board.changed.wait_for(lambda: self._board.leaving, _SHUTDOWN_LAG_S)
+        self._monitor.wait_for(lambda: self._state.leaving, _SHUTDOWN_LAG_S)
         self._raise_if_interrupted(attempt)
 
     def _raise_if_interrupted(self, attempt: Attempt) -> None:
-        if attempt.revoked:
-            raise Interrupted("stopped", "the dispatcher revoked it")
-        if leaving := self._board.leaving:
-            raise Interrupted(leaving.cause, leaving.detail)
+        if loss := self._state.loss_of(attempt):
+            raise Interrupted(*loss)
 
     def _start_keeper(self) -> KeeperHandle:
         keeper = self._keeper = self._keepers.start(self._environment)

@@ -1,7 +1,7 @@
 """The names that one experiment uses in Redis, and how to connect.
 
-A job is a call of `JOB_FUNCTION`, in RQ's JSON, whose one argument is a list of tasks. Reports and
-orders are JSON in plain lists: pushed on the right, popped on the left.
+A job is a call of `JOB_FUNCTION`, in RQ's JSON, whose one argument is a list of tasks. Heartbeats
+and orders are JSON in plain lists: pushed on the right, popped on the left.
 """
 
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Channels:
         return f"dispatcher-{self.uid}-{lane}"
 
     @property
-    def reports(self) -> str:
+    def heartbeats(self) -> str:
         return f"dispatcher:{self.uid}:reports"
 
     def orders(self, worker: str) -> str:

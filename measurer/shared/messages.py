@@ -1,6 +1,8 @@
 """What workers and the dispatcher tell each other.
 
 Any message may be lost, late or doubled, so each carries its sender's whole state and a number.
+`worker_state.py` is the worker's side.
+
 Only events are history: a worker numbers them from 0, and sends them again until they are
 acknowledged, which happens once the ledger has them.
 """
@@ -74,7 +76,7 @@ class Running(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Heartbeat(Struct, frozen=True, kw_only=True):
-    """A worker's heartbeat: its state at one instant, and events up to that instant.
+    """A worker's state at one instant, and events up to that instant.
 
     `events` ends with the last event so far: `first_event + len(events)` is the number that the
     next one will get. An attempt is in `running` from its `Started` to its `Ended` or `Abandoned`.

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-# Raised whenever a briefing, task, report or order changes in a way that the other side would
+# Raised whenever a briefing, task, heartbeat or order changes in a way that the other side would
 # misread. Both sides refuse any other number.
 PROTOCOL = 1
 

@@ -1,4 +1,4 @@
-"""A worker's life: from its briefing, through heartbeats, to its last report."""
+"""A worker's life: from its briefing to its parting heartbeat."""
 
 import contextlib
 import functools
@@ -14,16 +14,16 @@ from pathlib import Path
 
 import msgspec
 
+from measurer.attempts.monitor import Monitor
 from measurer.attempts.resources import Resources
 from measurer.attempts.slot import Slot
-from measurer.attempts.state import Board
 from measurer.control import server, sockets
 from measurer.errors import Unfit
 from measurer.processes.keeper import GRACE_S
 from measurer.processes.lock_folder import lock_folder
 from measurer.processes.polling import next_look_s
 from measurer.shared.filestore import Filestore, open_filestore
-from measurer.shared.messages import Abandoned, Lane
+from measurer.shared.messages import Lane
 from measurer.shared.recipe import PARTING_FOLDER, PROTOCOL, REFUSALS_FOLDER, Briefing, Refusal
 from measurer.shared.results import Host
 from measurer.worker.briefings import read_briefing
@@ -35,7 +35,7 @@ _TICK_S = 0.25
 _BRIEFING_PATIENCE_S = 600.0
 # A Spot VM is off 30 s after its notice.
 _LEAVE_WITHIN_S = 22.0
-_LAST_REPORT_WITHIN_S = 2.0
+_LAST_HEARTBEAT_WITHIN_S = 2.0
 _NOTICE = "the VM was given notice"
 
 
@@ -97,26 +97,29 @@ class Worker:
         self._signalled = signalled
         self._crashed = False
         try:
-            self._board = Board(
-                briefing.recipe, settings.host, cpus=settings.cpus, most_slots=settings.slots
+            self._monitor = Monitor(
+                settings.host,
+                cores_each=briefing.recipe.cores,
+                cpus=settings.cpus,
+                most_slots=settings.slots,
             )
             self._resources = Resources(store, settings.work_dir, settings.trial_user)
         except OSError as error:
             raise Unfit(f"cannot make its folders: {error}") from error
-        self._link = RedisLink(self._board, store, briefing, settings.lane)
+        self._link = RedisLink(self._monitor, store, briefing, settings.lane)
         self._control_socket = lock_folder() / f"worker-{os.urandom(8).hex()}.sock"
 
     def run(self) -> int:
-        board = self._board
-        signal.set_wakeup_fd(board.wakeup.write_end, warn_on_full_buffer=False)
-        if board.cores.cpus is None:
+        monitor = self._monitor
+        signal.set_wakeup_fd(monitor.news.write_end, warn_on_full_buffer=False)
+        if monitor.cores.cpus is None:
             print("measure-worker: no CPU affinity here; trials run unpinned", file=sys.stderr)
         try:
             self._open_sockets()
             self._in_background(self._start_work)
             if self._settings.watch_preemption:
                 self._in_background(self._await_preemption)
-            while not board.leaving:
+            while not monitor.state.leaving:
                 self._tick()
             self._wind_down()
         finally:
@@ -124,36 +127,36 @@ class Worker:
             self._resources.keepers.close()
             self._say_goodbye()
             self._resources.close()
-        if board.refusal:
-            raise Unfit(board.refusal)
+        if monitor.refusal:
+            raise Unfit(monitor.refusal)
         return int(self._crashed)
 
     def _open_sockets(self) -> None:
+        monitor, experiment = self._monitor, self._link.briefing.recipe.experiment
         for path, answer in (
-            (self._control_socket, server.answer_operator),
-            (self._resources.socket, server.answer_trial),
+            (self._control_socket, functools.partial(server.answer_operator, monitor, experiment)),
+            (self._resources.socket, functools.partial(server.answer_trial, monitor)),
         ):
             try:
                 listener = sockets.listen(path)
             except OSError as error:
                 raise Unfit(f"cannot listen at {path}: {error}") from error
-            answer_here = functools.partial(answer, self._board)
-            self._in_background(functools.partial(server.serve, listener, answer_here))
+            self._in_background(functools.partial(server.serve, listener, answer))
         self._resources.give_to_trials(self._resources.socket)
 
     def _start_work(self) -> None:
-        check_readiness(self._board, self._resources)
+        check_readiness(self._link.briefing.recipe, self._monitor, self._resources)
         self._in_background(self._link.keep_in_touch)
-        Intake(self._board, self._link, self._open_slot, self._in_background).serve()
+        Intake(self._monitor, self._link, self._open_slot, self._in_background).serve()
 
     def _open_slot(self) -> Slot:
-        return Slot(self._board, self._resources, secret=self._link.password)
+        return Slot(self._monitor, self._resources, secret=self._link.password)
 
     def _await_preemption(self) -> None:
         from gcp.metadata import wait_for_preemption
 
         wait_for_preemption()
-        self._board.leave("preempted", _NOTICE)
+        self._monitor.leave("preempted", _NOTICE)
 
     def _heed_signal(self) -> None:
         if self._settings.watch_preemption:
@@ -161,63 +164,40 @@ class Worker:
 
             # The notice and the shutdown come together, and either may reach us first.
             if is_preempted():
-                self._board.leave("preempted", _NOTICE)
-        self._board.leave("stopped", "the worker was told to stop")
+                self._monitor.leave("preempted", _NOTICE)
+        self._monitor.leave("stopped", "the worker was told to stop")
 
     def _tick(self) -> None:
-        board, link = self._board, self._link
         if self._signalled():
             self._heed_signal()
             return
-        now = time.monotonic()
-        with board.changed:
-            board.give_back_slow_jobs(now)
-            board.outbox.rewind_if_overdue(now)
-            if not board.paused and any(not a.waiting for a in board.attempts.values()):
-                board.needed_at = now
-            if now - board.needed_at > link.briefing.orphan_s:
-                board.leave("stopped", "the worker had no work and no dispatcher")
+        self._monitor.tick(self._link.briefing.orphan_s)
         self._resources.keepers.reap_foreign()
-        self._report_and_rest()
+        self._publish_and_rest()
 
-    def _report_and_rest(self) -> None:
-        board, link = self._board, self._link
-        if board.has_news() or time.monotonic() - link.reported_at >= link.briefing.heartbeat_s:
+    def _publish_and_rest(self) -> None:
+        monitor, link = self._monitor, self._link
+        if monitor.has_news() or time.monotonic() - link.published_at >= link.briefing.heartbeat_s:
             link.publish()
-        next_heartbeat_s = link.reported_at + link.briefing.heartbeat_s - time.monotonic()
-        board.wakeup.wait(min(next_heartbeat_s, 0.01 if board.leaving else _TICK_S))
+        next_heartbeat_s = link.published_at + link.briefing.heartbeat_s - time.monotonic()
+        monitor.news.wait(min(next_heartbeat_s, 0.01 if monitor.state.leaving else _TICK_S))
 
     def _wind_down(self) -> None:
-        board = self._board
-        patience_s = _LEAVE_WITHIN_S if board.recipe.checkpoint else GRACE_S + 2
+        state = self._monitor.state
+        patience_s = _LEAVE_WITHIN_S if self._link.briefing.recipe.checkpoint else GRACE_S + 2
         deadline = time.monotonic() + patience_s
-        while (board.attempts or board.dequeuing) and time.monotonic() < deadline:
-            self._report_and_rest()
+        while (state.attempts or state.taking) and time.monotonic() < deadline:
+            self._publish_and_rest()
 
     def _say_goodbye(self) -> None:
-        board = self._board
-        board.leave("crashed", "the worker failed")
-        with board.changed:
-            for attempt in list(board.attempts.values()):
-                assert board.leaving
-                cause, detail = board.leaving.cause, board.leaving.detail
-                event = Abandoned(
-                    task=attempt.task.id, attempt=attempt.id, cause=cause, detail=detail
-                )
-                board.end(attempt, event)
+        self._monitor.leave("crashed", "the worker failed")
+        self._monitor.abandon_all()
         # A Redis that hangs must not use up the time that the filestore needs.
-        last_report = threading.Thread(target=self._report_last, daemon=True)
-        last_report.start()
-        last_report.join(_LAST_REPORT_WITHIN_S)
-        with board.changed:
-            board.outbox.rewind()
-            report = board.report()
-        if report.events and self._is_same_experiment():
-            _leave_note(self._store, f"{PARTING_FOLDER}/{board.worker}.json", report)
-
-    def _report_last(self) -> None:
-        self._link.publish()
-        self._link.close()
+        closing = threading.Thread(target=self._link.close, daemon=True)
+        closing.start()
+        closing.join(_LAST_HEARTBEAT_WITHIN_S)
+        if (parting := self._monitor.parting_heartbeat()) and self._is_same_experiment():
+            _leave_note(self._store, f"{PARTING_FOLDER}/{parting.worker}.json", parting)
 
     def _is_same_experiment(self) -> bool:
         with contextlib.suppress(Unfit):
@@ -230,11 +210,11 @@ class Worker:
             try:
                 work()
             except Unfit as error:
-                self._board.refuse(str(error))
+                self._monitor.refuse(str(error))
             except Exception as error:  # noqa: BLE001 (a worker short of a thread must not go on)
-                if not self._board.leaving:
+                if not self._monitor.state.leaving:
                     traceback.print_exc()
                     self._crashed = True
-                    self._board.leave("crashed", f"the worker failed: {error!r}")
+                    self._monitor.leave("crashed", f"the worker failed: {error!r}")
 
         threading.Thread(target=guarded, daemon=True).start()

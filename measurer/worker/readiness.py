@@ -2,32 +2,33 @@
 
 import shutil
 
+from measurer.attempts.monitor import Monitor
 from measurer.attempts.resources import Resources
 from measurer.attempts.slot import Slot
-from measurer.attempts.state import Board
 from measurer.errors import Unfit
+from measurer.shared.recipe import Recipe
 from measurer.shared.tasks import TrialTask
 
 
-def check_readiness(board: Board, resources: Resources) -> None:
-    recipe = board.recipe
+def check_readiness(recipe: Recipe, monitor: Monitor, resources: Resources) -> None:
+    machine = monitor.state.host.name
     if recipe.instrument and not shutil.which("valgrind"):
         raise Unfit(
-            f"`instrument: {recipe.instrument}` needs valgrind, which {board.host.name} lacks; "
+            f"`instrument: {recipe.instrument}` needs valgrind, which {machine} lacks; "
             "install it, or for a cloud run add it to `packages`"
         )
     commands = (recipe.command, recipe.measure, *recipe.build)
     if any(isinstance(command, str) for command in commands) and not shutil.which("bash"):
         raise Unfit(
-            f"a command that is a string needs bash, which {board.host.name} lacks; "
+            f"a command that is a string needs bash, which {machine} lacks; "
             "install it, or write the command as a list"
         )
     # With builds, the class may import something that does not exist yet.
     if recipe.worker and not recipe.build:
-        slot = Slot(board, resources, secret=None)
+        slot = Slot(monitor, resources, secret=None)
         task = TrialTask(id="import-check", number=1, params={}, repetition=1, seed=0)
         try:
-            problem = slot.check_python_worker(*slot.plan([task], task.id))
+            problem = slot.check_python_worker(*slot.plan(recipe, [task], task.id))
         finally:
             slot.close()
         if problem:

@@ -1,4 +1,4 @@
-"""The worker's line to the dispatcher: reports out, orders in, and finding Redis again."""
+"""The worker's line to the dispatcher: heartbeats out, orders in, and finding Redis again."""
 
 import contextlib
 import threading
@@ -9,7 +9,7 @@ import msgspec
 from redis import AuthenticationError, Redis, RedisError
 from redis.connection import AbstractConnection
 
-from measurer.attempts.state import Board
+from measurer.attempts.monitor import Monitor
 from measurer.errors import Unfit
 from measurer.jobs import JobQueue
 from measurer.processes.polling import next_look_s
@@ -25,16 +25,16 @@ _SLOWEST_RETRY_S = 2.0
 
 
 class RedisLink:
-    def __init__(self, board: Board, store: Filestore, briefing: Briefing, lane: Lane) -> None:
+    def __init__(self, monitor: Monitor, store: Filestore, briefing: Briefing, lane: Lane) -> None:
         self.briefing = briefing
         self.queue: JobQueue | None = None
         self.password: str | None = None
-        self.reported_at = float("-inf")
-        self._board = board
+        self.published_at = float("-inf")
+        self._monitor, self._state = monitor, monitor.state
         self._store = store
         self._lane = lane
         self._channels = Channels(briefing.uid)
-        self._reports_key = self._channels.reports.encode()
+        self._heartbeats_key = self._channels.heartbeats.encode()
         self._encoder = msgspec.json.Encoder()
         self._sending = threading.Lock()
         self._sender: AbstractConnection | None = None
@@ -42,15 +42,15 @@ class RedisLink:
         self._secret: str | None = None  # the version that `password` came from
 
     def publish(self) -> None:
-        """Hand a report to Redis, without waiting for its reply. Without Redis, events wait."""
+        """Hand a heartbeat to Redis, without waiting for its reply. Without Redis, events wait."""
         with self._sending:
-            self.reported_at = time.monotonic()
+            self.published_at = time.monotonic()
             if (sender := self._sender) is None:
                 return
-            key, report = self._reports_key, self._encoder.encode(self._board.report())
+            key, heartbeat = self._heartbeats_key, self._encoder.encode(self._monitor.heartbeat())
             # This runs once for each trial, where the client's own packing would show.
             push = b"*3\r\n$5\r\nRPUSH\r\n$%d\r\n%b\r\n$%d\r\n%b\r\n"
-            push %= (len(key), key, len(report), report)
+            push %= (len(key), key, len(heartbeat), heartbeat)
             try:
                 sender.send_packed_command([push], False)  # type: ignore[no-untyped-call]
                 self._unread += 1
@@ -62,7 +62,7 @@ class RedisLink:
     def keep_in_touch(self) -> None:
         """Follow orders, and find Redis again whenever it is lost, until the worker leaves."""
         lost_at = time.monotonic()
-        while not self._board.leaving:
+        while not self._state.leaving:
             try:
                 with connect(self.briefing.redis.url, self._password(self.briefing.redis)) as redis:
                     self._attach(redis)
@@ -82,15 +82,16 @@ class RedisLink:
             self._reread_briefing()
 
     def close(self) -> None:
-        """See the reports so far into Redis, and leave no key behind."""
+        """See a last heartbeat into Redis, and leave no key behind."""
+        self.publish()
         with self._sending, contextlib.suppress(RedisError):
             if (sender := self._sender) and (queue := self.queue):
                 self._read_replies(sender, leave=0)
-                queue.sign_off(self._channels.orders(self._board.worker))
+                queue.sign_off(self._channels.orders(self._state.name))
 
     def _attach(self, redis: Redis) -> None:
-        queue = JobQueue(redis, self._channels.queue(self._lane), self._board.worker)
-        queue.show_worker(busy=bool(self._board.attempts))
+        queue = JobQueue(redis, self._channels.queue(self._lane), self._state.name)
+        queue.show_worker(busy=bool(self._state.attempts))
         sender = redis.connection_pool.get_connection()
         with self._sending:
             self._sender, self._unread, self.queue = sender, 0, queue
@@ -98,8 +99,8 @@ class RedisLink:
 
     def _listen(self, redis: Redis) -> None:
         """Returns when this connection is of no more use."""
-        board, address = self._board, self.briefing.redis
-        key = self._channels.orders(board.worker)
+        state, address = self._state, self.briefing.redis
+        key = self._channels.orders(state.name)
         heard_at = time.monotonic()
         while self._sender and self.briefing.redis == address:
             popped = redis.blpop([key], _LISTEN_S)
@@ -107,23 +108,23 @@ class RedisLink:
                 heard_at = time.monotonic()
                 check_protocol(popped[1])
                 orders = msgspec.json.decode(popped[1], type=Orders)
-                if orders.stamp[0] > board.orders.stamp[0] and board.orders.stamp != (0, 0):
+                if orders.stamp[0] > state.orders.stamp[0] and state.orders.stamp != (0, 0):
                     self._reread_briefing()
-                board.obey(orders)
+                self._monitor.obey(orders)
             elif time.monotonic() - heard_at > 2 * self.briefing.heartbeat_s:
                 # The dispatcher may have come back with another server, while this one lives on.
                 heard_at = time.monotonic()
                 self._reread_briefing()
-            if self.queue and not board.leaving:
-                self.queue.show_worker(busy=bool(board.attempts))
+            if self.queue and not state.leaving:
+                self.queue.show_worker(busy=bool(state.attempts))
 
     def _reread_briefing(self) -> None:
         if (briefing := read_briefing(self._store)) is None:
             return
         if briefing.uid != self.briefing.uid:
-            self._board.leave("stopped", "the experiment was started afresh")
+            self._monitor.leave("stopped", "the experiment was started afresh")
         else:
-            self.briefing, self._board.recipe = briefing, briefing.recipe
+            self.briefing = briefing
 
     def _read_replies(self, sender: AbstractConnection, *, leave: int) -> None:
         while self._unread > leave:
@@ -134,7 +135,7 @@ class RedisLink:
         if self._sender:
             self._sender.disconnect()  # type: ignore[no-untyped-call]
         self._sender = self.queue = None
-        self._board.lose_touch()
+        self._monitor.lose_touch()
 
     def _password(self, address: RedisAddress) -> str | None:
         if address.password_secret:

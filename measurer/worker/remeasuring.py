@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
+from measurer.attempts.monitor import Monitor
 from measurer.attempts.resources import Resources
 from measurer.attempts.slot import Slot
-from measurer.attempts.state import Board
 from measurer.shared.filestore import open_filestore
 from measurer.shared.messages import Ended
 from measurer.shared.recipe import Recipe
@@ -18,13 +18,13 @@ from measurer.shared.tasks import MeasureTask
 def measure_each_line(filestore: str, recipe_file: Path, host: Host) -> None:
     """Read one `MeasureTask` a line from standard input, and print one `Outcome` a line."""
     recipe = msgspec.json.decode(recipe_file.read_bytes(), type=Recipe)
-    board = Board(recipe, host, cpus=None, most_slots=1)
+    monitor = Monitor(host, cores_each=recipe.cores, cpus=None, most_slots=1)
     resources = Resources(open_filestore(filestore), None, None)
-    slot = Slot(board, resources, secret=None)
+    slot = Slot(monitor, resources, secret=None)
     try:
         for line in sys.stdin.buffer:
             task = msgspec.json.decode(line, type=MeasureTask)
-            event = slot.carry_out(*slot.plan([task], task.id))
+            event = slot.carry_out(*slot.plan(recipe, [task], task.id))
             slot.release_cores()
             if isinstance(event, Ended):
                 outcome = event.outcome

@@ -43,12 +43,11 @@ class Audit:
         self._lost: set[str] = set()
         self._heard: set[str] = set()  # attempts whose end a dispatcher has received
 
-    def note_events(self, events: Sequence[Event]) -> None:
-        for event in events:
-            if isinstance(event, messages.Ended):
-                self._outcomes[attempt_folder(event.task, event.attempt)] = event.outcome
-            elif isinstance(event, messages.Checkpointed):
-                self._checkpointed.update(event.checkpoint.archive.split())
+    def note_event(self, event: Event) -> None:
+        if isinstance(event, messages.Ended):
+            self._outcomes[attempt_folder(event.task, event.attempt)] = event.outcome
+        elif isinstance(event, messages.Checkpointed):
+            self._checkpointed.update(event.checkpoint.archive.split())
 
     def note_heard(self, events: Sequence[Event]) -> None:
         self._heard.update(event.attempt for event in events if isinstance(event, messages.Ended))
@@ -59,7 +58,7 @@ class Audit:
                 folder = attempt_folder(event.task, event.attempt)
                 self._acknowledged_in[folder] = term
                 if self._is_open(event):
-                    self._fail(f"the result of {folder} was acknowledged, and is not stored")
+                    self.fail(f"the result of {folder} was acknowledged, and is not stored")
 
     def check_new_file(self, path: str) -> None:
         if path != segment_path(self._segments + 1):
@@ -83,28 +82,29 @@ class Audit:
         if worker is None or name in self.silent or name in self.strays:
             return
         ends = [event for event in worker.unacknowledged if isinstance(event, messages.Ended)]
-        if worker.running or any(e.attempt not in self._heard or self._is_open(e) for e in ends):
-            self._fail(f"the busy VM {name} was removed")
+        is_running = worker.state.attempts and not worker.has_exited
+        if is_running or any(e.attempt not in self._heard or self._is_open(e) for e in ends):
+            self.fail(f"the busy VM {name} was removed")
 
     def check_fleet(self) -> None:
         vms = self._world.fleet.vms.items()
         names = [name for name, vm in vms if vm.created_at is not None and name not in self.strays]
         if len(names) > self._experiment.max_instances:
-            self._fail(f"max_instances is {self._experiment.max_instances}, and {names} exist")
+            self.fail(f"max_instances is {self._experiment.max_instances}, and {names} exist")
 
     def check_end(self) -> None:
         world, status = self._world, self._world.status
         if status is None:
             raise self._violation("the run did not end")
         if left := sorted(world.fleet.vms.keys() - self.strays):
-            self._fail(f"the run left {left}")
+            self.fail(f"the run left {left}")
         if list(read_results(world.store)) != list(self.results.values()):
-            self._fail("the ledger does not give back the results that were stored")
+            self.fail("the ledger does not give back the results that were stored")
         if status.trials.done + status.trials.failed != len(self.results):
-            self._fail(f"the status counts {status.trials}, of {len(self.results)} results")
+            self.fail(f"the status counts {status.trials}, of {len(self.results)} results")
         trials = len(Cells(self._experiment)) * self._experiment.trials + len(self.state.children)
         if status.state == "finished" and len(self.results) != trials:
-            self._fail(f"the run finished with {len(self.results)} of {trials} results")
+            self.fail(f"the run finished with {len(self.results)} of {trials} results")
         self._check_budget()
 
     def _is_open(self, event: Event) -> bool:
@@ -119,36 +119,36 @@ class Audit:
         per_hour = dearest * self._experiment.max_instances + scenario.overhead_per_hour
         excused_s = max(0.0, self.unwatched_s - BUDGET_MARGIN_S)
         if (cost := self._world.cost_usd()) > budget + per_hour * excused_s / 3600:
-            self._fail(f"the budget is ${budget:.4f}, and ${cost:.4f} was spent")
+            self.fail(f"the budget is ${budget:.4f}, and ${cost:.4f} was spent")
 
     def _check_result(self, result: Result) -> None:
         row = result.row
         if row.trial in self.results:
-            self._fail(f"the trial {row.trial} counts twice")
+            self.fail(f"the trial {row.trial} counts twice")
         self.results[row.trial] = result
         archives = list(result.snapshot_archives)
         if row.wall_s is None:  # given up, with nothing but what its checkpoints vouch for
             if row.state == "done" or not self._checkpointed.issuperset(archives):
-                self._fail(f"a lost attempt's snapshots are in the result of {row.trial}")
+                self.fail(f"a lost attempt's snapshots are in the result of {row.trial}")
             return
         if self._acknowledged_in.get(f"{row.folder}") == self.term and not row.snapshots:
-            self._fail(f"the result of {row.folder} was acknowledged before it was stored")
+            self.fail(f"the result of {row.folder} was acknowledged before it was stored")
         truth = self._outcomes.get(f"{row.folder}")
         if truth is None or row.folder in self._lost or truth.wall_s != row.wall_s:
             raise self._violation(f"{row.folder} counts, though it was lost or never ended")
         if len(result.builds) != len(self._experiment.build):
-            self._fail(f"the result of {row.folder} names the builds {result.builds}")
+            self.fail(f"the result of {row.folder} names the builds {result.builds}")
         if archives != truth.metrics.get("snapshots", []):
-            self._fail(f"{row.folder} took {truth.metrics}, and its result has {archives}")
+            self.fail(f"{row.folder} took {truth.metrics}, and its result has {archives}")
         for count, snapshot in enumerate(row.snapshots, 1):
             if snapshot.error and row.state == "failed":
                 break
             if snapshot.metrics and snapshot.metrics["seen"] != archives[:count]:
-                self._fail(f"snapshot {count} of {row.folder} was measured on {snapshot.metrics}")
+                self.fail(f"snapshot {count} of {row.folder} was measured on {snapshot.metrics}")
             if row.state == "done" and self._experiment.measure and not snapshot.metrics:
-                self._fail(f"snapshot {count} of {row.folder} was never measured")
+                self.fail(f"snapshot {count} of {row.folder} was never measured")
 
-    def _fail(self, problem: str) -> None:
+    def fail(self, problem: str) -> None:
         raise self._violation(problem)
 
     def _violation(self, problem: str) -> Violation:

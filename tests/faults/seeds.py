@@ -1,6 +1,7 @@
 """From a seed: a small experiment, the faults that it meets, and the verdict on the run."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from functools import partial
 from random import Random
 
@@ -20,7 +21,7 @@ ZONES = ("region-a", "region-b")
 
 def run_seed(seed: int) -> FaultyWorld:
     """Raises `Violation`. The same seed always gives the same run."""
-    random = Random(f"ordeal {seed}")
+    random = Random(f"scenario {seed}")
     world = FaultyWorld(_scenario(random), seed, _faults(random))
     for _ in range(random.randrange(12)):
         name = random.choice(list(INCIDENTS))
@@ -36,6 +37,17 @@ def run_seed(seed: int) -> FaultyWorld:
     return world
 
 
+def is_found(finding: str, seeds: Iterable[int]) -> bool:
+    """Whether a seed gives a violation that matches. One fault may show in several ways."""
+    for seed in seeds:
+        try:
+            run_seed(seed)
+        except Violation as violation:
+            if re.search(finding, str(violation)):
+                return True
+    return False
+
+
 def _scenario(random: Random) -> Scenario:
     def sometimes(chance: float) -> bool:
         return random.random() < chance
@@ -47,7 +59,7 @@ def _scenario(random: Random) -> Scenario:
     ]
     steps = (BuildStep(command="shared"), BuildStep(command="own", per=("cell",)))
     experiment = Experiment(
-        experiment="ordeal",
+        experiment="faults",
         matrix={"cell": tuple(map(str, range(cells)))},
         trials=random.randint(5, 60) if is_short else random.randint(1, 7),
         build=steps if sometimes(0.2) else (),
@@ -111,6 +123,7 @@ def _faults(random: Random) -> Faults:
         stall=chance(0.01),
         crash=chance(0.02),
         stale=chance(0.9),
+        slow=chance(0.9),
     )
 
 

@@ -22,7 +22,7 @@ def rows(world):
 
 def attempts(world):
     """Each running attempt, and the VM that it is on."""
-    return [(a, w.host.name) for w in world.workers() for a in w.running.values()]
+    return [(a, w.host.name) for w in world.workers() for a in w.state.attempts.values()]
 
 
 def wait_for_attempts(world, count=1):
@@ -211,7 +211,7 @@ def test_a_dead_workers_late_report_does_not_shut_out_its_successor():
     world.fleet.start_worker(vm)
     world.kill_dispatchers()
     assert world.run_until(lambda: len(stored(world, records.Began)) == 2)
-    world.bus.report(late)
+    world.bus.publish(late)
     assert finish(world).trials.done == 1
     assert len(world.fleet.history) == 1
 

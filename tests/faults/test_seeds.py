@@ -12,8 +12,7 @@ from dispatcher.loop.workers.feeder import Feeder
 from dispatcher.loop.workers.heartbeats import Heartbeats
 from dispatcher.loop.workers.link import WorkerLink
 from dispatcher.store.ledger.state import LedgerState
-from tests.faults.audit import Violation
-from tests.faults.seeds import INCIDENTS, run_seed
+from tests.faults.seeds import INCIDENTS, is_found, run_seed
 
 SEEDS = range(200)
 
@@ -26,7 +25,7 @@ def test_every_promise_holds_through_every_kind_of_fault():
         for port in ("filestore", "bus", "fleet")
     }
     messages = {f"{fault} message" for fault in ("lost", "late", "doubled")}
-    assert injected.keys() == {*INCIDENTS, *calls, *messages, "stale listing"}
+    assert injected.keys() == {*INCIDENTS, *calls, *messages, "stale listing", "slow worker"}
 
 
 def test_a_seed_gives_the_same_run_in_any_process():
@@ -89,6 +88,4 @@ def never_look_for_lost_jobs(patch):
 )
 def test_a_fault_planted_in_the_production_code_is_caught(plant, finding, monkeypatch):
     plant(monkeypatch.setattr)
-    with pytest.raises(Violation, match=finding):
-        for seed in SEEDS:
-            run_seed(seed)
+    assert is_found(finding, SEEDS)

@@ -15,15 +15,16 @@ from dispatcher.fleets.protocol import Fleet, FleetUnreachable, Vm
 from dispatcher.loop.ports import Bus, BusUnreachable
 from dispatcher.simulation.fleet import SimulatedVm
 from dispatcher.simulation.scenario import Scenario
-from dispatcher.simulation.worker import ModelWorker
 from dispatcher.simulation.world import SimulatedRun, World
 from dispatcher.store import control
 from dispatcher.store.ledger.writer import Superseded
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
-from measurer.shared.messages import Event, Heartbeat
+from measurer.shared.messages import Heartbeat
 from tests.faults.audit import Audit
+from tests.faults.worker import FaultyWorker
 
 LONGEST_DELAY_S = 8.0
+LONGEST_LAG_S = 4.0
 LONGEST_STALL_S = 25.0
 LONGEST_ABSENCE_S = 40.0
 
@@ -43,6 +44,8 @@ class Faults:
     crash: float = 0.0
     # For each listing of the fleet.
     stale: float = 0.0
+    # For each job that a worker takes, and each attempt that it has to freeze, thaw or kill.
+    slow: float = 0.0
 
 
 class Crash(BaseException):
@@ -114,8 +117,8 @@ class FaultyWorld(World):
             dispatcher.is_killed = True
 
     def request(self, *, paused: bool = False, stop: bool = False) -> None:
-        wish = control.Control(token=f"{self.now}", paused=paused, stop=stop)
-        self.store.write(control.PATH, msgspec.json.encode(wish))
+        wanted = control.Control(token=f"{self.now}", paused=paused, stop=stop)
+        self.store.write(control.PATH, msgspec.json.encode(wanted))
 
     def run_again(self) -> None:
         """After a run that stopped, as its user would."""
@@ -123,11 +126,12 @@ class FaultyWorld(World):
         self.request()
         self.start_dispatcher()
 
-    def note_report(self, worker: ModelWorker, events: Sequence[Event]) -> None:
-        self.audit.note_events(events)
+    def new_worker(self, name: str, vm: Vm) -> FaultyWorker:
+        return FaultyWorker(name, vm.name, vm.pool, self)
 
-    def note_acknowledged(self, worker: ModelWorker, events: Sequence[Event]) -> None:
-        self.audit.check_acknowledged(events, worker.stamp[0])
+    def lag_s(self) -> float:
+        is_slow = self._happens("slow worker", self.faults.slow)
+        return self.random.uniform(0, LONGEST_LAG_S) if is_slow else 0.0
 
     def note_fleet(self, vm: SimulatedVm) -> None:
         self.audit.check_fleet()
@@ -205,11 +209,11 @@ class FaultyWorld(World):
             return next((vms for at, vms in reversed(self._listings) if at <= then), ())
         return result
 
-    def _note_heard(self, listener: _Dispatcher, reports: Sequence[Heartbeat]) -> None:
+    def _note_heard(self, listener: _Dispatcher, heartbeats: Sequence[Heartbeat]) -> None:
         now = self.now
-        for report in reports:
-            listener.heard_at[report.host.name] = now
-            self.audit.note_heard(report.events)
+        for heartbeat in heartbeats:
+            listener.heard_at[heartbeat.host.name] = now
+            self.audit.note_heard(heartbeat.events)
         for worker in self.workers():
             quiet_s = now - listener.heard_at.setdefault(worker.host.name, now)
             if quiet_s > self.scenario.experiment.worker_timeout - self.scenario.step_s:

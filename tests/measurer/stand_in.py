@@ -53,7 +53,7 @@ class StandIn:
         self.store = FolderStore(self.folder / "store")
         self.channels = Channels(os.urandom(4).hex())
         self.workers = []
-        self.reports = []
+        self.heartbeats = []
         self.events = []
         self.acknowledging = True
         self.answering = True
@@ -141,8 +141,8 @@ class StandIn:
 
     def await_job(self, job):
         """Until a worker has taken it, and has started all of it that it means to."""
-        wait_until(lambda: any(job in report.jobs for report in self.reports))
-        self.report_where(lambda report: job not in report.jobs)
+        wait_until(lambda: any(job in heartbeat.jobs for heartbeat in self.heartbeats))
+        self.heartbeat_where(lambda heartbeat: job not in heartbeat.jobs)
 
     def run(self, task):
         self.submit(task)
@@ -160,16 +160,16 @@ class StandIn:
 
     def enforce(self, **wishes):
         stamp = self.order(**wishes)
-        return self.report_where(lambda report: report.obeyed >= stamp)
+        return self.heartbeat_where(lambda heartbeat: heartbeat.obeyed >= stamp)
 
-    def report_where(self, condition):
-        """The first report from now on that fits, or the latest one."""
-        start = max(len(self.reports) - 1, 0)
-        return wait_until(lambda: next(filter(condition, self.reports[start:]), None))
+    def heartbeat_where(self, condition):
+        """The first heartbeat from now on that fits, or the latest one."""
+        start = max(len(self.heartbeats) - 1, 0)
+        return wait_until(lambda: next(filter(condition, self.heartbeats[start:]), None))
 
     def await_heartbeats(self, count):
-        wanted = len(self.reports) + count
-        wait_until(lambda: len(self.reports) >= wanted)
+        wanted = len(self.heartbeats) + count
+        wait_until(lambda: len(self.heartbeats) >= wanted)
 
     def all(self, kind, task=None):
         return [e for e in self.events if isinstance(e, kind) and task in (None, e.task)]
@@ -222,22 +222,22 @@ class StandIn:
     def _serve(self):
         while not self._closing:
             try:
-                if popped := self.redis.blpop([self.channels.reports], 1):
+                if popped := self.redis.blpop([self.channels.heartbeats], 1):
                     self._take(msgspec.json.decode(popped[1], type=Heartbeat))
             except RedisError:
                 time.sleep(0.01)
 
-    def _take(self, report):
+    def _take(self, heartbeat):
         with self._lock:
-            have = self._received.get(report.worker, 0)
-            gap = report.first_event > have
+            have = self._received.get(heartbeat.worker, 0)
+            gap = heartbeat.first_event > have
             if not gap:
-                self.events += report.events[have - report.first_event :]
-                have = max(have, report.first_event + len(report.events))
-            self._received[report.worker] = have
-            self.reports.append(report)
-            if self.answering and not report.leaving:
-                self._answer(report.worker, resend=gap)
+                self.events += heartbeat.events[have - heartbeat.first_event :]
+                have = max(have, heartbeat.first_event + len(heartbeat.events))
+            self._received[heartbeat.worker] = have
+            self.heartbeats.append(heartbeat)
+            if self.answering and not heartbeat.leaving:
+                self._answer(heartbeat.worker, resend=gap)
 
     def _answer(self, worker, resend=False):
         orders = Orders(

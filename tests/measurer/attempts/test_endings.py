@@ -60,8 +60,8 @@ def test_a_killed_keeper_costs_one_attempt(boss):
 def test_nothing_survives_when_worker_and_keeper_die_together(boss):
     worker, keeper, everyone = start_family(boss)
     # The keeper looks for new process groups once a second.
-    known_at_s = boss.report_where(lambda report: report.running).running[0].elapsed_s + 2
-    boss.report_where(lambda report: report.running[0].elapsed_s > known_at_s)
+    known_at_s = boss.heartbeat_where(lambda heartbeat: heartbeat.running).running[0].elapsed_s + 2
+    boss.heartbeat_where(lambda heartbeat: heartbeat.running[0].elapsed_s > known_at_s)
     for number in (signal.SIGSTOP, signal.SIGKILL):
         for pid in (keeper, worker.pid):
             os.kill(pid, number)
@@ -75,7 +75,7 @@ def test_a_trial_that_exits_cleanly_on_shutdown_is_no_success(boss):
             subprocess.run(["kill", "-TERM", str(pid)], check=False, capture_output=True)
     assert worker.wait(30) == 0 and not any(map(psutil.pid_exists, everyone))
     boss.first(Abandoned, "a")
-    assert not boss.all(Ended) and boss.report_where(lambda report: report.leaving)
+    assert not boss.all(Ended) and boss.heartbeat_where(lambda heartbeat: heartbeat.leaving)
 
 
 def test_a_worker_leaves_alone_children_that_it_did_not_start(boss):

@@ -1,16 +1,9 @@
 import json
 import subprocess
 
-import pytest
-
-from measurer.attempts.attempt import Attempt
-from measurer.attempts.state import Board
-from measurer.control.server import answer_trial
-from measurer.control.sockets import Refused
 from measurer.shared.messages import Abandoned, Spawned, Started
-from measurer.shared.recipe import Recipe
-from measurer.shared.results import Host, Row
-from measurer.shared.tasks import MAX_CHILDREN, MAX_DEPTH
+from measurer.shared.results import Row
+from measurer.shared.tasks import MAX_DEPTH
 from tests.measurer.stand_in import trial
 
 PARENT = """[ $role = parent ] || exit $role
@@ -20,9 +13,11 @@ measure-worker wait $ids"""
 
 def finish_children(boss):
     """Play the dispatcher's part for a parent that waits."""
-    report = boss.report_where(lambda report: any(each.waiting for each in report.running))
+    heartbeat = boss.heartbeat_where(
+        lambda heartbeat: any(each.waiting for each in heartbeat.running)
+    )
     spawned = {event.child: event.params for event in boss.all(Spawned)}
-    assert set(report.running[0].needs_rows) == spawned.keys()
+    assert set(heartbeat.running[0].needs_rows) == spawned.keys()
     rows = []
     for child, params in spawned.items():
         failure = boss.run(trial(child, depth=1, **params)).failure
@@ -46,7 +41,7 @@ def test_on_one_core_a_parent_waits_for_ten_children(boss):
 def test_a_retried_parent_gets_the_same_children_and_hears_of_a_failure(boss):
     boss.start("--slots=1", command=PARENT, axes=("role", "codes"))
     boss.submit(trial("parent", role="parent", codes="0 3"))
-    boss.report_where(lambda report: any(each.waiting for each in report.running))
+    boss.heartbeat_where(lambda heartbeat: any(each.waiting for each in heartbeat.running))
     boss.order(revoked=(boss.first(Started).attempt,))
     boss.first(Abandoned)
     first = [event.child for event in boss.all(Spawned)]
@@ -72,13 +67,3 @@ def test_mistakes_with_children_are_explained(boss):
         assert outcome.exit_code == 2 and message in outcome.stderr
     assert not boss.all(Spawned)
     assert "only inside a trial" in subprocess.getoutput("measure-worker spawn a=1")
-
-
-def test_the_number_of_children_is_bounded():
-    board = Board(Recipe(experiment="test"), Host(name="vm"), cpus=None, most_slots=1)
-    attempt = Attempt(trial("parent"), board.recipe, "job", board.wakeup)
-    board.begin(board.hold("job"), attempt, last=True)
-    request = {"do": "spawn", "attempt": attempt.id, "params": {}}
-    assert len({answer_trial(board, request)["child"] for _ in range(MAX_CHILDREN)}) == MAX_CHILDREN
-    with pytest.raises(Refused, match=f"{MAX_CHILDREN} children"):
-        answer_trial(board, request)

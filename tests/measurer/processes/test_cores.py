@@ -189,7 +189,7 @@ def test_trials_side_by_side_are_pinned_apart(boss):
 @needs_two_cores
 def test_a_trial_can_have_two_cores(boss):
     boss.start(f"--cpus={CPUS[0]},{CPUS[1]}", command="nproc", cores=2)
-    assert boss.run(trial("a")).stdout == "2\n" and boss.reports[-1].slots == 1
+    assert boss.run(trial("a")).stdout == "2\n" and boss.heartbeats[-1].slots == 1
 
 
 THREADED = """import os, threading, time

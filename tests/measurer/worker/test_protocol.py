@@ -8,7 +8,6 @@ from rq import Worker
 
 from measurer.shared.channels import JOB_FUNCTION
 from measurer.shared.messages import Abandoned, Ended, Heartbeat, Orders, Started
-from measurer.shared.outbox import RESEND_AFTER_S, Outbox
 from measurer.shared.recipe import BRIEFING_PATH, PROTOCOL, Recipe, Refusal
 from tests.measurer.stand_in import is_alive, trial
 from tests.support.waiting import wait_until
@@ -21,20 +20,6 @@ def refusal_of(boss, worker):
     return msgspec.json.decode(boss.store.read("refusals/vm.json"), type=Refusal).reason
 
 
-def test_an_outbox_sends_each_event_once_until_it_is_overdue():
-    outbox = Outbox()
-    assert [outbox.add(event) for event in "abc"] == [0, 1, 2]
-    assert outbox.take_unsent(now=0) == (0, ("a", "b", "c"))
-    outbox.acknowledge(1, now=1)
-    outbox.add("d")
-    outbox.rewind_if_overdue(now=RESEND_AFTER_S)
-    assert outbox.take_unsent(now=RESEND_AFTER_S) == (3, ("d",))
-    assert outbox.take_unsent(now=RESEND_AFTER_S) == (4, ())
-    outbox.rewind_if_overdue(now=RESEND_AFTER_S + 1)
-    outbox.acknowledge(0, now=RESEND_AFTER_S + 1)
-    assert outbox.take_unsent(now=RESEND_AFTER_S + 1) == (1, ("b", "c", "d"))
-
-
 def test_a_worker_waits_for_its_briefing_and_for_its_first_orders(boss):
     boss.answering = False
     boss.submit(trial("a"))
@@ -42,7 +27,7 @@ def test_a_worker_waits_for_its_briefing_and_for_its_first_orders(boss):
     boss.brief(command="true")
     boss.await_heartbeats(3)
     assert boss.queue.count == 1
-    host = boss.reports[0].host
+    host = boss.heartbeats[0].host
     assert (host.name, host.zone, host.machine_type) == ("vm", "z", "m")
     boss.answering = True
     assert boss.outcome("a").failure is None
@@ -75,8 +60,8 @@ def test_a_slow_trial_gives_the_rest_of_its_job_back(boss):
     boss.start(command=GATED)
     job = boss.submit(trial("slow"), trial("behind"))
     boss.line("slow")
-    boss.report_where(lambda report: report.running and not report.jobs)
-    assert any(report.jobs == (job,) for report in boss.reports)
+    boss.heartbeat_where(lambda heartbeat: heartbeat.running and not heartbeat.jobs)
+    assert any(heartbeat.jobs == (job,) for heartbeat in boss.heartbeats)
     boss.touch("go")
     boss.outcome("slow")
     boss.await_heartbeats(2)
@@ -112,7 +97,7 @@ def test_a_trial_that_kills_its_worker_takes_the_blame_alone(boss):
 def test_a_stop_just_after_dequeue_strands_no_job(boss):
     """As in rq/rq#2236. Redis holds the worker's dequeue until the signal has been heard."""
     worker = boss.start(command="true")
-    boss.report_where(lambda report: report.obeyed > (0, 0))
+    boss.heartbeat_where(lambda heartbeat: heartbeat.obeyed > (0, 0))
     arguments = (msgspec.to_builtins([trial("a")]),)
     with boss.redis.pipeline() as together:
         job = boss.queue.enqueue_call(JOB_FUNCTION, arguments, pipeline=together)
@@ -123,9 +108,9 @@ def test_a_stop_just_after_dequeue_strands_no_job(boss):
     wait_until(lambda: "leaving" in subprocess.getoutput("measure-worker status"))
     boss.redis.client_unpause()
     assert worker.wait(30) == 0
-    boss.report_where(lambda report: report.leaving and not report.jobs)
-    wait_until(lambda: any(job.id in report.jobs for report in boss.reports))
-    wait_until(lambda: not boss.reports[-1].jobs)
+    boss.heartbeat_where(lambda heartbeat: heartbeat.leaving and not heartbeat.jobs)
+    wait_until(lambda: any(job.id in heartbeat.jobs for heartbeat in boss.heartbeats))
+    wait_until(lambda: not boss.heartbeats[-1].jobs)
     assert not boss.events and not boss.redis.keys("rq:queue:*")
 
 
@@ -142,11 +127,11 @@ def test_a_revoked_attempt_is_killed(boss):
 
 def test_orders_with_a_lower_stamp_are_ignored(boss):
     boss.start(command="true")
-    name = boss.report_where(lambda report: report.obeyed > (0, 0)).worker
+    name = boss.heartbeat_where(lambda heartbeat: heartbeat.obeyed > (0, 0)).worker
     late = Orders(stamp=(1, 0), paused=True)
     boss.redis.rpush(boss.channels.orders(name), msgspec.json.encode(late))
     boss.await_heartbeats(2)
-    assert not any(report.paused for report in boss.reports)
+    assert not any(heartbeat.paused for heartbeat in boss.heartbeats)
 
 
 def test_a_new_dispatcher_gets_all_that_was_not_acknowledged_and_its_own_recipe(boss):
@@ -155,10 +140,12 @@ def test_a_new_dispatcher_gets_all_that_was_not_acknowledged_and_its_own_recipe(
     boss.run(trial("a"))
     boss.rebrief(recipe=Recipe(experiment="test", command="echo new"))
     boss.order(new_term=True)
-    report = boss.report_where(lambda report: report.obeyed[0] == 2 and len(report.events) == 2)
-    assert report.first_event == 0
+    heartbeat = boss.heartbeat_where(
+        lambda heartbeat: heartbeat.obeyed[0] == 2 and len(heartbeat.events) == 2
+    )
+    assert heartbeat.first_event == 0
     boss.acknowledging = True
-    boss.report_where(lambda report: report.acknowledged == 2)
+    boss.heartbeat_where(lambda heartbeat: heartbeat.acknowledged == 2)
     assert boss.run(trial("b")).stdout == "new\n"
 
 
@@ -185,9 +172,9 @@ def test_an_orphan_finishes_its_trial_and_leaves_the_result_in_the_filestore(bos
     boss.touch("go")
     assert worker.wait(60) == 0
     (path,) = boss.store.list("parting")
-    report = msgspec.json.decode(boss.store.read(path), type=Heartbeat)
-    assert report.leaving and report.events[-1].outcome.failure is None
-    assert report.first_event == report.acknowledged
+    heartbeat = msgspec.json.decode(boss.store.read(path), type=Heartbeat)
+    assert heartbeat.leaving and heartbeat.events[-1].outcome.failure is None
+    assert heartbeat.first_event == heartbeat.acknowledged
     assert not list((boss.folder / "work").iterdir())
 
 
