@@ -4,24 +4,25 @@ import os
 import time
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Protocol, Self
 
 import msgspec
 
-from dispatcher.config import load_experiment
+from dispatcher.config import Target, load_experiment
 from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.fleets.choose import backend_for, backend_of
+from dispatcher.run.complete import complete
 from dispatcher.run.detach import detach
 from dispatcher.run.signals import stop_on_signals
-from dispatcher.run.start import Launch, Options, begin, check_cpus, see_through
+from dispatcher.run.start import Launch, Options
+from dispatcher.run.start import start as start_launch
 from dispatcher.run.stop import stop as stop_run
-from dispatcher.run.watch import current_status
+from dispatcher.run.watch import Watch
 from dispatcher.store import control, registry
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.manifest import read_manifest
-from dispatcher.store.run_folder import RunFolder
 
 StrPath = str | os.PathLike[str]
-Target = Literal["file", "local", "emulate"]
 
 
 class Worker(Protocol):
@@ -36,8 +37,9 @@ class Run:
 
     def __init__(self, name: str) -> None:
         self._entry = registry.locate(name)
-        self._store = self._entry.open()
-        self._poll_s = 0.5 if self._entry.project else 0.05
+        self._watch = Watch(self._entry)
+        self._store, self._backend = self._watch.store, backend_of(self._entry)
+        self._poll_s = self._backend.pace.control_s / 2
 
     @property
     def name(self) -> str:
@@ -51,7 +53,7 @@ class Run:
 
     def status(self) -> dict[str, Any]:
         """What `dispatcher status --json` prints."""
-        return _plain(current_status(self._entry, self._store))
+        return _plain(self._watch.status())
 
     def results(self) -> list[dict[str, Any]]:
         """The rows that `dispatcher results` prints, also in mid-run."""
@@ -59,8 +61,8 @@ class Run:
 
     def wait(self, timeout: float | None = None) -> dict[str, Any]:
         """Return the last status, or raise `TimeoutError` after `timeout` seconds."""
-        began, folder = time.monotonic(), RunFolder(self._entry.filestore)
-        while folder.is_locked() or not current_status(self._entry, self._store).has_ended:
+        began, folder = time.monotonic(), self._backend.folder
+        while folder.is_locked() or not self._watch.status().has_ended:
             if timeout is not None and time.monotonic() - began >= timeout:
                 raise TimeoutError(f"{self.name} is still running after {timeout} s")
             time.sleep(self._poll_s)
@@ -79,7 +81,7 @@ class Run:
         experiment = read_manifest(self._store).experiment
         if not chosen:
             raise UsageError("pin needs at least one CPU")
-        check_cpus(experiment, chosen)
+        backend_for(experiment).check(experiment, chosen)
         self._ask("pin", cpus=tuple(sorted(chosen)))
 
     def stop(self) -> None:
@@ -88,14 +90,14 @@ class Run:
     def _ask(
         self, verb: str, paused: bool | None = None, cpus: tuple[int, ...] | None = None
     ) -> None:
-        status = current_status(self._entry, self._store)
+        status = self._watch.status()
         if status.has_ended:
             raise UsageError(f"cannot {verb} {self.name}: it is {status.state}")
         asked = control.request(self._store, status.launch, paused=paused, cpus=cpus)
         # Workers obey, or are given up as silent, so this ends while the loop lives.
         while not status.has_ended and status.control != asked.token:
             time.sleep(self._poll_s)
-            status = current_status(self._entry, self._store)
+            status = self._watch.status()
             latest = control.read_control(self._store, status.launch)
             if (latest.paused, latest.cpus) != (asked.paused, asked.cpus):
                 raise DispatcherError(f"another command changed {self.name} in the meantime")
@@ -116,7 +118,7 @@ def start(
     """Start or continue an experiment in the background, as `dispatcher run --detach` does."""
     launch = _begin(config_path, name, overrides, target, cpus, here, restart, retry_failed)
     detach(launch)
-    return Run(launch.entry.name)
+    return Run(launch.backend.entry.name)
 
 
 def schedule_loop(
@@ -132,7 +134,7 @@ def schedule_loop(
     """Run an experiment's loop in this process until it ends, and return its last status."""
     launch = _begin(config_path, name, overrides, target, cpus, True, restart, retry_failed)
     with stop_on_signals() as stop:
-        return _plain(see_through(launch, stop))
+        return _plain(complete(launch, stop))
 
 
 def stop_experiment(
@@ -161,7 +163,7 @@ def _begin(
         cpus=None if cpus is None else frozenset(cpus),
     )
     remarks = list(loaded.warnings)
-    launch = begin(loaded, options, remarks.append)
+    launch = start_launch(loaded, options, remarks.append)
     for remark in remarks:
         warnings.warn(remark, stacklevel=3)
     return launch

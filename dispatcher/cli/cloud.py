@@ -43,16 +43,11 @@ def doctor(file: File, name: NewName = None, overrides: Overrides = None) -> Non
 
     Example: dispatcher doctor experiment.yaml
     """
-    from dispatcher.fleets.gce.doctor import examine
+    from dispatcher.fleets.choose import backend_for
 
     experiment = load(file, name, overrides).experiment
-    if experiment.local_experiment:
-        raise UsageError(
-            f"{file} runs on this machine, so there is no project to check\n"
-            "  -> add cloud_project and the other cloud keys, or use `dispatcher plan`"
-        )
     problems = 0
-    for check, finding in examine(experiment):
+    for check, finding in backend_for(experiment).examine(experiment, str(file)):
         show(f"{finding.level:8} {check}: {finding.text}")
         if finding.remedy:
             show(f"{'':8} -> {_for_this_file(finding.remedy, file, name, overrides)}")
@@ -167,7 +162,8 @@ def list_schedules(
         for outcome in history.outcomes:
             # So that `status`, `results` and `stop` know the run by its name.
             if outcome.run and outcome.filestore and registry.find(outcome.run) is None:
-                registry.register(outcome.run, outcome.filestore, history.project)
+                name, url = outcome.run, outcome.filestore
+                registry.register(registry.Entry(name=name, filestore=url, project=history.project))
     if as_json:
         show(msgspec.json.format(msgspec.json.encode(histories)).decode())
     elif histories:

@@ -4,8 +4,9 @@ import msgspec
 
 from dispatcher.cli.output import dollars, span
 from dispatcher.config import Cells, Experiment
-from dispatcher.planning.pools import Pool
-from dispatcher.reporting.wording import counted, label, listed
+from dispatcher.fleets.backend import Backend
+from dispatcher.reporting.wording import label
+from dispatcher.wording import counted
 
 _MOST_VALUES = 1000
 
@@ -31,21 +32,16 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
     forecast: Forecast | None
 
 
-def preview(experiment: Experiment) -> Preview:
+def preview(experiment: Experiment, backend: Backend) -> Preview:
     cells = Cells(experiment)
     values = {axis: cells.values(axis) for axis in cells.axes}
-    pools, overhead_per_hour = _pools(experiment)
+    capacity = backend.capacity(experiment)
     expected = None
     if experiment.expected_duration or experiment.max_total_time:
-        from dispatcher.fleets.pace import CLOUD_PACE, LOCAL_PACE
         from dispatcher.simulation.forecast import forecast
 
-        if experiment.local_experiment:
-            found = forecast(
-                msgspec.structs.replace(experiment, max_instances=1), pools, LOCAL_PACE
-            )
-        else:
-            found = forecast(experiment, pools, CLOUD_PACE, overhead_per_hour)
+        limited = msgspec.structs.replace(experiment, max_instances=capacity.max_instances)
+        found = forecast(limited, capacity.pools, backend.pace, capacity.overhead_per_hour)
         expected = Forecast(found.peak_vms, found.finish_s, found.cost_usd)
     return Preview(
         experiment=experiment.experiment,
@@ -55,15 +51,15 @@ def preview(experiment: Experiment) -> Preview:
         axes={axis: tuple(found[:_MOST_VALUES]) for axis, found in values.items()},
         axis_sizes={axis: len(found) for axis, found in values.items()},
         compare=experiment.compare,
-        where=whereabouts(experiment),
-        slots_per_machine=pools[0].slots,
+        where=backend.describe(experiment),
+        slots_per_machine=capacity.pools[0].slots,
         deadline_s=experiment.deadline,
         budget_usd=experiment.budget_usd,
         forecast=expected,
     )
 
 
-def describe(found: Preview) -> str:
+def describe(found: Preview, backend: Backend) -> str:
     shape = f"{counted(found.cells, 'cell')} x {counted(found.repetitions, 'repetition')}"
     lines = [f"{found.experiment}: {counted(found.trials, 'trial')} ({shape})"]
     for axis, values in found.axes.items():
@@ -77,34 +73,10 @@ def describe(found: Preview) -> str:
         lines.append("Set expected_duration for a forecast of time and cost.")
         return "\n".join(lines)
     cost = "" if expected.cost_usd is None else f", for about {dollars(expected.cost_usd)}"
-    fleet = f" on up to {counted(expected.vms, 'VM')}" if found.where != _LOCALLY else ""
+    fleet = f" on up to {size}" if (size := backend.describe_size(expected.vms)) else ""
     lines.append(f"Forecast: done in {span(expected.finish_s)}{fleet}{cost}.")
     if found.deadline_s and expected.finish_s > found.deadline_s:
         lines.append("That is past the deadline: raise deadline or max_instances.")
     if found.budget_usd and (expected.cost_usd or 0.0) > found.budget_usd:
         lines.append(f"That is over budget_usd (${found.budget_usd:g}).")
     return "\n".join(lines)
-
-
-_LOCALLY = "on this machine"
-
-
-def whereabouts(experiment: Experiment, emulated: bool = False) -> str:
-    if experiment.local_experiment:
-        return _LOCALLY
-    kind = f"{'emulated ' * emulated}{'Spot' if experiment.preemptible_runners else 'standard'} VM"
-    return (
-        f"on at most {counted(experiment.max_instances, kind)} ({experiment.runner_machine_type}) "
-        f"in {listed(experiment.cloud_compute_zone)}"
-    )
-
-
-def _pools(experiment: Experiment) -> tuple[tuple[Pool, ...], float]:
-    if experiment.local_experiment:
-        from dispatcher.fleets.local import local_pool
-        from dispatcher.run.start import local_slots
-
-        return (local_pool(local_slots(experiment, None)),), 0.0
-    from dispatcher.fleets.gce.machine_types import overhead_per_hour, pools_for
-
-    return pools_for(experiment), overhead_per_hour(experiment)

@@ -8,17 +8,18 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from dispatcher.cli.output import dollars, printable, span, table, tell
-from dispatcher.reporting.wording import counted
+from dispatcher.fleets.backend import Backend
 from dispatcher.store.status import Status
+from dispatcher.wording import counted
 
 _LINE_GAP_S = 5.0
 _MOST_INSTANCES = 20
 
 
 @contextlib.contextmanager
-def progress() -> Iterator[Callable[[Status], None]]:
+def progress(backend: Backend) -> Iterator[Callable[[Status], None]]:
     said: set[str] = set()
-    with _live_bar() if sys.stderr.isatty() else _plain_lines() as draw:
+    with _live_bar(backend) if sys.stderr.isatty() else _plain_lines(backend) as draw:
 
         def on_status(status: Status) -> None:
             for note in status.notes:
@@ -31,7 +32,7 @@ def progress() -> Iterator[Callable[[Status], None]]:
 
 
 @contextlib.contextmanager
-def _plain_lines() -> Iterator[Callable[[Status], None]]:
+def _plain_lines(backend: Backend) -> Iterator[Callable[[Status], None]]:
     last, last_at = None, -math.inf
 
     def draw(status: Status) -> None:
@@ -39,13 +40,13 @@ def _plain_lines() -> Iterator[Callable[[Status], None]]:
         gist = (status.state, status.trials, len(status.instances))
         if gist != last and time.monotonic() - last_at >= _LINE_GAP_S:
             last, last_at = gist, time.monotonic()
-            tell(headline(status))
+            tell(headline(status, backend))
 
     yield draw
 
 
 @contextlib.contextmanager
-def _live_bar() -> Iterator[Callable[[Status], None]]:
+def _live_bar(backend: Backend) -> Iterator[Callable[[Status], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -57,7 +58,7 @@ def _live_bar() -> Iterator[Callable[[Status], None]]:
         task = bar.add_task("starting", total=None)
 
         def draw(status: Status) -> None:
-            counts, text = status.trials, printable(headline(status))
+            counts, text = status.trials, printable(headline(status, backend))
             bar.update(
                 task, total=counts.total, completed=counts.done + counts.failed, description=text
             )
@@ -65,7 +66,7 @@ def _live_bar() -> Iterator[Callable[[Status], None]]:
         yield draw
 
 
-def headline(status: Status) -> str:
+def headline(status: Status, backend: Backend) -> str:
     counts = status.trials
     parts = [
         status.state == "paused" and "paused",
@@ -74,7 +75,7 @@ def headline(status: Status) -> str:
         counts.running and f"{counts.running:,} running",
         status.builds_left and f"{counted(status.builds_left, 'build')} left",
         status.snapshots_unmeasured and f"{status.snapshots_unmeasured:,} to measure",
-        _has_vms(status) and counted(len(status.instances), "VM"),
+        backend.describe_size(len(status.instances)),
         status.estimated_spend_usd and f"about {dollars(status.estimated_spend_usd)}",
         status.time_left_s and f"about {span(status.time_left_s)} left",
         status.stage in ("starting", "ending") and status.stage,
@@ -82,8 +83,8 @@ def headline(status: Status) -> str:
     return ", ".join(str(part) for part in parts if part)
 
 
-def describe(status: Status) -> str:
-    counts = status.trials
+def describe(status: Status, backend: Backend) -> str:
+    counts, size = status.trials, backend.describe_size(len(status.instances))
     lines = [
         f"{status.experiment}: {status.state}{' (emulated)' * status.emulated}",
         f"Trials: {counts.total:,} in all, {counts.done:,} done, {counts.failed:,} failed, "
@@ -102,18 +103,14 @@ def describe(status: Status) -> str:
         lines.append(f"Time left: about {span(status.time_left_s)}")
     if status.deadline_at and not status.has_ended:
         lines.append(f"Deadline: in {span(max(0.0, status.deadline_at - time.time()))}")
-    if status.reason and (status.has_ended or _has_vms(status) or not status.instances):
+    if status.reason and (status.has_ended or size or not status.instances):
         lines.append(f"{'Why' if status.has_ended else 'Fleet'}: {status.reason}")
     lines += (f"Slowed by {note}" for note in status.notes)
     if len(status.instances) > _MOST_INSTANCES:
         states = Counter(instance.state for instance in status.instances)
         listing = ", ".join(f"{number:,} {state}" for state, number in states.most_common())
         lines.append(f"{len(status.instances):,} instances: {listing}")
-    elif _has_vms(status):
+    elif size:
         rows = [(i.name, i.zone, i.state, str(i.running), i.reason) for i in status.instances]
         lines += ["", table(("instance", "zone", "state", "busy", "reason"), rows, text_columns=5)]
     return "\n".join(lines)
-
-
-def _has_vms(status: Status) -> bool:
-    return any(instance.zone != "local" for instance in status.instances)

@@ -35,13 +35,13 @@ def add_commands(app: typer.Typer) -> None:
 
 def list_experiments() -> None:
     """List the experiments that were started from this machine."""
-    from dispatcher.run.watch import current_status
+    from dispatcher.run.watch import Watch
     from dispatcher.store import registry
 
     rows = []
     for entry in registry.entries():
         try:
-            found = current_status(entry)
+            found = Watch(entry).status()
         except (DispatcherError, OSError) as error:
             tell(f"warning: {entry.name}: {error}")
             rows.append((entry.name, "unknown", "", entry.filestore))
@@ -66,23 +66,25 @@ def status(
     import msgspec
 
     from dispatcher.cli.progress import describe
-    from dispatcher.run.watch import current_status
+    from dispatcher.fleets.choose import backend_for
+    from dispatcher.run.watch import Watch
     from dispatcher.store import registry
+    from dispatcher.store.manifest import read_manifest
 
-    entry = registry.locate(name)
-    store, last = entry.open(), None
+    run, last = Watch(registry.locate(name)), None
+    found = run.status()
+    backend = backend_for(read_manifest(run.store).experiment)
     while True:
-        found = current_status(entry, store)
         if found != last and json:
             emit([msgspec.json.encode(found), b"\n"])
         elif found != last:
             if watch and sys.stdout.isatty():
                 emit([_CLEAR_SCREEN])
-            show(describe(found))
+            show(describe(found, backend))
         if found.has_ended or not watch:
             return
-        last = found
         time.sleep(1)
+        last, found = found, run.status()
 
 
 def logs(
@@ -150,7 +152,7 @@ def report(
 
     from dispatcher.reporting.analysis import analyse, analysis_json
     from dispatcher.reporting.loading import load_run_data
-    from dispatcher.run.watch import current_status
+    from dispatcher.run.watch import Watch
     from dispatcher.store import registry
     from dispatcher.store.manifest import read_manifest
 
@@ -158,7 +160,7 @@ def report(
         raise UsageError("-o and --json exclude each other")
     entry = registry.locate(name)
     store = entry.open()
-    data = load_run_data(read_manifest(store), store, current_status(entry, store).state)
+    data = load_run_data(read_manifest(store), store, Watch(entry).status().state)
     if json:
         emit([msgspec.json.encode(analysis_json(analyse(data))), b"\n"])
         return

@@ -1,5 +1,7 @@
 """`run` and `plan`."""
 
+import shlex
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +10,7 @@ import typer
 from dispatcher.cli.output import emit, show, span, tell
 from dispatcher.cli.parameters import File, Json, NewName, Overrides, cpu_set, load
 from dispatcher.errors import UsageError
+from dispatcher.wording import counted
 
 if TYPE_CHECKING:
     from dispatcher.run.start import Launch
@@ -42,7 +45,7 @@ def run(
     ] = None,
 ) -> None:
     """Run an experiment, or continue it."""
-    from dispatcher.run.start import Options, begin
+    from dispatcher.run.start import Options, start
 
     if local and emulate:
         raise UsageError("--local and --emulate exclude each other")
@@ -52,10 +55,10 @@ def run(
         restart=restart,
         retry_failed=retry_failed,
         cpus=None if cpus is None else cpu_set(cpus),
-        profile=profile,
+        profile=None if profile is None else str(profile),
     )
     loaded = load(file, name, overrides, "local" if local else "emulate" if emulate else "file")
-    launch = begin(loaded, options, tell)
+    launch = start(loaded, options, tell)
     _announce(launch)
     if detach:
         _detach(launch)
@@ -68,22 +71,23 @@ def plan(file: File, name: NewName = None, overrides: Overrides = None, json: Js
     import msgspec
 
     from dispatcher.cli.preview import describe, preview
+    from dispatcher.fleets.choose import backend_for
 
-    found = preview(load(file, name, overrides).experiment)
+    experiment = load(file, name, overrides).experiment
+    found = preview(experiment, backend := backend_for(experiment))
     if json:
         emit([msgspec.json.encode(found), b"\n"])
     else:
-        show(describe(found))
+        show(describe(found, backend))
 
 
 def _announce(launch: "Launch") -> None:
-    from dispatcher.cli.preview import whereabouts
     from dispatcher.config import Cells
-    from dispatcher.reporting.wording import counted
 
     experiment = launch.manifest.experiment
     trials = counted(len(Cells(experiment)) * experiment.trials, "trial")
-    tell(f"{experiment.experiment}: {trials} {whereabouts(experiment, launch.manifest.emulated)}")
+    where = launch.backend.describe(experiment, emulated=launch.manifest.emulated)
+    tell(f"{experiment.experiment}: {trials} {where}")
     if launch.is_running:
         tell("It is running already.")
     elif experiment.deadline is not None:
@@ -92,29 +96,26 @@ def _announce(launch: "Launch") -> None:
 
 
 def _detach(launch: "Launch") -> None:
-    import shlex
-
     from dispatcher.run.detach import detach
 
     detach(launch)
-    tell(f"Detached. Follow it with `dispatcher status {shlex.quote(launch.entry.name)} --watch`.")
+    name = shlex.quote(launch.backend.entry.name)
+    tell(f"Detached. Follow it with `dispatcher status {name} --watch`.")
 
 
 def _attend(launch: "Launch") -> int:
     from dispatcher.cli.progress import progress
+    from dispatcher.run.complete import complete
     from dispatcher.run.signals import stop_on_signals
-    from dispatcher.run.start import see_through
 
-    def announce_stop() -> None:
-        tell("Stopping: removing the workers, and keeping the results.")
-
-    # A run on a dispatcher VM outlives a closed terminal, or a laptop that shuts down.
-    on_a_vm = not launch.needs_a_process_here
-    with stop_on_signals(announce_stop, only_ctrl_c=on_a_vm) as stop, progress() as on_status:
-        status = see_through(launch, stop, on_status)
+    announce = partial(tell, "Stopping: removing the workers, and keeping the results.")
+    # A loop elsewhere outlives a closed terminal, or a laptop that shuts down.
+    signals = stop_on_signals(announce, only_ctrl_c=not launch.backend.entry.has_process_here)
+    with signals as stop, progress(launch.backend) as on_status:
+        status = complete(launch, stop, on_status)
 
     from dispatcher.cli.summary import summarise
 
-    summarise(launch.manifest, launch.entry.open(), status)
+    summarise(launch.manifest, launch.backend.entry.open(), status)
     assert status.exit_status is not None
     return status.exit_status

@@ -29,7 +29,7 @@ def stop(
     """Remove all that a run has running, and keep its results."""
     from dispatcher.run.stop import stop
 
-    removed = stop(name, file, project).removed
+    removed = stop(name, file, project)
     # The VMs come first, and may be thousands.
     if len(removed) > _MOST_NAMED:
         tell(f"Removed {len(removed) - _MOST_NAMED:,} resources, and these:")
@@ -41,13 +41,15 @@ def stop(
 def pause(name: Name) -> None:
     """Freeze every trial, and start none."""
     from dispatcher import Run
+    from dispatcher.fleets.choose import backend_for
     from dispatcher.store import registry
     from dispatcher.store.manifest import read_manifest
 
     Run(name).pause()
     tell(f"{name} is paused.")
-    if not read_manifest(registry.locate(name).open()).experiment.local_experiment:
-        tell("Its VMs still bill, and its deadline still holds. `dispatcher stop` removes them.")
+    experiment = read_manifest(registry.locate(name).open()).experiment
+    if warning := backend_for(experiment).pause_warning:
+        tell(warning)
 
 
 def resume(name: Name) -> None:
@@ -70,9 +72,9 @@ def pin(
 
 def remeasure(name: Name, file: File, overrides: Overrides = None) -> None:
     """Apply the file's `measure` to stored snapshots and outputs. No trial runs."""
-    from dispatcher.reporting.wording import counted
     from dispatcher.run.remeasure import remeasure
     from dispatcher.store import registry
+    from dispatcher.wording import counted
 
     entry = registry.locate(name)
     number = remeasure(entry, load(file, entry.name, overrides, "local").experiment)

@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from dispatcher.cli.output import dollars, show, table, tell
 from dispatcher.config import Cells
 from dispatcher.reporting.logs import log_of
-from dispatcher.reporting.wording import amount, counted, label
+from dispatcher.reporting.wording import amount, label
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.records import Result
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
+from dispatcher.wording import counted
 from measurer.shared.filestore import Filestore
 from measurer.shared.results import Row
 

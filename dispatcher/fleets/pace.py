@@ -17,6 +17,9 @@ class Pace:
     lag_s: float = 0.0  # how far a listing of the fleet may be behind
     plan_s: float = 1.0
     stall_s: float = 10.0  # a longer gap between ticks means that the dispatcher stood still
+    # How long `stop` waits for a loop to begin its teardown, and to end it.
+    answer_s: float = 5.0
+    teardown_s: float = 300.0
 
 
 LOCAL_PACE = Pace(
@@ -27,6 +30,8 @@ LOCAL_PACE = Pace(
     tick_s=0.025,
     orphan_s=60.0,
     pause_extends_deadline=True,
+    answer_s=90.0,
+    teardown_s=90.0,
 )
 # Workers wait long enough for a dispatcher VM to reboot.
 CLOUD_PACE = Pace(

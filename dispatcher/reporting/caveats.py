@@ -9,7 +9,8 @@ from dispatcher.reporting.cells import Combination
 from dispatcher.reporting.comparisons import too_many_pairs
 from dispatcher.reporting.data import RunData
 from dispatcher.reporting.metrics import Metric
-from dispatcher.reporting.wording import counted, label, listed
+from dispatcher.reporting.wording import label
+from dispatcher.wording import counted, listed
 from measurer.shared.results import Row
 
 

@@ -22,6 +22,7 @@ from dispatcher.reporting.strips import Panel, lay_out
 from dispatcher.reporting.verdicts import verdicts, why_no_verdict
 from dispatcher.statistics.significance import ALPHA
 from dispatcher.store.ledger.records import FleetSample
+from dispatcher.wording import counted
 from measurer.shared.results import Row
 
 # These keep the page quick to make and to open. It says what it leaves out.
@@ -106,7 +107,7 @@ def _template(positions: Mapping[str, int]) -> jinja2.Template:
         colour=colour,
         label=wording.label,
         place=wording.place,
-        counted=wording.counted,
+        counted=counted,
         factor=wording.factor,
         probability=wording.probability,
         table_rows=_table_rows,

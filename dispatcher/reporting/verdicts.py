@@ -8,18 +8,10 @@ from dispatcher.reporting.analysis import Analysis
 from dispatcher.reporting.cells import Combination, Where
 from dispatcher.reporting.comparisons import Comparison, Outcome
 from dispatcher.reporting.metrics import TIMINGS, Metric
-from dispatcher.reporting.wording import (
-    TIMES,
-    amounts,
-    counted,
-    factor,
-    interval,
-    label,
-    listed,
-    place,
-)
+from dispatcher.reporting.wording import TIMES, amounts, factor, interval, label, place
 from dispatcher.statistics.ratios import ratio_of_medians
 from dispatcher.statistics.samples import median
+from dispatcher.wording import counted, listed
 
 _MIRRORED: dict[Outcome, Outcome] = {"better": "worse", "worse": "better"}
 

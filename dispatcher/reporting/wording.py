@@ -27,16 +27,6 @@ def place(where: Iterable[tuple[str, str]]) -> str:
     return ", ".join(f"{label(axis)}={label(value)}" for axis, value in where)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def listed(items: Sequence[str], most: int = 5) -> str:
-    if len(items) > most:
-        items = [*items[:most], f"{len(items) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
-
-
 def digits(value: float, significant: int = 3) -> str:
     """Round to so many significant digits, but keep all of those before the point."""
     if value == 0:

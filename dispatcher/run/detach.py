@@ -3,46 +3,36 @@
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import msgspec
 
+from dispatcher.run.complete import complete, start_remote
 from dispatcher.run.signals import stop_on_signals
-from dispatcher.run.start import Launch, Options, see_through, start_vm
+from dispatcher.run.start import Launch, Options
 from dispatcher.store import registry
 from dispatcher.store.manifest import read_manifest
-from dispatcher.store.run_folder import RunFolder
+from measurer.shared.filestore import open_filestore
 
 
 class _Handover(msgspec.Struct):
-    entry: registry.Entry
+    filestore: str
     lock: int
-    emulate: bool
-    here: bool
-    profile: str | None
+    options: Options
     redis_password: str | None
 
 
 def detach(launch: Launch) -> None:
-    folder, options = launch.folder, launch.options
-    if not launch.needs_a_process_here:
+    entry, folder = launch.backend.entry, launch.backend.folder
+    if not entry.has_process_here:
         try:
-            return start_vm(launch)
+            return start_remote(launch, launch.backend)
         finally:
             folder.unlock()
     assert folder.descriptor is not None
-    profile = str(options.profile.absolute()) if options.profile else None
-    handover = _Handover(
-        launch.entry,
-        folder.descriptor,
-        options.emulate,
-        options.here,
-        profile,
-        launch.redis_password,
-    )
+    handover = _Handover(entry.filestore, folder.descriptor, launch.options, launch.redis_password)
     logs = registry.home() / "logs"
     logs.mkdir(exist_ok=True)
-    with (logs / f"{launch.entry.name}.log").open("wb") as log:
+    with (logs / f"{entry.name}.log").open("wb") as log:
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
@@ -61,18 +51,11 @@ def detach(launch: Launch) -> None:
 
 def _serve() -> None:
     handover = msgspec.json.decode(sys.stdin.buffer.read(), type=_Handover)
-    store, folder = handover.entry.open(), RunFolder(handover.entry.filestore)
-    folder.descriptor = handover.lock
-    manifest = read_manifest(store)
-    options = Options(
-        emulate=handover.emulate,
-        here=handover.here,
-        cpus=None if manifest.cpus is None else frozenset(manifest.cpus),
-        profile=Path(handover.profile) if handover.profile else None,
-    )
-    launch = Launch(manifest, handover.entry, options, handover.redis_password, folder)
+    manifest = read_manifest(open_filestore(handover.filestore))
+    backend = handover.options.backend(manifest.experiment)
+    backend.folder.descriptor = handover.lock
     with stop_on_signals() as stop:
-        see_through(launch, stop)
+        complete(Launch(manifest, backend, handover.options, handover.redis_password), stop)
 
 
 if __name__ == "__main__":

@@ -7,22 +7,23 @@ import sys
 import time
 import traceback
 from datetime import datetime, timedelta
-from functools import partial
 
 from msgspec.structs import replace
 
 from dispatcher.errors import DispatcherError
+from dispatcher.fleets.gce.backend import GceBackend
 from dispatcher.fleets.gce.ownership import Owner
 from dispatcher.fleets.gce.preflight import NameTaken
 from dispatcher.fleets.gce.remedies import explained
-from dispatcher.fleets.gce.removal import remove_experiment
-from dispatcher.fleets.gce.site import cloud_site, own_vm
-from dispatcher.run.serve import Superseded, dispatch
+from dispatcher.run.end import record_failure
+from dispatcher.run.serve import serve
 from dispatcher.schedules.store import ScheduleStore, copy_file, run_name
+from dispatcher.store.ledger.writer import Superseded
 from dispatcher.store.manifest import Manifest, create_manifest, find_manifest, read_manifest
-from dispatcher.store.status import read_status, write_failure
+from dispatcher.store.registry import Entry
+from dispatcher.store.status import read_status
 from gcp import metadata
-from gcp.compute import Compute, Ref
+from gcp.compute import Collection, Compute, Ref
 from measurer.shared.filestore import Filestore, FilestoreUnavailable, open_filestore
 
 # Between the clocks of Cloud Scheduler and Compute Engine.
@@ -33,7 +34,7 @@ def host_run(filestore_url: str) -> None:
     """If the filestore cannot be read, the VM stays: its console is all that can say why."""
     compute, vm = _settle_in()
     store = open_filestore(filestore_url)
-    _host(compute, vm, read_manifest(store), store)
+    _serve(compute, vm, read_manifest(store), store)
     _depart(compute, vm)
 
 
@@ -41,7 +42,7 @@ def host_schedule(schedule_url: str) -> None:
     compute, vm = _settle_in()
     try:
         if run := _claim_run(compute, vm, ScheduleStore(schedule_url)):
-            _host(compute, vm, *run)
+            _serve(compute, vm, *run)
     except FilestoreUnavailable:
         raise  # systemd starts us again
     except (DispatcherError, OSError) as error:
@@ -54,28 +55,29 @@ def _settle_in() -> tuple[Compute, Ref]:
     # A reboot must tear nothing down, and as a container's first process we would ignore SIGTERM.
     signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
     with explained("ask this VM who it is"):
-        return Compute(metadata.project_id()), own_vm()
+        vm = Ref(Collection.INSTANCES, metadata.instance_name(), metadata.instance_zone())
+        return Compute(metadata.project_id()), vm
 
 
-def _host(compute: Compute, vm: Ref, manifest: Manifest, store: Filestore) -> None:
+def _serve(compute: Compute, vm: Ref, manifest: Manifest, store: Filestore) -> None:
+    name = manifest.experiment.experiment
+    backend = GceBackend(Entry(name=name, filestore=store.url, project=compute.project), vm)
     if not _has_ended(manifest, store):
-        open_site = partial(cloud_site, manifest, store, redis_password=None, on_dispatcher_vm=True)
         try:
-            dispatch(manifest, store, open_site)
+            serve(manifest, backend)
             return
         except Superseded:
             return
         except Exception as error:  # noqa: BLE001 (whatever it is, the user must hear of it)
             traceback.print_exc()
+            known = isinstance(error, DispatcherError | OSError)
+            reason = str(error) if known else f"internal error: {error!r}"
             if not _has_ended(manifest, store):
-                known = isinstance(error, DispatcherError | OSError)
-                write_failure(
-                    store, manifest, str(error) if known else f"internal error: {error!r}"
-                )
+                record_failure(store, manifest, reason)
             if isinstance(error, NameTaken):
                 return
     if read_manifest(store).launch == manifest.launch:
-        remove_experiment(compute.project, manifest.experiment.experiment, spare=vm)
+        backend.remove()
 
 
 def _has_ended(manifest: Manifest, store: Filestore) -> bool:

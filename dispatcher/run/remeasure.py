@@ -16,9 +16,10 @@ from msgspec.structs import replace
 
 from dispatcher.config import Experiment
 from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.fleets.local.fleet import local_slots
 from dispatcher.reporting.loading import publish_report
-from dispatcher.run.start import local_slots
-from dispatcher.run.watch import as_ended, current_status
+from dispatcher.run.end import record_end, recounted
+from dispatcher.run.watch import Watch
 from dispatcher.store import changes
 from dispatcher.store.inputs import archive_path, digest_inputs, store_inputs
 from dispatcher.store.ledger.reader import read_results
@@ -29,7 +30,6 @@ from dispatcher.store.manifest import Manifest, read_manifest, write_manifest
 from dispatcher.store.recipe import recipe_of
 from dispatcher.store.registry import Entry
 from dispatcher.store.run_folder import RunFolder
-from dispatcher.store.status import write_status
 from measurer.shared.filestore import Filestore
 from measurer.shared.results import MEASURE_FAILED, Outcome, Row, SnapshotRow
 from measurer.shared.tasks import MeasureTask
@@ -41,7 +41,7 @@ class MeasureFailed(DispatcherError):
 
 def remeasure(entry: Entry, corrected: Experiment) -> int:
     store, folder = entry.open(), RunFolder(entry.filestore)
-    status = current_status(entry, store)
+    status = Watch(entry).status(make_sure=True)
     if not status.has_ended or not folder.try_lock():
         raise UsageError(f"{entry.name} is running\n  -> wait for it to end, or stop it")
     try:
@@ -60,8 +60,7 @@ def remeasure(entry: Entry, corrected: Experiment) -> int:
         accepted = _accepted(stored, corrected, digests)
         manifest = replace(measuring, input_digests=accepted)
         write_manifest(store, manifest)
-        recounted = as_ended(store, status, status.state, status.reason)
-        write_status(store, replace(recounted, updated_at=time.time()))
+        record_end(store, replace(recounted(store, status), updated_at=time.time()))
         publish_report(manifest, store, status.state)
         return len(results)
     finally:

@@ -6,61 +6,63 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
 from dispatcher.errors import DispatcherError
-from dispatcher.fleets.pace import CLOUD_PACE, LOCAL_PACE, Pace
+from dispatcher.fleets.backend import Backend
+from dispatcher.fleets.pace import Pace
 from dispatcher.fleets.site import Site
 from dispatcher.loop.loop import Ending, Loop
 from dispatcher.loop.ports import BusUnreachable, SystemClock
 from dispatcher.loop.redis_bus import RedisBus
 from dispatcher.loop.tasks.work import Work
 from dispatcher.reporting.loading import publish_report
+from dispatcher.run.end import INTERRUPTED, record_end, record_failure
 from dispatcher.run.gc_threshold import seldom_collecting
 from dispatcher.run.redis_server import RedisServer
 from dispatcher.store.ledger.writer import Superseded
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.recipe import recipe_of
-from dispatcher.store.status import Status, write_failure, write_status
+from dispatcher.store.status import Status
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
 from measurer.shared.recipe import BRIEFING_PATH, Briefing, RedisAddress
-
-__all__ = ["Superseded", "dispatch"]
 
 _REBRIEF_S = 10.0
 
 
-def dispatch(
+def serve(
     manifest: Manifest,
-    store: Filestore,
-    open_site: Callable[[], Site],
-    *,
+    backend: Backend,
+    redis_password: str | None = None,
     stop: threading.Event | None = None,
     on_status: Callable[[Status], None] | None = None,
-    profile: Path | None = None,
+    profile: str | None = None,
 ) -> Status:
     """Run the loop to its end. Unless it raises `Superseded`, the fleet is gone afterwards."""
+    store, stop = backend.entry.open(), stop or threading.Event()
     try:
         with seldom_collecting(), _profiling(profile):
             work = Work(manifest, store, secrets.token_hex(8), time.time())
             work.ledger.commit()
-            status = _run(manifest, store, work, open_site(), stop or threading.Event(), on_status)
+            most = backend.capacity(manifest.experiment).max_instances
+            limited = replace(manifest, experiment=replace(manifest.experiment, max_instances=most))
+            site = backend.open(manifest, store, redis_password)
+            status = _run(limited, store, work, site, backend.pace, stop, on_status)
     except Superseded:
         raise
     except Exception as error:
         with contextlib.suppress(OSError):
-            write_failure(store, manifest, str(error) or repr(error))
+            record_failure(store, manifest, str(error) or repr(error))
         raise
     try:
         publish_report(manifest, store, status.state)
     except OSError as error:
         note = f"the report could not be written to report_filestore: {error}"
-        status = msgspec.structs.replace(status, notes=(*status.notes, note))
+        status = replace(status, notes=(*status.notes, note))
     with contextlib.suppress(OSError):  # on a full disk, the caller still hears how it ended
-        write_status(store, status)
+        record_end(store, status)
     return status
 
 
@@ -69,14 +71,10 @@ def _run(
     store: Filestore,
     work: Work,
     site: Site,
+    pace: Pace,
     stop: threading.Event,
     on_status: Callable[[Status], None] | None,
 ) -> Status:
-    is_local = manifest.experiment.local_experiment
-    pace = LOCAL_PACE if is_local else CLOUD_PACE
-    if is_local:  # one worker has all the cores
-        experiment = replace(manifest.experiment, max_instances=1)
-        manifest = replace(manifest, experiment=experiment)
     try:
         with _redis(manifest, site) as (url, bus):
             briefing = Briefing(
@@ -112,7 +110,7 @@ def _tick_until_ending(
             briefed_at = began
         wait_s = pace.idle_s
         time.sleep(max(0.0, began + pace.tick_s - time.monotonic()))
-    return Ending("interrupted", "interrupted; run again to continue")
+    return Ending("interrupted", INTERRUPTED)
 
 
 def _restore(briefing: Briefing, store: Filestore) -> None:
@@ -148,7 +146,7 @@ def _redis(manifest: Manifest, site: Site) -> Iterator[tuple[str, RedisBus]]:
 
 
 @contextlib.contextmanager
-def _profiling(target: Path | None) -> Iterator[None]:
+def _profiling(target: str | None) -> Iterator[None]:
     if target is None:
         yield
         return

@@ -1,16 +1,13 @@
 """The state of a run as seen from outside, where its dispatcher may have died."""
 
-import time
-from collections import Counter
-
 from msgspec.structs import replace
 
 from dispatcher.errors import DispatcherError
-from dispatcher.store.ledger.reader import read_results
+from dispatcher.run.end import recounted
+from dispatcher.store.lease import Lease, is_renewed
 from dispatcher.store.registry import Entry
 from dispatcher.store.run_folder import RunFolder
-from dispatcher.store.status import State, Status, TrialCounts, ended, read_status
-from measurer.shared.filestore import Filestore
+from dispatcher.store.status import Status, ended, read_status
 
 _DEAD = (
     "its dispatcher is gone, and workers may be left\n"
@@ -18,23 +15,21 @@ _DEAD = (
 )
 
 
-def current_status(entry: Entry, store: Filestore | None = None) -> Status:
-    store = store or entry.open()
-    # The lock is read first: a loop writes its last status before it lets go.
-    is_hosted = RunFolder(entry.filestore).is_locked() if entry.hosted_here else None
-    status = read_status(store)
-    if status is None:
-        raise DispatcherError(f"{store.url} holds no results any more")
-    if status.has_ended or (status.is_live(time.time()) if is_hosted is None else is_hosted):
-        return status
-    return replace(as_ended(store, status, "interrupted", _DEAD), instances=status.instances)
+class Watch:
+    def __init__(self, entry: Entry) -> None:
+        self.entry, self.store, self._lease = entry, entry.open(), Lease()
 
-
-def as_ended(store: Filestore, last: Status, state: State, reason: str) -> Status:
-    """The ledger may be a moment ahead of a dead dispatcher's last status."""
-    counted = Counter(result.row.state for result in read_results(store))
-    total = max(last.trials.total, counted.total())
-    counts = TrialCounts(
-        total=total, pending=total - counted.total(), done=counted["done"], failed=counted["failed"]
-    )
-    return ended(replace(last, trials=counts), state, reason)
+    def status(self, *, make_sure: bool = False) -> Status:
+        """With `make_sure`, it may take some seconds to call a dispatcher elsewhere dead."""
+        # The lock is read first: a loop writes its last status before it lets go.
+        is_here = self.entry.has_process_here
+        is_alive = is_here and RunFolder(self.entry.filestore).is_locked()
+        status = read_status(self.store)
+        if status is None:
+            raise DispatcherError(f"{self.store.url} holds no results any more")
+        if not is_here:
+            is_alive = self._lease.holds(status) or (make_sure and is_renewed(self.store, status))
+        if status.has_ended or is_alive:
+            return status
+        dead = ended(recounted(self.store, status), "interrupted", _DEAD)
+        return replace(dead, instances=status.instances)

@@ -13,6 +13,7 @@ from dispatcher.config import LoadedExperiment
 from dispatcher.config.findings import Refused
 from dispatcher.config.names import experiment_name
 from dispatcher.errors import ConfigError, Problem
+from dispatcher.fleets.choose import backend_for
 from dispatcher.fleets.gce.blueprint import Blueprint
 from dispatcher.fleets.gce.images import (
     OS_FAMILY,
@@ -108,7 +109,7 @@ def _checked_timetable(loaded: LoadedExperiment) -> Timetable:
     elif is_ambiguous(experiment.schedule):
         remedy = "write the step as a range, such as 1-31/2, to run when either field matches"
         refuse("schedule", "sets both day fields, one of them with a step from *", remedy)
-    if experiment.local_experiment:
+    if backend_for(experiment).remote is None:
         remedy = "add the cloud keys; on one machine, let cron call `dispatcher run --name`"
         refuse("cloud_project", "a schedule runs on Compute Engine, and this file is local", remedy)
     if loaded.redis_password is not None:

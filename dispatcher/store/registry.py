@@ -3,14 +3,19 @@
 import contextlib
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 import platformdirs
 
 from dispatcher.errors import UsageError
 from dispatcher.store.manifest import find_manifest
+from dispatcher.store.run_folder import RunFolder
 from dispatcher.store.versioned import read_versioned
 from measurer.shared.filestore import Filestore, FolderStore, open_filestore
+
+if TYPE_CHECKING:
+    from dispatcher.config import Whereabouts
 
 FORMAT = 1
 _FOLDER = "names"
@@ -21,7 +26,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     filestore: str
     project: str | None = None
-    hosted_here: bool = False  # a process on this machine runs its loop, or its emulator
+    # A process on this machine runs its loop, or its emulator.
+    has_process_here: bool = msgspec.field(default=False, name="hosted_here")
     cleared: bool = False  # its project was seen to hold nothing of it
 
     def open(self) -> Filestore:
@@ -40,22 +46,32 @@ def filestore_url(name: str, experiment_filestore: str | None) -> str:
     return str((Path(experiment_filestore or home() / "experiments") / name).resolve())
 
 
-def register(
-    name: str, filestore_url: str, project: str | None, *, hosted_here: bool = False
-) -> Entry:
-    entry = Entry(name=name, filestore=filestore_url, project=project, hosted_here=hosted_here)
-    _write(entry)
-    return entry
-
-
-def note_cleared(name: str, project: str | None) -> None:
-    if (entry := find(name)) and project and entry.project == project:
-        with contextlib.suppress(OSError):
-            _write(msgspec.structs.replace(entry, cleared=True))
-
-
-def _write(entry: Entry) -> None:
+def register(entry: Entry) -> None:
     FolderStore(home()).write(f"{_FOLDER}/{entry.name}.json", msgspec.json.encode(entry))
+
+
+def note_cleared(cleared: Entry) -> None:
+    if (entry := find(cleared.name)) and cleared.project and entry.project == cleared.project:
+        with contextlib.suppress(OSError):
+            register(msgspec.structs.replace(entry, cleared=True))
+
+
+def check_reuse(new: Entry) -> str | None:
+    """A name must not move on from a run that is going on. Returns the filestore that it leaves."""
+    name, before = new.name, find(new.name)
+    if before is None or before.filestore == new.filestore:
+        return None
+    if RunFolder(before.filestore).is_locked():
+        raise UsageError(
+            f"{name} is running with its results in {before.filestore}\n"
+            "  -> stop it first, or choose another --name"
+        )
+    if before.project not in (None, new.project) and not before.cleared:
+        raise UsageError(
+            f"{name} may still have VMs in {before.project}, with results in {before.filestore}\n"
+            "  -> run `dispatcher stop` on it first, or choose another --name"
+        )
+    return before.filestore
 
 
 def entries() -> list[Entry]:
@@ -82,11 +98,24 @@ def find(name: str) -> Entry | None:
 def locate(name: str) -> Entry:
     entry = find(name)
     if entry is None:
-        raise unknown_experiment(name, "give the folder or gs:// URL of its results instead")
+        raise _unknown(name, "give the folder or gs:// URL of its results instead")
     return entry
 
 
-def unknown_experiment(name: str, remedy: str) -> UsageError:
+def locate_anywhere(name: str, file: "Whereabouts | None", project: str | None) -> Entry:
+    """Also a run that was started elsewhere. Its filestore is "" if only its project is known."""
+    entry, url = find(name), ""
+    # A cloud file may have been run with --local or --emulate.
+    if file and (entry is None or entry.project is not None):
+        project, url = project or file.project, filestore_url(name, file.experiment_filestore)
+    if entry and project in (None, entry.project):
+        return entry
+    if project is None and not url:
+        raise _unknown(name, "add --project or the experiment's file")
+    return Entry(name=name, filestore=url, project=project)
+
+
+def _unknown(name: str, remedy: str) -> UsageError:
     import difflib
 
     near = difflib.get_close_matches(name, [entry.name for entry in entries()], n=1)

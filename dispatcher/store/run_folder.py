@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import os
 import stat
 import time
@@ -22,9 +23,16 @@ class RunFolder:
         # Two emulators may each have a bucket of the same name.
         is_bucket = filestore_url.startswith("gs://")
         endpoint = os.environ.get("DISPATCHER_GCP_ENDPOINT") if is_bucket else None
-        self.path = _private_root() / digest_of([filestore_url, endpoint])
+        self._name = digest_of([filestore_url, endpoint])
         self.descriptor: int | None = None
-        self._lock = self.path / "lock"
+
+    @functools.cached_property
+    def path(self) -> Path:
+        return _private_root() / self._name
+
+    @property
+    def _lock(self) -> Path:
+        return self.path / "lock"
 
     def try_lock(self) -> bool:
         """The lock dies with its last holder, and passes to a child that inherits `descriptor`."""

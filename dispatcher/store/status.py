@@ -1,7 +1,6 @@
 """`status.json`: the loop's latest word on a run. Its counts are those of the durable ledger."""
 
-import time
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -9,9 +8,6 @@ from msgspec.structs import replace
 
 from dispatcher.store.versioned import read_versioned
 from measurer.shared.filestore import Filestore
-
-if TYPE_CHECKING:
-    from dispatcher.store.manifest import Manifest
 
 FORMAT = 1
 PATH = "status.json"
@@ -82,17 +78,6 @@ def read_status(store: Filestore) -> Status | None:
 
 def write_status(store: Filestore, status: Status) -> None:
     store.write(PATH, msgspec.json.encode(status))
-
-
-def write_failure(store: Filestore, manifest: "Manifest", reason: str) -> Status:
-    """End a launch whose loop could not, keeping the counts that were last published."""
-    before = read_status(store) or Status(
-        experiment=manifest.experiment.experiment, state="stopped"
-    )
-    status = ended(before, "stopped", reason)
-    status = replace(status, launch=manifest.launch, updated_at=time.time())
-    write_status(store, status)
-    return status
 
 
 def tearing_down(status: Status) -> Status:

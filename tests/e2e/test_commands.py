@@ -33,7 +33,7 @@ def test_each_commands_help_has_an_example(path):
 
 def test_version_and_completion():
     assert dispatcher("--version").stdout == f"dispatcher {package.__version__}\n"
-    registry.register("nightly", "/nowhere", None)
+    registry.register(registry.Entry(name="nightly", filestore="/nowhere"))
     asking = {
         "_DISPATCHER_COMPLETE": "complete_bash",
         "COMP_WORDS": "dispatcher status ni",
@@ -97,7 +97,7 @@ def test_plan_counts_and_forecasts_without_running(lab):
 
 
 def test_an_unknown_name_is_a_usage_error_that_suggests_a_known_one():
-    registry.register("nightly", "/nowhere", None)
+    registry.register(registry.Entry(name="nightly", filestore="/nowhere"))
     for command in ("status", "stop", "results"):
         assert "did you mean 'nightly'" in dispatcher(command, "nighty", exit_status=2).stderr
 
@@ -155,8 +155,10 @@ def test_the_guard_refuses_a_socket_beyond_loopback():
 
 
 def test_a_name_is_not_taken_from_a_cloud_run_that_may_have_vms(lab):
-    registry.register("lab", "gs://bucket/lab", "some-project")
+    registry.register(
+        registry.Entry(name="lab", filestore="gs://bucket/lab", project="some-project")
+    )
     lab.write(command="true")
     assert "some-project" in lab.run(exit_status=2).stderr
-    registry.note_cleared("lab", "some-project")
+    registry.note_cleared(registry.locate("lab"))
     assert "gs://bucket/lab" in lab.run().stderr

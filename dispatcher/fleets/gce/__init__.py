@@ -1,1 +1,1 @@
-"""Runs on Compute Engine: the fleet, the dispatcher's VM, schedules, and their removal."""
+"""Runs on Compute Engine: the fleet, the dispatcher's VM, and their removal."""

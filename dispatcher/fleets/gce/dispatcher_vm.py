@@ -1,4 +1,4 @@
-"""Starts the dispatcher's own VM, and tells from outside how it fares."""
+"""Starts the dispatcher's own VM, and tells from outside how it fares: a `RemoteLoop`."""
 
 import time
 
@@ -26,9 +26,7 @@ _DEATHS = 3
 _DEPARTURE_PATIENCE_S = 600.0
 
 
-def launch_dispatcher_vm(
-    manifest: Manifest, store: Filestore, *, redis_password: str | None
-) -> None:
+def start(manifest: Manifest, store: Filestore, *, redis_password: str | None) -> None:
     """Return once a VM for the stored manifest exists.
 
     One that serves an earlier launch is replaced, since neither its image nor its time limit can
@@ -58,7 +56,7 @@ def launch_dispatcher_vm(
         raise CloudError(Kind.EXISTS, f"{blueprint.mark.owner.dispatcher_vm} keeps coming back")
 
 
-def dispatcher_vm_trouble(manifest: Manifest) -> str | None:
+def trouble(manifest: Manifest) -> str | None:
     """Why the run has no dispatcher; None while one boots or runs, or if Google cannot be asked."""
     compute = Compute(project_of(manifest.experiment))
     try:

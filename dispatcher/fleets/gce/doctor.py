@@ -1,11 +1,10 @@
 """Checks that a project is ready for an experiment. It changes nothing."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Literal
 
 from dispatcher.config import Experiment
 from dispatcher.errors import ConfigError
+from dispatcher.fleets.backend import Finding
 from dispatcher.fleets.gce import roles
 from dispatcher.fleets.gce.blueprint import REDIS_PORT, subnetwork_path
 from dispatcher.fleets.gce.images import dispatcher_image, worker_image
@@ -21,15 +20,6 @@ from gcp.storage import Bucket
 
 _YOU = '--member="user:$(gcloud config get account)"'
 _LOG_IN = "gcloud auth application-default login"
-
-
-@dataclass(frozen=True)
-class Finding:
-    """A problem stops a run. A warning may slow one, or could not be checked."""
-
-    level: Literal["ok", "warning", "problem"]
-    text: str
-    remedy: str = ""
 
 
 Findings = Iterator[Finding]
@@ -50,13 +40,13 @@ def examine(experiment: Experiment) -> Iterator[tuple[str, Finding]]:
         "quota": doctor.quota,
     }
     for name, check in checks.items():
-        findings = [*_outcome(check)]
+        findings = [*_findings_of(check)]
         yield from ((name, finding) for finding in findings)
         if name == "credentials" and findings[0].level == "problem":
             return
 
 
-def _outcome(check: Callable[[], Findings]) -> Findings:
+def _findings_of(check: Callable[[], Findings]) -> Findings:
     try:
         yield from check()
     except CloudError as error:

@@ -1,4 +1,4 @@
-"""Runs an emulator for the length of one `--emulate` run."""
+"""`--emulate`: Compute Engine's backend, with an emulator that lasts as long as the launch."""
 
 import contextlib
 import os
@@ -7,14 +7,44 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from dispatcher.config import Experiment
 from dispatcher.errors import DispatcherError
+from dispatcher.fleets.backend import Backend
+from dispatcher.fleets.local.backend import LocalBackend
+from dispatcher.store import registry
 from gcp.clients import ENDPOINT_VARIABLE
 
 _EXIT_PATIENCE_S = 30
 
 
+class EmulatedBackend(LocalBackend):
+    """From outside it is a process on this machine, which takes the whole cloud with it."""
+
+    is_emulated = True
+
+    def __init__(self, cloud: Backend) -> None:
+        self._cloud, self.remote, name = cloud, cloud.remote, cloud.entry.name
+        self._data_dir = registry.home() / "emulated" / name
+        url = str(self._data_dir / "buckets" / cloud.entry.filestore.removeprefix("gs://"))
+        super().__init__(registry.Entry(name=name, filestore=url, has_process_here=True))
+
+    def check(self, experiment: Experiment, cpus: frozenset[int] | None) -> list[str]:
+        return self._cloud.check(experiment, cpus)
+
+    def describe(self, experiment: Experiment, *, emulated: bool = False) -> str:
+        return self._cloud.describe(experiment, emulated=emulated)
+
+    def describe_size(self, instances: int) -> str:
+        return self._cloud.describe_size(instances)
+
+    @contextlib.contextmanager
+    def connected(self) -> Iterator[Backend]:
+        with _emulated_cloud(self._data_dir):
+            yield self._cloud
+
+
 @contextlib.contextmanager
-def emulated_cloud(data_dir: Path) -> Iterator[str]:
+def _emulated_cloud(data_dir: Path) -> Iterator[None]:
     """Send this process's Google calls to a new emulator, whose buckets stay in `data_dir`."""
     arguments = ["--port", "0", "--data-dir", str(data_dir), "--exit-with-stdin"]
     # In its own session it survives Ctrl-C, which must still be able to tear the run down.
@@ -31,7 +61,7 @@ def emulated_cloud(data_dir: Path) -> Iterator[str]:
             if not endpoint:
                 raise DispatcherError(f"the emulator did not start (exit status {server.wait()})")
             with _pointed_at(endpoint):
-                yield endpoint
+                yield
         finally:
             server.stdin.close()
             try:

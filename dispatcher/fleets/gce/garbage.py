@@ -1,16 +1,20 @@
 """Finds what dead runs have left in a project. When in doubt, a run counts as live."""
 
+import itertools
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 
 from dispatcher.errors import DispatcherError
+from dispatcher.fleets.backend import Removal
 from dispatcher.fleets.gce.dispatcher_vm import trouble_of
 from dispatcher.fleets.gce.inventory import VM, Item, take_inventory
 from dispatcher.fleets.gce.ownership import Mark
 from dispatcher.fleets.gce.remedies import explained
-from dispatcher.fleets.gce.removal import Removal, remove_owned
+from dispatcher.fleets.gce.removal import remove_owned
+from dispatcher.store.lease import is_renewed
 from dispatcher.store.status import read_status
 from gcp.compute import Compute
 from measurer.shared.filestore import open_filestore
@@ -38,8 +42,9 @@ def find_remains(project: str, now: float | None = None) -> list[Remains]:
     by_owner: dict[str, list[Item]] = {}
     for item in inventory.items:
         by_owner.setdefault(item.owner_id, []).append(item)
-    found = (remains for items in by_owner.values() for remains in _judge(compute, items, now))
-    return sorted(found, key=lambda remains: remains.name)
+    with ThreadPoolExecutor(16) as pool:  # each may wait for a status
+        found = pool.map(lambda items: [*_judge(compute, items, now)], by_owner.values())
+    return sorted(itertools.chain(*found), key=lambda remains: remains.name)
 
 
 def remove_remains(project: str, remains: Remains) -> Removal:
@@ -88,11 +93,11 @@ def _by_its_files(marks: Sequence[Mark], now: float) -> tuple[bool, str]:
     if url is None:
         return True, "only its scheduler jobs are left"
     try:
-        status = read_status(open_filestore(url))
+        status = read_status(store := open_filestore(url))
+        if status and (status.is_live(now) or is_renewed(store, status)):
+            return False, f"it is {status.state}"
     except (OSError, DispatcherError):
         if all(mark.deadline_at is not None and mark.deadline_at < now for mark in marks):
             return True, "its deadline has passed"
         return False, f"{url} cannot be read, and its deadline has not passed"
-    if status and status.is_live(now):
-        return False, f"it is {status.state}"
     return True, "it has ended" if status and status.has_ended else "its dispatcher is dead"

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
+from dispatcher.fleets.backend import Removal
 from dispatcher.fleets.gce.inventory import (
     FIREWALL,
     GROUP,
@@ -24,12 +24,6 @@ from gcp.compute import Compute, Ref
 from gcp.errors import CloudError, Kind
 
 _SWEEPS = 4
-
-
-@dataclass(frozen=True)
-class Removal:
-    removed: tuple[str, ...]
-    left: tuple[str, ...]  # each with the reason; empty only if absence was confirmed
 
 
 def find_filestore(project: str, name: str) -> str | None:

@@ -13,7 +13,6 @@ from dispatcher.fleets.gce.fleet import GceFleet
 from dispatcher.fleets.gce.machine_types import overhead_per_hour
 from dispatcher.fleets.gce.preflight import (
     Survey,
-    check_name_is_free,
     network_of,
     project_of,
     survey,
@@ -23,24 +22,24 @@ from dispatcher.fleets.gce.removal import remove_experiment
 from dispatcher.fleets.site import Site
 from dispatcher.store.manifest import Manifest
 from gcp import clients, metadata
-from gcp.compute import Collection, Compute, Ref
+from gcp.compute import Compute, Ref
 from gcp.errors import Kind
 from gcp.retries import tolerating
 from gcp.secrets import Version
 from measurer.shared.filestore import Filestore
 
-__all__ = ["check_name_is_free", "cloud_site", "own_vm", "undone_on_failure"]
-
 
 def cloud_site(
-    manifest: Manifest, store: Filestore, *, redis_password: str | None, on_dispatcher_vm: bool
+    manifest: Manifest,
+    store: Filestore,
+    *,
+    redis_password: str | None = None,
+    own_vm: Ref | None = None,
 ) -> Site:
     """`redis_password` is that of `redis_host`. The dispatcher's VM finds it in Secret Manager."""
     experiment = manifest.experiment
     found = survey(manifest, store)
-    blueprint = found.blueprint
-    with explained("set up the run"):
-        vm = own_vm() if on_dispatcher_vm else None
+    blueprint, vm = found.blueprint, own_vm
     with undone_on_failure(found, spare=vm), explained("set up the run"):
         bind = None
         secret: Version | None
@@ -60,10 +59,6 @@ def cloud_site(
             password_secret=secret.name if secret else None,
             overhead_per_hour=overhead_per_hour(experiment) if vm else 0.0,
         )
-
-
-def own_vm() -> Ref:
-    return Ref(Collection.INSTANCES, metadata.instance_name(), metadata.instance_zone())
 
 
 @contextlib.contextmanager

@@ -13,15 +13,14 @@ import ssl
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
 
+from dispatcher.fleets.choose import backend_for
 from dispatcher.fleets.gce.boot import WORKER_CAPABILITIES
-from dispatcher.fleets.gce.site import cloud_site
-from dispatcher.run.serve import dispatch
+from dispatcher.run.serve import serve
 from tests.fleets.gce.world import experiment_file, files_of, prepared, workers
 from tests.support.cli import dispatcher, results
 from tests.support.waiting import wait_until
@@ -144,10 +143,9 @@ def test_a_trial_runs_in_the_pushed_image_as_an_ordinary_user(records, base, reg
     assert ".html" in inside(host, "sh", "-ec", f"{local}; id -un; find out")
 
     manifest, store = prepared(tmp_path, **keys)
-    site = partial(cloud_site, manifest, store, redis_password=None, on_dispatcher_vm=False)
     stop = threading.Event()
     with ThreadPoolExecutor(1) as pool:
-        run = pool.submit(dispatch, manifest, store, site, stop=stop)
+        run = pool.submit(serve, manifest, backend_for(manifest.experiment, here=True), stop=stop)
         try:
             (vm,) = wait_until(lambda: workers(records))
             as_first_process = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]

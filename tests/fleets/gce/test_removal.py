@@ -1,17 +1,18 @@
 import contextlib
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import pytest
 
 from dispatcher.errors import DispatcherError
-from dispatcher.fleets.gce.dispatcher_vm import dispatcher_vm_trouble, launch_dispatcher_vm
+from dispatcher.fleets.gce import dispatcher_vm
 from dispatcher.fleets.gce.garbage import find_remains
 from dispatcher.fleets.gce.ownership import Owner
 from dispatcher.fleets.gce.preflight import survey
 from dispatcher.fleets.gce.removal import remove_experiment
-from dispatcher.fleets.gce.site import _admit_workers, cloud_site, own_vm
+from dispatcher.fleets.gce.site import _admit_workers, cloud_site
 from dispatcher.store.status import read_status, write_status
 from gcp import metadata
 from gcp.compute import Collection, Compute, Ref
@@ -23,6 +24,7 @@ from tests.fleets.gce.world import (
     ZONE_A,
     ZONE_B,
     calls,
+    files_of,
     kinds,
     launch,
     launch_running,
@@ -32,11 +34,13 @@ from tests.fleets.gce.world import (
 )
 from tests.support.waiting import wait_until
 
+OWN_VM = Ref(Collection.INSTANCES, Owner("exp").dispatcher_vm, ZONE_A)
+
 
 def start_dispatcher_vm(folder, name="exp", **keys):
     """The VM, and the firewall rule that it makes."""
     manifest, store = prepared(folder, name, **keys)
-    launch_dispatcher_vm(manifest, store, redis_password=None)
+    dispatcher_vm.start(manifest, store, redis_password=None)
     vm = Ref(Collection.INSTANCES, Owner(name).dispatcher_vm, ZONE_A)
     _admit_workers(survey(manifest, store).blueprint, vm)
     return manifest, store
@@ -129,22 +133,20 @@ def test_a_reaper_that_fails_once_tries_again(records, abandoned):
 
 def whole_life(manifest, store):
     """Every call of set-up and teardown, from the laptop and then from the dispatcher's VM."""
-    launch_dispatcher_vm(manifest, store, redis_password=None)
-    fleet = cloud_site(manifest, store, redis_password=None, on_dispatcher_vm=True).fleet
+    dispatcher_vm.start(manifest, store, redis_password=None)
+    fleet = cloud_site(manifest, store, own_vm=OWN_VM).fleet
     try:
         (vm,) = launch(fleet, 1)
         wait_until(lambda: seen(fleet)[vm].state == "running")
     finally:
         fleet.teardown()
-    Compute(PROJECT).delete(own_vm())
+    Compute(PROJECT).delete(OWN_VM)
 
 
 @pytest.mark.parametrize("share", range(4))
 def test_a_failure_of_each_single_call_followed_by_stop_leaves_nothing(
     records, tmp_path, monkeypatch, share
 ):
-    monkeypatch.setattr(metadata, "instance_name", lambda: Owner("exp").dispatcher_vm)
-    monkeypatch.setattr(metadata, "instance_zone", lambda: ZONE_A)
     monkeypatch.setattr(metadata, "internal_address", lambda: "127.0.0.1")
     manifest, store = prepared(tmp_path)
     start = len(records.calls)
@@ -175,15 +177,15 @@ def test_the_dispatchers_vm_finds_a_zone_and_has_its_own_time_limit(records, tmp
     records.settings.stockout_zones.add(ZONE_A)
     manifest, store = prepared(tmp_path, cloud_compute_zone=[ZONE_A, ZONE_B], deadline="1h")
     for _ in range(2):
-        launch_dispatcher_vm(manifest, store, redis_password=None)
+        dispatcher_vm.start(manifest, store, redis_password=None)
     assert [(vm.zone, vm.spot) for vm in records.vms()] == [(ZONE_B, False)]
     assert len(calls(records, "instances.insert")) == 2, "a live one is adopted"
     wait_until(lambda: records.vms()[0].status == "RUNNING")
     records.advance_clock(3600)
-    assert dispatcher_vm_trouble(manifest) is None
+    assert dispatcher_vm.trouble(manifest) is None
     records.advance_clock(1000)
     wait_until(lambda: records.inventory() == [])
-    assert "gone" in dispatcher_vm_trouble(manifest)
+    assert "gone" in dispatcher_vm.trouble(manifest)
 
 
 def test_a_new_launch_replaces_the_dispatchers_vm_and_keeps_the_workers(
@@ -192,7 +194,7 @@ def test_a_new_launch_replaces_the_dispatchers_vm_and_keeps_the_workers(
     earlier, store = start_dispatcher_vm(tmp_path, deadline="1h")
     abandoned()
     start_dispatcher_vm(tmp_path, deadline="5h")
-    launch_dispatcher_vm(earlier, store, redis_password=None)
+    dispatcher_vm.start(earlier, store, redis_password=None)
     records.advance_clock(3 * 3600)
     assert (len(records.vms()), len(calls(records, "instances.delete"))) == (3, 1)
 
@@ -201,7 +203,7 @@ def test_a_launch_that_finds_no_room_leaves_nothing(records, tmp_path):
     records.settings.stockout_zones.add(ZONE_A)
     manifest, store = prepared(tmp_path, redis_host="127.0.0.1:1")
     with pytest.raises(DispatcherError, match="add another zone"):
-        launch_dispatcher_vm(manifest, store, redis_password="given")
+        dispatcher_vm.start(manifest, store, redis_password="given")
     assert calls(records, "addVersion")
     assert records.inventory() == []
 
@@ -211,7 +213,10 @@ def let_status_lapse(name):
     write_status(store, msgspec.structs.replace(read_status(store), stale_at=time.time() - 1))
 
 
-def test_gc_removes_dead_runs_and_spares_live_ones(records, abandoned, tmp_path, command):
+def test_gc_removes_dead_runs_and_spares_live_ones(
+    records, abandoned, tmp_path, command, monkeypatch
+):
+    monkeypatch.setattr("dispatcher.store.lease.RENEWAL_S", 0.1)
     abandoned("reporting")
     abandoned("rebooting")
     start_dispatcher_vm(tmp_path, "rebooting")
@@ -235,3 +240,18 @@ def test_gc_spares_a_run_that_it_cannot_read_until_its_deadline(records, abandon
     records.settings.denied_permissions.add("storage.objects.get")
     assert [remains.is_dead for remains in find_remains(PROJECT)] == [False]
     assert [remains.is_dead for remains in find_remains(PROJECT, time.time() + 3700)] == [True]
+
+
+def test_gc_with_a_clock_an_hour_ahead_spares_a_run_that_goes_on_writing(records, abandoned):
+    abandoned()
+    store = open_filestore(f"{FILESTORE}/exp")
+    with ThreadPoolExecutor(1) as pool:
+        found = pool.submit(find_remains, PROJECT, time.time() + 3600)
+
+        def has_judged():
+            status = msgspec.structs.replace(read_status(store), updated_at=time.time())
+            write_status(files_of(records), status)
+            return found.done()
+
+        wait_until(has_judged)
+    assert [remains.is_dead for remains in found.result()] == [False]

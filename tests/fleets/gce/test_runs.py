@@ -4,18 +4,17 @@ import json
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import pytest
 
 from dispatcher import stop_experiment
 from dispatcher.errors import DispatcherError
-from dispatcher.fleets.gce.dispatcher_vm import await_departure, launch_dispatcher_vm
+from dispatcher.fleets.choose import backend_for
+from dispatcher.fleets.gce import dispatcher_vm
 from dispatcher.fleets.gce.inventory import secret_name
 from dispatcher.fleets.gce.ownership import Owner
-from dispatcher.fleets.gce.site import cloud_site
 from dispatcher.run.follow import follow
-from dispatcher.run.serve import dispatch
+from dispatcher.run.serve import serve
 from gcp import secrets
 from gcp.compute import Collection, Compute, Ref
 from tests.fleets.gce.world import (
@@ -50,9 +49,8 @@ def run_here(emulator, tmp_path):
     stop = threading.Event()
 
     def run(**keys):
-        manifest, store = prepared(tmp_path, **keys)
-        site = partial(cloud_site, manifest, store, redis_password=None, on_dispatcher_vm=False)
-        return pool.submit(dispatch, manifest, store, site, stop=stop)
+        manifest, _ = prepared(tmp_path, **keys)
+        return pool.submit(serve, manifest, backend_for(manifest.experiment, here=True), stop=stop)
 
     with ThreadPoolExecutor(1) as pool:
         yield run
@@ -124,10 +122,12 @@ def test_after_a_sigkill_one_of_two_new_dispatchers_adopts_the_fleet(
     killed.wait()
 
     # As on two machines, which share no lock.
-    manifest, store = prepared(tmp_path, trials=2, max_instances=1, **gate.keys)
-    site = partial(cloud_site, manifest, store, redis_password=None, on_dispatcher_vm=False)
+    manifest, _ = prepared(tmp_path, trials=2, max_instances=1, **gate.keys)
     with ThreadPoolExecutor(2) as pool:
-        rivals = [pool.submit(dispatch, manifest, store, site) for _ in range(2)]
+        rivals = [
+            pool.submit(serve, manifest, backend_for(manifest.experiment, here=True))
+            for _ in range(2)
+        ]
         try:
             (loser,) = wait_until(lambda: [rival for rival in rivals if rival.done()])
         finally:
@@ -181,7 +181,7 @@ def test_a_detached_run_is_steered_through_the_bucket_and_leaves_only_results(
 
 def test_an_idle_vm_goes_and_a_laptop_can_pin_and_stop_the_rest(emulator, gate, tmp_path):
     manifest, store = prepared(tmp_path, trials=2, **gate.keys)
-    launch_dispatcher_vm(manifest, store, redis_password=None)
+    dispatcher_vm.start(manifest, store, redis_password=None)
     await_trials(emulator, running=2)
     cpu = max(os.sched_getaffinity(0))
     dispatcher("pin", store.url, "--cpus", cpu)
@@ -228,7 +228,7 @@ def test_a_run_finishes_through_every_scarcity_at_once_and_says_why(
 
 def test_with_the_dispatchers_vm_deleted_every_vm_goes_at_the_deadline(emulator, gate, tmp_path):
     manifest, store = prepared(tmp_path, deadline="1h", **gate.keys)
-    launch_dispatcher_vm(manifest, store, redis_password=None)
+    dispatcher_vm.start(manifest, store, redis_password=None)
     await_trials(emulator, running=1)
     Compute(PROJECT).delete(Ref(Collection.INSTANCES, DISPATCHER_VM, ZONE_A))
 
@@ -241,17 +241,17 @@ def test_with_the_dispatchers_vm_deleted_every_vm_goes_at_the_deadline(emulator,
 def test_a_dispatcher_that_cannot_set_up_says_so_and_removes_itself(emulator, tmp_path):
     emulator.settings.denied_permissions.add("compute.firewalls.create")
     manifest, store = prepared(tmp_path)
-    launch_dispatcher_vm(manifest, store, redis_password=None)
+    dispatcher_vm.start(manifest, store, redis_password=None)
     wait_until(lambda: emulator.inventory() == [], 120)
     assert "compute.firewalls.create" in status_of(emulator).reason
-    assert (status_of(emulator).exit_status, await_departure(manifest)) == (3, ())
+    assert (status_of(emulator).exit_status, dispatcher_vm.await_departure(manifest)) == (3, ())
 
 
 def test_a_dispatcher_whose_image_is_missing_is_found_out_by_its_console(emulator, tmp_path):
     emulator.settings.missing_images.add("-dispatcher")
     manifest, store = prepared(tmp_path, docker_registry=None, image="ghcr.io/lab/tools:1")
-    launch_dispatcher_vm(manifest, store, redis_password=None)
-    ending = follow(manifest, store, threading.Event(), None)
+    dispatcher_vm.start(manifest, store, redis_password=None)
+    ending = follow(manifest, backend_for(manifest.experiment), threading.Event(), None)
     assert "ghcr.io/lab/tools-dispatcher" in ending.reason
     assert (ending.exit_status, emulator.inventory()) == (3, [])
 

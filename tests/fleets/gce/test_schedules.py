@@ -8,9 +8,9 @@ from dispatcher.fleets.gce.garbage import find_remains
 from dispatcher.fleets.gce.ownership import Owner
 from dispatcher.fleets.gce.removal import remove_experiment
 from dispatcher.run import on_vm
+from dispatcher.run.end import record_failure
 from dispatcher.schedules.store import ScheduleStore
 from dispatcher.store import registry
-from dispatcher.store.status import write_failure
 from gcp.compute import Collection, Compute, Ref
 from tests.fleets.gce.world import FILESTORE, PROJECT, ZONE_A, Gate, calls, experiment_file, kinds
 from tests.support.cli import results
@@ -94,7 +94,7 @@ def test_a_slot_runs_once_through_reboots_and_late_doubles(records, command, hou
 def test_missed_slots_and_failures_show_and_are_not_made_up(records, command, hourly):
     to_next_slot(records, command)
     manifest, store = boot(records)
-    write_failure(store, manifest, "the fleet is broken")
+    record_failure(store, manifest, "the fleet is broken")
     Compute(PROJECT).delete(VM)
     records.advance_clock(3 * HOUR_S, deliver=False)
     refusal = records.faults.fail("compute.instances.insert", times=None, status=403)

@@ -39,7 +39,7 @@ def prepared(folder, name="exp", **keys):
 
 def open_site(folder, name="exp", *, redis_password=None, **keys):
     manifest, store = prepared(folder, name, **keys)
-    return cloud_site(manifest, store, redis_password=redis_password, on_dispatcher_vm=False)
+    return cloud_site(manifest, store, redis_password=redis_password)
 
 
 def seen(fleet):

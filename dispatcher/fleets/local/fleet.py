@@ -4,6 +4,7 @@ Workers outlive a killed dispatcher, as VMs do, so each is written down for the 
 """
 
 import contextlib
+import os
 import subprocess
 import sys
 import tempfile
@@ -14,8 +15,11 @@ from pathlib import Path
 import msgspec
 import psutil
 
+from dispatcher.config import Experiment
+from dispatcher.errors import UsageError
 from dispatcher.fleets.protocol import Vm, VmState
 from dispatcher.planning.pools import Lanes, Pool
+from measurer.shared.cores import count_slots
 from measurer.shared.filestore import FolderStore
 from measurer.shared.removal import remove
 
@@ -28,6 +32,13 @@ class _Worker(msgspec.Struct, frozen=True):
     started_s: float  # after boot; with the pid, this names one process for ever
     scratch: str
     format: int = 1
+
+
+def local_slots(experiment: Experiment, cpus: frozenset[int] | None) -> int:
+    try:
+        return count_slots(cpus, experiment.runner_num_cpu_cores)
+    except ValueError as error:
+        raise UsageError(str(error)) from error
 
 
 def local_pool(slots: int) -> Pool:
@@ -87,16 +98,16 @@ class LocalFleet:
             child = self._children[name] = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
             )
-        self._workers[name] = _Worker(child.pid, _started_s(psutil.Process(child.pid)), scratch)
+        self._workers[name] = _Worker(child.pid, _started_s(child.pid), scratch)
         FolderStore(self._folder).write(f"{name}.json", msgspec.json.encode(self._workers[name]))
 
     def _process(self, name: str) -> psutil.Process | None:
         if name in self._children and self._children[name].poll() is not None:
             return None
         worker = self._workers[name]
-        with contextlib.suppress(psutil.NoSuchProcess):
+        with contextlib.suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
             process = psutil.Process(worker.pid)
-            if abs(_started_s(process) - worker.started_s) < 1.5 and _is_alive(process):
+            if abs(_started_s(worker.pid) - worker.started_s) < 1.5 and _is_alive(process):
                 return process
         return None
 
@@ -132,8 +143,10 @@ class LocalFleet:
         return ()
 
 
-def _started_s(process: psutil.Process) -> float:
-    return process.create_time() - psutil.boot_time()
+def _started_s(pid: int) -> float:
+    """psutil gives this as a date, which moves when the wall clock is stepped."""
+    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    return int(fields[19]) / os.sysconf("SC_CLK_TCK")
 
 
 def _is_alive(process: psutil.Process) -> bool:

@@ -1,0 +1,109 @@
+"""All that differs between the kinds of place in which an experiment can run."""
+
+import abc
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from dispatcher.config import Experiment
+from dispatcher.fleets.pace import Pace
+from dispatcher.fleets.site import Site
+from dispatcher.planning.pools import Pool
+from dispatcher.store.manifest import Manifest
+from dispatcher.store.registry import Entry
+from dispatcher.store.run_folder import RunFolder
+from dispatcher.store.status import Status
+from measurer.shared.filestore import Filestore
+
+
+@dataclass(frozen=True)
+class Capacity:
+    pools: tuple[Pool, ...]
+    max_instances: int
+    overhead_per_hour: float = 0.0
+
+
+@dataclass(frozen=True)
+class Removal:
+    removed: tuple[str, ...]
+    left: tuple[str, ...]  # each with the reason; empty only if absence was confirmed
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A problem stops a run. A warning may slow one, or could not be checked."""
+
+    level: Literal["ok", "warning", "problem"]
+    text: str
+    remedy: str = ""
+
+
+class RemoteLoop(Protocol):
+    """A loop on a machine of its own, which commands reach only through the filestore."""
+
+    def start(self, manifest: Manifest, store: Filestore, *, redis_password: str | None) -> None:
+        """Return once that machine exists."""
+
+    def trouble(self, manifest: Manifest) -> str | None:
+        """Why the run has no dispatcher; None while it has one, or if that cannot be learnt."""
+
+    def await_departure(self, manifest: Manifest) -> tuple[str, ...]:
+        """After a last status: wait until the machine has gone, and name whatever is left."""
+
+
+class Backend(abc.ABC):
+    """Where one experiment runs. Making one changes nothing, and uses no network."""
+
+    pace: Pace
+    runs_trials_here: bool
+    pause_warning = ""
+    is_emulated = False
+    remote: RemoteLoop | None = None  # without one, the process that launches a run is its loop
+
+    def __init__(self, entry: Entry) -> None:
+        self.entry, self.folder = entry, RunFolder(entry.filestore)
+
+    @abc.abstractmethod
+    def check(self, experiment: Experiment, cpus: frozenset[int] | None) -> list[str]:
+        """Refuse CPUs or machines on which a trial does not fit, and return warnings. Offline."""
+
+    @abc.abstractmethod
+    def check_name(self, experiment: Experiment) -> None:
+        """Refuse a name under which another experiment has machines."""
+
+    @abc.abstractmethod
+    def examine(self, experiment: Experiment, file: str) -> Iterator[tuple[str, Finding]]:
+        """What `doctor` finds, each with the name of its check."""
+
+    @abc.abstractmethod
+    def capacity(self, experiment: Experiment) -> Capacity:
+        """The pools that the experiment may use. Offline."""
+
+    @abc.abstractmethod
+    def describe(self, experiment: Experiment, *, emulated: bool = False) -> str:
+        """What follows "runs", as in "runs on this machine"."""
+
+    @abc.abstractmethod
+    def describe_size(self, instances: int) -> str:
+        """Such as "3 VMs", or "" if there is no fleet to speak of."""
+
+    def connected(self) -> contextlib.AbstractContextManager["Backend"]:
+        """The backend to open, for as long as a launch lasts."""
+        return contextlib.nullcontext(self)
+
+    @abc.abstractmethod
+    def open(self, manifest: Manifest, store: Filestore, redis_password: str | None) -> Site:
+        """Set up what a loop in this process needs, adopting what an earlier one left."""
+
+    def find_filestore(self) -> str:
+        """Where a running loop looks for requests, or "" if nothing says."""
+        return self.entry.filestore
+
+    @abc.abstractmethod
+    def is_dispatcher_gone(self, status: Status | None) -> bool:
+        """Whether `remove` need wait no longer for a loop that was asked to stop."""
+
+    @abc.abstractmethod
+    def remove(self) -> Removal:
+        """Remove all that runs under the experiment's name. Safe to repeat."""

@@ -1,0 +1,30 @@
+"""Chooses a run's backend. Each is imported when chosen, to keep start-up short."""
+
+from msgspec.structs import replace
+
+from dispatcher.config import Experiment
+from dispatcher.fleets.backend import Backend
+from dispatcher.store import registry
+
+
+def backend_for(experiment: Experiment, *, emulate: bool = False, here: bool = False) -> Backend:
+    name = experiment.experiment
+    url = registry.filestore_url(name, experiment.experiment_filestore)
+    entry = registry.Entry(name=name, filestore=url, has_process_here=True)
+    if not experiment.local_experiment:
+        entry = replace(entry, project=experiment.cloud_project, has_process_here=here)
+    if emulate:
+        from dispatcher.fleets.gce.emulation import EmulatedBackend
+
+        return EmulatedBackend(backend_of(entry))
+    return backend_of(entry)
+
+
+def backend_of(entry: registry.Entry) -> Backend:
+    if entry.project is not None:
+        from dispatcher.fleets.gce.backend import GceBackend
+
+        return GceBackend(entry)
+    from dispatcher.fleets.local.backend import LocalBackend
+
+    return LocalBackend(entry)

@@ -1,0 +1,73 @@
+"""Compute Engine as a backend. Google's clients are imported only by the first call to them."""
+
+import os
+from collections.abc import Iterator
+
+from dispatcher.config import Experiment
+from dispatcher.errors import UsageError
+from dispatcher.fleets.backend import Backend, Capacity, Finding, Removal
+from dispatcher.fleets.gce import dispatcher_vm, doctor, removal
+from dispatcher.fleets.gce.machine_types import overhead_per_hour, pools_for
+from dispatcher.fleets.gce.preflight import check_name_is_free
+from dispatcher.fleets.gce.site import cloud_site
+from dispatcher.fleets.pace import CLOUD_PACE
+from dispatcher.fleets.site import Site
+from dispatcher.store.manifest import Manifest
+from dispatcher.store.registry import Entry
+from dispatcher.store.status import Status
+from dispatcher.wording import counted, listed
+from gcp.clients import ENDPOINT_VARIABLE
+from gcp.compute import Ref
+from measurer.shared.filestore import Filestore
+
+
+class GceBackend(Backend):
+    pace = CLOUD_PACE
+    runs_trials_here = False
+    pause_warning = (
+        "Its VMs still bill, and its deadline still holds. `dispatcher stop` removes them."
+    )
+
+    def __init__(self, entry: Entry, own_vm: Ref | None = None) -> None:
+        """`own_vm` is the dispatcher's VM, if this process is on it. Removal spares it."""
+        super().__init__(entry)
+        self._project, self._own_vm = str(entry.project), own_vm
+        self.remote = None if entry.has_process_here else dispatcher_vm
+        self.is_emulated = bool(os.environ.get(ENDPOINT_VARIABLE))
+
+    def check(self, experiment: Experiment, cpus: frozenset[int] | None) -> list[str]:
+        pools_for(experiment)
+        if cpus is not None and len(cpus) < (cores := experiment.runner_num_cpu_cores):
+            remedy = f"give --cpus 0-{cores - 1} or more"
+            raise UsageError(f"each trial needs {cores} cores\n  -> {remedy}")
+        return []
+
+    def check_name(self, experiment: Experiment) -> None:
+        check_name_is_free(experiment, self.entry.filestore)
+
+    def examine(self, experiment: Experiment, file: str) -> Iterator[tuple[str, Finding]]:
+        return doctor.examine(experiment)
+
+    def capacity(self, experiment: Experiment) -> Capacity:
+        pools = pools_for(experiment)
+        return Capacity(pools, experiment.max_instances, overhead_per_hour(experiment))
+
+    def describe(self, experiment: Experiment, *, emulated: bool = False) -> str:
+        kind = "emulated " * emulated + ("Spot" if experiment.preemptible_runners else "standard")
+        vms, zones = counted(experiment.max_instances, f"{kind} VM"), experiment.cloud_compute_zone
+        return f"on at most {vms} ({experiment.runner_machine_type}) in {listed(zones)}"
+
+    def describe_size(self, instances: int) -> str:
+        return counted(instances, "VM") if instances else ""
+
+    def open(self, manifest: Manifest, store: Filestore, redis_password: str | None) -> Site:
+        return cloud_site(manifest, store, redis_password=redis_password, own_vm=self._own_vm)
+
+    def find_filestore(self) -> str:
+        return removal.find_filestore(self._project, self.entry.name) or self.entry.filestore
+
+    def is_dispatcher_gone(self, status: Status | None) -> bool:
+        return status is None or status.has_ended
+
+    def remove(self) -> Removal:
+        return removal.remove_experiment(self._project, self.entry.name, spare=self._own_vm)
