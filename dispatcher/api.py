@@ -116,7 +116,8 @@ def start(
     retry_failed: bool = False,
 ) -> Run:
     """Start or continue an experiment in the background, as `dispatcher run --detach` does."""
-    launch = _begin(config_path, name, overrides, target, cpus, here, restart, retry_failed)
+    options = Options(here=here, restart=restart, retry_failed=retry_failed)
+    launch = _start(config_path, name, overrides, target, cpus, options)
     detach(launch)
     return Run(launch.backend.entry.name)
 
@@ -132,7 +133,8 @@ def schedule_loop(
     retry_failed: bool = False,
 ) -> dict[str, Any]:
     """Run an experiment's loop in this process until it ends, and return its last status."""
-    launch = _begin(config_path, name, overrides, target, cpus, True, restart, retry_failed)
+    options = Options(here=True, restart=restart, retry_failed=retry_failed)
+    launch = _start(config_path, name, overrides, target, cpus, options)
     with stop_on_signals() as stop:
         return _plain(complete(launch, stop))
 
@@ -144,24 +146,17 @@ def stop_experiment(
     stop_run(name, config_path, project)
 
 
-def _begin(
+def _start(
     config_path: StrPath,
     name: str | None,
     overrides: Sequence[str],
     target: Target,
     cpus: Iterable[int] | None,
-    here: bool,
-    restart: bool,
-    retry_failed: bool,
+    options: Options,
 ) -> Launch:
     loaded = load_experiment(config_path, name=name, overrides=overrides, target=target)
-    options = Options(
-        emulate=target == "emulate",
-        here=here,
-        restart=restart,
-        retry_failed=retry_failed,
-        cpus=None if cpus is None else frozenset(cpus),
-    )
+    chosen = None if cpus is None else frozenset(cpus)
+    options = msgspec.structs.replace(options, emulate=target == "emulate", cpus=chosen)
     remarks = list(loaded.warnings)
     launch = start_launch(loaded, options, remarks.append)
     for remark in remarks:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli import cloud, reading, running, setting_up, steering
+from dispatcher.cli import doctor, emulator, init, logs, plan, results, run, schedule, status, stop
 from dispatcher.package import __version__
 
 app = typer.Typer(
@@ -35,5 +35,38 @@ def _options(
     pass
 
 
-for commands in (running, reading, steering, setting_up, cloud):
-    commands.add_commands(app)
+for _command, _example in (
+    (run.run, "run experiment.yaml --set trials=20"),
+    (plan.plan, "plan experiment.yaml --set expected_duration=5m"),
+    (status.list_experiments, "list"),
+    (status.status, "status compressors --watch"),
+    (logs.logs, "logs compressors 3f9a"),
+    (results.results, "results compressors --format csv > rows.csv"),
+    (results.report, "report compressors -o report.html"),
+    (stop.stop, "stop compressors --project my-project"),
+    (stop.pause, "pause compressors"),
+    (stop.resume, "resume compressors"),
+    (stop.pin, "pin compressors --cpus 2-3"),
+    (results.remeasure, "remeasure fuzzers experiment.yaml"),
+    (init.init, "init fuzzers"),
+    (init.schema, "schema > experiment.schema.json"),
+):
+    app.command(_example.split()[0], epilog=f"Example: dispatcher {_example}")(_command)
+_passed_on = {"allow_extra_args": True, "ignore_unknown_options": True}
+app.command(context_settings=_passed_on, add_help_option=False)(emulator.emulator)
+app.command()(doctor.doctor)
+app.command()(doctor.image)
+app.command()(doctor.gc)
+
+_schedule = typer.Typer(
+    help="Run an experiment on its `schedule`, with no machine of yours.\n\n"
+    "Example: dispatcher schedule add nightly.yaml",
+    no_args_is_help=True,
+)
+_schedule.command("add")(schedule.add_schedule)
+_schedule.command("list")(schedule.list_schedules)
+_schedule.command("remove")(schedule.remove_schedule)
+app.add_typer(_schedule, name="schedule")
+# A stored schedule names these, so they must keep their names and arguments.
+app.command("host-run", hidden=True)(schedule.serve_run)
+app.command("host-schedule", hidden=True)(schedule.serve_schedule)

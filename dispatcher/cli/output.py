@@ -6,6 +6,8 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 
+import msgspec
+
 # Everything that a terminal would act on, but tabs and line ends.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -22,6 +24,10 @@ def tell(text: str) -> None:
 
 def show(text: str) -> None:
     emit([f"{printable(text)}\n".encode(errors="backslashreplace")])
+
+
+def show_json(value: object) -> None:
+    emit([msgspec.json.encode(value), b"\n"])
 
 
 def emit(chunks: Iterable[bytes]) -> None:

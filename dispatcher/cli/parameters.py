@@ -10,6 +10,7 @@ from dispatcher.errors import UsageError
 
 if TYPE_CHECKING:
     from dispatcher.config import LoadedExperiment, Target
+    from dispatcher.store.registry import Entry
 
 
 def _known_names(incomplete: str) -> list[str]:
@@ -55,3 +56,19 @@ def cpu_set(text: str) -> frozenset[int]:
         return parse_cpus(text)
     except ValueError as error:
         raise UsageError(f"--cpus: {error}") from error
+
+
+def locate(name: str) -> "Entry":
+    from dispatcher.store import registry
+
+    return registry.locate(name)
+
+
+def project_id(project: str) -> str:
+    from dispatcher.config import cloud_names
+    from dispatcher.config.findings import Refused
+
+    try:
+        return cloud_names.project(project)
+    except Refused as refused:
+        raise UsageError(f"--project: {refused.problem}\n  -> {refused.remedy}") from None

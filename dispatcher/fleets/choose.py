@@ -5,6 +5,8 @@ from msgspec.structs import replace
 from dispatcher.config import Experiment
 from dispatcher.fleets.backend import Backend
 from dispatcher.store import registry
+from dispatcher.store.manifest import read_manifest
+from measurer.shared.filestore import Filestore
 
 
 def backend_for(experiment: Experiment, *, emulate: bool = False, here: bool = False) -> Backend:
@@ -28,3 +30,8 @@ def backend_of(entry: registry.Entry) -> Backend:
     from dispatcher.fleets.local.backend import LocalBackend
 
     return LocalBackend(entry)
+
+
+def backend_in(store: Filestore) -> Backend:
+    """As the stored experiment asks for it, even if that was then emulated."""
+    return backend_for(read_manifest(store).experiment)

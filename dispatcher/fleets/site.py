@@ -1,4 +1,4 @@
-"""All that differs between hosting the loop for a local run and for a cloud run."""
+"""What an opened backend gives the loop."""
 
 from dataclasses import dataclass
 from pathlib import Path

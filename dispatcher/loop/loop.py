@@ -27,7 +27,7 @@ from dispatcher.store.ledger.records import Closing
 from dispatcher.store.ledger.writer import Superseded
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import State, Status, ended, tearing_down, write_status
-from dispatcher.store.worker_files import check_refusals, parting_reports
+from dispatcher.store.worker_files import check_refusals, parting_heartbeats
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
 from measurer.shared.messages import LossCause
 
@@ -215,7 +215,7 @@ class Loop:
                 check_refusals(self._store)
 
     def _read_partings(self, now: float, most: int | None = None) -> None:
-        for path, heartbeat in itertools.islice(parting_reports(self._store), most):
+        for path, heartbeat in itertools.islice(parting_heartbeats(self._store), most):
             self._heartbeats.hear_parting(heartbeat, now)
             self._committer.delete_when_committed(path)
         self._has_read_partings = True

@@ -1,6 +1,6 @@
-"""When a schedule runs. A slot is a time on the wall clock that matches its cron line.
+"""When a schedule runs. A cron time is a time on the wall clock that matches its cron line.
 
-A time that occurs twice, when the clocks go back, is one slot. A time that does not occur, when
+A time that occurs twice, when the clocks go back, counts once. A time that does not occur, when
 they go forward, is due at the moment of the change.
 """
 
@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
-# A delivery that comes later than this after its slot starts nothing.
+# A delivery that comes later than this after its cron time starts nothing.
 LATEST_START = timedelta(hours=1)
 
 _SECOND, _MINUTE = timedelta(seconds=1), timedelta(minutes=1)
@@ -26,40 +26,44 @@ def is_ambiguous(cron: str) -> bool:
 
 @dataclass(frozen=True)
 class Timetable:
-    """Slots are naive datetimes. Instants are aware ones."""
+    """Cron times are naive datetimes. Instants are aware ones."""
 
     cron: str
     zone: ZoneInfo
 
-    def due_at(self, slot: datetime) -> datetime:
-        while not self._occurs(slot):
-            slot += _MINUTE
-        return slot.replace(tzinfo=self.zone).astimezone(UTC)
+    def due_at(self, cron_time: datetime) -> datetime:
+        while not self._occurs(cron_time):
+            cron_time += _MINUTE
+        return cron_time.replace(tzinfo=self.zone).astimezone(UTC)
 
-    def slot_for(self, delivered_at: datetime) -> datetime | None:
-        """The one slot that a delivery stands for: the latest. Earlier ones are never made up."""
-        slot = next(self.slots_back_from(delivered_at))
-        again_at = slot.replace(tzinfo=self.zone, fold=1).astimezone(UTC)
-        times = (self.due_at(slot), again_at) if self._occurs(slot) else (self.due_at(slot),)
+    def time_for(self, delivered_at: datetime) -> datetime | None:
+        """The one time that a delivery stands for: the latest. Earlier ones are never made up."""
+        cron_time = next(self.times_back_from(delivered_at))
+        again_at = cron_time.replace(tzinfo=self.zone, fold=1).astimezone(UTC)
+        times = (
+            (self.due_at(cron_time), again_at)
+            if self._occurs(cron_time)
+            else (self.due_at(cron_time),)
+        )
         in_time = any(timedelta(0) <= delivered_at - time <= LATEST_START for time in times)
-        return slot if in_time else None
+        return cron_time if in_time else None
 
-    def slots_back_from(self, instant: datetime) -> Iterator[datetime]:
-        """Newest first, with the slots of a skipped hour as one."""
+    def times_back_from(self, instant: datetime) -> Iterator[datetime]:
+        """Newest first, with the cron times of a skipped hour as one."""
         last_due_at = None
-        for slot in CronSim(self.cron, self._wall(instant) + _SECOND, reverse=True):
-            if (due_at := self.due_at(slot)) != last_due_at:
+        for cron_time in CronSim(self.cron, self._wall(instant) + _SECOND, reverse=True):
+            if (due_at := self.due_at(cron_time)) != last_due_at:
                 last_due_at = due_at
-                yield slot
+                yield cron_time
 
     def next_due_at(self, instant: datetime) -> datetime:
         coming = map(self.due_at, CronSim(self.cron, self._wall(instant)))
         return next(due_at for due_at in coming if due_at > instant)
 
     def gap_cron(self, now: datetime) -> str | None:
-        """A second line, which fires as the clocks go forward over a slot; None if they never do.
+        """A second line, which fires as the clocks go forward over a time; None if they never do.
 
-        Cloud Scheduler may skip such a slot. This line also fires on a few days around the change,
+        Cloud Scheduler may skip such a time. This line also fires on a few days around the change,
         since cron cannot say "the last Sunday", and those deliveries find nothing to do.
         """
 
@@ -90,5 +94,5 @@ class Timetable:
     def _wall(self, instant: datetime) -> datetime:
         return instant.astimezone(self.zone).replace(tzinfo=None, microsecond=0, fold=0)
 
-    def _occurs(self, slot: datetime) -> bool:
-        return self._wall(slot.replace(tzinfo=self.zone).astimezone(UTC)) == slot
+    def _occurs(self, cron_time: datetime) -> bool:
+        return self._wall(cron_time.replace(tzinfo=self.zone).astimezone(UTC)) == cron_time

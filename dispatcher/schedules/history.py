@@ -1,4 +1,4 @@
-"""What became of a schedule's latest slots."""
+"""What became of a schedule's latest cron times."""
 
 import itertools
 from dataclasses import dataclass
@@ -9,17 +9,17 @@ from dispatcher.schedules.jobs import Schedule
 from dispatcher.schedules.store import ScheduleStore, run_name
 from dispatcher.store.status import Status, read_status
 
-# How long a VM may take from its slot to the first status of its run.
+# How long a VM may take from its cron time to the first status of its run.
 _START_UP = timedelta(minutes=15)
 _ALREADY_EXISTS = 6  # in google.rpc.Code
 
-RunResult = Literal["starting", "running", "finished", "failed", "skipped", "missed"]
+RunState = Literal["starting", "running", "finished", "failed", "skipped", "missed"]
 
 
 @dataclass(frozen=True)
 class ScheduledRun:
     due_at: datetime
-    result: RunResult
+    result: RunState
     detail: str = ""
     run: str | None = None
     filestore: str | None = None
@@ -39,35 +39,35 @@ def history_of(schedule: Schedule, now: datetime, count: int = 10) -> History:
     store = ScheduleStore(schedule.store_url)
     settings = store.settings()
     timetable = settings.timetable
-    attempts = [
+    deliveries = [
         (datetime.fromisoformat(job["lastAttemptTime"]), job.get("status", {}))
         for job in schedule.jobs
         if "lastAttemptTime" in job
     ]
-    # Google's clock decides when slots fire, and ours may be behind it.
-    present = max([now, *(attempted_at for attempted_at, _ in attempts)])
+    # Google's clock decides when cron times fire, and ours may be behind it.
+    present = max([now, *(delivered_at for delivered_at, _ in deliveries)])
     expected = itertools.takewhile(
-        lambda slot: timetable.due_at(slot).timestamp() >= settings.since,
-        timetable.slots_back_from(present),
+        lambda cron_time: timetable.due_at(cron_time).timestamp() >= settings.since,
+        timetable.times_back_from(present),
     )
     claimed = store.claimed()
-    slots = sorted({*itertools.islice(expected, count), *claimed[-count:]})[-count:]
-    statuses = {slot: read_status(store.run(slot)) for slot in claimed[-count - 1 :]}
+    cron_times = sorted({*itertools.islice(expected, count), *claimed[-count:]})[-count:]
+    statuses = {cron_time: read_status(store.run(cron_time)) for cron_time in claimed[-count - 1 :]}
 
-    def outcome(slot: datetime) -> ScheduledRun:
-        due_at = timetable.due_at(slot).astimezone(timetable.zone)
+    def scheduled_run(cron_time: datetime) -> ScheduledRun:
+        due_at = timetable.due_at(cron_time).astimezone(timetable.zone)
         recent = present - due_at < _START_UP
-        if slot in statuses:
-            result, detail = _of_run(statuses[slot], now, recent=recent)
+        if cron_time in statuses:
+            result, detail = _of_run(statuses[cron_time], now, recent=recent)
             return ScheduledRun(
-                due_at, result, detail, run_name(store.name, slot), store.run(slot).url
+                due_at, result, detail, run_name(store.name, cron_time), store.run(cron_time).url
             )
         codes = [
             max(0, status.get("code", 0))
-            for at, status in attempts
-            if timetable.slot_for(at) == slot
+            for at, status in deliveries
+            if timetable.time_for(at) == cron_time
         ]
-        before = next((statuses[run] for run in reversed(statuses) if run < slot), None)
+        before = next((statuses[run] for run in reversed(statuses) if run < cron_time), None)
         overlapped = before and (
             before.is_live(now.timestamp()) or before.updated_at > due_at.timestamp()
         )
@@ -79,7 +79,7 @@ def history_of(schedule: Schedule, now: datetime, count: int = 10) -> History:
         if any(codes):
             detail = f"Cloud Scheduler could not create the VM (error code {max(codes)})"
             return ScheduledRun(due_at, "failed", f"{detail}; try `dispatcher doctor FILE`")
-        if recent and slot == slots[-1]:
+        if recent and cron_time == cron_times[-1]:
             return ScheduledRun(due_at, "starting")
         if codes:
             return ScheduledRun(
@@ -89,13 +89,11 @@ def history_of(schedule: Schedule, now: datetime, count: int = 10) -> History:
 
     enabled = any(job.get("state") == "ENABLED" for job in schedule.jobs)
     next_at = timetable.next_due_at(present).astimezone(timetable.zone) if enabled else None
-    outcomes = tuple(map(outcome, reversed(slots)))
-    return History(
-        store.name, schedule.project, settings.cron, settings.timezone, next_at, outcomes
-    )
+    runs = tuple(map(scheduled_run, reversed(cron_times)))
+    return History(store.name, schedule.project, settings.cron, settings.timezone, next_at, runs)
 
 
-def _of_run(status: Status | None, now: datetime, *, recent: bool) -> tuple[RunResult, str]:
+def _of_run(status: Status | None, now: datetime, *, recent: bool) -> tuple[RunState, str]:
     if status is None:
         return ("starting", "") if recent else ("failed", "its dispatcher never reported")
     counts = status.trials

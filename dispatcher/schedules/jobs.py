@@ -19,7 +19,7 @@ from dispatcher.fleets.gce.images import (
     OS_FAMILY,
     OS_PROJECT,
     dispatcher_image,
-    pinned,
+    with_digest,
     worker_image,
 )
 from dispatcher.fleets.gce.inventory import JOB, find
@@ -35,7 +35,7 @@ from gcp import clients, scheduler
 from gcp.compute import API_URL, Compute
 from gcp.discovery import Json
 
-HOST_SCHEDULE_COMMAND = "host-schedule"
+_COMMAND = "host-schedule"
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def add_schedule(loaded: LoadedExperiment) -> datetime:
     with explained(f"add the schedule {owner.name}"):
         pools_for(experiment, checked_vcpus(compute, experiment))
         for image in (worker_image(experiment), dispatcher_image(experiment)):
-            pinned(image)
+            with_digest(image)
         jobs = _jobs(compute, loaded, store, [timetable.cron, timetable.gap_cron(now)])
         folder = f"file-{secrets.token_hex(4)}"
         prepare(loaded, store.template(folder), emulated=clients.endpoint() is not None)
@@ -130,7 +130,7 @@ def _jobs(
     experiment = loaded.experiment
     owner, zone = Owner(experiment.experiment, is_schedule=True), experiment.cloud_compute_zone[0]
     workers, dispatcher = accounts_of(compute, experiment)
-    # Neither image is pinned: a schedule outlives both. Each run pins those of its workers.
+    # Neither image is fixed: a schedule outlives both. Each run fixes those of its workers.
     blueprint = Blueprint(
         experiment=experiment,
         mark=mark_for(owner, store.url),
@@ -143,7 +143,7 @@ def _jobs(
     vm = blueprint.dispatcher_vm(
         zone,
         dispatcher_image(experiment),
-        [HOST_SCHEDULE_COMMAND, store.url],
+        [_COMMAND, store.url],
         lifetime_s=experiment.deadline,
     )
     url = f"{API_URL}/projects/{compute.project}/zones/{zone}/instances"

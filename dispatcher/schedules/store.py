@@ -1,7 +1,7 @@
 """What a schedule keeps in the bucket, at `<experiment_filestore>/.schedules/<name>/`.
 
 `schedule.json` has its settings. `file-*/` is a prepared experiment that never runs, and that each
-run starts as a copy of. `slots/` has one create-only claim for each slot that started a run.
+run starts as a copy of. `slots/` has one create-only claim for each cron time that started a run.
 """
 
 import tempfile
@@ -41,8 +41,8 @@ class _Claim(msgspec.Struct, frozen=True, kw_only=True):
     vm_id: str
 
 
-def run_name(schedule: str, slot: datetime) -> str:
-    return f"{schedule}-{slot:{_STAMP}}"
+def run_name(schedule: str, cron_time: datetime) -> str:
+    return f"{schedule}-{cron_time:{_STAMP}}"
 
 
 class ScheduleStore:
@@ -70,16 +70,16 @@ class ScheduleStore:
     def template(self, folder: str) -> Filestore:
         return open_filestore(f"{self.url}/{folder}")
 
-    def run(self, slot: datetime) -> Filestore:
-        return open_filestore(f"{self._results_url}/{run_name(self.name, slot)}")
+    def run(self, cron_time: datetime) -> Filestore:
+        return open_filestore(f"{self._results_url}/{run_name(self.name, cron_time)}")
 
-    def claim(self, slot: datetime, vm_id: str) -> bool:
+    def claim(self, cron_time: datetime, vm_id: str) -> bool:
         """True for the first VM that asks, and for the same one after a reboot."""
         claim = msgspec.json.encode(_Claim(vm_id=vm_id))
-        return self._store.create(f"slots/{slot:{_STAMP}}.json", claim)
+        return self._store.create(f"slots/{cron_time:{_STAMP}}.json", claim)
 
     def claimed(self) -> list[datetime]:
-        """Oldest first. Slots are times on the wall clock, so they have no zone."""
+        """Oldest first. Cron times are times on the wall clock, so they have no zone."""
         stamps = (Path(path).stem for path in self._store.list("slots"))
         return [datetime.strptime(stamp, _STAMP) for stamp in stamps]  # noqa: DTZ007
 

@@ -11,14 +11,14 @@ from measurer.shared.messages import Heartbeat
 from measurer.shared.recipe import PARTING_FOLDER, PROTOCOL, REFUSALS_FOLDER, Refusal
 
 
-def parting_reports(store: Filestore) -> Iterator[tuple[str, Heartbeat]]:
-    """The last reports of workers that exited with results which no dispatcher had confirmed."""
+def parting_heartbeats(store: Filestore) -> Iterator[tuple[str, Heartbeat]]:
+    """The last heartbeats of workers that exited with results which no dispatcher had confirmed."""
     for path in list(store.list(PARTING_FOLDER)):
         # One in another protocol is left where it is; its trials run again.
         with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
-            report = msgspec.json.decode(store.read(path), type=Heartbeat)
-            if report.protocol == PROTOCOL:
-                yield path, report
+            heartbeat = msgspec.json.decode(store.read(path), type=Heartbeat)
+            if heartbeat.protocol == PROTOCOL:
+                yield path, heartbeat
 
 
 def check_refusals(store: Filestore) -> None:

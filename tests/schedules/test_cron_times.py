@@ -27,14 +27,14 @@ def deliveries(lines, start, days, *, folds):
 
 @pytest.mark.parametrize("folds", [{0}, {1}, {0, 1}])
 @pytest.mark.parametrize(("month", "day"), [(3, 26), (10, 29)])
-def test_each_delivery_across_both_clock_changes_stands_for_that_days_one_slot(month, day, folds):
+def test_each_delivery_across_both_clock_changes_stands_for_that_days_one_time(month, day, folds):
     start = datetime(2027, month, day, tzinfo=UTC)
     lines = [NIGHTLY.cron, NIGHTLY.gap_cron(start)]
-    slots = [NIGHTLY.slot_for(instant) for instant in deliveries(lines, start, 5, folds=folds)]
+    cron_times = [NIGHTLY.time_for(instant) for instant in deliveries(lines, start, 5, folds=folds)]
     first = start.replace(hour=2, minute=30, tzinfo=None)
-    # Both jobs fire in late March. test_clock_changes.py shows that a slot still runs only once.
+    # Both jobs fire in late March. test_clock_changes.py shows that a time still runs only once.
     each_day = [2, 2, 1, 2, 2] if month == 3 else [1, 1, len(folds), 1, 1]
-    assert slots == [first + timedelta(days=n) for n in range(5) for _ in range(each_day[n])]
+    assert cron_times == [first + timedelta(days=n) for n in range(5) for _ in range(each_day[n])]
 
 
 def test_a_time_in_the_missing_hour_is_due_when_the_clocks_change():
@@ -51,11 +51,11 @@ def test_other_schedules_need_no_second_job(cron, zone):
     assert Timetable(cron, ZoneInfo(zone)).gap_cron(datetime(2027, 1, 1, tzinfo=UTC)) is None
 
 
-def test_a_late_delivery_stands_for_the_latest_slot_or_for_none():
+def test_a_late_delivery_stands_for_the_latest_cron_time_or_for_none():
     due_at = datetime(2027, 1, 10, 1, 30, tzinfo=UTC)
-    assert NIGHTLY.slot_for(due_at).isoformat() == "2027-01-10T02:30:00"
-    assert NIGHTLY.slot_for(due_at + timedelta(minutes=59)) == NIGHTLY.slot_for(due_at)
-    assert NIGHTLY.slot_for(due_at + timedelta(minutes=61)) is None
+    assert NIGHTLY.time_for(due_at).isoformat() == "2027-01-10T02:30:00"
+    assert NIGHTLY.time_for(due_at + timedelta(minutes=59)) == NIGHTLY.time_for(due_at)
+    assert NIGHTLY.time_for(due_at + timedelta(minutes=61)) is None
 
 
 @settings(max_examples=100, derandomize=True, deadline=None, database=None)

@@ -9,7 +9,7 @@ import msgspec
 from dispatcher.config import Experiment
 from dispatcher.fleets.gce import boot
 from dispatcher.fleets.gce.machine_types import dispatcher_machine_type
-from dispatcher.fleets.gce.ownership import Flavour, Mark
+from dispatcher.fleets.gce.ownership import Mark, VmSpec
 from dispatcher.planning.pools import region_of
 from gcp.compute import Collection, Ref
 from gcp.discovery import Json
@@ -52,13 +52,13 @@ class Blueprint:
     def _worker_tag(self) -> str:
         return f"{self.mark.owner.stem}-worker"
 
-    def template(self, zone: str, flavour: Flavour) -> tuple[Ref, Json]:
+    def template(self, zone: str, spec: VmSpec) -> tuple[Ref, Json]:
         """A template cannot be changed, so its name holds a digest of what it makes."""
         arguments = [
             *("run", "--filestore", str(self.mark.filestore), "--instance-from-metadata"),
-            *("--lane", flavour.lane, "--slots", str(flavour.slots)),
-            *("--zone", zone, "--machine-type", flavour.machine_type),
-            *(["--watch-preemption"] if flavour.spot else []),
+            *("--lane", spec.lane, "--slots", str(spec.slots)),
+            *("--zone", zone, "--machine-type", spec.machine_type),
+            *(["--watch-preemption"] if spec.spot else []),
         ]
         properties = self._machine(
             zone,
@@ -67,9 +67,9 @@ class Blueprint:
             disk_gb=worker_disk_gb(self.experiment),
             user_data=boot.worker_user_data(self.worker_image, arguments),
         )
-        properties["machineType"] = flavour.machine_type
+        properties["machineType"] = spec.machine_type
         properties["scheduling"] = {"provisioningModel": "STANDARD"}
-        if flavour.spot:
+        if spec.spot:
             # A group refuses Spot VMs that delete themselves, or that have a time limit.
             properties["scheduling"] = {
                 "provisioningModel": "SPOT",
@@ -81,15 +81,15 @@ class Blueprint:
         body = {"description": self.mark.text(), "properties": properties}
         return Ref(Collection.TEMPLATES, name), body
 
-    def group_ref(self, zone: str, flavour: Flavour, number: int) -> Ref:
-        digest = digest_of([flavour.machine_type, flavour.spot, flavour.slots])[:6]
-        name = f"{self.mark.owner.stem}-{flavour.lane}-{digest}-{number}"
+    def group_ref(self, zone: str, spec: VmSpec, number: int) -> Ref:
+        digest = digest_of([spec.machine_type, spec.spot, spec.slots])[:6]
+        name = f"{self.mark.owner.stem}-{spec.lane}-{digest}-{number}"
         return Ref(Collection.GROUPS, name, zone)
 
-    def group(self, flavour: Flavour, template_path: str) -> Json:
+    def group(self, spec: VmSpec, template_path: str) -> Json:
         """A group that does nothing by itself: the loop names each VM that comes or goes."""
         return {
-            "description": msgspec.structs.replace(self.mark, flavour=flavour).text(),
+            "description": msgspec.structs.replace(self.mark, spec=spec).text(),
             "baseInstanceName": self.mark.owner.stem,
             "instanceTemplate": template_path,
             "targetSize": 0,

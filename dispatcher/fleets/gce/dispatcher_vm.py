@@ -4,11 +4,11 @@ import time
 
 from dispatcher.fleets.gce import boot, password
 from dispatcher.fleets.gce.blueprint import Blueprint
-from dispatcher.fleets.gce.images import dispatcher_image, pinned
+from dispatcher.fleets.gce.images import dispatcher_image, with_digest
 from dispatcher.fleets.gce.inspector import CONSOLE_BYTES
 from dispatcher.fleets.gce.inventory import VM, Item, find
 from dispatcher.fleets.gce.ownership import Owner
-from dispatcher.fleets.gce.preflight import project_of, survey
+from dispatcher.fleets.gce.preflight import preflight, project_of
 from dispatcher.fleets.gce.remedies import explained
 from dispatcher.fleets.gce.removal import remove_experiment
 from dispatcher.fleets.gce.site import undone_on_failure
@@ -18,7 +18,7 @@ from gcp.errors import CloudError, Kind
 from gcp.retries import tolerating
 from measurer.shared.filestore import Filestore
 
-HOST_RUN_COMMAND = "host-run"
+_COMMAND = "host-run"
 
 ALIVE = {"PENDING", "PROVISIONING", "STAGING", "RUNNING", "REPAIRING"}
 # systemd starts the dispatcher again when it dies. So many deaths on one screen are no accident.
@@ -32,11 +32,11 @@ def start(manifest: Manifest, store: Filestore, *, redis_password: str | None) -
     One that serves an earlier launch is replaced, since neither its image nor its time limit can
     be changed. Its workers and their trials go on, and the new dispatcher adopts them.
     """
-    found = survey(manifest, store)
+    found = preflight(manifest, store)
     blueprint, experiment = found.blueprint, manifest.experiment
     compute = Compute(project_of(experiment))
     with undone_on_failure(found), explained("start the dispatcher's VM"):
-        image = pinned(dispatcher_image(experiment))
+        image = with_digest(dispatcher_image(experiment))
         earlier = [item for item in found.existing if item.is_dispatcher_vm]
         for _ in range(3):
             current = read_manifest(store).launch
@@ -126,7 +126,7 @@ def _create(compute: Compute, blueprint: Blueprint, image: str) -> None:
         body = blueprint.dispatcher_vm(
             zone,
             image,
-            [HOST_RUN_COMMAND, mark.filestore],
+            [_COMMAND, mark.filestore],
             lifetime_s=mark.deadline_at - time.time(),
         )
         try:

@@ -12,7 +12,7 @@ from dispatcher.fleets.gce.group import CAPACITY, LISTING_PERIOD_S, Group
 from dispatcher.fleets.gce.inspector import Inspector
 from dispatcher.fleets.gce.inventory import GROUP, Item, find
 from dispatcher.fleets.gce.machine_types import pool_of
-from dispatcher.fleets.gce.ownership import Flavour
+from dispatcher.fleets.gce.ownership import VmSpec
 from dispatcher.fleets.gce.preflight import project_of
 from dispatcher.fleets.gce.reapers import arm_reaper
 from dispatcher.fleets.gce.removal import remove_experiment
@@ -32,7 +32,7 @@ class GceFleet:
     def __init__(
         self,
         blueprint: Blueprint,
-        flavours: Sequence[Flavour],
+        specs: Sequence[VmSpec],
         existing: Sequence[Item],
         *,
         own_vm: Ref | None = None,
@@ -41,9 +41,9 @@ class GceFleet:
         experiment = blueprint.experiment
         self._blueprint, self._own_vm = blueprint, own_vm
         self._compute = Compute(project_of(experiment), patience_s=_OPERATION_PATIENCE_S)
-        self._flavours = {
-            pool_of(experiment, zone, flavour): flavour
-            for flavour in flavours
+        self._specs = {
+            pool_of(experiment, zone, spec): spec
+            for spec in specs
             for zone in experiment.cloud_compute_zone
         }
         self._groups: dict[Ref, Group] = {}
@@ -60,7 +60,7 @@ class GceFleet:
 
     @property
     def pools(self) -> Sequence[Pool]:
-        return tuple(self._flavours)
+        return tuple(self._specs)
 
     @property
     def name_prefix(self) -> str:
@@ -69,20 +69,20 @@ class GceFleet:
     def observe(self) -> tuple[Vm, ...]:
         with self._lock:
             listed = [
-                (vm, group.flavour.spot) for group in self._groups.values() for vm in group.vms()
+                (vm, group.spec.spot) for group in self._groups.values() for vm in group.vms()
             ]
         return self._inspector.refine(listed)
 
     def launch(self, pool: Pool, names: Sequence[str]) -> None:
-        flavour = self._flavours[pool]
+        spec = self._specs[pool]
         with self._lock:
             known = set[str]().union(*(group.names() for group in self._groups.values()))
             waiting = [name for name in dict.fromkeys(names) if name not in known]
             for number in itertools.count():
                 if not waiting or self._closed.is_set():
                     return
-                ref = self._blueprint.group_ref(pool.zone, flavour, number)
-                group = self._groups.get(ref) or self._add_group(ref, flavour, adopted=False)
+                ref = self._blueprint.group_ref(pool.zone, spec, number)
+                group = self._groups.get(ref) or self._add_group(ref, spec, adopted=False)
                 if (room := CAPACITY - len(group.names())) > 0:
                     group.launch(waiting[:room])
                     del waiting[:room]
@@ -126,29 +126,27 @@ class GceFleet:
 
     def _adopt(self, items: Sequence[Item]) -> None:
         for item in items:
-            if item.ref and item.ref not in self._groups and item.mark and item.mark.flavour:
+            if item.ref and item.ref not in self._groups and item.mark and item.mark.spec:
                 self._arm_reaper(item.ref)
                 with self._lock:
                     if item.ref not in self._groups and not self._closed.is_set():
-                        self._add_group(item.ref, item.mark.flavour, adopted=True)
+                        self._add_group(item.ref, item.mark.spec, adopted=True)
 
-    def _add_group(self, ref: Ref, flavour: Flavour, *, adopted: bool) -> Group:
-        pool = pool_of(self._blueprint.experiment, str(ref.zone), flavour)
-        provide = partial(self._provide, ref, flavour)
-        self._groups[ref] = Group(
-            self._compute, ref, pool, flavour, provide=provide, adopted=adopted
-        )
+    def _add_group(self, ref: Ref, spec: VmSpec, *, adopted: bool) -> Group:
+        pool = pool_of(self._blueprint.experiment, str(ref.zone), spec)
+        provide = partial(self._provide, ref, spec)
+        self._groups[ref] = Group(self._compute, ref, pool, spec, provide=provide, adopted=adopted)
         return self._groups[ref]
 
-    def _provide(self, group: Ref, flavour: Flavour) -> None:
+    def _provide(self, group: Ref, spec: VmSpec) -> None:
         """Make the template, the reaper and then the group, or adopt whichever exist."""
-        template, body = self._blueprint.template(str(group.zone), flavour)
+        template, body = self._blueprint.template(str(group.zone), spec)
         with tolerating(Kind.EXISTS):
             self._compute.insert(template, body)
         self._arm_reaper(group)
         with tolerating(Kind.EXISTS):
             path = template.path(self._compute.project)
-            self._compute.insert(group, self._blueprint.group(flavour, path))
+            self._compute.insert(group, self._blueprint.group(spec, path))
             return
         found = self._compute.get(group) or {}
         if last_part(found.get("instanceTemplate", "")) != template.name:

@@ -1,6 +1,6 @@
 """One managed instance group, kept in step with what the loop has asked for.
 
-Callers only note their wishes and read the newest listing. One thread makes the changes, one at a
+Callers only note their requests and read the newest listing. One thread makes the changes, one at a
 time, and another lists, so a stuck operation delays nothing but this group's next change.
 """
 
@@ -9,8 +9,8 @@ import threading
 from collections.abc import Callable, Iterable
 from time import monotonic
 
-from dispatcher.fleets.gce.members import OBSTACLES, launch_error, read_member
-from dispatcher.fleets.gce.ownership import Flavour
+from dispatcher.fleets.gce.members import OBSTACLES, creation_error, read_member
+from dispatcher.fleets.gce.ownership import VmSpec
 from dispatcher.fleets.gce.remedies import explain
 from dispatcher.fleets.protocol import FleetBroken, FleetUnreachable, Vm, VmState
 from dispatcher.planning.pools import Pool
@@ -43,13 +43,13 @@ class Group:
         compute: Compute,
         ref: Ref,
         pool: Pool,
-        flavour: Flavour,
+        spec: VmSpec,
         *,
         provide: Callable[[], None],
         adopted: bool,
     ) -> None:
         """`provide` makes the group, or brings it up to date. It is called before the first VM."""
-        self.ref, self.pool, self.flavour = ref, pool, flavour
+        self.ref, self.pool, self.spec = ref, pool, spec
         self._compute, self._provide = compute, provide
         self._provided = False
         self._lock = threading.Lock()
@@ -61,7 +61,7 @@ class Group:
         self._change_error: CloudError | None = None
         self._listing_error = "it has not been listed yet"
         self._broken: Exception | None = None
-        self._wished, self._changed, self._closed = (threading.Event() for _ in range(3))
+        self._asked, self._changed, self._closed = (threading.Event() for _ in range(3))
         self._threads = [
             threading.Thread(target=self._guarded, args=[work], name=ref.name, daemon=True)
             for work in (self._keep_changing, self._keep_listing)
@@ -88,17 +88,17 @@ class Group:
     def launch(self, names: Iterable[str]) -> None:
         with self._lock:
             self._creating |= dict.fromkeys(names, _UNSENT)
-        self._wished.set()
+        self._asked.set()
 
     def delete(self, names: Iterable[str]) -> None:
         with self._lock:
             for name in names:
                 self._creating.pop(name, None)
                 self._deleting.setdefault(name, _UNSENT)
-        self._wished.set()
+        self._asked.set()
 
     def close(self) -> None:
-        for event in (self._closed, self._wished, self._changed):
+        for event in (self._closed, self._asked, self._changed):
             event.set()
 
     def join(self, timeout_s: float) -> None:
@@ -113,8 +113,8 @@ class Group:
 
     def _keep_changing(self) -> None:
         failures = refusals = 0
-        while self._wished.wait() and not self._closed.is_set():
-            self._wished.clear()
+        while self._asked.wait() and not self._closed.is_set():
+            self._asked.clear()
             try:
                 self._send(self._deleting, self._delete_members)
                 self._send(self._creating, self._create_members)
@@ -128,15 +128,15 @@ class Group:
                     raise FleetBroken(explain(f"change VMs in {self.ref.zone}", error)) from error
                 self._changed.set()
                 self._closed.wait(min(LISTING_PERIOD_S * failures, 10))
-                self._wished.set()
+                self._asked.set()
 
-    def _send(self, wishes: dict[str, float], change: Callable[[list[str]], None]) -> None:
+    def _send(self, requests: dict[str, float], change: Callable[[list[str]], None]) -> None:
         with self._lock:
-            names = [name for name, accepted_at in wishes.items() if accepted_at == _UNSENT]
+            names = [name for name, accepted_at in requests.items() if accepted_at == _UNSENT]
         if names:
             change(names)
             with self._lock:
-                wishes |= {name: monotonic() for name in names if name in wishes}
+                requests |= {name: monotonic() for name in names if name in requests}
             self._changed.set()
 
     def _create_members(self, names: list[str]) -> None:
@@ -191,7 +191,7 @@ class Group:
             for name, accepted_at in [*self._deleting.items()]:
                 if accepted_at < started_at:
                     del self._deleting[name]
-        for error in filter(None, map(launch_error, members)):
+        for error in filter(None, map(creation_error, members)):
             if error.kind in _LASTING:
                 self._broken = FleetBroken(explain(f"create a VM in {self.ref.zone}", error))
                 return

@@ -20,7 +20,7 @@ _PATH = "pins.json"
 _VERSION = 1
 
 
-class Pins(msgspec.Struct, frozen=True, kw_only=True):
+class FixedImages(msgspec.Struct, frozen=True, kw_only=True):
     version: int = _VERSION
     launch: str
     os_image: str
@@ -41,7 +41,7 @@ def dispatcher_image(experiment: Experiment) -> str:
     return f"{folder}{slash}{repository}-dispatcher:{tag or 'latest'}"
 
 
-def pinned(image: str) -> str:
+def with_digest(image: str) -> str:
     """The image with its digest, where its registry can be asked. Fails if it is known missing."""
     try:
         digest = project.image_digest(image)
@@ -57,17 +57,19 @@ def pinned(image: str) -> str:
     return f"{image}@{digest}" if digest else image
 
 
-def pins_for(compute: Compute, experiment: Experiment, launch: str, store: Filestore) -> Pins:
+def fixed_images(
+    compute: Compute, experiment: Experiment, launch: str, store: Filestore
+) -> FixedImages:
     with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
         data, where = store.read(_PATH), f"{store.url}/{_PATH}"
         check_version(data, "version", _VERSION, partial(NewerFormat, where, known=_VERSION))
-        stored = msgspec.json.decode(data, type=Pins)
+        stored = msgspec.json.decode(data, type=FixedImages)
         if stored.launch == launch:
             return stored
-    pins = Pins(
+    images = FixedImages(
         launch=launch,
         os_image=compute.newest_image(OS_PROJECT, OS_FAMILY),
-        worker_image=pinned(worker_image(experiment)),
+        worker_image=with_digest(worker_image(experiment)),
     )
-    store.write(_PATH, msgspec.json.encode(pins))
-    return pins
+    store.write(_PATH, msgspec.json.encode(images))
+    return images

@@ -59,7 +59,7 @@ class Inspector:
 
     def look_for_preemptions(self) -> None:
         now = monotonic()
-        open_cases = [case for case in self._snapshot() if case.unexplained(now)]
+        open_cases = [case for case in self._all_cases() if case.unexplained(now)]
         for zone in {case.vm.pool.zone for case in open_cases}:
             names = self._compute.preempted(zone)
             for case in open_cases:
@@ -67,7 +67,7 @@ class Inspector:
 
     def look_at_consoles(self) -> None:
         now = monotonic()
-        due = (case for case in self._snapshot() if case.watched(now) and case.next_look_at <= now)
+        due = (case for case in self._all_cases() if case.watched(now) and case.next_look_at <= now)
         for case in sorted(due, key=lambda case: case.next_look_at)[:_CONSOLES_PER_ROUND]:
             case.next_look_at = now + (now - (case.up_since or now)) / 5
             self._read_console(case, timeout_s=10)
@@ -80,7 +80,7 @@ class Inspector:
             self._read_console(case, timeout_s=2)
         return case.console
 
-    def _snapshot(self) -> list[_Case]:
+    def _all_cases(self) -> list[_Case]:
         with self._lock:
             return [*self._cases.values()]
 

@@ -4,7 +4,7 @@ import re
 
 from dispatcher.config import Experiment
 from dispatcher.errors import ConfigError, Problem
-from dispatcher.fleets.gce.ownership import Flavour
+from dispatcher.fleets.gce.ownership import VmSpec
 from dispatcher.planning.pools import Lanes, Pool, region_of
 
 # List prices in US dollars, (standard, Spot), for an hour of one vCPU of a `FAMILY-standard-N`
@@ -64,18 +64,16 @@ def slots_of(experiment: Experiment, vcpus: int) -> int:
     return cores // wanted
 
 
-def pool_of(experiment: Experiment, zone: str, flavour: Flavour) -> Pool:
-    given = experiment.prices.spot if flavour.spot else experiment.prices.standard
-    price = _list_price(flavour, zone)
+def pool_of(experiment: Experiment, zone: str, spec: VmSpec) -> Pool:
+    given = experiment.prices.spot if spec.spot else experiment.prices.standard
+    price = _list_price(spec, zone)
     # An adopted VM may be of a type that the file, and so its prices, no longer name.
-    if given is not None and (
-        price is None or flavour.machine_type == experiment.runner_machine_type
-    ):
+    if given is not None and (price is None or spec.machine_type == experiment.runner_machine_type):
         price = given
-    return Pool(zone, flavour.machine_type, flavour.lane, flavour.slots, price, flavour.spot)
+    return Pool(zone, spec.machine_type, spec.lane, spec.slots, price, spec.spot)
 
 
-def flavours_for(experiment: Experiment, vcpus: int | None = None) -> tuple[Flavour, ...]:
+def specs_for(experiment: Experiment, vcpus: int | None = None) -> tuple[VmSpec, ...]:
     """`vcpus` is Google's figure. Without it, a type whose name does not say holds one trial."""
     machine = experiment.runner_machine_type
     if family_of(machine) in _ARM:
@@ -89,7 +87,7 @@ def flavours_for(experiment: Experiment, vcpus: int | None = None) -> tuple[Flav
     lanes = Lanes.of(experiment)
     is_spot = {lanes.main: experiment.preemptible_runners, lanes.fallback: False}
     return tuple(
-        Flavour(machine_type=machine, lane=lane, spot=spot, slots=slots)
+        VmSpec(machine_type=machine, lane=lane, spot=spot, slots=slots)
         for lane, spot in is_spot.items()
         if lane
     )
@@ -97,8 +95,8 @@ def flavours_for(experiment: Experiment, vcpus: int | None = None) -> tuple[Flav
 
 def pools_for(experiment: Experiment, vcpus: int | None = None) -> tuple[Pool, ...]:
     pools = tuple(
-        pool_of(experiment, zone, flavour)
-        for flavour in flavours_for(experiment, vcpus)
+        pool_of(experiment, zone, spec)
+        for spec in specs_for(experiment, vcpus)
         for zone in experiment.cloud_compute_zone
     )
     for pool in pools:
@@ -125,10 +123,10 @@ def overhead_per_hour(experiment: Experiment) -> float:
     return round(per_vcpu * (vcpus_by_name(dispatcher_machine_type(experiment)) or 1), 6)
 
 
-def _list_price(flavour: Flavour, zone: str) -> float | None:
-    standard = re.fullmatch(r"(\w+)-standard-(\d+)", flavour.machine_type)
+def _list_price(spec: VmSpec, zone: str) -> float | None:
+    standard = re.fullmatch(r"(\w+)-standard-(\d+)", spec.machine_type)
     if standard and (prices := _VCPU_PRICES.get(region_of(zone), {}).get(standard[1])):
-        return round(prices[flavour.spot] * int(standard[2]), 6)
+        return round(prices[spec.spot] * int(standard[2]), 6)
     return None
 
 

@@ -14,7 +14,7 @@ _BEFORE_BOOT = {None, "PENDING", "PROVISIONING"}
 _UP = {"STAGING", "RUNNING", "REPAIRING"}
 
 
-def launch_error(member: Json) -> CloudError | None:
+def creation_error(member: Json) -> CloudError | None:
     """Why the group's last try at making this VM failed. It keeps trying by itself."""
     errors = member.get("lastAttempt", {}).get("errors", {}).get("errors")
     waiting = member.get("currentAction") in _BEING_MADE and member.get("instanceStatus") not in _UP
@@ -26,7 +26,7 @@ def read_member(member: Json, pool: Pool) -> Vm:
     name, action, status = member["name"], member.get("currentAction"), member.get("instanceStatus")
     if action in ("DELETING", "ABANDONING"):
         return Vm(name, pool, VmState.DELETING)
-    if error := launch_error(member):
+    if error := creation_error(member):
         return Vm(name, pool, VmState.PENDING, OBSTACLES.get(error.kind), str(error))
     if status in _UP:
         return Vm(name, pool, VmState.RUNNING)

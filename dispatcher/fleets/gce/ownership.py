@@ -46,7 +46,7 @@ class Owner:
         return f"{self.stem}-dispatcher"
 
 
-class Flavour(msgspec.Struct, frozen=True, kw_only=True):
+class VmSpec(msgspec.Struct, frozen=True, kw_only=True):
     """What the VMs of one group have in common, besides their zone."""
 
     machine_type: str
@@ -65,7 +65,7 @@ class Mark(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     filestore: str | None = None
     deadline_at: float | None = None
     launch: str | None = None
-    flavour: Flavour | None = None
+    spec: VmSpec | None = msgspec.field(default=None, name="flavour")
 
     @property
     def owner(self) -> Owner:
@@ -81,7 +81,7 @@ class Mark(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def short_text(self) -> str:
         """For Cloud Scheduler, whose 500 characters a filestore's URL could fill."""
-        return msgspec.structs.replace(self, filestore=None, launch=None, flavour=None).text()
+        return msgspec.structs.replace(self, filestore=None, launch=None, spec=None).text()
 
 
 def mark_for(

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from dispatcher.config import Experiment
 from dispatcher.errors import ConfigError, NewerFormat, Problem, UsageError
 from dispatcher.fleets.gce.blueprint import Blueprint, network_path, subnetwork_path
-from dispatcher.fleets.gce.images import pins_for
+from dispatcher.fleets.gce.images import fixed_images
 from dispatcher.fleets.gce.inventory import GROUP, SECRET, TEMPLATE, VM, Item, find_all
-from dispatcher.fleets.gce.machine_types import flavours_for, pools_for, vcpus_by_name
-from dispatcher.fleets.gce.ownership import MARK_VERSION, Flavour, Owner, mark_for
+from dispatcher.fleets.gce.machine_types import pools_for, specs_for, vcpus_by_name
+from dispatcher.fleets.gce.ownership import MARK_VERSION, Owner, VmSpec, mark_for
 from dispatcher.fleets.gce.remedies import explained
 from dispatcher.store.manifest import Manifest
 from gcp.compute import Compute
@@ -21,9 +21,9 @@ class NameTaken(UsageError):
 
 
 @dataclass(frozen=True)
-class Survey:
+class Preflight:
     blueprint: Blueprint
-    flavours: tuple[Flavour, ...]
+    specs: tuple[VmSpec, ...]
     existing: list[Item]
 
 
@@ -32,26 +32,26 @@ def project_of(experiment: Experiment) -> str:
     return experiment.cloud_project
 
 
-def survey(manifest: Manifest, store: Filestore) -> Survey:
+def preflight(manifest: Manifest, store: Filestore) -> Preflight:
     experiment = manifest.experiment
     compute = Compute(project_of(experiment))
     existing = check_name_is_free(experiment, store.url)
     with explained(f"prepare a run in {compute.project}"):
         vcpus = checked_vcpus(compute, experiment)
         pools_for(experiment, vcpus)
-        pins = pins_for(compute, experiment, manifest.launch, store)
+        images = fixed_images(compute, experiment, manifest.launch, store)
         workers, dispatcher = accounts_of(compute, experiment)
     blueprint = Blueprint(
         experiment=experiment,
         mark=mark_for(
             Owner(experiment.experiment), store.url, manifest.deadline_at, manifest.launch
         ),
-        os_image=pins.os_image,
-        worker_image=pins.worker_image,
+        os_image=images.os_image,
+        worker_image=images.worker_image,
         worker_account=workers,
         dispatcher_account=dispatcher,
     )
-    return Survey(blueprint, flavours_for(experiment, vcpus), existing)
+    return Preflight(blueprint, specs_for(experiment, vcpus), existing)
 
 
 def check_name_is_free(experiment: Experiment, filestore_url: str) -> list[Item]:

@@ -12,10 +12,10 @@ from dispatcher.fleets.gce.blueprint import REDIS_PORT, Blueprint
 from dispatcher.fleets.gce.fleet import GceFleet
 from dispatcher.fleets.gce.machine_types import overhead_per_hour
 from dispatcher.fleets.gce.preflight import (
-    Survey,
+    Preflight,
     network_of,
+    preflight,
     project_of,
-    survey,
 )
 from dispatcher.fleets.gce.remedies import explained
 from dispatcher.fleets.gce.removal import remove_experiment
@@ -38,7 +38,7 @@ def cloud_site(
 ) -> Site:
     """`redis_password` is that of `redis_host`. The dispatcher's VM finds it in Secret Manager."""
     experiment = manifest.experiment
-    found = survey(manifest, store)
+    found = preflight(manifest, store)
     blueprint, vm = found.blueprint, own_vm
     with undone_on_failure(found, spare=vm), explained("set up the run"):
         bind = None
@@ -53,7 +53,7 @@ def cloud_site(
         else:
             secret = password.given_password(blueprint, redis_password)
         return Site(
-            fleet=GceFleet(blueprint, found.flavours, found.existing, own_vm=vm),
+            fleet=GceFleet(blueprint, found.specs, found.existing, own_vm=vm),
             redis_bind=bind,
             redis_password=secret.value if secret else None,
             password_secret=secret.name if secret else None,
@@ -62,7 +62,7 @@ def cloud_site(
 
 
 @contextlib.contextmanager
-def undone_on_failure(found: Survey, *, spare: Ref | None = None) -> Iterator[None]:
+def undone_on_failure(found: Preflight, *, spare: Ref | None = None) -> Iterator[None]:
     """A first set-up that fails leaves nothing. A later one spares the workers that it found."""
     try:
         yield

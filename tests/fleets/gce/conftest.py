@@ -1,10 +1,9 @@
 import subprocess
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
-from dispatcher.cli.cloud import add_commands
+from dispatcher.cli.app import app
 from dispatcher.fleets.gce import fleet, group
 from tests.fleets.gce import world
 from tests.support.cli import COMMAND
@@ -57,6 +56,4 @@ def start(emulator, tmp_path):  # noqa: F811
 @pytest.fixture
 def command():
     """Runs a cloud command in this process, which has already paid for Google's clients."""
-    app = typer.Typer()
-    add_commands(app)
     return lambda *words: CliRunner().invoke(app, [*map(str, words)], catch_exceptions=False)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from dispatcher.config import Experiment
 from dispatcher.fleets.gce.blueprint import Blueprint
 from dispatcher.fleets.gce.inventory import EVERY_SORT, _filter
-from dispatcher.fleets.gce.ownership import Flavour, Owner, mark_for, read_mark
+from dispatcher.fleets.gce.ownership import Owner, VmSpec, mark_for, read_mark
 
 NAMES = st.text(min_size=1, max_size=100) | st.text("aA0_-. é", min_size=1, max_size=4)
 QUICK = settings(max_examples=100, derandomize=True, deadline=None, database=None)
@@ -16,7 +16,7 @@ CLOUD_NAME = re.compile("[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
 
 def names_of(name):
     owner = Owner(name)
-    flavour = Flavour(machine_type="n2d-standard-4", lane="fallback", spot=False, slots=2)
+    spec = VmSpec(machine_type="n2d-standard-4", lane="fallback", spot=False, slots=2)
     blueprint = Blueprint(
         experiment=Experiment(experiment=name, cloud_project="p"),
         mark=mark_for(owner, "gs://bucket/x"),
@@ -25,10 +25,10 @@ def names_of(name):
         worker_account="a@b",
         dispatcher_account="a@b",
     )
-    template, body = blueprint.template("us-central1-a", flavour)
+    template, body = blueprint.template("us-central1-a", spec)
     return {
         template.name,
-        blueprint.group_ref("us-central1-a", flavour, 999).name,
+        blueprint.group_ref("us-central1-a", spec, 999).name,
         blueprint.firewall("default", owner.dispatcher_vm)[0].name,
         owner.dispatcher_vm,
         f"{owner.stem}-w{'x' * 16}",

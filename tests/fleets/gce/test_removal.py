@@ -10,7 +10,7 @@ from dispatcher.errors import DispatcherError
 from dispatcher.fleets.gce import dispatcher_vm
 from dispatcher.fleets.gce.garbage import find_remains
 from dispatcher.fleets.gce.ownership import Owner
-from dispatcher.fleets.gce.preflight import survey
+from dispatcher.fleets.gce.preflight import preflight
 from dispatcher.fleets.gce.removal import remove_experiment
 from dispatcher.fleets.gce.site import _admit_workers, cloud_site
 from dispatcher.store.status import read_status, write_status
@@ -42,7 +42,7 @@ def start_dispatcher_vm(folder, name="exp", **keys):
     manifest, store = prepared(folder, name, **keys)
     dispatcher_vm.start(manifest, store, redis_password=None)
     vm = Ref(Collection.INSTANCES, Owner(name).dispatcher_vm, ZONE_A)
-    _admit_workers(survey(manifest, store).blueprint, vm)
+    _admit_workers(preflight(manifest, store).blueprint, vm)
     return manifest, store
 
 

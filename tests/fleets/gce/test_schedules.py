@@ -7,7 +7,7 @@ from dispatcher.errors import ConfigError, UsageError
 from dispatcher.fleets.gce.garbage import find_remains
 from dispatcher.fleets.gce.ownership import Owner
 from dispatcher.fleets.gce.removal import remove_experiment
-from dispatcher.run import on_vm
+from dispatcher.run import serve_on_vm
 from dispatcher.run.end import record_failure
 from dispatcher.schedules.store import ScheduleStore
 from dispatcher.store import registry
@@ -29,19 +29,19 @@ def boot(emulator):
     """Does in this process what the schedule's VM does first, once that VM is up."""
     wait_until(lambda: [vm.status for vm in emulator.vms()] == ["RUNNING"])
     schedule = ScheduleStore(f"{FILESTORE}/.schedules/nightly")
-    return on_vm._claim_run(Compute(PROJECT), VM, schedule)
+    return serve_on_vm._claim_run(Compute(PROJECT), VM, schedule)
 
 
 @pytest.fixture
 def hourly(records, command, tmp_path):
-    """A schedule whose next slot is half an hour away, so that real time never reaches one."""
+    """A schedule whose next cron time is half an hour away, so that real time never reaches one."""
     minute = (datetime.now(UTC) + timedelta(minutes=30)).minute
     file = experiment_file(tmp_path, "nightly", schedule=f"{minute} * * * *")
     assert "nightly runs next at" in command("schedule", "add", file).stdout
     return file
 
 
-def to_next_slot(emulator, command):
+def to_next_time(emulator, command):
     (history,) = json.loads(command("schedule", "list", "--json").stdout)
     wait_s = (datetime.fromisoformat(history["next_at"]).timestamp() - emulator.now()) % HOUR_S
     emulator.advance_clock(wait_s + 1)
@@ -73,8 +73,8 @@ def test_every_minute_starts_dated_runs_that_never_overlap_until_removed(
     assert (emulator.inventory(), len(gate.began())) == ([], 1)
 
 
-def test_a_slot_runs_once_through_reboots_and_late_doubles(records, command, hourly):
-    to_next_slot(records, command)
+def test_a_cron_time_runs_once_through_reboots_and_late_doubles(records, command, hourly):
+    to_next_time(records, command)
     manifest, _ = boot(records)
     assert boot(records)[0] == manifest
 
@@ -85,14 +85,14 @@ def test_a_slot_runs_once_through_reboots_and_late_doubles(records, command, hou
     assert boot(records) is None
     Compute(PROJECT).delete(VM)
 
-    to_next_slot(records, command)
+    to_next_time(records, command)
     later, _ = boot(records)
     assert later.experiment.experiment > manifest.experiment.experiment
     assert later.uid != manifest.uid
 
 
-def test_missed_slots_and_failures_show_and_are_not_made_up(records, command, hourly):
-    to_next_slot(records, command)
+def test_missed_cron_times_and_failures_show_and_are_not_made_up(records, command, hourly):
+    to_next_time(records, command)
     manifest, store = boot(records)
     record_failure(store, manifest, "the fleet is broken")
     Compute(PROJECT).delete(VM)

@@ -30,7 +30,7 @@ from measurer.shared.filestore import Filestore, FilestoreUnavailable, open_file
 _CLOCK_SKEW = timedelta(seconds=2)
 
 
-def host_run(filestore_url: str) -> None:
+def serve_run(filestore_url: str) -> None:
     """If the filestore cannot be read, the VM stays: its console is all that can say why."""
     compute, vm = _settle_in()
     store = open_filestore(filestore_url)
@@ -38,7 +38,7 @@ def host_run(filestore_url: str) -> None:
     _depart(compute, vm)
 
 
-def host_schedule(schedule_url: str) -> None:
+def serve_schedule(schedule_url: str) -> None:
     compute, vm = _settle_in()
     try:
         if run := _claim_run(compute, vm, ScheduleStore(schedule_url)):
@@ -46,7 +46,7 @@ def host_schedule(schedule_url: str) -> None:
     except FilestoreUnavailable:
         raise  # systemd starts us again
     except (DispatcherError, OSError) as error:
-        # Nobody is watching, and while this VM exists no later slot can run.
+        # Nobody is watching, and while this VM exists no later cron time can run.
         print(error, file=sys.stderr)
     _depart(compute, vm)
 
@@ -93,17 +93,17 @@ def _depart(compute: Compute, vm: Ref) -> None:
 def _claim_run(
     compute: Compute, vm: Ref, schedule: ScheduleStore
 ) -> tuple[Manifest, Filestore] | None:
-    """The run that this VM was created for; None if that slot is taken or too long past."""
+    """The run that this VM was created for; None if that cron time is taken or too long past."""
     settings = schedule.settings()
     with explained("read this VM's record"):
         record = compute.get(vm)
         if record is None:
             return None
         created_at = datetime.fromisoformat(record["creationTimestamp"])
-        slot = settings.timetable.slot_for(created_at + _CLOCK_SKEW)
-        if slot is None or not schedule.claim(slot, record["id"]):
+        cron_time = settings.timetable.time_for(created_at + _CLOCK_SKEW)
+        if cron_time is None or not schedule.claim(cron_time, record["id"]):
             return None
-        name, store = run_name(schedule.name, slot), schedule.run(slot)
+        name, store = run_name(schedule.name, cron_time), schedule.run(cron_time)
         # From here on, stopping the run by its name deletes this VM too.
         labels = record.get("labels", {}) | Owner(name).labels
         compute.set_labels(vm, labels, record["labelFingerprint"])

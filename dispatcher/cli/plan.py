@@ -1,17 +1,22 @@
-"""What `dispatcher plan` shows."""
+"""`plan`."""
+
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from dispatcher.cli.output import dollars, span
-from dispatcher.config import Cells, Experiment
-from dispatcher.fleets.backend import Backend
-from dispatcher.reporting.wording import label
+from dispatcher.cli.output import dollars, show, show_json, span
+from dispatcher.cli.parameters import File, Json, NewName, Overrides, load
 from dispatcher.wording import counted
+
+if TYPE_CHECKING:
+    from dispatcher.config import Experiment
+    from dispatcher.fleets.backend import Backend
+
 
 _MOST_VALUES = 1000
 
 
-class Forecast(msgspec.Struct, frozen=True):
+class _Expected(msgspec.Struct, frozen=True):
     vms: int
     finish_s: float
     cost_usd: float | None
@@ -29,10 +34,24 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
     slots_per_machine: int
     deadline_s: float | None
     budget_usd: float | None
-    forecast: Forecast | None
+    forecast: _Expected | None
 
 
-def preview(experiment: Experiment, backend: Backend) -> Preview:
+def plan(file: File, name: NewName = None, overrides: Overrides = None, json: Json = False) -> None:
+    """Check a file and show what it would run. Nothing runs, and no network is used."""
+    from dispatcher.fleets.choose import backend_for
+
+    experiment = load(file, name, overrides).experiment
+    found = _preview(experiment, backend := backend_for(experiment))
+    if json:
+        show_json(found)
+    else:
+        show(_describe(found, backend))
+
+
+def _preview(experiment: "Experiment", backend: "Backend") -> Preview:
+    from dispatcher.config import Cells
+
     cells = Cells(experiment)
     values = {axis: cells.values(axis) for axis in cells.axes}
     capacity = backend.capacity(experiment)
@@ -42,7 +61,7 @@ def preview(experiment: Experiment, backend: Backend) -> Preview:
 
         limited = msgspec.structs.replace(experiment, max_instances=capacity.max_instances)
         found = forecast(limited, capacity.pools, backend.pace, capacity.overhead_per_hour)
-        expected = Forecast(found.peak_vms, found.finish_s, found.cost_usd)
+        expected = _Expected(found.peak_vms, found.finish_s, found.cost_usd)
     return Preview(
         experiment=experiment.experiment,
         trials=len(cells) * experiment.trials,
@@ -59,7 +78,9 @@ def preview(experiment: Experiment, backend: Backend) -> Preview:
     )
 
 
-def describe(found: Preview, backend: Backend) -> str:
+def _describe(found: Preview, backend: "Backend") -> str:
+    from dispatcher.reporting.wording import label
+
     shape = f"{counted(found.cells, 'cell')} x {counted(found.repetitions, 'repetition')}"
     lines = [f"{found.experiment}: {counted(found.trials, 'trial')} ({shape})"]
     for axis, values in found.axes.items():

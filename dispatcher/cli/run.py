@@ -1,4 +1,4 @@
-"""`run` and `plan`."""
+"""`run`."""
 
 import shlex
 from functools import partial
@@ -7,18 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dispatcher.cli.output import emit, show, span, tell
-from dispatcher.cli.parameters import File, Json, NewName, Overrides, cpu_set, load
+from dispatcher.cli.output import span, tell
+from dispatcher.cli.parameters import File, NewName, Overrides, cpu_set, load
 from dispatcher.errors import UsageError
 from dispatcher.wording import counted
 
 if TYPE_CHECKING:
     from dispatcher.run.start import Launch
-
-
-def add_commands(app: typer.Typer) -> None:
-    app.command(epilog="Example: dispatcher run experiment.yaml --set trials=20")(run)
-    app.command(epilog="Example: dispatcher plan experiment.yaml --set expected_duration=5m")(plan)
 
 
 def run(
@@ -64,21 +59,6 @@ def run(
         _detach(launch)
     else:
         raise typer.Exit(_attend(launch))
-
-
-def plan(file: File, name: NewName = None, overrides: Overrides = None, json: Json = False) -> None:
-    """Check a file and show what it would run. Nothing runs, and no network is used."""
-    import msgspec
-
-    from dispatcher.cli.preview import describe, preview
-    from dispatcher.fleets.choose import backend_for
-
-    experiment = load(file, name, overrides).experiment
-    found = preview(experiment, backend := backend_for(experiment))
-    if json:
-        emit([msgspec.json.encode(found), b"\n"])
-    else:
-        show(describe(found, backend))
 
 
 def _announce(launch: "Launch") -> None:

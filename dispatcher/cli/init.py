@@ -1,4 +1,4 @@
-"""`init`, `schema` and `emulator`."""
+"""`init` and `schema`, which help to write a file."""
 
 import json
 import shutil
@@ -12,13 +12,6 @@ from dispatcher.errors import UsageError
 from dispatcher.package import shipped
 
 _FILE = "experiment.yaml"
-
-
-def add_commands(app: typer.Typer) -> None:
-    app.command(epilog="Example: dispatcher init fuzzers")(init)
-    app.command(epilog="Example: dispatcher schema > experiment.schema.json")(schema)
-    passed_on = {"allow_extra_args": True, "ignore_unknown_options": True}
-    app.command(context_settings=passed_on, add_help_option=False)(emulator)
 
 
 def init(
@@ -55,10 +48,3 @@ def schema() -> None:
     from dispatcher.config import json_schema
 
     show(json.dumps(json_schema(), indent=2))
-
-
-def emulator(context: typer.Context) -> None:
-    """Serve an emulator of the Google services that a cloud run uses."""
-    from gcp.emulator.cli import main
-
-    raise typer.Exit(main(context.args))

@@ -1,0 +1,95 @@
+"""`doctor`, `image` and `gc`, which look after a project."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dispatcher.cli.output import show, tell
+from dispatcher.cli.parameters import File, NewName, Overrides, load, project_id
+from dispatcher.errors import DispatcherError
+
+
+def doctor(file: File, name: NewName = None, overrides: Overrides = None) -> None:
+    """Check that a project is ready for this file, and say how to mend what is not.
+
+    It changes nothing, and exits with 1 if it finds a problem.
+
+    Example: dispatcher doctor experiment.yaml
+    """
+    from dispatcher.fleets.choose import backend_for
+
+    experiment = load(file, name, overrides).experiment
+    problems = 0
+    for check, finding in backend_for(experiment).examine(experiment, str(file)):
+        show(f"{finding.level:8} {check}: {finding.text}")
+        if finding.remedy:
+            show(f"{'':8} -> {_for_this_file(finding.remedy, file, name, overrides)}")
+        problems += finding.level == "problem"
+    if problems:
+        raise typer.Exit(1)
+
+
+def image(
+    file: File,
+    *,
+    base: Annotated[
+        str | None, typer.Option(metavar="IMAGE", help="Start from this Debian or Ubuntu image.")
+    ] = None,
+    push: Annotated[bool, typer.Option(help="Push the images to their registry.")] = True,
+    engine: Annotated[
+        str | None, typer.Option(help="docker, podman or buildah. Default: the first that works.")
+    ] = None,
+    dispatcher_only: Annotated[
+        bool, typer.Option("--dispatcher-only", help="Leave the workers' image as it is.")
+    ] = False,
+    name: NewName = None,
+    overrides: Overrides = None,
+) -> None:
+    """Build and push the workers' image, with the file's `packages`, and the dispatcher's.
+
+    Example: dispatcher image experiment.yaml --base ubuntu:24.04
+    """
+    from dispatcher.fleets.gce.image_build import build_images
+
+    experiment = load(file, name, overrides).experiment
+    for built in build_images(
+        experiment, base=base, push=push, engine=engine, dispatcher_only=dispatcher_only
+    ):
+        show(f"{built.image}  {built.size}")
+
+
+def gc(
+    project: Annotated[str, typer.Option(help="The Google Cloud project's id.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+) -> None:
+    """Remove what dead runs have left in a project. Live runs, schedules and results stay.
+
+    Example: dispatcher gc --project my-project --dry-run
+    """
+    from dispatcher.fleets.gce.garbage import find_remains, remove_remains
+
+    found, left = find_remains(project_id(project)), list[str]()
+    for remains in found:
+        if not remains.is_dead:
+            show(f"spared {remains.name}: {remains.reason}")
+            continue
+        show(f"{'would remove' if dry_run else 'removing'} {remains.name}: {remains.reason}")
+        items = tuple(map(str, remains.items))
+        if not dry_run:
+            removal = remove_remains(project, remains)
+            items = removal.removed
+            left += removal.left
+        for item in items:
+            show(f"  {item}")
+    if left:
+        raise DispatcherError("\n  ".join(["could not remove:", *left]))
+    if not found:
+        tell(f"No run has anything in {project}.")
+
+
+def _for_this_file(remedy: str, file: Path, name: str | None, overrides: list[str] | None) -> str:
+    words = [str(file), *([f"--name={name}"] if name else [])]
+    words += (f"--set={each}" for each in overrides or () if not each.startswith("redis_host"))
+    return remedy.replace("dispatcher image FILE", f"dispatcher image {shlex.join(words)}")

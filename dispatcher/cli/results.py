@@ -1,0 +1,66 @@
+"""`results`, `report` and `remeasure`."""
+
+import enum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dispatcher.cli.output import emit, show, show_json, tell
+from dispatcher.cli.parameters import File, Json, Name, Overrides, load, locate
+from dispatcher.errors import UsageError
+from dispatcher.wording import counted
+
+
+class Format(enum.StrEnum):
+    JSONL = "jsonl"
+    CSV = "csv"
+
+
+def results(
+    name: Name,
+    form: Annotated[Format, typer.Option("--format", help="How to print.")] = Format.JSONL,
+) -> None:
+    """Print one row for each ended trial."""
+    from dispatcher.reporting import export
+
+    store = locate(name).open()
+    emit(export.as_csv(store) if form is Format.CSV else export.as_json_lines(store))
+
+
+def report(
+    name: Name,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Default: NAME.html")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Write a self-contained page with verdicts and plots, also in mid-run."""
+    from dispatcher.reporting.analysis import analyse, analysis_json
+    from dispatcher.reporting.loading import load_run_data
+    from dispatcher.run.watch import Watch
+    from dispatcher.store.manifest import read_manifest
+
+    if json and output:
+        raise UsageError("-o and --json exclude each other")
+    entry = locate(name)
+    store = entry.open()
+    data = load_run_data(read_manifest(store), store, Watch(entry).status().state)
+    if json:
+        show_json(analysis_json(analyse(data)))
+        return
+    from dispatcher.reporting.page import render_html
+
+    target = output or Path(f"{entry.name}.html")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_text(render_html(data), encoding="utf-8")
+    show(str(target))
+
+
+def remeasure(name: Name, file: File, overrides: Overrides = None) -> None:
+    """Apply the file's `measure` to stored snapshots and outputs. No trial runs."""
+    from dispatcher.run.remeasure import remeasure
+
+    entry = locate(name)
+    number = remeasure(entry, load(file, entry.name, overrides, "local").experiment)
+    tell(f"Measured {counted(number, 'trial')} again.")

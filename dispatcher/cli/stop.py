@@ -1,0 +1,55 @@
+"""`stop`, and the other commands that reach a live run: `pause`, `resume` and `pin`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import dispatcher
+from dispatcher.cli.output import tell
+from dispatcher.cli.parameters import Name, cpu_set, locate
+
+_MOST_NAMED = 30
+
+
+def stop(
+    name: Name,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="Its file, which names the project.")
+    ] = None,
+    project: Annotated[str | None, typer.Option(metavar="P", help="Its cloud project.")] = None,
+) -> None:
+    """Remove all that a run has running, and keep its results."""
+    from dispatcher.run.stop import stop
+
+    removed = stop(name, file, project)
+    # The VMs come first, and may be thousands.
+    if len(removed) > _MOST_NAMED:
+        tell(f"Removed {len(removed) - _MOST_NAMED:,} resources, and these:")
+    for resource in removed[-_MOST_NAMED:]:
+        tell(f"Removed {resource}")
+    tell(f"Nothing of {name} is left running.")
+
+
+def pause(name: Name) -> None:
+    """Freeze every trial, and start none."""
+    from dispatcher.fleets.choose import backend_in
+
+    dispatcher.Run(name).pause()
+    tell(f"{name} is paused.")
+    if warning := backend_in(locate(name).open()).pause_warning:
+        tell(warning)
+
+
+def resume(name: Name) -> None:
+    """Let a paused run go on."""
+    dispatcher.Run(name).resume()
+    tell(f"{name} is running.")
+
+
+def pin(
+    name: Name, cpus: Annotated[str, typer.Option(metavar="2-3", help="The CPUs to move to.")]
+) -> None:
+    """Move a live run, with its running trials, to other CPUs."""
+    dispatcher.Run(name).pin(cpu_set(cpus))
+    tell(f"{name} is on CPUs {cpus}.")
