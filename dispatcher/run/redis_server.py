@@ -69,10 +69,6 @@ class RedisServer:
             return f"unix://{self._listen}"
         return "redis://{}:{}".format(*self._listen)
 
-    @property
-    def pid(self) -> int:
-        return self._process.pid
-
     def __enter__(self) -> Self:
         self._scratch = tempfile.TemporaryDirectory(
             prefix="redis-", dir=self._listen.parent if isinstance(self._listen, Path) else None

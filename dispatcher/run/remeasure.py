@@ -3,13 +3,12 @@
 import contextlib
 import queue
 import secrets
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
+from subprocess import PIPE, Popen
 
 import msgspec
 from msgspec.structs import replace
@@ -33,6 +32,8 @@ from dispatcher.store.run_folder import RunFolder
 from measurer.shared.filestore import Filestore
 from measurer.shared.results import MEASURE_FAILED, Outcome, Row, SnapshotRow
 from measurer.shared.tasks import MeasureTask
+
+Measurer = Popen[bytes]
 
 
 class MeasureFailed(DispatcherError):
@@ -106,7 +107,7 @@ def _accepted(stored: Manifest, corrected: Experiment, digests: dict[str, str]) 
 def _measure_all(manifest: Manifest, store: Filestore) -> list[Result]:
     results = [result for result in read_results(store) if _ran_well(result.row)]
     slots = min(len(results), local_slots(manifest.experiment, None))
-    idle: queue.SimpleQueue[_Measurer] = queue.SimpleQueue()
+    idle: queue.SimpleQueue[Measurer] = queue.SimpleQueue()
 
     def measure(result: Result) -> Result:
         measurer = idle.get()
@@ -118,8 +119,10 @@ def _measure_all(manifest: Manifest, store: Filestore) -> list[Result]:
     with contextlib.ExitStack() as stack:
         recipe = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "recipe.json"
         recipe.write_bytes(msgspec.json.encode(recipe_of(manifest)))
+        command = [sys.executable, "-P", "-m", "measurer", "measure"]
+        command += ["--filestore", store.url, "--recipe", str(recipe)]
         for _ in range(slots):
-            idle.put(stack.enter_context(_measurer(store.url, recipe)))
+            idle.put(stack.enter_context(Popen(command, stdin=PIPE, stdout=PIPE)))
         pool = stack.enter_context(ThreadPoolExecutor(max(1, slots)))
         return list(pool.map(measure, results))
 
@@ -128,7 +131,7 @@ def _ran_well(row: Row) -> bool:
     return row.state == "done" or str(row.reason).startswith(MEASURE_FAILED)
 
 
-def _measure_trial(measurer: "_Measurer", result: Result, *, by_snapshot: bool) -> Result:
+def _measure_trial(measurer: Measurer, result: Result, *, by_snapshot: bool) -> Result:
     row = replace(result.row, state="done", reason=None)
     task = MeasureTask(
         id=f"remeasure-{row.trial}",
@@ -140,39 +143,26 @@ def _measure_trial(measurer: "_Measurer", result: Result, *, by_snapshot: bool) 
         seed=row.seed or 0,
     )
     if not by_snapshot:
-        measured = measurer.measure(replace(task, outputs=f"{row.folder}/outputs")).measured
+        measured = _measure(measurer, replace(task, outputs=f"{row.folder}/outputs")).measured
         return replace(result, row=replace(row, metrics={**result.own_metrics, **measured}))
     snapshots, state = [], None
     for before, archive in zip(row.snapshots, result.snapshot_archives, strict=True):
-        outcome = measurer.measure(replace(task, snapshot=archive, state=state))
+        outcome = _measure(measurer, replace(task, snapshot=archive, state=state))
         snapshots.append(SnapshotRow(time_s=before.time_s, metrics=outcome.measured))
         state = outcome.archive
     return with_snapshots(replace(result, row=row), snapshots)
 
 
-class _Measurer:
-    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
-        assert process.stdin is not None and process.stdout is not None
-        self._requests, self._answers = process.stdin, process.stdout
-
-    def measure(self, task: MeasureTask) -> Outcome:
-        with contextlib.suppress(BrokenPipeError):
-            self._requests.write(msgspec.json.encode(task) + b"\n")
-            self._requests.flush()
-        if not (answer := self._answers.readline()):
-            raise DispatcherError("the measuring process ended; the earlier values are kept")
-        outcome = msgspec.json.decode(answer, type=Outcome)
-        if outcome.failure:
-            log = (outcome.stderr or "").strip()
-            lines = [f"trial {task.trial}: {outcome.failure}", log, "The earlier values are kept."]
-            raise MeasureFailed("\n".join(filter(None, lines)))
-        return outcome
-
-
-@contextlib.contextmanager
-def _measurer(filestore_url: str, recipe: Path) -> Iterator[_Measurer]:
-    command = [sys.executable, "-P", "-m", "measurer", "measure", "--filestore", filestore_url]
-    with subprocess.Popen(
-        [*command, "--recipe", str(recipe)], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as process:
-        yield _Measurer(process)
+def _measure(measurer: Measurer, task: MeasureTask) -> Outcome:
+    assert measurer.stdin is not None and measurer.stdout is not None
+    with contextlib.suppress(BrokenPipeError):
+        measurer.stdin.write(msgspec.json.encode(task) + b"\n")
+        measurer.stdin.flush()
+    if not (answer := measurer.stdout.readline()):
+        raise DispatcherError("the measuring process ended; the earlier values are kept")
+    outcome = msgspec.json.decode(answer, type=Outcome)
+    if outcome.failure:
+        log = (outcome.stderr or "").strip()
+        lines = [f"trial {task.trial}: {outcome.failure}", log, "The earlier values are kept."]
+        raise MeasureFailed("\n".join(filter(None, lines)))
+    return outcome

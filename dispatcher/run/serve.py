@@ -43,7 +43,9 @@ def serve(
     """Run the loop to its end. Unless it raises `Superseded`, the fleet is gone afterwards."""
     store, stop = backend.entry.open(), stop or threading.Event()
     try:
-        with seldom_collecting(), _profiling(profile):
+        with seldom_collecting(), contextlib.ExitStack() as profiling:
+            if profile:
+                profiling.callback(profiling.enter_context(cProfile.Profile()).dump_stats, profile)
             work = Work(manifest, store, secrets.token_hex(8), time.time())
             work.ledger.commit()
             most = backend.capacity(manifest.experiment).max_instances
@@ -143,15 +145,3 @@ def _redis(manifest: Manifest, site: Site) -> Iterator[tuple[str, RedisBus]]:
     ):
         server.wait_until_listening()
         yield server.url, bus
-
-
-@contextlib.contextmanager
-def _profiling(target: str | None) -> Iterator[None]:
-    if target is None:
-        yield
-        return
-    with cProfile.Profile() as profiler:
-        try:
-            yield
-        finally:
-            profiler.dump_stats(target)

@@ -61,7 +61,7 @@ class GceBackend(Backend):
         return counted(instances, "VM") if instances else ""
 
     def open(self, manifest: Manifest, store: Filestore, redis_password: str | None) -> Site:
-        return cloud_site(manifest, store, redis_password=redis_password, own_vm=self._own_vm)
+        return cloud_site(manifest, store, redis_password=redis_password, vm=self._own_vm)
 
     def find_filestore(self) -> str:
         return removal.find_filestore(self._project, self.entry.name) or self.entry.filestore

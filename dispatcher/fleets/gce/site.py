@@ -11,12 +11,7 @@ from dispatcher.fleets.gce import password
 from dispatcher.fleets.gce.blueprint import REDIS_PORT, Blueprint
 from dispatcher.fleets.gce.fleet import GceFleet
 from dispatcher.fleets.gce.machine_types import overhead_per_hour
-from dispatcher.fleets.gce.preflight import (
-    Preflight,
-    network_of,
-    preflight,
-    project_of,
-)
+from dispatcher.fleets.gce.preflight import Preflight, network_of, preflight, project_of
 from dispatcher.fleets.gce.remedies import explained
 from dispatcher.fleets.gce.removal import remove_experiment
 from dispatcher.fleets.site import Site
@@ -34,12 +29,12 @@ def cloud_site(
     store: Filestore,
     *,
     redis_password: str | None = None,
-    own_vm: Ref | None = None,
+    vm: Ref | None = None,
 ) -> Site:
-    """`redis_password` is that of `redis_host`. The dispatcher's VM finds it in Secret Manager."""
+    """`redis_password` is that of `redis_host`. The dispatcher's `vm` has it in a secret."""
     experiment = manifest.experiment
     found = preflight(manifest, store)
-    blueprint, vm = found.blueprint, own_vm
+    blueprint = found.blueprint
     with undone_on_failure(found, spare=vm), explained("set up the run"):
         bind = None
         secret: Version | None

@@ -134,7 +134,7 @@ def test_a_reaper_that_fails_once_tries_again(records, abandoned):
 def whole_life(manifest, store):
     """Every call of set-up and teardown, from the laptop and then from the dispatcher's VM."""
     dispatcher_vm.start(manifest, store, redis_password=None)
-    fleet = cloud_site(manifest, store, own_vm=OWN_VM).fleet
+    fleet = cloud_site(manifest, store, vm=OWN_VM).fleet
     try:
         (vm,) = launch(fleet, 1)
         wait_until(lambda: seen(fleet)[vm].state == "running")
