@@ -1,0 +1,176 @@
+"""One variant against the baseline in one combination, on every metric that is to be decided."""
+
+from collections.abc import Iterable
+from math import ceil, inf
+from typing import NamedTuple
+
+from dispatcher.statistics.decisions import Decision, Gate, Rule
+from dispatcher.statistics.evidence import least_pairs
+from dispatcher.statistics.failures import machine_failed, variant_failed
+from dispatcher.statistics.metrics import metrics_to_decide, values_of
+from dispatcher.statistics.paired import Counts, PairedTest
+from dispatcher.statistics.summaries import Summary, summarise
+from measurer.shared.results import Row
+
+# A metric that has said nothing in this many pairs keeps no run open.
+HOPELESS_AFTER = 10
+
+# In standard errors. Chosen in replay, to waste few pairs and to be right on average.
+_LUCK_SURELY = 1.3
+_LUCK_LIKELY = 0.55
+
+# Near its end a comparison surely needs only a pair or two, round after round. Asking for this
+# share of the pairs so far wastes few, and saves many rounds.
+_LEAST_GROWTH = 0.15
+
+
+class Need(NamedTuple):
+    """Further pairs."""
+
+    surely: int  # worth running at once: few of them turn out to be unneeded
+    likely: int
+
+
+class Candidate:
+    """Give it every pair in the order of the blocks, from the first, also after a restart."""
+
+    def __init__(self, rule: Rule, earlier: Iterable[Decision] = ()) -> None:
+        self._rule = rule
+        self._earlier = tuple(earlier)
+        self._counts = Counts()
+        self._found: dict[str, None] = {}
+        self._tests: dict[str, PairedTest] = {}
+        self._decisions: dict[str, Decision] = {}
+        self._choose_metrics()
+
+    @property
+    def pairs(self) -> int:
+        """How many were read. Those that come once it has closed are not."""
+        return self._counts.pairs
+
+    @property
+    def decisions(self) -> tuple[Decision, ...]:
+        return tuple(self._decisions.values())
+
+    @property
+    def undecided(self) -> tuple[str, ...]:
+        return tuple(name for name in self._tests if name not in self._decisions)
+
+    @property
+    def is_open(self) -> bool:
+        if self.pairs >= self._rule.max_pairs:
+            return False
+        if not self._tests:
+            return self.pairs < HOPELESS_AFTER
+        # Until the rows behind a decision are read again, further metrics may yet turn up.
+        return bool(self._open_tests()) or self._is_catching_up()
+
+    @property
+    def gate(self) -> Gate | None:
+        """Over all metrics. Having none to judge is no pass."""
+        if not self._rule.gate:
+            return None
+        gates = {decision.gate for decision in self._decisions.values()}
+        if "fail" in gates:
+            return "fail"
+        settled = not self.undecided and not self._is_catching_up()
+        return "pass" if settled and gates == {"pass"} else "undecided"
+
+    def add(self, variant: Row, baseline: Row) -> list[Decision]:
+        """Read the next pair, and return the decisions that it brought."""
+        if not self.is_open and not self._is_catching_up():
+            return []
+        a = values_of(variant) if variant.state == "done" else {}
+        b = values_of(baseline) if baseline.state == "done" else {}
+        if not self._found.keys() >= a.keys() | b.keys():
+            self._found |= dict.fromkeys([*b, *a])
+            self._choose_metrics()
+        lost = machine_failed(variant) or machine_failed(baseline)
+        failed_a, failed_b = variant_failed(variant), variant_failed(baseline)
+        self._counts = counts = Counts(
+            pairs=self._counts.pairs + 1,
+            failed_a=self._counts.failed_a + failed_a,
+            failed_b=self._counts.failed_b + failed_b,
+            lost=self._counts.lost + lost,
+        )
+        made = []
+        for name, test in self._tests.items():
+            decision = self._decisions.get(name)
+            if counts.pairs > (decision.pairs if decision else self._rule.max_pairs):
+                continue
+            test.counts = counts
+            if not lost:
+                test.add(a.get(name), b.get(name), failed_a, failed_b)
+            if decision is None and test.is_decided:
+                made.append(self._decide(test))
+        return made
+
+    def need(self) -> Need:
+        if not self.is_open:
+            return Need(0, 0)
+        left = self._rule.max_pairs - self.pairs
+        surely = likely = max(1.0, self.pairs * _LEAST_GROWTH)
+        if not self.pairs:
+            surely = least_pairs(self._comparisons)
+            likely = 2 * surely
+        elif not self._tests:
+            surely = likely = HOPELESS_AFTER - self.pairs
+        else:
+            for test in self._open_tests():
+                if test.has_data:
+                    surely = max(surely, test.pairs_to_decide(_LUCK_SURELY))
+                    likely = max(likely, test.pairs_to_decide(_LUCK_LIKELY))
+                else:
+                    surely = max(surely, HOPELESS_AFTER - self.pairs)
+        return Need(ceil(min(surely, left)), ceil(min(max(surely, likely), left)))
+
+    def width(self) -> float:
+        """Roughly, of the widest open interval: 0.1 is about 5% either way. May be infinite."""
+        if not self.is_open:
+            return 0.0
+        return max((test.rough_width() for test in self._open_tests()), default=inf)
+
+    def summaries(self) -> list[Summary]:
+        """These take a bisection for each metric, so they are for reports and not for a tick."""
+        return [summarise(test, self._decisions.get(name)) for name, test in self._tests.items()]
+
+    @property
+    def _comparisons(self) -> int:
+        return self._rule.candidates * max(1, len(self._tests))
+
+    def _open_tests(self) -> list[PairedTest]:
+        return [
+            test
+            for name, test in self._tests.items()
+            if name not in self._decisions and (test.has_data or self.pairs < HOPELESS_AFTER)
+        ]
+
+    def _is_catching_up(self) -> bool:
+        return any(decision.pairs > self.pairs for decision in self._decisions.values())
+
+    def _choose_metrics(self) -> None:
+        for metric in metrics_to_decide(self._rule, self._found):
+            if metric.name in self._tests:
+                continue
+            self._tests[metric.name] = test = PairedTest(metric, self._rule, self._comparisons)
+            for decision in self._earlier:
+                if decision.stands_under(self._rule, metric):
+                    self._decisions[metric.name] = decision
+                    test.comparisons = decision.comparisons
+                    break
+        for name in self.undecided:
+            self._tests[name].comparisons = self._comparisons
+
+    def _decide(self, test: PairedTest) -> Decision:
+        decision = Decision(
+            metric=test.metric.name,
+            verdict=test.verdict,
+            gate=test.gate,
+            pairs=self.pairs,
+            comparisons=test.comparisons,
+            threshold=self._rule.threshold,
+            better=test.metric.better,
+            assumed=test.metric.assumed,
+        )
+        self._decisions[decision.metric] = decision
+        return decision

@@ -1,0 +1,19 @@
+"""Whose doing a failure was."""
+
+import re
+
+from measurer.shared.results import MEASURE_FAILED, Row
+
+# As the loop words it. Anchored, so that a trial's own message cannot pass for it.
+_LOST_TOO_OFTEN = re.compile(
+    rf"(build \d+( \S+=.*?)? failed: |{MEASURE_FAILED}[^:]*: )*lost \d+ times, which is the limit"
+)
+
+
+def machine_failed(row: Row) -> bool:
+    """The trial, its build or its measurement was lost too often: no fault of the variant."""
+    return row.state == "failed" and _LOST_TOO_OFTEN.match(row.reason or "") is not None
+
+
+def variant_failed(row: Row) -> bool:
+    return row.state == "failed" and not machine_failed(row)

@@ -1,0 +1,56 @@
+"""Where the differences are centred: the points that the evidence has never ruled out."""
+
+from collections.abc import Callable
+from math import inf, isnan
+
+from dispatcher.statistics.differences import LEAST_SCALE, Differences, spread
+from dispatcher.statistics.evidence import ABOVE, BELOW, Evidence, Side
+
+
+def interval(differences: Differences, needed: float) -> tuple[float, float]:
+    """An end is infinite until there is evidence for one. The ends cross if the effect changed."""
+
+    def rules_out(side: Side, point: float) -> bool:
+        evidence = Evidence(side, point)
+        for value, scale in zip(differences.values, differences.scales, strict=True):
+            evidence.add(value, scale)
+            if evidence.peak >= needed:
+                return True
+        return False
+
+    reach = _reach(differences, max(differences.scales, default=0.0))
+    low = _last(lambda point: rules_out(ABOVE, point), reach)
+    return low, -_last(lambda point: rules_out(BELOW, -point), reach)
+
+
+def centre(differences: Differences) -> float:
+    """The point at which the scores cancel: Huber's estimate. It needs a finite difference."""
+    values = [value for value in differences.values if not isnan(value)]
+    scale = spread(differences.finite)
+
+    def balance(point: float) -> float:
+        return sum(max(-1.0, min(1.0, (value - point) / scale)) for value in values)
+
+    # They may cancel over a whole stretch, up to rounding. Take its middle.
+    reach = _reach(differences, scale)
+    low = _last(lambda point: balance(point) > 1e-12, reach)
+    high = -_last(lambda point: balance(-point) < -1e-12, reach)
+    return (low + high) / 2
+
+
+def _reach(differences: Differences, scale: float) -> float:
+    """No score changes further from 0 than this."""
+    return max(map(abs, differences.finite), default=0.0) + scale + LEAST_SCALE
+
+
+def _last(holds: Callable[[float], bool], reach: float) -> float:
+    """Bisect for the point up to which something holds."""
+    low, high = -reach, reach
+    if not holds(low):
+        return -inf
+    if holds(high):
+        return inf
+    while high - low > LEAST_SCALE * max(1.0, abs(low)):
+        middle = (low + high) / 2
+        low, high = (middle, high) if holds(middle) else (low, middle)
+    return low
