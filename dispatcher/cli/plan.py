@@ -64,9 +64,9 @@ def _preview(experiment: "Experiment", backend: "Backend") -> Preview:
         expected = _Expected(found.peak_vms, found.finish_s, found.cost_usd)
     return Preview(
         experiment=experiment.experiment,
-        trials=len(cells) * experiment.trials,
+        trials=len(cells) * experiment.most_trials,
         cells=len(cells),
-        repetitions=experiment.trials,
+        repetitions=experiment.most_trials,
         axes={axis: tuple(found[:_MOST_VALUES]) for axis, found in values.items()},
         axis_sizes={axis: len(found) for axis, found in values.items()},
         compare=experiment.compare,

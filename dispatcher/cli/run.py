@@ -65,7 +65,7 @@ def _announce(launch: "Launch") -> None:
     from dispatcher.config import Cells
 
     experiment = launch.manifest.experiment
-    trials = counted(len(Cells(experiment)) * experiment.trials, "trial")
+    trials = counted(len(Cells(experiment)) * experiment.most_trials, "trial")
     where = launch.backend.describe(experiment, emulated=launch.manifest.emulated)
     tell(f"{experiment.experiment}: {trials} {where}")
     if launch.is_running:

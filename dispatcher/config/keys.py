@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dispatcher.config import cloud_names, cron, fuzzbench, limits, names, quantities
-from dispatcher.config.findings import Findings, Scope, closest
+from dispatcher.config.findings import Findings, Refused, Scope, closest
 from dispatcher.config.forms import TEXT, Form, as_typed, choice, scalar, several, words
 from dispatcher.config.inputs import PATHS
 from dispatcher.config.matrix import MATRIX, PATTERNS
@@ -20,6 +20,22 @@ def _count(least: int, most: int) -> Form[int]:
     return scalar(lambda text: quantities.whole_number(text, least, most), schema)
 
 
+def _trials(text: str) -> int | str:
+    if text == "auto":
+        return text
+    try:
+        return quantities.whole_number(text, 1, limits.TRIALS)
+    except Refused as refused:
+        raise Refused(refused.problem, f"{refused.remedy}, or `auto`") from None
+
+
+def _threshold(text: str) -> float:
+    value = quantities.share(text)
+    if value == 1 and not text.endswith("%"):
+        raise Refused(f"`{text}` would mean 100%", "write 1% or 100%")
+    return value
+
+
 _AMOUNT = {"type": ["number", "string"], "minimum": 0}
 _DURATION = scalar(quantities.duration_s, _AMOUNT | {"examples": ["90s", "15m", "1h30m"]})
 _TRUTH = scalar(quantities.truth, {"type": ["boolean", "string", "integer"]})
@@ -31,8 +47,12 @@ FORMS: dict[str, Form[Any]] = {
     "matrix": MATRIX,
     "include": PATTERNS,
     "exclude": PATTERNS,
-    "trials": _count(1, limits.TRIALS),
+    "trials": scalar(_trials, _count(1, limits.TRIALS).schema | {"examples": ["auto", 20]}),
     "compare": scalar(str),
+    "baseline": Form(as_typed, TEXT),
+    "max_trials": _count(1, limits.MAX_TRIALS),
+    "threshold": scalar(_threshold, _AMOUNT | {"maximum": 1, "examples": ["3%", 0.03]}),
+    "gate": _TRUTH,
     "seed": _count(0, 2**63 - 1),
     "command": COMMAND,
     "worker": scalar(names.worker_class),
@@ -90,6 +110,7 @@ _MEANT = {
         "experiment": "name experiment_name title",
         "command": "run cmd script",
         "trials": "runs repeat repeats repetitions iterations",
+        "max_trials": "max_runs",
         "matrix": "parameters params axes",
         "env": "environment variables",
         "build": "setup",

@@ -15,6 +15,7 @@ EXCLUSIONS = 50_000_000
 PATHS = 100_000  # in one list
 WORDS = 5_000  # in one list of zones, packages or axes
 TRIALS = 5_000_000
+MAX_TRIALS = 10_000
 NAME_CHARACTERS = 100
 NAME_BYTES = 200
 # Linux takes 128 KiB in one argument.

@@ -8,6 +8,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+DEFAULT_MAX_TRIALS = 200
+DEFAULT_THRESHOLD = 0.02
+
 
 class BuildStep(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A command that runs once for each combination of the axes in `per`."""
@@ -33,8 +36,13 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     matrix: dict[str, tuple[str, ...]] = {}
     include: tuple[dict[str, str], ...] = ()
     exclude: tuple[dict[str, str], ...] = ()
-    trials: int = 1
+    trials: int | Literal["auto"] = 1
     compare: str | None = None
+    baseline: str | None = None
+    # With `trials: auto`, these two and `baseline` are always set.
+    max_trials: int | None = None
+    threshold: float | None = None
+    gate: bool = False
     seed: int | None = None
 
     command: str | tuple[str, ...] | None = None
@@ -88,6 +96,15 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     prices: Prices = Prices()
     schedule: str | None = None
     timezone: str = "UTC"
+
+    @property
+    def is_auto(self) -> bool:
+        return self.trials == "auto"
+
+    @property
+    def most_trials(self) -> int:
+        """Of a cell. With `trials: auto`, of a variant that is not the baseline."""
+        return (self.max_trials or DEFAULT_MAX_TRIALS) if self.trials == "auto" else self.trials
 
     @property
     def falls_back(self) -> bool:

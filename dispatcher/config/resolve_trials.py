@@ -9,7 +9,8 @@ from dispatcher.config.findings import Refused, choose_from, quoted
 from dispatcher.config.inputs import Inputs
 from dispatcher.config.keys import Draft
 from dispatcher.config.matrix import Glob, check_axis_count, excluded, included
-from dispatcher.config.model import BuildStep, Experiment
+from dispatcher.config.model import DEFAULT_MAX_TRIALS, BuildStep, Experiment
+from dispatcher.config.resolve_comparisons import resolve_comparisons
 
 
 def resolve_trials(draft: Draft, folder: str, *, matrix_overridden: bool) -> None:
@@ -92,15 +93,23 @@ def _resolve_cells(draft: Draft, matrix_overridden: bool) -> None:
     if cells <= limits.TRIALS and (values.get("include") or values.get("exclude")):
         if not draft.sound("include", "exclude"):
             return
-        parts = {key: values[key] for key in ("matrix", "include", "exclude")}
-        cells = len(Cells(Experiment(experiment="", **parts)))
-    trials = values.get("trials", 1)
+        cells = len(_cells(draft))
+    key, trials = "trials", values.get("trials", 1)
+    if trials == "auto":
+        key, trials = "max_trials", values.get("max_trials", DEFAULT_MAX_TRIALS)
     if not cells:
         draft.add("exclude", "drops every cell", "remove an entry, or make it name more axes")
     elif cells * trials > limits.TRIALS:
         draft.add(
-            "matrix" if cells > limits.TRIALS else "trials",
+            "matrix" if cells > limits.TRIALS else key,
             f"{cells:,} cells x {trials:,} make {cells * trials:,} trials, "
             f"past the limit of {limits.TRIALS:,}",
             "use fewer values or repetitions, or split the experiment",
         )
+    elif draft.sound("matrix", "include", "exclude"):
+        resolve_comparisons(draft, _cells(draft))
+
+
+def _cells(draft: Draft) -> Cells:
+    parts = {key: draft.values[key] for key in ("matrix", "include", "exclude", "compare")}
+    return Cells(Experiment(experiment="", **parts))

@@ -42,7 +42,7 @@ def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
         directions=experiment.metrics,
         fixed_time=experiment.max_total_time is not None,
         instrumented=experiment.instrument is not None,
-        total_trials=len(cells) * experiment.trials + len(ledger.children),
+        total_trials=len(cells) * experiment.most_trials + len(ledger.children),
         rows=list(rows.values()),
         live=_live_curves(manifest, ledger),
         fleet=fleet,

@@ -36,7 +36,7 @@ def forecast(
     if not hints:
         raise ValueError("a forecast needs expected_duration or max_total_time")
     pools = [pool for pool in pools if pool.lane == Lanes.main]
-    trials = len(Cells(experiment)) * experiment.trials
+    trials = len(Cells(experiment)) * experiment.most_trials
     vms = min(experiment.max_instances, math.ceil(trials / pools[0].slots))
     fleet = _simulate(trials, min(hints) * (1 + experiment.warmup), vms, pools, pace)
     cost_usd = None

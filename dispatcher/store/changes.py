@@ -41,8 +41,14 @@ def conflicts(
             found[key] = "was raised, which is accepted only with --retry-failed"
     if new.seed not in (None, stored.seed):
         found["seed"] = f"changed from {stored.seed}"
-    if new.trials < old.trials:
-        found["trials"] = f"fell from {old.trials} to {new.trials}"
+    if old.is_auto != new.is_auto:
+        found["trials"] = f"changed from {old.trials} to {new.trials}, and only `auto` runs pairs"
+    elif new.most_trials < old.most_trials:
+        key = "max_trials" if new.is_auto else "trials"
+        found[key] = f"fell from {old.most_trials} to {new.most_trials}"
+    for key in ("compare", "baseline") if old.is_auto and new.is_auto else ():
+        if getattr(old, key) != getattr(new, key):
+            found[key] = f"changed from {getattr(old, key)!r}, by which the trials were paired"
     if dropped := next(_dropped_cells(old, new), None):
         found["matrix"] = f"no longer has the cell {dropped}"
     if changed := changed_inputs(stored, input_digests):

@@ -7,8 +7,9 @@ from dispatcher.errors import DispatcherError
 from dispatcher.store.versioned import read_versioned
 from measurer.shared.filestore import Filestore
 
-FORMAT = 1
+FORMAT = 2
 PATH = "experiment.json"
+_KEYS_SINCE_2 = ("baseline", "max_trials", "threshold", "gate")
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -50,4 +51,10 @@ def write_manifest(store: Filestore, manifest: Manifest) -> None:
 
 
 def _encode(manifest: Manifest) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(manifest), indent=1)
+    """As format 1 where that can hold it: a dispatcher's image may be of an earlier release."""
+    fields = msgspec.to_builtins(manifest) | {"format": FORMAT}
+    if all(fields["experiment"][key] in (None, False) for key in _KEYS_SINCE_2):
+        fields["format"] = 1
+        for key in _KEYS_SINCE_2:
+            del fields["experiment"][key]
+    return msgspec.json.format(msgspec.json.encode(fields), indent=1)

@@ -102,7 +102,9 @@ def _refusal(loaded: LoadedExperiment, found: dict[str, str]) -> UsageError:
 def _starting(manifest: Manifest, before: Status | None) -> Status:
     experiment, now = manifest.experiment, time.time()
     done, failed = (before.trials.done, before.trials.failed) if before else (0, 0)
-    total = max(len(Cells(experiment)) * experiment.trials, before.trials.total if before else 0)
+    total = max(
+        len(Cells(experiment)) * experiment.most_trials, before.trials.total if before else 0
+    )
     return Status(
         experiment=experiment.experiment,
         state="running",

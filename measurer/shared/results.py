@@ -72,3 +72,9 @@ class Row(Struct, frozen=True, kw_only=True):
     restored: bool = False  # its last attempt went on from a checkpoint
     emulated: bool = False
     folder: str | None = None  # of its last attempt, in the filestore
+    launch: str | None = None  # the `dispatcher run` in which its last attempt started
+    inputs_digest: str | None = None
+    image_digest: str | None = None
+    env_digest: str | None = None
+    cpu_wait_s: float | None = None  # for how long it was ready to run, and its core was taken
+    killed_processes: int | None = None  # that still ran when its command had ended

@@ -19,7 +19,7 @@ class Build:
 class Catalog:
     def __init__(self, experiment: Experiment, seed: int) -> None:
         self.cells = Cells(experiment)
-        self.trials = experiment.trials
+        self.trials = experiment.most_trials
         self.builds: dict[str, Build] = {}
         self._seed = seed
         self._steps = [step.per for step in experiment.build]

@@ -24,7 +24,7 @@ class Work:
         cells = catalog.cells
         estimates = Estimates(len(cells), experiment.expected_duration or experiment.max_total_time)
         backlog = Backlog(
-            cells.combinations, len(cells), experiment.trials, manifest.seed, estimates
+            cells.combinations, len(cells), experiment.most_trials, manifest.seed, estimates
         )
         self.ledger = Ledger(store, writer)
         state = self.ledger.state

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from dispatcher.statistics.decisions import Decision
 from measurer.shared.messages import Lane, LossCause
 from measurer.shared.results import Host, Metrics, Outcome, Row
 from measurer.shared.tasks import Checkpoint
@@ -67,7 +68,7 @@ class Began(_Record, frozen=True, kw_only=True, tag="began"):
 class Lost(_Record, frozen=True, kw_only=True, tag="lost"):
     task: str
     attempt: str
-    cause: LossCause
+    cause: LossCause | Literal["unneeded"]  # a block, once its comparisons were decided
     detail: str = ""
 
 
@@ -136,6 +137,19 @@ class Ran(_Record, frozen=True, kw_only=True, tag="ran"):
     draft: Result
 
 
+class BlockEnded(_Record, frozen=True, kw_only=True, tag="block"):
+    """The results of all its trials follow, in the same segment."""
+
+    task: str
+
+
+class Decided(_Record, frozen=True, kw_only=True, tag="decided"):
+    """It stands for as long as the file asks the same question."""
+
+    params: dict[str, str]  # the variant's cell
+    decision: Decision
+
+
 class Reopened(_Record, frozen=True, kw_only=True, tag="reopened"):
     """The task's last result is withdrawn, by `--retry-failed` or `remeasure`."""
 
@@ -158,5 +172,7 @@ Record = (
     | Built
     | Result
     | Ran
+    | BlockEnded
+    | Decided
     | Reopened
 )

@@ -66,6 +66,7 @@ class LedgerState:
     on_fallback: set[str] = field(default_factory=set)
     vms: dict[str, VmChanged] = field(default_factory=dict)  # those that may still exist
     condemned: set[str] = field(default_factory=set)
+    decisions: list[records.Decided] = field(default_factory=list)
     lost_attempts: int = 0
     launch: str | None = None
     last_sample: Sampled | None = None
@@ -86,6 +87,8 @@ class LedgerState:
                 self._rewind(record.task, record.restore)
                 self.running[record.task] = record
                 self.running_on.setdefault(record.host.name, {})[record.task] = record
+            case records.Lost(cause="unneeded"):
+                self._stop_running(record.task)
             case records.Lost():
                 self._add_loss(record)
             case records.Failed():
@@ -113,6 +116,10 @@ class LedgerState:
             case Built():
                 self.built[record.task] = record
                 self._forget(record.task)
+            case records.BlockEnded():
+                self._forget(record.task)
+            case records.Decided():
+                self.decisions.append(record)
             case records.Reopened():
                 self._reopen(record.task)
             case records.MovedToFallback():

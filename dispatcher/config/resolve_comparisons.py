@@ -1,0 +1,69 @@
+"""Settles how variants are compared: the baseline, and all that `trials: auto` needs."""
+
+from dispatcher.config.cells import Cells
+from dispatcher.config.findings import choose_from, clipped, quoted
+from dispatcher.config.keys import Draft
+from dispatcher.config.model import DEFAULT_MAX_TRIALS, DEFAULT_THRESHOLD
+
+_FIXED = "or give `trials` a number"
+_NOT_WITH_AUTO = {
+    "snapshot": "is for long campaigns, whose noise pairing does not cancel",
+    "checkpoint": "would carry half a pair to another machine",
+}
+
+
+def resolve_comparisons(draft: Draft, cells: Cells) -> None:
+    values = draft.values
+    if not draft.sound("compare", "baseline", "trials"):
+        return
+    compare, baseline = values["compare"], values.get("baseline")
+    variants = cells.values(compare) if compare else ()
+    if baseline is not None and baseline not in variants:
+        remedy = choose_from(baseline, variants) if variants else "add an axis to `matrix`"
+        draft.add("baseline", f"{quoted(baseline)} is no value of {compare or 'any axis'}", remedy)
+    elif values.get("trials") != "auto":
+        _check_fixed(draft)
+    elif len(variants) < 2:
+        remedy = f"give {f'`{compare}`' if compare else 'an axis'} two values or more, {_FIXED}"
+        draft.add("trials", "`auto` has no variants to compare", remedy)
+    else:
+        values.setdefault("baseline", variants[0])
+        values.setdefault("max_trials", DEFAULT_MAX_TRIALS)
+        values.setdefault("threshold", DEFAULT_THRESHOLD)
+        _check_auto(draft, cells)
+
+
+def _check_fixed(draft: Draft) -> None:
+    if draft.values.get("gate"):
+        draft.add("gate", "needs `trials: auto`", "set `trials: auto`, or remove `gate`")
+    for key in ("max_trials", "threshold"):
+        if draft.values.pop(key, None) is not None:
+            draft.findings.warn(draft.places[key], key, "has no effect without `trials: auto`")
+
+
+def _check_auto(draft: Draft, cells: Cells) -> None:
+    values = draft.values
+    for key, why in _NOT_WITH_AUTO.items():
+        if values.get(key):
+            draft.add(
+                key, f"cannot be combined with `trials: auto`: it {why}", f"remove it, {_FIXED}"
+            )
+    named = values.get("metrics", {}).keys() - {"wall_s"}
+    if "max_total_time" in values and not named and draft.lacks("measure", "worker", "instrument"):
+        problem = "leaves `trials: auto` nothing to decide, since every trial takes that long"
+        draft.add("max_total_time", problem, "add a `measure`, or use `timeout`")
+    if not (values.get("include") or values.get("exclude")):
+        return
+    compare, baseline = values["compare"], values["baseline"]
+    for members in cells.combinations:
+        variants = [cells[cell][compare] for cell in members]
+        if baseline in variants and len(variants) > 1:
+            continue
+        others = (f"{axis}={value}" for axis, value in cells[members[0]].items() if axis != compare)
+        lacking = "another variant" if baseline in variants else f"the baseline {quoted(baseline)}"
+        draft.add(
+            "trials",
+            f"`auto` runs pairs, and the combination {clipped(' '.join(others))} lacks {lacking}",
+            f"add that cell or exclude the whole combination, {_FIXED}",
+        )
+        return
