@@ -36,6 +36,7 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     archive: str | None = None  # a build's product, or the STATE that a measurement left
     stdout: str | None = ""  # None: see the file of that name
     stderr: str | None = ""
+    trials: "dict[str, Outcome]" = {}  # of a block, by id and in the order in which they ran
 
 
 class SnapshotRow(Struct, frozen=True, kw_only=True):

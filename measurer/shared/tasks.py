@@ -33,6 +33,17 @@ class TrialTask(_Task, frozen=True, kw_only=True, tag="trial"):
     seed: int
     depth: int = 0  # how many ancestors it has
     restore: Checkpoint | None = None
+    # The next task of its job is of the same block, and waits for these cores however long.
+    keeps_job: bool = False
+
+
+class BlockTask(_Task, frozen=True, kw_only=True, tag="block"):
+    """Trials that run in this order, back to back on the same cores, as one attempt.
+
+    Each has the folder of its own id and that attempt. One that fails does not stop the others.
+    """
+
+    trials: tuple[TrialTask, ...]
 
 
 class BuildTask(_Task, frozen=True, kw_only=True, tag="build"):
@@ -50,7 +61,7 @@ class MeasureTask(_Task, frozen=True, kw_only=True, tag="measure"):
     outputs: str | None = None  # a folder
 
 
-Task = TrialTask | BuildTask | MeasureTask
+Task = TrialTask | BlockTask | BuildTask | MeasureTask
 
 
 def digest_of(value: object) -> str:

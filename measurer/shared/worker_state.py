@@ -22,7 +22,7 @@ from measurer.shared.messages import (
 )
 from measurer.shared.outbox import Outbox
 from measurer.shared.results import Host, Row
-from measurer.shared.tasks import MAX_CHILDREN, Task, TrialTask, child_id
+from measurer.shared.tasks import MAX_CHILDREN, BlockTask, Task, TrialTask, child_id
 
 # The rest of a job goes back to the queue once one task, or the whole job, has taken this long.
 SLOW_TASK_S = 0.4
@@ -44,6 +44,7 @@ class AttemptState:
         self.id = f"{task.number}-{token}"
         self.job = job
         self.revoked = False
+        self.is_split = False  # a block, by a pause or a move to other CPUs
         self.complied: int | None = None  # the generation that its processes, if any, follow
         self.children: set[str] = set()
         self.spawn_counts: dict[str, int] = {}  # by the id of the first child with those params
@@ -125,7 +126,7 @@ class WorkerState(Generic[A]):
             self._has_news |= orders.resend
         if (orders.paused, orders.drain, orders.cpus) != (former.paused, former.drain, former.cpus):
             self._obedience_is_news = True
-            self._redirect()
+            self._redirect(moves=orders.cpus != former.cpus)
         if orders.revoked or orders.rows:
             for attempt in self.attempts.values():
                 attempt.revoked |= attempt.id in orders.revoked
@@ -186,12 +187,14 @@ class WorkerState(Generic[A]):
         """None if its job has been given back. `last` says that the job has no more tasks."""
         if (held := self._jobs.get(attempt.job)) is None:
             return None
+        task = attempt.task
         if last:
             del self._jobs[attempt.job]
+        elif isinstance(task, TrialTask) and task.keeps_job:
+            held.slow_at = math.inf
         else:
             held.slow_at = min(now + SLOW_TASK_S, held.taken_at + SLOW_JOB_S)
         self.attempts[attempt.id] = attempt
-        task = attempt.task
         restore = task.restore if isinstance(task, TrialTask) else None
         event = Started(
             task=task.id, attempt=attempt.id, number=task.number, at=unix_time, restore=restore
@@ -205,7 +208,11 @@ class WorkerState(Generic[A]):
 
     def loss_of(self, attempt: A) -> Loss | None:
         """Why it has to be killed, if it has to."""
-        return Loss("stopped", "the dispatcher revoked it") if attempt.revoked else self.leaving
+        if attempt.revoked:
+            return Loss("stopped", "the dispatcher revoked it")
+        if attempt.is_split:
+            return Loss("stopped", "a pause or a move to other CPUs cut its block short")
+        return self.leaving
 
     def is_behind(self, attempt: A) -> bool:
         return attempt.complied is not None and attempt.complied != self.generation
@@ -230,7 +237,9 @@ class WorkerState(Generic[A]):
     # Children.
 
     def spawn(self, attempt: A, params: dict[str, str]) -> Spawned:
-        """Raises `ValueError` if the attempt has too many."""
+        """Raises `ValueError` if the attempt may have no more."""
+        if isinstance(attempt.task, BlockTask):
+            raise ValueError("`spawn` cannot be combined with `trials: auto`, which runs pairs")
         parent = attempt.task.id
         first = child_id(parent, params, 0)
         count = attempt.spawn_counts.get(first, 0)
@@ -306,8 +315,11 @@ class WorkerState(Generic[A]):
     def _orders_are_in_force(self) -> bool:
         return self.all_complied and (self.open_for_jobs or not self.taking)
 
-    def _redirect(self) -> None:
+    def _redirect(self, *, moves: bool = False) -> None:
         self.generation += 1
+        if moves or self.paused:
+            for attempt in self.attempts.values():
+                attempt.is_split = isinstance(attempt.task, BlockTask)
         self._give_back_if_closed()
 
     def _give_back_if_closed(self) -> None:
