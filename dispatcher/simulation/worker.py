@@ -13,7 +13,7 @@ from dispatcher.simulation.bus import MemoryBus
 from dispatcher.simulation.clock import VirtualClock
 from dispatcher.simulation.scenario import Scenario
 from dispatcher.simulation.store import MemoryStore
-from measurer.shared.messages import Abandoned, Ended, Event, Heartbeat, LossCause, Orders
+from measurer.shared.messages import Abandoned, Ended, Event, LossCause, Orders
 from measurer.shared.recipe import PARTING_FOLDER
 from measurer.shared.results import Host
 from measurer.shared.tasks import Task
@@ -210,11 +210,6 @@ class ModelWorker:
             self._send()
             self._world.note_news(self, fresh)
 
-    def _send(self) -> Heartbeat | None:
+    def _send(self) -> None:
         self._sent_at = self._clock.now()
-        if not self._world.bus.is_up:
-            self.state.lose_touch()
-            return None
-        heartbeat = self.state.heartbeat(self._sent_at, self._pool.slots)
-        self._world.bus.publish(heartbeat)
-        return heartbeat
+        self._world.bus.publish(self.state.heartbeat(self._sent_at, self._pool.slots))

@@ -5,7 +5,7 @@ import os
 import shutil
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import msgspec
@@ -26,7 +26,6 @@ from measurer.shared.tasks import BuildTask, MeasureTask, TrialTask
 
 _FIRST_LOG_UPLOAD_S = 1.0
 _LOG_UPLOAD_PERIOD_S = 60.0
-_STREAMS = ("stdout", "stderr")
 
 
 class CommandEnd(msgspec.Struct, frozen=True):
@@ -167,8 +166,7 @@ class Execution:
         if reading := self.supervisor.last_reading:
             self.supervisor.last_reading = None
             self.keep_logs(reading)
-        for stream in _STREAMS:
-            self._try_to_store(stream, self.logs[stream])
+        self._try_to_store(self.logs)
 
     def due_s(self) -> float:
         return min(self._logs_due_s, self._watcher.due_s()) if self._watcher else self._logs_due_s
@@ -178,9 +176,9 @@ class Execution:
         if now_s >= self._logs_due_s:
             self._logs_due_s = now_s + min(now_s - self._started_s, _LOG_UPLOAD_PERIOD_S)
             reading = self.supervisor.read(with_logs=True)
-            logs = (self.logs["stdout"] + reading.stdout, self.logs["stderr"] + reading.stderr)
-            if all(upload.done() for upload in self._uploads) and any(logs):
-                self.in_background(lambda: self._try_to_store_both(logs))
+            logs = {stream: log + getattr(reading, stream) for stream, log in self.logs.items()}
+            if all(upload.done() for upload in self._uploads) and any(logs.values()):
+                self.in_background(lambda: self._try_to_store(logs))
         if self._watcher and now_s >= self._watcher.due_s():
             self._watcher.look()
 
@@ -188,15 +186,12 @@ class Execution:
         if self._watcher:
             self._watcher.before_leaving()
 
-    def _try_to_store_both(self, logs: tuple[bytes, bytes]) -> None:
-        for stream, log in zip(_STREAMS, logs, strict=True):
-            self._try_to_store(stream, log)
-
-    def _try_to_store(self, stream: str, log: bytes) -> None:
-        if log and log != self._stored_logs.get(stream):
-            with contextlib.suppress(OSError):
-                self.storage.store.write(f"{self.attempt.folder}/{stream}", log)
-                self._stored_logs[stream] = log
+    def _try_to_store(self, logs: Mapping[str, bytes]) -> None:
+        for stream, log in logs.items():
+            if log and log != self._stored_logs.get(stream):
+                with contextlib.suppress(OSError):
+                    self.storage.store.write(f"{self.attempt.folder}/{stream}", log)
+                    self._stored_logs[stream] = log
 
     def _write_extra(self, name: str, content: bytes) -> str:
         path = self.workspace.extra(name)

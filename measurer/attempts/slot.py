@@ -15,10 +15,10 @@ from measurer.attempts.measuring import run_measurement
 from measurer.attempts.monitor import Monitor
 from measurer.attempts.resources import Resources
 from measurer.attempts.scripts import CannotStart
-from measurer.attempts.supervisor import Supervisor
+from measurer.attempts.supervisor import Interrupted, Supervisor
 from measurer.attempts.trials import run_trial
 from measurer.attempts.workspace import Workspace
-from measurer.errors import Interrupted, Unfit
+from measurer.errors import Unfit
 from measurer.processes.core_pool import Lease
 from measurer.shared.messages import Abandoned, Ended
 from measurer.shared.recipe import Recipe
@@ -83,7 +83,7 @@ class Slot:
             )
             return Ended(task=attempt.task.id, attempt=attempt.id, outcome=outcome)
         except Interrupted as interruption:
-            loss = interruption.loss
+            loss = Loss(*interruption.args)
         except (OSError, RecursionError, Unfit) as error:
             loss = self._blame_the_machine(error)
         execution.salvage()

@@ -14,7 +14,7 @@ from typing import Protocol
 
 from measurer.attempts.attempt import Attempt
 from measurer.attempts.monitor import Monitor
-from measurer.errors import Interrupted, Unfit
+from measurer.errors import Unfit
 from measurer.processes.core_pool import Lease
 from measurer.processes.keepers import KeeperDied, KeeperHandle, Keepers
 from measurer.processes.wakeup import Wakeup
@@ -33,6 +33,10 @@ class Watcher(Protocol):
     def look(self) -> None: ...
 
     def before_leaving(self) -> None: ...
+
+
+class Interrupted(Exception):
+    """An attempt was cut short by something other than its own command. Takes a `Loss`'s fields."""
 
 
 class _Finished(Exception):
@@ -182,26 +186,24 @@ class Supervisor:
         def outdated() -> bool:
             return state.generation != generation or attempt.revoked
 
-        def held_back() -> bool:
-            return not state.may_run(attempt)
-
         with monitor.lock:
             generation, cpus = state.generation, monitor.cores.cpus
             self._raise_if_interrupted(attempt)
             # With cores at hand, a resume counts as obeyed only after the thaw.
-            if not held_back() and (lease := monitor.cores.take_if_free()):
+            if state.may_run(attempt) and (lease := monitor.cores.take_if_free()):
                 return lease
         if frozen and cpus:
             _unless_finished(frozen.pin(cpus))
         with monitor.lock:
             monitor.comply(attempt, generation)
-            monitor.wait_for(lambda: outdated() or not held_back())
-            return monitor.cores.acquire(lambda: outdated() or held_back(), resuming=True)
+            monitor.wait_for(lambda: outdated() or state.may_run(attempt))
+            return monitor.cores.acquire(
+                lambda: outdated() or not state.may_run(attempt), resuming=True
+            )
 
     def _may_run(self, attempt: Attempt) -> bool:
-        if self.lease is None or not self._state.may_run(attempt):
-            return False
-        return self._monitor.cores.permits(self.lease)
+        cores = self._monitor.cores
+        return self.lease is not None and cores.permits(self.lease) and self._state.may_run(attempt)
 
     def _distrust_a_shutdown(self, attempt: Attempt, reading: Reading) -> None:
         """A command that a shutdown may have ended has neither failed nor succeeded."""

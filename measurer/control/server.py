@@ -6,6 +6,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Mapping
+from typing import Literal
 
 import msgspec
 
@@ -17,16 +18,8 @@ from measurer.shared.tasks import MAX_DEPTH, TrialTask
 _PAUSE_PATIENCE_S = 60.0
 
 
-class _Pause(msgspec.Struct, tag="pause", tag_field="do"):
-    pass
-
-
-class _Resume(msgspec.Struct, tag="resume", tag_field="do"):
-    pass
-
-
-class _Status(msgspec.Struct, tag="status", tag_field="do"):
-    pass
+class _Operate(msgspec.Struct):
+    do: Literal["pause", "resume", "status"]
 
 
 class _Spawn(msgspec.Struct, tag="spawn", tag_field="do"):
@@ -55,10 +48,10 @@ def _answer_one(line: socket.socket, answer: Callable[[Message], Message]) -> No
 
 
 def answer_operator(monitor: Monitor, experiment: str, message: Message) -> Message:
-    request, state = msgspec.convert(message, _Pause | _Resume | _Status), monitor.state
+    request, state = msgspec.convert(message, _Operate), monitor.state
     with monitor.lock:
-        if not isinstance(request, _Status):
-            monitor.pause_here(isinstance(request, _Pause))
+        if request.do != "status":
+            monitor.pause_here(request.do == "pause")
             if not monitor.wait_for(lambda: state.all_complied, _PAUSE_PATIENCE_S):
                 raise Refused(f"some trials have not obeyed within {_PAUSE_PATIENCE_S:g} s")
         now = time.monotonic()

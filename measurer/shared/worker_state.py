@@ -20,13 +20,13 @@ from measurer.shared.messages import (
     Spawned,
     Started,
 )
-from measurer.shared.outbox import Outbox
 from measurer.shared.results import Host, Row
 from measurer.shared.tasks import MAX_CHILDREN, Task, TrialTask, child_id
 
 # The rest of a job goes back to the queue once one task, or the whole job, has taken this long.
 SLOW_TASK_S = 0.4
 SLOW_JOB_S = 2.0
+RESEND_AFTER_S = 5.0
 
 
 class Loss(NamedTuple):
@@ -100,7 +100,10 @@ class WorkerState(Generic[A]):
         self.taking = False  # a job may have left the queue, and be in no heartbeat yet
         self.leaving: Loss | None = None
         self.generation = 0  # counts the changes that attempts' processes have to follow
-        self._outbox = Outbox()
+        self.acknowledged = 0  # the ledger has every event below this number
+        self._events: list[Event] = []  # those from that number on
+        self._sent = 0  # how many of them
+        self._resend_at = now
         self._jobs: dict[str, _HeldJob] = {}
         self._needed_at = now  # when it last had orders, or anything to run
         self._obeyed = (0, 0)
@@ -119,9 +122,12 @@ class WorkerState(Generic[A]):
         if orders.stamp < former.stamp:
             return
         self.orders, self.in_touch, self._needed_at = orders, True, now
-        self._outbox.acknowledge(orders.acknowledged, now)
+        if (count := min(orders.acknowledged - self.acknowledged, len(self._events))) > 0:
+            del self._events[:count]
+            self.acknowledged += count
+            self._sent, self._resend_at = max(self._sent - count, 0), now + RESEND_AFTER_S
         if orders.resend or orders.stamp[0] != former.stamp[0]:
-            self._outbox.rewind()
+            self._sent = 0
             self._has_news |= orders.resend
         if (orders.paused, orders.drain, orders.cpus) != (former.paused, former.drain, former.cpus):
             self._obedience_is_news = True
@@ -144,14 +150,15 @@ class WorkerState(Generic[A]):
 
     def lose_touch(self) -> None:
         self.in_touch = False
-        self._outbox.rewind()
+        self._sent = 0
         self._jobs.clear()
 
     def tick(self, now: float, orphan_s: float) -> None:
         """Do what the passing of time asks for."""
         for job in [job for job, held in self._jobs.items() if now >= held.slow_at]:
             self.give_back(job)
-        self._outbox.rewind_if_overdue(now)
+        if now >= self._resend_at:
+            self._sent = 0
         if any(map(self.may_run, self.attempts.values())):
             self._needed_at = now
         elif now - self._needed_at > orphan_s:
@@ -196,7 +203,7 @@ class WorkerState(Generic[A]):
         event = Started(
             task=task.id, attempt=attempt.id, number=task.number, at=unix_time, restore=restore
         )
-        self._outbox.add(event)
+        self._events.append(event)
         return event
 
     def may_run(self, attempt: A) -> bool:
@@ -220,11 +227,14 @@ class WorkerState(Generic[A]):
 
     def record(self, event: Event) -> int | None:
         """Returns the event's number, or None if its attempt is over."""
-        return self._outbox.add(event) if event.attempt in self.attempts else None
+        if event.attempt not in self.attempts:
+            return None
+        self._events.append(event)
+        return self.acknowledged + len(self._events) - 1
 
     def end(self, event: Ended | Abandoned, now: float) -> None:
         if self.attempts.pop(event.attempt, None):
-            self._outbox.add(event)
+            self._events.append(event)
             self._needed_at = now
 
     # Children.
@@ -257,14 +267,9 @@ class WorkerState(Generic[A]):
     # Heartbeats.
 
     @property
-    def acknowledged(self) -> int:
-        """The ledger has every event below this number."""
-        return self._outbox.acknowledged
-
-    @property
     def has_news(self) -> bool:
         obeyed_at_last = self._obedience_is_news and self._orders_are_in_force()
-        return self._has_news or self._outbox.has_unsent or obeyed_at_last
+        return self._has_news or self._sent < len(self._events) or obeyed_at_last
 
     def heartbeat(self, now: float, slots: int) -> Heartbeat:
         """The next one. Its events count as sent."""
@@ -273,7 +278,9 @@ class WorkerState(Generic[A]):
             self._obeyed, self._obedience_is_news = self.orders.stamp, False
         self._has_news = False
         self._sequence += 1
-        first_event, events = self._outbox.take_unsent(now)
+        first, self._sent = self._sent, len(self._events)
+        if not first:
+            self._resend_at = now + RESEND_AFTER_S
         return Heartbeat(
             worker=self.name,
             host=self.host,
@@ -284,9 +291,9 @@ class WorkerState(Generic[A]):
             leaving=self.leaving is not None,
             jobs=tuple(self._jobs),
             running=tuple([attempt.describe(now) for attempt in self.attempts.values()]),
-            acknowledged=self._outbox.acknowledged,
-            first_event=first_event,
-            events=events,
+            acknowledged=self.acknowledged,
+            first_event=self.acknowledged + first,
+            events=tuple(self._events[first:]),
         )
 
     def abandon_all(self, now: float) -> list[Abandoned]:
@@ -299,7 +306,7 @@ class WorkerState(Generic[A]):
 
     def parting_heartbeat(self, now: float, slots: int) -> Heartbeat | None:
         """What to leave in the filestore. None if the ledger has every event."""
-        self._outbox.rewind()
+        self._sent = 0
         heartbeat = self.heartbeat(now, slots)
         return heartbeat if heartbeat.events else None
 

@@ -9,6 +9,7 @@ from rq.job import Job
 
 from measurer import jobs
 from measurer.attempts.monitor import Monitor
+from measurer.attempts.resources import Resources
 from measurer.attempts.slot import Slot
 from measurer.processes.core_pool import Lease
 from measurer.processes.polling import next_look_s
@@ -23,12 +24,12 @@ class Intake:
         self,
         monitor: Monitor,
         link: RedisLink,
-        open_slot: Callable[[], Slot],
+        resources: Resources,
         in_background: Callable[[Callable[[], None]], None],
     ) -> None:
         self._monitor = monitor
         self._link = link
-        self._open_slot = open_slot
+        self._resources = resources
         self._in_background = in_background
         self._idle_slots: list[Slot] = []
 
@@ -69,7 +70,8 @@ class Intake:
         with monitor.lock:
             # A slot that was on these cores before has no processes to move.
             self._idle_slots.sort(key=lambda slot: slot.last_cpus == lease.cpus)
-            slot = self._idle_slots.pop() if self._idle_slots else self._open_slot()
+            slot = self._idle_slots.pop() if self._idle_slots else None
+        slot = slot or Slot(monitor, self._resources, secret=self._link.password)
         slot.take_over(lease)
         try:
             jobs.perform(job, functools.partial(self._run_tasks, slot, job.id))

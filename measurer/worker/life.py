@@ -16,7 +16,6 @@ import msgspec
 
 from measurer.attempts.monitor import Monitor
 from measurer.attempts.resources import Resources
-from measurer.attempts.slot import Slot
 from measurer.control import server, sockets
 from measurer.errors import Unfit
 from measurer.processes.keeper import GRACE_S
@@ -147,10 +146,7 @@ class Worker:
     def _start_work(self) -> None:
         check_readiness(self._link.briefing.recipe, self._monitor, self._resources)
         self._in_background(self._link.keep_in_touch)
-        Intake(self._monitor, self._link, self._open_slot, self._in_background).serve()
-
-    def _open_slot(self) -> Slot:
-        return Slot(self._monitor, self._resources, secret=self._link.password)
+        Intake(self._monitor, self._link, self._resources, self._in_background).serve()
 
     def _await_preemption(self) -> None:
         from gcp.metadata import wait_for_preemption

@@ -3,7 +3,6 @@
 import pytest
 from msgspec.structs import replace
 
-from measurer.shared.outbox import Outbox
 from measurer.shared.worker_state import WorkerState
 from tests.faults.seeds import is_found
 
@@ -21,14 +20,26 @@ def obey_stale_orders(patch):
 
 
 def forget_events_once_sent(patch):
-    take = Outbox.take_unsent
-    patch(Outbox, "take_unsent", lambda box, now: (take(box, now), box.acknowledge(10**9, now))[0])
+    heartbeat = WorkerState.heartbeat
+
+    def send_and_forget(state, now, slots):
+        sent = heartbeat(state, now, slots)
+        state.acknowledged, state._events, state._sent = sent.first_event + len(sent.events), [], 0
+        return sent
+
+    patch(WorkerState, "heartbeat", send_and_forget)
 
 
 def never_send_again(patch):
-    rewind, part = Outbox.rewind, WorkerState.parting_heartbeat
-    patch(Outbox, "rewind", lambda box: None)
-    patch(WorkerState, "parting_heartbeat", lambda s, *rest: rewind(s._outbox) or part(s, *rest))
+    heartbeat = WorkerState.heartbeat
+
+    def send_only_the_new(state, now, slots):
+        if not state.leaving:
+            state._sent = max(getattr(state, "ever_sent", 0) - state.acknowledged, 0)
+        state.ever_sent = state.acknowledged + len(state._events)
+        return heartbeat(state, now, slots)
+
+    patch(WorkerState, "heartbeat", send_only_the_new)
 
 
 def call_a_drain_obeyed_while_taking_a_job(patch):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from dispatcher.planning.pools import Pool
 from dispatcher.simulation.attempt import ModelAttempt
 from dispatcher.simulation.worker import ModelWorker
-from measurer.shared.messages import Event, Heartbeat, LossCause, Orders
+from measurer.shared.messages import Event, LossCause, Orders
 from measurer.shared.tasks import Task
 from tests.faults.worker_audit import WorkerAudit
 
@@ -109,11 +109,15 @@ class FaultyWorker(ModelWorker):
         self.audit.note_event(event)
         super()._note(event)
 
-    def _send(self) -> Heartbeat | None:
-        if heartbeat := super()._send():
-            running = [attempt.id for attempt in self.state.attempts.values() if attempt.runs]
-            self.audit.check_heartbeat(heartbeat, running, [a.id for a in self._lagging])
-        return heartbeat
+    def _send(self) -> None:
+        self._sent_at = self._clock.now()
+        if not self._world.bus.is_up:
+            self.state.lose_touch()
+            return
+        heartbeat = self.state.heartbeat(self._sent_at, self._pool.slots)
+        running = [attempt.id for attempt in self.state.attempts.values() if attempt.runs]
+        self.audit.check_heartbeat(heartbeat, running, [attempt.id for attempt in self._lagging])
+        self._world.bus.publish(heartbeat)
 
     def _after(self, seconds: float, action: Callable[[], object]) -> None:
         self._clock.after(seconds, partial(self._when_awake, action))

@@ -21,6 +21,7 @@ from dispatcher.store.ledger.writer import Superseded
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
 from measurer.shared.messages import Heartbeat
 from tests.faults.audit import Audit
+from tests.faults.bus import FaultyBus
 from tests.faults.worker import FaultyWorker
 
 LONGEST_DELAY_S = 8.0
@@ -88,7 +89,7 @@ class FaultyWorld(World):
         self._listings: deque[tuple[float, tuple[Vm, ...]]] = deque()
         self._acted_at = 0.0
         self.store.on_create = self.audit.check_new_file
-        self.bus.delays = self._delays
+        self.bus: FaultyBus = FaultyBus(self.clock, self._delays)
         self.clock.at(0.0, self._pulse)
 
     def run(self, limit_s: float = 3600.0) -> SimulatedRun:

@@ -18,7 +18,7 @@ def test_only_a_short_window_of_long_trials_is_queued():
 
 def test_a_job_that_is_in_neither_the_queue_nor_a_heartbeat_is_offered_again():
     feeder, bus = fed(trials=1)
-    bus.wipe()
+    bus.clear("main")
     for now, jobs in ((100.0, 0), (100.1 + VANISHED_AFTER_S, 1)):
         feeder.sweep(now)
         feeder.feed("main", slots=1, free_slots=1)
@@ -28,7 +28,7 @@ def test_a_job_that_is_in_neither_the_queue_nor_a_heartbeat_is_offered_again():
 def test_a_held_job_is_left_alone_until_its_worker_gives_it_back():
     feeder, bus = fed(trials=1)
     held = bus.queued("main")
-    bus.wipe()
+    bus.clear("main")
     for holding, jobs in ((held, 0), ((), 1)):
         feeder.note_holding("worker", holding)
         feeder.sweep(0.0)

@@ -1,10 +1,15 @@
 import pytest
 
 from measurer.shared.messages import Captured, Ended, Orders
-from measurer.shared.outbox import RESEND_AFTER_S
 from measurer.shared.results import Host, Outcome, Row
 from measurer.shared.tasks import MAX_CHILDREN, TrialTask
-from measurer.shared.worker_state import SLOW_JOB_S, SLOW_TASK_S, AttemptState, WorkerState
+from measurer.shared.worker_state import (
+    RESEND_AFTER_S,
+    SLOW_JOB_S,
+    SLOW_TASK_S,
+    AttemptState,
+    WorkerState,
+)
 
 ORPHAN_S = 60.0
 
