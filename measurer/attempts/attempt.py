@@ -3,9 +3,12 @@
 import os
 import time
 
+import msgspec
+
 from measurer.processes.wakeup import Wakeup
+from measurer.shared.messages import Running
 from measurer.shared.recipe import Recipe
-from measurer.shared.tasks import Task, attempt_folder
+from measurer.shared.tasks import BlockTask, Task
 from measurer.shared.worker_state import AttemptState
 
 
@@ -14,6 +17,12 @@ class Attempt(AttemptState):
         super().__init__(task, os.urandom(6).hex(), job)
         self.recipe = recipe
         self.wakeup = wakeup  # of the thread that carries it out
-        self.folder = attempt_folder(task.id, self.id)
         self.began_at = time.monotonic()
         self.cpus: tuple[int, ...] | None = None
+
+    def describe(self, now: float) -> Running:
+        running = super().describe(now)
+        if isinstance(self.task, BlockTask):
+            # The attempt's clock starts again with each trial, and a block is never frozen.
+            return msgspec.structs.replace(running, elapsed_s=now - self.began_at)
+        return running

@@ -18,7 +18,7 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
     if failure is None and (product.is_symlink() or not product.is_dir()):
         failure = "the step removed $BUILD; leave its product in that folder"
     if failure is None:
-        stored = f"{execution.attempt.folder}/build.tar"
+        stored = f"{execution.folder}/build.tar"
         execution.storage.upload_archive(stored, product)
     return Outcome(
         failure=failure,

@@ -87,7 +87,7 @@ class Captures:
         for name, path in execution.workspace.files(self._recipe.snapshot).items():
             with contextlib.suppress(FileNotFoundError, IsADirectoryError):
                 self._copy_if_new(name, path, folder / name)
-        archive = f"{attempt.folder}/{folder.name}.tar" if folder.exists() else None
+        archive = f"{execution.folder}/{folder.name}.tar" if folder.exists() else None
         event = Captured(
             task=attempt.task.id, attempt=attempt.id, index=index, time_s=time_s, archive=archive
         )
@@ -143,7 +143,7 @@ class Captures:
         entries = {os.path.normpath(f"{_FILES}/{name}"): path for name, path in paths.items()}
         pack_verbatim({**entries, _PROGRESS: progress}, packed)
         checkpoint = Checkpoint(
-            archive=f"{self._attempt.folder}/{packed.name}",
+            archive=f"{execution.folder}/{packed.name}",
             time_s=time_s,
             snapshots=self._snapshots,
             cpu_s=None if start.cpu_s is None else start.cpu_s + reading.cpu_s,

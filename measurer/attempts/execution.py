@@ -1,4 +1,4 @@
-"""One attempt at work in a slot: its variables, its commands, its logs and its uploads."""
+"""One trial, build or measurement at work in a slot: its variables, commands, logs and uploads."""
 
 import contextlib
 import os
@@ -22,7 +22,7 @@ from measurer.processes.launchers import MAX_SCRIPT_BYTES
 from measurer.processes.wire import Limits, Reading
 from measurer.shared.recipe import Command
 from measurer.shared.results import INLINE_LOG_BYTES
-from measurer.shared.tasks import BuildTask, MeasureTask, TrialTask
+from measurer.shared.tasks import BuildTask, MeasureTask, TrialTask, attempt_folder
 
 _FIRST_LOG_UPLOAD_S = 1.0
 _LOG_UPLOAD_PERIOD_S = 60.0
@@ -44,20 +44,23 @@ class Execution:
     def __init__(
         self,
         attempt: Attempt,
+        task: TrialTask | BuildTask | MeasureTask,
         monitor: Monitor,
         resources: Resources,
         workspace: Workspace,
         supervisor: Supervisor,
     ) -> None:
         self.attempt = attempt
+        self.task = task  # the attempt's own, or a trial of its block
+        self.folder = attempt_folder(task.id, attempt.id)
         self.recipe = attempt.recipe
         self.monitor = monitor
         self.resources = resources
         self.storage = resources.storage
         self.workspace = workspace
         self.supervisor = supervisor
-        self.places = workspace.places_of(attempt)
-        self.variables = {**attempt.recipe.env, **attempt.task.params}
+        self.places = workspace.places_of(task)
+        self.variables = {**attempt.recipe.env, **task.params}
         self.params = msgspec.json.encode(self.variables)
         self._absent = scripts.left_out(self.variables)
         self._add_own_variables()
@@ -71,13 +74,13 @@ class Execution:
         # The usual command and its script, made ahead. Any other is made when it is run.
         self.planned: Sequence[str] = ()
         command = attempt.recipe.command
-        if command is not None and isinstance(attempt.task, TrialTask):
+        if command is not None and isinstance(task, TrialTask):
             with contextlib.suppress(scripts.CannotStart):
                 self.planned = scripts.arguments_of(command, self.variables, self._absent)
         self._planned_script = self._script_of(self.planned)
 
     def _add_own_variables(self) -> None:
-        task, places, variables = self.attempt.task, self.places, self.variables
+        task, places, variables = self.task, self.places, self.variables
         if "PATH" in variables:
             variables["PATH"] += f":{self.resources.programs}"
         variables["EXPERIMENT"] = self.recipe.experiment
@@ -156,7 +159,8 @@ class Execution:
             except UnicodeDecodeError:
                 text = None
         if text is None or stream in self._stored_logs:
-            self.storage.write(f"{self.attempt.folder}/{stream}", log)
+            self.storage.write(f"{self.folder}/{stream}", log)
+            self._stored_logs[stream] = log
         return text
 
     def salvage(self) -> None:
@@ -190,7 +194,7 @@ class Execution:
         for stream, log in logs.items():
             if log and log != self._stored_logs.get(stream):
                 with contextlib.suppress(OSError):
-                    self.storage.store.write(f"{self.attempt.folder}/{stream}", log)
+                    self.storage.store.write(f"{self.folder}/{stream}", log)
                     self._stored_logs[stream] = log
 
     def _write_extra(self, name: str, content: bytes) -> str:

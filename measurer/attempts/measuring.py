@@ -63,7 +63,7 @@ def run_measurement(execution: Execution, task: MeasureTask) -> Outcome:
     measured, failure = measure(execution)
     stored = None
     if state and failure is None and state.is_dir() and not state.is_symlink():
-        stored = f"{execution.attempt.folder}/state.tar"
+        stored = f"{execution.folder}/state.tar"
         execution.storage.upload_archive(stored, state)
     return Outcome(failure=failure, measured=measured, archive=stored, cpus=execution.attempt.cpus)
 

@@ -4,6 +4,7 @@ import errno
 import os
 import time
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import msgspec
 
@@ -23,12 +24,17 @@ from measurer.processes.core_pool import Lease
 from measurer.shared.messages import Abandoned, Ended
 from measurer.shared.recipe import Recipe
 from measurer.shared.results import Outcome
-from measurer.shared.tasks import BuildTask, Task, TrialTask
+from measurer.shared.tasks import BlockTask, BuildTask, Task, TrialTask
 from measurer.shared.worker_state import Loss
 
 _PLANNED_AT_ONCE = 64
 _MAX_FAILURE_CHARS = 500
 _FULL_DISK_BYTES = 1024 * 1024
+
+
+class Planned(NamedTuple):
+    attempt: Attempt
+    executions: Sequence[Execution]  # one, or for a block one for each trial
 
 
 class Slot:
@@ -46,54 +52,46 @@ class Slot:
     def release_cores(self) -> None:
         self._supervisor.release_cores()
 
-    def plan(self, recipe: Recipe, tasks: Sequence[Task], job: str) -> Iterator[Execution]:
+    def plan(self, recipe: Recipe, tasks: Sequence[Task], job: str) -> Iterator[Planned]:
         """Work out many attempts ahead, which touches no file.
 
         Each command leaves the processor's caches cold, so the same code takes several times as
         long between two commands as it does here.
         """
-        monitor, supervisor = self._monitor, self._supervisor
         for start in range(0, len(tasks), _PLANNED_AT_ONCE):
-            yield from [
-                Execution(
-                    Attempt(task, recipe, job, supervisor.wakeup),
-                    monitor,
-                    self._resources,
-                    self._workspace,
-                    supervisor,
-                )
-                for task in tasks[start : start + _PLANNED_AT_ONCE]
-            ]
+            batch = tasks[start : start + _PLANNED_AT_ONCE]
+            yield from [self._plan_one(recipe, task, job) for task in batch]
 
-    def carry_out(self, execution: Execution) -> Ended | Abandoned:
+    def carry_out(self, planned: Planned) -> Ended | Abandoned:
         """Returns once the attempt's processes are gone and its files are stored."""
-        attempt = execution.attempt
+        attempt, executions = planned
+        outcomes: dict[str, Outcome] = {}
         held_before_s = self._supervisor.held_s
         try:
-            self._workspace.prepare(attempt, execution.places, execution.params)
-            outcome = self._run(execution)
-            execution.finish_uploads()
-            held_s = self._supervisor.held_s - held_before_s
-            outcome = msgspec.structs.replace(
-                outcome,
-                failure=outcome.failure and _one_line(outcome.failure),
-                stdout=execution.store_log("stdout"),
-                stderr=execution.store_log("stderr"),
-                slot_s=time.monotonic() - attempt.began_at - held_s,
-            )
+            if isinstance(attempt.task, BlockTask):
+                for execution in executions:
+                    self._supervisor.raise_if_interrupted(attempt)
+                    outcomes[execution.task.id] = self._complete(execution, time.monotonic())
+                slot_s = self._kept_cores_s(attempt.began_at, held_before_s)
+                outcome = Outcome(slot_s=slot_s, trials=outcomes)
+            else:
+                outcome = self._complete(executions[0], attempt.began_at)
             return Ended(task=attempt.task.id, attempt=attempt.id, outcome=outcome)
         except Interrupted as interruption:
             loss = Loss(*interruption.args)
         except (OSError, RecursionError, Unfit) as error:
             loss = self._blame_the_machine(error)
-        execution.salvage()
+        # The one that was cut short goes first, since the supervisor's last reading is its own.
+        for execution in reversed(executions[: len(outcomes) + 1]):
+            execution.salvage()
         self._workspace.discard()
         return attempt.abandoned(Loss(loss.cause, _one_line(loss.detail)))
 
-    def check_python_worker(self, execution: Execution) -> str | None:
+    def check_python_worker(self, planned: Planned) -> str | None:
         """What keeps the recipe's class from being loaded, if anything is known to."""
+        (execution,) = planned.executions
         try:
-            self._workspace.prepare(execution.attempt, execution.places, execution.params)
+            self._prepare(execution)
             problem = python_workers.check(execution)
         except (Interrupted, OSError):
             return None  # says nothing about the class; the trials will tell
@@ -106,8 +104,34 @@ class Slot:
         self._supervisor.close()
         self._workspace.discard()
 
+    def _plan_one(self, recipe: Recipe, task: Task, job: str) -> Planned:
+        attempt = Attempt(task, recipe, job, self._supervisor.wakeup)
+        around = (self._monitor, self._resources, self._workspace, self._supervisor)
+        parts = task.trials if isinstance(task, BlockTask) else (task,)
+        return Planned(attempt, [Execution(attempt, part, *around) for part in parts])
+
+    def _prepare(self, execution: Execution) -> None:
+        inputs = execution.recipe.inputs
+        self._workspace.prepare(execution.task, inputs, execution.places, execution.params)
+
+    def _complete(self, execution: Execution, began_at: float) -> Outcome:
+        held_before_s = self._supervisor.held_s
+        self._prepare(execution)
+        outcome = self._run(execution)
+        execution.finish_uploads()
+        return msgspec.structs.replace(
+            outcome,
+            failure=outcome.failure and _one_line(outcome.failure),
+            stdout=execution.store_log("stdout"),
+            stderr=execution.store_log("stderr"),
+            slot_s=self._kept_cores_s(began_at, held_before_s),
+        )
+
+    def _kept_cores_s(self, began_at: float, held_before_s: float) -> float:
+        return time.monotonic() - began_at - (self._supervisor.held_s - held_before_s)
+
     def _run(self, execution: Execution) -> Outcome:
-        task = execution.attempt.task
+        task = execution.task
         try:
             if isinstance(task, TrialTask):
                 outcome = run_trial(execution, task)

@@ -120,6 +120,10 @@ class Supervisor:
             self._monitor.cores.release(self.lease)
             self.lease = None
 
+    def raise_if_interrupted(self, attempt: Attempt) -> None:
+        if loss := self._state.loss_of(attempt):
+            raise Interrupted(*loss)
+
     def close(self) -> None:
         self.release_cores()
         self._dismiss_keeper()
@@ -145,7 +149,7 @@ class Supervisor:
     def _obey(self, attempt: Attempt, keeper: KeeperHandle) -> None:
         while True:
             with self._monitor.lock:
-                self._raise_if_interrupted(attempt)
+                self.raise_if_interrupted(attempt)
                 if self._may_run(attempt):
                     self._monitor.comply(attempt, self._state.generation)
                     return
@@ -159,7 +163,7 @@ class Supervisor:
     def _await_turn(self, attempt: Attempt) -> None:
         while True:
             with self._monitor.lock:
-                self._raise_if_interrupted(attempt)
+                self.raise_if_interrupted(attempt)
                 if self.lease and self._may_run(attempt):
                     attempt.cpus = self.lease.cpus
                     self._monitor.comply(attempt, self._state.generation)
@@ -188,7 +192,7 @@ class Supervisor:
 
         with monitor.lock:
             generation, cpus = state.generation, monitor.cores.cpus
-            self._raise_if_interrupted(attempt)
+            self.raise_if_interrupted(attempt)
             # With cores at hand, a resume counts as obeyed only after the thaw.
             if state.may_run(attempt) and (lease := monitor.cores.take_if_free()):
                 return lease
@@ -210,7 +214,7 @@ class Supervisor:
         try:
             if _looks_cut_off(attempt, reading):
                 self._raise_if_shutting_down(attempt)
-            self._raise_if_interrupted(attempt)
+            self.raise_if_interrupted(attempt)
             if reading.cut == "shutdown":
                 raise Interrupted("crashed", "the process that watched it was terminated")
         except Interrupted:
@@ -219,11 +223,7 @@ class Supervisor:
 
     def _raise_if_shutting_down(self, attempt: Attempt) -> None:
         self._monitor.wait_for(lambda: self._state.leaving, _SHUTDOWN_LAG_S)
-        self._raise_if_interrupted(attempt)
-
-    def _raise_if_interrupted(self, attempt: Attempt) -> None:
-        if loss := self._state.loss_of(attempt):
-            raise Interrupted(*loss)
+        self.raise_if_interrupted(attempt)
 
     def _start_keeper(self) -> KeeperHandle:
         keeper = self._keeper = self._keepers.start(self._environment)

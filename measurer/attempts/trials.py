@@ -107,7 +107,7 @@ def _keep_outputs(execution: Execution) -> None:
         elif not os.access(path, os.R_OK):
             execution.note(f"the output {name!r} is not kept, since it cannot be read")
         else:
-            execution.storage.upload(f"{execution.attempt.folder}/outputs/{name}", path)
+            execution.storage.upload(f"{execution.folder}/outputs/{name}", path)
     for pattern in patterns:
         if not glob.has_magic(pattern) and not workspace.matches([pattern]):
             execution.note(f"the output {pattern!r} was not written")

@@ -8,11 +8,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from measurer.attempts.attempt import Attempt
 from measurer.attempts.folders import Copy, Mark, mark_of, overwrite
 from measurer.attempts.resources import Resources
 from measurer.shared.removal import remove
-from measurer.shared.tasks import digest_of
+from measurer.shared.tasks import Task, digest_of
 
 _BUILDS_KEPT = 16
 
@@ -44,17 +43,18 @@ class Workspace:
         assert self._places
         return self._places.work
 
-    def places_of(self, attempt: Attempt) -> Places:
-        root = f"{self._slot}/{attempt.id}"
-        build = f"{self._slot}/build-{digest_of(attempt.task.builds)}"
+    def places_of(self, task: Task) -> Places:
+        # Never the same path twice, also within a block: some tools key a cache by it.
+        root = f"{self._slot}/{os.urandom(6).hex()}"
+        build = f"{self._slot}/build-{digest_of(task.builds)}"
         return Places(root, f"{root}/work", f"{root}/tmp", f"{root}/params.json", build)
 
-    def prepare(self, attempt: Attempt, places: Places, params: bytes) -> None:
-        if self._places and attempt.recipe.inputs == self._inputs:
+    def prepare(self, task: Task, inputs: str | None, places: Places, params: bytes) -> None:
+        if self._places and inputs == self._inputs:
             try:
                 self._remove_extras()
                 os.rename(self._places.root, places.root)
-                self._furnish(attempt, places, params)
+                self._furnish(task, places, params)
                 return
             except (OSError, RecursionError):
                 pass  # what the last attempt did to the folders is not this one's fault
@@ -62,10 +62,10 @@ class Workspace:
         os.makedirs(places.root)
         os.chmod(self._slot, 0o711)
         os.chmod(places.root, 0o755)
-        self._inputs = attempt.recipe.inputs
+        self._inputs = inputs
         self._work_copy = self._copy_of((self._inputs,) if self._inputs else ())
         self._tmp_copy = self._copy_of(())
-        self._furnish(attempt, places, params)
+        self._furnish(task, places, params)
 
     def tidy(self) -> None:
         """Free the disk of what the last attempt wrote."""
@@ -135,11 +135,11 @@ class Workspace:
     def _holds(self, path: Path) -> bool:
         return Path(os.path.realpath(path)).is_relative_to(self.work)
 
-    def _furnish(self, attempt: Attempt, places: Places, params: bytes) -> None:
+    def _furnish(self, task: Task, places: Places, params: bytes) -> None:
         self._places = places
         self._work_copy.restore(places.work)
         self._tmp_copy.restore(places.tmp)
-        build = self._builds.pop(places.build, None) or self._copy_of(attempt.task.builds)
+        build = self._builds.pop(places.build, None) or self._copy_of(task.builds)
         if len(self._builds) >= _BUILDS_KEPT:
             del self._builds[oldest := next(iter(self._builds))]
             remove(oldest)

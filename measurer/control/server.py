@@ -13,7 +13,8 @@ import msgspec
 from measurer.attempts.attempt import Attempt
 from measurer.attempts.monitor import Monitor
 from measurer.control.sockets import Message, Refused, read_message, write_message
-from measurer.shared.tasks import MAX_DEPTH, TrialTask
+from measurer.shared.tasks import MAX_DEPTH, BlockTask, TrialTask
+from measurer.shared.worker_state import NO_CHILDREN_IN_BLOCKS
 
 _PAUSE_PATIENCE_S = 60.0
 
@@ -67,7 +68,7 @@ def answer_operator(monitor: Monitor, experiment: str, message: Message) -> Mess
             "running": [
                 {
                     "task": attempt.task.id,
-                    "elapsed_s": attempt.time_s(now),
+                    "elapsed_s": attempt.describe(now).elapsed_s,
                     "cpus": attempt.cpus,
                     "waiting": attempt.waiting,
                 }
@@ -80,6 +81,8 @@ def answer_trial(monitor: Monitor, message: Message) -> Message:
     request = msgspec.convert(message, _Spawn | _Wait)
     with monitor.lock:
         attempt = monitor.state.attempts.get(request.attempt)
+        if attempt and isinstance(attempt.task, BlockTask):
+            raise Refused(NO_CHILDREN_IN_BLOCKS)
         if attempt is None or not isinstance(attempt.task, TrialTask):
             raise Refused("only a running trial can have children")
         if isinstance(request, _Spawn):

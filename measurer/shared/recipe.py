@@ -7,6 +7,9 @@ from msgspec import Struct
 # Raised whenever a briefing, task, heartbeat or order changes in a way that the other side would
 # misread. Both sides refuse any other number.
 PROTOCOL = 1
+# Only the briefing of a run with `BlockTask`s says this. A worker that does not know them would
+# drop their jobs for ever; this way it refuses such a run, and still serves every other.
+BLOCKS_PROTOCOL = 2
 
 BRIEFING_PATH = "briefing.json"
 REFUSALS_FOLDER = "refusals"

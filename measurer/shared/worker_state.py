@@ -28,6 +28,8 @@ SLOW_TASK_S = 0.4
 SLOW_JOB_S = 2.0
 RESEND_AFTER_S = 5.0
 
+NO_CHILDREN_IN_BLOCKS = "`spawn` cannot be combined with `trials: auto`, which runs pairs"
+
 
 class Loss(NamedTuple):
     """Why attempts are cut short."""
@@ -249,7 +251,7 @@ class WorkerState(Generic[A]):
     def spawn(self, attempt: A, params: dict[str, str]) -> Spawned:
         """Raises `ValueError` if the attempt may have no more."""
         if isinstance(attempt.task, BlockTask):
-            raise ValueError("`spawn` cannot be combined with `trials: auto`, which runs pairs")
+            raise ValueError(NO_CHILDREN_IN_BLOCKS)
         parent = attempt.task.id
         first = child_id(parent, params, 0)
         count = attempt.spawn_counts.get(first, 0)

@@ -91,9 +91,9 @@ class Intake:
 
     def _run_tasks(self, slot: Slot, job: str, tasks: Sequence[Task]) -> None:
         monitor = self._monitor
-        for execution in slot.plan(self._link.briefing.recipe, tasks, job):
-            attempt = execution.attempt
+        for planned in slot.plan(self._link.briefing.recipe, tasks, job):
+            attempt = planned.attempt
             if not monitor.begin(attempt, last=attempt.task is tasks[-1]):
                 return
             self._link.publish()
-            monitor.end(attempt, slot.carry_out(execution))
+            monitor.end(attempt, slot.carry_out(planned))

@@ -8,7 +8,7 @@ from rq import Worker
 
 from measurer.shared.channels import JOB_FUNCTION
 from measurer.shared.messages import Abandoned, Ended, Heartbeat, Orders, Started
-from measurer.shared.recipe import BRIEFING_PATH, PROTOCOL, Recipe, Refusal
+from measurer.shared.recipe import BLOCKS_PROTOCOL, BRIEFING_PATH, Recipe, Refusal
 from tests.measurer.stand_in import is_alive, trial
 from tests.support.waiting import wait_until
 
@@ -197,9 +197,11 @@ def test_a_worker_leaves_an_experiment_that_was_started_afresh(boss):
 
 
 def test_another_protocol_version_is_refused(boss):
-    boss.store.write(BRIEFING_PATH, json.dumps({"protocol": PROTOCOL + 1, "new": []}).encode())
+    boss.store.write(
+        BRIEFING_PATH, json.dumps({"protocol": BLOCKS_PROTOCOL + 1, "new": []}).encode()
+    )
     reason = refusal_of(boss, boss.start_worker())
-    assert f"version {PROTOCOL + 1}, and this worker {PROTOCOL}" in reason
+    assert f"version {BLOCKS_PROTOCOL + 1}, and this worker {BLOCKS_PROTOCOL}" in reason
 
 
 def test_a_worker_that_cannot_serve_says_why_before_any_trial(boss):
