@@ -196,7 +196,7 @@ def _stand_in_run(vms: int, offered: int, seconds: float, dequeue_s: float) -> N
             manifest, store, work, site, bus, SystemClock(), CLOUD_PACE, planner=keep_every_vm
         )
         marks: list[tuple[float, ...]] = []
-        total, ending = work.tasks.trials.total, None
+        total, ending = work.counts().total, None
         while ending is None:
             began = time.monotonic()
             ending = loop.tick(CLOUD_PACE.idle_s)
@@ -319,7 +319,7 @@ def resume(size: Size) -> None:
 def _fill(manifest: Manifest, store: Filestore) -> None:
     catalog, ledger = Catalog(manifest.experiment, manifest.seed), Ledger(store, "first")
     for cell, params in enumerate(catalog.cells):
-        for repetition in range(1, catalog.trials + 1):
+        for repetition in range(1, manifest.experiment.most_trials + 1):
             trial, seconds = catalog.trial_id(cell, repetition), random.uniform(50, 70)
             row = Row(
                 trial=trial,

@@ -8,6 +8,7 @@ launch finds a zone with stock at once.
 import heapq
 import itertools
 import math
+import sys
 from collections import deque
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
@@ -162,8 +163,7 @@ class Cluster:
                 for n in self.nodes
                 for (cell, _), since in n.running.items()
             )
-        trial = self._backlog.pop()
-        assert trial is not None
+        (trial,) = self._backlog.pop(most_slots=sys.maxsize)
         return trial
 
     def _end(self, node: Node, trial: Trial) -> None:

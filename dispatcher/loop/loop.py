@@ -68,7 +68,8 @@ class Loop:
         bill = Bill(site.fleet.pools, site.overhead_per_hour, ledger.state.last_sample, clock)
         self._bill = bill
         self._vms = Tracker(site.fleet, experiment, pace, bill, ledger, now, self._on_loss)
-        self._feeder = Feeder(bus, work, f"{manifest.uid}-{ledger.term}")
+        most_slots = experiment.max_instances * max(pool.slots for pool in site.fleet.pools)
+        self._feeder = Feeder(bus, work, f"{manifest.uid}-{ledger.term}", most_slots)
         self._heartbeats = Heartbeats(work, self._vms, self._feeder)
         self._scaler = Scaler(experiment, work, self._vms, bill, planner, clock)
         self._committer = Committer(ledger, store, now)
@@ -114,7 +115,7 @@ class Loop:
         self._publisher.sample(now, closing=True)
         try:
             self._committer.insist(self._clock, CLOSING_PATIENCE_S)
-            self._publisher.durable_counts = self._work.counts()
+            self._publisher.note_committed()
         except OSError as error:
             ending = Ending("stopped", self._cannot_write(error))
         if left:
@@ -222,7 +223,7 @@ class Loop:
 
     def _note_committed(self) -> None:
         self._heartbeats.acknowledge()
-        self._publisher.durable_counts = self._work.counts()
+        self._publisher.note_committed()
 
     def _check_limits(self, now: float) -> None:
         if now - self._opened_at >= self._time_allowed_s + self._extension_s:

@@ -36,7 +36,6 @@ class Publisher:
         on_status: Callable[[Status], None] | None,
         clock: Clock,
     ) -> None:
-        self.durable_counts = work.counts()
         self._manifest = manifest
         self._store = store
         self._work = work
@@ -51,6 +50,10 @@ class Publisher:
         self._sample: FleetSample | None = None
         earlier = work.ledger.state.last_sample
         self._earlier_preemptions = earlier.sample.preemptions if earlier else 0
+        self.note_committed()
+
+    def note_committed(self) -> None:
+        self._trials, self._comparisons = self._work.counts(), self._work.comparison_counts()
 
     def sample(self, now: float, *, closing: bool = False) -> None:
         living = [vm for vm in self._vms.by_name.values() if vm.state not in GIVEN_UP]
@@ -92,7 +95,8 @@ class Publisher:
             state=state,
             reason=self._scaler.reason,
             notes=tuple(self._vms.shortages.notes.values()),
-            trials=self.durable_counts,
+            trials=self._trials,
+            comparisons=self._comparisons,
             instances=tuple(map(_describe, self._vms.by_name.values())),
             builds_left=len(tasks.builds.outstanding),
             snapshots_unmeasured=sum(map(tasks.measurements.unmeasured, tasks.measurements.trials)),

@@ -1,10 +1,11 @@
-"""The trials that have not been handed out, in the order in which they should run.
+"""With a fixed `trials`: those that have not been handed out, in the order in which to run them.
 
-A block is every value of `compare`, shuffled, for one repetition of one group of cells. The first
-repetition of every group comes first, and then the longest blocks.
+The first block of every combination comes first, and then the longest blocks. Combinations that
+are known to be equally long take turns. One whose first block is still running keeps its turn: its
+trials then share VMs, which fall idle together however long they turn out.
 
-Groups that are known to be equally long take turns. One whose first repetition is still running
-keeps its turn: its trials then share VMs, which fall idle together however long they turn out.
+A slow core or VM must not favour a variant. So a block stays on one slot where that does not delay
+the end, and variants take turns at each place in a block.
 """
 
 import heapq
@@ -14,34 +15,42 @@ from collections.abc import Iterable, Sequence
 
 from dispatcher.planning.estimates import Estimates, Subject, length_class
 
-# A group's standing is twice its class of length, and one more if none of its trials has ended.
+# A combination's standing is twice its class of length, and one more until a trial has ended.
 _UNKNOWN_STANDING = 1001
 _BLOCK_SAMPLE = 500
+# A larger block is only shuffled: taking turns would keep each variant near one place in it.
+_MOST_BALANCED = 8
 
 
 class Backlog:
     def __init__(
-        self, groups: Sequence[Sequence[int]], cells: int, trials: int, seed: int, known: Estimates
+        self,
+        combinations: Sequence[Sequence[int]],
+        cells: int,
+        trials: int,
+        seed: int,
+        known: Estimates,
     ) -> None:
         self.count = cells * trials
-        self._groups = groups
+        self._combinations = combinations
         self._trials = trials
         self._estimates = known
+        self._seed = seed
         self._random = random.Random(seed)
         self._taken = bytearray(self.count)
         self._left = array("I", [trials]) * cells
         self._seen_work_s = 0.0
         self._unseen = self.count
-        self._group_of = array("I", bytes(4 * cells))
-        for group, members in enumerate(groups):
+        self._combination_of = array("I", bytes(4 * cells))
+        for combination, members in enumerate(combinations):
             for cell in members:
-                self._group_of[cell] = group
-        self._unbegun = array("I", range(len(groups)))
-        self._next_repetition = array("I", [1]) * len(groups)
-        self._group_s = array("d", bytes(8 * len(groups)))
-        self._group_seen = array("I", bytes(4 * len(groups)))
-        self._suspected_s: dict[int, float] = {}  # by group
-        self._standing = array("h", [_UNKNOWN_STANDING]) * len(groups)
+                self._combination_of[cell] = combination
+        self._unbegun = array("I", range(len(combinations)))
+        self._next_repetition = array("I", [1]) * len(combinations)
+        self._combination_s = array("d", bytes(8 * len(combinations)))
+        self._combination_seen = array("I", bytes(4 * len(combinations)))
+        self._suspected_s: dict[int, float] = {}  # by combination
+        self._standing = array("h", [_UNKNOWN_STANDING]) * len(combinations)
         self._heap: list[tuple[int, int, int]] = []
         self._block: list[tuple[int, int]] = []
 
@@ -71,7 +80,7 @@ class Backlog:
         cells = [cell for cell, _ in self._block[-_BLOCK_SAMPLE:]]
         self._drop_outdated()
         if self._heap:
-            cells += self._groups[self._heap[0][2]][:_BLOCK_SAMPLE]
+            cells += self._combinations[self._heap[0][2]][:_BLOCK_SAMPLE]
         lengths_s = (self._estimates.of_cell(cell) or 0.0 for cell in cells if self._left[cell])
         return max(lengths_s, default=0.0)
 
@@ -89,27 +98,29 @@ class Backlog:
             self._seen_work_s -= seconds
         return True
 
-    def pop(self) -> tuple[int, int] | None:
-        """The next trial's cell and repetition."""
+    def pop(self, most_slots: int) -> list[tuple[int, int]]:
+        """The cell and repetition of the next trial, or of each in a block that keeps one slot."""
         while self.count:
+            size = 1
             if not self._block:
                 self._block = self._next_block()
-            trial = self._block.pop()
-            if self.strike(*trial):
-                return trial
-        return None
+                size = len(self._block) if self._stays_together(most_slots) else 1
+            trials = [self._block.pop() for _ in range(size)]
+            if trials := [trial for trial in trials if self.strike(*trial)]:
+                return trials
+        return []
 
     def learn(self, cell: int, seconds: float) -> None:
-        group, before = self._group_of[cell], self._estimates.seen(cell)
+        combination, before = self._combination_of[cell], self._estimates.seen(cell)
         self._estimates.learn_cell(cell, seconds)
         change_s = (self._estimates.seen(cell) or 0.0) - (before or 0.0)
         self._seen_work_s += self._left[cell] * change_s
-        self._group_s[group] += change_s
+        self._combination_s[combination] += change_s
         if before is None:
             self._unseen -= self._left[cell]
-            self._group_seen[group] += 1
-            self._suspected_s.pop(group, None)
-        self._measure(group)
+            self._combination_seen[combination] += 1
+            self._suspected_s.pop(combination, None)
+        self._measure(combination)
 
     def watch(self, running: Iterable[tuple[Subject, float]]) -> None:
         """Take in how long each running task has run."""
@@ -117,21 +128,37 @@ class Backlog:
         before, self._suspected_s = self._suspected_s, {}
         for cell, seconds in self._estimates.suspected.items():
             if self._left[cell]:
-                group = self._group_of[cell]
-                self._suspected_s[group] = max(seconds, self._suspected_s.get(group, 0.0))
-        for group in before | self._suspected_s:
-            self._measure(group)
+                combination = self._combination_of[cell]
+                self._suspected_s[combination] = max(
+                    seconds, self._suspected_s.get(combination, 0.0)
+                )
+        for combination in before | self._suspected_s:
+            self._measure(combination)
 
     def _next_block(self) -> list[tuple[int, int]]:
-        group = self._next_group()
-        repetition = self._next_repetition[group]
-        self._next_repetition[group] += 1
-        self._offer(group)
-        block = [(cell, repetition) for cell in self._groups[group]]
-        self._random.shuffle(block)
-        return block
+        combination = self._next_combination()
+        repetition = self._next_repetition[combination]
+        self._next_repetition[combination] += 1
+        self._offer(combination)
+        block = [(cell, repetition) for cell in self._combinations[combination]]
+        if not 1 < len(block) <= _MOST_BALANCED:
+            self._random.shuffle(block)
+            return block
+        cycle, turn = divmod(repetition - 1, len(block))
+        random.Random(f"{self._seed} {combination} {cycle}").shuffle(block)
+        return block[turn:] + block[:turn]
 
-    def _next_group(self) -> int:
+    def _stays_together(self, most_slots: int) -> bool:
+        """Whether the other slots have enough to do for as long as the new block takes."""
+        size = len(self._block)
+        if not 1 < size <= _MOST_BALANCED or self.count < size * most_slots:
+            return False
+        if len(self._combinations) == 1:
+            return True
+        seen_s = [self._estimates.seen(cell) for cell, _ in self._block]
+        return None not in seen_s and most_slots * sum(filter(None, seen_s)) <= self._seen_work_s
+
+    def _next_combination(self) -> int:
         if unbegun := self._unbegun:
             index = self._random.randrange(len(unbegun))
             unbegun[index], unbegun[-1] = unbegun[-1], unbegun[index]
@@ -144,19 +171,19 @@ class Backlog:
         while self._heap and self._heap[0] != self._rank(self._heap[0][2]):
             heapq.heappop(self._heap)
 
-    def _measure(self, group: int) -> None:
-        seen, seconds = self._group_seen[group], self._suspected_s.get(group)
+    def _measure(self, combination: int) -> None:
+        seen, seconds = self._combination_seen[combination], self._suspected_s.get(combination)
         if seen:
-            seconds = max(self._group_s[group] / seen, seconds or 0.0)
+            seconds = max(self._combination_s[combination] / seen, seconds or 0.0)
         standing = _UNKNOWN_STANDING if seconds is None else 2 * length_class(seconds) + (not seen)
-        if standing != self._standing[group]:
-            self._standing[group] = standing
-            self._offer(group)
+        if standing != self._standing[combination]:
+            self._standing[combination] = standing
+            self._offer(combination)
 
-    def _offer(self, group: int) -> None:
-        if 1 < self._next_repetition[group] <= self._trials:
-            heapq.heappush(self._heap, self._rank(group))
+    def _offer(self, combination: int) -> None:
+        if 1 < self._next_repetition[combination] <= self._trials:
+            heapq.heappush(self._heap, self._rank(combination))
 
-    def _rank(self, group: int) -> tuple[int, int, int]:
-        standing, repetition = self._standing[group], self._next_repetition[group]
-        return (-standing, -repetition if standing % 2 else repetition, group)
+    def _rank(self, combination: int) -> tuple[int, int, int]:
+        standing, repetition = self._standing[combination], self._next_repetition[combination]
+        return (-standing, -repetition if standing % 2 else repetition, combination)

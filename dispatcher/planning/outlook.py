@@ -39,11 +39,11 @@ def time_left_s(run: RunView) -> float | None:
         return None
     busy_s = [remaining_s(task.elapsed_s, task.expected_s) for task in tasks]
     end_s = max(busy_s, default=0.0)
-    if any(demand.tasks for demand in demands):
+    if any(demand.tasks or demand.later_s for demand in demands):
         booting = (vm for vm in run.vms if vm.is_booting)
         busy_s += (s for vm in booting for s in [max(0.0, run.boot_s - vm.age_s)] * vm.slots)
         slots = max(1, sum(vm.slots for vm in run.vms))
         first_free_s = min(busy_s) if len(busy_s) >= slots else 0.0
-        work_s = sum(demand.work_s or 0.0 for demand in demands) + sum(busy_s)
+        work_s = sum((demand.work_s or 0.0) + demand.later_s for demand in demands) + sum(busy_s)
         end_s = max(end_s, work_s / slots, *(first_free_s + d.longest_s for d in demands))
     return round(end_s, 1)

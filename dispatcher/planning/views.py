@@ -53,6 +53,7 @@ class Demand:
     longest_s: float = 0.0  # of those whose duration is known
     unranked: int = 0  # of cells that have no ended trial yet, where that will change the order
     behind_builds: int = 0  # further trials, which could start once the builds have ended
+    later_s: float = 0.0  # further work that open comparisons are likely to ask for
 
 
 @dataclass(frozen=True)

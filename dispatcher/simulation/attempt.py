@@ -8,11 +8,14 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from dispatcher.simulation.scenario import Scenario
 from measurer.shared import messages
 from measurer.shared.messages import Event
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import (
+    BlockTask,
     BuildTask,
     Checkpoint,
     MeasureTask,
@@ -51,12 +54,16 @@ def _steps(task: Task, attempt: str, scenario: Scenario) -> Iterator[Step]:
         case TrialTask():
             yield from _trial_steps(task, attempt, scenario)
             return
+        case BlockTask():
+            ends = {trial.id: _outcome(trial, scenario) for trial in task.trials}
+            seconds = sum(end.slot_s or 0.0 for end in ends.values())
+            outcome = Outcome(slot_s=seconds, trials=ends)
         case BuildTask():
             seconds, outcome = scenario.build_s, Outcome(archive=folder, slot_s=scenario.build_s)
         case MeasureTask():
             seconds, state = scenario.measure_s, f"{task.state or ''} {task.snapshot}"
             outcome = Outcome(archive=state, slot_s=seconds, measured={"seen": state.split()})
-    if scenario.fails(task):
+    if not outcome.trials and scenario.fails(task):
         outcome = Outcome(failure="exit code 1", exit_code=1, slot_s=seconds)
     yield Step(seconds, [messages.Ended(task=task.id, attempt=attempt, outcome=outcome)])
 
@@ -64,7 +71,8 @@ def _steps(task: Task, attempt: str, scenario: Scenario) -> Iterator[Step]:
 def _trial_steps(task: TrialTask, attempt: str, scenario: Scenario) -> Iterator[Step]:
     experiment, restore = scenario.experiment, task.restore
     start_s = restore.time_s if restore else 0.0
-    end_s = scenario.duration_s(task.params, task.repetition)
+    outcome = _outcome(task, scenario)
+    end_s = outcome.wall_s or 0.0
     snapshots = restore.archive.split() if restore else []
     children = scenario.children(task)
 
@@ -93,12 +101,16 @@ def _trial_steps(task: TrialTask, attempt: str, scenario: Scenario) -> Iterator[
             saved = Checkpoint(archive=" ".join(snapshots), time_s=time_s, snapshots=len(snapshots))
             events.append(messages.Checkpointed(task=task.id, attempt=attempt, checkpoint=saved))
         yield Step(time_s, events)
-    failed = scenario.fails(task)
-    outcome = Outcome(
+    if snapshots:
+        outcome = replace(outcome, metrics={"snapshots": snapshots})
+    yield Step(end_s, [*events, messages.Ended(task=task.id, attempt=attempt, outcome=outcome)])
+
+
+def _outcome(task: TrialTask, scenario: Scenario) -> Outcome:
+    wall_s, failed = scenario.duration_s(task.params, task.repetition), scenario.fails(task)
+    return Outcome(
         failure="exit code 1" if failed else None,
         exit_code=int(failed),
-        wall_s=end_s,
-        slot_s=end_s - start_s,
-        metrics={"snapshots": snapshots} if snapshots else {},
+        wall_s=wall_s,
+        slot_s=wall_s - (task.restore.time_s if task.restore else 0.0),
     )
-    yield Step(end_s, [*events, messages.Ended(task=task.id, attempt=attempt, outcome=outcome)])

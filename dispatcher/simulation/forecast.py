@@ -30,15 +30,20 @@ def forecast(
     pools: Sequence[Pool],
     pace: Pace,
     overhead_per_hour: float = 0.0,
+    repetitions: int | None = None,
 ) -> Forecast:
-    """Builds, `measure`, the budget and the deadline are left out."""
+    """Builds, `measure`, the budget and the deadline are left out. By default, at the most trials."""
     hints = [s for s in (experiment.expected_duration, experiment.max_total_time) if s is not None]
     if not hints:
         raise ValueError("a forecast needs expected_duration or max_total_time")
     pools = [pool for pool in pools if pool.lane == Lanes.main]
-    trials = len(Cells(experiment)) * experiment.most_trials
+    cells = Cells(experiment)
+    # Under `trials: auto` a whole block has one slot, as a long trial would.
+    in_round = len(cells.combinations) if experiment.is_auto else len(cells)
+    trials = in_round * (repetitions or experiment.most_trials)
+    trial_s = min(hints) * (1 + experiment.warmup) * len(cells) / in_round
     vms = min(experiment.max_instances, math.ceil(trials / pools[0].slots))
-    fleet = _simulate(trials, min(hints) * (1 + experiment.warmup), vms, pools, pace)
+    fleet = _simulate(trials, trial_s, vms, pools, pace)
     cost_usd = None
     if fleet.cost_usd is not None:
         cost_usd = fleet.cost_usd + overhead_per_hour * fleet.finish_s / 3600

@@ -108,7 +108,8 @@ class ModelWorker:
             self._world.note_orphaned(self)
 
     def _carry_on(self) -> None:
-        for attempt in list(self.state.attempts.values()):
+        # Those with a slot first, since one that is killed leaves it to a parent.
+        for attempt in sorted(self.state.attempts.values(), key=lambda each: not each.has_slot):
             self._follow(attempt)
         self._look_for_job()
 

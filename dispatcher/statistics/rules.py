@@ -2,6 +2,8 @@
 
 from dispatcher.config import Cells, Experiment
 from dispatcher.statistics.decisions import Rule
+from dispatcher.statistics.evidence import least_pairs
+from dispatcher.statistics.metrics import metrics_to_decide
 
 
 def rule_of(experiment: Experiment, cells: Cells) -> Rule:
@@ -15,3 +17,12 @@ def rule_of(experiment: Experiment, cells: Cells) -> Rule:
         fixed_time=experiment.max_total_time is not None,
         instrumented=experiment.instrument is not None,
     )
+
+
+def least_repetitions(experiment: Experiment, cells: Cells) -> int:
+    """Of each cell. Under `trials: auto`, if every difference is clear."""
+    if not experiment.is_auto:
+        return experiment.most_trials
+    rule = rule_of(experiment, cells)
+    metrics = max(1, len(metrics_to_decide(rule, ())))
+    return min(rule.max_pairs, least_pairs(rule.candidates * metrics))

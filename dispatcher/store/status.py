@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from dispatcher.statistics.decisions import Gate
 from dispatcher.store.versioned import read_versioned
 from measurer.shared.filestore import Filestore
 
@@ -26,6 +27,17 @@ class TrialCounts(Struct, frozen=True, kw_only=True):
     failed: int = 0
 
 
+class ComparisonCounts(Struct, frozen=True, kw_only=True):
+    """Under `trials: auto`."""
+
+    total: int = 0
+    open: int = 0
+    decided: int = 0
+    undecided: int = 0  # and closed: at `max_trials`, or with no hope of an answer
+    widest_interval: float | None = None  # of the open ones, roughly: 0.05 is 5% either way
+    gate: Gate | None = None
+
+
 class Instance(Struct, frozen=True, kw_only=True):
     name: str
     zone: str
@@ -42,6 +54,7 @@ class Status(Struct, frozen=True, kw_only=True):
     reason: str = ""  # for the size of the fleet or, at the end, for ending
     notes: tuple[str, ...] = ()  # what has slowed the run
     trials: TrialCounts = TrialCounts()
+    comparisons: ComparisonCounts | None = None
     instances: tuple[Instance, ...] = ()
     builds_left: int = 0
     snapshots_unmeasured: int = 0
@@ -97,5 +110,14 @@ def ended(status: Status, state: State, reason: str) -> Status:
         trials=replace(counts, running=0, pending=counts.pending + counts.running),
         instances=(),
         time_left_s=None,
-        exit_status={"finished": int(counts.failed > 0), "interrupted": 130}.get(state, 3),
+        exit_status={"finished": _exit_status(status), "interrupted": 130}.get(state, 3),
     )
+
+
+def _exit_status(finished: Status) -> int:
+    gate = finished.comparisons.gate if finished.comparisons else None
+    if gate == "fail":
+        return 4
+    if finished.trials.failed:
+        return 1
+    return 5 if gate == "undecided" else 0

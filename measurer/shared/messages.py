@@ -32,6 +32,7 @@ class Started(_Event, frozen=True, kw_only=True, tag="started"):
     number: int
     at: float
     restore: Checkpoint | None = None
+    trials: tuple[str, ...] = ()  # of a block, in their order
 
 
 class Captured(_Event, frozen=True, kw_only=True, tag="captured"):

@@ -204,9 +204,13 @@ class WorkerState(Generic[A]):
         else:
             held.slow_at = min(now + SLOW_TASK_S, held.taken_at + SLOW_JOB_S)
         self.attempts[attempt.id] = attempt
-        restore = task.restore if isinstance(task, TrialTask) else None
         event = Started(
-            task=task.id, attempt=attempt.id, number=task.number, at=unix_time, restore=restore
+            task=task.id,
+            attempt=attempt.id,
+            number=task.number,
+            at=unix_time,
+            restore=task.restore if isinstance(task, TrialTask) else None,
+            trials=tuple(trial.id for trial in task.trials) if isinstance(task, BlockTask) else (),
         )
         self._events.append(event)
         return event

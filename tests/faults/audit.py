@@ -14,6 +14,7 @@ from measurer.shared import messages
 from measurer.shared.messages import Event
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import attempt_folder
+from tests.faults.block_audit import BlockAudit
 
 # The budget must hold through absences of this length in all. Nothing holds it through longer ones.
 BUDGET_MARGIN_S = 30.0
@@ -36,6 +37,7 @@ class Audit:
         self.unwatched_s = 0.0  # for how long no dispatcher could act
         self._world = world
         self._experiment = world.scenario.experiment
+        self._blocks = BlockAudit(self._experiment, self.fail) if self._experiment.is_auto else None
         self._segments = self.term = 0
         self._outcomes: dict[str, Outcome] = {}
         self._checkpointed: set[str] = set()
@@ -45,7 +47,8 @@ class Audit:
 
     def note_event(self, event: Event) -> None:
         if isinstance(event, messages.Ended):
-            self._outcomes[attempt_folder(event.task, event.attempt)] = event.outcome
+            for task, outcome in (event.outcome.trials or {event.task: event.outcome}).items():
+                self._outcomes[attempt_folder(task, event.attempt)] = outcome
         elif isinstance(event, messages.Checkpointed):
             self._checkpointed.update(event.checkpoint.archive.split())
 
@@ -65,15 +68,18 @@ class Audit:
             return
         self._segments += 1
         store = self._world.store
-        for record in next(
-            Listing(store, self._segments, frozenset()).segments(self._segments)
-        ).records(store):
+        segment = next(Listing(store, self._segments, frozenset()).segments(self._segments))
+        stored = segment.records(store)
+        if self._blocks:
+            self._blocks.check_segment(stored)
+        for record in stored:
+            if isinstance(record, records.Lost):
+                for task in (record.task, *self.state.running[record.task].trials):
+                    self._lost.add(attempt_folder(task, record.attempt))
             self.records.append(record)
             self.state.apply(record)
             if isinstance(record, records.Opened):
                 self.term = self._segments
-            elif isinstance(record, records.Lost):
-                self._lost.add(attempt_folder(record.task, record.attempt))
             elif isinstance(record, Result):
                 self._check_result(record)
 
@@ -102,8 +108,12 @@ class Audit:
             self.fail("the ledger does not give back the results that were stored")
         if status.trials.done + status.trials.failed != len(self.results):
             self.fail(f"the status counts {status.trials}, of {len(self.results)} results")
-        trials = len(Cells(self._experiment)) * self._experiment.trials + len(self.state.children)
-        if status.state == "finished" and len(self.results) != trials:
+        trials = len(Cells(self._experiment)) * self._experiment.most_trials
+        trials += len(self.state.children)
+        if self._blocks:
+            rows = [result.row for result in self.results.values()]
+            self._blocks.check_end(rows, self.state.decisions, status)
+        elif status.state == "finished" and len(self.results) != trials:
             self.fail(f"the run finished with {len(self.results)} of {trials} results")
         self._check_budget()
 

@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from random import Random
+
+import msgspec
 
 from benchmarks.lifetimes import at_rate
 from dispatcher.config import BuildStep, Experiment
@@ -20,9 +23,12 @@ ZONES = ("region-a", "region-b")
 
 
 def run_seed(seed: int) -> FaultyWorld:
-    """Raises `Violation`. The same seed always gives the same run."""
+    """Raises `Violation`. A seed always gives the same run, and every third has `trials: auto`."""
     random = Random(f"scenario {seed}")
-    world = FaultyWorld(_scenario(random), seed, _faults(random))
+    scenario = _scenario(random)
+    if seed % 3 == 2:
+        scenario = _with_auto(scenario, random)
+    world = FaultyWorld(scenario, seed, _faults(random))
     for _ in range(random.randrange(12)):
         name = random.choice(list(INCIDENTS))
         world.clock.at(random.uniform(0, FAULTS_S), partial(_strike, world, name))
@@ -105,6 +111,38 @@ def _scenario(random: Random) -> Scenario:
         overhead_per_hour=0.2,
         orphan_s=25.0,
         step_s=random.choice([0.5, 1.0, 1.0]),
+    )
+
+
+def _with_auto(scenario: Scenario, random: Random) -> Scenario:
+    """Each cell becomes a combination, with variants that close early, late or never."""
+    factors = {"base": 1.0, "slow": 1.5, "same": 1.0, "near": 1.04}
+    variants = ("base", *random.sample(list(factors)[1:], random.randint(1, 2)))
+    steps = (BuildStep(command="shared"), BuildStep(command="own", per=("variant", "cell")))
+    experiment = msgspec.structs.replace(
+        scenario.experiment,
+        matrix={"variant": variants, **scenario.experiment.matrix},
+        trials="auto",
+        compare="variant",
+        baseline="base",
+        max_trials=random.choice([3, 14, 25]),
+        threshold=0.05,
+        gate=random.random() < 0.5,
+        build=steps if scenario.experiment.build else (),
+        snapshot=(),
+        checkpoint=(),
+        measure=None,
+    )
+    noise, sigma = Random(random.random()), random.choice([0.001, 0.03])
+    return replace(
+        scenario,
+        experiment=experiment,
+        duration_s=lambda params, _: (
+            scenario.duration_s(params, 1)
+            / 3
+            * factors[params["variant"]]
+            * noise.lognormvariate(0, sigma)
+        ),
     )
 
 

@@ -9,7 +9,7 @@ from dispatcher.planning.pools import Pool
 from dispatcher.simulation.attempt import ModelAttempt
 from dispatcher.simulation.worker import ModelWorker
 from measurer.shared.messages import Event, LossCause, Orders
-from measurer.shared.tasks import Task
+from measurer.shared.tasks import BlockTask, Task
 from tests.faults.worker_audit import WorkerAudit
 
 if TYPE_CHECKING:
@@ -94,13 +94,20 @@ class FaultyWorker(ModelWorker):
             self._after(lag_s, partial(self._catch_up, attempt))
         else:
             super()._follow(attempt)
+            self._check_whole(attempt)
 
     def _catch_up(self, attempt: ModelAttempt) -> None:
         self._lagging.remove(attempt)
         if attempt.id in self.state.attempts:
             super()._follow(attempt)
+            self._check_whole(attempt)
             self._announce()
             self._carry_on()
+
+    def _check_whole(self, attempt: ModelAttempt) -> None:
+        is_frozen = attempt.id in self.state.attempts and not attempt.runs
+        if is_frozen and isinstance(attempt.task, BlockTask):
+            self._world.audit.fail(f"the worker {self.name} paused the block {attempt.task.id}")
 
     def _notice_slow_job(self) -> None:
         self._when_awake(super()._notice_slow_job)

@@ -124,6 +124,7 @@ class FaultyWorld(World):
     def run_again(self) -> None:
         """After a run that stopped, as its user would."""
         self.status = None
+        self.manifest = msgspec.structs.replace(self.manifest, launch=f"at {self.now}")
         self.request()
         self.start_dispatcher()
 

@@ -19,7 +19,7 @@ class Driver:
         self.work = Work(manifest, self.store, "writer", 0.0)
 
     def take(self, lane="main"):
-        return self.work.waiting.take(lane, "job")
+        return next(iter(self.work.waiting.take(lane, "job")), None)
 
     def start(self, task, number=1, attempt=None):
         event = Started(task=task, attempt=attempt or f"{number}-a", number=number, at=0.0)

@@ -6,7 +6,7 @@ from tests.loop.driver import Driver
 
 def fed(**keys):
     bus, work = MemoryBus(VirtualClock()), Driver(**keys).work
-    feeder = Feeder(bus, work, "job")
+    feeder = Feeder(bus, work, "job", most_slots=1)
     feeder.feed("main", slots=1, free_slots=1)
     return feeder, bus
 

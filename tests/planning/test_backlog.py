@@ -5,24 +5,25 @@ import pytest
 from dispatcher.planning.backlog import Backlog
 from dispatcher.planning.estimates import Estimates
 
+MANY_SLOTS = 1000
 PAIRS = [(0, 1), (2, 3), (4, 5)]
 
 
-def backlog_of(groups, trials, hint_s=None, seed=0):
-    cells = sum(map(len, groups))
+def backlog_of(combinations, trials, hint_s=None, seed=0):
+    cells = sum(map(len, combinations))
     known = Estimates(cells, hint_s)
-    return Backlog(groups, cells, trials, seed, known), known
+    return Backlog(combinations, cells, trials, seed, known), known
 
 
 def take(backlog, count):
-    return [backlog.pop() for _ in range(count)]
+    return [trial for _ in range(count) for trial in backlog.pop(MANY_SLOTS)]
 
 
-def groups_of(trials):
+def combinations_of(trials):
     """Of PAIRS, checking that each block's variants are side by side."""
     blocks = [(cell // 2, repetition) for cell, repetition in trials]
     assert blocks[::2] == blocks[1::2]
-    return [group for group, _ in blocks[::2]]
+    return [combination for combination, _ in blocks[::2]]
 
 
 def test_first_repetitions_come_first_and_then_the_longest_blocks():
@@ -32,28 +33,28 @@ def test_first_repetitions_come_first_and_then_the_longest_blocks():
         backlog.learn(cell, [5.0, 500.0, 50.0][cell // 2])
 
     assert sorted(first) == [(cell, 1) for cell in range(6)]
-    assert sorted(groups_of(first)) == [0, 1, 2]
+    assert sorted(combinations_of(first)) == [0, 1, 2]
     assert (backlog.work_s, backlog.longest_s) == (4 * 555.0, 500.0)
-    assert groups_of(take(backlog, 12)) == [1, 1, 2, 2, 0, 0]
-    assert backlog.pop() is None
+    assert combinations_of(take(backlog, 12)) == [1, 1, 2, 2, 0, 0]
+    assert backlog.pop(MANY_SLOTS) == []
 
 
-def test_equally_long_groups_take_turns():
+def test_equally_long_combinations_take_turns():
     backlog, _ = backlog_of(PAIRS, trials=3)
     for cell, _ in take(backlog, 6):
         backlog.learn(cell, 10.0 + cell / 100)
 
-    assert groups_of(take(backlog, 12)) == [0, 1, 2, 0, 1, 2]
+    assert combinations_of(take(backlog, 12)) == [0, 1, 2, 0, 1, 2]
 
 
-def test_a_group_that_still_runs_goes_before_those_that_it_has_outlasted():
+def test_a_combination_that_still_runs_goes_before_those_that_it_has_outlasted():
     backlog, _ = backlog_of(PAIRS, trials=3)
     take(backlog, 6)
     for cell in (0, 1, 2, 3, 4):
         backlog.learn(cell, 1.0 if cell == 4 else 10.0)
     backlog.watch([(5, 40.0)])
 
-    assert groups_of(take(backlog, 4)) == [2, 2]
+    assert combinations_of(take(backlog, 4)) == [2, 2]
 
 
 def test_the_seed_fixes_the_order():
@@ -73,7 +74,8 @@ def test_whatever_is_learned_each_trial_comes_once_and_the_work_adds_up(seed):
             assert backlog.strike(*trial) == (trial in left)
             left.discard(trial)
         else:
-            left.remove(backlog.pop())
+            for trial in backlog.pop(random.choice([1, MANY_SLOTS])):
+                left.remove(trial)
         if random.random() < 0.5:
             backlog.learn(random.randrange(7), random.lognormvariate(2, 2))
         backlog.watch((random.randrange(7), random.lognormvariate(2, 2)) for _ in range(2))
@@ -81,4 +83,23 @@ def test_whatever_is_learned_each_trial_comes_once_and_the_work_adds_up(seed):
         each_s = [known.of_cell(cell) for cell, _ in left]
         assert backlog.count == len(left)
         assert backlog.work_s == (None if None in each_s else pytest.approx(sum(each_s), abs=1e-6))
-    assert backlog.pop() is None
+    assert backlog.pop(MANY_SLOTS) == []
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_variants_take_turns_at_each_place_in_a_block(seed):
+    order = [cell for cell, _ in take(backlog_of([(0, 1, 2)], 6, seed=seed)[0], 18)]
+    for place in range(3):
+        assert sorted(order[place::3]) == [0, 0, 1, 1, 2, 2]
+
+
+def test_a_block_keeps_one_slot_until_that_would_leave_others_idle():
+    backlog, _ = backlog_of([(0, 1)], trials=4)
+    assert [len(backlog.pop(most_slots=2)) for _ in range(5)] == [2, 2, 2, 1, 1]
+
+
+def test_a_block_that_would_outlast_all_other_work_is_spread_over_slots():
+    backlog, _ = backlog_of(PAIRS, trials=2)
+    for cell, _ in take(backlog, 6):
+        backlog.learn(cell, [500.0, 5.0, 5.0][cell // 2])
+    assert [len(backlog.pop(most_slots=2)) for _ in range(3)] == [1, 1, 2]

@@ -1,6 +1,7 @@
 """The names of an experiment's trials and builds, which stay the same when it grows."""
 
 import functools
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -19,7 +20,8 @@ class Build:
 class Catalog:
     def __init__(self, experiment: Experiment, seed: int) -> None:
         self.cells = Cells(experiment)
-        self.trials = experiment.most_trials
+        # With `auto`, a variant that is added later goes on from the baseline's last repetition.
+        self._most_trials = math.inf if experiment.is_auto else experiment.most_trials
         self.builds: dict[str, Build] = {}
         self._seed = seed
         self._steps = [step.per for step in experiment.build]
@@ -35,11 +37,18 @@ class Catalog:
     def trial_id(self, cell: int, repetition: int) -> str:
         return f"{self._cell_ids[cell]}-{repetition}"
 
+    def cell_with(self, params: Mapping[str, str]) -> int | None:
+        return self._cell_numbers.get(_cell_id(params))
+
     def _locate(self, task: str) -> tuple[int, int] | None:
         """The cell and repetition of a trial that the file itself asks for."""
         cell_id, _, repetition = task.partition("-")
         cell = self._cell_numbers.get(cell_id)
-        if cell is None or not repetition.isdecimal() or not 0 < int(repetition) <= self.trials:
+        if (
+            cell is None
+            or not repetition.isdecimal()
+            or not 0 < int(repetition) <= self._most_trials
+        ):
             return None
         return cell, int(repetition)
 

@@ -6,14 +6,14 @@ number above all its earlier ones, and any other event only from that running at
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from dispatcher.config import Experiment
 from dispatcher.loop.tasks.kinds import Kind, kind_of
 from dispatcher.loop.tasks.tasks import Tasks
 from dispatcher.loop.tasks.waiting import Waiting
 from dispatcher.store.ledger import records
-from dispatcher.store.ledger.records import Began, Result
+from dispatcher.store.ledger.records import Began, Record, Result
 from dispatcher.store.ledger.rows import with_snapshots
 from dispatcher.store.ledger.writer import Ledger
 from measurer.shared import messages
@@ -47,9 +47,11 @@ class Counting:
             catalog.builds_for(child.params)
         self._offer(self._tasks.builds.require(catalog.builds))
         for task in [*state.histories, *state.children]:
-            if task in state.running or state.has_ended(task) or state.history(task).draft:
+            if kind_of(task) is Kind.BLOCK and not self._tasks.blocks.is_needed(task):
+                self._drop(task)
+            elif task in state.running or state.has_ended(task) or state.history(task).draft:
                 waiting.remove(task)
-            elif task in state.children or catalog.locate(task):
+            elif kind_of(task) in (Kind.TRIAL, Kind.CHILD, Kind.BLOCK):
                 waiting.offer(task)
 
     def start(self, event: messages.Started, worker: str, host: Host) -> bool:
@@ -71,6 +73,7 @@ class Counting:
                 worker=worker,
                 host=host,
                 restore=event.restore,
+                trials=event.trials,
             )
         )
         self._measure_next(event.task)
@@ -103,7 +106,7 @@ class Counting:
     def lose(self, began: Began, cause: LossCause, detail: str) -> None:
         task = began.task
         if self._state.running.get(task) is not began:
-            return  # a measurement, dropped a moment ago with the trial that it belonged to
+            return  # dropped a moment ago, with the trial or the comparison that it was for
         self._ledger.add(records.Lost(task=task, attempt=began.attempt, cause=cause, detail=detail))
         history = self._state.history(task)
         losses = history.preemptions + history.crashes
@@ -120,7 +123,7 @@ class Counting:
     def fall_back(self, task: str) -> bool:
         """Move a waiting task to standard VMs, if `on_demand_fallback` has room for it."""
         share, moved = self._experiment.on_demand_fallback, self._state.on_fallback
-        has_room = len(moved) < math.ceil(round(share * self._tasks.trials.in_file, 6))
+        has_room = len(moved) < math.ceil(round(share * self._waiting.backlog.total, 6))
         # A child stays with its parent, which could otherwise hold the only VM for ever.
         if not (self._waiting.lanes.fallback and has_room) or kind_of(task) is Kind.CHILD:
             return False
@@ -130,18 +133,23 @@ class Counting:
         return True
 
     def fail_if_unbuilt(self, task: str) -> bool:
-        """End a task whose build failed, with that build's log."""
-        if broken := self._tasks.builds.failure(self._tasks.needs(task)):
+        """End a task whose build failed, with that build's log. A block runs what it can."""
+        broken = self._tasks.builds.failure(self._tasks.needs(task))
+        if broken and kind_of(task) is Kind.BLOCK and self._tasks.blocks.can_run(task):
+            return False
+        if broken:
             self._waiting.remove(task)
             self._conclude(task, None, broken.outcome, broken.folder)
         return broken is not None
 
     def _end(self, began: Began, outcome: Outcome) -> None:
-        task = began.task
-        seconds = outcome.slot_s if outcome.slot_s is not None else outcome.wall_s
-        if seconds is not None:
-            self._waiting.learn(task, seconds + (began.restore.time_s if began.restore else 0.0))
-        if outcome.failure and self._state.history(task).failures < self._experiment.retries:
+        task, before_s = began.task, began.restore.time_s if began.restore else 0.0
+        parts = outcome.trials or {task: outcome}
+        for part, end in parts.items():
+            if (seconds := end.wall_s if end.slot_s is None else end.slot_s) is not None:
+                self._waiting.backlog.learn(part, before_s + seconds)
+        has_failed = any(end.failure for end in parts.values())
+        if has_failed and self._state.history(task).failures < self._experiment.retries:
             self._ledger.add(records.Failed(task=task, attempt=began.attempt, outcome=outcome))
             self._try_again(task)
         else:
@@ -159,6 +167,8 @@ class Counting:
             case Kind.BUILD:
                 self._ledger.add(records.Built(task=task, outcome=outcome, folder=folder))
                 self._offer(self._tasks.builds.note_ended(task))
+            case Kind.BLOCK:
+                self._count_block(task, list(self._tasks.blocks.results(task, began, outcome)))
             case Kind.MEASUREMENT:
                 trial = self._tasks.measurements.trial_of(task)
                 self._ledger.add(
@@ -177,6 +187,20 @@ class Counting:
             result = with_snapshots(result, [snapshot.as_row() for snapshot in snapshots])
         self._ledger.add(result)
         self._measure_next(result.row.trial)
+
+    def _count_block(self, task: str, results: Sequence[Result]) -> None:
+        """Nothing is committed meanwhile, so the ledger gets all of it or none."""
+        decided, needless = self._tasks.blocks.read([result.row for result in results])
+        ended: list[Record] = [records.BlockEnded(task=task), *results, *decided]
+        for record in ended:
+            self._ledger.add(record)
+        for other in needless:
+            self._drop(other)
+
+    def _drop(self, block: str) -> None:
+        self._waiting.remove(block)
+        if began := self._state.running.get(block):
+            self._ledger.add(records.Lost(task=block, attempt=began.attempt, cause="unneeded"))
 
     def _store_snapshot(self, event: messages.Captured) -> None:
         self._ledger.add(

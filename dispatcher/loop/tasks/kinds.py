@@ -6,6 +6,7 @@ import enum
 class Kind(enum.StrEnum):
     TRIAL = "trial"  # one that the file asks for; its id starts with its cell's digest
     CHILD = "child"
+    BLOCK = "block"
     BUILD = "build"
     MEASUREMENT = "measure"
 

@@ -2,22 +2,35 @@
 
 from collections.abc import Sequence
 
+from dispatcher.loop.tasks.blocks import Blocks
 from dispatcher.loop.tasks.builds import Builds
 from dispatcher.loop.tasks.catalog import Catalog
+from dispatcher.loop.tasks.comparisons import Comparisons
 from dispatcher.loop.tasks.kinds import Kind, kind_of
 from dispatcher.loop.tasks.measurements import Measurements
 from dispatcher.loop.tasks.trials import Trials
 from dispatcher.store.ledger.state import LedgerState
+from dispatcher.store.manifest import Manifest
 from measurer.shared.tasks import Task
 
 
 class Tasks:
-    def __init__(self, catalog: Catalog, state: LedgerState, emulated: bool) -> None:
-        self.catalog = catalog
+    def __init__(self, manifest: Manifest, state: LedgerState) -> None:
+        experiment, seed = manifest.experiment, manifest.seed
+        self.catalog = catalog = Catalog(experiment, seed)
         self.builds = Builds(catalog, state)
-        self.trials = Trials(catalog, state, self.builds, emulated)
+        self.trials = Trials(catalog, state, self.builds, manifest.emulated)
         self.measurements = Measurements(state, self.trials)
         self._state = state
+        self._blocks = None
+        if experiment.is_auto:
+            comparisons = Comparisons(experiment, catalog, state.decisions)
+            self._blocks = Blocks(catalog, state, self.builds, self.trials, comparisons, seed)
+
+    @property
+    def blocks(self) -> Blocks:
+        assert self._blocks is not None, "only `trials: auto` has them"
+        return self._blocks
 
     def describe(self, task: str) -> Task:
         """Its next attempt."""
@@ -25,6 +38,8 @@ class Tasks:
         match kind_of(task):
             case Kind.BUILD:
                 return self.builds.describe(task, number)
+            case Kind.BLOCK:
+                return self.blocks.describe(task, number)
             case Kind.MEASUREMENT:
                 return self.measurements.describe(task, number)
             case Kind.TRIAL | Kind.CHILD:
@@ -35,6 +50,8 @@ class Tasks:
         match kind_of(task):
             case Kind.BUILD:
                 return self.catalog.builds[task].needs
+            case Kind.BLOCK:
+                return self.blocks.needs(task)
             case Kind.MEASUREMENT:
                 return self.trials.needs(self.measurements.trial_of(task))
             case Kind.TRIAL | Kind.CHILD:

@@ -16,15 +16,10 @@ class Trials:
     def __init__(
         self, catalog: Catalog, state: LedgerState, builds: Builds, emulated: bool
     ) -> None:
-        self.in_file = len(catalog.cells) * catalog.trials
         self._catalog = catalog
         self._state = state
         self._builds = builds
         self._emulated = emulated
-
-    @property
-    def total(self) -> int:
-        return self.in_file + len(self._state.children)
 
     def identity(self, trial: str) -> tuple[dict[str, str], int]:
         """Its axes and repetition."""

@@ -2,12 +2,13 @@
 
 import heapq
 import itertools
-from collections.abc import Iterable
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
 
+from dispatcher.loop.tasks.backlogs import TaskBacklog
 from dispatcher.loop.tasks.kinds import Kind, kind_of
 from dispatcher.loop.tasks.tasks import Tasks
-from dispatcher.planning.backlog import Backlog
-from dispatcher.planning.estimates import Estimates
 from dispatcher.planning.pools import Lanes
 from dispatcher.planning.views import Demand
 from dispatcher.store.ledger.state import LedgerState
@@ -26,21 +27,19 @@ class Waiting:
     """
 
     def __init__(
-        self, tasks: Tasks, state: LedgerState, lanes: Lanes, backlog: Backlog, estimates: Estimates
+        self, tasks: Tasks, state: LedgerState, lanes: Lanes, backlog: TaskBacklog
     ) -> None:
         self.lanes = lanes
         self._tasks = tasks
-        self._catalog = tasks.catalog
         self._state = state
-        self._backlog = backlog
-        self._estimates = estimates
+        self.backlog = backlog
         self._waiting: dict[Lane, dict[str, None]] = {lane: {} for lane in lanes}
         self._offered: dict[Lane, list[tuple[int, int, str]]] = {lane: [] for lane in lanes}
         self._job_of: dict[str, str] = {}
         self._sequence = itertools.count()
 
     def count(self, lane: Lane) -> int:
-        return len(self._waiting[lane]) + (self._backlog.count if lane == self.lanes.main else 0)
+        return len(self._waiting[lane]) + (self.backlog.count if lane == self.lanes.main else 0)
 
     def demand(self, lane: Lane) -> Demand:
         waiting, unbuilt = self._waiting[lane], self._tasks.builds.outstanding
@@ -50,32 +49,18 @@ class Waiting:
         count, longest_s = len(tasks), max(known, default=0.0)
         work_s = sum(known) * count / max(len(known), 1) if len(known) == len(sample) else None
         if lane == self.lanes.main and not unbuilt:
-            longest_s = max(longest_s, self._backlog.longest_s)
-            count, more_s = count + self._backlog.count, self._backlog.work_s
-            work_s = None if work_s is None or more_s is None else work_s + more_s
-            return Demand(count, work_s, longest_s, unranked=self._backlog.unranked)
+            more = self.backlog.demand()
+            work_s = None if work_s is None or more.work_s is None else work_s + more.work_s
+            longest_s = max(longest_s, more.longest_s)
+            return replace(more, tasks=count + more.tasks, work_s=work_s, longest_s=longest_s)
         return Demand(count, work_s, longest_s, behind_builds=self.count(lane) - count)
 
-    def watch(self, running: Iterable[tuple[str, float]]) -> None:
-        """Learn from how long these tasks have run so far."""
-        located = ((self._catalog.locate(task), task, seconds) for task, seconds in running)
-        self._backlog.watch((at[0] if at else kind_of(task), s) for at, task, s in located)
-
     def expected_s(self, task: str) -> float | None:
-        if place := self._catalog.locate(task):
-            whole_s = self._estimates.of_cell(place[0])
-        else:
-            whole_s = self._estimates.of_kind(kind_of(task))
+        whole_s = self.backlog.expected_s(task)
         checkpoint = self._state.history(task).checkpoint
         if whole_s is None or checkpoint is None or task in self._state.running:
             return whole_s
         return max(whole_s - checkpoint.time_s, whole_s / 100)
-
-    def learn(self, task: str, seconds: float) -> None:
-        if place := self._catalog.locate(task):
-            self._backlog.learn(place[0], seconds)
-        else:
-            self._estimates.learn_kind(kind_of(task), seconds)
 
     def offer(self, task: str) -> None:
         self.remove(task)
@@ -90,27 +75,25 @@ class Waiting:
             if task in waiting:
                 del waiting[task]
                 return True
-        place = self._catalog.locate(task)
-        return place is not None and self._backlog.strike(*place)
+        return self.backlog.strike(task)
 
     def follow_fallback(self) -> None:
         for task in [task for task in self._waiting[self.lanes.main] if self._falls_back(task)]:
             self.offer(task)
 
-    def take(self, lane: Lane, job: str) -> str | None:
-        """Put the next task in this job. It waits until it starts, or is given back."""
+    def take(self, lane: Lane, job: str, most_slots: int = sys.maxsize) -> Sequence[str]:
+        """Put what is next in this job. Each task waits until it starts, or is given back."""
         offered, unbuilt = self._offered[lane], self._tasks.builds.outstanding
         while offered and (not unbuilt or offered[0][0] == _BUILDS_FIRST):
             task = heapq.heappop(offered)[2]
             if task in self._waiting[lane] and task not in self._job_of:
                 self._job_of[task] = job
-                return task
-        if lane != self.lanes.main or unbuilt or (place := self._backlog.pop()) is None:
-            return None
-        task = self._catalog.trial_id(*place)
-        self._waiting[lane][task] = None
-        self._job_of[task] = job
-        return task
+                return [task]
+        tasks = self.backlog.pop(most_slots) if lane == self.lanes.main and not unbuilt else ()
+        for task in tasks:
+            self._waiting[lane][task] = None
+            self._job_of[task] = job
+        return tasks
 
     def job_of(self, task: str) -> str | None:
         return self._job_of.get(task)
@@ -132,7 +115,7 @@ class Waiting:
                 return self._falls_back(self._tasks.measurements.trial_of(task))
             case Kind.CHILD:
                 return self._falls_back(self._state.children[task].parent)
-            case Kind.TRIAL:
+            case Kind.TRIAL | Kind.BLOCK:
                 return False
 
     def _priority(self, task: str) -> int:

@@ -1,18 +1,23 @@
 """The work of one experiment, as replaying its ledger gives it."""
 
-from dispatcher.loop.tasks.catalog import Catalog
+from functools import partial
+
+from dispatcher.loop.tasks.backlogs import FixedTrials, OpenBlocks, TaskBacklog
+from dispatcher.loop.tasks.comparisons import Comparisons
 from dispatcher.loop.tasks.counting import Counting
 from dispatcher.loop.tasks.kinds import Kind, kind_of
 from dispatcher.loop.tasks.tasks import Tasks
 from dispatcher.loop.tasks.waiting import Waiting
-from dispatcher.planning.backlog import Backlog
-from dispatcher.planning.estimates import Estimates
 from dispatcher.planning.pools import Lanes
+from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.records import Opened, Reopened, Result
 from dispatcher.store.ledger.writer import Ledger
 from dispatcher.store.manifest import Manifest
-from dispatcher.store.status import TrialCounts
+from dispatcher.store.status import ComparisonCounts, TrialCounts
 from measurer.shared.filestore import Filestore
+from measurer.shared.results import Row
+
+_RUNS_A_TRIAL = (Kind.TRIAL, Kind.CHILD, Kind.BLOCK)
 
 
 class Work:
@@ -20,19 +25,15 @@ class Work:
 
     def __init__(self, manifest: Manifest, store: Filestore, writer: str, opened_at: float) -> None:
         experiment = manifest.experiment
-        catalog = Catalog(experiment, manifest.seed)
-        cells = catalog.cells
-        estimates = Estimates(len(cells), experiment.expected_duration or experiment.max_total_time)
-        backlog = Backlog(
-            cells.combinations, len(cells), experiment.most_trials, manifest.seed, estimates
-        )
         self.ledger = Ledger(store, writer)
         state = self.ledger.state
-        self.tasks = Tasks(catalog, state, manifest.emulated)
-        self.waiting = Waiting(self.tasks, state, Lanes.of(experiment), backlog, estimates)
+        self._comparisons: Comparisons | None = None
+        backlog = (
+            self._replay_blocks(manifest, store) if experiment.is_auto else self._replay(manifest)
+        )
+        self.waiting = Waiting(self.tasks, state, Lanes.of(experiment), backlog)
         self.counting = Counting(experiment, self.ledger, self.tasks, self.waiting)
 
-        self.ledger.replay(self._learn)
         # A dispatcher that comes back within one launch must not retry the failures again.
         if manifest.retry_failed and state.launch != manifest.launch:
             broken_builds = [task for task, built in state.built.items() if built.outcome.failure]
@@ -42,19 +43,49 @@ class Work:
         self.counting.resume()
 
     def counts(self) -> TrialCounts:
-        state, total = self.ledger.state, self.tasks.trials.total
+        """Under `trials: auto`, `pending` and with it `total` are a forecast."""
+        state = self.ledger.state
         done, failed = len(state.done), len(state.failed)
-        running = sum(kind_of(task) in (Kind.TRIAL, Kind.CHILD) for task in state.running)
+        running = sum(kind_of(task) in _RUNS_A_TRIAL for task in state.running)
         running += sum(bool(state.history(t).draft) for t in self.tasks.measurements.trials)
+        total = self.waiting.backlog.total + len(state.children)
+        if self._comparisons:
+            total = done + failed + max(running, self._comparisons.trials_to_come)
         pending = total - done - failed - running
         return TrialCounts(total=total, pending=pending, running=running, done=done, failed=failed)
 
+    def comparison_counts(self) -> ComparisonCounts | None:
+        return self._comparisons.counts() if self._comparisons else None
+
     @property
     def is_complete(self) -> bool:
+        if self._comparisons:
+            return self._comparisons.are_closed
         state = self.ledger.state
-        return len(state.done) + len(state.failed) == self.tasks.trials.total
+        return len(state.done) + len(state.failed) == self.waiting.backlog.total + len(
+            state.children
+        )
 
-    def _learn(self, result: Result) -> None:
-        seconds = result.row.wall_s if result.row.restored else result.slot_s or result.row.wall_s
-        if seconds is not None:
-            self.waiting.learn(result.row.trial, seconds)
+    def _replay(self, manifest: Manifest) -> TaskBacklog:
+        self.tasks = Tasks(manifest, self.ledger.state)
+        backlog = FixedTrials(manifest.experiment, self.tasks.catalog, manifest.seed)
+        self.ledger.replay(partial(_learn, backlog))
+        return backlog
+
+    def _replay_blocks(self, manifest: Manifest, store: Filestore) -> TaskBacklog:
+        """The rows take a second pass, since reading them needs every stored decision."""
+        listing = self.ledger.replay()
+        self.tasks = Tasks(manifest, self.ledger.state)
+        blocks = self.tasks.blocks
+        self._comparisons, backlog = blocks.comparisons, OpenBlocks(manifest.experiment, blocks)
+        results = read_results(store, listing)
+        for decided in blocks.replay(_learn(backlog, result) for result in results):
+            self.ledger.add(decided)
+        return backlog
+
+
+def _learn(backlog: TaskBacklog, result: Result) -> Row:
+    row = result.row
+    if (seconds := row.wall_s if row.restored else result.slot_s or row.wall_s) is not None:
+        backlog.learn(row.trial, seconds)
+    return row

@@ -88,7 +88,7 @@ class Scaler:
         is_running = not (paused or self._was_paused)
         supply = [vm for vm in vms if vm.is_supply and not (is_running and _is_held(vm))]
         running = [self._running_on(vm, now) for vm in supply]
-        self._work.waiting.watch(task for tasks in running for task in tasks)
+        self._work.waiting.backlog.watch(task for tasks in running for task in tasks)
         return RunView(
             demand={lane: self._work.waiting.demand(lane) for lane in self._work.waiting.lanes},
             vms=tuple(
@@ -135,7 +135,8 @@ class Scaler:
         if rounds <= before or rounds < FALLBACK_AFTER_LOSSES:
             return
         waiting, moved = self._work.waiting, False
-        while (task := waiting.take(waiting.lanes.main, job="")) is not None:
+        while taken := waiting.take(waiting.lanes.main, job=""):
+            (task,) = taken
             waiting.offer(task)
             if not self._work.counting.fall_back(task):
                 break

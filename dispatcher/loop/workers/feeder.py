@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from dispatcher.loop.ports import Bus
 from dispatcher.loop.tasks.work import Work
 from measurer.shared.messages import Lane
@@ -24,11 +26,13 @@ class _Job:
     missed_at: float | None = None  # when a sweep first found it gone
     tasks: list[str] = field(default_factory=list)
     work_s: float = 0.0
+    kept: set[str] = field(default_factory=set)  # those that the next must follow on their slot
 
 
 class Feeder:
-    def __init__(self, bus: Bus, work: Work, id_prefix: str) -> None:
+    def __init__(self, bus: Bus, work: Work, id_prefix: str, most_slots: int) -> None:
         self._bus = bus
+        self._most_slots = most_slots
         self._tasks = work.tasks
         self._waiting = work.waiting
         self._counting = work.counting
@@ -53,7 +57,7 @@ class Feeder:
             if not job.tasks:
                 break
             self._queued[job.id] = job
-            fresh[job.id] = [self._tasks.describe(task) for task in job.tasks]
+            fresh[job.id] = [self._describe(task, job) for task in job.tasks]
             count, work_s = count + 1, work_s + job.work_s
         if fresh:
             self._bus.enqueue(lane, fresh)
@@ -89,14 +93,20 @@ class Feeder:
         # Jobs shrink towards the end, so that the last tasks spread over every slot.
         most = min(MAX_TASKS_IN_JOB, 1 + self._waiting.count(job.lane) // (4 * slots))
         while len(job.tasks) < most and job.work_s < JOB_S:
-            task = self._waiting.take(job.lane, job.id)
-            if task is None:
+            taken = self._waiting.take(job.lane, job.id, max(slots, self._most_slots))
+            if not taken:
                 break
-            if not self._counting.fail_if_unbuilt(task):
+            tasks = [task for task in taken if not self._counting.fail_if_unbuilt(task)]
+            job.kept.update(tasks[:-1])
+            for task in tasks:
                 seconds = self._waiting.expected_s(task)
                 job.tasks.append(task)
                 job.work_s += WINDOW_S if seconds is None else seconds
         return job
+
+    def _describe(self, task: str, job: _Job) -> Task:
+        described = self._tasks.describe(task)
+        return replace(described, keeps_job=True) if task in job.kept else described
 
     def _take_back(self, job: _Job) -> None:
         for task in job.tasks:

@@ -63,6 +63,7 @@ class Began(_Record, frozen=True, kw_only=True, tag="began"):
     worker: str
     host: Host
     restore: Checkpoint | None = None
+    trials: tuple[str, ...] = ()  # of a block
 
 
 class Lost(_Record, frozen=True, kw_only=True, tag="lost"):
@@ -176,3 +177,9 @@ Record = (
     | Decided
     | Reopened
 )
+
+
+def needs_format_2(record: Record) -> bool:
+    return type(record) in (BlockEnded, Decided) or (
+        type(record) is Lost and record.cause == "unneeded"
+    )

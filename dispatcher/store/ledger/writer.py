@@ -44,7 +44,8 @@ class Ledger:
         self._obsolete: list[str] = []
         self._next = 1
 
-    def replay(self, on_result: Callable[[Result], None] | None = None) -> None:
+    def replay(self, on_result: Callable[[Result], object] | None = None) -> Listing:
+        """Returns what it read."""
         listing = Listing.of(self._store)
         self.term = self._next = listing.last + 1
         self._obsolete = listing.already_packed()
@@ -56,6 +57,7 @@ class Ledger:
                 self.state.apply(record)
                 if on_result and isinstance(record, Result):
                     on_result(record)
+        return listing
 
     @property
     def is_committed(self) -> bool:

@@ -1,0 +1,111 @@
+"""Under `trials: auto`: reads each combination's blocks in order, until all is decided."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+
+from dispatcher.config import Experiment
+from dispatcher.loop.tasks.catalog import Catalog
+from dispatcher.statistics.candidate import Candidate, Need
+from dispatcher.statistics.decisions import Decision, Gate
+from dispatcher.statistics.rules import rule_of
+from dispatcher.store.ledger.records import Decided
+from dispatcher.store.status import ComparisonCounts
+from measurer.shared.results import Row
+
+
+class Combination:
+    """Variants are known here by their cells."""
+
+    def __init__(self, baseline: int, candidates: dict[int, Candidate]) -> None:
+        self.baseline = baseline
+        self.open = candidates
+        self.read = 0  # the blocks up to this number have ended
+        self.unread: dict[int, Mapping[int, Row]] = {}  # they ended after a gap
+        self.need = Need(0, 0)  # further blocks, after `read`
+        self.tally: Counter[str] = Counter()  # of the open candidates
+
+
+class Comparisons:
+    def __init__(self, experiment: Experiment, catalog: Catalog, stored: Iterable[Decided]) -> None:
+        self.combinations: list[Combination] = []
+        self._cells = cells = catalog.cells
+        self._rule = rule_of(experiment, cells)
+        self._tally: Counter[str] = Counter()
+        self._widths: dict[Combination, float] = {}  # of those that are open
+        earlier: dict[int | None, list[Decision]] = defaultdict(list)
+        for record in stored:
+            earlier[catalog.cell_with(record.params)].append(record.decision)
+        for members in cells.combinations:
+            variants = {cells[cell][str(experiment.compare)]: cell for cell in members}
+            baseline = variants.pop(str(experiment.baseline))
+            candidates = {c: Candidate(self._rule, earlier.get(c, ())) for c in variants.values()}
+            self.combinations.append(Combination(baseline, candidates))
+            self._take_stock(self.combinations[-1])
+
+    @property
+    def are_closed(self) -> bool:
+        return not self._widths
+
+    @property
+    def trials_to_come(self) -> int:
+        """A forecast, with those that are running."""
+        return self._tally["trials"]
+
+    def counts(self) -> ComparisonCounts:
+        tally, widest = self._tally, max(self._widths.values(), default=math.inf)
+        gate: Gate = "undecided" if tally["gate undecided"] or self._widths else "pass"
+        return ComparisonCounts(
+            total=tally["decided"] + tally["open"] + tally["undecided"],
+            open=tally["open"],
+            decided=tally["decided"],
+            undecided=tally["undecided"],
+            widest_interval=round(math.expm1(widest / 2), 4) if widest < 10 else None,
+            gate=("fail" if tally["gate fail"] else gate) if self._rule.gate else None,
+        )
+
+    def members(self, combination: Combination, number: int) -> list[int]:
+        """The cells that the block of this number is for."""
+        ahead, most = number - combination.read, self._rule.max_pairs
+        variants = (cell for cell, each in combination.open.items() if each.pairs + ahead <= most)
+        return [combination.baseline, *variants]
+
+    def add(self, combination: Combination, number: int, rows: Mapping[int, Row]) -> list[Decided]:
+        """Take in a block that has ended, and return what that decides."""
+        if not combination.open:
+            return []
+        combination.unread[number] = rows
+        decided: list[Decided] = []
+        # Quick blocks end first, so reading past a gap would favour the noisier variant.
+        while block := combination.unread.pop(combination.read + 1, None):
+            combination.read += 1
+            for cell in filter(block.__contains__, combination.open):
+                made = combination.open[cell].add(block[cell], block[combination.baseline])
+                decided += (Decided(params=self._cells[cell], decision=each) for each in made)
+        if number <= combination.read:
+            self._take_stock(combination)
+        return decided
+
+    def _take_stock(self, combination: Combination) -> None:
+        tally: Counter[str] = Counter()
+        surely = likely = 0
+        for cell, candidate in list(combination.open.items()):
+            decisions = candidate.decisions
+            undecided = len(candidate.undecided) or int(not decisions)
+            if candidate.is_open:
+                need = candidate.need()
+                surely, likely = max(surely, need.surely), max(likely, need.likely)
+                tally.update(decided=len(decisions), open=undecided, trials=need.likely)
+                tally["gate fail"] += candidate.gate == "fail"
+            else:
+                del combination.open[cell]
+                self._tally.update(decided=len(decisions), undecided=undecided)
+                self._tally[f"gate {candidate.gate}"] += 1
+        tally["trials"] += likely
+        self._tally.subtract(combination.tally)
+        self._tally.update(tally)
+        combination.tally, combination.need = tally, Need(surely, likely)
+        if combination.open:
+            self._widths[combination] = max(each.width() for each in combination.open.values())
+        else:
+            self._widths.pop(combination, None)
