@@ -11,3 +11,7 @@ def listed(items: Sequence[str], most: int = 5) -> str:
     if len(items) > most:
         items = [*items[:most], f"{len(items) - most:,} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def between(least: int, most: int, noun: str) -> str:
+    return counted(most, noun) if least == most else f"{least:,} to {counted(most, noun)}"

@@ -6,7 +6,7 @@ import msgspec
 
 from dispatcher.cli.output import dollars, show, show_json, span
 from dispatcher.cli.parameters import File, Json, NewName, Overrides, load
-from dispatcher.wording import counted
+from dispatcher.wording import between, counted
 
 if TYPE_CHECKING:
     from dispatcher.config import Experiment
@@ -35,6 +35,11 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
     deadline_s: float | None
     budget_usd: float | None
     forecast: _Expected | None
+    # Under `trials: auto`, the figures above are the most, and these the least.
+    least_trials: int
+    least_repetitions: int
+    least_forecast: _Expected | None
+    baseline: str | None
 
 
 def plan(file: File, name: NewName = None, overrides: Overrides = None, json: Json = False) -> None:
@@ -51,22 +56,24 @@ def plan(file: File, name: NewName = None, overrides: Overrides = None, json: Js
 
 def _preview(experiment: "Experiment", backend: "Backend") -> Preview:
     from dispatcher.config import Cells
+    from dispatcher.statistics.rules import least_repetitions
 
     cells = Cells(experiment)
     values = {axis: cells.values(axis) for axis in cells.axes}
     capacity = backend.capacity(experiment)
-    expected = None
-    if experiment.expected_duration or experiment.max_total_time:
+    least, most = least_repetitions(experiment, cells), experiment.most_trials
+    expected = {}
+    for count in {least, most} if experiment.expected_duration or experiment.max_total_time else ():
         from dispatcher.simulation.forecast import forecast
 
         limited = msgspec.structs.replace(experiment, max_instances=capacity.max_instances)
-        found = forecast(limited, capacity.pools, backend.pace, capacity.overhead_per_hour)
-        expected = _Expected(found.peak_vms, found.finish_s, found.cost_usd)
+        found = forecast(limited, capacity.pools, backend.pace, capacity.overhead_per_hour, count)
+        expected[count] = _Expected(found.peak_vms, found.finish_s, found.cost_usd)
     return Preview(
         experiment=experiment.experiment,
-        trials=len(cells) * experiment.most_trials,
+        trials=len(cells) * most,
         cells=len(cells),
-        repetitions=experiment.most_trials,
+        repetitions=most,
         axes={axis: tuple(found[:_MOST_VALUES]) for axis, found in values.items()},
         axis_sizes={axis: len(found) for axis, found in values.items()},
         compare=experiment.compare,
@@ -74,30 +81,48 @@ def _preview(experiment: "Experiment", backend: "Backend") -> Preview:
         slots_per_machine=capacity.pools[0].slots,
         deadline_s=experiment.deadline,
         budget_usd=experiment.budget_usd,
-        forecast=expected,
+        forecast=expected.get(most),
+        least_trials=len(cells) * least,
+        least_repetitions=least,
+        least_forecast=expected.get(least),
+        baseline=experiment.baseline,
     )
 
 
 def _describe(found: Preview, backend: "Backend") -> str:
     from dispatcher.reporting.wording import label
 
-    shape = f"{counted(found.cells, 'cell')} x {counted(found.repetitions, 'repetition')}"
-    lines = [f"{found.experiment}: {counted(found.trials, 'trial')} ({shape})"]
+    repetitions = between(found.least_repetitions, found.repetitions, "repetition")
+    trials = between(found.least_trials, found.trials, "trial")
+    lines = [f"{found.experiment}: {trials} ({counted(found.cells, 'cell')} x {repetitions})"]
+    against = "" if found.baseline is None else f" with {label(found.baseline, 40)}"
     for axis, values in found.axes.items():
         shown = ", ".join(label(value, 40) for value in values[:6])
         more = f", and {n:,} more" if (n := found.axis_sizes[axis] - 6) > 0 else ""
-        lines.append(f"  {axis}{' (compared)' if axis == found.compare else ''}: {shown}{more}")
+        lines.append(
+            f"  {axis}{f' (compared{against})' if axis == found.compare else ''}: {shown}{more}"
+        )
     lines.append(f"Runs {found.where}, {found.slots_per_machine} at a time on a machine.")
     if found.deadline_s:
         lines.append(f"The deadline is {span(found.deadline_s)} after the start.")
     if (expected := found.forecast) is None:
         lines.append("Set expected_duration for a forecast of time and cost.")
         return "\n".join(lines)
-    cost = "" if expected.cost_usd is None else f", for about {dollars(expected.cost_usd)}"
-    fleet = f" on up to {size}" if (size := backend.describe_size(expected.vms)) else ""
-    lines.append(f"Forecast: done in {span(expected.finish_s)}{fleet}{cost}.")
+    if found.least_forecast and found.least_trials < found.trials:
+        lines.append(
+            f"Forecast if every answer is clear: {_sum_up(found.least_forecast, backend)}."
+        )
+        lines.append(f"Forecast if all take max_trials: {_sum_up(expected, backend)}.")
+    else:
+        lines.append(f"Forecast: {_sum_up(expected, backend)}.")
     if found.deadline_s and expected.finish_s > found.deadline_s:
         lines.append("That is past the deadline: raise deadline or max_instances.")
     if found.budget_usd and (expected.cost_usd or 0.0) > found.budget_usd:
         lines.append(f"That is over budget_usd (${found.budget_usd:g}).")
     return "\n".join(lines)
+
+
+def _sum_up(expected: _Expected, backend: "Backend") -> str:
+    cost = "" if expected.cost_usd is None else f", for about {dollars(expected.cost_usd)}"
+    fleet = f" on up to {size}" if (size := backend.describe_size(expected.vms)) else ""
+    return f"done in {span(expected.finish_s)}{fleet}{cost}"

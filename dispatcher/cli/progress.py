@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 from dispatcher.cli.output import dollars, printable, span, table, tell
 from dispatcher.fleets.backend import Backend
-from dispatcher.store.status import Status
+from dispatcher.store.status import ComparisonCounts, Status
 from dispatcher.wording import counted
 
 _LINE_GAP_S = 5.0
@@ -70,7 +70,10 @@ def headline(status: Status, backend: Backend) -> str:
     counts = status.trials
     parts = [
         status.state == "paused" and "paused",
-        f"{counts.done:,}/{counts.total:,} done",
+        *(_closing(status.comparisons) if status.comparisons else ()),
+        f"{counted(counts.done, 'trial')} done"
+        if status.comparisons
+        else f"{counts.done:,}/{counts.total:,} done",
         counts.failed and f"{counts.failed:,} failed",
         counts.running and f"{counts.running:,} running",
         status.builds_left and f"{counted(status.builds_left, 'build')} left",
@@ -83,13 +86,26 @@ def headline(status: Status, backend: Backend) -> str:
     return ", ".join(str(part) for part in parts if part)
 
 
+def _closing(counts: ComparisonCounts) -> list[str]:
+    parts = [
+        f"{counts.decided:,}/{counted(counts.total, 'comparison')} decided",
+        counts.undecided and f"{counts.undecided:,} closed undecided",
+        counts.widest_interval is not None and f"widest interval ±{counts.widest_interval:.1%}",
+        counts.gate == "fail" and "the gate fails",
+    ]
+    return [str(part) for part in parts if part]
+
+
 def describe(status: Status, backend: Backend) -> str:
     counts, size = status.trials, backend.describe_size(len(status.instances))
+    is_forecast = bool(status.comparisons and status.comparisons.open)
     lines = [
         f"{status.experiment}: {status.state}{' (emulated)' * status.emulated}",
-        f"Trials: {counts.total:,} in all, {counts.done:,} done, {counts.failed:,} failed, "
+        f"Trials: {'about ' * is_forecast}{counts.total:,} in all, {counts.done:,} done, {counts.failed:,} failed, "
         f"{counts.running:,} running, {counts.pending:,} pending",
     ]
+    if status.comparisons:
+        lines.append(", ".join(_closing(status.comparisons)))
     if status.builds_left or status.snapshots_unmeasured:
         builds, snapshots = status.builds_left, status.snapshots_unmeasured
         lines.append(f"Backlog: {counted(builds, 'build')}, {counted(snapshots, 'snapshot')}")

@@ -10,7 +10,7 @@ import typer
 from dispatcher.cli.output import span, tell
 from dispatcher.cli.parameters import File, NewName, Overrides, cpu_set, load
 from dispatcher.errors import UsageError
-from dispatcher.wording import counted
+from dispatcher.wording import between
 
 if TYPE_CHECKING:
     from dispatcher.run.start import Launch
@@ -63,9 +63,12 @@ def run(
 
 def _announce(launch: "Launch") -> None:
     from dispatcher.config import Cells
+    from dispatcher.statistics.rules import least_repetitions
 
     experiment = launch.manifest.experiment
-    trials = counted(len(Cells(experiment)) * experiment.most_trials, "trial")
+    cells = Cells(experiment)
+    least, most = least_repetitions(experiment, cells), experiment.most_trials
+    trials = between(len(cells) * least, len(cells) * most, "trial")
     where = launch.backend.describe(experiment, emulated=launch.manifest.emulated)
     tell(f"{experiment.experiment}: {trials} {where}")
     if launch.is_running:

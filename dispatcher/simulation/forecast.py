@@ -30,9 +30,9 @@ def forecast(
     pools: Sequence[Pool],
     pace: Pace,
     overhead_per_hour: float = 0.0,
-    repetitions: int | None = None,
+    repetitions: int | None = None,  # by default, the most
 ) -> Forecast:
-    """Builds, `measure`, the budget and the deadline are left out. By default, at the most trials."""
+    """Builds, `measure`, the budget and the deadline are left out."""
     hints = [s for s in (experiment.expected_duration, experiment.max_total_time) if s is not None]
     if not hints:
         raise ValueError("a forecast needs expected_duration or max_total_time")

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from dispatcher.config import Cells, LoadedExperiment
 from dispatcher.errors import UsageError
 from dispatcher.package import __version__
+from dispatcher.statistics.rules import least_repetitions
 from dispatcher.store import control
 from dispatcher.store.changes import conflicts
 from dispatcher.store.inputs import archive_path, digest_inputs, store_inputs
@@ -102,8 +103,9 @@ def _refusal(loaded: LoadedExperiment, found: dict[str, str]) -> UsageError:
 def _starting(manifest: Manifest, before: Status | None) -> Status:
     experiment, now = manifest.experiment, time.time()
     done, failed = (before.trials.done, before.trials.failed) if before else (0, 0)
+    cells = Cells(experiment)
     total = max(
-        len(Cells(experiment)) * experiment.most_trials, before.trials.total if before else 0
+        len(cells) * least_repetitions(experiment, cells), before.trials.total if before else 0
     )
     return Status(
         experiment=experiment.experiment,
