@@ -15,7 +15,7 @@ from rq.job import Job
 from rq.serializers import JSONSerializer
 
 from dispatcher.fleets.pace import CLOUD_PACE
-from dispatcher.fleets.protocol import Vm, VmState
+from dispatcher.fleets.protocol import Vm, VmStatus
 from dispatcher.planning.pools import Pool
 from dispatcher.simulation.bus import MemoryBus
 from dispatcher.simulation.clock import VirtualClock
@@ -45,7 +45,7 @@ class StandInFleet:
 
     def launch(self, pool: Pool, names: Sequence[str]) -> None:
         self._pipe.send([name for name in names if name not in self._vms])
-        self._vms.update((name, Vm(name, pool, VmState.RUNNING)) for name in names)
+        self._vms.update((name, Vm(name, pool, VmStatus.RUNNING)) for name in names)
 
     def delete(self, pool: Pool, names: Sequence[str]) -> None:
         raise RuntimeError(f"the loop gave up {len(names)} stand-ins, so it has fallen behind")

@@ -9,7 +9,7 @@ from dispatcher.config import Experiment
 from dispatcher.planning.planner import plan
 from dispatcher.planning.pools import Pool
 from dispatcher.planning.views import Action, AddVms, Delete, Drain, Plan, Planner, RunView, Undrain
-from dispatcher.planning.vm_states import TAKING_WORK, Phase
+from dispatcher.planning.vm_states import TAKING_WORK, VmState
 from dispatcher.simulation.scenario import Scenario, Stockout
 from dispatcher.simulation.world import World
 
@@ -50,9 +50,9 @@ def plan_release_when_idle(run: RunView) -> Plan:
     for vm in run.vms:
         if waiting and vm.is_leaving:
             actions.append(Undrain(vm.name, reason))
-        elif not waiting and vm.phase is Phase.DRAINED:
+        elif not waiting and vm.state is VmState.DRAINED:
             actions.append(Delete(vm.name, reason))
-        elif not waiting and vm.phase in TAKING_WORK and not vm.is_busy:
+        elif not waiting and vm.state in TAKING_WORK and not vm.is_busy:
             actions.append(Drain(vm.name, reason))
     unplaced = waiting - sum(vm.slots - len(vm.tasks) for vm in run.vms)
     if unplaced > 0:

@@ -90,7 +90,7 @@ def _attend(launch: "Launch") -> int:
 
     announce = partial(tell, "Stopping: removing the workers, and keeping the results.")
     # A loop elsewhere outlives a closed terminal, or a laptop that shuts down.
-    signals = stop_on_signals(announce, only_ctrl_c=not launch.backend.entry.has_process_here)
+    signals = stop_on_signals(announce, only_ctrl_c=not launch.backend.needs_this_machine)
     with signals as stop, progress(launch.backend) as on_status:
         status = complete(launch, stop, on_status)
 

@@ -12,7 +12,7 @@ from dispatcher.cli.parameters import File, Json, NewName, Overrides, load, proj
 from dispatcher.errors import DispatcherError, UsageError
 
 if TYPE_CHECKING:
-    from dispatcher.schedules.history import History
+    from dispatcher.schedules.history import ScheduleHistory
 
 
 Project = Annotated[
@@ -111,7 +111,7 @@ def serve_schedule(schedule: str) -> None:
     serve_on_vm.serve_schedule(schedule)
 
 
-def _describe(history: "History") -> str:
+def _describe(history: "ScheduleHistory") -> str:
     coming = f"next at {history.next_at:%Y-%m-%d %H:%M %Z}" if history.next_at else "paused"
     lines = [f'{history.name} in {history.project}: "{history.cron}" {history.timezone}, {coming}']
     for each in history.outcomes:

@@ -10,12 +10,12 @@ _HIDDEN = "REDACTED"
 
 
 @dataclass(frozen=True)
-class RedisServer:
+class RedisUrl:
     url: str
     password: str | None = field(repr=False)
 
 
-def redis_server(text: str) -> RedisServer:
+def redis_server(text: str) -> RedisUrl:
     # The text is never quoted back, since it may hold a password.
     refused = Refused(
         "is not the address of a Redis server",
@@ -51,7 +51,7 @@ def redis_server(text: str) -> RedisServer:
             options.append(option)
     user = f"{parts.username}@" if parts.username else ""
     query = f"?{'&'.join(options)}" if options else ""
-    return RedisServer(f"{parts.scheme}://{user}{address}{parts.path}{query}", password or None)
+    return RedisUrl(f"{parts.scheme}://{user}{address}{parts.path}{query}", password or None)
 
 
 def redact(text: str, password: str | None) -> str:

@@ -63,6 +63,7 @@ class Backend(abc.ABC):
 
     def __init__(self, entry: Entry) -> None:
         self.entry, self.folder = entry, RunFolder(entry.filestore)
+        self.needs_this_machine = entry.has_process_here  # for its loop, or its emulator
 
     @abc.abstractmethod
     def check(self, experiment: Experiment, cpus: frozenset[int] | None) -> list[str]:

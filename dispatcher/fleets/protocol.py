@@ -9,7 +9,9 @@ from dispatcher.errors import DispatcherError
 from dispatcher.planning.pools import Pool
 
 
-class VmState(enum.StrEnum):
+class VmStatus(enum.StrEnum):
+    """What a listing says, which may be behind."""
+
     PENDING = "pending"  # asked for, but no machine exists and nothing is billed
     RUNNING = "running"  # from the start of its boot
     PREEMPTED = "preempted"  # stopping or stopped; it stays listed until it is deleted
@@ -27,7 +29,7 @@ class Obstacle(enum.StrEnum):
 class Vm:
     name: str
     pool: Pool
-    state: VmState
+    state: VmStatus
     obstacle: Obstacle | None = None
     detail: str = ""
 

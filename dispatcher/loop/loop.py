@@ -21,7 +21,7 @@ from dispatcher.loop.workers.heartbeats import Heartbeats
 from dispatcher.loop.workers.link import Steering
 from dispatcher.planning.planner import plan
 from dispatcher.planning.views import Planner
-from dispatcher.planning.vm_states import Phase
+from dispatcher.planning.vm_states import VmState
 from dispatcher.store.control import Control, read_control
 from dispatcher.store.ledger.records import Closing
 from dispatcher.store.ledger.writer import Superseded
@@ -194,7 +194,7 @@ class Loop:
         """Workers of an earlier dispatcher get a moment to say what they hold and have done."""
         if not self._has_adopted and self._vms.has_listing and self._has_read_partings:
             self._has_adopted = now - self._opened_at > 5 * self._pace.heartbeat_s or all(
-                vm.link.is_in_step if vm.link and vm.is_supply else vm.state is not Phase.ADOPTED
+                vm.link.is_in_step if vm.link and vm.is_supply else vm.state is not VmState.ADOPTED
                 for vm in self._vms.by_name.values()
             )
         return self._has_adopted

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from dispatcher.fleets.protocol import VmState
+from dispatcher.fleets.protocol import VmStatus
 from dispatcher.loop.ports import Clock
 from dispatcher.loop.tasks.work import Work
 from dispatcher.loop.vms.bill import Bill
@@ -117,7 +117,7 @@ def _describe(vm: TrackedVm) -> Instance:
     if vm.state in GIVEN_UP:
         state = "deleting"
     elif vm.link is None:
-        state = "booting" if vm.is_listed_as(VmState.RUNNING) else "pending"
+        state = "booting" if vm.is_listed_as(VmStatus.RUNNING) else "pending"
     elif vm.link.heartbeat.paused:
         state = "paused"
     running = vm.link.busy_slots if vm.link and vm.state not in GIVEN_UP else 0

@@ -54,9 +54,9 @@ def plan(run: RunView) -> Plan:
 
 def _release(vms: Iterable[VmView], reason: str) -> Iterator[Action]:
     for vm in vms:
-        if vm.phase in TAKING_WORK:
+        if vm.state in TAKING_WORK:
             yield Drain(vm.name, reason)
-        elif vm.phase in EMPTY and not vm.is_busy:
+        elif vm.state in EMPTY and not vm.is_busy:
             yield Delete(vm.name, reason)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from dispatcher.planning.pools import Pool
-from dispatcher.planning.vm_states import COMING, LEAVING, Phase
+from dispatcher.planning.vm_states import COMING, LEAVING, VmState
 from measurer.shared.messages import Lane
 
 
@@ -18,7 +18,7 @@ class TaskView:
 class VmView:
     name: str
     pool: Pool
-    phase: Phase
+    state: VmState
     slots: int
     age_s: float
     tasks: tuple[TaskView, ...] = ()  # those that hold a slot
@@ -30,11 +30,11 @@ class VmView:
 
     @property
     def is_leaving(self) -> bool:
-        return self.phase in LEAVING
+        return self.state in LEAVING
 
     @property
     def is_booting(self) -> bool:
-        return self.phase in COMING
+        return self.state in COMING
 
 
 @dataclass(frozen=True)

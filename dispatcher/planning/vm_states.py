@@ -4,7 +4,7 @@ import enum
 from collections.abc import Mapping
 
 
-class Phase(enum.StrEnum):
+class VmState(enum.StrEnum):
     PLANNED = "planned"  # it is in the ledger, and the fleet has yet to be asked
     REQUESTED = "requested"  # the fleet has accepted, and no listing shows it yet
     BOOTING = "booting"  # listed; its worker has had no orders, so it holds nothing
@@ -33,11 +33,11 @@ class VmEvent(enum.Enum):
     TORN_DOWN = enum.auto()
 
 
-_S, _E = Phase, VmEvent
+_S, _E = VmState, VmEvent
 _IN_USE = {_E.CONDEMN: _S.CONDEMNED}
 
 # An event that a state does not name leaves it as it is.
-TRANSITIONS: Mapping[Phase, Mapping[VmEvent, Phase]] = {
+TRANSITIONS: Mapping[VmState, Mapping[VmEvent, VmState]] = {
     _S.PLANNED: {_E.ACCEPTED: _S.REQUESTED, _E.LISTED: _S.BOOTING, _E.HEARD: _S.UNTRIED, **_IN_USE},
     _S.REQUESTED: {_E.MISSING: _S.PLANNED, _E.LISTED: _S.BOOTING, _E.HEARD: _S.UNTRIED, **_IN_USE},
     _S.BOOTING: {_E.HEARD: _S.UNTRIED, **_IN_USE},

@@ -27,7 +27,7 @@ def complete(
                 status = serve(manifest, backend, password, stop, on_status, profile)
             else:
                 start_remote(launch, backend)
-                if not entry.has_process_here:
+                if not launch.backend.needs_this_machine:
                     folder.unlock()  # any number of commands may follow one loop
                 status = follow(manifest, backend, stop, on_status)
     finally:

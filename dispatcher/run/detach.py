@@ -23,7 +23,7 @@ class _Handover(msgspec.Struct):
 
 def detach(launch: Launch) -> None:
     entry, folder = launch.backend.entry, launch.backend.folder
-    if not entry.has_process_here:
+    if not launch.backend.needs_this_machine:
         try:
             return start_remote(launch, launch.backend)
         finally:

@@ -87,13 +87,13 @@ def _check_this_machine(experiment: Experiment, backend: Backend, profile: str |
             f"instrument: {experiment.instrument} needs valgrind, which is not on PATH\n"
             "  -> install it, for example with `sudo apt-get install valgrind`"
         )
-    if backend.entry.has_process_here and not experiment.redis_host:
+    if backend.needs_this_machine and not experiment.redis_host:
         find_server()
 
 
 def _running_elsewhere(experiment: Experiment, backend: Backend) -> Manifest | None:
     """The manifest of a launch that only needs following."""
-    if backend.remote is None or backend.entry.has_process_here:
+    if backend.needs_this_machine or backend.remote is None:
         return None
     store = backend.entry.open()
     stored, status = find_manifest(store), read_status(store)

@@ -6,7 +6,6 @@ from dispatcher.errors import DispatcherError
 from dispatcher.run.end import recounted
 from dispatcher.store.lease import Lease, is_renewed
 from dispatcher.store.registry import Entry
-from dispatcher.store.run_folder import RunFolder
 from dispatcher.store.status import Status, ended, read_status
 
 _DEAD = (
@@ -22,12 +21,11 @@ class Watch:
     def status(self, *, make_sure: bool = False) -> Status:
         """With `make_sure`, it may take some seconds to call a dispatcher elsewhere dead."""
         # The lock is read first: a loop writes its last status before it lets go.
-        is_here = self.entry.has_process_here
-        is_alive = is_here and RunFolder(self.entry.filestore).is_locked()
+        is_alive = self.entry.is_alive_here()
         status = read_status(self.store)
         if status is None:
             raise DispatcherError(f"{self.store.url} holds no results any more")
-        if not is_here:
+        if is_alive is None:
             is_alive = self._lease.holds(status) or (make_sure and is_renewed(self.store, status))
         if status.has_ended or is_alive:
             return status

@@ -26,7 +26,7 @@ class ScheduledRun:
 
 
 @dataclass(frozen=True)
-class History:
+class ScheduleHistory:
     name: str
     project: str
     cron: str
@@ -35,7 +35,7 @@ class History:
     outcomes: tuple[ScheduledRun, ...]  # newest first
 
 
-def history_of(schedule: Schedule, now: datetime, count: int = 10) -> History:
+def history_of(schedule: Schedule, now: datetime, count: int = 10) -> ScheduleHistory:
     store = ScheduleStore(schedule.store_url)
     settings = store.settings()
     timetable = settings.timetable
@@ -90,7 +90,9 @@ def history_of(schedule: Schedule, now: datetime, count: int = 10) -> History:
     enabled = any(job.get("state") == "ENABLED" for job in schedule.jobs)
     next_at = timetable.next_due_at(present).astimezone(timetable.zone) if enabled else None
     runs = tuple(map(scheduled_run, reversed(cron_times)))
-    return History(store.name, schedule.project, settings.cron, settings.timezone, next_at, runs)
+    return ScheduleHistory(
+        store.name, schedule.project, settings.cron, settings.timezone, next_at, runs
+    )
 
 
 def _of_run(status: Status | None, now: datetime, *, recent: bool) -> tuple[RunState, str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Protocol
 
-from dispatcher.fleets.protocol import Obstacle, Vm, VmState
+from dispatcher.fleets.protocol import Obstacle, Vm, VmStatus
 from dispatcher.loop.vms.bill import MINIMUM_BILLED_S
 from dispatcher.planning.pools import Pool
 from dispatcher.simulation.worker import ModelWorker, Surroundings
@@ -23,7 +23,7 @@ class SimulatedVm:
 
     @property
     def is_running(self) -> bool:
-        return self.listed.state is VmState.RUNNING
+        return self.listed.state is VmStatus.RUNNING
 
     def billed_s(self, now: float) -> float:
         if self.created_at is None:
@@ -59,7 +59,7 @@ class SimulatedFleet:
     def launch(self, pool: Pool, names: Sequence[str]) -> None:
         for name in names:
             if name not in self.vms:
-                vm = self.vms[name] = SimulatedVm(Vm(name, pool, VmState.PENDING))
+                vm = self.vms[name] = SimulatedVm(Vm(name, pool, VmStatus.PENDING))
                 self._create(vm)
                 self._world.note_fleet(vm)
 
@@ -84,15 +84,15 @@ class SimulatedFleet:
 
     def preempt(self, name: str, *, notice: bool = True) -> None:
         if (vm := self.vms.get(name)) and vm.is_running:
-            self._stop(vm, VmState.PREEMPTED, "preempted" if notice else None)
+            self._stop(vm, VmStatus.PREEMPTED, "preempted" if notice else None)
 
     def power_off(self, name: str) -> None:
-        self._stop(self.vms[name], VmState.STOPPED, "stopped")
+        self._stop(self.vms[name], VmStatus.STOPPED, "stopped")
 
     def vanish(self, name: str) -> None:
         """Remove a VM behind the dispatcher's back."""
         if vm := self.vms.get(name):
-            self._stop(vm, VmState.DELETING, None)
+            self._stop(vm, VmStatus.DELETING, None)
             self._remove(vm)
 
     def start_worker(self, vm: SimulatedVm) -> None:
@@ -115,9 +115,9 @@ class SimulatedFleet:
     def _create(self, vm: SimulatedVm) -> None:
         name, pool, scenario = vm.listed.name, vm.listed.pool, self._scenario
         if obstacle := self._obstacle(pool):
-            vm.listed = Vm(name, pool, VmState.PENDING, obstacle)
+            vm.listed = Vm(name, pool, VmStatus.PENDING, obstacle)
             return
-        vm.listed, vm.created_at = Vm(name, pool, VmState.RUNNING), self._clock.now()
+        vm.listed, vm.created_at = Vm(name, pool, VmStatus.RUNNING), self._clock.now()
         self.history.append(vm)
         if scenario.boots:
             boot_s = scenario.boot_s * (1 + scenario.boot_spread * self._boots.uniform(-1, 1))
@@ -138,19 +138,19 @@ class SimulatedFleet:
             return Obstacle.QUOTA
         return None
 
-    def _stop(self, vm: SimulatedVm, state: VmState, notice: LossCause | None) -> None:
+    def _stop(self, vm: SimulatedVm, state: VmStatus, notice: LossCause | None) -> None:
         if vm.worker and notice:
             vm.worker.leave(notice)
         elif vm.worker:
             vm.worker.kill()
         vm.listed, vm.worker = Vm(vm.listed.name, vm.listed.pool, state), None
-        if state is not VmState.DELETING:
+        if state is not VmStatus.DELETING:
             vm.stopped_at = self._clock.now()
         self._world.note_fleet(vm)
 
     def _delete(self, vm: SimulatedVm) -> None:
-        if vm.listed.state is not VmState.DELETING:
-            self._stop(vm, VmState.DELETING, "stopped")
+        if vm.listed.state is not VmStatus.DELETING:
+            self._stop(vm, VmStatus.DELETING, "stopped")
             self._clock.after(self._scenario.delete_s, lambda: self._remove(vm))
 
     def _remove(self, vm: SimulatedVm) -> None:

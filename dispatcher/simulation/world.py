@@ -137,7 +137,7 @@ class World:
         self._add_to_trace()
 
     def note_news(self, worker: ModelWorker, events: Sequence[Event]) -> None:
-        # The real loop answers a report at once, which matters to a slot that has run dry.
+        # The real loop answers a heartbeat at once, which matters to a slot that has run dry.
         if events and worker.wants_job and self.now - self._ticked_at < self.scenario.step_s:
             self._tick_by(self.now + self.pace.tick_s)
         self._watch(SETTLE_S)

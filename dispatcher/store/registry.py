@@ -30,6 +30,10 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     has_process_here: bool = msgspec.field(default=False, name="hosted_here")
     cleared: bool = False  # its project was seen to hold nothing of it
 
+    def is_alive_here(self) -> bool | None:
+        """None if no process on this machine vouches for it."""
+        return RunFolder(self.filestore).is_locked() if self.has_process_here else None
+
     def open(self) -> Filestore:
         return open_filestore(self.filestore)
 

@@ -2,11 +2,11 @@ import pytest
 
 from dispatcher.config import Experiment
 from dispatcher.fleets.pace import CLOUD_PACE
-from dispatcher.fleets.protocol import FleetBroken, FleetUnreachable, Obstacle, Vm, VmState
+from dispatcher.fleets.protocol import FleetBroken, FleetUnreachable, Obstacle, Vm, VmStatus
 from dispatcher.loop.vms.bill import Bill
 from dispatcher.loop.vms.tracker import ASK_AGAIN_S, Tracker
 from dispatcher.loop.workers.link import WorkerLink
-from dispatcher.planning.vm_states import COMING, TRANSITIONS, Phase, VmEvent
+from dispatcher.planning.vm_states import COMING, TRANSITIONS, VmEvent, VmState
 from dispatcher.simulation.clock import VirtualClock
 from dispatcher.simulation.store import MemoryStore
 from dispatcher.store.ledger.writer import Ledger
@@ -71,16 +71,16 @@ class Scene:
         self.vms.connect(vm, WorkerLink(heartbeat, 1, self.now), self.now)
 
 
-def listed(vm, state=VmState.RUNNING, obstacle=None):
+def listed(vm, state=VmStatus.RUNNING, obstacle=None):
     return [Vm(vm.name, SPOT, state, obstacle)]
 
 
 def test_every_state_can_reach_gone_and_none_that_has_had_orders_counts_as_booting_again():
-    for state in Phase:
+    for state in VmState:
         reached = {state}
-        for _ in Phase:
+        for _ in VmState:
             reached |= {to for each in reached for to in TRANSITIONS[each].values()}
-        assert Phase.GONE in reached
+        assert VmState.GONE in reached
         assert state in COMING or reached.isdisjoint(COMING)
 
 
@@ -92,7 +92,7 @@ def test_a_life_from_the_request_to_the_confirmed_deletion():
         lambda: scene.tick(listed(vm)),
         lambda: scene.hear(vm),
         lambda: scene.vms.note_start(vm, scene.now),
-        lambda: scene.tick(listed(vm, VmState.PREEMPTED)),
+        lambda: scene.tick(listed(vm, VmStatus.PREEMPTED)),
         lambda: scene.tick([], LONG_AFTER_S),
     ):
         step()
@@ -117,13 +117,13 @@ def test_a_vm_is_gone_only_once_its_deletion_was_accepted_and_a_listing_lacks_it
     scene.vms.change(vm, VmEvent.CONDEMN, scene.now)
     scene.fleet.is_down = True
     scene.tick([], LONG_AFTER_S)
-    assert vm.state is Phase.CONDEMNED
+    assert vm.state is VmState.CONDEMNED
     scene.fleet.is_down = False
     scene.tick(None)
     scene.tick(None)
-    assert vm.state is Phase.DELETING
+    assert vm.state is VmState.DELETING
     scene.tick([])
-    assert vm.state is Phase.GONE
+    assert vm.state is VmState.GONE
 
 
 def test_a_successor_adopts_what_the_ledger_names_and_goes_on_deleting():
@@ -132,13 +132,13 @@ def test_a_successor_adopts_what_the_ledger_names_and_goes_on_deleting():
     first.vms.change(condemned, VmEvent.CONDEMN, first.now)
     second = Scene(first.ledger)
     second.tick(listed(kept) + listed(condemned))
-    assert second.vms.by_name[kept.name].state is Phase.ADOPTED
+    assert second.vms.by_name[kept.name].state is VmState.ADOPTED
     assert second.fleet.asked == [("delete", condemned.name)]
 
 
 def test_a_vm_that_was_out_of_stock_costs_nothing_and_closes_its_pool_for_a_while():
     scene = Scene()
-    scene.tick(listed(scene.add(), VmState.PENDING, Obstacle.STOCKOUT))
+    scene.tick(listed(scene.add(), VmStatus.PENDING, Obstacle.STOCKOUT))
     assert scene.bill.spend_usd(scene.now) == 0
     assert [scene.vms.shortages.views(scene.now + s)[0].open for s in (0, 60)] == [False, True]
 
@@ -146,6 +146,6 @@ def test_a_vm_that_was_out_of_stock_costs_nothing_and_closes_its_pool_for_a_whil
 def test_three_failed_boots_in_a_row_end_the_run_with_the_console():
     scene = Scene()
     for _ in range(2):
-        scene.tick(listed(scene.add(), VmState.STOPPED))
+        scene.tick(listed(scene.add(), VmStatus.STOPPED))
     with pytest.raises(FleetBroken, match=r"(?s)3 workers in a row.*no such image"):
-        scene.tick(listed(scene.add(), VmState.STOPPED))
+        scene.tick(listed(scene.add(), VmStatus.STOPPED))

@@ -58,7 +58,7 @@ class StandIn:
         self.acknowledging = True
         self.answering = True
         self._received = {}
-        self._wishes = {}
+        self._steering = {}
         self._term = 1
         self._counts = itertools.count(1)
         self._lock = threading.RLock()
@@ -148,18 +148,18 @@ class StandIn:
         self.submit(task)
         return self.outcome(task.id)
 
-    def order(self, *, new_term=False, **wishes):
+    def order(self, *, new_term=False, **steering):
         """Returns the stamp, once the workers have been told."""
         with self._lock:
-            self._wishes.update(wishes)
+            self._steering.update(steering)
             self._term += new_term
             stamp = (self._term, next(self._counts))
             for worker in self._received:
                 self._answer(worker)
         return stamp
 
-    def enforce(self, **wishes):
-        stamp = self.order(**wishes)
+    def enforce(self, **steering):
+        stamp = self.order(**steering)
         return self.heartbeat_where(lambda heartbeat: heartbeat.obeyed >= stamp)
 
     def heartbeat_where(self, condition):
@@ -244,6 +244,6 @@ class StandIn:
             stamp=(self._term, next(self._counts)),
             acknowledged=self._received[worker] if self.acknowledging else 0,
             resend=resend,
-            **self._wishes,
+            **self._steering,
         )
         self.redis.rpush(self.channels.orders(worker), msgspec.json.encode(orders))

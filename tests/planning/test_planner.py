@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from dispatcher.planning.outlook import time_left_s
 from dispatcher.planning.planner import plan
 from dispatcher.planning.views import Delete, Demand, Drain, PoolView, TaskView, Undrain
-from dispatcher.planning.vm_states import COMING, GIVEN_UP, Phase
+from dispatcher.planning.vm_states import COMING, GIVEN_UP, VmState
 from tests.planning.views import STANDARD, ZONE_A, ZONE_B, launched, named, run, vm, waiting
 
 HOUR = 3600.0
@@ -45,7 +45,7 @@ def test_a_local_worker_starts_at_once_and_is_kept(each_s):
     local = run(waiting(3, each_s), cap=1, pools=[ZONE_A], boot_s=1.0)
     assert launched(plan(local)) == {ZONE_A: 1}
 
-    for worker in (vm("w", phase=Phase.BOOTING, age_s=0.0), vm("w"), full("w", HOUR)):
+    for worker in (vm("w", state=VmState.BOOTING, age_s=0.0), vm("w"), full("w", HOUR)):
         assert plan(replace(local, vms=(worker,), room=0)).actions == ()
 
 
@@ -54,7 +54,7 @@ def test_vms_that_boot_count_as_supply(each_s):
     demand = waiting(190, each_s)
     count = launched(plan(run(demand)))[ZONE_A]
 
-    booting = [vm(f"v{n}", phase=Phase.BOOTING, age_s=1.0) for n in range(count)]
+    booting = [vm(f"v{n}", state=VmState.BOOTING, age_s=1.0) for n in range(count)]
     assert plan(run(demand, booting)).actions == ()
 
 
@@ -85,20 +85,20 @@ def test_with_nothing_waiting_exactly_the_idle_vms_go():
     idle = ["c", "d", "e"]
 
     first = plan(run(vms=busy + [vm(name) for name in idle]))
-    then = plan(run(vms=busy + [vm(name, phase=Phase.DRAINED) for name in idle]))
+    then = plan(run(vms=busy + [vm(name, state=VmState.DRAINED) for name in idle]))
 
     assert (named(first, Drain), len(first.actions)) == (set(idle), 3)
     assert (named(then, Delete), len(then.actions)) == (set(idle), 3)
 
 
 def test_a_draining_vm_is_taken_back_before_another_is_booted():
-    answer = plan(run(waiting(4, HOUR), [vm("a", phase=Phase.DRAINED)]))
+    answer = plan(run(waiting(4, HOUR), [vm("a", state=VmState.DRAINED)]))
 
     assert (named(answer, Undrain), len(answer.actions)) == ({"a"}, 1)
 
 
 def test_short_trials_are_left_to_the_vm_that_a_long_one_keeps_on_the_bill():
-    vms = [full("short", 5.0), vm("long", HOUR, 5.0, 5.0, 5.0), vm("late", phase=Phase.BOOTING)]
+    vms = [full("short", 5.0), vm("long", HOUR, 5.0, 5.0, 5.0), vm("late", state=VmState.BOOTING)]
 
     answer = plan(run(waiting(300, 20.0), vms))
 
@@ -176,11 +176,11 @@ def test_a_waiting_parent_keeps_its_vm_open_for_its_children():
 
 def test_time_left():
     assert time_left_s(run(waiting(8, 100.0), [full("a", 50.0)])) == 250
-    assert time_left_s(run(waiting(1, HOUR), [vm("a", phase=Phase.BOOTING, age_s=30)])) == 3660
+    assert time_left_s(run(waiting(1, HOUR), [vm("a", state=VmState.BOOTING, age_s=30)])) == 3660
     assert time_left_s(run(waiting(8, None), [full("a", 50.0)])) is None
 
 
-SHOWN = [state for state in Phase if state not in {*GIVEN_UP, Phase.GONE}]
+SHOWN = [state for state in VmState if state not in {*GIVEN_UP, VmState.GONE}]
 SECONDS = st.sampled_from([0.0, 0.01, 3.0, 89.0, 90.0, 700.0, 23 * HOUR])
 DEMANDS = st.builds(
     lambda tasks, each_s, longest_s, unranked: Demand(
@@ -197,9 +197,9 @@ DEMANDS = st.builds(
 def run_views(draw):
     vms = []
     for number in range(draw(st.integers(0, 5))):
-        phase, slots = draw(st.sampled_from(SHOWN)), draw(st.integers(1, 4))
-        view = vm(f"v{number}", phase=phase, slots=slots, age_s=draw(SECONDS))
-        if phase in (Phase.ADOPTED, Phase.READY, Phase.DRAINING):
+        state, slots = draw(st.sampled_from(SHOWN)), draw(st.integers(1, 4))
+        view = vm(f"v{number}", state=state, slots=slots, age_s=draw(SECONDS))
+        if state in (VmState.ADOPTED, VmState.READY, VmState.DRAINING):
             tasks = draw(st.lists(st.builds(TaskView, SECONDS, st.none() | SECONDS), max_size=5))
             view = replace(view, tasks=tuple(tasks), waiting_parents=draw(st.integers(0, 1)))
         vms.append(replace(view, pool=draw(st.sampled_from([ZONE_A, ZONE_A, STANDARD]))))
@@ -214,7 +214,7 @@ def test_any_plan_is_safe_and_lets_the_run_go_on(state):
 
     assert answer.reason and all(action.reason for action in answer.actions)
     assert sum(launched(answer).values()) <= state.room
-    removable = {v.name for v in state.vms if v.phase in {*COMING, Phase.DRAINED}}
+    removable = {v.name for v in state.vms if v.state in {*COMING, VmState.DRAINED}}
     assert named(answer, Delete) <= removable
 
     going = named(answer, Drain) | named(answer, Delete)

@@ -2,16 +2,16 @@
 
 from dispatcher.planning.pools import Pool
 from dispatcher.planning.views import AddVms, Demand, PoolView, RunView, TaskView, VmView
-from dispatcher.planning.vm_states import Phase
+from dispatcher.planning.vm_states import VmState
 
 ZONE_A = Pool("zone-a", "type", "main", 4)
 ZONE_B = Pool("zone-b", "type", "main", 4)
 STANDARD = Pool("zone-a", "type", "fallback", 4, spot=False)
 
 
-def vm(name, *remaining_s, phase=Phase.READY, pool=ZONE_A, slots=4, age_s=1000.0, parents=0):
+def vm(name, *remaining_s, state=VmState.READY, pool=ZONE_A, slots=4, age_s=1000.0, parents=0):
     tasks = tuple(TaskView(10.0, 10.0 + seconds) for seconds in remaining_s)
-    return VmView(name, pool, phase, slots, age_s, tasks, parents)
+    return VmView(name, pool, state, slots, age_s, tasks, parents)
 
 
 def waiting(tasks, each_s, **more):

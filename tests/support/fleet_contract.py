@@ -1,6 +1,6 @@
 """What the loop may assume of any fleet. Subclass it as `Test...`, with a `fleet` fixture."""
 
-from dispatcher.fleets.protocol import FleetUnreachable, VmState
+from dispatcher.fleets.protocol import FleetUnreachable, VmStatus
 from tests.support.waiting import wait_until
 
 
@@ -17,7 +17,7 @@ class FleetContract:
                 states = sorted((vm.name, vm.state) for vm in fleet.observe())
             except FleetUnreachable:
                 return False
-            return states == [(name, VmState.RUNNING) for name in sorted(names)]
+            return states == [(name, VmStatus.RUNNING) for name in sorted(names)]
 
         self.settle(fleet, listed)
 

@@ -32,7 +32,7 @@ class GceBackend(Backend):
         """`own_vm` is the dispatcher's VM, if this process is on it. Removal spares it."""
         super().__init__(entry)
         self._project, self._own_vm = str(entry.project), own_vm
-        self.remote = None if entry.has_process_here else dispatcher_vm
+        self.remote = None if self.needs_this_machine else dispatcher_vm
         self.is_emulated = bool(os.environ.get(ENDPOINT_VARIABLE))
 
     def check(self, experiment: Experiment, cpus: frozenset[int] | None) -> list[str]:

@@ -12,7 +12,7 @@ from time import monotonic
 from dispatcher.fleets.gce.members import OBSTACLES, creation_error, read_member
 from dispatcher.fleets.gce.ownership import VmSpec
 from dispatcher.fleets.gce.remedies import explain
-from dispatcher.fleets.protocol import FleetBroken, FleetUnreachable, Vm, VmState
+from dispatcher.fleets.protocol import FleetBroken, FleetUnreachable, Vm, VmStatus
 from dispatcher.planning.pools import Pool
 from gcp.compute import Compute, Ref
 from gcp.discovery import Json
@@ -81,8 +81,10 @@ class Group:
                 raise FleetUnreachable(f"{self.ref.name} in {self.ref.zone}: {self._listing_error}")
             error = self._change_error
             obstacle, detail = (OBSTACLES.get(error.kind), str(error)) if error else (None, "")
-            asked = {n: Vm(n, self.pool, VmState.PENDING, obstacle, detail) for n in self._creating}
-            leaving = {name: Vm(name, self.pool, VmState.DELETING) for name in self._deleting}
+            asked = {
+                n: Vm(n, self.pool, VmStatus.PENDING, obstacle, detail) for n in self._creating
+            }
+            leaving = {name: Vm(name, self.pool, VmStatus.DELETING) for name in self._deleting}
             return [*(asked | self._listed | leaving).values()]
 
     def launch(self, names: Iterable[str]) -> None:

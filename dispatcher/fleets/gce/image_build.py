@@ -24,7 +24,7 @@ _LOOPBACK_REGISTRY = re.compile(r"(localhost|127(\.\d+){3})(:\d+)?")
 
 
 @dataclass(frozen=True)
-class Built:
+class BuiltImage:
     image: str
     size: str  # unpacked, in the engine's own words
 
@@ -36,7 +36,7 @@ def build_images(
     push: bool = True,
     engine: str | None = None,
     dispatcher_only: bool = False,
-) -> Iterator[Built]:
+) -> Iterator[BuiltImage]:
     """The engine's own output goes to standard error."""
     experiment = _with_image(experiment, push=push)
     targets = {"worker": worker_image(experiment), "dispatcher": dispatcher_image(experiment)}
@@ -65,7 +65,7 @@ def build_images(
             )
             if push:
                 _push(engine, image)
-            yield Built(image, _size(engine, image))
+            yield BuiltImage(image, _size(engine, image))
 
 
 def _with_image(experiment: Experiment, *, push: bool) -> Experiment:

@@ -8,7 +8,7 @@ from time import monotonic
 
 from dispatcher.fleets.gce import boot
 from dispatcher.fleets.gce.members import STOPPING
-from dispatcher.fleets.protocol import Obstacle, Vm, VmState
+from dispatcher.fleets.protocol import Obstacle, Vm, VmStatus
 from gcp.compute import Collection, Compute, Ref
 from gcp.errors import CloudError
 
@@ -37,11 +37,11 @@ class _Case:
     def unexplained(self, now: float) -> bool:
         """Whether it is going or gone, and may yet turn out to have been preempted."""
         recent = self.stopped_since is None or now - self.stopped_since < RECORD_LAG_S
-        return self.vm.state is VmState.STOPPED and self.spot and not self.preempted and recent
+        return self.vm.state is VmStatus.STOPPED and self.spot and not self.preempted and recent
 
     def watched(self, now: float) -> bool:
         young = self.up_since is not None and now - self.up_since < _WATCH_S
-        return self.vm.state is VmState.RUNNING and young and not self.broken
+        return self.vm.state is VmStatus.RUNNING and young and not self.broken
 
 
 class Inspector:
@@ -76,7 +76,7 @@ class Inspector:
         case = self._cases.get(name)
         if case is None:
             return ""
-        if case.vm.state is VmState.RUNNING and not case.broken:
+        if case.vm.state is VmStatus.RUNNING and not case.broken:
             self._read_console(case, timeout_s=2)
         return case.console
 
@@ -95,16 +95,16 @@ class Inspector:
 
 def _verdict(case: _Case, vm: Vm, now: float) -> Vm:
     case.vm = vm
-    if vm.state is VmState.RUNNING:
+    if vm.state is VmStatus.RUNNING:
         case.up_since = case.up_since or now
         if case.broken:
             return dataclasses.replace(vm, obstacle=Obstacle.BROKEN, detail=boot.WORKER_FAILED)
-    elif vm.state is VmState.STOPPED:
+    elif vm.state is VmStatus.STOPPED:
         if vm.detail != STOPPING:
             case.stopped_since = case.stopped_since or now
         if case.preempted:
-            return dataclasses.replace(vm, state=VmState.PREEMPTED, detail="")
+            return dataclasses.replace(vm, state=VmStatus.PREEMPTED, detail="")
         if case.unexplained(now):
             # Calling it stopped too early would count a preemption against the fleet's health.
-            return dataclasses.replace(vm, state=VmState.RUNNING)
+            return dataclasses.replace(vm, state=VmStatus.RUNNING)
     return vm

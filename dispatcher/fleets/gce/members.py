@@ -1,6 +1,6 @@
 """Reads a managed instance, as its group lists it, into what the loop needs to know."""
 
-from dispatcher.fleets.protocol import Obstacle, Vm, VmState
+from dispatcher.fleets.protocol import Obstacle, Vm, VmStatus
 from dispatcher.planning.pools import Pool
 from gcp.discovery import Json
 from gcp.errors import CloudError, Kind, from_code
@@ -25,13 +25,13 @@ def read_member(member: Json, pool: Pool) -> Vm:
     """A listing cannot tell a preemption from any other stop, so both come out as STOPPED."""
     name, action, status = member["name"], member.get("currentAction"), member.get("instanceStatus")
     if action in ("DELETING", "ABANDONING"):
-        return Vm(name, pool, VmState.DELETING)
+        return Vm(name, pool, VmStatus.DELETING)
     if error := creation_error(member):
-        return Vm(name, pool, VmState.PENDING, OBSTACLES.get(error.kind), str(error))
+        return Vm(name, pool, VmStatus.PENDING, OBSTACLES.get(error.kind), str(error))
     if status in _UP:
-        return Vm(name, pool, VmState.RUNNING)
+        return Vm(name, pool, VmStatus.RUNNING)
     if status in _BEFORE_BOOT and (status or action in _BEING_MADE):
-        return Vm(name, pool, VmState.PENDING)
+        return Vm(name, pool, VmStatus.PENDING)
     if status in ("PENDING_STOP", "STOPPING"):
-        return Vm(name, pool, VmState.STOPPED, detail=STOPPING)
-    return Vm(name, pool, VmState.STOPPED, detail="it has stopped" if status else "it was deleted")
+        return Vm(name, pool, VmStatus.STOPPED, detail=STOPPING)
+    return Vm(name, pool, VmStatus.STOPPED, detail="it has stopped" if status else "it was deleted")

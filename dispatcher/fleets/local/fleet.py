@@ -17,7 +17,7 @@ import psutil
 
 from dispatcher.config import Experiment
 from dispatcher.errors import UsageError
-from dispatcher.fleets.protocol import Vm, VmState
+from dispatcher.fleets.protocol import Vm, VmStatus
 from dispatcher.planning.pools import Lanes, Pool
 from measurer.shared.cores import count_slots
 from measurer.shared.filestore import FolderStore
@@ -60,9 +60,9 @@ class LocalFleet:
 
     def observe(self) -> tuple[Vm, ...]:
         return tuple(
-            Vm(name, self.pools[0], VmState.RUNNING)
+            Vm(name, self.pools[0], VmStatus.RUNNING)
             if self._process(name)
-            else Vm(name, self.pools[0], VmState.STOPPED, detail=self._cause_of_death(name))
+            else Vm(name, self.pools[0], VmStatus.STOPPED, detail=self._cause_of_death(name))
             for name in self._workers
         )
 

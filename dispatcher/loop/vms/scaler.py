@@ -121,7 +121,7 @@ class Scaler:
         return VmView(
             name=vm.name,
             pool=vm.pool,
-            phase=vm.state,
+            state=vm.state,
             slots=link.heartbeat.slots if link else vm.pool.slots,
             age_s=now - vm.since,
             tasks=tuple([TaskView(elapsed_s, expected_s(task)) for task, elapsed_s in running]),

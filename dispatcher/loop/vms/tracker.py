@@ -14,13 +14,13 @@ from typing import Literal
 
 from dispatcher.config import Experiment
 from dispatcher.fleets.pace import Pace
-from dispatcher.fleets.protocol import Fleet, FleetBroken, FleetUnreachable, Obstacle, Vm, VmState
+from dispatcher.fleets.protocol import Fleet, FleetBroken, FleetUnreachable, Obstacle, Vm, VmStatus
 from dispatcher.loop.vms.bill import Bill
 from dispatcher.loop.vms.health import Health
 from dispatcher.loop.vms.shortages import Shortages
 from dispatcher.loop.workers.link import WorkerLink
 from dispatcher.planning.pools import Pool
-from dispatcher.planning.vm_states import COMING, GIVEN_UP, LEAVING, TRANSITIONS, Phase, VmEvent
+from dispatcher.planning.vm_states import COMING, GIVEN_UP, LEAVING, TRANSITIONS, VmEvent, VmState
 from dispatcher.store.ledger.records import VmChanged
 from dispatcher.store.ledger.writer import Ledger
 from measurer.shared.messages import LossCause
@@ -32,7 +32,7 @@ ASK_AGAIN_S = 10.0
 class TrackedVm:
     name: str
     pool: Pool
-    state: Phase
+    state: VmState
     since: float
     heard_at: float
     listed_by: float = -math.inf  # until then, a listing that lacks it may only be behind
@@ -45,7 +45,7 @@ class TrackedVm:
     def is_supply(self) -> bool:
         return self.state not in GIVEN_UP and not (self.link and self.link.heartbeat.leaving)
 
-    def is_listed_as(self, *states: VmState) -> bool:
+    def is_listed_as(self, *states: VmStatus) -> bool:
         return self.listed is not None and self.listed.state in states
 
 
@@ -88,9 +88,9 @@ class Tracker:
         """The VM of this name, adopted if this dispatcher did not ask for it."""
         if name not in self.by_name:
             pool = pool or self._fleet.pools[0]
-            state = Phase.CONDEMNED if name in self._ledger.state.condemned else Phase.ADOPTED
+            state = VmState.CONDEMNED if name in self._ledger.state.condemned else VmState.ADOPTED
             self.by_name[name] = TrackedVm(name, pool, state, now, now, now + self._pace.lag_s)
-            if state is Phase.ADOPTED:
+            if state is VmState.ADOPTED:
                 self._bill.open(name, pool, now)
         return self.by_name[name]
 
@@ -99,7 +99,9 @@ class Tracker:
 
     def add(self, pool: Pool, count: int, reason: str, now: float) -> None:
         for name in itertools.islice(self._names, count):
-            vm = self.by_name[name] = TrackedVm(name, pool, Phase.PLANNED, now, now, reason=reason)
+            vm = self.by_name[name] = TrackedVm(
+                name, pool, VmState.PLANNED, now, now, reason=reason
+            )
             self._bill.open(name, pool, now)
             self._record(vm, "requested")
 
@@ -108,19 +110,19 @@ class Tracker:
         if vm.state is before:
             return
         vm.reason = reason or vm.reason
-        if vm.state is Phase.CONDEMNED:
+        if vm.state is VmState.CONDEMNED:
             self._record(vm, "condemned")
-        elif vm.state is Phase.GONE:
+        elif vm.state is VmState.GONE:
             del self.by_name[vm.name]
             self._bill.close(vm.name, now)
             self._record(vm, "gone")
             if vm.link is not None:
                 self.shortages.note_release()
-        elif vm.state is Phase.PLANNED:
+        elif vm.state is VmState.PLANNED:
             # The request came to nothing, or its VM came and went unseen, and was billed.
             self._bill.close(vm.name, now)
             self._bill.open(vm.name, vm.pool, now)
-        elif vm.state is Phase.UNTRIED:
+        elif vm.state is VmState.UNTRIED:
             self._boots += 1
             self.boot_s += (now - vm.since - self.boot_s) / min(self._boots, 20)
             self.shortages.note_boot(vm.pool, vm.since)
@@ -165,7 +167,7 @@ class Tracker:
                 self.change(vm, VmEvent.MISSING, now)
             if vm.state in LEAVING and vm.link:
                 self.change(vm, VmEvent.EMPTIED if vm.link.is_drained else VmEvent.DRAIN, now)
-            if vm.state is Phase.CONDEMNED and vm.is_listed_as(VmState.DELETING):
+            if vm.state is VmState.CONDEMNED and vm.is_listed_as(VmStatus.DELETING):
                 self.change(vm, VmEvent.ACCEPTED, now)
             if VmEvent.CONDEMN in TRANSITIONS[vm.state]:
                 self._check_alive(vm, is_missing, as_of - vm.heard_at, now)
@@ -175,17 +177,17 @@ class Tracker:
         return [
             vm
             for vm in self.by_name.values()
-            if vm.state is Phase.PLANNED
+            if vm.state is VmState.PLANNED
             or (
                 vm.state in GIVEN_UP
-                and not vm.is_listed_as(VmState.DELETING)
+                and not vm.is_listed_as(VmStatus.DELETING)
                 and now - vm.deleted_at >= ASK_AGAIN_S
             )
         ]
 
     def apply(self, requests: Sequence[TrackedVm], now: float) -> None:
         """Call this only when the ledger has nothing uncommitted."""
-        wanted = [vm for vm in requests if vm.state is Phase.PLANNED]
+        wanted = [vm for vm in requests if vm.state is VmState.PLANNED]
         for vm in self._ask(
             self._fleet.delete, (vm for vm in requests if vm.state in GIVEN_UP), now
         ):
@@ -232,13 +234,13 @@ class Tracker:
     def _check_alive(self, vm: TrackedVm, is_missing: bool, quiet_s: float, now: float) -> None:
         listed = vm.listed
         # A listing may be stale, so a worker that still speaks outweighs it.
-        if is_missing and vm.state is not Phase.PLANNED and quiet_s > 2 * self._pace.heartbeat_s:
+        if is_missing and vm.state is not VmState.PLANNED and quiet_s > 2 * self._pace.heartbeat_s:
             self._lose(vm, "preempted", "its machine disappeared", now)
-        elif vm.is_listed_as(VmState.PREEMPTED):
+        elif vm.is_listed_as(VmStatus.PREEMPTED):
             self._lose(vm, "preempted", "its VM was preempted", now)
-        elif vm.is_listed_as(VmState.DELETING):
+        elif vm.is_listed_as(VmStatus.DELETING):
             self._lose(vm, "preempted", "its VM was deleted", now)
-        elif listed and (listed.state is VmState.STOPPED or listed.obstacle is Obstacle.BROKEN):
+        elif listed and (listed.state is VmStatus.STOPPED or listed.obstacle is Obstacle.BROKEN):
             self._lose(vm, "crashed", listed.detail or "its worker stopped", now)
         elif listed and listed.obstacle and vm.link is None:
             self._withdraw(vm, listed.obstacle, listed.detail, now)
@@ -246,7 +248,7 @@ class Tracker:
             if quiet_s > self._experiment.worker_timeout:
                 self._lose(vm, "silent", f"its worker was silent for {quiet_s:.0f} s", now)
         elif quiet_s > self._experiment.boot_timeout:
-            if listed is None or listed.state is VmState.PENDING:
+            if listed is None or listed.state is VmStatus.PENDING:
                 self._withdraw(vm, Obstacle.STOCKOUT, f"none within {quiet_s:.0f} s", now)
             else:
                 self._lose(vm, "silent", f"no worker came up in {quiet_s:.0f} s", now)
@@ -259,13 +261,13 @@ class Tracker:
     def _lose(self, vm: TrackedVm, cause: LossCause, detail: str, now: float) -> None:
         was = vm.state
         self.change(vm, VmEvent.CONDEMN, now, detail)
-        if vm.is_listed_as(VmState.PREEMPTED, VmState.STOPPED):
+        if vm.is_listed_as(VmStatus.PREEMPTED, VmStatus.STOPPED):
             self._bill.close(vm.name, now)
         self._on_loss(vm, cause, detail)
         # One that was only ever read of in the ledger may have gone in any way.
-        if cause == "preempted" and (was is not Phase.ADOPTED or vm.listed):
+        if cause == "preempted" and (was is not VmState.ADOPTED or vm.listed):
             self.preemptions += 1
-        if was not in COMING and was is not Phase.UNTRIED:
+        if was not in COMING and was is not VmState.UNTRIED:
             return
         if cause == "preempted":
             self.health.note_unused_preemption(vm.since, now)
@@ -279,12 +281,13 @@ class Tracker:
             # Unless a listing shows that it outlived its last word, it may have been preempted.
             return self._listed_at - self._pace.lag_s > vm.heard_at
         # It may have powered off for want of a dispatcher.
-        return not (vm.since < self._deaf_until and vm.is_listed_as(VmState.STOPPED))
+        return not (vm.since < self._deaf_until and vm.is_listed_as(VmStatus.STOPPED))
 
     def _give_up_on_pool(self, vm: TrackedVm, detail: str, now: float) -> None:
         """For a while if other VMs work, and else for good."""
         if any(
-            other.state is Phase.READY or other.state in LEAVING for other in self.by_name.values()
+            other.state is VmState.READY or other.state in LEAVING
+            for other in self.by_name.values()
         ):
             self.shortages.note(vm.pool, Obstacle.BROKEN, detail, now)
             return

@@ -8,7 +8,7 @@ import pytest
 from dispatcher.errors import ConfigError, DispatcherError, UsageError
 from dispatcher.fleets.gce import boot, group, inspector
 from dispatcher.fleets.gce.removal import find_filestore, remove_experiment
-from dispatcher.fleets.protocol import FleetBroken, FleetUnreachable, Obstacle, VmState
+from dispatcher.fleets.protocol import FleetBroken, FleetUnreachable, Obstacle, VmStatus
 from gcp.compute import Collection, Compute, Ref
 from measurer.shared.filestore import open_filestore
 from measurer.shared.recipe import BRIEFING_PATH, Briefing, Recipe, RedisAddress
@@ -141,11 +141,11 @@ def test_a_preemption_is_told_from_another_end(records, open_fleet, monkeypatch)
 
     def told_apart():
         vms = seen(fleet)
-        assert vms[preempted].state is not VmState.STOPPED
+        assert vms[preempted].state is not VmStatus.STOPPED
         return sorted(vm.state for vm in vms.values()) == ["preempted", "running", "stopped"]
 
     wait_until(told_apart)
-    assert seen(fleet)[preempted].state is VmState.PREEMPTED
+    assert seen(fleet)[preempted].state is VmStatus.PREEMPTED
     assert {vm.boots for vm in workers(records)} == {1}, "the group must repair nothing"
 
 
@@ -169,7 +169,7 @@ def test_scarcity_is_named_and_withdrawn_vms_never_appear(records, open_fleet, o
         records.settings.stockout_zones.add(ZONE_A)
     (name,) = launch(fleet, 1, first=1)
     wait_until(lambda: seen(fleet)[name].obstacle is obstacle)
-    assert seen(fleet)[name].state is VmState.PENDING
+    assert seen(fleet)[name].state is VmStatus.PENDING
     fleet.delete(fleet.pools[0], [name])
     wait_until(lambda: name not in seen(fleet))
     (managed,) = Compute(PROJECT).find(Collection.GROUPS, "name eq md-.*").items
@@ -185,8 +185,8 @@ def test_a_stuck_operation_holds_up_neither_listings_nor_other_groups(records, o
 
     launch_running(fleet, 1, pool=1, first=2)
     records.preempt(early)
-    wait_until(lambda: seen(fleet)[early].state is VmState.PREEMPTED)
-    assert seen(fleet)[stuck].state is VmState.PENDING
+    wait_until(lambda: seen(fleet)[early].state is VmStatus.PREEMPTED)
+    assert seen(fleet)[stuck].state is VmStatus.PENDING
     assert fleet.teardown() == ()
     assert records.inventory() == []
 
@@ -261,7 +261,7 @@ def test_a_worker_with_no_work_and_no_dispatcher_powers_its_vm_off(emulator, ope
     briefing = Briefing(uid="u", recipe=recipe, redis=redis, heartbeat_s=0.1, orphan_s=0.2)
     open_filestore(f"{FILESTORE}/exp").write(BRIEFING_PATH, msgspec.json.encode(briefing))
     (name,) = launch(fleet, 1)
-    wait_until(lambda: seen(fleet)[name].state is VmState.STOPPED)
+    wait_until(lambda: seen(fleet)[name].state is VmStatus.STOPPED)
     assert boot.WORKER_FAILED not in emulator.console(name)
 
 
