@@ -6,6 +6,7 @@ peak memory is its own.
 
 import argparse
 import contextlib
+import dataclasses
 import gzip
 import json
 import multiprocessing
@@ -23,6 +24,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import psutil
+from msgspec.structs import replace
 from rq import Queue
 from rq.job import Job
 from rq.serializers import JSONSerializer
@@ -123,7 +125,7 @@ class TimedWorld(World):
 
 def tick(size: Size) -> None:
     """Every tick here plans, commits, publishes and reads a second's reports."""
-    trials, vms, watched_s = size.of(1_000_000), size.of(1000), 60
+    trials, vms = size.of(1_000_000), size.of(1000)
     scenario = Scenario(
         experiment=experiment_of(trials, vms, 60.0),
         pools=[POOL],
@@ -132,19 +134,22 @@ def tick(size: Size) -> None:
         boot_spread=0.5,
         skip_idle=False,
     )
-    world = TimedWorld(scenario, planner=plan)
-    world.run_until(lambda: False, 30)
-    if len(world.workers()) != vms:
-        raise SystemExit(f"only {len(world.workers())} of {vms} VMs are up")
-    seconds_ms = []
-    for _ in range(watched_s):
-        world.tick_ms.clear()
-        world.clock.sleep(1.0)
-        seconds_ms.append(max(world.tick_ms))
-    what = f"a tick at {vms:,} VMs and {trials:,} trials"
-    say(f"{what}, median CPU time", statistics.median(seconds_ms), "ms", under=100)
-    say(f"the slowest in {watched_s} s", max(seconds_ms), "ms", under=100)
-    say("peak memory, with the simulated world's", peak_mib(), "MiB", under=1e9 // MIB)
+    _time_ticks(scenario, f"{trials:,} trials")
+
+    comparisons, noise = size.of(10_000), random.Random(0)
+    paired = replace(
+        scenario.experiment,
+        matrix={"variant": ("a", "b"), "file": tuple(map(str, range(comparisons)))},
+        compare="variant",
+        trials="auto",
+        baseline="a",
+        threshold=0.001,  # so that every comparison stays open
+        expected_duration=15.0,
+    )
+    blocks = dataclasses.replace(
+        scenario, experiment=paired, duration_s=lambda *_: 15 * noise.lognormvariate(0, 0.3)
+    )
+    _time_ticks(blocks, f"{comparisons:,} open comparisons")
 
     jobs = size.of(10_000)
     with private_redis() as server, connect(server.url, None) as redis:
@@ -155,6 +160,23 @@ def tick(size: Size) -> None:
             assert job and job.get_status() == "queued"
         what = f"fetching each of {jobs:,} RQ jobs and its status, as FuzzBench does"
         say(what, 1000 * (time.perf_counter() - began), "ms")
+
+
+def _time_ticks(scenario: Scenario, load: str) -> None:
+    vms, watched_s = scenario.experiment.max_instances, 60
+    world = TimedWorld(scenario, planner=plan)
+    world.run_until(lambda: False, 30)
+    if len(world.workers()) != vms:
+        raise SystemExit(f"only {len(world.workers())} of {vms} VMs are up")
+    seconds_ms = []
+    for _ in range(watched_s):
+        world.tick_ms.clear()
+        world.clock.sleep(1.0)
+        seconds_ms.append(max(world.tick_ms))
+    what = f"a tick at {vms:,} VMs and {load}"
+    say(f"{what}, median CPU time", statistics.median(seconds_ms), "ms", under=100)
+    say(f"the slowest in {watched_s} s", max(seconds_ms), "ms", under=100)
+    say("peak memory, with the simulated world's", peak_mib(), "MiB", under=1e9 // MIB)
 
 
 def throughput(size: Size) -> None:

@@ -101,8 +101,8 @@ def describe(status: Status, backend: Backend) -> str:
     is_forecast = bool(status.comparisons and status.comparisons.open)
     lines = [
         f"{status.experiment}: {status.state}{' (emulated)' * status.emulated}",
-        f"Trials: {'about ' * is_forecast}{counts.total:,} in all, {counts.done:,} done, {counts.failed:,} failed, "
-        f"{counts.running:,} running, {counts.pending:,} pending",
+        f"Trials: {'about ' * is_forecast}{counts.total:,} in all, {counts.done:,} done, "
+        f"{counts.failed:,} failed, {counts.running:,} running, {counts.pending:,} pending",
     ]
     if status.comparisons:
         lines.append(", ".join(_closing(status.comparisons)))

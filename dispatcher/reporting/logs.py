@@ -31,45 +31,55 @@ def log_of(store: Filestore, folder: str | None, stream: str, inline: str | None
 
 def attempts(store: Filestore) -> Iterator[AttemptLog]:
     """Every attempt once, in the order of ending, and then those that are running."""
-    running: dict[str, AttemptLog] = {}
+    running: dict[str, records.Began] = {}
     shown: set[int] = set()
     for record in Listing.of(store).records():
         if isinstance(record, records.Began):
-            folder = attempt_folder(record.task, record.attempt)
-            running[record.task] = AttemptLog(record.task, folder, "running")
-        elif attempt := _ended(record):
+            running[record.task] = record
+        elif isinstance(record, records.BlockEnded | records.SnapshotMeasured):
+            running.pop(record.task, None)
+        for attempt in _ended(record, running):
             running.pop(attempt.task, None)
             if (key := hash((attempt.task, attempt.folder))) not in shown:
                 shown.add(key)
                 yield attempt
-    yield from running.values()
+    for began in running.values():
+        yield from _of_each_trial(began, "running")
 
 
-def _ended(record: records.Record) -> AttemptLog | None:
+def _ended(record: records.Record, running: dict[str, records.Began]) -> Iterator[AttemptLog]:
     match record:
         case records.Ran():
-            return _ended(record.draft)
+            yield from _ended(record.draft, running)
         case records.Result(row=row):
             ending = _ending(row.reason)
-            return AttemptLog(
+            yield AttemptLog(
                 row.trial, row.folder, ending, record.stdout, record.stderr, row.params
             )
         case records.Lost():
-            folder = attempt_folder(record.task, record.attempt)
-            return AttemptLog(record.task, folder, f"lost: {record.detail or record.cause}")
-        case records.Failed(outcome=end):
-            folder = attempt_folder(record.task, record.attempt)
-            return AttemptLog(record.task, folder, _ending(end.failure), end.stdout, end.stderr)
+            lost = f"lost: {record.detail or record.cause}"
+            ending = "ended early: it was not needed" if record.cause == "unneeded" else lost
+            yield from _of_each_trial(running.pop(record.task), ending)
+        case records.Failed(outcome=outcome):
+            running.pop(record.task, None)
+            for task, end in (outcome.trials or {record.task: outcome}).items():
+                ending = _ending(end.failure) if end.failure else "not counted: its block failed"
+                folder = attempt_folder(task, record.attempt)
+                yield AttemptLog(task, folder, ending, end.stdout, end.stderr)
         case records.Built(outcome=end):
-            return AttemptLog(
+            yield AttemptLog(
                 record.task, record.folder, _ending(end.failure), end.stdout, end.stderr
             )
         case records.SnapshotMeasured(outcome=end) if end.failure:
             ending = _ending(end.failure)
-            return AttemptLog(
+            yield AttemptLog(
                 record.task, record.folder, ending, end.stdout, end.stderr, trial=record.trial
             )
-    return None
+
+
+def _of_each_trial(began: records.Began, ending: str) -> Iterator[AttemptLog]:
+    for task in began.trials or (began.task,):
+        yield AttemptLog(task, attempt_folder(task, began.attempt), ending)
 
 
 def _ending(failure: str | None) -> str:

@@ -3,11 +3,15 @@
 experiment: nightly
 description: Is main slower than the last release?
 
-# Both revisions run every night, interleaved. A timing kept from another night would differ
+# Both revisions run every night, in pairs. A timing kept from another night would differ
 # because the machine does.
 matrix:
   revision: [main, v1.0]
-trials: 20
+baseline: v1.0
+trials: auto
+# `dispatcher run` exits with 4 if main is slower by about this much, or more.
+threshold: 5%
+gate: true
 warmup: 1
 inputs: [sample-repository.sh]
 

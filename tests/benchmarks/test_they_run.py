@@ -17,4 +17,10 @@ def test_the_fault_benchmark_counts_its_seeds():
 def test_the_scale_benchmark_runs_at_a_small_size():
     printed = benchmark("benchmarks.scale", "--share=0.005", "--only=tick", "--only=resume")
     assert "a tick at 5 VMs and 5,000 trials" in printed
+    assert "a tick at 5 VMs and 50 open comparisons" in printed
     assert "streaming 5,000 results" in printed
+
+
+def test_the_benchmark_of_auto_on_a_fleet_runs_one_seed():
+    printed = benchmark("benchmarks.auto_fleet", "--first-seed=1", "--runs=1", "--only=cost")
+    assert "1 seeds on at most 50 VMs" in printed

@@ -22,12 +22,13 @@ def test_each_example_starts_with_its_description_and_has_a_test():
 
 @needs("gzip", "xz", "bzip2")
 def test_compressors_gives_the_sizes_that_the_tools_give_by_hand():
-    summary = dispatcher(*run_arguments("compressors", "trials=5", "matrix.file=[/bin/ls]"))
+    summary = dispatcher(*run_arguments("compressors", "max_trials=12", "matrix.file=[/bin/ls]"))
 
     sizes = {codec: size_by_hand([codec], "/bin/ls") for codec in ("gzip", "xz", "bzip2")}
     found = [(row["params"]["codec"], row["metrics"]["bytes"]) for row in results("compressors")]
-    assert sorted(found) == sorted([*sizes.items()] * 5)
-    assert f"bytes: {min(sizes, key=sizes.get)} is better than" in summary.stdout + summary.stderr
+    assert set(found) == sizes.items()
+    assert verdicts("compressors", "bytes")["xz", "gzip"] == "better"
+    assert "xz" in summary.stdout
 
 
 @needs("gcc", "clang", "valgrind", "/usr/include/stb/stb_image_write.h")
@@ -43,16 +44,16 @@ def test_compilers_counts_the_instructions_of_each_build():
 
 
 @needs("git", "gcc")
-def test_nightly_builds_both_revisions_and_interleaves_them():
+def test_nightly_builds_both_revisions_and_runs_them_in_pairs():
     checksum = """measure=printf '{"program": "%s"}' "$(cksum < "$BUILD/bench")" """
 
-    rows = run_example("nightly", "trials=4", checksum)
+    dispatcher(*run_arguments("nightly", "max_trials=4", checksum), exit_status=5)
+    rows = results("nightly")
 
     programs = {(row["params"]["revision"], row["metrics"]["program"]) for row in rows}
     assert len(programs) == len(dict(programs)) == len(set(dict(programs).values())) == 2
-    in_time = sorted(rows, key=lambda row: row["started_at"])
-    assert len({row["params"]["revision"] for row in in_time[:4]}) == 2
-    assert verdicts("nightly", "wall_s").keys() == {("main", "v1.0")}
+    assert sorted(row["repetition"] for row in rows) == [1, 1, 2, 2, 3, 3, 4, 4]
+    assert verdicts("nightly", "wall_s") == {("main", "v1.0"): "undecided"}
 
 
 def test_python_worker_returns_its_metrics():

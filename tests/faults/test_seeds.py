@@ -5,13 +5,17 @@ from collections import Counter
 
 import pytest
 
+from dispatcher.loop.tasks.comparisons import Comparisons
 from dispatcher.loop.tasks.counting import Counting
 from dispatcher.loop.vms.bill import Bill
 from dispatcher.loop.vms.tracker import Tracker
 from dispatcher.loop.workers.feeder import Feeder
 from dispatcher.loop.workers.heartbeats import Heartbeats
 from dispatcher.loop.workers.link import WorkerLink
+from dispatcher.store.ledger.records import Result
 from dispatcher.store.ledger.state import LedgerState
+from dispatcher.store.ledger.writer import Ledger
+from measurer.shared.worker_state import AttemptState
 from tests.faults.seeds import INCIDENTS, is_found, run_seed
 
 SEEDS = range(200)
@@ -89,3 +93,34 @@ def never_look_for_lost_jobs(patch):
 def test_a_fault_planted_in_the_production_code_is_caught(plant, finding, monkeypatch):
     plant(monkeypatch.setattr)
     assert is_found(finding, SEEDS)
+
+
+def read_blocks_as_they_end(patch):
+    add = Comparisons.add
+    patch(Comparisons, "add", lambda self, each, _, rows: add(self, each, each.read + 1, rows))
+
+
+def freeze_a_block_through_a_pause(patch):
+    patch(AttemptState, "is_split", property(lambda _: False, lambda *_: None), raising=False)
+
+
+def store_a_block_in_parts(patch):
+    add = Ledger.add
+    patch(
+        Ledger,
+        "add",
+        lambda self, record: (add(self, record), isinstance(record, Result) and self.commit()),
+    )
+
+
+@pytest.mark.parametrize(
+    ("plant", "finding"),
+    [
+        (read_blocks_as_they_end, "its rows say otherwise"),
+        (freeze_a_block_through_a_pause, "paused the block"),
+        (store_a_block_in_parts, "stored in parts"),
+    ],
+)
+def test_a_fault_planted_in_the_handling_of_blocks_is_caught(plant, finding, monkeypatch):
+    plant(monkeypatch.setattr)
+    assert is_found(finding, range(2, 600, 3))

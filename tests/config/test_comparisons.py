@@ -1,0 +1,70 @@
+import json
+
+import pytest
+
+from dispatcher.config import load_experiment
+from dispatcher.errors import ConfigError
+from dispatcher.store.manifest import Manifest, read_manifest, write_manifest
+from measurer.shared.filestore import FolderStore
+
+GRID = "command: 'true'\nmatrix: {v: [a, b], n: [1, 2]}\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def reader(text):
+        (tmp_path / "e.yaml").write_text(text)
+        return load_experiment(tmp_path / "e.yaml")
+
+    return reader
+
+
+def test_auto_settles_its_defaults(read):
+    found = read(GRID + "trials: auto").experiment
+    assert (found.baseline, found.max_trials, found.threshold, found.gate) == (
+        "a",
+        200,
+        0.02,
+        False,
+    )
+
+
+@pytest.mark.parametrize("text", ["3%", "0.03"])
+def test_a_threshold_is_a_share(read, text):
+    assert read(f"{GRID}trials: auto\nthreshold: {text}").experiment.threshold == 0.03
+
+
+@pytest.mark.parametrize(
+    ("keys", "problem"),
+    [
+        ("baseline: c", "baseline: `c` is no value of v"),
+        ("gate: true", "gate: needs `trials: auto`"),
+        ("trials: automatic", "or `auto`"),
+        ("trials: auto\nthreshold: 5", "not a share"),
+        ("trials: auto\nthreshold: 1", "would mean 100%"),
+        ("trials: auto\nsnapshot: corpus", "snapshot: cannot be combined with `trials: auto`"),
+        ("trials: auto\ncheckpoint: corpus", "checkpoint: cannot be combined"),
+        ("trials: auto\nmax_total_time: 1m", "nothing to decide"),
+        ("trials: auto\nexclude: [{v: b}]", "no variants to compare"),
+        ("trials: auto\nexclude: [{v: a, n: 2}]", "n=2 lacks the baseline `a`"),
+        ("trials: auto\nexclude: [{v: b, n: 2}]", "n=2 lacks another variant"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused_by_name(read, keys, problem):
+    with pytest.raises(ConfigError) as refusal:
+        read(GRID + keys)
+    assert problem in str(refusal.value)
+
+
+def test_a_key_that_a_fixed_count_ignores_is_named(read):
+    (warning,) = read(GRID + "trials: 5\nthreshold: 3%").warnings
+    assert "threshold: has no effect without `trials: auto`" in warning
+
+
+@pytest.mark.parametrize(("keys", "version"), [("trials: 5", 1), ("baseline: b", 2)])
+def test_only_a_file_with_a_later_key_is_stored_in_the_later_format(read, tmp_path, keys, version):
+    experiment, store = read(GRID + keys).experiment, FolderStore(tmp_path)
+    write_manifest(store, Manifest(experiment=experiment, uid="u", seed=1))
+    stored = json.loads(store.read("experiment.json"))
+    assert (stored["format"], "gate" in stored["experiment"]) == (version, version == 2)
+    assert read_manifest(store).experiment == experiment

@@ -1,0 +1,43 @@
+import json
+
+from tests.fleets.gce.world import experiment_file, workers
+from tests.support.cli import dispatcher, results
+from tests.support.waiting import wait_until
+
+# Each VM's first block is held in its second trial.
+COMMAND = """
+block=$SYNC/${TRIAL_ID#*-}
+if [ ! -e "$SYNC/open" ] && ! mkdir "$block"; then touch "$block/held"; sleep 600; fi
+"""
+
+
+def test_with_every_vm_preempted_in_mid_block_the_verdict_is_right(emulator, start, tmp_path):
+    sync = tmp_path / "sync"
+    sync.mkdir()
+    file = experiment_file(
+        tmp_path,
+        matrix={"cost": [100, 120]},
+        trials="auto",
+        gate=True,
+        command=COMMAND,
+        measure="""printf '{"cost": %d}' "$cost" """,
+        metrics={"cost": "lower"},
+        env={"SYNC": str(sync)},
+        expected_duration="1h",
+        max_instances=2,
+    )
+    run = start("run", file)
+    wait_until(lambda: len(list(sync.glob("*/held"))) == 2, 180)
+    (sync / "open").touch()
+    warned, unwarned = (vm.name for vm in workers(emulator))
+    emulator.preempt(warned)
+    emulator.preempt(unwarned, notice=False)
+
+    assert run.wait(180) == 4
+    (found,) = json.loads(dispatcher("report", "exp", "--json").stdout)["comparisons"]
+    assert (found["verdict"], found["gate"], found["pairs"]) == ("worse", "fail", 8)
+    rows = results("exp")
+    assert sorted(row["lost_attempts"] for row in rows) == [0] * 12 + [1] * 4
+    assert len({(row["repetition"], row["host"]) for row in rows}) == 8
+    assert {row["host"] for row in rows}.isdisjoint({warned, unwarned})
+    assert emulator.inventory() == []
