@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from dispatcher.config.cells import Cells
-from dispatcher.config.model import BuildStep, Experiment, Prices
+from dispatcher.config.model import BuildStep, Experiment, Prices, Settings
+from dispatcher.config.sizes import Size, machine_types_in, size_of, sizes_in
 
 if TYPE_CHECKING:
     from dispatcher.config.loading import LoadedExperiment, Whereabouts, load_experiment, peek
@@ -17,11 +18,16 @@ __all__ = [
     "Experiment",
     "LoadedExperiment",
     "Prices",
+    "Settings",
+    "Size",
     "Target",
     "Whereabouts",
     "json_schema",
     "load_experiment",
+    "machine_types_in",
     "peek",
+    "size_of",
+    "sizes_in",
 ]
 
 if not TYPE_CHECKING:

@@ -107,6 +107,12 @@ class Cells(_Computed[dict[str, str]]):
             listed = [value for value in listed if self._any_kept({axis: value}, self._kept)]
         return tuple(dict.fromkeys([*listed, *(cell[axis] for cell in self._added)]))
 
+    def matrix_has(self, pattern: Mapping[str, str]) -> bool:
+        """Whether a cell that `exclude` left has these values."""
+        if self._kept is None:
+            return bool(self._grid.size) and self._grid.first(pattern) is not None
+        return self._any_kept(pattern, self._kept)
+
     @cached_property
     def combinations(self) -> Sequence[Sequence[int]]:
         """The cells' indexes, for each combination of the axes other than `compare`."""

@@ -12,6 +12,7 @@ from dispatcher.config.matrix import MATRIX, PATTERNS
 from dispatcher.config.nodes import Place, Table, is_null
 from dispatcher.config.prices import PRICES
 from dispatcher.config.redis_url import redis_server
+from dispatcher.config.settings import SIZE_FORMS
 from dispatcher.config.work import BUILD, COMMAND, ENV, METRICS
 
 
@@ -72,8 +73,8 @@ FORMS: dict[str, Form[Any]] = {
     "warmup": _count(0, 10_000),
     "expected_duration": _DURATION,
     "instrument": choice("memcheck", "callgrind"),
-    "runner_num_cpu_cores": _count(1, 4096),
-    "runner_memory": scalar(quantities.size_bytes, _AMOUNT | {"examples": ["512 MiB", "12GB"]}),
+    "runner_num_cpu_cores": SIZE_FORMS["runner_num_cpu_cores"],
+    "runner_memory": SIZE_FORMS["runner_memory"],
     "experiment_filestore": scalar(cloud_names.filestore),
     "report_filestore": scalar(cloud_names.filestore),
     "redis_host": scalar(redis_server),
@@ -84,7 +85,7 @@ FORMS: dict[str, Form[Any]] = {
     "docker_registry": scalar(cloud_names.registry),
     "image": scalar(cloud_names.image),
     "packages": words(cloud_names.package),
-    "runner_machine_type": scalar(cloud_names.machine_type),
+    "runner_machine_type": SIZE_FORMS["runner_machine_type"],
     "runner_disk_size": scalar(quantities.disk_bytes, _AMOUNT | {"examples": ["100GB"]}),
     "max_instances": _count(1, 100_000),
     "preemptible_runners": _TRUTH,

@@ -4,6 +4,7 @@ The rules for writing a file are not here. They may tighten; what was stored mus
 So a field is never removed or renamed, and a new one has a default.
 """
 
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -27,6 +28,29 @@ class Prices(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     dispatcher: float | None = None
 
 
+class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What a value of an axis sets for its cells, over the file's own keys."""
+
+    env: dict[str, str] = {}
+    command: str | tuple[str, ...] | None = None
+    timeout: float | None = None
+    runner_num_cpu_cores: int | None = None
+    runner_memory: int | None = None
+    runner_machine_type: tuple[str, ...] = ()
+
+    @property
+    def sets_size(self) -> bool:
+        return bool(self.runner_num_cpu_cores or self.runner_memory or self.runner_machine_type)
+
+    def __or__(self, other: "Settings") -> "Settings":
+        given = {key: getattr(other, key) or getattr(self, key) for key in self.__struct_fields__}
+        given["env"] = self.env | other.env
+        return Settings(**given)
+
+
+_NO_SETTINGS = Settings()
+
+
 class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Fields have the names of the file's keys. Durations are seconds and sizes are bytes."""
 
@@ -36,6 +60,8 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     matrix: dict[str, tuple[str, ...]] = {}
     include: tuple[dict[str, str], ...] = ()
     exclude: tuple[dict[str, str], ...] = ()
+    # No key of the file: axis -> value -> what it sets. No two axes set the same thing.
+    settings: dict[str, dict[str, Settings]] = {}
     trials: int | Literal["auto"] = 1
     compare: str | None = None
     baseline: str | None = None
@@ -79,7 +105,8 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     docker_registry: str | None = None
     image: str | None = None
     packages: tuple[str, ...] = ()
-    runner_machine_type: str = "n2d-standard-4"
+    # Empty: the default for each cell's size. `size_of` gives the types of a cell.
+    runner_machine_type: str | tuple[str, ...] = "n2d-standard-4"
     runner_disk_size: int = 30 * 2**30
     max_instances: int = 10
     preemptible_runners: bool = True
@@ -94,8 +121,27 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     deadline: float | None = None
     budget_usd: float | None = None
     prices: Prices = Prices()
+    # No key of the file: `prices` for each machine type, where there are several.
+    machine_prices: dict[str, Prices] = {}
     schedule: str | None = None
     timezone: str = "UTC"
+
+    def settings_of(self, params: Mapping[str, str]) -> Settings:
+        found = _NO_SETTINGS
+        for axis, values in self.settings.items():
+            if own := values.get(params.get(axis, "")):
+                found = own if found is _NO_SETTINGS else found | own
+        return found
+
+    def prices_of(self, machine_type: str) -> Prices:
+        if not self.machine_prices:
+            return self.prices
+        return self.machine_prices.get(machine_type, Prices(dispatcher=self.prices.dispatcher))
+
+    @property
+    def first_machine_type(self) -> str:
+        types = self.runner_machine_type or "n2d-standard-4"
+        return types if isinstance(types, str) else types[0]
 
     @property
     def is_auto(self) -> bool:

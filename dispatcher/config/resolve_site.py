@@ -3,10 +3,8 @@
 import os
 from typing import Literal
 
-from dispatcher.config.findings import Refused
 from dispatcher.config.keys import Draft
 from dispatcher.config.names import image_tag
-from dispatcher.config.prices import prices_for
 
 Target = Literal["file", "local", "emulate"]
 
@@ -22,7 +20,6 @@ _NEEDED_IN_THE_CLOUD = {
     "cloud_compute_zone": "us-central1-a",
     "experiment_filestore": "gs://my-bucket/experiments",
 }
-_N2D_VCPUS = (4, 8, 16, 32, 48, 64, 80, 96, 128, 224)
 _LEAST_DEADLINE_S = 48 * 3600.0
 # Compute Engine bounds a VM's life by at most 120 days.
 _LONGEST_DEADLINE_S = 119 * 86_400.0
@@ -41,7 +38,6 @@ def resolve_site(draft: Draft, folder: str, target: Target) -> None:
             values[key] = absolute_filestore(values[key], folder)
     _apply_target(draft, target)
     local = values.setdefault("local_experiment", draft.lacks("cloud_project"))
-    _choose_machine(draft, local)
     for key in _FILESTORES:
         _check_folder(draft, key)
     if local or not draft.sound("local_experiment"):
@@ -76,27 +72,6 @@ def _check_folder(draft: Draft, key: str) -> None:
         draft.add(key, f"the path {store} is not UTF-8", "rename its folder")
     elif store.startswith("/") and os.path.exists(store) and not os.path.isdir(store):
         draft.add(key, f"{store} is a file", "name a folder; it need not exist yet")
-
-
-def _choose_machine(draft: Draft, local: bool) -> None:
-    values = draft.values
-    if "runner_machine_type" not in values:
-        # A vCPU is half a core. It comes with 4 GiB, of which the system keeps a part.
-        cores, memory = values.get("runner_num_cpu_cores", 1), values.get("runner_memory", 0)
-        fitting = [n for n in _N2D_VCPUS if n >= 2 * cores and n * 3.5 * 2**30 >= memory]
-        values["runner_machine_type"] = f"n2d-standard-{min(fitting, default=_N2D_VCPUS[-1])}"
-        if not fitting and not local:
-            draft.add(
-                "runner_num_cpu_cores" if 2 * cores > _N2D_VCPUS[-1] else "runner_memory",
-                "no n2d-standard machine is large enough for one trial",
-                "ask for less, or set `runner_machine_type`",
-            )
-    try:
-        values["prices"] = prices_for(values.get("prices", {}), values["runner_machine_type"])
-    except Refused as refused:
-        del values["prices"]
-        if not local and draft.sound("runner_machine_type"):
-            draft.add("prices", refused.problem, refused.remedy)
 
 
 def _check_cloud_keys(draft: Draft, target: Target) -> None:

@@ -11,13 +11,16 @@ from dispatcher.config.keys import Draft
 from dispatcher.config.matrix import Glob, check_axis_count, excluded, included
 from dispatcher.config.model import DEFAULT_MAX_TRIALS, BuildStep, Experiment
 from dispatcher.config.resolve_comparisons import resolve_comparisons
+from dispatcher.config.resolve_machines import resolve_machines
+from dispatcher.config.resolve_settings import resolve_settings
 
 
 def resolve_trials(draft: Draft, folder: str, *, matrix_overridden: bool) -> None:
     _check_work(draft)
     _resolve_files(draft, folder)
+    resolve_settings(draft)
     _resolve_axes(draft)
-    _resolve_cells(draft, matrix_overridden)
+    resolve_machines(draft, has_cells=_resolve_cells(draft, matrix_overridden))
 
 
 def _check_work(draft: Draft) -> None:
@@ -77,11 +80,12 @@ def _resolve_axes(draft: Draft) -> None:
             draft.findings.add(place, key, f"{quoted(axis)} is not an axis", remedy)
 
 
-def _resolve_cells(draft: Draft, matrix_overridden: bool) -> None:
+def _resolve_cells(draft: Draft, matrix_overridden: bool) -> bool:
+    """Whether the cells are sound."""
     values = draft.values
     matrix = values["matrix"]
     if not all(matrix.values()) or not (matrix or draft.sound("matrix")):
-        return
+        return False
     dropped = partial(excluded, matrix_overridden=matrix_overridden)
     for key, spell_out in (("include", included), ("exclude", dropped)):
         try:
@@ -92,7 +96,7 @@ def _resolve_cells(draft: Draft, matrix_overridden: bool) -> None:
     cells = prod(map(len, matrix.values()))
     if cells <= limits.TRIALS and (values.get("include") or values.get("exclude")):
         if not draft.sound("include", "exclude"):
-            return
+            return False
         cells = len(_cells(draft))
     key, trials = "trials", values.get("trials", 1)
     if trials == "auto":
@@ -108,6 +112,8 @@ def _resolve_cells(draft: Draft, matrix_overridden: bool) -> None:
         )
     elif draft.sound("matrix", "include", "exclude"):
         resolve_comparisons(draft, _cells(draft))
+        return True
+    return False
 
 
 def _cells(draft: Draft) -> Cells:

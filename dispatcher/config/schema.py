@@ -53,7 +53,8 @@ _DESCRIPTIONS = {
     "docker_registry": "Where the workers' image is kept.",
     "image": "The image. Default: <docker_registry>/measure-worker:<experiment>.",
     "packages": "Debian packages that `dispatcher image` adds to the image.",
-    "runner_machine_type": "The workers' machine type. The default grows to fit a trial.",
+    "runner_machine_type": "The workers' machine type, or a list of which any will do. "
+    "The default grows to fit a trial.",
     "runner_disk_size": "The size of each worker's disk.",
     "max_instances": "The most worker VMs at once.",
     "preemptible_runners": "Use Spot VMs.",
@@ -82,7 +83,8 @@ def json_schema() -> dict[str, Any]:
     """
     properties: dict[str, Schema] = {}
     for field in fields(Experiment):
-        key = field.name
+        if (key := field.name) not in FORMS:
+            continue
         properties[key] = {"description": _DESCRIPTIONS[key], **_or_null(FORMS[key].schema)}
         if isinstance(field.default, int | float | str) and key not in _DERIVED:
             properties[key]["default"] = field.default

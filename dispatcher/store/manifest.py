@@ -9,7 +9,14 @@ from measurer.shared.filestore import Filestore
 
 FORMAT = 2
 PATH = "experiment.json"
-_KEYS_SINCE_2 = ("baseline", "max_trials", "threshold", "gate")
+_KEYS_SINCE_2 = (
+    "baseline",
+    "machine_prices",
+    "max_trials",
+    "threshold",
+    "gate",
+    "settings",
+)
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -53,7 +60,10 @@ def write_manifest(store: Filestore, manifest: Manifest) -> None:
 def _encode(manifest: Manifest) -> bytes:
     """As format 1 where that can hold it: a dispatcher's image may be of an earlier release."""
     fields = msgspec.to_builtins(manifest) | {"format": FORMAT}
-    if all(fields["experiment"][key] in (None, False) for key in _KEYS_SINCE_2):
+    experiment, plain = manifest.experiment, Experiment(experiment="")
+    if isinstance(experiment.runner_machine_type, str) and all(
+        getattr(experiment, key) == getattr(plain, key) for key in _KEYS_SINCE_2
+    ):
         fields["format"] = 1
         for key in _KEYS_SINCE_2:
             del fields["experiment"][key]

@@ -55,7 +55,7 @@ class GceBackend(Backend):
     def describe(self, experiment: Experiment, *, emulated: bool = False) -> str:
         kind = "emulated " * emulated + ("Spot" if experiment.preemptible_runners else "standard")
         vms, zones = counted(experiment.max_instances, f"{kind} VM"), experiment.cloud_compute_zone
-        return f"on at most {vms} ({experiment.runner_machine_type}) in {listed(zones)}"
+        return f"on at most {vms} ({experiment.first_machine_type}) in {listed(zones)}"
 
     def describe_size(self, instances: int) -> str:
         return counted(instances, "VM") if instances else ""

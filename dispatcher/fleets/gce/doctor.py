@@ -204,7 +204,7 @@ class _Doctor:
                 )
 
     def machine_type(self) -> Findings:
-        experiment, machine = self._experiment, self._experiment.runner_machine_type
+        experiment, machine = self._experiment, self._experiment.first_machine_type
         try:
             pool = pools_for(experiment, checked_vcpus(self._compute, experiment))[0]
         except ConfigError as error:
@@ -221,7 +221,7 @@ class _Doctor:
     def quota(self) -> Findings:
         experiment = self._experiment
         shape = self._compute.machine_type(
-            experiment.cloud_compute_zone[0], experiment.runner_machine_type
+            experiment.cloud_compute_zone[0], experiment.first_machine_type
         )
         for region in self._regions:
             short = shortages(experiment, shape["guestCpus"], self._compute.region(region))

@@ -52,7 +52,7 @@ def vcpus_by_name(machine_type: str) -> int | None:
 
 def slots_of(experiment: Experiment, vcpus: int) -> int:
     """How many trials fit on one worker of that many vCPUs, each on whole physical cores."""
-    machine, wanted = experiment.runner_machine_type, experiment.runner_num_cpu_cores
+    machine, wanted = experiment.first_machine_type, experiment.runner_num_cpu_cores
     threads = 1 if family_of(machine) in _ONE_THREAD_A_CORE else 2
     cores = max(1, vcpus // threads)
     if wanted > cores:
@@ -68,14 +68,14 @@ def pool_of(experiment: Experiment, zone: str, spec: VmSpec) -> Pool:
     given = experiment.prices.spot if spec.spot else experiment.prices.standard
     price = _list_price(spec, zone)
     # An adopted VM may be of a type that the file, and so its prices, no longer name.
-    if given is not None and (price is None or spec.machine_type == experiment.runner_machine_type):
+    if given is not None and (price is None or spec.machine_type == experiment.first_machine_type):
         price = given
     return Pool(zone, spec.machine_type, spec.lane, spec.slots, price, spec.spot)
 
 
 def specs_for(experiment: Experiment, vcpus: int | None = None) -> tuple[VmSpec, ...]:
     """`vcpus` is Google's figure. Without it, a type whose name does not say holds one trial."""
-    machine = experiment.runner_machine_type
+    machine = experiment.first_machine_type
     if family_of(machine) in _ARM:
         raise _refusal(
             "runner_machine_type",

@@ -75,7 +75,7 @@ def check_name_is_free(experiment: Experiment, filestore_url: str) -> list[Item]
 
 def checked_vcpus(compute: Compute, experiment: Experiment) -> int:
     """The size of a worker, once every zone has said that it offers the type."""
-    machine = experiment.runner_machine_type
+    machine = experiment.first_machine_type
     for zone in experiment.cloud_compute_zone:
         try:
             shape = compute.machine_type(zone, machine)

@@ -22,7 +22,7 @@ def shortages(experiment: Experiment, vcpus: int, region: Json) -> list[Shortage
     quotas = {quota["metric"]: quota for quota in region.get("quotas", ())}
     if not quotas:
         return None
-    family = family_of(experiment.runner_machine_type)
+    family = family_of(experiment.first_machine_type)
     cpu_metric = "CPUS" if family in ("e2", "n1") else f"{family.upper()}_CPUS"
     # Spot VMs count against the ordinary quota until a project is given one of their own.
     if experiment.preemptible_runners and quotas.get("PREEMPTIBLE_CPUS", {}).get("limit"):

@@ -1,0 +1,79 @@
+"""Settles the machine types that the cells run on, and their prices."""
+
+from dispatcher.config.findings import Refused
+from dispatcher.config.keys import Draft
+from dispatcher.config.model import Experiment
+from dispatcher.config.prices import prices_for
+from dispatcher.config.sizes import (
+    LARGEST_DEFAULT,
+    MOST_DEFAULT_CORES,
+    default_machine_type,
+    machine_types_in,
+    sizes_in,
+)
+
+_SIZE_KEYS = ("runner_machine_type", "runner_num_cpu_cores", "runner_memory")
+_CELL_KEYS = ("matrix", "include", "exclude", "settings")
+
+
+def resolve_machines(draft: Draft, *, has_cells: bool) -> None:
+    values = draft.values
+    keys = _SIZE_KEYS + (_CELL_KEYS if has_cells else ())
+    given = {key: values[key] for key in keys if key in values}
+    given.setdefault("runner_machine_type", ())
+    in_cloud = Experiment(experiment="", local_experiment=False, **given)
+    types = machine_types_in(in_cloud)
+    written = in_cloud.runner_machine_type
+    # One type is stored as text, which every release reads.
+    only = written if written or in_cloud.settings else types
+    values["runner_machine_type"] = only[0] if len(only) == 1 else only
+    if values["local_experiment"]:
+        _warn_of_ignored_types(draft, in_cloud)
+    elif not written:
+        _check_default_fits(draft, in_cloud)
+    _resolve_prices(draft, types)
+
+
+def _warn_of_ignored_types(draft: Draft, experiment: Experiment) -> None:
+    for axis, values in experiment.settings.items():
+        if len({settings.runner_machine_type for settings in values.values()} - {()}) > 1:
+            draft.findings.warn(
+                draft.places.get("matrix"),
+                f"matrix.{axis}",
+                "a local run ignores machine types: all of these run on this machine, "
+                "so their results do not compare machines",
+            )
+
+
+def _check_default_fits(draft: Draft, experiment: Experiment) -> None:
+    named = {
+        settings.runner_machine_type
+        for values in experiment.settings.values()
+        for settings in values.values()
+    }
+    for size in sizes_in(experiment):
+        if size.machine_types != (LARGEST_DEFAULT,) or size.machine_types in named:
+            continue
+        if not default_machine_type(size.cores, size.memory):
+            draft.add(
+                "runner_num_cpu_cores" if size.cores > MOST_DEFAULT_CORES else "runner_memory",
+                "no n2d-standard machine is large enough for one trial",
+                "ask for less, or set `runner_machine_type`",
+            )
+
+
+def _resolve_prices(draft: Draft, types: tuple[str, ...]) -> None:
+    values = draft.values
+    written = values.pop("prices", {})
+    prices, refusals = {}, []
+    for machine in types:
+        try:
+            prices[machine] = prices_for(written, machine)
+        except Refused as refused:
+            refusals.append(refused)
+    if prices:
+        values["prices"] = next(iter(prices.values()))
+        if written and len(types) > 1:
+            values["machine_prices"] = prices
+    elif refusals and not values["local_experiment"] and draft.sound("runner_machine_type"):
+        draft.add("prices", refusals[0].problem, refusals[0].remedy)

@@ -1,0 +1,70 @@
+"""What a trial needs of a machine, which may differ from cell to cell."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+
+from dispatcher.config.cells import Cells
+from dispatcher.config.model import Experiment
+
+_N2D_VCPUS = (4, 8, 16, 32, 48, 64, 80, 96, 128, 224)
+MOST_DEFAULT_CORES = _N2D_VCPUS[-1] // 2
+LARGEST_DEFAULT = f"n2d-standard-{_N2D_VCPUS[-1]}"
+
+
+@dataclass(frozen=True)
+class Size:
+    machine_types: tuple[str, ...]  # any of these will do. A local run has none.
+    cores: int
+    memory: int | None
+
+
+def default_machine_type(cores: int, memory: int | None) -> str | None:
+    """A vCPU is half a core. It comes with 4 GiB, of which the system keeps a part."""
+    fitting = (n for n in _N2D_VCPUS if n >= 2 * cores and n * 3.5 * 2**30 >= (memory or 0))
+    return next((f"n2d-standard-{vcpus}" for vcpus in fitting), None)
+
+
+def size_of(experiment: Experiment, params: Mapping[str, str]) -> Size:
+    """`params` may leave out axes, as a build's do. Those then set nothing."""
+    own = experiment.settings_of(params)
+    cores = own.runner_num_cpu_cores or experiment.runner_num_cpu_cores
+    memory = own.runner_memory or experiment.runner_memory
+    if experiment.local_experiment:
+        return Size((), cores, memory)
+    types = own.runner_machine_type or experiment.runner_machine_type
+    types = types or default_machine_type(cores, memory) or LARGEST_DEFAULT
+    return Size((types,) if isinstance(types, str) else types, cores, memory)
+
+
+def sizes_in(experiment: Experiment) -> tuple[Size, ...]:
+    """The size of every cell, each once, in the file's order."""
+    axes = [
+        axis
+        for axis, values in experiment.settings.items()
+        if any(settings.sets_size for settings in values.values())
+    ]
+    if not axes:
+        return (size_of(experiment, {}),)
+    cells = Cells(experiment)
+    patterns = []
+    for groups in product(*(_alike(experiment, axis, cells) for axis in axes)):
+        each = (dict(zip(axes, values, strict=True)) for values in product(*groups))
+        if found := next(filter(cells.matrix_has, each), None):
+            patterns.append(found)
+    sizes = (size_of(experiment, params) for params in (*patterns, *experiment.include))
+    return tuple(dict.fromkeys(sizes))
+
+
+def machine_types_in(experiment: Experiment) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(t for size in sizes_in(experiment) for t in size.machine_types))
+
+
+def _alike(experiment: Experiment, axis: str, cells: Cells) -> list[list[str]]:
+    """The values of an axis, grouped by what they say of a size."""
+    groups: dict[object, list[str]] = {}
+    for value in cells.values(axis):
+        own = experiment.settings_of({axis: value})
+        said = (own.runner_machine_type, own.runner_num_cpu_cores, own.runner_memory)
+        groups.setdefault(said, []).append(value)
+    return list(groups.values())
