@@ -18,7 +18,7 @@ RESAMPLES = 2000
 # With fewer values, resampling shows less spread than there is.
 FEWEST_FOR_INTERVAL = 4
 
-_LARGEST_LOG = 700.0  # exp() overflows soon after
+LARGEST_LOG = 700.0  # exp() overflows soon after
 
 
 class Ratio(Struct, frozen=True):
@@ -40,7 +40,7 @@ def ratio_of_medians(pairs: Sequence[tuple[Sample, Sample]]) -> Ratio | None:
     if not medians or min(map(min, medians)) <= 0:
         return None
     logarithm = fsum(log(a) - log(b) for a, b in medians) / len(medians)
-    if abs(logarithm) > _LARGEST_LOG:
+    if abs(logarithm) > LARGEST_LOG:
         return None
     value = medians[0][0] / medians[0][1] if len(pairs) == 1 else exp(logarithm)
     if any(len(sample) < FEWEST_FOR_INTERVAL for pair in pairs for sample in pair):
@@ -65,7 +65,7 @@ def _interval(pairs: Sequence[tuple[Sample, Sample]]) -> tuple[float, float] | N
     scant = all(min(map(len, pair)) == FEWEST_FOR_INTERVAL for pair in pairs)
     tail = 1 if scant else RESAMPLES // 40
     low, high = logs[tail - 1] / len(pairs), logs[-tail] / len(pairs)
-    return (exp(low), exp(high)) if max(-low, high) <= _LARGEST_LOG else None
+    return (exp(low), exp(high)) if max(-low, high) <= LARGEST_LOG else None
 
 
 def _resampled_medians(sample: Sample, stream: int) -> "NDArray[np.float64]":

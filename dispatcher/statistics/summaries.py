@@ -11,10 +11,10 @@ from dispatcher.statistics.evidence import evidence_needed
 from dispatcher.statistics.intervals import centre, interval
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.paired import PairedTest
+from dispatcher.statistics.ratios import LARGEST_LOG
 from dispatcher.statistics.samples import median
 
 _DECIMALS = 10  # the rest is left over from bisection
-_LARGEST_LOG = 700.0  # exp() overflows soon after
 
 
 class Effect(Struct, frozen=True, kw_only=True):
@@ -44,6 +44,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     missing_b: int
     lost: int
     lopsided: bool  # failures or missing values are mostly on one side
+    differences: tuple[float, ...]  # of the pairs that said anything; above 0 where `a` did worse
 
 
 def summarise(test: PairedTest, decision: Decision | None) -> Summary:
@@ -66,6 +67,7 @@ def summarise(test: PairedTest, decision: Decision | None) -> Summary:
         missing_b=test.missing_b,
         lost=test.counts.lost,
         lopsided=test.lopsided,
+        differences=tuple(test.differences.values),
     )
 
 
@@ -77,7 +79,7 @@ def _ratio(test: PairedTest) -> Effect:
 
     def shown(value: float) -> float:
         value = round(sign * value, _DECIMALS + 1)
-        return inf if value > _LARGEST_LOG else float(f"{exp(value):.{_DECIMALS}g}")
+        return inf if value > LARGEST_LOG else float(f"{exp(value):.{_DECIMALS}g}")
 
     return _effect(centre(test.differences), low, high, overall, shown)
 

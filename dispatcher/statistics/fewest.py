@@ -1,0 +1,49 @@
+"""How many comparisons a fixed `trials` makes, and the fewest trials that could decide any."""
+
+from collections.abc import Collection
+from math import comb
+from typing import NamedTuple
+
+from dispatcher.config import Cells, Experiment
+from dispatcher.statistics.across import combinations_needed
+from dispatcher.statistics.significance import trials_needed
+
+# Past this many pairs for one metric, each variant is compared with the first one only.
+MOST_PAIRS = 10_000
+
+
+class Fewest(NamedTuple):
+    """Trials of each cell, even if every value of one variant beats every value of another."""
+
+    each: int  # for a verdict within a combination
+    overall: int  # for one across the combinations; never more than `each`
+
+
+def too_many_pairs(sizes: Collection[int]) -> bool:
+    """Give the number of variants in each combination."""
+    return max(sizes, default=0) > 10 and sum(comb(size, 2) for size in sizes) > MOST_PAIRS
+
+
+def fewest_trials(experiment: Experiment, cells: Cells) -> Fewest | None:
+    """None if nothing is compared."""
+    compare, baseline = experiment.compare, experiment.baseline
+    if compare is None:
+        return None
+    variants = len(cells.values(compare))
+    if len(cells) == variants * len(cells.combinations):
+        sizes = [variants] * len(cells.combinations)
+    else:
+        sizes = [
+            len(members)
+            for members in cells.combinations
+            if baseline is None or any(cells[cell][compare] == baseline for cell in members)
+        ]
+    sizes = [size for size in sizes if size > 1]
+    if not sizes:
+        return None
+    if baseline is not None or too_many_pairs(sizes):
+        pairs, comparisons = variants - 1, sum(sizes) - len(sizes)
+    else:
+        pairs, comparisons = comb(variants, 2), sum(comb(size, 2) for size in sizes)
+    each = trials_needed(comparisons)
+    return Fewest(each, 1 if len(sizes) >= combinations_needed(pairs) else each)
