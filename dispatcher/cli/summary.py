@@ -6,12 +6,13 @@ from array import array
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from dispatcher.cli.output import dollars, show, table, tell
+from dispatcher.cli.output import dollars, show, span, table, tell
 from dispatcher.config import Cells
 from dispatcher.reporting.logs import log_of
 from dispatcher.reporting.wording import amount, label
 from dispatcher.store.ledger.reader import read_results
-from dispatcher.store.ledger.records import Result
+from dispatcher.store.ledger.records import Opened, Result
+from dispatcher.store.ledger.segments import Listing
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
 from dispatcher.wording import counted
@@ -24,6 +25,8 @@ _MOST_FAILURES = 8
 _LOG_LINES = 5
 # Verdicts hold every row in memory.
 _MOST_ROWS_FOR_VERDICTS = 50_000
+
+_GATES = {"pass": "passed", "fail": "failed", "undecided": "is undecided"}
 
 
 @dataclass
@@ -53,8 +56,11 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
     lines: dict[tuple[str, ...], _Line] = {key: _Line() for key in (order if axes else [()])}
     failures: Counter[str] = Counter()
     examples: dict[str, Result] = {}
-    for result in read_results(store):
+    killed, newest_at, listing = 0, 0.0, Listing.of(store)
+    for result in read_results(store, listing):
         row = result.row
+        killed += row.state == "done" and bool(row.killed_processes)
+        newest_at = max(newest_at, (row.started_at or 0) + (row.wall_s or 0))
         if row.parent is None:
             lines[tuple(row.params.get(axis, "") for axis in axes)].add(row)
         if row.state == "failed" and (row.reason in examples or len(examples) < _MOST_FAILURES):
@@ -64,12 +70,20 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
     counts = status.trials
     if counts.done or counts.failed:
         show(_table(axes, lines))
-    if len(variants) > 1 and 0 < counts.done <= _MOST_ROWS_FOR_VERDICTS:
+    gate = status.comparisons.gate if status.comparisons else None
+    if len(variants) > 1 and counts.done <= _MOST_ROWS_FOR_VERDICTS and (counts.done or gate):
         _show_verdicts(manifest, store, status)
+    elif gate:
+        show(f"\nThe gate {_GATES[gate]}. `dispatcher report` has the verdicts.")
+    elif killed:
+        tell(f"\n{counted(killed, 'trial')} left work running, which was killed and is not timed.")
     for reason, number in failures.most_common():
         _tell_failure(store, number, examples[reason])
     if others := max(0, counts.failed - failures.total()):
         tell(f"\n{counted(others, 'more trial')} failed for other reasons.")
+    if newest_at and not _has_new_results(store, listing):
+        age = span(max(0, status.updated_at - newest_at))
+        tell(f"\nNo trial ran: the newest result is {age} old. --restart measures afresh.")
     _tell_ending(status)
 
 
@@ -97,6 +111,16 @@ def _show_verdicts(manifest: Manifest, store: Filestore, status: Status) -> None
 
     if lines := verdict_lines(analyse(load_run_data(manifest, store, status.state))):
         show("\n".join(["", *lines]))
+
+
+def _has_new_results(store: Filestore, listing: Listing) -> bool:
+    """Whether any came in the last launch. Few segments need decoding for that."""
+    found = False
+    for segment in listing.segments():
+        if not found or b'"opened"' in segment.lines:
+            for record in segment.records(store):
+                found = isinstance(record, Result) or (found and not isinstance(record, Opened))
+    return found
 
 
 def _tell_failure(store: Filestore, number: int, example: Result) -> None:

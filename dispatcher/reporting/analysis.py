@@ -5,12 +5,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from dispatcher.reporting.caveats import Caveat, find_caveats
 from dispatcher.reporting.cells import Combination, gather
-from dispatcher.reporting.comparisons import Comparison, Rank, compare, rank
+from dispatcher.reporting.comparisons import Comparison
 from dispatcher.reporting.data import RunData
+from dispatcher.reporting.findings import of_auto_trials, of_fixed_trials
 from dispatcher.reporting.metrics import Metric, choose_metrics
+from dispatcher.reporting.overall import Overall
+from dispatcher.reporting.ranks import Friedman, Rank
+from dispatcher.reporting.sequential import gate_of, read_pairs
+from dispatcher.statistics.decisions import Gate
 from dispatcher.statistics.samples import median
 from dispatcher.statistics.significance import ALPHA
 
@@ -24,7 +30,10 @@ class Analysis:
     metrics: Sequence[Metric]
     combinations: Sequence[Combination]
     comparisons: Sequence[Comparison]
+    overall: Sequence[Overall]
     ranks: Sequence[Rank]  # for each metric, the best first
+    friedman: Sequence[Friedman]
+    gate: Gate | None  # of the whole run
     caveats: Sequence[Caveat]
 
     @property
@@ -39,16 +48,27 @@ class Analysis:
 def analyse(data: RunData) -> Analysis:
     variants, combinations = gather(data)
     found = {name for each in combinations for cell in each.cells.values() for name in cell.samples}
-    metrics = choose_metrics(data, sorted(found))
-    compared = [metric for metric in metrics if metric.compared]
+    metrics, gate = choose_metrics(data, sorted(found)), None
+    if data.rule:
+        readings = read_pairs(data, combinations)
+        names = {summary.metric.name for each in readings for summary in each.summaries}
+        decided = choose_metrics(data, sorted(names))
+        metrics = (*decided, *(replace(m, compared=False) for m in metrics if m.name not in names))
+        findings = of_auto_trials(data, decided, readings)
+        gate = gate_of(readings) if data.rule.gate else None
+    else:
+        findings = of_fixed_trials(data, [each for each in metrics if each.compared], combinations)
     return Analysis(
         data=data,
         variants=variants,
         metrics=metrics,
         combinations=combinations,
-        comparisons=[each for metric in compared for each in compare(metric, combinations)],
-        ranks=[each for metric in compared for each in rank(metric, combinations)],
-        caveats=find_caveats(data, metrics, combinations),
+        comparisons=findings.comparisons,
+        overall=findings.overall,
+        ranks=findings.ranks,
+        friedman=findings.friedman,
+        gate=gate,
+        caveats=find_caveats(data, metrics, combinations, findings),
     )
 
 
@@ -63,9 +83,14 @@ def analysis_json(analysis: Analysis) -> dict[str, Any]:
             "emulated": data.emulated,
             "compare": data.compare,
             "alpha": ALPHA,
+            "baseline": data.baseline,
+            "threshold": data.rule.threshold if data.rule else None,
+            "gate": analysis.gate,
             "metrics": list(analysis.metrics),
             "comparisons": analysis.comparisons,
+            "overall": analysis.overall,
             "ranks": analysis.ranks,
+            "friedman": analysis.friedman,
             "cells": [
                 {
                     "where": dict(each.where),

@@ -1,15 +1,19 @@
 """What could bias a run's verdicts."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from dispatcher.reporting.cautions import MANY_METRICS
 from dispatcher.reporting.cells import Combination
-from dispatcher.reporting.comparisons import too_many_pairs
+from dispatcher.reporting.conditions import DISTURBANCES, often_waited
 from dispatcher.reporting.data import RunData
+from dispatcher.reporting.findings import Findings
+from dispatcher.reporting.fixed import compares_only_the_first
 from dispatcher.reporting.metrics import Metric
 from dispatcher.reporting.wording import label
+from dispatcher.statistics.significance import ALPHA
 from dispatcher.wording import counted, listed
 from measurer.shared.results import Row
 
@@ -19,46 +23,70 @@ class Caveat(Struct, frozen=True):
     text: str
 
 
-# For each kind: the trials that it applies to, what happened to them, and why that matters.
-_DISTURBANCES: dict[str, tuple[Callable[[Row], bool], str, str]] = {
+# For each kind: what happened to some trials, and why that matters.
+_DISTURBANCES = {
     "failed": (
-        lambda row: row.state == "failed",
         "failed",
-        "Failed trials are left out, which flatters a variant that fails when it does badly.",
+        "A failure ranks below every success. Medians and ratios are of the successes alone.",
     ),
-    "retried": (
-        lambda row: row.state == "done" and row.attempts - row.lost_attempts > 1,
-        "succeeded only on a retry",
-        "Only the attempt that succeeded is counted.",
+    "machine failures": (
+        "ended with no result, after losing too many machines",
+        "That is no fault of a variant, so they are left out.",
     ),
+    "retried": ("succeeded only on a retry", "Only the attempt that succeeded is counted."),
     "lost": (
-        lambda row: row.lost_attempts > 0,
         "lost an attempt to a preemption or a dead worker",
         "The next attempt ran later than the trials that it is compared with.",
     ),
     "paused": (
-        lambda row: row.state == "done" and bool(row.paused_s),
         "stood paused for a while",
         "Wall time leaves pauses out, but caches go cold and a program's own timers run on.",
     ),
-    "restored": (
-        lambda row: row.state == "done" and row.restored,
-        "went on from a checkpoint",
-        "What the program held only in memory was lost.",
+    "restored": ("went on from a checkpoint", "What the program held only in memory was lost."),
+    "waited for a core": (
+        "spent over a tenth of the time waiting for a core",
+        "Something else was using it, and wall time includes the wait.",
     ),
+    "killed work": (
+        "left processes running, which were killed",
+        "Their work is not in the times. If it should be, end the command with `wait`.",
+    ),
+}
+
+# For each kind that only a comparison can show: what is so of it, and what follows.
+_OF_COMPARISONS = {
+    "different launches": "the variants ran in different launches, and the machine may have "
+    "changed in between. `dispatcher run --restart` runs them side by side.",
+    "different inputs": "the variants ran with different inputs.",
+    "different images": "the variants ran in different images.",
+    "different environments": "the variants ran with different environment variables.",
+    "uneven VMs": "the variants were spread unevenly over the VMs, whose speeds may differ.",
+    "uneven cores": "the variants were spread unevenly over the cores, whose speeds may differ.",
+    "constant": "each variant gave one value in every trial, though the metric looks like a "
+    "measurement. If it was taken once, as a build's time is, it is one trial and p means nothing.",
+    "largest process": "max_rss_bytes is the peak of a trial's largest process, not of their sum. "
+    "It flatters a variant that spreads its memory over several.",
+    "effect changed": "no one ratio fits both the early pairs and the late ones.",
+    "totals differ": "the totals lie outside the interval. A verdict is about the typical pair, "
+    "and misses what happens in only a few.",
 }
 
 
 def find_caveats(
-    data: RunData, metrics: Sequence[Metric], combinations: Sequence[Combination]
+    data: RunData,
+    metrics: Sequence[Metric],
+    combinations: Sequence[Combination],
+    findings: Findings,
 ) -> tuple[Caveat, ...]:
     rows = [row for row in data.rows if row.parent is None]
+    cautions = Counter(kind for test in findings.comparisons for kind in test.cautions)
     return (
         *_of_the_run(data, rows),
-        *_of_the_trials(data, rows),
+        *_of_the_trials(data, rows, combinations, cautions),
         *_of_the_machines(rows),
-        *_of_the_samples(combinations),
+        *_of_the_samples(data, combinations),
         *_of_the_metrics(data, metrics, combinations),
+        *_of_the_comparisons(findings, cautions),
     )
 
 
@@ -74,7 +102,13 @@ def _of_the_run(data: RunData, rows: Sequence[Row]) -> Iterator[Caveat]:
             "instrumented",
             "The trials ran under valgrind, so their times and memory are mostly valgrind's.",
         )
-    if data.state != "finished":
+    if data.state != "finished" and data.rule:
+        yield Caveat(
+            "unfinished",
+            f"The run has not finished: {counted(len(rows), 'trial')} ended. What is decided "
+            "stands, and the intervals hold however often they are read.",
+        )
+    elif data.state != "finished":
         yield Caveat(
             "unfinished",
             f"The run has not finished: {len(data.rows):,} of "
@@ -91,9 +125,18 @@ def _of_the_run(data: RunData, rows: Sequence[Row]) -> Iterator[Caveat]:
         )
 
 
-def _of_the_trials(data: RunData, rows: Sequence[Row]) -> Iterator[Caveat]:
-    for kind, (applies, happened, consequence) in _DISTURBANCES.items():
-        if hit := [row for row in rows if applies(row)]:
+def _of_the_trials(
+    data: RunData, rows: Sequence[Row], combinations: Sequence[Combination], cautions: Counter[str]
+) -> Iterator[Caveat]:
+    cells = (cell for each in combinations for cell in each.cells.values())
+    texts = dict(_DISTURBANCES)
+    if data.rule:
+        texts["lost"] = texts["lost"][0], "The whole block ran again, so no pair was split."
+    for kind, (happened, consequence) in texts.items():
+        if hit := list(filter(DISTURBANCES[kind], rows)):
+            is_wait = kind == "waited for a core" and kind not in cautions
+            if is_wait and not any(often_waited(cell.rows) for cell in cells):
+                continue
             variants = Counter(row.params.get(data.compare or "", "") for row in hit)
             shares = f" ({_shares(variants)})" if data.compare else ""
             yield Caveat(
@@ -121,16 +164,23 @@ def _of_the_machines(rows: Sequence[Row]) -> Iterator[Caveat]:
             )
 
 
-def _of_the_samples(combinations: Sequence[Combination]) -> Iterator[Caveat]:
+def _of_the_samples(data: RunData, combinations: Sequence[Combination]) -> Iterator[Caveat]:
     counts = [{cell.done for cell in each.cells.values()} for each in combinations]
-    if uneven := [count for count in counts if len(count) > 1]:
+    if not data.rule and (uneven := [count for count in counts if len(count) > 1]):
         share = f" in {len(uneven):,} of {len(counts):,} combinations" if len(counts) > 1 else ""
         yield Caveat(
             "unequal counts",
             f"The variants have unequal numbers of successful trials{share}: from "
             f"{min(map(min, uneven)):,} to {max(map(max, uneven)):,}.",
         )
-    if too_many_pairs(combinations):
+    if data.baseline is not None and data.state == "finished":
+        lacking = sum(data.baseline not in each.cells for each in combinations)
+        if lacking:
+            yield Caveat(
+                "no baseline",
+                f"Nothing is compared in {counted(lacking, 'combination')} without the baseline.",
+            )
+    if compares_only_the_first(data, combinations):
         yield Caveat(
             "many variants",
             "There are too many variants to test every pair, so each is compared with the first "
@@ -153,13 +203,30 @@ def _of_the_metrics(
             f"Some of the {counted(done, 'successful trial')} gave no number for a metric "
             f"({_shares(gaps)}). Those values are left out, not counted as 0.",
         )
-    if assumed := [metric for metric in metrics if metric.assumed]:
+    if assumed := [metric for metric in metrics if metric.assumed and metric.compared]:
         yield Caveat(
             "assumed direction",
             f"{assumed[0].better.capitalize()} is assumed to be better for "
             f"{listed([label(metric.name) for metric in assumed])}. Say which way is better under "
             "metrics: in the experiment file.",
         )
+    compared = sum(metric.compared for metric in metrics)
+    if compared >= MANY_METRICS and len(data.variants) > 1 and not data.rule:
+        yield Caveat(
+            "many metrics",
+            f"Each of the {compared:,} metrics has its own {ALPHA:.0%} chance of a false "
+            "difference. Under trials: auto, they share one.",
+        )
+
+
+def _of_the_comparisons(findings: Findings, cautions: Counter[str]) -> Iterator[Caveat]:
+    across = {kind for each in findings.overall for kind in each.cautions}
+    total = counted(len(findings.comparisons), "comparison")
+    for kind, text in _OF_COMPARISONS.items():
+        if kind in cautions:
+            yield Caveat(kind, f"In {cautions[kind]:,} of {total}, {text}")
+        elif kind in across:
+            yield Caveat(kind, f"Across the combinations, {text}")
 
 
 def _shares(counts: Counter[str]) -> str:

@@ -3,10 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import inf
 
 from dispatcher.reporting.data import RunData
-from dispatcher.reporting.metrics import values_of
+from dispatcher.reporting.metrics import Metric, values_of
+from dispatcher.statistics.failures import variant_failed
 from dispatcher.statistics.samples import Sample
+from measurer.shared.results import Row
 
 Where = tuple[tuple[str, str], ...]
 
@@ -14,11 +17,13 @@ Where = tuple[tuple[str, str], ...]
 class Cell:
     """One variant in one combination of the other axes."""
 
-    __slots__ = ("done", "failed", "samples")
+    __slots__ = ("done", "failed", "own_failures", "rows", "samples")
 
     def __init__(self) -> None:
         self.done = 0
         self.failed = 0
+        self.own_failures = 0  # those that no machine caused
+        self.rows: list[Row] = []
         self.samples: dict[str, list[float]] = {}
 
 
@@ -31,6 +36,15 @@ class Combination:
 
     def sample(self, variant: str, metric: str) -> Sample:
         return self.cells[variant].samples.get(metric, ())
+
+    def scores(self, variant: str, metric: Metric) -> Sample:
+        """The values, and for each failure one that is worse than any."""
+        values, failures = self.sample(variant, metric.name), self.cells[variant].own_failures
+        if not failures:
+            return values
+        if metric.better == "lower":
+            return [*values, *[inf] * failures]
+        return [*[-inf] * failures, *values]
 
 
 def place_of(data: RunData, params: Mapping[str, str]) -> tuple[Where, str]:
@@ -52,14 +66,16 @@ def gather(data: RunData) -> tuple[tuple[str, ...], tuple[Combination, ...]]:
             continue
         where, variant = place_of(data, row.params)
         cell = found[where][variant]
+        cell.rows.append(row)
         if row.state != "done":
             cell.failed += 1
+            cell.own_failures += variant_failed(row)
             continue
         cell.done += 1
         for name, value in values_of(row).items():
             cell.samples.setdefault(name, []).append(value)
-    for curve in data.live:
-        where, variant = place_of(data, curve.params)
+    for params in (*data.cells, *(curve.params for curve in data.live)):
+        where, variant = place_of(data, params)
         found[where].setdefault(variant, Cell())
 
     for cells in found.values():

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from dispatcher.store.ledger.records import FleetSample
+from dispatcher.statistics.decisions import Rule
+from dispatcher.store.ledger.records import Decided, FleetSample
 from measurer.shared.results import Row, SnapshotRow
 
 
@@ -26,10 +27,14 @@ class RunData:
     axes: Sequence[str] = ()
     compare: str | None = None
     variants: Sequence[str] = ()  # the values of `compare`, in the file's order
+    baseline: str | None = None
+    rule: Rule | None = None  # only under `trials: auto`, as are the next two
+    cells: Sequence[Mapping[str, str]] = ()  # also those that have no row yet
+    decisions: Sequence[Decided] = ()
     directions: Mapping[str, Literal["lower", "higher"]] = field(default_factory=dict)
     fixed_time: bool = False  # `max_total_time` is set, so wall time is no finding
     instrumented: bool = False  # `instrument` is set, so the times are valgrind's
-    total_trials: int = 0
+    total_trials: int = 0  # under `trials: auto` there is no total, and this is 0
     rows: Sequence[Row] = ()
     live: Sequence[LiveCurve] = ()
     fleet: Sequence[FleetSample] = ()

@@ -1,5 +1,7 @@
 """Gathers from a filestore what a report is made from."""
 
+from bisect import bisect_right
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -7,7 +9,8 @@ from msgspec.structs import replace
 from dispatcher.config import Cells
 from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.reporting.data import LiveCurve, RunData
-from dispatcher.store.ledger.records import FleetSample, Reopened, Result, Sampled
+from dispatcher.statistics.rules import rule_of
+from dispatcher.store.ledger.records import FleetSample, Opened, Reopened, Result, Sampled
 from dispatcher.store.ledger.segments import Listing
 from dispatcher.store.ledger.state import LedgerState
 from dispatcher.store.manifest import Manifest
@@ -16,21 +19,29 @@ from measurer.shared.results import Row
 
 REPORT_NAME = "report.html"
 
+_COMMON = (
+    *("host", "zone", "machine_type", "cpu_model", "cpus"),
+    *("launch", "inputs_digest", "image_digest", "env_digest"),
+)
+
 
 def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
     experiment, ledger = manifest.experiment, LedgerState()
     rows: dict[str, Row] = {}
     fleet: list[FleetSample] = []
+    launches: list[Opened] = []
     shared: dict[Any, Any] = {}
     for record in Listing.of(store).records():
         ledger.apply(record)
         if isinstance(record, Result):
-            rows[record.row.trial] = _sharing(record.row, shared)
+            rows[record.row.trial] = _sharing(_with_launch(record.row, launches), shared)
+        elif isinstance(record, Opened):
+            launches.append(record)
         elif isinstance(record, Reopened):
             rows.pop(record.task, None)
         elif isinstance(record, Sampled):
             fleet.append(record.sample)
-    cells = Cells(experiment)
+    cells, is_auto = Cells(experiment), experiment.is_auto
     return RunData(
         name=experiment.experiment,
         description=experiment.description,
@@ -39,10 +50,14 @@ def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
         axes=cells.axes,
         compare=experiment.compare,
         variants=cells.values(experiment.compare) if experiment.compare else (),
+        baseline=experiment.baseline,
+        rule=rule_of(experiment, cells) if is_auto else None,
+        cells=cells if is_auto else (),
+        decisions=ledger.decisions,
         directions=experiment.metrics,
         fixed_time=experiment.max_total_time is not None,
         instrumented=experiment.instrument is not None,
-        total_trials=len(cells) * experiment.most_trials + len(ledger.children),
+        total_trials=0 if is_auto else len(cells) * experiment.most_trials + len(ledger.children),
         rows=list(rows.values()),
         live=_live_curves(manifest, ledger),
         fleet=fleet,
@@ -64,10 +79,17 @@ def publish_report(manifest: Manifest, store: Filestore, state: str) -> None:
         target.write(REPORT_NAME, page.encode())
 
 
+def _with_launch(row: Row, launches: Sequence[Opened]) -> Row:
+    """Rows of release 0.1.0 name none. It goes by time, since `remeasure` stores a row anew."""
+    if row.launch is not None or row.started_at is None or not launches:
+        return row
+    begun = bisect_right(launches, row.started_at, key=lambda opened: opened.at)
+    return replace(row, launch=launches[max(0, begun - 1)].launch)
+
+
 def _sharing(row: Row, shared: dict[Any, Any]) -> Row:
     """The same row, in under half the memory: what rows have in common is held once."""
-    common = ("host", "zone", "machine_type", "cpu_model", "cpus")
-    values = {name: shared.setdefault(value := getattr(row, name), value) for name in common}
+    values = {name: shared.setdefault(value := getattr(row, name), value) for name in _COMMON}
     params = shared.setdefault(tuple(row.params.items()), row.params)
     return replace(row, params=params, folder=None, **values)
 

@@ -18,8 +18,10 @@ from dispatcher.reporting.charts import PALETTE, curves_chart, fleet_charts, is_
 from dispatcher.reporting.comparisons import Comparison
 from dispatcher.reporting.curves import Trace, band_of, gather_traces
 from dispatcher.reporting.data import RunData
+from dispatcher.reporting.fixed_sentences import of_friedman
+from dispatcher.reporting.interval_chart import lay_out_intervals
 from dispatcher.reporting.strips import Panel, lay_out
-from dispatcher.reporting.verdicts import verdicts, why_no_verdict
+from dispatcher.reporting.verdicts import gate_sentence, verdicts, why_no_verdict
 from dispatcher.statistics.significance import ALPHA
 from dispatcher.store.ledger.records import FleetSample
 from dispatcher.wording import counted
@@ -73,10 +75,13 @@ def render_html(data: RunData) -> str:
     positions = {variant: position for position, variant in enumerate(analysis.variants)}
     cards, omissions = _cards(analysis, positions)
     started = min((row.started_at for row in data.rows if row.started_at), default=None)
+    found = verdicts(analysis)
     page = _template(positions).render(
         data=data,
         analysis=analysis,
-        verdicts={each.metric.name: each for each in verdicts(analysis)[:MOST_METRICS]},
+        verdicts={each.metric.name: each for each in found[:MOST_METRICS]},
+        further_verdicts=found[MOST_METRICS:],
+        gate=gate_sentence(analysis),
         no_verdict=why_no_verdict(analysis),
         cards=cards,
         omissions=omissions,
@@ -109,11 +114,15 @@ def _template(positions: Mapping[str, int]) -> jinja2.Template:
         place=wording.place,
         counted=counted,
         factor=wording.factor,
+        ends=wording.ends,
+        percent=wording.percent,
+        friedman=of_friedman,
         probability=wording.probability,
         table_rows=_table_rows,
     )
     environment.globals.update(
         amount=wording.amount,
+        lay_out_intervals=lay_out_intervals,
         palette=PALETTE,
         alpha=ALPHA,
         most_rows=MOST_TABLE_ROWS,

@@ -1,29 +1,22 @@
 """The verdicts in sentences, for the terminal and the page alike."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 
+from dispatcher.reporting import auto_sentences, fixed_sentences
 from dispatcher.reporting.analysis import Analysis
+from dispatcher.reporting.auto_sentences import urgency
 from dispatcher.reporting.cells import Combination, Where
-from dispatcher.reporting.comparisons import Comparison, Outcome
+from dispatcher.reporting.comparisons import MIRRORED, Comparison
 from dispatcher.reporting.metrics import TIMINGS, Metric
-from dispatcher.reporting.wording import TIMES, amounts, factor, interval, label, place
-from dispatcher.statistics.ratios import ratio_of_medians
-from dispatcher.statistics.samples import median
-from dispatcher.wording import counted, listed
+from dispatcher.reporting.overall import Overall
+from dispatcher.reporting.sentences import Sentence, caution
+from dispatcher.reporting.wording import label, place
+from dispatcher.wording import counted
 
-_MIRRORED: dict[Outcome, Outcome] = {"better": "worse", "worse": "better"}
-
-
-@dataclass(frozen=True)
-class Sentence:
-    claim: str
-    evidence: str
-    winner: str | None = None
-
-    def __str__(self) -> str:
-        return f"{self.claim} {self.evidence}".rstrip()
+# Of variants against a baseline, for one metric. The tables have the rest.
+MOST_SENTENCES = 8
 
 
 class Verdict:
@@ -32,99 +25,53 @@ class Verdict:
     def __init__(self, analysis: Analysis, metric: Metric, tests: Sequence[Comparison]) -> None:
         self.metric = metric
         self.comparisons = tests
+        self.overall = [each for each in analysis.overall if each.metric == metric.name]
         self.ranks = [rank for rank in analysis.ranks if rank.metric == metric.name]
-        self.caution = _caution(analysis, metric)
+        self.friedman = next((f for f in analysis.friedman if f.metric == metric.name), None)
+        self._data = analysis.data
         self._by_place: dict[Where, list[Comparison]] = defaultdict(list)
+        self._by_variant: dict[str, list[Comparison]] = defaultdict(list)
         for test in tests:
             self._by_place[tuple(test.where.items())].append(test)
+            self._by_variant[test.a].append(test)
         self.combinations = [each for each in analysis.combinations if each.where in self._by_place]
 
-    def overall(self) -> Sentence:
+    @property
+    def shows_a_difference(self) -> bool:
+        tests: list[Comparison | Overall] = [*self.comparisons, *self.overall]
+        return any(test.verdict in MIRRORED for test in tests)
+
+    def headlines(self) -> list[Sentence]:
+        """One for each variant against the baseline or, without a baseline, one for all."""
         if len(self.combinations) == 1:
             return self.within(self.combinations[0])
-        tested = [test for test in self.comparisons if test.p_value is not None]
-        if not tested:
-            return Sentence("too few trials.", "No combination has values of two variants.")
-        # Where no combination has every variant there are no ranks, and wins decide the order.
-        places = {rank.variant: float(index) for index, rank in enumerate(self.ranks)}
-        standing = places or _net_losses(tested)
-        leader, rival, duels = _top_two(tested, standing)
-        a, b = label(leader), label(rival)
-        tally = Counter(_outcome_for(leader, duel) for duel in duels)
-        total = counted(len(duels), "combination")
-        among = ", the runner-up," if len(standing) > 2 else ""
-        evidence = self._mean_ratio(leader, rival)
-        if all(test.verdict == "too few trials" for test in tested):
-            return Sentence(_too_few(tested[0]), evidence)
+        if self._data.baseline is None:
+            tests = self.comparisons
+            said = fixed_sentences.of_the_field(tests, self.overall, self.ranks, self.friedman)
+            return [replace(said, caution=caution(self.metric, tests, self.overall))]
+        pairs = sorted(self.overall, key=lambda each: min(map(urgency, self._by_variant[each.a])))
+        return _with_the_rest([self._of_a_pair(each) for each in pairs[:MOST_SENTENCES]], pairs)
 
-        rest = [
-            f"{outcome} in {tally[outcome]:,}"
-            for outcome in ("worse", "no difference found", "too few trials")
-            if tally[outcome]
-        ]
-        if tally["better"]:
-            share = f"{tally['better']:,} of {total}"
-            claim = (
-                f"{a} is better than {b}{among} in {share}{f' ({listed(rest)})' if rest else ''}."
-            )
-        elif len(rest) == 1 and tally["no difference found"]:
-            claim = f"no difference found between {a} and {b}{among} in {total}."
+    def within(self, combination: Combination) -> list[Sentence]:
+        tests = self._by_place.get(combination.where, [])
+        if tests and self._data.baseline is None:
+            said = fixed_sentences.of_the_best(self.metric, combination, tests)
+            return [replace(said, caution=caution(self.metric, tests))]
+        tests = sorted(tests, key=urgency)
+        return _with_the_rest([self.of_one(test) for test in tests[:MOST_SENTENCES]], tests)
+
+    def of_one(self, test: Comparison) -> Sentence:
+        data = self._data
+        said = auto_sentences.of_one(data, test) if data.rule else fixed_sentences.of_one(test)
+        return replace(said, caution=caution(self.metric, [test]))
+
+    def _of_a_pair(self, overall: Overall) -> Sentence:
+        tests = self._by_variant[overall.a]
+        if self._data.rule:
+            said = auto_sentences.of_a_pair(self._data, overall, tests)
         else:
-            claim = f"{a} against {b}{among} in {total}: {listed(rest)}."
-        if len(standing) > 2 and not tally["better"]:
-            found = sum(test.verdict in _MIRRORED for test in tested)
-            evidence += f" Of all {len(tested):,} comparisons, {found:,} found a difference."
-        if len(self.ranks) > 2:
-            order = [f"{label(rank.variant)} ({rank.mean_rank:.2f})" for rank in self.ranks]
-            evidence = f"{evidence} By mean rank: {listed(order, 4)}.".lstrip()
-        return Sentence(claim, evidence, leader if tally["better"] > tally["worse"] else None)
-
-    def within(self, combination: Combination) -> Sentence:
-        """The variant with the best median, against the next best that it was tested with."""
-        tested = [test for test in self._by_place[combination.where] if test.p_value is not None]
-        samples = {name: combination.sample(name, self.metric.name) for name in combination.cells}
-        if not tested:
-            lacking = [label(name) for name, sample in samples.items() if not sample]
-            return Sentence("too few trials.", f"There is no value for {listed(lacking)}.")
-        sign = 1 if self.metric.better == "lower" else -1
-        standing = {name: sign * median(sample) for name, sample in samples.items() if sample}
-        leader, rival, (duel,) = _top_two(tested, standing)
-        if _outcome_for(leader, duel) == "worse":  # the test weighs all values, not just medians
-            leader, rival = rival, leader
-        a, b = label(leader), label(rival)
-        ours, theirs = amounts(self.metric.name, [median(samples[leader]), median(samples[rival])])
-        evidence = f"The medians are {ours} for {a} and {theirs} for {b}"
-        # Taken in the table's order and turned round, so that both show the same interval.
-        if ratio := ratio_of_medians([(samples[duel.a], samples[duel.b])]):
-            ratio = ratio if leader == duel.a else ratio.inverted()
-            evidence += f", a ratio of {factor(ratio.value)} ({interval(ratio)})"
-        evidence += "."
-
-        beaten = sorted(
-            (_rival_of(leader, test) for test in tested if _beats(leader, test)),
-            key=standing.__getitem__,
-        )
-        claim = f"{a} is better than {listed([label(name) for name in beaten], 3)}."
-        if rival in beaten:
-            return Sentence(claim, evidence, leader)
-        if duel.verdict == "too few trials":
-            return Sentence(_too_few(duel), evidence)
-        undecided = f"no difference found between {a} and {b}"
-        return Sentence(f"{undecided}; {claim}" if beaten else f"{undecided}.", evidence)
-
-    def _mean_ratio(self, leader: str, rival: str) -> str:
-        pairs = [
-            (each.sample(leader, self.metric.name), each.sample(rival, self.metric.name))
-            for each in self.combinations
-            if leader in each.cells and rival in each.cells
-        ]
-        ratio = ratio_of_medians([(ours, theirs) for ours, theirs in pairs if ours and theirs])
-        if ratio is None:
-            return ""
-        return (
-            f"The median of {label(leader)} is {factor(ratio.value)}{TIMES} that of "
-            f"{label(rival)} (geometric mean; {interval(ratio)})."
-        )
+            said = fixed_sentences.of_a_pair(overall, tests, overall.a)
+        return replace(said, caution=caution(self.metric, tests, [overall]))
 
 
 def verdicts(analysis: Analysis) -> list[Verdict]:
@@ -139,6 +86,12 @@ def verdicts(analysis: Analysis) -> list[Verdict]:
     ]
 
 
+def gate_sentence(analysis: Analysis) -> Sentence | None:
+    if analysis.gate is None:
+        return None
+    return auto_sentences.of_the_gate(analysis.data, analysis.gate, analysis.comparisons)
+
+
 def why_no_verdict(analysis: Analysis) -> str:
     if not analysis.done:
         return f"No verdict: {'every trial failed' if analysis.failed else 'no trial has ended'}."
@@ -146,75 +99,81 @@ def why_no_verdict(analysis: Analysis) -> str:
         return "Nothing to compare: the experiment has one variant."
     if not any(metric.compared for metric in analysis.metrics):
         return "No verdict: wall time says nothing in this run, and no other metric has a value."
+    if analysis.data.baseline is not None:
+        return "No verdict: no combination has results of the baseline and another variant."
     return "No verdict: no combination has results of two variants."
 
 
 def verdict_lines(analysis: Analysis, limit: int = 12) -> list[str]:
-    """At most `limit` lines: one for each metric and, if all fit, one for each combination.
+    """About `limit` lines: those of each metric and, if they fit, of each combination.
 
-    They are plain text, not markup. An experiment with one variant has none.
+    What is said of the whole run follows, with the gate last. They are plain text, not markup. An
+    experiment with one variant has none.
     """
     found = verdicts(analysis)
-    if not found:
-        return [why_no_verdict(analysis)][:limit] if len(analysis.variants) > 1 else []
-    detailed = sum(1 + len(verdict.combinations) for verdict in found) <= limit
-    shown = found if len(found) <= limit else found[: max(0, limit - 1)]
-    lines = []
-    for verdict in shown:
-        lines.append(
-            f"{label(verdict.metric.name)}: {verdict.overall()} {verdict.caution}".rstrip()
-        )
-        if detailed and len(verdict.combinations) > 1 and not _is_void(analysis, verdict.metric):
-            lines += [
-                f"  {place(each.where)}: {verdict.within(each)}" for each in verdict.combinations
+    if found:
+        lines = _lines(analysis, found, limit)
+    else:
+        lines = [why_no_verdict(analysis)] if len(analysis.variants) > 1 else []
+    if any(verdict.shows_a_difference for verdict in found):
+        lines += [caveat.text for caveat in analysis.caveats if caveat.kind == "many metrics"]
+    if gate := gate_sentence(analysis):
+        lines.append(str(gate))
+    return [line.replace("\N{NO-BREAK SPACE}", " ") for line in lines]
+
+
+def _lines(analysis: Analysis, found: Sequence[Verdict], limit: int) -> list[str]:
+    headlines = [
+        [f"{label(verdict.metric.name)}: {said}" for said in verdict.headlines()]
+        for verdict in found[:limit]
+    ]
+    if len(found) > limit or sum(map(len, headlines)) > limit:
+        while len(headlines) > 1 and sum(map(len, headlines)) >= limit:
+            headlines.pop()
+    rest = found[len(headlines) :]
+    room = 0 if rest else limit - sum(map(len, headlines))
+    details = _details(analysis, found, room)
+    lines = [
+        line
+        for verdict, own in zip(found, headlines, strict=False)
+        for line in (*own, *details[verdict.metric.name])
+    ]
+    if rest:
+        differing = sum(verdict.shows_a_difference for verdict in rest)
+        share = f", with a difference in {differing:,}" if differing else ""
+        lines.append(f"The report has {counted(len(rest), 'more metric')}{share}.")
+    return lines
+
+
+def _details(analysis: Analysis, found: Sequence[Verdict], room: int) -> dict[str, list[str]]:
+    """By metric: every combination if all fit, or else the worst against a baseline."""
+    data = analysis.data
+    lines: dict[str, list[str]] = defaultdict(list)
+    found = [
+        verdict
+        for verdict in found
+        if len(verdict.combinations) > 1 and not (data.emulated and verdict.metric.name in TIMINGS)
+    ]
+    if data.baseline is not None:
+        tests = [(verdict, test) for verdict in found for test in verdict.comparisons]
+        if len(tests) > room:
+            tests = [
+                (v, test) for v, test in tests if test.gate == "fail" or test.verdict == "worse"
             ]
-    if len(shown) < len(found):
-        lines.append(f"The report has {counted(len(found) - len(shown), 'more metric')}.")
-    return [line.replace("\N{NO-BREAK SPACE}", " ") for line in lines[:limit]]
+            tests = sorted(tests, key=lambda each: urgency(each[1]))[: max(0, room)]
+        for verdict, test in tests:
+            lines[test.metric].append(f"  {place(test.where.items())}: {verdict.of_one(test)}")
+    elif sum(len(verdict.combinations) for verdict in found) <= room:
+        for verdict in found:
+            lines[verdict.metric.name] = [
+                f"  {place(each.where)}: {said}"
+                for each in verdict.combinations
+                for said in verdict.within(each)
+            ]
+    return lines
 
 
-def _is_void(analysis: Analysis, metric: Metric) -> bool:
-    return analysis.data.emulated and metric.name in TIMINGS
-
-
-def _caution(analysis: Analysis, metric: Metric) -> str:
-    if _is_void(analysis, metric):
-        return "The run was emulated, so this timing means nothing."
-    if metric.assumed:
-        return f"This assumes that {metric.better} is better, since the file does not say."
-    return ""
-
-
-def _too_few(test: Comparison) -> str:
-    return f"too few trials: it takes at least {test.trials_needed} of each to show a difference."
-
-
-def _top_two(
-    tested: Sequence[Comparison], standing: Mapping[str, float]
-) -> tuple[str, str, list[Comparison]]:
-    """The variant that stands best, the best of those it was tested with, and those tests."""
-    entrants = dict.fromkeys(name for test in tested for name in (test.a, test.b))
-    leader = min(entrants, key=standing.__getitem__)
-    own = [test for test in tested if leader in (test.a, test.b)]
-    rival = min((_rival_of(leader, test) for test in own), key=standing.__getitem__)
-    return leader, rival, [test for test in own if rival in (test.a, test.b)]
-
-
-def _net_losses(tested: Sequence[Comparison]) -> dict[str, float]:
-    losses: dict[str, float] = defaultdict(float)
-    for test in tested:
-        for name in (test.a, test.b):
-            losses[name] += _beats(_rival_of(name, test), test) - _beats(name, test)
-    return losses
-
-
-def _rival_of(variant: str, test: Comparison) -> str:
-    return test.b if variant == test.a else test.a
-
-
-def _outcome_for(variant: str, test: Comparison) -> Outcome:
-    return test.verdict if variant == test.a else _MIRRORED.get(test.verdict, test.verdict)
-
-
-def _beats(variant: str, test: Comparison) -> bool:
-    return variant in (test.a, test.b) and _outcome_for(variant, test) == "better"
+def _with_the_rest(said: list[Sentence], of: Sequence[object]) -> list[Sentence]:
+    if more := len(of) - len(said):
+        said.append(Sentence(f"The report's tables have {counted(more, 'more variant')}."))
+    return said

@@ -1,12 +1,17 @@
 """Numbers and names as a reader sees them, the same in the terminal and on the page."""
 
+import sys
 import zlib
 from collections.abc import Iterable, Sequence
+from functools import partial
 from math import floor, log10
 
 from dispatcher.statistics.ratios import Ratio
 
 TIMES = "\N{MULTIPLICATION SIGN}"
+
+# The end of an interval that has none. JSON has no infinity, and in jq null is below any number.
+UNBOUNDED = sys.float_info.max
 
 _SECONDS = ((3600.0, "h"), (60.0, "min"), (1.0, "s"), (1e-3, "ms"), (1e-6, "\N{MICRO SIGN}s"))
 _BYTES = ((2.0**40, "TiB"), (2.0**30, "GiB"), (2.0**20, "MiB"), (2.0**10, "KiB"), (1.0, "B"))
@@ -77,7 +82,22 @@ def factor(value: float) -> str:
 def interval(ratio: Ratio) -> str:
     if ratio.interval is None:
         return "no confidence interval"
-    return f"95% CI {factor(ratio.interval[0])} to {factor(ratio.interval[1])}"
+    return f"95% CI {ends(ratio.interval)}"
+
+
+def ends(bounds: tuple[float, float], metric: str | None = None) -> str:
+    """Of an interval of ratios or, given their metric, of differences."""
+    low, high = bounds
+    shown = factor if metric is None else partial(amount, metric)
+    if high >= UNBOUNDED:
+        return f"{shown(low)} or more"
+    if low <= (0 if metric is None else -UNBOUNDED):
+        return f"up to {shown(high)}"
+    return f"{shown(low)} to {shown(high)}"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:g}%"
 
 
 def probability(p: float) -> str:

@@ -94,6 +94,24 @@ def assert_keeps(found, released, where="$"):
         assert (found, type(found)) == (released, type(released)), where
 
 
+def corrected_report(name):
+    """What the release printed, but for what it had wrong: it left failed trials out of tests."""
+    report = json.loads(printed(name, "report.json"))
+    if name == "finished":
+        # The one failure of `long` ranks last, which makes it four against four.
+        size, time = report["comparisons"]
+        size.update(verdict="better", p_value=2 / 70, p_adjusted=2 / 70, trials_needed=None)
+        time.update(verdict="no difference found", p_value=14 / 70, p_adjusted=14 / 70)
+        time.update(a12=3 / 16, trials_needed=None)
+        report["caveats"][0]["text"] = (
+            "1 of 8 trials failed (long: 1). A failure ranks below every success. "
+            "Medians and ratios are of the successes alone."
+        )
+        # It also missed that `short` ran mostly on one core, and `long` on the other.
+        report["caveats"].append({"kind": "uneven cores"})
+    return report
+
+
 def assert_opens(name):
     released = json.loads(printed(name, "status.json"))
     assert_keeps(status(name), {key: released[key] for key in released.keys() - INTERNAL_FIELDS})
@@ -127,7 +145,7 @@ def schedules():
 def test_a_local_run_reads_as_it_did_and_reading_changes_nothing(files, home, name):
     assert_opens(name)
     report = dispatcher("report", name, "--json").stdout
-    assert_keeps(json.loads(report), json.loads(printed(name, "report.json")))
+    assert_keeps(json.loads(report), corrected_report(name))
     table = dispatcher("results", name, "--format", "csv").stdout
     assert_keeps(
         list(csv.DictReader(table.splitlines())),

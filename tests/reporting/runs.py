@@ -3,8 +3,11 @@
 import random
 
 from dispatcher.reporting.data import LiveCurve, RunData
+from dispatcher.statistics.decisions import Rule
 from dispatcher.store.ledger.records import FleetSample
 from measurer.shared.results import Row, SnapshotRow
+
+LOST = "lost 10 times, which is the limit; last: preempted"
 
 
 def row(tool, wall_s=1.0, *, where=None, state="done", **fields):
@@ -26,6 +29,48 @@ def run_of(rows, **fields):
         "total_trials": len(rows),
     }
     return RunData(rows=rows, **{**defaults, **fields})
+
+
+def blocks(pairs, where=None, *, start=1, variant="new"):
+    """From (variant, baseline): a wall time, a dict of metrics, or None for a failure."""
+
+    def side(tool, value, number):
+        fields = {"where": where, "repetition": number}
+        if isinstance(value, dict):
+            return row(tool, metrics=value, **fields)
+        return row(tool, value, state="failed" if value is None else "done", **fields)
+
+    return [
+        each
+        for number, (a, b) in enumerate(pairs, start)
+        for each in (side("old", b, number), side(variant, a, number))
+    ]
+
+
+def noisy(ratio, count=200, sigma=0.02, seed=0):
+    noise = random.Random(seed)
+    return [
+        (ratio * noise.lognormvariate(0, sigma), noise.lognormvariate(0, sigma))
+        for _ in range(count)
+    ]
+
+
+def auto(candidates=1, **rule):
+    """The fields of a run with `trials: auto`."""
+    rule = Rule(**{"threshold": 0.05, "max_pairs": 200, "candidates": candidates, **rule})
+    return {"baseline": "old", "rule": rule, "directions": rule.directions, "total_trials": 0}
+
+
+def gated_suite():
+    ratios = {"parse": 1.12, "lex": 1.0, "emit": 0.9, "link": 1.035, "load": 1.01, "gc": 0.995}
+    rows = [
+        each
+        for seed, (name, ratio) in enumerate(ratios.items())
+        for each in blocks(noisy(ratio, 60, 0.004 * (1 + seed**2 / 2), seed), {"bench": name})
+    ]
+    rows += blocks([(None, 1.0)] * 20, {"bench": "crash"})
+    cells = [{"tool": tool, "bench": "waiting"} for tool in ("old", "new")]
+    return run_of(rows, state="running", cells=cells, **auto(8, gate=True))
 
 
 def one_cell():

@@ -6,32 +6,11 @@ from math import comb
 
 import pytest
 
-from dispatcher.reporting.analysis import analyse, analysis_json
+from dispatcher.reporting.analysis import analyse
 from dispatcher.reporting.verdicts import verdict_lines
 from measurer.shared.results import SnapshotRow
-from tests.reporting.runs import all_failed, many_cells, one_cell, row, run_of, timed
-
-LOW, HIGH = [1.0, 1.1, 1.2, 1.3, 1.4], [2.0, 2.2, 2.4, 2.6, 2.8]
-
-
-def report_of(rows, **fields):
-    return json.loads(json.dumps(analysis_json(analyse(run_of(rows, **fields))), allow_nan=False))
-
-
-def outcomes(rows, **fields):
-    return [(test["metric"], test["verdict"]) for test in report_of(rows, **fields)["comparisons"]]
-
-
-def caveats(rows, **fields):
-    return {caveat["kind"]: caveat["text"] for caveat in report_of(rows, **fields)["caveats"]}
-
-
-def lines(rows, limit=12, **fields):
-    return verdict_lines(analyse(run_of(rows, **fields)), limit=limit)
-
-
-def scored(name, **values):
-    return [row(tool, metrics={name: value}) for tool in values for value in values[tool]]
+from tests.reporting.reading import HIGH, LOW, caveats, lines, outcomes, report_of, scored
+from tests.reporting.runs import LOST, all_failed, many_cells, one_cell, row, run_of, timed
 
 
 def test_a_comparison_holds_the_whole_evidence():
@@ -54,6 +33,11 @@ def test_a_comparison_holds_the_whole_evidence():
         "median_b": 1.2,
         "ratio": 2,
         "trials_needed": None,
+        "failed_a": 0,
+        "failed_b": 0,
+        "cautions": [],
+        **dict.fromkeys(("pairs", "gate", "why_undecided", "ratio_of_totals")),
+        **dict.fromkeys(("difference", "difference_ci")),
     }
 
 
@@ -73,7 +57,7 @@ def test_too_few_trials_says_how_many_would_do_and_those_do():
     tests = report_of(run(5))["comparisons"]
 
     assert {(test["verdict"], test["trials_needed"]) for test in tests} == {("too few trials", 6)}
-    assert "too few trials: it takes at least 6 of each" in lines(run(5))[0]
+    assert "too few trials: it takes at least 6 of each" in lines(run(5))[1]
     assert set(outcomes(run(6))) == {("wall_s", "better")}
 
 
@@ -116,8 +100,8 @@ def test_only_numbers_of_successful_trials_of_the_matrix_count():
     assert "1 child trial" in caveats(rows)["children"]
 
 
-def test_a_variant_that_always_fails_has_no_statistics_and_costs_the_others_none():
-    rows = [*timed(a=LOW, b=HIGH), row("c", state="failed")]
+def test_a_variant_that_only_lost_machines_has_no_statistics_and_costs_the_others_none():
+    rows = [*timed(a=LOW, b=HIGH), row("c", state="failed", reason=LOST)]
 
     first, *others = report_of(rows)["comparisons"]
 
@@ -290,6 +274,7 @@ def test_heavy_libraries_load_only_for_a_test(trials, loaded, pytestconfig):
 import json, sys
 from dispatcher.reporting.analysis import analyse
 from dispatcher.reporting.verdicts import verdict_lines
+from tests.reporting.reading import HIGH, LOW, caveats, lines, outcomes, report_of, scored
 from tests.reporting.runs import many_cells
 verdict_lines(analyse(many_cells(2, 2, {trials})))
 print(json.dumps(sorted(sys.modules.keys() & {{"numpy", "scipy", "matplotlib", "jinja2"}})))

@@ -11,7 +11,18 @@ from dispatcher.reporting.page import render_html
 from dispatcher.reporting.verdicts import verdict_lines
 from measurer.shared.results import SnapshotRow
 from tests.reporting.browser import CHROMIUM, chromium_tab
-from tests.reporting.runs import all_failed, fuzzing, many_cells, one_cell, row, run_of, timed
+from tests.reporting.runs import (
+    all_failed,
+    auto,
+    blocks,
+    fuzzing,
+    gated_suite,
+    many_cells,
+    one_cell,
+    row,
+    run_of,
+    timed,
+)
 
 MARKUP = "<img src=x id=injected>\"'$\\frac{$ {{7*7}}"
 
@@ -27,6 +38,11 @@ def markup_everywhere():
         overrides=[MARKUP],
         versions={MARKUP: MARKUP},
     )
+
+
+def markup_in_a_gate():
+    rows = blocks([({MARKUP: 2}, {MARKUP: 1})] * 12, {MARKUP: MARKUP}, variant=MARKUP)
+    return run_of(rows, **auto(gate=True))
 
 
 def text_of(data):
@@ -52,7 +68,10 @@ def test_the_browser_would_notice_a_request_and_an_error(tab, tmp_path):
     assert "nonsense" in str(tab.console())
 
 
-@pytest.mark.parametrize("make", [one_cell, many_cells, all_failed, fuzzing, markup_everywhere])
+@pytest.mark.parametrize(
+    "make",
+    [one_cell, many_cells, all_failed, fuzzing, markup_everywhere, gated_suite, markup_in_a_gate],
+)
 def test_the_page_opens_with_no_error_and_no_request_and_fits_its_window(tab, tmp_path, make):
     path = tmp_path / "report.html"
     path.write_text(render_html(make()), encoding="utf-8")
@@ -78,6 +97,23 @@ def test_the_page_and_the_terminal_say_the_same():
     assert len(lines) == 6
     for line in lines:
         assert line.split(": ", 1)[1] in text
+
+
+def test_each_interval_is_drawn_against_the_threshold():
+    text = render_html(gated_suite())
+    drawn = dict(re.findall(r"bench=(\w+)</small></span>\s*(<svg.*?</svg>)", text, re.S))
+
+    def span(name):
+        return map(int, re.search(r'"span" d="M(\d+) 15H(\d+)', drawn[name]).groups())
+
+    left, width = map(int, re.search(r'<rect x="(\d+)" width="(\d+)"', drawn["lex"]).groups())
+    assert len(drawn) == 8
+    assert max(span("emit")) < left < 500 < left + width < min(span("parse"))
+    assert max(span("lex")) <= left + width
+    assert "span" not in drawn["waiting"]
+    words = text_of(gated_suite())
+    for line in verdict_lines(analyse(gated_suite())):
+        assert re.sub(r"^(wall_s|  bench=\w+): ", "", line) in words or "No pair" in line
 
 
 def test_names_and_values_stay_text():
@@ -164,4 +200,7 @@ def test_extreme_values_are_drawn(values):
         for _ in range(4)
     ]
 
-    assert not re.search(r"\b(nan|inf)\b", render_html(run_of(rows)))
+    pairs = blocks([({"m": values[0]}, {"m": values[1]})] * 12)
+
+    for run in (run_of(rows), run_of(pairs, **auto())):
+        assert not re.search(r"\b(nan|inf)\b", render_html(run))

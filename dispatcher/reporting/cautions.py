@@ -1,0 +1,104 @@
+"""Which caveats bear on one comparison."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from dispatcher.reporting.cells import Cell
+from dispatcher.reporting.conditions import DISTURBANCES, Conditions, differences, uneven_places
+from dispatcher.reporting.data import RunData
+from dispatcher.reporting.metrics import Metric
+from dispatcher.statistics.metrics import BUILT_IN
+from dispatcher.statistics.samples import Sample
+from dispatcher.statistics.significance import ALPHA
+
+MANY_METRICS = 5
+
+# These change how fast a trial runs, and nothing else.
+_OF_SPEED = {
+    *("lost", "paused", "waited for a core"),
+    *("mixed CPU models", "mixed machine types", "uneven VMs", "uneven cores"),
+}
+
+_TIMED = {
+    *("s", "ms", "us", "ns", "sec", "secs", "seconds", "millis", "micros", "nanos", "time"),
+    *("runtime", "duration", "elapsed", "latency", "throughput", "speed", "qps", "rps", "fps"),
+}
+_EXACT = {
+    *("size", "bytes", "kb", "kib", "mb", "mib", "gb", "gib", "ratio", "count", "percent"),
+    *("share", "coverage", "accuracy", "score", "loss", "error", "objective"),
+}
+
+
+class Cautions:
+    def __init__(self, data: RunData, metrics: int) -> None:
+        """`metrics` is how many are compared."""
+        self._data = data
+        self._metrics = metrics
+        self._conditions: dict[Cell, Conditions] = {}
+
+    def conditions(self, cell: Cell) -> Conditions:
+        if cell not in self._conditions:
+            self._conditions[cell] = Conditions(cell.rows)
+        return self._conditions[cell]
+
+    def on(
+        self, metric: Metric, sides: tuple[Conditions, Conditions], samples: tuple[Sample, Sample]
+    ) -> list[str]:
+        a, b = sides
+        befell = a.disturbances | b.disturbances
+        if self._data.rule:
+            befell.discard("lost")  # the whole block ran again
+        kinds = [*(kind for kind in DISTURBANCES if kind in befell), *differences(a, b)]
+        is_constant = all(len(sample) > 1 and sample[0] == sample[-1] for sample in samples)
+        if _ignores_speed(metric) or (is_constant and not is_timed(metric.name)):
+            kinds = [kind for kind in kinds if kind not in _OF_SPEED]
+        if is_constant and _looks_measured(metric.name, samples):
+            kinds.append("constant")
+        if a.done > len(samples[0]) or b.done > len(samples[1]):
+            kinds.append("missing values")
+        return [*kinds, *self._on_metric(metric)]
+
+    def on_finding(self, p_adjusted: float | None) -> list[str]:
+        """With a fixed `trials`: a difference that would not stand if the metrics shared ALPHA."""
+        is_weak = p_adjusted is not None and p_adjusted < ALPHA <= p_adjusted * self._metrics
+        return ["many metrics"] if is_weak and self._metrics >= MANY_METRICS else []
+
+    def across(self, metric: Metric, cells: Sequence[tuple[Cell, Cell]]) -> list[str]:
+        """With one trial in each combination, a variant that keeps to one core shows only here."""
+        if _ignores_speed(metric):
+            return []
+        return list(uneven_places([(self.conditions(a), self.conditions(b)) for a, b in cells]))
+
+    def _on_metric(self, metric: Metric) -> Iterator[str]:
+        data = self._data
+        if data.emulated and is_timed(metric.name):
+            yield "emulated"
+        if data.instrumented and metric.name in BUILT_IN:
+            yield "instrumented"
+        if data.state != "finished" and not data.rule:
+            yield "unfinished"
+        if metric.name == "max_rss_bytes":
+            yield "largest process"
+        if metric.assumed:
+            yield "assumed direction"
+
+
+def is_timed(name: str) -> bool:
+    return not _TIMED.isdisjoint(_words(name))
+
+
+def _ignores_speed(metric: Metric) -> bool:
+    name = metric.name
+    return name == "instructions" or (not is_timed(name) and _words(name)[-1] in ("size", "bytes"))
+
+
+def _looks_measured(name: str, samples: Sequence[Sample]) -> bool:
+    """By its name, or by having fractions where its name does not explain them."""
+    if name in BUILT_IN or samples[0][0] == samples[1][0]:
+        return False
+    has_fraction = not all(float(sample[0]).is_integer() for sample in samples)
+    return is_timed(name) or (has_fraction and _EXACT.isdisjoint(_words(name)))
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)] or [""]

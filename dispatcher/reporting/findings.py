@@ -1,0 +1,190 @@
+"""What the tests of a run find: within combinations, across them, and in ranks."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from math import exp, fsum, inf, isnan, log
+
+from msgspec.structs import replace
+
+from dispatcher.reporting.cautions import Cautions
+from dispatcher.reporting.cells import Combination, Where
+from dispatcher.reporting.comparisons import Comparison
+from dispatcher.reporting.data import RunData
+from dispatcher.reporting.fixed import compare
+from dispatcher.reporting.metrics import Metric
+from dispatcher.reporting.overall import Contest, Overall, judge
+from dispatcher.reporting.ranks import Friedman, Rank, Standing, friedman_of, rank, standings
+from dispatcher.reporting.sequential import Reading, comparisons_of
+from dispatcher.reporting.wording import UNBOUNDED
+from dispatcher.statistics.differences import relative_difference
+from dispatcher.statistics.evidence import least_pairs
+from dispatcher.statistics.ratios import LARGEST_LOG, Ratio, ratio_of_medians
+from dispatcher.statistics.samples import median
+from dispatcher.statistics.summaries import Summary
+
+
+@dataclass
+class Findings:
+    comparisons: list[Comparison] = field(default_factory=list)
+    overall: list[Overall] = field(default_factory=list)
+    ranks: list[Rank] = field(default_factory=list)  # for each metric, the best first
+    friedman: list[Friedman] = field(default_factory=list)
+
+
+def of_fixed_trials(
+    data: RunData, metrics: Sequence[Metric], combinations: Sequence[Combination]
+) -> Findings:
+    found, cautions = Findings(), Cautions(data, len(metrics))
+    by_place = {each.where: each for each in combinations}
+    for metric in metrics:
+        comparisons = compare(data, metric, combinations, cautions)
+        places = {each.where: standings(metric, each) for each in combinations}
+        contests = [
+            _fixed_contest(data, metric, tests, by_place, places, cautions)
+            for tests in _by_pair(comparisons)
+        ]
+        found.comparisons += comparisons
+        for each in judge(contests, partial(_ratio_of_medians, by_place), is_auto=False):
+            kinds = [kind for kind in each.cautions if kind != "many metrics"]
+            kinds += cautions.on_finding(each.p_adjusted)
+            found.overall.append(replace(each, cautions=tuple(kinds)))
+        found.ranks += rank(metric, list(places.values()))
+        if test := friedman_of(metric, list(places.values())):
+            found.friedman.append(test)
+    return found
+
+
+def of_auto_trials(
+    data: RunData, metrics: Sequence[Metric], readings: Sequence[Reading]
+) -> Findings:
+    """Friedman's test is left out: the variants are paired with the baseline, not each other."""
+    assert data.rule
+    found, cautions = Findings(), Cautions(data, len(metrics))
+    order = {metric.name: place for place, metric in enumerate(metrics)}
+    tests = [test for each in readings for test in comparisons_of(each, metrics, cautions)]
+    found.comparisons = sorted(tests, key=lambda test: order[test.metric])
+    summaries = {
+        (summary.metric.name, each.where, each.variant): summary
+        for each in readings
+        for summary in each.summaries
+    }
+    places: dict[str, dict[Where, dict[str, Standing]]] = defaultdict(lambda: defaultdict(dict))
+    for (name, where, variant), summary in summaries.items():
+        if (typical := _typical(summary.differences)) is not None:
+            places[name][where] |= {variant: Standing(typical), data.baseline or "": Standing(0)}
+    for metric in metrics:
+        found.ranks += rank(metric, list(places[metric.name].values()))
+    first = min(data.rule.max_pairs, least_pairs(1))
+    contests = [_auto_contest(tests, summaries, first) for tests in _by_pair(found.comparisons)]
+    found.overall += judge(contests, _mean_of_intervals, is_auto=True)
+    return found
+
+
+def _by_pair(comparisons: Iterable[Comparison]) -> Iterable[list[Comparison]]:
+    groups = defaultdict(list)
+    for test in comparisons:
+        groups[test.metric, test.a, test.b].append(test)
+    return groups.values()
+
+
+def _fixed_contest(
+    data: RunData,
+    metric: Metric,
+    tests: Sequence[Comparison],
+    combinations: Mapping[Where, Combination],
+    places: Mapping[Where, Mapping[str, Standing]],
+    cautions: Cautions,
+) -> Contest:
+    tested = [test for test in tests if test.p_value is not None]
+    differences, ratios, cells = [], [], []
+    for test in tested:
+        where = tuple(test.where.items())
+        a, b = combinations[where].cells[test.a], combinations[where].cells[test.b]
+        # Quick trials end first, so the side that is behind would be judged by its quickest.
+        if data.state != "finished" and len(a.rows) != len(b.rows):
+            continue
+        differences.append(_difference(metric, places[where][test.a], places[where][test.b]))
+        cells.append((a, b))
+        if test.n_a and test.n_b:
+            ratios.append(test.ratio or 0.0)
+    return Contest(
+        comparisons=tested or tests,
+        differences=differences,
+        ratios=ratios,
+        cautions=cautions.across(metric, cells) if len(cells) > 1 else (),
+    )
+
+
+def _difference(metric: Metric, a: Standing, b: Standing) -> float:
+    if inf in (a.score, b.score):
+        return 0.0 if a == b else inf if a > b else -inf
+    if metric.better == "lower":
+        return relative_difference(a.score, b.score)
+    return relative_difference(-b.score, -a.score)
+
+
+def _ratio_of_medians(
+    combinations: Mapping[Where, Combination], tests: Sequence[Comparison]
+) -> Ratio | None:
+    samples = []
+    for test in tests:
+        if test.n_a and test.n_b:
+            each = combinations[tuple(test.where.items())]
+            samples.append((each.sample(test.a, test.metric), each.sample(test.b, test.metric)))
+    return ratio_of_medians(samples)
+
+
+def _auto_contest(
+    tests: Sequence[Comparison], summaries: Mapping[tuple[str, Where, str], Summary], first: int
+) -> Contest:
+    """Only the `first` pairs count, which run whatever they show, and only once all have ended.
+
+    Later pairs exist or not according to the earlier ones. A gate stops soonest where a variant
+    was lucky, so over many combinations a variant would beat itself.
+    """
+    differences, ratios = [], []
+    for test in tests:
+        summary = summaries.get((test.metric, tuple(test.where.items()), test.a))
+        if summary is None or (typical := _typical(summary.differences[:first])) is None:
+            continue
+        differences.append(typical)
+        if abs(typical) < LARGEST_LOG:
+            sign = 1 if summary.metric.better == "lower" else -1
+            ratios.append(exp(sign * typical) if summary.ratio else 0.0)
+    # A verdict that every combination shares rests on more pairs, and knows the threshold.
+    verdicts = {test.verdict for test in tests}
+    is_shared = len(verdicts) == 1 and "undecided" not in verdicts
+    return Contest(
+        comparisons=tests,
+        differences=differences,
+        ratios=ratios,
+        may_be_tested=not is_shared and all((test.pairs or 0) >= first for test in tests),
+    )
+
+
+def _typical(differences: Sequence[float]) -> float | None:
+    known = sorted(difference for difference in differences if not isnan(difference))
+    if not known:
+        return None
+    return 0.0 if isnan(middle := median(known)) else middle  # each side failed in half
+
+
+def _mean_of_intervals(tests: Sequence[Comparison]) -> Ratio | None:
+    """The intervals hold all at once, so the geometric mean lies between those of their ends."""
+
+    def mean(values: Sequence[float]) -> float:
+        if min(values) <= 0 or max(values) >= UNBOUNDED:
+            return 0.0 if min(values) <= 0 else UNBOUNDED
+        return values[0] if len(values) == 1 else exp(fsum(map(log, values)) / len(values))
+
+    ratios = [test.ratio for test in tests if test.ratio]
+    if len(ratios) < len(tests):
+        return None
+    intervals = [test.ratio_ci for test in tests if test.ratio_ci]
+    if len(intervals) < len(tests):
+        return Ratio(mean(ratios))
+    lows, highs = zip(*intervals, strict=True)
+    bounds = mean(lows), mean(highs)
+    return Ratio(mean(ratios), None if bounds == (0, UNBOUNDED) else bounds)

@@ -1,0 +1,85 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from dispatcher.reporting.loading import load_run_data
+from dispatcher.store.manifest import read_manifest
+from measurer.shared.filestore import open_filestore
+from tests.support.cli import dispatcher
+from tests.support.lab import Lab
+
+
+@pytest.fixture
+def lab(tmp_path):
+    with Lab(tmp_path) as lab:
+        yield lab
+
+
+def report():
+    return json.loads(dispatcher("report", "lab", "--json").stdout)
+
+
+def test_the_solver_that_gives_up_ranks_last(lab):
+    lab.write(
+        matrix={"solver": ["steady", "quitter"], "instance": [1, 2, 3, 4]},
+        trials=5,
+        timeout="600ms",
+        command="case $solver$instance in quitter1) ;; quitter*) sleep 9;; *) sleep 0.1;; esac",
+    )
+
+    said = lab.run(exit_status=1).stdout
+
+    found = report()
+    assert [(t["verdict"], t["failed_b"]) for t in found["comparisons"][1:]] == [("better", 5)] * 3
+    assert [rank["variant"] for rank in found["ranks"]] == ["steady", "quitter"]
+    assert "steady is better than quitter in 3 of 4 combinations" in said
+    assert "15 trials of quitter failed" in said
+
+
+def test_a_variant_that_is_added_later_and_a_run_with_nothing_to_do(lab):
+    lab.write(matrix={"v": ["a", "b"]}, trials=2, command="true")
+    first = lab.run()
+    assert "different launches" not in first.stdout
+    assert "No trial ran" not in first.stderr
+    assert "No trial ran: the newest result is" in lab.run().stderr
+
+    lab.write(matrix={"v": ["a", "b", "c"]}, trials=2, command="true")
+    third = lab.run()
+
+    assert "different launches" in third.stdout
+    assert "No trial ran" not in third.stderr
+    late = ["different launches" in test["cautions"] for test in report()["comparisons"]]
+    assert late == [False, True, True]
+
+
+def test_released_rows_get_their_launch_from_the_ledger(tmp_path):
+    kept = Path(__file__).parents[1] / "release/format-1/home/experiments/finished"
+    store = open_filestore(str(shutil.copytree(kept, tmp_path / "finished")))
+    manifest = read_manifest(store)
+
+    rows = load_run_data(manifest, store, "finished").rows
+
+    assert {row.launch for row in rows} == {manifest.launch}
+
+
+@pytest.mark.parametrize(("size", "exit_status", "gate"), [(100, 0, "pass"), (120, 4, "fail")])
+def test_the_summary_and_the_report_come_to_the_loops_gate(lab, size, exit_status, gate):
+    lab.write(
+        matrix={"v": ["old", "new"]},
+        trials="auto",
+        gate=True,
+        command="true",
+        measure=f"""[ $v = new ] && n={size} || n=100; printf '{{"bytes": %d}}' $n""",
+        metrics={"bytes": "lower"},
+    )
+
+    said = lab.run(exit_status=exit_status).stdout
+
+    found = report()
+    assert f"The gate {gate}ed" in said
+    assert found["gate"] == gate
+    assert [(t["gate"], t["ratio"], t["pairs"]) for t in found["comparisons"]] == [
+        (gate, size / 100, 8)
+    ]
