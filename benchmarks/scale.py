@@ -40,7 +40,7 @@ from dispatcher.loop.tasks.work import Work
 from dispatcher.planning.planner import plan
 from dispatcher.planning.pools import Pool
 from dispatcher.planning.views import AddVms, Plan, RunView
-from dispatcher.run.gc_threshold import seldom_collecting
+from dispatcher.run.python_gc import seldom_collecting
 from dispatcher.run.redis_server import RedisServer
 from dispatcher.simulation.scenario import Scenario
 from dispatcher.simulation.world import World

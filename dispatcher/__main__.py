@@ -8,7 +8,7 @@ import sys
 from dispatcher.cli.app import app
 from dispatcher.cli.output import tell
 from dispatcher.errors import DispatcherError
-from dispatcher.run.gc_threshold import seldom_collecting
+from dispatcher.run.python_gc import seldom_collecting
 
 
 def main() -> None:

@@ -93,7 +93,7 @@ class Run:
         status = self._watch.status()
         if status.has_ended:
             raise UsageError(f"cannot {verb} {self.name}: it is {status.state}")
-        asked = control.request(self._store, status.launch, paused=paused, cpus=cpus)
+        asked = control.request(self._store, paused=paused, cpus=cpus)
         # Workers obey, or are given up as silent, so this ends while the loop lives.
         while not status.has_ended and status.control != asked.token:
             time.sleep(self._poll_s)

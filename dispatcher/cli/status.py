@@ -49,7 +49,7 @@ def status(
 
     run, last = Watch(locate(name)), None
     found = run.status()
-    backend = backend_in(run.store)
+    backend = backend_in(run.entry)
     while True:
         if found != last and json:
             show_json(found)

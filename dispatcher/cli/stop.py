@@ -37,7 +37,7 @@ def pause(name: Name) -> None:
 
     dispatcher.Run(name).pause()
     tell(f"{name} is paused.")
-    if warning := backend_in(locate(name).open()).pause_warning:
+    if warning := backend_in(locate(name)).pause_warning:
         tell(warning)
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import msgspec
 
@@ -19,6 +19,7 @@ from dispatcher.config.redis_url import redact
 from dispatcher.config.resolve_site import Target, absolute_filestore, resolve_site
 from dispatcher.config.resolve_trials import resolve_trials
 from dispatcher.config.source import read_source
+from dispatcher.errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ def load_experiment(
     target: Target = "file",
 ) -> LoadedExperiment:
     """Raises `ConfigError` with everything that is wrong."""
+    if target not in get_args(Target):  # a slip of the pen must not take a rehearsal to the cloud
+        raise UsageError(f"target is {target!r}\n  -> use one of {', '.join(get_args(Target))}")
     findings = Findings(os.fspath(path))
     file = _absolute(path)
     source = read_source(file, findings)

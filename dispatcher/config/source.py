@@ -59,6 +59,10 @@ def _decode(data: bytes, findings: Findings) -> str:
         findings.stop(None, "is not UTF-8, UTF-16 or Windows-1252 text", _SAVE_AS_UTF8)
     if reading.encoding == "cp1252":
         line = re.split("[^\0-\x7f]", text, maxsplit=1)[0].count("\n") + 1
+        # One line of UTF-8 among the others would change its meaning, and might be the command.
+        for number, each in enumerate(data.split(b"\n"), 1):
+            if not each.isascii() and "\ufffd" not in each.decode(errors="replace"):
+                findings.stop(number, "is UTF-8, while other lines are not", _SAVE_AS_UTF8)
         findings.warn(line, "", "not UTF-8, so the file was read as Windows-1252")
     return text
 

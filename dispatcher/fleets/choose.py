@@ -1,12 +1,14 @@
 """Chooses a run's backend. Each is imported when chosen, to keep start-up short."""
 
+import contextlib
+
 from msgspec.structs import replace
 
 from dispatcher.config import Experiment
+from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend
 from dispatcher.store import registry
 from dispatcher.store.manifest import read_manifest
-from measurer.shared.filestore import Filestore
 
 
 def backend_for(experiment: Experiment, *, emulate: bool = False, here: bool = False) -> Backend:
@@ -32,6 +34,8 @@ def backend_of(entry: registry.Entry) -> Backend:
     return LocalBackend(entry)
 
 
-def backend_in(store: Filestore) -> Backend:
+def backend_in(entry: registry.Entry) -> Backend:
     """As the stored experiment asks for it, even if that was then emulated."""
-    return backend_for(read_manifest(store).experiment)
+    with contextlib.suppress(DispatcherError):
+        return backend_for(read_manifest(entry.open()).experiment)
+    return backend_of(entry)

@@ -10,7 +10,7 @@ class VmState(enum.StrEnum):
     BOOTING = "booting"  # listed; its worker has had no orders, so it holds nothing
     ADOPTED = "adopted"  # an earlier dispatcher's, and unheard: it may be busy
     UNTRIED = "untried"  # it takes work, and has started none; if it fails now, it failed to boot
-    READY = "ready"
+    READY = "ready"  # it takes work, and has started some, or was adopted or kept after a drain
     DRAINING = "draining"
     DRAINED = "drained"  # its worker has said that it holds nothing and will take nothing
     CONDEMNED = (

@@ -20,7 +20,7 @@ from dispatcher.loop.redis_bus import RedisBus
 from dispatcher.loop.tasks.work import Work
 from dispatcher.reporting.loading import publish_report
 from dispatcher.run.end import INTERRUPTED, record_end, record_failure
-from dispatcher.run.gc_threshold import seldom_collecting
+from dispatcher.run.python_gc import seldom_collecting
 from dispatcher.run.redis_server import RedisServer
 from dispatcher.store.ledger.writer import Superseded
 from dispatcher.store.manifest import Manifest

@@ -70,10 +70,8 @@ def _serve(compute: Compute, vm: Ref, manifest: Manifest, store: Filestore) -> N
             return
         except Exception as error:  # noqa: BLE001 (whatever it is, the user must hear of it)
             traceback.print_exc()
-            known = isinstance(error, DispatcherError | OSError)
-            reason = str(error) if known else f"internal error: {error!r}"
             if not _has_ended(manifest, store):
-                record_failure(store, manifest, reason)
+                record_failure(store, manifest, str(error) or repr(error))
             if isinstance(error, NameTaken):
                 return
     if read_manifest(store).launch == manifest.launch:

@@ -15,7 +15,7 @@ from dispatcher.run.redis_server import find_server
 from dispatcher.run.stop import tear_down
 from dispatcher.store import registry
 from dispatcher.store.inputs import digest_inputs
-from dispatcher.store.lease import Lease
+from dispatcher.store.liveness import Liveness
 from dispatcher.store.manifest import Manifest, find_manifest
 from dispatcher.store.prepare import prepare
 from dispatcher.store.status import read_status
@@ -97,7 +97,7 @@ def _running_elsewhere(experiment: Experiment, backend: Backend) -> Manifest | N
         return None
     store = backend.entry.open()
     stored, status = find_manifest(store), read_status(store)
-    if not (stored and status and Lease().holds(status) and stored.experiment == experiment):
+    if not (stored and status and Liveness().holds(status) and stored.experiment == experiment):
         return None
     is_same = stored.input_digests == digest_inputs(experiment.inputs, store.url)
     return stored if is_same and backend.remote.trouble(stored) is None else None

@@ -10,6 +10,7 @@ from dispatcher.fleets.backend import Backend, Removal
 from dispatcher.fleets.choose import backend_of
 from dispatcher.run.end import record_stop
 from dispatcher.store import control, registry
+from dispatcher.store.manifest import read_manifest
 from dispatcher.store.status import read_status
 from measurer.shared.filestore import Filestore, open_filestore
 
@@ -55,8 +56,7 @@ def _ask_and_wait(backend: Backend, store: Filestore) -> bool:
             return has_waited
         # Again and again, since a new launch may be just starting.
         with contextlib.suppress(OSError, DispatcherError):
-            if status is not None:
-                control.request_stop(store, status.launch)
+            control.request_stop(store, (status or read_manifest(store)).launch)
         is_ending = status is not None and status.stage == "ending"
         patience_s = backend.pace.teardown_s if is_ending else backend.pace.answer_s
         if time.monotonic() - began > patience_s:

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from dispatcher.errors import DispatcherError
 from dispatcher.run.end import recounted
-from dispatcher.store.lease import Lease, is_renewed
+from dispatcher.store.liveness import Liveness, is_renewed
 from dispatcher.store.registry import Entry
 from dispatcher.store.status import Status, ended, read_status
 
@@ -16,7 +16,7 @@ _DEAD = (
 
 class Watch:
     def __init__(self, entry: Entry) -> None:
-        self.entry, self.store, self._lease = entry, entry.open(), Lease()
+        self.entry, self.store, self._liveness = entry, entry.open(), Liveness()
 
     def status(self, *, make_sure: bool = False) -> Status:
         """With `make_sure`, it may take some seconds to call a dispatcher elsewhere dead."""
@@ -26,7 +26,9 @@ class Watch:
         if status is None:
             raise DispatcherError(f"{self.store.url} holds no results any more")
         if is_alive is None:
-            is_alive = self._lease.holds(status) or (make_sure and is_renewed(self.store, status))
+            is_alive = self._liveness.holds(status) or (
+                make_sure and is_renewed(self.store, status)
+            )
         if status.has_ended or is_alive:
             return status
         dead = ended(recounted(self.store, status), "interrupted", _DEAD)

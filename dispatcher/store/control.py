@@ -30,27 +30,19 @@ def read_control(store: Filestore, launch: str) -> Control:
 
 
 def request(
-    store: Filestore,
-    launch: str,
-    *,
-    paused: bool | None = None,
-    cpus: tuple[int, ...] | None = None,
+    store: Filestore, *, paused: bool | None = None, cpus: tuple[int, ...] | None = None
 ) -> Control:
     """Change what is given, and keep the rest."""
     before = _read(store)
     paused = before.paused if paused is None else paused
-    control = _write(store, replace(before, paused=paused, cpus=cpus or before.cpus))
-    # A stop that this write erased made its own file first, so it cannot be missed here.
-    if store.exists(_stop_path(launch)):
-        request_stop(store, launch)
-    return control
+    return _write(store, replace(before, paused=paused, cpus=cpus or before.cpus))
 
 
 def request_stop(store: Filestore, launch: str) -> None:
     """Safe to repeat, and then writes only what is missing."""
     if not store.exists(_stop_path(launch)):
         store.create(_stop_path(launch), msgspec.json.encode({"format": FORMAT}))
-    # A dispatcher of release 0.1.0 reads only this.
+    # A dispatcher of release 0.1.0 reads only this, so `stop` asks again until it has gone.
     if not (before := _read(store)).stop:
         _write(store, replace(before, stop=True))
 

@@ -122,6 +122,7 @@ def test_every_problem_is_told_at_once_and_in_order(problems, tmp_path):
         ("<<: [1]", 1, "only mappings merge"),
         ("x-a: &a [*a]", 1, "no anchor"),
         ("trials: 1\n# \x1b[2J", 2, "U+001B"),
+        ("# é\n".encode("cp1252") + "# é\n".encode(), 2, "other lines are not"),
         ("trials: 1\n# \0", 2, "plain text"),
     ],
 )

@@ -2,8 +2,8 @@
 
 import pytest
 
-from dispatcher.config import peek
-from dispatcher.errors import ConfigError
+from dispatcher.config import load_experiment, peek
+from dispatcher.errors import ConfigError, UsageError
 
 CLOUD = """
 project: my-project
@@ -131,3 +131,9 @@ def test_peek_overlooks_what_does_not_help_to_find_an_experiment(write, tmp_path
 def test_peek_does_not_overlook_a_project_that_makes_no_sense(write):
     with pytest.raises(ConfigError, match="project's id"):
         peek(write("cloud_project: My Project"))
+
+
+def test_a_misspelt_target_is_refused(tmp_path):
+    (tmp_path / "e.yaml").write_text("command: 'true'")
+    with pytest.raises(UsageError, match="use one of file, local, emulate"):
+        load_experiment(tmp_path / "e.yaml", target="emulated")

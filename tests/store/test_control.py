@@ -48,13 +48,14 @@ def test_no_interleaving_with_a_pause_undoes_a_stop(tmp_path):
         for number, turns in enumerate(itertools.combinations(range(8), 4)):
             store = FolderStore(tmp_path / str(number))
             stop = Stepped(pool, store, lambda store: control.request_stop(store, "one"))
-            pause = Stepped(pool, store, lambda store: control.request(store, "one", paused=True))
+            pause = Stepped(pool, store, lambda store: control.request(store, paused=True))
             seen = []
             for command in [*(stop if turn in turns else pause for turn in range(8)), *[pause] * 4]:
                 command.step()
                 seen.append(control.read_control(store, "one").stop)
             stop.future.result(60), pause.future.result(60)
             assert seen == sorted(seen) and seen[-1], turns
+            control.request_stop(store, "one")
             assert stop_as_the_first_release_reads_it(store), turns
 
 

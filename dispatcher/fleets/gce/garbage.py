@@ -14,7 +14,7 @@ from dispatcher.fleets.gce.inventory import VM, Item, take_inventory
 from dispatcher.fleets.gce.ownership import Mark
 from dispatcher.fleets.gce.remedies import explained
 from dispatcher.fleets.gce.removal import remove_owned
-from dispatcher.store.lease import is_renewed
+from dispatcher.store.liveness import is_renewed
 from dispatcher.store.status import read_status
 from gcp.compute import Compute
 from measurer.shared.filestore import open_filestore

@@ -130,7 +130,7 @@ class Scaler:
 
     def _escape_preemptions(self) -> None:
         """Spot VMs that never live to start a trial lose none, so no other limit sees them."""
-        rounds, before = self._vms.health.preempted_rounds, self._preempted_rounds
+        rounds, before = self._vms.failed_starts.preempted_rounds, self._preempted_rounds
         self._preempted_rounds = rounds
         if rounds <= before or rounds < FALLBACK_AFTER_LOSSES:
             return

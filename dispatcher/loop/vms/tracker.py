@@ -16,7 +16,7 @@ from dispatcher.config import Experiment
 from dispatcher.fleets.pace import Pace
 from dispatcher.fleets.protocol import Fleet, FleetBroken, FleetUnreachable, Obstacle, Vm, VmStatus
 from dispatcher.loop.vms.bill import Bill
-from dispatcher.loop.vms.health import Health
+from dispatcher.loop.vms.failed_starts import FailedStarts
 from dispatcher.loop.vms.shortages import Shortages
 from dispatcher.loop.workers.link import WorkerLink
 from dispatcher.planning.pools import Pool
@@ -62,7 +62,7 @@ class Tracker:
     ) -> None:
         self.by_name: dict[str, TrackedVm] = {}
         self.shortages = Shortages(fleet.pools)
-        self.health = Health()
+        self.failed_starts = FailedStarts()
         self.boot_s = pace.boot_s
         self.preemptions = 0
         self._fleet = fleet
@@ -136,7 +136,7 @@ class Tracker:
 
     def note_start(self, vm: TrackedVm, now: float) -> None:
         self.change(vm, VmEvent.STARTED_TASK, now)
-        self.health.note_start()
+        self.failed_starts.note_start()
 
     def excuse_silence(self, now: float) -> None:
         """When it was the dispatcher that could not hear."""
@@ -270,8 +270,8 @@ class Tracker:
         if was not in COMING and was is not VmState.UNTRIED:
             return
         if cause == "preempted":
-            self.health.note_unused_preemption(vm.since, now)
-        elif self._is_to_blame(vm, cause) and self.health.note_failed_boot():
+            self.failed_starts.note_unused_preemption(vm.since, now)
+        elif self._is_to_blame(vm, cause) and self.failed_starts.note_failed_boot():
             self._give_up_on_pool(vm, detail, now)
 
     def _is_to_blame(self, vm: TrackedVm, cause: LossCause) -> bool:
@@ -295,6 +295,6 @@ class Tracker:
         with contextlib.suppress(FleetUnreachable):
             console = self._fleet.console(vm.name).strip()
         raise FleetBroken(
-            f"{self.health.failed_boots} workers in a row failed before starting any trial; "
+            f"{self.failed_starts.failed_boots} workers in a row failed before starting any trial; "
             f"last: {detail}" + (f"\nThe console of {vm.name} ends:\n{console}" if console else "")
         )

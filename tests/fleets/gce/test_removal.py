@@ -216,7 +216,7 @@ def let_status_lapse(name):
 def test_gc_removes_dead_runs_and_spares_live_ones(
     records, abandoned, tmp_path, command, monkeypatch
 ):
-    monkeypatch.setattr("dispatcher.store.lease.RENEWAL_S", 0.1)
+    monkeypatch.setattr("dispatcher.store.liveness.RENEWAL_S", 0.1)
     abandoned("reporting")
     abandoned("rebooting")
     start_dispatcher_vm(tmp_path, "rebooting")

@@ -14,7 +14,7 @@ from measurer.shared.filestore import Filestore
 RENEWAL_S = 15.0
 
 
-class Lease:
+class Liveness:
     def __init__(self) -> None:
         self._updated_at: float | None = None
         self._looked_at = self._ends_at = -math.inf

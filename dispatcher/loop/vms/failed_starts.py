@@ -5,7 +5,7 @@ import math
 MAX_FAILED_BOOTS = 3
 
 
-class Health:
+class FailedStarts:
     """Such VMs lose no attempt, so no other limit sees them. Any start clears both counts."""
 
     def __init__(self) -> None:
