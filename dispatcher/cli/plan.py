@@ -40,6 +40,8 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
     least_repetitions: int
     least_forecast: _Expected | None
     baseline: str | None
+    repetitions_needed: int | None  # the fewest with which each comparison could have a verdict
+    repetitions_needed_overall: int | None
 
 
 def plan(file: File, name: NewName = None, overrides: Overrides = None, json: Json = False) -> None:
@@ -56,13 +58,14 @@ def plan(file: File, name: NewName = None, overrides: Overrides = None, json: Js
 
 def _preview(experiment: "Experiment", backend: "Backend") -> Preview:
     from dispatcher.config import Cells
+    from dispatcher.statistics.fewest import fewest_trials
     from dispatcher.statistics.rules import least_repetitions
 
     cells = Cells(experiment)
     values = {axis: cells.values(axis) for axis in cells.axes}
     capacity = backend.capacity(experiment)
     least, most = least_repetitions(experiment, cells), experiment.most_trials
-    expected = {}
+    fewest, expected = fewest_trials(experiment, cells), {}
     for count in {least, most} if experiment.expected_duration or experiment.max_total_time else ():
         from dispatcher.simulation.forecast import forecast
 
@@ -86,6 +89,8 @@ def _preview(experiment: "Experiment", backend: "Backend") -> Preview:
         least_repetitions=least,
         least_forecast=expected.get(least),
         baseline=experiment.baseline,
+        repetitions_needed=fewest.each if fewest else None,
+        repetitions_needed_overall=fewest.overall if fewest else None,
     )
 
 
@@ -103,6 +108,12 @@ def _describe(found: Preview, backend: "Backend") -> str:
             f"  {axis}{f' (compared{against})' if axis == found.compare else ''}: {shown}{more}"
         )
     lines.append(f"Runs {found.where}, {found.slots_per_machine} at a time on a machine.")
+    if (needed := found.repetitions_needed) and found.repetitions < needed:
+        is_alone = found.repetitions >= (found.repetitions_needed_overall or needed)
+        lines.append(
+            f"No verdict is possible{' within a combination' * is_alone} with so few repetitions: "
+            f"it takes at least {needed}."
+        )
     if found.deadline_s:
         lines.append(f"The deadline is {span(found.deadline_s)} after the start.")
     if (expected := found.forecast) is None:

@@ -1,4 +1,4 @@
-"""How many comparisons a fixed `trials` makes, and the fewest trials that could decide any."""
+"""The fewest trials that could decide any comparison."""
 
 from collections.abc import Collection
 from math import comb
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from dispatcher.config import Cells, Experiment
 from dispatcher.statistics.across import combinations_needed
+from dispatcher.statistics.rules import pairs_needed
 from dispatcher.statistics.significance import trials_needed
 
 # Past this many pairs for one metric, each variant is compared with the first one only.
@@ -29,6 +30,9 @@ def fewest_trials(experiment: Experiment, cells: Cells) -> Fewest | None:
     compare, baseline = experiment.compare, experiment.baseline
     if compare is None:
         return None
+    if experiment.is_auto:
+        least = pairs_needed(experiment, cells)
+        return Fewest(least, least)
     variants = len(cells.values(compare))
     if len(cells) == variants * len(cells.combinations):
         sizes = [variants] * len(cells.combinations)

@@ -19,10 +19,13 @@ def rule_of(experiment: Experiment, cells: Cells) -> Rule:
     )
 
 
+def pairs_needed(experiment: Experiment, cells: Cells) -> int:
+    """No verdict comes sooner."""
+    rule = rule_of(experiment, cells)
+    return least_pairs(rule.candidates * max(1, len(metrics_to_decide(rule, ()))))
+
+
 def least_repetitions(experiment: Experiment, cells: Cells) -> int:
     """Of each cell. Under `trials: auto`, if every difference is clear."""
-    if not experiment.is_auto:
-        return experiment.most_trials
-    rule = rule_of(experiment, cells)
-    metrics = max(1, len(metrics_to_decide(rule, ())))
-    return min(rule.max_pairs, least_pairs(rule.candidates * metrics))
+    most = experiment.most_trials
+    return min(most, pairs_needed(experiment, cells)) if experiment.is_auto else most

@@ -10,7 +10,7 @@ from tests.support.cli import dispatcher
 from tests.support.lab import HOLD, MARK, ONE_CPU
 from tests.support.waiting import wait_until
 
-COST = """printf '{"cost": %d}' "$((${v#*-} + TRIAL_SEED % 2))" """
+COST = """printf '{"cost": %d}' "${v#*-}" """
 PLAIN = {"command": ["true"], "measure": COST, "metrics": {"cost": "lower"}, "trials": "auto"}
 # Above and below the baseline in turn, so that it stays undecided.
 UNCLEAR = """printf '{"cost": %d}' "$((100 + (${v#*-} - 100) * (TRIAL_REPETITION % 2 * 2 - 1)))" """
@@ -100,7 +100,8 @@ def test_a_decided_variant_leaves_its_blocks(lab):
     write(lab, "slow-150", "unclear-120", measure=measure, max_trials=40)
     lab.run()
     counts = Counter(row["params"]["v"] for row in lab.rows())
-    assert counts["old-100"] == counts["unclear-120"] == 40 > counts["slow-150"]
+    assert counts["old-100"] == counts["unclear-120"] == 40
+    assert counts["slow-150"] <= comparisons(lab)["slow-150",]["pairs"] + 2
 
 
 def test_a_pause_in_mid_block_runs_the_whole_block_again(lab):
@@ -151,3 +152,10 @@ def test_plan_gives_the_least_and_the_most(lab):
     assert (plan["least_trials"], plan["trials"]) == (16, 400)
     assert 5 * plan["least_forecast"]["finish_s"] < plan["forecast"]["finish_s"]
     assert "16 to 400 trials" in dispatcher("plan", lab.file).stdout
+
+
+@pytest.mark.parametrize(("keys", "needed"), [({"trials": 4}, 5), ({"max_trials": 4}, 10)])
+def test_plan_says_how_many_repetitions_any_verdict_takes(lab, keys, needed):
+    lab.write(**PLAIN | keys, matrix={"v": ["a", "b", "c"], "target": [1, 2]})
+    said = dispatcher("plan", lab.file).stdout
+    assert f"No verdict is possible with so few repetitions: it takes at least {needed}." in said

@@ -88,19 +88,21 @@ class Comparisons:
 
     def _take_stock(self, combination: Combination) -> None:
         tally: Counter[str] = Counter()
-        surely = likely = 0
+        needs = []
         for cell, candidate in list(combination.open.items()):
             decisions = candidate.decisions
             undecided = len(candidate.undecided) or int(not decisions)
             if candidate.is_open:
-                need = candidate.need()
-                surely, likely = max(surely, need.surely), max(likely, need.likely)
+                needs.append(need := candidate.need())
                 tally.update(decided=len(decisions), open=undecided, trials=need.likely)
                 tally["gate fail"] += candidate.gate == "fail"
             else:
                 del combination.open[cell]
                 self._tally.update(decided=len(decisions), undecided=undecided)
                 self._tally[f"gate {candidate.gate}"] += 1
+        # A block is for every open variant, so the one that may close first says how many go out.
+        surely = min((need.surely for need in needs), default=0)
+        likely = max((need.likely for need in needs), default=0)
         tally["trials"] += likely
         self._tally.subtract(combination.tally)
         self._tally.update(tally)
