@@ -41,14 +41,16 @@ def test_it_stops_when_it_knows_and_running_again_changes_nothing(lab):
         ("fast-50",): ("old-100", "better"),
         ("same-100",): ("old-100", "within threshold"),
     }
-    assert len(lab.lines()) == 4 * found["slow-150",]["pairs"] == 40
+    assert [each["pairs"] for each in found.values()] == [10] * 3
+    ran = len(lab.lines())
+    assert 40 <= ran <= 48  # how many blocks go out rests on a forecast
     for rows in blocks(lab).values():
         assert len({(row["host"], *row["cpus"], row["launch"]) for row in rows}) == 1
     assert len({tuple(row["params"]["v"] for row in rows) for rows in blocks(lab).values()}) > 1
     assert lab.status()["comparisons"]["decided"] == 3
 
     lab.run()
-    assert (len(lab.lines()), comparisons(lab)) == (40, found)
+    assert (len(lab.lines()), comparisons(lab)) == (ran, found)
     assert "running" not in dispatcher("logs", lab.name).stdout
 
 
