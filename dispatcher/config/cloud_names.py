@@ -27,6 +27,8 @@ project = _shaped(
     "my-project-123456 (the id, not the project's name or number)",
 )
 machine_type = _shaped(r"[a-z][a-z0-9]*(-[a-z0-9]+)+", "a machine type", "n2d-standard-4")
+disk_type = _shaped(r"(pd|hyperdisk)(-[a-z]+)+", "a disk type", "pd-ssd or hyperdisk-balanced")
+cpu_platform = _shaped(r"[A-Z][A-Za-z]+( [A-Za-z0-9]+)+", "a CPU platform", "AMD Milan")
 network = _shaped(
     rf"({_LINK}global/networks/)?{_RESOURCE}",
     "a network",

@@ -8,6 +8,7 @@ from dispatcher.config import cloud_names, cron, fuzzbench, limits, names, quant
 from dispatcher.config.findings import Findings, Refused, Scope, closest
 from dispatcher.config.forms import TEXT, Form, as_typed, choice, scalar, several, words
 from dispatcher.config.inputs import PATHS
+from dispatcher.config.labels import LABELS
 from dispatcher.config.matrix import MATRIX, PATTERNS
 from dispatcher.config.nodes import Place, Table, is_null
 from dispatcher.config.prices import PRICES
@@ -87,6 +88,10 @@ FORMS: dict[str, Form[Any]] = {
     "packages": words(cloud_names.package),
     "runner_machine_type": SIZE_FORMS["runner_machine_type"],
     "runner_disk_size": scalar(quantities.disk_bytes, _AMOUNT | {"examples": ["100GB"]}),
+    "runner_disk_type": scalar(cloud_names.disk_type),
+    "min_cpu_platform": scalar(cloud_names.cpu_platform),
+    "labels": LABELS,
+    "container_seccomp": choice("default", "unconfined"),
     "max_instances": _count(1, 100_000),
     "preemptible_runners": _TRUTH,
     "on_demand_fallback": scalar(quantities.share, _AMOUNT | {"maximum": 1, "examples": ["10%"]}),

@@ -108,6 +108,10 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # Empty: the default for each cell's size. `size_of` gives the types of a cell.
     runner_machine_type: str | tuple[str, ...] = "n2d-standard-4"
     runner_disk_size: int = 30 * 2**30
+    runner_disk_type: str | None = None
+    min_cpu_platform: str | None = None
+    labels: dict[str, str] = {}
+    container_seccomp: Literal["unconfined"] | None = None  # None is Docker's default
     max_instances: int = 10
     preemptible_runners: bool = True
     on_demand_fallback: float = 0.0

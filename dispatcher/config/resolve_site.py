@@ -36,6 +36,8 @@ def resolve_site(draft: Draft, folder: str, target: Target) -> None:
     for key in _FILESTORES:
         if key in values:
             values[key] = absolute_filestore(values[key], folder)
+    if values.get("container_seccomp") == "default":
+        del values["container_seccomp"]  # so that saying it changes no stored experiment
     _apply_target(draft, target)
     local = values.setdefault("local_experiment", draft.lacks("cloud_project"))
     for key in _FILESTORES:

@@ -56,6 +56,10 @@ _DESCRIPTIONS = {
     "runner_machine_type": "The workers' machine type, or a list of which any will do. "
     "The default grows to fit a trial.",
     "runner_disk_size": "The size of each worker's disk.",
+    "runner_disk_type": "The type of each worker's disk, such as pd-ssd.",
+    "min_cpu_platform": "The oldest processor that a worker may have, such as AMD Milan.",
+    "labels": "Labels for the VMs and their disks, by which the bill can be split.",
+    "container_seccomp": "With unconfined, trials may make the system calls that Docker blocks.",
     "max_instances": "The most worker VMs at once.",
     "preemptible_runners": "Use Spot VMs.",
     "on_demand_fallback": "The share of trials that may move to standard VMs.",

@@ -21,7 +21,15 @@ _MEASURED = (
     "runner_num_cpu_cores",
     "local_experiment",
 )
-_MEASURED_IN_CLOUD = ("runner_machine_type", "image", "packages", "cloud_project")
+_MEASURED_IN_CLOUD = (
+    "runner_machine_type",
+    "image",
+    "packages",
+    "cloud_project",
+    "runner_disk_type",
+    "min_cpu_platform",
+    "container_seccomp",
+)
 # Raising one changes no trial that is done, only which ones fail.
 _LIMITS = ("timeout", "runner_memory")
 

@@ -15,6 +15,10 @@ _KEYS_SINCE_2 = (
     "max_trials",
     "threshold",
     "gate",
+    "runner_disk_type",
+    "min_cpu_platform",
+    "labels",
+    "container_seccomp",
     "settings",
 )
 

@@ -57,7 +57,7 @@ class Access:
             raise ApiError(403, f"Permission denied on resource project {project}.")
         api = f"{method.service}.googleapis.com"
         if api in self._settings.disabled_apis:
-            raise _disabled(api, project)
+            raise _disabled(api, self._settings.quota_project or project)
         *_, collection, verb = method.id.split(".")
         regular = f"{method.service}.{collection}.{_VERBS.get(verb, verb)}"
         self.require(_IRREGULAR.get(method.id, regular))
@@ -79,6 +79,6 @@ def _disabled(api: str, project: str) -> ApiError:
             "@type": "type.googleapis.com/google.rpc.ErrorInfo",
             "reason": "SERVICE_DISABLED",
             "domain": "googleapis.com",
-            "metadata": {"service": api, "consumer": f"projects/{project}"},
+            "metadata": {"service": api, "consumer": f"projects/{project_number(project)}"},
         },
     )

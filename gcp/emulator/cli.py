@@ -1,6 +1,7 @@
 """The command line of the emulator."""
 
 import argparse
+import fnmatch
 import math
 import os
 import select
@@ -93,6 +94,15 @@ def _parser(prog: str) -> argparse.ArgumentParser:
     add("--preempt-after-s", type=seconds, metavar="S", help="preempt each Spot VM at this age")
     add("--preempt-grace-s", type=seconds, metavar="S", help="time for a VM to shut down (5)")
     add("--fail-boot", action="store_true", help="containers of a group's VMs exit with 1")
+    add(
+        "--stick",
+        dest="stuck_methods",
+        action="append",
+        type=_method,
+        metavar="METHOD",
+        help="operations of this method never end (may be repeated)",
+    )
+    add("--member-error", metavar="CODE", help="no VM of a group can be made, with this code")
     add("--double-delivery", action="store_true", help="Cloud Scheduler sends each request twice")
 
     add = parser.add_argument_group("a project that is not set up (may be repeated)").add_argument
@@ -123,6 +133,15 @@ def _number(kind: type[float], low: float, high: float = math.inf) -> Callable[[
         return value
 
     return number
+
+
+def _method(text: str) -> str:
+    from gcp.emulator.discovery import compute_methods
+
+    if not fnmatch.filter(compute_methods(), text):
+        example = "compute.instanceGroupManagers.deleteInstances"
+        raise argparse.ArgumentTypeError(f"{text} is not a method, such as {example}")
+    return text
 
 
 def _zone(text: str) -> str:

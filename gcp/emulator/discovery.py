@@ -81,6 +81,10 @@ def find_method(verb: str, path: str, preferred: Container[str]) -> Method | Non
     return max(fitting, key=lambda pair: (pair[0], pair[1].id in preferred))[1]
 
 
+def compute_methods() -> list[str]:
+    return [method.id for methods in _index("compute.v1").values() for method in methods]
+
+
 @functools.cache
 def _index(name: str) -> dict[tuple[str, int], list[Method]]:
     # Found without importing the package, which would slow down the start.

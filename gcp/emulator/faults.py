@@ -98,10 +98,14 @@ class Faults:
         return self._first(self._operations, method)
 
     def hold_on(self, method: str) -> Fault | None:
+        for pattern in tuple(self._settings.stuck_methods):
+            if fnmatchcase(method, pattern):
+                return Fault(method=pattern)
         return self._first(self._stuck, method)
 
     def still_holds(self, hold: Fault) -> bool:
-        return any(fault is hold for fault in self._stuck)
+        is_planted = any(fault is hold for fault in self._stuck)
+        return is_planted or hold.method in self._settings.stuck_methods
 
     def _first(self, faults: list[Fault], method: str) -> Fault | None:
         with self._lock:

@@ -19,6 +19,9 @@ class Settings:
     preempt_after_s: float | None = None
     preempt_grace_s: float = 5.0
     fail_boot: bool = False
+    stuck_methods: set[str] = field(default_factory=set)
+    member_error: str | None = None
+    stalled_units: set[str] = field(default_factory=set)  # of the OS: they never finish starting
     double_delivery: bool = False
     object_write_interval_s: float = 0.0
 
@@ -29,6 +32,8 @@ class Settings:
     missing_networks: set[str] = field(default_factory=set)
     denied_permissions: set[str] = field(default_factory=set)
     disabled_apis: set[str] = field(default_factory=set)
+    quota_project: str | None = None  # of the caller's login: `disabled_apis` are then its own
+    constraints: set[str] = field(default_factory=set)  # of the organisation's policy
     private_google_access: bool = True
     # The service accounts that have each role. This is reported, but not enforced.
     project_roles: dict[str, set[str]] = field(default_factory=lambda: {"roles/owner": {"default"}})
@@ -36,6 +41,8 @@ class Settings:
     # What Google's documents leave open. A client should be right with either value.
     actions_between_restarts: bool = True
     console_when_stopped: bool = False
+    groups_take_notice: bool = True
+    stockout_stopping_s: float = 0.0
     duplicate_member_status: int = 409
     literal_wall_clock: bool = True
     preemption_listing_lag_s: float = 0.0

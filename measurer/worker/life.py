@@ -25,6 +25,7 @@ from measurer.shared.filestore import Filestore, open_filestore
 from measurer.shared.messages import Lane
 from measurer.shared.recipe import PARTING_FOLDER, PROTOCOL, REFUSALS_FOLDER, Briefing, Refusal
 from measurer.shared.results import Host
+from measurer.shared.worker_state import Loss
 from measurer.worker.briefings import read_briefing
 from measurer.worker.intake import Intake
 from measurer.worker.readiness import check_readiness
@@ -32,7 +33,8 @@ from measurer.worker.redis_link import RedisLink
 
 _TICK_S = 0.25
 _BRIEFING_PATIENCE_S = 600.0
-# A Spot VM is off 30 s after its notice.
+# A Spot VM is off 30 s after it is told to shut down. Its notice may come this long before that.
+_LONGEST_NOTICE_S = 120.0
 _LEAVE_WITHIN_S = 22.0
 _LAST_HEARTBEAT_WITHIN_S = 2.0
 _NOTICE = "the VM was given notice"
@@ -182,7 +184,11 @@ class Worker:
         state = self._monitor.state
         patience_s = _LEAVE_WITHIN_S if self._link.briefing.recipe.checkpoint else GRACE_S + 2
         deadline = time.monotonic() + patience_s
+        if self._link.briefing.recipe.checkpoint and state.leaving == Loss("preempted", _NOTICE):
+            deadline += _LONGEST_NOTICE_S
         while (state.attempts or state.taking) and time.monotonic() < deadline:
+            if self._signalled():
+                deadline = min(deadline, time.monotonic() + patience_s)
             self._publish_and_rest()
 
     def _say_goodbye(self) -> None:

@@ -8,6 +8,7 @@ import msgspec
 
 from dispatcher.config import Experiment
 from dispatcher.fleets.gce import boot
+from dispatcher.fleets.gce.hardware import default_disk_type, worker_scheduling
 from dispatcher.fleets.gce.machine_types import dispatcher_machine_type
 from dispatcher.fleets.gce.ownership import Mark, VmSpec
 from dispatcher.planning.pools import region_of
@@ -19,6 +20,8 @@ REDIS_PORT = 6379
 # Past the deadline, the dispatcher has this long to remove everything and write the report.
 WIND_DOWN_S = 900
 DISPATCHER_DISK_GB = 20
+# A short `boot_timeout` is meant for workers, and the dispatcher's image is three times as large.
+LEAST_DISPATCHER_START_S = 30.0
 
 
 def network_path(experiment: Experiment) -> str:
@@ -39,6 +42,10 @@ def worker_disk_gb(experiment: Experiment) -> int:
     return max(10, math.ceil(experiment.runner_disk_size / 2**30))
 
 
+def dispatcher_start_s(experiment: Experiment) -> float:
+    return max(experiment.boot_timeout, LEAST_DISPATCHER_START_S)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Blueprint:
     experiment: Experiment
@@ -52,8 +59,9 @@ class Blueprint:
     def _worker_tag(self) -> str:
         return f"{self.mark.owner.stem}-worker"
 
-    def template(self, zone: str, spec: VmSpec) -> tuple[Ref, Json]:
+    def template(self, zone: str, spec: VmSpec, *, with_notice: bool = True) -> tuple[Ref, Json]:
         """A template cannot be changed, so its name holds a digest of what it makes."""
+        experiment = self.experiment
         arguments = [
             *("run", "--filestore", str(self.mark.filestore), "--instance-from-metadata"),
             *("--lane", spec.lane, "--slots", str(spec.slots)),
@@ -64,19 +72,23 @@ class Blueprint:
             zone,
             account=self.worker_account,
             tag=self._worker_tag,
-            disk_gb=worker_disk_gb(self.experiment),
-            user_data=boot.worker_user_data(self.worker_image, arguments),
+            disk_gb=worker_disk_gb(experiment),
+            disk_type=experiment.runner_disk_type or default_disk_type(spec.machine_type),
+            user_data=boot.worker_user_data(
+                self.worker_image,
+                arguments,
+                start_s=experiment.boot_timeout,
+                seccomp=experiment.container_seccomp,
+            ),
         )
         properties["machineType"] = spec.machine_type
-        properties["scheduling"] = {"provisioningModel": "STANDARD"}
-        if spec.spot:
-            # A group refuses Spot VMs that delete themselves, or that have a time limit.
-            properties["scheduling"] = {
-                "provisioningModel": "SPOT",
-                "instanceTerminationAction": "STOP",
-                "onHostMaintenance": "TERMINATE",
-                "automaticRestart": False,
-            }
+        properties["scheduling"] = worker_scheduling(
+            spec.machine_type,
+            spot=spec.spot,
+            wants_notice=with_notice and bool(experiment.checkpoint),
+        )
+        if experiment.min_cpu_platform:
+            properties["minCpuPlatform"] = experiment.min_cpu_platform
         name = f"{self.mark.owner.stem}-{digest_of(properties)}"
         body = {"description": self.mark.text(), "properties": properties}
         return Ref(Collection.TEMPLATES, name), body
@@ -106,7 +118,10 @@ class Blueprint:
             account=self.dispatcher_account,
             tag=name,
             disk_gb=DISPATCHER_DISK_GB,
-            user_data=boot.dispatcher_user_data(image, arguments, redis_port=REDIS_PORT),
+            disk_type=f"zones/{zone}/diskTypes/pd-balanced",  # only a template takes a bare name
+            user_data=boot.dispatcher_user_data(
+                image, arguments, redis_port=REDIS_PORT, start_s=dispatcher_start_s(self.experiment)
+            ),
         )
         return machine | {
             "name": name,
@@ -131,15 +146,27 @@ class Blueprint:
         name = f"{self.mark.owner.stem}-redis-{digest_of(body)[:8]}"
         return Ref(Collection.FIREWALLS, name), body | {"description": self.mark.text()}
 
-    def _machine(self, zone: str, *, account: str, tag: str, disk_gb: int, user_data: str) -> Json:
-        labels = self.mark.owner.labels
-        # With no disk type, each machine family gets one that it can boot from.
+    def _machine(
+        self,
+        zone: str,
+        *,
+        account: str,
+        tag: str,
+        disk_gb: int,
+        disk_type: str | None,
+        user_data: str,
+    ) -> Json:
+        labels = self.experiment.labels | self.mark.owner.labels
         disk = {"sourceImage": self.os_image, "diskSizeGb": str(disk_gb), "labels": labels}
+        if disk_type:
+            disk["diskType"] = disk_type
         metadata = {"user-data": user_data, "cos-update-strategy": "update_disabled"}
         scopes = ["https://www.googleapis.com/auth/cloud-platform"]
         return {
             "labels": labels,
             "tags": {"items": [tag]},
+            # Many organisations refuse a VM without it.
+            "shieldedInstanceConfig": {"enableSecureBoot": True},
             "disks": [{"boot": True, "autoDelete": True, "initializeParams": disk}],
             "networkInterfaces": [self._interface(zone)],
             "serviceAccounts": [{"email": account, "scopes": scopes}],

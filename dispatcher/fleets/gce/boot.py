@@ -3,6 +3,7 @@
 No line here passes through a shell, and every value is quoted for systemd, so text stays text.
 """
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -11,7 +12,6 @@ import yaml
 WORKER_FAILED = "measure-worker has failed"
 DISPATCHER_ENDED = "measure-dispatcher has ended"
 
-START_TIMEOUT_S = 600
 # A stopped VM's console cannot be read, so a failed one stays up this long to be asked why.
 LINGER_S = 300
 
@@ -19,22 +19,28 @@ LINGER_S = 300
 WORKER_CAPABILITIES = ("CAP_SYS_NICE", "CAP_SYS_PTRACE")
 
 _DOCKER = "/usr/bin/docker"
+_PULLS = 2
 _HOME = "/home/measure"  # /root is read-only
 _GOOGLE_REGISTRY = re.compile(r"[a-z0-9-]+-docker\.pkg\.dev|([a-z]+\.)?gcr\.io")
 
 Setting = tuple[str, str]
 
 
-def worker_user_data(image: str, arguments: Sequence[str]) -> str:
+def worker_user_data(
+    image: str, arguments: Sequence[str], *, start_s: float, seccomp: str | None = None
+) -> str:
     """Run the worker once, then power off: at once if it left in peace, a little later if not."""
     name = "measure-worker"
+    options = [f"--cap-add={capability}" for capability in WORKER_CAPABILITIES]
+    if seccomp:
+        options += ["--security-opt", f"seccomp={seccomp}"]
     worker = _unit(
         [
             *_description(name),
             ("SuccessAction", "poweroff"),
             ("OnFailure", f"{name}-failed.service"),
         ],
-        _container(name, image, [name, *arguments], capabilities=WORKER_CAPABILITIES),
+        _container(name, image, [name, *arguments], start_s, options),
     )
     failed = _unit(
         [
@@ -52,13 +58,15 @@ def worker_user_data(image: str, arguments: Sequence[str]) -> str:
     return _cloud_config({name: worker, f"{name}-failed": failed}, first=[])
 
 
-def dispatcher_user_data(image: str, arguments: Sequence[str], *, redis_port: int) -> str:
+def dispatcher_user_data(
+    image: str, arguments: Sequence[str], *, redis_port: int, start_s: float
+) -> str:
     """Run the dispatcher, and again if it dies. Powering off would stop the VM's time limit."""
     name = "measure-dispatcher"
     unit = _unit(
         [*_description(name), ("StartLimitBurst", "10"), ("StartLimitIntervalSec", "600")],
         [
-            *_container(name, image, ["dispatcher", *arguments]),
+            *_container(name, image, ["dispatcher", *arguments], start_s),
             ("ExecStopPost", _command("/bin/echo", DISPATCHER_ENDED)),
             ("Restart", "on-failure"),
             ("RestartSec", "2"),
@@ -69,28 +77,29 @@ def dispatcher_user_data(image: str, arguments: Sequence[str], *, redis_port: in
 
 
 def _description(name: str) -> list[Setting]:
-    needs = "network-online.target gcr-online.target docker.service"
+    # Not gcr-online.target, which waits for gcr.io even where no image comes from there.
+    needs = "network-online.target docker.service"
     return [("Description", name), ("Wants", needs), ("After", needs)]
 
 
 def _container(
-    name: str, image: str, command: Sequence[str], capabilities: Sequence[str] = ()
+    name: str, image: str, command: Sequence[str], start_s: float, options: Sequence[str] = ()
 ) -> list[Setting]:
     registry = image.partition("/")[0]
     preparations = []
     if _GOOGLE_REGISTRY.fullmatch(registry):
         helper = "/usr/bin/docker-credential-gcr"
         preparations.append(_command(helper, "configure-docker", "--registries", registry))
-    # "-" lets a line fail. If the pull does, `docker run` tries once more.
+    # "-" lets a line fail. If the pulls do, `docker run` tries once more.
     preparations.append("-" + _command(_DOCKER, "rm", "--force", name))
-    preparations.append("-" + _command(_DOCKER, "pull", "--quiet", image))
+    preparations += ["-" + _command(_DOCKER, "pull", "--quiet", image)] * _PULLS
     flags = ["--rm", "--name", name, "--network", "host", "--ulimit", "nofile=65536:65536"]
     flags += ["--shm-size", "2g", "--security-opt", "no-new-privileges"]
-    flags += (f"--cap-add={capability}" for capability in capabilities)
+    flags += options
     return [
         ("Environment", f"HOME={_HOME}"),
         ("StandardOutput", "journal+console"),
-        ("TimeoutStartSec", str(START_TIMEOUT_S)),
+        ("TimeoutStartSec", str(math.ceil(start_s))),
         *(("ExecStartPre", line) for line in preparations),
         ("ExecStart", _command(_DOCKER, "run", *flags, image, *command)),
         # A preempted VM has 30 s in all.

@@ -9,6 +9,7 @@ from functools import partial
 
 from dispatcher.fleets.gce.blueprint import Blueprint
 from dispatcher.fleets.gce.group import CAPACITY, LISTING_PERIOD_S, Group
+from dispatcher.fleets.gce.hardware import NOTICE_FIELD
 from dispatcher.fleets.gce.inspector import Inspector
 from dispatcher.fleets.gce.inventory import GROUP, Item, find
 from dispatcher.fleets.gce.machine_types import pool_of
@@ -48,7 +49,7 @@ class GceFleet:
         }
         self._groups: dict[Ref, Group] = {}
         self._lock = threading.RLock()
-        self._inspector = Inspector(self._compute)
+        self._inspector = Inspector(self._compute, experiment.boot_timeout)
         self._closed = threading.Event()
         self._adopt(existing)
         for chore, period_s in (
@@ -139,8 +140,17 @@ class GceFleet:
         return self._groups[ref]
 
     def _provide(self, group: Ref, spec: VmSpec) -> None:
+        try:
+            self._make_group(group, spec, with_notice=True)
+        except CloudError as error:
+            # Nothing depends on the long notice, and no document says that a group takes it.
+            if error.kind is not Kind.INVALID or NOTICE_FIELD not in str(error):
+                raise
+            self._make_group(group, spec, with_notice=False)
+
+    def _make_group(self, group: Ref, spec: VmSpec, *, with_notice: bool) -> None:
         """Make the template, the reaper and then the group, or adopt whichever exist."""
-        template, body = self._blueprint.template(str(group.zone), spec)
+        template, body = self._blueprint.template(str(group.zone), spec, with_notice=with_notice)
         with tolerating(Kind.EXISTS):
             self._compute.insert(template, body)
         self._arm_reaper(group)

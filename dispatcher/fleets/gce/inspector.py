@@ -16,7 +16,6 @@ from gcp.errors import CloudError
 RECORD_LAG_S = 10.0
 # However large the fleet: a bad image or a missing permission shows on any of its VMs.
 _CONSOLES_PER_ROUND = 2
-_WATCH_S = boot.START_TIMEOUT_S + boot.LINGER_S
 CONSOLE_BYTES = 16384
 
 
@@ -39,13 +38,14 @@ class _Case:
         recent = self.stopped_since is None or now - self.stopped_since < RECORD_LAG_S
         return self.vm.state is VmStatus.STOPPED and self.spot and not self.preempted and recent
 
-    def watched(self, now: float) -> bool:
-        young = self.up_since is not None and now - self.up_since < _WATCH_S
+    def watched(self, now: float, watch_s: float) -> bool:
+        young = self.up_since is not None and now - self.up_since < watch_s
         return self.vm.state is VmStatus.RUNNING and young and not self.broken
 
 
 class Inspector:
-    def __init__(self, compute: Compute) -> None:
+    def __init__(self, compute: Compute, boot_timeout_s: float) -> None:
+        self._watch_s = boot_timeout_s + boot.LINGER_S
         self._compute = compute
         self._cases: dict[str, _Case] = {}
         self._lock = threading.Lock()
@@ -67,7 +67,8 @@ class Inspector:
 
     def look_at_consoles(self) -> None:
         now = monotonic()
-        due = (case for case in self._all_cases() if case.watched(now) and case.next_look_at <= now)
+        watched = (case for case in self._all_cases() if case.watched(now, self._watch_s))
+        due = (case for case in watched if case.next_look_at <= now)
         for case in sorted(due, key=lambda case: case.next_look_at)[:_CONSOLES_PER_ROUND]:
             case.next_look_at = now + (now - (case.up_since or now)) / 5
             self._read_console(case, timeout_s=10)

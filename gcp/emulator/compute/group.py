@@ -28,6 +28,7 @@ class Member:
     instance: Instance | None = None
     former_id: int | None = None
     error: Json | None = None
+    stopping_until: float = 0.0
     retry_at: float = 0.0
     retry_s: float = _FIRST_RETRY_S
 
@@ -101,6 +102,10 @@ class Group(Resource):
 
     def render_member(self, member: Member) -> Json:
         instance = member.instance
+        if instance is None and time.monotonic() < member.stopping_until:
+            # A VM that found no capacity goes down again before its error shows.
+            listed = {"name": member.address.name, "instance": member.address.link}
+            return {**listed, "instanceStatus": "STOPPING", "currentAction": member.action}
         return without_empty(
             {
                 "name": member.address.name,
@@ -151,6 +156,8 @@ class Group(Resource):
                 raise already_exists(kept.address)
             lifecycle.start(instance)
         except OperationError as error:
+            if member.error is None:
+                member.stopping_until = time.monotonic() + instance.settings.stockout_stopping_s
             self._note_failure(member, error, now)
             return
         if kept:

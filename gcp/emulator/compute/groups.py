@@ -92,6 +92,10 @@ class Groups:
         reference = versions[0]["instanceTemplate"]
         template = self._templates.use("resource.instanceTemplate", reference, request.project)
         _check_template(template, address)
+        notice = "preemptionNoticeDuration"
+        has_notice = notice in template.properties.get("scheduling", {})
+        if has_notice and not self._settings.groups_take_notice:
+            raise invalid("resource.instanceTemplate", reference, f"A group takes no {notice}.")
         policy = {"defaultActionOnFailure": "REPAIR", **body.get("instanceLifecyclePolicy", {})}
         group = Group(
             address=address,

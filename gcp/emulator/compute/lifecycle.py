@@ -224,6 +224,12 @@ class Lifecycle:
         ends = instance.scheduling.get("terminationTime")
         if ends and parse_rfc3339(ends) <= self._timeline.now():
             raise OperationError("INVALID_FIELD_VALUE", 400, f"terminationTime {ends} has passed.")
+        if settings.member_error and instance.group:
+            raise OperationError(settings.member_error, 400, "A failure injected by the emulator.")
+        for constraint in sorted(settings.constraints):
+            if _violates(instance.body, constraint):
+                message = f"Constraint constraints/{constraint} violated for {address.project}."
+                raise OperationError("CONDITION_NOT_MET", 412, message)
         limit = settings.quota_cpus
         if limit is not None and (
             self.cpus_in_use(address.project, instance.region) + machine.cpus > limit
@@ -236,6 +242,15 @@ class Lifecycle:
                 f"The zone 'projects/{address.project}/{address.scope}' does not have enough "
                 "resources available to fulfill the request.",
             )
+
+
+def _violates(properties: Json, constraint: str) -> bool:
+    """Any constraint but these two refuses every VM."""
+    if constraint == "compute.requireShieldedVm":
+        return not properties.get("shieldedInstanceConfig", {}).get("enableSecureBoot")
+    if constraint == "compute.vmExternalIpAccess":
+        return any("accessConfigs" in card for card in properties["networkInterfaces"])
+    return True
 
 
 def _quota_exceeded(metric: str, limit: int, region: str) -> OperationError:

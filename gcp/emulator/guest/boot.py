@@ -140,6 +140,10 @@ class Boot:
 
     def start(self, name: str, *, wait: bool) -> None:
         if name.endswith(_UNITS_OF_THE_OS) and not self._is_own_unit(name):
+            if wait and name in self.hardware.settings.stalled_units:
+                self.hardware.console.write(f"systemd[1]: A start job is running for {name}")
+                self._power_cut.wait()
+                raise BootError("the power is off")
             return
         unit = self._read_unit(name)
         with self._lock:

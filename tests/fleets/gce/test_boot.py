@@ -11,8 +11,10 @@ from dispatcher.fleets.gce import boot
 IMAGE = "us-central1-docker.pkg.dev/p/tools/measure-worker:x"
 AWKWARD = 'gs://b/it\'s "é" $HOME ${X} %H \\n ; `id`\nExecStart=/bin/false'
 USER_DATA = {
-    "worker": boot.worker_user_data(IMAGE, ["run", "--filestore", AWKWARD]),
-    "dispatcher": boot.dispatcher_user_data(IMAGE, ["host-run", AWKWARD], redis_port=6379),
+    "worker": boot.worker_user_data(IMAGE, ["run", "--filestore", AWKWARD], start_s=600),
+    "dispatcher": boot.dispatcher_user_data(
+        IMAGE, ["host-run", AWKWARD], redis_port=6379, start_s=600
+    ),
 }
 
 
@@ -52,7 +54,7 @@ def test_systemd_accepts_the_units_and_reads_text_as_text(role, tmp_path):
 
 def test_only_googles_registries_get_the_vms_credentials():
     assert "docker-credential-gcr" in USER_DATA["worker"]
-    assert "docker-credential-gcr" not in boot.worker_user_data("ghcr.io/a/b:c", ["run"])
+    assert "docker-credential-gcr" not in boot.worker_user_data("ghcr.io/a/b:c", ["run"], start_s=1)
 
 
 def test_console_lines_cannot_steer_a_terminal():
