@@ -32,6 +32,10 @@ def perform(job: Job, runner: Callable[[Sequence[Task]], None]) -> None:
     job.perform()
 
 
+def first_task(job: Job) -> Task | None:
+    return next(iter(msgspec.convert(job.args[0][:1], list[Task])), None)
+
+
 def _is_ours(job: Job) -> bool:
     try:
         if job.func_name != JOB_FUNCTION or job.instance is not None or job.kwargs:

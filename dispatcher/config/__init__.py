@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from dispatcher.config.cells import Cells
 from dispatcher.config.model import BuildStep, Experiment, Prices, Settings
-from dispatcher.config.sizes import Size, machine_types_in, size_of, sizes_in
+from dispatcher.config.sizes import Size, machine_types_in, size_of, sizes_in, width_of
 
 if TYPE_CHECKING:
     from dispatcher.config.loading import LoadedExperiment, Whereabouts, load_experiment, peek
@@ -28,6 +28,7 @@ __all__ = [
     "peek",
     "size_of",
     "sizes_in",
+    "width_of",
 ]
 
 if not TYPE_CHECKING:

@@ -19,7 +19,8 @@ from dispatcher.config.forms import (
     table_of,
 )
 from dispatcher.config.inputs import PATHS, WrittenPath
-from dispatcher.config.nodes import Node, Place, Scalar, Table, listed
+from dispatcher.config.nodes import Items, Node, Place, Scalar, Table, listed
+from dispatcher.config.settings import NAMED_VALUE, NamedValue
 from dispatcher.config.work import VARIABLE_KEYS
 
 Axes = Mapping[str, tuple[str, ...]]
@@ -28,6 +29,14 @@ Axes = Mapping[str, tuple[str, ...]]
 @dataclass(frozen=True)
 class Glob:
     patterns: tuple[WrittenPath, ...]
+
+
+@dataclass(frozen=True)
+class Listed:
+    """An axis of which some values are named."""
+
+    values: tuple[str, ...]
+    named: dict[str, NamedValue]
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,21 @@ def _values(node: Node, scope: Scope) -> tuple[str, ...]:
     return tuple(values)
 
 
-def _axis(node: Node, scope: Scope) -> tuple[str, ...] | Glob:
+def _with_names(node: Items, scope: Scope) -> Listed:
+    items: list[Node] = []
+    found = {}
+    for item in node.items:
+        if not isinstance(item, Table):
+            items.append(item)
+        elif value := scope.read(NAMED_VALUE.read, item):
+            items.append(Scalar(item.place, value.name, plain=False))
+            found[value.name] = value
+    return Listed(_values(Items(node.place, items), scope) if items else (), found)
+
+
+def _axis(node: Node, scope: Scope) -> tuple[str, ...] | Glob | Listed:
+    if isinstance(node, Items) and any(isinstance(item, Table) for item in node.items):
+        return _with_names(node, scope)
     if isinstance(node, Table):
         given = dict(named(node.settings(), scope, among("glob")))
         if not given or not listed(given.get("glob", node)):
@@ -72,7 +95,7 @@ def _axis(node: Node, scope: Scope) -> tuple[str, ...] | Glob:
     return _values(node, scope)
 
 
-def _matrix(node: Node, scope: Scope) -> dict[str, tuple[str, ...] | Glob]:
+def _matrix(node: Node, scope: Scope) -> dict[str, tuple[str, ...] | Glob | Listed]:
     entries = table_of(node, "matrix: {level: [1, 6]}").settings()
     for key in ("include", "exclude"):
         entry = entries.get(key)
@@ -118,9 +141,14 @@ _GLOB = {
     **IGNORED_KEYS,
 }
 _VALUES = [ANY_SCALAR, {"type": "array", "items": ANY_SCALAR, "minItems": 1}]
+_ITEMS = {"type": "array", "items": {"anyOf": [ANY_SCALAR, NAMED_VALUE.schema]}, "minItems": 1}
 MATRIX = Form(
     _matrix,
-    {"type": "object", "additionalProperties": {"anyOf": [*_VALUES, _GLOB]}, **VARIABLE_KEYS},
+    {
+        "type": "object",
+        "additionalProperties": {"anyOf": [ANY_SCALAR, _ITEMS, _GLOB]},
+        **VARIABLE_KEYS,
+    },
 )
 PATTERNS = Form(
     _patterns,

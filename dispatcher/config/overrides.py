@@ -8,7 +8,7 @@ import yaml
 from dispatcher.config import limits
 from dispatcher.config.findings import Findings, Refused
 from dispatcher.config.keys import ALIASES
-from dispatcher.config.nodes import Entry, Items, Node, Scalar, Table
+from dispatcher.config.nodes import Entry, Items, Node, Scalar, Table, listed
 from dispatcher.config.tree import build_tree
 from dispatcher.errors import ConfigError
 
@@ -26,7 +26,10 @@ def apply_overrides(root: Table, overrides: Sequence[str], findings: Findings) -
             if not equals or not all(path):
                 key = key.partition(":")[0]  # What follows may be a password.
                 raise Refused("is not KEY=VALUE", "write, for example, --set trials=5")
-            root = _with_value(root, path, _value(key, text, findings))
+            value = _value(key, text, findings)
+            if len(path) == 2 and path[0] == "matrix":
+                value = _with_named_values(value, root, path[1])
+            root = _with_value(root, path, value)
             for other in [each for each in root.entries if _same_key(each, key)]:
                 del root.entries[other]
         except Refused as refused:
@@ -71,6 +74,21 @@ def _parse_quietly(text: str) -> Node | None:
     except (yaml.YAMLError, ConfigError):
         return None
     return node
+
+
+def _with_named_values(value: Node, root: Table, axis: str) -> Node:
+    """A name chooses the file's named value, with all that it sets."""
+    matrix = root.entries.get("matrix")
+    old = matrix.value.entries.get(axis) if matrix and isinstance(matrix.value, Table) else None
+    named: dict[str, Node] = {}
+    for item in listed(old.value) if old else ():
+        name = item.entries.get("name") if isinstance(item, Table) else None
+        if name and isinstance(name.value, Scalar):
+            named[name.value.text] = item
+    if not any(isinstance(item, Scalar) and item.text in named for item in listed(value)):
+        return value
+    items = [named.get(i.text, i) if isinstance(i, Scalar) else i for i in listed(value)]
+    return Items(value.place, items)
 
 
 def _with_value(table: Table, path: Sequence[str], value: Node) -> Table:

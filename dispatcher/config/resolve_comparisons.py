@@ -23,6 +23,7 @@ def resolve_comparisons(draft: Draft, cells: Cells) -> None:
         draft.add("baseline", f"{quoted(baseline)} is no value of {compare or 'any axis'}", remedy)
     elif values.get("trials") != "auto":
         _check_fixed(draft)
+        _warn_if_nothing_is_compared(draft, cells)
     elif len(variants) < 2:
         remedy = f"give {f'`{compare}`' if compare else 'an axis'} two values or more, {_FIXED}"
         draft.add("trials", "`auto` has no variants to compare", remedy)
@@ -39,6 +40,22 @@ def _check_fixed(draft: Draft) -> None:
     for key in ("max_trials", "threshold"):
         if draft.values.pop(key, None) is not None:
             draft.findings.warn(draft.places[key], key, "has no effect without `trials: auto`")
+
+
+def _warn_if_nothing_is_compared(draft: Draft, cells: Cells) -> None:
+    values, compare = draft.values, draft.values["compare"]
+    if not values.get("include") or len(cells.values(compare)) < 2:
+        return
+    if all(len(members) < 2 for members in cells.combinations):
+        first = cells[0]
+        other = next(a for a in cells.axes if a != compare and len(cells.values(a)) > 1)
+        example = f"{{name: {first[compare]}, env: {{{other}: {first[other]}}}}}"
+        draft.findings.warn(
+            draft.places["include"],
+            "include",
+            f"no two values of {compare} agree on the other axes, so nothing will be compared; "
+            f"use named values, as in `matrix: {{{compare}: [{clipped(example)}, ...]}}`",
+        )
 
 
 def _check_auto(draft: Draft, cells: Cells) -> None:
@@ -64,6 +81,8 @@ def _check_auto(draft: Draft, cells: Cells) -> None:
         draft.add(
             "trials",
             f"`auto` runs pairs, and the combination {clipped(' '.join(others))} lacks {lacking}",
-            f"add that cell or exclude the whole combination, {_FIXED}",
+            f"add that cell or exclude the whole combination, {_FIXED}"
+            + "; a variant carries variables of its own as `{name: a, env: {X: 1}}`"
+            * bool(values.get("include")),
         )
         return

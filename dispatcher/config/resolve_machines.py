@@ -1,5 +1,6 @@
 """Settles the machine types that the cells run on, and their prices."""
 
+from dispatcher.config.cells import Cells
 from dispatcher.config.findings import Refused
 from dispatcher.config.keys import Draft
 from dispatcher.config.model import Experiment
@@ -9,11 +10,12 @@ from dispatcher.config.sizes import (
     MOST_DEFAULT_CORES,
     default_machine_type,
     machine_types_in,
+    size_of,
     sizes_in,
 )
 
 _SIZE_KEYS = ("runner_machine_type", "runner_num_cpu_cores", "runner_memory")
-_CELL_KEYS = ("matrix", "include", "exclude", "settings")
+_CELL_KEYS = ("matrix", "include", "exclude", "settings", "trials", "compare")
 
 
 def resolve_machines(draft: Draft, *, has_cells: bool) -> None:
@@ -29,20 +31,35 @@ def resolve_machines(draft: Draft, *, has_cells: bool) -> None:
     values["runner_machine_type"] = only[0] if len(only) == 1 else only
     if values["local_experiment"]:
         _warn_of_ignored_types(draft, in_cloud)
-    elif not written:
-        _check_default_fits(draft, in_cloud)
+    else:
+        _check_pairs(draft, in_cloud)
+        if not written:
+            _check_default_fits(draft, in_cloud)
     _resolve_prices(draft, types)
 
 
 def _warn_of_ignored_types(draft: Draft, experiment: Experiment) -> None:
     for axis, values in experiment.settings.items():
-        if len({settings.runner_machine_type for settings in values.values()} - {()}) > 1:
+        if any(settings.runner_machine_type for settings in values.values()):
             draft.findings.warn(
                 draft.places.get("matrix"),
                 f"matrix.{axis}",
                 "a local run ignores machine types: all of these run on this machine, "
                 "so their results do not compare machines",
             )
+
+
+def _check_pairs(draft: Draft, experiment: Experiment) -> None:
+    axis = experiment.compare
+    if axis is None or not experiment.is_auto or axis not in experiment.settings:
+        return
+    sizes = (size_of(experiment, {axis: value}) for value in Cells(experiment).values(axis))
+    if len({frozenset(size.machine_types) for size in sizes}) > 1:
+        draft.add(
+            "trials",
+            f"`auto` runs each pair on one machine, and values of {axis} differ in machine type",
+            "give `trials` a number, or `compare` another axis",
+        )
 
 
 def _check_default_fits(draft: Draft, experiment: Experiment) -> None:

@@ -4,6 +4,7 @@ from functools import partial
 from math import prod
 
 from dispatcher.config import limits
+from dispatcher.config.build_axes import warn_of_shared_builds
 from dispatcher.config.cells import Cells
 from dispatcher.config.findings import Refused, choose_from, quoted
 from dispatcher.config.inputs import Inputs
@@ -12,23 +13,24 @@ from dispatcher.config.matrix import Glob, check_axis_count, excluded, included
 from dispatcher.config.model import DEFAULT_MAX_TRIALS, BuildStep, Experiment
 from dispatcher.config.resolve_comparisons import resolve_comparisons
 from dispatcher.config.resolve_machines import resolve_machines
-from dispatcher.config.resolve_settings import resolve_settings
+from dispatcher.config.resolve_settings import axis_with_commands, check_commands, resolve_settings
 
 
 def resolve_trials(draft: Draft, folder: str, *, matrix_overridden: bool) -> None:
-    _check_work(draft)
     _resolve_files(draft, folder)
     resolve_settings(draft)
+    _check_work(draft)
     _resolve_axes(draft)
     resolve_machines(draft, has_cells=_resolve_cells(draft, matrix_overridden))
 
 
 def _check_work(draft: Draft) -> None:
     values = draft.values
-    if draft.lacks("command", "worker"):
+    by_value = axis_with_commands(draft)
+    if draft.lacks("command", "worker") and not by_value:
         remedy = "add what each trial runs, as in `command: sleep 1`, or `worker: module:Class`"
         draft.add("command", "is missing", remedy)
-    elif "command" in values and "worker" in values:
+    elif ("command" in values or by_value) and "worker" in values:
         draft.add("worker", "a trial runs `command` or `worker`, not both", "remove one of them")
     if (
         "max_total_time" in values
@@ -111,7 +113,9 @@ def _resolve_cells(draft: Draft, matrix_overridden: bool) -> bool:
             "use fewer values or repetitions, or split the experiment",
         )
     elif draft.sound("matrix", "include", "exclude"):
-        resolve_comparisons(draft, _cells(draft))
+        check_commands(draft, resolved := _cells(draft))
+        resolve_comparisons(draft, resolved)
+        warn_of_shared_builds(draft, resolved)
         return True
     return False
 

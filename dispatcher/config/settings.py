@@ -1,11 +1,25 @@
 """The forms of the keys that a value of an axis may set for its cells."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from dispatcher.config import cloud_names, quantities
 from dispatcher.config.findings import Refused, Scope
-from dispatcher.config.forms import ANY_SCALAR, TEXT, Form, scalar, several
-from dispatcher.config.nodes import Node, listed
+from dispatcher.config.forms import (
+    ANY_SCALAR,
+    IGNORED_KEYS,
+    TEXT,
+    Form,
+    among,
+    as_typed,
+    named,
+    scalar,
+    several,
+    table_of,
+)
+from dispatcher.config.model import Settings
+from dispatcher.config.nodes import Node, Place, is_null, listed
+from dispatcher.config.work import COMMAND, ENV
 
 _MOST_CORES = 4096
 _MACHINE_TYPES = several(scalar(cloud_names.machine_type))
@@ -31,3 +45,50 @@ SIZE_FORMS: dict[str, Form[Any]] = {
         _machine_types, {"anyOf": [TEXT, {"type": "array", "items": ANY_SCALAR, "minItems": 1}]}
     ),
 }
+_FORMS: dict[str, Form[Any]] = {
+    "env": ENV,
+    "command": COMMAND,
+    "timeout": scalar(quantities.duration_s, {"type": ["number", "string"], "minimum": 0}),
+    **SIZE_FORMS,
+}
+
+
+@dataclass(frozen=True)
+class NamedValue:
+    place: Place
+    name: str
+    settings: Settings
+
+
+def _named_value(node: Node, scope: Scope) -> NamedValue:
+    example = "{name: gcc-O2, env: {CC: gcc, CFLAGS: -O2}}"
+    entries = table_of(node, example).settings()
+    if "name" not in entries:
+        raise Refused(
+            "expected one value, found a mapping with no `name`",
+            f"write a named value as in `{example}`, or put text in quotes",
+        )
+    given = dict(named(entries, scope, among("name", *_FORMS)))
+    if not (name := as_typed(given["name"], scope)):
+        raise Refused("the name is empty", f"write a named value as in `{example}`")
+    read: dict[str, Any] = {
+        key: (scope / name / key).read(form.read, given[key])
+        for key, form in _FORMS.items()
+        if key in given and not is_null(given[key])
+    }
+    return NamedValue(node.place, name, Settings(**{k: v for k, v in read.items() if v}))
+
+
+NAMED_VALUE = Form(
+    _named_value,
+    {
+        "type": "object",
+        "properties": {
+            "name": ANY_SCALAR,
+            **{key: {"anyOf": [form.schema, {"type": "null"}]} for key, form in _FORMS.items()},
+        },
+        "required": ["name"],
+        "additionalProperties": False,
+        **IGNORED_KEYS,
+    },
+)

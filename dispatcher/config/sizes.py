@@ -1,6 +1,7 @@
 """What a trial needs of a machine, which may differ from cell to cell."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import product
 
@@ -33,7 +34,7 @@ def size_of(experiment: Experiment, params: Mapping[str, str]) -> Size:
     if experiment.local_experiment:
         return Size((), cores, memory)
     types = own.runner_machine_type or experiment.runner_machine_type
-    types = types or default_machine_type(cores, memory) or LARGEST_DEFAULT
+    types = types or default_machine_type(*_to_fit(experiment, cores, memory)) or LARGEST_DEFAULT
     return Size((types,) if isinstance(types, str) else types, cores, memory)
 
 
@@ -58,6 +59,26 @@ def sizes_in(experiment: Experiment) -> tuple[Size, ...]:
 
 def machine_types_in(experiment: Experiment) -> tuple[str, ...]:
     return tuple(dict.fromkeys(t for size in sizes_in(experiment) for t in size.machine_types))
+
+
+def width_of(size: Size, sizes: Iterable[Size]) -> int:
+    """How many slots it takes, where a slot fits the narrowest size on the same machine types."""
+    types = set(size.machine_types)
+    beside = (other.cores for other in sizes if set(other.machine_types) == types)
+    return math.ceil(size.cores / min(beside, default=size.cores))
+
+
+def _to_fit(experiment: Experiment, cores: int, memory: int | None) -> tuple[int, int | None]:
+    """Under `trials: auto` variants run on one machine, which has to fit each of them."""
+    variants = experiment.settings.get(experiment.compare or "") if experiment.is_auto else None
+    if not variants:
+        return cores, memory
+    cores_set = [own.runner_num_cpu_cores for own in variants.values() if own.runner_num_cpu_cores]
+    memory_set = [own.runner_memory for own in variants.values() if own.runner_memory]
+    return (
+        max(experiment.runner_num_cpu_cores, *cores_set) if cores_set else cores,
+        max(experiment.runner_memory or 0, *memory_set) if memory_set else memory,
+    )
 
 
 def _alike(experiment: Experiment, axis: str, cells: Cells) -> list[list[str]]:

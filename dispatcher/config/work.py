@@ -119,6 +119,9 @@ def _env(node: Node, scope: Scope) -> dict[str, str]:
                 f"values stay as typed, so ${name} would not be expanded",
                 f"write the whole value, or start the command with `export {name}=...`",
             )
+        elif env[name] == "~" or env[name].startswith("~/"):
+            warning = "values stay as typed, so `~` is not your home; write the whole path"
+            (scope / name).warn(value.place, warning)
     return env
 
 

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from dispatcher.config import Experiment
 from dispatcher.errors import DispatcherError, UsageError
-from dispatcher.fleets.local.fleet import local_slots
+from dispatcher.fleets.local.fleet import slots_here
 from dispatcher.reporting.loading import publish_report
 from dispatcher.run.end import record_end, recounted
 from dispatcher.run.watch import Watch
@@ -26,7 +26,7 @@ from dispatcher.store.ledger.records import Reopened, Result
 from dispatcher.store.ledger.rows import with_snapshots
 from dispatcher.store.ledger.writer import Ledger
 from dispatcher.store.manifest import Manifest, read_manifest, write_manifest
-from dispatcher.store.recipe import recipe_of
+from dispatcher.store.recipe import CellSettings, recipe_of
 from dispatcher.store.registry import Entry
 from dispatcher.store.run_folder import RunFolder
 from measurer.shared.filestore import Filestore
@@ -106,13 +106,16 @@ def _accepted(stored: Manifest, corrected: Experiment, digests: dict[str, str]) 
 
 def _measure_all(manifest: Manifest, store: Filestore) -> list[Result]:
     results = [result for result in read_results(store) if _ran_well(result.row)]
-    slots = min(len(results), local_slots(manifest.experiment, None))
+    slots = min(len(results), slots_here(recipe_of(manifest).cores))
+    settings = CellSettings(manifest.experiment)
     idle: queue.SimpleQueue[Measurer] = queue.SimpleQueue()
 
     def measure(result: Result) -> Result:
         measurer = idle.get()
         try:
-            return _measure_trial(measurer, result, by_snapshot=bool(manifest.experiment.snapshot))
+            return _measure_trial(
+                measurer, result, settings, by_snapshot=bool(manifest.experiment.snapshot)
+            )
         finally:
             idle.put(measurer)
 
@@ -131,13 +134,16 @@ def _ran_well(row: Row) -> bool:
     return row.state == "done" or str(row.reason).startswith(MEASURE_FAILED)
 
 
-def _measure_trial(measurer: Measurer, result: Result, *, by_snapshot: bool) -> Result:
+def _measure_trial(
+    measurer: Measurer, result: Result, settings: CellSettings, *, by_snapshot: bool
+) -> Result:
     row = replace(result.row, state="done", reason=None)
     task = MeasureTask(
         id=f"remeasure-{row.trial}",
         number=1,
         params=row.params,
         builds=result.builds,
+        settings=settings.of(row.params),
         trial=row.trial,
         repetition=row.repetition,
         seed=row.seed or 0,

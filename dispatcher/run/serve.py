@@ -24,10 +24,10 @@ from dispatcher.run.python_gc import seldom_collecting
 from dispatcher.run.redis_server import RedisServer
 from dispatcher.store.ledger.writer import Superseded
 from dispatcher.store.manifest import Manifest
-from dispatcher.store.recipe import recipe_of
+from dispatcher.store.recipe import protocol_of, recipe_of
 from dispatcher.store.status import Status
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
-from measurer.shared.recipe import BLOCKS_PROTOCOL, BRIEFING_PATH, PROTOCOL, Briefing, RedisAddress
+from measurer.shared.recipe import BRIEFING_PATH, Briefing, RedisAddress
 
 _REBRIEF_S = 10.0
 
@@ -80,7 +80,7 @@ def _run(
     try:
         with _redis(manifest, site) as (url, bus):
             briefing = Briefing(
-                protocol=BLOCKS_PROTOCOL if manifest.experiment.is_auto else PROTOCOL,
+                protocol=protocol_of(manifest.experiment),
                 uid=manifest.uid,
                 recipe=recipe_of(manifest),
                 redis=RedisAddress(

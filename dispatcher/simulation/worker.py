@@ -44,15 +44,23 @@ class ModelWorker:
         self._pool = pool
         self._world, self._clock = world, world.clock
         self._attempts = 0
+        self._holders = 0  # attempts that have slots
         self._sent_at = self._beat_at = self._clock.now()
         self._fresh: list[Event] = []
         self._is_announcing = False
+        self._too_wide: dict[str, deque[Task]] = {}  # jobs whose next task waits for slots
         world.bus.listeners[name] = self
         self._announce()
 
     @property
     def wants_job(self) -> bool:
-        return self._has_free_slot and self.state.open_for_jobs and not self.has_exited
+        if not self._has_room(1) or not self.state.open_for_jobs or self.has_exited:
+            return False
+        # What the worker has taken goes first, so narrow tasks cannot starve a wide one.
+        if self._too_wide and any(map(self.state.holds, self._too_wide)):
+            return False
+        attempts = self.state.attempts.values()
+        return len(attempts) == self._holders or all(a.has_slot or a.waits for a in attempts)
 
     def take(self, job: str, tasks: Sequence[Task]) -> None:
         self.state.start_taking()
@@ -97,9 +105,9 @@ class ModelWorker:
         self.has_exited, self.busy_slots = True, 0
         self._world.bus.listeners.pop(self.name, None)
 
-    @property
-    def _has_free_slot(self) -> bool:
-        return self.busy_slots + self.state.taking < self._pool.slots
+    def _has_room(self, width: int) -> bool:
+        slots = self._pool.slots
+        return self.busy_slots + self.state.taking + min(width, slots) <= slots
 
     def _tick(self, skipped_s: float = 0.0) -> None:
         """Time that the world has skipped is no silence of the dispatcher's."""
@@ -111,6 +119,9 @@ class ModelWorker:
         # Those with a slot first, since one that is killed leaves it to a parent.
         for attempt in sorted(self.state.attempts.values(), key=lambda each: not each.has_slot):
             self._follow(attempt)
+        jobs, self._too_wide = self._too_wide, {}
+        for job, rest in jobs.items():
+            self._start_next(job, rest)
         self._look_for_job()
 
     def _look_for_job(self) -> None:
@@ -125,13 +136,15 @@ class ModelWorker:
             return
         if attempt.waits and not attempt.waiting:
             state.stop_waiting(attempt, attempt.waits[0])
-        if not attempt.has_slot and not attempt.waits and self._has_free_slot:
+        if not attempt.has_slot and not attempt.waits and self._has_room(attempt.task.width):
             self._set_slot(attempt, True)
         self._set_running(attempt, attempt.has_slot and state.may_run(attempt))
         state.comply(attempt, state.generation)
 
     def _set_slot(self, attempt: ModelAttempt, has_slot: bool) -> None:
-        self.busy_slots += has_slot - attempt.has_slot
+        change = has_slot - attempt.has_slot
+        self._holders += change
+        self.busy_slots += change * min(attempt.task.width, self._pool.slots)
         attempt.has_slot = has_slot
 
     def _set_running(self, attempt: ModelAttempt, runs: bool) -> None:
@@ -144,6 +157,9 @@ class ModelWorker:
                 self._clock.after(attempt.step.time_s - time_s, step)
 
     def _start_next(self, job: str, rest: deque[Task]) -> None:
+        if self.state.holds(job) and not self._has_room(rest[0].width):
+            self._too_wide[job] = rest
+            return
         now, self._attempts = self._clock.now(), self._attempts + 1
         attempt = ModelAttempt(rest, f"{self.name}x{self._attempts}", job, self._world.scenario)
         if started := self.state.begin(attempt, now, unix_time=now, last=not rest):
@@ -175,7 +191,7 @@ class ModelWorker:
                 self._wait_for_children(attempt)
             attempt.step = next(attempt.steps)
             self._follow(attempt)
-        if len(self.state.attempts) > self.busy_slots:  # a parent may be waiting for this slot
+        if self._too_wide or len(self.state.attempts) > self._holders:  # they wait for this slot
             self._carry_on()
         else:
             self._look_for_job()

@@ -1,12 +1,16 @@
 """The part of an experiment that workers are told."""
 
-from dispatcher.config import Cells
+from collections.abc import Mapping
+
+from dispatcher.config import Cells, Experiment, Size, size_of, sizes_in, width_of
 from dispatcher.store.manifest import Manifest
-from measurer.shared.recipe import Recipe
+from measurer.shared.recipe import BLOCKS_PROTOCOL, PROTOCOL, Recipe
+from measurer.shared.tasks import TaskSettings
 
 
 def recipe_of(manifest: Manifest) -> Recipe:
     experiment = manifest.experiment
+    sizes = sizes_in(experiment)
     return Recipe(
         experiment=experiment.experiment,
         axes=Cells(experiment).axes,
@@ -24,6 +28,51 @@ def recipe_of(manifest: Manifest) -> Recipe:
         checkpoint=experiment.checkpoint,
         warmup=experiment.warmup,
         instrument=experiment.instrument,
-        cores=experiment.runner_num_cpu_cores,
+        cores=min(size.cores for size in sizes),
+        cores_by_type=_cores_by_type(sizes),
         memory_bytes=experiment.runner_memory,
     )
+
+
+def protocol_of(experiment: Experiment) -> int:
+    return BLOCKS_PROTOCOL if experiment.is_auto or experiment.settings else PROTOCOL
+
+
+class CellSettings:
+    """What tasks are told beyond the recipe."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment = experiment
+        self._sizes = sizes_in(experiment)
+        self._narrowest = min(size.cores for size in self._sizes)
+
+    def of(self, params: Mapping[str, str]) -> TaskSettings | None:
+        if not self._experiment.settings:
+            return None
+        own, cores = self._experiment.settings_of(params), size_of(self._experiment, params).cores
+        return TaskSettings(
+            env=own.env,
+            command=own.command,
+            timeout_s=own.timeout,
+            cores=None if cores == self._narrowest else cores,
+            memory_bytes=own.runner_memory,
+        )
+
+    def of_build(self, params: Mapping[str, str]) -> TaskSettings | None:
+        env = self._experiment.settings_of(params).env
+        return TaskSettings(env=env) if env else None
+
+    def width(self, params: Mapping[str, str]) -> int:
+        if len(self._sizes) == 1:
+            return 1
+        return width_of(size_of(self._experiment, params), self._sizes)
+
+
+def _cores_by_type(sizes: tuple[Size, ...]) -> dict[str, tuple[int, int]]:
+    if len({size.cores for size in sizes}) == 1:
+        return {}
+    cores: dict[str, list[int]] = {}
+    for size in sizes:
+        for machine_type in size.machine_types or ("",):
+            cores.setdefault(machine_type, []).append(size.cores)
+    return {machine_type: (min(each), max(each)) for machine_type, each in cores.items()}

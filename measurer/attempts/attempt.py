@@ -13,12 +13,17 @@ from measurer.shared.worker_state import AttemptState
 
 
 class Attempt(AttemptState):
-    def __init__(self, task: Task, recipe: Recipe, job: str, wakeup: Wakeup) -> None:
+    def __init__(self, task: Task, recipe: Recipe, job: str, wakeup: Wakeup, cores: int) -> None:
         super().__init__(task, os.urandom(6).hex(), job)
         self.recipe = recipe
         self.wakeup = wakeup  # of the thread that carries it out
         self.began_at = time.monotonic()
+        self.cores = cores  # that it holds
+        self.share = cores  # of those, that its commands now run on
         self.cpus: tuple[int, ...] | None = None
+
+    def run_on(self, cpus: tuple[int, ...] | None) -> None:
+        self.cpus = cpus and cpus[: self.share]
 
     def describe(self, now: float) -> Running:
         running = super().describe(now)

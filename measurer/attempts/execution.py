@@ -53,14 +53,14 @@ class Execution:
         self.attempt = attempt
         self.task = task  # the attempt's own, or a trial of its block
         self.folder = attempt_folder(task.id, attempt.id)
-        self.recipe = attempt.recipe
+        self.recipe = attempt.recipe.with_settings(task.settings)
         self.monitor = monitor
         self.resources = resources
         self.storage = resources.storage
         self.workspace = workspace
         self.supervisor = supervisor
         self.places = workspace.places_of(task)
-        self.variables = {**attempt.recipe.env, **task.params}
+        self.variables = {**self.recipe.env, **task.params}
         self.params = msgspec.json.encode(self.variables)
         self._absent = scripts.left_out(self.variables)
         self._add_own_variables()
@@ -73,7 +73,7 @@ class Execution:
         self._started_s = 0.0
         # The usual command and its script, made ahead. Any other is made when it is run.
         self.planned: Sequence[str] = ()
-        command = attempt.recipe.command
+        command = self.recipe.command
         if command is not None and isinstance(task, TrialTask):
             with contextlib.suppress(scripts.CannotStart):
                 self.planned = scripts.arguments_of(command, self.variables, self._absent)

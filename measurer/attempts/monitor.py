@@ -13,7 +13,9 @@ from measurer.processes.lock_folder import lock_folder
 from measurer.processes.wakeup import Wakeup
 from measurer.shared.cores import allowed_cpus, count_slots, format_cpus, read_cores
 from measurer.shared.messages import Abandoned, Ended, Event, Heartbeat, LossCause, Orders
+from measurer.shared.recipe import Recipe
 from measurer.shared.results import Host
+from measurer.shared.tasks import BlockTask, BuildTask, MeasureTask, Task
 from measurer.shared.worker_state import WorkerState
 
 
@@ -21,7 +23,13 @@ class Monitor:
     """Other modules only read `state`, with `lock` held if several things have to agree."""
 
     def __init__(
-        self, host: Host, *, cores_each: int, cpus: frozenset[int] | None, most_slots: int | None
+        self,
+        host: Host,
+        *,
+        cores_each: int,
+        cpus: frozenset[int] | None,
+        most_slots: int | None,
+        widest: int | None = None,
     ) -> None:
         name = f"{host.name}-{os.urandom(4).hex()}"
         self.state = WorkerState[Attempt](name, host, time.monotonic())
@@ -32,12 +40,13 @@ class Monitor:
         self._allowed = allowed_cpus()
         self._first_cpus = cpus or self._allowed
         try:
-            count_slots(cpus, cores_each)
+            count_slots(cpus, widest or cores_each)
         except ValueError as error:
             raise Unfit(str(error)) from None
         self.cores = CorePool(
             read_cores(self._first_cpus),
             per_trial=cores_each,
+            widest=widest,
             most_slots=most_slots,
             pinned=self._allowed is not None,
             folder=lock_folder(),
@@ -92,6 +101,23 @@ class Monitor:
             if lease := self.cores.acquire(lambda: not self.state.open_for_jobs or give_up()):
                 self.state.start_taking()
             return lease
+
+    def cores_for(self, task: Task, recipe: Recipe) -> int:
+        """A block holds its widest trial's. A build or a measurement takes one slot."""
+        if self.cores.widest == self.cores.per_trial or isinstance(task, BuildTask | MeasureTask):
+            return self.cores.per_trial
+        trials = task.trials if isinstance(task, BlockTask) else (task,)
+        widest = max(recipe.with_settings(trial.settings).cores for trial in trials)
+        return min(widest, self.cores.widest)
+
+    def trade(self, lease: Lease, count: int, job: str) -> Lease | None:
+        """Swap a lease for one of `count` cores. None if the job is given back first.
+
+        No other job is taken meanwhile, so narrow trials cannot starve a wide one.
+        """
+        with self.lock, self.cores.going_first(lambda: self.state.holds(job)):
+            self.cores.release(lease)
+            return self.cores.acquire(lambda: not self.state.holds(job), count, resuming=True)
 
     def hold(self, job: str) -> None:
         with self.lock:

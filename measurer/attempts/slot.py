@@ -49,6 +49,17 @@ class Slot:
         self._supervisor.hold(lease)
         self.last_cpus = lease.cpus
 
+    def make_room_for(self, attempt: Attempt) -> bool:
+        """Get as many cores as it needs. False if its job is given back first."""
+        lease = self._supervisor.lease
+        if lease is None or len(lease.cores) == attempt.cores:
+            return True
+        self._supervisor.lease = None
+        self._monitor.news.set()  # the end of the task before must not wait for these cores
+        if traded := self._monitor.trade(lease, attempt.cores, attempt.job):
+            self.take_over(traded)
+        return traded is not None
+
     def release_cores(self) -> None:
         self._supervisor.release_cores()
 
@@ -105,7 +116,8 @@ class Slot:
         self._workspace.discard()
 
     def _plan_one(self, recipe: Recipe, task: Task, job: str) -> Planned:
-        attempt = Attempt(task, recipe, job, self._supervisor.wakeup)
+        cores = self._monitor.cores_for(task, recipe)
+        attempt = Attempt(task, recipe, job, self._supervisor.wakeup, cores)
         around = (self._monitor, self._resources, self._workspace, self._supervisor)
         parts = task.trials if isinstance(task, BlockTask) else (task,)
         return Planned(attempt, [Execution(attempt, part, *around) for part in parts])

@@ -165,7 +165,7 @@ class Supervisor:
             with self._monitor.lock:
                 self.raise_if_interrupted(attempt)
                 if self.lease and self._may_run(attempt):
-                    attempt.cpus = self.lease.cpus
+                    attempt.run_on(self.lease.cpus)
                     self._monitor.comply(attempt, self._state.generation)
                     return
             self._stand_by(attempt, None)
@@ -181,7 +181,7 @@ class Supervisor:
         finally:
             self.held_s += time.monotonic() - began
         self.hold(lease)
-        attempt.cpus = lease.cpus
+        attempt.run_on(lease.cpus)
 
     def _ask_for_cores(self, attempt: Attempt, frozen: KeeperHandle | None) -> Lease | None:
         """None if something changes before there are any."""
@@ -194,7 +194,7 @@ class Supervisor:
             generation, cpus = state.generation, monitor.cores.cpus
             self.raise_if_interrupted(attempt)
             # With cores at hand, a resume counts as obeyed only after the thaw.
-            if state.may_run(attempt) and (lease := monitor.cores.take_if_free()):
+            if state.may_run(attempt) and (lease := monitor.cores.take_if_free(attempt.cores)):
                 return lease
         if frozen and cpus:
             _unless_finished(frozen.pin(cpus))
@@ -202,7 +202,7 @@ class Supervisor:
             monitor.comply(attempt, generation)
             monitor.wait_for(lambda: outdated() or state.may_run(attempt))
             return monitor.cores.acquire(
-                lambda: outdated() or not state.may_run(attempt), resuming=True
+                lambda: outdated() or not state.may_run(attempt), attempt.cores, resuming=True
             )
 
     def _may_run(self, attempt: Attempt) -> bool:

@@ -8,6 +8,7 @@ from measurer.attempts import instruments, python_workers
 from measurer.attempts.captures import Captures
 from measurer.attempts.execution import CommandEnd, Execution
 from measurer.attempts.measuring import measure
+from measurer.attempts.scripts import CannotStart
 from measurer.processes.wire import Limits
 from measurer.shared.recipe import Recipe
 from measurer.shared.results import Metrics, Outcome
@@ -18,6 +19,7 @@ _FROM_SCRATCH = Checkpoint(archive="", time_s=0.0, snapshots=0, cpu_s=0.0, max_r
 
 def run_trial(execution: Execution, task: TrialTask) -> Outcome:
     recipe = execution.recipe
+    _take_share(execution)
     start = task.restore or _FROM_SCRATCH
     arguments = execution.planned or _arguments(execution)
     if recipe.warmup and not task.restore and (failed := _warm_up(execution, arguments)):
@@ -59,8 +61,17 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
     )
 
 
+def _take_share(execution: Execution) -> None:
+    attempt, cores = execution.attempt, execution.recipe.cores
+    if cores > attempt.cores:  # a child, whose values no cell of the file has
+        raise CannotStart(f"it needs {cores} cores, and trials here have at most {attempt.cores}")
+    attempt.share = cores
+
+
 def _arguments(execution: Execution) -> Sequence[str]:
     command = execution.recipe.command
+    if command is None and execution.recipe.worker is None:
+        raise CannotStart("none of its values sets `command`, and the file has none")
     if command is None:
         return python_workers.arguments(execution)
     return execution.arguments_of(command)

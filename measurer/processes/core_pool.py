@@ -26,7 +26,10 @@ class Lease:
 
 
 class CorePool:
-    """All its state is guarded by `changed`, which it notifies when cores come back."""
+    """All its state is guarded by `changed`, which it notifies when cores come back.
+
+    A slot is `per_trial` cores. A lease may have any number up to `widest`.
+    """
 
     def __init__(
         self,
@@ -37,8 +40,10 @@ class CorePool:
         pinned: bool,
         folder: Path,
         changed: threading.Condition,
+        widest: int | None = None,
     ) -> None:
-        self._per_trial = per_trial
+        self.per_trial = per_trial
+        self.widest = widest or per_trial
         self._most_slots = most_slots
         self._pinned = pinned
         self._folder = folder
@@ -50,8 +55,9 @@ class CorePool:
         self.move_to(cores)
 
     def move_to(self, cores: Sequence[Core]) -> None:
-        """Lend only these from now on. Raises `ValueError` if no trial would fit."""
-        fitting = slots_on(cores, self._per_trial)
+        """Lend only these from now on. Raises `ValueError` if some trial would not fit."""
+        slots_on(cores, self.widest)
+        fitting = slots_on(cores, self.per_trial)
         with self._changed:
             self.slots = min(fitting, self._most_slots or fitting)
             self.cores = tuple(cores)
@@ -64,7 +70,7 @@ class CorePool:
 
     @contextlib.contextmanager
     def going_first(self, is_ready: Callable[[], bool]) -> Iterator[None]:
-        """For a trial that has begun: whenever it is ready, no new trial gets cores."""
+        """For a task that the worker has taken: whenever it is ready, no new trial gets cores."""
         with self._changed:
             self._first.append(is_ready)
         try:
@@ -74,8 +80,10 @@ class CorePool:
                 self._first.remove(is_ready)
                 self._changed.notify_all()
 
-    def acquire(self, give_up: Callable[[], bool], *, resuming: bool = False) -> Lease | None:
-        """Wait for one trial's cores."""
+    def acquire(
+        self, give_up: Callable[[], bool], count: int | None = None, *, resuming: bool = False
+    ) -> Lease | None:
+        """Wait for that many cores, or else for one slot's."""
         with self._changed:
             began = time.monotonic()
             self._waiters += 1
@@ -84,7 +92,7 @@ class CorePool:
                     behind = not resuming and any(is_ready() for is_ready in self._first)
                     if behind or len(self._leases) >= self.slots:
                         self._changed.wait()
-                    elif lease := self._try_to_take():
+                    elif lease := self._try_to_take(count or self.per_trial):
                         return lease
                     else:
                         self._changed.wait(next_look_s(time.monotonic() - began))
@@ -94,9 +102,10 @@ class CorePool:
                 if not self._waiters:
                     self._drop_claims()
 
-    def take_if_free(self) -> Lease | None:
+    def take_if_free(self, count: int | None = None) -> Lease | None:
         with self._changed:
-            lease = self._try_to_take() if len(self._leases) < self.slots else None
+            has_room = len(self._leases) < self.slots
+            lease = self._try_to_take(count or self.per_trial) if has_room else None
             if not self._waiters:
                 self._drop_claims()
             return lease
@@ -108,7 +117,7 @@ class CorePool:
                 os.close(lock)
             self._changed.notify_all()
 
-    def _try_to_take(self) -> Lease | None:
+    def _try_to_take(self, count: int) -> Lease | None:
         ours = {core.id for lease in self._leases for core in lease.cores}
         free: dict[Core, int] = {}
         for core in self.cores:
@@ -116,13 +125,13 @@ class CorePool:
                 continue
             if (lock := self._lock(f"core-{core.id}")) is not None:
                 free[core] = lock
-                if sum(other.package == core.package for other in free) == self._per_trial:
+                if sum(other.package == core.package for other in free) == count:
                     break
-        chosen = choose_cores(free, self._per_trial) or ()
+        chosen = choose_cores(free, count) or ()
         for core in free.keys() - chosen:
             os.close(free[core])
         # Two workers that each kept too few claims would wait for each other for ever.
-        if chosen or len(self._claims) < self._per_trial:
+        if chosen or len(self._claims) < count:
             self._drop_claims()
         if not chosen:
             return None

@@ -74,6 +74,7 @@ class Running(Struct, frozen=True, kw_only=True, omit_defaults=True):
     elapsed_s: float = 0.0  # trial time, without pauses
     waiting: bool = False  # frozen in `wait`, holding no cores
     needs_rows: tuple[str, ...] = ()  # children whose rows have not arrived
+    width: int = 1  # its task's
 
 
 class Heartbeat(Struct, frozen=True, kw_only=True):
@@ -87,7 +88,7 @@ class Heartbeat(Struct, frozen=True, kw_only=True):
     worker: str  # new at every start, since instance names come back
     host: Host  # `host.name` is the name that the fleet gave this instance
     sequence: int
-    slots: int  # how many tasks it can run at once
+    slots: int  # how many of the narrowest tasks it can run at once
     obeyed: tuple[int, int] = (0, 0)  # the `stamp` of the last orders that are fully in force
     paused: bool = False  # by orders, or by `measure-worker pause`
     leaving: bool = False  # it is shutting down, and takes nothing more

@@ -3,12 +3,15 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+from measurer.shared.tasks import TaskSettings
 
 # Raised whenever a briefing, task, heartbeat or order changes in a way that the other side would
 # misread. Both sides refuse any other number.
 PROTOCOL = 1
-# Only the briefing of a run with `BlockTask`s says this. A worker that does not know them would
-# drop their jobs for ever; this way it refuses such a run, and still serves every other.
+# Only the briefing of a run with `BlockTask`s or `TaskSettings` says this. A worker that does not
+# know them would drop the first and ignore the second; this way it refuses only such runs.
 BLOCKS_PROTOCOL = 2
 
 BRIEFING_PATH = "briefing.json"
@@ -39,8 +42,27 @@ class Recipe(Struct, frozen=True, kw_only=True):
     checkpoint: tuple[str, ...] = ()
     warmup: int = 0
     instrument: Literal["memcheck", "callgrind"] | None = None
-    cores: int = 1
+    cores: int = 1  # of the narrowest trial
     memory_bytes: int | None = None
+    # Where trials differ: the narrowest and widest on each machine type, or on "" in a local run.
+    cores_by_type: dict[str, tuple[int, int]] = {}
+
+    def cores_on(self, machine_type: str | None) -> tuple[int, int]:
+        """The cores of the narrowest and of the widest trial that such a machine is given."""
+        found = self.cores_by_type.get(machine_type or "") or self.cores_by_type.get("")
+        return found or (self.cores, self.cores)
+
+    def with_settings(self, settings: TaskSettings | None) -> "Recipe":
+        if settings is None:
+            return self
+        return replace(
+            self,
+            env=self.env | settings.env,
+            command=settings.command or self.command,
+            timeout_s=settings.timeout_s or self.timeout_s,
+            cores=settings.cores or self.cores,
+            memory_bytes=settings.memory_bytes or self.memory_bytes,
+        )
 
 
 class RedisAddress(Struct, frozen=True, kw_only=True):

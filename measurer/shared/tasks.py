@@ -21,11 +21,23 @@ class Checkpoint(Struct, frozen=True, kw_only=True):
     max_rss_bytes: int | None = None
 
 
+class TaskSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a task's cell has in place of the recipe's. `env` adds to the recipe's."""
+
+    env: dict[str, str] = {}
+    command: str | tuple[str, ...] | None = None
+    timeout_s: float | None = None
+    cores: int | None = None
+    memory_bytes: int | None = None
+
+
 class _Task(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kind"):
     id: str
     number: int  # of the attempt that is asked for, from 1
     params: dict[str, str]
     builds: tuple[str, ...] = ()  # archives that make up BUILD, later ones over earlier ones
+    settings: TaskSettings | None = None
+    width: int = 1  # how many of its lane's slots it takes
 
 
 class TrialTask(_Task, frozen=True, kw_only=True, tag="trial"):

@@ -74,6 +74,7 @@ class AttemptState:
             elapsed_s=self.time_s(now),
             waiting=bool(needs_rows),
             needs_rows=tuple(needs_rows),
+            width=self.task.width,
         )
 
     def abandoned(self, loss: Loss) -> Abandoned:
@@ -184,6 +185,9 @@ class WorkerState(Generic[A]):
         for held in self._jobs.values():
             held.announced = True
         self._give_back_if_closed()
+
+    def holds(self, job: str) -> bool:
+        return job in self._jobs
 
     def give_back(self, job: str) -> None:
         """Heartbeats no longer name it, so the loop offers its unstarted tasks again."""

@@ -61,9 +61,17 @@ class Intake:
             monitor.stop_taking()
             if job is None:
                 monitor.cores.release(lease)
-        if job:
-            self._in_background(functools.partial(self._perform, job, lease))
+        if job and (fitting := self._fit(lease, job)):
+            self._in_background(functools.partial(self._perform, job, fitting))
         return job is not None
+
+    def _fit(self, lease: Lease, job: Job) -> Lease | None:
+        """The first task gets its cores before another job can take the free ones."""
+        monitor = self._monitor
+        if monitor.cores.widest == monitor.cores.per_trial or not (task := jobs.first_task(job)):
+            return lease
+        count = monitor.cores_for(task, self._link.briefing.recipe)
+        return lease if count == len(lease.cores) else monitor.trade(lease, count, job.id)
 
     def _perform(self, job: Job, lease: Lease) -> None:
         monitor = self._monitor
@@ -93,6 +101,8 @@ class Intake:
         monitor = self._monitor
         for planned in slot.plan(self._link.briefing.recipe, tasks, job):
             attempt = planned.attempt
+            if not slot.make_room_for(attempt):
+                return
             if not monitor.begin(attempt, last=attempt.task is tasks[-1]):
                 return
             self._link.publish()

@@ -97,10 +97,12 @@ class Worker:
         self._store = store
         self._signalled = signalled
         self._crashed = False
+        narrowest, widest = briefing.recipe.cores_on(settings.host.machine_type)
         try:
             self._monitor = Monitor(
                 settings.host,
-                cores_each=briefing.recipe.cores,
+                cores_each=narrowest,
+                widest=widest,
                 cpus=settings.cpus,
                 most_slots=settings.slots,
             )

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from dispatcher.config import Experiment
+from dispatcher.config import Experiment, sizes_in
 from dispatcher.errors import UsageError
 from dispatcher.fleets.backend import Backend, Capacity, Finding, Removal
 from dispatcher.fleets.gce import dispatcher_vm, doctor, removal
@@ -37,7 +37,8 @@ class GceBackend(Backend):
 
     def check(self, experiment: Experiment, cpus: frozenset[int] | None) -> list[str]:
         pools_for(experiment)
-        if cpus is not None and len(cpus) < (cores := experiment.runner_num_cpu_cores):
+        cores = max(size.cores for size in sizes_in(experiment))
+        if cpus is not None and len(cpus) < cores:
             remedy = f"give --cpus 0-{cores - 1} or more"
             raise UsageError(f"each trial needs {cores} cores\n  -> {remedy}")
         return []

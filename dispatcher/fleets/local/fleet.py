@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from dispatcher.config import Experiment
+from dispatcher.config import Experiment, sizes_in
 from dispatcher.errors import UsageError
 from dispatcher.fleets.protocol import Vm, VmStatus
 from dispatcher.planning.pools import Lanes, Pool
@@ -35,8 +35,15 @@ class _Worker(msgspec.Struct, frozen=True):
 
 
 def local_slots(experiment: Experiment, cpus: frozenset[int] | None) -> int:
+    """Slots of the narrowest trial, if the widest fits."""
+    cores = [size.cores for size in sizes_in(experiment)]
+    slots_here(max(cores), cpus)
+    return slots_here(min(cores), cpus)
+
+
+def slots_here(cores_each: int, cpus: frozenset[int] | None = None) -> int:
     try:
-        return count_slots(cpus, experiment.runner_num_cpu_cores)
+        return count_slots(cpus, cores_each)
     except ValueError as error:
         raise UsageError(str(error)) from error
 

@@ -70,7 +70,8 @@ class Blocks:
         ]
         # The test rests on this: every attempt has an order of its own, which nothing else affects.
         Random(f"{self._seed} {task} {number}").shuffle(trials)
-        return BlockTask(id=task, number=number, params={}, trials=tuple(trials))
+        width = max((trial.width for trial in trials), default=1)
+        return BlockTask(id=task, number=number, params={}, width=width, trials=tuple(trials))
 
     def results(self, task: str, began: Began | None, outcome: Outcome) -> Iterator[Result]:
         """One for each trial. A failure of the block as a whole is that of every one."""

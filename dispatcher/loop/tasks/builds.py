@@ -55,7 +55,12 @@ class Builds:
         build = self._catalog.builds[task]
         archives = self.archives(build.needs)
         return BuildTask(
-            id=task, number=number, params=build.params, builds=archives, step=build.step
+            id=task,
+            number=number,
+            params=build.params,
+            builds=archives,
+            settings=self._catalog.settings.of_build(build.params),
+            step=build.step,
         )
 
     def _ended(self, needs: Sequence[str]) -> list[Built]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from dispatcher.config import Cells, Experiment
+from dispatcher.store.recipe import CellSettings
 from measurer.shared.tasks import digest_of
 
 
@@ -20,6 +21,7 @@ class Build:
 class Catalog:
     def __init__(self, experiment: Experiment, seed: int) -> None:
         self.cells = Cells(experiment)
+        self.settings = CellSettings(experiment)
         # With `auto`, a variant that is added later goes on from the baseline's last repetition.
         self._most_trials = math.inf if experiment.is_auto else experiment.most_trials
         self.builds: dict[str, Build] = {}

@@ -47,6 +47,7 @@ class Measurements:
             number=number,
             params=trial.params,
             builds=trial.builds,
+            settings=trial.settings,
             trial=trial.id,
             repetition=trial.repetition,
             seed=trial.seed,

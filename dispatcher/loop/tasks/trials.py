@@ -42,6 +42,8 @@ class Trials:
             number=number,
             params=params,
             builds=self._builds.archives(self.needs(trial)),
+            settings=self._catalog.settings.of(params),
+            width=self._catalog.settings.width(params),
             repetition=repetition,
             seed=self._catalog.seed(repetition),
             depth=self.depth(trial),

@@ -17,6 +17,12 @@ class Steering:
     cpus: tuple[int, ...] | None = None
 
 
+def _busy_slots(heartbeat: Heartbeat) -> int:
+    widths = [attempt.width for attempt in heartbeat.running if not attempt.waiting]
+    # Widths are rounded up to whole slots, and the worker packs by cores.
+    return max(len(widths), min(sum(widths), heartbeat.slots))
+
+
 class WorkerLink:
     def __init__(self, heartbeat: Heartbeat, term: int, now: float) -> None:
         self.worker = heartbeat.worker
@@ -39,7 +45,7 @@ class WorkerLink:
         """The events that come next in order. Each is returned once."""
         if heartbeat.sequence >= self.heartbeat.sequence:
             self.heartbeat, self.heard_at = heartbeat, now
-            self.busy_slots = [attempt.waiting for attempt in heartbeat.running].count(False)
+            self.busy_slots = _busy_slots(heartbeat)
         # An earlier dispatcher may have acknowledged some.
         self._acknowledged = max(self._acknowledged, heartbeat.acknowledged)
         self._received = max(self._received, heartbeat.acknowledged)
