@@ -46,6 +46,7 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
     measured: Metrics = {}
     if recipe.measure is not None and not recipe.snapshot and failure is None:
         measured, failure = measure(execution)
+    wait_s = None if task.restore else reading.cpu_wait_s  # earlier attempts' is not known
     return Outcome(
         failure=failure,
         exit_code=result.exit_code,
@@ -54,6 +55,8 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
         cpu_s=None if start.cpu_s is None else start.cpu_s + reading.cpu_s,
         max_rss_bytes=max(start.max_rss_bytes or 0, reading.max_rss_bytes) or None,
         cpus=cpus,
+        cpu_wait_s=None if wait_s is None else round(wait_s, 4),
+        killed_processes=reading.killed_processes,
         metrics=metrics,
         measured=measured,
     )

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from time import monotonic
 from typing import Any
 
-from measurer.processes import freezing, linux, procfs, signalling, wire
+from measurer.processes import cpu_wait, freezing, linux, procfs, signalling, wire
 from measurer.processes.launchers import Launchers
 from measurer.processes.lifeline import Lifeline
 from measurer.processes.logs import Log
@@ -22,6 +22,11 @@ _MEMORY_PERIOD_S = 0.05
 _GROUPS_PERIOD_S = 1.0
 _KILL_PERIOD_S = 0.01
 _MOST_LIFELINES = 64
+# Reading the counters of `CpuWait` would show in the cost of a long series of short commands.
+_SHORT_S = 0.005
+_MOST_SHORT = 16
+_DEAD = {b"Z", b"X"}
+_PEEK = os.WEXITED | os.WNOHANG | os.WNOWAIT
 _SIGTERM_RECORD = signal.SIGTERM.to_bytes(4, sys.byteorder)
 
 _Limits = tuple[float | None, int | None, int | None]  # `wire.Limits`, as it arrives
@@ -40,14 +45,21 @@ class _Run:
     tie_at_s = _GROUPS_PERIOD_S / 4
     stopped: Collection[int] = ()
     frozen_at_s: float | None = None
+    killed_processes = 0
 
-    def __init__(self, root: int, limits: _Limits) -> None:
+    def __init__(self, root: int, limits: _Limits, wait: cpu_wait.CpuWait | None) -> None:
         self.root = root
+        self.wait = wait
         self.time_s, self.memory_bytes, self.stdout_bytes = limits
         self.origin = monotonic()
 
     def clock_s(self) -> float:
         return monotonic() - self.origin if self.frozen_at_s is None else self.frozen_at_s
+
+    def take_time(self) -> None:
+        self.wall_s = self.clock_s()
+        if self.wait:
+            self.wait.stop()
 
 
 class Keeper:
@@ -59,6 +71,7 @@ class Keeper:
         self._other_lifelines: dict[int, Lifeline] = {}
         self._cpus: Sequence[int] | None = None
         self._run: _Run | None = None
+        self._short_in_a_row = 0
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if ignored, no child could be waited for
         self._signals = linux.signals_as_file([signal.SIGCHLD, signal.SIGTERM])
         self._logs = {log.source: log for log in (self._stdout, self._stderr)}
@@ -77,7 +90,7 @@ class Keeper:
             poller.register(fd, select.POLLIN)
         wait_s = None
         with contextlib.suppress(EOFError, ConnectionError):
-            wire.send(self._line, (True, None, None, 0.0, 0.0, 0, b"", b""))
+            wire.send(self._line, tuple(Reading(True, None, None, 0.0, 0.0, 0, b"", b"")))
             while True:
                 for fd, _ in poller.poll(None if wait_s is None else max(wait_s, 0) * 1000):
                     if fd == self._signals:
@@ -114,7 +127,8 @@ class Keeper:
         self._stderr.reset()
         root, pipe = self._launchers.take()
         self._lifeline.tie(root)
-        self._run = _Run(root, limits)
+        wait = cpu_wait.CpuWait(root, cpus) if self._short_in_a_row < _MOST_SHORT else None
+        self._run = _Run(root, limits, wait)
         os.write(pipe, script)
         os.close(pipe)
 
@@ -129,6 +143,9 @@ class Keeper:
 
     def _reap(self) -> None:
         run = self._run
+        # The root's counters go with it, so it is looked at before it is reaped.
+        if run and run.wait and run.wall_s is None and os.waitid(os.P_PID, run.root, _PEEK):
+            run.take_time()
         while True:
             try:
                 pid, status, usage = os.wait4(-1, os.WNOHANG)
@@ -196,9 +213,12 @@ class Keeper:
     def _end(self, run: _Run, cut: Cut | None) -> None:
         if run.kill_at_s is None:
             if run.wall_s is None:
-                run.cut, run.wall_s = cut, run.clock_s()
+                run.cut = cut
+                run.take_time()
             # Frozen first, or a process that forks meanwhile would miss its notice.
             self._freeze(run)
+            if run.cut is None:
+                run.killed_processes = sum(bool(procfs.states(p) - _DEAD) for p in self._tree())
             # A tree over its memory gets no time to take more.
             signalling.send(self._tree(), signal.SIGKILL if cut == "memory" else signal.SIGTERM)
             run.stopped = self._tree()
@@ -209,6 +229,8 @@ class Keeper:
         if run.frozen_at_s is None:
             run.frozen_at_s = run.clock_s()
             run.stopped = freezing.freeze(self._tree)
+            if run.wait:
+                run.wait.note_freeze()
 
     def _thaw(self, run: _Run) -> None:
         if run.frozen_at_s is not None:
@@ -228,9 +250,13 @@ class Keeper:
         if self._other_lifelines:
             self._tie_groups(set())
         self._run = None
+        assert run.wall_s is not None
+        self._short_in_a_row = self._short_in_a_row + 1 if run.wall_s < _SHORT_S else 0
+        wait_s = run.wait.seconds(run.wall_s, run.cpu_s) if run.wait else None
+        killed = None if run.cut else run.killed_processes
         usage = (run.wall_s, run.cpu_s, run.max_rss_bytes)
         logs = (self._stdout.text(), self._stderr.text())
-        wire.send(self._line, (True, run.status, run.cut, *usage, *logs))
+        wire.send(self._line, (True, run.status, run.cut, *usage, *logs, wait_s, killed))
 
     def _read(self, run: _Run, with_logs: bool) -> Reading:
         tree = self._tree()

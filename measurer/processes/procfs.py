@@ -1,7 +1,7 @@
 """What Linux tells about processes. Any of them may be gone by the time it is asked about."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 def threads(pid: int) -> list[int]:
@@ -35,6 +35,24 @@ def states(pid: int) -> set[bytes]:
 def cpu_seconds(pid: int) -> float:
     """Of the process, and of the children that it has waited for."""
     return sum(map(int, _stat(str(pid))[11:15])) / os.sysconf("SC_CLK_TCK")
+
+
+def run_and_wait_seconds(pid: int) -> tuple[float, float] | None:
+    """For how long its first thread has run, and been ready to. None if that is not counted."""
+    fields = _read(f"{pid}/schedstat").split()
+    if len(fields) < 3 or fields[2] == b"0":
+        return None
+    return int(fields[0]) / 1e9, int(fields[1]) / 1e9
+
+
+def idle_seconds(cpus: Collection[int]) -> float | None:
+    """Of these CPUs together, since boot. Waiting for a disk is idling too."""
+    text, ticks = _read("stat"), 0
+    for cpu in cpus:
+        if len(fields := text.partition(b"\ncpu%d " % cpu)[2].split(None, 5)) < 5:
+            return None
+        ticks += int(fields[3]) + int(fields[4])
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def resident_bytes(pid: int) -> int:

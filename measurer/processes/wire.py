@@ -30,6 +30,9 @@ class Reading(NamedTuple):
     max_rss_bytes: int
     stdout: bytes
     stderr: bytes
+    # Only in the last reading.
+    cpu_wait_s: float | None = None
+    killed_processes: int | None = None  # None if the command did not end by itself
 
 
 def send(line: int, message: tuple[Any, ...]) -> None:

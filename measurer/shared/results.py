@@ -18,6 +18,10 @@ class Host(Struct, frozen=True, kw_only=True):
     zone: str | None = None
     machine_type: str | None = None
     cpu_model: str | None = None
+    # What its worker gives every trial; see `provenance.py`.
+    inputs_digest: str | None = None
+    image_digest: str | None = None
+    env_digest: str | None = None
 
 
 class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -30,6 +34,8 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cpu_s: float | None = None
     max_rss_bytes: int | None = None
     cpus: tuple[int, ...] | None = None
+    cpu_wait_s: float | None = None
+    killed_processes: int | None = None
     slot_s: float | None = None  # how long it kept its cores, with `warmup` and `measure`
     metrics: Metrics = {}  # from a Python worker or an instrument
     measured: Metrics = {}  # from `measure`
