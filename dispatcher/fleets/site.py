@@ -15,5 +15,6 @@ class Site:
     # Where workers find that password: one of these.
     password_file: str | None = None
     password_secret: str | None = None
+    image_digest: str | None = None  # of the workers' image, where that is known
     # What the dispatcher's own VM adds to the bill.
     overhead_per_hour: float = 0.0

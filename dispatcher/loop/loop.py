@@ -187,8 +187,9 @@ class Loop:
                 self._send_orders(now)
 
     def _send_orders(self, now: float) -> None:
-        control = self._control
-        steering = Steering(paused=control.paused, cpus=control.cpus or self._manifest.cpus)
+        control, manifest = self._control, self._manifest
+        cpus = control.cpus or manifest.cpus
+        steering = Steering(paused=control.paused, cpus=cpus, launch=manifest.launch)
         self._bus.send(self._heartbeats.orders(steering, now, self._pace.heartbeat_s))
 
     def _is_adoption_over(self, now: float) -> bool:

@@ -88,6 +88,8 @@ def _run(
                 ),
                 heartbeat_s=pace.heartbeat_s,
                 orphan_s=pace.orphan_s,
+                salt=manifest.salt,
+                image_digest=site.image_digest,
             )
             store.write(BRIEFING_PATH, msgspec.json.encode(briefing))
             loop = Loop(manifest, store, work, site, bus, SystemClock(), pace, on_status=on_status)

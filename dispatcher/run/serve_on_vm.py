@@ -123,6 +123,7 @@ def _copy_experiment(template: Filestore, store: Filestore, name: str, launch: s
         experiment=replace(experiment, experiment=name),
         uid=secrets.token_hex(8),
         seed=secrets.randbits(31) if experiment.seed is None else experiment.seed,
+        salt=secrets.token_hex(16),
         launch=launch,
         deadline_at=time.time() + experiment.deadline,
     )

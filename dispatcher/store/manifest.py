@@ -17,6 +17,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     experiment: Experiment
     uid: str
     seed: int
+    salt: str = ""  # of the digests in rows. It is never shown.
     source: str = ""
     overrides: tuple[str, ...] = ()
     inputs: str | None = None

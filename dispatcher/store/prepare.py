@@ -60,6 +60,7 @@ def prepare(
         experiment=experiment,
         uid=secrets.token_hex(8),
         seed=stored.seed if stored else seed,
+        salt=stored.salt if stored and stored.salt else secrets.token_hex(16),
         source=loaded.source,
         overrides=tuple(loaded.overrides),
         inputs=archive_path(digests),
@@ -93,7 +94,7 @@ def _has_begun(store: Filestore) -> bool:
 def _refusal(loaded: LoadedExperiment, found: dict[str, str]) -> UsageError:
     name = loaded.experiment.experiment
     remedy = "undo that, choose another --name, or pass --restart to move the old results aside"
-    if "measure" in found:
+    if "measure" in found and not loaded.experiment.is_auto:
         remedy += "; `dispatcher remeasure` applies a corrected `measure` to what is stored"
     lines = [f"{loaded.path}: {name} has results that this file would not be comparable with:"]
     lines += (f"  {key} {how}" for key, how in found.items())

@@ -32,6 +32,7 @@ class Started(_Event, frozen=True, kw_only=True, tag="started"):
     number: int
     at: float
     restore: Checkpoint | None = None
+    launch: str | None = None  # of the worker's last orders; another may be the one to hear this
     trials: tuple[str, ...] = ()  # of a block, in their order
 
 
@@ -103,6 +104,7 @@ class Orders(Struct, frozen=True, kw_only=True):
 
     protocol: int = PROTOCOL
     stamp: tuple[int, int]  # the dispatcher's term, and a count; lower stamps are ignored
+    launch: str | None = None
     acknowledged: int = 0  # the ledger has dealt with every event below this number
     resend: bool = False  # there is a gap: send every unacknowledged event again
     paused: bool = False

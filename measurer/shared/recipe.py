@@ -61,6 +61,8 @@ class Briefing(Struct, frozen=True, kw_only=True):
     heartbeat_s: float
     # With no work and no word from a dispatcher for this long, a worker exits with status 0.
     orphan_s: float
+    salt: str = ""
+    image_digest: str | None = None
 
 
 class Refusal(Struct, frozen=True, kw_only=True):

@@ -209,6 +209,7 @@ class WorkerState(Generic[A]):
             attempt=attempt.id,
             number=task.number,
             at=unix_time,
+            launch=self.orders.launch,
             restore=task.restore if isinstance(task, TrialTask) else None,
             trials=tuple(trial.id for trial in task.trials) if isinstance(task, BlockTask) else (),
         )

@@ -23,6 +23,7 @@ from measurer.processes.lock_folder import lock_folder
 from measurer.processes.polling import next_look_s
 from measurer.shared.filestore import Filestore, open_filestore
 from measurer.shared.messages import Lane
+from measurer.shared.provenance import with_provenance
 from measurer.shared.recipe import PARTING_FOLDER, PROTOCOL, REFUSALS_FOLDER, Briefing, Refusal
 from measurer.shared.results import Host
 from measurer.worker.briefings import read_briefing
@@ -97,7 +98,7 @@ class Worker:
         self._crashed = False
         try:
             self._monitor = Monitor(
-                settings.host,
+                with_provenance(settings.host, briefing, os.environ),
                 cores_each=briefing.recipe.cores,
                 cpus=settings.cpus,
                 most_slots=settings.slots,

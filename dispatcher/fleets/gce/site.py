@@ -52,6 +52,7 @@ def cloud_site(
             redis_bind=bind,
             redis_password=secret.value if secret else None,
             password_secret=secret.name if secret else None,
+            image_digest=blueprint.worker_image.partition("@")[2] or None,
             overhead_per_hour=overhead_per_hour(experiment) if vm else 0.0,
         )
 

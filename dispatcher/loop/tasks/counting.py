@@ -73,6 +73,7 @@ class Counting:
                 worker=worker,
                 host=host,
                 restore=event.restore,
+                launch=event.launch or self._state.launch,
                 trials=event.trials,
             )
         )

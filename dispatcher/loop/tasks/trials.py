@@ -78,6 +78,12 @@ class Trials:
             restored=bool(began and began.restore),
             emulated=self._emulated,
             folder=folder,
+            launch=began.launch if began else self._state.launch,
+            inputs_digest=host.inputs_digest if host else None,
+            image_digest=host.image_digest if host else None,
+            env_digest=host.env_digest if host else None,
+            cpu_wait_s=end.cpu_wait_s,
+            killed_processes=end.killed_processes,
         )
         return Result(
             row=row,

@@ -15,6 +15,7 @@ class Steering:
     paused: bool = False
     drain: bool = False
     cpus: tuple[int, ...] | None = None
+    launch: str | None = None
 
 
 class WorkerLink:
@@ -89,6 +90,7 @@ class WorkerLink:
         self._sent, self._sent_at = self._sent + 1, now
         orders = Orders(
             stamp=(self._term, self._sent),
+            launch=self._steering.launch,
             acknowledged=self._acknowledged,
             resend=self._has_gap,
             paused=self._steering.paused,

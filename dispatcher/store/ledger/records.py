@@ -63,6 +63,7 @@ class Began(_Record, frozen=True, kw_only=True, tag="began"):
     worker: str
     host: Host
     restore: Checkpoint | None = None
+    launch: str | None = None
     trials: tuple[str, ...] = ()  # of a block
 
 

@@ -1,0 +1,53 @@
+"""Digests of what trials were given, by which rows that are not alike can be told apart.
+
+They are salted, so that whoever has only the rows cannot test a guess at a value.
+"""
+
+import fnmatch
+import re
+from collections.abc import Mapping
+
+import msgspec
+
+from measurer.shared.recipe import Briefing
+from measurer.shared.results import Host
+from measurer.shared.tasks import digest_of
+
+# Any other variable counts, since any may change what a command does.
+_IGNORED = (
+    # Ours, and those that each trial gets a value of its own for.
+    "MEASURE_WORKER_* DISPATCHER_* GCE_METADATA_* NO_GCE_CHECK TRIAL_* EXPERIMENT BUILD TMPDIR",
+    # The shell's.
+    "_ PWD OLDPWD SHLVL PS[0-4] PROMPT* *_PROMPT HIST* BASH_FUNC_* STARSHIP_* DIRENV_* ATUIN_*",
+    # The terminal's. A trial has none.
+    "TERM TERM_* TERMINAL_* TERMINATOR_* TERMCAP COLORTERM COLORFGBG COLUMNS LINES LS_COLORS *TTY",
+    "TMUX* STY WINDOW* ZELLIJ* KITTY_* ALACRITTY_* WEZTERM_* KONSOLE_* GNOME_* VTE_* VSCODE_*",
+    "ITERM_* LC_TERMINAL* WT_* WSL_INTEROP",
+    # The login's, or the service's.
+    "SSH_* SUDO_* XDG_* DBUS_* *DISPLAY XAUTHORITY DESKTOP_* *SESSION* MOTD_SHOWN MAIL GPG_*",
+    "INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID MANAGERPID MEMORY_PRESSURE_* HOSTNAME HOME",
+    # Credentials come and go, and are safest in no digest at all.
+    "*TOKEN *SECRET *PASSWORD *PASSWD *API_KEY *ACCESS_KEY *ACCESS_KEY_ID *CREDENTIALS",
+)
+
+
+def with_provenance(host: Host, briefing: Briefing, environment: Mapping[str, str]) -> Host:
+    """True for a worker's whole life, since it leaves when the recipe changes."""
+    if not (salt := briefing.salt):
+        return host
+    recipe = briefing.recipe
+    return msgspec.structs.replace(
+        host,
+        inputs_digest=recipe.inputs and digest_of([salt, recipe.inputs]),
+        image_digest=briefing.image_digest,
+        env_digest=digest_of([salt, _that_matter(environment) | recipe.env]),
+    )
+
+
+def _that_matter(environment: Mapping[str, str]) -> dict[str, str]:
+    ignored = re.compile("|".join(map(fnmatch.translate, " ".join(_IGNORED).split())))
+    kept = {name: value for name, value in environment.items() if not ignored.match(name)}
+    if "PATH" in kept:
+        # A shell within a shell often adds the same folders again, which changes no search.
+        kept["PATH"] = ":".join(dict.fromkeys(kept["PATH"].split(":")))
+    return kept
