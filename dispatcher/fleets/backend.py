@@ -89,6 +89,10 @@ class Backend(abc.ABC):
     def describe_size(self, instances: int) -> str:
         """Such as "3 VMs", or "" if there is no fleet to speak of."""
 
+    def notes_on_resuming(self, manifest: Manifest) -> list[str]:
+        """What the user may not expect of a launch that is prepared. It changes nothing."""
+        return []
+
     def connected(self) -> contextlib.AbstractContextManager["Backend"]:
         """The backend to open, for as long as a launch lasts."""
         return contextlib.nullcontext(self)

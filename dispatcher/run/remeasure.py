@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from subprocess import PIPE, Popen
 
 import msgspec
@@ -18,8 +18,10 @@ from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.local.fleet import local_slots
 from dispatcher.reporting.loading import publish_report
 from dispatcher.run.end import record_end, recounted
+from dispatcher.run.partings import dismiss_workers, take_in_partings
 from dispatcher.run.watch import Watch
-from dispatcher.store import changes
+from dispatcher.store.changes import first_of
+from dispatcher.store.input_changes import beyond_measure
 from dispatcher.store.inputs import archive_path, digest_inputs, store_inputs
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.records import Reopened, Result
@@ -47,19 +49,21 @@ def remeasure(entry: Entry, corrected: Experiment) -> int:
         raise UsageError(f"{entry.name} is running\n  -> wait for it to end, or stop it")
     try:
         stored = read_manifest(store)
+        digests = digest_inputs(corrected.inputs, store.url)
+        _check(stored, corrected, digests)
+        if take_in_partings(store):
+            record_end(store, recounted(store, status))
         ledger = Ledger(store, secrets.token_hex(8))
         ledger.replay()
-        _check(stored.experiment, corrected, ledger)
-        digests = digest_inputs(corrected.inputs, store.url)
-        measuring = _with_measure(stored, corrected, digests)
-        store_inputs(corrected.inputs, measuring.inputs, store)
-        results = _measure_all(measuring, store)
+        _check_no_curve_is_open(stored.experiment, ledger)
+        manifest = _with_measure(stored, corrected, digests)
+        store_inputs(corrected.inputs, manifest.inputs, store)
+        results = _measure_all(manifest, store)
         for result in results:
             ledger.add(Reopened(task=result.row.trial))
             ledger.add(result)
+        dismiss_workers(store, manifest.uid)  # a dead dispatcher's, which have the old `measure`
         ledger.commit()
-        accepted = _accepted(stored, corrected, digests)
-        manifest = replace(measuring, input_digests=accepted)
         write_manifest(store, manifest)
         record_end(store, replace(recounted(store, status), updated_at=time.time()))
         publish_report(manifest, store, status.state)
@@ -68,14 +72,29 @@ def remeasure(entry: Entry, corrected: Experiment) -> int:
         folder.unlock()
 
 
-def _check(stored: Experiment, corrected: Experiment, ledger: Ledger) -> None:
+def _check(stored: Manifest, corrected: Experiment, digests: dict[str, str]) -> None:
+    experiment = stored.experiment
+    if experiment.is_auto:
+        raise UsageError(
+            "`remeasure` cannot be combined with `trials: auto`: the old values decided when to "
+            "stop\n  -> run it again with --restart"
+        )
     if corrected.measure is None:
         raise UsageError("the file has no `measure` to apply")
-    if not (stored.snapshot or stored.outputs):
+    if not (experiment.snapshot or experiment.outputs):
         raise UsageError(
-            f"{stored.experiment} kept no `snapshot` or `outputs`, so there is nothing to measure\n"
-            "  -> run it again with --restart"
+            f"{experiment.experiment} kept no `snapshot` or `outputs`, so there is nothing to "
+            "measure\n  -> run it again with --restart"
         )
+    if touched := beyond_measure(stored, corrected, digests):
+        raise UsageError(
+            f"the inputs are not those that the trials ran with: {first_of(touched)}\n"
+            "  -> undo that, or run again with --restart; only a file or folder that `measure` "
+            "names by its path, and the trials do not, may change"
+        )
+
+
+def _check_no_curve_is_open(stored: Experiment, ledger: Ledger) -> None:
     if any(history.measured for history in ledger.state.histories.values()):
         raise UsageError(
             f"{stored.experiment} has unfinished trials with measured snapshots, whose curves "
@@ -92,16 +111,6 @@ def _with_measure(stored: Manifest, corrected: Experiment, digests: dict[str, st
         input_digests=digests,
         uid=secrets.token_hex(8),
     )
-
-
-def _accepted(stored: Manifest, corrected: Experiment, digests: dict[str, str]) -> dict[str, str]:
-    """A script that `measure` names may have changed. Any other input still counts as changed."""
-    unnamed = (
-        name
-        for name in changes.changed_inputs(stored, digests)
-        if PurePosixPath(name).name not in str(corrected.measure)
-    )
-    return digests | {name: stored.input_digests[name] for name in unnamed}
 
 
 def _measure_all(manifest: Manifest, store: Filestore) -> list[Result]:

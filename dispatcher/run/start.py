@@ -46,6 +46,11 @@ class Launch:
 
 def start(loaded: LoadedExperiment, options: Options, tell: Callable[[str], None]) -> Launch:
     experiment, backend = loaded.experiment, options.backend(loaded.experiment)
+    if options.retry_failed and experiment.is_auto:
+        raise UsageError(
+            "--retry-failed cannot be combined with `trials: auto`: a trial that ran again would "
+            "have no pair\n  -> pass --restart to move the old results aside and start again"
+        )
     for warning in backend.check(experiment, options.cpus):
         tell(f"warning: {warning}")
     _check_this_machine(experiment, backend, options.profile)
@@ -71,6 +76,8 @@ def start(loaded: LoadedExperiment, options: Options, tell: Callable[[str], None
             tell=tell,
         )
         registry.register(backend.entry)
+        for note in () if running else backend.notes_on_resuming(manifest):
+            tell(note)
     except BaseException:
         backend.folder.unlock()
         raise

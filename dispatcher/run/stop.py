@@ -8,7 +8,8 @@ from dispatcher import config
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend, Removal
 from dispatcher.fleets.choose import backend_of
-from dispatcher.run.end import record_stop
+from dispatcher.run.end import record_end, record_stop, recounted
+from dispatcher.run.partings import take_in_partings
 from dispatcher.store import control, registry
 from dispatcher.store.manifest import read_manifest
 from dispatcher.store.status import read_status
@@ -41,8 +42,16 @@ def tear_down(backend: Backend) -> Removal:
     removal = backend.remove()
     if store is not None and not removal.left:
         with contextlib.suppress(OSError, DispatcherError):
+            _keep_last_results(store)
+        with contextlib.suppress(OSError, DispatcherError):
             record_stop(store)
     return Removal(("its dispatcher and workers",) * obeyed + removal.removed, removal.left)
+
+
+def _keep_last_results(store: Filestore) -> None:
+    """A dead dispatcher's workers left them on their way out."""
+    if take_in_partings(store) and (last := read_status(store)) and last.has_ended:
+        record_end(store, recounted(store, last))
 
 
 def _ask_and_wait(backend: Backend, store: Filestore) -> bool:

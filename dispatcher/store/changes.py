@@ -1,9 +1,10 @@
 """Whether an edited file may continue an experiment: only if old and new results can be mixed."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from dispatcher.config import Cells, Experiment
+from dispatcher.store.input_changes import added_inputs, changed_inputs
 from dispatcher.store.manifest import Manifest
 
 _MEASURED = (
@@ -37,6 +38,8 @@ def conflicts(
         before, after = (getattr(experiment, key) or math.inf for experiment in (old, new))
         if after < before:
             found[key] = "was lowered"
+        elif after > before and new.is_auto:
+            found[key] = "was raised, and `trials: auto` cannot run its failed trials again"
         elif after > before and not retry_failed:
             found[key] = "was raised, which is accepted only with --retry-failed"
     if new.seed not in (None, stored.seed):
@@ -52,13 +55,14 @@ def conflicts(
     if dropped := next(_dropped_cells(old, new), None):
         found["matrix"] = f"no longer has the cell {dropped}"
     if changed := changed_inputs(stored, input_digests):
-        more = f" and {len(changed) - 1} more" if len(changed) > 1 else ""
-        found["inputs"] = f"changed or lost {changed[0]}{more}"
+        found["inputs"] = f"changed or lost {first_of(changed)}"
+    elif added := added_inputs(stored, new, input_digests):
+        found["inputs"] = f"gained {first_of(added)}, which the earlier trials did not see"
     return found
 
 
-def changed_inputs(stored: Manifest, digests: Mapping[str, str]) -> list[str]:
-    return [name for name, digest in stored.input_digests.items() if digests.get(name) != digest]
+def first_of(names: Sequence[str]) -> str:
+    return names[0] + (f" and {len(names) - 1} more" if len(names) > 1 else "")
 
 
 def _dropped_cells(old: Experiment, new: Experiment) -> Iterator[str]:

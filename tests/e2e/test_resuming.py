@@ -53,7 +53,8 @@ BASE = Experiment(
     ("change", "digests", "retry_failed", "refused"),
     [
         ({"max_instances": 99, "retries": 1, "metrics": {"x": "lower"}}, None, False, []),
-        ({"matrix": {"a": ("0", "2", "1")}, "trials": 4}, {"f": "1", "g": "2"}, False, []),
+        ({"matrix": {"a": ("0", "2", "1")}, "trials": 4}, {"f": "1", "0": "2"}, False, []),
+        ({"matrix": {"a": ("0", "2", "1")}}, {"f": "1", "g": "2"}, False, ["inputs"]),
         ({"timeout": 20}, None, True, []),
         ({"timeout": 20}, None, False, ["timeout"]),
         ({"timeout": 5}, None, True, ["timeout"]),

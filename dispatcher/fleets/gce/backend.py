@@ -8,7 +8,7 @@ from dispatcher.errors import UsageError
 from dispatcher.fleets.backend import Backend, Capacity, Finding, Removal
 from dispatcher.fleets.gce import dispatcher_vm, doctor, removal
 from dispatcher.fleets.gce.machine_types import overhead_per_hour, pools_for
-from dispatcher.fleets.gce.preflight import check_name_is_free
+from dispatcher.fleets.gce.preflight import check_name_is_free, moved_tag_notes
 from dispatcher.fleets.gce.site import cloud_site
 from dispatcher.fleets.pace import CLOUD_PACE
 from dispatcher.fleets.site import Site
@@ -59,6 +59,9 @@ class GceBackend(Backend):
 
     def describe_size(self, instances: int) -> str:
         return counted(instances, "VM") if instances else ""
+
+    def notes_on_resuming(self, manifest: Manifest) -> list[str]:
+        return moved_tag_notes(manifest.experiment, self.entry.open())
 
     def open(self, manifest: Manifest, store: Filestore, redis_password: str | None) -> Site:
         return cloud_site(manifest, store, redis_password=redis_password, vm=self._own_vm)

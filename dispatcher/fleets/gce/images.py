@@ -1,4 +1,4 @@
-"""Fixes the images of a run at its start, so that its VMs are alike however late they boot."""
+"""Fixes the images of a run at its start, so that its VMs are alike in every launch."""
 
 import contextlib
 from functools import partial
@@ -8,10 +8,14 @@ import msgspec
 from dispatcher.config import Experiment
 from dispatcher.config.names import image_tag
 from dispatcher.errors import DispatcherError, NewerFormat
+from dispatcher.store.ledger.records import CheckpointStored, Ran, Record, Result
+from dispatcher.store.ledger.segments import Listing
+from dispatcher.store.worker_files import parting_heartbeats
 from gcp import project
 from gcp.compute import Compute
 from gcp.errors import CloudError, Kind
 from measurer.shared.filestore import Filestore
+from measurer.shared.messages import Ended
 from measurer.shared.versions import check_version
 
 OS_PROJECT, OS_FAMILY = "cos-cloud", "cos-stable"
@@ -58,18 +62,41 @@ def with_digest(image: str) -> str:
 
 
 def fixed_images(
-    compute: Compute, experiment: Experiment, launch: str, store: Filestore
+    compute: Compute, experiment: Experiment, launch: str, store: Filestore, has_workers: bool
 ) -> FixedImages:
+    stored = stored_images(store)
+    if stored and stored.launch == launch:
+        return stored
+    if stored and is_in_use(store, has_workers):
+        images = msgspec.structs.replace(stored, launch=launch)
+    else:
+        images = FixedImages(
+            launch=launch,
+            os_image=compute.newest_image(OS_PROJECT, OS_FAMILY),
+            worker_image=with_digest(worker_image(experiment)),
+        )
+    store.write(_PATH, msgspec.json.encode(images))
+    return images
+
+
+def stored_images(store: Filestore) -> FixedImages | None:
     with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
         data, where = store.read(_PATH), f"{store.url}/{_PATH}"
         check_version(data, "version", _VERSION, partial(NewerFormat, where, known=_VERSION))
-        stored = msgspec.json.decode(data, type=FixedImages)
-        if stored.launch == launch:
-            return stored
-    images = FixedImages(
-        launch=launch,
-        os_image=compute.newest_image(OS_PROJECT, OS_FAMILY),
-        worker_image=with_digest(worker_image(experiment)),
-    )
-    store.write(_PATH, msgspec.json.encode(images))
-    return images
+        return msgspec.json.decode(data, type=FixedImages)
+    return None
+
+
+def is_in_use(store: Filestore, has_workers: bool) -> bool:
+    """Whether a trial has succeeded on the stored images, or may turn out to have."""
+    if has_workers or any(map(_is_success, Listing.of(store).records())):
+        return True
+    left = (event for _, heartbeat in parting_heartbeats(store) for event in heartbeat.events)
+    return any(isinstance(event, Ended) and not event.outcome.failure for event in left)
+
+
+def _is_success(record: Record) -> bool:
+    # These two are of trials that go on from there, or that only wait to be measured.
+    if isinstance(record, CheckpointStored | Ran):
+        return True
+    return isinstance(record, Result) and record.row.state == "done"

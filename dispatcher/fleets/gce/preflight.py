@@ -1,11 +1,18 @@
 """What has to be asked of Google before a run may create anything."""
 
+import contextlib
 from dataclasses import dataclass
 
 from dispatcher.config import Experiment
-from dispatcher.errors import ConfigError, NewerFormat, Problem, UsageError
+from dispatcher.errors import ConfigError, DispatcherError, NewerFormat, Problem, UsageError
 from dispatcher.fleets.gce.blueprint import Blueprint, network_path, subnetwork_path
-from dispatcher.fleets.gce.images import fixed_images
+from dispatcher.fleets.gce.images import (
+    fixed_images,
+    is_in_use,
+    stored_images,
+    with_digest,
+    worker_image,
+)
 from dispatcher.fleets.gce.inventory import GROUP, SECRET, TEMPLATE, VM, Item, find_all
 from dispatcher.fleets.gce.machine_types import pools_for, specs_for, vcpus_by_name
 from dispatcher.fleets.gce.ownership import MARK_VERSION, Owner, VmSpec, mark_for
@@ -39,7 +46,7 @@ def preflight(manifest: Manifest, store: Filestore) -> Preflight:
     with explained(f"prepare a run in {compute.project}"):
         vcpus = checked_vcpus(compute, experiment)
         pools_for(experiment, vcpus)
-        images = fixed_images(compute, experiment, manifest.launch, store)
+        images = fixed_images(compute, experiment, manifest.launch, store, _has_workers(existing))
         workers, dispatcher = accounts_of(compute, experiment)
     blueprint = Blueprint(
         experiment=experiment,
@@ -52,6 +59,28 @@ def preflight(manifest: Manifest, store: Filestore) -> Preflight:
         dispatcher_account=dispatcher,
     )
     return Preflight(blueprint, specs_for(experiment, vcpus), existing)
+
+
+def moved_tag_notes(experiment: Experiment, store: Filestore) -> list[str]:
+    """Any fault is left to `preflight`, which comes next."""
+    with contextlib.suppress(DispatcherError, CloudError, OSError):
+        tag, stored = worker_image(experiment), stored_images(store)
+        if stored is None or "@" not in stored.worker_image:
+            return []
+        if with_digest(tag) in (stored.worker_image, tag):
+            return []
+        if not is_in_use(store, _has_workers(check_name_is_free(experiment, store.url))):
+            return [f"{tag} has been pushed again. No trial has succeeded, so the run takes it."]
+        return [
+            f"warning: {tag} has been pushed again, and this run keeps the image that it began "
+            f"with, {stored.worker_image.partition('@')[2]}\n"
+            "  -> to use the new one, pass --restart, or choose another --name"
+        ]
+    return []
+
+
+def _has_workers(existing: list[Item]) -> bool:
+    return any(item.sort == GROUP for item in existing)
 
 
 def check_name_is_free(experiment: Experiment, filestore_url: str) -> list[Item]:

@@ -1,0 +1,74 @@
+"""Which changes to the inputs leave the trials that have run comparable with later ones."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+
+from dispatcher.config import Cells, Experiment
+from dispatcher.store.manifest import Manifest
+
+
+def changed_inputs(stored: Manifest, digests: Mapping[str, str]) -> list[str]:
+    return [name for name, digest in stored.input_digests.items() if digests.get(name) != digest]
+
+
+def added_inputs(stored: Manifest, new: Experiment, digests: Mapping[str, str]) -> list[str]:
+    """But for those that are only a new cell's value: a command may read a whole folder."""
+    added = [name for name in digests if name not in stored.input_digests]
+    if not added:
+        return []
+    former = _paths_in_cells(stored.experiment)
+    fresh = _paths_in_cells(new) - former
+    above_fresh = {f"{folder}/" for path in fresh for folder in _with_folders(path)}
+    return [
+        name
+        for name in added
+        if not former.isdisjoint(_with_folders(name))
+        or (fresh.isdisjoint(_with_folders(name)) and name not in above_fresh)
+    ]
+
+
+def beyond_measure(stored: Manifest, new: Experiment, digests: Mapping[str, str]) -> list[str]:
+    """What changed or was added, but for what the new `measure` names and no trial does."""
+    old = stored.experiment
+    in_measure = _text_of(new.measure)
+    commands = (old.command, *(step.command for step in old.build), tuple(old.env.values()))
+    in_trials = "\n".join(map(_text_of, commands))
+    of_trials = _paths_in_cells(old)
+    if old.worker:
+        module = re.split("[.:]", old.worker)[0]
+        of_trials |= {module, f"{module}.py"}
+
+    def is_measures_own(name: str) -> bool:
+        paths = list(_with_folders(name))
+        if any(path in of_trials or _names(in_trials, path) for path in paths):
+            return False
+        return name.endswith("/") or any(_names(in_measure, path) for path in paths)
+
+    touched = changed_inputs(stored, digests) + added_inputs(stored, new, digests)
+    return [name for name in touched if not is_measures_own(name)]
+
+
+def _paths_in_cells(experiment: Experiment) -> set[str]:
+    """All that might be one: each value, and each word of it."""
+    cells = Cells(experiment)
+    values = (value for axis in cells.axes for value in cells.values(axis) if value)
+    return {posixpath.normpath(word) for value in values for word in (value, *value.split())}
+
+
+def _with_folders(name: str) -> Iterator[str]:
+    path = name.removesuffix("/")
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
+
+
+def _text_of(command: str | tuple[str, ...] | None) -> str:
+    return command if isinstance(command, str) else " ".join(command or ())
+
+
+def _names(text: str, path: str) -> bool:
+    """As a whole path, perhaps with a pattern below it. A variable or a key of JSON is none."""
+    before = r"""(?:^|(?<=[\s"'=<>(|;&`:,@]))(?:\./|\$PWD"?/|\$\{PWD\}"?/)?"""
+    after = r"""(?:/[\w.-]*[*?\[$]|/?(?=$|[\s"'<>)|;&`:,\\]))(?!\\?["']\s*:)"""
+    return path in text and re.search(before + re.escape(path) + after, text) is not None
