@@ -23,6 +23,7 @@ from measurer.processes.lock_folder import lock_folder
 from measurer.processes.polling import next_look_s
 from measurer.shared.filestore import Filestore, open_filestore
 from measurer.shared.messages import Lane
+from measurer.shared.provenance import with_provenance
 from measurer.shared.recipe import PARTING_FOLDER, PROTOCOL, REFUSALS_FOLDER, Briefing, Refusal
 from measurer.shared.results import Host
 from measurer.shared.worker_state import Loss
@@ -100,7 +101,7 @@ class Worker:
         narrowest, widest = briefing.recipe.cores_on(settings.host.machine_type)
         try:
             self._monitor = Monitor(
-                settings.host,
+                with_provenance(settings.host, briefing, os.environ),
                 cores_each=narrowest,
                 widest=widest,
                 cpus=settings.cpus,
