@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 import dispatcher
-from dispatcher.config import Experiment, json_schema, load_experiment
+from dispatcher.config import json_schema, load_experiment
+from dispatcher.config.keys import FORMS
 from measurer.shared.results import Row
 from tests.support.commands import commands
 
@@ -37,7 +38,7 @@ def test_every_yaml_block_loads(text, is_fragment, tmp_path):
 
 
 def test_every_key_is_documented():
-    assert missing_from("experiment-file.md", Experiment.__struct_fields__) == []
+    assert missing_from("experiment-file.md", FORMS) == []
 
 
 def test_every_command_flag_and_result_field_is_documented():

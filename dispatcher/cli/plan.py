@@ -1,15 +1,16 @@
 """`plan`."""
 
-from typing import TYPE_CHECKING
+import shlex
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from dispatcher.cli.output import dollars, show, show_json, span
+from dispatcher.cli.output import dollars, show, show_json, span, tell
 from dispatcher.cli.parameters import File, Json, NewName, Overrides, load
 from dispatcher.wording import between, counted
 
 if TYPE_CHECKING:
-    from dispatcher.config import Experiment
+    from dispatcher.config import Experiment, LoadedExperiment
     from dispatcher.fleets.backend import Backend
 
 
@@ -29,6 +30,7 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
     repetitions: int
     axes: dict[str, tuple[str, ...]]  # the first 1,000 values of each
     axis_sizes: dict[str, int]
+    settings: dict[str, dict[str, dict[str, Any]]]  # what those values set
     compare: str | None
     where: str
     slots_per_machine: int
@@ -48,12 +50,35 @@ def plan(file: File, name: NewName = None, overrides: Overrides = None, json: Js
     """Check a file and show what it would run. Nothing runs, and no network is used."""
     from dispatcher.fleets.choose import backend_for
 
-    experiment = load(file, name, overrides).experiment
+    loaded = load(file, name, overrides)
+    experiment = loaded.experiment
     found = _preview(experiment, backend := backend_for(experiment))
+    _warn_if_refused(loaded, backend)
     if json:
         show_json(found)
     else:
         show(_describe(found, backend))
+
+
+def _warn_if_refused(loaded: "LoadedExperiment", backend: "Backend") -> None:
+    from dispatcher.errors import DispatcherError
+    from dispatcher.store.continuing import continuation, describe_refusal
+    from dispatcher.store.inputs import digest_inputs
+    from dispatcher.store.manifest import find_manifest
+
+    if backend.entry.filestore.startswith("gs://"):
+        return
+    experiment, store = loaded.experiment, backend.entry.open()
+    try:
+        if (stored := find_manifest(store)) is None:
+            return
+        digests = digest_inputs(experiment.inputs, store.url)
+        refused = continuation(stored, experiment, digests, store, retry_failed=False).refused
+        problem = refused and describe_refusal(loaded.path, experiment, refused)
+    except (DispatcherError, OSError) as error:
+        problem = str(error)
+    if problem:
+        tell(f"warning: `run` will refuse this file. {problem}")
 
 
 def _preview(experiment: "Experiment", backend: "Backend") -> Preview:
@@ -79,6 +104,10 @@ def _preview(experiment: "Experiment", backend: "Backend") -> Preview:
         repetitions=most,
         axes={axis: tuple(found[:_MOST_VALUES]) for axis, found in values.items()},
         axis_sizes={axis: len(found) for axis, found in values.items()},
+        settings={
+            axis: {v: msgspec.to_builtins(own[v]) for v in values[axis][:_MOST_VALUES] if v in own}
+            for axis, own in experiment.settings.items()
+        },
         compare=experiment.compare,
         where=backend.describe(experiment),
         slots_per_machine=capacity.pools[0].slots,
@@ -107,6 +136,12 @@ def _describe(found: Preview, backend: "Backend") -> str:
         lines.append(
             f"  {axis}{f' (compared{against})' if axis == found.compare else ''}: {shown}{more}"
         )
+        named = found.settings.get(axis, {})
+        lines += (
+            f"    {label(value, 40)}: {label(_describe_settings(named[value]), 200)}"
+            for value in values[:6]
+            if value in named and axis not in named[value]
+        )
     lines.append(f"Runs {found.where}, {found.slots_per_machine} at a time on a machine.")
     if (needed := found.repetitions_needed) and found.repetitions < needed:
         is_alone = found.repetitions >= (found.repetitions_needed_overall or needed)
@@ -131,6 +166,20 @@ def _describe(found: Preview, backend: "Backend") -> str:
     if found.budget_usd and (expected.cost_usd or 0.0) > found.budget_usd:
         lines.append(f"That is over budget_usd (${found.budget_usd:g}).")
     return "\n".join(lines)
+
+
+def _describe_settings(settings: dict[str, Any]) -> str:
+    parts = []
+    for key, value in settings.items():
+        if key == "env":
+            parts.append(" ".join(f"{name}={shlex.quote(text)}" for name, text in value.items()))
+        elif key == "timeout":
+            parts.append(f"timeout {value:g} s")
+        elif key == "runner_memory":
+            parts.append(f"runner_memory {value / 2**20:g} MiB")
+        else:
+            parts.append(f"{key} {shlex.join(value) if isinstance(value, list | tuple) else value}")
+    return "; ".join(parts)
 
 
 def _sum_up(expected: _Expected, backend: "Backend") -> str:

@@ -8,19 +8,19 @@ from dispatcher.config.prices import prices_for
 from dispatcher.config.sizes import (
     LARGEST_DEFAULT,
     MOST_DEFAULT_CORES,
+    SIZE_KEYS,
     default_machine_type,
     machine_types_in,
     size_of,
     sizes_in,
 )
 
-_SIZE_KEYS = ("runner_machine_type", "runner_num_cpu_cores", "runner_memory")
 _CELL_KEYS = ("matrix", "include", "exclude", "settings", "trials", "compare")
 
 
 def resolve_machines(draft: Draft, *, has_cells: bool) -> None:
     values = draft.values
-    keys = _SIZE_KEYS + (_CELL_KEYS if has_cells else ())
+    keys = SIZE_KEYS + (_CELL_KEYS if has_cells else ())
     given = {key: values[key] for key in keys if key in values}
     given.setdefault("runner_machine_type", ())
     in_cloud = Experiment(experiment="", local_experiment=False, **given)

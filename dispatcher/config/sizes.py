@@ -8,6 +8,7 @@ from itertools import product
 from dispatcher.config.cells import Cells
 from dispatcher.config.model import Experiment
 
+SIZE_KEYS = ("runner_machine_type", "runner_num_cpu_cores", "runner_memory")
 _N2D_VCPUS = (4, 8, 16, 32, 48, 64, 80, 96, 128, 224)
 MOST_DEFAULT_CORES = _N2D_VCPUS[-1] // 2
 LARGEST_DEFAULT = f"n2d-standard-{_N2D_VCPUS[-1]}"
@@ -66,6 +67,16 @@ def width_of(size: Size, sizes: Iterable[Size]) -> int:
     types = set(size.machine_types)
     beside = (other.cores for other in sizes if set(other.machine_types) == types)
     return math.ceil(size.cores / min(beside, default=size.cores))
+
+
+def axes_without_effect(experiment: Experiment) -> list[str]:
+    """A local run ignores machine types, and release 0.1.0 took every axis as a plain variable."""
+    stored = [key for key in SIZE_KEYS if key in experiment.matrix.keys() - experiment.settings]
+    return stored + [
+        axis
+        for axis, values in experiment.settings.items()
+        if experiment.local_experiment and any(own.runner_machine_type for own in values.values())
+    ]
 
 
 def _to_fit(experiment: Experiment, cores: int, memory: int | None) -> tuple[int, int | None]:

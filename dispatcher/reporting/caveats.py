@@ -102,6 +102,12 @@ def _of_the_run(data: RunData, rows: Sequence[Row]) -> Iterator[Caveat]:
             "instrumented",
             "The trials ran under valgrind, so their times and memory are mostly valgrind's.",
         )
+    for axis in data.axes_without_effect:
+        yield Caveat(
+            "axis without effect",
+            f"The values of {axis} name machines or sizes that this run did not use, so it does "
+            "not compare those.",
+        )
     if data.state != "finished" and data.rule:
         yield Caveat(
             "unfinished",

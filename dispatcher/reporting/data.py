@@ -34,6 +34,7 @@ class RunData:
     directions: Mapping[str, Literal["lower", "higher"]] = field(default_factory=dict)
     fixed_time: bool = False  # `max_total_time` is set, so wall time is no finding
     instrumented: bool = False  # `instrument` is set, so the times are valgrind's
+    axes_without_effect: Sequence[str] = ()  # they ask for sizes that the trials did not get
     total_trials: int = 0  # under `trials: auto` there is no total, and this is 0
     rows: Sequence[Row] = ()
     live: Sequence[LiveCurve] = ()

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from dispatcher.config import Cells, Experiment
+from dispatcher.config import Cells, Experiment, size_of
 from dispatcher.store.input_changes import added_inputs, changed_inputs
 from dispatcher.store.manifest import Manifest
 
@@ -23,7 +24,6 @@ _MEASURED = (
     "local_experiment",
 )
 _MEASURED_IN_CLOUD = (
-    "runner_machine_type",
     "image",
     "packages",
     "cloud_project",
@@ -33,6 +33,10 @@ _MEASURED_IN_CLOUD = (
 )
 # Raising one changes no trial that is done, only which ones fail.
 _LIMITS = ("timeout", "runner_memory")
+_DECIDE_SETTINGS = ("settings", "runner_machine_type", "runner_memory")
+_WAS_A_VARIABLE = "now sets that key, but was a plain variable when the stored trials ran all alike"
+
+Value = tuple[str, str]  # an axis, and one of its values
 
 
 def conflicts(
@@ -43,13 +47,10 @@ def conflicts(
     keys = _MEASURED + (() if old.local_experiment or new.local_experiment else _MEASURED_IN_CLOUD)
     found = {key: "changed" for key in keys if getattr(old, key) != getattr(new, key)}
     for key in _LIMITS:
-        before, after = (getattr(experiment, key) or math.inf for experiment in (old, new))
-        if after < before:
-            found[key] = "was lowered"
-        elif after > before and new.is_auto:
-            found[key] = "was raised, and `trials: auto` cannot run its failed trials again"
-        elif after > before and not retry_failed:
-            found[key] = "was raised, which is accepted only with --retry-failed"
+        if how := _change_of(key, getattr(old, key), getattr(new, key), new, retry_failed):
+            found[key] = how
+    for value, how in _changes_by_cell(old, new, retry_failed):
+        found.setdefault(key_of(value) if value else "runner_machine_type", how)
     if new.seed not in (None, stored.seed):
         found["seed"] = f"changed from {stored.seed}"
     if old.is_auto != new.is_auto:
@@ -71,6 +72,68 @@ def conflicts(
 
 def first_of(names: Sequence[str]) -> str:
     return names[0] + (f" and {len(names) - 1} more" if len(names) > 1 else "")
+
+
+def changed_values(old: Experiment, new: Experiment, *, retry_failed: bool) -> list[Value]:
+    """Those that now set something else for their cells."""
+    return [value for value, _ in _changes_by_cell(old, new, retry_failed) if value]
+
+
+def key_of(value: Value) -> str:
+    return f"matrix.{value[0]}"
+
+
+def _change_of(
+    key: str, before: Any, after: Any, new: Experiment, retry_failed: bool
+) -> str | None:
+    if before == after:
+        return None
+    if key not in _LIMITS:
+        return "changed"
+    if (after or math.inf) < (before or math.inf):
+        return "was lowered"
+    if new.is_auto:
+        return "was raised, and `trials: auto` cannot run its failed trials again"
+    return None if retry_failed else "was raised, which is accepted only with --retry-failed"
+
+
+def _changes_by_cell(
+    old: Experiment, new: Experiment, retry_failed: bool
+) -> Iterator[tuple[Value | None, str]]:
+    """The value is None for a machine type that changed with the file's own keys."""
+    if all(getattr(old, key) == getattr(new, key) for key in _DECIDE_SETTINGS):
+        return
+    axes = list(old.settings | new.settings)
+    cells = Cells(old) if axes else [{}]
+    for values in dict.fromkeys(tuple(cell.get(axis, "") for axis in axes) for cell in cells):
+        params = dict(zip(axes, values, strict=True))
+        before, after, is_explained = _in_force(old, params), _in_force(new, params), False
+        if old.local_experiment or new.local_experiment:
+            del before["runner_machine_type"]
+        for key in before:
+            if not (how := _change_of(key, before[key], after[key], new, retry_failed)):
+                continue
+            for axis, value in params.items():
+                was, now = (getattr(each.settings_of({axis: value}), key) for each in (old, new))
+                if was != now:
+                    is_explained = True
+                    is_old_axis = axis == key and axis not in old.settings
+                    said = _WAS_A_VARIABLE if is_old_axis else f"value {value[:40]!r}: {key} {how}"
+                    yield (axis, value), said
+            if key == "runner_machine_type" and not is_explained:
+                yield None, how
+
+
+def _in_force(experiment: Experiment, params: Mapping[str, str]) -> dict[str, object]:
+    own, size = experiment.settings_of(params), size_of(experiment, params)
+    return {
+        "command": own.command or experiment.command,
+        "env": experiment.env | own.env,
+        "timeout": own.timeout or experiment.timeout,
+        "runner_num_cpu_cores": size.cores,
+        "runner_memory": size.memory,
+        "runner_machine_type": set(size.machine_types),  # last, since it may follow from those
+    }
 
 
 def _dropped_cells(old: Experiment, new: Experiment) -> Iterator[str]:

@@ -2,10 +2,14 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from dispatcher.config import Cells, Experiment
 from dispatcher.store.manifest import Manifest
+
+_WORD = re.compile(r"""[^\s"'=<>()|;&`:,@]+""")
+# What is left of `data/*.txt` is `data`, and of `$PWD/data` too.
+_BELOW_A_FOLDER = re.compile(r"""\$\{?PWD\}?"?/|/[\w.-]*["']?[*?\[$]\S*""")
 
 
 def changed_inputs(stored: Manifest, digests: Mapping[str, str]) -> list[str]:
@@ -32,8 +36,7 @@ def beyond_measure(stored: Manifest, new: Experiment, digests: Mapping[str, str]
     """What changed or was added, but for what the new `measure` names and no trial does."""
     old = stored.experiment
     in_measure = _text_of(new.measure)
-    commands = (old.command, *(step.command for step in old.build), tuple(old.env.values()))
-    in_trials = "\n".join(map(_text_of, commands))
+    in_trials = _text_of_all_trials(old)
     of_trials = _paths_in_cells(old)
     if old.worker:
         module = re.split("[.:]", old.worker)[0]
@@ -49,11 +52,38 @@ def beyond_measure(stored: Manifest, new: Experiment, digests: Mapping[str, str]
     return [name for name in touched if not is_measures_own(name)]
 
 
+def values_that_use(inputs: Iterable[str], experiment: Experiment) -> set[tuple[str, str]]:
+    """Each axis and value that names one of these. Empty if there is one that any cell may use."""
+    everywhere = f"{_text_of_all_trials(experiment)}\n{_text_of(experiment.measure)}"
+    paths: set[str] = set()
+    named = _paths_in_cells(experiment)
+    for name in inputs:
+        own = list(_with_folders(name))
+        if named.isdisjoint(own) or any(_names(everywhere, path) for path in own):
+            return set()
+        paths.update(own)
+    return {value for value, path in _paths_by_value(experiment) if path in paths}
+
+
 def _paths_in_cells(experiment: Experiment) -> set[str]:
-    """All that might be one: each value, and each word of it."""
+    return {path for _, path in _paths_by_value(experiment)}
+
+
+def _paths_by_value(experiment: Experiment) -> Iterator[tuple[tuple[str, str], str]]:
+    """All that might be one: each value, each word of it, and each word of what it sets."""
     cells = Cells(experiment)
-    values = (value for axis in cells.axes for value in cells.values(axis) if value)
-    return {posixpath.normpath(word) for value in values for word in (value, *value.split())}
+    for axis in cells.axes:
+        for value in filter(None, cells.values(axis)):
+            words = [value, *value.split()]
+            if own := experiment.settings.get(axis, {}).get(value):
+                text = " ".join([_text_of(own.command), *own.env.values()])
+                words += (*own.env.values(), *_WORD.findall(_BELOW_A_FOLDER.sub(" ", text)))
+            yield from (((axis, value), posixpath.normpath(word)) for word in words)
+
+
+def _text_of_all_trials(experiment: Experiment) -> str:
+    builds = (step.command for step in experiment.build)
+    return "\n".join(map(_text_of, (experiment.command, *builds, tuple(experiment.env.values()))))
 
 
 def _with_folders(name: str) -> Iterator[str]:

@@ -12,14 +12,13 @@ from dispatcher.errors import UsageError
 from dispatcher.package import __version__
 from dispatcher.statistics.rules import least_repetitions
 from dispatcher.store import control
-from dispatcher.store.changes import conflicts
+from dispatcher.store.continuing import Continuation, continuation, describe_refusal, reopen
 from dispatcher.store.inputs import archive_path, digest_inputs, store_inputs
-from dispatcher.store.ledger.records import Began, Result
-from dispatcher.store.ledger.segments import Listing
 from dispatcher.store.manifest import PATH, Manifest, create_manifest, find_manifest, write_manifest
 from dispatcher.store.recipe import recipe_of
 from dispatcher.store.status import Status, TrialCounts, read_status, write_status
 from dispatcher.store.worker_files import clear_refusals
+from dispatcher.wording import counted
 from measurer.shared.filestore import Filestore
 
 # Time for a dispatcher VM to boot beyond `boot_timeout`, before its run is called dead.
@@ -37,13 +36,19 @@ def prepare(
     clear_fleet: Callable[[], None] = lambda: None,
     tell: Callable[[str], None] = lambda _: None,
 ) -> Manifest:
-    """Every refusal comes before the first change. `clear_fleet` is called before a restart."""
+    """Every refusal comes before the first change. `clear_fleet` precedes a restart or mend."""
     experiment, now = loaded.experiment, time.time()
     digests = digest_inputs(experiment.inputs, store.url)
     stored = None if restart else find_manifest(store)
-    if stored and (found := conflicts(stored, experiment, digests, retry_failed=retry_failed)):
-        if _has_begun(store):
-            raise _refusal(loaded, found)
+    way = _continuation(loaded, stored, digests, store, retry_failed) if stored else Continuation()
+    if stored and way.mends:
+        # Workers may hold jobs of the old file, and one may have ended meanwhile.
+        clear_fleet()
+        way = _continuation(loaded, stored, digests, store, retry_failed)
+        reopen(store, (*way.builds, *way.failures))
+        if way.failures:
+            tell(f"{counted(len(way.failures), 'failed trial')} will run again with what changed.")
+    if way.starts_afresh:
         stored = None
     if stored is None and store.exists(PATH):
         clear_fleet()
@@ -77,7 +82,7 @@ def prepare(
             return prepare(loaded, store, retry_failed=retry_failed, cpus=cpus, emulated=emulated)
     else:
         # Workers leave when the uid changes, which those with an outdated recipe must.
-        if recipe_of(stored) == recipe_of(manifest):
+        if not way.mends and recipe_of(stored) == recipe_of(manifest):
             manifest = replace(manifest, uid=stored.uid)
         write_manifest(store, manifest)
     store_inputs(experiment.inputs, manifest.inputs, store)
@@ -87,18 +92,17 @@ def prepare(
     return manifest
 
 
-def _has_begun(store: Filestore) -> bool:
-    return any(isinstance(record, Began | Result) for record in Listing.of(store).records())
-
-
-def _refusal(loaded: LoadedExperiment, found: dict[str, str]) -> UsageError:
-    name = loaded.experiment.experiment
-    remedy = "undo that, choose another --name, or pass --restart to move the old results aside"
-    if "measure" in found and not loaded.experiment.is_auto:
-        remedy += "; `dispatcher remeasure` applies a corrected `measure` to what is stored"
-    lines = [f"{loaded.path}: {name} has results that this file would not be comparable with:"]
-    lines += (f"  {key} {how}" for key, how in found.items())
-    return UsageError("\n".join([*lines, f"  -> {remedy}"]))
+def _continuation(
+    loaded: LoadedExperiment,
+    stored: Manifest,
+    digests: dict[str, str],
+    store: Filestore,
+    retry_failed: bool,
+) -> Continuation:
+    found = continuation(stored, loaded.experiment, digests, store, retry_failed=retry_failed)
+    if found.refused:
+        raise UsageError(describe_refusal(loaded.path, loaded.experiment, found.refused))
+    return found
 
 
 def _starting(manifest: Manifest, before: Status | None) -> Status:

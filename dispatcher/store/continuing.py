@@ -1,0 +1,106 @@
+"""What running an edited file does to the stored run: go on, mend, start afresh, or refuse."""
+
+import secrets
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dispatcher.config import Experiment
+from dispatcher.store.changes import changed_values, conflicts, key_of
+from dispatcher.store.input_changes import added_inputs, changed_inputs, values_that_use
+from dispatcher.store.ledger.reader import read_results
+from dispatcher.store.ledger.records import Reopened, Result
+from dispatcher.store.ledger.state import LedgerState
+from dispatcher.store.ledger.writer import Ledger
+from dispatcher.store.manifest import Manifest
+from dispatcher.store.worker_files import parting_heartbeats
+from measurer.shared.filestore import Filestore
+from measurer.shared.messages import Abandoned, Started
+from measurer.shared.results import MEASURE_FAILED
+
+
+@dataclass(frozen=True)
+class Continuation:
+    refused: dict[str, str] = field(default_factory=dict)  # how each key changed
+    starts_afresh: bool = False
+    mends: bool = False
+    failures: tuple[str, ...] = ()  # the trials that a mend runs again,
+    builds: tuple[str, ...] = ()  # and the builds
+
+
+def continuation(
+    stored: Manifest,
+    new: Experiment,
+    digests: Mapping[str, str],
+    store: Filestore,
+    *,
+    retry_failed: bool,
+) -> Continuation:
+    """A change that conflicts with the results is let through if no success rests on it."""
+    found = conflicts(stored, new, digests, retry_failed=retry_failed)
+    if not found:
+        return Continuation()
+    old, refusal, ledger = stored.experiment, Continuation(refused=found), Ledger(store, "")
+    listing = ledger.replay()
+    if _has_unfinished_work(ledger.state, store):
+        return refusal
+
+    values = set(changed_values(old, new, retry_failed=retry_failed))
+    mendable = {key_of(value) for value in values}
+    users = values_that_use(changed_inputs(stored, digests), old)
+    if users and not added_inputs(stored, new, digests):
+        values |= users
+        mendable.add("inputs")
+    can_mend, has_success = mendable >= found.keys(), False
+    failures, archives_in_use = [], set[str]()
+    for result in read_results(store, listing):
+        row, succeeded = result.row, _is_worth_keeping(result, old)
+        has_success |= succeeded
+        if values.isdisjoint(row.params.items()):
+            archives_in_use.update(result.builds)
+        else:
+            # A pair counts whole, and a parent has read its child's row.
+            can_mend &= not (succeeded or old.is_auto or row.parent)
+            failures.append(row.trial)
+        if has_success and not can_mend:
+            return refusal
+    if not has_success:
+        return Continuation(starts_afresh=True)
+    built = ledger.state.built
+    builds = (task for task in built if built[task].outcome.archive not in archives_in_use)
+    return Continuation(mends=True, failures=tuple(failures), builds=tuple(builds))
+
+
+def reopen(store: Filestore, tasks: Iterable[str]) -> None:
+    ledger = Ledger(store, secrets.token_hex(8))
+    ledger.replay()
+    for task in tasks:
+        ledger.add(Reopened(task=task))
+    ledger.commit()
+
+
+def describe_refusal(file: Path, experiment: Experiment, refused: Mapping[str, str]) -> str:
+    remedy = "undo that, choose another --name, or pass --restart to move the old results aside"
+    if "measure" in refused and not experiment.is_auto:
+        remedy += "; `dispatcher remeasure` applies a corrected `measure` to what is stored"
+    name = experiment.experiment
+    lines = [f"{file}: {name} has results that this file would not be comparable with:"]
+    lines += (f"  {key} {how}" for key, how in refused.items())
+    return "\n".join([*lines, f"  -> {remedy}"])
+
+
+def _has_unfinished_work(state: LedgerState, store: Filestore) -> bool:
+    """Anything that may yet become a success."""
+    events = (event for _, heartbeat in parting_heartbeats(store) for event in heartbeat.events)
+    return (
+        bool(state.running)
+        or any(each.checkpoint or each.snapshots for each in state.histories.values())
+        or not all(isinstance(event, Started | Abandoned) for event in events)
+    )
+
+
+def _is_worth_keeping(result: Result, experiment: Experiment) -> bool:
+    """`remeasure` can still make a success of a trial whose `measure` failed."""
+    is_stored = bool(experiment.outputs or experiment.snapshot)
+    row = result.row
+    return row.state == "done" or (is_stored and str(row.reason).startswith(MEASURE_FAILED))
