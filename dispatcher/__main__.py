@@ -1,21 +1,32 @@
 """The `dispatcher` command."""
 
+import contextlib
 import gc
 import os
 import signal
 import sys
 
-from dispatcher.cli.app import app
-from dispatcher.cli.output import tell
 from dispatcher.errors import DispatcherError
+from dispatcher.fleets.local.standby import standing_by
 from dispatcher.run.python_gc import seldom_collecting
+
+_RUN_TRIALS = (["run"], ["compare"])
+_NEED_NO_WORKER = {"--detach", "--emulate", "--here", "--help", "-h"}
 
 
 def main() -> None:
+    words = sys.argv[1:]
+    may_need_worker = words[:1] in _RUN_TRIALS and _NEED_NO_WORKER.isdisjoint(words)
+    with standing_by() if may_need_worker else contextlib.nullcontext(), seldom_collecting():
+        _main(words)
+
+
+def _main(words: list[str]) -> None:
+    from dispatcher.cli.output import tell
+
     try:
         try:
-            with seldom_collecting():
-                app(prog_name="dispatcher")
+            _carry_out(words)
         finally:
             gc.freeze()  # spares the exit a last collection, of a tenth of a second
             sys.stdout.flush()
@@ -32,6 +43,21 @@ def main() -> None:
         sys.exit(DispatcherError.exit_status)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
+
+
+def _carry_out(words: list[str]) -> None:
+    match words:
+        # This needs no parser, and typer takes a tenth of a second to build one.
+        case ["run", file] if not file.startswith("-"):
+            from pathlib import Path
+
+            from dispatcher.cli.run import run
+
+            run(Path(file))
+        case _:
+            from dispatcher.cli.app import app
+
+            app(prog_name="dispatcher")
 
 
 if __name__ == "__main__":

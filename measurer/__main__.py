@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import importlib
 import os
 import signal
 import socket
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def main() -> NoReturn:
-    options = _parser().parse_args()
+    options = _parser().parse_args(_stand_by() if sys.argv[1:] == ["standby"] else None)
     try:
         if os.uname().sysname != "Linux":
             raise Refused("trials run only on Linux; use a Linux machine, or Compute Engine")
@@ -40,6 +41,19 @@ def main() -> NoReturn:
     except KeyboardInterrupt:
         status = 128 + signal.SIGINT
     sys.exit(status)
+
+
+def _stand_by() -> list[str]:
+    """Load all that `run` needs, and then read a log's path and the arguments from the input."""
+    gc.disable()
+    importlib.import_module("measurer.worker.life")
+    log, *arguments = map(os.fsdecode, sys.stdin.buffer.read().split(b"\0"))
+    if not arguments:
+        os._exit(0)  # the dispatcher has gone
+    with open(os.devnull) as nothing, open(log, "ab") as output:
+        for number, file in enumerate((nothing, output, output)):
+            os.dup2(file.fileno(), number)
+    return arguments
 
 
 def _run(options: argparse.Namespace) -> NoReturn:

@@ -1,6 +1,7 @@
 """`run`."""
 
 import shlex
+import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -61,7 +62,7 @@ def run(
     if detach:
         _detach(launch)
     else:
-        raise typer.Exit(_attend(launch))
+        sys.exit(_attend(launch))
 
 
 def _announce(launch: "Launch") -> None:

@@ -3,11 +3,13 @@
 import math
 import re
 from pathlib import Path
-
-from charset_normalizer import CharsetMatch, from_bytes
+from typing import TYPE_CHECKING
 
 from dispatcher.config import limits
 from dispatcher.config.findings import Findings
+
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
 
 _ENCODINGS = [
     *("utf_8", "utf_16", "utf_32", "cp1252"),
@@ -49,6 +51,10 @@ def read_source(path: Path, findings: Findings) -> str:
 
 
 def _decode(data: bytes, findings: Findings) -> str:
+    if data.isascii() and b"\0" not in data:
+        return data.decode()
+    from charset_normalizer import from_bytes
+
     readings = from_bytes(
         data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
@@ -67,7 +73,7 @@ def _decode(data: bytes, findings: Findings) -> str:
     return text
 
 
-def _rank(reading: CharsetMatch) -> tuple[bool, bool, int]:
+def _rank(reading: "CharsetMatch") -> tuple[bool, bool, int]:
     """The library's `best()` expects prose, and takes some valid UTF-8 for Windows-1252."""
     text = str(reading).lstrip("\ufeff")
     return not text[:1].isascii(), "\0" in text, _ENCODINGS.index(reading.encoding)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend
+from dispatcher.fleets.local import standby
 from dispatcher.run.end import record_failure
 from dispatcher.run.follow import follow
 from dispatcher.run.start import Launch
@@ -18,6 +19,8 @@ def complete(
 ) -> Status:
     """Setting `stop` tears the run down."""
     manifest, entry, folder = launch.manifest, launch.backend.entry, launch.backend.folder
+    if launch.backend.is_emulated or not launch.backend.runs_trials_here:
+        standby.dismiss()
     try:
         with launch.backend.connected() as backend:
             if backend.remote is None:

@@ -1,6 +1,7 @@
 """The private Redis of one run. It stores nothing, and dies with the process that started it."""
 
 import contextlib
+import fcntl
 import os
 import platform
 import shutil
@@ -18,12 +19,9 @@ from dispatcher.errors import DispatcherError
 
 _START_PATIENCE_S = 20.0
 _RESTART_GAP_S = 0.2
-# Standard input is a pipe from the owner, which the kernel closes however the owner ends.
-_DIE_WITH_OWNER = """
-exec 3<&0
-(read -r _ <&3; rm -rf -- "$2"; kill -s KILL 0) &
-exec "$1" "$2/redis.conf" 3<&- </dev/null
-"""
+_TIME_TO_LISTEN_S = 2.0
+# The server starts only once its lifeline is tied. Its configuration follows that first line.
+_WHEN_TIED = 'read -r _ && exec "$0" -'
 _INSTALL = {
     "debian": "sudo apt-get install redis-server",
     "fedora": "sudo dnf install valkey",
@@ -38,7 +36,7 @@ def find_server() -> str:
     search = os.pathsep.join([os.environ.get("PATH", os.defpath), beside_python])
     for name in ("redis-server", "valkey-server"):
         if found := shutil.which(name, path=search):
-            return found
+            return os.path.abspath(found)
     raise DispatcherError(f"no redis-server was found; install it with `{_install_command()}`")
 
 
@@ -70,12 +68,8 @@ class RedisServer:
         return "redis://{}:{}".format(*self._listen)
 
     def __enter__(self) -> Self:
-        self._scratch = tempfile.TemporaryDirectory(
-            prefix="redis-", dir=self._listen.parent if isinstance(self._listen, Path) else None
-        )
-        self._folder = Path(self._scratch.name)
-        (self._folder / "redis.conf").write_text(self._configuration())
-        self._process = self._spawn()
+        self._log = tempfile.TemporaryFile()
+        self._spawn()
         self._supervisor = threading.Thread(target=self._supervise, daemon=True)
         self._supervisor.start()
         return self
@@ -86,7 +80,7 @@ class RedisServer:
             if self._process.returncode is None:
                 os.killpg(self._process.pid, signal.SIGKILL)
         self._supervisor.join()
-        self._scratch.cleanup()
+        self._log.close()
         if isinstance(self._listen, Path):
             self._listen.unlink(missing_ok=True)
 
@@ -98,12 +92,22 @@ class RedisServer:
             with socket.socket(family) as probe:
                 if probe.connect_ex(address) == 0:
                     return
-            time.sleep(0.005)
-        last_lines = (self._folder / "log").read_text(errors="replace").splitlines()[-5:]
+            time.sleep(0.002)
+        self._log.seek(0)
+        last_lines = self._log.read().decode(errors="replace").splitlines()[-5:]
         raise DispatcherError("\n".join([f"{self._program} did not start:", *last_lines]))
 
+    def restore_socket(self) -> None:
+        """If its socket was removed, nobody new can reach it, and only a new server mends that."""
+        if isinstance(self._listen, Path) and not self._listen.exists():
+            with self._guard:
+                has_started = time.monotonic() - self._spawned_at > _TIME_TO_LISTEN_S
+                if has_started and self._process.returncode is None:
+                    os.killpg(self._process.pid, signal.SIGKILL)
+
     def _configuration(self) -> str:
-        lines = ['save ""', "appendonly no"]
+        # No file has this name, so nothing is loaded from the working folder.
+        lines = ['save ""', "appendonly no", f"dbfilename none-{os.urandom(8).hex()}"]
         if isinstance(self._listen, Path):
             lines += ["port 0", f"unixsocket {_quote(str(self._listen))}", "unixsocketperm 700"]
         else:
@@ -112,16 +116,26 @@ class RedisServer:
             lines.append(f"requirepass {_quote(self._password)}")
         return "\n".join(lines) + "\n"
 
-    def _spawn(self) -> "subprocess.Popen[bytes]":
-        with (self._folder / "log").open("ab") as log:
-            return subprocess.Popen(
-                ["/bin/sh", "-c", _DIE_WITH_OWNER, "sh", self._program, self._folder],
-                cwd=self._folder,
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+    def _spawn(self) -> None:
+        """When our end of the lifeline closes, however we end, the kernel kills the server."""
+        theirs, self._lifeline = os.pipe()
+        self._process = subprocess.Popen(
+            ["/bin/sh", "-c", _WHEN_TIED, self._program],
+            cwd="/",
+            stdin=subprocess.PIPE,
+            stdout=self._log,
+            stderr=self._log,
+            pass_fds=[theirs],
+            start_new_session=True,
+        )
+        self._spawned_at = time.monotonic()
+        fcntl.fcntl(theirs, fcntl.F_SETOWN, -self._process.pid)
+        fcntl.fcntl(theirs, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(theirs, fcntl.F_SETFL, os.O_ASYNC)
+        os.close(theirs)
+        assert self._process.stdin is not None
+        with contextlib.suppress(BrokenPipeError), self._process.stdin as configuration:
+            configuration.write(f"\n{self._configuration()}".encode())
 
     def _supervise(self) -> None:
         while True:
@@ -129,12 +143,13 @@ class RedisServer:
             os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOWAIT)
             with self._guard:
                 os.killpg(self._process.pid, signal.SIGKILL)
-                self._process.communicate()
+                self._process.wait()
+                os.close(self._lifeline)
             self._closed.wait(_RESTART_GAP_S)
             with self._guard:
                 if self._closed.is_set():
                     return
-                self._process = self._spawn()
+                self._spawn()
 
 
 def _quote(text: str) -> str:

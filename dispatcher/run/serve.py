@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend
+from dispatcher.fleets.local import standby
 from dispatcher.fleets.pace import Pace
 from dispatcher.fleets.site import Site
 from dispatcher.loop.loop import Ending, Loop
@@ -110,6 +111,7 @@ def _tick_until_ending(
         began = time.monotonic()
         if ending := loop.tick(wait_s):
             return ending
+        standby.dismiss()  # if the first tick did not need it
         if began - briefed_at > _REBRIEF_S:
             _restore(briefing, store)
             briefed_at = began

@@ -84,28 +84,17 @@ class Keepers:
         )
         self._lock = threading.Lock()
         self._alive: dict[int, KeeperHandle] = {}
+        self._spare: list[tuple[dict[str, str], KeeperHandle]] = []
         self._foreign = set(procfs.children(os.getpid()))
         self._closed = False
 
+    def start_ahead(self, environment: Mapping[str, str], count: int) -> None:
+        """Let some keepers boot while there is nothing else to do, for `start` to hand out."""
+        with contextlib.suppress(OSError, KeeperDied):
+            self._spare += [(dict(environment), self._spawn(environment)) for _ in range(count)]
+
     def start(self, environment: Mapping[str, str]) -> KeeperHandle:
-        ours, theirs = socket.socketpair()
-        packages = Path(__file__).parents[2]
-        arguments = map(
-            str, [packages, theirs.fileno(), self._folder, self._open_files, *self._ids]
-        )
-        with ours, theirs, self._lock:
-            if self._closed:
-                raise KeeperDied
-            process = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _BOOT, *arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                env=environment,
-                cwd="/",
-                start_new_session=True,
-            )
-            keeper = self._alive[process.pid] = KeeperHandle(process, ours.detach())
+        keeper = self._take_spare(environment) or self._spawn(environment)
         try:
             keeper.receive()  # says that it is ready
         except KeeperDied:
@@ -139,6 +128,37 @@ class Keepers:
                 self._foreign = others
             else:
                 self._foreign &= others
+
+    def _take_spare(self, environment: Mapping[str, str]) -> KeeperHandle | None:
+        while True:
+            try:
+                its_own, keeper = self._spare.pop()
+            except IndexError:
+                return None
+            if its_own == environment and keeper.process.poll() is None:
+                return keeper
+            self.dismiss(keeper)
+
+    def _spawn(self, environment: Mapping[str, str]) -> KeeperHandle:
+        ours, theirs = socket.socketpair()
+        packages = Path(__file__).parents[2]
+        arguments = map(
+            str, [packages, theirs.fileno(), self._folder, self._open_files, *self._ids]
+        )
+        with ours, theirs, self._lock:
+            if self._closed:
+                raise KeeperDied
+            process = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", _BOOT, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=environment,
+                cwd="/",
+                start_new_session=True,
+            )
+            keeper = self._alive[process.pid] = KeeperHandle(process, ours.detach())
+        return keeper
 
     def _strays(self) -> list[int]:
         known = self._foreign | self._alive.keys()

@@ -33,6 +33,8 @@ from measurer.worker.readiness import check_readiness
 from measurer.worker.redis_link import RedisLink
 
 _TICK_S = 0.25
+# More would still be booting beside the first trials.
+_MOST_KEEPERS_AHEAD = 2
 _BRIEFING_PATIENCE_S = 600.0
 # A Spot VM is off 30 s after it is told to shut down. Its notice may come this long before that.
 _LONGEST_NOTICE_S = 120.0
@@ -151,6 +153,11 @@ class Worker:
     def _start_work(self) -> None:
         check_readiness(self._link.briefing.recipe, self._monitor, self._resources)
         self._in_background(self._link.keep_in_touch)
+        ahead = min(self._monitor.cores.slots, _MOST_KEEPERS_AHEAD)
+        if not (
+            self._link.briefing.redis.password_file or self._link.briefing.redis.password_secret
+        ):
+            self._resources.keepers.start_ahead(self._resources.environment(None), ahead)
         Intake(self._monitor, self._link, self._resources, self._in_background).serve()
 
     def _await_preemption(self) -> None:

@@ -6,7 +6,6 @@ Workers outlive a killed dispatcher, as VMs do, so each is written down for the 
 import contextlib
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ import psutil
 
 from dispatcher.config import Experiment, sizes_in
 from dispatcher.errors import UsageError
+from dispatcher.fleets.local import standby
 from dispatcher.fleets.protocol import Vm, VmStatus
 from dispatcher.planning.pools import Lanes, Pool
 from measurer.shared.cores import count_slots
@@ -98,12 +98,15 @@ class LocalFleet:
     def _start(self, name: str) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
         scratch = tempfile.mkdtemp(prefix="measure-worker-")
-        # -P keeps modules in the user's working folder from standing in for ours.
-        command = [sys.executable, "-P", "-m", "measurer", "run", "--lane", self.pools[0].lane]
-        command += ["--filestore", self._filestore_url, "--instance", name, "--work-dir", scratch]
+        arguments = ["run", "--lane", self.pools[0].lane, "--filestore", self._filestore_url]
+        arguments += ["--instance", name, "--work-dir", scratch]
         with (self._folder / f"{name}.log").open("wb") as log:
-            child = self._children[name] = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            child = self._children[name] = standby.employ(arguments, log.name) or subprocess.Popen(
+                [*standby.WORKER, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
         self._workers[name] = _Worker(child.pid, _started_s(child.pid), scratch)
         FolderStore(self._folder).write(f"{name}.json", msgspec.json.encode(self._workers[name]))
