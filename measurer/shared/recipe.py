@@ -49,8 +49,8 @@ class Recipe(Struct, frozen=True, kw_only=True):
 
     def cores_on(self, machine_type: str | None) -> tuple[int, int]:
         """The cores of the narrowest and of the widest trial that such a machine is given."""
-        found = self.cores_by_type.get(machine_type or "") or self.cores_by_type.get("")
-        return found or (self.cores, self.cores)
+        widest = max((most for _, most in self.cores_by_type.values()), default=self.cores)
+        return self.cores_by_type.get(machine_type or "", (self.cores, widest))
 
     def with_settings(self, settings: TaskSettings | None) -> "Recipe":
         if settings is None:

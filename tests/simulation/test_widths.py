@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from benchmarks.lifetimes import at_rate
 from tests.support.worlds import SPOT, audited
 
 
@@ -24,3 +25,12 @@ def test_a_vm_never_holds_more_than_its_slots(trial_s):
     assert max(moment.busy_slots for moment in run.trace) == 4
     packed_s, one_by_one_s = 12 * 7 * trial_s / 4, 12 * 3 * trial_s
     assert packed_s < run.finish_s < one_by_one_s + 10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_trial_counts_once_with_preemptions_and_children_of_other_widths(seed):
+    def children(task):
+        return [] if task.depth else [{"cores": "1"}, {"cores": "4"}]
+
+    world = sweep(trials=3, seed=seed, children=children, lifetime_s=at_rate(12.0))
+    assert max(moment.busy_slots for moment in world.run().trace) == 4
