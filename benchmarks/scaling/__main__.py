@@ -10,6 +10,7 @@ from pathlib import Path
 
 from benchmarks.lifetimes import read_lifetimes
 from benchmarks.scaling.production import run_production
+from benchmarks.scaling.scarcity import SCARCE, compare_lists, render_lists
 from benchmarks.scaling.table import OURS, Row, compare, render, run_baseline
 from benchmarks.scaling.workloads import Case, draw, workloads, young_vms_die_sooner
 from dispatcher.errors import UsageError
@@ -21,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("--lifetimes", type=Path, metavar="CSV", help="VM lifetimes for the 400 x 2 h workload")
     add("--seeds", type=_seeds, default="1-9", metavar="A-B", help="both included (1-9)")
     add("--json", action="store_true", help="print a list of {workload, policy, cost, finish}")
-    names = [workload.name for workload in workloads()]
+    names = [workload.name for workload in (*workloads(), SCARCE)]
     add("--workload", action="append", choices=names, help="only this one; may be repeated")
     add("--plot", type=Path, metavar="PNG", help="instead, draw the first workload and seed")
     options = parser.parse_args(arguments)
@@ -31,6 +32,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser.error(str(error))
     chosen = [each for each in workloads(lifetimes) if each.name in (options.workload or names)]
     if options.plot:
+        if not chosen:
+            parser.error(f"{SCARCE.name} has no baseline to draw; choose another workload")
         _plot(draw(chosen[0], options.seeds[0]), options.plot)
         return
 
@@ -38,9 +41,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for workload in chosen:
         print(f"simulating {workload.name}", file=sys.stderr)
         rows += compare([draw(workload, seed) for seed in options.seeds])
+    lists = [*compare_lists(options.seeds)] if SCARCE.name in (options.workload or names) else []
     if options.json:
-        print(json.dumps([dataclasses.asdict(row) for row in rows], indent=2))
-    else:
+        print(json.dumps([dataclasses.asdict(row) for row in (*rows, *lists)], indent=2))
+        return
+    if lists:
+        print("\n".join(render_lists(*lists)), end="\n\n")
+    if rows:
         print("\n".join(render(rows)))
 
 

@@ -16,6 +16,13 @@ from dispatcher.simulation.world import World
 
 def run_production(case: Case, *, planner: Planner = plan, one_block: bool = False) -> Outcome:
     """With `one_block` all cells are variants, so the order is shuffled within each repetition."""
+    world = World(scenario_of(case, one_block=one_block), seed=case.seed, planner=planner)
+    run = world.run(PATIENCE * case.least_finish_s)
+    fleet = tuple((moment.at_s, moment.vms, moment.busy_slots) for moment in run.trace)
+    return Outcome(run.vm_seconds, run.finish_s, fleet)
+
+
+def scenario_of(case: Case, *, one_block: bool = False) -> Scenario:
     workload, lifetimes_s = case.workload, case.lifetimes_s()
     experiment = msgspec.convert(
         {
@@ -30,7 +37,7 @@ def run_production(case: Case, *, planner: Planner = plan, one_block: bool = Fal
         },
         Experiment,
     )
-    scenario = Scenario(
+    return Scenario(
         experiment=experiment,
         pools=tuple(Pool(zone, "n2d-standard-8", "main", SLOTS, 1.0) for zone in ZONES),
         duration_s=lambda params, number: case.durations_s[int(params["cell"])][number - 1],
@@ -38,9 +45,6 @@ def run_production(case: Case, *, planner: Planner = plan, one_block: bool = Fal
         lifetime_s=(lambda _: next(lifetimes_s)) if workload.lifetimes else None,
         stockouts=(Stockout(ZONES[0], 0.0, workload.stockout_s),) if workload.stockout_s else (),
     )
-    run = World(scenario, seed=case.seed, planner=planner).run(PATIENCE * case.least_finish_s)
-    fleet = tuple((moment.at_s, moment.vms, moment.busy_slots) for moment in run.trace)
-    return Outcome(run.vm_seconds, run.finish_s, fleet)
 
 
 def plan_release_when_idle(run: RunView) -> Plan:

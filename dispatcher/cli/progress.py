@@ -13,6 +13,7 @@ from dispatcher.store.status import ComparisonCounts, Status
 from dispatcher.wording import counted
 
 _LINE_GAP_S = 5.0
+_MOST_BUILDS = 5
 _MOST_INSTANCES = 20
 
 
@@ -109,6 +110,9 @@ def describe(status: Status, backend: Backend) -> str:
     if status.builds_left or status.snapshots_unmeasured:
         builds, snapshots = status.builds_left, status.snapshots_unmeasured
         lines.append(f"Backlog: {counted(builds, 'build')}, {counted(snapshots, 'snapshot')}")
+    if building := status.builds_running:
+        more = f"; and {n:,} more" if (n := len(building) - _MOST_BUILDS) > 0 else ""
+        lines.append(f"Building: {'; '.join(building[:_MOST_BUILDS])}{more}")
     if status.lost_attempts or status.preemptions:
         attempts = counted(status.lost_attempts, "attempt")
         lines.append(f"Lost: {attempts}; {counted(status.preemptions, 'VM')} preempted")

@@ -1,6 +1,7 @@
 """Settles the machine types that the cells run on, and their prices."""
 
 from dispatcher.config.cells import Cells
+from dispatcher.config.families import ARM, architecture_of, has_gpus
 from dispatcher.config.findings import Refused
 from dispatcher.config.keys import Draft
 from dispatcher.config.model import Experiment
@@ -33,6 +34,7 @@ def resolve_machines(draft: Draft, *, has_cells: bool) -> None:
         _warn_of_ignored_types(draft, in_cloud)
     else:
         _check_pairs(draft, in_cloud)
+        _check_types(draft, in_cloud)
         if not written:
             _check_default_fits(draft, in_cloud)
     _resolve_prices(draft, types)
@@ -60,6 +62,22 @@ def _check_pairs(draft: Draft, experiment: Experiment) -> None:
             f"`auto` runs each pair on one machine, and values of {axis} differ in machine type",
             "give `trials` a number, or `compare` another axis",
         )
+
+
+def _check_types(draft: Draft, experiment: Experiment) -> None:
+    key = "runner_machine_type" if experiment.runner_machine_type else "matrix"
+    for machine in filter(has_gpus, machine_types_in(experiment)):
+        problem = f"{machine} has GPUs, for which no driver is installed"
+        draft.add(key, problem, "choose a type without GPUs")
+    lists = dict.fromkeys(size.machine_types for size in sizes_in(experiment))
+    for types in lists:
+        arm = [machine for machine in types if architecture_of(machine) == ARM]
+        if arm and (others := [machine for machine in types if machine not in arm]):
+            draft.add(
+                key,
+                f"{arm[0]} is Arm and {others[0]} is x86-64, so no build would run on both",
+                "list types of one architecture, or compare them with an axis runner_machine_type",
+            )
 
 
 def _check_default_fits(draft: Draft, experiment: Experiment) -> None:

@@ -1,6 +1,6 @@
 """What an opened backend gives the loop."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from dispatcher.fleets.protocol import Fleet
@@ -16,5 +16,6 @@ class Site:
     password_file: str | None = None
     password_secret: str | None = None
     image_digest: str | None = None  # of the workers' image, where that is known
+    arm_image_digests: dict[str, str | None] = field(default_factory=dict)  # by machine type
     # What the dispatcher's own VM adds to the bill.
     overhead_per_hour: float = 0.0

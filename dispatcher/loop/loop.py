@@ -67,6 +67,7 @@ class Loop:
         self._manifest = manifest
         bill = Bill(site.fleet.pools, site.overhead_per_hour, ledger.state.last_sample, clock)
         self._bill = bill
+        work.counting.price_by(site.fleet.pools)
         self._vms = Tracker(site.fleet, experiment, pace, bill, ledger, now, self._on_loss)
         most_slots = experiment.max_instances * max(pool.slots for pool in site.fleet.pools)
         self._feeder = Feeder(bus, work, f"{manifest.uid}-{ledger.term}", most_slots)
@@ -180,8 +181,9 @@ class Loop:
             if sweep:
                 self._feeder.sweep(now)
             if not self._control.paused and self._is_adoption_over(now):
+                capacity = self._heartbeats.capacity()
                 for lane in self._work.waiting.lanes:
-                    self._feeder.feed(lane, *self._heartbeats.capacity(lane))
+                    self._feeder.feed(lane, *capacity.get(lane, (0, 0)))
             # No orders before the control file is read, or a paused run would start trials.
             if self._controlled_at > -math.inf:
                 self._send_orders(now)
@@ -233,6 +235,8 @@ class Loop:
 
     def _on_loss(self, vm: TrackedVm, cause: LossCause, detail: str) -> None:
         self._work.counting.lose_all_on(vm.name, cause, detail)
+        if cause == "preempted":
+            self._scaler.preemptions.note(vm.pool)
         if vm.link is not None:
             self._heartbeats.release(vm.link)
 

@@ -99,6 +99,7 @@ class Publisher:
             comparisons=self._comparisons,
             instances=tuple(map(_describe, self._vms.by_name.values())),
             builds_left=len(tasks.builds.outstanding),
+            builds_running=tasks.builds.running(),
             snapshots_unmeasured=sum(map(tasks.measurements.unmeasured, tasks.measurements.trials)),
             lost_attempts=ledger.lost_attempts,
             preemptions=self._earlier_preemptions + self._vms.preemptions,
@@ -131,4 +132,5 @@ def _describe(vm: TrackedVm) -> Instance:
         state=state,
         running=running,
         reason=vm.reason,
+        machine_type=vm.pool.machine_type,
     )

@@ -30,8 +30,13 @@ class Backlog:
         trials: int,
         seed: int,
         known: Estimates,
+        widths: Sequence[int] | None = None,  # the slots that a trial of each cell takes
     ) -> None:
-        self.count = cells * trials
+        self._widths = widths or array("I", [1]) * cells
+        self.count = cells * trials  # those that could start now
+        self.slots = sum(self._widths) * trials  # that they would take
+        self.held = 0  # further ones, which wait for builds
+        self._held_by_cell: dict[int, int] = {}
         self._combinations = combinations
         self._trials = trials
         self._estimates = known
@@ -40,7 +45,7 @@ class Backlog:
         self._taken = bytearray(self.count)
         self._left = array("I", [trials]) * cells
         self._seen_work_s = 0.0
-        self._unseen = self.count
+        self._unseen = self.slots
         self._combination_of = array("I", bytes(4 * cells))
         for combination, members in enumerate(combinations):
             for cell in members:
@@ -64,8 +69,12 @@ class Backlog:
         for cell, seconds in known.suspected.items():
             if self._left[cell]:
                 seen_s = known.seen(cell)
-                work_s += self._left[cell] * (seconds - (guess_s if seen_s is None else seen_s))
+                work_s += self._slots_of(cell) * (seconds - (guess_s if seen_s is None else seen_s))
         return max(0.0, work_s)
+
+    @property
+    def begun(self) -> float:
+        return 1 - (self.count + self.held) / len(self._taken)
 
     @property
     def unranked(self) -> int:
@@ -90,13 +99,32 @@ class Backlog:
         if self._taken[index]:
             return False
         self._taken[index] = 1
-        self._left[cell] -= 1
-        self.count -= 1
-        if (seconds := self._estimates.seen(cell)) is None:
-            self._unseen -= 1
+        if cell in self._held_by_cell:
+            self._held_by_cell[cell] -= 1
+            self.held -= 1
         else:
-            self._seen_work_s -= seconds
+            self._add(cell, -1)
         return True
+
+    def hold(self, cells: Iterable[int]) -> None:
+        """Set whole combinations aside, before any trial is handed out."""
+        held = set()
+        for cell in cells:
+            left = self._held_by_cell[cell] = self._left[cell]
+            self.held += left
+            self._add(cell, -left)
+            held.add(self._combination_of[cell])
+        if held:
+            self._unbegun = array("I", (each for each in self._unbegun if each not in held))
+
+    def release(self, cell: int) -> None:
+        """With the rest of its combination."""
+        if cell in self._held_by_cell:
+            self._unbegun.append(combination := self._combination_of[cell])
+            for member in self._combinations[combination]:
+                left = self._held_by_cell.pop(member)
+                self.held -= left
+                self._add(member, left)
 
     def pop(self, most_slots: int) -> list[tuple[int, int]]:
         """The cell and repetition of the next trial, or of each in a block that keeps one slot."""
@@ -114,10 +142,10 @@ class Backlog:
         combination, before = self._combination_of[cell], self._estimates.seen(cell)
         self._estimates.learn_cell(cell, seconds)
         change_s = (self._estimates.seen(cell) or 0.0) - (before or 0.0)
-        self._seen_work_s += self._left[cell] * change_s
+        self._seen_work_s += self._slots_of(cell) * change_s
         self._combination_s[combination] += change_s
         if before is None:
-            self._unseen -= self._left[cell]
+            self._unseen -= self._slots_of(cell)
             self._combination_seen[combination] += 1
             self._suspected_s.pop(combination, None)
         self._measure(combination)
@@ -134,6 +162,19 @@ class Backlog:
                 )
         for combination in before | self._suspected_s:
             self._measure(combination)
+
+    def _slots_of(self, cell: int) -> int:
+        return self._left[cell] * self._widths[cell]
+
+    def _add(self, cell: int, trials: int) -> None:
+        slots = trials * self._widths[cell]
+        self._left[cell] += trials
+        self.count += trials
+        self.slots += slots
+        if (seconds := self._estimates.seen(cell)) is None:
+            self._unseen += slots
+        else:
+            self._seen_work_s += slots * seconds
 
     def _next_block(self) -> list[tuple[int, int]]:
         combination = self._next_combination()

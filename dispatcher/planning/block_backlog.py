@@ -6,13 +6,19 @@ combination thus has few blocks out at a time, and few are under way when it clo
 """
 
 import heapq
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from random import Random
+
+from measurer.shared.messages import Lane
 
 
 class _Window:
-    __slots__ = ("ahead", "end", "next", "queued", "turn", "waiting")
+    __slots__ = ("ahead", "end", "held", "lane", "next", "queued", "turn", "waiting")
 
-    def __init__(self, turn: float) -> None:
+    def __init__(self, turn: float, lane: Lane) -> None:
+        self.lane = lane
+        self.held = False  # until its builds have ended
         self.turn = turn  # among equal numbers
         self.next = 1  # the lowest number that has not been taken
         self.ahead: set[int] = set()  # higher ones that have, by an earlier dispatcher
@@ -20,17 +26,31 @@ class _Window:
         self.waiting = 0
         self.queued = False
 
+    @property
+    def untaken(self) -> int:
+        return max(0, self.end + 1 - self.next - sum(number <= self.end for number in self.ahead))
+
 
 class BlockBacklog:
-    def __init__(self, combinations: int, seed: int) -> None:
-        self.count = 0
-        self.taken = 0
+    def __init__(self, lanes: Sequence[Lane], seed: int) -> None:
+        """`lanes` has the lane of each combination."""
+        self.count: Counter[Lane] = Counter()
+        self.taken: Counter[Lane] = Counter()
         random = Random(seed)
-        self._windows = [_Window(random.random()) for _ in range(combinations)]
-        self._heap: list[tuple[int, float, int]] = []
+        self._windows = [_Window(random.random(), lane) for lane in lanes]
+        self._heaps: dict[Lane, list[tuple[int, float, int]]] = defaultdict(list)
 
     def waiting(self, combination: int) -> int:
         return self._windows[combination].waiting
+
+    def held(self, combination: int) -> int:
+        """Those that wait for builds."""
+        window = self._windows[combination]
+        return window.untaken if window.held else 0
+
+    def hold(self, combination: int, *, held: bool) -> None:
+        self._windows[combination].held = held
+        self._recount(combination)
 
     def taken_after(self, combination: int, number: int) -> list[int]:
         window = self._windows[combination]
@@ -45,7 +65,7 @@ class BlockBacklog:
         window = self._windows[combination]
         if number < window.next or number in window.ahead:
             return False
-        self.taken += 1
+        self.taken[window.lane] += 1
         window.ahead.add(number)
         while window.next in window.ahead:
             window.ahead.remove(window.next)
@@ -53,10 +73,10 @@ class BlockBacklog:
         self._recount(combination)
         return True
 
-    def pop(self) -> tuple[int, int] | None:
+    def pop(self, lane: Lane) -> tuple[int, int] | None:
         """The next block's combination and number."""
-        while self._heap:
-            number, _, combination = heapq.heappop(self._heap)
+        while self._heaps[lane]:
+            number, _, combination = heapq.heappop(self._heaps[lane])
             window = self._windows[combination]
             window.queued = False
             if window.waiting and number == window.next:
@@ -67,10 +87,9 @@ class BlockBacklog:
 
     def _recount(self, combination: int) -> None:
         window = self._windows[combination]
-        taken = sum(number <= window.end for number in window.ahead)
-        waiting = max(0, window.end + 1 - window.next - taken)
-        self.count += waiting - window.waiting
+        waiting = 0 if window.held else window.untaken
+        self.count[window.lane] += waiting - window.waiting
         window.waiting = waiting
         if waiting and not window.queued:
             window.queued = True
-            heapq.heappush(self._heap, (window.next, window.turn, combination))
+            heapq.heappush(self._heaps[window.lane], (window.next, window.turn, combination))

@@ -1,13 +1,14 @@
 """From a view of the run to actions on named VMs and zones, each with its reason."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 
-from dispatcher.planning.pools import Pool
+from dispatcher.planning.choice import Choice, choose, spread
+from dispatcher.planning.pools import is_fallback
+from dispatcher.planning.sharing import LaneView, share_equally, share_vms
 from dispatcher.planning.sizing import Sizing, size_lane
 from dispatcher.planning.views import (
     Action,
-    AddVms,
     Delete,
     Drain,
     Plan,
@@ -17,39 +18,84 @@ from dispatcher.planning.views import (
     VmView,
 )
 from dispatcher.planning.vm_states import EMPTY, TAKING_WORK
+from measurer.shared.messages import Lane
 
 
 def plan(run: RunView) -> Plan:
     if run.paused:
         idle = (vm for vm in run.vms if not vm.is_busy)
         return Plan(tuple(_release(idle, "idle while the run is paused")), "paused")
-    actions: list[Action] = []
-    reasons: list[str] = []
-    room, allowed = run.room, run.max_instances
-    *_, last_lane = run.demand
-    for lane, demand in run.demand.items():
-        pools = [view for view in run.pools if view.pool.lane == lane]
-        if not pools:
-            continue
-        vms = [vm for vm in run.vms if vm.pool.lane == lane]
-        sizing = size_lane(run, demand, vms, pools[0].pool.slots, allowed)
-        takers = (vm for vm in vms if vm.name in sizing.takers)
+    lanes, strays = _by_lane(run)
+    choices = {lane: choose(run, view.demand, view.pools) for lane, view in lanes.items()}
+    sizings, granted = _size(run, lanes, choices)
+    mains = sum(not is_fallback(lane) for lane in lanes)
+    actions = list(_release(strays, "no cell runs on it any more"))
+    reasons, notes = [], []
+    for lane in sorted(lanes, key=is_fallback):
+        view, choice, sizing = lanes[lane], choices[lane], sizings[lane]
+        takers = (vm for vm in view.vms if vm.name in sizing.takers)
         actions += (Undrain(vm.name, sizing.reason) for vm in takers if vm.is_leaving)
-        actions += _release((vm for vm in vms if vm.name not in sizing.takers), sizing.reason)
-        launches = _spread(min(room, sizing.more), pools, vms, sizing.reason)
-        actions += launches
-        launched = sum(launch.count for launch in launches)
-        room -= launched
-        # A lane with work and no VM has one kept free for it, unless it could not get it anyway.
-        is_owed_one = sizing.more > 0 and not all(view.troubled for view in pools)
-        allowed = max(0, allowed - max(len(vms) + launched, is_owed_one))
+        actions += _release((vm for vm in view.vms if vm.name not in sizing.takers), sizing.reason)
+        actions += spread(granted[lane], choice.pools, view.vms, sizing.reason)
 
-        reason = _explain(sizing, launched, pools)
-        if lane == last_lane:
-            reasons.insert(0, reason)
-        elif vms or sizing.more:
-            reasons.append(f"{'Spot' if pools[0].pool.spot else 'standard'} VMs: {reason}")
-    return Plan(tuple(actions), "; ".join(reasons))
+        reason = _explain(sizing, granted[lane], view)
+        is_chosen = (vm.pool.machine_type == choice.best.machine_type for vm in view.vms)
+        if choice.note and (granted[lane] or any(is_chosen)):
+            reason = f"{reason} ({choice.note})"
+            notes.append(choice.note)
+        label = [choice.best.machine_type] * (mains > 1) + ["standard VMs"] * is_fallback(lane)
+        if not label:
+            reasons.append(reason)
+        elif view.vms or view.demand.tasks:
+            reasons.append(f"{', '.join(label)}: {reason}")
+    return Plan(tuple(actions), "; ".join(reasons) or "nothing is waiting for a slot", tuple(notes))
+
+
+def _by_lane(run: RunView) -> tuple[dict[Lane, LaneView], list[VmView]]:
+    """With the VMs of other lanes, which an earlier form of the file had."""
+    pools: dict[Lane, list[PoolView]] = defaultdict(list)
+    vms: dict[Lane, list[VmView]] = defaultdict(list)
+    for view in run.pools:
+        pools[view.pool.lane].append(view)
+    for vm in run.vms:
+        vms[vm.pool.lane].append(vm)
+    lanes = {
+        lane: LaneView(demand, pools[lane], vms.pop(lane, []))
+        for lane, demand in run.demand.items()
+        if pools[lane]
+    }
+    return lanes, [vm for strays in vms.values() for vm in strays]
+
+
+def _size(
+    run: RunView, lanes: Mapping[Lane, LaneView], choices: Mapping[Lane, Choice]
+) -> tuple[dict[Lane, Sizing], dict[Lane, int]]:
+    """What each lane is to have, and how many new VMs there is room for now."""
+
+    def size(lane: Lane, allowed: int) -> Sizing:
+        return size_lane(run, lanes[lane].demand, lanes[lane].vms, choices[lane].best, allowed)
+
+    def askable(lane: Lane) -> int:
+        return sizings[lane].more if choices[lane].pools else 0
+
+    sizings, granted = {}, {}
+    room, allowed = run.room, run.max_instances
+    for lane in filter(is_fallback, lanes):
+        sizings[lane] = size(lane, allowed)
+        granted[lane] = min(room, askable(lane))
+        room -= granted[lane]
+        # A lane with work and no VM has one kept free for it, unless it could not get it anyway.
+        is_owed_one = sizings[lane].more > 0 and not lanes[lane].is_troubled
+        allowed = max(0, allowed - max(len(lanes[lane].vms) + granted[lane], is_owed_one))
+
+    mains = [lane for lane in lanes if not is_fallback(lane)]
+    sizings |= {lane: size(lane, allowed) for lane in mains}
+    if len(mains) > 1:
+        wanted = {lane: len(sizings[lane].takers) + askable(lane) for lane in mains}
+        shares = share_vms(run, lanes, wanted, allowed)
+        sizings |= {lane: size(lane, n) for lane, n in shares.items() if n < wanted[lane]}
+        mains = sorted(shares, key=lambda lane: len(lanes[lane].vms))
+    return sizings, granted | share_equally(room, {lane: askable(lane) for lane in mains})
 
 
 def _release(vms: Iterable[VmView], reason: str) -> Iterator[Action]:
@@ -60,24 +106,9 @@ def _release(vms: Iterable[VmView], reason: str) -> Iterator[Action]:
             yield Delete(vm.name, reason)
 
 
-def _spread(
-    count: int, pools: Sequence[PoolView], vms: Sequence[VmView], reason: str
-) -> list[AddVms]:
-    """Even out the zones, since Spot VMs of one zone tend to be preempted together."""
-    usable = [view for view in pools if view.open]
-    choices = [view.pool for view in usable if not view.troubled] or [v.pool for v in usable]
-    if not count or not choices:
-        return []
-    have = Counter(vm.pool for vm in vms)
-    added: Counter[Pool] = Counter()
-    for _ in range(count):
-        added[min(choices, key=lambda pool: have[pool] + added[pool])] += 1
-    return [AddVms(pool, number, reason) for pool, number in added.items()]
-
-
-def _explain(sizing: Sizing, launched: int, pools: Sequence[PoolView]) -> str:
+def _explain(sizing: Sizing, launched: int, lane: LaneView) -> str:
     if launched == sizing.more:
         return sizing.reason
-    if not any(view.open for view in pools):
+    if not any(view.open for view in lane.pools):
         return "every zone has refused VMs; asking again soon"
     return "max_instances or budget_usd leaves no room for more VMs yet"

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil, floor
 
+from dispatcher.planning.estimates import remaining_s
 from dispatcher.planning.outlook import Outlook, free_spans_s, look_ahead
+from dispatcher.planning.pools import Pool
 from dispatcher.planning.views import Demand, RunView, VmView
 
 # A run that fills every slot at most this many times starts all its VMs at once. A larger one, to
@@ -22,6 +24,7 @@ HIDDEN_ROUNDS = 3
 TOGETHER = 0.01
 
 _PACKED = "the last trials fit on fewer VMs without ending later"
+_NOT_ITS_TURN = "max_instances reached; waiting for its turn"
 _SHORTEST_S = 0.001
 _ROUNDING = 1e-9
 
@@ -34,19 +37,25 @@ class Sizing:
 
 
 def size_lane(
-    run: RunView, demand: Demand, vms: Sequence[VmView], pool_slots: int, allowed: int
+    run: RunView, demand: Demand, vms: Sequence[VmView], pool: Pool, allowed: int
 ) -> Sizing:
+    """New VMs would be like those of `pool`."""
     # What workers report outweighs what the machine type promised.
-    reported = (vm.slots for vm in vms if not vm.is_booting)
-    slots = max(1, max(reported, default=pool_slots))
-    outlooks = (look_ahead(vm, slots, run.boot_s) for vm in vms)
+    reported: dict[str, int] = {}
+    for vm in vms:
+        if not vm.is_booting and vm.slots >= reported.get(vm.pool.machine_type, 0):
+            reported[vm.pool.machine_type] = max(1, vm.slots)
+    slots = reported.get(pool.machine_type, pool.slots)
+    outlooks = (
+        look_ahead(vm, reported.get(vm.pool.machine_type, vm.pool.slots), run.boot_s) for vm in vms
+    )
     fleet = sorted(outlooks, key=_worth_keeping, reverse=True)
     if not demand.tasks:
-        return _wind_down(fleet, demand, run.boot_s)
-    if len(fleet) > allowed:
+        return _wind_down(run, fleet, demand, allowed)
+    if len(fleet) > allowed or not allowed:
         # A waiting parent's VM cannot go before its children have run.
         kept = (each for n, each in enumerate(fleet) if n < allowed or each.vm.waiting_parents)
-        return Sizing("max_instances reached", _names(kept))
+        return Sizing("max_instances reached" if allowed else _NOT_ITS_TURN, _names(kept))
     if takers := _with_a_slot_for_each(fleet, demand):
         return Sizing("every trial has a slot", _names(_pack(fleet, demand) or takers))
     if takers := _pack(fleet, demand):
@@ -61,11 +70,18 @@ def size_lane(
     return Sizing(reason, _names(fleet), max(0, more))
 
 
-def _wind_down(fleet: Sequence[Outlook], demand: Demand, boot_s: float) -> Sizing:
+def _wind_down(run: RunView, fleet: Sequence[Outlook], demand: Demand, allowed: int) -> Sizing:
     busy = [each for each in fleet if each.vm.is_busy]
-    if demand.behind_builds and busy and all(each.empty_in_s < boot_s for each in busy):
-        return Sizing("trials start as soon as the builds end", _names(fleet))
+    if demand.behind_builds and _builds_end_soon(run):
+        return Sizing("trials start as soon as the builds end", _names([*busy, *fleet[:allowed]]))
     return Sizing("nothing is waiting for a slot", _names(busy))
+
+
+def _builds_end_soon(run: RunView) -> bool:
+    if not run.builds:
+        # Those of another architecture may be about to start.
+        return any(vm.is_booting and run.demand.get(vm.pool.lane, Demand()).tasks for vm in run.vms)
+    return all(remaining_s(each.elapsed_s, each.expected_s) < run.boot_s for each in run.builds)
 
 
 def _with_a_slot_for_each(fleet: Sequence[Outlook], demand: Demand) -> list[Outlook]:

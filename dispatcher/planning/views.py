@@ -1,5 +1,6 @@
 """What the planner sees, and what it may answer."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -21,7 +22,7 @@ class VmView:
     state: VmState
     slots: int
     age_s: float
-    tasks: tuple[TaskView, ...] = ()  # those that hold a slot
+    tasks: tuple[TaskView, ...] = ()  # those that hold slots, each once for each slot
     waiting_parents: int = 0
 
     @property
@@ -42,11 +43,13 @@ class PoolView:
     pool: Pool
     open: bool  # False while backing off
     troubled: bool  # it refused a VM not long ago
+    trouble: str = ""  # what is said of its type then
+    preemptions_per_hour: float = 0.0  # of a VM of its type, of late
 
 
 @dataclass(frozen=True)
 class Demand:
-    """Tasks that could start now, and have not."""
+    """Tasks that could start now, and have not. A wide one counts once for each slot."""
 
     tasks: int = 0
     work_s: float | None = 0.0
@@ -54,6 +57,7 @@ class Demand:
     unranked: int = 0  # of cells that have no ended trial yet, where that will change the order
     behind_builds: int = 0  # further trials, which could start once the builds have ended
     later_s: float = 0.0  # further work that open comparisons are likely to ask for
+    begun: float = 0.0  # the share of the lane's trials that has been handed out
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,8 @@ class RunView:
     boot_s: float
     paused: bool = False
     has_results: bool = False  # some trial has ended, so estimates no longer rest on the hint
+    builds: tuple[TaskView, ...] = ()  # those that are running, in any lane
+    checkpoint_s: float = math.inf  # the most of a trial that a preemption can cost
 
 
 @dataclass(frozen=True)
@@ -102,6 +108,7 @@ Action = AddVms | Drain | Undrain | Delete
 class Plan:
     actions: tuple[Action, ...]
     reason: str  # why the fleet has the size that it has
+    notes: tuple[str, ...] = ()  # what is still worth knowing when the run has ended
 
 
 Planner = Callable[[RunView], Plan]

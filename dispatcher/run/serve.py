@@ -91,6 +91,7 @@ def _run(
                 orphan_s=pace.orphan_s,
                 salt=manifest.salt,
                 image_digest=site.image_digest,
+                arm_image_digests=site.arm_image_digests,
             )
             store.write(BRIEFING_PATH, msgspec.json.encode(briefing))
             loop = Loop(manifest, store, work, site, bus, SystemClock(), pace, on_status=on_status)

@@ -21,11 +21,12 @@ from dispatcher.fleets.gce.images import (
     dispatcher_image,
     with_digest,
     worker_image,
+    worker_images,
 )
 from dispatcher.fleets.gce.inventory import JOB, find
-from dispatcher.fleets.gce.machine_types import pools_for
+from dispatcher.fleets.gce.offers import checked_offers
 from dispatcher.fleets.gce.ownership import Owner, mark_for, read_mark
-from dispatcher.fleets.gce.preflight import NameTaken, accounts_of, checked_vcpus, project_of
+from dispatcher.fleets.gce.preflight import NameTaken, accounts_of, project_of
 from dispatcher.fleets.gce.remedies import explained
 from dispatcher.planning.pools import region_of
 from dispatcher.schedules.cron_times import Timetable, is_ambiguous
@@ -59,8 +60,8 @@ def add_schedule(loaded: LoadedExperiment) -> datetime:
             f"{earlier[0].store_url}\n  -> choose another --name, or remove that one first"
         )
     with explained(f"add the schedule {owner.name}"):
-        pools_for(experiment, checked_vcpus(compute, experiment))
-        for image in (worker_image(experiment), dispatcher_image(experiment)):
+        checked_offers(compute, experiment)
+        for image in (*worker_images(experiment).values(), dispatcher_image(experiment)):
             with_digest(image)
         jobs = _jobs(compute, loaded, store, [timetable.cron, timetable.gap_cron(now)])
         folder = f"file-{secrets.token_hex(4)}"

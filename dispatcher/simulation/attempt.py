@@ -59,7 +59,8 @@ def _steps(task: Task, attempt: str, scenario: Scenario) -> Iterator[Step]:
             seconds = sum(end.slot_s or 0.0 for end in ends.values())
             outcome = Outcome(slot_s=seconds, trials=ends)
         case BuildTask():
-            seconds, outcome = scenario.build_s, Outcome(archive=folder, slot_s=scenario.build_s)
+            seconds = scenario.build_s(task.params)
+            outcome = Outcome(archive=folder, slot_s=seconds)
         case MeasureTask():
             seconds, state = scenario.measure_s, f"{task.state or ''} {task.snapshot}"
             outcome = Outcome(archive=state, slot_s=seconds, measured={"seen": state.split()})

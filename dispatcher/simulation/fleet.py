@@ -2,11 +2,13 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Protocol
 
+from dispatcher.config.families import family_of
 from dispatcher.fleets.protocol import Obstacle, Vm, VmStatus
 from dispatcher.loop.vms.bill import MINIMUM_BILLED_S
 from dispatcher.planning.pools import Pool
@@ -123,18 +125,20 @@ class SimulatedFleet:
             boot_s = scenario.boot_s * (1 + scenario.boot_spread * self._boots.uniform(-1, 1))
             self._clock.after(boot_s, lambda: self.start_worker(vm))
         if scenario.lifetime_s and pool.spot:
-            self._clock.after(scenario.lifetime_s(self._lifetimes), lambda: self.preempt(name))
+            risk = scenario.risks.get(pool.machine_type, 1.0)
+            lifetime_s = scenario.lifetime_s(self._lifetimes) / risk
+            self._clock.after(lifetime_s, lambda: self.preempt(name))
 
     def _obstacle(self, pool: Pool) -> Obstacle | None:
-        now, quota = self._clock.now(), self._scenario.quota
-        if any(
-            s.zone == pool.zone and s.from_s <= now < s.until_s for s in self._scenario.stockouts
-        ):
+        scenario, family = self._scenario, family_of(pool.machine_type)
+        if any(stockout.hits(pool, self._clock.now()) for stockout in scenario.stockouts):
             return Obstacle.STOCKOUT
-        if (
-            quota is not None
-            and sum(vm.created_at is not None for vm in self.vms.values()) >= quota
-        ):
+        if scenario.quota is None and family not in scenario.family_quotas:
+            return None
+        made = (vm.listed.pool for vm in self.vms.values() if vm.created_at is not None)
+        families = Counter(family_of(each.machine_type) for each in made)
+        is_full = scenario.quota is not None and families.total() >= scenario.quota
+        if is_full or families[family] >= scenario.family_quotas.get(family, math.inf):
             return Obstacle.QUOTA
         return None
 

@@ -1,7 +1,7 @@
 """The truth about a simulated run, which the dispatcher has to find out for itself."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 
 from dispatcher.config import Experiment
@@ -15,6 +15,11 @@ class Stockout:
     zone: str
     from_s: float
     until_s: float
+    machine_type: str | None = None  # None: every type
+
+    def hits(self, pool: Pool, now: float) -> bool:
+        is_of_type = self.machine_type in (None, pool.machine_type)
+        return is_of_type and self.zone == pool.zone and self.from_s <= now < self.until_s
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +30,7 @@ class Scenario:
     fails: Callable[[Task], bool] = lambda task: False
     # The axes of the children that a trial spawns halfway through, and waits for.
     children: Callable[[TrialTask], Sequence[dict[str, str]]] = lambda task: ()
-    build_s: float = 1.0
+    build_s: Callable[[Mapping[str, str]], float] = lambda params: 1.0
     measure_s: float = 1.0
 
     boot_s: float = 90.0
@@ -33,8 +38,10 @@ class Scenario:
     boots: bool = True  # if not, no worker ever comes up
     delete_s: float = 0.0
     lifetime_s: Callable[[Random], float] | None = None  # of a Spot VM
+    risks: Mapping[str, float] = field(default_factory=dict)  # divides a machine type's lifetimes
     stockouts: Sequence[Stockout] = ()
     quota: int | None = None  # in VMs
+    family_quotas: Mapping[str, int] = field(default_factory=dict)
     overhead_per_hour: float = 0.0
     orphan_s: float = 600.0
     pace: Pace = CLOUD_PACE

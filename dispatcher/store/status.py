@@ -44,6 +44,7 @@ class Instance(Struct, frozen=True, kw_only=True):
     state: str
     running: int = 0
     reason: str = ""
+    machine_type: str = ""
 
 
 class Status(Struct, frozen=True, kw_only=True):
@@ -57,6 +58,7 @@ class Status(Struct, frozen=True, kw_only=True):
     comparisons: ComparisonCounts | None = None
     instances: tuple[Instance, ...] = ()
     builds_left: int = 0
+    builds_running: tuple[str, ...] = ()  # from the one that has run longest
     snapshots_unmeasured: int = 0
     lost_attempts: int = 0
     preemptions: int = 0
@@ -109,6 +111,7 @@ def ended(status: Status, state: State, reason: str) -> Status:
         reason=reason,
         trials=replace(counts, running=0, pending=counts.pending + counts.running),
         instances=(),
+        builds_running=(),
         time_left_s=None,
         exit_status={"finished": _exit_status(status), "interrupted": 130}.get(state, 3),
     )

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from gcp.emulator.compute.catalog import ZONES
+from gcp.emulator.compute.catalog import ZONES, find_machine_type
 from gcp.emulator.settings import Settings
 
 _DESCRIPTION = """\
@@ -88,6 +88,14 @@ def _parser(prog: str) -> argparse.ArgumentParser:
         metavar="ZONE",
         help="this zone has no capacity (may be repeated)",
     )
+    add(
+        "--stockout-type",
+        dest="stockout_types",
+        action="append",
+        type=_machine_type,
+        metavar="TYPE",
+        help="no zone has capacity for this machine type (may be repeated)",
+    )
     add("--quota-cpus", type=_number(int, 0), metavar="N", help="vCPUs allowed in each region")
     add("--api-error-rate", type=share, metavar="R", help="share of calls that fail, 0 to 1")
     add("--seed", type=int, metavar="N", help="seed for --api-error-rate")
@@ -141,6 +149,12 @@ def _method(text: str) -> str:
     if not fnmatch.filter(compute_methods(), text):
         example = "compute.instanceGroupManagers.deleteInstances"
         raise argparse.ArgumentTypeError(f"{text} is not a method, such as {example}")
+    return text
+
+
+def _machine_type(text: str) -> str:
+    if find_machine_type(text) is None:
+        raise argparse.ArgumentTypeError(f"{text} is not a machine type, such as n2d-standard-4")
     return text
 
 

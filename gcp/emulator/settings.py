@@ -12,6 +12,7 @@ class Settings:
 
     # Scarcity and unreliability.
     stockout_zones: set[str] = field(default_factory=set)
+    stockout_types: set[str] = field(default_factory=set)
     unreachable_zones: set[str] = field(default_factory=set)
     quota_cpus: int | None = None
     api_error_rate: float = 0.0

@@ -39,7 +39,7 @@ def with_provenance(host: Host, briefing: Briefing, environment: Mapping[str, st
     return msgspec.structs.replace(
         host,
         inputs_digest=recipe.inputs and digest_of([salt, recipe.inputs]),
-        image_digest=briefing.image_digest,
+        image_digest=briefing.arm_image_digests.get(host.machine_type or "", briefing.image_digest),
         env_digest=digest_of([salt, _that_matter(environment) | recipe.env]),
     )
 

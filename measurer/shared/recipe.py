@@ -85,6 +85,7 @@ class Briefing(Struct, frozen=True, kw_only=True):
     orphan_s: float
     salt: str = ""
     image_digest: str | None = None
+    arm_image_digests: dict[str, str | None] = {}  # by machine type, in place of that
 
 
 class Refusal(Struct, frozen=True, kw_only=True):

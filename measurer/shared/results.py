@@ -85,3 +85,4 @@ class Row(Struct, frozen=True, kw_only=True):
     env_digest: str | None = None
     cpu_wait_s: float | None = None  # for how long it was ready to run, and its core was taken
     killed_processes: int | None = None  # that still ran when its command had ended
+    cost_usd: float | None = None  # the price of its slots for `wall_s`, where one is known

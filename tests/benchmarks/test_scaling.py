@@ -84,6 +84,13 @@ def test_the_command_prints_a_row_for_each_policy(capsys):
     assert 1 < products["dispatcher"] < 0.8 * min(products[name] for name in BASELINES)
 
 
+def test_a_list_of_types_gets_round_a_scarce_one(capsys):
+    main(["--json", "--seeds", "3", "--workload", "scarce-type"])
+
+    one, three = (row["cost"] * row["finish"] for row in json.loads(capsys.readouterr().out))
+    assert three < 0.7 * one
+
+
 @pytest.mark.parametrize("arguments", [["--seeds", "5-1"], ["--lifetimes", "missing.csv"]])
 def test_bad_arguments_are_refused(arguments, capsys):
     with pytest.raises(SystemExit) as refusal:

@@ -1,8 +1,10 @@
 """The promises, checked against the world's own truth and the ledger as it is stored."""
 
+import math
 from collections.abc import Sequence
 
-from dispatcher.config import Cells
+from dispatcher.config import Cells, size_of
+from dispatcher.config.families import ARM, architecture_of
 from dispatcher.simulation.fleet import SimulatedVm
 from dispatcher.simulation.world import World
 from dispatcher.store.ledger import records
@@ -148,6 +150,7 @@ class Audit:
             raise self._violation(f"{row.folder} counts, though it was lost or never ended")
         if len(result.builds) != len(self._experiment.build):
             self.fail(f"the result of {row.folder} names the builds {result.builds}")
+        self._check_machine(result)
         if archives != truth.metrics.get("snapshots", []):
             self.fail(f"{row.folder} took {truth.metrics}, and its result has {archives}")
         for count, snapshot in enumerate(row.snapshots, 1):
@@ -157,6 +160,20 @@ class Audit:
                 self.fail(f"snapshot {count} of {row.folder} was measured on {snapshot.metrics}")
             if row.state == "done" and self._experiment.measure and not snapshot.metrics:
                 self.fail(f"snapshot {count} of {row.folder} was never measured")
+
+    def _check_machine(self, result: Result) -> None:
+        row, vms = result.row, self._world.fleet.history
+        pool = next(vm.listed.pool for vm in reversed(vms) if vm.listed.name == row.host)
+        size = size_of(self._experiment, row.params)
+        if self._experiment.settings and pool.machine_type not in size.machine_types:
+            self.fail(f"{row.folder} asks for {size.machine_types}, and ran on {pool.machine_type}")
+        is_arm = architecture_of(pool.machine_type) == ARM
+        if any((ARM in archive) != is_arm for archive in result.builds):
+            self.fail(f"{row.folder} ran on {pool.machine_type} with the builds {result.builds}")
+        if pool.price_per_hour is not None and row.wall_s is not None:
+            cost_usd = pool.price_per_hour / pool.slots * row.wall_s / 3600
+            if row.cost_usd is None or not math.isclose(row.cost_usd, cost_usd, rel_tol=1e-4):
+                self.fail(f"{row.folder} cost {cost_usd}, and its row says {row.cost_usd}")
 
     def fail(self, problem: str) -> None:
         raise self._violation(problem)

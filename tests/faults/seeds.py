@@ -1,5 +1,6 @@
 """From a seed: a small experiment, the faults that it meets, and the verdict on the run."""
 
+import math
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -9,8 +10,8 @@ from random import Random
 import msgspec
 
 from benchmarks.lifetimes import at_rate
-from dispatcher.config import BuildStep, Experiment
-from dispatcher.planning.pools import Pool
+from dispatcher.config import BuildStep, Experiment, Settings
+from dispatcher.planning.pools import Lanes, Pool
 from dispatcher.simulation.scenario import Scenario, Stockout
 from measurer.shared.messages import Lane
 from tests.faults.audit import Violation
@@ -20,14 +21,20 @@ FAULTS_S = 60.0
 LONGEST_INCIDENT_S = 30.0
 LIMIT_S = 3000.0
 ZONES = ("region-a", "region-b")
+TYPE_LISTS = (("n2d-a",), ("c3-a",), ("t2a-a",), ("n2d-a", "c3-a", "n2d-b"), ("t2a-a", "c4a-a"))
 
 
 def run_seed(seed: int) -> FaultyWorld:
-    """Raises `Violation`. A seed always gives the same run, and every third has `trials: auto`."""
+    """Raises `Violation`. A seed always gives the same run.
+
+    Every third has `trials: auto`, and every fourth has several machine types.
+    """
     random = Random(f"scenario {seed}")
     scenario = _scenario(random)
     if seed % 3 == 2:
         scenario = _with_auto(scenario, random)
+    if seed % 4 == 3:
+        scenario = _with_types(scenario, Random(f"types {seed}"))
     world = FaultyWorld(scenario, seed, _faults(random))
     for _ in range(random.randrange(12)):
         name = random.choice(list(INCIDENTS))
@@ -143,6 +150,42 @@ def _with_auto(scenario: Scenario, random: Random) -> Scenario:
             * factors[params["variant"]]
             * noise.lognormvariate(0, sigma)
         ),
+    )
+
+
+def _with_types(scenario: Scenario, random: Random) -> Scenario:
+    """An axis gives each cell one type or a list. Types differ in slots, price and supply."""
+    lists = random.sample(TYPE_LISTS, random.randint(1, 3))
+    values = {str(n): Settings(runner_machine_type=types) for n, types in enumerate(lists)}
+    before = scenario.experiment
+    experiment = msgspec.structs.replace(
+        before,
+        matrix={**before.matrix, "machine": tuple(values)},
+        settings={"machine": values},
+        compare=before.compare or random.choice(["cell", "machine"]),
+        trials=before.trials if before.trials == "auto" else math.ceil(before.trials / len(lists)),
+        build=before.build or (BuildStep(command="own", per=("cell",)),) * random.randrange(2),
+    )
+    types = sorted({name for each in lists for name in each})
+    shapes = {name: (random.randint(1, 3), random.uniform(0.5, 1.5)) for name in types}
+    zones = sorted({pool.zone for pool in scenario.pools})
+    pools = [
+        Pool(zone, name, lane, shapes[name][0], shapes[name][1] * (1 if spot else 2), spot)
+        for machines in Lanes(experiment).machines
+        for lane, spot in ((machines.main, True), (machines.fallback, False))
+        for name in machines.types
+        for zone in zones
+        if lane
+    ]
+    scarce, until_s = random.choice(types), random.choice([0, random.uniform(0, FAULTS_S)])
+    return replace(
+        scenario,
+        experiment=experiment,
+        pools=pools,
+        children=lambda task: [{**task.params, **own} for own in scenario.children(task)],
+        build_s=lambda params: 1.0 + 6 * (params.get("cell") == "0"),
+        stockouts=[*scenario.stockouts, *(Stockout(zone, 0, until_s, scarce) for zone in zones)],
+        family_quotas={"n2d": 1} if random.random() < 0.3 else {},
     )
 
 

@@ -120,7 +120,8 @@ def test_the_last_round_is_not_strewn_over_vms_that_fall_free_together():
 
 @pytest.mark.parametrize(("build_s", "released"), [(30.0, set()), (HOUR, {"idle"})])
 def test_an_idle_vm_waits_only_for_a_build_that_ends_within_a_boot(build_s, released):
-    answer = plan(run(Demand(behind_builds=100), [vm("building", build_s), vm("idle")]))
+    building = vm("building", build_s)
+    answer = plan(run(Demand(behind_builds=100), [building, vm("idle")], builds=building.tasks))
 
     assert named(answer, Drain) == released
 

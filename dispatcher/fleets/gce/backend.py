@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from dispatcher.config import Experiment, sizes_in
+from dispatcher.config import Experiment, machine_types_in, sizes_in
 from dispatcher.errors import UsageError
 from dispatcher.fleets.backend import Backend, Capacity, Finding, Removal
 from dispatcher.fleets.gce import dispatcher_vm, doctor, removal
@@ -56,7 +56,8 @@ class GceBackend(Backend):
     def describe(self, experiment: Experiment, *, emulated: bool = False) -> str:
         kind = "emulated " * emulated + ("Spot" if experiment.preemptible_runners else "standard")
         vms, zones = counted(experiment.max_instances, f"{kind} VM"), experiment.cloud_compute_zone
-        return f"on at most {vms} ({experiment.first_machine_type}) in {listed(zones)}"
+        types = ", ".join(machine_types_in(experiment))
+        return f"on at most {vms} ({types}) in {listed(zones)}"
 
     def describe_size(self, instances: int) -> str:
         return counted(instances, "VM") if instances else ""

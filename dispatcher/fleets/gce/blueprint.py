@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import msgspec
 
 from dispatcher.config import Experiment
+from dispatcher.config.families import ARM, architecture_of
 from dispatcher.fleets.gce import boot
 from dispatcher.fleets.gce.hardware import default_disk_type, worker_scheduling
+from dispatcher.fleets.gce.images import ArmImages
 from dispatcher.fleets.gce.machine_types import dispatcher_machine_type
 from dispatcher.fleets.gce.ownership import Mark, VmSpec
 from dispatcher.planning.pools import region_of
@@ -54,6 +56,8 @@ class Blueprint:
     worker_image: str
     worker_account: str
     dispatcher_account: str
+    arm: ArmImages | None = None
+    lacking: frozenset[tuple[str, str]] = frozenset()  # a zone, and a type that it does not have
 
     @property
     def _worker_tag(self) -> str:
@@ -68,14 +72,16 @@ class Blueprint:
             *("--zone", zone, "--machine-type", spec.machine_type),
             *(["--watch-preemption"] if spec.spot else []),
         ]
+        images = self.arm if self.arm and architecture_of(spec.machine_type) == ARM else self
         properties = self._machine(
             zone,
+            os_image=images.os_image,
             account=self.worker_account,
             tag=self._worker_tag,
             disk_gb=worker_disk_gb(experiment),
             disk_type=experiment.runner_disk_type or default_disk_type(spec.machine_type),
             user_data=boot.worker_user_data(
-                self.worker_image,
+                images.worker_image,
                 arguments,
                 start_s=experiment.boot_timeout,
                 seccomp=experiment.container_seccomp,
@@ -115,6 +121,7 @@ class Blueprint:
         name = self.mark.owner.dispatcher_vm
         machine = self._machine(
             zone,
+            os_image=self.os_image,
             account=self.dispatcher_account,
             tag=name,
             disk_gb=DISPATCHER_DISK_GB,
@@ -150,6 +157,7 @@ class Blueprint:
         self,
         zone: str,
         *,
+        os_image: str,
         account: str,
         tag: str,
         disk_gb: int,
@@ -157,7 +165,7 @@ class Blueprint:
         user_data: str,
     ) -> Json:
         labels = self.experiment.labels | self.mark.owner.labels
-        disk = {"sourceImage": self.os_image, "diskSizeGb": str(disk_gb), "labels": labels}
+        disk = {"sourceImage": os_image, "diskSizeGb": str(disk_gb), "labels": labels}
         if disk_type:
             disk["diskType"] = disk_type
         metadata = {"user-data": user_data, "cos-update-strategy": "update_disabled"}

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator
 
-from dispatcher.config import Experiment
+from dispatcher.config import Experiment, sizes_in
 from dispatcher.errors import ConfigError
 from dispatcher.fleets.backend import Finding
 from dispatcher.fleets.gce import roles
 from dispatcher.fleets.gce.blueprint import REDIS_PORT, subnetwork_path
-from dispatcher.fleets.gce.images import dispatcher_image, worker_image
-from dispatcher.fleets.gce.machine_types import pools_for
-from dispatcher.fleets.gce.preflight import accounts_of, checked_vcpus, network_of, project_of
+from dispatcher.fleets.gce.images import dispatcher_image, worker_images
+from dispatcher.fleets.gce.machine_types import specs_for
+from dispatcher.fleets.gce.offers import checked_offers
+from dispatcher.fleets.gce.preflight import accounts_of, network_of, project_of
 from dispatcher.fleets.gce.quotas import shortages
 from dispatcher.planning.pools import region_of
 from gcp import clients, project
@@ -58,7 +59,7 @@ class _Doctor:
         self._experiment, self._project = experiment, project_of(experiment)
         self._compute = Compute(self._project)
         self._regions = [*dict.fromkeys(map(region_of, experiment.cloud_compute_zone))]
-        self._images = (worker_image(experiment), dispatcher_image(experiment))
+        self._images = (*worker_images(experiment).values(), dispatcher_image(experiment))
 
     def credentials(self) -> Findings:
         try:
@@ -204,34 +205,46 @@ class _Doctor:
                 )
 
     def machine_type(self) -> Findings:
-        experiment, machine = self._experiment, self._experiment.first_machine_type
+        experiment = self._experiment
         try:
-            pool = pools_for(experiment, checked_vcpus(self._compute, experiment))[0]
+            offers = checked_offers(self._compute, experiment)
         except ConfigError as error:
             for problem in error.problems:
                 yield Finding("problem", f"{problem.where}: {problem.problem}", problem.remedy)
             return
-        memory_mib = self._compute.machine_type(pool.zone, machine)["memoryMb"]
-        if (experiment.runner_memory or 0) * pool.slots > memory_mib << 20:
-            text = f"{pool.slots} trials at runner_memory need more than its {memory_mib} MiB"
-            yield Finding("warning", f"{machine}: {text}", "choose a highmem runner_machine_type")
-        else:
-            yield Finding("ok", f"{machine} has room for {pool.slots} of the trials at once")
+        for zone, machine in sorted(offers.lacking):
+            yield Finding("ok", f"{zone} has no {machine}, so the other zones get its VMs")
+        slots = {spec.machine_type: spec.slots for spec in specs_for(experiment, offers.vcpus)}
+        for machine, count in slots.items():
+            sizes = [size for size in sizes_in(experiment) if machine in size.machine_types]
+            least = min(size.cores for size in sizes)
+            needed = max((size.memory or 0) * (count * least // size.cores) for size in sizes)
+            if needed > (memory_mib := offers.shapes[machine]["memoryMb"]) << 20:
+                text = f"{count} trials at runner_memory need more than its {memory_mib} MiB"
+                remedy = "choose a highmem runner_machine_type"
+                yield Finding("warning", f"{machine}: {text}", remedy)
+            else:
+                yield Finding("ok", f"{machine} has room for {count} of the trials at once")
 
     def quota(self) -> Findings:
         experiment = self._experiment
-        shape = self._compute.machine_type(
-            experiment.cloud_compute_zone[0], experiment.first_machine_type
-        )
+        try:
+            shapes = checked_offers(self._compute, experiment).shapes
+        except ConfigError:
+            yield Finding("warning", "not checked, for want of a usable machine type")
+            return
+        vcpus = {machine: shape["guestCpus"] for machine, shape in shapes.items()}
         for region in self._regions:
-            short = shortages(experiment, shape["guestCpus"], self._compute.region(region))
+            short = shortages(experiment, vcpus, self._compute.region(region))
             if short is None:
                 yield Finding("warning", f"{region} did not report its quotas")
             elif not short:
                 yield Finding("ok", f"no quota that {region} reports is below max_instances")
             for shortage in short or ():
                 yield Finding(
-                    "warning" if shortage.vms or len(self._regions) > 1 else "problem",
+                    "warning"
+                    if shortage.vms or shortage.has_others or len(self._regions) > 1
+                    else "problem",
                     f"{shortage.metric} in {region} leaves room for {shortage.vms} of "
                     f"{experiment.max_instances} VMs",
                     f"ask for {shortage.needed:.0f} at https://console.cloud.google.com/iam-admin/"

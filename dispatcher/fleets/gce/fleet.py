@@ -46,6 +46,7 @@ class GceFleet:
             pool_of(experiment, zone, spec): spec
             for spec in specs
             for zone in experiment.cloud_compute_zone
+            if (zone, spec.machine_type) not in blueprint.lacking
         }
         self._groups: dict[Ref, Group] = {}
         self._lock = threading.RLock()

@@ -1,6 +1,6 @@
 """The disk and the scheduling that a machine type is given, within what its family allows."""
 
-from dispatcher.fleets.gce.machine_types import family_of
+from dispatcher.config.families import family_of
 from gcp.discovery import Json
 
 NOTICE_FIELD = "preemptionNoticeDuration"

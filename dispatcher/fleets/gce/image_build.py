@@ -1,5 +1,6 @@
 """Builds and pushes the two container images of a cloud run."""
 
+import platform
 import re
 import shutil
 import subprocess
@@ -12,13 +13,16 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dispatcher.config import Experiment
+from dispatcher.config.families import ARM, X86
 from dispatcher.config.names import image_tag
 from dispatcher.errors import DispatcherError, UsageError
-from dispatcher.fleets.gce.images import dispatcher_image, worker_image
+from dispatcher.fleets.gce.images import dispatcher_image, worker_images
 from dispatcher.package import __version__, shipped
 
 ENGINES = ("docker", "podman", "buildah")
 
+_PLATFORMS = {X86: "linux/amd64", ARM: "linux/arm64"}
+_NATIVE_TO = {X86: ("x86_64", "amd64"), ARM: ("aarch64", "arm64")}
 _SOURCES = ("dispatcher", "gcp", "measurer")
 _LOOPBACK_REGISTRY = re.compile(r"(localhost|127(\.\d+){3})(:\d+)?")
 
@@ -39,12 +43,12 @@ def build_images(
 ) -> Iterator[BuiltImage]:
     """The engine's own output goes to standard error."""
     experiment = _with_image(experiment, push=push)
-    targets = {"worker": worker_image(experiment), "dispatcher": dispatcher_image(experiment)}
-    if dispatcher_only:
-        del targets["worker"]
-    elif "@" in targets["worker"]:
+    workers = {} if dispatcher_only else worker_images(experiment)
+    targets = [("worker", architecture, image) for architecture, image in workers.items()]
+    targets.append(("dispatcher", X86, dispatcher_image(experiment)))
+    if workers and "@" in str(experiment.image):
         raise UsageError(
-            f"image: {targets['worker']} names a digest, which only a finished image has\n"
+            f"image: {experiment.image} names a digest, which only a finished image has\n"
             "  -> name a tag, or pass --dispatcher-only to keep that image for the workers"
         )
     engine = _choose_engine(engine)
@@ -54,18 +58,29 @@ def build_images(
         arguments["BASE"] = base
     with tempfile.TemporaryDirectory(prefix="dispatcher-image-") as context:
         _stage(Path(context))
-        for target, image in targets.items():
+        for target, architecture, image in targets:
             _run(
                 [
-                    *(engine, "build", "--platform", "linux/amd64", "--target", target),
+                    *(engine, "build", "--platform", _PLATFORMS[architecture], "--target", target),
                     *(f"--build-arg={name}={value}" for name, value in arguments.items()),
                     *("--tag", image, "--file", f"{context}/docker/Dockerfile", context),
                 ],
-                remedy="check `packages` and --base against the output above",
+                remedy=_build_remedy(engine, architecture),
             )
             if push:
                 _push(engine, image)
             yield BuiltImage(image, _size(engine, image))
+
+
+def _build_remedy(engine: str, architecture: str) -> str:
+    remedy = "check `packages` and --base against the output above"
+    if platform.machine().lower() in _NATIVE_TO[architecture]:
+        return remedy
+    return (
+        f"this image is for {_PLATFORMS[architecture]}, which {engine} can build here only with "
+        "QEMU. If the output says `exec format error`, install that, as with `sudo apt-get install "
+        f"qemu-user-static binfmt-support`. Otherwise {remedy}"
+    )
 
 
 def _with_image(experiment: Experiment, *, push: bool) -> Experiment:

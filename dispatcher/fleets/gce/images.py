@@ -4,8 +4,10 @@ import contextlib
 from functools import partial
 
 import msgspec
+from msgspec.structs import replace
 
-from dispatcher.config import Experiment
+from dispatcher.config import Experiment, machine_types_in
+from dispatcher.config.families import ARM, X86, architecture_of
 from dispatcher.config.names import image_tag
 from dispatcher.errors import DispatcherError, NewerFormat
 from dispatcher.store.ledger.records import CheckpointStored, Ran, Record, Result
@@ -19,21 +21,42 @@ from measurer.shared.messages import Ended
 from measurer.shared.versions import check_version
 
 OS_PROJECT, OS_FAMILY = "cos-cloud", "cos-stable"
+ARM_OS_FAMILY = "cos-arm64-stable"
 
 _PATH = "pins.json"
 _VERSION = 1
+
+
+class ArmImages(msgspec.Struct, frozen=True):
+    os_image: str
+    worker_image: str
 
 
 class FixedImages(msgspec.Struct, frozen=True, kw_only=True):
     version: int = _VERSION
     launch: str
     os_image: str
-    worker_image: str
+    worker_image: str  # empty if no worker is x86-64
+    arm: ArmImages | None = None
+
+    def of_workers(self, architecture: str) -> str:
+        if architecture == ARM:
+            return self.arm.worker_image if self.arm else ""
+        return self.worker_image
 
 
 def worker_image(experiment: Experiment) -> str:
     assert experiment.image is not None, "a cloud experiment always has an image"
     return experiment.image
+
+
+def worker_images(experiment: Experiment) -> dict[str, str]:
+    """For each architecture in use. An image that is named by its digest has to hold them all."""
+    image = worker_image(experiment)
+    tagged = image if ":" in image.rpartition("/")[2] else f"{image}:latest"
+    names = {X86: image, ARM: image if "@" in image else f"{tagged}-{ARM}"}
+    used = {architecture_of(machine) for machine in machine_types_in(experiment)} or {X86}
+    return {architecture: name for architecture, name in names.items() if architecture in used}
 
 
 def dispatcher_image(experiment: Experiment) -> str:
@@ -67,14 +90,18 @@ def fixed_images(
     stored = stored_images(store)
     if stored and stored.launch == launch:
         return stored
+    images = FixedImages(launch=launch, os_image="", worker_image="")
     if stored and is_in_use(store, has_workers):
-        images = msgspec.structs.replace(stored, launch=launch)
-    else:
-        images = FixedImages(
-            launch=launch,
-            os_image=compute.newest_image(OS_PROJECT, OS_FAMILY),
-            worker_image=with_digest(worker_image(experiment)),
-        )
+        images = replace(stored, launch=launch)
+    # An experiment that grows may come to need another architecture.
+    tags = worker_images(experiment)
+    if not images.os_image:
+        images = replace(images, os_image=compute.newest_image(OS_PROJECT, OS_FAMILY))
+    if X86 in tags and not images.worker_image:
+        images = replace(images, worker_image=with_digest(tags[X86]))
+    if ARM in tags and not images.arm:
+        os_image = compute.newest_image(OS_PROJECT, ARM_OS_FAMILY)
+        images = replace(images, arm=ArmImages(os_image, with_digest(tags[ARM])))
     store.write(_PATH, msgspec.json.encode(images))
     return images
 

@@ -1,14 +1,17 @@
 """What a machine type holds and costs, as far as that can be known without asking Google."""
 
 import re
+from collections.abc import Mapping
 
-from dispatcher.config import Experiment
+from dispatcher.config import Experiment, machine_types_in
+from dispatcher.config.families import family_of
 from dispatcher.errors import ConfigError, Problem
 from dispatcher.fleets.gce.ownership import VmSpec
-from dispatcher.planning.pools import Lanes, Pool, region_of
+from dispatcher.planning.pools import Lanes, Machines, Pool, region_of
 
 # List prices in US dollars, (standard, Spot), for an hour of one vCPU of a `FAMILY-standard-N`
 # with its memory. From pricing.yml of Cyclenerd/google-cloud-pricing-cost-calculator, 2026-07-30.
+# Those of Arm types are from its commit 0166a59.
 _VCPU_PRICES = {
     "us-central1": {
         "n1": (0.0475, 0.0168),
@@ -18,6 +21,8 @@ _VCPU_PRICES = {
         "t2d": (0.1690 / 4, 0.0630 / 4),
         "c3": (0.2016 / 4, 0.0494 / 4),
         "c4": (0.1977 / 4, 0.1186 / 4),
+        "t2a": (0.0385, 0.010136),
+        "c4a": (0.3592 / 8, 0.14352 / 8),
     },
     "europe-west4": {
         "n1": (0.0523, 0.0304),
@@ -27,20 +32,16 @@ _VCPU_PRICES = {
         "t2d": (0.1860 / 4, 0.0615 / 4),
         "c3": (0.2117 / 4, 0.0894 / 4),
         "c4": (0.2076 / 4, 0.0749 / 4),
+        "t2a": (0.040444, 0.013342),
+        "c4a": (0.377152 / 8, 0.12816 / 8),
     },
 }
 
 _SHARED_CORE = {"e2-micro", "e2-small", "e2-medium", "f1-micro", "g1-small"}
-_ONE_THREAD_A_CORE = {"t2d", "h3", "h4d"}
-_ARM = {"t2a", "c4a", "n4a", "a4x"}
+_ONE_THREAD_A_CORE = {"t2d", "h3", "h4d", "t2a", "c4a", "n4a"}
 _VCPUS = re.compile(r"(?:\w+-)?(?:standard|highcpu|highmem|megamem|ultramem|custom)-(\d+)(?:-.*)?")
 # Above this many workers, a shared core is too little for Redis and the loop.
 _SMALL_FLEET = 100
-
-
-def family_of(machine_type: str) -> str:
-    family = machine_type.partition("-")[0]
-    return "n1" if family == "custom" else family
 
 
 def vcpus_by_name(machine_type: str) -> int | None:
@@ -50,50 +51,47 @@ def vcpus_by_name(machine_type: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def slots_of(experiment: Experiment, vcpus: int) -> int:
-    """How many trials fit on one worker of that many vCPUs, each on whole physical cores."""
-    machine, wanted = experiment.first_machine_type, experiment.runner_num_cpu_cores
+def slots_of(machines: Machines, machine: str, vcpus: int) -> int:
+    """How many of the narrowest trials fit on one worker, each on whole physical cores."""
+    wanted = machines.most_cores
     threads = 1 if family_of(machine) in _ONE_THREAD_A_CORE else 2
     cores = max(1, vcpus // threads)
     if wanted > cores:
         raise _refusal(
             "runner_num_cpu_cores",
-            f"each trial needs {wanted} physical cores; {machine} has {cores}",
+            f"a trial needs {wanted} physical cores; {machine} has {cores}",
             f"use at most {cores}, or a runner_machine_type with {wanted * threads} vCPUs or more",
         )
-    return cores // wanted
+    return cores // machines.least_cores
 
 
 def pool_of(experiment: Experiment, zone: str, spec: VmSpec) -> Pool:
-    given = experiment.prices.spot if spec.spot else experiment.prices.standard
+    prices = experiment.prices_of(spec.machine_type)
+    given = prices.spot if spec.spot else prices.standard
     price = _list_price(spec, zone)
     # An adopted VM may be of a type that the file, and so its prices, no longer name.
-    if given is not None and (price is None or spec.machine_type == experiment.first_machine_type):
+    if given is not None and (price is None or spec.machine_type in machine_types_in(experiment)):
         price = given
     return Pool(zone, spec.machine_type, spec.lane, spec.slots, price, spec.spot)
 
 
-def specs_for(experiment: Experiment, vcpus: int | None = None) -> tuple[VmSpec, ...]:
-    """`vcpus` is Google's figure. Without it, a type whose name does not say holds one trial."""
-    machine = experiment.first_machine_type
-    if family_of(machine) in _ARM:
-        raise _refusal(
-            "runner_machine_type",
-            f"{machine} is an Arm machine, and the images are built for x86-64",
-            "choose an x86-64 type, such as t2d-standard-4",
-        )
-    vcpus = vcpus or vcpus_by_name(machine)
-    slots = slots_of(experiment, vcpus) if vcpus else 1
-    lanes = Lanes.of(experiment)
-    is_spot = {lanes.main: experiment.preemptible_runners, lanes.fallback: False}
-    return tuple(
-        VmSpec(machine_type=machine, lane=lane, spot=spot, slots=slots)
-        for lane, spot in is_spot.items()
-        if lane
-    )
+def specs_for(experiment: Experiment, vcpus: Mapping[str, int] | None = None) -> tuple[VmSpec, ...]:
+    """`vcpus` are Google's figures. Without them, a type whose name does not say has one slot."""
+    specs = []
+    for machines in Lanes(experiment).machines:
+        for lane, spot in (
+            (machines.main, experiment.preemptible_runners),
+            (machines.fallback, False),
+        ):
+            for machine in machines.types:
+                count = vcpus[machine] if vcpus else vcpus_by_name(machine)
+                slots = slots_of(machines, machine, count) if count else 1
+                if lane:
+                    specs.append(VmSpec(machine_type=machine, lane=lane, spot=spot, slots=slots))
+    return tuple(specs)
 
 
-def pools_for(experiment: Experiment, vcpus: int | None = None) -> tuple[Pool, ...]:
+def pools_for(experiment: Experiment, vcpus: Mapping[str, int] | None = None) -> tuple[Pool, ...]:
     pools = tuple(
         pool_of(experiment, zone, spec)
         for spec in specs_for(experiment, vcpus)
@@ -102,10 +100,13 @@ def pools_for(experiment: Experiment, vcpus: int | None = None) -> tuple[Pool, .
     for pool in pools:
         if experiment.budget_usd is not None and pool.price_per_hour is None:
             kind = "spot" if pool.spot else "standard"
+            example = f"{{{kind}: 0.10}}"
+            if len(machine_types_in(experiment)) > 1:
+                example = f"{{{pool.machine_type}: {example}}}"
             raise _refusal(
                 "budget_usd",
                 f"no price is known for a {kind} {pool.machine_type} in {region_of(pool.zone)}",
-                f"give the dollars for an hour of one VM, as in `prices: {{{kind}: 0.10}}`",
+                f"give the dollars for an hour of one VM, as in `prices: {example}`",
             )
     return pools
 

@@ -4,22 +4,23 @@ import contextlib
 from dataclasses import dataclass
 
 from dispatcher.config import Experiment
-from dispatcher.errors import ConfigError, DispatcherError, NewerFormat, Problem, UsageError
+from dispatcher.errors import DispatcherError, NewerFormat, UsageError
 from dispatcher.fleets.gce.blueprint import Blueprint, network_path, subnetwork_path
 from dispatcher.fleets.gce.images import (
     fixed_images,
     is_in_use,
     stored_images,
     with_digest,
-    worker_image,
+    worker_images,
 )
 from dispatcher.fleets.gce.inventory import GROUP, SECRET, TEMPLATE, VM, Item, find_all
-from dispatcher.fleets.gce.machine_types import pools_for, specs_for, vcpus_by_name
+from dispatcher.fleets.gce.machine_types import specs_for
+from dispatcher.fleets.gce.offers import checked_offers
 from dispatcher.fleets.gce.ownership import MARK_VERSION, Owner, VmSpec, mark_for
 from dispatcher.fleets.gce.remedies import explained
 from dispatcher.store.manifest import Manifest
 from gcp.compute import Compute
-from gcp.errors import CloudError, Kind
+from gcp.errors import CloudError
 from measurer.shared.filestore import Filestore
 
 
@@ -44,8 +45,7 @@ def preflight(manifest: Manifest, store: Filestore) -> Preflight:
     compute = Compute(project_of(experiment))
     existing = check_name_is_free(experiment, store.url)
     with explained(f"prepare a run in {compute.project}"):
-        vcpus = checked_vcpus(compute, experiment)
-        pools_for(experiment, vcpus)
+        offers = checked_offers(compute, experiment)
         images = fixed_images(compute, experiment, manifest.launch, store, _has_workers(existing))
         workers, dispatcher = accounts_of(compute, experiment)
     blueprint = Blueprint(
@@ -55,28 +55,34 @@ def preflight(manifest: Manifest, store: Filestore) -> Preflight:
         ),
         os_image=images.os_image,
         worker_image=images.worker_image,
+        arm=images.arm,
+        lacking=offers.lacking,
         worker_account=workers,
         dispatcher_account=dispatcher,
     )
-    return Preflight(blueprint, specs_for(experiment, vcpus), existing)
+    return Preflight(blueprint, specs_for(experiment, offers.vcpus), existing)
 
 
 def moved_tag_notes(experiment: Experiment, store: Filestore) -> list[str]:
     """Any fault is left to `preflight`, which comes next."""
+    notes = []
     with contextlib.suppress(DispatcherError, CloudError, OSError):
-        tag, stored = worker_image(experiment), stored_images(store)
-        if stored is None or "@" not in stored.worker_image:
-            return []
-        if with_digest(tag) in (stored.worker_image, tag):
-            return []
-        if not is_in_use(store, _has_workers(check_name_is_free(experiment, store.url))):
-            return [f"{tag} has been pushed again. No trial has succeeded, so the run takes it."]
-        return [
-            f"warning: {tag} has been pushed again, and this run keeps the image that it began "
-            f"with, {stored.worker_image.partition('@')[2]}\n"
-            "  -> to use the new one, pass --restart, or choose another --name"
-        ]
-    return []
+        stored = stored_images(store)
+        for architecture, tag in worker_images(experiment).items():
+            fixed = stored.of_workers(architecture) if stored else ""
+            if "@" in fixed and with_digest(tag) not in (fixed, tag):
+                notes.append(_moved_tag_note(experiment, store, tag, fixed))
+    return notes
+
+
+def _moved_tag_note(experiment: Experiment, store: Filestore, tag: str, fixed: str) -> str:
+    if not is_in_use(store, _has_workers(check_name_is_free(experiment, store.url))):
+        return f"{tag} has been pushed again. No trial has succeeded, so the run takes it."
+    return (
+        f"warning: {tag} has been pushed again, and this run keeps the image that it began "
+        f"with, {fixed.partition('@')[2]}\n"
+        "  -> to use the new one, pass --restart, or choose another --name"
+    )
 
 
 def _has_workers(existing: list[Item]) -> bool:
@@ -100,24 +106,6 @@ def check_name_is_free(experiment: Experiment, filestore_url: str) -> list[Item]
         if item.mark.is_newer:
             raise NewerFormat(str(item), item.mark.version, MARK_VERSION)
     return existing
-
-
-def checked_vcpus(compute: Compute, experiment: Experiment) -> int:
-    """The size of a worker, once every zone has said that it offers the type."""
-    machine = experiment.first_machine_type
-    for zone in experiment.cloud_compute_zone:
-        try:
-            shape = compute.machine_type(zone, machine)
-        except CloudError as error:
-            if error.kind not in (Kind.NOT_FOUND, Kind.INVALID):
-                raise
-            remedy = (
-                f"see `gcloud compute machine-types list --filter=name={machine}` for its zones"
-            )
-            problem = Problem("runner_machine_type", f"{zone} has no {machine}: {error}", remedy)
-            raise ConfigError([problem]) from error
-    shared = shape.get("isSharedCpu") or vcpus_by_name(machine) == 1
-    return 1 if shared else int(shape["guestCpus"])
 
 
 def accounts_of(compute: Compute, experiment: Experiment) -> tuple[str, str]:

@@ -1,9 +1,11 @@
 """How many workers a region's quotas leave room for. A hint: a run works with what it gets."""
 
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
-from dispatcher.config import Experiment
-from dispatcher.fleets.gce.machine_types import family_of
+from dispatcher.config import Experiment, sizes_in
+from dispatcher.config.families import family_of
 from gcp.discovery import Json
 
 # Of the dispatcher's own VM.
@@ -15,24 +17,42 @@ class Shortage:
     metric: str
     vms: int
     needed: float  # the limit that would let max_instances run
+    has_others: bool = False  # a type that it does not limit may be used instead
 
 
-def shortages(experiment: Experiment, vcpus: int, region: Json) -> list[Shortage] | None:
-    """None if the region reports no quotas."""
+def shortages(
+    experiment: Experiment, vcpus: Mapping[str, int], region: Json
+) -> list[Shortage] | None:
+    """`vcpus` is by machine type. None if the region reports no quotas."""
     quotas = {quota["metric"]: quota for quota in region.get("quotas", ())}
     if not quotas:
         return None
-    family = family_of(experiment.first_machine_type)
+    by_type = {
+        machine: list(_shortages_of(experiment, machine, count, quotas))
+        for machine, count in vcpus.items()
+    }
+    barred = {machine for machine, found in by_type.items() if any(not s.vms for s in found)}
+    has_others = bool(barred) and not any(
+        barred.issuperset(size.machine_types) for size in sizes_in(experiment)
+    )
+    tightest: dict[str, Shortage] = {}
+    for shortage in sorted(itertools.chain(*by_type.values()), key=lambda each: -each.needed):
+        tightest.setdefault(shortage.metric, replace(shortage, has_others=has_others))
+    return list(tightest.values())
+
+
+def _shortages_of(
+    experiment: Experiment, machine: str, vcpus: int, quotas: Mapping[str, Json]
+) -> Iterator[Shortage]:
+    family = family_of(machine)
     cpu_metric = "CPUS" if family in ("e2", "n1") else f"{family.upper()}_CPUS"
     # Spot VMs count against the ordinary quota until a project is given one of their own.
     if experiment.preemptible_runners and quotas.get("PREEMPTIBLE_CPUS", {}).get("limit"):
         cpu_metric = "PREEMPTIBLE_CPUS"
     per_vm = {cpu_metric: vcpus, "INSTANCES": 1, "IN_USE_ADDRESSES": int(experiment.external_ip)}
-    found = []
     for metric, each in per_vm.items():
         if each and metric in quotas:
             used = quotas[metric].get("usage", 0) + _TAKEN.get(metric, 0)
             vms = max(0, int(quotas[metric].get("limit", 0) - used) // each)
             if vms < experiment.max_instances:
-                found.append(Shortage(metric, vms, used + each * experiment.max_instances))
-    return found
+                yield Shortage(metric, vms, used + each * experiment.max_instances)

@@ -6,6 +6,7 @@ import socket
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
+from dispatcher.config.families import ARM, architecture_of
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.gce import password
 from dispatcher.fleets.gce.blueprint import REDIS_PORT, Blueprint
@@ -53,6 +54,11 @@ def cloud_site(
             redis_password=secret.value if secret else None,
             password_secret=secret.name if secret else None,
             image_digest=blueprint.worker_image.partition("@")[2] or None,
+            arm_image_digests={
+                spec.machine_type: blueprint.arm.worker_image.partition("@")[2] or None
+                for spec in found.specs
+                if blueprint.arm and architecture_of(spec.machine_type) == ARM
+            },
             overhead_per_hour=overhead_per_hour(experiment) if vm else 0.0,
         )
 

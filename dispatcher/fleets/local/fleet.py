@@ -18,7 +18,7 @@ from dispatcher.config import Experiment, sizes_in
 from dispatcher.errors import UsageError
 from dispatcher.fleets.local import standby
 from dispatcher.fleets.protocol import Vm, VmStatus
-from dispatcher.planning.pools import Lanes, Pool
+from dispatcher.planning.pools import MAIN, Pool
 from measurer.shared.cores import count_slots
 from measurer.shared.filestore import FolderStore
 from measurer.shared.removal import remove
@@ -49,7 +49,7 @@ def slots_here(cores_each: int, cpus: frozenset[int] | None = None) -> int:
 
 
 def local_pool(slots: int) -> Pool:
-    return Pool(zone="local", machine_type="local", lane=Lanes.main, slots=slots, spot=False)
+    return Pool(zone="local", machine_type="local", lane=MAIN, slots=slots, spot=False)
 
 
 class LocalFleet:

@@ -1,6 +1,7 @@
 """The tasks that the file asks for, made only when their turn comes: trials, or blocks."""
 
-from collections.abc import Iterable, Sequence
+from array import array
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Protocol
 
 from dispatcher.config import Experiment
@@ -10,21 +11,28 @@ from dispatcher.loop.tasks.kinds import Kind, kind_of
 from dispatcher.planning.backlog import Backlog
 from dispatcher.planning.estimates import Estimates, Subject
 from dispatcher.planning.views import Demand
+from measurer.shared.messages import Lane
 
 
 class TaskBacklog(Protocol):
-    @property
-    def count(self) -> int:
-        """Those that could start now."""
+    """Its tasks are in the main lanes."""
 
     @property
     def total(self) -> int:
-        """With those that were handed out."""
+        """In all lanes, with those that were handed out."""
 
-    def demand(self) -> Demand: ...
+    def count(self, lane: Lane) -> int:
+        """Those that could start now."""
 
-    def pop(self, most_slots: int) -> Sequence[str]:
+    def demand(self, lane: Lane) -> Demand: ...
+
+    def pop(self, lane: Lane, most_slots: int) -> Sequence[str]:
         """The next task; or several that are to share one slot, if that will not delay the end."""
+
+    def hold(self, combinations: Collection[int]) -> None:
+        """Until each is released."""
+
+    def release(self, combination: int) -> None: ...
 
     def strike(self, task: str) -> bool:
         """Take a task out, and say whether it was here."""
@@ -42,77 +50,168 @@ def _hint_s(experiment: Experiment) -> float | None:
     return experiment.expected_duration or experiment.max_total_time
 
 
+class _LaneTrials:
+    """A lane numbers its own cells, and has its own estimates, as its machines have their speed."""
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        catalog: Catalog,
+        cells: Sequence[int],
+        combinations: Sequence[Sequence[int]],
+        seed: int,
+    ) -> None:
+        self.cells = cells
+        self.estimates = Estimates(len(cells), _hint_s(experiment))
+        widths = None if catalog.lanes.has_one_width else [catalog.width_of(c) for c in cells]
+        trials = experiment.most_trials
+        self.backlog = Backlog(combinations, len(cells), trials, seed, self.estimates, widths)
+
+
 class FixedTrials:
     def __init__(self, experiment: Experiment, catalog: Catalog, seed: int) -> None:
-        cells, trials = catalog.cells, experiment.most_trials
-        self.total = len(cells) * trials
+        cells, (first, *others) = catalog.cells, catalog.lanes.machines
+        self.total = len(cells) * experiment.most_trials
         self._catalog = catalog
-        self._estimates = Estimates(len(cells), _hint_s(experiment))
-        self._backlog = Backlog(cells.combinations, len(cells), trials, seed, self._estimates)
+        self._kinds = Estimates(0, None)
+        self._number_in_lane: Sequence[int] = range(len(cells))
+        parts: _Parts = {first.main: (range(len(cells)), cells.combinations)}
+        if others:
+            self._number_in_lane, parts = _split_by_lane(catalog)
+        self._lanes = {
+            lane: _LaneTrials(experiment, catalog, *part, seed) for lane, part in parts.items()
+        }
 
-    @property
-    def count(self) -> int:
-        return self._backlog.count
+    def count(self, lane: Lane) -> int:
+        return self._lanes[lane].backlog.count
 
-    def demand(self) -> Demand:
-        backlog = self._backlog
-        return Demand(backlog.count, backlog.work_s, backlog.longest_s, backlog.unranked)
+    def demand(self, lane: Lane) -> Demand:
+        own = self._lanes[lane].backlog
+        return Demand(own.slots, own.work_s, own.longest_s, own.unranked, own.held, begun=own.begun)
 
-    def pop(self, most_slots: int) -> Sequence[str]:
-        return [self._catalog.trial_id(*place) for place in self._backlog.pop(most_slots)]
+    def pop(self, lane: Lane, most_slots: int) -> Sequence[str]:
+        own = self._lanes[lane]
+        trials = own.backlog.pop(most_slots)
+        return [self._catalog.trial_id(own.cells[cell], number) for cell, number in trials]
+
+    def hold(self, combinations: Collection[int]) -> None:
+        held: dict[_LaneTrials, list[int]] = {}
+        for combination in combinations:
+            for own, cell in map(self._find, self._catalog.cells.combinations[combination]):
+                held.setdefault(own, []).append(cell)
+        for own, cells in held.items():
+            own.backlog.hold(cells)
+
+    def release(self, combination: int) -> None:
+        for own, cell in map(self._find, self._catalog.cells.combinations[combination]):
+            own.backlog.release(cell)
 
     def strike(self, task: str) -> bool:
-        place = self._catalog.locate(task)
-        return place is not None and self._backlog.strike(*place)
+        if (place := self._catalog.locate(task)) is None:
+            return False
+        own, cell = self._find(place[0])
+        return own.backlog.strike(cell, place[1])
 
     def expected_s(self, task: str) -> float | None:
-        place = self._catalog.locate(task)
-        return (
-            self._estimates.of_cell(place[0]) if place else self._estimates.of_kind(kind_of(task))
-        )
+        if (place := self._catalog.locate(task)) is None:
+            return self._kinds.of_kind(kind_of(task))
+        own, cell = self._find(place[0])
+        return own.estimates.of_cell(cell)
 
     def learn(self, task: str, seconds: float) -> None:
         if place := self._catalog.locate(task):
-            self._backlog.learn(place[0], seconds)
+            own, cell = self._find(place[0])
+            own.backlog.learn(cell, seconds)
         else:
-            self._estimates.learn_kind(kind_of(task), seconds)
+            self._kinds.learn_kind(kind_of(task), seconds)
 
     def watch(self, running: Iterable[tuple[str, float]]) -> None:
-        located = ((self._catalog.locate(task), task, seconds) for task, seconds in running)
-        self._backlog.watch((at[0] if at else kind_of(task), s) for at, task, s in located)
+        trials: dict[_LaneTrials, list[tuple[int, float]]] = {o: [] for o in self._lanes.values()}
+        others = []
+        for task, seconds in running:
+            if place := self._catalog.locate(task):
+                own, cell = self._find(place[0])
+                trials[own].append((cell, seconds))
+            else:
+                others.append((kind_of(task), seconds))
+        self._kinds.watch(others)
+        for own, in_lane in trials.items():
+            own.backlog.watch(in_lane)
+
+    def _find(self, cell: int) -> tuple[_LaneTrials, int]:
+        return self._lanes[self._catalog.machines_of(cell).main], self._number_in_lane[cell]
+
+
+# A lane's cells, and its part of each combination by its own numbers.
+_Parts = Mapping[Lane, tuple[Sequence[int], Sequence[Sequence[int]]]]
+
+
+def _split_by_lane(catalog: Catalog) -> tuple[Sequence[int], _Parts]:
+    """With each cell's number in its lane."""
+    numbers = array("I", bytes(4 * len(catalog.cells)))
+    parts: dict[Lane, tuple[list[int], list[list[int]]]] = {
+        machines.main: ([], []) for machines in catalog.lanes.machines
+    }
+    for combination in catalog.cells.combinations:
+        members: dict[Lane, list[int]] = {}
+        for cell in combination:
+            cells, _ = parts[lane := catalog.machines_of(cell).main]
+            numbers[cell] = len(cells)
+            cells.append(cell)
+            members.setdefault(lane, []).append(numbers[cell])
+        for lane, part in members.items():
+            parts[lane][1].append(part)
+    return numbers, parts
 
 
 class OpenBlocks:
     """Its estimates are of a combination's mean trial, since blocks shrink as variants leave."""
 
-    def __init__(self, experiment: Experiment, blocks: Blocks) -> None:
-        self._blocks, self._backlog = blocks, blocks.backlog
+    def __init__(self, experiment: Experiment, catalog: Catalog, blocks: Blocks) -> None:
+        self._catalog, self._blocks, self._backlog = catalog, blocks, blocks.backlog
         self._combinations = blocks.comparisons.combinations
         self._estimates = Estimates(len(self._combinations), _hint_s(experiment))
-
-    @property
-    def count(self) -> int:
-        return self._backlog.count
+        self._in_lane: dict[Lane, list[int]] = {each.main: [] for each in catalog.lanes.machines}
+        for index, combination in enumerate(self._combinations):
+            self._in_lane[catalog.machines_of(combination.baseline).main].append(index)
 
     @property
     def total(self) -> int:
-        return self._backlog.count + self._backlog.taken
+        return self._backlog.count.total() + self._backlog.taken.total()
 
-    def demand(self) -> Demand:
+    def count(self, lane: Lane) -> int:
+        return self._backlog.count[lane]
+
+    def demand(self, lane: Lane) -> Demand:
         work_s = later_s = longest_s = 0.0
-        for index, combination in enumerate(self._combinations):
-            if not combination.open:
+        slots, held, is_known = 0, 0, True
+        for index in self._in_lane[lane]:
+            if not (combination := self._combinations[index]).open:
                 continue
+            width, count = self._catalog.width_of_block(index), self._backlog.waiting(index)
+            slots, held = slots + count * width, held + self._backlog.held(index)
             if (block_s := self._block_s(index)) is None:
-                return Demand(self.count, None if self.count else 0.0)
-            later_s += (combination.need.likely - combination.need.surely) * block_s
-            if count := self._backlog.waiting(index):
-                work_s, longest_s = work_s + count * block_s, max(longest_s, block_s)
-        return Demand(self.count, work_s, longest_s, later_s=later_s)
+                is_known = False
+                continue
+            later_s += (combination.need.likely - combination.need.surely) * block_s * width
+            if count:
+                work_s, longest_s = work_s + count * block_s * width, max(longest_s, block_s)
+        if not is_known:
+            return Demand(slots, None if slots else 0.0, behind_builds=held)
+        taken = self._backlog.taken[lane]
+        begun = taken / max(1, taken + self.count(lane))
+        return Demand(slots, work_s, longest_s, behind_builds=held, later_s=later_s, begun=begun)
 
-    def pop(self, most_slots: int) -> Sequence[str]:
-        place = self._backlog.pop()
+    def pop(self, lane: Lane, most_slots: int) -> Sequence[str]:
+        place = self._backlog.pop(lane)
         return [self._blocks.id_of(*place)] if place else []
+
+    def hold(self, combinations: Collection[int]) -> None:
+        for combination in combinations:
+            self._backlog.hold(combination, held=True)
+
+    def release(self, combination: int) -> None:
+        self._backlog.hold(combination, held=False)
 
     def strike(self, task: str) -> bool:
         place = self._blocks.locate(task) if kind_of(task) is Kind.BLOCK else None

@@ -31,7 +31,8 @@ class Blocks:
         seed: int,
     ) -> None:
         self.comparisons = comparisons
-        self.backlog = BlockBacklog(len(comparisons.combinations), seed)
+        lanes = [catalog.machines_of(each.baseline).main for each in comparisons.combinations]
+        self.backlog = BlockBacklog(lanes, seed)
         self._catalog = catalog
         self._state = state
         self._builds = builds

@@ -34,6 +34,12 @@ class Builds:
         self._outstanding.discard(build)
         return self._unblock()
 
+    def running(self) -> tuple[str, ...]:
+        """Their titles, from the one that has run longest."""
+        began = [self._state.running[b] for b in self._outstanding if b in self._state.running]
+        began.sort(key=lambda each: (each.at, each.task))
+        return tuple(self._catalog.builds[each.task].title for each in began)
+
     def archives(self, needs: Sequence[str]) -> tuple[str, ...]:
         return tuple(b.outcome.archive for b in self._ended(needs) if b.outcome.archive)
 
@@ -44,9 +50,7 @@ class Builds:
             return None
         log, reason = broken.outcome, f"{broken.outcome.failure}"
         if not reason.startswith("build "):
-            build = self._catalog.builds[broken.task]
-            axes = "".join(f" {axis}={value}" for axis, value in build.params.items())
-            reason = f"build {build.step + 1}{axes} failed: {reason}"
+            reason = f"{self._catalog.builds[broken.task].title} failed: {reason}"
         return replace(
             broken, outcome=Outcome(failure=reason, stdout=log.stdout, stderr=log.stderr)
         )

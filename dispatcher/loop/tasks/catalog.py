@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from dispatcher.config import Cells, Experiment
+from dispatcher.config.families import ARM
+from dispatcher.planning.pools import Lanes, Machines
 from dispatcher.store.recipe import CellSettings
 from measurer.shared.tasks import digest_of
 
@@ -16,6 +18,12 @@ class Build:
     step: int
     params: dict[str, str]
     needs: tuple[str, ...]  # earlier builds whose axes it has too
+    machines: Machines  # of the first cell that needs it. Any of that architecture can use it.
+
+    @property
+    def title(self) -> str:
+        axes = "".join(f" {axis}={value}" for axis, value in self.params.items())
+        return f"build {self.step + 1}{axes}" + f" for {ARM}" * self.machines.is_arm
 
 
 class Catalog:
@@ -25,11 +33,19 @@ class Catalog:
         # With `auto`, a variant that is added later goes on from the baseline's last repetition.
         self._most_trials = math.inf if experiment.is_auto else experiment.most_trials
         self.builds: dict[str, Build] = {}
+        self.lanes = Lanes(experiment)
         self._seed = seed
         self._steps = [step.per for step in experiment.build]
-        self._builds_by_values: dict[tuple[int, tuple[str | None, ...]], str] = {}
+        self._builds_by_values: dict[tuple[int, bool, tuple[str | None, ...]], str] = {}
         self._cell_ids: list[str] = []
+        # These stay empty where every cell is alike.
+        self._machines: list[Machines] = []
+        self._widths: list[int] = []
         for params in self.cells:
+            if len(self.lanes.machines) > 1:
+                self._machines.append(self._machines_for(params))
+            if not self.lanes.has_one_width:
+                self._widths.append(self.settings.width(params))
             self._cell_ids.append(_cell_id(params))
             self.builds_for(params)
         self._cell_numbers = {cell_id: cell for cell, cell_id in enumerate(self._cell_ids)}
@@ -41,6 +57,19 @@ class Catalog:
 
     def cell_with(self, params: Mapping[str, str]) -> int | None:
         return self._cell_numbers.get(_cell_id(params))
+
+    def machines_of(self, cell: int) -> Machines:
+        return self._machines[cell] if self._machines else self.lanes.machines[0]
+
+    def width_of(self, cell: int) -> int:
+        return self._widths[cell] if self._widths else 1
+
+    def width_of_block(self, combination: int) -> int:
+        return max(map(self.width_of, self.cells.combinations[combination])) if self._widths else 1
+
+    def _machines_for(self, params: Mapping[str, str]) -> Machines:
+        first, *others = self.lanes.machines
+        return (self.lanes.machines_for(params) if others else None) or first
 
     def _locate(self, task: str) -> tuple[int, int] | None:
         """The cell and repetition of a trial that the file itself asks for."""
@@ -59,13 +88,18 @@ class Catalog:
 
     def builds_for(self, params: Mapping[str, str]) -> list[str]:
         """The build of each step that these axes select, added to `builds` if it is new."""
+        if not self._steps:
+            return []
         chosen: list[str] = []
+        machines = self._machines_for(params)
+        is_arm = machines.is_arm
         for step, axes in enumerate(self._steps):
-            key = (step, tuple(params.get(axis) for axis in axes))
+            key = (step, is_arm, tuple(params.get(axis) for axis in axes))
             if key not in self._builds_by_values:
                 own = {axis: params[axis] for axis in axes if axis in params}
                 needs = [b for b in chosen if set(self._steps[self.builds[b].step]) <= set(axes)]
-                build = Build(f"build-{step + 1}-{digest_of(own)}", step, own, tuple(needs))
+                name = f"build-{step + 1}-{digest_of(own)}" + f"-{ARM}" * is_arm
+                build = Build(name, step, own, tuple(needs), machines)
                 self.builds[build.id] = build
                 self._builds_by_values[key] = build.id
             chosen.append(self._builds_by_values[key])

@@ -9,9 +9,11 @@ import math
 from collections.abc import Iterable, Sequence
 
 from dispatcher.config import Experiment
+from dispatcher.loop.tasks.costs import Costs
 from dispatcher.loop.tasks.kinds import Kind, kind_of
 from dispatcher.loop.tasks.tasks import Tasks
 from dispatcher.loop.tasks.waiting import Waiting
+from dispatcher.planning.pools import Pool
 from dispatcher.store.ledger import records
 from dispatcher.store.ledger.records import Began, Record, Result
 from dispatcher.store.ledger.rows import with_snapshots
@@ -35,17 +37,23 @@ class Counting:
         self._state = ledger.state
         self._tasks = tasks
         self._waiting = waiting
+        self._costs = Costs((), waiting.routing, self._state)
+
+    def price_by(self, pools: Sequence[Pool]) -> None:
+        self._costs = Costs(pools, self._waiting.routing, self._state)
 
     def resume(self) -> None:
         """Offer all that the ledger leaves open."""
         state, waiting, catalog = self._state, self._waiting, self._tasks.catalog
         for task in itertools.chain(state.done, state.failed, state.running):
             waiting.remove(task)
-        for trial in [task for task, history in state.histories.items() if history.snapshots]:
-            self._measure_next(trial)
         for child in state.children.values():
             catalog.builds_for(child.params)
-        self._offer(self._tasks.builds.require(catalog.builds))
+        builds = self._tasks.builds.require(catalog.builds)
+        waiting.hold_for_builds()
+        for trial in [task for task, history in state.histories.items() if history.snapshots]:
+            self._measure_next(trial)
+        self._offer(builds)
         for task in [*state.histories, *state.children]:
             if kind_of(task) is Kind.BLOCK and not self._tasks.blocks.is_needed(task):
                 self._drop(task)
@@ -99,6 +107,8 @@ class Counting:
                 self._ledger.add(stored)
             case messages.Spawned():
                 self._add_child(event)
+                # Its parent may hold the only VM, so its builds come to that lane.
+                self._waiting.reroute(self._tasks.needs(event.child))
 
     def lose_all_on(self, vm: str, cause: LossCause, detail: str) -> None:
         for began in list(self._state.running_on.get(vm, {}).values()):
@@ -126,11 +136,11 @@ class Counting:
         share, moved = self._experiment.on_demand_fallback, self._state.on_fallback
         has_room = len(moved) < math.ceil(round(share * self._waiting.backlog.total, 6))
         # A child stays with its parent, which could otherwise hold the only VM for ever.
-        if not (self._waiting.lanes.fallback and has_room) or kind_of(task) is Kind.CHILD:
+        if not (self._experiment.falls_back and has_room) or kind_of(task) is Kind.CHILD:
             return False
         if task not in moved:
             self._ledger.add(records.MovedToFallback(task=task))
-            self._waiting.follow_fallback()
+            self._waiting.reroute()
         return True
 
     def fail_if_unbuilt(self, task: str) -> bool:
@@ -168,8 +178,10 @@ class Counting:
             case Kind.BUILD:
                 self._ledger.add(records.Built(task=task, outcome=outcome, folder=folder))
                 self._offer(self._tasks.builds.note_ended(task))
+                self._waiting.note_built(task)
             case Kind.BLOCK:
-                self._count_block(task, list(self._tasks.blocks.results(task, began, outcome)))
+                results = self._tasks.blocks.results(task, began, outcome)
+                self._count_block(task, [self._costs.priced(each, task) for each in results])
             case Kind.MEASUREMENT:
                 trial = self._tasks.measurements.trial_of(task)
                 self._ledger.add(
@@ -178,6 +190,7 @@ class Counting:
                 self._measure_next(trial)
             case Kind.TRIAL | Kind.CHILD:
                 result = self._tasks.trials.result(task, began, outcome, folder)
+                result = self._costs.priced(result, task)
                 if self._state.history(task).unmeasured and not outcome.failure:
                     self._ledger.add(records.Ran(draft=result))
                 else:
@@ -239,13 +252,18 @@ class Counting:
                 depth=trials.depth(event.task) + 1,
             )
         )
-        if len(self._state.children) > MAX_CHILDREN_IN_ALL:
-            reason = f"not run: an experiment may have {MAX_CHILDREN_IN_ALL:,} child trials"
-            self._conclude(event.child, None, Outcome(failure=reason))
+        if reason := self._refusal_of(event):
+            self._conclude(event.child, None, Outcome(failure=f"not run: {reason}"))
             return
         self._offer([*self._tasks.builds.require(trials.needs(event.child)), event.child])
-        if self._state.on_fallback and self._tasks.awaits_build(event.child):
-            self._waiting.follow_fallback()
+
+    def _refusal_of(self, event: messages.Spawned) -> str | None:
+        if len(self._state.children) > MAX_CHILDREN_IN_ALL:
+            return f"an experiment may have {MAX_CHILDREN_IN_ALL:,} child trials"
+        machines = self._waiting.routing.machines_of(event.task)
+        if self._waiting.lanes.machines_for(event.params) is not machines:
+            return f"a child must run on its parent's machine type, {' or '.join(machines.types)}"
+        return None
 
     def _offer(self, tasks: Iterable[str]) -> None:
         for task in tasks:

@@ -3,13 +3,15 @@
 import heapq
 import itertools
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from dispatcher.loop.tasks.backlogs import TaskBacklog
+from dispatcher.loop.tasks.held import HeldCombinations
 from dispatcher.loop.tasks.kinds import Kind, kind_of
+from dispatcher.loop.tasks.routing import Routing
 from dispatcher.loop.tasks.tasks import Tasks
-from dispatcher.planning.pools import Lanes
+from dispatcher.planning.pools import is_fallback
 from dispatcher.planning.views import Demand
 from dispatcher.store.ledger.state import LedgerState
 from measurer.shared.messages import Lane
@@ -20,40 +22,47 @@ _DEMAND_SAMPLE = 2000
 
 
 class Waiting:
-    """A task waits in the backlog, or is offered, or is in a job. All of it can be rebuilt.
+    """A task waits in the backlog, or for builds, or is offered, or is in a job.
 
-    No trial starts while a build is outstanding. Otherwise the variant that builds faster would
-    run first, and no longer side by side with the others.
+    All of it can be rebuilt.
     """
 
-    def __init__(
-        self, tasks: Tasks, state: LedgerState, lanes: Lanes, backlog: TaskBacklog
-    ) -> None:
-        self.lanes = lanes
+    def __init__(self, tasks: Tasks, state: LedgerState, backlog: TaskBacklog) -> None:
+        self.lanes = lanes = tasks.catalog.lanes
+        self.routing = Routing(tasks, state)
+        self.backlog = backlog
         self._tasks = tasks
         self._state = state
-        self.backlog = backlog
+        self._held = HeldCombinations(tasks.catalog, frozenset())
+        self._behind_builds: dict[Lane, dict[str, None]] = {lane: {} for lane in lanes}
         self._waiting: dict[Lane, dict[str, None]] = {lane: {} for lane in lanes}
         self._offered: dict[Lane, list[tuple[int, int, str]]] = {lane: [] for lane in lanes}
         self._job_of: dict[str, str] = {}
         self._sequence = itertools.count()
 
     def count(self, lane: Lane) -> int:
-        return len(self._waiting[lane]) + (self.backlog.count if lane == self.lanes.main else 0)
+        """Those that could start now."""
+        return len(self._waiting[lane]) + (0 if is_fallback(lane) else self.backlog.count(lane))
 
     def demand(self, lane: Lane) -> Demand:
-        waiting, unbuilt = self._waiting[lane], self._tasks.builds.outstanding
-        tasks = [task for task in unbuilt if task in waiting] if unbuilt else waiting
-        sample = [self._work_s(task) for task in itertools.islice(tasks, _DEMAND_SAMPLE)]
-        known = [seconds for seconds in sample if seconds is not None]
-        count, longest_s = len(tasks), max(known, default=0.0)
-        work_s = sum(known) * count / max(len(known), 1) if len(known) == len(sample) else None
-        if lane == self.lanes.main and not unbuilt:
-            more = self.backlog.demand()
-            work_s = None if work_s is None or more.work_s is None else work_s + more.work_s
-            longest_s = max(longest_s, more.longest_s)
-            return replace(more, tasks=count + more.tasks, work_s=work_s, longest_s=longest_s)
-        return Demand(count, work_s, longest_s, behind_builds=self.count(lane) - count)
+        waiting = self._waiting[lane]
+        sample = [
+            (self._work_s(task), self.routing.width_of(task))
+            for task in itertools.islice(waiting, _DEMAND_SAMPLE)
+        ]
+        known = [(seconds, width) for seconds, width in sample if seconds is not None]
+        count, sampled = len(waiting), max(len(sample), 1)
+        more = Demand() if is_fallback(lane) else self.backlog.demand(lane)
+        work_s = None
+        if more.work_s is not None and len(known) == len(sample):
+            work_s = sum(s * width for s, width in known) * count / sampled + more.work_s
+        return replace(
+            more,
+            tasks=sum(width for _, width in sample) * count // sampled + more.tasks,
+            work_s=work_s,
+            longest_s=max([more.longest_s, *(seconds for seconds, _ in known)]),
+            behind_builds=len(self._behind_builds[lane]) + more.behind_builds,
+        )
 
     def expected_s(self, task: str) -> float | None:
         whole_s = self.backlog.expected_s(task)
@@ -62,34 +71,53 @@ class Waiting:
             return whole_s
         return max(whole_s - checkpoint.time_s, whole_s / 100)
 
+    def hold_for_builds(self) -> None:
+        """Once, when the outstanding builds are known, and before anything is offered."""
+        self._held = HeldCombinations(self._tasks.catalog, self._tasks.builds.outstanding)
+        self.backlog.hold(self._held.combinations)
+
+    def note_built(self, build: str) -> None:
+        for combination in self._held.note_ended(build):
+            self.backlog.release(combination)
+        for behind in self._behind_builds.values():
+            for task in [task for task in behind if not self._is_behind_builds(task)]:
+                self.offer(task)
+
     def offer(self, task: str) -> None:
         self.remove(task)
-        lane = self._lane_of(task)
+        lane = self.routing.lane_of(task)
+        if self._is_behind_builds(task):
+            self._behind_builds[lane][task] = None
+            return
         self._waiting[lane][task] = None
         heapq.heappush(self._offered[lane], (self._priority(task), next(self._sequence), task))
 
     def remove(self, task: str) -> bool:
         """Take a task out from wherever it waits, and say whether it did wait."""
         self._job_of.pop(task, None)
-        for waiting in self._waiting.values():
+        for waiting in itertools.chain(self._waiting.values(), self._behind_builds.values()):
             if task in waiting:
                 del waiting[task]
                 return True
         return self.backlog.strike(task)
 
-    def follow_fallback(self) -> None:
-        for task in [task for task in self._waiting[self.lanes.main] if self._falls_back(task)]:
-            self.offer(task)
+    def reroute(self, tasks: Iterable[str] | None = None) -> None:
+        """Move those of these, or of all, that now belong in another lane."""
+        for lane, waiting in self._waiting.items():
+            here = list(waiting) if tasks is None else [task for task in tasks if task in waiting]
+            for task in here:
+                if self.routing.lane_of(task) != lane:
+                    self.offer(task)
 
     def take(self, lane: Lane, job: str, most_slots: int = sys.maxsize) -> Sequence[str]:
         """Put what is next in this job. Each task waits until it starts, or is given back."""
-        offered, unbuilt = self._offered[lane], self._tasks.builds.outstanding
-        while offered and (not unbuilt or offered[0][0] == _BUILDS_FIRST):
+        offered = self._offered[lane]
+        while offered:
             task = heapq.heappop(offered)[2]
             if task in self._waiting[lane] and task not in self._job_of:
                 self._job_of[task] = job
                 return [task]
-        tasks = self.backlog.pop(most_slots) if lane == self.lanes.main and not unbuilt else ()
+        tasks = () if is_fallback(lane) else self.backlog.pop(lane, most_slots)
         for task in tasks:
             self._waiting[lane][task] = None
             self._job_of[task] = job
@@ -98,25 +126,11 @@ class Waiting:
     def job_of(self, task: str) -> str | None:
         return self._job_of.get(task)
 
-    def _lane_of(self, task: str) -> Lane:
-        if self.lanes.fallback and self._state.on_fallback and self._falls_back(task):
-            return self.lanes.fallback
-        return self.lanes.main
-
-    def _falls_back(self, task: str) -> bool:
-        """What a trial waits for goes where the trial went, so that one VM is enough."""
-        if task in self._state.on_fallback:
-            return True
-        match kind_of(task):
-            case Kind.BUILD:
-                children = (c for c in self._state.children if task in self._tasks.needs(c))
-                return any(map(self._falls_back, children))
-            case Kind.MEASUREMENT:
-                return self._falls_back(self._tasks.measurements.trial_of(task))
-            case Kind.CHILD:
-                return self._falls_back(self._state.children[task].parent)
-            case Kind.TRIAL | Kind.BLOCK:
-                return False
+    def _is_behind_builds(self, task: str) -> bool:
+        if not self._tasks.builds.outstanding:
+            return False
+        place = self._tasks.catalog.locate(task.removeprefix("block-"))
+        return self._held.holds(place[0]) if place else self._tasks.awaits_build(task)
 
     def _priority(self, task: str) -> int:
         # Deeper trials go first, since each has a frozen parent that holds memory.

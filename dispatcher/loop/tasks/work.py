@@ -8,7 +8,6 @@ from dispatcher.loop.tasks.counting import Counting
 from dispatcher.loop.tasks.kinds import Kind, kind_of
 from dispatcher.loop.tasks.tasks import Tasks
 from dispatcher.loop.tasks.waiting import Waiting
-from dispatcher.planning.pools import Lanes
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.records import Opened, Reopened, Result
 from dispatcher.store.ledger.writer import Ledger
@@ -31,7 +30,7 @@ class Work:
         backlog = (
             self._replay_blocks(manifest, store) if experiment.is_auto else self._replay(manifest)
         )
-        self.waiting = Waiting(self.tasks, state, Lanes.of(experiment), backlog)
+        self.waiting = Waiting(self.tasks, state, backlog)
         self.counting = Counting(experiment, self.ledger, self.tasks, self.waiting)
 
         # A dispatcher that comes back within one launch must not retry the failures again.
@@ -77,7 +76,8 @@ class Work:
         listing = self.ledger.replay()
         self.tasks = Tasks(manifest, self.ledger.state)
         blocks = self.tasks.blocks
-        self._comparisons, backlog = blocks.comparisons, OpenBlocks(manifest.experiment, blocks)
+        self._comparisons = blocks.comparisons
+        backlog = OpenBlocks(manifest.experiment, self.tasks.catalog, blocks)
         results = read_results(store, listing)
         for decided in blocks.replay(_learn(backlog, result) for result in results):
             self.ledger.add(decided)

@@ -1,11 +1,16 @@
 """Shows the planner the fleet, and carries out its plan. This is where a VM is replaced."""
 
+import math
+from dataclasses import replace
+
 from dispatcher.config import Experiment
 from dispatcher.errors import DispatcherError
 from dispatcher.loop.ports import Clock
 from dispatcher.loop.tasks.counting import FALLBACK_AFTER_LOSSES
+from dispatcher.loop.tasks.kinds import Kind, kind_of
 from dispatcher.loop.tasks.work import Work
 from dispatcher.loop.vms.bill import Bill
+from dispatcher.loop.vms.preemptions import Preemptions
 from dispatcher.loop.vms.tracker import TrackedVm, Tracker
 from dispatcher.planning.outlook import time_left_s
 from dispatcher.planning.views import (
@@ -34,6 +39,7 @@ class Scaler:
     ) -> None:
         self.reason = "starting"
         self.time_left_s: float | None = None
+        self.preemptions = Preemptions(clock.now())
         self._experiment = experiment
         self._work = work
         self._vms = vms
@@ -49,6 +55,7 @@ class Scaler:
         plan = self._planner(run)
         self.reason, self.time_left_s = plan.reason, time_left_s(run)
         self._was_paused = paused
+        self._vms.shortages.notes.update({note: f"scarcity: {note}" for note in plan.notes})
         room = run.room
         for action in plan.actions:
             room -= self._carry_out(action, room, now)
@@ -89,12 +96,25 @@ class Scaler:
         supply = [vm for vm in vms if vm.is_supply and not (is_running and _is_held(vm))]
         running = [self._running_on(vm, now) for vm in supply]
         self._work.waiting.backlog.watch(task for tasks in running for task in tasks)
+        self.preemptions.watch((vm.pool for vm in supply), now)
+        experiment, expected_s = self._experiment, self._work.waiting.expected_s
+        building = running if self._work.tasks.builds.outstanding else ()
         return RunView(
             demand={lane: self._work.waiting.demand(lane) for lane in self._work.waiting.lanes},
             vms=tuple(
                 self._view(vm, tasks, now) for vm, tasks in zip(supply, running, strict=True)
             ),
-            pools=self._vms.shortages.views(now),
+            pools=tuple(
+                replace(view, preemptions_per_hour=self.preemptions.per_hour(view.pool))
+                for view in self._vms.shortages.views(now)
+            ),
+            builds=tuple(
+                TaskView(elapsed_s, expected_s(task))
+                for tasks in building
+                for task, elapsed_s in tasks
+                if kind_of(task) is Kind.BUILD
+            ),
+            checkpoint_s=experiment.snapshot_period if experiment.checkpoint else math.inf,
             room=room if affordable is None else min(room, affordable),
             max_instances=self._experiment.max_instances,
             boot_s=self._vms.boot_s,
@@ -117,14 +137,18 @@ class Scaler:
         return [(a.task, a.elapsed_s + since_s) for a in link.heartbeat.running if not a.waiting]
 
     def _view(self, vm: TrackedVm, running: list[tuple[str, float]], now: float) -> VmView:
-        link, expected_s = vm.link, self._work.waiting.expected_s
+        link, waiting = vm.link, self._work.waiting
+        tasks = [TaskView(elapsed_s, waiting.expected_s(task)) for task, elapsed_s in running]
+        if not waiting.lanes.has_one_width:
+            widths = [waiting.routing.width_of(task) for task, _ in running]
+            tasks = [task for task, width in zip(tasks, widths, strict=True) for _ in range(width)]
         return VmView(
             name=vm.name,
             pool=vm.pool,
             state=vm.state,
             slots=link.heartbeat.slots if link else vm.pool.slots,
             age_s=now - vm.since,
-            tasks=tuple([TaskView(elapsed_s, expected_s(task)) for task, elapsed_s in running]),
+            tasks=tuple(tasks),
             waiting_parents=len(link.heartbeat.running) - len(running) if link else 0,
         )
 
@@ -135,12 +159,13 @@ class Scaler:
         if rounds <= before or rounds < FALLBACK_AFTER_LOSSES:
             return
         waiting, moved = self._work.waiting, False
-        while taken := waiting.take(waiting.lanes.main, job=""):
-            (task,) = taken
-            waiting.offer(task)
-            if not self._work.counting.fall_back(task):
-                break
-            moved = True
+        for machines in waiting.lanes.machines:
+            while taken := waiting.take(machines.main, job=""):
+                (task,) = taken
+                waiting.offer(task)
+                if not self._work.counting.fall_back(task):
+                    break
+                moved = True
         if not moved and rounds >= self._experiment.max_lost_attempts:
             raise DispatcherError(
                 f"VMs were preempted {rounds} times in a row before any trial started, which is "

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dispatcher.config.families import family_of
 from dispatcher.fleets.protocol import Obstacle
 from dispatcher.planning.pools import Pool, region_of
 from dispatcher.planning.views import PoolView
@@ -10,6 +11,8 @@ from dispatcher.planning.views import PoolView
 FIRST_WAIT_S = 15.0
 LONGEST_WAIT_S = 240.0
 TROUBLED_FOR_S = 600.0
+
+_TROUBLES = {Obstacle.STOCKOUT: "is out of stock", Obstacle.QUOTA: "has reached a quota"}
 
 
 @dataclass
@@ -29,7 +32,6 @@ class Shortages:
         return tuple(self._view(pool, now) for pool in self._pools)
 
     def note(self, pool: Pool, obstacle: Obstacle, detail: str, now: float) -> None:
-        # A quota holds for the whole region, and a stockout for one zone.
         place = region_of(pool.zone) if obstacle is Obstacle.QUOTA else pool.zone
         headline = {
             Obstacle.STOCKOUT: f"stockout: {place} is out of {pool.machine_type} VMs",
@@ -38,7 +40,7 @@ class Shortages:
         }[obstacle]
         self.notes.setdefault(headline, f"{headline} ({detail})" if detail else headline)
         for other in self._pools:
-            if other.lane != pool.lane or place not in (other.zone, region_of(other.zone)):
+            if not _shares_fate(pool, other, obstacle):
                 continue
             before = self._current.get(other)
             if before is None or now - before.at > TROUBLED_FOR_S:
@@ -61,4 +63,16 @@ class Shortages:
         shortage = self._current.get(pool)
         if shortage is None or now - shortage.at > TROUBLED_FOR_S:
             return PoolView(pool, open=True, troubled=False)
-        return PoolView(pool, open=now >= shortage.at + shortage.wait_s, troubled=True)
+        is_open = now >= shortage.at + shortage.wait_s
+        trouble = _TROUBLES.get(shortage.obstacle, "fails to start")
+        return PoolView(pool, open=is_open, troubled=True, trouble=trouble)
+
+
+def _shares_fate(pool: Pool, other: Pool, obstacle: Obstacle) -> bool:
+    """A quota holds for a family in a region, and anything else for one type in one zone."""
+    if other.spot != pool.spot:
+        return False
+    if obstacle is not Obstacle.QUOTA:
+        return (other.zone, other.machine_type) == (pool.zone, pool.machine_type)
+    is_of_family = family_of(other.machine_type) == family_of(pool.machine_type)
+    return is_of_family and region_of(other.zone) == region_of(pool.zone)

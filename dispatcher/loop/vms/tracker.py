@@ -74,9 +74,13 @@ class Tracker:
         self._names = (f"{fleet.name_prefix}-{ledger.term:x}-{n}" for n in itertools.count(1))
         self._boots = 0
         self._listed_at = self._deaf_until = -math.inf
-        pools = {(pool.zone, pool.lane): pool for pool in fleet.pools}
+        # Release 0.1.0 stored no machine type.
+        pools = {(p.zone, p.lane, name): p for p in fleet.pools for name in (p.machine_type, "")}
         for vm in ledger.state.vms.values():
-            bill.open(vm.name, self.find(vm.name, now, pools.get((vm.zone, vm.lane))).pool, now)
+            pool = pools.get((vm.zone, vm.lane, vm.machine_type)) or pools.get(
+                (vm.zone, vm.lane, "")
+            )
+            bill.open(vm.name, self.find(vm.name, now, pool).pool, now)
         for name in ledger.state.running_on:
             self.find(name, now)
 
@@ -229,7 +233,10 @@ class Tracker:
             vm.listed_by = now + self._pace.lag_s
 
     def _record(self, vm: TrackedVm, stage: Literal["requested", "condemned", "gone"]) -> None:
-        self._ledger.add(VmChanged(name=vm.name, zone=vm.pool.zone, lane=vm.pool.lane, stage=stage))
+        zone, lane, machine_type = vm.pool.zone, vm.pool.lane, vm.pool.machine_type
+        self._ledger.add(
+            VmChanged(name=vm.name, zone=zone, lane=lane, stage=stage, machine_type=machine_type)
+        )
 
     def _check_alive(self, vm: TrackedVm, is_missing: bool, quiet_s: float, now: float) -> None:
         listed = vm.listed

@@ -60,14 +60,14 @@ class Heartbeats:
             else:
                 self._counting.accept(event)
 
-    def capacity(self, lane: Lane) -> tuple[int, int]:
-        """The slots that take jobs, and how many of them are free."""
-        slots = free = 0
+    def capacity(self) -> dict[Lane, tuple[int, int]]:
+        """The slots of each lane that take jobs, and how many of them are free."""
+        found: dict[Lane, tuple[int, int]] = {}
         for vm, link in self.links():
-            if vm.pool.lane == lane and vm.state in TAKING_WORK and vm.is_supply:
-                slots += link.heartbeat.slots
-                free += max(0, link.heartbeat.slots - link.busy_slots)
-        return slots, free
+            if vm.state in TAKING_WORK and vm.is_supply:
+                (slots, free), own = found.get(vm.pool.lane, (0, 0)), link.heartbeat.slots
+                found[vm.pool.lane] = slots + own, free + max(0, own - link.busy_slots)
+        return found
 
     @property
     def has_obeyed(self) -> bool:

@@ -51,6 +51,7 @@ class VmChanged(_Record, frozen=True, kw_only=True, tag="vm"):
     zone: str
     lane: Lane
     stage: Literal["requested", "condemned", "gone"]
+    machine_type: str = ""
 
 
 class Began(_Record, frozen=True, kw_only=True, tag="began"):

@@ -235,7 +235,7 @@ class Lifecycle:
             self.cpus_in_use(address.project, instance.region) + machine.cpus > limit
         ):
             raise _quota_exceeded(machine.family.quota, limit, instance.region)
-        if address.zone in settings.stockout_zones:
+        if address.zone in settings.stockout_zones or machine.name in settings.stockout_types:
             raise OperationError(
                 "ZONE_RESOURCE_POOL_EXHAUSTED",
                 503,

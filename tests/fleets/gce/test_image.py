@@ -4,6 +4,7 @@ import re
 import tomllib
 
 import pytest
+from msgspec.structs import replace
 
 from dispatcher.config import Experiment
 from dispatcher.errors import DispatcherError, UsageError
@@ -49,6 +50,20 @@ def test_a_failed_push_says_how_to_log_in(engines):
     with pytest.raises(DispatcherError, match="configure-docker us-central1-docker"):
         list(build_images(EXPERIMENT))
     assert len(list(build_images(EXPERIMENT, push=False))) == 2
+
+
+def test_arm_types_get_an_image_of_their_own_or_a_remedy(engines, monkeypatch):
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    arm = replace(EXPERIMENT, local_experiment=False, runner_machine_type="c4a-standard-4")
+    log = engines("buildah")
+    worker, _ = build_images(arm)
+    assert worker.image == f"{REGISTRY}/measure-worker:exp-arm64"
+    built = re.findall(r"--platform (\S+) --target (\S+)", log.read_text())
+    assert built == [("linux/arm64", "worker"), ("linux/amd64", "dispatcher")]
+
+    engines("buildah", fails_at="build")
+    with pytest.raises(DispatcherError, match=r"linux/arm64.*qemu-user-static"):
+        list(build_images(arm))
 
 
 def test_what_cannot_be_built_is_refused(engines):

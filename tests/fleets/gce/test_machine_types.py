@@ -26,7 +26,8 @@ def experiment(**keys):
         ("n2-custom-12-49152", 3, 2),
         ("custom-6-8192", 1, 3),
         ("e2-medium", 1, 1),
-        ("a2-highgpu-1g", 4, 1),
+        ("m9-newkind-1x", 4, 1),
+        ("t2a-standard-4", 1, 4),
     ],
 )
 def test_slots_are_whole_physical_cores(machine, cores, slots):
@@ -35,7 +36,7 @@ def test_slots_are_whole_physical_cores(machine, cores, slots):
 
 
 def test_googles_count_replaces_a_name_that_does_not_say():
-    (pool,) = pools_for(experiment(runner_machine_type="a2-highgpu-1g"), vcpus=12)
+    (pool,) = pools_for(experiment(runner_machine_type="m9-newkind-1x"), {"m9-newkind-1x": 12})
     assert pool.slots == 6
 
 
@@ -43,7 +44,10 @@ def test_googles_count_replaces_a_name_that_does_not_say():
     ("keys", "words"),
     [
         ({"runner_num_cpu_cores": 3}, "use at most 2"),
-        ({"runner_machine_type": "t2a-standard-4"}, "Arm"),
+        (
+            {"runner_machine_type": ("t2d-standard-4", "n2-standard-4"), "runner_num_cpu_cores": 3},
+            "n2-standard-4 has 2",
+        ),
         ({"budget_usd": 5, "runner_machine_type": "n2-highmem-4"}, "prices: {spot"),
         ({"budget_usd": 5, "cloud_compute_zone": ("asia-east1-a",)}, "asia-east1"),
     ],
