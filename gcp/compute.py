@@ -15,7 +15,7 @@ from typing import Any
 
 from gcp import clients
 from gcp.discovery import Json
-from gcp.errors import CloudError, Kind, from_code
+from gcp.errors import CloudError, Kind, from_code, from_codes
 from gcp.retries import REQUEST_TIMEOUT_S, classified, persistently, tolerating
 
 API_URL = "https://compute.googleapis.com/compute/v1"
@@ -142,10 +142,10 @@ class Compute:
         return str(reply.get("contents", ""))
 
     def preempted(self, zone: str) -> set[str]:
-        """The names of the VMs that the zone remembers preempting."""
+        """The ids of the VMs that the zone remembers preempting. Unlike names, none recurs."""
         request = {"zone": zone, "filter": 'operationType="compute.instances.preempted"'}
         pages = self._pages("ZoneOperationsClient", "list", request)
-        return {last_part(event["targetLink"]) for page in pages for event in page.get("items", ())}
+        return {event.get("targetId", "") for page in pages for event in page.get("items", ())}
 
     def newest_image(self, project: str, family: str) -> str:
         image = self._call(
@@ -165,6 +165,9 @@ class Compute:
     def subnetwork(self, region: str, name: str) -> Json:
         return self._call("SubnetworksClient", "get", {"region": region, "subnetwork": name})
 
+    def project_quotas(self) -> list[Json]:
+        return list(self._call("ProjectsClient", "get", {}).get("quotas", ()))
+
     def default_service_account(self) -> str:
         return str(self._call("ProjectsClient", "get", {})["defaultServiceAccount"])
 
@@ -176,7 +179,13 @@ class Compute:
         for tries_left in reversed(range(_OPERATION_TRIES)):
             # One id covers the repeats of a request; a failed operation needs a new one.
             intent = request | {"request_id": str(uuid.uuid4())}
-            operation = self._call(ref.collection.client, f"{method}_unary", intent)
+            try:
+                operation = self._call(ref.collection.client, f"{method}_unary", intent)
+            except CloudError as refusal:
+                # Only a change of labels has a precondition of ours. Any other is a policy's.
+                if refusal.kind is Kind.PRECONDITION and method != "set_labels":
+                    refusal.kind = Kind.POLICY
+                raise
             error = self._outcome(operation, ref) if wait else None
             if error is None:
                 return
@@ -201,7 +210,7 @@ class Compute:
                 raise
         status = operation.get("httpErrorStatusCode")
         if errors := operation.get("error", {}).get("errors"):
-            return from_code(errors[0], status)
+            return from_codes(errors, status)
         if "error" in operation or status:
             return from_code({"message": operation.get("httpErrorMessage", "")}, status)
         return None

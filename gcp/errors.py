@@ -2,7 +2,7 @@
 
 import enum
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 
@@ -18,13 +18,30 @@ class Kind(enum.Enum):
     NO_CREDENTIALS = enum.auto()
     API_DISABLED = enum.auto()
     DENIED = enum.auto()
+    POLICY = enum.auto()  # a constraint of the organisation forbids it
     INVALID = enum.auto()
+    UNKNOWN = enum.auto()  # a code that we do not know, so nothing follows about trying again
+
+
+_LASTING = {
+    Kind.DENIED,
+    Kind.POLICY,
+    Kind.NO_CREDENTIALS,
+    Kind.API_DISABLED,
+    Kind.INVALID,
+    Kind.NOT_FOUND,
+}
 
 
 class CloudError(Exception):
-    def __init__(self, kind: Kind, message: str) -> None:
+    def __init__(self, kind: Kind, message: str, consumer: str = "") -> None:
         super().__init__(message)
         self.kind = kind
+        self.consumer = consumer  # the id or number of the project that the call was charged to
+
+    @property
+    def is_lasting(self) -> bool:
+        return self.kind in _LASTING
 
     @property
     def transient(self) -> bool:
@@ -57,6 +74,7 @@ _KIND_OF_STATUS = {
 # The first of these that occurs in the code of an operation's or a group member's error decides.
 _KIND_OF_CODE = (
     ("RESOURCE_POOL_EXHAUSTED", Kind.STOCKOUT),
+    ("INSUFFICIENT_CAPACITY", Kind.STOCKOUT),
     ("RATE_EXCEEDED", Kind.TRANSIENT),
     ("RATE_LIMIT", Kind.TRANSIENT),
     ("CONCURRENT_OPERATIONS", Kind.TRANSIENT),
@@ -69,9 +87,12 @@ _KIND_OF_CODE = (
     ("NOT_FOUND", Kind.NOT_FOUND),
     ("PERMISSION", Kind.DENIED),
     ("ACCESS_DENIED", Kind.DENIED),
-    ("CONDITION_NOT_MET", Kind.DENIED),
+    ("CONDITION_NOT_MET", Kind.POLICY),
     ("INVALID", Kind.INVALID),
 )
+
+
+_CONSTRAINT = "constraints/"
 
 
 def _kind_of_status(status: int) -> Kind:
@@ -85,16 +106,24 @@ def from_reply(status: int, body: bytes) -> CloudError:
         message = error["message"]
         entries = [*error.get("errors", ()), *error.get("details", ())]
         reasons = [*(entry.get("reason") for entry in entries), error.get("status")]
+        consumer = "".join(e.get("metadata", {}).get("consumer", "") for e in entries)
     except (ValueError, LookupError, TypeError, AttributeError):
-        message, reasons = body[:200].decode(errors="replace"), []
+        message, reasons, consumer = body[:200].decode(errors="replace"), [], ""
     kinds = (_KIND_OF_REASON[reason] for reason in reasons if reason in _KIND_OF_REASON)
-    return CloudError(next(kinds, _kind_of_status(status)), f"{message} (HTTP {status})")
+    kind = Kind.POLICY if _CONSTRAINT in str(message) else next(kinds, _kind_of_status(status))
+    return CloudError(kind, f"{message} (HTTP {status})", consumer.rpartition("/")[2])
 
 
 def from_code(error: Mapping[str, Any], status: int | None = None) -> CloudError:
     """Classify the `{code, message}` of a failed operation, or of a VM that a group cannot make."""
-    code = error.get("code", "")
+    code, message = error.get("code", ""), error.get("message", "")
     kinds = (kind for fragment, kind in _KIND_OF_CODE if fragment in code)
-    return CloudError(
-        next(kinds, _kind_of_status(status or 500)), f"{code}: {error.get('message', '')}"
-    )
+    kind = next(kinds, _kind_of_status(status) if status else Kind.UNKNOWN)
+    return CloudError(Kind.POLICY if _CONSTRAINT in message else kind, f"{code}: {message}")
+
+
+def from_codes(errors: Sequence[Mapping[str, Any]], status: int | None = None) -> CloudError:
+    """The first that we know gives the kind, and every message is kept."""
+    each = [from_code(error, status) for error in errors]
+    kind = next((error.kind for error in each if error.kind is not Kind.UNKNOWN), Kind.UNKNOWN)
+    return CloudError(kind, "; ".join(dict.fromkeys(map(str, each))))

@@ -105,6 +105,8 @@ def describe(status: Status, backend: Backend) -> str:
         f"Trials: {'about ' * is_forecast}{counts.total:,} in all, {counts.done:,} done, "
         f"{counts.failed:,} failed, {counts.running:,} running, {counts.pending:,} pending",
     ]
+    if status.trials_awaiting_measurement:
+        lines[-1] += f" ({status.trials_awaiting_measurement:,} only await measuring)"
     if status.comparisons:
         lines.append(", ".join(_closing(status.comparisons)))
     if status.builds_left or status.snapshots_unmeasured:

@@ -48,6 +48,9 @@ class RemoteLoop(Protocol):
     def trouble(self, manifest: Manifest) -> str | None:
         """Why the run has no dispatcher; None while it has one, or if that cannot be learnt."""
 
+    def overdue(self, manifest: Manifest, waited_s: float) -> str | None:
+        """For a loop that has not begun after so long: why to give up, or None to wait on."""
+
     def await_departure(self, manifest: Manifest) -> tuple[str, ...]:
         """After a last status: wait until the machine has gone, and name whatever is left."""
 

@@ -16,6 +16,7 @@ class Pace:
     pause_extends_deadline: bool = False  # not where the deadline guards a bill
     lag_s: float = 0.0  # how far a listing of the fleet may be behind
     plan_s: float = 1.0
+    status_s: float = 1.0  # the least time between two writes of the status
     stall_s: float = 10.0  # a longer gap between ticks means that the dispatcher stood still
     # How long `stop` waits for a loop to begin its teardown, and to end it.
     answer_s: float = 5.0
@@ -42,4 +43,5 @@ CLOUD_PACE = Pace(
     tick_s=0.05,
     orphan_s=300.0,
     lag_s=20.0,
+    status_s=2.5,  # a bucket takes one write a second to an object, and charges for each
 )

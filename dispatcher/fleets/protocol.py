@@ -1,8 +1,8 @@
 """What the loop needs from the machines of one run."""
 
 import enum
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from dispatcher.errors import DispatcherError
@@ -23,6 +23,7 @@ class Obstacle(enum.StrEnum):
     STOCKOUT = "stockout"
     QUOTA = "quota"
     BROKEN = "broken"  # it runs, but its worker is known to have failed to start
+    ERROR = "error"  # anything else that holds up its creation or deletion; see the detail
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,20 @@ class Vm:
     state: VmStatus
     obstacle: Obstacle | None = None
     detail: str = ""
+    is_off: bool = field(default=False, compare=False)  # for good, so it bills only for its disk
+    id: str = field(default="", compare=False)  # unlike its name, no other VM ever has it
 
 
 class FleetUnreachable(Exception):
     """A call failed in a way that may pass. Nothing follows about what exists."""
+
+
+class PartlyListed(FleetUnreachable):
+    """Nothing is known of some pools, each for a reason. `vms` are those of the others."""
+
+    def __init__(self, vms: tuple[Vm, ...], unlisted: Mapping[Pool, str]) -> None:
+        super().__init__("; ".join(unlisted.values()))
+        self.vms, self.unlisted = vms, unlisted
 
 
 class FleetBroken(DispatcherError):

@@ -15,7 +15,8 @@ from dispatcher.loop.publisher import Publisher
 from dispatcher.loop.tasks.work import Work
 from dispatcher.loop.vms.bill import Bill
 from dispatcher.loop.vms.scaler import Scaler
-from dispatcher.loop.vms.tracker import TrackedVm, Tracker
+from dispatcher.loop.vms.tracked import TrackedVm
+from dispatcher.loop.vms.tracker import Tracker
 from dispatcher.loop.workers.feeder import Feeder
 from dispatcher.loop.workers.heartbeats import Heartbeats
 from dispatcher.loop.workers.link import Steering
@@ -26,6 +27,7 @@ from dispatcher.store.control import Control, read_control
 from dispatcher.store.ledger.records import Closing
 from dispatcher.store.ledger.writer import Superseded
 from dispatcher.store.manifest import Manifest
+from dispatcher.store.removals import first_removal_after
 from dispatcher.store.status import State, Status, ended, tearing_down, write_status
 from dispatcher.store.worker_files import check_refusals, parting_heartbeats
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
@@ -65,7 +67,10 @@ class Loop:
         self._store, self._work, self._bus = store, work, bus
         self._clock, self._pace, self._fleet = clock, pace, site.fleet
         self._manifest = manifest
-        bill = Bill(site.fleet.pools, site.overhead_per_hour, ledger.state.last_sample, clock)
+        last, removed_at = ledger.state.last_sample, math.inf
+        if last and last.usd_per_hour:
+            removed_at = first_removal_after(store, last.sample.at)
+        bill = Bill(site.fleet.pools, site.overhead_per_hour, last, clock, removed_at)
         self._bill = bill
         work.counting.price_by(site.fleet.pools)
         self._vms = Tracker(site.fleet, experiment, pace, bill, ledger, now, self._on_loss)
@@ -75,7 +80,7 @@ class Loop:
         self._scaler = Scaler(experiment, work, self._vms, bill, planner, clock)
         self._committer = Committer(ledger, store, now)
         self._publisher = Publisher(
-            manifest, store, work, self._vms, self._scaler, bill, on_status, clock
+            manifest, store, work, self._vms, self._scaler, bill, on_status, clock, pace.status_s
         )
         self._control, self._obeyed = Control(), Control()
         self._time_allowed_s = (manifest.deadline_at or math.inf) - clock.wall()
@@ -216,7 +221,8 @@ class Loop:
                 self._read_partings(now)
             elif not all(vm.link and vm.is_supply for vm in self._vms.by_name.values()):
                 self._read_partings(now, PARTINGS_PER_PLAN)
-                check_refusals(self._store)
+                for refusal in check_refusals(self._store):
+                    self._vms.note_cut_off(refusal.instance, refusal.reason, now)
 
     def _read_partings(self, now: float, most: int | None = None) -> None:
         for path, heartbeat in itertools.islice(parting_heartbeats(self._store), most):

@@ -9,16 +9,19 @@ from msgspec.structs import replace
 from dispatcher.fleets.protocol import VmStatus
 from dispatcher.loop.ports import Clock
 from dispatcher.loop.tasks.work import Work
-from dispatcher.loop.vms.bill import Bill
+from dispatcher.loop.vms.bill import GUARDS_S, Bill
+from dispatcher.loop.vms.deletions import describe_stuck
 from dispatcher.loop.vms.scaler import Scaler
-from dispatcher.loop.vms.tracker import TrackedVm, Tracker
+from dispatcher.loop.vms.tracked import TrackedVm
+from dispatcher.loop.vms.tracker import Tracker
+from dispatcher.planning.planner import NO_ROOM
 from dispatcher.planning.vm_states import GIVEN_UP, LEAVING
 from dispatcher.store.ledger.records import FleetSample, Sampled
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Instance, State, Status, write_status
+from dispatcher.wording import counted
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
 
-# A bucket takes one write a second to any one object.
 LEAST_GAP_S = 1.0
 LONGEST_GAP_S = 10.0
 STALE_AFTER_S = 120.0
@@ -35,7 +38,9 @@ class Publisher:
         bill: Bill,
         on_status: Callable[[Status], None] | None,
         clock: Clock,
+        write_gap_s: float,
     ) -> None:
+        self._write_gap_s = write_gap_s
         self._manifest = manifest
         self._store = store
         self._work = work
@@ -54,6 +59,7 @@ class Publisher:
 
     def note_committed(self) -> None:
         self._trials, self._comparisons = self._work.counts(), self._work.comparison_counts()
+        self._awaiting_measurement = self._work.awaiting_measurement()
 
     def sample(self, now: float, *, closing: bool = False) -> None:
         living = [vm for vm in self._vms.by_name.values() if vm.state not in GIVEN_UP]
@@ -73,7 +79,9 @@ class Publisher:
                 return
         self._sample, self._sampled_at = sample, now
         usd_per_hour = 0.0 if closing else self._bill.usd_per_hour
-        self._work.ledger.add(Sampled(sample=sample, usd_per_hour=usd_per_hour))
+        deadline_at = self._manifest.deadline_at
+        gone_by = deadline_at + GUARDS_S if deadline_at and usd_per_hour else None
+        self._work.ledger.add(Sampled(sample=sample, usd_per_hour=usd_per_hour, gone_by=gone_by))
 
     def publish(self, now: float, state: State, control: str, deadline_at: float | None) -> None:
         if now - self._looked_at < LEAST_GAP_S:
@@ -83,7 +91,7 @@ class Publisher:
         gist = replace(status, updated_at=0, stale_at=0, time_left_s=None, estimated_spend_usd=None)
         if self._on_status:
             self._on_status(status)
-        if gist != self._last or now - self._written_at >= LONGEST_GAP_S:
+        if now - self._written_at >= (LONGEST_GAP_S if gist == self._last else self._write_gap_s):
             with contextlib.suppress(FilestoreUnavailable):
                 write_status(self._store, status)
                 self._last, self._written_at = gist, now
@@ -93,9 +101,10 @@ class Publisher:
         return Status(
             experiment=self._manifest.experiment.experiment,
             state=state,
-            reason=self._scaler.reason,
+            reason=self._reason(now, state),
             notes=tuple(self._vms.shortages.notes.values()),
             trials=self._trials,
+            trials_awaiting_measurement=self._awaiting_measurement,
             comparisons=self._comparisons,
             instances=tuple(map(_describe, self._vms.by_name.values())),
             builds_left=len(tasks.builds.outstanding),
@@ -112,6 +121,17 @@ class Publisher:
             updated_at=wall,
             stale_at=wall + STALE_AFTER_S,
         )
+
+    def _reason(self, now: float, state: State) -> str:
+        """The planner sees only the VMs that can work, and not why the others cannot."""
+        vms, reason = [*self._vms.by_name.values()], self._scaler.reason
+        held = sum(vm.is_held and vm.is_supply for vm in vms) if state == "running" else 0
+        causes = (
+            held and f"{counted(held, 'worker')} paused by `measure-worker pause`",
+            describe_stuck(vms, self._manifest.experiment.max_instances, now),
+            not (held and reason == NO_ROOM) and reason,
+        )
+        return "; ".join(str(cause) for cause in causes if cause)
 
     def _spend_usd(self, now: float) -> float | None:
         return round(self._bill.spend_usd(now), 6) if self._bill.is_priced else None

@@ -20,6 +20,8 @@ from dispatcher.planning.views import (
 from dispatcher.planning.vm_states import EMPTY, TAKING_WORK
 from measurer.shared.messages import Lane
 
+NO_ROOM = "max_instances or budget_usd leaves no room for more VMs yet"
+
 
 def plan(run: RunView) -> Plan:
     if run.paused:
@@ -111,4 +113,4 @@ def _explain(sizing: Sizing, launched: int, lane: LaneView) -> str:
         return sizing.reason
     if not any(view.open for view in lane.pools):
         return "every zone has refused VMs; asking again soon"
-    return "max_instances or budget_usd leaves no room for more VMs yet"
+    return NO_ROOM

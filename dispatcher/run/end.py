@@ -1,12 +1,16 @@
 """Writes a launch's last status. No other module does."""
 
+import contextlib
 import time
+import traceback
 from collections import Counter
 
 from msgspec.structs import replace
 
+from dispatcher.errors import DispatcherError
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.manifest import Manifest
+from dispatcher.store.removals import note_removal
 from dispatcher.store.status import Status, TrialCounts, ended, read_status, write_status
 from measurer.shared.filestore import Filestore
 
@@ -25,6 +29,17 @@ def record_failure(store: Filestore, manifest: Manifest, reason: str) -> Status:
     return record_end(store, ended(own, "stopped", reason))
 
 
+def describe_failure(store: Filestore, manifest: Manifest, error: Exception) -> str:
+    """A traceback is stored, since the console that shows it goes with its VM."""
+    if isinstance(error, DispatcherError | OSError):
+        return str(error) or repr(error)
+    path, remedy = f"tracebacks/{manifest.launch}.txt", "run again to continue"
+    with contextlib.suppress(OSError):
+        store.write(path, "".join(traceback.format_exception(error)).encode(errors="replace"))
+        remedy += f", and report it with {store.url}/{path}"
+    return f"internal error: {error!r}\n  -> {remedy}"
+
+
 def record_interruption(store: Filestore, manifest: Manifest) -> Status:
     """A loop elsewhere knows only that it was stopped."""
     last = _last(store, manifest)
@@ -34,7 +49,11 @@ def record_interruption(store: Filestore, manifest: Manifest) -> Status:
 
 
 def record_stop(store: Filestore) -> None:
-    if (last := read_status(store)) and not last.has_ended:
+    """The fleet is confirmed gone."""
+    last = read_status(store)
+    if last and last.estimated_spend_usd is not None and last.state != "finished":
+        note_removal(store, time.time())
+    if last and not last.has_ended:
         record_end(store, ended(recounted(store, last), "stopped", "stopped on request"))
 
 

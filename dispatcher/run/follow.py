@@ -28,6 +28,7 @@ def follow(
     """Returns once nothing of the run is left, or with a status that names what is."""
     remote, store, checked_at = backend.remote, backend.entry.open(), time.monotonic()
     assert remote is not None
+    began, has_started = checked_at, False
     while not stop.wait(_POLL_S):
         # A laptop may lose its network for any length of time; the run does not depend on it.
         with contextlib.suppress(FilestoreUnavailable):
@@ -39,6 +40,9 @@ def follow(
             status = read_status(store)
             if status and status.launch == manifest.launch and status.has_ended:
                 return _naming(remote.await_departure(manifest), status)
+            has_started |= status is not None and status.stage != "starting"
+            if not (has_started or trouble):
+                trouble = remote.overdue(manifest, time.monotonic() - began)
             if trouble:
                 left = tear_down(backend).left
                 return _naming(left, record_failure(store, manifest, trouble))

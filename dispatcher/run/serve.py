@@ -20,7 +20,7 @@ from dispatcher.loop.ports import BusUnreachable, SystemClock
 from dispatcher.loop.redis_bus import RedisBus
 from dispatcher.loop.tasks.work import Work
 from dispatcher.reporting.loading import publish_report
-from dispatcher.run.end import INTERRUPTED, record_end, record_failure
+from dispatcher.run.end import INTERRUPTED, describe_failure, record_end, record_failure
 from dispatcher.run.python_gc import seldom_collecting
 from dispatcher.run.redis_server import RedisServer
 from dispatcher.store.ledger.writer import Superseded
@@ -57,7 +57,7 @@ def serve(
         raise
     except Exception as error:
         with contextlib.suppress(OSError):
-            record_failure(store, manifest, str(error) or repr(error))
+            record_failure(store, manifest, describe_failure(store, manifest, error))
         raise
     try:
         publish_report(manifest, store, status.state)

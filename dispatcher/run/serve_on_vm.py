@@ -15,7 +15,7 @@ from dispatcher.fleets.gce.backend import GceBackend
 from dispatcher.fleets.gce.ownership import Owner
 from dispatcher.fleets.gce.preflight import NameTaken
 from dispatcher.fleets.gce.remedies import explained
-from dispatcher.run.end import record_failure
+from dispatcher.run.end import describe_failure, record_failure
 from dispatcher.run.serve import serve
 from dispatcher.schedules.store import ScheduleStore, copy_file, run_name
 from dispatcher.store.ledger.writer import Superseded
@@ -71,7 +71,7 @@ def _serve(compute: Compute, vm: Ref, manifest: Manifest, store: Filestore) -> N
         except Exception as error:  # noqa: BLE001 (whatever it is, the user must hear of it)
             traceback.print_exc()
             if not _has_ended(manifest, store):
-                record_failure(store, manifest, str(error) or repr(error))
+                record_failure(store, manifest, describe_failure(store, manifest, error))
             if isinstance(error, NameTaken):
                 return
     if read_manifest(store).launch == manifest.launch:

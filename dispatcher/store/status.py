@@ -60,6 +60,7 @@ class Status(Struct, frozen=True, kw_only=True):
     builds_left: int = 0
     builds_running: tuple[str, ...] = ()  # from the one that has run longest
     snapshots_unmeasured: int = 0
+    trials_awaiting_measurement: int = 0  # of the pending ones: these have run
     lost_attempts: int = 0
     preemptions: int = 0
     time_left_s: float | None = None

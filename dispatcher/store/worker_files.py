@@ -8,7 +8,13 @@ import msgspec
 from dispatcher.errors import DispatcherError
 from measurer.shared.filestore import Filestore
 from measurer.shared.messages import Heartbeat
-from measurer.shared.recipe import PARTING_FOLDER, PROTOCOL, REFUSALS_FOLDER, Refusal
+from measurer.shared.recipe import (
+    CUT_OFF_SUFFIX,
+    PARTING_FOLDER,
+    PROTOCOL,
+    REFUSALS_FOLDER,
+    Refusal,
+)
 
 
 def parting_heartbeats(store: Filestore) -> Iterator[tuple[str, Heartbeat]]:
@@ -21,12 +27,18 @@ def parting_heartbeats(store: Filestore) -> Iterator[tuple[str, Heartbeat]]:
                 yield path, heartbeat
 
 
-def check_refusals(store: Filestore) -> None:
-    for path in store.list(REFUSALS_FOLDER):
+def check_refusals(store: Filestore) -> list[Refusal]:
+    """Raise any but those of workers that cannot reach Redis, which are given once each."""
+    cut_off = []
+    for path in list(store.list(REFUSALS_FOLDER)):
         refusal = msgspec.json.decode(store.read(path), type=Refusal)
-        raise DispatcherError(
-            f"the worker on {refusal.instance} refused to start: {refusal.reason}"
-        )
+        if not path.endswith(CUT_OFF_SUFFIX):
+            raise DispatcherError(
+                f"the worker on {refusal.instance} refused to start: {refusal.reason}"
+            )
+        cut_off.append(refusal)
+        store.delete(path)
+    return cut_off
 
 
 def clear_refusals(store: Filestore) -> None:

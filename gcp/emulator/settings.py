@@ -24,7 +24,7 @@ class Settings:
     member_error: str | None = None
     stalled_units: set[str] = field(default_factory=set)  # of the OS: they never finish starting
     double_delivery: bool = False
-    object_write_interval_s: float = 0.0
+    object_write_interval_s: float = 1.0
 
     # A project that is not set up.
     missing_projects: set[str] = field(default_factory=set)

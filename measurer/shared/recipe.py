@@ -16,6 +16,7 @@ BLOCKS_PROTOCOL = 2
 
 BRIEFING_PATH = "briefing.json"
 REFUSALS_FOLDER = "refusals"
+CUT_OFF_SUFFIX = ".no-redis.json"  # of a refusal whose worker keeps trying
 PARTING_FOLDER = "parting"
 
 # Text runs in bash; a sequence runs with no shell.

@@ -24,7 +24,14 @@ from measurer.processes.polling import next_look_s
 from measurer.shared.filestore import Filestore, open_filestore
 from measurer.shared.messages import Lane
 from measurer.shared.provenance import with_provenance
-from measurer.shared.recipe import PARTING_FOLDER, PROTOCOL, REFUSALS_FOLDER, Briefing, Refusal
+from measurer.shared.recipe import (
+    CUT_OFF_SUFFIX,
+    PARTING_FOLDER,
+    PROTOCOL,
+    REFUSALS_FOLDER,
+    Briefing,
+    Refusal,
+)
 from measurer.shared.results import Host
 from measurer.shared.worker_state import Loss
 from measurer.worker.briefings import read_briefing
@@ -152,13 +159,18 @@ class Worker:
 
     def _start_work(self) -> None:
         check_readiness(self._link.briefing.recipe, self._monitor, self._resources)
-        self._in_background(self._link.keep_in_touch)
+        self._in_background(lambda: self._link.keep_in_touch(self._report_cut_off))
         ahead = min(self._monitor.cores.slots, _MOST_KEEPERS_AHEAD)
         if not (
             self._link.briefing.redis.password_file or self._link.briefing.redis.password_secret
         ):
             self._resources.keepers.start_ahead(self._resources.environment(None), ahead)
         Intake(self._monitor, self._link, self._resources, self._in_background).serve()
+
+    def _report_cut_off(self, reason: str) -> None:
+        name = self._settings.host.name
+        refusal = Refusal(protocol=PROTOCOL, instance=name, reason=reason)
+        _leave_note(self._store, f"{REFUSALS_FOLDER}/{name}{CUT_OFF_SUFFIX}", refusal)
 
     def _await_preemption(self) -> None:
         from gcp.metadata import wait_for_preemption

@@ -1,8 +1,10 @@
 """The worker's line to the dispatcher: heartbeats out, orders in, and finding Redis again."""
 
 import contextlib
+import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -22,6 +24,7 @@ from measurer.worker.briefings import check_protocol, read_briefing
 _LISTEN_S = 1
 _UNREAD_REPLIES = 64
 _SLOWEST_RETRY_S = 2.0
+_CUT_OFF_AFTER_HEARTBEATS = 10
 
 
 class RedisLink:
@@ -59,25 +62,36 @@ class RedisLink:
             except RedisError:
                 self._drop_sender()
 
-    def keep_in_touch(self) -> None:
-        """Follow orders, and find Redis again whenever it is lost, until the worker leaves."""
-        lost_at = time.monotonic()
+    def keep_in_touch(self, on_cut_off: Callable[[str], None]) -> None:
+        """Follow orders, and find Redis again whenever it is lost, until the worker leaves.
+
+        `on_cut_off` is told why, once, if this worker has long failed ever to reach it.
+        """
+        lost_at, has_reached, has_told, failure = time.monotonic(), False, False, ""
         while not self._state.leaving:
             try:
                 with connect(self.briefing.redis.url, self._password(self.briefing.redis)) as redis:
                     self._attach(redis)
+                    has_reached = True
                     try:
                         self._listen(redis)
                     finally:
                         lost_at = time.monotonic()
                         with self._sending:
                             self._drop_sender()
-            except AuthenticationError:
-                self._secret = None
-            except (RedisError, OSError):
-                pass
+            except (RedisError, OSError) as error:
+                if isinstance(error, AuthenticationError):
+                    self._secret = None
+                is_first = not failure
+                failure = f"cannot reach Redis at {self.briefing.redis.url}: {error}"
+                if is_first and not has_reached:
+                    print(f"measure-worker: {failure}", file=sys.stderr)
             # Each try also reads the briefing, so a large fleet has to slow down.
             waited_s = time.monotonic() - lost_at
+            is_long = waited_s > _CUT_OFF_AFTER_HEARTBEATS * self.briefing.heartbeat_s
+            if is_long and not (has_reached or has_told):
+                on_cut_off(failure)
+                has_told = True
             time.sleep(max(next_look_s(waited_s), min(waited_s / 20, _SLOWEST_RETRY_S)))
             self._reread_briefing()
 

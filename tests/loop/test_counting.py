@@ -65,7 +65,7 @@ def test_a_result_waits_for_its_snapshots_which_are_measured_one_at_a_time():
     driver.send(Ended, trial, outcome=Outcome())
     for edges, state in ((5, None), (8, "state-5")):
         assert driver.rows() == []
-        assert driver.work.counts().running == 1
+        assert (driver.work.counts().running, driver.work.awaiting_measurement()) == (0, 1)
         measurement = driver.take()
         assert driver.take() is None
         assert kind_of(measurement) is Kind.MEASUREMENT

@@ -1,8 +1,17 @@
+import dataclasses
+
 import pytest
 
 from dispatcher.config import Experiment
 from dispatcher.fleets.pace import CLOUD_PACE
-from dispatcher.fleets.protocol import FleetBroken, FleetUnreachable, Obstacle, Vm, VmStatus
+from dispatcher.fleets.protocol import (
+    FleetBroken,
+    FleetUnreachable,
+    Obstacle,
+    PartlyListed,
+    Vm,
+    VmStatus,
+)
 from dispatcher.loop.vms.bill import Bill
 from dispatcher.loop.vms.tracker import ASK_AGAIN_S, Tracker
 from dispatcher.loop.workers.link import WorkerLink
@@ -15,6 +24,7 @@ from measurer.shared.results import Host
 from tests.support.worlds import SPOT
 
 LONG_AFTER_S = ASK_AGAIN_S + CLOUD_PACE.lag_s + 1
+OTHER = dataclasses.replace(SPOT, zone="elsewhere-b")
 
 
 class Requests:
@@ -41,13 +51,14 @@ class Requests:
 
 
 class Scene:
-    def __init__(self, ledger=None):
+    def __init__(self, ledger=None, pools=(SPOT,), **keys):
         self.fleet, self.losses, self.now = Requests(), [], 0.0
+        self.fleet.pools = pools
         self.ledger = ledger or Ledger(MemoryStore(), "writer")
         self.bill = Bill([SPOT], 0.0, None, VirtualClock())
         self.vms = Tracker(
             self.fleet,
-            Experiment(experiment="e"),
+            Experiment(experiment="e", **keys),
             CLOUD_PACE,
             self.bill,
             self.ledger,
@@ -55,8 +66,8 @@ class Scene:
             lambda vm, cause, detail: self.losses.append(cause),
         )
 
-    def add(self):
-        self.vms.add(SPOT, 1, "a test", self.now)
+    def add(self, pool=SPOT):
+        self.vms.add(pool, 1, "a test", self.now)
         self.tick()
         return list(self.vms.by_name.values())[-1]
 
@@ -71,8 +82,8 @@ class Scene:
         self.vms.connect(vm, WorkerLink(heartbeat, 1, self.now), self.now)
 
 
-def listed(vm, state=VmStatus.RUNNING, obstacle=None):
-    return [Vm(vm.name, SPOT, state, obstacle)]
+def listed(vm, state=VmStatus.RUNNING, obstacle=None, **more):
+    return [Vm(vm.name, vm.pool, state, obstacle, **more)]
 
 
 def test_every_state_can_reach_gone_and_none_that_has_had_orders_counts_as_booting_again():
@@ -149,3 +160,65 @@ def test_three_failed_boots_in_a_row_end_the_run_with_the_console():
         scene.tick(listed(scene.add(), VmStatus.STOPPED))
     with pytest.raises(FleetBroken, match=r"(?s)3 workers in a row.*no such image"):
         scene.tick(listed(scene.add(), VmStatus.STOPPED))
+
+
+def test_vms_on_which_no_worker_comes_end_the_run_however_short_the_timeout():
+    scene = Scene(boot_timeout=5)
+    for _ in range(2):
+        scene.tick(listed(scene.add()), after_s=5)
+    with pytest.raises(FleetBroken, match="no worker came up"):
+        scene.tick(listed(scene.add()), after_s=5)
+
+
+def test_an_unknown_error_ends_the_run_only_once_every_zone_has_given_it():
+    scene = Scene(pools=(SPOT, OTHER))
+    for _ in range(5):
+        scene.tick(listed(scene.add(), VmStatus.PENDING, Obstacle.ERROR, detail="NEW_CODE: no"))
+    (note,) = scene.vms.shortages.notes.values()
+    assert "NEW_CODE: no" in note
+    with pytest.raises(FleetBroken, match="OTHER_CODE"):
+        scene.tick(listed(scene.add(OTHER), VmStatus.PENDING, Obstacle.ERROR, detail="OTHER_CODE"))
+
+
+def test_a_vm_that_never_comes_is_no_stockout_and_keeps_googles_words():
+    scene = Scene()
+    scene.tick(listed(scene.add(), VmStatus.PENDING, detail="INTERNAL_ERROR: oops"), after_s=601)
+    (note,) = scene.vms.shortages.notes.values()
+    assert "INTERNAL_ERROR: oops" in note
+    assert "stockout" not in note
+
+
+@pytest.mark.parametrize(("is_off", "room"), [(True, 1), (False, 0)])
+def test_a_vm_that_will_not_go_is_named_and_keeps_its_place_unless_it_is_off(is_off, room):
+    scene = Scene(max_instances=1)
+    vm = scene.add()
+    scene.vms.change(vm, VmEvent.CONDEMN, scene.now)
+    scene.tick(listed(vm, VmStatus.DELETING, Obstacle.ERROR, detail="late", is_off=is_off), 15)
+    assert scene.vms.room(scene.now) == room
+    (note,) = scene.vms.shortages.notes.values()
+    assert f"is stuck ({vm.name}: late)" in note
+
+
+def test_a_pool_that_cannot_be_listed_keeps_its_vms_and_closes_alone():
+    scene = Scene(pools=(SPOT, OTHER))
+    hidden, gone = scene.add(), scene.add(OTHER)
+    scene.tick(listed(hidden) + listed(gone))
+
+    def observe():
+        raise PartlyListed((), {SPOT: "no answer"})
+
+    scene.fleet.observe = observe
+    scene.tick(scene.vms.list_vms(), LONG_AFTER_S)
+    assert (hidden.state, gone.state) == (VmState.BOOTING, VmState.DELETING)
+    assert [view.open for view in scene.vms.shortages.views(scene.now)] == [False, True]
+
+
+def test_a_worker_that_found_no_redis_while_there_was_none_is_not_believed():
+    scene = Scene()
+    early = scene.add()
+    scene.vms.excuse_silence(scene.now)
+    scene.tick()
+    for name in (early.name, "of-an-earlier-dispatcher"):
+        scene.vms.note_cut_off(name, "cannot reach Redis", scene.now)
+    with pytest.raises(FleetBroken, match="cannot reach Redis"):
+        scene.vms.note_cut_off(scene.add().name, "cannot reach Redis", scene.now)

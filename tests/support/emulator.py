@@ -8,7 +8,8 @@ from gcp.emulator.settings import Settings
 
 @pytest.fixture
 def emulator(tmp_path_factory, monkeypatch, caplog):
-    settings = Settings(boot_s=0, operation_s=0.01)
+    # Tests rewrite objects faster than a bucket allows. Those of the limit turn it on again.
+    settings = Settings(boot_s=0, operation_s=0.01, object_write_interval_s=0)
     with Emulator(settings, tmp_path_factory.mktemp("cloud")) as running:
         monkeypatch.setenv("DISPATCHER_GCP_ENDPOINT", running.endpoint)
         yield running

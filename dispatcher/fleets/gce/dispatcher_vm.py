@@ -3,7 +3,7 @@
 import time
 
 from dispatcher.fleets.gce import boot, password
-from dispatcher.fleets.gce.blueprint import Blueprint
+from dispatcher.fleets.gce.blueprint import Blueprint, dispatcher_start_s
 from dispatcher.fleets.gce.images import dispatcher_image, with_digest
 from dispatcher.fleets.gce.inspector import CONSOLE_BYTES
 from dispatcher.fleets.gce.inventory import VM, Item, find
@@ -23,6 +23,7 @@ _COMMAND = "host-run"
 ALIVE = {"PENDING", "PROVISIONING", "STAGING", "RUNNING", "REPAIRING"}
 # systemd starts the dispatcher again when it dies. So many deaths on one screen are no accident.
 _DEATHS = 3
+_CHECK_SET_UP = "`dispatcher doctor FILE` checks the image, the roles and the network"
 _DEPARTURE_PATIENCE_S = 600.0
 
 
@@ -64,8 +65,25 @@ def trouble(manifest: Manifest) -> str | None:
     except CloudError:
         return None
     if vm is None:
-        return "the dispatcher's VM is gone"
-    return trouble_of(compute, *vm)
+        return "the dispatcher's VM is gone\n  -> run again to continue"
+    found = trouble_of(compute, *vm)
+    return found and f"{found}\n  -> {_CHECK_SET_UP}; run again to continue"
+
+
+def overdue(manifest: Manifest, waited_s: float) -> str | None:
+    if waited_s <= (limit_s := dispatcher_start_s(manifest.experiment)):
+        return None
+    compute, console = Compute(project_of(manifest.experiment)), "it is gone"
+    try:
+        if vm := _locate(compute, manifest):
+            text = compute.console(vm[0], last_bytes=CONSOLE_BYTES, timeout_s=10)
+            console = f"its console ends with:\n{boot.last_lines(text) or '(nothing)'}"
+    except CloudError as error:
+        console = f"its console cannot be read: {error}"
+    return (
+        f"the dispatcher did not start on its VM within {limit_s:.0f} s; {console}\n"
+        f"  -> {_CHECK_SET_UP}; or raise boot_timeout"
+    )
 
 
 def trouble_of(compute: Compute, vm: Ref, status: str) -> str | None:

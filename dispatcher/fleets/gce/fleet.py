@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from dispatcher.fleets.gce.blueprint import Blueprint
-from dispatcher.fleets.gce.group import CAPACITY, LISTING_PERIOD_S, Group
+from dispatcher.fleets.gce.group import CAPACITY, LISTING_PERIOD_S, Group, NotListedYet
 from dispatcher.fleets.gce.hardware import NOTICE_FIELD
 from dispatcher.fleets.gce.inspector import Inspector
 from dispatcher.fleets.gce.inventory import GROUP, Item, find
@@ -17,13 +17,13 @@ from dispatcher.fleets.gce.ownership import VmSpec
 from dispatcher.fleets.gce.preflight import project_of
 from dispatcher.fleets.gce.reapers import arm_reaper
 from dispatcher.fleets.gce.removal import remove_experiment
-from dispatcher.fleets.protocol import Vm
+from dispatcher.fleets.protocol import FleetUnreachable, PartlyListed, Vm
 from dispatcher.planning.pools import Pool
 from gcp.compute import Compute, Ref, last_part
 from gcp.errors import CloudError, Kind
 from gcp.retries import tolerating
 
-# A group's next change waits at most this long for a stuck one.
+# A request whose operation takes longer than this is made again.
 _OPERATION_PATIENCE_S = 60.0
 _DISCOVERY_PERIOD_S = 30.0
 _CLOSING_PATIENCE_S = 25.0
@@ -69,11 +69,20 @@ class GceFleet:
         return f"{self._blueprint.mark.owner.stem}-w"
 
     def observe(self) -> tuple[Vm, ...]:
+        listed: list[tuple[Vm, bool]] = []
+        unlisted: dict[Pool, str] = {}
         with self._lock:
-            listed = [
-                (vm, group.spec.spot) for group in self._groups.values() for vm in group.vms()
-            ]
-        return self._inspector.refine(listed)
+            for group in self._groups.values():
+                try:
+                    listed += ((vm, group.spec.spot) for vm in group.vms())
+                except NotListedYet:
+                    raise
+                except FleetUnreachable as error:
+                    unlisted[group.pool] = str(error)
+        vms = self._inspector.refine(listed)
+        if unlisted:
+            raise PartlyListed(vms, unlisted)
+        return vms
 
     def launch(self, pool: Pool, names: Sequence[str]) -> None:
         spec = self._specs[pool]
@@ -109,7 +118,7 @@ class GceFleet:
         # What a request under way creates must exist before anyone looks for what to remove.
         deadline = time.monotonic() + _CLOSING_PATIENCE_S
         for group in groups:
-            group.join(max(0, deadline - time.monotonic()))
+            group.join(deadline)
 
     def teardown(self) -> tuple[str, ...]:
         self.close()

@@ -1,5 +1,6 @@
 """Finds what dead runs have left in a project. When in doubt, a run counts as live."""
 
+import contextlib
 import itertools
 import time
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from dispatcher.fleets.gce.ownership import Mark
 from dispatcher.fleets.gce.remedies import explained
 from dispatcher.fleets.gce.removal import remove_owned
 from dispatcher.store.liveness import is_renewed
+from dispatcher.store.removals import note_removal
 from dispatcher.store.status import read_status
 from gcp.compute import Compute
 from measurer.shared.filestore import open_filestore
@@ -50,7 +52,12 @@ def find_remains(project: str, now: float | None = None) -> list[Remains]:
 def remove_remains(project: str, remains: Remains) -> Removal:
     compute = Compute(project)
     if remains.mark is not None:
-        return remove_owned(compute, remains.mark.owner)
+        removal = remove_owned(compute, remains.mark.owner)
+        urls = {item.mark.filestore for item in remains.items if item.mark}
+        for url in () if removal.left else filter(None, urls):
+            with contextlib.suppress(OSError, DispatcherError):
+                note_removal(open_filestore(url), time.time())
+        return removal
     with explained(f"delete {remains.name}"):
         for item in remains.items:
             assert item.ref is not None

@@ -1,22 +1,25 @@
 """One managed instance group, kept in step with what the loop has asked for.
 
-Callers only note their requests and read the newest listing. One thread makes the changes, one at a
-time, and another lists, so a stuck operation delays nothing but this group's next change.
+Callers only note their requests and read the newest listing. Other threads make the calls.
 """
 
+import dataclasses
 import math
 import threading
 from collections.abc import Callable, Iterable
+from functools import partial
 from time import monotonic
 
-from dispatcher.fleets.gce.members import OBSTACLES, creation_error, read_member
+from dispatcher.fleets.gce.changes import REFUSALS, Change, Changes
+from dispatcher.fleets.gce.members import creation_error, pending, read_member
 from dispatcher.fleets.gce.ownership import VmSpec
 from dispatcher.fleets.gce.remedies import explain
-from dispatcher.fleets.protocol import FleetBroken, FleetUnreachable, Vm, VmStatus
+from dispatcher.fleets.protocol import FleetBroken, FleetUnreachable, Obstacle, Vm, VmStatus
 from dispatcher.planning.pools import Pool
 from gcp.compute import Compute, Ref
 from gcp.discovery import Json
 from gcp.errors import CloudError, Kind
+from gcp.retries import tolerating
 
 # The most that a zonal group holds, and lists in one consistent piece.
 CAPACITY = 1000
@@ -26,10 +29,10 @@ _IDLE_LISTING_PERIOD_S = 10.0
 STALE_S = 30.0
 # For so long after Google accepted a VM, a listing without it is taken to lag.
 _LAG_S = 30.0
-# A refusal may be a race, as with a name that a lost request did create. Three in a row are not.
-_REFUSALS = 3
-_LASTING = {Kind.DENIED, Kind.NO_CREDENTIALS, Kind.API_DISABLED, Kind.INVALID, Kind.NOT_FOUND}
-_UNSENT = math.inf
+
+
+class NotListedYet(FleetUnreachable):
+    """An adopted group's first listing is under way, which is no fault."""
 
 
 def _listing_period_s(vms: int) -> float:
@@ -52,110 +55,98 @@ class Group:
         self.ref, self.pool, self.spec = ref, pool, spec
         self._compute, self._provide = compute, provide
         self._provided = False
-        self._lock = threading.Lock()
+        self._lock, self._providing = threading.Lock(), threading.Lock()
         self._listed: dict[str, Vm] = {}
         self._listed_at = -math.inf if adopted else monotonic()
-        # Names, each with the time at which Google accepted the request.
-        self._creating: dict[str, float] = {}
-        self._deleting: dict[str, float] = {}
-        self._change_error: CloudError | None = None
-        self._listing_error = "it has not been listed yet"
+        self._opened_at = monotonic()
+        self._listing_error = "Google is slow to list it"
         self._broken: Exception | None = None
-        self._asked, self._changed, self._closed = (threading.Event() for _ in range(3))
-        self._threads = [
-            threading.Thread(target=self._guarded, args=[work], name=ref.name, daemon=True)
-            for work in (self._keep_changing, self._keep_listing)
-        ]
-        for thread in self._threads:
-            thread.start()
+        self._changed, self._closed = threading.Event(), threading.Event()
+        self._creating, self._deleting = (
+            Changes(
+                send,
+                self._lock,
+                pause_s=LISTING_PERIOD_S,
+                on_answer=self._changed.set,
+                on_failure=partial(self._note_failure, doing),
+            )
+            for send, doing in ((self._create, "create VMs"), (self._delete, "delete VMs"))
+        )
+        threading.Thread(target=self._keep_listing, name=ref.name, daemon=True).start()
 
     def names(self) -> set[str]:
         with self._lock:
-            return {*self._listed, *self._creating, *self._deleting}
+            return {*self._listed, *self._creating.by_name, *self._deleting.by_name}
 
     def vms(self) -> list[Vm]:
         with self._lock:
+            now = monotonic()
             if self._broken is not None:
                 raise self._broken
-            if monotonic() - self._listed_at > STALE_S:
+            if self._listed_at == -math.inf and now - self._opened_at <= STALE_S:
+                raise NotListedYet(self.ref.name)
+            if now - self._listed_at > STALE_S:
                 raise FleetUnreachable(f"{self.ref.name} in {self.ref.zone}: {self._listing_error}")
-            error = self._change_error
-            obstacle, detail = (OBSTACLES.get(error.kind), str(error)) if error else (None, "")
-            asked = {
-                n: Vm(n, self.pool, VmStatus.PENDING, obstacle, detail) for n in self._creating
-            }
-            leaving = {name: Vm(name, self.pool, VmStatus.DELETING) for name in self._deleting}
+            creating, deleting = self._creating.by_name, self._deleting.by_name
+            asked = {n: pending(n, self.pool, c.problem(now)) for n, c in creating.items()}
+            leaving = {n: self._leaving(n, c, now) for n, c in deleting.items()}
             return [*(asked | self._listed | leaving).values()]
 
     def launch(self, names: Iterable[str]) -> None:
-        with self._lock:
-            self._creating |= dict.fromkeys(names, _UNSENT)
-        self._asked.set()
+        self._creating.add(names)
 
-    def delete(self, names: Iterable[str]) -> None:
+    def delete(self, names: set[str]) -> None:
         with self._lock:
             for name in names:
-                self._creating.pop(name, None)
-                self._deleting.setdefault(name, _UNSENT)
-        self._asked.set()
+                self._creating.by_name.pop(name, None)
+        self._deleting.add(names)
 
     def close(self) -> None:
-        for event in (self._closed, self._asked, self._changed):
-            event.set()
+        self._closed.set()
+        self._changed.set()
+        self._creating.close()
+        self._deleting.close()
 
-    def join(self, timeout_s: float) -> None:
-        """Wait, after `close`, for a change that is under way."""
-        self._threads[0].join(timeout_s)
+    def join(self, deadline: float) -> None:
+        """Wait, after `close`, for a creation that is under way."""
+        self._creating.join(deadline)
 
-    def _guarded(self, work: Callable[[], None]) -> None:
-        try:
-            work()
-        except Exception as error:  # noqa: BLE001 (raised again in the loop's thread)
-            self._broken = error
+    def _leaving(self, name: str, change: Change, now: float) -> Vm:
+        vm = self._listed.get(name) or Vm(name, self.pool, VmStatus.DELETING)
+        problem = change.problem(now)
+        obstacle, detail = (Obstacle.ERROR, str(problem)) if problem else (None, "")
+        return dataclasses.replace(vm, state=VmStatus.DELETING, obstacle=obstacle, detail=detail)
 
-    def _keep_changing(self) -> None:
-        failures = refusals = 0
-        while self._asked.wait() and not self._closed.is_set():
-            self._asked.clear()
-            try:
-                self._send(self._deleting, self._delete_members)
-                self._send(self._creating, self._create_members)
-                self._change_error, failures, refusals = None, 0, 0
-            except CloudError as error:
-                self._change_error = error
-                self._provided &= error.kind is not Kind.NOT_FOUND
-                failures += 1
-                refusals = refusals + 1 if error.kind in _LASTING else 0
-                if refusals == _REFUSALS:
-                    raise FleetBroken(explain(f"change VMs in {self.ref.zone}", error)) from error
-                self._changed.set()
-                self._closed.wait(min(LISTING_PERIOD_S * failures, 10))
-                self._asked.set()
+    def _note_failure(self, doing: str, error: Exception) -> None:
+        if isinstance(error, CloudError):
+            error = FleetBroken(explain(f"{doing} in {self.ref.zone}", error))
+        self._broken = error
 
-    def _send(self, requests: dict[str, float], change: Callable[[list[str]], None]) -> None:
+    def _create(self, names: list[str]) -> None:
+        with self._providing:
+            if not self._provided:
+                self._provide()
+                self._provided = True
         with self._lock:
-            names = [name for name, accepted_at in requests.items() if accepted_at == _UNSENT]
-        if names:
-            change(names)
-            with self._lock:
-                requests |= {name: monotonic() for name in names if name in requests}
-            self._changed.set()
-
-    def _create_members(self, names: list[str]) -> None:
-        if not self._provided:
-            self._provide()
-            self._provided = True
-        with self._lock:
-            names = [name for name in names if name in self._creating]
-        if names:
-            self._compute.create_members(self.ref, names)
-
-    def _delete_members(self, names: list[str]) -> None:
+            names = [name for name in names if name in self._creating.by_name]
         try:
-            self._compute.delete_members(self.ref, names)
+            if names:
+                self._compute.create_members(self.ref, names)
         except CloudError as error:
-            if error.kind is not Kind.NOT_FOUND:
-                raise
+            self._provided &= error.kind is not Kind.NOT_FOUND
+            raise
+        finally:
+            # A deletion that overtook this request found nothing to delete.
+            with self._lock:
+                overtaken = [name for name in names if name not in self._creating.by_name]
+                overtaken = [name for name in overtaken if name not in self._listed]
+                for name in overtaken:
+                    self._deleting.by_name.pop(name, None)
+            self._deleting.add(overtaken)
+
+    def _delete(self, names: list[str]) -> None:
+        with tolerating(Kind.NOT_FOUND):
+            self._compute.delete_members(self.ref, names)
 
     def _keep_listing(self) -> None:
         refusals = 0
@@ -167,33 +158,32 @@ class Group:
                 refusals = 0
             except CloudError as error:
                 self._listing_error = str(error)
-                refusals = refusals + 1 if error.kind in _LASTING else 0
-                if refusals == _REFUSALS:
-                    raise FleetBroken(explain(f"list VMs in {self.ref.zone}", error)) from error
+                refusals = refusals + 1 if error.is_lasting else 0
+                if refusals == REFUSALS:
+                    return self._note_failure("list VMs", error)
                 self._changed.wait(LISTING_PERIOD_S)
+            except Exception as error:  # noqa: BLE001 (raised again in the loop's thread)
+                return self._note_failure("list VMs", error)
             else:
                 self._changed.wait(_listing_period_s(len(self.names())))
+        return None
 
     def _list(self) -> list[Json]:
-        try:
+        with tolerating(Kind.NOT_FOUND):
             return self._compute.members(self.ref)
-        except CloudError as error:
-            if error.kind is not Kind.NOT_FOUND:
-                raise
         return []  # it is not made yet, or was deleted with all its VMs
 
     def _take_in(self, members: list[Json], started_at: float) -> None:
         listed = {member["name"]: read_member(member, self.pool) for member in members}
+        creating, deleting = self._creating.by_name, self._deleting.by_name
         with self._lock:
             self._listed, self._listed_at = listed, monotonic()
             self._listing_error = "Google is slow to list it"
-            for name, accepted_at in [*self._creating.items()]:
-                if name in listed or accepted_at + _LAG_S < started_at:
-                    del self._creating[name]
-            for name, accepted_at in [*self._deleting.items()]:
-                if accepted_at < started_at:
-                    del self._deleting[name]
-        for error in filter(None, map(creation_error, members)):
-            if error.kind in _LASTING:
-                self._broken = FleetBroken(explain(f"create a VM in {self.ref.zone}", error))
-                return
+            for name, change in [*creating.items()]:
+                if name in listed or change.accepted_at + _LAG_S < started_at:
+                    del creating[name]
+            for name, change in [*deleting.items()]:
+                if change.accepted_at < started_at:
+                    del deleting[name]
+        if error := next((e for e in map(creation_error, members) if e and e.is_lasting), None):
+            self._note_failure("create a VM", error)

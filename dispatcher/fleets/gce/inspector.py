@@ -26,6 +26,7 @@ class _Case:
     up_since: float | None = None
     stopped_since: float | None = None
     next_look_at: float = 0.0
+    id: str = ""  # a listing no longer gives it once the VM is gone
     preempted: bool = False
     console: str = ""
 
@@ -61,9 +62,9 @@ class Inspector:
         now = monotonic()
         open_cases = [case for case in self._all_cases() if case.unexplained(now)]
         for zone in {case.vm.pool.zone for case in open_cases}:
-            names = self._compute.preempted(zone)
+            ids = self._compute.preempted(zone)
             for case in open_cases:
-                case.preempted |= case.vm.name in names
+                case.preempted |= bool(case.id) and case.id in ids
 
     def look_at_consoles(self) -> None:
         now = monotonic()
@@ -95,7 +96,7 @@ class Inspector:
 
 
 def _verdict(case: _Case, vm: Vm, now: float) -> Vm:
-    case.vm = vm
+    case.vm, case.id = vm, vm.id or case.id
     if vm.state is VmStatus.RUNNING:
         case.up_since = case.up_since or now
         if case.broken:

@@ -18,8 +18,23 @@ _REMEDIES = {
 }
 
 
+_BY_CONSTRAINT = {
+    "compute.vmExternalIpAccess": "set `external_ip: false`, and use Private Google Access",
+    "compute.trustedImageProjects": "ask the policy's owner to trust the project cos-cloud",
+    "compute.restrictSharedVpcSubnetworks": "set `subnetwork` to one that the policy allows",
+    "compute.restrictSharedVpcHostProjects": "set `network` to one that the policy allows",
+    "gcp.resourceLocations": "set `cloud_compute_zone` to zones that the policy allows",
+}
+_ANY_POLICY = (
+    "an organisation policy forbids this: ask its owner for an exception, or use another project"
+)
+
+
 def explain(doing: str, error: CloudError) -> str:
     remedy = _REMEDIES.get(error.kind, "`dispatcher doctor FILE` checks the file and the project")
+    if error.kind is Kind.POLICY:
+        named = (text for name, text in _BY_CONSTRAINT.items() if name in str(error))
+        remedy = next(named, _ANY_POLICY)
     return f"could not {doing}: {error}\n  -> {remedy}"
 
 

@@ -46,12 +46,20 @@ class Work:
         state = self.ledger.state
         done, failed = len(state.done), len(state.failed)
         running = sum(kind_of(task) in _RUNS_A_TRIAL for task in state.running)
-        running += sum(bool(state.history(t).draft) for t in self.tasks.measurements.trials)
         total = self.waiting.backlog.total + len(state.children)
         if self._comparisons:
-            total = done + failed + max(running, self._comparisons.trials_to_come)
+            total = (
+                done
+                + failed
+                + max(running + self.awaiting_measurement(), self._comparisons.trials_to_come)
+            )
         pending = total - done - failed - running
         return TrialCounts(total=total, pending=pending, running=running, done=done, failed=failed)
+
+    def awaiting_measurement(self) -> int:
+        """Trials that have ended, and get their rows once their snapshots are measured."""
+        state = self.ledger.state
+        return sum(bool(state.history(trial).draft) for trial in self.tasks.measurements.trials)
 
     def comparison_counts(self) -> ComparisonCounts | None:
         return self._comparisons.counts() if self._comparisons else None

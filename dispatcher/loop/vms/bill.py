@@ -1,5 +1,6 @@
 """An estimate of what the VMs have cost, which errs on the high side."""
 
+import math
 from collections.abc import Sequence
 
 from dispatcher.loop.ports import Clock
@@ -9,14 +10,22 @@ from dispatcher.store.ledger.records import Sampled
 MINIMUM_BILLED_S = 60.0
 # Held back from the budget, since VMs bill until they are gone.
 TEARDOWN_S = 60.0
+# By so long after the deadline, the guards that need no dispatcher have removed every VM.
+GUARDS_S = 900.0
 
 
 class Bill:
     """Each VM is charged from the request for it until it is seen to be stopped or gone."""
 
     def __init__(
-        self, pools: Sequence[Pool], overhead_per_hour: float, last: Sampled | None, clock: Clock
+        self,
+        pools: Sequence[Pool],
+        overhead_per_hour: float,
+        last: Sampled | None,
+        clock: Clock,
+        removed_at: float = math.inf,
     ) -> None:
+        """`removed_at` is the date by which the VMs of the `last` sample were gone, if known."""
         prices = [pool.price_per_hour for pool in pools]
         self.is_priced = None not in prices
         self._dearest = max((price or 0.0) / 3600 for price in prices)
@@ -25,8 +34,9 @@ class Bill:
         self._open: dict[str, tuple[float, float]] = {}  # since when, and dollars a second
         self._settled = 0.0
         if last is not None:
-            # VMs go on billing while no dispatcher watches.
-            unwatched_s = max(0.0, clock.wall() - last.sample.at)
+            # VMs go on billing while no dispatcher watches, until something removes them.
+            until = min(clock.wall(), removed_at, last.gone_by or math.inf)
+            unwatched_s = max(0.0, until - last.sample.at)
             self._settled = (last.sample.spend_usd or 0.0) + last.usd_per_hour * unwatched_s / 3600
 
     @property

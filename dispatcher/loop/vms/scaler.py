@@ -11,7 +11,8 @@ from dispatcher.loop.tasks.kinds import Kind, kind_of
 from dispatcher.loop.tasks.work import Work
 from dispatcher.loop.vms.bill import Bill
 from dispatcher.loop.vms.preemptions import Preemptions
-from dispatcher.loop.vms.tracker import TrackedVm, Tracker
+from dispatcher.loop.vms.tracked import TrackedVm
+from dispatcher.loop.vms.tracker import Tracker
 from dispatcher.planning.outlook import time_left_s
 from dispatcher.planning.views import (
     Action,
@@ -90,10 +91,10 @@ class Scaler:
 
     def _view_run(self, now: float, paused: bool) -> RunView:
         vms = self._vms.by_name.values()
-        room = max(0, self._experiment.max_instances - len(vms))
+        room = self._vms.room(now)
         affordable = self._affordable(now)
         is_running = not (paused or self._was_paused)
-        supply = [vm for vm in vms if vm.is_supply and not (is_running and _is_held(vm))]
+        supply = [vm for vm in vms if vm.is_supply and not (is_running and vm.is_held)]
         running = [self._running_on(vm, now) for vm in supply]
         self._work.waiting.backlog.watch(task for tasks in running for task in tasks)
         self.preemptions.watch((vm.pool for vm in supply), now)
@@ -172,8 +173,3 @@ class Scaler:
                 "the limit (max_lost_attempts)\n"
                 "  -> add zones, set on_demand_fallback, or set preemptible_runners: false"
             )
-
-
-def _is_held(vm: TrackedVm) -> bool:
-    """Paused on the VM itself. It takes no work, and whoever paused it wants it kept."""
-    return vm.link is not None and vm.link.heartbeat.paused and vm.link.has_obeyed

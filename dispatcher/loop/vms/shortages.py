@@ -1,6 +1,6 @@
 """Which pools have refused VMs of late, and when to ask them again."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dispatcher.config.families import family_of
@@ -25,6 +25,7 @@ class _Shortage:
 class Shortages:
     def __init__(self, pools: Sequence[Pool]) -> None:
         self.notes: dict[str, str] = {}  # kept to the end, to say why a run was slow
+        self.unlisted: Mapping[Pool, str] = {}  # closed for as long as that lasts
         self._pools = pools
         self._current: dict[Pool, _Shortage] = {}
 
@@ -37,8 +38,9 @@ class Shortages:
             Obstacle.STOCKOUT: f"stockout: {place} is out of {pool.machine_type} VMs",
             Obstacle.QUOTA: f"quota: {place} allows no more VMs",
             Obstacle.BROKEN: f"VMs in {place} fail to start",
+            Obstacle.ERROR: f"{pool.machine_type} VMs in {place} cannot be created",
         }[obstacle]
-        self.notes.setdefault(headline, f"{headline} ({detail})" if detail else headline)
+        self._remember(headline, detail)
         for other in self._pools:
             if not _shares_fate(pool, other, obstacle):
                 continue
@@ -48,6 +50,14 @@ class Shortages:
             elif now >= before.at + before.wait_s:
                 wait_s = min(max(2 * before.wait_s, FIRST_WAIT_S), LONGEST_WAIT_S)
                 self._current[other] = _Shortage(obstacle, now, wait_s)
+
+    def note_unlisted(self, reasons: Mapping[Pool, str]) -> None:
+        self.unlisted = reasons
+        for pool, reason in reasons.items():
+            self._remember(f"VMs in {pool.zone} cannot be listed", reason)
+
+    def note_stuck(self, pool: Pool, detail: str) -> None:
+        self._remember(f"a deletion in {pool.zone} is stuck", detail)
 
     def note_boot(self, pool: Pool, launched_at: float) -> None:
         if pool in self._current and launched_at > self._current[pool].at:
@@ -59,7 +69,12 @@ class Shortages:
             if shortage.obstacle is Obstacle.QUOTA:
                 shortage.wait_s = 0.0
 
+    def _remember(self, headline: str, detail: str) -> None:
+        self.notes.setdefault(headline, f"{headline} ({detail})" if detail else headline)
+
     def _view(self, pool: Pool, now: float) -> PoolView:
+        if pool in self.unlisted:
+            return PoolView(pool, open=False, troubled=True)
         shortage = self._current.get(pool)
         if shortage is None or now - shortage.at > TROUBLED_FOR_S:
             return PoolView(pool, open=True, troubled=False)

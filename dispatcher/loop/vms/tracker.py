@@ -9,15 +9,24 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from dispatcher.config import Experiment
 from dispatcher.fleets.pace import Pace
-from dispatcher.fleets.protocol import Fleet, FleetBroken, FleetUnreachable, Obstacle, Vm, VmStatus
+from dispatcher.fleets.protocol import (
+    Fleet,
+    FleetBroken,
+    FleetUnreachable,
+    Obstacle,
+    PartlyListed,
+    Vm,
+    VmStatus,
+)
+from dispatcher.loop.vms import deletions
 from dispatcher.loop.vms.bill import Bill
 from dispatcher.loop.vms.failed_starts import FailedStarts
 from dispatcher.loop.vms.shortages import Shortages
+from dispatcher.loop.vms.tracked import TrackedVm
 from dispatcher.loop.workers.link import WorkerLink
 from dispatcher.planning.pools import Pool
 from dispatcher.planning.vm_states import COMING, GIVEN_UP, LEAVING, TRANSITIONS, VmEvent, VmState
@@ -27,26 +36,10 @@ from measurer.shared.messages import LossCause
 
 ASK_AGAIN_S = 10.0
 
-
-@dataclass(eq=False)
-class TrackedVm:
-    name: str
-    pool: Pool
-    state: VmState
-    since: float
-    heard_at: float
-    listed_by: float = -math.inf  # until then, a listing that lacks it may only be behind
-    deleted_at: float = -math.inf  # when the fleet last accepted that
-    listed: Vm | None = None
-    link: WorkerLink | None = None
-    reason: str = ""
-
-    @property
-    def is_supply(self) -> bool:
-        return self.state not in GIVEN_UP and not (self.link and self.link.heartbeat.leaving)
-
-    def is_listed_as(self, *states: VmStatus) -> bool:
-        return self.listed is not None and self.listed.state in states
+_ADMIT_WORKERS = (
+    "let the workers' VMs reach that port: a Shared VPC or a firewall policy needs a rule, and "
+    "--here needs a machine in their network"
+)
 
 
 class Tracker:
@@ -96,7 +89,14 @@ class Tracker:
             self.by_name[name] = TrackedVm(name, pool, state, now, now, now + self._pace.lag_s)
             if state is VmState.ADOPTED:
                 self._bill.open(name, pool, now)
+            else:
+                self.by_name[name].given_up_at = now
         return self.by_name[name]
+
+    def room(self, now: float) -> int:
+        """How many more VMs `max_instances` allows."""
+        vms, most = self.by_name.values(), self._experiment.max_instances
+        return max(0, most - len(vms) + deletions.not_counted(vms, most, now))
 
     def has_worker(self, vm: TrackedVm) -> bool:
         return vm.link is not None or vm.name in self._ledger.state.running_on
@@ -115,6 +115,7 @@ class Tracker:
             return
         vm.reason = reason or vm.reason
         if vm.state is VmState.CONDEMNED:
+            vm.given_up_at = now
             self._record(vm, "condemned")
         elif vm.state is VmState.GONE:
             del self.by_name[vm.name]
@@ -130,6 +131,7 @@ class Tracker:
             self._boots += 1
             self.boot_s += (now - vm.since - self.boot_s) / min(self._boots, 20)
             self.shortages.note_boot(vm.pool, vm.since)
+            self.failed_starts.note_boot(vm.pool)
 
     def connect(self, vm: TrackedVm, link: WorkerLink, now: float) -> None:
         """A worker has spoken from it for the first time."""
@@ -141,6 +143,15 @@ class Tracker:
     def note_start(self, vm: TrackedVm, now: float) -> None:
         self.change(vm, VmEvent.STARTED_TASK, now)
         self.failed_starts.note_start()
+
+    def note_cut_off(self, name: str, reason: str, now: float) -> None:
+        """A worker cannot reach Redis. That means nothing if Redis was down, or it has since."""
+        vm = self.by_name.get(name)
+        if vm is not None and vm.state in COMING and vm.since > self._deaf_until:
+            self.change(vm, VmEvent.CONDEMN, now, reason)
+            if not self._has_working_vm():
+                raise FleetBroken(f"the worker on {name} {reason}\n  -> {_ADMIT_WORKERS}")
+            self.shortages.note(vm.pool, Obstacle.BROKEN, reason, now)
 
     def excuse_silence(self, now: float) -> None:
         """When it was the dispatcher that could not hear."""
@@ -156,9 +167,14 @@ class Tracker:
 
     def list_vms(self) -> Sequence[Vm] | None:
         try:
-            return self._fleet.observe()
+            listing = self._fleet.observe()
+        except PartlyListed as partly:
+            self.shortages.note_unlisted(partly.unlisted)
+            return partly.vms
         except FleetUnreachable:
             return None
+        self.shortages.note_unlisted({})
+        return listing
 
     def review(self, listing: Sequence[Vm] | None, as_of: float, now: float) -> None:
         """Judge every VM. Since `as_of`, take the listing and then read the last heartbeats."""
@@ -166,7 +182,8 @@ class Tracker:
             self._take_in(listing, now)
             self._listed_at = as_of
         for vm in list(self.by_name.values()):
-            is_missing = listing is not None and vm.listed is None and as_of >= vm.listed_by
+            is_known = listing is not None and not self._is_unlisted(vm)
+            is_missing = is_known and vm.listed is None and as_of >= vm.listed_by
             if is_missing:
                 self.change(vm, VmEvent.MISSING, now)
             if vm.state in LEAVING and vm.link:
@@ -175,6 +192,8 @@ class Tracker:
                 self.change(vm, VmEvent.ACCEPTED, now)
             if VmEvent.CONDEMN in TRANSITIONS[vm.state]:
                 self._check_alive(vm, is_missing, as_of - vm.heard_at, now)
+            elif vm.state in GIVEN_UP:
+                self._check_deletion(vm, now)
 
     def requests(self, now: float) -> list[TrackedVm]:
         """Those whose creation or deletion the fleet is to be asked for, or asked again."""
@@ -226,7 +245,22 @@ class Tracker:
                 self.change(vm, VmEvent.LISTED, now)
         by_name = {listed.name: listed for listed in listing}
         for vm in self.by_name.values():
-            vm.listed = by_name.get(vm.name)
+            if vm.name in by_name or not self._is_unlisted(vm):
+                vm.listed = by_name.get(vm.name)
+
+    def _is_unlisted(self, vm: TrackedVm) -> bool:
+        """One that no listing has shown may be in any pool, if it was only read of or heard."""
+        unlisted = self.shortages.unlisted
+        is_placed = vm.listed is not None or vm.state in COMING
+        return vm.pool in unlisted or (
+            bool(unlisted) and not is_placed and vm.state not in GIVEN_UP
+        )
+
+    def _check_deletion(self, vm: TrackedVm, now: float) -> None:
+        if vm.listed and vm.listed.is_off:
+            self._bill.close(vm.name, now)
+        if why := deletions.why_stuck(vm, now):
+            self.shortages.note_stuck(vm.pool, f"{vm.name}: {why}")
 
     def _note_existence(self, vm: TrackedVm, now: float) -> None:
         if vm.listed is None:
@@ -256,7 +290,8 @@ class Tracker:
                 self._lose(vm, "silent", f"its worker was silent for {quiet_s:.0f} s", now)
         elif quiet_s > self._experiment.boot_timeout:
             if listed is None or listed.state is VmStatus.PENDING:
-                self._withdraw(vm, Obstacle.STOCKOUT, f"none within {quiet_s:.0f} s", now)
+                said = listed.detail if listed and listed.detail else "no error was given"
+                self._withdraw(vm, Obstacle.ERROR, f"none within {quiet_s:.0f} s: {said}", now)
             else:
                 self._lose(vm, "silent", f"no worker came up in {quiet_s:.0f} s", now)
 
@@ -264,6 +299,15 @@ class Tracker:
         self.shortages.note(vm.pool, obstacle, detail, now)
         self._bill.cancel(vm.name)
         self.change(vm, VmEvent.CONDEMN, now, f"withdrawn: {obstacle}")
+        if obstacle is Obstacle.ERROR and vm.listed and not self._is_unlisted(vm):
+            self.failed_starts.note_error(vm.pool, vm.since, now)
+            pools = [pool for pool in self._fleet.pools if pool.lane == vm.pool.lane]
+            if self.failed_starts.keep_failing(pools) and not self._has_working_vm():
+                raise FleetBroken(
+                    f"no VM could be created in any zone, again and again; last, in "
+                    f"{vm.pool.zone}: {detail}\n  -> mend what that names, or try another "
+                    "cloud_compute_zone or runner_machine_type; then run again"
+                )
 
     def _lose(self, vm: TrackedVm, cause: LossCause, detail: str, now: float) -> None:
         was = vm.state
@@ -282,20 +326,23 @@ class Tracker:
             self._give_up_on_pool(vm, detail, now)
 
     def _is_to_blame(self, vm: TrackedVm, cause: LossCause) -> bool:
-        if vm.listed is None:
+        if vm.listed is None or self._is_unlisted(vm):
             return False
         if cause == "silent":
             # Unless a listing shows that it outlived its last word, it may have been preempted.
-            return self._listed_at - self._pace.lag_s > vm.heard_at
+            lag_s = self._pace.lag_s
+            if vm.link is None:
+                lag_s = min(lag_s, self._experiment.boot_timeout / 2)
+            return self._listed_at - lag_s > vm.heard_at
         # It may have powered off for want of a dispatcher.
         return not (vm.since < self._deaf_until and vm.is_listed_as(VmStatus.STOPPED))
 
+    def _has_working_vm(self) -> bool:
+        return any(vm.state is VmState.READY or vm.state in LEAVING for vm in self.by_name.values())
+
     def _give_up_on_pool(self, vm: TrackedVm, detail: str, now: float) -> None:
         """For a while if other VMs work, and else for good."""
-        if any(
-            other.state is VmState.READY or other.state in LEAVING
-            for other in self.by_name.values()
-        ):
+        if self._has_working_vm():
             self.shortages.note(vm.pool, Obstacle.BROKEN, detail, now)
             return
         console = ""
@@ -303,5 +350,7 @@ class Tracker:
             console = self._fleet.console(vm.name).strip()
         raise FleetBroken(
             f"{self.failed_starts.failed_boots} workers in a row failed before starting any trial; "
-            f"last: {detail}" + (f"\nThe console of {vm.name} ends:\n{console}" if console else "")
+            f"last: {detail}"
+            + (f"\nThe console of {vm.name} ends:\n{console}" if console else "")
+            + "\n  -> `dispatcher doctor FILE` checks the set-up; or raise boot_timeout"
         )

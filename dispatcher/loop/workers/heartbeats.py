@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from dispatcher.loop.tasks.work import Work
-from dispatcher.loop.vms.tracker import TrackedVm, Tracker
+from dispatcher.loop.vms.tracked import TrackedVm
+from dispatcher.loop.vms.tracker import Tracker
 from dispatcher.loop.workers.feeder import Feeder
 from dispatcher.loop.workers.link import Steering, WorkerLink
 from dispatcher.planning.vm_states import GIVEN_UP, TAKING_WORK

@@ -42,6 +42,7 @@ class Closing(_Record, frozen=True, kw_only=True, tag="closing"):
 class Sampled(_Record, frozen=True, kw_only=True, tag="sampled"):
     sample: FleetSample
     usd_per_hour: float = 0.0
+    gone_by: float | None = None  # the date at which that rate ends, even with no dispatcher
 
 
 class VmChanged(_Record, frozen=True, kw_only=True, tag="vm"):

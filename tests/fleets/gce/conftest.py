@@ -1,10 +1,14 @@
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from typer.testing import CliRunner
 
 from dispatcher.cli.app import app
+from dispatcher.fleets.choose import backend_for
 from dispatcher.fleets.gce import fleet, group
+from dispatcher.run.serve import serve
 from tests.fleets.gce import world
 from tests.support.cli import COMMAND
 from tests.support.emulator import emulator  # noqa: F401
@@ -57,3 +61,22 @@ def start(emulator, tmp_path):  # noqa: F811
 def command():
     """Runs a cloud command in this process, which has already paid for Google's clients."""
     return lambda *words: CliRunner().invoke(app, [*map(str, words)], catch_exceptions=False)
+
+
+@pytest.fixture
+def gate(tmp_path):
+    return world.Gate(tmp_path)
+
+
+@pytest.fixture
+def run_here(emulator, tmp_path):  # noqa: F811
+    """Runs the loop in a thread of this process, and gives the future of its last status."""
+    stop = threading.Event()
+
+    def run(**keys):
+        manifest, _ = world.prepared(tmp_path, **keys)
+        return pool.submit(serve, manifest, backend_for(manifest.experiment, here=True), stop=stop)
+
+    with ThreadPoolExecutor(1) as pool:
+        yield run
+        stop.set()

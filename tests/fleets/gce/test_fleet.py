@@ -6,9 +6,15 @@ import msgspec
 import pytest
 
 from dispatcher.errors import ConfigError, DispatcherError, UsageError
-from dispatcher.fleets.gce import boot, group, inspector
+from dispatcher.fleets.gce import boot, changes, group, inspector
 from dispatcher.fleets.gce.removal import find_filestore, remove_experiment
-from dispatcher.fleets.protocol import FleetBroken, FleetUnreachable, Obstacle, VmStatus
+from dispatcher.fleets.protocol import (
+    FleetBroken,
+    FleetUnreachable,
+    Obstacle,
+    PartlyListed,
+    VmStatus,
+)
 from gcp.compute import Collection, Compute, Ref
 from measurer.shared.filestore import open_filestore
 from measurer.shared.recipe import BRIEFING_PATH, Briefing, Recipe, RedisAddress
@@ -282,3 +288,79 @@ def test_1200_vms_spill_into_a_second_group_and_cost_no_more_calls(records, open
     removal = remove_experiment(PROJECT, "exp")
     assert sum(item.startswith("VM ") for item in removal.removed) == 1200
     assert (removal.left, records.inventory()) == ((), [])
+
+
+def test_a_vm_that_is_stopping_for_want_of_capacity_has_not_crashed(records, open_fleet):
+    records.settings.member_error, records.settings.stockout_stopping_s = (
+        "INSUFFICIENT_CAPACITY",
+        0.5,
+    )
+    fleet = open_fleet(preemptible_runners=False)
+    (name,) = launch(fleet, 1)
+
+    def is_out_of_stock():
+        vm = seen(fleet)[name]
+        assert vm.state is VmStatus.PENDING
+        return vm.obstacle is Obstacle.STOCKOUT
+
+    wait_until(is_out_of_stock)
+
+
+def test_a_stuck_request_is_named_and_holds_up_no_other_of_its_group(
+    records, open_fleet, monkeypatch
+):
+    monkeypatch.setattr(changes, "STUCK_S", 0.1)
+    monkeypatch.setattr(changes, "_TURN_S", 0.1)
+    fleet = open_fleet()
+    stuck, other = launch_running(fleet, 2)
+    records.faults.stick("*.deleteInstances", times=1)
+    records.faults.stick("*.createInstances", times=1)
+    fleet.delete(fleet.pools[0], [stuck])
+    (unmade,) = launch(fleet, 1, first=2)
+    wait_until(lambda: all("not done it" in seen(fleet)[name].detail for name in (stuck, unmade)))
+
+    launch_running(fleet, 1, first=3)
+    fleet.delete(fleet.pools[0], [other])
+    wait_until(lambda: other not in seen(fleet))
+    assert seen(fleet)[stuck].state is VmStatus.DELETING
+
+    fleet.delete(fleet.pools[0], [unmade])
+    wait_until(lambda: unmade not in seen(fleet))
+    records.faults.clear()
+    wait_until(lambda: len(calls(records, "deleteInstances")) == 4)
+    wait_until(lambda: len(workers(records)) == 1)
+
+
+def test_a_zone_that_cannot_be_listed_hides_no_other(records, open_fleet, monkeypatch):
+    fleet = open_fleet(cloud_compute_zone=[ZONE_A, ZONE_B])
+    launch_running(fleet, 1)
+    elsewhere = launch_running(fleet, 1, pool=1, first=1)
+    monkeypatch.setattr(group, "STALE_S", 0.5)
+    records.settings.unreachable_zones.add(ZONE_A)
+
+    def is_partly_listed():
+        try:
+            fleet.observe()
+        except PartlyListed as partly:
+            return ([vm.name for vm in partly.vms], [*partly.unlisted]) == (
+                elsewhere,
+                [fleet.pools[0]],
+            )
+
+    wait_until(is_partly_listed)
+
+
+def test_an_earlier_vm_of_the_same_name_does_not_make_a_stop_a_preemption(
+    records, open_fleet, monkeypatch
+):
+    monkeypatch.setattr(inspector, "RECORD_LAG_S", 0.5)
+    first = open_fleet()
+    (name,) = launch_running(first, 1)
+    records.preempt(name)
+    first.teardown()
+    second = open_fleet()
+    assert launch_running(second, 1) == [name]
+    records.settings.record_preemptions = False
+    records.preempt(name)
+    wait_until(lambda: seen(second)[name].state is not VmStatus.RUNNING)
+    assert seen(second)[name].state is VmStatus.STOPPED

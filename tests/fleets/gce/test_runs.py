@@ -21,7 +21,6 @@ from tests.fleets.gce.world import (
     PROJECT,
     ZONE_A,
     ZONE_B,
-    Gate,
     await_trials,
     calls,
     experiment_file,
@@ -36,25 +35,6 @@ from tests.support.cli import dispatcher, results, status
 from tests.support.waiting import wait_until
 
 DISPATCHER_VM = Owner("exp").dispatcher_vm
-
-
-@pytest.fixture
-def gate(tmp_path):
-    return Gate(tmp_path)
-
-
-@pytest.fixture
-def run_here(emulator, tmp_path):
-    """Runs the loop in a thread of this process, and gives the future of its last status."""
-    stop = threading.Event()
-
-    def run(**keys):
-        manifest, _ = prepared(tmp_path, **keys)
-        return pool.submit(serve, manifest, backend_for(manifest.experiment, here=True), stop=stop)
-
-    with ThreadPoolExecutor(1) as pool:
-        yield run
-        stop.set()
 
 
 def test_with_every_vm_lost_in_mid_trial_each_trial_counts_once(emulator, run_here, gate):
