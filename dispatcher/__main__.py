@@ -9,6 +9,7 @@ import sys
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.local.standby import standing_by
 from dispatcher.run.python_gc import seldom_collecting
+from measurer.shared.user_locale import restore_users_locale
 
 _RUN_TRIALS = (["run"], ["compare"])
 _NEED_NO_WORKER = {"--detach", "--emulate", "--here", "--help", "-h"}
@@ -17,8 +18,19 @@ _NEED_NO_WORKER = {"--detach", "--emulate", "--here", "--help", "-h"}
 def main() -> None:
     words = sys.argv[1:]
     may_need_worker = words[:1] in _RUN_TRIALS and _NEED_NO_WORKER.isdisjoint(words)
-    with standing_by() if may_need_worker else contextlib.nullcontext(), seldom_collecting():
-        _main(words)
+    restore_users_locale()
+    try:
+        try:
+            with (
+                standing_by() if may_need_worker else contextlib.nullcontext(),
+                seldom_collecting(),
+            ):
+                _main(words)
+        finally:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # nothing is left to interrupt
+    except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        sys.exit(128 + signal.SIGINT)
 
 
 def _main(words: list[str]) -> None:
@@ -41,8 +53,6 @@ def _main(words: list[str]) -> None:
         place = f"{error.filename}: " if error.filename else ""
         tell(f"error: {place}{error.strerror or error}")
         sys.exit(DispatcherError.exit_status)
-    except KeyboardInterrupt:
-        sys.exit(128 + signal.SIGINT)
 
 
 def _carry_out(words: list[str]) -> None:

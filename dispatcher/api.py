@@ -21,6 +21,7 @@ from dispatcher.run.watch import Watch
 from dispatcher.store import control, registry
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.manifest import read_manifest
+from measurer.shared.cores import format_cpus
 
 StrPath = str | os.PathLike[str]
 
@@ -83,6 +84,14 @@ class Run:
             raise UsageError("pin needs at least one CPU")
         backend_for(experiment).check(experiment, chosen)
         self._ask("pin", cpus=tuple(sorted(chosen)))
+        for instance in self._watch.status().instances:
+            if instance.cpus and not chosen.issuperset(instance.cpus):
+                self._ask("pin", cpus=instance.cpus)  # or the next worker would try too
+                raise UsageError(
+                    f"{self.name} stays on CPUs {format_cpus(instance.cpus)}: no trial fits on "
+                    f"those of {format_cpus(chosen)} that its worker may use\n"
+                    "  -> choose among the CPUs that `dispatcher run` was allowed, as by taskset"
+                )
 
     def stop(self) -> None:
         stop_run(self._entry.filestore)

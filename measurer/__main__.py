@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, NoReturn
 
 from measurer.control import client
 from measurer.control.sockets import Refused
+from measurer.shared.user_locale import restore_users_locale
 
 if TYPE_CHECKING:
     from measurer.shared.results import Host
 
 
 def main() -> NoReturn:
+    restore_users_locale()
     options = _parser().parse_args(_stand_by() if sys.argv[1:] == ["standby"] else None)
     try:
         if os.uname().sysname != "Linux":

@@ -19,7 +19,7 @@ def list_experiments() -> None:
     from dispatcher.store import registry
 
     rows = []
-    for entry in registry.entries():
+    for entry in registry.entries(lambda error: tell(f"warning: {error}")):
         try:
             found = Watch(entry).status()
         except (DispatcherError, OSError) as error:

@@ -51,5 +51,12 @@ def pin(
     name: Name, cpus: Annotated[str, typer.Option(metavar="2-3", help="The CPUs to move to.")]
 ) -> None:
     """Move a live run, with its running trials, to other CPUs."""
-    dispatcher.Run(name).pin(cpu_set(cpus))
-    tell(f"{name} is on CPUs {cpus}.")
+    from measurer.shared.cores import format_cpus
+
+    run = dispatcher.Run(name)
+    run.pin(cpu_set(cpus))
+    in_force = {cpu for instance in run.status()["instances"] for cpu in instance["cpus"] or ()}
+    if in_force:
+        tell(f"{name} is on CPUs {format_cpus(in_force)}.")
+    else:
+        tell(f"No worker of {name} has said that it moved. Those that start are given CPUs {cpus}.")

@@ -110,6 +110,7 @@ class Loop:
             write_status(self._store, tearing_down(status))
         with contextlib.suppress(BusUnreachable):
             self._send_orders(now)
+        self._heartbeats.is_closing = True
         left = self._fleet.teardown()
 
         now = self._clock.now()

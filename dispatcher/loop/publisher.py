@@ -153,4 +153,5 @@ def _describe(vm: TrackedVm) -> Instance:
         running=running,
         reason=vm.reason,
         machine_type=vm.pool.machine_type,
+        cpus=vm.link.heartbeat.cpus if vm.link else None,
     )

@@ -12,6 +12,7 @@ from dispatcher.run.start import Launch, Options
 from dispatcher.store import registry
 from dispatcher.store.manifest import read_manifest
 from measurer.shared.filestore import open_filestore
+from measurer.shared.user_locale import users_environment
 
 
 class _Handover(msgspec.Struct):
@@ -38,6 +39,7 @@ def detach(launch: Launch) -> None:
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
+            env=users_environment(),
             pass_fds=[folder.descriptor],
             start_new_session=True,
         )

@@ -99,7 +99,8 @@ class RedisServer:
 
     def restore_socket(self) -> None:
         """If its socket was removed, nobody new can reach it, and only a new server mends that."""
-        if isinstance(self._listen, Path) and not self._listen.exists():
+        path = self._listen
+        if isinstance(path, Path) and path.parent.exists() and not path.exists():
             with self._guard:
                 has_started = time.monotonic() - self._spawned_at > _TIME_TO_LISTEN_S
                 if has_started and self._process.returncode is None:

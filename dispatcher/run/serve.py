@@ -2,10 +2,12 @@
 
 import contextlib
 import cProfile
+import os
 import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -20,6 +22,7 @@ from dispatcher.loop.ports import BusUnreachable, SystemClock
 from dispatcher.loop.redis_bus import RedisBus
 from dispatcher.loop.tasks.work import Work
 from dispatcher.reporting.loading import publish_report
+from dispatcher.run.deleted_store import StoreDeleted, check_not_deleted, clear_late_writes
 from dispatcher.run.end import INTERRUPTED, describe_failure, record_end, record_failure
 from dispatcher.run.python_gc import seldom_collecting
 from dispatcher.run.redis_server import RedisServer
@@ -55,6 +58,9 @@ def serve(
             status = _run(limited, store, work, site, backend.pace, stop, on_status)
     except Superseded:
         raise
+    except StoreDeleted:
+        clear_late_writes(store)
+        raise
     except Exception as error:
         with contextlib.suppress(OSError):
             record_failure(store, manifest, describe_failure(store, manifest, error))
@@ -79,7 +85,7 @@ def _run(
     on_status: Callable[[Status], None] | None,
 ) -> Status:
     try:
-        with _redis(manifest, site) as (url, bus):
+        with _redis(manifest, site) as (url, bus, restore_redis):
             briefing = Briefing(
                 protocol=protocol_of(manifest.experiment),
                 uid=manifest.uid,
@@ -95,7 +101,9 @@ def _run(
             )
             store.write(BRIEFING_PATH, msgspec.json.encode(briefing))
             loop = Loop(manifest, store, work, site, bus, SystemClock(), pace, on_status=on_status)
-            return loop.close(_tick_until_ending(loop, pace, stop, store, briefing))
+            ending = _tick_until_ending(loop, pace, stop, store, briefing, restore_redis)
+            check_not_deleted(store)
+            return loop.close(ending)
     except Superseded:
         site.fleet.close()
         raise
@@ -105,11 +113,21 @@ def _run(
 
 
 def _tick_until_ending(
-    loop: Loop, pace: Pace, stop: threading.Event, store: Filestore, briefing: Briefing
+    loop: Loop,
+    pace: Pace,
+    stop: threading.Event,
+    store: Filestore,
+    briefing: Briefing,
+    restore_redis: Callable[[], None],
 ) -> Ending:
-    wait_s, briefed_at = 0.0, time.monotonic()
+    wait_s = 0.0
+    briefed_at = checked_at = time.monotonic()
     while not stop.is_set():
         began = time.monotonic()
+        if began - checked_at > 2 * pace.control_s:
+            check_not_deleted(store)
+            restore_redis()
+            checked_at = began
         if ending := loop.tick(wait_s):
             return ending
         standby.dismiss()  # if the first tick did not need it
@@ -130,7 +148,8 @@ def _restore(briefing: Briefing, store: Filestore) -> None:
 
 
 @contextlib.contextmanager
-def _redis(manifest: Manifest, site: Site) -> Iterator[tuple[str, RedisBus]]:
+def _redis(manifest: Manifest, site: Site) -> Iterator[tuple[str, RedisBus, Callable[[], None]]]:
+    """Its URL, a bus to it, and a call that puts back what a cleaning of /tmp took of it."""
     if url := manifest.experiment.redis_host:
         with contextlib.closing(RedisBus(url, site.redis_password, manifest.uid)) as bus:
             try:
@@ -140,7 +159,7 @@ def _redis(manifest: Manifest, site: Site) -> Iterator[tuple[str, RedisBus]]:
                     f"redis_host: cannot use {url}: {error}\n"
                     "  -> check the address and password, or drop the key for a private server"
                 ) from error
-            yield url, bus
+            yield url, bus, lambda: _restore_password(site)
             with contextlib.suppress(BusUnreachable):
                 bus.erase()
         return
@@ -150,4 +169,10 @@ def _redis(manifest: Manifest, site: Site) -> Iterator[tuple[str, RedisBus]]:
         contextlib.closing(RedisBus(server.url, site.redis_password, manifest.uid)) as bus,
     ):
         server.wait_until_listening()
-        yield server.url, bus
+        yield server.url, bus, server.restore_socket
+
+
+def _restore_password(site: Site) -> None:
+    if site.password_file and site.redis_password and not os.path.exists(site.password_file):
+        with contextlib.suppress(OSError):
+            Path(site.password_file).write_text(site.redis_password)

@@ -15,10 +15,17 @@ def stop_on_signals(
         yield stop
         return
 
-    def handle(*_: object) -> None:
-        # The interrupted code may hold the event's lock.
-        threading.Thread(target=stop.set).start()
+    first = threading.Lock()
+
+    def announce() -> None:
+        stop.set()
         on_signal()
+
+    def handle(*_: object) -> None:
+        # In a thread and only once: the interrupted code may hold the event's lock, be in the
+        # middle of printing, or be this very handler.
+        if first.acquire(blocking=False):
+            threading.Thread(target=announce).start()
 
     # A signal that was ignored, as under nohup, stays ignored; but Ctrl-C always works.
     numbers = [signal.SIGINT] + [

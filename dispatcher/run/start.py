@@ -1,5 +1,6 @@
 """Starts a launch: the checks, the lock and the filestore. No worker exists yet."""
 
+import contextlib
 import os
 import shutil
 from collections.abc import Callable
@@ -56,7 +57,7 @@ def start(loaded: LoadedExperiment, options: Options, tell: Callable[[str], None
     _check_this_machine(experiment, backend, options.profile)
     if earlier := registry.check_reuse(backend.entry):
         tell(f"The earlier results of this name stay in {earlier}")
-    if not backend.folder.try_lock():
+    if not _take_lock(backend):
         raise DispatcherError(
             f"another dispatcher is running {experiment.experiment} on this machine\n"
             "  -> follow it with `dispatcher status --watch`, or end it with `dispatcher stop`"
@@ -82,6 +83,19 @@ def start(loaded: LoadedExperiment, options: Options, tell: Callable[[str], None
         backend.folder.unlock()
         raise
     return Launch(manifest, backend, options, loaded.redis_password, running is not None)
+
+
+def _take_lock(backend: Backend) -> bool:
+    folder = backend.folder
+    if not folder.try_lock():
+        return False
+    known = registry.find(backend.entry.name)
+    if known and known.has_process_here and backend.runs_trials_here:
+        with contextlib.suppress(OSError):  # `prepare` will say what is wrong with the filestore
+            status = read_status(backend.entry.open())
+            if status and not status.has_ended and folder.is_lock_removed_in_use():
+                folder.let_go()
+    return folder.descriptor is not None
 
 
 def _check_this_machine(experiment: Experiment, backend: Backend, profile: str | None) -> None:

@@ -1,12 +1,17 @@
 """The state of a run as seen from outside, where its dispatcher may have died."""
 
+import time
+
 from msgspec.structs import replace
 
 from dispatcher.errors import DispatcherError
 from dispatcher.run.end import recounted
 from dispatcher.store.liveness import Liveness, is_renewed
+from dispatcher.store.manifest import find_manifest
 from dispatcher.store.registry import Entry
+from dispatcher.store.run_folder import RunFolder
 from dispatcher.store.status import Status, ended, read_status
+from measurer.shared.filestore import Filestore
 
 _DEAD = (
     "its dispatcher is gone, and workers may be left\n"
@@ -22,9 +27,9 @@ class Watch:
         """With `make_sure`, it may take some seconds to call a dispatcher elsewhere dead."""
         # The lock is read first: a loop writes its last status before it lets go.
         is_alive = self.entry.is_alive_here()
-        status = read_status(self.store)
-        if status is None:
-            raise DispatcherError(f"{self.store.url} holds no results any more")
+        status = read_status(self.store) or _from_the_ledger(self.store)
+        if is_alive is False and not status.has_ended:
+            is_alive = RunFolder(self.entry.filestore).is_lock_removed_in_use()
         if is_alive is None:
             is_alive = self._liveness.holds(status) or (
                 make_sure and is_renewed(self.store, status)
@@ -33,3 +38,22 @@ class Watch:
             return status
         dead = ended(recounted(self.store, status), "interrupted", _DEAD)
         return replace(dead, instances=status.instances)
+
+
+def _from_the_ledger(store: Filestore) -> Status:
+    """In place of a status that was lost. Nothing is written."""
+    from dispatcher.loop.tasks.work import Work
+
+    if (manifest := find_manifest(store)) is None:
+        raise DispatcherError(f"{store.url} holds no results any more")
+    work = Work(replace(manifest, retry_failed=False), store, "reader", time.time())
+    status = Status(
+        experiment=manifest.experiment.experiment,
+        state="running",
+        trials=work.counts(),
+        comparisons=work.comparison_counts(),
+        lost_attempts=work.ledger.state.lost_attempts,
+        emulated=manifest.emulated,
+        launch=manifest.launch,
+    )
+    return ended(status, "finished", "") if work.is_complete else status

@@ -33,7 +33,7 @@ def is_renewed(store: Filestore, lapsed: Status) -> bool:
     """Wait for a newer status. For what would harm a run that only seems dead at first sight."""
     give_up_at = time.monotonic() + RENEWAL_S
     while not lapsed.has_ended and time.monotonic() < give_up_at:
-        if read_status(store) != lapsed:
+        if read_status(store) not in (None, lapsed):
             return True
         time.sleep(0.5)
     return False

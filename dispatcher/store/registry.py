@@ -2,16 +2,17 @@
 
 import contextlib
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 import platformdirs
 
-from dispatcher.errors import UsageError
+from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.store.manifest import find_manifest
 from dispatcher.store.run_folder import RunFolder
-from dispatcher.store.versioned import read_versioned
+from dispatcher.store.versioned import Damaged, read_versioned
 from measurer.shared.filestore import Filestore, FolderStore, open_filestore
 
 if TYPE_CHECKING:
@@ -78,16 +79,34 @@ def check_reuse(new: Entry) -> str | None:
     return before.filestore
 
 
-def entries() -> list[Entry]:
-    store = FolderStore(home())
-    found = (read_versioned(store, path, Entry, FORMAT) for path in store.list(_FOLDER))
+def entries(on_fault: Callable[[DispatcherError], None] = lambda _: None) -> list[Entry]:
+    """One that cannot be read is left out, so that it harms no other."""
+    found = []
+    for path in FolderStore(home()).list(_FOLDER):
+        try:
+            found.append(_read(Path(path).stem))
+        except DispatcherError as error:
+            on_fault(error)
     return [entry for entry in found if entry]
 
 
+def _read(name: str) -> Entry | None:
+    try:
+        return read_versioned(FolderStore(home()), f"{_FOLDER}/{name}.json", Entry, FORMAT)
+    except Damaged as error:
+        if find_manifest(open_filestore(url := filestore_url(name, None))):
+            return Entry(name=name, filestore=url, has_process_here=True)
+        raise Damaged(
+            f"{error}\n  -> give the folder or gs:// URL of its results, or run its file again"
+        ) from error
+
+
 def find(name: str) -> Entry | None:
-    """By its name, or by the URL or path of its own filestore."""
+    """By its name, or by the URL or path of its own filestore. None if its entry is lost."""
     if "/" not in name:
-        return next((entry for entry in entries() if entry.name == name), None)
+        with contextlib.suppress(Damaged):
+            return _read(name) if _is_listed(name) else None
+        return None
     url = name.rstrip("/") if name.startswith("gs://") else str(Path(name).resolve())
     if known := next((entry for entry in entries() if entry.filestore == url), None):
         return known
@@ -97,6 +116,11 @@ def find(name: str) -> Entry | None:
     in_cloud = url.startswith("gs://") and not manifest.experiment.local_experiment
     project = manifest.experiment.cloud_project if in_cloud else None
     return Entry(name=url.rpartition("/")[2], filestore=url, project=project)
+
+
+def _is_listed(name: str) -> bool:
+    """Any text may be given as a name, and not all of it can name a file."""
+    return f"{_FOLDER}/{name}.json" in FolderStore(home()).list(_FOLDER)
 
 
 def locate(name: str) -> Entry:
@@ -122,6 +146,8 @@ def locate_anywhere(name: str, file: "Whereabouts | None", project: str | None) 
 def _unknown(name: str, remedy: str) -> UsageError:
     import difflib
 
+    if _is_listed(name):
+        return UsageError(f"{home()}/{_FOLDER}/{name}.json is damaged\n  -> {remedy}")
     near = difflib.get_close_matches(name, [entry.name for entry in entries()], n=1)
     hint = f"did you mean {near[0]!r}?" if near else f"see `dispatcher list`, or {remedy}"
     return UsageError(f"{home()} knows no experiment {name!r}\n  -> {hint}")

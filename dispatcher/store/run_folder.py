@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 from dispatcher.errors import DispatcherError
+from dispatcher.store.open_files import REMOVED, open_files
 from measurer.shared.removal import remove
 from measurer.shared.tasks import digest_of
 
@@ -34,18 +35,20 @@ class RunFolder:
     def _lock(self) -> Path:
         return self.path / "lock"
 
+    def make(self) -> None:
+        _private_root()
+        self.path.mkdir(exist_ok=True)
+
     def try_lock(self) -> bool:
         """The lock dies with its last holder, and passes to a child that inherits `descriptor`."""
         give_up_at = time.monotonic() + _LOCK_PATIENCE_S
         while time.monotonic() < give_up_at:
-            self.path.mkdir(exist_ok=True)
+            self.make()
             with contextlib.suppress(FileNotFoundError), contextlib.ExitStack() as failing:
                 descriptor = os.open(self._lock, os.O_RDWR | os.O_CREAT, 0o600)
                 failing.callback(os.close, descriptor)
                 # The last holder may have removed the file that was opened here.
-                if _flock(descriptor, fcntl.LOCK_EX) and os.path.samestat(
-                    os.fstat(descriptor), self._lock.stat()
-                ):
+                if _flock(descriptor, fcntl.LOCK_EX) and self._is_in_place(descriptor):
                     failing.pop_all()
                     self.descriptor = descriptor
                     return True
@@ -56,6 +59,24 @@ class RunFolder:
         try:
             with self._lock.open() as file:
                 return not _flock(file.fileno(), fcntl.LOCK_SH)
+        except FileNotFoundError:
+            return False
+
+    def is_lock_removed_in_use(self) -> bool:
+        """Whether a dispatcher lives whose lock went in a cleaning of /tmp. This is slow."""
+        removed = f"{self._lock.resolve()}{REMOVED}"
+        return any(path == removed for _, path in open_files())
+
+    def restore(self) -> None:
+        """For the lock's holder: if the lock was removed, make and take it again."""
+        if self.descriptor is not None and not self._is_in_place(removed := self.descriptor):
+            with contextlib.suppress(OSError, DispatcherError):
+                if self.try_lock():
+                    os.close(removed)
+
+    def _is_in_place(self, descriptor: int) -> bool:
+        try:
+            return os.path.samestat(os.fstat(descriptor), self._lock.stat())
         except FileNotFoundError:
             return False
 
@@ -71,11 +92,12 @@ class RunFolder:
 
     def unlock(self) -> None:
         """The folder stays while it names workers, for `run` or `stop` to find."""
-        if self.descriptor is not None and not any(self.workers.glob("*.json")):
+        is_ours = self.descriptor is not None and self._is_in_place(self.descriptor)
+        if is_ours and not any(self.workers.glob("*.json")):
             for child in set(self.path.iterdir()) - {self._lock}:
                 with contextlib.suppress(OSError):
                     remove(str(child))
-            self._lock.unlink()
+            self._lock.unlink(missing_ok=True)
             with contextlib.suppress(OSError):
                 self.path.rmdir()
         self.let_go()

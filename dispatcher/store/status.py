@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dispatcher.statistics.decisions import Gate
-from dispatcher.store.versioned import read_versioned
+from dispatcher.store.versioned import Damaged, read_versioned
 from measurer.shared.filestore import Filestore
 
 FORMAT = 1
@@ -45,6 +45,7 @@ class Instance(Struct, frozen=True, kw_only=True):
     running: int = 0
     reason: str = ""
     machine_type: str = ""
+    cpus: tuple[int, ...] | None = None  # those in force, after `--cpus` or `pin`
 
 
 class Status(Struct, frozen=True, kw_only=True):
@@ -83,7 +84,11 @@ class Status(Struct, frozen=True, kw_only=True):
 
 
 def read_status(store: Filestore) -> Status | None:
-    status = read_versioned(store, PATH, Status, FORMAT)
+    """None if it is missing or damaged. The ledger has all that it takes to make another."""
+    try:
+        status = read_versioned(store, PATH, Status, FORMAT)
+    except Damaged:
+        return None
     if status is None or status.stage != "working":
         return status
     # Release 0.1.0 wrote no stage, and gave these two as its reason.

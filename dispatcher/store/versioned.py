@@ -12,6 +12,10 @@ from measurer.shared.versions import check_version
 T = TypeVar("T")
 
 
+class Damaged(DispatcherError):
+    """As a power cut can leave a file."""
+
+
 def read_versioned(store: Filestore, path: str, kind: type[T], known_format: int) -> T | None:
     """None if there is no such file."""
     try:
@@ -23,4 +27,4 @@ def read_versioned(store: Filestore, path: str, kind: type[T], known_format: int
         check_version(data, "format", known_format, partial(NewerFormat, where, known=known_format))
         return msgspec.json.decode(data, type=kind)
     except msgspec.DecodeError as error:
-        raise DispatcherError(f"{where}: this file is damaged: {error}") from error
+        raise Damaged(f"{where}: this file is damaged: {error}") from error

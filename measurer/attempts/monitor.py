@@ -67,6 +67,7 @@ class Monitor:
             self.state.obey(orders, time.monotonic())
             if self.state.orders.cpus != cpus:
                 self._move_to(orders.cpus)
+                self.state.note_cpus(self.cores.cpus)
             self._wake()
 
     def pause_here(self, paused: bool) -> None:

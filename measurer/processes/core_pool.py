@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from measurer.processes.lock_folder import make_for_everyone
 from measurer.processes.polling import next_look_s
 from measurer.shared.cores import Core, choose_cores, slots_on
 
@@ -150,7 +151,11 @@ class CorePool:
             os.close(self._claims.popitem()[1])
 
     def _lock(self, name: str) -> int | None:
-        lock = _open_for_everyone(f"{self._folder}/{name}")
+        try:
+            lock = _open_for_everyone(f"{self._folder}/{name}")
+        except FileNotFoundError:  # /tmp was cleaned
+            make_for_everyone(self._folder)
+            lock = _open_for_everyone(f"{self._folder}/{name}")
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -11,10 +11,12 @@ from time import monotonic
 from typing import Any
 
 from measurer.processes import cpu_wait, freezing, linux, procfs, signalling, wire
+from measurer.processes.census import Census
 from measurer.processes.launchers import Launchers
 from measurer.processes.lifeline import Lifeline
 from measurer.processes.logs import Log
 from measurer.processes.wire import Cut, Reading
+from measurer.shared.user_locale import restore_users_locale
 
 GRACE_S = 3.0
 
@@ -68,6 +70,7 @@ class Keeper:
         self._stdout, self._stderr = Log(), Log()
         self._launchers = Launchers(self._stdout.sink, self._stderr.sink)
         self._lifeline = Lifeline()
+        self._census = Census()
         self._other_lifelines: dict[int, Lifeline] = {}
         self._cpus: Sequence[int] | None = None
         self._run: _Run | None = None
@@ -181,7 +184,7 @@ class Keeper:
                 signalling.send(self._tree(), signal.SIGKILL)
             return max(run.kill_at_s - now_s, _KILL_PERIOD_S)
         if now_s >= run.tie_at_s:
-            self._tie_groups({self._group_of(pid, run) for pid in self._tree()} - {run.root})
+            self._tie_groups({self._group_of(pid, run) for pid in self._glance()} - {run.root})
             run.tie_at_s = now_s + _GROUPS_PERIOD_S
         due_s = run.tie_at_s
         if run.time_s is not None:
@@ -198,7 +201,7 @@ class Keeper:
         if stdout_bytes is not None and self._stdout.size > stdout_bytes:
             return "output"
         if memory_bytes is not None and now_s >= run.weigh_at_s:
-            tree = self._tree()
+            tree = self._glance()
             # The first sum is cheap, but counts a shared page once for each process.
             if (
                 sum(map(procfs.resident_bytes, tree))
@@ -300,6 +303,10 @@ class Keeper:
     def _tree(self) -> list[int]:
         return procfs.with_descendants(self._roots())
 
+    def _glance(self) -> list[int]:
+        """The tree, for looks that recur while it runs, on its own core."""
+        return self._census.with_descendants(self._roots())
+
 
 def main() -> None:
     """Takes its line, the worker's folder, a limit on open files, and perhaps a user and groups."""
@@ -307,6 +314,7 @@ def main() -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, most))
     os.set_inheritable(line, False)
+    restore_users_locale()
     if ids:
         os.setgroups(ids[1:])
         os.setgid(ids[1])

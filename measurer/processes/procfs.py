@@ -11,6 +11,18 @@ def threads(pid: int) -> list[int]:
         return []
 
 
+def thread_count(pid: int) -> int:
+    try:
+        return os.stat(f"/proc/{pid}/task").st_nlink - 2
+    except OSError:
+        return 0
+
+
+def parent(pid: int) -> int:
+    """0 if it has none."""
+    return _number(f"{pid}/status", b"PPid:")
+
+
 def children(pid: int) -> list[int]:
     if not os.path.exists("/proc/thread-self/children"):  # a kernel without CONFIG_PROC_CHILDREN
         everyone = (name for name in os.listdir("/proc") if name.isdigit())
@@ -56,19 +68,19 @@ def idle_seconds(cpus: Collection[int]) -> float | None:
 
 
 def resident_bytes(pid: int) -> int:
-    return _kilobytes(f"{pid}/status", b"VmRSS:") * 1024
+    return _number(f"{pid}/status", b"VmRSS:") * 1024
 
 
 def peak_resident_bytes(pid: int) -> int:
-    return _kilobytes(f"{pid}/status", b"VmHWM:") * 1024
+    return _number(f"{pid}/status", b"VmHWM:") * 1024
 
 
 def proportional_bytes(pid: int) -> int:
     """Resident memory with each shared page divided among its users. Slow for a large process."""
-    return _kilobytes(f"{pid}/smaps_rollup", b"Pss:") * 1024 or resident_bytes(pid)
+    return _number(f"{pid}/smaps_rollup", b"Pss:") * 1024 or resident_bytes(pid)
 
 
-def _kilobytes(path: str, label: bytes) -> int:
+def _number(path: str, label: bytes) -> int:
     rest = _read(path).partition(b"\n" + label)[2]
     return int(rest.split(None, 1)[0]) if rest else 0
 

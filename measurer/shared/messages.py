@@ -19,6 +19,8 @@ from measurer.shared.tasks import Checkpoint
 Lane = str
 
 LossCause = Literal["preempted", "crashed", "silent", "stopped"]
+# The detail of a loss to a signal. Only the loop knows whether the signal was its own doing.
+TOLD_TO_STOP = "the worker was told to stop"
 
 
 class _Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kind"):
@@ -91,6 +93,7 @@ class Heartbeat(Struct, frozen=True, kw_only=True):
     sequence: int
     slots: int  # how many of the narrowest tasks it can run at once
     obeyed: tuple[int, int] = (0, 0)  # the `stamp` of the last orders that are fully in force
+    cpus: tuple[int, ...] | None = None  # those in force, once orders have named any
     paused: bool = False  # by orders, or by `measure-worker pause`
     leaving: bool = False  # it is shutting down, and takes nothing more
     jobs: tuple[str, ...] = ()  # RQ jobs with tasks that it still means to start

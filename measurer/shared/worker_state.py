@@ -100,6 +100,7 @@ class WorkerState(Generic[A]):
         self.attempts: dict[str, A] = {}
         self.orders = Orders(stamp=(0, 0))
         self.paused_here = False
+        self.cpus: tuple[int, ...] | None = None
         self.in_touch = False  # orders have come since Redis was last lost
         self.taking = False  # a job may have left the queue, and be in no heartbeat yet
         self.leaving: Loss | None = None
@@ -146,6 +147,10 @@ class WorkerState(Generic[A]):
     def pause_here(self, paused: bool) -> None:
         self.paused_here, self._has_news = paused, True
         self._redirect()
+
+    def note_cpus(self, cpus: tuple[int, ...] | None) -> None:
+        """Those that are in force, which may not be those that were ordered."""
+        self.cpus = cpus
 
     def leave(self, cause: LossCause, detail: str) -> None:
         if self.leaving is None:
@@ -307,6 +312,7 @@ class WorkerState(Generic[A]):
             sequence=self._sequence,
             slots=slots,
             obeyed=self._obeyed,
+            cpus=self.cpus,
             paused=self.paused,
             leaving=self.leaving is not None,
             jobs=tuple(self._jobs),

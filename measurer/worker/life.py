@@ -22,7 +22,7 @@ from measurer.processes.keeper import GRACE_S
 from measurer.processes.lock_folder import lock_folder
 from measurer.processes.polling import next_look_s
 from measurer.shared.filestore import Filestore, open_filestore
-from measurer.shared.messages import Lane
+from measurer.shared.messages import TOLD_TO_STOP, Lane
 from measurer.shared.provenance import with_provenance
 from measurer.shared.recipe import (
     CUT_OFF_SUFFIX,
@@ -157,6 +157,16 @@ class Worker:
             self._in_background(functools.partial(server.serve, listener, answer))
         self._resources.give_to_trials(self._resources.socket)
 
+    def _restore_control_socket(self) -> None:
+        """After a cleaning of /tmp, `measure-worker pause` has to find this worker again."""
+        if not self._control_socket.exists():
+            experiment = self._link.briefing.recipe.experiment
+            answer = functools.partial(server.answer_operator, self._monitor, experiment)
+            with contextlib.suppress(OSError):
+                lock_folder()
+                listener = sockets.listen(self._control_socket)
+                self._in_background(functools.partial(server.serve, listener, answer))
+
     def _start_work(self) -> None:
         check_readiness(self._link.briefing.recipe, self._monitor, self._resources)
         self._in_background(lambda: self._link.keep_in_touch(self._report_cut_off))
@@ -185,7 +195,7 @@ class Worker:
             # The notice and the shutdown come together, and either may reach us first.
             if is_preempted():
                 self._monitor.leave("preempted", _NOTICE)
-        self._monitor.leave("stopped", "the worker was told to stop")
+        self._monitor.leave("stopped", TOLD_TO_STOP)
 
     def _tick(self) -> None:
         if self._signalled():
@@ -193,6 +203,7 @@ class Worker:
             return
         self._monitor.tick(self._link.briefing.orphan_s)
         self._resources.keepers.reap_foreign()
+        self._restore_control_socket()
         self._publish_and_rest()
 
     def _publish_and_rest(self) -> None:

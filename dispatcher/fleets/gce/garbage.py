@@ -17,6 +17,7 @@ from dispatcher.fleets.gce.remedies import explained
 from dispatcher.fleets.gce.removal import remove_owned
 from dispatcher.store.liveness import is_renewed
 from dispatcher.store.removals import note_removal
+from dispatcher.store.status import PATH as STATUS_PATH
 from dispatcher.store.status import read_status
 from gcp.compute import Compute
 from measurer.shared.filestore import open_filestore
@@ -101,6 +102,8 @@ def _by_its_files(marks: Sequence[Mark], now: float) -> tuple[bool, str]:
         return True, "only its scheduler jobs are left"
     try:
         status = read_status(store := open_filestore(url))
+        if status is None and store.exists(STATUS_PATH):
+            raise DispatcherError("its status is damaged")
         if status and (status.is_live(now) or is_renewed(store, status)):
             return False, f"it is {status.state}"
     except (OSError, DispatcherError):

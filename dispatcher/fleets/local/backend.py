@@ -12,6 +12,7 @@ from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
 from measurer.shared.cores import allowed_cpus
 from measurer.shared.filestore import Filestore
+from measurer.shared.recipe import BRIEFING_PATH
 
 
 class LocalBackend(Backend):
@@ -47,8 +48,11 @@ class LocalBackend(Backend):
             password_file.write_text(redis_password)
         cpus = None if manifest.cpus is None else frozenset(manifest.cpus)
         slots = local_slots(manifest.experiment, cpus)
+        fleet = LocalFleet(self.folder.workers, store.url, slots)
+        if store.exists(BRIEFING_PATH):  # an earlier launch may have left a worker
+            fleet.find_unrecorded()
         return Site(
-            fleet=LocalFleet(self.folder.workers, store.url, slots),
+            fleet=fleet,
             redis_bind=self.folder.path / "redis.sock",
             redis_password=redis_password,
             password_file=str(password_file) if redis_password else None,
@@ -56,10 +60,14 @@ class LocalBackend(Backend):
 
     def is_dispatcher_gone(self, status: Status | None) -> bool:
         """The lock is kept, so that no other dispatcher starts during the removal."""
-        return self.folder.descriptor is not None or self.folder.try_lock()
+        folder = self.folder
+        if folder.descriptor is None and folder.try_lock() and folder.is_lock_removed_in_use():
+            folder.let_go()
+        return folder.descriptor is not None
 
     def remove(self) -> Removal:
         fleet = LocalFleet(self.folder.workers, self.entry.filestore, slots=1)
+        fleet.find_unrecorded()
         workers = tuple(f"worker {vm.name}" for vm in fleet.observe())
         left = fleet.teardown()
         if self.folder.descriptor is None:

@@ -19,9 +19,11 @@ from dispatcher.errors import UsageError
 from dispatcher.fleets.local import standby
 from dispatcher.fleets.protocol import Vm, VmStatus
 from dispatcher.planning.pools import MAIN, Pool
+from dispatcher.store.open_files import REMOVED, open_files
 from measurer.shared.cores import count_slots
 from measurer.shared.filestore import FolderStore
 from measurer.shared.removal import remove
+from measurer.shared.user_locale import users_environment
 
 _GRACE_S = 30.0
 _CONSOLE_LINES = 20
@@ -60,12 +62,24 @@ class LocalFleet:
         self._folder = folder
         self._filestore_url = filestore_url
         self._children: dict[str, subprocess.Popen[bytes]] = {}
-        self._workers = {
-            path.stem: msgspec.json.decode(path.read_bytes(), type=_Worker)
-            for path in folder.glob("*.json")
-        }
+        self._workers: dict[str, _Worker] = {}
+        for path in folder.glob("*.json"):
+            with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
+                self._workers[path.stem] = msgspec.json.decode(path.read_bytes(), type=_Worker)
+
+    def find_unrecorded(self) -> None:
+        """A cleaning of /tmp takes the records, but each worker's output still names its log."""
+        folder = self._folder.resolve()
+        for pid, path in open_files(descriptor=1):
+            log = Path(path.removesuffix(REMOVED))
+            if log.parent == folder and log.stem not in self._workers:
+                with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                    self._workers[log.stem] = _Worker(pid, _started_s(pid), scratch="")
 
     def observe(self) -> tuple[Vm, ...]:
+        for name in self._workers:
+            if self._folder.parent.exists() and not (self._folder / f"{name}.json").exists():
+                self._record(name)
         return tuple(
             Vm(name, self.pools[0], VmStatus.RUNNING)
             if self._process(name)
@@ -96,6 +110,8 @@ class LocalFleet:
         """It has no threads, and the workers are meant to live on."""
 
     def _start(self, name: str) -> None:
+        # After a cleaning of /tmp, the root must come back as private as it was.
+        self._folder.parent.parent.mkdir(mode=0o700, exist_ok=True)
         self._folder.mkdir(parents=True, exist_ok=True)
         scratch = tempfile.mkdtemp(prefix="measure-worker-")
         arguments = ["run", "--lane", self.pools[0].lane, "--filestore", self._filestore_url]
@@ -106,9 +122,13 @@ class LocalFleet:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                env=users_environment(),
                 start_new_session=True,
             )
         self._workers[name] = _Worker(child.pid, _started_s(child.pid), scratch)
+        self._record(name)
+
+    def _record(self, name: str) -> None:
         FolderStore(self._folder).write(f"{name}.json", msgspec.json.encode(self._workers[name]))
 
     def _process(self, name: str) -> psutil.Process | None:
@@ -147,8 +167,9 @@ class LocalFleet:
         for name in names:
             if child := self._children.pop(name, None):
                 child.wait()
-            with contextlib.suppress(OSError):
-                remove(self._workers.pop(name).scratch)
+            if scratch := self._workers.pop(name).scratch:
+                with contextlib.suppress(OSError):
+                    remove(scratch)
             (self._folder / f"{name}.json").unlink(missing_ok=True)
         return ()
 

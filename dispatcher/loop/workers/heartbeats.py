@@ -3,13 +3,23 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+import msgspec
+
 from dispatcher.loop.tasks.work import Work
 from dispatcher.loop.vms.tracked import TrackedVm
 from dispatcher.loop.vms.tracker import Tracker
 from dispatcher.loop.workers.feeder import Feeder
 from dispatcher.loop.workers.link import Steering, WorkerLink
 from dispatcher.planning.vm_states import GIVEN_UP, TAKING_WORK
-from measurer.shared.messages import Heartbeat, Lane, Orders, Started
+from measurer.shared.messages import (
+    TOLD_TO_STOP,
+    Abandoned,
+    Event,
+    Heartbeat,
+    Lane,
+    Orders,
+    Started,
+)
 from measurer.shared.results import Row
 
 # A late heartbeat can make a dead worker seem the newer of two, until it falls silent again.
@@ -18,6 +28,7 @@ REPLACED_GRACE_S = 4.0
 
 class Heartbeats:
     def __init__(self, work: Work, vms: Tracker, feeder: Feeder) -> None:
+        self.is_closing = False
         self._ledger = work.ledger
         self._waiting = work.waiting
         self._counting = work.counting
@@ -120,7 +131,7 @@ class Heartbeats:
     ) -> None:
         for event in link.receive(heartbeat, now):
             if not isinstance(event, Started):
-                self._counting.accept(event)
+                self._counting.accept(event if self.is_closing else _blamed(event))
             elif vm.state not in GIVEN_UP:
                 self._feeder.note_taken(link.worker, self._waiting.job_of(event.task))
                 if self._counting.start(event, link.worker, heartbeat.host):
@@ -153,3 +164,10 @@ class Heartbeats:
             if all(child in ended for child in attempt.needs_rows):
                 rows += (ended[child] for child in attempt.needs_rows)
         return tuple(rows)
+
+
+def _blamed(event: Event) -> Event:
+    """Before its teardown the loop signals no worker with attempts that count. A trial may have."""
+    if isinstance(event, Abandoned) and event.detail == TOLD_TO_STOP:
+        return msgspec.structs.replace(event, cause="crashed")
+    return event

@@ -1,0 +1,162 @@
+"""Files vanish or are emptied under a run, and signals come from where they should not."""
+
+import os
+import shutil
+import signal
+import stat
+import subprocess
+
+import psutil
+import pytest
+
+from dispatcher.run.signals import stop_on_signals
+from dispatcher.store import registry, run_folder
+from dispatcher.store.ledger.records import Lost
+from dispatcher.store.ledger.segments import Listing
+from dispatcher.store.run_folder import RunFolder
+from tests.support.cli import COMMAND, dispatcher, status
+from tests.support.cloud_lab import CLOUD
+from tests.support.lab import CPUS, HOLD, MARK, ONE_CPU, is_gone
+from tests.support.waiting import wait_until
+
+
+def held_run(lab, trials=1):
+    lab.write(trials=trials, command=f"{MARK}; {HOLD}")
+    run = lab.start(*ONE_CPU)
+    lab.wait_for_starts(1)
+    return run, RunFolder(str(lab.filestore))
+
+
+def test_a_run_goes_on_when_its_folders_in_tmp_are_cleaned(lab):
+    run, folder = held_run(lab, trials=3)
+    shutil.rmtree(folder.path)
+    shutil.rmtree(os.environ["MEASURE_WORKER_LOCK_DIR"], ignore_errors=True)
+    assert lab.status()["state"] == "running"
+    wait_until(lambda: folder.is_locked() and any(folder.workers.glob("*.json")))
+    wait_until((folder.path / "redis.sock").exists)
+    assert "lab" in subprocess.check_output(["measure-worker", "status"], text=True)
+    lab.open_gate()
+    assert run.wait() == 0
+    assert [(row["state"], row["attempts"]) for row in lab.rows()] == [("done", 1)] * 3
+
+
+@pytest.mark.parametrize("its_dispatcher", ["lives", "is dead"])
+def test_stop_finds_a_run_whose_folder_was_cleaned(lab, its_dispatcher):
+    run, folder = held_run(lab)
+    if its_dispatcher == "is dead":
+        run.kill()
+        run.wait()
+    shutil.rmtree(folder.path)
+    assert "Nothing of lab is left running" in dispatcher("stop", "lab").stderr
+    run.wait()
+    assert lab.processes() == []
+    # Our own stop counts toward no limit.
+    records = Listing.of(registry.locate("lab").open()).records()
+    assert {record.cause for record in records if isinstance(record, Lost)} <= {"stopped"}
+
+
+def test_a_lock_comes_back_in_a_root_that_is_private_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(run_folder, "_ROOT", tmp_path)
+    folder = RunFolder("somewhere")
+    assert folder.try_lock()
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, pass_fds=[folder.descriptor]):
+        assert not folder.is_lock_removed_in_use()
+        shutil.rmtree(tmp_path / f"dispatcher-{os.getuid()}")
+        assert folder.is_lock_removed_in_use()
+    folder.restore()
+    assert folder.is_locked()
+    assert stat.S_IMODE(folder.path.parent.stat().st_mode) == 0o700
+    folder.unlock()
+
+
+def test_emptied_derived_files_are_worked_out_again_and_harm_no_other(lab):
+    lab.write(trials=2, command=["true"])
+    lab.run()
+    names = registry.home() / "names"
+    for path in (lab.filestore / "status.json", names / "lab.json", names / "other.json"):
+        path.write_bytes(b"")
+    (names / "newer.json").write_text('{"format": 99}')
+    found = status("lab")
+    assert (found["state"], found["trials"]["done"], found["exit_status"]) == ("finished", 2, 0)
+    listed = dispatcher("list")
+    assert "2/2 done" in listed.stdout and "other.json" in listed.stderr
+    dispatcher("stop", "lab")
+    assert "other.json is damaged" in dispatcher("stop", "other", exit_status=2).stderr
+    lab.run()
+    assert (lab.filestore / "status.json").read_bytes() and (names / "lab.json").read_bytes()
+
+
+def test_a_run_whose_filestore_is_deleted_stops_and_can_start_afresh(lab):
+    run, _ = held_run(lab)
+    store = lab.filestore
+    store.rename(lab.folder / "gone")
+    assert run.wait() == 3
+    assert "was deleted or moved in mid-run" in lab.output_of(run)
+    assert lab.processes() == []
+    assert [path for path in store.rglob("*") if path.is_file()] == []
+
+
+def test_a_trial_that_gets_its_worker_a_sigterm_is_not_tried_for_ever(lab):
+    its_worker = "$(cut -d' ' -f4 /proc/$PPID/stat)"
+    lab.write(command=f"{MARK}; kill {its_worker}; {HOLD}", max_lost_attempts=2)
+    lab.run(exit_status=1)
+    (row,) = lab.rows()
+    assert row["reason"].startswith("lost 2 times") and len(lab.lines()) == 2
+
+
+def test_redis_needs_no_other_process_to_die_with_its_dispatcher(lab):
+    run, _ = held_run(lab)
+    server = psutil.Process(lab.redis().info()["process_id"])
+    assert server.ppid() == run.pid and server.children() == []
+    run.kill()
+    wait_until(lambda: is_gone(server.pid))
+
+
+def test_a_second_ctrl_c_that_falls_into_the_first_is_only_noted():
+    told = []
+
+    def announce():
+        told.append(True)
+        signal.raise_signal(signal.SIGINT)
+        told.append(False)
+
+    with stop_on_signals(announce) as stop:
+        signal.raise_signal(signal.SIGINT)
+        wait_until(lambda: stop.is_set() and len(told) > 1)
+        signal.raise_signal(signal.SIGINT)
+    assert told == [True, False]
+
+
+def test_ctrl_c_again_and_again_in_a_cloud_run_gives_no_traceback(lab):
+    lab.write(command=["sleep", "600"], **CLOUD)
+    run = lab.start("--emulate", "--here")
+    wait_until(lambda: "0/1 done" in lab.output_of(run))
+
+    def has_ended():
+        run.send_signal(signal.SIGINT)
+        return run.poll() is not None
+
+    wait_until(has_ended)
+    assert run.returncode == 130 and "Traceback" not in lab.output_of(run)
+
+
+def test_trials_have_the_users_own_locale(lab):
+    lab.write(command='echo "$LANG:${LC_CTYPE-unset}" > "$SYNC/locale"')
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("LC_")}
+    lab.run(env=plain | {"LANG": "C"})
+    assert lab.lines("locale") == ["C:unset"]
+
+
+@pytest.mark.skipif(len(CPUS) < 2, reason="needs two CPUs")
+def test_pin_says_what_is_in_force(lab):
+    lab.write(command=f"{MARK}; {HOLD}")
+    first, other = CPUS[0], CPUS[-1]
+    with subprocess.Popen(["taskset", "-c", str(first), *COMMAND, "run", lab.file]):
+        try:
+            lab.wait_for_starts(1)
+            refused = dispatcher("pin", "lab", "--cpus", other, exit_status=2)
+            assert f"stays on CPUs {first}:" in refused.stderr
+            moved = dispatcher("pin", "lab", "--cpus", f"{first},{other}")
+            assert f"is on CPUs {first}." in moved.stderr
+        finally:
+            lab.open_gate()
