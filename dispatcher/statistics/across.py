@@ -1,6 +1,6 @@
 """Tests across combinations, each of which counts once (Demšar, JMLR 7, 2006).
 
-scipy is imported where it is needed, as in `significance`.
+scipy is imported where it is needed, since `scipy.stats` takes most of a second.
 """
 
 from bisect import bisect_left, bisect_right
@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 
 from dispatcher.statistics.differences import LEAST_SCALE
 from dispatcher.statistics.ratios import LARGEST_LOG, Ratio
-from dispatcher.statistics.significance import ALPHA
+from dispatcher.statistics.significance import ALPHA, normal_p
 
 # Up to this many differences the signed-rank test is exact, as scipy's is without ties.
 EXACT_DIFFERENCES = 50
@@ -41,12 +41,10 @@ def signed_rank(differences: Sequence[float]) -> SignedRank:
     kept = [difference for difference in differences if abs(difference) > LEAST_SCALE]
     ranks = mid_ranks([abs(difference) for difference in kept])
     signed = [rank if each > 0 else -rank for rank, each in zip(ranks, kept, strict=True)]
-    if not ranks or len(set(ranks)) < len(ranks) <= EXACT_DIFFERENCES:
-        return SignedRank(_exact_with_ties(signed), sum(signed) > 0)
-    from scipy.stats import wilcoxon
-
-    tested = wilcoxon(signed, correction=True)
-    return SignedRank(float(tested.pvalue), sum(signed) > 0)
+    if len(ranks) <= EXACT_DIFFERENCES:
+        return SignedRank(_exact(signed), sum(signed) > 0)
+    variance = fsum(rank * rank for rank in ranks) / 4
+    return SignedRank(normal_p(sum(signed) / 2, variance), sum(signed) > 0)
 
 
 def geometric_mean(ratios: Sequence[float]) -> Ratio | None:
@@ -59,10 +57,10 @@ def geometric_mean(ratios: Sequence[float]) -> Ratio | None:
         return None
     if n < 2:
         return Ratio(exp(mean))
-    from scipy.stats import t
+    from scipy.special import stdtrit
 
     error = sqrt(fsum((each - mean) ** 2 for each in logs) / (n - 1) / n)
-    reach = float(t.ppf(1 - ALPHA / 2, n - 1)) * error
+    reach = float(stdtrit(n - 1, 1 - ALPHA / 2)) * error
     if abs(mean) + reach > LARGEST_LOG:
         return Ratio(exp(mean))
     return Ratio(exp(mean), (exp(mean - reach), exp(mean + reach)))
@@ -86,14 +84,20 @@ def critical_difference(variants: int, combinations: int) -> float:
     return widest * sqrt(variants * (variants + 1) / (12 * combinations))
 
 
-def _exact_with_ties(signed: Sequence[float]) -> float:
+def _exact(signed: Sequence[float]) -> float:
     """Twice the smaller tail, over every choice of signs.
 
     scipy's exact method ignores ties, and its permutation method visits the choices one by one.
     """
-    ways = [1]  # by twice the sum of the positive ranks
-    for rank in signed:
-        step = [0] * round(2 * abs(rank))
-        ways = [a + b for a, b in zip(ways + step, step + ways, strict=True)]
+    ways = _choices_by_sum(tuple(sorted(round(2 * abs(rank)) for rank in signed)))
     observed = round(2 * sum(rank for rank in signed if rank > 0))
     return min(1.0, 2 * min(sum(ways[: observed + 1]), sum(ways[observed:])) / sum(ways))
+
+
+@lru_cache(maxsize=64)
+def _choices_by_sum(numbers: tuple[int, ...]) -> list[int]:
+    ways = [1]
+    for number in numbers:
+        step = [0] * number
+        ways = [a + b for a, b in zip(ways + step, step + ways, strict=True)]
+    return ways

@@ -1,16 +1,14 @@
 """The Mann-Whitney U test, Holm's correction and the Vargha-Delaney effect size.
 
-numpy and scipy are imported where they are needed: most of a second is too much for a run that
-has nothing to test.
+They give scipy's values without loading `scipy.stats`, which takes longer than many a whole run.
 """
 
 from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate, count
-from math import comb, exp, lgamma
-from typing import Literal
+from math import comb, erfc, exp, lgamma, sqrt
 
 from dispatcher.statistics.samples import Sample
 
@@ -26,27 +24,13 @@ def a12(a: Sample, b: Sample) -> float:
 
 
 def p_values(pairs: Sequence[tuple[Sample, Sample]]) -> list[float]:
-    """Test each pair of samples, two-sided. Pairs of one shape share a call to scipy."""
-    results = [1.0] * len(pairs)
-    batches: dict[tuple[Literal["exact", "asymptotic"], int, int], list[int]] = defaultdict(list)
-    for index, (a, b) in enumerate(pairs):
-        if len(a) == len(b) == 1 or a[0] == a[-1] == b[0] == b[-1]:
-            continue  # every outcome is as extreme as this one
-        if len(a) * len(b) > EXACT_PAIRS:
-            batches["asymptotic", len(a), len(b)].append(index)
-        elif len({*a, *b}) == len(a) + len(b):
-            batches["exact", len(a), len(b)].append(index)
-        else:
-            results[index] = _exact_with_ties(a, b)
-    for (method, n, m), indices in batches.items():
-        from scipy.stats import mannwhitneyu
+    """Test each pair of samples, two-sided."""
+    return [_p_value(a, b) for a, b in pairs]
 
-        firsts, seconds = zip(*(pairs[index] for index in indices), strict=True)
-        tested = mannwhitneyu(firsts, seconds, method=method, axis=1)
-        # With heavy ties the normal approximation can claim more than any outcome could show.
-        for index, p_value in zip(indices, tested.pvalue.tolist(), strict=True):
-            results[index] = max(p_value, smallest_p(n, m))
-    return results
+
+def normal_p(deviation: float, variance: float) -> float:
+    """Two-sided, for a statistic that moves in whole steps."""
+    return min(1.0, erfc((abs(deviation) - 0.5) / sqrt(2 * variance)))
 
 
 def holm(p: Sequence[float]) -> list[float]:
@@ -70,6 +54,36 @@ def smallest_p(n: int, m: int) -> float:
 def trials_needed(family: int) -> int:
     """The fewest trials of each variant with which one of `family` tests can be significant."""
     return next(n for n in count(1) if family * smallest_p(n, n) < ALPHA)
+
+
+def _p_value(a: Sample, b: Sample) -> float:
+    n, m = len(a), len(b)
+    if n == m == 1 or a[0] == a[-1] == b[0] == b[-1]:
+        return 1.0  # every outcome is as extreme as this one
+    if n * m > EXACT_PAIRS:
+        tied = sum(size**3 - size for size in Counter([*a, *b]).values())
+        variance = n * m / 12 * (n + m + 1 - tied / ((n + m) * (n + m - 1)))
+        p_value = normal_p((_twice_u(a, b) - n * m) / 2, variance)
+    elif len({*a, *b}) == n + m:
+        u = _twice_u(a, b) // 2
+        p_value = min(1.0, 2 * _deals_up_to_u(n, m)[min(u, n * m - u)] / comb(n + m, n))
+    else:
+        return _exact_with_ties(a, b)
+    # With heavy ties the normal approximation can claim more than any outcome could show.
+    return max(p_value, smallest_p(n, m))
+
+
+@lru_cache(maxsize=256)
+def _deals_up_to_u(n: int, m: int) -> list[int]:
+    """Without ties, the deals with each U are the coefficients of a Gaussian binomial."""
+    n, m = min(n, m), max(n, m)
+    ways = [1] + [0] * (n * m // 2)
+    for k in range(1, n + 1):
+        for u in range(len(ways) - 1, m + k - 1, -1):
+            ways[u] -= ways[u - m - k]
+        for u in range(k, len(ways)):
+            ways[u] += ways[u - k]
+    return list(accumulate(ways))
 
 
 def _twice_u(a: Sample, b: Sample) -> int:

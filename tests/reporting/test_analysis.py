@@ -268,7 +268,7 @@ def test_runs_without_a_verdict():
     assert lines([], variants=["a", "b"]) == ["No verdict: no trial has ended."]
 
 
-@pytest.mark.parametrize(("trials", "loaded"), [(1, []), (5, ["numpy", "scipy"])])
+@pytest.mark.parametrize(("trials", "loaded"), [(1, []), (5, ["numpy"])])
 def test_heavy_libraries_load_only_for_a_test(trials, loaded, pytestconfig):
     script = f"""
 import json, sys
