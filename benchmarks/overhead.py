@@ -150,10 +150,11 @@ def race(
     return times
 
 
-def throughput(rounds: int, count: int) -> Iterator[Figure]:
+def throughput(rounds: int, count: int, peers: Mapping[str, Contestant]) -> Iterator[Figure]:
     ours: dict[str, Contestant] = {"xargs": with_xargs, "dispatcher": with_dispatcher}
     fewer = min(count, MOST_FOR_SLOW_PEERS)
-    for size, contestants in {count: ours, fewer: ours | slow_peers()}.items():
+    races = {count: ours, fewer: {**ours, **peers}} if peers else {count: ours}
+    for size, contestants in races.items():
         times = race(contestants, ["/bin/true"], size, rounds)
         work, baseline = f"{size} x /bin/true", times.pop("xargs")
         yield Figure(work, "xargs", statistics.median(baseline), "s", baseline)
@@ -161,18 +162,37 @@ def throughput(rounds: int, count: int) -> Iterator[Figure]:
             ratios = [mine / theirs for mine, theirs in zip(samples, baseline, strict=True)]
             ratio = statistics.median(ratios)
             judged = name == "dispatcher" and size == 10_000
-            target, met = ("at most 1.75", ratio <= 1.75) if judged else ("", None)
+            target, met = ("at most 1.25", ratio <= 1.25) if judged else ("", None)
             yield Figure(work, name, ratio, "x xargs", ratios, target, met)
 
 
-def efficiency(rounds: int) -> Iterator[Figure]:
+def efficiency(rounds: int, peers: Mapping[str, Contestant]) -> Iterator[Figure]:
     count, sleep_s = 200, 0.1
-    contestants = {"xargs": with_xargs, "dispatcher": with_dispatcher, **slow_peers()}
-    for name, times in race(contestants, ["sleep", str(sleep_s)], count, rounds).items():
-        shares = [100 * count * sleep_s / SLOTS / elapsed_s for elapsed_s in times]
+    contestants: dict[str, Contestant] = {
+        "xargs": with_xargs,
+        "dispatcher": with_dispatcher,
+        **peers,
+    }
+    times = race(contestants, ["sleep", str(sleep_s)], count, rounds)
+    work, baseline = f"{count} x sleep {sleep_s}", times.pop("xargs")
+    yield Figure(work, "xargs", statistics.median(baseline), "s", baseline)
+    for name, samples in times.items():
+        shares = [100 * theirs / mine for mine, theirs in zip(samples, baseline, strict=True)]
         share = statistics.median(shares)
-        target, met = ("at least 90", share >= 90) if name == "dispatcher" else ("", None)
-        yield Figure(f"{count} x sleep {sleep_s}", name, share, "% efficiency", shares, target, met)
+        target, met = ("at least 95", share >= 95) if name == "dispatcher" else ("", None)
+        yield Figure(work, name, share, "% of its pace", shares, target, met)
+
+
+def answer(rounds: int) -> Iterator[Figure]:
+    """How long it takes to learn which of two short commands is the quicker."""
+    delays, work = ["0.03", "0.06"], "sleep 0.03 against 0.06"
+    settings = {"command": ["sleep", "$delay"], "matrix": {"delay": delays}, "trials": "auto"}
+    ours = [run_experiment(settings)[0] for _ in range(rounds)]
+    if installed("hyperfine"):
+        peer = ["hyperfine", *(f"sleep {delay}" for delay in delays)]
+        theirs = [timed(peer) for _ in range(rounds)]
+        yield Figure(work, "hyperfine", statistics.median(theirs), "s", theirs)
+    yield Figure(work, "dispatcher", statistics.median(ours), "s", ours)
 
 
 def memory(rounds: int) -> Iterator[Figure]:
@@ -223,8 +243,9 @@ def describe(figure: Figure) -> str:
 
 def main() -> None:
     parts: dict[str, Callable[[], Iterator[Figure]]] = {
-        "throughput": lambda: throughput(options.rounds, options.trials),
-        "efficiency": lambda: efficiency(options.rounds),
+        "throughput": lambda: throughput(options.rounds, options.trials, peers),
+        "efficiency": lambda: efficiency(options.rounds, peers),
+        "answer": lambda: answer(options.rounds),
         "memory": lambda: memory(options.rounds),
         "wall": lambda: wall_time(options.rounds),
     }
@@ -232,8 +253,10 @@ def main() -> None:
     parser.add_argument("--only", choices=parts, action="append", help="may be repeated")
     parser.add_argument("--rounds", type=int, default=3, help="each figure is their median (3)")
     parser.add_argument("--trials", type=int, default=10_000, help="for throughput (10000)")
+    parser.add_argument("--only-xargs", action="store_true", help="no GNU parallel or stock RQ")
     parser.add_argument("--json", action="store_true", help="one object a line, with every sample")
     options = parser.parse_args()
+    peers = {} if options.only_xargs else slow_peers()
     cores = read_cores(allowed_cpus())
     if len(cores) < SLOTS:
         parser.error(f"this needs {SLOTS} physical cores")

@@ -30,6 +30,7 @@ from rq.job import Job
 from rq.serializers import JSONSerializer
 
 from benchmarks.stand_ins import StandInFleet, StandIns
+from dispatcher.cli.summary import summarise
 from dispatcher.config import Experiment
 from dispatcher.fleets.pace import CLOUD_PACE
 from dispatcher.fleets.protocol import Fleet
@@ -50,6 +51,7 @@ from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.records import Result
 from dispatcher.store.ledger.writer import Ledger
 from dispatcher.store.manifest import Manifest
+from dispatcher.store.status import Status, TrialCounts
 from measurer.jobs import JobQueue
 from measurer.shared.channels import Channels, connect
 from measurer.shared.filestore import Filestore, FolderStore
@@ -338,7 +340,7 @@ def resume(size: Size) -> None:
         say("only parsing it, with the standard library", time.process_time() - began, "s")
 
 
-def _fill(manifest: Manifest, store: Filestore) -> None:
+def _fill(manifest: Manifest, store: Filestore, noisy_metrics: int = 0) -> None:
     catalog, ledger = Catalog(manifest.experiment, manifest.seed), Ledger(store, "first")
     for cell, params in enumerate(catalog.cells):
         for repetition in range(1, manifest.experiment.most_trials + 1):
@@ -352,7 +354,8 @@ def _fill(manifest: Manifest, store: Filestore) -> None:
                 wall_s=seconds,
                 cpu_s=seconds,
                 host=f"vm-{cell % 1000}",
-                metrics={"bytes": cell},
+                metrics={f"m{n}": random.uniform(1, 2) for n in range(noisy_metrics)}
+                or {"bytes": cell},
                 folder=f"attempts/{trial}/1-0123abcd",
             )
             ledger.add(Result(row=row, slot_s=seconds))
@@ -361,12 +364,35 @@ def _fill(manifest: Manifest, store: Filestore) -> None:
     ledger.commit()
 
 
+def summary(size: Size) -> None:
+    """All that `run` prints after its last trial."""
+    files = tuple(map(str, range(size.of(1000))))
+    matrix = {"variant": ("a", "b"), "file": files}
+    experiment = Experiment(experiment="scale", matrix=matrix, compare="variant", trials=5)
+    manifest = Manifest(experiment=experiment, uid="x", seed=0)
+    trials = 10 * len(files)
+    counts = TrialCounts(total=trials, done=trials)
+    with tempfile.TemporaryDirectory() as folder:
+        store = FolderStore(Path(folder))
+        _fill(manifest, store, noisy_metrics=200)
+        with (
+            open(os.devnull, "w") as null,
+            contextlib.redirect_stdout(null),
+            contextlib.redirect_stderr(null),
+        ):
+            began = time.process_time()
+            summarise(manifest, store, Status(experiment="scale", state="finished", trials=counts))
+            took_s = time.process_time() - began
+    say(f"the summary of {2 * len(files):,} cells x 5 trials x 200 metrics", took_s, "s", under=5)
+
+
 PARTS: dict[str, Callable[[Size], None]] = {
     "tick": tick,
     "throughput": throughput,
     "local": local,
     "plan": planning,
     "resume": resume,
+    "summary": summary,
 }
 
 

@@ -5,6 +5,7 @@ import statistics
 from array import array
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
 from dispatcher.cli.output import dollars, show, span, table, tell
 from dispatcher.config import Cells
@@ -25,6 +26,8 @@ _MOST_FAILURES = 8
 _LOG_LINES = 5
 # Verdicts hold every row in memory.
 _MOST_ROWS_FOR_VERDICTS = 50_000
+# Cells times metrics. Testing this many takes a second or two.
+_MOST_SAMPLES_TESTED = 20_000
 
 _GATES = {"pass": "passed", "fail": "failed", "undecided": "is undecided"}
 
@@ -36,11 +39,15 @@ class _Line:
         default_factory=lambda: defaultdict(lambda: array("d"))
     )
 
-    def add(self, row: Row) -> None:
+    def add(self, row: Row, shown: dict[str, None]) -> None:
+        """`shown` has the table's metrics, which are the first to be found."""
         self.states[row.state] += 1
         if row.state == "done":
-            for metric, value in {"wall_s": row.wall_s, **row.metrics}.items():
+            values: dict[str, Any] = {"wall_s": row.wall_s, **row.metrics}
+            for metric in shown if len(shown) >= _MOST_METRICS else values:
+                value = values.get(metric, "")
                 if type(value) in (int, float) and abs(value) < 1e300:
+                    shown[metric] = None
                     self.values[metric].append(value)
 
 
@@ -54,6 +61,7 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
         map(tuple, map(dict.values, cells)) if axes == cells.axes else zip(variants, strict=True)
     )
     lines: dict[tuple[str, ...], _Line] = {key: _Line() for key in (order if axes else [()])}
+    shown: dict[str, None] = {}
     failures: Counter[str] = Counter()
     examples: dict[str, Result] = {}
     killed, newest_at, listing = 0, 0.0, Listing.of(store)
@@ -62,14 +70,14 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
         killed += row.state == "done" and bool(row.killed_processes)
         newest_at = max(newest_at, (row.started_at or 0) + (row.wall_s or 0))
         if row.parent is None:
-            lines[tuple(row.params.get(axis, "") for axis in axes)].add(row)
+            lines[tuple(row.params.get(axis, "") for axis in axes)].add(row, shown)
         if row.state == "failed" and (row.reason in examples or len(examples) < _MOST_FAILURES):
             examples.setdefault(str(row.reason), result)
             failures[str(row.reason)] += 1
 
     counts = status.trials
     if counts.done or counts.failed:
-        show(_table(axes, lines))
+        show(_table(axes, lines, list(shown)[:_MOST_METRICS]))
     gate = status.comparisons.gate if status.comparisons else None
     if len(variants) > 1 and counts.done <= _MOST_ROWS_FOR_VERDICTS and (counts.done or gate):
         _show_verdicts(manifest, store, status)
@@ -87,8 +95,7 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
     _tell_ending(status)
 
 
-def _table(axes: tuple[str, ...], lines: dict[tuple[str, ...], _Line]) -> str:
-    metrics = list(dict.fromkeys(m for line in lines.values() for m in line.values))[:_MOST_METRICS]
+def _table(axes: tuple[str, ...], lines: dict[tuple[str, ...], _Line], metrics: list[str]) -> str:
     header = [*axes, "done", "failed", *(f"median {label(metric, 30)}" for metric in metrics)]
     rows = [
         [
@@ -109,7 +116,16 @@ def _show_verdicts(manifest: Manifest, store: Filestore, status: Status) -> None
     from dispatcher.reporting.loading import load_run_data
     from dispatcher.reporting.verdicts import verdict_lines
 
-    if lines := verdict_lines(analyse(load_run_data(manifest, store, status.state))):
+    most = max(1, _MOST_SAMPLES_TESTED // len(Cells(manifest.experiment)))
+    analysis = analyse(load_run_data(manifest, store, status.state), most)
+    lines = verdict_lines(analysis)
+    compared = sum(metric.compared for metric in analysis.metrics)
+    if compared > most and not manifest.experiment.is_auto:
+        lines.append(
+            f"The run is large, so only {most:,} of its {compared:,} metrics were tested here. "
+            "`dispatcher report` tests them all."
+        )
+    if lines:
         show("\n".join(["", *lines]))
 
 

@@ -45,7 +45,8 @@ class Analysis:
         return sum(cell.failed for each in self.combinations for cell in each.cells.values())
 
 
-def analyse(data: RunData) -> Analysis:
+def analyse(data: RunData, most_tested: int | None = None) -> Analysis:
+    """With a fixed `trials`, `most_tested` leaves the later metrics without comparisons."""
     variants, combinations = gather(data)
     found = {name for each in combinations for cell in each.cells.values() for name in cell.samples}
     metrics, gate = choose_metrics(data, sorted(found)), None
@@ -57,7 +58,9 @@ def analyse(data: RunData) -> Analysis:
         findings = of_auto_trials(data, decided, readings)
         gate = gate_of(readings) if data.rule.gate else None
     else:
-        findings = of_fixed_trials(data, [each for each in metrics if each.compared], combinations)
+        findings = of_fixed_trials(
+            data, [each for each in metrics if each.compared], combinations, most_tested
+        )
     return Analysis(
         data=data,
         variants=variants,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
 
 from dispatcher.reporting.cells import Cell
 from dispatcher.reporting.conditions import DISTURBANCES, Conditions, differences, uneven_places
@@ -35,6 +36,7 @@ class Cautions:
         self._data = data
         self._metrics = metrics
         self._conditions: dict[Cell, Conditions] = {}
+        self._unlike = cache(lambda a, b: tuple(differences(a, b)))  # the same for each metric
 
     def conditions(self, cell: Cell) -> Conditions:
         if cell not in self._conditions:
@@ -48,7 +50,7 @@ class Cautions:
         befell = a.disturbances | b.disturbances
         if self._data.rule:
             befell.discard("lost")  # the whole block ran again
-        kinds = [*(kind for kind in DISTURBANCES if kind in befell), *differences(a, b)]
+        kinds = [*(kind for kind in DISTURBANCES if kind in befell), *self._unlike(a, b)]
         is_constant = all(len(sample) > 1 and sample[0] == sample[-1] for sample in samples)
         if _ignores_speed(metric) or (is_constant and not is_timed(metric.name)):
             kinds = [kind for kind in kinds if kind not in _OF_SPEED]
@@ -100,5 +102,6 @@ def _looks_measured(name: str, samples: Sequence[Sample]) -> bool:
     return is_timed(name) or (has_fraction and _EXACT.isdisjoint(_words(name)))
 
 
+@lru_cache(maxsize=1024)
 def _words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)] or [""]

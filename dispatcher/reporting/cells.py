@@ -1,7 +1,7 @@
 """Sorts the values of finished trials into cells."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 
@@ -72,16 +72,13 @@ def gather(data: RunData) -> tuple[tuple[str, ...], tuple[Combination, ...]]:
             cell.own_failures += variant_failed(row)
             continue
         cell.done += 1
-        for name, value in values_of(row).items():
-            cell.samples.setdefault(name, []).append(value)
     for params in (*data.cells, *(curve.params for curve in data.live)):
         where, variant = place_of(data, params)
         found[where].setdefault(variant, Cell())
 
     for cells in found.values():
         for cell in cells.values():
-            for sample in cell.samples.values():
-                sample.sort()
+            cell.samples = _samples([values_of(row) for row in cell.rows if row.state == "done"])
     seen = sorted({variant for cells in found.values() for variant in cells})
     variants = tuple(dict.fromkeys([*data.variants, *seen]))
     position = {variant: index for index, variant in enumerate(variants)}
@@ -90,6 +87,18 @@ def gather(data: RunData) -> tuple[tuple[str, ...], tuple[Combination, ...]]:
         for where in sorted(found, key=_natural_order)
     )
     return variants, combinations
+
+
+def _samples(trials: Sequence[Mapping[str, float]]) -> dict[str, list[float]]:
+    names = list(trials[0]) if trials else []
+    if all(list(trial) == names for trial in trials):  # as is usual, and much quicker
+        columns = zip(*(trial.values() for trial in trials), strict=True)
+        return dict(zip(names, map(sorted, columns), strict=True))
+    samples: dict[str, list[float]] = {}
+    for trial in trials:
+        for name, value in trial.items():
+            samples.setdefault(name, []).append(value)
+    return {name: sorted(sample) for name, sample in samples.items()}
 
 
 def _natural_order(where: Where) -> list[tuple[str, int, str]]:

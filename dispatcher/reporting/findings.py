@@ -34,11 +34,14 @@ class Findings:
 
 
 def of_fixed_trials(
-    data: RunData, metrics: Sequence[Metric], combinations: Sequence[Combination]
+    data: RunData,
+    metrics: Sequence[Metric],
+    combinations: Sequence[Combination],
+    most_tested: int | None = None,
 ) -> Findings:
     found, cautions = Findings(), Cautions(data, len(metrics))
     by_place = {each.where: each for each in combinations}
-    for metric in metrics:
+    for metric in metrics[:most_tested]:
         comparisons = compare(data, metric, combinations, cautions)
         places = {each.where: standings(metric, each) for each in combinations}
         contests = [

@@ -15,9 +15,12 @@ def test_the_fault_benchmark_counts_its_seeds():
 
 
 def test_the_scale_benchmark_runs_at_a_small_size():
-    printed = benchmark("benchmarks.scale", "--share=0.005", "--only=tick", "--only=resume")
+    printed = benchmark(
+        "benchmarks.scale", "--share=0.005", "--only=tick", "--only=resume", "--only=summary"
+    )
     assert "a tick at 5 VMs and 5,000 trials" in printed
     assert "a tick at 5 VMs and 50 open comparisons" in printed
+    assert "the summary of 10 cells" in printed
     assert "streaming 5,000 results" in printed
 
 
