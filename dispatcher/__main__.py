@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 
-from dispatcher.errors import DispatcherError
+from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.local.standby import standing_by
 from dispatcher.run.python_gc import seldom_collecting
 from measurer.shared.user_locale import restore_users_locale
@@ -17,6 +17,9 @@ _NEED_NO_WORKER = {"--detach", "--emulate", "--here", "--help", "-h"}
 
 def main() -> None:
     words = sys.argv[1:]
+    if os.name == "nt" and {"--version", "--help"}.isdisjoint(words):
+        sys.stderr.write("error: this does not run on Windows\n  -> install it inside WSL 2\n")
+        sys.exit(UsageError.exit_status)
     may_need_worker = words[:1] in _RUN_TRIALS and _NEED_NO_WORKER.isdisjoint(words)
     restore_users_locale()
     try:

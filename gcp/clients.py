@@ -63,13 +63,23 @@ def discovery_client(service: str, version: str, collection: str) -> Any:
     return _discovery_client(service_root(service), service, version, collection)
 
 
-def authorised_http(timeout_s: float) -> Any:
+def authorised_http(timeout_s: float, project: str | None) -> Any:
     """A new connection for the discovery client, since threads cannot share one."""
     import httplib2
     from google_auth_httplib2 import AuthorizedHttp
 
     direct = {"proxy_info": None} if endpoint() else {}
-    return AuthorizedHttp(credentials(), httplib2.Http(timeout=timeout_s, **direct))
+    return AuthorizedHttp(
+        _charged_to(credentials(), project), httplib2.Http(timeout=timeout_s, **direct)
+    )
+
+
+@functools.lru_cache(maxsize=8)
+def _charged_to(login: Any, project: str | None) -> Any:
+    """A user's login may name a quota project, whose APIs would then count instead of these."""
+    if project and getattr(login, "quota_project_id", None):
+        return login.with_quota_project(project)
+    return login
 
 
 @functools.lru_cache(maxsize=2)

@@ -165,6 +165,12 @@ class Compute:
     def subnetwork(self, region: str, name: str) -> Json:
         return self._call("SubnetworksClient", "get", {"region": region, "subnetwork": name})
 
+    def is_called(self, id_or_number: str) -> bool:
+        """Compute Engine gives the project's number only in its default account's address."""
+        return id_or_number == self.project or self.default_service_account().startswith(
+            f"{id_or_number}-compute@"
+        )
+
     def project_quotas(self) -> list[Json]:
         return list(self._call("ProjectsClient", "get", {}).get("quotas", ()))
 

@@ -1,5 +1,6 @@
 """Sends the requests of the services that we reach through the discovery client."""
 
+import re
 from collections.abc import Callable, Iterator
 from http.client import HTTPException
 from typing import Any
@@ -10,14 +11,19 @@ from gcp.retries import REQUEST_TIMEOUT_S, persistently
 
 Json = dict[str, Any]
 
+# Of a job or a secret. An image may be in a project that the caller cannot charge.
+_PROJECT = re.compile(r"/projects/([^/]+)/(?:secrets|locations(?:\?|/[^/]+/jobs))")
+
 
 def send(request: Any) -> Json:
     """Send a request that is safe to repeat."""
     from googleapiclient.errors import HttpError
     from httplib2 import HttpLib2Error
 
+    named = _PROJECT.search(request.uri)
+
     def attempt() -> Json:
-        http = clients.authorised_http(REQUEST_TIMEOUT_S)
+        http = clients.authorised_http(REQUEST_TIMEOUT_S, named[1] if named else None)
         try:
             reply: Json = request.execute(http=http)
             return reply

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 from urllib.parse import quote
 
 from gcp import clients
-from gcp.discovery import send
+from gcp.discovery import Json, send
 
 _ARTIFACT_REGISTRY_IMAGE = re.compile(
     r"(?P<location>[a-z0-9-]+)-docker\.pkg\.dev/(?P<project>[a-z0-9-]+)/(?P<repository>[^/]+)"
@@ -25,12 +26,33 @@ def granted(project: str, permissions: Sequence[str]) -> set[str]:
     return set(send(request).get("permissions", ()))
 
 
-def roles_of(project: str, account: str) -> set[str]:
-    """The roles that the project's own policy gives a service account, on any condition."""
+def policy(project: str) -> list[Json]:
+    """The bindings of the project's own policy."""
     projects = clients.discovery_client("cloudresourcemanager", "v1", "projects")
     body = {"options": {"requestedPolicyVersion": 3}}
-    bindings = send(projects.getIamPolicy(resource=project, body=body)).get("bindings", ())
-    return {b["role"] for b in bindings if f"serviceAccount:{account}" in b.get("members", ())}
+    return list(send(projects.getIamPolicy(resource=project, body=body)).get("bindings", ()))
+
+
+def repository_policy(path: str) -> list[Json]:
+    collection = "projects.locations.repositories"
+    return _bindings(clients.discovery_client("artifactregistry", "v1", collection), path)
+
+
+def account_policy(account: str) -> list[Json]:
+    accounts = clients.discovery_client("iam", "v1", "projects.serviceAccounts")
+    return _bindings(accounts, f"projects/-/serviceAccounts/{account}")
+
+
+def _bindings(collection: Any, resource: str) -> list[Json]:
+    request = collection.getIamPolicy(resource=resource, options_requestedPolicyVersion=3)
+    return list(send(request).get("bindings", ()))
+
+
+def repository_of(image: str) -> str | None:
+    """Its path in Artifact Registry, if it is there."""
+    parts = _ARTIFACT_REGISTRY_IMAGE.match(image)
+    path = "projects/{project}/locations/{location}/repositories/{repository}"
+    return path.format_map(parts.groupdict()) if parts else None
 
 
 def is_in_artifact_registry(image: str) -> bool:
@@ -43,8 +65,7 @@ def image_digest(image: str) -> str | None:
     if parts is None:
         return None
     name = (
-        f"projects/{parts['project']}/locations/{parts['location']}"
-        f"/repositories/{parts['repository']}/packages/{quote(parts['package'], safe='')}"
+        f"{repository_of(image)}/packages/{quote(parts['package'], safe='')}"
         f"/tags/{parts['tag'] or 'latest'}"
     )
     collection = "projects.locations.repositories.packages.tags"

@@ -80,6 +80,11 @@ class Bucket:
         """Those of these permissions that the caller has on the bucket."""
         return set(_call(lambda: self._bucket().test_iam_permissions(permissions, **_ONCE)))
 
+    def policy(self) -> list[dict[str, Any]]:
+        """The bindings of the bucket's own IAM policy."""
+        found = _call(lambda: self._bucket().get_iam_policy(requested_policy_version=3, **_ONCE))
+        return list(found.bindings)
+
     def _bucket(self) -> Any:
         return clients.storage_client().bucket(self.name)
 

@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, Protocol
@@ -15,6 +16,11 @@ from dispatcher.store.registry import Entry
 from dispatcher.store.run_folder import RunFolder
 from dispatcher.store.status import Status
 from measurer.shared.filestore import Filestore
+
+
+def tell_of_wait(text: str) -> None:
+    """Why a removal takes long. Unless the caller has set up logging, it goes to stderr."""
+    logging.getLogger("dispatcher").warning(text)
 
 
 @dataclass(frozen=True)
@@ -32,9 +38,9 @@ class Removal:
 
 @dataclass(frozen=True)
 class Finding:
-    """A problem stops a run. A warning may slow one, or could not be checked."""
+    """A problem stops a run. A warning may slow or stop one. Unknown was not checked."""
 
-    level: Literal["ok", "warning", "problem"]
+    level: Literal["ok", "unknown", "warning", "problem"]
     text: str
     remedy: str = ""
 

@@ -49,8 +49,15 @@ class RedisBus:
         return self._queues[lane]
 
     def ping(self) -> None:
+        """Also tries what an old server lacks, since it may not let us ask for its version."""
+        from redis import ResponseError
+
         with _unreachable_on_error():
             self._redis.ping()
+            try:
+                self._redis.lpop(f"{self._channels.heartbeats}:none", 1)
+            except ResponseError as error:
+                raise BusUnreachable(f"it must be Redis 6.2 or later, and said: {error}") from error
 
     def receive(self, wait_s: float) -> list[Heartbeat]:
         if not (self._is_open or wait_s):

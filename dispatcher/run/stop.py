@@ -6,7 +6,7 @@ import time
 
 from dispatcher import config
 from dispatcher.errors import DispatcherError
-from dispatcher.fleets.backend import Backend, Removal
+from dispatcher.fleets.backend import Backend, Removal, tell_of_wait
 from dispatcher.fleets.choose import backend_of
 from dispatcher.run.end import record_end, record_stop, recounted
 from dispatcher.run.partings import take_in_partings
@@ -14,6 +14,8 @@ from dispatcher.store import control, registry
 from dispatcher.store.manifest import read_manifest
 from dispatcher.store.status import read_status
 from measurer.shared.filestore import Filestore, open_filestore
+
+_QUIET_S = 20.0
 
 
 def stop(
@@ -56,7 +58,7 @@ def _keep_last_results(store: Filestore) -> None:
 
 def _ask_and_wait(backend: Backend, store: Filestore) -> bool:
     """Whether there was a dispatcher, and it has gone."""
-    began, has_waited = time.monotonic(), False
+    began, has_waited, has_told = time.monotonic(), False, False
     while True:
         status = None
         with contextlib.suppress(OSError, DispatcherError):
@@ -70,5 +72,8 @@ def _ask_and_wait(backend: Backend, store: Filestore) -> bool:
         patience_s = backend.pace.teardown_s if is_ending else backend.pace.answer_s
         if time.monotonic() - began > patience_s:
             return False
+        if time.monotonic() - began > _QUIET_S and not has_told:
+            tell_of_wait(f"the dispatcher is still ending; waiting up to {patience_s:.0f} s")
+            has_told = True
         has_waited = True
         time.sleep(backend.pace.control_s / 5)

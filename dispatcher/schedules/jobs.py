@@ -67,9 +67,13 @@ def add_schedule(loaded: LoadedExperiment) -> datetime:
         folder = f"file-{secrets.token_hex(4)}"
         prepare(loaded, store.template(folder), emulated=clients.endpoint() is not None)
         settings = Settings(cron=timetable.cron, timezone=experiment.timezone, template=folder)
-        store.write_settings(settings, now=now, is_update=bool(earlier))
+        is_new = store.write_settings(settings, now=now, is_update=bool(earlier))
         for job in jobs:
             scheduler.put_job(job)
+        # All this takes seconds, and a time that passed before its job existed was never due.
+        began, now = now, datetime.now(UTC)
+        if is_new and timetable.next_due_at(began) <= now:
+            store.write_settings(settings, now=now, is_update=False)
         stale = {job["name"] for schedule in earlier for job in schedule.jobs}
         for name in stale - {job["name"] for job in jobs}:
             scheduler.delete_job(name)

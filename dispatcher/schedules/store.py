@@ -61,11 +61,13 @@ class ScheduleStore:
             raise DispatcherError(f"{self.url}/{_SETTINGS} is missing\n  -> add the schedule again")
         return settings
 
-    def write_settings(self, settings: Settings, *, now: datetime, is_update: bool) -> None:
+    def write_settings(self, settings: Settings, *, now: datetime, is_update: bool) -> bool:
+        """Say whether the timetable is new, and so in force from `now`."""
         before = read_versioned(self._store, _SETTINGS, Settings, FORMAT) if is_update else None
         since = before.since if before and before.timetable == settings.timetable else None
         settings = msgspec.structs.replace(settings, since=since or now.timestamp())
         self._store.write(_SETTINGS, msgspec.json.encode(settings))
+        return since is None
 
     def template(self, folder: str) -> Filestore:
         return open_filestore(f"{self.url}/{folder}")

@@ -21,6 +21,7 @@ _DOCUMENTS_BY_ROOT = {
         "serviceusage.v1",
         "cloudresourcemanager.v1",
         "artifactregistry.v1",
+        "iam.v1",
     ),
     "v3": ("cloudresourcemanager.v3",),
 }

@@ -18,7 +18,10 @@ class Project:
         return {
             "serviceusage.services.get": self._service,
             "cloudresourcemanager.projects.get": _describe,
-            "cloudresourcemanager.projects.getIamPolicy": self._policy,
+            "cloudresourcemanager.projects.getIamPolicy": self._project_policy,
+            "storage.buckets.getIamPolicy": self._resource_policy,
+            "artifactregistry.projects.locations.repositories.getIamPolicy": self._resource_policy,
+            "iam.projects.serviceAccounts.getIamPolicy": self._resource_policy,
             "cloudresourcemanager.projects.testIamPermissions": self._test_permissions,
             "artifactregistry.projects.locations.repositories.packages.tags.get": self._tag,
         }
@@ -33,9 +36,14 @@ class Project:
             "state": "DISABLED" if api in self._settings.disabled_apis else "ENABLED",
         }
 
-    def _policy(self, request: Request) -> Json:
+    def _project_policy(self, request: Request) -> Json:
+        return self._policy(request, self._settings.project_roles)
+
+    def _resource_policy(self, request: Request) -> Json:
+        return self._policy(request, self._settings.resource_roles)
+
+    def _policy(self, request: Request, granted: dict[str, set[str]]) -> Json:
         default = default_service_account(request.project)
-        granted = self._settings.project_roles
         bindings = [
             {"role": role, "members": [f"serviceAccount:{email}" for email in emails]}
             for role in sorted(granted)

@@ -15,6 +15,7 @@ class Settings:
     stockout_types: set[str] = field(default_factory=set)
     unreachable_zones: set[str] = field(default_factory=set)
     quota_cpus: int | None = None
+    reported_quotas: dict[str, int] = field(default_factory=dict)  # by metric; not enforced
     api_error_rate: float = 0.0
     seed: int | None = None
     preempt_after_s: float | None = None
@@ -38,6 +39,7 @@ class Settings:
     private_google_access: bool = True
     # The service accounts that have each role. This is reported, but not enforced.
     project_roles: dict[str, set[str]] = field(default_factory=lambda: {"roles/owner": {"default"}})
+    resource_roles: dict[str, set[str]] = field(default_factory=dict)  # on any other resource
 
     # What Google's documents leave open. A client should be right with either value.
     actions_between_restarts: bool = True

@@ -1,7 +1,9 @@
 """Starts the dispatcher's own VM, and tells from outside how it fares: a `RemoteLoop`."""
 
+import math
 import time
 
+from dispatcher.fleets.backend import tell_of_wait
 from dispatcher.fleets.gce import boot, password
 from dispatcher.fleets.gce.blueprint import Blueprint, dispatcher_start_s
 from dispatcher.fleets.gce.images import dispatcher_image, with_digest
@@ -10,7 +12,7 @@ from dispatcher.fleets.gce.inventory import VM, Item, find
 from dispatcher.fleets.gce.ownership import Owner
 from dispatcher.fleets.gce.preflight import preflight, project_of
 from dispatcher.fleets.gce.remedies import explained
-from dispatcher.fleets.gce.removal import remove_experiment
+from dispatcher.fleets.gce.removal import PATIENCE_S, remove_experiment
 from dispatcher.fleets.gce.site import undone_on_failure
 from dispatcher.store.manifest import Manifest, read_manifest
 from gcp.compute import Collection, Compute, Ref
@@ -24,7 +26,7 @@ ALIVE = {"PENDING", "PROVISIONING", "STAGING", "RUNNING", "REPAIRING"}
 # systemd starts the dispatcher again when it dies. So many deaths on one screen are no accident.
 _DEATHS = 3
 _CHECK_SET_UP = "`dispatcher doctor FILE` checks the image, the roles and the network"
-_DEPARTURE_PATIENCE_S = 600.0
+_QUIET_S = 20.0
 
 
 def start(manifest: Manifest, store: Filestore, *, redis_password: str | None) -> None:
@@ -103,7 +105,8 @@ def await_departure(manifest: Manifest) -> tuple[str, ...]:
     """After a final status: wait until the VM has removed itself, and name whatever is left."""
     compute = Compute(project_of(manifest.experiment))
     owner = Owner(manifest.experiment.experiment)
-    deadline, pause_s = time.monotonic() + _DEPARTURE_PATIENCE_S, 0.1
+    deadline, pause_s = time.monotonic() + PATIENCE_S, 0.1
+    tell_at = time.monotonic() + _QUIET_S
     with explained("wait for the dispatcher's VM to go"):
         while vms := _dispatcher_vms(compute, owner):
             if any(vm.mark and vm.mark.launch not in (None, manifest.launch) for vm in vms):
@@ -111,9 +114,13 @@ def await_departure(manifest: Manifest) -> tuple[str, ...]:
             stuck = (vm.ref and trouble_of(compute, vm.ref, vm.resource["status"]) for vm in vms)
             if time.monotonic() > deadline or any(stuck):
                 break
+            if time.monotonic() > tell_at:
+                tell_of_wait(f"{vms[0]} has not gone yet; waiting up to {PATIENCE_S:.0f} s")
+                tell_at = math.inf
             time.sleep(pause_s)
             pause_s = min(pause_s * 1.5, 5.0)
-    return remove_experiment(compute.project, owner.name).left
+    zones = manifest.experiment.cloud_compute_zone
+    return remove_experiment(compute.project, owner.name, zones=zones).left
 
 
 def _serves(vm: Item, manifest: Manifest) -> bool:

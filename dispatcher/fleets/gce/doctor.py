@@ -6,6 +6,7 @@ from dispatcher.config import Experiment, sizes_in
 from dispatcher.errors import ConfigError
 from dispatcher.fleets.backend import Finding
 from dispatcher.fleets.gce import roles
+from dispatcher.fleets.gce.account_checks import check_accounts
 from dispatcher.fleets.gce.blueprint import REDIS_PORT, subnetwork_path
 from dispatcher.fleets.gce.images import dispatcher_image, worker_images
 from dispatcher.fleets.gce.machine_types import specs_for
@@ -37,6 +38,7 @@ def examine(experiment: Experiment) -> Iterator[tuple[str, Finding]]:
         "bucket": doctor.buckets,
         "image": doctor.images,
         "network": doctor.network,
+        "policies": doctor.policies,
         "machine type": doctor.machine_type,
         "quota": doctor.quota,
     }
@@ -51,7 +53,7 @@ def _findings_of(check: Callable[[], Findings]) -> Findings:
     try:
         yield from check()
     except CloudError as error:
-        yield Finding("warning", f"could not be checked: {error}")
+        yield Finding("unknown", f"could not be checked: {error}")
 
 
 class _Doctor:
@@ -60,6 +62,8 @@ class _Doctor:
         self._compute = Compute(self._project)
         self._regions = [*dict.fromkeys(map(region_of, experiment.cloud_compute_zone))]
         self._images = (*worker_images(experiment).values(), dispatcher_image(experiment))
+        urls = (experiment.experiment_filestore, experiment.report_filestore)
+        self._buckets = [*dict.fromkeys(url.split("/")[2] for url in urls if url)]
 
     def credentials(self) -> Findings:
         try:
@@ -97,33 +101,21 @@ class _Doctor:
                 yield Finding("problem", f"you lack {', '.join(missing)}", self._grant(_YOU, role))
         if roles.ACT_AS not in held:
             for account in dict.fromkeys(accounts_of(self._compute, self._experiment)):
+                bind = f"iam service-accounts add-iam-policy-binding {account}"
                 yield Finding(
                     "warning",
                     f"you need {roles.ACT_AS} on {account}, and do not have it on the project",
-                    f"gcloud iam service-accounts add-iam-policy-binding {account} {_YOU} "
-                    f"--role={roles.ACT_AS_ROLE} --project={self._project}",
+                    roles.grant(f"{bind} --project={self._project}", _YOU, roles.ACT_AS_ROLE),
                 )
         elif held.issuperset(wanted):
             yield Finding("ok", "you may create and delete all that a run needs")
 
     def accounts(self) -> Findings:
         workers, dispatcher = accounts_of(self._compute, self._experiment)
-        # A role may also come from a folder, a group or a custom role, so none of this is certain.
-        needs = {workers: roles.WORKER_ACCOUNT} | {dispatcher: roles.DISPATCHER_ACCOUNT}
-        for account, needed in needs.items():
-            lacking = roles.lacking(needed, project.roles_of(self._project, account))
-            for role in lacking:
-                remedy = self._grant(f"--member=serviceAccount:{account}", role)
-                yield Finding("warning", f"the project does not give {account} {role}", remedy)
-            if not lacking:
-                shared = ", which trials can use: see dispatcher_service_account" * (
-                    len(needs) == 1
-                )
-                yield Finding("ok", f"{account} has its roles on the project{shared}")
+        yield from check_accounts(self._project, workers, dispatcher, self._buckets, self._images)
 
     def buckets(self) -> Findings:
-        urls = (self._experiment.experiment_filestore, self._experiment.report_filestore)
-        for name in dict.fromkeys(url.split("/")[2] for url in urls if url):
+        for name in self._buckets:
             try:
                 missing = sorted({*roles.BUCKET} - Bucket(name).granted([*roles.BUCKET]))
             except CloudError as error:
@@ -140,8 +132,11 @@ class _Doctor:
                 yield Finding(
                     "problem",
                     f"you lack {', '.join(missing)} on gs://{name}",
-                    f"gcloud storage buckets add-iam-policy-binding gs://{name} {_YOU} "
-                    f"--role={roles.BUCKET_ROLE}",
+                    roles.grant(
+                        f"storage buckets add-iam-policy-binding gs://{name}",
+                        _YOU,
+                        roles.BUCKET_ROLE,
+                    ),
                 )
             else:
                 yield Finding("ok", f"you may read and write gs://{name}")
@@ -158,7 +153,7 @@ class _Doctor:
             if digest:
                 yield Finding("ok", f"{image} exists")
             else:
-                yield Finding("warning", f"{image} was not checked: it is no Artifact Registry tag")
+                yield Finding("unknown", f"{image} was not checked: it is no Artifact Registry tag")
 
     def network(self) -> Findings:
         try:
@@ -171,7 +166,11 @@ class _Doctor:
             if self._experiment.subnetwork:
                 remedy = f"gcloud compute networks subnets list --project={self._project}"
             findings = [Finding("problem", str(error), remedy)]
-        yield from findings or [Finding("ok", "VMs can reach Google and the dispatcher")]
+        yield from findings or [Finding("ok", "it exists, and gives VMs a way to Google")]
+        yield Finding("unknown", "not checked: whether firewall rules let workers reach Redis")
+
+    def policies(self) -> Findings:
+        yield Finding("unknown", "not checked: your organisation's; a run names one that refuses")
 
     def _network_findings(self) -> Findings:
         experiment = self._experiment
@@ -231,25 +230,27 @@ class _Doctor:
         try:
             shapes = checked_offers(self._compute, experiment).shapes
         except ConfigError:
-            yield Finding("warning", "not checked, for want of a usable machine type")
+            yield Finding("unknown", "not checked, for want of a usable machine type")
             return
         vcpus = {machine: shape["guestCpus"] for machine, shape in shapes.items()}
         for region in self._regions:
-            short = shortages(experiment, vcpus, self._compute.region(region))
+            short = shortages(
+                experiment, vcpus, self._compute.region(region), self._compute.project_quotas()
+            )
             if short is None:
-                yield Finding("warning", f"{region} did not report its quotas")
+                yield Finding("unknown", f"{region} did not report its quotas")
             elif not short:
-                yield Finding("ok", f"no quota that {region} reports is below max_instances")
+                yield Finding("ok", f"no quota reported for {region} is below max_instances")
             for shortage in short or ():
                 yield Finding(
                     "warning"
                     if shortage.vms or shortage.has_others or len(self._regions) > 1
                     else "problem",
-                    f"{shortage.metric} in {region} leaves room for {shortage.vms} of "
+                    f"{shortage.metric} for {region} leaves room for {shortage.vms} of "
                     f"{experiment.max_instances} VMs",
                     f"ask for {shortage.needed:.0f} at https://console.cloud.google.com/iam-admin/"
                     f"quotas?project={self._project}",
                 )
 
     def _grant(self, member: str, role: str) -> str:
-        return f"gcloud projects add-iam-policy-binding {self._project} {member} --role={role}"
+        return roles.grant(f"projects add-iam-policy-binding {self._project}", member, role)

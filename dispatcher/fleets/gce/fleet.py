@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from dispatcher.fleets.backend import tell_of_wait
 from dispatcher.fleets.gce.blueprint import Blueprint
 from dispatcher.fleets.gce.group import CAPACITY, LISTING_PERIOD_S, Group, NotListedYet
 from dispatcher.fleets.gce.hardware import NOTICE_FIELD
@@ -37,8 +38,9 @@ class GceFleet:
         existing: Sequence[Item],
         *,
         own_vm: Ref | None = None,
+        on_wait: Callable[[str], None] = tell_of_wait,
     ) -> None:
-        """Adopts the groups among `existing`. Teardown spares `own_vm`."""
+        """Adopts the groups among `existing`. Teardown spares `own_vm`, and tells `on_wait`."""
         experiment = blueprint.experiment
         self._blueprint, self._own_vm = blueprint, own_vm
         self._compute = Compute(project_of(experiment), patience_s=_OPERATION_PATIENCE_S)
@@ -48,6 +50,8 @@ class GceFleet:
             for zone in experiment.cloud_compute_zone
             if (zone, spec.machine_type) not in blueprint.lacking
         }
+        self._on_wait = on_wait
+        self._zones = {*experiment.cloud_compute_zone}  # and those of adopted groups
         self._groups: dict[Ref, Group] = {}
         self._lock = threading.RLock()
         self._inspector = Inspector(self._compute, experiment.boot_timeout)
@@ -122,8 +126,10 @@ class GceFleet:
 
     def teardown(self) -> tuple[str, ...]:
         self.close()
-        name = self._blueprint.mark.name
-        return remove_experiment(self._compute.project, name, spare=self._own_vm).left
+        project, name = self._compute.project, self._blueprint.mark.name
+        return remove_experiment(
+            project, name, spare=self._own_vm, zones=self._zones, on_wait=self._on_wait
+        ).left
 
     def _repeat(self, chore: Callable[[], None], period_s: float) -> None:
         while not self._closed.wait(period_s):
@@ -145,6 +151,7 @@ class GceFleet:
 
     def _add_group(self, ref: Ref, spec: VmSpec, *, adopted: bool) -> Group:
         pool = pool_of(self._blueprint.experiment, str(ref.zone), spec)
+        self._zones.add(pool.zone)
         provide = partial(self._provide, ref, spec)
         self._groups[ref] = Group(self._compute, ref, pool, spec, provide=provide, adopted=adopted)
         return self._groups[ref]

@@ -14,7 +14,7 @@ from dispatcher.fleets.gce.dispatcher_vm import trouble_of
 from dispatcher.fleets.gce.inventory import VM, Item, take_inventory
 from dispatcher.fleets.gce.ownership import Mark
 from dispatcher.fleets.gce.remedies import explained
-from dispatcher.fleets.gce.removal import remove_owned
+from dispatcher.fleets.gce.removal import remove_experiment
 from dispatcher.store.liveness import is_renewed
 from dispatcher.store.removals import note_removal
 from dispatcher.store.status import PATH as STATUS_PATH
@@ -53,7 +53,7 @@ def find_remains(project: str, now: float | None = None) -> list[Remains]:
 def remove_remains(project: str, remains: Remains) -> Removal:
     compute = Compute(project)
     if remains.mark is not None:
-        removal = remove_owned(compute, remains.mark.owner)
+        removal = remove_experiment(project, remains.mark.name)
         urls = {item.mark.filestore for item in remains.items if item.mark}
         for url in () if removal.left else filter(None, urls):
             with contextlib.suppress(OSError, DispatcherError):

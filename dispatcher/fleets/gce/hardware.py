@@ -5,18 +5,18 @@ from gcp.discovery import Json
 
 NOTICE_FIELD = "preemptionNoticeDuration"
 
-# These default to a hard disk, of 3.6 MiB/s at 30 GB. Later families default to an SSD.
-_ON_A_HARD_DISK = {
+# Left to Google, most of these get a hard disk, of 3.6 MiB/s at 30 GB.
+_TAKING_PD_BALANCED = {
     *("e2", "f1", "g1", "n1", "n2", "n2d", "t2a", "t2d"),
-    *("c2", "c2d", "m1", "m2"),
+    *("c2", "c2d", "c3", "c3d", "m1", "m2", "m3"),
 }
 _ALWAYS_MIGRATING = {"e2"}
 _NOTICE_S = 120
 
 
 def default_disk_type(machine_type: str) -> str | None:
-    """None leaves it to Google: the newer families take no `pd-balanced`, or have it anyway."""
-    return "pd-balanced" if family_of(machine_type) in _ON_A_HARD_DISK else None
+    """None leaves it to Google, which gives the newer families a Hyperdisk."""
+    return "pd-balanced" if family_of(machine_type) in _TAKING_PD_BALANCED else None
 
 
 def worker_scheduling(machine_type: str, *, spot: bool, wants_notice: bool) -> Json:

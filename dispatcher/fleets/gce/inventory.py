@@ -1,5 +1,6 @@
 """Finds what experiments have in a project, in every zone."""
 
+from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,7 +11,6 @@ from gcp import scheduler, secrets
 from gcp.compute import Collection, Compute, Ref, last_part
 from gcp.discovery import Json
 from gcp.errors import CloudError, Kind
-from gcp.retries import tolerating
 
 VM, GROUP, TEMPLATE, FIREWALL = "VM", "instance group", "instance template", "firewall rule"
 SECRET, JOB = "secret", "scheduler job"
@@ -59,11 +59,12 @@ def secret_name(project: str, owner: Owner) -> str:
     return f"projects/{project}/secrets/{owner.stem}-redis"
 
 
-def take_inventory(compute: Compute, owner: Owner | None) -> Inventory:
-    """All that one owner has, or all that any has."""
-
+def take_inventory(
+    compute: Compute, owner: Owner | None, zones: Container[str] | None = None
+) -> Inventory:
+    """All that one owner has, or all that any has. Given `zones`, only those have to answer."""
     with ThreadPoolExecutor(len(EVERY_SORT)) as pool:
-        listings = {sort: pool.submit(find, compute, owner, sort) for sort in EVERY_SORT}
+        listings = {sort: pool.submit(find, compute, owner, sort, zones) for sort in EVERY_SORT}
     whole = Inventory()
     failures: dict[str, tuple[CloudError, list[str]]] = {}  # one cause often fails them all
     for sort, listing in listings.items():
@@ -84,17 +85,18 @@ def find_all(compute: Compute, owner: Owner, sorts: tuple[str, ...]) -> list[Ite
         ]
 
 
-def find(compute: Compute, owner: Owner | None, sort: str) -> Inventory:
+def find(
+    compute: Compute, owner: Owner | None, sort: str, zones: Container[str] | None = None
+) -> Inventory:
     """Like `take_inventory`, for one sort of resource. A failed call is raised."""
     found = Inventory()
     if sort in _COLLECTIONS:
         listing = compute.find(_COLLECTIONS[sort], _filter(owner, sort))
-        found.gaps = [f"{zone} did not list its {sort}s" for zone in sorted({*listing.unreachable})]
+        silent = {zone for zone in listing.unreachable if zones is None or zone in zones}
+        found.gaps = [f"{zone} did not list its {sort}s" for zone in sorted(silent)]
         candidates = [_item(sort, resource, ref) for ref, resource in listing.items]
     else:
-        candidates = [
-            _item(sort, resource) for resource in _elsewhere(compute.project, owner, sort)
-        ]
+        candidates = [_item(sort, resource) for resource in _elsewhere(compute, owner, sort)]
     found.items = [i for i in candidates if i and (owner is None or i.owner_id == owner.id)]
     return found
 
@@ -106,16 +108,21 @@ def _filter(owner: Owner | None, sort: str) -> str:
     return f"name eq {owner.stem + '-' if owner else NAME_PREFIX}.*"
 
 
-def _elsewhere(project: str, owner: Owner | None, sort: str) -> list[Json]:
-    # A project that never enabled the API has nothing there.
-    with tolerating(Kind.API_DISABLED):
+def _elsewhere(compute: Compute, owner: Owner | None, sort: str) -> list[Json]:
+    project = compute.project
+    try:
         if sort == JOB:
             return scheduler.list_jobs(project)
         if owner is None:
             return secrets.list_secrets(project)
-        if secret := secrets.get_secret(secret_name(project, owner)):
-            return [secret]
-    return []
+        secret = secrets.get_secret(secret_name(project, owner))
+    except CloudError as error:
+        # A project that never enabled the API has nothing there. But the error may be about the
+        # quota project of the caller's login.
+        if error.kind is not Kind.API_DISABLED or not compute.is_called(error.consumer):
+            raise
+        return []
+    return [secret] if secret else []
 
 
 def _item(sort: str, resource: Json, ref: Ref | None = None) -> Item | None:

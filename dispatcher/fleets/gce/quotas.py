@@ -1,15 +1,28 @@
 """How many workers a region's quotas leave room for. A hint: a run works with what it gets."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from dispatcher.config import Experiment, sizes_in
 from dispatcher.config.families import family_of
+from dispatcher.fleets.gce.blueprint import DISPATCHER_DISK_GB, worker_disk_gb
+from dispatcher.fleets.gce.hardware import default_disk_type
 from gcp.discovery import Json
 
 # Of the dispatcher's own VM.
-_TAKEN = {"CPUS": 2, "INSTANCES": 1, "IN_USE_ADDRESSES": 1}
+_TAKEN = {
+    "CPUS": 2,
+    "INSTANCES": 1,
+    "IN_USE_ADDRESSES": 1,
+    "CPUS_ALL_REGIONS": 2,
+    "SSD_TOTAL_GB": DISPATCHER_DISK_GB,
+}
+_DISK_METRICS = {
+    "pd-standard": "DISKS_TOTAL_GB",
+    "pd-balanced": "SSD_TOTAL_GB",
+    "pd-ssd": "SSD_TOTAL_GB",
+}
 
 
 @dataclass(frozen=True)
@@ -21,12 +34,13 @@ class Shortage:
 
 
 def shortages(
-    experiment: Experiment, vcpus: Mapping[str, int], region: Json
+    experiment: Experiment, vcpus: Mapping[str, int], region: Json, of_project: Sequence[Json] = ()
 ) -> list[Shortage] | None:
     """`vcpus` is by machine type. None if the region reports no quotas."""
     quotas = {quota["metric"]: quota for quota in region.get("quotas", ())}
     if not quotas:
         return None
+    quotas |= {each["metric"]: each for each in of_project if each["metric"] == "CPUS_ALL_REGIONS"}
     by_type = {
         machine: list(_shortages_of(experiment, machine, count, quotas))
         for machine, count in vcpus.items()
@@ -50,6 +64,9 @@ def _shortages_of(
     if experiment.preemptible_runners and quotas.get("PREEMPTIBLE_CPUS", {}).get("limit"):
         cpu_metric = "PREEMPTIBLE_CPUS"
     per_vm = {cpu_metric: vcpus, "INSTANCES": 1, "IN_USE_ADDRESSES": int(experiment.external_ip)}
+    per_vm["CPUS_ALL_REGIONS"] = vcpus
+    if (disk := experiment.runner_disk_type or default_disk_type(machine)) in _DISK_METRICS:
+        per_vm[_DISK_METRICS[disk]] = worker_disk_gb(experiment)
     for metric, each in per_vm.items():
         if each and metric in quotas:
             used = quotas[metric].get("usage", 0) + _TAKEN.get(metric, 0)

@@ -1,5 +1,7 @@
 """The IAM roles that a cloud run needs, and who needs them."""
 
+from gcp.discovery import Json
+
 # For whoever runs `dispatcher`: each role, with the permissions that show it is held.
 CALLER = {
     "roles/compute.instanceAdmin.v1": (
@@ -28,6 +30,7 @@ CALLER = {
 
 ACT_AS_ROLE, ACT_AS = "roles/iam.serviceAccountUser", "iam.serviceAccounts.actAs"
 
+PULL_ROLE = "roles/artifactregistry.reader"
 BUCKET_ROLE = "roles/storage.objectUser"
 BUCKET = tuple(f"storage.objects.{verb}" for verb in ("create", "delete", "get", "list"))
 
@@ -42,8 +45,22 @@ _INCLUDED_IN = {
     "roles/compute.instanceAdmin.v1": {"roles/compute.admin", "roles/editor"},
     "roles/compute.securityAdmin": {"roles/compute.admin", "roles/editor"},
     "roles/cloudscheduler.admin": {"roles/editor"},
+    BUCKET_ROLE: {"roles/storage.objectAdmin", "roles/storage.admin", "roles/editor"},
+    PULL_ROLE: {
+        *(f"roles/artifactregistry.{role}" for role in ("writer", "repoAdmin", "admin")),
+        *("roles/editor", "roles/viewer"),
+    },
+    ACT_AS_ROLE: {"roles/editor"},
 }
 
 
-def lacking(needed: tuple[str, ...], held: set[str]) -> list[str]:
-    return [role for role in needed if not held & {role, "roles/owner", *_INCLUDED_IN[role]}]
+def gives(bindings: list[Json], account: str, role: str) -> bool:
+    """On any condition."""
+    enough = {role, "roles/owner", *_INCLUDED_IN[role]}
+    member = f"serviceAccount:{account}"
+    return any(each["role"] in enough and member in each.get("members", ()) for each in bindings)
+
+
+def grant(command: str, member: str, role: str) -> str:
+    """Without --condition, gcloud stops to ask once a policy has any binding with one."""
+    return f"gcloud {command} {member} --role={role} --condition=None"

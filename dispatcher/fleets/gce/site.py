@@ -4,10 +4,14 @@ import contextlib
 import ipaddress
 import socket
 from collections.abc import Iterator
+from functools import partial
 from urllib.parse import urlsplit
+
+from msgspec.structs import replace
 
 from dispatcher.config.families import ARM, architecture_of
 from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.fleets.backend import tell_of_wait
 from dispatcher.fleets.gce import password
 from dispatcher.fleets.gce.blueprint import REDIS_PORT, Blueprint
 from dispatcher.fleets.gce.fleet import GceFleet
@@ -17,6 +21,7 @@ from dispatcher.fleets.gce.remedies import explained
 from dispatcher.fleets.gce.removal import remove_experiment
 from dispatcher.fleets.site import Site
 from dispatcher.store.manifest import Manifest
+from dispatcher.store.status import read_status, write_status
 from gcp import clients, metadata
 from gcp.compute import Compute, Ref
 from gcp.errors import Kind
@@ -49,7 +54,13 @@ def cloud_site(
         else:
             secret = password.given_password(blueprint, redis_password)
         return Site(
-            fleet=GceFleet(blueprint, found.specs, found.existing, own_vm=vm),
+            fleet=GceFleet(
+                blueprint,
+                found.specs,
+                found.existing,
+                own_vm=vm,
+                on_wait=partial(_note_wait, store),
+            ),
             redis_bind=bind,
             redis_password=secret.value if secret else None,
             password_secret=secret.name if secret else None,
@@ -75,6 +86,14 @@ def undone_on_failure(found: Preflight, *, spare: Ref | None = None) -> Iterator
             remedy = f"`dispatcher stop NAME --project {project}` removes what {name} has there"
             raise type(error)(f"{error}\n  -> {remedy}") from error
         raise
+
+
+def _note_wait(store: Filestore, text: str) -> None:
+    """The loop writes no status during its teardown, and may be on a VM that nobody sees."""
+    tell_of_wait(text)
+    with contextlib.suppress(OSError, DispatcherError):
+        if (status := read_status(store)) and status.stage == "ending":
+            write_status(store, replace(status, notes=(*status.notes, text)))
 
 
 def _admit_workers(blueprint: Blueprint, dispatcher_vm: Ref) -> None:

@@ -40,7 +40,7 @@ class Lookups:
             "id": str(project_number(project) * 7_654_321),
             "selfLink": f"{LINKS}projects/{project}",
             "defaultServiceAccount": default_service_account(project),
-            "quotas": [{"metric": "CPUS_ALL_REGIONS", "limit": _AMPLE, "usage": 0}],
+            "quotas": [self._reported_quota("CPUS_ALL_REGIONS")],
         }
 
     def _region(self, request: Request) -> Json:
@@ -62,7 +62,11 @@ class Lookups:
         quotas = [{"metric": name, "limit": limit, "usage": usage} for name in catalog.CPU_QUOTAS]
         # A project that never asked for it has none, and its Spot VMs use the ordinary quota.
         quotas.append({"metric": "PREEMPTIBLE_CPUS", "limit": 0, "usage": 0})
-        return {**region, "quotas": quotas}
+        return {**region, "quotas": [*quotas, self._reported_quota("SSD_TOTAL_GB")]}
+
+    def _reported_quota(self, metric: str) -> Json:
+        limit = self._settings.reported_quotas.get(metric, _AMPLE)
+        return {"metric": metric, "limit": limit, "usage": 0}
 
     def _zones(self, request: Request) -> Json:
         check_page_size(request)

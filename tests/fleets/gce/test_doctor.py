@@ -1,5 +1,6 @@
 import pytest
 
+from dispatcher.fleets.gce import roles
 from tests.fleets.gce.world import BUCKET, PROJECT, experiment_file
 
 READS = ("get", "list", "getIamPolicy", "testIamPermissions")
@@ -9,6 +10,7 @@ def test_a_ready_project_passes_and_is_not_changed(records, command, tmp_path):
     result = command("doctor", experiment_file(tmp_path))
     assert result.exit_code == 0, result.stdout
     assert "could not be checked" not in result.stdout
+    assert "unknown  network: not checked: whether firewall" in result.stdout
     for check in (
         "credentials",
         "APIs",
@@ -49,7 +51,12 @@ def test_each_problem_comes_with_its_mend(records, command, tmp_path, setting, v
 
 @pytest.mark.parametrize(
     ("setting", "value", "words"),
-    [("quota_cpus", 8, "of 10 VMs"), ("report_quotas", False, "did not report")],
+    [
+        ("quota_cpus", 8, "of 10 VMs"),
+        ("reported_quotas", {"CPUS_ALL_REGIONS": 12}, "leaves room for 5 of"),
+        ("reported_quotas", {"SSD_TOTAL_GB": 250}, "leaves room for 7 of"),
+        ("report_quotas", False, "did not report"),
+    ],
 )
 def test_a_small_or_unknown_quota_is_only_a_warning(
     records, command, tmp_path, setting, value, words
@@ -58,3 +65,25 @@ def test_a_small_or_unknown_quota_is_only_a_warning(
     result = command("doctor", experiment_file(tmp_path))
     assert result.exit_code == 0
     assert words in result.stdout
+
+
+def test_the_accounts_roles_are_read_on_each_resource_or_called_unchecked(
+    records, command, tmp_path
+):
+    worker, dispatcher = (f"{name}@{PROJECT}.iam.gserviceaccount.com" for name in "wd")
+    file = experiment_file(tmp_path, service_account=worker, dispatcher_service_account=dispatcher)
+    settings = records.settings
+    settings.project_roles = {role: {dispatcher} for role in roles.DISPATCHER_ACCOUNT}
+    settings.project_roles["roles/secretmanager.secretAccessor"] = {worker}
+    said = command("doctor", file).stdout
+    assert said.count("warning  accounts:") == said.count("--condition=None") == 6, said
+    assert "ok       accounts:" not in said
+
+    on_resources = (roles.BUCKET_ROLE, roles.PULL_ROLE, roles.ACT_AS_ROLE)
+    settings.resource_roles = {role: {worker, dispatcher} for role in on_resources}
+    assert "ok       accounts:" in command("doctor", file).stdout
+
+    settings.denied_permissions.add("storage.buckets.getIamPolicy")
+    said = command("doctor", file).stdout
+    assert "unknown  accounts: not checked: roles/storage.objectUser" in said
+    assert "ok       accounts:" not in said

@@ -13,6 +13,7 @@ from dispatcher.fleets.gce.ownership import Owner
 from dispatcher.fleets.gce.preflight import preflight
 from dispatcher.fleets.gce.removal import remove_experiment
 from dispatcher.fleets.gce.site import _admit_workers, cloud_site
+from dispatcher.store.removals import first_removal_after
 from dispatcher.store.status import read_status, write_status
 from gcp import metadata
 from gcp.compute import Collection, Compute, Ref
@@ -120,6 +121,40 @@ def test_apis_that_were_never_enabled_hold_nothing(records):
     assert remove_experiment(PROJECT, "exp").left == ()
 
 
+def test_an_api_that_is_off_in_the_logins_quota_project_confirms_nothing(records, abandoned):
+    abandoned()
+    records.settings.disabled_apis.add("secretmanager.googleapis.com")
+    records.settings.quota_project = "another-project"
+    (left,) = remove_experiment(PROJECT, "exp").left
+    assert "another-project" in left
+    assert "set-quota-project" in left
+    with pytest.raises(DispatcherError, match="another-project"):
+        find_remains(PROJECT)
+
+
+def test_a_runs_end_needs_an_answer_only_from_its_own_zones(records, open_fleet):
+    fleet = open_fleet()
+    launch_running(fleet, 1)
+    records.settings.unreachable_zones.add("asia-east1-a")
+    assert (fleet.teardown(), records.inventory()) == ((), [])
+
+
+def test_a_group_that_will_not_go_is_named_at_once_and_loses_its_vms(
+    records, abandoned, monkeypatch
+):
+    abandoned()
+    monkeypatch.setattr("gcp.retries._ATTEMPTS", 2)
+    monkeypatch.setattr("dispatcher.fleets.gce.removal.STEP_S", 0.5)
+    is_late = property(lambda _: not records.vms())
+    monkeypatch.setattr("dispatcher.fleets.gce.removal._Sweep.is_late", is_late)
+    records.settings.stuck_methods.add("compute.instanceGroupManagers.delete")
+    waits = []
+    left = remove_experiment(PROJECT, "exp", on_wait=waits.append).left
+    assert "the deletion of instance group md-exp" in waits[0]
+    assert "its deletion did not end" in left[0]
+    assert kinds(records) == ["instanceGroupManagers", "instanceTemplates", "jobs"]
+
+
 def test_a_reaper_that_fails_once_tries_again(records, abandoned):
     abandoned(deadline="10m")
     records.advance_clock(590)
@@ -136,8 +171,9 @@ def whole_life(manifest, store):
     dispatcher_vm.start(manifest, store, redis_password=None)
     fleet = cloud_site(manifest, store, vm=OWN_VM).fleet
     try:
-        (vm,) = launch(fleet, 1)
-        wait_until(lambda: seen(fleet)[vm].state == "running")
+        # A Spot pool in one zone, and a standard one in another.
+        vms = [*launch(fleet, 1), *launch(fleet, 1, pool=-1, first=1)]
+        wait_until(lambda: (now := seen(fleet)) and all(now[vm].state == "running" for vm in vms))
     finally:
         fleet.teardown()
     Compute(PROJECT).delete(OWN_VM)
@@ -148,7 +184,9 @@ def test_a_failure_of_each_single_call_followed_by_stop_leaves_nothing(
     records, tmp_path, monkeypatch, share
 ):
     monkeypatch.setattr(metadata, "internal_address", lambda: "127.0.0.1")
-    manifest, store = prepared(tmp_path)
+    manifest, store = prepared(
+        tmp_path, cloud_compute_zone=[ZONE_A, ZONE_B], on_demand_fallback=0.5
+    )
     start = len(records.calls)
     whole_life(manifest, store)
     assert records.inventory() == []
@@ -233,6 +271,7 @@ def test_gc_removes_dead_runs_and_spares_live_ones(
     assert records.inventory() == everything
     assert command("gc", "--project", PROJECT).exit_code == 0
     assert records.inventory() == live
+    assert first_removal_after(files_of(records, "dead"), 0) < time.time() + 1
 
 
 def test_gc_spares_a_run_that_it_cannot_read_until_its_deadline(records, abandoned):

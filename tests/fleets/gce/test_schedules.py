@@ -137,3 +137,20 @@ def test_a_bad_schedule_is_refused_before_any_call(records, command, tmp_path, k
     with pytest.raises(ConfigError):
         command("schedule", "add", experiment_file(tmp_path, **keys))
     assert records.calls == []
+
+
+def test_a_time_that_passes_while_a_schedule_is_added_is_neither_announced_nor_missed(
+    records, command, tmp_path, monkeypatch
+):
+    passed = datetime.now(UTC) - timedelta(minutes=20)
+
+    class Slow(datetime):
+        @classmethod
+        def now(cls, zone):
+            is_armed = calls(records, "jobs.create")
+            return datetime.now(zone) if is_armed else passed - timedelta(minutes=1)
+
+    monkeypatch.setattr("dispatcher.schedules.jobs.datetime", Slow)
+    file = experiment_file(tmp_path, "nightly", schedule=f"{passed.minute} * * * *")
+    assert f"{passed + timedelta(hours=1):%H:%M}" in command("schedule", "add", file).stdout
+    assert outcomes(command) == []
