@@ -142,7 +142,11 @@ def _describe(found: Preview, backend: "Backend") -> str:
             for value in values[:6]
             if value in named and axis not in named[value]
         )
-    lines.append(f"Runs {found.where}, {found.slots_per_machine} at a time on a machine.")
+    sets_cores = (
+        "runner_num_cpu_cores" in own for axis in found.settings.values() for own in axis.values()
+    )
+    slots = f"{'up to ' * any(sets_cores)}{found.slots_per_machine}"
+    lines.append(f"Runs {found.where}, {slots} at a time on a machine.")
     if (needed := found.repetitions_needed) and found.repetitions < needed:
         is_alone = found.repetitions >= (found.repetitions_needed_overall or needed)
         lines.append(
