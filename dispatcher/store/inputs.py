@@ -1,5 +1,6 @@
 """An experiment's inputs are frozen into one archive, so that every trial sees the same bytes."""
 
+import contextlib
 import hashlib
 import os
 import stat
@@ -8,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dispatcher.errors import UsageError
-from measurer.shared.archives import pack, walk
+from measurer.shared.archives import Archive, BadArchive, Member, pack, walk
 from measurer.shared.filestore import Filestore
 from measurer.shared.tasks import digest_of
 
@@ -32,10 +33,10 @@ def digest_inputs(inputs: Mapping[str, str], filestore_url: str) -> dict[str, st
     return digests
 
 
-def _digest(name: str, path: Path, status: os.stat_result) -> tuple[str, str]:
+def _digest(name: str, path: str, status: os.stat_result) -> tuple[str, str]:
     if stat.S_ISDIR(status.st_mode):
         return f"{name}/", ""
-    with path.open("rb") as file:
+    with open(path, "rb") as file:
         content = hashlib.file_digest(file, "sha256").hexdigest()[:32]
     return name, content + ("x" if status.st_mode & stat.S_IXUSR else "")
 
@@ -45,9 +46,30 @@ def archive_path(digests: Mapping[str, str]) -> str | None:
 
 
 def store_inputs(inputs: Mapping[str, str], path: str | None, store: Filestore) -> None:
-    if path is None or store.exists(path):
+    """The archive keeps the dates that the files had when it was first stored."""
+    if path is None:
         return
     with tempfile.TemporaryDirectory(prefix="inputs-") as scratch:
         archive = Path(scratch) / "inputs.tar"
-        pack({name: Path(source) for name, source in inputs.items()}, archive)
-        store.upload(path, archive)
+        if not _is_whole(path, store, archive):
+            pack({name: Path(source) for name, source in inputs.items()}, archive)
+            store.upload(path, archive)
+
+
+def _is_whole(path: str, store: Filestore, copy: Path) -> bool:
+    """Its name is the digest of what it should hold."""
+    try:
+        store.download(path, copy)
+        with contextlib.closing(Archive(copy)) as archive:
+            return archive_path(dict(_digest_member(archive, m) for m in archive.members)) == path
+    except (FileNotFoundError, BadArchive):
+        return False
+
+
+def _digest_member(archive: Archive, member: Member) -> tuple[str, str]:
+    if member.kind == stat.S_IFDIR:
+        return f"{member.name[1:]}/", ""
+    content = hashlib.sha256()
+    for chunk in archive.chunks(member):
+        content.update(chunk)
+    return member.name[1:], content.hexdigest()[:32] + ("x" if member.mode & stat.S_IXUSR else "")

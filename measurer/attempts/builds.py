@@ -1,5 +1,7 @@
 """An attempt at one build step."""
 
+from pathlib import Path
+
 from measurer.attempts.execution import Execution
 from measurer.processes.wire import Limits
 from measurer.shared.results import Outcome
@@ -7,19 +9,20 @@ from measurer.shared.tasks import BuildTask
 
 
 def run_build(execution: Execution, task: BuildTask) -> Outcome:
-    product = execution.workspace.extra_folder("build")
-    for archive in task.builds:
-        execution.storage.unpack(archive, product)
-    execution.resources.give_to_trials(product)
-    execution.variables["BUILD"] = str(product)
+    product = Path(execution.places.build)
     result = execution.run(execution.arguments_of(execution.recipe.build[task.step]), Limits())
     execution.keep_logs(result.reading)
     failure, stored = result.failure, None
     if failure is None and (product.is_symlink() or not product.is_dir()):
         failure = "the step removed $BUILD; leave its product in that folder"
     if failure is None:
-        stored = f"{execution.folder}/build.tar"
-        execution.storage.upload_archive(stored, product)
+        packed = execution.workspace.extra("build.tar")
+        try:
+            execution.workspace.pack_step(task, packed)
+        except PermissionError as error:
+            failure = f"the step left {error.filename}, which cannot be read"
+        else:
+            execution.storage.upload(stored := f"{execution.folder}/build.tar", packed)
     return Outcome(
         failure=failure,
         exit_code=result.exit_code,

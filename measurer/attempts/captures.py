@@ -4,18 +4,18 @@ import contextlib
 import hashlib
 import math
 import os
-import shutil
 import time
 from pathlib import Path
 
 import msgspec
 
+from measurer.attempts import patterns
 from measurer.attempts.execution import Execution
-from measurer.attempts.folders import move_into
 from measurer.attempts.storage import pack_verbatim
+from measurer.files.merging import move_into
 from measurer.processes.wire import Reading
+from measurer.shared.archives import Found, write
 from measurer.shared.messages import Captured, Checkpointed
-from measurer.shared.removal import remove
 from measurer.shared.tasks import Checkpoint
 from measurer.shared.versions import check_version
 
@@ -25,6 +25,10 @@ _FILES = "files"
 
 # A file whose date is older than this cannot change again without getting another date.
 _SETTLED_NS = 2 * 10**9
+
+# Storing a snapshot of this size takes time on the trial's core, so the trial stays frozen for it.
+_LARGE_BYTES = 4 * 1024 * 1024
+_STORED_WITHIN_S = 2.0
 
 
 class _Progress(msgspec.Struct):
@@ -48,6 +52,7 @@ class Captures:
         self._checkpoints = 0
         self._stored: list[tuple[int, str]] = []  # each checkpoint's event number and archive
         self._seen: set[str] = set()
+        self._left_out: set[str] = set()
         self._settled: dict[str, tuple[int, ...]] = {}
         self._due_s = self._next_period(start.time_s)
         if start.archive:
@@ -57,22 +62,25 @@ class Captures:
         return self._due_s
 
     def look(self) -> None:
+        """The tree is frozen meanwhile, so its clock stops and its files are from one instant."""
         supervisor = self._execution.supervisor
-        if self._recipe.checkpoint:
-            self._save_checkpoint(with_snapshot=bool(self._recipe.snapshot))
-            supervisor.thaw(self._attempt)
-        elif not _is_ending(reading := supervisor.read()):
-            self._take_snapshot(self._start.time_s + reading.wall_s)
+        if not _is_ending(reading := supervisor.freeze(self._attempt)):
+            size = self._take_snapshot(self._start.time_s + reading.wall_s)
+            size += self._save_checkpoint(reading)
+            if size >= _LARGE_BYTES:
+                self._execution.await_uploads(_STORED_WITHIN_S)
+        supervisor.thaw(self._attempt)
         now_s = self._attempt.time_s(time.monotonic())
         self._due_s = self._next_period(max(now_s, self._due_s))
 
     def before_leaving(self) -> None:
         if self._recipe.checkpoint:
-            self._save_checkpoint(with_snapshot=False)
+            reading = self._execution.supervisor.freeze(self._attempt)
+            if not _is_ending(reading):
+                self._save_checkpoint(reading)
 
     def finish(self, time_s: float) -> None:
-        if self._recipe.snapshot:
-            self._take_snapshot(time_s)
+        self._take_snapshot(time_s)
 
     def _next_period(self, after_s: float) -> float:
         period_s, total_s = self._recipe.snapshot_period_s, self._recipe.max_total_time_s
@@ -80,58 +88,62 @@ class Captures:
         # The last snapshot stands for a period that ends with the trial.
         return math.inf if total_s is not None and due_s >= total_s - 1e-9 else due_s
 
-    def _take_snapshot(self, time_s: float) -> None:
+    def _take_snapshot(self, time_s: float) -> int:
+        """Returns how many bytes there are to store."""
+        if not self._recipe.snapshot:
+            return 0
         execution, attempt, index = self._execution, self._attempt, self._snapshots
         self._snapshots += 1
-        folder = self._scratch / f"snapshot-{index}"
-        for name, path in execution.workspace.files(self._recipe.snapshot).items():
-            with contextlib.suppress(FileNotFoundError, IsADirectoryError):
-                self._copy_if_new(name, path, folder / name)
-        archive = f"{execution.folder}/{folder.name}.tar" if folder.exists() else None
+        packed = self._scratch / f"snapshot-{index}.tar"
+        found = patterns.files(execution.workspace.work, self._recipe.snapshot, self._leave_out)
+        settled_ns = time.time_ns() - _SETTLED_NS
+        count = write((file for file in found if self._is_new(file, settled_ns)), packed)
+        size = packed.stat().st_size
+        archive = f"{execution.folder}/{packed.name}" if count else None
         event = Captured(
             task=attempt.task.id, attempt=attempt.id, index=index, time_s=time_s, archive=archive
         )
 
         def store() -> None:
             if archive:
-                execution.storage.upload_archive(archive, folder)
-                remove(str(folder))
+                execution.storage.upload(archive, packed)
+            packed.unlink()
             execution.monitor.record(event)
 
         execution.in_background(store)
+        return size
 
-    def _copy_if_new(self, name: str, path: Path, target: Path) -> None:
-        status = path.lstat()
+    def _is_new(self, file: Found, settled_ns: int) -> bool:
+        name, path, status = file
         mark = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         if self._settled.get(name) == mark:
-            return
-        if time.time_ns() - status.st_ctime_ns > _SETTLED_NS:
+            return False
+        digest = hashlib.sha256()
+        try:
+            with open(path, "rb", buffering=0) as content:
+                while chunk := content.read(65536):
+                    digest.update(chunk)
+        except PermissionError as error:
+            self._leave_out(name, error)
+            return False
+        if status.st_ctime_ns < settled_ns:
             self._settled[name] = mark
-        # The copy is what gets hashed, since the trial may be writing to the file.
-        copy = self._scratch / "candidate"
-        shutil.copyfile(path, copy)
-        with copy.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]
-        if digest in self._seen:
-            copy.unlink()
-            return
-        self._seen.add(digest)
-        copy.chmod(status.st_mode & 0o777 | 0o600)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        copy.rename(target)
+        known = len(self._seen)
+        self._seen.add(digest.hexdigest()[:32])
+        return len(self._seen) > known
 
-    def _save_checkpoint(self, *, with_snapshot: bool) -> None:
-        """Leaves the tree frozen, so that all its files are from one instant."""
+    def _leave_out(self, name: str, error: OSError) -> None:
+        if name not in self._left_out:
+            self._left_out.add(name)
+            self._execution.note(f"{name!r} is left out of a snapshot: {error.strerror}")
+
+    def _save_checkpoint(self, reading: Reading) -> int:
+        """Of a tree that is frozen. Returns how many bytes there are to store."""
         execution, start = self._execution, self._start
-        reading = execution.supervisor.freeze(self._attempt)
-        if _is_ending(reading):
-            return
         time_s = start.time_s + reading.wall_s
-        if with_snapshot:
-            self._take_snapshot(time_s)
         # With no files, the next attempt would start from nothing on a clock that goes on.
-        if not (paths := execution.workspace.matches(self._recipe.checkpoint)):
-            return
+        if not (paths := patterns.matches(execution.workspace.work, self._recipe.checkpoint)):
+            return 0
         self._checkpoints += 1
         packed = self._scratch / f"checkpoint-{self._checkpoints}.tar"
         with execution.monitor.lock:
@@ -150,7 +162,9 @@ class Captures:
             paused_s=start.paused_s + execution.supervisor.held_s - self._held_before_s,
             max_rss_bytes=max(start.max_rss_bytes or 0, reading.max_rss_bytes),
         )
+        size = packed.stat().st_size
         execution.in_background(lambda: self._store_checkpoint(checkpoint, packed))
+        return size
 
     def _store_checkpoint(self, checkpoint: Checkpoint, packed: Path) -> None:
         storage, monitor, attempt = self._execution.storage, self._execution.monitor, self._attempt

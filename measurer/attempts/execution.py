@@ -6,7 +6,7 @@ import shutil
 import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import msgspec
 
@@ -16,7 +16,7 @@ from measurer.attempts.monitor import Monitor
 from measurer.attempts.resources import Resources
 from measurer.attempts.supervisor import Supervisor, Watcher
 from measurer.attempts.variables import ATTEMPT_VARIABLE
-from measurer.attempts.workspace import Workspace
+from measurer.attempts.workspace import Places, Workspace
 from measurer.errors import Unfit
 from measurer.processes.launchers import MAX_SCRIPT_BYTES
 from measurer.processes.wire import Limits, Reading
@@ -71,10 +71,19 @@ class Execution:
         self._watcher: Watcher | None = None
         self._logs_due_s = 0.0
         self._started_s = 0.0
-        # The usual command and its script, made ahead. Any other is made when it is run.
+        self._plan_command()
+
+    def move_to(self, places: Places) -> None:
+        """A build's path is known only once its archive has been read."""
+        self.places = places
+        self.variables["BUILD"] = places.build
+        self._plan_command()
+
+    def _plan_command(self) -> None:
+        """The usual command and its script are made ahead. Any other is made when it is run."""
         self.planned: Sequence[str] = ()
         command = self.recipe.command
-        if command is not None and isinstance(task, TrialTask):
+        if command is not None and isinstance(self.task, TrialTask):
             with contextlib.suppress(scripts.CannotStart):
                 self.planned = scripts.arguments_of(command, self.variables, self._absent)
         self._planned_script = self._script_of(self.planned)
@@ -138,6 +147,9 @@ class Execution:
         while self._uploads and self._uploads[0].done():
             self._uploads.pop(0).result()
         self._uploads.append(self._uploader.submit(upload))
+
+    def await_uploads(self, most_s: float) -> None:
+        wait(self._uploads, most_s)
 
     def finish_uploads(self) -> None:
         if self._uploader:

@@ -4,9 +4,9 @@ import time
 from pathlib import Path
 
 from measurer.attempts.execution import Execution
-from measurer.attempts.folders import move_into
 from measurer.attempts.metrics import MAX_METRICS_BYTES, parse_metrics
 from measurer.attempts.scripts import CannotStart
+from measurer.files.merging import move_into
 from measurer.processes.wire import Limits
 from measurer.shared.recipe import Recipe
 from measurer.shared.results import MEASURE_FAILED, Metrics, Outcome

@@ -1,4 +1,4 @@
-"""What all of a worker's slots share: its folder, its keepers, and who trials run as."""
+"""What a worker's slots share: its folder, inputs, builds and keepers, and who trials run as."""
 
 import contextlib
 import os
@@ -8,13 +8,17 @@ import stat
 import sys
 import tempfile
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
-from measurer.attempts.folders import Original
 from measurer.attempts.storage import Storage
 from measurer.attempts.variables import SOCKET_VARIABLE
 from measurer.errors import Unfit
+from measurer.files.builds import Builds
+from measurer.files.inputs import Inputs
+from measurer.files.watching import Watcher
 from measurer.processes.keepers import Keepers
+from measurer.shared.archives import Archive, walk
 from measurer.shared.filestore import Filestore
 from measurer.shared.removal import remove
 
@@ -32,29 +36,40 @@ class Resources:
         self.socket = self.folder / "trials.sock"
         self.programs = self.folder / "bin"
         self.keepers = Keepers(self.folder, self.user)
-        self._originals: dict[tuple[str, ...], Original] = {}
+        self.watcher = Watcher()
+        self.inputs = Inputs(self._fetch, str(self.folder))
+        self.builds = Builds(self._fetch, self.inputs, self.watcher, self.user)
+        self.listen_again: Callable[[], None] | None = None
         self._lock = threading.Lock()
-        # A trial can call `measure-worker` even where that is not on PATH, as under pipx.
-        self.programs.mkdir()
-        shim = self.programs / "measure-worker"
-        shim.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m measurer "$@"\n')
-        for path in (self.programs, shim):
-            path.chmod(0o755)
-        if self.user:
-            self.folder.chmod(0o711)
+        self._is_closed = False
+        self.mend()
 
-    def original(self, archives: tuple[str, ...]) -> Original:
-        """These archives, each over the one before. They are fetched when first copied."""
+    def mend(self) -> None:
+        """Make the worker's folder what it should be, whatever has cleaned it."""
         with self._lock:
-            if archives not in self._originals:
-                self._originals[archives] = Original(
-                    archives,
-                    self.folder / f"original-{len(self._originals)}",
-                    self.storage,
-                    # Mode bits do not keep root from writing.
-                    may_link=self.user is not None or os.geteuid() != 0,
-                )
-            return self._originals[archives]
+            if self._is_closed:
+                raise OSError("the worker is leaving")
+            mode = 0o711 if self.user else 0o700
+            for folder in (*reversed(self.folder.parents), self.folder):
+                if not folder.exists():
+                    folder.mkdir(mode, exist_ok=True)
+            # Its name is known by now, so another user could have made it.
+            if self.folder.lstat().st_uid != os.geteuid():
+                raise Unfit(f"{self.folder} now belongs to another user; run the experiment again")
+            self.folder.chmod(mode)
+            # A trial can call `measure-worker` even where that is not on PATH, as under pipx.
+            if not (shim := self.programs / "measure-worker").exists():
+                self.programs.mkdir(exist_ok=True)
+                python = shlex.quote(sys.executable)
+                shim.write_text(f'#!/bin/sh\nexec {python} -P -m measurer "$@"\n')
+                for path in (self.programs, shim):
+                    path.chmod(0o755)
+            if self.listen_again and not self.socket.exists():
+                self.listen_again()
+
+    def _fetch(self, path: str) -> Archive:
+        self.mend()
+        return self.storage.open_archive(path, self.folder)
 
     def environment(self, secret: str | None) -> dict[str, str]:
         """What every trial inherits."""
@@ -72,13 +87,15 @@ class Resources:
     def give_to_trials(self, path: Path) -> None:
         """Make a file, or a folder and all in it, the trial user's."""
         if user := self.user:
+            for found in walk("", path, verbatim=True) if path.is_dir() else ():
+                os.lchown(found.path, user.pw_uid, user.pw_gid)
             os.lchown(path, user.pw_uid, user.pw_gid)
-            if not path.is_symlink() and path.is_dir():
-                for child in path.iterdir():
-                    self.give_to_trials(child)
 
     def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
         self.keepers.close()
+        self.builds.close()
         with contextlib.suppress(OSError):
             remove(str(self.folder))
 

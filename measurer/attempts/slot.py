@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from measurer.attempts import python_workers
+from measurer.attempts import disks, python_workers
 from measurer.attempts.attempt import Attempt
 from measurer.attempts.builds import run_build
 from measurer.attempts.execution import Execution
@@ -20,6 +20,7 @@ from measurer.attempts.supervisor import Interrupted, Supervisor
 from measurer.attempts.trials import run_trial
 from measurer.attempts.workspace import Workspace
 from measurer.errors import Unfit
+from measurer.files.builds import DamagedBuild
 from measurer.processes.core_pool import Lease
 from measurer.shared.messages import Abandoned, Ended
 from measurer.shared.recipe import Recipe
@@ -29,7 +30,6 @@ from measurer.shared.worker_state import Loss
 
 _PLANNED_AT_ONCE = 64
 _MAX_FAILURE_CHARS = 500
-_FULL_DISK_BYTES = 1024 * 1024
 
 
 class Planned(NamedTuple):
@@ -77,7 +77,7 @@ class Slot:
         """Returns once the attempt's processes are gone and its files are stored."""
         attempt, executions = planned
         outcomes: dict[str, Outcome] = {}
-        held_before_s = self._supervisor.held_s
+        held_before_s, damaged = self._supervisor.held_s, None
         try:
             if isinstance(attempt.task, BlockTask):
                 for execution in executions:
@@ -92,11 +92,13 @@ class Slot:
             loss = Loss(*interruption.args)
         except (OSError, RecursionError, Unfit) as error:
             loss = self._blame_the_machine(error)
+            damaged = error.archive if isinstance(error, DamagedBuild) else None
         # The one that was cut short goes first, since the supervisor's last reading is its own.
         for execution in reversed(executions[: len(outcomes) + 1]):
             execution.salvage()
         self._workspace.discard()
-        return attempt.abandoned(Loss(loss.cause, _one_line(loss.detail)))
+        abandoned = attempt.abandoned(Loss(loss.cause, _one_line(loss.detail)))
+        return msgspec.structs.replace(abandoned, damaged_build=damaged)
 
     def check_python_worker(self, planned: Planned) -> str | None:
         """What keeps the recipe's class from being loaded, if anything is known to."""
@@ -124,13 +126,16 @@ class Slot:
 
     def _prepare(self, execution: Execution) -> None:
         inputs = execution.recipe.inputs
-        self._workspace.prepare(execution.task, inputs, execution.places, execution.params)
+        places = self._workspace.prepare(execution.task, inputs, execution.places, execution.params)
+        if places is not execution.places:
+            execution.move_to(places)
 
     def _complete(self, execution: Execution, began_at: float) -> Outcome:
         held_before_s = self._supervisor.held_s
         self._prepare(execution)
         outcome = self._run(execution)
         execution.finish_uploads()
+        self._workspace.release()
         return msgspec.structs.replace(
             outcome,
             failure=outcome.failure and _one_line(outcome.failure),
@@ -153,10 +158,10 @@ class Slot:
                 outcome = run_measurement(execution, task)
         except CannotStart as error:
             return Outcome(failure=str(error))
-        if outcome.failure:
-            disk = os.statvfs(self._resources.folder)
-            if disk.f_blocks and disk.f_bavail * disk.f_frsize < _FULL_DISK_BYTES:
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._resources.folder))
+        if self._workspace.was_cleaned(has_failed=bool(outcome.failure)):
+            raise OSError("something on this machine removed some while the attempt ran")
+        if outcome.failure and (folder := disks.full_folder(execution)):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), folder)
         return outcome
 
     def _blame_the_machine(self, error: Exception) -> Loss:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from measurer.errors import Unfit
-from measurer.shared.archives import BadArchive, pack, unpack
+from measurer.shared.archives import Archive, BadArchive, pack, unpack
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
 
 _T = TypeVar("_T")
@@ -51,6 +51,19 @@ class Storage:
             raise BadArchive(str(error).replace(archive.name, path, 1)) from error
         finally:
             archive.unlink(missing_ok=True)
+
+    def open_archive(self, path: str, scratch: Path) -> Archive:
+        """Our copy has no name on disk, so nothing can change or remove it."""
+        copy = scratch / f"{os.urandom(8).hex()}.tar"
+        try:
+            self._download(path, copy)
+            return Archive(copy, path)
+        except FileNotFoundError as error:
+            if self._patiently(lambda: self.store.exists(path)):
+                raise
+            raise BadArchive(f"{path} is missing from the filestore") from error
+        finally:
+            copy.unlink(missing_ok=True)
 
     def _download(self, path: str, target: Path) -> None:
         self._patiently(lambda: self.store.download(path, target))

@@ -1,13 +1,12 @@
 """An attempt at a trial: warm-ups, the timed run, captures, outputs and `measure`."""
 
-import glob
-import os
 from collections.abc import Sequence
 
 from measurer.attempts import instruments, python_workers
 from measurer.attempts.captures import Captures
 from measurer.attempts.execution import CommandEnd, Execution
 from measurer.attempts.measuring import measure
+from measurer.attempts.outputs import keep_outputs
 from measurer.attempts.scripts import CannotStart
 from measurer.processes.wire import Limits
 from measurer.shared.recipe import Recipe
@@ -44,7 +43,7 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
         captures.finish(start.time_s + reading.wall_s)
     # Stored first, so that `remeasure` later finds just what `measure` finds now.
     if recipe.outputs:
-        _keep_outputs(execution)
+        keep_outputs(execution)
     measured: Metrics = {}
     if recipe.measure is not None and not recipe.snapshot and failure is None:
         measured, failure = measure(execution)
@@ -111,17 +110,3 @@ def _failure(recipe: Recipe, result: CommandEnd) -> str | None:
     if _ends_by_the_clock(recipe):
         return None
     return f"timeout: still running after {recipe.timeout_s or 0:g} s"
-
-
-def _keep_outputs(execution: Execution) -> None:
-    workspace, patterns = execution.workspace, execution.recipe.outputs
-    for name, path in workspace.files(patterns).items():
-        if not name.isprintable():
-            execution.note(f"the output {name!r} is not kept, since its name is not plain text")
-        elif not os.access(path, os.R_OK):
-            execution.note(f"the output {name!r} is not kept, since it cannot be read")
-        else:
-            execution.storage.upload(f"{execution.folder}/outputs/{name}", path)
-    for pattern in patterns:
-        if not glob.has_magic(pattern) and not workspace.matches([pattern]):
-            execution.note(f"the output {pattern!r} was not written")

@@ -1,19 +1,24 @@
 """A slot's folders, made fresh for each attempt."""
 
 import contextlib
-import glob
 import os
-import stat
-from collections.abc import Iterable, Iterator
+import time
 from pathlib import Path
 from typing import NamedTuple
 
-from measurer.attempts.folders import Copy, Mark, mark_of, overwrite
 from measurer.attempts.resources import Resources
+from measurer.files.build_archives import pack_step
+from measurer.files.build_folders import PRODUCT, WORK, BuildFolder
+from measurer.files.builds import Build, product_at
+from measurer.files.copies import Copy
+from measurer.files.layouts import Layout
+from measurer.files.marks import MISSING, Mark, mark_of, overwrite
+from measurer.files.sentinels import has_sentinel, leave_sentinel
 from measurer.shared.removal import remove
-from measurer.shared.tasks import Task, digest_of
+from measurer.shared.tasks import BuildTask, Task
 
-_BUILDS_KEPT = 16
+# Whatever cleans the disk may reach a trial's files a moment before it reaches the sentinel.
+_CLEANER_LAG_S = 0.3
 
 
 class Places(NamedTuple):
@@ -34,9 +39,15 @@ class Workspace:
         self._slot = f"{resources.folder}/slot-{os.urandom(4).hex()}"
         self._places: Places | None = None
         self._inputs: str | None = None
-        self._builds: dict[str, Copy] = {}  # by folder; the latest used comes last
+        self._copies: dict[str, Copy] = {}
         self._extras: list[str] = []
-        self._params: tuple[bytes, Mark] = (b"", ())
+        self._params: tuple[bytes, Mark] = (b"", MISSING)
+        self._build_paths: dict[tuple[str, ...], str] = {}  # as they were last time
+        # These last for one attempt.
+        self._build: Build | None = None
+        self._held: list[Build] = []
+        self._cleanings = 0
+        self._making: tuple[BuildFolder, Copy] | None = None
 
     @property
     def work(self) -> str:
@@ -44,45 +55,81 @@ class Workspace:
         return self._places.work
 
     def places_of(self, task: Task) -> Places:
+        """A forecast, which touches no file."""
         # Never the same path twice, also within a block: some tools key a cache by it.
         root = f"{self._slot}/{os.urandom(6).hex()}"
-        build = f"{self._slot}/build-{digest_of(task.builds)}"
+        build = self._build_paths.get(task.builds) or f"{self._slot}/build"
         return Places(root, f"{root}/work", f"{root}/tmp", f"{root}/params.json", build)
 
-    def prepare(self, task: Task, inputs: str | None, places: Places, params: bytes) -> None:
-        if self._places and inputs == self._inputs:
-            try:
-                self._remove_extras()
-                os.rename(self._places.root, places.root)
-                self._furnish(task, places, params)
-                return
-            except (OSError, RecursionError):
-                pass  # what the last attempt did to the folders is not this one's fault
-        self.discard()
-        os.makedirs(places.root)
-        os.chmod(self._slot, 0o711)
-        os.chmod(places.root, 0o755)
-        self._inputs = inputs
-        self._work_copy = self._copy_of((self._inputs,) if self._inputs else ())
-        self._tmp_copy = self._copy_of(())
-        self._furnish(task, places, params)
+    def prepare(self, task: Task, inputs: str | None, places: Places, params: bytes) -> Places:
+        """Returns `places` itself if the forecast was right. Call `release` after the attempt."""
+        self._renew_root(inputs, places, params)
+        if isinstance(task, BuildTask):
+            places = self._prepare_step(task, places)
+        elif task.builds:
+            build = self._build = self._resources.builds.take(task.builds)
+            self._held = [*build.below, build]
+            if places.build != build.product:
+                self._build_paths[task.builds] = build.product
+                places = places._replace(build=build.product)
+        if self._held:
+            self._cleanings = sum(build.cleanings for build in self._held)
+        if not (self._making or self._build):
+            self._copy("build").restore(places.build)
+        if not self._making:
+            self._copy("work").restore(places.work)
+        self._places = places
+        return places
+
+    def pack_step(self, task: BuildTask, target: Path) -> None:
+        assert self._making
+        folder, product = self._making
+        pack_step(folder.path, product, self._copies["step"], task.builds, self._inputs, target)
+
+    def was_cleaned(self, *, has_failed: bool) -> bool:
+        """Whether something other than the attempt took files from under it."""
+        if self._has_sentinels():
+            if not (has_failed and self._lacks_files()):
+                return False
+            time.sleep(_CLEANER_LAG_S)
+            return not self._has_sentinels()
+        if has_failed or self._lacks_files():
+            return True
+        self._resources.mend()
+        leave_sentinel(self._slot)
+        return False
+
+    def release(self) -> None:
+        builds = self._resources.builds
+        if self._build:
+            builds.give_back(self._build)
+        elif self._held:
+            builds.give_back_steps(self._held)
+        self._build, self._held, self._cleanings = None, [], 0
+        if self._making:
+            folder, self._making = self._making[0], None
+            with contextlib.suppress(OSError):
+                os.rename(folder.path + WORK, f"{self._slot}/step")
+            folder.let_go()
 
     def tidy(self) -> None:
         """Free the disk of what the last attempt wrote."""
         try:
             self._remove_extras()
             if self._places:
-                self._work_copy.restore(self._places.work)
-                self._tmp_copy.restore(self._places.tmp)
-        except (OSError, RecursionError):
+                for name in self._copies.keys() & {"work", "tmp"}:
+                    self._copies[name].restore(f"{self._places.root}/{name}")
+        except OSError:
             self.discard()
 
     def discard(self) -> None:
+        self.release()
         self._places = None
-        self._params = (b"", ())
-        self._builds.clear()
+        self._params = (b"", MISSING)
         self._extras.clear()
-        with contextlib.suppress(OSError, RecursionError):
+        while self._copies:
+            self._copies.popitem()[1].close()
+        with contextlib.suppress(OSError):
             remove(self._slot)
 
     def extra(self, name: str) -> Path:
@@ -98,59 +145,79 @@ class Workspace:
         self._resources.give_to_trials(folder)
         return folder
 
-    def matches(self, patterns: Iterable[str]) -> dict[str, Path]:
-        """What the patterns name in the working folder, by relative path."""
-        found = {}
-        for pattern in patterns:
-            if os.path.lexists(f"{self.work}/{pattern}"):
-                names = [pattern]
-            else:
-                names = glob.glob(pattern, root_dir=self.work, recursive=True)
-            for name in map(os.path.normpath, names):
-                path = Path(self.work, name)
-                if name == "." or (self._holds(path.parent) and ".." not in name.split("/")):
-                    found[name] = path
-        return found
+    def _renew_root(self, inputs: str | None, places: Places, params: bytes) -> None:
+        if self._places and inputs == self._inputs:
+            try:
+                self._remove_extras()
+                os.rename(self._places.root, places.root)
+                self._furnish(places, params)
+                return
+            except OSError:
+                pass  # what the last attempt did to the folders is not this one's fault
+        self.discard()
+        self._resources.mend()
+        os.makedirs(places.root)
+        os.chmod(self._slot, 0o711)
+        os.chmod(places.root, 0o755)
+        leave_sentinel(self._slot)
+        self._inputs = inputs
+        self._furnish(places, params)
 
-    def files(self, patterns: Iterable[str]) -> dict[str, Path]:
-        """The regular files in or below the matches. A link counts if it stays in the folder."""
-        return {
-            os.path.normpath(name): path
-            for match in self.matches(patterns).items()
-            for name, path in self._files_below(*match)
-        }
-
-    def _files_below(self, name: str, path: Path) -> Iterator[tuple[str, Path]]:
-        # The command may still be running, and removing what was just listed.
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            mode = path.lstat().st_mode
-            if stat.S_ISDIR(mode):
-                for child in sorted(os.listdir(path)):
-                    yield from self._files_below(f"{name}/{child}", path / child)
-            elif stat.S_ISREG(mode):
-                yield name, path
-            elif stat.S_ISLNK(mode) and self._holds(path) and path.is_file():
-                yield name, path.resolve()
-
-    def _holds(self, path: Path) -> bool:
-        return Path(os.path.realpath(path)).is_relative_to(self.work)
-
-    def _furnish(self, task: Task, places: Places, params: bytes) -> None:
+    def _furnish(self, places: Places, params: bytes) -> None:
         self._places = places
-        self._work_copy.restore(places.work)
-        self._tmp_copy.restore(places.tmp)
-        build = self._builds.pop(places.build, None) or self._copy_of(task.builds)
-        if len(self._builds) >= _BUILDS_KEPT:
-            del self._builds[oldest := next(iter(self._builds))]
-            remove(oldest)
-        self._builds[places.build] = build
-        build.restore(places.build)
+        self._copy("tmp").restore(places.tmp)
         if params != self._params[0] or mark_of(places.params) != self._params[1]:
             self._params = (params, overwrite(places.params, params))
+
+    def _prepare_step(self, task: BuildTask, places: Places) -> Places:
+        resources = self._resources
+        self._held = resources.builds.take_steps(task.builds)
+        folder = resources.builds.new_folder()
+        layout = product_at(folder.path, [build.step for build in self._held if build.step])
+        product = Copy(layout, None, resources.user, writable=True)
+        self._making = (folder, product)
+        folder.hold()
+        leave_sentinel(folder.path)
+        product.restore(folder.path + PRODUCT)
+        # The last step's working folder serves again, if it lies on the same file system.
+        with contextlib.suppress(OSError):
+            os.rename(f"{self._slot}/step", folder.path + WORK)
+        self._copy("step").restore(folder.path + WORK)
+        return places._replace(work=folder.path + WORK, build=folder.path + PRODUCT)
+
+    def _copy(self, name: str) -> Copy:
+        if name not in self._copies:
+            resources, inputs = self._resources, self._resources.inputs
+            layout = inputs.layout(self._inputs) if name in ("work", "step") else Layout()
+            # Mode bits do not keep root from writing.
+            may_link = name == "work" and (resources.user is not None or os.geteuid() != 0)
+            self._copies[name] = Copy(
+                layout,
+                resources.watcher,
+                resources.user,
+                writable=name == "step",
+                link=inputs.link if may_link else None,
+            )
+        return self._copies[name]
+
+    def _has_sentinels(self) -> bool:
+        if self._making and not has_sentinel(self._making[0].path):
+            return False
+        return has_sentinel(self._slot) and not (self._held and self._was_a_build_cleaned())
+
+    def _was_a_build_cleaned(self) -> bool:
+        return self._was_a_build_mended() or not all(build.has_sentinel() for build in self._held)
+
+    def _was_a_build_mended(self) -> bool:
+        return self._cleanings != sum(build.cleanings for build in self._held)
+
+    def _lacks_files(self) -> bool:
+        if self._copies["step" if self._making else "work"].lacks_files(self.work):
+            return True
+        if self._making and self._making[1].lacks_files(self._making[0].path + PRODUCT):
+            return True
+        return self._was_a_build_mended() or any(build.lacks_files() for build in self._held)
 
     def _remove_extras(self) -> None:
         while self._extras:
             remove(self._extras.pop())
-
-    def _copy_of(self, archives: tuple[str, ...]) -> Copy:
-        return Copy(self._resources.original(archives), self._resources.user)

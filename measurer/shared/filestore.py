@@ -38,7 +38,8 @@ class Filestore(Protocol):
     def delete(self, path: str) -> None:
         """A missing file counts as deleted."""
 
-    def upload(self, path: str, source: Path) -> None: ...
+    def upload(self, path: str, source: Path) -> None:
+        """Durable if it is a `.tar`, since the ledger will name that and later work needs it."""
 
     def download(self, path: str, target: Path) -> None: ...
 
@@ -82,11 +83,7 @@ class FolderStore:
                 os.link(partial, target)
             except FileExistsError:
                 return target.read_bytes() == data
-        folder = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        _sync(target.parent)
         return True
 
     def exists(self, path: str) -> bool:
@@ -105,7 +102,15 @@ class FolderStore:
         self._locate(path).unlink(missing_ok=True)
 
     def upload(self, path: str, source: Path) -> None:
-        self._replace(path, lambda partial: shutil.copyfile(source, partial))
+        def fill(partial: Path) -> None:
+            shutil.copyfile(source, partial)
+            if is_archive:
+                _sync(partial)
+
+        is_archive = path.endswith(".tar")
+        self._replace(path, fill)
+        for folder in Path(path).parents if is_archive else ():
+            _sync(self._root / folder)
 
     def download(self, path: str, target: Path) -> None:
         shutil.copyfile(self._locate(path), target)
@@ -133,6 +138,14 @@ def _partial_beside(target: Path) -> Iterator[Path]:
         yield partial
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _raise_unless_missing(error: OSError) -> None:

@@ -66,6 +66,7 @@ class Abandoned(_Event, frozen=True, kw_only=True, tag="abandoned"):
 
     cause: LossCause
     detail: str = ""
+    damaged_build: str | None = None  # an archive that has to be made again
 
 
 Event = Started | Captured | Checkpointed | Spawned | Ended | Abandoned

@@ -146,15 +146,13 @@ class Worker:
 
     def _open_sockets(self) -> None:
         monitor, experiment = self._monitor, self._link.briefing.recipe.experiment
-        for path, answer in (
-            (self._control_socket, functools.partial(server.answer_operator, monitor, experiment)),
-            (self._resources.socket, functools.partial(server.answer_trial, monitor)),
-        ):
-            try:
-                listener = sockets.listen(path)
-            except OSError as error:
-                raise Unfit(f"cannot listen at {path}: {error}") from error
-            self._in_background(functools.partial(server.serve, listener, answer))
+        operators = functools.partial(server.answer_operator, monitor, experiment)
+        self._listen(self._control_socket, operators)
+        self._listen_to_trials()
+        self._resources.listen_again = self._listen_to_trials
+
+    def _listen_to_trials(self) -> None:
+        self._listen(self._resources.socket, functools.partial(server.answer_trial, self._monitor))
         self._resources.give_to_trials(self._resources.socket)
 
     def _restore_control_socket(self) -> None:
@@ -166,6 +164,13 @@ class Worker:
                 lock_folder()
                 listener = sockets.listen(self._control_socket)
                 self._in_background(functools.partial(server.serve, listener, answer))
+
+    def _listen(self, path: Path, answer: Callable[[sockets.Message], sockets.Message]) -> None:
+        try:
+            listener = sockets.listen(path)
+        except OSError as error:
+            raise Unfit(f"cannot listen at {path}: {error}") from error
+        self._in_background(functools.partial(server.serve, listener, answer))
 
     def _start_work(self) -> None:
         check_readiness(self._link.briefing.recipe, self._monitor, self._resources)

@@ -16,19 +16,18 @@ def archive_of(path, *members):
     return path
 
 
-def test_equal_content_gives_equal_bytes_and_comes_back(tmp_path):
+def test_files_come_back_with_their_dates(tmp_path):
     (source := tmp_path / "source" / "empty").mkdir(parents=True)
     (tool := source.parent / "é:, tool").write_text("text")
     tool.chmod(0o700)
     (source.parent / "link").symlink_to(tool)
+    os.utime(tool, ns=(5, 1_700_000_000_123_456_789))
     pack({"a/b": source.parent}, tmp_path / "1.tar")
-    os.utime(tool, (5, 5))
-    pack({"a/b": source.parent}, tmp_path / "2.tar")
-    assert (tmp_path / "1.tar").read_bytes() == (tmp_path / "2.tar").read_bytes()
     unpack(tmp_path / "1.tar", tmp_path / "out")
     out = tmp_path / "out" / "a" / "b"
     assert sorted(os.listdir(out)) == ["empty", "link", tool.name]
     assert os.access(out / tool.name, os.X_OK) and not (out / "link").is_symlink()
+    assert (out / tool.name).stat().st_mtime_ns == 1_700_000_000_123_456_789
 
 
 def test_a_loop_of_links_is_refused(tmp_path):
