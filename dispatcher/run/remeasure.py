@@ -16,6 +16,8 @@ from msgspec.structs import replace
 from dispatcher.config import Experiment
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.local.fleet import slots_here
+from dispatcher.loop.tasks.builds import Builds
+from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.reporting.loading import publish_report
 from dispatcher.run.end import record_end, recounted
 from dispatcher.run.partings import dismiss_workers, take_in_partings
@@ -26,8 +28,10 @@ from dispatcher.store.inputs import archive_path, digest_inputs, store_inputs
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.records import Reopened, Result
 from dispatcher.store.ledger.rows import with_snapshots
+from dispatcher.store.ledger.state import LedgerState
 from dispatcher.store.ledger.writer import Ledger
 from dispatcher.store.manifest import Manifest, read_manifest, write_manifest
+from dispatcher.store.pruning import prune
 from dispatcher.store.recipe import CellSettings, recipe_of
 from dispatcher.store.registry import Entry
 from dispatcher.store.run_folder import RunFolder
@@ -58,7 +62,7 @@ def remeasure(entry: Entry, corrected: Experiment) -> int:
         _check_no_curve_is_open(stored.experiment, ledger)
         manifest = _with_measure(stored, corrected, digests)
         store_inputs(corrected.inputs, manifest.inputs, store)
-        results = _measure_all(manifest, store)
+        results = _measure_all(manifest, store, ledger.state)
         for result in results:
             ledger.add(Reopened(task=result.row.trial))
             ledger.add(result)
@@ -67,6 +71,7 @@ def remeasure(entry: Entry, corrected: Experiment) -> int:
         write_manifest(store, manifest)
         record_end(store, replace(recounted(store, status), updated_at=time.time()))
         publish_report(manifest, store, status.state)
+        prune(store, stored.experiment, ledger.state.has_ended)
         return len(results)
     finally:
         folder.unlock()
@@ -113,8 +118,15 @@ def _with_measure(stored: Manifest, corrected: Experiment, digests: dict[str, st
     )
 
 
-def _measure_all(manifest: Manifest, store: Filestore) -> list[Result]:
+def _measure_all(manifest: Manifest, store: Filestore, state: LedgerState) -> list[Result]:
     results = [result for result in read_results(store) if _ran_well(result.row)]
+    if manifest.experiment.build:
+        # A build whose archive was damaged has been made again since.
+        builds = Builds(catalog := Catalog(manifest.experiment, manifest.seed), state)
+        results = [
+            replace(result, builds=builds.archives(catalog.builds_for(result.row.params)))
+            for result in results
+        ]
     slots = min(len(results), slots_here(recipe_of(manifest).cores))
     settings = CellSettings(manifest.experiment)
     idle: queue.SimpleQueue[Measurer] = queue.SimpleQueue()

@@ -28,6 +28,7 @@ from dispatcher.run.python_gc import seldom_collecting
 from dispatcher.run.redis_server import RedisServer
 from dispatcher.store.ledger.writer import Superseded
 from dispatcher.store.manifest import Manifest
+from dispatcher.store.pruning import prune
 from dispatcher.store.recipe import protocol_of, recipe_of
 from dispatcher.store.status import Status
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
@@ -65,6 +66,9 @@ def serve(
         with contextlib.suppress(OSError):
             record_failure(store, manifest, describe_failure(store, manifest, error))
         raise
+    if work.ledger.is_committed:
+        with contextlib.suppress(OSError):  # the next launch tries again
+            prune(store, manifest.experiment, work.ledger.state.has_ended)
     try:
         publish_report(manifest, store, status.state)
     except OSError as error:

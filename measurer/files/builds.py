@@ -212,7 +212,10 @@ class Builds:
                 archive.close()
             raise DamagedBuild(path, str(error)) from error
         if header := step.header:
-            build.below.extend(map(self._hold_step, header.over))
+            try:
+                build.below.extend(map(self._hold_step, header.over))
+            except DamagedBuild as error:
+                raise DamagedBuild(path, str(error)) from error  # it is of no use without that one
             self._plan(build, header.folder)
             if header.keeps_work:
                 work = self._inputs.layout(header.inputs).copy()

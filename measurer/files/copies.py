@@ -75,7 +75,7 @@ class Copy:
                     touched.update((name, parent))
                 elif mark != self._marks.get(name) or (deeply and self._shared):
                     self._open_folder(name, path, mark, watch=deeply)
-                    touched.add(name)
+                    touched.update((name, parent))
                 if deeply or name in made:
                     below = self.layout.children[name]
                     if name in touched and name not in made:
@@ -87,7 +87,7 @@ class Copy:
                     wrong.append(name)
                     touched.add(parent)
                 self._note_file(name, path, entry)
-        for name in touched:
+        for name in sorted(touched, reverse=True):  # a new parent is not yet listening
             self._close_folder(name, folder + name, is_new=name in made)
         self._is_whole = True
         return wrong

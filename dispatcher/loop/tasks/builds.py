@@ -40,6 +40,17 @@ class Builds:
         began.sort(key=lambda each: (each.at, each.task))
         return tuple(self._catalog.builds[each.task].title for each in began)
 
+    def made_from(self, archive: str) -> list[str]:
+        """The build that has this archive, if one still does, and those that lie over it."""
+        own = {
+            task for task, built in self._state.built.items() if built.outcome.archive == archive
+        }
+        return [b.id for b in self._catalog.builds.values() if own & {b.id, *b.needs}]
+
+    def require_again(self, builds: Sequence[str]) -> list[str]:
+        self._outstanding.difference_update(builds)
+        return self.require(builds)
+
     def archives(self, needs: Sequence[str]) -> tuple[str, ...]:
         return tuple(b.outcome.archive for b in self._ended(needs) if b.outcome.archive)
 

@@ -97,6 +97,8 @@ class Counting:
                 self._end(began, event.outcome)
             case messages.Abandoned():
                 self.lose(began, event.cause, event.detail)
+                if event.damaged_build:
+                    self._build_again(event.damaged_build)
             # What an earlier dispatcher stored, and did not live to acknowledge, comes again.
             case messages.Captured() if event.index == len(
                 self._state.history(event.task).snapshots
@@ -165,6 +167,16 @@ class Counting:
             self._try_again(task)
         else:
             self._conclude(task, began, outcome)
+
+    def _build_again(self, archive: str) -> None:
+        builds = self._tasks.builds.made_from(archive)
+        for build in builds:
+            if began := self._state.running.get(build):
+                self._ledger.add(records.Lost(task=build, attempt=began.attempt, cause="stopped"))
+            self._waiting.remove(build)
+            if build in self._state.built:
+                self._ledger.add(records.Reopened(task=build))
+        self._offer(self._tasks.builds.require_again(builds))
 
     def _try_again(self, task: str) -> None:
         self._measure_next(task)

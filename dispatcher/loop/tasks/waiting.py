@@ -114,10 +114,11 @@ class Waiting:
         offered = self._offered[lane]
         while offered:
             task = heapq.heappop(offered)[2]
-            if task in self._waiting[lane] and task not in self._job_of:
+            if task in self._waiting[lane] and task not in self._job_of and self._are_built([task]):
                 self._job_of[task] = job
                 return [task]
         tasks = () if is_fallback(lane) else self.backlog.pop(lane, most_slots)
+        tasks = self._are_built(tasks)
         for task in tasks:
             self._waiting[lane][task] = None
             self._job_of[task] = job
@@ -126,11 +127,18 @@ class Waiting:
     def job_of(self, task: str) -> str | None:
         return self._job_of.get(task)
 
+    def _are_built(self, tasks: Sequence[str]) -> Sequence[str]:
+        """The others go back to wait: a damaged build is being made again."""
+        unbuilt = [task for task in tasks if self._tasks.awaits_build(task)]
+        for task in unbuilt:
+            self.offer(task)
+        return [task for task in tasks if task not in unbuilt] if unbuilt else tasks
+
     def _is_behind_builds(self, task: str) -> bool:
         if not self._tasks.builds.outstanding:
             return False
         place = self._tasks.catalog.locate(task.removeprefix("block-"))
-        return self._held.holds(place[0]) if place else self._tasks.awaits_build(task)
+        return bool(place and self._held.holds(place[0])) or self._tasks.awaits_build(task)
 
     def _priority(self, task: str) -> int:
         # Deeper trials go first, since each has a frozen parent that holds memory.

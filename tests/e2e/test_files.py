@@ -1,0 +1,114 @@
+"""Trials see their files as in the user's shell, and the machine's faults fail none."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import dispatcher
+from tests.support.lab import HOLD, MARK, ONE_CPU
+from tests.support.projects import needs_compilers, write_projects
+
+PYTHON = Path(sys.base_prefix, "bin", "python3")
+
+
+@needs_compilers
+def test_make_decides_as_in_the_users_shell(lab):
+    (source := lab.folder / "src").mkdir()
+    (source / "Makefile").write_text("stale fresh: source\n\tcp source $@\n")
+    for tenths, name in enumerate(["stale", "source", "fresh"]):
+        (source / name).write_text(name)
+        os.utime(source / name, ns=(0, 1_700_000_000 * 10**9 + tenths * 10**8))
+    lab.write(
+        inputs=["src"],
+        build='make -C src stale fresh; cp src/stale src/fresh "$BUILD"',
+        command='test "$(cat $BUILD/stale $BUILD/fresh)" = sourcefresh',
+    )
+    lab.run()
+    os.utime(source / "source")
+    lab.run()
+    assert [row["attempts"] for row in lab.rows()] == [1]
+
+
+@needs_compilers
+@pytest.mark.parametrize("flags", [(), ("--emulate",)])
+def test_a_venv_an_editable_install_and_an_rpath_work(lab, flags):
+    keys = write_projects(lab.folder, PYTHON) | {"trials": 2, "max_instances": 2}
+    lab.write(**keys)
+    lab.run(*flags)
+    rows = lab.rows()
+    assert [(row["state"], row["attempts"]) for row in rows] == [("done", 1)] * 4
+    assert len({row["metrics"]["length"] for row in rows}) == 1
+    if not flags:
+        lab.write(**keys | {"measure": keys["command"] + """; echo '{"again": 1}'"""})
+        dispatcher("remeasure", "lab", lab.file)
+        assert [row["metrics"] for row in lab.rows()] == [{"again": 1}] * 4
+
+
+def test_damaged_archives_are_made_again(lab):
+    (lab.folder / "word").write_text("word")
+    keys = {
+        "inputs": ["word"],
+        "build": [
+            f'echo {n} >> "$SYNC/builds"; cat word >> "$BUILD/words"' for n in ("first", "second")
+        ],
+        "command": 'test "$(cat word $BUILD/words)" = wordwordword',
+    }
+    lab.write(**keys)
+    lab.run()
+    for pattern in ("inputs/*.tar", "attempts/build-1-*/*/build.tar"):
+        (archive,) = lab.filestore.glob(pattern)
+        archive.write_bytes(b"")
+    lab.write(**keys, trials=4)
+    lab.run()
+    assert [row["state"] for row in lab.rows()] == ["done"] * 4
+    assert lab.lines("builds")[:2] == lab.lines("builds")[-2:] == ["first", "second"]
+    assert lab.lines("builds").count("first") == 2
+
+
+@pytest.mark.parametrize("cleaner", ["find . -type f -mtime +7 -delete", "rm -rf measure-*"])
+def test_a_cleaned_disk_fails_no_trial_and_bends_no_number(lab, cleaner):
+    (scratch := lab.folder / "scratch").mkdir()
+    (data := lab.folder / "data").mkdir()
+    for n in range(20):
+        (data / str(n)).touch()
+        os.utime(data / str(n), (10**9, 10**9))
+    count = 'find data $BUILD -type f | wc -l > n; test -S "$MEASURE_WORKER_SOCKET"'
+    lab.write(
+        inputs=["data"],
+        trials=4,
+        build='cp -rp data "$BUILD"',
+        command=f"{MARK}; {HOLD}; {count}",
+        measure="""printf '{"files": %d}' "$(cat n)" """,
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TMPDIR", str(scratch))
+        patch.setenv("MEASURE_WORKER_BUILD_DIR", str(scratch))
+        run = lab.start(*ONE_CPU)
+    lab.wait_for_starts(1)
+    subprocess.run(cleaner, shell=True, cwd=scratch, check=True)
+    lab.open_gate()
+    assert run.wait() == 0, lab.output_of(run)
+    rows = lab.rows()
+    assert [row["metrics"] for row in rows] == [{"files": 40}] * 4
+    assert sum(row["lost_attempts"] for row in rows) == 1
+    assert not list(scratch.glob("measure-*"))
+
+
+def test_only_what_remeasure_needs_is_kept(lab):
+    keys = {
+        "snapshot": ["f"],
+        "checkpoint": ["f"],
+        "snapshot_period": "0.2s",
+        "command": "echo > f; sleep 0.7",
+    }
+    lab.write(**keys, measure="echo >> $STATE/s; echo {}")
+    lab.run()
+    assert [path.name for path in lab.filestore.rglob("*.tar")] == ["snapshot-0.tar"]
+    lab.write(**keys, measure="""echo >> $STATE/s; printf '{"n": %d}' $(wc -l < $STATE/s)""")
+    dispatcher("remeasure", "lab", lab.file)
+    (row,) = lab.rows()
+    assert row["metrics"] == {"n": len(row["snapshots"])}
+    assert [path.name for path in lab.filestore.rglob("*.tar")] == ["snapshot-0.tar"]

@@ -1,0 +1,108 @@
+"""What one attempt changes no later one sees, and finding that out does not walk the files."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from measurer.files import copies
+from measurer.files.copies import Copy
+from measurer.files.layouts import Layout
+from measurer.files.watching import Watcher
+from measurer.shared.archives import Archive, pack
+from measurer.shared.removal import remove
+
+VANDALS = [
+    "chmod u+w a/1; printf X 1<> a/1",
+    "cp -p a/1 ../kept; chmod u+w a/1; printf X 1<> a/1; chmod u-w a/1; touch -r ../kept a/1",
+    "ln a/2 ../link; chmod u+w ../link; echo X > ../link; chmod u-w ../link; rm -f ../link",
+    "rm -f a/3; mkdir a/3; touch new a/deep/new",
+    "mv a c; mv b a; mv c b",
+    "mv a ../away; touch ../away/deep/new; mv ../away a",
+    "rm -rf a; mkdir -p a/deep",
+    "touch a/deep/again",
+    "rm -rf b; ln -s ../source/b b",
+    "touch a a/4; chmod 0 a/deep a",
+    "ln -sfn b/1 link",
+    'rm -rf "$PWD"; mkdir "$PWD"',
+    "touch new",
+]
+
+
+def listing(folder):
+    found = {}
+    for path in (folder, *folder.rglob("*")):
+        status = path.lstat()
+        content = path.is_file() and path.read_text()
+        found[path.relative_to(folder)] = (status.st_mode, status.st_mtime_ns, content)
+    return found
+
+
+@pytest.fixture
+def layout(tmp_path):
+    source = tmp_path / "source"
+    for top in "ab":
+        (source / top / "deep").mkdir(parents=True)
+        for n in range(50):
+            (source / top / str(n)).write_text(f"{top}{n}")
+            os.utime(source / top / str(n), (1000, 1000))
+    (source / "link").symlink_to("a/1")
+    pack({path.name: path for path in source.iterdir()}, tmp_path / "all.tar", verbatim=True)
+    archive = Archive(tmp_path / "all.tar")
+    yield Layout(archive)
+    archive.close()
+
+
+@pytest.fixture
+def looks(monkeypatch):
+    looked, mark_of = [], copies.mark_of
+    monkeypatch.setattr(copies, "mark_of", lambda path: looked.append(path) or mark_of(path))
+    return looked
+
+
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize("watches", [0, 30, 1000])
+def test_every_change_is_put_right_however_few_watches_there_are(layout, tmp_path, watches, shared):
+    copy, folder = Copy(layout, Watcher(watches), None, shared=shared), tmp_path / "copy"
+    copy.restore(str(folder))
+    first, source = listing(folder), listing(tmp_path / "source")
+    for script in VANDALS:
+        subprocess.run(["sh", "-ec", script], cwd=folder, check=True)
+        copy.restore(str(folder))
+        assert listing(folder) == first, script
+        assert copy.restore(str(folder)) == []
+    assert listing(tmp_path / "source") == source
+
+
+def test_only_what_was_touched_is_looked_at(layout, tmp_path, looks):
+    copy, folder = Copy(layout, Watcher(), None), tmp_path / "copy"
+    copy.restore(str(folder))
+    for _ in range(3):
+        (folder / "a" / "out").write_text((folder / "a" / "1").read_text())
+        looks.clear()
+        assert copy.restore(str(folder)) == ["/a/out"]
+        assert len(looks) <= 5
+
+
+def test_a_change_is_found_after_the_queue_of_events_has_overflowed(layout, tmp_path):
+    copy, folder = Copy(layout, watcher := Watcher(), None), tmp_path / "copy"
+    copy.restore(str(folder))
+    first = listing(folder)
+    for n in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())):
+        os.utime(folder / "a" / str(n % 2))
+    (folder / "b" / "1").unlink()
+    copy.restore(str(folder))
+    assert watcher.overflows and listing(folder) == first
+
+
+def test_folders_of_any_depth_are_removed(tmp_path):
+    here = os.open(tmp_path, os.O_RDONLY)
+    for _ in range(1200):
+        os.mkdir("level", dir_fd=here)
+        above, here = here, os.open("level", os.O_RDONLY, dir_fd=here)
+        os.close(above)
+    os.fchmod(here, 0)
+    os.close(here)
+    remove(str(tmp_path / "level"))
+    assert not os.listdir(tmp_path)
