@@ -27,3 +27,9 @@ def test_the_scale_benchmark_runs_at_a_small_size():
 def test_the_benchmark_of_auto_on_a_fleet_runs_one_seed():
     printed = benchmark("benchmarks.auto_fleet", "--first-seed=1", "--runs=1", "--only=cost")
     assert "1 seeds on at most 50 VMs" in printed
+
+
+def test_the_benchmark_of_files_runs_at_a_small_size():
+    assert "a trial each of 100 files" in benchmark(
+        "benchmarks.files", "--share=0.02", "--only=each"
+    )
