@@ -8,7 +8,6 @@ import msgspec
 from dispatcher.store.manifest import read_manifest
 from dispatcher.store.worker_files import parting_heartbeats
 from measurer.shared.filestore import Filestore
-from measurer.shared.messages import Started
 from measurer.shared.recipe import BRIEFING_PATH, PARTING_FOLDER
 
 
@@ -20,11 +19,7 @@ def take_in_partings(store: Filestore) -> bool:
 
     work = Work(read_manifest(store), store, secrets.token_hex(8), time.time())
     for heartbeat in partings.values():
-        for event in heartbeat.events:
-            if isinstance(event, Started):
-                work.counting.start(event, heartbeat.worker, heartbeat.host)
-            else:
-                work.counting.accept(event)
+        work.counting.accept_parting(heartbeat)
     work.ledger.commit()
     for path in partings:
         store.delete(path)

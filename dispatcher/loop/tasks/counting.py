@@ -100,6 +100,14 @@ class Counting:
             case messages.Spawned():
                 self._add_child(event)
 
+    def accept_parting(self, heartbeat: messages.Heartbeat) -> None:
+        """From a worker that this dispatcher has no link to."""
+        for event in heartbeat.events:
+            if isinstance(event, messages.Started):
+                self.start(event, heartbeat.worker, heartbeat.host)
+            else:
+                self.accept(event)
+
     def lose_all_on(self, vm: str, cause: LossCause, detail: str) -> None:
         for began in list(self._state.running_on.get(vm, {}).values()):
             self.lose(began, cause, detail)

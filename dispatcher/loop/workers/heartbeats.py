@@ -53,12 +53,8 @@ class Heartbeats:
         vm = self._vms.by_name.get(heartbeat.host.name)
         if vm and vm.link and vm.link.worker == heartbeat.worker:
             self._take_events(vm, vm.link, heartbeat, now)
-            return
-        for event in heartbeat.events:
-            if isinstance(event, Started):
-                self._counting.start(event, heartbeat.worker, heartbeat.host)
-            else:
-                self._counting.accept(event)
+        else:
+            self._counting.accept_parting(heartbeat)
 
     def capacity(self, lane: Lane) -> tuple[int, int]:
         """The slots that take jobs, and how many of them are free."""

@@ -26,6 +26,7 @@ from measurer.shared.filestore import FilestoreUnavailable, FolderStore
 from tests.faults.seeds import run_seed
 
 examples = settings(max_examples=40, deadline=None, derandomize=True, database=None)
+SINCE_2 = {records.BlockEnded, records.Decided}
 FILLER = records.Closing(at=0.0, reason="")
 
 
@@ -162,8 +163,8 @@ def test_a_missing_file_is_named(path, first):
 @pytest.mark.parametrize(
     ("content", "error", "words"),
     [
-        (gzip.compress(b'{"format":2,"segment":102}\n{"kind":"new"}\n'), NewerFormat, "upgrade"),
-        (gzip.compress(b'{"format":2,"segment":"a"}\n'), NewerFormat, "upgrade"),
+        (gzip.compress(b'{"format":3,"segment":102}\n{"kind":"new"}\n'), NewerFormat, "upgrade"),
+        (gzip.compress(b'{"format":3,"segment":"a"}\n'), NewerFormat, "upgrade"),
         (gzip.compress(b'{"format":1,"segment":102}\n{"kind":"new"}\n'), LedgerDamaged, "new"),
         (encode_segment(7, "first", []), LedgerDamaged, "holds segment 7"),
         (encode_segment(102, "first", []) + b"more", LedgerDamaged, "extra bytes"),
@@ -180,7 +181,10 @@ def test_a_segment_that_does_not_belong_is_named(content, error, words):
 def test_a_ledger_of_format_1_always_opens():
     """Never write this fixture again: a new format gets a fixture of its own."""
     store = FolderStore(Path(__file__).parent / "format-1")
-    assert set(map(type, Listing.of(store).records())) == set(typing.get_args(records.Record))
+    assert (
+        set(map(type, Listing.of(store).records()))
+        == set(typing.get_args(records.Record)) - SINCE_2
+    )
 
     state = replayed(store).state
     assert (state.done, state.failed, state.on_fallback) == ({"long-1", "child-x"}, {}, {"long-1"})
@@ -198,3 +202,18 @@ def test_a_ledger_of_format_1_always_opens():
     assert (long.row.metrics, long.own_metrics) == ({"runs": 7, "edges": 12}, {"runs": 7})
     assert [snapshot.metrics for snapshot in long.row.snapshots] == [{"edges": 10}, {"edges": 12}]
     assert (long.stdout, long.stderr, long.snapshot_archives[1]) == ("out\n", None, None)
+
+
+def test_a_ledger_of_format_2_always_opens():
+    """Never write this fixture again either."""
+    store = FolderStore(Path(__file__).parent / "format-2")
+    assert set(map(type, Listing.of(store).records())) >= SINCE_2
+
+    state = replayed(store).state
+    assert (len(state.done), state.running, state.lost_attempts) == (16, {}, 0)
+    [decided] = state.decisions
+    assert (decided.params, decided.decision.verdict, decided.decision.pairs) == (
+        {"v": "new"},
+        "worse",
+        8,
+    )
