@@ -49,8 +49,13 @@ def _plain_lines(backend: Backend) -> Iterator[Callable[[Status], None]]:
 def _live_bar(backend: Backend) -> Iterator[Callable[[Status], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+    from rich.table import Column
 
-    columns = (BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    columns = (
+        BarColumn(10),
+        TimeElapsedColumn(Column(min_width=7)),
+        TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=False)),
+    )
     # Drawn seldom, since it shares the machine with what is being measured.
     with Progress(
         *columns, console=Console(stderr=True), refresh_per_second=1, transient=True

@@ -1,7 +1,6 @@
 """`run`."""
 
 import shlex
-import time
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,8 +14,6 @@ from dispatcher.wording import between
 
 if TYPE_CHECKING:
     from dispatcher.run.start import Launch
-
-_DAY_S = 86_400
 
 
 def run(
@@ -66,7 +63,7 @@ def run(
 
 def _announce(launch: "Launch") -> None:
     from dispatcher.config import Cells
-    from dispatcher.statistics.rules import least_repetitions
+    from dispatcher.statistics.rules import least_repetitions, pairs_needed
 
     experiment = launch.manifest.experiment
     cells = Cells(experiment)
@@ -74,6 +71,8 @@ def _announce(launch: "Launch") -> None:
     trials = between(len(cells) * least, len(cells) * most, "trial")
     where = launch.backend.describe(experiment, emulated=launch.manifest.emulated)
     tell(f"{experiment.experiment}: {trials} {where}")
+    if experiment.is_auto and most < (needed := pairs_needed(experiment, cells)):
+        tell(f"warning: no verdict is possible unless max_trials is at least {needed}")
     if launch.is_running:
         tell("It is running already.")
     elif experiment.deadline is not None:
@@ -94,7 +93,6 @@ def _attend(launch: "Launch") -> int:
     from dispatcher.run.complete import complete
     from dispatcher.run.signals import stop_on_signals
 
-    began_at = time.time()
     announce = partial(tell, "Stopping: removing the workers, and keeping the results.")
     # A loop elsewhere outlives a closed terminal, or a laptop that shuts down.
     signals = stop_on_signals(announce, only_ctrl_c=not launch.backend.needs_this_machine)
@@ -105,22 +103,4 @@ def _attend(launch: "Launch") -> int:
 
     summarise(launch.manifest, launch.backend.entry.open(), status)
     assert status.exit_status is not None
-    if status.state == "finished":
-        _tell_if_nothing_ran(launch, began_at)
     return status.exit_status
-
-
-def _tell_if_nothing_ran(launch: "Launch", began_at: float) -> None:
-    from dispatcher.store.ledger.reader import read_results
-
-    newest_at = 0.0
-    for result in read_results(launch.backend.entry.open()):
-        row = result.row
-        newest_at = max(newest_at, (row.started_at or 0.0) + (result.slot_s or 0.0))
-        # The second is a trial of an earlier launch, which this one saw to its end.
-        if row.launch == launch.manifest.launch or newest_at > began_at:
-            return
-    age_s = time.time() - newest_at
-    age = span(age_s) if age_s < 2 * _DAY_S else f"{age_s // _DAY_S:.0f} days"
-    newest = f", and the newest is {age} old" if newest_at else ""
-    tell(f"Nothing ran: these results are of an earlier run{newest}. --restart measures afresh.")

@@ -12,11 +12,11 @@ from dispatcher.reporting.cells import Combination, gather
 from dispatcher.reporting.comparisons import Comparison
 from dispatcher.reporting.data import RunData
 from dispatcher.reporting.findings import of_auto_trials, of_fixed_trials
-from dispatcher.reporting.metrics import Metric, choose_metrics
 from dispatcher.reporting.overall import Overall
 from dispatcher.reporting.ranks import Friedman, Rank
 from dispatcher.reporting.sequential import gate_of, read_pairs
 from dispatcher.statistics.decisions import Gate
+from dispatcher.statistics.metrics import Metric, choose_metrics
 from dispatcher.statistics.samples import median
 from dispatcher.statistics.significance import ALPHA
 

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dispatcher.reporting.comparisons import MIRRORED, Comparison, WhyUndecided
 from dispatcher.reporting.data import RunData
 from dispatcher.reporting.overall import Overall
-from dispatcher.reporting.sentences import Sentence, across
+from dispatcher.reporting.sentences import Sentence, across, doubts, failures
 from dispatcher.reporting.wording import amount, ends, factor, interval, label, percent, place
 from dispatcher.statistics.decisions import Gate
+from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import Ratio
 from dispatcher.wording import counted, listed
 
@@ -16,8 +17,9 @@ _ADVICE: dict[WhyUndecided, str] = {
     "unfinished": "The run has not finished.",
     "max_trials": "It reached max_trials, so raise that or the threshold, and run the file again.",
     "both fail": "Both sides fail: `dispatcher logs` shows why.",
-    "one side fails": "One side fails or lacks a value more often: `dispatcher logs` shows why.",
-    "machine failures": "Its trials kept losing their machines: run again with --retry-failed.",
+    "one side fails": "One side fails, needs retries or lacks a value more often: see "
+    "`dispatcher results` and `dispatcher logs`.",
+    "machine failures": "Its trials kept losing their machines: run again with --restart.",
     "no value": "The metric never came from both sides: check its name and `measure`.",
     "assumed direction": "It changed, and the file does not say which way is better: name the "
     "direction in `metrics`.",
@@ -70,23 +72,35 @@ def of_a_pair(data: RunData, overall: Overall, tests: Sequence[Comparison]) -> S
     return Sentence(claim, evidence, {"better": overall.a, "worse": overall.b}.get(overall.verdict))
 
 
-def of_the_gate(data: RunData, gate: Gate, tests: Sequence[Comparison]) -> Sentence:
+def of_the_gate(
+    data: RunData, gate: Gate, tests: Sequence[Comparison], metrics: Sequence[Metric]
+) -> Sentence:
+    """It may be the only line that is read, so it says what was judged and what casts doubt."""
     assert data.rule
     threshold, baseline = data.rule.threshold, label(data.baseline or "")
+    hit = [test for test in tests if test.gate == gate]
+    names, judged = listed([_name(test) for test in hit]), dict.fromkeys(t.metric for t in tests)
+    remarks = [failures(hit)] if any(test.failed_a or test.failed_b for test in hit) else []
     if gate == "pass":
         limit = f" by {percent(threshold)} or more" if threshold else ""
-        return Sentence("The gate passed.", f"Nothing is worse than {baseline}{limit}.")
-    hit = [test for test in tests if test.gate == gate]
-    names = listed([_name(test) for test in hit])
-    if gate == "fail":
+        claim = "The gate passed."
+        evidence = f"In the typical run, no variant is worse than {baseline}{limit} on "
+        evidence += f"{listed([label(name) for name in judged], 4)}."
+        others = (m.name for m in metrics if m.name not in (*judged, "cpu_s", "max_rss_bytes"))
+        if left_out := [label(name) for name in others]:
+            evidence += f" Not judged: {listed(left_out, 4)}."
+        remarks += doubts(hit, ("totals differ", "killed work", "retried", "missing values"))
+    elif gate == "fail":
         limit = f" by more than {percent(threshold / 2)}, half the threshold" if threshold else ""
-        return Sentence(
-            f"The gate failed on {names}.",
-            f"It fails on what is shown to be worse than {baseline}{limit}.",
-        )
-    if not hit:
-        return Sentence("The gate is undecided.", "No trial has given a metric to judge.")
-    return Sentence(f"The gate is undecided on {names}.", _advice(data, hit))
+        claim = f"The gate failed on {names}."
+        evidence = f"It fails on what is shown to be worse than {baseline}{limit}."
+        if any("assumed direction" in test.cautions for test in hit):
+            remarks.append("which way is better was guessed, so name it in `metrics`")
+    elif hit:
+        claim, evidence = f"The gate is undecided on {names}.", _advice(data, hit)
+    else:
+        claim, evidence = "The gate is undecided.", "No trial has given a metric to judge."
+    return Sentence(claim, evidence, caution=f"Caution: {'; '.join(remarks)}." if remarks else "")
 
 
 def _name(test: Comparison) -> str:

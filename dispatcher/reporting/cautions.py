@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dispatcher.reporting.cells import Cell
 from dispatcher.reporting.conditions import DISTURBANCES, Conditions, differences, uneven_places
 from dispatcher.reporting.data import RunData
-from dispatcher.reporting.metrics import Metric
-from dispatcher.statistics.metrics import BUILT_IN
+from dispatcher.statistics.metrics import BUILT_IN, Metric
 from dispatcher.statistics.samples import Sample
 from dispatcher.statistics.significance import ALPHA
 
 MANY_METRICS = 5
+_FEW_LOST = 0.25
 
 # These change how fast a trial runs, and nothing else.
 _OF_SPEED = {
@@ -46,8 +46,9 @@ class Cautions:
     ) -> list[str]:
         a, b = sides
         befell = a.disturbances | b.disturbances
-        if self._data.rule:
-            befell.discard("lost")  # the whole block ran again
+        # The whole block ran again. But if that is common, a variant may be crashing its worker.
+        if self._data.rule and a.lost <= _FEW_LOST * a.done:
+            befell.discard("lost")
         kinds = [*(kind for kind in DISTURBANCES if kind in befell), *differences(a, b)]
         is_constant = all(len(sample) > 1 and sample[0] == sample[-1] for sample in samples)
         if _ignores_speed(metric) or (is_constant and not is_timed(metric.name)):

@@ -11,8 +11,8 @@ from dispatcher.reporting.conditions import DISTURBANCES, often_waited
 from dispatcher.reporting.data import RunData
 from dispatcher.reporting.findings import Findings
 from dispatcher.reporting.fixed import compares_only_the_first
-from dispatcher.reporting.metrics import Metric
 from dispatcher.reporting.wording import label
+from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.significance import ALPHA
 from dispatcher.wording import counted, listed
 from measurer.shared.results import Row
@@ -67,6 +67,7 @@ _OF_COMPARISONS = {
     "largest process": "max_rss_bytes is the peak of a trial's largest process, not of their sum. "
     "It flatters a variant that spreads its memory over several.",
     "effect changed": "no one ratio fits both the early pairs and the late ones.",
+    "mixed outcomes": "most favour one variant, but some, or the mean of all, favour the other.",
     "totals differ": "the totals lie outside the interval. A verdict is about the typical pair, "
     "and misses what happens in only a few.",
 }

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from math import inf
 
 from dispatcher.reporting.data import RunData
-from dispatcher.reporting.metrics import Metric, values_of
 from dispatcher.statistics.failures import variant_failed
+from dispatcher.statistics.metrics import Metric, values_of
 from dispatcher.statistics.samples import Sample
 from measurer.shared.results import Row
 
@@ -48,10 +48,8 @@ class Combination:
 
 
 def place_of(data: RunData, params: Mapping[str, str]) -> tuple[Where, str]:
-    """A trial's combination and its variant, which is "" where there is no axis to compare."""
-    where = tuple(
-        [(axis, params[axis]) for axis in data.axes if axis != data.compare and axis in params]
-    )
+    """A trial's combination and its variant. An axis that came after the trial is empty in it."""
+    where = tuple([(axis, params.get(axis, "")) for axis in data.axes if axis != data.compare])
     return where, params.get(data.compare or "", "")
 
 

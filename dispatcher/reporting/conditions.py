@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
-from dispatcher.statistics.failures import machine_failed, variant_failed
+from dispatcher.statistics.failures import machine_failed, variant_failed, was_retried
 from measurer.shared.results import Row
 
 # A wait counts from this share of a trial's time, and only if it befell this share of the trials.
@@ -24,7 +24,7 @@ def waited(row: Row) -> bool:
 DISTURBANCES: dict[str, Callable[[Row], bool]] = {
     "failed": variant_failed,
     "machine failures": machine_failed,
-    "retried": lambda row: row.state == "done" and row.attempts - row.lost_attempts > 1,
+    "retried": was_retried,
     "lost": lambda row: row.lost_attempts > 0,
     "paused": lambda row: row.state == "done" and bool(row.paused_s),
     "restored": lambda row: row.state == "done" and row.restored,
@@ -56,10 +56,11 @@ PLACES: dict[str, Callable[[Row], Hashable]] = {
 class Conditions:
     """Of one side of a comparison."""
 
-    __slots__ = ("disturbances", "done", "tallies")
+    __slots__ = ("disturbances", "done", "lost", "tallies")
 
     def __init__(self, rows: Sequence[Row]) -> None:
         self.done = sum(row.state == "done" for row in rows)
+        self.lost = sum(row.lost_attempts > 0 for row in rows)
         self.disturbances = {
             kind for kind, befell in DISTURBANCES.items() if any(map(befell, rows))
         }

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dispatcher.reporting.cells import Where, place_of
 from dispatcher.reporting.data import RunData
-from dispatcher.reporting.metrics import numbers_in
+from dispatcher.statistics.metrics import numbers_in
 
 _STEPS = 80
 

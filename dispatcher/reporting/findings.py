@@ -13,13 +13,13 @@ from dispatcher.reporting.cells import Combination, Where
 from dispatcher.reporting.comparisons import Comparison
 from dispatcher.reporting.data import RunData
 from dispatcher.reporting.fixed import compare
-from dispatcher.reporting.metrics import Metric
 from dispatcher.reporting.overall import Contest, Overall, judge
 from dispatcher.reporting.ranks import Friedman, Rank, Standing, friedman_of, rank, standings
 from dispatcher.reporting.sequential import Reading, comparisons_of
 from dispatcher.reporting.wording import UNBOUNDED
 from dispatcher.statistics.differences import relative_difference
 from dispatcher.statistics.evidence import least_pairs
+from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import LARGEST_LOG, Ratio, ratio_of_medians
 from dispatcher.statistics.samples import median
 from dispatcher.statistics.summaries import Summary

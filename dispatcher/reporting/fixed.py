@@ -7,8 +7,8 @@ from dispatcher.reporting.cautions import Cautions
 from dispatcher.reporting.cells import Combination
 from dispatcher.reporting.comparisons import Comparison, Outcome
 from dispatcher.reporting.data import RunData
-from dispatcher.reporting.metrics import Metric
 from dispatcher.statistics.fewest import too_many_pairs
+from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import ratio_of_medians
 from dispatcher.statistics.samples import Sample, median
 from dispatcher.statistics.significance import ALPHA, a12, holm, p_values, smallest_p, trials_needed

@@ -6,11 +6,11 @@ from typing import Any
 
 from dispatcher.reporting.cells import Combination
 from dispatcher.reporting.comparisons import MIRRORED, Comparison, Outcome
-from dispatcher.reporting.metrics import Metric
 from dispatcher.reporting.overall import Overall
 from dispatcher.reporting.ranks import Friedman, Rank, standings
 from dispatcher.reporting.sentences import Sentence, across, mean_ratio
 from dispatcher.reporting.wording import amounts, factor, interval, label, probability
+from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import Ratio
 from dispatcher.wording import counted, listed
 
@@ -64,6 +64,9 @@ def of_a_pair(
     a, b = label(first), f"{label(other)}{among}"
     tally = Counter(test.verdict_on(first) for test in tested)
     evidence = mean_ratio(overall, first, "failed" in overall.cautions)
+    if untested := len(tests) - len(tested):
+        left_out = f"{counted(untested, 'more combination')} gave nothing to compare."
+        evidence = f"{evidence} {left_out}".lstrip()
     rest = {outcome: f"{outcome} in {tally[outcome]:,}" for outcome in _OUTCOMES if tally[outcome]}
     if overall.test == "signed rank":
         verdict = overall.verdict if first == overall.a else MIRRORED.get(overall.verdict)
@@ -102,8 +105,9 @@ def of_the_field(
         return of_a_pair(overall[0], tests, tests[0].a)
     # Where no combination has every variant there are no ranks, and wins decide the order.
     standing = {rank.variant: float(n) for n, rank in enumerate(ranks)} or _net_losses(tested)
-    leader, _, duels = _top_two(tested, standing)
+    leader, rival, duels = _top_two(tested, standing)
     (pair,) = [each for each in overall if (each.a, each.b) == (duels[0].a, duels[0].b)]
+    duels = [test for test in tests if {test.a, test.b} == {leader, rival}]
     said = of_a_pair(pair, duels, leader, ", the runner-up," if len(standing) > 2 else "")
     evidence = [said.evidence]
     if len(standing) > 2 and said.winner is None:
@@ -152,6 +156,8 @@ def _medians(test: Comparison, first: str) -> str:
 def _untested(tests: Sequence[Comparison]) -> Sentence:
     sides = [side for test in tests for side in ((test.a, test.n_a), (test.b, test.n_b))]
     lacking = [label(name) for name, values in dict(sides).items() if not values]
+    if all(test.failed_a and test.failed_b and not (test.n_a or test.n_b) for test in tests):
+        return Sentence("no verdict.", f"Every trial of {listed(lacking)} failed.")
     return Sentence("too few trials.", f"There is no value for {listed(lacking)}.")
 
 

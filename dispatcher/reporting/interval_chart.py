@@ -6,9 +6,9 @@ from math import exp, inf, log, log1p
 
 from dispatcher.reporting.auto_sentences import urgency
 from dispatcher.reporting.comparisons import Comparison
-from dispatcher.reporting.metrics import Metric
 from dispatcher.reporting.wording import UNBOUNDED, factor
 from dispatcher.statistics.decisions import Rule
+from dispatcher.statistics.metrics import Metric
 
 WIDTH = 1000
 MOST_BARS = 200
@@ -42,11 +42,17 @@ def lay_out_intervals(metric: Metric, tests: Sequence[Comparison], rule: Rule) -
     def x_of(logarithm: float) -> int:
         return round(WIDTH / 2 * (1 + max(-1.0, min(1.0, logarithm / reach))))
 
+    def span_of(test: Comparison) -> tuple[int, int] | None:
+        if test.ratio_ci:
+            return x_of(_log(test.ratio_ci[0])), x_of(_log(test.ratio_ci[1]))
+        # No bounds yet, which a bare dot would pass off as certainty.
+        return (0, WIDTH) if test.ratio and "effect changed" not in test.cautions else None
+
     bars = [
         Bar(
             test,
             x_of(log(test.ratio)) if test.ratio else None,
-            (x_of(_log(test.ratio_ci[0])), x_of(_log(test.ratio_ci[1]))) if test.ratio_ci else None,
+            span_of(test),
         )
         for test in shown
     ]

@@ -1,12 +1,12 @@
 """The verdict on one pair of variants across the combinations."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from msgspec import Struct
 
-from dispatcher.reporting.comparisons import Comparison, Outcome
+from dispatcher.reporting.comparisons import MIRRORED, Comparison, Outcome
 from dispatcher.statistics.across import combinations_needed, geometric_mean, signed_rank
 from dispatcher.statistics.ratios import Ratio
 from dispatcher.statistics.significance import ALPHA, holm
@@ -73,6 +73,12 @@ def judge(
                 verdict, p_value, p_adjusted = weakest.verdict, weakest.p_value, weakest.p_adjusted
         is_short = len(comparisons) > 1 and len(contest.differences) < needed
         kinds = [*(kind for each in comparisons for kind in each.cautions), *contest.cautions]
+        if test and verdict in MIRRORED and _points_the_other_way(verdict, contest, verdicts):
+            # Ranks know no threshold, so differences that do not matter could outvote the rest.
+            if is_auto and verdict not in verdicts:
+                verdict = "undecided"
+            else:
+                kinds.append("mixed outcomes")
         yield Overall(
             metric=comparisons[0].metric,
             a=comparisons[0].a,
@@ -87,3 +93,9 @@ def judge(
             combinations_needed=needed if is_short else None,
             cautions=tuple(dict.fromkeys(kinds)),
         )
+
+
+def _points_the_other_way(verdict: Outcome, contest: Contest, verdicts: Collection[str]) -> bool:
+    """Some combination does, or the mean of the differences, in which a failure outweighs all."""
+    total = sum(contest.differences) * (1 if verdict == "worse" else -1)
+    return MIRRORED[verdict] in verdicts or total < 0

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from dispatcher.reporting.cells import Combination
-from dispatcher.reporting.metrics import Metric
 from dispatcher.statistics.across import (
     combinations_needed,
     critical_difference,
     friedman,
     mid_ranks,
 )
+from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.samples import median
 
 

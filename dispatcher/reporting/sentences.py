@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from dispatcher.reporting.comparisons import Comparison
-from dispatcher.reporting.metrics import Metric
 from dispatcher.reporting.overall import Overall
 from dispatcher.reporting.wording import TIMES, factor, interval, label, probability
+from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import Ratio
 from dispatcher.wording import counted, listed
 
@@ -17,8 +17,8 @@ _CAUTIONS = {
     "lost": "some trials ran again after losing their machine",
     "paused": "some trials were paused",
     "restored": "some trials went on from a checkpoint",
-    "waited for a core": "trials waited for a core that something else was using",
     "killed work": "trials left work running, which was killed and is not timed",
+    "waited for a core": "trials waited for a core that something else was using",
     "different launches": "the variants ran in different launches",
     "different inputs": "the variants had different inputs",
     "different images": "the variants ran in different images",
@@ -30,6 +30,7 @@ _CAUTIONS = {
     "constant": "the value is constant within each cell, so it may be one measurement repeated",
     "missing values": "some trials gave no value",
     "effect changed": "the effect changed during the run",
+    "mixed outcomes": "some combinations, or their mean, go the other way",
     "totals differ": "the ratio of totals lies outside the interval",
     "many metrics": "among so many metrics, this may be chance",
     "emulated": "the run was emulated, so this timing means nothing",
@@ -54,7 +55,7 @@ def caution(metric: Metric, tests: Sequence[Comparison], across: Iterable[Overal
     """For a sentence that rests on these."""
     counts = Counter(kind for test in tests for kind in test.cautions)
     kinds = {*counts, *(kind for each in across for kind in each.cautions)}
-    phrases = [_failures(tests)] if "failed" in kinds else []
+    phrases = [failures(tests)] if "failed" in kinds else []
     for kind, phrase in _CAUTIONS.items():
         if kind == "totals differ" and kind in kinds and len(tests) == 1:
             phrases.append(_totals(tests[0]))
@@ -66,6 +67,12 @@ def caution(metric: Metric, tests: Sequence[Comparison], across: Iterable[Overal
     if metric.assumed:
         said.append(f"This assumes that {metric.better} is better, since the file does not say.")
     return " ".join(said)
+
+
+def doubts(tests: Sequence[Comparison], kinds: Iterable[str]) -> list[str]:
+    """Those of these cautions that any of the tests has."""
+    found = {kind for test in tests for kind in test.cautions}
+    return [_CAUTIONS[kind] for kind in kinds if kind in found]
 
 
 def mean_ratio(overall: Overall, first: str, has_failures: bool) -> str:
@@ -87,7 +94,7 @@ def across(overall: Overall) -> str:
     return f"across {counted(overall.combinations, 'combination')} (p {'= ' * (p[0] != '<')}{p})"
 
 
-def _failures(tests: Sequence[Comparison]) -> str:
+def failures(tests: Sequence[Comparison]) -> str:
     cells = {
         (name, *test.where.values()): failed
         for test in tests
@@ -102,8 +109,10 @@ def _failures(tests: Sequence[Comparison]) -> str:
 
 def _totals(test: Comparison) -> str:
     if not test.ratio_of_totals:
-        return "the mean difference lies outside the interval, which is about the typical pair"
+        return (
+            "the mean difference lies outside the interval, which describes only the typical pair"
+        )
     return (
-        f"the ratio of totals is {factor(test.ratio_of_totals)}, outside the interval, which is "
-        "about the typical pair"
+        f"the ratio of totals is {factor(test.ratio_of_totals)}, outside the interval, which "
+        "describes only the typical pair"
     )

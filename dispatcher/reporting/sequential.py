@@ -10,11 +10,11 @@ from dispatcher.reporting.cells import Combination, Where, place_of
 from dispatcher.reporting.comparisons import Comparison, WhyUndecided
 from dispatcher.reporting.conditions import Conditions
 from dispatcher.reporting.data import RunData
-from dispatcher.reporting.metrics import Metric, values_of
 from dispatcher.reporting.wording import UNBOUNDED
 from dispatcher.statistics.blocks import pairs_by_variant
 from dispatcher.statistics.candidate import Candidate
 from dispatcher.statistics.decisions import Decision, Gate
+from dispatcher.statistics.metrics import Metric, values_of
 from dispatcher.statistics.samples import median
 from dispatcher.statistics.summaries import Effect, Summary
 from measurer.shared.results import Row

@@ -10,8 +10,8 @@ from math import floor, log10
 from matplotlib.ticker import MaxNLocator
 
 from dispatcher.reporting.cells import Combination
-from dispatcher.reporting.metrics import Metric
 from dispatcher.reporting.wording import amount, amounts, unit_for
+from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.samples import Sample, median
 
 WIDTH = 1000

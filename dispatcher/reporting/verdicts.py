@@ -9,10 +9,10 @@ from dispatcher.reporting.analysis import Analysis
 from dispatcher.reporting.auto_sentences import urgency
 from dispatcher.reporting.cells import Combination, Where
 from dispatcher.reporting.comparisons import MIRRORED, Comparison
-from dispatcher.reporting.metrics import TIMINGS, Metric
 from dispatcher.reporting.overall import Overall
 from dispatcher.reporting.sentences import Sentence, caution
 from dispatcher.reporting.wording import label, place
+from dispatcher.statistics.metrics import TIMINGS, Metric
 from dispatcher.wording import counted
 
 # Of variants against a baseline, for one metric. The tables have the rest.
@@ -89,7 +89,8 @@ def verdicts(analysis: Analysis) -> list[Verdict]:
 def gate_sentence(analysis: Analysis) -> Sentence | None:
     if analysis.gate is None:
         return None
-    return auto_sentences.of_the_gate(analysis.data, analysis.gate, analysis.comparisons)
+    data, tests = analysis.data, analysis.comparisons
+    return auto_sentences.of_the_gate(data, analysis.gate, tests, analysis.metrics)
 
 
 def why_no_verdict(analysis: Analysis) -> str:
@@ -165,6 +166,8 @@ def _details(analysis: Analysis, found: Sequence[Verdict], room: int) -> dict[st
             lines[test.metric].append(f"  {place(test.where.items())}: {verdict.of_one(test)}")
     elif sum(len(verdict.combinations) for verdict in found) <= room:
         for verdict in found:
+            if verdict.overall and all(t.n_a == t.n_b == 1 for t in verdict.comparisons):
+                continue  # with one trial each, the only verdict is across them
             lines[verdict.metric.name] = [
                 f"  {place(each.where)}: {said}"
                 for each in verdict.combinations

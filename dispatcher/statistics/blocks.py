@@ -19,7 +19,7 @@ def pairs_by_variant(
     for row in rows:
         if row.parent is not None:
             continue
-        variant, block = row.params[compare], blocks.setdefault(row.repetition, {})
+        variant, block = row.params.get(compare, ""), blocks.setdefault(row.repetition, {})
         if variant in block:
             raise ValueError(f"block {row.repetition} has two rows of {compare}={variant}")
         block[variant] = row

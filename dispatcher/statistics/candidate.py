@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dispatcher.statistics.decisions import Decision, Gate, Rule
 from dispatcher.statistics.evidence import least_pairs
-from dispatcher.statistics.failures import machine_failed, variant_failed
+from dispatcher.statistics.failures import machine_failed, variant_failed, was_retried
 from dispatcher.statistics.metrics import metrics_to_decide, values_of
 from dispatcher.statistics.paired import Counts, PairedTest
 from dispatcher.statistics.summaries import Summary, summarise
@@ -91,6 +91,8 @@ class Candidate:
             pairs=self._counts.pairs + 1,
             failed_a=self._counts.failed_a + failed_a,
             failed_b=self._counts.failed_b + failed_b,
+            retried_a=self._counts.retried_a + was_retried(variant),
+            retried_b=self._counts.retried_b + was_retried(baseline),
             lost=self._counts.lost + lost,
         )
         made = []

@@ -17,3 +17,9 @@ def machine_failed(row: Row) -> bool:
 
 def variant_failed(row: Row) -> bool:
     return row.state == "failed" and not machine_failed(row)
+
+
+def was_retried(row: Row) -> bool:
+    if row.retried_failures is None:  # a row of release 0.1.0
+        return row.state == "done" and row.attempts - row.lost_attempts > 1
+    return row.state == "done" and row.retried_failures > 0

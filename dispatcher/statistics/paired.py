@@ -20,6 +20,8 @@ class Counts(Struct, frozen=True, kw_only=True):
     pairs: int = 0
     failed_a: int = 0  # by its own doing
     failed_b: int = 0
+    retried_a: int = 0  # it succeeded only after it had failed
+    retried_b: int = 0
     lost: int = 0  # pairs that a machine spoiled
 
 
@@ -140,7 +142,8 @@ class PairedTest:
         return evidence.peak >= evidence_needed(self.comparisons)
 
     def _pairs_until_even(self, side: int) -> int:
-        """Above 0 while failures or missing values are lopsided against `a` (1) or `b` (-1)."""
-        failed = side * (self.counts.failed_a - self.counts.failed_b)
+        """Above 0 while failures, retries or missing values lean against `a` (1) or `b` (-1)."""
+        counts = self.counts
+        failed = side * (counts.failed_a + counts.retried_a - counts.failed_b - counts.retried_b)
         missing = side * (self.missing_a - self.missing_b)
-        return max(failed, missing, failed + missing) * PAIRS_PER_FAILURE - self.counts.pairs
+        return max(failed, missing, failed + missing) * PAIRS_PER_FAILURE - counts.pairs

@@ -79,6 +79,7 @@ class Row(Struct, frozen=True, kw_only=True):
     restored: bool = False  # its last attempt went on from a checkpoint
     emulated: bool = False
     folder: str | None = None  # of its last attempt, in the filestore
+    retried_failures: int | None = None  # its own failed attempts, before the one that counts
     launch: str | None = None  # the `dispatcher run` in which its last attempt started
     inputs_digest: str | None = None
     image_digest: str | None = None

@@ -129,6 +129,7 @@ def test_a_retry_runs_the_whole_block_again(lab):
     )
     lab.run()
     assert [(row["state"], row["attempts"]) for row in lab.rows()] == [("done", 2)] * 2
+    assert sorted(row["retried_failures"] for row in lab.rows()) == [0, 1]
     assert len(lab.lines()) == 4
     assert "not counted: its block failed" in dispatcher("logs", lab.name).stdout
 
@@ -161,3 +162,11 @@ def test_plan_says_how_many_repetitions_any_verdict_takes(lab, keys, needed):
     lab.write(**PLAIN | keys, matrix={"v": ["a", "b", "c"], "target": [1, 2]})
     said = dispatcher("plan", lab.file).stdout
     assert f"No verdict is possible with so few repetitions: it takes at least {needed}." in said
+
+
+def test_a_combination_may_bring_a_new_axis(lab):
+    write(lab, "new-100", gate=True)
+    lab.run()
+    write(lab, "new-100", gate=True, include=[{"v": v, "o": 1} for v in ("old-100", "new-100")])
+    assert "The gate passed" in lab.run().stdout
+    assert comparisons(lab).keys() == {("new-100", ""), ("new-100", "1")}

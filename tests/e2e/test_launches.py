@@ -119,10 +119,10 @@ def test_remeasure_refuses_an_edited_input_but_not_its_own_script(lab):
 )
 def test_running_a_finished_file_again_says_that_nothing_ran(lab, keys, more, exit_status):
     lab.write(**keys, **({"max_trials": 12} if "trials" in keys else {}))
-    assert "Nothing ran" not in lab.run(exit_status=exit_status).stderr
+    assert "No trial ran" not in lab.run(exit_status=exit_status).stderr
     said = lab.run(exit_status=exit_status).stderr
-    assert "Nothing ran: these results are of an earlier run, and the newest is " in said
-    assert "Nothing ran" not in lab.run("--set", more, exit_status=exit_status).stderr
+    assert "No trial ran: the newest result is " in said
+    assert "No trial ran" not in lab.run("--set", more, exit_status=exit_status).stderr
 
 
 def test_what_would_break_pairs_is_refused_by_name(lab):

@@ -1,5 +1,8 @@
 """Faults that similar tools are known for. Every run here is also under the audit."""
 
+from collections import Counter
+from random import Random
+
 import msgspec
 import pytest
 
@@ -379,3 +382,14 @@ def test_the_run_stops_at_its_deadline_and_keeps_what_it_has():
     assert status.reason.startswith("the deadline was reached")
     assert status.trials.done == len(rows(world)) == 6
     assert max(vm.stopped_at for vm in world.fleet.history) <= 101
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_variants_share_the_vms_evenly_whatever_the_order(seed):
+    noise = Random(seed)
+    keys = {"matrix": {"v": ("A", "B")}, "trials": 8, "max_instances": 2, "expected_duration": 30}
+    world = audited(seed=seed, duration_s=lambda *_: noise.uniform(20, 40), **keys)
+    finish(world)
+    counts = Counter((row.host, row.params["v"]) for row in rows(world))
+    assert len(counts) == 4
+    assert all(abs(counts[host, "A"] - counts[host, "B"]) <= 1 for host, _ in counts)

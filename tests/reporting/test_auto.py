@@ -4,6 +4,7 @@ import msgspec
 import pytest
 
 from dispatcher.reporting.analysis import analyse, analysis_json
+from dispatcher.reporting.interval_chart import WIDTH, lay_out_intervals
 from dispatcher.statistics.decisions import Decision
 from dispatcher.store.ledger.records import Decided
 from tests.reporting.reading import lines, report_of
@@ -244,3 +245,69 @@ def test_the_order_of_the_rows_and_child_trials_change_nothing():
     mixed = [*random.Random(0).sample(rows, len(rows)), row("new", parent="t")]
 
     assert only(mixed, **auto()) == only(rows, **auto())
+
+
+def steady_suite(ratios):
+    return [
+        each
+        for number, ratio in enumerate(ratios)
+        for each in blocks(noisy(ratio, sigma=0.001, seed=number), {"n": str(number)})
+    ]
+
+
+def test_differences_within_the_threshold_do_not_outvote_a_regression():
+    (overall,) = report_of(steady_suite([0.995] * 19 + [3.0]), **auto(20))["overall"]
+    assert (overall["test"], overall["verdict"]) == ("signed rank", "undecided")
+
+
+def test_a_verdict_across_combinations_says_that_some_go_the_other_way():
+    rows = steady_suite([0.9] * 19 + [30.0])
+    assert report_of(rows, **auto(20))["overall"][0]["cautions"] == ["mixed outcomes"]
+    assert "go the other way" in lines(rows, **auto(20))[0]
+
+
+def changed(rows, tools, **fields):
+    return [msgspec.structs.replace(r, **fields) if r.params["tool"] in tools else r for r in rows]
+
+
+def test_a_variant_that_needs_retries_does_not_pass_the_gate():
+    test = only(changed(blocks(noisy(1.0)), ["new"], retried_failures=2), **auto(gate=True))
+    assert (test["gate"], test["why_undecided"]) == ("undecided", "one side fails")
+
+
+def test_blocks_that_keep_being_lost_are_a_caution():
+    rows = changed(blocks(noisy(1.0)), ["new", "old"], attempts=3, lost_attempts=2)
+    assert only(rows, **auto())["cautions"] == ["lost"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "rule", "words"),
+    [
+        (
+            blocks([({"bytes": 9}, {"bytes": 9})] * 9),
+            {"directions": {"bytes": "lower"}},
+            "on bytes. Not judged: wall_s.",
+        ),
+        (
+            blocks([(10.0 if n % 7 == 0 else new, old) for n, (new, old) in enumerate(noisy(1.0))]),
+            {},
+            "Caution: the ratio of totals",
+        ),
+        (blocks([(1.0, None)] * 9), {}, "Caution: 8 trials of old failed"),
+        (blocks([(None, 1.0)] * 9), {}, "Caution: 8 trials of new failed"),
+        (
+            changed(blocks(noisy(0.1)), ["new"], killed_processes=1),
+            {},
+            "Caution: trials left work running",
+        ),
+        (blocks([({"qps": 200}, {"qps": 100})] * 20), {}, "which way is better was guessed"),
+    ],
+)
+def test_the_gates_own_line_says_what_it_judged_and_what_casts_doubt(rows, rule, words):
+    assert words in lines(rows, **auto(gate=True, **rule))[-1]
+
+
+def test_an_interval_with_no_bounds_spans_the_chart():
+    analysis = analyse(run_of(blocks(noisy(1.3, count=3)), state="running", **auto()))
+    chart = lay_out_intervals(analysis.metrics[0], analysis.comparisons, analysis.data.rule)
+    assert [bar.span for bar in chart.bars] == [(0, WIDTH)]

@@ -80,7 +80,12 @@ class Blocks:
             assert began is not None
             end, folder = outcome.trials.get(trial, outcome), attempt_folder(trial, began.attempt)
             result = self._trials.result(trial, replace(began, at=at), end, folder)
-            row = replace(result.row, attempts=history.attempts, lost_attempts=history.lost)
+            row = replace(
+                result.row,
+                attempts=history.attempts,
+                lost_attempts=history.lost,
+                retried_failures=history.failed_trials.count(trial),
+            )
             yield replace(result, row=row)
             at += end.slot_s or 0.0
         for trial in self._members(task):

@@ -78,6 +78,7 @@ class Trials:
             restored=bool(began and began.restore),
             emulated=self._emulated,
             folder=folder,
+            retried_failures=max(0, history.attempts - history.lost - 1),
             launch=began.launch if began else self._state.launch,
             inputs_digest=host.inputs_digest if host else None,
             image_digest=host.image_digest if host else None,

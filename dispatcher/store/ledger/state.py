@@ -37,6 +37,7 @@ class History:
     attempts: int = 0
     lost: int = 0
     failures: int = 0
+    failed_trials: tuple[str, ...] = ()  # of a block: each trial, for each time that it failed
     # These two count from the last checkpoint, since a trial that gets on is not stuck.
     preemptions: int = 0
     crashes: int = 0
@@ -92,7 +93,9 @@ class LedgerState:
             case records.Lost():
                 self._add_loss(record)
             case records.Failed():
-                self._tried(record.task).failures += 1
+                history, ends = self._tried(record.task), record.outcome.trials
+                history.failures += 1
+                history.failed_trials += tuple(trial for trial in ends if ends[trial].failure)
                 self._stop_running(record.task)
                 self._rewind(record.task, None)
             case records.Ran():
