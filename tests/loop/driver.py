@@ -15,8 +15,8 @@ class Driver:
     def __init__(self, store=None, **keys):
         self.store = store or MemoryStore()
         experiment = msgspec.convert({"experiment": "e", **keys}, Experiment)
-        manifest = Manifest(experiment=experiment, uid="u", seed=1)
-        self.work = Work(manifest, self.store, "writer", 0.0)
+        self.manifest = Manifest(experiment=experiment, uid="u", seed=1)
+        self.work = Work(self.manifest, self.store, "writer", 0.0)
 
     def take(self, lane="main"):
         return next(iter(self.work.waiting.take(lane, "job")), None)
