@@ -1,6 +1,7 @@
 """Whole runs in a project that misbehaves. Each says why, and leaves nothing."""
 
 import dataclasses
+import itertools
 import os
 import threading
 
@@ -9,10 +10,12 @@ import pytest
 from dispatcher.fleets.choose import backend_for
 from dispatcher.fleets.gce import blueprint, changes, dispatcher_vm
 from dispatcher.fleets.gce.backend import GceBackend
+from dispatcher.loop import publisher
 from dispatcher.loop.loop import Loop
 from dispatcher.loop.vms import deletions, shortages
 from dispatcher.run import serve
 from dispatcher.run.follow import follow
+from dispatcher.store.status import write_status
 from measurer.shared.recipe import RedisAddress
 from tests.fleets.gce.world import ZONE_A, ZONE_B, calls, files_of, prepared, status_of, workers
 from tests.support.cli import results
@@ -36,7 +39,14 @@ def assert_ended(emulator, ending, cause, remedy):
     assert (ending.exit_status, emulator.inventory()) == (3, [])
 
 
-def test_with_deletions_stuck_a_preempted_vm_is_replaced(emulator, run_here, gate):
+def test_with_deletions_stuck_a_preempted_vm_is_replaced(emulator, run_here, gate, monkeypatch):
+    written_at = []
+
+    def write_and_note(store, status):
+        write_status(store, status)
+        written_at.append(status.updated_at)
+
+    monkeypatch.setattr(publisher, "write_status", write_and_note)
     emulator.settings.object_write_interval_s = 1
     emulator.settings.stuck_methods.add("compute.instanceGroupManagers.deleteInstances")
     run = run_here(max_instances=1, **gate.keys)
@@ -47,12 +57,12 @@ def test_with_deletions_stuck_a_preempted_vm_is_replaced(emulator, run_here, gat
     wait_until(lambda: "deletion of 1 VM is stuck" in status_of(emulator).reason)
     assert [vm.status for vm in workers(emulator)] == ["TERMINATED", "RUNNING"]
     assert len(calls(emulator, "deleteInstances")) == 1, "it did not wait for that to time out"
-    assert not [call for call in emulator.calls if call.status == 429][2:], "the status is paced"
     gate.open()
 
     ending = run.result(180)
     assert (ending.exit_status, emulator.inventory()) == (0, [])
     assert any(preempted in note for note in ending.notes)
+    assert all(later - earlier > 1 for earlier, later in itertools.pairwise(written_at))
     assert [row["lost_attempts"] for row in results(files_of(emulator).url)] == [1]
 
 
@@ -95,3 +105,13 @@ def test_a_traceback_outlives_the_dispatcher(records, run_here, monkeypatch):
     (path,) = files_of(records).list("tracebacks")
     assert b"in _tick_until_ending" in files_of(records).read(path)
     assert_ended(records, status_of(records), "ZeroDivisionError", path)
+
+
+def test_the_long_notice_saves_a_last_checkpoint_before_the_shutdown(emulator, run_here, gate):
+    emulator.settings.preempt_grace_s = 600  # so the notice alone has to do it
+    keys = gate.keys | {"command": f"test -e state && exit; touch state; {gate.keys['command']}"}
+    run = run_here(checkpoint=["state"], **keys)
+    wait_until(gate.began)
+    emulator.preempt(workers(emulator)[0].name)
+    assert (run.result(180).exit_status, len(gate.began())) == (0, 1)
+    assert [row["lost_attempts"] for row in results(files_of(emulator).url)] == [1]
