@@ -9,6 +9,7 @@ from typing import Any
 
 from dispatcher.cli.output import dollars, show, span, table, tell
 from dispatcher.config import Cells
+from dispatcher.config.sizes import machine_axes
 from dispatcher.reporting.logs import log_of
 from dispatcher.reporting.wording import amount, label
 from dispatcher.store.ledger.reader import read_results
@@ -39,11 +40,12 @@ class _Line:
         default_factory=lambda: defaultdict(lambda: array("d"))
     )
 
-    def add(self, row: Row, shown: dict[str, None]) -> None:
+    def add(self, row: Row, shown: dict[str, None], *, with_cost: bool) -> None:
         """`shown` has the table's metrics, which are the first to be found."""
         self.states[row.state] += 1
         if row.state == "done":
-            values: dict[str, Any] = {"wall_s": row.wall_s, **row.metrics}
+            cost = {"cost_usd": row.cost_usd} if with_cost else {}
+            values: dict[str, Any] = {"wall_s": row.wall_s, **cost, **row.metrics}
             for metric in shown if len(shown) >= _MOST_METRICS else values:
                 value = values.get(metric, "")
                 if type(value) in (int, float) and abs(value) < 1e300:
@@ -62,6 +64,7 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
     )
     lines: dict[tuple[str, ...], _Line] = {key: _Line() for key in (order if axes else [()])}
     shown: dict[str, None] = {}
+    with_cost = bool(machine_axes(manifest.experiment))
     failures: Counter[str] = Counter()
     examples: dict[str, Result] = {}
     killed, newest_at, listing = 0, 0.0, Listing.of(store)
@@ -70,7 +73,9 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
         killed += row.state == "done" and bool(row.killed_processes)
         newest_at = max(newest_at, (row.started_at or 0) + (row.wall_s or 0))
         if row.parent is None:
-            lines[tuple(row.params.get(axis, "") for axis in axes)].add(row, shown)
+            lines[tuple(row.params.get(axis, "") for axis in axes)].add(
+                row, shown, with_cost=with_cost
+            )
         if row.state == "failed" and (row.reason in examples or len(examples) < _MOST_FAILURES):
             examples.setdefault(str(row.reason), result)
             failures[str(row.reason)] += 1

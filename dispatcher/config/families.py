@@ -1,5 +1,6 @@
 """What the name of a machine type says about it."""
 
+import platform
 import re
 
 X86, ARM = "x86-64", "arm64"
@@ -16,6 +17,10 @@ def family_of(machine_type: str) -> str:
 
 def architecture_of(machine_type: str) -> str:
     return ARM if family_of(machine_type) in _ARM_FAMILIES else X86
+
+
+def architecture_here() -> str:
+    return ARM if platform.machine().lower() in ("aarch64", "arm64") else X86
 
 
 def has_gpus(machine_type: str) -> bool:

@@ -143,11 +143,6 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return self.machine_prices.get(machine_type, Prices(dispatcher=self.prices.dispatcher))
 
     @property
-    def first_machine_type(self) -> str:
-        types = self.runner_machine_type or "n2d-standard-4"
-        return types if isinstance(types, str) else types[0]
-
-    @property
     def is_auto(self) -> bool:
         return self.trials == "auto"
 

@@ -62,6 +62,16 @@ def machine_types_in(experiment: Experiment) -> tuple[str, ...]:
     return tuple(dict.fromkeys(t for size in sizes_in(experiment) for t in size.machine_types))
 
 
+def machine_axes(experiment: Experiment) -> tuple[str, ...]:
+    """Those whose values run on different machine types."""
+
+    def types_by_value(axis: str) -> set[frozenset[str]]:
+        values = Cells(experiment).values(axis)
+        return {frozenset(size_of(experiment, {axis: value}).machine_types) for value in values}
+
+    return tuple(axis for axis in experiment.settings if len(types_by_value(axis)) > 1)
+
+
 def width_of(size: Size, sizes: Iterable[Size]) -> int:
     """How many slots it takes, where a slot fits the narrowest size on the same machine types."""
     types = set(size.machine_types)

@@ -80,7 +80,7 @@ def _size(
     def askable(lane: Lane) -> int:
         return sizings[lane].more if choices[lane].pools else 0
 
-    sizings, granted = {}, {}
+    sizings, granted = {}, dict.fromkeys(lanes, 0)
     room, allowed = run.room, run.max_instances
     for lane in filter(is_fallback, lanes):
         sizings[lane] = size(lane, allowed)
@@ -97,6 +97,10 @@ def _size(
         shares = share_vms(run, lanes, wanted, allowed)
         sizings |= {lane: size(lane, n) for lane, n in shares.items() if n < wanted[lane]}
         mains = sorted(shares, key=lambda lane: len(lanes[lane].vms))
+        # Each gets its first VM before any gets more, in case a quota ends the supply.
+        firsts = [m for m in mains if askable(m) and not (lanes[m].vms or lanes[m].is_troubled)]
+        if len(firsts) > 1:
+            room, mains = min(room, len(firsts)), firsts
     return sizings, granted | share_equally(room, {lane: askable(lane) for lane in mains})
 
 

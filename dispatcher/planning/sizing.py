@@ -1,6 +1,6 @@
 """For one lane: which VMs go on taking work, and how many to add. See docs/scaling.md."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from math import ceil, floor
 
@@ -56,6 +56,11 @@ def size_lane(
         # A waiting parent's VM cannot go before its children have run.
         kept = (each for n, each in enumerate(fleet) if n < allowed or each.vm.waiting_parents)
         return Sizing("max_instances reached" if allowed else _NOT_ITS_TURN, _names(kept))
+    if demand.widest > 1 and (cramped := _cramped(fleet, demand, run.boot_s, allowed)):
+        fleet, allowed = (
+            [each for each in fleet if each.vm.name not in cramped],
+            allowed - len(cramped),
+        )
     if takers := _with_a_slot_for_each(fleet, demand):
         return Sizing("every trial has a slot", _names(_pack(fleet, demand) or takers))
     if takers := _pack(fleet, demand):
@@ -82,6 +87,20 @@ def _builds_end_soon(run: RunView) -> bool:
         # Those of another architecture may be about to start.
         return any(vm.is_booting and run.demand.get(vm.pool.lane, Demand()).tasks for vm in run.vms)
     return all(remaining_s(each.elapsed_s, each.expected_s) < run.boot_s for each in run.builds)
+
+
+def _cramped(fleet: Sequence[Outlook], demand: Demand, boot_s: float, allowed: int) -> Set[str]:
+    """The VMs where a wide task would wait for long, if it can have a place elsewhere.
+
+    A worker keeps such a task until it has the cores, unless it is drained.
+    """
+    if len(fleet) >= allowed and all(each.vm.tasks for each in fleet):
+        return frozenset()
+    return _names(
+        each
+        for each in fleet
+        if _vacant_slots(each) and each.free_in_s[: demand.widest][-1] > 2 * boot_s
+    )
 
 
 def _with_a_slot_for_each(fleet: Sequence[Outlook], demand: Demand) -> list[Outlook]:

@@ -57,6 +57,7 @@ class Demand:
     unranked: int = 0  # of cells that have no ended trial yet, where that will change the order
     behind_builds: int = 0  # further trials, which could start once the builds have ended
     later_s: float = 0.0  # further work that open comparisons are likely to ask for
+    widest: int = 1  # the most slots that one of those which are on offer takes
     begun: float = 0.0  # the share of the lane's trials that has been handed out
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from dispatcher.reporting.caveats import Caveat, find_caveats
 from dispatcher.reporting.cells import Combination, gather
 from dispatcher.reporting.comparisons import Comparison
-from dispatcher.reporting.data import RunData
+from dispatcher.reporting.data import COST, RunData
 from dispatcher.reporting.findings import of_auto_trials, of_fixed_trials
 from dispatcher.reporting.overall import Overall
 from dispatcher.reporting.ranks import Friedman, Rank
@@ -50,6 +50,8 @@ def analyse(data: RunData, most_tested: int | None = None) -> Analysis:
     variants, combinations = gather(data)
     found = {name for each in combinations for cell in each.cells.values() for name in cell.samples}
     metrics, gate = choose_metrics(data, sorted(found)), None
+    if data.compares_cost and COST not in data.directions:
+        metrics = _with_cost_like_time(metrics)
     if data.rule:
         readings = read_pairs(data, combinations)
         names = {summary.metric.name for each in readings for summary in each.summaries}
@@ -73,6 +75,15 @@ def analyse(data: RunData, most_tested: int | None = None) -> Analysis:
         gate=gate,
         caveats=find_caveats(data, metrics, combinations, findings),
     )
+
+
+def _with_cost_like_time(metrics: Sequence[Metric]) -> tuple[Metric, ...]:
+    if not any(metric.name == COST for metric in metrics):
+        return tuple(metrics)
+    others = [metric for metric in metrics if metric.name != COST]
+    at = [metric.name for metric in others].index("wall_s")
+    cost = Metric(name=COST, better="lower", assumed=False, compared=others[at].compared)
+    return (*others[: at + 1], cost, *others[at + 1 :])
 
 
 def analysis_json(analysis: Analysis) -> dict[str, Any]:

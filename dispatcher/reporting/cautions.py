@@ -6,18 +6,24 @@ from functools import cache, lru_cache
 
 from dispatcher.reporting.cells import Cell
 from dispatcher.reporting.conditions import DISTURBANCES, Conditions, differences, uneven_places
-from dispatcher.reporting.data import RunData
+from dispatcher.reporting.data import COST, RunData
 from dispatcher.statistics.metrics import BUILT_IN, Metric
 from dispatcher.statistics.samples import Sample
 from dispatcher.statistics.significance import ALPHA
 
 MANY_METRICS = 5
 _FEW_LOST = 0.25
+# One VM of a type can be slower than another, and with fewer than this that does not show.
+ENOUGH_VMS = 3
 
 # These change how fast a trial runs, and nothing else.
 _OF_SPEED = {
     *("lost", "paused", "waited for a core"),
-    *("mixed CPU models", "mixed machine types", "uneven VMs", "uneven cores"),
+    *("mixed CPU models", "mixed machine types", "uneven VMs", "uneven cores", "few VMs"),
+}
+# Variants that are machine types cannot have these alike.
+_OF_MACHINES = {
+    *("mixed CPU models", "mixed machine types", "uneven VMs", "uneven cores", "different images"),
 }
 
 _TIMED = {
@@ -52,6 +58,9 @@ class Cautions:
         if self._data.rule and a.lost <= _FEW_LOST * a.done:
             befell.discard("lost")
         kinds = [*(kind for kind in DISTURBANCES if kind in befell), *self._unlike(a, b)]
+        if self._are_of_different_types(a, b):
+            kinds = [kind for kind in kinds if kind not in _OF_MACHINES]
+            kinds += ["few VMs"] * (min(a.vms, b.vms) < ENOUGH_VMS)
         is_constant = all(len(sample) > 1 and sample[0] == sample[-1] for sample in samples)
         if _ignores_speed(metric) or (is_constant and not is_timed(metric.name)):
             kinds = [kind for kind in kinds if kind not in _OF_SPEED]
@@ -70,11 +79,19 @@ class Cautions:
         """With one trial in each combination, a variant that keeps to one core shows only here."""
         if _ignores_speed(metric):
             return []
-        return list(uneven_places([(self.conditions(a), self.conditions(b)) for a, b in cells]))
+        sides = [(self.conditions(a), self.conditions(b)) for a, b in cells]
+        return list(uneven_places([s for s in sides if not self._are_of_different_types(*s)]))
+
+    def _are_of_different_types(self, a: Conditions, b: Conditions) -> bool:
+        """Because the file says so."""
+        first, second = a.machine_types, b.machine_types
+        return self._data.compares_machines and bool(first and second) and first.isdisjoint(second)
 
     def _on_metric(self, metric: Metric) -> Iterator[str]:
         data = self._data
-        if data.emulated and is_timed(metric.name):
+        if data.emulated and (
+            is_timed(metric.name) or (metric.name == COST and data.compares_cost)
+        ):
             yield "emulated"
         if data.instrumented and metric.name in BUILT_IN:
             yield "instrumented"

@@ -84,7 +84,8 @@ def find_caveats(
     return (
         *_of_the_run(data, rows),
         *_of_the_trials(data, rows, combinations, cautions),
-        *_of_the_machines(rows),
+        *_of_the_machines(data, rows),
+        *(_of_the_vms(rows) if "few VMs" in cautions else ()),
         *_of_the_samples(data, combinations),
         *_of_the_metrics(data, metrics, combinations),
         *_of_the_comparisons(findings, cautions),
@@ -159,16 +160,36 @@ def _of_the_trials(
         )
 
 
-def _of_the_machines(rows: Sequence[Row]) -> Iterator[Caveat]:
+def _of_the_machines(data: RunData, rows: Sequence[Row]) -> Iterator[Caveat]:
+    done = [row for row in rows if row.state == "done"]
     for field, noun in (("cpu_model", "CPU model"), ("machine_type", "machine type")):
-        kinds = Counter(getattr(row, field) for row in rows if row.state == "done")
+        kinds = Counter(getattr(row, field) for row in done)
         del kinds[None]
-        if len(kinds) > 1:
+        if len(kinds) > 1 and _are_mixed(data, done, field):
             yield Caveat(
                 f"mixed {noun}s",
                 f"The trials ran on {counted(len(kinds), noun)} ({_shares(kinds)}), whose speeds "
                 "may differ by more than the variants' do.",
             )
+
+
+def _are_mixed(data: RunData, rows: Sequence[Row], field: str) -> bool:
+    """Beyond what the file's axes ask for."""
+    found = {
+        (tuple(map(row.params.get, data.machine_axes)), value)
+        for row in rows
+        if (value := getattr(row, field)) is not None
+    }
+    return len(found) > len({asked for asked, _ in found})
+
+
+def _of_the_vms(rows: Sequence[Row]) -> Iterator[Caveat]:
+    vms = sorted({(row.machine_type, row.host) for row in rows if row.machine_type and row.host})
+    yield Caveat(
+        "few VMs",
+        f"The machine types are judged by few VMs ({_shares(Counter(name for name, _ in vms))}). "
+        "VMs of one type differ in speed, and more trials on the same ones do not show that.",
+    )
 
 
 def _of_the_samples(data: RunData, combinations: Sequence[Combination]) -> Iterator[Caveat]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 
-from dispatcher.reporting.data import RunData
+from dispatcher.reporting.data import COST, RunData
 from dispatcher.statistics.failures import variant_failed
 from dispatcher.statistics.metrics import Metric, values_of
 from dispatcher.statistics.samples import Sample
@@ -76,7 +76,12 @@ def gather(data: RunData) -> tuple[tuple[str, ...], tuple[Combination, ...]]:
 
     for cells in found.values():
         for cell in cells.values():
-            cell.samples = _samples([values_of(row) for row in cell.rows if row.state == "done"])
+            done = [row for row in cell.rows if row.state == "done"]
+            cell.samples = _samples([values_of(row) for row in done])
+            if data.compares_cost and (
+                costs := [r.cost_usd for r in done if r.cost_usd is not None]
+            ):
+                cell.samples[COST] = sorted(costs)
     seen = sorted({variant for cells in found.values() for variant in cells})
     variants = tuple(dict.fromkeys([*data.variants, *seen]))
     position = {variant: index for index, variant in enumerate(variants)}

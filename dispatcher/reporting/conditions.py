@@ -73,6 +73,14 @@ class Conditions:
                     tally = self.tallies[kind]
                     tally[value] = tally.get(value, 0) + 1
 
+    @property
+    def vms(self) -> int:
+        return len(self.tallies.get("uneven VMs", ()))
+
+    @property
+    def machine_types(self) -> set[Hashable]:
+        return set(self.tallies.get("mixed machine types", ()))
+
 
 def often_waited(rows: Sequence[Row]) -> bool:
     waits = sum(map(waited, rows))

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from dispatcher.statistics.decisions import Rule
 from dispatcher.store.ledger.records import Decided, FleetSample
 from measurer.shared.results import Row, SnapshotRow
+
+COST = "cost_usd"
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class RunData:
     fixed_time: bool = False  # `max_total_time` is set, so wall time is no finding
     instrumented: bool = False  # `instrument` is set, so the times are valgrind's
     axes_without_effect: Sequence[str] = ()  # they ask for sizes that the trials did not get
+    machine_axes: Sequence[str] = ()  # their values run on different machine types
     total_trials: int = 0  # under `trials: auto` there is no total, and this is 0
     rows: Sequence[Row] = ()
     live: Sequence[LiveCurve] = ()
@@ -44,3 +48,13 @@ class RunData:
     seed: int = 0
     image: str | None = None
     versions: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def compares_machines(self) -> bool:
+        return self.compare in self.machine_axes
+
+    @cached_property
+    def compares_cost(self) -> bool:
+        """The rows' `cost_usd` is a metric, unless one of the user's has that name."""
+        is_wanted = self.compares_machines or (COST in self.directions and not self.rule)
+        return is_wanted and not any(COST in row.metrics for row in self.rows)

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from dispatcher.config import Cells
-from dispatcher.config.sizes import axes_without_effect
+from dispatcher.config.sizes import axes_without_effect, machine_axes
 from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.reporting.data import LiveCurve, RunData
 from dispatcher.statistics.rules import rule_of
@@ -59,6 +59,7 @@ def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
         fixed_time=experiment.max_total_time is not None,
         instrumented=experiment.instrument is not None,
         axes_without_effect=axes_without_effect(experiment),
+        machine_axes=machine_axes(experiment),
         total_trials=0 if is_auto else len(cells) * experiment.most_trials + len(ledger.children),
         rows=list(rows.values()),
         live=_live_curves(manifest, ledger),

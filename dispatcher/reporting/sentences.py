@@ -27,6 +27,7 @@ _CAUTIONS = {
     "mixed machine types": "the variants ran on different machine types",
     "uneven VMs": "the variants were spread unevenly over the VMs",
     "uneven cores": "the variants were spread unevenly over the cores",
+    "few VMs": "a machine type is judged by only one or two VMs",
     "constant": "the value is constant within each cell, so it may be one measurement repeated",
     "missing values": "some trials gave no value",
     "effect changed": "the effect changed during the run",

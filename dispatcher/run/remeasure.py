@@ -13,7 +13,8 @@ from subprocess import PIPE, Popen
 import msgspec
 from msgspec.structs import replace
 
-from dispatcher.config import Experiment
+from dispatcher.config import Experiment, machine_types_in
+from dispatcher.config.families import ARM, architecture_here, architecture_of
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.local.fleet import slots_here
 from dispatcher.loop.tasks.builds import Builds
@@ -100,6 +101,13 @@ def _check(stored: Manifest, corrected: Experiment, digests: dict[str, str]) -> 
 
 
 def _check_no_curve_is_open(stored: Experiment, ledger: Ledger) -> None:
+    arm = [each for each in machine_types_in(stored) if architecture_of(each) == ARM]
+    if stored.build and arm and architecture_here() != ARM:
+        raise UsageError(
+            f"{stored.experiment} was built on {arm[0]}, and `measure` may need those builds, "
+            f"which do not run on this {architecture_here()} machine\n"
+            "  -> remeasure on a machine like that one, or run it again with --restart"
+        )
     if any(history.measured for history in ledger.state.histories.values()):
         raise UsageError(
             f"{stored.experiment} has unfinished trials with measured snapshots, whose curves "

@@ -171,7 +171,7 @@ class Audit:
         if any((ARM in archive) != is_arm for archive in result.builds):
             self.fail(f"{row.folder} ran on {pool.machine_type} with the builds {result.builds}")
         if pool.price_per_hour is not None and row.wall_s is not None:
-            cost_usd = pool.price_per_hour / pool.slots * row.wall_s / 3600
+            cost_usd = pool.price_per_hour / pool.slots * size.cores * row.wall_s / 3600
             if row.cost_usd is None or not math.isclose(row.cost_usd, cost_usd, rel_tol=1e-4):
                 self.fail(f"{row.folder} cost {cost_usd}, and its row says {row.cost_usd}")
 

@@ -157,17 +157,17 @@ def _with_types(scenario: Scenario, random: Random) -> Scenario:
     """An axis gives each cell one type or a list. Types differ in slots, price and supply."""
     lists = random.sample(TYPE_LISTS, random.randint(1, 3))
     values = {str(n): Settings(runner_machine_type=types) for n, types in enumerate(lists)}
-    before = scenario.experiment
+    before, widest = scenario.experiment, random.choice([1, 1, 2])
     experiment = msgspec.structs.replace(
         before,
         matrix={**before.matrix, "machine": tuple(values)},
-        settings={"machine": values},
+        settings={"machine": values, "cell": {"1": Settings(runner_num_cpu_cores=widest)}},
         compare=before.compare or random.choice(["cell", "machine"]),
         trials=before.trials if before.trials == "auto" else math.ceil(before.trials / len(lists)),
         build=before.build or (BuildStep(command="own", per=("cell",)),) * random.randrange(2),
     )
     types = sorted({name for each in lists for name in each})
-    shapes = {name: (random.randint(1, 3), random.uniform(0.5, 1.5)) for name in types}
+    shapes = {name: (random.randint(widest, 3), random.uniform(0.5, 1.5)) for name in types}
     zones = sorted({pool.zone for pool in scenario.pools})
     pools = [
         Pool(zone, name, lane, shapes[name][0], shapes[name][1] * (1 if spot else 2), spot)

@@ -54,6 +54,12 @@ def booted(world):
     return Counter(each.listed.pool.machine_type for each in world.fleet.history)
 
 
+def test_a_quota_with_room_for_each_type_serves_them_all():
+    firsts, _ = zip(*spans(rows_of(world_of(**AXIS, trials=8, quota=3))), strict=True)
+
+    assert max(firsts) - min(firsts) < 2
+
+
 def test_types_under_comparison_run_at_the_same_time_where_there_is_room():
     world = world_of(**AXIS, trials=20, max_instances=6)
     firsts, lasts = zip(*spans(rows_of(world)), strict=True)
@@ -86,6 +92,22 @@ def test_a_type_that_is_out_of_stock_holds_up_no_other():
     (first_a, _), (_, last_b), (_, last_arm) = spans(rows_of(world))
 
     assert max(last_b, last_arm) < 100 < 200 < first_a
+
+
+@pytest.mark.parametrize(("max_instances", "rounds"), [(20, 1), (1, 6)])
+def test_a_wide_trial_waits_behind_a_long_one_only_if_there_is_no_room(max_instances, rounds):
+    world = world_of(
+        600.0,
+        World,
+        runner_machine_type=A,
+        matrix={"cores": ["1", "2"]},
+        settings={"cores": {"2": {"runner_num_cpu_cores": 2}}},
+        trials=3,
+        max_instances=max_instances,
+        expected_duration=600,
+    )
+
+    assert world.run().finish_s < 600 * rounds + 60
 
 
 def test_each_architecture_has_its_builds_and_those_of_x86_keep_their_ids():

@@ -1,6 +1,5 @@
 """Builds and pushes the two container images of a cloud run."""
 
-import platform
 import re
 import shutil
 import subprocess
@@ -13,7 +12,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dispatcher.config import Experiment
-from dispatcher.config.families import ARM, X86
+from dispatcher.config.families import ARM, X86, architecture_here
 from dispatcher.config.names import image_tag
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.gce.images import dispatcher_image, worker_images
@@ -22,7 +21,6 @@ from dispatcher.package import __version__, shipped
 ENGINES = ("docker", "podman", "buildah")
 
 _PLATFORMS = {X86: "linux/amd64", ARM: "linux/arm64"}
-_NATIVE_TO = {X86: ("x86_64", "amd64"), ARM: ("aarch64", "arm64")}
 _SOURCES = ("dispatcher", "gcp", "measurer")
 _LOOPBACK_REGISTRY = re.compile(r"(localhost|127(\.\d+){3})(:\d+)?")
 
@@ -74,7 +72,7 @@ def build_images(
 
 def _build_remedy(engine: str, architecture: str) -> str:
     remedy = "check `packages` and --base against the output above"
-    if platform.machine().lower() in _NATIVE_TO[architecture]:
+    if architecture == architecture_here():
         return remedy
     return (
         f"this image is for {_PLATFORMS[architecture]}, which {engine} can build here only with "

@@ -81,6 +81,7 @@ class FixedTrials:
         self._lanes = {
             lane: _LaneTrials(experiment, catalog, *part, seed) for lane, part in parts.items()
         }
+        self._lane_of = [self._lanes[catalog.machines_of(c).main] for c in range(len(cells))]
 
     def count(self, lane: Lane) -> int:
         return self._lanes[lane].backlog.count
@@ -115,8 +116,7 @@ class FixedTrials:
     def expected_s(self, task: str) -> float | None:
         if (place := self._catalog.locate(task)) is None:
             return self._kinds.of_kind(kind_of(task))
-        own, cell = self._find(place[0])
-        return own.estimates.of_cell(cell)
+        return self._lane_of[place[0]].estimates.of_cell(self._number_in_lane[place[0]])
 
     def learn(self, task: str, seconds: float) -> None:
         if place := self._catalog.locate(task):
@@ -130,8 +130,7 @@ class FixedTrials:
         others = []
         for task, seconds in running:
             if place := self._catalog.locate(task):
-                own, cell = self._find(place[0])
-                trials[own].append((cell, seconds))
+                trials[self._lane_of[place[0]]].append((self._number_in_lane[place[0]], seconds))
             else:
                 others.append((kind_of(task), seconds))
         self._kinds.watch(others)
@@ -139,7 +138,7 @@ class FixedTrials:
             own.backlog.watch(in_lane)
 
     def _find(self, cell: int) -> tuple[_LaneTrials, int]:
-        return self._lanes[self._catalog.machines_of(cell).main], self._number_in_lane[cell]
+        return self._lane_of[cell], self._number_in_lane[cell]
 
 
 # A lane's cells, and its part of each combination by its own numbers.

@@ -61,6 +61,7 @@ class Waiting:
             tasks=sum(width for _, width in sample) * count // sampled + more.tasks,
             work_s=work_s,
             longest_s=max([more.longest_s, *(seconds for seconds, _ in known)]),
+            widest=max((width for _, width in sample), default=1),
             behind_builds=len(self._behind_builds[lane]) + more.behind_builds,
         )
 

@@ -74,7 +74,7 @@ class Shortages:
 
     def _view(self, pool: Pool, now: float) -> PoolView:
         if pool in self.unlisted:
-            return PoolView(pool, open=False, troubled=True)
+            return PoolView(pool, open=False, troubled=True, trouble="cannot be listed")
         shortage = self._current.get(pool)
         if shortage is None or now - shortage.at > TROUBLED_FOR_S:
             return PoolView(pool, open=True, troubled=False)

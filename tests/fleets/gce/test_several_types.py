@@ -21,8 +21,10 @@ def test_each_trial_of_an_axis_runs_on_its_own_type(emulator, tmp_path, max_inst
         build='echo made > "$BUILD/product"',
         command='cat "$BUILD/product"',
     )
-    dispatcher("run", file, "--here")
+    done = dispatcher("run", file, "--here")
 
+    assert "median cost_usd" in done.stdout
+    assert "\ncost_usd: " in done.stdout
     rows, files = results("exp"), files_of(emulator)
     assert sorted(row["machine_type"] for row in rows) == sorted(TYPES * 2)
     assert all(row["machine_type"] == row["params"]["runner_machine_type"] for row in rows)
