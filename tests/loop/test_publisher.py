@@ -23,3 +23,9 @@ def test_a_status_with_no_news_is_written_seldom():
     for second in range(int(2 * LONGEST_GAP_S)):
         parts.publisher.publish(second, "running", "", None)
     assert len(writes) == 2
+
+
+def test_a_worker_that_was_paused_on_its_vm_is_the_reason():
+    parts = Parts(trials=1)
+    parts.beat(parts.add(), paused=True, obeyed=(parts.ledger.term, 1))
+    assert "1 worker paused by `measure-worker pause`" in published(parts, 2.0).reason
