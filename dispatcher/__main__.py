@@ -60,13 +60,14 @@ def _main(words: list[str]) -> None:
 
 def _carry_out(words: list[str]) -> None:
     match words:
-        # This needs no parser, and typer takes a tenth of a second to build one.
+        # This needs no parser, and typer takes over a tenth of a second to load and build one.
         case ["run", file] if not file.startswith("-"):
             from pathlib import Path
 
-            from dispatcher.cli.run import run
+            from dispatcher.cli.launching import carry_out, load
+            from dispatcher.run.start import Options
 
-            run(Path(file))
+            carry_out(load(Path(file), None, None), Options())
         case _:
             from dispatcher.cli.app import app
 

@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
+from dispatcher.cli.launching import load
 from dispatcher.cli.output import show, tell
-from dispatcher.cli.parameters import File, NewName, Overrides, load, project_id
+from dispatcher.cli.parameters import File, NewName, Overrides, project_id
 from dispatcher.errors import DispatcherError
 
 

@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dispatcher.cli.output import tell
 from dispatcher.errors import UsageError
 
 if TYPE_CHECKING:
-    from dispatcher.config import LoadedExperiment, Target
     from dispatcher.store.registry import Entry
 
 
@@ -36,17 +34,6 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the file. Repeatable."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
-
-def load(
-    file: Path, name: str | None, overrides: list[str] | None, target: "Target" = "file"
-) -> "LoadedExperiment":
-    from dispatcher.config import load_experiment
-
-    loaded = load_experiment(file, name=name, overrides=overrides or (), target=target)
-    for warning in loaded.warnings:
-        tell(f"warning: {warning}")
-    return loaded
 
 
 def cpu_set(text: str) -> frozenset[int]:

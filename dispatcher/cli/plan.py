@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from dispatcher.cli.launching import load
 from dispatcher.cli.output import dollars, show, show_json, span, tell
-from dispatcher.cli.parameters import File, Json, NewName, Overrides, load
+from dispatcher.cli.parameters import File, Json, NewName, Overrides
 from dispatcher.wording import between, counted
 
 if TYPE_CHECKING:

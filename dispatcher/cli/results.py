@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
+from dispatcher.cli.launching import load
 from dispatcher.cli.output import emit, show, show_json, tell
-from dispatcher.cli.parameters import File, Json, Name, Overrides, load, locate
+from dispatcher.cli.parameters import File, Json, Name, Overrides, locate
 from dispatcher.errors import UsageError
 from dispatcher.wording import counted
 

@@ -7,8 +7,9 @@ from zoneinfo import ZoneInfo
 import msgspec
 import typer
 
+from dispatcher.cli.launching import load
 from dispatcher.cli.output import show, tell
-from dispatcher.cli.parameters import File, Json, NewName, Overrides, load, project_id
+from dispatcher.cli.parameters import File, Json, NewName, Overrides, project_id
 from dispatcher.errors import DispatcherError, UsageError
 
 if TYPE_CHECKING:

@@ -27,8 +27,8 @@ _MOST_FAILURES = 8
 _LOG_LINES = 5
 # Verdicts hold every row in memory.
 _MOST_ROWS_FOR_VERDICTS = 50_000
-# Cells times metrics. Testing this many takes a second or two.
-_MOST_SAMPLES_TESTED = 20_000
+# Cells times metrics. Testing this many takes about a second.
+_MOST_SAMPLES_TESTED = 10_000
 
 _GATES = {"pass": "passed", "fail": "failed", "undecided": "is undecided"}
 
@@ -49,8 +49,10 @@ class _Line:
             for metric in shown if len(shown) >= _MOST_METRICS else values:
                 value = values.get(metric, "")
                 if type(value) in (int, float) and abs(value) < 1e300:
-                    shown[metric] = None
-                    self.values[metric].append(value)
+                    if len(shown) < _MOST_METRICS:
+                        shown[metric] = None
+                    if metric in shown:
+                        self.values[metric].append(value)
 
 
 def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
@@ -82,7 +84,7 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
 
     counts = status.trials
     if counts.done or counts.failed:
-        show(_table(axes, lines, list(shown)[:_MOST_METRICS]))
+        show(_table(axes, lines, list(shown)))
     gate = status.comparisons.gate if status.comparisons else None
     if len(variants) > 1 and counts.done <= _MOST_ROWS_FOR_VERDICTS and (counts.done or gate):
         _show_verdicts(manifest, store, status)

@@ -222,9 +222,11 @@ def _of_the_metrics(
     cells = [cell for each in combinations for cell in each.cells.values()]
     done = sum(cell.done for cell in cells)
     names = dict.fromkeys([*data.directions, *(each.name for each in metrics if each.compared)])
-    gaps = Counter(
-        {name: done - sum(len(cell.samples.get(name, ())) for cell in cells) for name in names}
-    )
+    gaps = Counter(dict.fromkeys(names, 0))
+    for cell in cells:
+        fewest = min(map(len, cell.samples.values()), default=0)
+        if fewest < cell.done or not names.keys() <= cell.samples.keys():
+            gaps.update({name: cell.done - len(cell.samples.get(name, ())) for name in names})
     if gaps := +gaps:
         yield Caveat(
             "missing values",

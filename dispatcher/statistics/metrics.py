@@ -1,5 +1,6 @@
 """Which numbers a run yielded, and which way is better for each."""
 
+import contextlib
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Protocol
@@ -37,6 +38,12 @@ class Settings(Protocol):
 
 def numbers_in(metrics: Mapping[str, Any]) -> dict[str, float]:
     """Leave out null, text, true and false, lists, objects, and what no float can hold."""
+    values = metrics.values()
+    # The usual case, with no step in Python for each of what may be millions of values.
+    if set(map(type, values)) <= {int, float} and metrics.keys().isdisjoint(BUILT_IN):
+        with contextlib.suppress(OverflowError):
+            if sum(map(abs, values)) < 1e300:
+                return dict(zip(metrics, map(float, values), strict=True))
     # The bound leaves room to add and subtract values, and NaN fails it too.
     return {
         f"metrics.{name}" if name in BUILT_IN else name: float(value)
