@@ -14,7 +14,7 @@ from dispatcher.wording import counted, listed
 _CAUTIONS = {
     "machine failures": "trials that lost too many machines are left out",
     "retried": "some trials succeeded only on a retry",
-    "lost": "some trials ran again after losing their machine",
+    "lost": "some trials were cut short and ran again",
     "paused": "some trials were paused",
     "restored": "some trials went on from a checkpoint",
     "killed work": "trials left work running, which was killed and is not timed",

@@ -37,6 +37,7 @@ class _Progress(msgspec.Struct):
     version: int
     seen: list[str] = []
     children: list[str] = []
+    latest: dict[str, str] = {}
 
 
 class Captures:
@@ -52,6 +53,7 @@ class Captures:
         self._checkpoints = 0
         self._stored: list[tuple[int, str]] = []  # each checkpoint's event number and archive
         self._seen: set[str] = set()
+        self._latest: dict[str, str] = {}  # the digest of each name when it was last read
         self._left_out: set[str] = set()
         self._settled: dict[str, tuple[int, ...]] = {}
         self._due_s = self._next_period(start.time_s)
@@ -128,9 +130,11 @@ class Captures:
             return False
         if status.st_ctime_ns < settled_ns:
             self._settled[name] = mark
-        known = len(self._seen)
-        self._seen.add(digest.hexdigest()[:32])
-        return len(self._seen) > known
+        now = digest.hexdigest()[:32]
+        is_new = now not in self._seen or self._latest.get(name, now) != now
+        self._seen.add(now)
+        self._latest[name] = now
+        return is_new
 
     def _leave_out(self, name: str, error: OSError) -> None:
         if name not in self._left_out:
@@ -149,9 +153,8 @@ class Captures:
         with execution.monitor.lock:
             children = sorted(self._attempt.children)
         progress = self._scratch / _PROGRESS
-        progress.write_bytes(
-            msgspec.json.encode(_Progress(_PROGRESS_VERSION, sorted(self._seen), children))
-        )
+        so_far = _Progress(_PROGRESS_VERSION, sorted(self._seen), children, self._latest)
+        progress.write_bytes(msgspec.json.encode(so_far))
         entries = {os.path.normpath(f"{_FILES}/{name}"): path for name, path in paths.items()}
         pack_verbatim({**entries, _PROGRESS: progress}, packed)
         checkpoint = Checkpoint(
@@ -195,6 +198,7 @@ class Captures:
         except msgspec.DecodeError as error:
             raise OSError(f"the checkpoint {archive} is damaged: {error}") from error
         self._seen.update(progress.seen)
+        self._latest = progress.latest
         self._attempt.children.update(progress.children)
         if not (restored / _FILES).is_symlink():
             execution.resources.give_to_trials(restored / _FILES)

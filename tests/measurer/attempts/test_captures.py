@@ -68,6 +68,20 @@ printf '{"files": %d, "of": "%s"}' "$(wc -l < "$STATE/all")" "$TRIAL_ID\""""
     assert curve == [{"files": files, "of": "a"} for files in (0, 1, 2, 2)]
 
 
+def test_a_file_that_returns_to_an_earlier_content_is_captured_again(boss):
+    command = """for step in 1 2 3; do
+    echo $((step % 2)) > next; mv next state
+    until [ -e $SHARED/$step ]; do sleep 0.02; done
+done"""
+    boss.start(command=command, snapshot=("state",), snapshot_period_s=0.1)
+    boss.submit(trial("a"))
+    for step in (1, 2, 3):
+        wait_until(lambda step=step: len(files_in(boss, boss.all(Captured))) == step)
+        boss.touch(str(step))
+    assert boss.outcome("a").failure is None
+    assert files_in(boss, boss.all(Captured)) == ["state"] * 3
+
+
 def test_a_period_that_ends_with_the_trial_gives_one_snapshot(boss):
     boss.start(command="sleep 600", snapshot=("x",), snapshot_period_s=0.3, max_total_time_s=0.3)
     assert boss.run(trial("a")).failure is None and len(boss.all(Captured)) == 1
