@@ -34,7 +34,8 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
     settings: dict[str, dict[str, dict[str, Any]]]  # what those values set
     compare: str | None
     where: str
-    slots_per_machine: int
+    slots_per_machine: int  # of the first type
+    slots_by_machine_type: dict[str, int]
     deadline_s: float | None
     budget_usd: float | None
     forecast: _Expected | None
@@ -112,6 +113,7 @@ def _preview(experiment: "Experiment", backend: "Backend") -> Preview:
         compare=experiment.compare,
         where=backend.describe(experiment),
         slots_per_machine=capacity.pools[0].slots,
+        slots_by_machine_type={pool.machine_type: pool.slots for pool in capacity.pools},
         deadline_s=experiment.deadline,
         budget_usd=experiment.budget_usd,
         forecast=expected.get(most),
@@ -146,8 +148,10 @@ def _describe(found: Preview, backend: "Backend") -> str:
     sets_cores = (
         "runner_num_cpu_cores" in own for axis in found.settings.values() for own in axis.values()
     )
-    slots = f"{'up to ' * any(sets_cores)}{found.slots_per_machine}"
-    lines.append(f"Runs {found.where}, {slots} at a time on a machine.")
+    slots = f"{found.slots_per_machine} at a time on a machine"
+    if len(set((by_type := found.slots_by_machine_type).values())) > 1:
+        slots = ", ".join(f"{count} at a time on {name}" for name, count in by_type.items())
+    lines.append(f"Runs {found.where}, {'up to ' * any(sets_cores)}{slots}.")
     if (needed := found.repetitions_needed) and found.repetitions < needed:
         is_alone = found.repetitions >= (found.repetitions_needed_overall or needed)
         lines.append(

@@ -5,7 +5,13 @@ from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 
 from dispatcher.reporting.cells import Cell
-from dispatcher.reporting.conditions import DISTURBANCES, Conditions, differences, uneven_places
+from dispatcher.reporting.conditions import (
+    DISTURBANCES,
+    Conditions,
+    differences,
+    ran_apart,
+    uneven_places,
+)
 from dispatcher.reporting.data import COST, RunData
 from dispatcher.statistics.metrics import BUILT_IN, Metric
 from dispatcher.statistics.samples import Sample
@@ -18,7 +24,7 @@ ENOUGH_VMS = 3
 
 # These change how fast a trial runs, and nothing else.
 _OF_SPEED = {
-    *("lost", "paused", "waited for a core"),
+    *("lost", "paused", "waited for a core", "different times"),
     *("mixed CPU models", "mixed machine types", "uneven VMs", "uneven cores", "few VMs"),
 }
 # Variants that are machine types cannot have these alike.
@@ -61,6 +67,7 @@ class Cautions:
         if self._are_of_different_types(a, b):
             kinds = [kind for kind in kinds if kind not in _OF_MACHINES]
             kinds += ["few VMs"] * (min(a.vms, b.vms) < ENOUGH_VMS)
+            kinds += ["different times"] * ran_apart(a, b)
         is_constant = all(len(sample) > 1 and sample[0] == sample[-1] for sample in samples)
         if _ignores_speed(metric) or (is_constant and not is_timed(metric.name)):
             kinds = [kind for kind in kinds if kind not in _OF_SPEED]

@@ -62,6 +62,8 @@ _OF_COMPARISONS = {
     "different environments": "the variants ran with different environment variables.",
     "uneven VMs": "the variants were spread unevenly over the VMs, whose speeds may differ.",
     "uneven cores": "the variants were spread unevenly over the cores, whose speeds may differ.",
+    "different times": "the machine types ran one after the other, so a drift over time looks like "
+    "a difference. They take turns when max_instances or a quota leaves no VM for each.",
     "constant": "each variant gave one value in every trial, though the metric looks like a "
     "measurement. If it was taken once, as a build's time is, it is one trial and p means nothing.",
     "largest process": "max_rss_bytes is the peak of a trial's largest process, not of their sum. "
@@ -188,7 +190,8 @@ def _of_the_vms(rows: Sequence[Row]) -> Iterator[Caveat]:
     yield Caveat(
         "few VMs",
         f"The machine types are judged by few VMs ({_shares(Counter(name for name, _ in vms))}). "
-        "VMs of one type differ in speed, and more trials on the same ones do not show that.",
+        "VMs of one type differ in speed, and more trials on the same ones do not show that. "
+        "A type gets three VMs when max_instances allows and each has a few minutes of trials.",
     )
 
 

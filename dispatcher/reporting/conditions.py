@@ -56,9 +56,10 @@ PLACES: dict[str, Callable[[Row], Hashable]] = {
 class Conditions:
     """Of one side of a comparison."""
 
-    __slots__ = ("disturbances", "done", "lost", "tallies")
+    __slots__ = ("_rows", "disturbances", "done", "lost", "tallies")
 
     def __init__(self, rows: Sequence[Row]) -> None:
+        self._rows = rows
         self.done = sum(row.state == "done" for row in rows)
         self.lost = sum(row.lost_attempts > 0 for row in rows)
         self.disturbances = {
@@ -80,6 +81,24 @@ class Conditions:
     @property
     def machine_types(self) -> set[Hashable]:
         return set(self.tallies.get("mixed machine types", ()))
+
+    @property
+    def widths(self) -> set[int]:
+        return {len(row.cpus) for row in self._rows if row.cpus}
+
+    def span(self) -> tuple[float, float] | None:
+        """From the first start to the last end."""
+        times = [(r.started_at, r.started_at + (r.wall_s or 0)) for r in self._rows if r.started_at]
+        return (min(times)[0], max(end for _, end in times)) if times else None
+
+
+def ran_apart(a: Conditions, b: Conditions) -> bool:
+    """Whether under half of the shorter side's time lies within the other's."""
+    first, second = a.span(), b.span()
+    if not (first and second):
+        return False
+    shared_s = min(first[1], second[1]) - max(first[0], second[0])
+    return shared_s < min(first[1] - first[0], second[1] - second[0]) / 2
 
 
 def often_waited(rows: Sequence[Row]) -> bool:
@@ -103,6 +122,8 @@ def uneven_places(sides: Sequence[tuple[Conditions, Conditions]]) -> Iterator[st
         first: Counter[Hashable] = Counter()
         second: Counter[Hashable] = Counter()
         for a, b in sides:
+            if kind == "uneven cores" and a.widths != b.widths:
+                continue  # the file gives them different cores
             first.update(a.tallies.get(kind))
             second.update(b.tallies.get(kind))
         if first and second and _gap(first, second, 1) >= 0.25:

@@ -28,6 +28,7 @@ _CAUTIONS = {
     "uneven VMs": "the variants were spread unevenly over the VMs",
     "uneven cores": "the variants were spread unevenly over the cores",
     "few VMs": "a machine type is judged by only one or two VMs",
+    "different times": "the machine types ran at different times",
     "constant": "the value is constant within each cell, so it may be one measurement repeated",
     "missing values": "some trials gave no value",
     "effect changed": "the effect changed during the run",

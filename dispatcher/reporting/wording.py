@@ -15,6 +15,7 @@ UNBOUNDED = sys.float_info.max
 
 _SECONDS = ((3600.0, "h"), (60.0, "min"), (1.0, "s"), (1e-3, "ms"), (1e-6, "\N{MICRO SIGN}s"))
 _BYTES = ((2.0**40, "TiB"), (2.0**30, "GiB"), (2.0**20, "MiB"), (2.0**10, "KiB"), (1.0, "B"))
+_DOLLARS = ((1.0, "USD"), (1e-3, "USD per 1,000"), (1e-6, "USD per million"))
 _COUNTS = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1.0, ""))
 
 
@@ -49,6 +50,8 @@ def unit_for(metric: str, size: float) -> tuple[float, str]:
         units = _SECONDS if size >= 600 else _SECONDS[2:]
     elif metric == "bytes" or metric.endswith("_bytes"):
         units = _BYTES
+    elif metric == "cost_usd":
+        units = _DOLLARS
     return next((unit for unit in units if (size or 1) >= unit[0]), units[-1])
 
 

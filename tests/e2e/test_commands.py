@@ -96,6 +96,19 @@ def test_plan_counts_and_forecasts_without_running(lab):
     assert list(registry.home().iterdir()) == []
 
 
+def test_plan_gives_the_slots_of_each_machine_type(lab):
+    lab.write(
+        matrix={"runner_machine_type": ["n2d-standard-2", "n2d-standard-8"]},
+        command="true",
+        cloud_project="my-project",
+        cloud_compute_zone="us-central1-a",
+        docker_registry="us-central1-docker.pkg.dev/my-project/tools",
+        experiment_filestore="gs://my-bucket/runs",
+    )
+    said = dispatcher("plan", lab.file).stdout
+    assert "1 at a time on n2d-standard-2, 4 at a time on n2d-standard-8" in said
+
+
 def test_an_unknown_name_is_a_usage_error_that_suggests_a_known_one():
     registry.register(registry.Entry(name="nightly", filestore="/nowhere"))
     for command in ("status", "stop", "results"):

@@ -1,5 +1,7 @@
 """Reports of runs on several machine types."""
 
+import pytest
+
 from tests.reporting.reading import HIGH, LOW, caveats, lines, report_of
 from tests.reporting.runs import row
 
@@ -29,6 +31,23 @@ def test_a_verdict_on_types_says_how_few_vms_it_rests_on():
     tests = report_of(rows, **BY_TYPE)["comparisons"]
     assert [test["cautions"] for test in tests] == [["few VMs"]] * 2
     assert "t2a: 2 and c3: 1" in caveats(rows, **BY_TYPE)["few VMs"]
+
+
+@pytest.mark.parametrize(("start", "cautions"), [(1000.5, []), (2000.0, ["different times"])])
+def test_types_that_took_turns_are_a_caution(start, cautions):
+    rows = [
+        *on("c3", LOW, 1e-6, vms=5, started_at=1000.0),
+        *on("t2a", HIGH, 1e-6, vms=5, started_at=start),
+    ]
+
+    assert report_of(rows, **BY_TYPE)["comparisons"][0]["cautions"] == cautions
+    assert "USD per million" in lines(rows, **BY_TYPE)[-1]
+
+
+def test_variants_of_different_widths_have_different_cores_by_design():
+    rows = [row("one", s, cpus=(0,)) for s in HIGH] + [row("two", s, cpus=(0, 1)) for s in LOW]
+
+    assert caveats(rows) == {}
 
 
 def test_a_mixed_fleet_is_named_and_its_cost_is_not_compared():

@@ -29,10 +29,14 @@ _BY_CONSTRAINT = {
 _ANY_POLICY = (
     "an organisation policy forbids this: ask its owner for an exception, or use another project"
 )
+_KEYS = {"diskType": "runner_disk_type", "minCpuPlatform": "min_cpu_platform"}
 
 
 def explain(doing: str, error: CloudError) -> str:
     remedy = _REMEDIES.get(error.kind, "`dispatcher doctor FILE` checks the file and the project")
+    for field, key in _KEYS.items():
+        if field in str(error):
+            remedy = f"set `{key}` to one that each machine type takes in these zones, or remove it"
     if error.kind is Kind.POLICY:
         named = (text for name, text in _BY_CONSTRAINT.items() if name in str(error))
         remedy = next(named, _ANY_POLICY)

@@ -1,0 +1,16 @@
+import pytest
+
+from dispatcher.fleets.gce.remedies import explain
+from gcp.errors import CloudError, Kind
+
+
+@pytest.mark.parametrize(
+    ("field", "key"),
+    [
+        ("disks[0].initializeParams.diskType", "runner_disk_type"),
+        ("minCpuPlatform", "min_cpu_platform"),
+    ],
+)
+def test_a_refused_field_is_traced_to_its_key(field, key):
+    error = CloudError(Kind.INVALID, f"Invalid value for field 'resource.properties.{field}'")
+    assert f"-> set `{key}`" in explain("create a template", error)
