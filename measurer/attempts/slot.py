@@ -30,6 +30,9 @@ from measurer.shared.worker_state import Loss
 
 _PLANNED_AT_ONCE = 64
 _MAX_FAILURE_CHARS = 500
+# To run a longer attempt again, on a suspicion, would double the bill of a fleet.
+_RUN_AGAIN_UP_TO_S = 600.0
+_SHARED = "$BUILD was written to while another attempt used it"
 
 
 class Planned(NamedTuple):
@@ -162,6 +165,10 @@ class Slot:
             raise OSError("something on this machine removed some while the attempt ran")
         if outcome.failure and (folder := disks.full_folder(execution)):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), folder)
+        if self._workspace.shared_a_changed_build():
+            if time.monotonic() - execution.attempt.began_at <= _RUN_AGAIN_UP_TO_S:
+                raise Interrupted("stopped", _SHARED)  # it will have a copy of its own
+            execution.note(_SHARED)
         return outcome
 
     def _blame_the_machine(self, error: Exception) -> Loss:

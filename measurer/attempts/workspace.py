@@ -47,6 +47,7 @@ class Workspace:
         self._build: Build | None = None
         self._held: list[Build] = []
         self._cleanings = 0
+        self._sharings: int | None = None  # None if it joined another attempt
         self._making: tuple[BuildFolder, Copy] | None = None
 
     @property
@@ -69,6 +70,9 @@ class Workspace:
         elif task.builds:
             build = self._build = self._resources.builds.take(task.builds)
             self._held = [*build.below, build]
+            self._sharings = build.sharings
+            if build.attempts > 1:
+                self._sharings = None
             if places.build != build.product:
                 self._build_paths[task.builds] = build.product
                 places = places._replace(build=build.product)
@@ -98,6 +102,13 @@ class Workspace:
         self._resources.mend()
         leave_sentinel(self._slot)
         return False
+
+    def shared_a_changed_build(self) -> bool:
+        """Whether it may have seen another attempt's files in `$BUILD`, or lost its own."""
+        build = self._build
+        if build is None or build.sharings == self._sharings:
+            return False
+        return self._resources.builds.was_written_to(build)
 
     def release(self) -> None:
         builds = self._resources.builds

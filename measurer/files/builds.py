@@ -53,6 +53,7 @@ class Build:
         self.disk_bytes = 0
         self.holders = 0  # attempts, and builds that lie over it
         self.attempts = 0  # that have it as `$BUILD` now
+        self.sharings = 0  # how often an attempt has joined another
         self.is_written_to = False
         self.cleanings = 0  # how often something else has taken files from it
 
@@ -80,7 +81,7 @@ class Build:
                 if was_cleaned:
                     self.cleanings += bool(wrong)
                 elif top == PRODUCT:
-                    self.is_written_to |= any("/__pycache__" not in name for name in wrong)
+                    self.is_written_to |= _is_more_than_caches(self.product, wrong, copy.visited)
 
     def has_sentinel(self) -> bool:
         return not self.folder or has_sentinel(self.folder.path)
@@ -116,6 +117,7 @@ class Builds:
         self._lock = threading.RLock()
         self._builds: dict[object, Build] = {}
         self._is_swept = False
+        self._trials_write = False  # to one build, and so probably to all
 
     def take(self, archives: tuple[str, ...]) -> Build:
         """These archives, each over the one before, as they were stored. Give it back after."""
@@ -127,7 +129,8 @@ class Builds:
         while True:
             with self._lock:
                 # Trials that write to `$BUILD` would see each other's files.
-                if not (build.attempts and (build.is_written_to or spare)):
+                if not (build.attempts and (self._trials_write or build.is_written_to or spare)):
+                    build.sharings += bool(build.attempts)
                     build.attempts += 1
                     break
             build = self._instead(build, archives, spare := spare + 1)
@@ -138,6 +141,12 @@ class Builds:
             self.give_back(build)
             raise
         return build
+
+    def was_written_to(self, build: Build) -> bool:
+        """Also puts it right."""
+        build.restore()
+        self._trials_write |= build.is_written_to
+        return build.is_written_to
 
     def give_back(self, build: Build) -> None:
         with self._lock:
@@ -272,6 +281,12 @@ def product_at(folder: str, steps: Sequence[Step]) -> Layout:
     for step in steps:
         step.lay_product(layout, folder)
     return layout
+
+
+def _is_more_than_caches(product: str, wrong: Sequence[str], visited: Sequence[str]) -> bool:
+    # A running trial may have made a cache in a folder just as it was being put right.
+    visited = [name for name in visited if not os.path.lexists(f"{product}{name}/__pycache__")]
+    return any("/__pycache__" not in name for name in (*wrong, *visited))
 
 
 def _free_bytes() -> int:

@@ -34,6 +34,7 @@ class Copy:
         link: Callable[[Entry, str, int], None] | None = None,
     ) -> None:
         self.layout = layout
+        self.visited: list[str] = []  # the last `restore` found that files came and went in these
         self._user = user
         self._writable = writable
         self._shared = shared
@@ -87,8 +88,10 @@ class Copy:
                     wrong.append(name)
                     touched.add(parent)
                 self._note_file(name, path, entry)
+        self.visited, mended = [], made.union(map(parent_of, wrong))
         for name in sorted(touched, reverse=True):  # a new parent is not yet listening
-            self._close_folder(name, folder + name, is_new=name in made)
+            if self._close_folder(name, folder + name, is_new=name in made) and name not in mended:
+                self.visited.append(name)
         self._is_whole = True
         return wrong
 
@@ -151,8 +154,11 @@ class Copy:
         if self._watch and watch:
             self._watch.add(name, path, is_folder=True)
 
-    def _close_folder(self, name: str, path: str, *, is_new: bool) -> None:
-        """Only what differs is set, or two workers would keep waking each other."""
+    def _close_folder(self, name: str, path: str, *, is_new: bool) -> bool:
+        """Whether its date had changed.
+
+        Only what differs is set, or two workers would keep waking each other.
+        """
         status, mtime_ns = os.lstat(path), self.layout.entries[name].member.mtime_ns
         if stat.S_IMODE(status.st_mode) != 0o755:
             os.chmod(path, 0o755)
@@ -164,3 +170,4 @@ class Copy:
         if self._watch and is_new:
             self._watch.add(name, path, is_folder=True)
         self._marks[name] = mark_of(path)
+        return status.st_mtime_ns != mtime_ns

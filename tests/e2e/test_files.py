@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import dispatcher
-from tests.support.lab import HOLD, MARK, ONE_CPU
+from tests.support.lab import CPUS, HOLD, MARK, ONE_CPU
 from tests.support.projects import needs_compilers, write_projects
 
 PYTHON = Path(sys.base_prefix, "bin", "python3")
@@ -112,3 +112,20 @@ def test_only_what_remeasure_needs_is_kept(lab):
     (row,) = lab.rows()
     assert row["metrics"] == {"n": len(row["snapshots"])}
     assert [path.name for path in lab.filestore.rglob("*.tar")] == ["snapshot-0.tar"]
+
+
+@pytest.mark.skipif(len(CPUS) < 2, reason="needs two cores")
+def test_trials_that_write_to_one_build_at_once_never_report_each_others_numbers(lab):
+    lab.write(
+        matrix={"n": [1, 2]},
+        trials=1,
+        max_lost_attempts=1,
+        build="true",
+        command=f"echo $n > $BUILD/out; {MARK}; {HOLD}",
+        measure="""printf '{"n": %d}' "$(cat $BUILD/out)" """,
+    )
+    run = lab.start()
+    lab.wait_for_starts(2)
+    lab.open_gate()
+    assert run.wait() == 0, lab.output_of(run)
+    assert {row["params"]["n"]: row["metrics"]["n"] for row in lab.rows()} == {"1": 1, "2": 2}

@@ -138,3 +138,18 @@ def test_a_damaged_archive_is_never_used(machine, tmp_path, damage):
     (tmp_path / "b").write_bytes(damage((tmp_path / "b").read_bytes()))
     with pytest.raises(DamagedBuild):
         machine.worker().take(build)
+
+
+@pytest.mark.parametrize("files", [3, 20])
+def test_a_file_that_came_and_went_counts_as_written_and_a_cache_does_not(machine, files):
+    archives, worker = machine.build("b", files), machine.worker()
+    build = worker.take(archives)
+    for _ in range(2):
+        Path(build.product, "__pycache__").mkdir()
+        assert not worker.was_written_to(build)
+    assert not worker.was_written_to(build)
+    (scratch := Path(build.product, "scratch")).touch()
+    scratch.unlink()
+    assert worker.was_written_to(build)
+    other = machine.build("other")
+    assert worker.take(other) is not worker.take(other)
