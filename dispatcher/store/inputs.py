@@ -13,6 +13,9 @@ from measurer.shared.archives import Archive, BadArchive, Member, pack, walk
 from measurer.shared.filestore import Filestore
 from measurer.shared.tasks import digest_of
 
+# Release 0.1.0 gave every input this date, so `make` took an old program for a fresh one.
+_RELEASED_DATE_NS = 946_684_800 * 10**9
+
 
 def digest_inputs(inputs: Mapping[str, str], filestore_url: str) -> dict[str, str]:
     """The content of each file, by its name in a trial's folder."""
@@ -45,13 +48,15 @@ def archive_path(digests: Mapping[str, str]) -> str | None:
     return f"inputs/{digest_of(dict(digests))}.tar" if digests else None
 
 
-def store_inputs(inputs: Mapping[str, str], path: str | None, store: Filestore) -> None:
-    """The archive keeps the dates that the files had when it was first stored."""
+def store_inputs(
+    inputs: Mapping[str, str], path: str | None, store: Filestore, *, new_dates: bool = False
+) -> None:
+    """Without `new_dates`, the archive keeps those that the files had when it was stored."""
     if path is None:
         return
     with tempfile.TemporaryDirectory(prefix="inputs-") as scratch:
         archive = Path(scratch) / "inputs.tar"
-        if not _is_whole(path, store, archive):
+        if new_dates or not _is_whole(path, store, archive):
             pack({name: Path(source) for name, source in inputs.items()}, archive)
             store.upload(path, archive)
 
@@ -61,6 +66,8 @@ def _is_whole(path: str, store: Filestore, copy: Path) -> bool:
     try:
         store.download(path, copy)
         with contextlib.closing(Archive(copy)) as archive:
+            if all(member.mtime_ns == _RELEASED_DATE_NS for member in archive.members):
+                return False
             return archive_path(dict(_digest_member(archive, m) for m in archive.members)) == path
     except (FileNotFoundError, BadArchive):
         return False

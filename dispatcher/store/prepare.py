@@ -85,10 +85,13 @@ def prepare(
         if not way.mends and recipe_of(stored) == recipe_of(manifest):
             manifest = replace(manifest, uid=stored.uid)
         write_manifest(store, manifest)
-    store_inputs(experiment.inputs, manifest.inputs, store)
+    before = read_status(store)
+    # `touch` can mend a build, as long as no success rests on the old dates.
+    has_success = stored is not None and (before is None or before.trials.done > 0)
+    store_inputs(experiment.inputs, manifest.inputs, store, new_dates=not has_success)
     store.delete(control.PATH)
     clear_refusals(store)
-    write_status(store, _starting(manifest, read_status(store)))
+    write_status(store, _starting(manifest, before))
     return manifest
 
 

@@ -129,3 +129,14 @@ def test_trials_that_write_to_one_build_at_once_never_report_each_others_numbers
     lab.open_gate()
     assert run.wait() == 0, lab.output_of(run)
     assert {row["params"]["n"]: row["metrics"]["n"] for row in lab.rows()} == {"1": 1, "2": 2}
+
+
+def test_touch_mends_a_build_that_failed_by_its_dates(lab):
+    for seconds, name in enumerate(["made", "source"]):
+        (lab.folder / name).touch()
+        os.utime(lab.folder / name, (10**9 + seconds,) * 2)
+    lab.write(inputs=["made", "source"], trials=1, build="test made -nt source", command="true")
+    assert lab.start().wait() == 1
+    (lab.folder / "made").touch()
+    lab.run("--retry-failed")
+    assert [row["state"] for row in lab.rows()] == ["done"]
