@@ -21,7 +21,15 @@ class Entry(NamedTuple):
 
     @property
     def link(self) -> str:
-        return self.member.link.replace(*self.moved) if self.moved else self.member.link
+        link = self.member.link
+        if not self.moved:
+            return link
+        # A relative link may lead to the working folder, which stays beside the old path.
+        old = self.moved[0]
+        target = os.path.normpath(f"{os.path.dirname(old)}{parent_of(self.member.name)}/{link}")
+        if link.startswith("..") and not f"{target}/".startswith(f"{old}/"):
+            return target
+        return link.replace(*self.moved)
 
     def write(self, path: str, mode: int) -> None:
         """Make the file or the link, where there is none."""

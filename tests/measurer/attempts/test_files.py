@@ -111,3 +111,12 @@ def test_an_archive_is_on_the_disk_before_it_has_its_name(tmp_path, monkeypatch)
     FolderStore(tmp_path / "store").upload("attempts/build.tar", tmp_path / "source")
     assert not synced[0][1]
     assert synced[1:] == [(str(folder), True) for folder in target.parents[:2]]
+
+
+def test_a_relative_link_to_the_working_folder_holds_in_a_later_step(boss):
+    script = "echo -n 1 > a; echo 2 > $BUILD/b; mkdir $BUILD/bin; ln -sr a $BUILD/b $BUILD/bin"
+    steps = (script, "echo 3 > $BUILD/b")
+    boss.start(build=steps, command="cat $BUILD/bin/a $BUILD/bin/b")
+    first = boss.run(BuildTask(id="b0", number=1, params={}, step=0)).archive
+    second = boss.run(BuildTask(id="b1", number=1, params={}, step=1, builds=(first,))).archive
+    assert boss.run(trial("a", builds=(first, second))).stdout == "13\n"
