@@ -3,10 +3,14 @@
 import glob
 import os
 import stat
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from measurer.shared.archives import Found, walk
+
+# `glob` takes a frame for each level of `**`, and the longest path has 2,048 levels.
+_FRAMES = 3000
 
 
 def matches(work: str, patterns: Iterable[str]) -> dict[str, Path]:
@@ -41,6 +45,7 @@ def files(
 def _expand(work: str, pattern: str) -> list[str]:
     if os.path.lexists(f"{work}/{pattern}"):
         return [pattern]
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES))
     return glob.glob(pattern, root_dir=work, recursive=True)
 
 

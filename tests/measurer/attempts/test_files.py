@@ -120,3 +120,10 @@ def test_a_relative_link_to_the_working_folder_holds_in_a_later_step(boss):
     first = boss.run(BuildTask(id="b0", number=1, params={}, step=0)).archive
     second = boss.run(BuildTask(id="b1", number=1, params={}, step=1, builds=(first,))).archive
     assert boss.run(trial("a", builds=(first, second))).stdout == "13\n"
+
+
+def test_a_pattern_searches_folders_of_any_depth(boss):
+    script = "touch f; mkdir -p out$(printf '/d%.0s' {1..1200})"
+    boss.start(command=script, outputs=("**/f",))
+    assert boss.run(trial("a")).failure is None
+    assert boss.files_of("a") == ["outputs/f"]
