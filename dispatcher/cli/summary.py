@@ -46,6 +46,8 @@ class _Line:
         if row.state == "done":
             cost = {"cost_usd": row.cost_usd} if with_cost else {}
             values: dict[str, Any] = {"wall_s": row.wall_s, **cost, **row.metrics}
+            if "wall_s" in row.metrics:
+                values |= {"wall_s": row.wall_s, "metrics.wall_s": row.metrics["wall_s"]}
             for metric in shown if len(shown) >= _MOST_METRICS else values:
                 value = values.get(metric, "")
                 if type(value) in (int, float) and abs(value) < 1e300:

@@ -109,6 +109,12 @@ def test_plan_gives_the_slots_of_each_machine_type(lab):
     assert "1 at a time on n2d-standard-2, 4 at a time on n2d-standard-8" in said
 
 
+def test_a_metric_named_wall_s_stands_beside_the_real_one(lab):
+    lab.write(command="true", measure="""echo '{"wall_s": 77.7}'""")
+    header, *_, line = dispatcher("run", lab.file).stdout.splitlines()[:3]
+    assert (header.count("wall_s"), line.count("77.7\N{NO-BREAK SPACE}s")) == (2, 1)
+
+
 def test_an_unknown_name_is_a_usage_error_that_suggests_a_known_one():
     registry.register(registry.Entry(name="nightly", filestore="/nowhere"))
     for command in ("status", "stop", "results"):
