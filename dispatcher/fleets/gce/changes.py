@@ -26,10 +26,13 @@ class Change:
     accepted_at: float = math.inf
     error: CloudError | None = None  # of the last try
 
+    def is_stuck(self, now: float) -> bool:
+        return self.accepted_at == math.inf and now - self.sent_at > STUCK_S
+
     def problem(self, now: float) -> CloudError | None:
         if self.accepted_at < math.inf:
             return None
-        if self.error is None and now - self.sent_at > STUCK_S:
+        if self.error is None and self.is_stuck(now):
             return CloudError(Kind.BUSY, f"Google has not done it within {STUCK_S:.0f} s")
         return self.error
 

@@ -16,7 +16,7 @@ from dispatcher.fleets.gce.ownership import VmSpec
 from dispatcher.fleets.gce.remedies import explain
 from dispatcher.fleets.protocol import FleetBroken, FleetUnreachable, Obstacle, Vm, VmStatus
 from dispatcher.planning.pools import Pool
-from gcp.compute import Compute, Ref
+from gcp.compute import Collection, Compute, Ref
 from gcp.discovery import Json
 from gcp.errors import CloudError, Kind
 from gcp.retries import tolerating
@@ -62,7 +62,7 @@ class Group:
         self._listing_error = "Google is slow to list it"
         self._broken: Exception | None = None
         self._changed, self._closed = threading.Event(), threading.Event()
-        self._creating, self._deleting = (
+        self._creating, self._deleting, self._forcing = (
             Changes(
                 send,
                 self._lock,
@@ -70,7 +70,11 @@ class Group:
                 on_answer=self._changed.set,
                 on_failure=partial(self._note_failure, doing),
             )
-            for send, doing in ((self._create, "create VMs"), (self._delete, "delete VMs"))
+            for send, doing in (
+                (self._create, "create VMs"),
+                (self._delete, "delete VMs"),
+                (self._force, "delete VMs"),
+            )
         )
         threading.Thread(target=self._keep_listing, name=ref.name, daemon=True).start()
 
@@ -106,6 +110,7 @@ class Group:
         self._changed.set()
         self._creating.close()
         self._deleting.close()
+        self._forcing.close()
 
     def join(self, deadline: float) -> None:
         """Wait, after `close`, for a creation that is under way."""
@@ -148,6 +153,11 @@ class Group:
         with tolerating(Kind.NOT_FOUND):
             self._compute.delete_members(self.ref, names)
 
+    def _force(self, names: list[str]) -> None:
+        """Past a group that does not do it, since a VM that runs bills and keeps its place."""
+        for name in names:
+            self._compute.delete(Ref(Collection.INSTANCES, name, self.ref.zone), wait=False)
+
     def _keep_listing(self) -> None:
         refusals = 0
         while not self._closed.is_set():
@@ -185,5 +195,15 @@ class Group:
             for name, change in [*deleting.items()]:
                 if change.accepted_at < started_at:
                     del deleting[name]
+            for name in self._forcing.by_name.keys() - listed.keys():
+                del self._forcing.by_name[name]
+            overdue = [
+                name
+                for name, change in deleting.items()
+                if change.is_stuck(started_at)
+                and name in listed
+                and listed[name].state is VmStatus.RUNNING
+            ]
+        self._forcing.add(overdue)
         if error := next((e for e in map(creation_error, members) if e and e.is_lasting), None):
             self._note_failure("create a VM", error)

@@ -66,6 +66,13 @@ def test_with_deletions_stuck_a_preempted_vm_is_replaced(emulator, run_here, gat
     assert [row["lost_attempts"] for row in results(files_of(emulator).url)] == [1]
 
 
+def test_with_deletions_stuck_an_idle_vm_still_makes_room_for_the_next_type(emulator, run_here):
+    emulator.settings.stuck_methods.add("compute.instanceGroupManagers.deleteInstances")
+    matrix = {"runner_machine_type": ["n2d-standard-2", "n2-standard-2"]}
+    ending = run_here(runner_machine_type=None, matrix=matrix, max_instances=1).result(120)
+    assert (ending.exit_status, ending.trials.done, emulator.inventory()) == (0, 2, [])
+
+
 def test_an_unknown_error_code_is_shown_as_it_came(records, run_here):
     records.settings.member_error = "UNSUPPORTED_OPERATION"
     ending = run_here(cloud_compute_zone=[ZONE_A, ZONE_B]).result(120)
