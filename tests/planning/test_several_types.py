@@ -110,6 +110,26 @@ def test_a_wide_trial_waits_behind_a_long_one_only_if_there_is_no_room(max_insta
     assert world.run().finish_s < 600 * rounds + 60
 
 
+@pytest.mark.parametrize("scarce", [A, ARM])
+@pytest.mark.parametrize("per", [[], ["machine"]])
+def test_the_builds_of_a_type_that_is_out_of_stock_hold_up_no_other(scarce, per):
+    build = [{"command": "make", "per": per}] * 2
+    world = world_of(**AXIS, build=build, stockouts=[Stockout("region-a", 0, 200, scarce)])
+
+    early = {row.machine_type for row in rows_of(world) if row.started_at < 100}
+    assert early == PRICES.keys() - {scarce}
+
+
+def test_types_that_have_vms_wait_for_each_others_builds():
+    world = world_of(
+        **AXIS,
+        build=[{"command": "make", "per": ["machine"]}],
+        build_s=lambda params: 100.0 if params["machine"] == ARM else 1.0,
+    )
+
+    assert min(row.started_at for row in rows_of(world)) > 100
+
+
 def test_each_architecture_has_its_builds_and_those_of_x86_keep_their_ids():
     build = [{"command": "make"}]
     world = world_of(**AXIS, build=build, max_instances=1)

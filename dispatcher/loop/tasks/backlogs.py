@@ -6,7 +6,7 @@ from typing import Protocol
 
 from dispatcher.config import Experiment
 from dispatcher.loop.tasks.blocks import Blocks
-from dispatcher.loop.tasks.catalog import Catalog
+from dispatcher.loop.tasks.catalog import Catalog, Part
 from dispatcher.loop.tasks.kinds import Kind, kind_of
 from dispatcher.planning.backlog import Backlog
 from dispatcher.planning.estimates import Estimates, Subject
@@ -29,10 +29,10 @@ class TaskBacklog(Protocol):
     def pop(self, lane: Lane, most_slots: int) -> Sequence[str]:
         """The next task; or several that are to share one slot, if that will not delay the end."""
 
-    def hold(self, combinations: Collection[int]) -> None:
+    def hold(self, parts: Collection[Part]) -> None:
         """Until each is released."""
 
-    def release(self, combination: int) -> None: ...
+    def release(self, part: Part) -> None: ...
 
     def strike(self, task: str) -> bool:
         """Take a task out, and say whether it was here."""
@@ -95,16 +95,16 @@ class FixedTrials:
         trials = own.backlog.pop(most_slots)
         return [self._catalog.trial_id(own.cells[cell], number) for cell, number in trials]
 
-    def hold(self, combinations: Collection[int]) -> None:
+    def hold(self, parts: Collection[Part]) -> None:
         held: dict[_LaneTrials, list[int]] = {}
-        for combination in combinations:
-            for own, cell in map(self._find, self._catalog.cells.combinations[combination]):
+        for part in parts:
+            for own, cell in map(self._find, self._catalog.cells_in(part)):
                 held.setdefault(own, []).append(cell)
         for own, cells in held.items():
             own.backlog.hold(cells)
 
-    def release(self, combination: int) -> None:
-        for own, cell in map(self._find, self._catalog.cells.combinations[combination]):
+    def release(self, part: Part) -> None:
+        for own, cell in map(self._find, self._catalog.cells_in(part)):
             own.backlog.release(cell)
 
     def strike(self, task: str) -> bool:
@@ -205,12 +205,12 @@ class OpenBlocks:
         place = self._backlog.pop(lane)
         return [self._blocks.id_of(*place)] if place else []
 
-    def hold(self, combinations: Collection[int]) -> None:
-        for combination in combinations:
-            self._backlog.hold(combination, held=True)
+    def hold(self, parts: Collection[Part]) -> None:
+        for part in parts:
+            self._backlog.hold(part.combination, held=True)
 
-    def release(self, combination: int) -> None:
-        self._backlog.hold(combination, held=False)
+    def release(self, part: Part) -> None:
+        self._backlog.hold(part.combination, held=False)
 
     def strike(self, task: str) -> bool:
         place = self._blocks.locate(task) if kind_of(task) is Kind.BLOCK else None

@@ -4,12 +4,21 @@ import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from dispatcher.config import Cells, Experiment
 from dispatcher.config.families import ARM
 from dispatcher.planning.pools import Lanes, Machines
 from dispatcher.store.recipe import CellSettings
+from measurer.shared.messages import Lane
 from measurer.shared.tasks import digest_of
+
+
+class Part(NamedTuple):
+    """The variants of a combination that are in one lane."""
+
+    combination: int
+    lane: Lane
 
 
 @dataclass(frozen=True)
@@ -18,12 +27,12 @@ class Build:
     step: int
     params: dict[str, str]
     needs: tuple[str, ...]  # earlier builds whose axes it has too
-    machines: Machines  # of the first cell that needs it. Any of that architecture can use it.
+    machines: list[Machines]  # of the cells that need it, which are of one architecture
 
     @property
     def title(self) -> str:
         axes = "".join(f" {axis}={value}" for axis, value in self.params.items())
-        return f"build {self.step + 1}{axes}" + f" for {ARM}" * self.machines.is_arm
+        return f"build {self.step + 1}{axes}" + f" for {ARM}" * self.machines[0].is_arm
 
 
 class Catalog:
@@ -60,6 +69,10 @@ class Catalog:
 
     def machines_of(self, cell: int) -> Machines:
         return self._machines[cell] if self._machines else self.lanes.machines[0]
+
+    def cells_in(self, part: Part) -> list[int]:
+        cells = self.cells.combinations[part.combination]
+        return [cell for cell in cells if self.machines_of(cell).main == part.lane]
 
     def width_of(self, cell: int) -> int:
         return self._widths[cell] if self._widths else 1
@@ -99,10 +112,12 @@ class Catalog:
                 own = {axis: params[axis] for axis in axes if axis in params}
                 needs = [b for b in chosen if set(self._steps[self.builds[b].step]) <= set(axes)]
                 name = f"build-{step + 1}-{digest_of(own)}" + f"-{ARM}" * is_arm
-                build = Build(name, step, own, tuple(needs), machines)
+                build = Build(name, step, own, tuple(needs), [machines])
                 self.builds[build.id] = build
                 self._builds_by_values[key] = build.id
             chosen.append(self._builds_by_values[key])
+            if self._machines and machines not in (users := self.builds[chosen[-1]].machines):
+                users.append(machines)
         return chosen
 
 

@@ -11,6 +11,7 @@ class Routing:
     """What a trial waits for goes where the trial went, so that one VM is enough."""
 
     def __init__(self, tasks: Tasks, state: LedgerState) -> None:
+        self.stranded: frozenset[Lane] = frozenset()  # they have no worker, and were refused VMs
         self._tasks = tasks
         self._state = state
         self._catalog = tasks.catalog
@@ -29,7 +30,7 @@ class Routing:
             case Kind.BUILD:
                 awaited = (c for c in self._children_that_need(task) if self._has_live_parent(c))
                 child = next(awaited, None)
-                return self.machines_of(child) if child else self._catalog.builds[task].machines
+                return self.machines_of(child) if child else self._builder_of(task)
             case Kind.MEASUREMENT:
                 return self.machines_of(self._tasks.measurements.trial_of(task))
             case Kind.CHILD:
@@ -49,6 +50,10 @@ class Routing:
         if kind_of(task) is Kind.BLOCK and (place := self._tasks.blocks.locate(task)):
             return self._catalog.width_of_block(place[0])
         return 1
+
+    def _builder_of(self, build: str) -> Machines:
+        users = self._catalog.builds[build].machines
+        return next((each for each in users if each.main not in self.stranded), users[0])
 
     def _falls_back(self, task: str) -> bool:
         if task in self._state.on_fallback:

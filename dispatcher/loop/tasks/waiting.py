@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from dispatcher.loop.tasks.backlogs import TaskBacklog
+from dispatcher.loop.tasks.catalog import Part
 from dispatcher.loop.tasks.held import HeldCombinations
 from dispatcher.loop.tasks.kinds import Kind, kind_of
 from dispatcher.loop.tasks.routing import Routing
@@ -75,11 +76,24 @@ class Waiting:
     def hold_for_builds(self) -> None:
         """Once, when the outstanding builds are known, and before anything is offered."""
         self._held = HeldCombinations(self._tasks.catalog, self._tasks.builds.outstanding)
-        self.backlog.hold(self._held.combinations)
+        self.backlog.hold(self._held.parts)
 
     def note_built(self, build: str) -> None:
-        for combination in self._held.note_ended(build):
-            self.backlog.release(combination)
+        self._release(self._held.note_ended(build))
+
+    def note_stranded(self, lanes: frozenset[Lane]) -> None:
+        """Their builds move to another lane that needs them, or else hold up no other lane."""
+        if lanes == self.routing.stranded:
+            return
+        self.routing.stranded = lanes
+        builds = sorted(self._tasks.builds.outstanding)
+        self.reroute(builds)
+        stuck = (build for build in builds if self.routing.lane_of(build) in lanes)
+        self._release([part for build in stuck for part in self._held.note_stranded(build)])
+
+    def _release(self, parts: Iterable[Part]) -> None:
+        for part in parts:
+            self.backlog.release(part)
         for behind in self._behind_builds.values():
             for task in [task for task in behind if not self._is_behind_builds(task)]:
                 self.offer(task)

@@ -25,7 +25,7 @@ from dispatcher.planning.views import (
     Undrain,
     VmView,
 )
-from dispatcher.planning.vm_states import EMPTY, VmEvent
+from dispatcher.planning.vm_states import COMING, EMPTY, VmEvent
 
 
 class Scaler:
@@ -52,6 +52,7 @@ class Scaler:
 
     def scale(self, now: float, *, paused: bool) -> None:
         self._escape_preemptions()
+        self._note_stranded_lanes(now)
         run = self._view_run(now, paused)
         plan = self._planner(run)
         self.reason, self.time_left_s = plan.reason, time_left_s(run)
@@ -152,6 +153,14 @@ class Scaler:
             tasks=tuple(tasks),
             waiting_parents=len(link.heartbeat.running) - len(running) if link else 0,
         )
+
+    def _note_stranded_lanes(self, now: float) -> None:
+        waiting = self._work.waiting
+        if len(waiting.lanes.machines) > 1:
+            vms, views = self._vms.by_name.values(), self._vms.shortages.views(now)
+            served = {vm.pool.lane for vm in vms if vm.is_supply and vm.state not in COMING}
+            hopeful = {view.pool.lane for view in views if not view.troubled}
+            waiting.note_stranded(frozenset(waiting.lanes) - served - hopeful)
 
     def _escape_preemptions(self) -> None:
         """Spot VMs that never live to start a trial lose none, so no other limit sees them."""
