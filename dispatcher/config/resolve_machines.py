@@ -55,8 +55,14 @@ def _check_pairs(draft: Draft, experiment: Experiment) -> None:
     axis = experiment.compare
     if axis is None or not experiment.is_auto or axis not in experiment.settings:
         return
-    sizes = (size_of(experiment, {axis: value}) for value in Cells(experiment).values(axis))
-    if len({frozenset(size.machine_types) for size in sizes}) > 1:
+    if not any(own.sets_size for own in experiment.settings[axis].values()):
+        return
+    # A default type follows from the cores and memory, which other axes may set.
+    cells = Cells(experiment)
+    if any(
+        len({frozenset(size_of(experiment, cells[cell]).machine_types) for cell in variants}) > 1
+        for variants in cells.combinations
+    ):
         draft.add(
             "trials",
             f"`auto` runs each pair on one machine, and values of {axis} differ in machine type",

@@ -23,3 +23,9 @@ def test_types_that_cannot_work_are_refused_by_name(problem, lines, words):
 
 def test_auto_may_have_an_axis_of_types_that_is_not_compared(read):
     assert read(f"{CLOUD}{AXIS}trials: auto").compare == "codec"
+
+
+def test_auto_is_refused_where_only_some_pairs_differ_in_type(problem):
+    variants = "[default, {name: fixed, runner_machine_type: n2d-standard-4}]"
+    matrix = f"matrix: {{vm: {variants}, runner_memory: [1GiB, 20GiB]}}"
+    assert "differ in machine type" in problem(f"{CLOUD}{matrix}\ntrials: auto")
