@@ -7,7 +7,7 @@ from dispatcher.config import Experiment, machine_types_in, sizes_in
 from dispatcher.errors import UsageError
 from dispatcher.fleets.backend import Backend, Capacity, Finding, Removal
 from dispatcher.fleets.gce import dispatcher_vm, doctor, removal
-from dispatcher.fleets.gce.machine_types import overhead_per_hour, pools_for
+from dispatcher.fleets.gce.machine_types import overhead_per_hour, pools_for, price_warnings
 from dispatcher.fleets.gce.preflight import check_name_is_free, moved_tag_notes
 from dispatcher.fleets.gce.site import cloud_site
 from dispatcher.fleets.pace import CLOUD_PACE
@@ -41,7 +41,7 @@ class GceBackend(Backend):
         if cpus is not None and len(cpus) < cores:
             remedy = f"give --cpus 0-{cores - 1} or more"
             raise UsageError(f"each trial needs {cores} cores\n  -> {remedy}")
-        return []
+        return price_warnings(experiment)
 
     def check_name(self, experiment: Experiment) -> None:
         check_name_is_free(experiment, self.entry.filestore)

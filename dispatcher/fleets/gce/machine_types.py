@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from dispatcher.config import Experiment, machine_types_in
 from dispatcher.config.families import family_of
+from dispatcher.config.sizes import machine_axes
 from dispatcher.errors import ConfigError, Problem
 from dispatcher.fleets.gce.ownership import VmSpec
 from dispatcher.planning.pools import Lanes, Machines, Pool, region_of
@@ -109,6 +110,25 @@ def pools_for(experiment: Experiment, vcpus: Mapping[str, int] | None = None) ->
                 f"give the dollars for an hour of one VM, as in `prices: {example}`",
             )
     return pools
+
+
+def price_warnings(experiment: Experiment) -> list[str]:
+    """Of prices that would make a comparison of machine types by `cost_usd` wrong, or empty."""
+    if experiment.compare not in machine_axes(experiment):
+        return []
+    spot = experiment.preemptible_runners
+    pools = [pool for pool in pools_for(experiment) if pool.spot == spot]
+    prices = map(experiment.prices_of, machine_types_in(experiment))
+    given = {each.spot if spot else each.standard for each in prices}
+    if unpriced := next((pool for pool in pools if pool.price_per_hour is None), None):
+        machine, region = unpriced.machine_type, region_of(unpriced.zone)
+        problem = f"no price is known for {machine} in {region}, so its trials get no cost_usd"
+    elif len(given) == 1 and None not in given:
+        machine = pools[0].machine_type
+        problem = "`prices` gives every machine type one price, and cost_usd is compared by that"
+    else:
+        return []
+    return [f"{problem}\n  -> give each type its own, as in `prices: {{{machine}: 0.10}}`"]
 
 
 def dispatcher_machine_type(experiment: Experiment) -> str:

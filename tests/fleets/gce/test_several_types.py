@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from dispatcher.config import load_experiment
+from dispatcher.fleets.choose import backend_for
 from tests.fleets.gce.world import ZONE_A, ZONE_B, experiment_file, files_of
 from tests.support.cli import dispatcher, results, status
 
@@ -47,3 +49,21 @@ def test_with_the_cheaper_type_out_of_stock_the_run_ends_on_the_other(emulator, 
     assert why in done.stderr.partition("exp finished")[2]
     assert any(why in note for note in status("exp")["notes"])
     assert emulator.inventory() == []
+
+
+@pytest.mark.parametrize(
+    ("other", "prices", "words"),
+    [
+        ("c3-standard-8", None, None),
+        ("c3-standard-8", {"spot": 0.05}, "gives every machine type one price"),
+        ("c3-highcpu-8", None, "no price is known for c3-highcpu-8 in us-central1"),
+        ("c3-highcpu-8", {"c3-highcpu-8": 0.05}, None),
+    ],
+)
+def test_prices_that_spoil_a_comparison_of_costs_are_warned_of(tmp_path, other, prices, words):
+    matrix = {"runner_machine_type": ["n2d-standard-2", other]}
+    file = experiment_file(tmp_path, runner_machine_type=None, matrix=matrix, prices=prices)
+    experiment = load_experiment(file).experiment
+
+    warnings = backend_for(experiment).check(experiment, None)
+    assert [words in warning for warning in warnings] == [True] * bool(words)
