@@ -57,6 +57,7 @@ class Group:
         self._provided = False
         self._lock, self._providing = threading.Lock(), threading.Lock()
         self._listed: dict[str, Vm] = {}
+        self._withdrawn: set[str] = set()  # deleted before any listing showed them
         self._listed_at = -math.inf if adopted else monotonic()
         self._opened_at = monotonic()
         self._listing_error = "Google is slow to list it"
@@ -102,7 +103,8 @@ class Group:
     def delete(self, names: set[str]) -> None:
         with self._lock:
             for name in names:
-                self._creating.by_name.pop(name, None)
+                if self._creating.by_name.pop(name, None):
+                    self._withdrawn.add(name)
         self._deleting.add(names)
 
     def close(self) -> None:
@@ -143,8 +145,8 @@ class Group:
         finally:
             # A deletion that overtook this request found nothing to delete.
             with self._lock:
-                overtaken = [name for name in names if name not in self._creating.by_name]
-                overtaken = [name for name in overtaken if name not in self._listed]
+                overtaken = self._withdrawn.intersection(names)
+                self._withdrawn -= overtaken
                 for name in overtaken:
                     self._deleting.by_name.pop(name, None)
             self._deleting.add(overtaken)

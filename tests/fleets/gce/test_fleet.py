@@ -364,3 +364,21 @@ def test_an_earlier_vm_of_the_same_name_does_not_make_a_stop_a_preemption(
     records.preempt(name)
     wait_until(lambda: seen(second)[name].state is not VmStatus.RUNNING)
     assert seen(second)[name].state is VmStatus.STOPPED
+
+
+def test_a_withdrawn_vm_is_deleted_though_it_is_listed_before_its_request_ends(
+    records, open_fleet, monkeypatch
+):
+    monkeypatch.setattr(changes, "_TURN_S", 0.1)
+    fleet, create = open_fleet(), Compute.create_members
+
+    def overtaken(compute, ref, names):
+        fleet.delete(fleet.pools[0], names)
+        wait_until(lambda: not seen(fleet))
+        create(compute, ref, names)
+        wait_until(lambda: seen(fleet))
+
+    monkeypatch.setattr(Compute, "create_members", overtaken)
+    launch(fleet, 1)
+    wait_until(lambda: len(calls(records, "deleteInstances")) == 2)
+    wait_until(lambda: not workers(records))
