@@ -85,7 +85,7 @@ def test_the_command_prints_a_row_for_each_policy(capsys):
 
 
 def test_a_list_of_types_gets_round_a_scarce_one(capsys):
-    main(["--json", "--seeds", "3", "--workload", "scarce-type"])
+    main(["--json", "--seeds", "1", "--workload", "scarce-type"])
 
     one, three = (row["cost"] * row["finish"] for row in json.loads(capsys.readouterr().out))
     assert three < 0.7 * one

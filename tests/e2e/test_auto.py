@@ -72,7 +72,7 @@ def test_the_gate_gives_the_exit_status(lab, keys, variant, gate, exit_status):
     lab.run(exit_status=exit_status)
     assert [each["gate"] for each in comparisons(lab).values()] == [gate]
     assert lab.status()["comparisons"]["gate"] == gate
-    assert len(lab.rows()) <= 20
+    assert len(lab.rows()) <= 2 * (10 + 1)  # a round is of two blocks by then, so one may be spare
 
 
 def test_a_run_grows_by_max_trials_a_combination_and_a_variant(lab):

@@ -36,7 +36,8 @@ def test_with_every_vm_preempted_in_mid_block_the_verdict_is_right(emulator, sta
     assert run.wait(180) == 4
     (found,) = json.loads(dispatcher("report", "exp", "--json").stdout)["comparisons"]
     assert (found["verdict"], found["gate"], found["pairs"]) == ("worse", "fail", 8)
-    rows = results("exp")
+    rows = [row for row in results("exp") if row["repetition"] <= 8]
+    assert len(results("exp")) <= 18  # a round is of two blocks by then, so a ninth may have run
     assert sorted(row["lost_attempts"] for row in rows) == [0] * 12 + [1] * 4
     assert len({(row["repetition"], row["host"]) for row in rows}) == 8
     assert {row["host"] for row in rows}.isdisjoint({warned, unwarned})

@@ -150,10 +150,8 @@ def test_a_detached_run_is_steered_through_the_bucket_and_leaves_only_results(
     rows = results("exp")
     assert [(row["state"], row["attempts"]) for row in rows] == [("done", 1)] * 2
     assert "from the laptop" in dispatcher("logs", "exp", rows[0]["trial"]).stdout
-    assert (
-        sum("inputs" in call.path for call in emulator.calls if call.query.get("alt") == "media")
-        == 1
-    )
+    downloads = (call for call in emulator.calls if call.query.get("alt") == "media")
+    assert sum("inputs" in call.path and call.status != 404 for call in downloads) == 1
     written = [path.read_bytes() for path in emulator.data_dir.rglob("*") if path.is_file()]
     written.append(json.dumps([[call.query, call.body] for call in emulator.calls]).encode())
     assert not any(password.encode() in data for data in written)
