@@ -36,6 +36,7 @@ class BlockBacklog:
         """`lanes` has the lane of each combination."""
         self.count: Counter[Lane] = Counter()
         self.taken: Counter[Lane] = Counter()
+        self.changed: set[int] = set()  # combinations, until whoever sums them up clears it
         random = Random(seed)
         self._windows = [_Window(random.random(), lane) for lane in lanes]
         self._heaps: dict[Lane, list[tuple[int, float, int]]] = defaultdict(list)
@@ -87,6 +88,7 @@ class BlockBacklog:
 
     def _recount(self, combination: int) -> None:
         window = self._windows[combination]
+        self.changed.add(combination)
         waiting = 0 if window.held else window.untaken
         self.count[window.lane] += waiting - window.waiting
         window.waiting = waiting

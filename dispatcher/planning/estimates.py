@@ -102,6 +102,15 @@ class Estimates:
             return self._suspected_cells[cell]
         return self._means[cell] if self._counts[cell] else self.of_unseen_cell()
 
+    def of_all_cells(self) -> list[float]:
+        """What `of_cell` gives for each, in far less time, and NaN for None."""
+        unseen_s = self.of_unseen_cell()
+        unseen_s = math.nan if unseen_s is None else unseen_s
+        seconds = [s if n else unseen_s for s, n in zip(self._means, self._counts, strict=True)]
+        for cell, suspected_s in self._suspected_cells.items():
+            seconds[cell] = suspected_s
+        return seconds
+
     def of_kind(self, kind: str) -> float | None:
         count, mean_s = self._record(kind)
         return self._suspected_kinds.get(kind, mean_s) if count else None

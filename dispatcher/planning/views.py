@@ -9,7 +9,7 @@ from dispatcher.planning.vm_states import COMING, LEAVING, VmState
 from measurer.shared.messages import Lane
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # a frozen one is slow to make, and every plan makes thousands
 class TaskView:
     elapsed_s: float
     expected_s: float | None

@@ -1,8 +1,9 @@
 """The tasks that the file asks for, made only when their turn comes: trials, or blocks."""
 
+import math
 from array import array
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from dispatcher.config import Experiment
 from dispatcher.loop.tasks.blocks import Blocks
@@ -163,6 +164,15 @@ def _split_by_lane(catalog: Catalog) -> tuple[Sequence[int], _Parts]:
     return numbers, parts
 
 
+class _Share(NamedTuple):
+    """An open combination's part in its lane's demand."""
+
+    size: int  # of a block, in trials
+    slots: int
+    held: int
+    later_slots: int
+
+
 class OpenBlocks:
     """Its estimates are of a combination's mean trial, since blocks shrink as variants leave."""
 
@@ -170,9 +180,7 @@ class OpenBlocks:
         self._catalog, self._blocks, self._backlog = catalog, blocks, blocks.backlog
         self._combinations = blocks.comparisons.combinations
         self._estimates = Estimates(len(self._combinations), _hint_s(experiment))
-        self._in_lane: dict[Lane, list[int]] = {each.main: [] for each in catalog.lanes.machines}
-        for index, combination in enumerate(self._combinations):
-            self._in_lane[catalog.machines_of(combination.baseline).main].append(index)
+        self._shares: dict[Lane, dict[int, _Share]] = {m.main: {} for m in catalog.lanes.machines}
 
     @property
     def total(self) -> int:
@@ -182,20 +190,20 @@ class OpenBlocks:
         return self._backlog.count[lane]
 
     def demand(self, lane: Lane) -> Demand:
+        self._update_shares()
+        shares, trial_s = self._shares[lane], self._estimates.of_all_cells()
         work_s = later_s = longest_s = 0.0
-        slots, held, is_known = 0, 0, True
-        for index in self._in_lane[lane]:
-            if not (combination := self._combinations[index]).open:
-                continue
-            width, count = self._catalog.width_of_block(index), self._backlog.waiting(index)
-            slots, held = slots + count * width, held + self._backlog.held(index)
-            if (block_s := self._block_s(index)) is None:
-                is_known = False
-                continue
-            later_s += (combination.need.likely - combination.need.surely) * block_s * width
-            if count:
-                work_s, longest_s = work_s + count * block_s * width, max(longest_s, block_s)
-        if not is_known:
+        slots = held = 0
+        for index, (size, own_slots, own_held, later_slots) in shares.items():
+            block_s = size * trial_s[index]
+            later_s += later_slots * block_s
+            held += own_held
+            if own_slots:
+                slots += own_slots
+                work_s += own_slots * block_s
+                if block_s > longest_s:
+                    longest_s = block_s
+        if math.isnan(later_s):
             return Demand(slots, None if slots else 0.0, behind_builds=held)
         taken = self._backlog.taken[lane]
         begun = taken / max(1, taken + self.count(lane))
@@ -228,6 +236,19 @@ class OpenBlocks:
 
     def watch(self, running: Iterable[tuple[str, float]]) -> None:
         self._estimates.watch(self._per_trial(task, seconds) for task, seconds in running)
+
+    def _update_shares(self) -> None:
+        backlog = self._backlog
+        for index in sorted(backlog.changed):
+            combination, width = self._combinations[index], self._catalog.width_of_block(index)
+            shares = self._shares[self._catalog.machines_of(combination.baseline).main]
+            if combination.open:
+                later = combination.need.likely - combination.need.surely
+                slots, held = backlog.waiting(index) * width, backlog.held(index)
+                shares[index] = _Share(self._size(index), slots, held, later * width)
+            else:
+                shares.pop(index, None)
+        backlog.changed.clear()
 
     def _per_trial(self, task: str, seconds: float) -> tuple[Subject, float]:
         place = self._blocks.locate(task)

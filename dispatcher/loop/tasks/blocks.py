@@ -1,5 +1,6 @@
 """Under `trials: auto` a block is one task: it has one slot, and counts whole or not at all."""
 
+import functools
 import itertools
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
@@ -38,6 +39,8 @@ class Blocks:
         self._builds = builds
         self._trials = trials
         self._seed = seed
+        # Every plan asks again about every running block.
+        self.locate = functools.lru_cache(maxsize=2**15)(self._locate)
         self._combination_of = array("I", bytes(4 * len(catalog.cells)))
         for index, cells in enumerate(catalog.cells.combinations):
             for cell in cells:
@@ -48,7 +51,7 @@ class Blocks:
         baseline = self.comparisons.combinations[index].baseline
         return f"block-{self._catalog.trial_id(baseline, number)}"
 
-    def locate(self, task: str) -> tuple[int, int] | None:
+    def _locate(self, task: str) -> tuple[int, int] | None:
         """The combination and number of a block, or of one of its trials."""
         place = self._catalog.locate(task.removeprefix("block-"))
         return place and (self._combination_of[place[0]], place[1])
