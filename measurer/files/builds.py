@@ -62,21 +62,24 @@ class Build:
         assert self.folder
         return self.folder.path + PRODUCT
 
-    def restore(self) -> None:
+    def restore(self, *, as_base: bool = False) -> None:
+        """A base's product is left to the attempts that have it as `$BUILD`, if there are any."""
         for tries_left in reversed(range(_MOST_TRIES)):
             try:
                 if self.folder:
-                    self._restore(self.folder)
+                    self._restore(self.folder, as_base)
                 return
             except OSError as error:
                 if error.errno not in _RACES or not tries_left:
                     raise
 
-    def _restore(self, folder: BuildFolder) -> None:
+    def _restore(self, folder: BuildFolder, as_base: bool) -> None:
         with self.lock, folder.restoring() as vouched_ns:
             if was_cleaned := not has_sentinel(folder.path):
                 leave_sentinel(folder.path)
             for top, copy in self.copies.items():
+                if top == PRODUCT and as_base and self.attempts and not was_cleaned:
+                    continue
                 wrong = copy.restore(folder.path + top, vouched_ns)
                 if was_cleaned:
                     self.cleanings += bool(wrong)
@@ -135,8 +138,9 @@ class Builds:
                     break
             build = self._instead(build, archives, spare := spare + 1)
         try:
-            for part in (*build.below, build):
-                part.restore()
+            for base in build.below:
+                base.restore(as_base=True)
+            build.restore()
         except BaseException:
             self.give_back(build)
             raise
@@ -159,7 +163,7 @@ class Builds:
         try:
             held.extend(map(self._hold_step, archives))
             for build in held:
-                build.restore()
+                build.restore(as_base=True)
         except BaseException:
             self.give_back_steps(held)
             raise

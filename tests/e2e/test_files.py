@@ -115,6 +115,19 @@ def test_only_what_remeasure_needs_is_kept(lab):
 
 
 @pytest.mark.skipif(len(CPUS) < 2, reason="needs two cores")
+def test_a_trial_on_a_spare_copy_of_a_build_takes_no_file_from_one_on_the_first(lab):
+    lab.write(
+        matrix={"n": list(range(1, 61))},
+        trials=1,
+        build="true",
+        command="echo $n > $BUILD/out; sleep 0.0$((n % 7))",
+        measure="""printf '{"n": %d}' "$(cat $BUILD/out)" """,
+    )
+    lab.run()
+    assert sorted(row["metrics"]["n"] for row in lab.rows()) == list(range(1, 61))
+
+
+@pytest.mark.skipif(len(CPUS) < 2, reason="needs two cores")
 def test_trials_that_write_to_one_build_at_once_never_report_each_others_numbers(lab):
     lab.write(
         matrix={"n": [1, 2]},
