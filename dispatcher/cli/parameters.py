@@ -1,11 +1,14 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dispatcher.errors import UsageError
+from dispatcher.wording import listed
 
 if TYPE_CHECKING:
     from dispatcher.store.registry import Entry
@@ -34,6 +37,40 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the file. Repeatable."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--where", metavar="AXIS=VALUE", help="Only the cells with this value. Repeatable."
+    ),
+]
+
+_MOST_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A cell must have, for each axis here, one of its values."""
+
+    values: Mapping[str, tuple[str, ...]]
+
+    def matches(self, params: Mapping[str, str]) -> bool:
+        return all(params.get(axis, "") in values for axis, values in self.values.items())
+
+
+def selection(where: Sequence[str] | None, axes: Mapping[str, Sequence[str]]) -> Selection:
+    """Reads `--where`. `axes` has the values that each axis takes."""
+    chosen: dict[str, tuple[str, ...]] = {}
+    for text in where or ():
+        axis, equals, value = text.partition("=")
+        if not equals or axis not in axes:
+            problem = f"there is no axis {axis!r}" if equals else "this is not AXIS=VALUE"
+            known = f"the axes are {listed([*axes], _MOST_LISTED)}" if axes else "leave it out"
+            raise UsageError(f"--where {text}: {problem}\n  -> {known}")
+        if value not in axes[axis]:
+            known = listed([repr(each[:60]) for each in axes[axis]], _MOST_LISTED)
+            raise UsageError(f"--where {text}: no cell has this value\n  -> {axis} has {known}")
+        chosen[axis] = (*chosen.get(axis, ()), value)
+    return Selection(chosen)
 
 
 def cpu_set(text: str) -> frozenset[int]:
