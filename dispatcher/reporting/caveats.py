@@ -12,6 +12,7 @@ from dispatcher.reporting.data import RunData
 from dispatcher.reporting.findings import Findings
 from dispatcher.reporting.fixed import compares_only_the_first
 from dispatcher.reporting.wording import label
+from dispatcher.statistics.metric_keys import is_glob
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.significance import ALPHA
 from dispatcher.wording import counted, listed
@@ -224,7 +225,8 @@ def _of_the_metrics(
 ) -> Iterator[Caveat]:
     cells = [cell for each in combinations for cell in each.cells.values()]
     done = sum(cell.done for cell in cells)
-    names = dict.fromkeys([*data.directions, *(each.name for each in metrics if each.compared)])
+    named = (key for key in data.directions if not is_glob(key))
+    names = dict.fromkeys([*named, *(each.name for each in metrics if each.compared)])
     gaps = Counter(dict.fromkeys(names, 0))
     for cell in cells:
         fewest = min(map(len, cell.samples.values()), default=0)
@@ -237,11 +239,14 @@ def _of_the_metrics(
             f"({_shares(gaps)}). Those values are left out, not counted as 0.",
         )
     if assumed := [metric for metric in metrics if metric.assumed and metric.compared]:
+        guesses = (
+            f"{way.capitalize()} is assumed to be better for "
+            f"{listed([label(metric.name) for metric in assumed if metric.better == way])}."
+            for way in dict.fromkeys(metric.better for metric in assumed)
+        )
         yield Caveat(
             "assumed direction",
-            f"{assumed[0].better.capitalize()} is assumed to be better for "
-            f"{listed([label(metric.name) for metric in assumed])}. Say which way is better under "
-            "metrics: in the experiment file.",
+            f"{' '.join(guesses)} Say which way is better under metrics: in the experiment file.",
         )
     compared = sum(metric.compared for metric in metrics)
     if compared >= MANY_METRICS and len(data.variants) > 1 and not data.rule:

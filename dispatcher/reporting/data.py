@@ -37,6 +37,7 @@ class RunData:
     directions: Mapping[str, Literal["lower", "higher"]] = field(default_factory=dict)
     fixed_time: bool = False  # `max_total_time` is set, so wall time is no finding
     instrumented: bool = False  # `instrument` is set, so the times are valgrind's
+    harness: bool = False  # `harness` is set: `units.benchmark_and_unit` splits the metrics' names
     axes_without_effect: Sequence[str] = ()  # they ask for sizes that the trials did not get
     machine_axes: Sequence[str] = ()  # their values run on different machine types
     total_trials: int = 0  # under `trials: auto` there is no total, and this is 0

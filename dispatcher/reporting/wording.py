@@ -3,17 +3,22 @@
 import sys
 import zlib
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cache, partial
 from math import floor, log10
 
 from dispatcher.statistics.ratios import Ratio
+from dispatcher.statistics.units import is_size, seconds_in_unit
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 
 # The end of an interval that has none. JSON has no infinity, and in jq null is below any number.
 UNBOUNDED = sys.float_info.max
 
-_SECONDS = ((3600.0, "h"), (60.0, "min"), (1.0, "s"), (1e-3, "ms"), (1e-6, "\N{MICRO SIGN}s"))
+_SECONDS = (
+    *((3600.0, "h"), (60.0, "min"), (1.0, "s")),
+    *((1e-3, "ms"), (1e-6, "\N{MICRO SIGN}s"), (1e-9, "ns")),
+)
+_MEGABYTES_PER_S = ((1e3, "GB/s"), (1.0, "MB/s"), (1e-3, "kB/s"))
 _BYTES = ((2.0**40, "TiB"), (2.0**30, "GiB"), (2.0**20, "MiB"), (2.0**10, "KiB"), (1.0, "B"))
 _DOLLARS = ((1.0, "USD"), (1e-3, "USD per 1,000"), (1e-6, "USD per million"))
 _COUNTS = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1.0, ""))
@@ -45,14 +50,20 @@ def digits(value: float, significant: int = 3) -> str:
 def unit_for(metric: str, size: float) -> tuple[float, str]:
     """The factor and the name of a unit that suits values of this size, by the metric's name."""
     units: Sequence[tuple[float, str]] = _COUNTS
-    # A name such as runs_per_s is a rate, not a time.
-    if metric.endswith("_s") and not metric.endswith("_per_s"):
-        units = _SECONDS if size >= 600 else _SECONDS[2:]
-    elif metric == "bytes" or metric.endswith("_bytes"):
+    if one := seconds_in_unit(metric):
+        units = _times(one)[0 if size * one >= 600 else 2 :]
+    elif is_size(metric):
         units = _BYTES
+    elif metric.endswith(" MB/s"):
+        units = _MEGABYTES_PER_S
     elif metric == "cost_usd":
         units = _DOLLARS
     return next((unit for unit in units if (size or 1) >= unit[0]), units[-1])
+
+
+@cache
+def _times(one_s: float) -> Sequence[tuple[float, str]]:
+    return [(round(seconds / one_s, 9), name) for seconds, name in _SECONDS]
 
 
 def amount(metric: str, value: float, significant: int = 3, beside: float = 0.0) -> str:

@@ -151,7 +151,10 @@ class Candidate:
         return any(decision.pairs > self.pairs for decision in self._decisions.values())
 
     def _choose_metrics(self) -> None:
-        for metric in metrics_to_decide(self._rule, self._found):
+        metrics = metrics_to_decide(self._rule, self._found)
+        for glob in self._tests.keys() - {metric.name for metric in metrics}:
+            del self._tests[glob]  # it stood for the metrics that it now matches
+        for metric in metrics:
             if metric.name in self._tests:
                 continue
             self._tests[metric.name] = test = PairedTest(metric, self._rule, self._comparisons)

@@ -21,6 +21,7 @@ class Rule:
     directions: Mapping[str, Direction] = field(default_factory=dict)  # the file's `metrics`
     fixed_time: bool = False  # `max_total_time` is set
     instrumented: bool = False  # `instrument` is set
+    harness: bool = False  # `harness` is set
 
     def __post_init__(self) -> None:
         if not self.threshold >= 0 or self.max_pairs < 1 or self.candidates < 1:

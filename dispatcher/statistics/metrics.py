@@ -3,15 +3,16 @@
 import contextlib
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
 
+from dispatcher.statistics.metric_keys import BUILT_IN as BUILT_IN
+from dispatcher.statistics.metric_keys import Keys, unmatched
+from dispatcher.statistics.units import Direction as Direction
+from dispatcher.statistics.units import certain_direction, is_rate
 from measurer.shared.results import Row
 
-Direction = Literal["lower", "higher"]
-
-BUILT_IN = ("wall_s", "cpu_s", "max_rss_bytes")
 TIMINGS = ("wall_s", "cpu_s")
 COSTS = (*BUILT_IN, "instructions")
 
@@ -34,6 +35,9 @@ class Settings(Protocol):
 
     @property
     def instrumented(self) -> bool: ...
+
+    @property
+    def harness(self) -> bool: ...
 
 
 def numbers_in(metrics: Mapping[str, Any]) -> dict[str, float]:
@@ -66,30 +70,33 @@ def values_of(row: Row) -> dict[str, float]:
 
 def choose_metrics(settings: Settings, found: Iterable[str]) -> tuple[Metric, ...]:
     """Those that the file names come first, in its order, and those only described come last."""
-    present = dict.fromkeys(found)
-    names = dict.fromkeys(
-        name for name in (*settings.directions, "wall_s", *present) if name in present
-    )
-    metrics = [_metric(settings, name) for name in names]
+    keys = Keys(settings.directions)
+    places = {key: place for place, key in enumerate(settings.directions)}
+    named = {name: keys.of(name) for name in found}
+    order = sorted(named, key=lambda n: (places.get(named[n] or "", len(places)), n != "wall_s"))
+    metrics = [_metric(settings, name, named[name]) for name in order]
     return tuple(sorted(metrics, key=lambda metric: not metric.compared))
 
 
 def metrics_to_decide(settings: Settings, found: Iterable[str]) -> tuple[Metric, ...]:
-    """Under `trials: auto`. One that the file names counts even if no trial gave it."""
-    names = settings.directions or ("wall_s", *found)
+    """Under `trials: auto`. A key that matches nothing counts as a metric, so no gate passes."""
+    names = ["wall_s", *found]
+    if settings.directions:
+        keys = Keys(settings.directions)
+        names = [name for name in names if keys.of(name) is not None]
+        names += unmatched(settings.directions, dict.fromkeys(names))
     return tuple(metric for metric in choose_metrics(settings, names) if metric.compared)
 
 
-def _metric(settings: Settings, name: str) -> Metric:
-    told = settings.directions.get(name)
-    # A trial that runs to its end has costs. One that is given a fixed time has a yield.
-    default: Direction = "higher" if settings.fixed_time and name not in COSTS else "lower"
-    compared = told is not None or name not in BUILT_IN
+def _metric(settings: Settings, name: str, key: str | None) -> Metric:
+    known = settings.directions[key] if key is not None else None
+    # A harness's CPU times are only described, like a trial's.
+    is_extra = name in BUILT_IN or (settings.harness and name.endswith(" cpu-ns/op"))
+    compared = known is not None or not is_extra
     if name == "wall_s":
-        compared = not settings.fixed_time and (compared or not settings.instrumented)
-    return Metric(
-        name=name,
-        better=told or default,
-        assumed=told is None and name not in COSTS,
-        compared=compared,
-    )
+        says_little = settings.instrumented or settings.harness
+        compared = not settings.fixed_time and (compared or not says_little)
+    known = known or ("lower" if name in COSTS else certain_direction(name))
+    # A trial that runs to its end has costs. One that is given a fixed time has a yield.
+    guess: Direction = "higher" if settings.fixed_time or is_rate(name) else "lower"
+    return Metric(name=name, better=known or guess, assumed=known is None, compared=compared)

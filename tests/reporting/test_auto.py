@@ -300,7 +300,7 @@ def test_blocks_that_keep_being_lost_are_a_caution():
             {},
             "Caution: trials left work running",
         ),
-        (blocks([({"qps": 200}, {"qps": 100})] * 20), {}, "which way is better was guessed"),
+        (blocks([({"won": 200}, {"won": 100})] * 20), {}, "which way is better was guessed"),
     ],
 )
 def test_the_gates_own_line_says_what_it_judged_and_what_casts_doubt(rows, rule, words):
