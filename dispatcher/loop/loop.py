@@ -10,6 +10,7 @@ from dispatcher.errors import DispatcherError
 from dispatcher.fleets.pace import Pace
 from dispatcher.fleets.site import Site
 from dispatcher.loop.committer import Committer
+from dispatcher.loop.garbage import Garbage
 from dispatcher.loop.ports import Bus, BusUnreachable, Clock
 from dispatcher.loop.publisher import Publisher
 from dispatcher.loop.tasks.work import Work
@@ -82,6 +83,7 @@ class Loop:
         self._publisher = Publisher(
             manifest, store, work, self._vms, self._scaler, bill, on_status, clock, pace.status_s
         )
+        self._garbage = Garbage()
         self._control, self._obeyed = Control(), Control()
         self._time_allowed_s = (manifest.deadline_at or math.inf) - clock.wall()
         self._extension_s = 0.0
@@ -142,6 +144,7 @@ class Loop:
             return Ending("stopped", "stopped on request")
         if is_plan_due:
             self._planned_at = began
+            self._garbage.collect()
             self._look_for_partings(now)
             self._vms.review(listing, began, now)
         if self._work.is_complete:

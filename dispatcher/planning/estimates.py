@@ -7,6 +7,7 @@ import math
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from operator import itemgetter
 
 # A cell's number or, for what has no cell, a kind: builds, measurements and children.
 Subject = int | str
@@ -74,12 +75,15 @@ class Estimates:
     def watch(self, running: Iterable[tuple[Subject, float]]) -> None:
         """Take in how long each running task has run."""
         overdue: dict[Subject, _Mean] = defaultdict(_Mean)
+        counts, outlasted_s = self._counts, self._outlasted_s
         for subject, elapsed_s in running:
+            if isinstance(subject, int) and not counts[subject]:
+                if elapsed_s >= outlasted_s.get(subject, 0.0):
+                    outlasted_s[subject] = elapsed_s
+                continue
             count, mean_s = self._record(subject)
             if count and elapsed_s > mean_s:
                 overdue[subject].add(elapsed_s + remaining_s(elapsed_s, mean_s))
-            elif not count and isinstance(subject, int):
-                self._outlasted_s[subject] = max(elapsed_s, self._outlasted_s.get(subject, 0.0))
         self._suspected_cells, self._suspected_kinds = self._estimate_unended(), {}
         for subject, late in overdue.items():
             count, mean_s = self._record(subject)
@@ -128,17 +132,14 @@ class Estimates:
         seen = sorted((each.total / each.count, each.count) for each in classes if each.count)
         if not seen and self._hint_s is None:
             return {}
-        unended = sorted(self._outlasted_s.items(), key=lambda item: item[1], reverse=True)
-        longer, expected = _Mean(), {}
-        for cell, elapsed_s in unended:
+        count, total_s, expected = 0, 0.0, {}  # of the cells that took longer
+        for cell, elapsed_s in sorted(self._outlasted_s.items(), key=itemgetter(1), reverse=True):
             while seen and seen[-1][0] > elapsed_s:
-                longer.add(*seen.pop())
-            if longer.count:
-                expected[cell] = longer.total / longer.count
-            else:
-                expected[cell] = elapsed_s + remaining_s(elapsed_s, self._hint_s)
-            longer.add(expected[cell])
-        for seconds, count in seen:
-            longer.add(seconds, count)
-        self._unseen_s = longer.total / longer.count if longer.count else self._hint_s
+                seconds, cells = seen.pop()
+                count, total_s = count + cells, total_s + cells * seconds
+            seconds = total_s / count if count else elapsed_s + remaining_s(elapsed_s, self._hint_s)
+            expected[cell], count, total_s = seconds, count + 1, total_s + seconds
+        for seconds, cells in seen:
+            count, total_s = count + cells, total_s + cells * seconds
+        self._unseen_s = total_s / count if count else self._hint_s
         return expected

@@ -1,14 +1,14 @@
 """When each slot of the fleet will be free, and what the fleet can get done by when."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from dispatcher.planning.estimates import remaining_s
 from dispatcher.planning.views import RunView, VmView
 
 
-@dataclass(frozen=True, slots=True)
-class Outlook:
+class Outlook(Struct, frozen=True):
     vm: VmView
     free_in_s: Sequence[float]  # for each slot
     empty_in_s: float  # if it takes nothing more

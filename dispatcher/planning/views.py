@@ -4,18 +4,20 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from msgspec import Struct
+
 from dispatcher.planning.pools import Pool
 from dispatcher.planning.vm_states import COMING, LEAVING, VmState
 from measurer.shared.messages import Lane
 
 
-@dataclass(slots=True)  # a frozen one is slow to make, and every plan makes thousands
-class TaskView:
+# Every plan makes thousands of these two, and a frozen dataclass is slow to make.
+class TaskView(Struct, frozen=True, gc=False):
     elapsed_s: float
     expected_s: float | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class VmView:
     name: str
     pool: Pool

@@ -120,8 +120,8 @@ class Candidate:
         else:
             for test in self._open_tests():
                 if test.has_data:
-                    surely = max(surely, test.pairs_to_decide(_LUCK_SURELY))
-                    likely = max(likely, test.pairs_to_decide(_LUCK_LIKELY))
+                    fewer, more = test.pairs_to_decide((_LUCK_SURELY, _LUCK_LIKELY))
+                    surely, likely = max(surely, fewer), max(likely, more)
                 else:
                     surely = max(surely, HOPELESS_AFTER - self.pairs)
         return Need(ceil(min(surely, left)), ceil(min(max(surely, likely), left)))

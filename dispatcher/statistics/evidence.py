@@ -4,6 +4,7 @@ If they are symmetric about the point, each factor has mean 1. By Ville's inequa
 then ever reaches K with a chance of at most 1/K, however often it is read.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import count
 from math import atanh, inf, log, sqrt
@@ -13,6 +14,8 @@ from dispatcher.statistics.significance import ALPHA
 
 # Small weights suit faint effects, and large ones clear effects. The evidence is their mean.
 WEIGHTS = (0.04, 0.15, 0.35, 0.65, 0.95)
+# Each with the most that one pair adds to the log of its product.
+_FASTEST = tuple((weight, log(1 + weight)) for weight in reversed(WEIGHTS))
 
 Side = Literal[1, -1]
 ABOVE: Side = 1
@@ -55,28 +58,33 @@ class Evidence:
         self._sum += score
         self._squares += score * score
 
-    def pairs_to_reach(self, needed: float, luck: float) -> float:
-        """A forecast, if the scores to come are `luck` standard errors above those so far."""
+    def pairs_to_reach(self, needed: float, lucks: Sequence[float]) -> list[float]:
+        """A forecast for each luck, of which the least comes last.
+
+        A luck is the number of standard errors by which the scores to come exceed those so far.
+        """
         if self.peak >= needed:
-            return 0.0
+            return [0.0] * len(lucks)
         # One made-up score of either sign: a few equal ones do not show that all will be.
         n = self._count + 1
         mean, square = self._sum / n, (self._squares + 1) / n
         size, deviation = sqrt(square), sqrt(square - mean * mean)
-        soonest = inf
-        for product, weight in zip(self._products, WEIGHTS, strict=True):
+        soonest, total = [inf] * len(lucks), len(WEIGHTS) * needed
+        for product, (weight, most_growth) in zip(reversed(self._products), _FASTEST, strict=True):
             if product < 1e-100:
+                continue
+            gap = log(total / product)
+            if (fewest := gap / most_growth) >= soonest[-1]:
                 continue
             # Take each score to be +size or -size. Then k pairs add to the log of the product
             # k * growth + noise * sqrt(k + k * k / n), which is solved for k.
-            gap = log(len(WEIGHTS) * needed / product)
             slope = atanh(weight * size) / size
-            growth = log(1 - weight * weight * square) / 2 + slope * mean
-            noise = luck * slope * deviation
-            root = noise * noise + 4 * gap * growth + 4 * gap * gap / n
-            if root < 0:
-                continue
-            divisor = 2 * gap * growth + noise * (noise + sqrt(root))
-            if divisor > 0:
-                soonest = min(soonest, max(2 * gap * gap / divisor, gap / log(1 + weight)))
+            gain = gap * (log(1 - weight * weight * square) + 2 * slope * mean)
+            for index, luck in enumerate(lucks):
+                noise = luck * slope * deviation
+                root = noise * noise + 2 * gain + 4 * gap * gap / n
+                if root >= 0 and (divisor := gain + noise * (noise + sqrt(root))) > 0:
+                    pairs = 2 * gap * gap / divisor
+                    if pairs < soonest[index] > fewest:
+                        soonest[index] = pairs if pairs > fewest else fewest
         return soonest

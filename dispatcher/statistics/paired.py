@@ -1,5 +1,6 @@
 """The paired sequential test of one metric. It stays valid however often it is read."""
 
+from collections.abc import Iterable, Sequence
 from math import inf, log, log1p, nan, sqrt
 
 from msgspec import Struct
@@ -110,25 +111,28 @@ class PairedTest:
             return self.gate != "undecided" or self._shows(self._improved)
         return self.verdict != "undecided"
 
-    def pairs_to_decide(self, luck: float) -> float:
-        """A forecast of the further pairs. More `luck` gives fewer."""
+    def pairs_to_decide(self, lucks: Sequence[float]) -> Iterable[float]:
+        """A forecast of the further pairs for each luck. More luck gives fewer."""
         needed = evidence_needed(self.comparisons)
 
-        def until(evidence: Evidence) -> float:
-            return evidence.pairs_to_reach(needed, luck)
+        def until(evidence: Evidence) -> list[float]:
+            return evidence.pairs_to_reach(needed, lucks)
 
-        # A failure on the other side may even things out sooner.
-        close = max(until(self._not_much_worse), self._pairs_until_even(1) / (1 + luck))
+        def until_even(pairs: int) -> list[float]:
+            """A failure on the other side may even things out sooner."""
+            return [pairs / (1 + luck) for luck in lucks]
+
+        close: Iterable[float] = until(self._not_much_worse)
         if not self._gated:
-            close = max(
-                close, until(self._not_much_better), self._pairs_until_even(-1) / (1 + luck)
-            )
-            return min(close, until(self._worse), until(self._better))
+            uneven = max(self._pairs_until_even(1), self._pairs_until_even(-1))
+            close = map(max, close, until(self._not_much_better), until_even(uneven))
+            return map(min, close, until(self._worse), until(self._better))
+        close = map(max, close, until_even(self._pairs_until_even(1)))
         if self._shows(self._worse) and self._shows(self._better):
-            close = inf
+            close = [inf] * len(lucks)
         if self.metric.assumed:
-            close = min(max(close, until(self._not_much_better)), until(self._improved))
-        return min(close, until(self._regressed))
+            close = map(min, map(max, close, until(self._not_much_better)), until(self._improved))
+        return map(min, close, until(self._regressed))
 
     def rough_width(self) -> float:
         """About the log of the interval's upper end over its lower, without the bisection."""

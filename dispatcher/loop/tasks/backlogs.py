@@ -3,7 +3,8 @@
 import math
 from array import array
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from operator import mul
+from typing import Protocol
 
 from dispatcher.config import Experiment
 from dispatcher.loop.tasks.blocks import Blocks
@@ -44,7 +45,8 @@ class TaskBacklog(Protocol):
 
     def learn(self, task: str, seconds: float) -> None: ...
 
-    def watch(self, running: Iterable[tuple[str, float]]) -> None: ...
+    def watch(self, running: Sequence[tuple[str, float]]) -> Iterable[float | None]:
+        """Take in how long each has run, and give what is then expected of each."""
 
 
 def _hint_s(experiment: Experiment) -> float | None:
@@ -126,7 +128,7 @@ class FixedTrials:
         else:
             self._kinds.learn_kind(kind_of(task), seconds)
 
-    def watch(self, running: Iterable[tuple[str, float]]) -> None:
+    def watch(self, running: Sequence[tuple[str, float]]) -> Iterable[float | None]:
         trials: dict[_LaneTrials, list[tuple[int, float]]] = {o: [] for o in self._lanes.values()}
         others = []
         for task, seconds in running:
@@ -137,6 +139,7 @@ class FixedTrials:
         self._kinds.watch(others)
         for own, in_lane in trials.items():
             own.backlog.watch(in_lane)
+        return [self.expected_s(task) for task, _ in running]
 
     def _find(self, cell: int) -> tuple[_LaneTrials, int]:
         return self._lane_of[cell], self._number_in_lane[cell]
@@ -164,13 +167,16 @@ def _split_by_lane(catalog: Catalog) -> tuple[Sequence[int], _Parts]:
     return numbers, parts
 
 
-class _Share(NamedTuple):
-    """An open combination's part in its lane's demand."""
+class _Shares:
+    """Each combination's part in a lane's demand, in columns that are quick to sum."""
 
-    size: int  # of a block, in trials
-    slots: int
-    held: int
-    later_slots: int
+    def __init__(self, combinations: int) -> None:
+        self.slots = [0] * combinations
+        self.held = [0] * combinations
+        # These count trials, and so become seconds when multiplied by a trial's length.
+        self.work = [0] * combinations
+        self.later = [0] * combinations
+        self.longest = [0] * combinations
 
 
 class OpenBlocks:
@@ -180,7 +186,8 @@ class OpenBlocks:
         self._catalog, self._blocks, self._backlog = catalog, blocks, blocks.backlog
         self._combinations = blocks.comparisons.combinations
         self._estimates = Estimates(len(self._combinations), _hint_s(experiment))
-        self._shares: dict[Lane, dict[int, _Share]] = {m.main: {} for m in catalog.lanes.machines}
+        self._shares = {m.main: _Shares(len(self._combinations)) for m in catalog.lanes.machines}
+        self._sizes = [1] * len(self._combinations)  # of a block, in trials
 
     @property
     def total(self) -> int:
@@ -192,17 +199,9 @@ class OpenBlocks:
     def demand(self, lane: Lane) -> Demand:
         self._update_shares()
         shares, trial_s = self._shares[lane], self._estimates.of_all_cells()
-        work_s = later_s = longest_s = 0.0
-        slots = held = 0
-        for index, (size, own_slots, own_held, later_slots) in shares.items():
-            block_s = size * trial_s[index]
-            later_s += later_slots * block_s
-            held += own_held
-            if own_slots:
-                slots += own_slots
-                work_s += own_slots * block_s
-                if block_s > longest_s:
-                    longest_s = block_s
+        slots, held = sum(shares.slots), sum(shares.held)
+        work_s, later_s = sum(map(mul, shares.work, trial_s)), sum(map(mul, shares.later, trial_s))
+        longest_s = max(map(mul, shares.longest, trial_s))
         if math.isnan(later_s):
             return Demand(slots, None if slots else 0.0, behind_builds=held)
         taken = self._backlog.taken[lane]
@@ -234,25 +233,35 @@ class OpenBlocks:
         else:
             self._estimates.learn_kind(kind_of(task), seconds)
 
-    def watch(self, running: Iterable[tuple[str, float]]) -> None:
-        self._estimates.watch(self._per_trial(task, seconds) for task, seconds in running)
+    def watch(self, running: Sequence[tuple[str, float]]) -> Iterable[float | None]:
+        self._update_shares()
+        estimates, locate, sizes = self._estimates, self._blocks.locate, self._sizes
+        trials: list[tuple[Subject, float]] = [
+            (place[0], seconds / sizes[place[0]])
+            if (place := locate(task))
+            else (kind_of(task), seconds)
+            for task, seconds in running
+        ]
+        estimates.watch(trials)
+        return [
+            estimates.of_kind(subject)
+            if isinstance(subject, str)
+            else (trial_s := estimates.of_cell(subject)) and trial_s * sizes[subject]
+            for subject, _ in trials
+        ]
 
     def _update_shares(self) -> None:
         backlog = self._backlog
-        for index in sorted(backlog.changed):
+        for index in backlog.changed:
             combination, width = self._combinations[index], self._catalog.width_of_block(index)
             shares = self._shares[self._catalog.machines_of(combination.baseline).main]
-            if combination.open:
-                later = combination.need.likely - combination.need.surely
-                slots, held = backlog.waiting(index) * width, backlog.held(index)
-                shares[index] = _Share(self._size(index), slots, held, later * width)
-            else:
-                shares.pop(index, None)
+            size = self._sizes[index] = self._size(index)
+            slots = shares.slots[index] = backlog.waiting(index) * width
+            shares.held[index] = backlog.held(index)
+            shares.work[index] = slots * size
+            shares.later[index] = (combination.need.likely - combination.need.surely) * width * size
+            shares.longest[index] = size if slots else 0
         backlog.changed.clear()
-
-    def _per_trial(self, task: str, seconds: float) -> tuple[Subject, float]:
-        place = self._blocks.locate(task)
-        return (place[0], seconds / self._size(place[0])) if place else (kind_of(task), seconds)
 
     def _size(self, index: int) -> int:
         return 1 + len(self._combinations[index].open)

@@ -23,7 +23,7 @@ class Combination:
         self.read = 0  # the blocks up to this number have ended
         self.unread: dict[int, Mapping[int, Row]] = {}  # they ended after a gap
         self.need = Need(0, 0)  # further blocks, after `read`
-        self.tally: Counter[str] = Counter()  # of the open candidates
+        self.tally: Mapping[str, int] = {}  # of the open candidates
 
 
 class Comparisons:
@@ -87,26 +87,26 @@ class Comparisons:
         return decided
 
     def _take_stock(self, combination: Combination) -> None:
-        tally: Counter[str] = Counter()
-        needs = []
+        needs, decided, still_open, failed = [], 0, 0, 0
         for cell, candidate in list(combination.open.items()):
-            decisions = candidate.decisions
+            decisions = len(candidate.decisions)
             undecided = len(candidate.undecided) or int(not decisions)
             if candidate.is_open:
-                needs.append(need := candidate.need())
-                tally.update(decided=len(decisions), open=undecided, trials=need.likely)
-                tally["gate fail"] += candidate.gate == "fail"
+                needs.append(candidate.need())
+                decided, still_open = decided + decisions, still_open + undecided
+                failed += candidate.gate == "fail"
             else:
                 del combination.open[cell]
-                self._tally.update(decided=len(decisions), undecided=undecided)
+                self._tally.update(decided=decisions, undecided=undecided)
                 self._tally[f"gate {candidate.gate}"] += 1
+        sure, likely = zip(*needs or [Need(0, 0)], strict=True)
         # A block is for every open variant, so the one that may close first says how many go out.
-        surely = min((need.surely for need in needs), default=0)
-        likely = max((need.likely for need in needs), default=0)
-        tally["trials"] += likely
-        self._tally.subtract(combination.tally)
-        self._tally.update(tally)
-        combination.tally, combination.need = tally, Need(surely, likely)
+        combination.need = Need(min(sure), max(likely))
+        trials = sum(likely) + max(likely)
+        tally = {"decided": decided, "open": still_open, "gate fail": failed, "trials": trials}
+        for name, count in tally.items():
+            self._tally[name] += count - combination.tally.get(name, 0)
+        combination.tally = tally
         if combination.open:
             self._widths[combination] = max(each.width() for each in combination.open.values())
         else:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 
 from dispatcher.config import Experiment
 from dispatcher.loop.tasks.costs import Costs
-from dispatcher.loop.tasks.kinds import Kind, kind_of
+from dispatcher.loop.tasks.kinds import Kind, kind_of, runs_trials
 from dispatcher.loop.tasks.tasks import Tasks
 from dispatcher.loop.tasks.waiting import Waiting
 from dispatcher.planning.pools import Pool
@@ -59,7 +59,7 @@ class Counting:
                 self._drop(task)
             elif task in state.running or state.has_ended(task) or state.history(task).draft:
                 waiting.remove(task)
-            elif kind_of(task) in (Kind.TRIAL, Kind.CHILD, Kind.BLOCK):
+            elif runs_trials(task):
                 waiting.offer(task)
 
     def start(self, event: messages.Started, worker: str, host: Host) -> bool:

@@ -12,7 +12,12 @@ class Kind(enum.StrEnum):
 
 
 _BY_PREFIX = {kind.value: kind for kind in Kind}
+_NO_TRIALS = (f"{Kind.BUILD}-", f"{Kind.MEASUREMENT}-")
 
 
 def kind_of(task: str) -> Kind:
     return _BY_PREFIX.get(task.partition("-")[0], Kind.TRIAL)
+
+
+def runs_trials(task: str) -> bool:
+    return not task.startswith(_NO_TRIALS)

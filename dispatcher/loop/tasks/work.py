@@ -5,7 +5,7 @@ from functools import partial
 from dispatcher.loop.tasks.backlogs import FixedTrials, OpenBlocks, TaskBacklog
 from dispatcher.loop.tasks.comparisons import Comparisons
 from dispatcher.loop.tasks.counting import Counting
-from dispatcher.loop.tasks.kinds import Kind, kind_of
+from dispatcher.loop.tasks.kinds import runs_trials
 from dispatcher.loop.tasks.tasks import Tasks
 from dispatcher.loop.tasks.waiting import Waiting
 from dispatcher.store.ledger.reader import read_results
@@ -15,8 +15,6 @@ from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import ComparisonCounts, TrialCounts
 from measurer.shared.filestore import Filestore
 from measurer.shared.results import Row
-
-_RUNS_A_TRIAL = (Kind.TRIAL, Kind.CHILD, Kind.BLOCK)
 
 
 class Work:
@@ -45,7 +43,7 @@ class Work:
         """Under `trials: auto`, `pending` and with it `total` are a forecast."""
         state = self.ledger.state
         done, failed = len(state.done), len(state.failed)
-        running = sum(kind_of(task) in _RUNS_A_TRIAL for task in state.running)
+        running = sum(map(runs_trials, state.running))
         total = self.waiting.backlog.total + len(state.children)
         if self._comparisons:
             total = (

@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import replace
+from itertools import chain, islice, repeat
+from operator import itemgetter
 
 from dispatcher.config import Experiment
 from dispatcher.errors import DispatcherError
@@ -96,26 +98,25 @@ class Scaler:
         affordable = self._affordable(now)
         is_running = not (paused or self._was_paused)
         supply = [vm for vm in vms if vm.is_supply and not (is_running and vm.is_held)]
-        running = [self._running_on(vm, now) for vm in supply]
-        self._work.waiting.backlog.watch(task for tasks in running for task in tasks)
+        on_each = [self._running_on(vm, now) for vm in supply]
+        running = list(chain.from_iterable(on_each))
+        expected_s = self._work.waiting.backlog.watch(running)
+        tasks = list(map(TaskView, map(itemgetter(1), running), expected_s))
+        in_turn = iter(tasks)
         self.preemptions.watch((vm.pool for vm in supply), now)
-        experiment, expected_s = self._experiment, self._work.waiting.expected_s
-        building = running if self._work.tasks.builds.outstanding else ()
+        experiment = self._experiment
+        building = zip(running, tasks, strict=True) if self._work.tasks.builds.outstanding else ()
         return RunView(
             demand={lane: self._work.waiting.demand(lane) for lane in self._work.waiting.lanes},
             vms=tuple(
-                self._view(vm, tasks, now) for vm, tasks in zip(supply, running, strict=True)
+                self._view(vm, own, tuple(islice(in_turn, len(own))), now)
+                for vm, own in zip(supply, on_each, strict=True)
             ),
             pools=tuple(
                 replace(view, preemptions_per_hour=self.preemptions.per_hour(view.pool))
                 for view in self._vms.shortages.views(now)
             ),
-            builds=tuple(
-                TaskView(elapsed_s, expected_s(task))
-                for tasks in building
-                for task, elapsed_s in tasks
-                if kind_of(task) is Kind.BUILD
-            ),
+            builds=tuple(view for (task, _), view in building if kind_of(task) is Kind.BUILD),
             checkpoint_s=experiment.snapshot_period if experiment.checkpoint else math.inf,
             room=room if affordable is None else min(room, affordable),
             max_instances=self._experiment.max_instances,
@@ -138,19 +139,24 @@ class Scaler:
         since_s = 0.0 if link.heartbeat.paused else max(0.0, now - link.heard_at)
         return [(a.task, a.elapsed_s + since_s) for a in link.heartbeat.running if not a.waiting]
 
-    def _view(self, vm: TrackedVm, running: list[tuple[str, float]], now: float) -> VmView:
+    def _view(
+        self,
+        vm: TrackedVm,
+        running: list[tuple[str, float]],
+        tasks: tuple[TaskView, ...],
+        now: float,
+    ) -> VmView:
         link, waiting = vm.link, self._work.waiting
-        tasks = [TaskView(elapsed_s, waiting.expected_s(task)) for task, elapsed_s in running]
         if not waiting.lanes.has_one_width:
             widths = [waiting.routing.width_of(task) for task, _ in running]
-            tasks = [task for task, width in zip(tasks, widths, strict=True) for _ in range(width)]
+            tasks = tuple(chain.from_iterable(map(repeat, tasks, widths)))
         return VmView(
             name=vm.name,
             pool=vm.pool,
             state=vm.state,
             slots=link.heartbeat.slots if link else vm.pool.slots,
             age_s=now - vm.since,
-            tasks=tuple(tasks),
+            tasks=tasks,
             waiting_parents=len(link.heartbeat.running) - len(running) if link else 0,
         )
 

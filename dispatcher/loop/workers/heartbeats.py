@@ -1,7 +1,6 @@
 """Heartbeats in and orders out, for all workers."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import msgspec
 
@@ -99,7 +98,7 @@ class Heartbeats:
                 del self._waiting_for_rows[link]
 
     def orders(self, steering: Steering, now: float, heartbeat_s: float) -> dict[str, Orders]:
-        due, draining = {}, replace(steering, drain=True)
+        due, draining = {}, steering._replace(drain=True)
         for vm, link in self.links():
             link.steer(steering if vm.state in TAKING_WORK else draining)
             if orders := link.orders(now, heartbeat_s):

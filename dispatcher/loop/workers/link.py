@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from measurer.shared.messages import Event, Heartbeat, Orders
 from measurer.shared.results import Row
 
 
-@dataclass(frozen=True)
-class Steering:
+class Steering(NamedTuple):
     """The part of orders that a worker has to bring about, and then confirm."""
 
     paused: bool = False
