@@ -122,6 +122,8 @@ def _pack(fleet: Sequence[Outlook], demand: Demand, end_s: float = 0.0) -> list[
         return []
     work_s, longest_s = demand.work_s, _longest_s(demand)
     end_s = max(end_s, longest_s, fleet[0].empty_in_s)
+    if work_s > 2 * end_s * sum([len(each.free_in_s) for each in fleet]):
+        return []  # most of a run, and a shortcut only
     for count, each in enumerate(fleet, 1):
         until_s = min(end_s, max(each.empty_in_s, HIDDEN_ROUNDS * longest_s))
         spans_s = [span_s for span_s in free_spans_s([each], until_s) if span_s >= longest_s]

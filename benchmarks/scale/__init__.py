@@ -1,0 +1,1 @@
+"""The dispatcher at its largest sizes."""
