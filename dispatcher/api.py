@@ -3,7 +3,7 @@
 import os
 import time
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, Self
 
 import msgspec
@@ -24,6 +24,7 @@ from dispatcher.store.manifest import read_manifest
 from measurer.shared.cores import format_cpus
 
 StrPath = str | os.PathLike[str]
+Config = StrPath | Mapping[str, Any]  # a file, or its keys
 
 
 class Worker(Protocol):
@@ -59,6 +60,15 @@ class Run:
     def results(self) -> list[dict[str, Any]]:
         """The rows that `dispatcher results` prints, also in mid-run."""
         return [_plain(result.row) for result in read_results(self._store)]
+
+    def report(self) -> dict[str, Any]:
+        """What `dispatcher report --json` prints, also in mid-run."""
+        from dispatcher.reporting.analysis import analyse, analysis_json
+        from dispatcher.reporting.loading import load_run_data
+
+        state = self._watch.status().state
+        data = load_run_data(read_manifest(self._store), self._store, state)
+        return _plain(analysis_json(analyse(data)))
 
     def wait(self, timeout: float | None = None) -> dict[str, Any]:
         """Return the last status, or raise `TimeoutError` after `timeout` seconds."""
@@ -114,7 +124,7 @@ class Run:
 
 
 def start(
-    config_path: StrPath,
+    config_path: Config,
     *,
     name: str | None = None,
     overrides: Sequence[str] = (),
@@ -132,7 +142,7 @@ def start(
 
 
 def schedule_loop(
-    config_path: StrPath,
+    config_path: Config,
     *,
     name: str | None = None,
     overrides: Sequence[str] = (),
@@ -156,7 +166,7 @@ def stop_experiment(
 
 
 def _start(
-    config_path: StrPath,
+    config_path: Config,
     name: str | None,
     overrides: Sequence[str],
     target: Target,
@@ -173,5 +183,5 @@ def _start(
     return launch
 
 
-def _plain(value: msgspec.Struct) -> dict[str, Any]:
+def _plain(value: object) -> dict[str, Any]:
     return msgspec.json.decode(msgspec.json.encode(value), type=dict[str, Any])

@@ -1,13 +1,15 @@
 """Reads an experiment file from its bytes to an `Experiment`, creating nothing."""
 
 import os
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import msgspec
 
+from dispatcher.config.dicts import read_dict
 from dispatcher.config.document import parse_document
 from dispatcher.config.findings import Findings, Refused
 from dispatcher.config.keys import Draft, read_keys
@@ -20,6 +22,8 @@ from dispatcher.config.resolve_site import Target, absolute_filestore, resolve_s
 from dispatcher.config.resolve_trials import resolve_trials
 from dispatcher.config.source import read_source
 from dispatcher.errors import UsageError
+
+_DICT = "the dict"
 
 
 @dataclass(frozen=True)
@@ -41,25 +45,33 @@ class Whereabouts(NamedTuple):
 
 
 def load_experiment(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | Mapping[str, Any],
     *,
     name: str | None = None,
     overrides: Sequence[str] = (),
     target: Target = "file",
 ) -> LoadedExperiment:
-    """Raises `ConfigError` with everything that is wrong."""
+    """Raises `ConfigError` with everything that is wrong. A dict stands for a file here."""
     if target not in get_args(Target):  # a slip of the pen must not take a rehearsal to the cloud
         raise UsageError(f"target is {target!r}\n  -> use one of {', '.join(get_args(Target))}")
-    findings = Findings(os.fspath(path))
-    file = _absolute(path)
-    source = read_source(file, findings)
-    root = apply_overrides(parse_document(source, findings), overrides, findings)
+    overrides = _checked(overrides or ())
+    if isinstance(path, Mapping):
+        findings, file = Findings(_DICT), _absolute(_DICT)
+        root, source = read_dict(path, findings)
+        # The same dict continues its run, and another one does not meet that run's results.
+        said = redact("\n".join([str(file), source, *overrides]), None)
+        stem = f"experiment-{zlib.crc32(said.encode(errors='replace')):08x}"
+    else:
+        findings, file = Findings(os.fspath(path)), _absolute(path)
+        source, stem = read_source(file, findings), _stem(file)
+        root = parse_document(source, findings)
+    root = apply_overrides(root, overrides, findings)
     if name is not None:
         root.entries["experiment"] = Entry("--name", Scalar("--name", name, plain=False))
     draft = read_keys(root, findings)
     del root  # A large file's nodes need not outlive their reading.
 
-    _name_after_file(draft, file)
+    _name_after_file(draft, stem)
     password = None
     if server := draft.values.get("redis_host"):
         draft.values["redis_host"], password = server.url, server.password
@@ -103,6 +115,16 @@ def peek(path: str | os.PathLike[str]) -> Whereabouts:
     return Whereabouts(name, values.get("cloud_project"), store)
 
 
+def _checked(overrides: object) -> tuple[str, ...]:
+    if isinstance(overrides, Iterable) and not isinstance(overrides, str | Mapping):
+        given = tuple(overrides)
+        if all(isinstance(each, str) for each in given):
+            return given
+    raise UsageError(
+        'overrides must be a list of KEY=VALUE strings\n  -> write it as in overrides=["trials=20"]'
+    )
+
+
 def _absolute(path: str | os.PathLike[str]) -> Path:
     """A link to the file keeps its own name and folder."""
     file = Path(os.path.expanduser(path))
@@ -113,9 +135,9 @@ def _stem(file: Path) -> str:
     return composed(file.stem).strip()
 
 
-def _name_after_file(draft: Draft, file: Path) -> None:
+def _name_after_file(draft: Draft, stem: str) -> None:
     if draft.lacks("experiment"):
         try:
-            draft.values["experiment"] = experiment_name(_stem(file))
+            draft.values["experiment"] = experiment_name(stem)
         except Refused as refused:
             draft.add("experiment", f"taken from the file, {refused.problem}", refused.remedy)

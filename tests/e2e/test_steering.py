@@ -1,5 +1,6 @@
 """Stopping, pausing and pinning, from the command line and from Python."""
 
+import json
 import os
 import signal
 import subprocess
@@ -111,7 +112,7 @@ def test_nothing_starts_on_a_new_worker_while_paused_and_a_paused_run_can_be_sto
 @needs_two_cores
 def test_pin_moves_a_running_trial_and_refuses_cpus_that_are_not_there(lab):
     lab.write(command=f'echo $$ > "$SYNC/pid"; {HOLD}')
-    run = package.start(lab.file, cpus={CORES[0]})
+    run = package.start(json.loads(lab.file.read_text()), name=lab.name, cpus={CORES[0]})
     (pid,) = wait_until(lambda: lab.lines("pid"))
     assert os.sched_getaffinity(int(pid)) == {CORES[0]}
     dispatcher("pin", "lab", "--cpus", CORES[1])
@@ -122,6 +123,7 @@ def test_pin_moves_a_running_trial_and_refuses_cpus_that_are_not_there(lab):
         run.wait(timeout=0)
     lab.open_gate()
     assert run.wait()["state"] == "finished"
+    assert run.report() == json.loads(dispatcher("report", "lab", "--json").stdout)
 
 
 @needs_two_cores
