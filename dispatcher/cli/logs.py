@@ -1,18 +1,17 @@
 """`logs`."""
 
-import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dispatcher.cli.output import emit, printable
-from dispatcher.cli.parameters import Name, locate
+from dispatcher.cli.output import emit, printable, tell
+from dispatcher.cli.parameters import Name, Selection, Where, locate, selection
 from dispatcher.errors import UsageError
 
 if TYPE_CHECKING:
-    from dispatcher.reporting.logs import AttemptLog
+    from dispatcher.reporting.logs import AttemptLog, Logs
     from measurer.shared.filestore import Filestore
 
 
@@ -22,31 +21,59 @@ def logs(
         str | None,
         typer.Argument(metavar="[TRIAL]", help="A trial's or build's id, or how it starts."),
     ] = None,
+    failed: Annotated[bool, typer.Option("--failed", help="Only what has failed.")] = False,
+    where: Where = None,
 ) -> None:
     """Show the standard output and error of each attempt."""
-    from dispatcher.reporting.logs import attempts
+    from dispatcher.reporting.logs import Logs
 
     store = locate(name).open()
-    chosen = attempts(store)
+    run = Logs(store)
+    cells = selection(where, run.axes()) if where else None
+    chosen: Iterable[AttemptLog] = run.attempts()
     if trial is not None:
-        near = [a for a in chosen if a.task.startswith(trial) or a.trial == trial]
+        near = [a for a in chosen if a.task.startswith(trial) or a.owner.startswith(trial)]
         if not near:
             raise UsageError(
                 f"{name} has started no trial {trial!r}\n  -> `dispatcher results` gives the ids"
             )
         # An id that ends in -1 is also how the one that ends in -10 starts.
-        chosen = iter([a for a in near if trial in (a.task, a.trial)] or near)
-    emit(itertools.chain.from_iterable(_sections(store, attempt) for attempt in chosen))
+        chosen = [a for a in near if trial in (a.task, a.owner)] or near
+    if failed:
+        chosen = filter(run.explains_a_failure, chosen)
+    if cells:
+        chosen = (a for a in chosen if _is_among(run.params(a), cells))
+    emit(_sections(store, run, chosen))
 
 
-def _sections(store: "Filestore", attempt: "AttemptLog") -> Iterator[bytes]:
-    from dispatcher.reporting.logs import log_of
+def _is_among(params: dict[str, str], cells: Selection) -> bool:
+    """A build serves every value of an axis that it lacks."""
+    return all(params[axis] in values for axis, values in cells.values.items() if axis in params)
+
+
+def _sections(store: "Filestore", run: "Logs", attempts: Iterable["AttemptLog"]) -> Iterator[bytes]:
     from dispatcher.reporting.wording import label
 
-    number = (attempt.folder or "").rpartition("/")[2].partition("-")[0]
-    axes = "".join(f" {axis}={label(value, 40)}" for axis, value in attempt.params.items())
-    title = f"==> {attempt.task}{axes}, attempt {number or 0}: {attempt.ending}"
-    yield f"{printable(title)}\n".encode()
+    builds: set[str] = set()
+    attempt = None
+    for attempt in attempts:
+        folder = attempt.folder or ""
+        number = folder.rpartition("/")[2].partition("-")[0]
+        axes = "".join(f" {axis}={label(value, 40)}" for axis, value in run.params(attempt).items())
+        title = f"==> {attempt.task}{axes}, attempt {number or 0}: {attempt.ending}"
+        yield f"{printable(title)}\n".encode()
+        # Every trial that needs a failed build has that build's log.
+        if folder not in builds:
+            yield from _streams(store, attempt)
+        if folder.startswith("attempts/build-"):
+            builds.add(folder)
+    if attempt is None:
+        tell("There is no such attempt so far.")
+
+
+def _streams(store: "Filestore", attempt: "AttemptLog") -> Iterator[bytes]:
+    from dispatcher.reporting.logs import log_of
+
     for stream, inline in (("stdout", attempt.stdout), ("stderr", attempt.stderr)):
         if log := log_of(store, attempt.folder, stream, inline):
             if sys.stdout.isatty():

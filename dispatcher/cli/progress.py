@@ -34,14 +34,15 @@ def progress(backend: Backend) -> Iterator[Callable[[Status], None]]:
 
 @contextlib.contextmanager
 def _plain_lines(backend: Backend) -> Iterator[Callable[[Status], None]]:
-    last, last_at = None, -math.inf
+    last, last_at, failure = None, -math.inf, None
 
     def draw(status: Status) -> None:
-        nonlocal last, last_at
+        nonlocal last, last_at, failure
         gist = (status.state, status.trials, len(status.instances))
-        if gist != last and time.monotonic() - last_at >= _LINE_GAP_S:
-            last, last_at = gist, time.monotonic()
-            tell(headline(status, backend))
+        is_news = status.first_failure != failure
+        if is_news or (gist != last and time.monotonic() - last_at >= _LINE_GAP_S):
+            last, last_at, failure = gist, time.monotonic(), status.first_failure
+            tell(headline(status, backend) + _first_failure(status) * is_news)
 
     yield draw
 
@@ -64,7 +65,8 @@ def _live_bar(backend: Backend) -> Iterator[Callable[[Status], None]]:
         task = bar.add_task("starting", total=None)
 
         def draw(status: Status) -> None:
-            counts, text = status.trials, printable(headline(status, backend))
+            counts = status.trials
+            text = printable(headline(status, backend) + _first_failure(status))
             bar.update(
                 task, total=counts.total, completed=counts.done + counts.failed, description=text
             )
@@ -92,6 +94,10 @@ def headline(status: Status, backend: Backend) -> str:
     return ", ".join(str(part) for part in parts if part)
 
 
+def _first_failure(status: Status) -> str:
+    return f"; first failure: {status.first_failure}" if status.first_failure else ""
+
+
 def _closing(counts: ComparisonCounts) -> list[str]:
     parts = [
         f"{counts.decided:,}/{counted(counts.total, 'comparison')} decided",
@@ -112,6 +118,8 @@ def describe(status: Status, backend: Backend) -> str:
     ]
     if status.trials_awaiting_measurement:
         lines[-1] += f" ({status.trials_awaiting_measurement:,} only await measuring)"
+    if status.first_failure:
+        lines.append(f"First failure: {status.first_failure}")
     if status.comparisons:
         lines.append(", ".join(_closing(status.comparisons)))
     if status.builds_left or status.snapshots_unmeasured:

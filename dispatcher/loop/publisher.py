@@ -104,6 +104,7 @@ class Publisher:
             reason=self._reason(now, state),
             notes=tuple(self._vms.shortages.notes.values()),
             trials=self._trials,
+            first_failure=ledger.first_failure,
             trials_awaiting_measurement=self._awaiting_measurement,
             comparisons=self._comparisons,
             instances=tuple(map(_describe, self._vms.by_name.values())),

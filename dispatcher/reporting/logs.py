@@ -2,12 +2,21 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
+from dispatcher.loop.tasks.catalog import Catalog
+from dispatcher.loop.tasks.kinds import Kind, kind_of
 from dispatcher.store.ledger import records
 from dispatcher.store.ledger.segments import Listing
+from dispatcher.store.ledger.state import LedgerState
+from dispatcher.store.manifest import read_manifest
 from measurer.shared.filestore import Filestore
+from measurer.shared.results import MEASURE_FAILED, Outcome
 from measurer.shared.tasks import attempt_folder
+
+_FAILED = "failed: "
+_NOT_NEEDED = "ended early: it was not needed"
+_NOT_COUNTED = "not counted: its block failed"
 
 
 @dataclass(frozen=True)
@@ -17,8 +26,13 @@ class AttemptLog:
     ending: str
     stdout: str | None = None
     stderr: str | None = None
-    params: dict[str, str] = field(default_factory=dict)
-    trial: str | None = None  # that a measurement belongs to
+
+    @property
+    def owner(self) -> str:
+        """Its trial or build. A measurement's id is measure-TRIAL-NUMBER-TOKEN-INDEX."""
+        if kind_of(self.task) is Kind.MEASUREMENT:
+            return self.task.partition("-")[2].rsplit("-", 3)[0]
+        return self.task
 
 
 def log_of(store: Filestore, folder: str | None, stream: str, inline: str | None) -> bytes:
@@ -29,22 +43,72 @@ def log_of(store: Filestore, folder: str | None, stream: str, inline: str | None
     return (inline or "").encode()
 
 
-def attempts(store: Filestore) -> Iterator[AttemptLog]:
-    """Every attempt once, in the order of ending, and then those that are running."""
-    running: dict[str, records.Began] = {}
-    shown: set[int] = set()
-    for record in Listing.of(store).records():
-        if isinstance(record, records.Began):
-            running[record.task] = record
-        elif isinstance(record, records.BlockEnded | records.SnapshotMeasured):
-            running.pop(record.task, None)
-        for attempt in _ended(record, running):
-            running.pop(attempt.task, None)
-            if (key := hash((attempt.task, attempt.folder))) not in shown:
-                shown.add(key)
-                yield attempt
-    for began in running.values():
-        yield from _of_each_trial(began, "running")
+class Logs:
+    """A run's attempts, as far as its ledger went when this was made."""
+
+    def __init__(self, store: Filestore) -> None:
+        self._listing, self._state = Listing.of(store), LedgerState()
+        # Measuring a snapshot, or measuring again, changes an attempt's end after the fact.
+        self._last_words: dict[str | None, str | None] = {}
+        for record in self._listing.records():
+            self._state.apply(record)
+            if isinstance(record, records.Result):
+                folder, reason = record.row.folder, record.row.reason
+                if folder in self._last_words or (reason or "").startswith(MEASURE_FAILED):
+                    self._last_words[folder] = reason
+        manifest = read_manifest(store)
+        self._catalog = Catalog(manifest.experiment, manifest.seed)
+        for child in self._state.children.values():
+            self._catalog.builds_for(child.params)
+
+    def axes(self) -> dict[str, list[str]]:
+        """The values of each, with those that only children have."""
+        cells, children = self._catalog.cells, self._state.children.values()
+        return {
+            axis: [
+                *dict.fromkeys([*cells.values(axis), *(c.params.get(axis, "") for c in children)])
+            ]
+            for axis in cells.axes
+        }
+
+    def params(self, attempt: AttemptLog) -> dict[str, str]:
+        """A build has only the axes that it is `per`."""
+        owner = attempt.owner
+        if known := self._catalog.builds.get(owner) or self._state.children.get(owner):
+            return known.params
+        place = self._catalog.locate(owner)
+        return self._catalog.cells[place[0]] if place else {}
+
+    def explains_a_failure(self, attempt: AttemptLog) -> bool:
+        """All attempts of a trial that failed. None of what has succeeded since."""
+        owner, state = attempt.owner, self._state
+        if owner in state.done or (owner in state.built and not state.built[owner].outcome.failure):
+            return False
+        return attempt.ending.startswith(_FAILED) or attempt.task in state.failed
+
+    def attempts(self) -> Iterator[AttemptLog]:
+        """Every attempt once, in the order of ending, and then those that are running."""
+        running: dict[str, records.Began] = {}
+        shown: set[int] = set()
+        for record in self._listing.records():
+            if isinstance(record, records.Began):
+                running[record.task] = record
+            elif isinstance(record, records.BlockEnded):
+                running.pop(record.task, None)
+            for attempt in _ended(record, running):
+                running.pop(attempt.task, None)
+                if (key := hash((attempt.task, attempt.folder))) not in shown:
+                    shown.add(key)
+                    yield self._as_it_ended(attempt)
+        for task, began in running.items():
+            yield from _of_each_trial(
+                began, "running" if task in self._state.running else _NOT_NEEDED
+            )
+
+    def _as_it_ended(self, attempt: AttemptLog) -> AttemptLog:
+        if attempt.folder not in self._last_words:
+            return attempt
+        return replace(attempt, ending=_ending(self._last_words[attempt.folder]))
 
 
 def _ended(record: records.Record, running: dict[str, records.Began]) -> Iterator[AttemptLog]:
@@ -53,28 +117,25 @@ def _ended(record: records.Record, running: dict[str, records.Began]) -> Iterato
             yield from _ended(record.draft, running)
         case records.Result(row=row):
             ending = _ending(row.reason)
-            yield AttemptLog(
-                row.trial, row.folder, ending, record.stdout, record.stderr, row.params
-            )
+            yield AttemptLog(row.trial, row.folder, ending, record.stdout, record.stderr)
         case records.Lost():
             lost = f"lost: {record.detail or record.cause}"
-            ending = "ended early: it was not needed" if record.cause == "unneeded" else lost
+            ending = _NOT_NEEDED if record.cause == "unneeded" else lost
             yield from _of_each_trial(running.pop(record.task), ending)
         case records.Failed(outcome=outcome):
             running.pop(record.task, None)
             for task, end in (outcome.trials or {record.task: outcome}).items():
-                ending = _ending(end.failure) if end.failure else "not counted: its block failed"
-                folder = attempt_folder(task, record.attempt)
-                yield AttemptLog(task, folder, ending, end.stdout, end.stderr)
-        case records.Built(outcome=end):
-            yield AttemptLog(
-                record.task, record.folder, _ending(end.failure), end.stdout, end.stderr
-            )
-        case records.SnapshotMeasured(outcome=end) if end.failure:
-            ending = _ending(end.failure)
-            yield AttemptLog(
-                record.task, record.folder, ending, end.stdout, end.stderr, trial=record.trial
-            )
+                attempt = _from(task, attempt_folder(task, record.attempt), end)
+                yield attempt if end.failure else replace(attempt, ending=_NOT_COUNTED)
+        # Without `measure`, a snapshot counts as measured though nothing ran.
+        case records.Built() | records.SnapshotMeasured() if (
+            record.folder or record.outcome.failure
+        ):
+            yield _from(record.task, record.folder, record.outcome)
+
+
+def _from(task: str, folder: str | None, end: Outcome) -> AttemptLog:
+    return AttemptLog(task, folder, _ending(end.failure), end.stdout, end.stderr)
 
 
 def _of_each_trial(began: records.Began, ending: str) -> Iterator[AttemptLog]:
@@ -83,4 +144,4 @@ def _of_each_trial(began: records.Began, ending: str) -> Iterator[AttemptLog]:
 
 
 def _ending(failure: str | None) -> str:
-    return f"failed: {failure}" if failure else "done"
+    return f"{_FAILED}{failure}" if failure else "done"

@@ -56,6 +56,7 @@ class Status(Struct, frozen=True, kw_only=True):
     reason: str = ""  # for the size of the fleet or, at the end, for ending
     notes: tuple[str, ...] = ()  # what has slowed the run
     trials: TrialCounts = TrialCounts()
+    first_failure: str | None = None  # of an attempt in this launch
     comparisons: ComparisonCounts | None = None
     instances: tuple[Instance, ...] = ()
     builds_left: int = 0

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 from datetime import datetime
 from pathlib import Path
@@ -120,8 +121,13 @@ def assert_opens(name):
 
 
 def log_lines(text):
-    # The release called a measurement that had ended "running", which need not be kept.
-    return [line for line in text.splitlines() if not line.startswith("==> measure-")]
+    # The release called a measurement that had ended "running", which need not be kept. It named
+    # the axes only of an attempt that counts, and never of a build.
+    lines = [line for line in text.splitlines() if not line.startswith("==> measure-")]
+    axes = {"a35b7f7b1a36a96d": "tool=short", "d23a73ecbe24860a": "tool=long"}
+    axes["2b7e1ca53a69c3aa"] = "role=parent"
+    unnamed = re.compile(rf"^==> \S*({'|'.join(axes)})[-\d]*(?=, attempt)")
+    return [unnamed.sub(lambda title: f"{title[0]} {axes[title[1]]}", line) for line in lines]
 
 
 def by_trial(rows):

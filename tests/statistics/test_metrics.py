@@ -49,7 +49,10 @@ def test_only_the_units_of_harnesses_have_a_certain_direction():
 def test_a_name_wins_over_a_glob_and_a_longer_glob_over_a_shorter():
     told = {"*": "higher", "t[1]*": "lower", "t[1] y": "higher", "t? z": "lower"}
     assert directions(["t[1] x", "t[1] y", "t1 x", "t1 z", "wall_s", "cpu_s"], directions=told) == {
-        "t[1] x": "lower", "t[1] y": "higher", "t1 x": "higher", "t1 z": "lower",
+        "t[1] x": "lower",
+        "t[1] y": "higher",
+        "t1 x": "higher",
+        "t1 z": "lower",
         "wall_s": "lower",
     }
 

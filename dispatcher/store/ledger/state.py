@@ -52,6 +52,7 @@ class History:
 
 
 _UNTRIED = History()
+_MOST_QUOTED = 120
 
 
 @dataclass
@@ -71,6 +72,7 @@ class LedgerState:
     lost_attempts: int = 0
     launch: str | None = None
     last_sample: Sampled | None = None
+    first_failure: str | None = None  # of the latest launch
 
     def history(self, task: str) -> History:
         """To read, not to change."""
@@ -83,6 +85,8 @@ class LedgerState:
         match record:
             case Result():
                 self._add_result(record.row)
+                if record.row.reason:
+                    self._note_failure(record.row.reason, record.stderr)
             case Began():
                 self._tried(record.task).attempts = record.number
                 self._rewind(record.task, record.restore)
@@ -94,6 +98,8 @@ class LedgerState:
                 self._add_loss(record)
             case records.Failed():
                 history, ends = self._tried(record.task), record.outcome.trials
+                for end in (record.outcome, *ends.values()):
+                    self._note_failure(end.failure, end.stderr)
                 history.failures += 1
                 history.failed_trials += tuple(trial for trial in ends if ends[trial].failure)
                 self._stop_running(record.task)
@@ -109,6 +115,7 @@ class LedgerState:
                 history = self._tried(record.trial)
                 history.snapshots[history.measured].outcome = record.outcome
                 history.measured += 1
+                self._note_failure(record.outcome.failure, record.outcome.stderr)
                 self._forget(record.task)
             case records.CheckpointStored():
                 history = self._tried(record.task)
@@ -136,7 +143,7 @@ class LedgerState:
             case Sampled():
                 self.last_sample = record
             case records.Opened():
-                self.launch = record.launch
+                self.launch, self.first_failure = record.launch, None
             case records.Closing():
                 pass
 
@@ -144,6 +151,11 @@ class LedgerState:
         if task not in self.histories:
             self.histories[task] = History()
         return self.histories[task]
+
+    def _note_failure(self, reason: str | None, stderr: str | None) -> None:
+        if reason and self.first_failure is None:
+            last_line = (stderr or "").strip().rpartition("\n")[2][:_MOST_QUOTED]
+            self.first_failure = f"{reason} ({last_line})" if last_line else reason
 
     def _add_result(self, row: Row) -> None:
         self._rewind(row.trial, None)
