@@ -1,7 +1,7 @@
 """The errors that a user can act on. The command line maps each to its exit status."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
 class DispatcherError(Exception):
@@ -16,8 +16,7 @@ class UsageError(DispatcherError):
     exit_status = 2
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     """One thing that is wrong with an experiment file."""
 
     where: str

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, cast
 
@@ -47,6 +48,10 @@ class RedisBus:
             name = self._channels.queue(lane)
             self._queues[lane] = Queue(name, self._redis, serializer=JSONSerializer)
         return self._queues[lane]
+
+    @staticmethod
+    def load_libraries() -> None:
+        importlib.import_module("rq")
 
     def ping(self) -> None:
         """Also tries what an old server lacks, since it may not let us ask for its version."""

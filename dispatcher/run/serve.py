@@ -1,7 +1,6 @@
 """Gives the loop its real surroundings: Redis, a fleet and the clock."""
 
 import contextlib
-import cProfile
 import os
 import secrets
 import threading
@@ -21,10 +20,9 @@ from dispatcher.loop.loop import Ending, Loop
 from dispatcher.loop.ports import BusUnreachable, SystemClock
 from dispatcher.loop.redis_bus import RedisBus
 from dispatcher.loop.tasks.work import Work
-from dispatcher.reporting.loading import publish_report
 from dispatcher.run.deleted_store import StoreDeleted, check_not_deleted, clear_late_writes
 from dispatcher.run.end import INTERRUPTED, describe_failure, record_end, record_failure
-from dispatcher.run.python_gc import seldom_collecting
+from dispatcher.run.python_gc import count_all_as_old, seldom_collecting
 from dispatcher.run.redis_server import RedisServer
 from dispatcher.store.ledger.writer import Superseded
 from dispatcher.store.manifest import Manifest
@@ -50,6 +48,8 @@ def serve(
     try:
         with seldom_collecting(), contextlib.ExitStack() as profiling:
             if profile:
+                import cProfile
+
                 profiling.callback(profiling.enter_context(cProfile.Profile()).dump_stats, profile)
             work = Work(manifest, store, secrets.token_hex(8), time.time())
             work.ledger.commit()
@@ -69,13 +69,21 @@ def serve(
     if work.ledger.is_committed:
         with contextlib.suppress(OSError):  # the next launch tries again
             prune(store, manifest.experiment, work.ledger.state.has_ended)
+    if manifest.experiment.report_filestore:
+        status = _publish_report(manifest, store, status)
+    with contextlib.suppress(OSError):  # on a full disk, the caller still hears how it ended
+        record_end(store, status)
+    return status
+
+
+def _publish_report(manifest: Manifest, store: Filestore, status: Status) -> Status:
+    from dispatcher.reporting.loading import publish_report
+
     try:
         publish_report(manifest, store, status.state)
     except OSError as error:
         note = f"the report could not be written to report_filestore: {error}"
-        status = replace(status, notes=(*status.notes, note))
-    with contextlib.suppress(OSError):  # on a full disk, the caller still hears how it ended
-        record_end(store, status)
+        return replace(status, notes=(*status.notes, note))
     return status
 
 
@@ -105,7 +113,9 @@ def _run(
             )
             store.write(BRIEFING_PATH, msgspec.json.encode(briefing))
             loop = Loop(manifest, store, work, site, bus, SystemClock(), pace, on_status=on_status)
-            ending = _tick_until_ending(loop, pace, stop, store, briefing, restore_redis)
+            ending = _start_fleet(loop, stop) or _tick_until_ending(
+                loop, pace, stop, store, briefing, restore_redis
+            )
             check_not_deleted(store)
             return loop.close(ending)
     except Superseded:
@@ -116,6 +126,19 @@ def _run(
         raise
 
 
+def _start_fleet(loop: Loop, stop: threading.Event) -> Ending | None:
+    """The first tick needs no Redis, so a local worker gets ready while its libraries load."""
+    count_all_as_old()
+    if stop.is_set():
+        return None
+    if ending := loop.tick():
+        return ending
+    standby.dismiss()  # if the tick did not need it
+    RedisBus.load_libraries()
+    count_all_as_old()
+    return None
+
+
 def _tick_until_ending(
     loop: Loop,
     pace: Pace,
@@ -124,7 +147,6 @@ def _tick_until_ending(
     briefing: Briefing,
     restore_redis: Callable[[], None],
 ) -> Ending:
-    wait_s = 0.0
     briefed_at = checked_at = time.monotonic()
     while not stop.is_set():
         began = time.monotonic()
@@ -132,13 +154,11 @@ def _tick_until_ending(
             check_not_deleted(store)
             restore_redis()
             checked_at = began
-        if ending := loop.tick(wait_s):
+        if ending := loop.tick(pace.idle_s):
             return ending
-        standby.dismiss()  # if the first tick did not need it
         if began - briefed_at > _REBRIEF_S:
             _restore(briefing, store)
             briefed_at = began
-        wait_s = pace.idle_s
         time.sleep(max(0.0, began + pace.tick_s - time.monotonic()))
     return Ending("interrupted", INTERRUPTED)
 

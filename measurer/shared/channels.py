@@ -46,4 +46,5 @@ def connect(url: str, password: str | None) -> "Redis":
         socket_connect_timeout=2.0,
         socket_timeout=SOCKET_TIMEOUT_S,
         retry=Retry(NoBackoff(), 0),
+        driver_info=None,  # to name its own version, it would search every installed package
     )

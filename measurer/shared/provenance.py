@@ -3,7 +3,6 @@
 They are salted, so that whoever has only the rows cannot test a guess at a value.
 """
 
-import fnmatch
 import re
 from collections.abc import Mapping
 
@@ -45,8 +44,8 @@ def with_provenance(host: Host, briefing: Briefing, environment: Mapping[str, st
 
 
 def _that_matter(environment: Mapping[str, str]) -> dict[str, str]:
-    ignored = re.compile("|".join(map(fnmatch.translate, " ".join(_IGNORED).split())))
-    kept = {name: value for name, value in environment.items() if not ignored.match(name)}
+    ignored = re.compile("|".join(" ".join(_IGNORED).split()).replace("*", ".*"), re.DOTALL)
+    kept = {name: value for name, value in environment.items() if not ignored.fullmatch(name)}
     if "PATH" in kept:
         # A shell within a shell often adds the same folders again, which changes no search.
         kept["PATH"] = ":".join(dict.fromkeys(kept["PATH"].split(":")))
