@@ -1,8 +1,9 @@
 """Collects what is wrong with a file, so that all of it is told at once."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import NoReturn, TypeVar
+
+import msgspec
 
 from dispatcher.config import limits
 from dispatcher.config.nodes import Node, Place
@@ -61,8 +62,7 @@ class Findings:
         return ConfigError(sorted(self._problems, key=self._problems.__getitem__))
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(msgspec.Struct, frozen=True):
     """The key, such as `matrix.level`, whose value is being read."""
 
     findings: Findings

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Generic, TypeVar
+
+import msgspec
 
 from dispatcher.config import limits
 from dispatcher.config.findings import Refused, Scope, choose_from, quoted
@@ -21,8 +22,7 @@ IGNORED_KEYS: Schema = {"patternProperties": {"^x-": {}}}
 _PASTED = f"^[\u2018\u201c\u201e{SPECIAL_SPACES}]|[{SPECIAL_SPACES}]$"
 
 
-@dataclass(frozen=True)
-class Form(Generic[_Value]):
+class Form(msgspec.Struct, Generic[_Value], frozen=True):
     read: Callable[[Node, Scope], _Value]
     schema: Schema
 

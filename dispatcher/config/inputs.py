@@ -4,7 +4,8 @@ import os
 import re
 import stat
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from dispatcher.config import limits
 from dispatcher.config.findings import Refused, Scope, quoted
@@ -13,8 +14,7 @@ from dispatcher.config.globbing import find
 from dispatcher.config.nodes import Node, Place
 
 
-@dataclass(frozen=True)
-class WrittenPath:
+class WrittenPath(msgspec.Struct, frozen=True):
     place: Place
     text: str
 

@@ -1,9 +1,10 @@
 """The forms of `matrix`, `include` and `exclude`, and the checks of one against another."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import product
 from math import prod
+
+import msgspec
 
 from dispatcher.config import limits, names
 from dispatcher.config.findings import Refused, Scope, choose_from, quoted, some
@@ -26,21 +27,18 @@ from dispatcher.config.work import VARIABLE_KEYS
 Axes = Mapping[str, tuple[str, ...]]
 
 
-@dataclass(frozen=True)
-class Glob:
+class Glob(msgspec.Struct, frozen=True):
     patterns: tuple[WrittenPath, ...]
 
 
-@dataclass(frozen=True)
-class Listed:
+class Listed(msgspec.Struct, frozen=True):
     """An axis of which some values are named."""
 
     values: tuple[str, ...]
     named: dict[str, NamedValue]
 
 
-@dataclass(frozen=True)
-class Pattern:
+class Pattern(msgspec.Struct, frozen=True):
     """An entry of `include` or `exclude`."""
 
     place: Place

@@ -1,13 +1,12 @@
 """A file's contents as typed: every scalar is text, and knows where it was written."""
 
-from dataclasses import dataclass
+import msgspec
 
 # A line of the file, or an option such as "--set".
 Place = int | str
 
 
-@dataclass(slots=True)
-class Scalar:
+class Scalar(msgspec.Struct):
     place: Place
     text: str
     plain: bool = True  # written without quotes
@@ -17,20 +16,17 @@ class Scalar:
         return self.plain and not self.text
 
 
-@dataclass(slots=True)
-class Items:
+class Items(msgspec.Struct):
     place: Place
     items: list["Node"]
 
 
-@dataclass(slots=True)
-class Entry:
+class Entry(msgspec.Struct):
     place: Place  # of the key
     value: "Node"
 
 
-@dataclass(slots=True)
-class Table:
+class Table(msgspec.Struct):
     place: Place
     entries: dict[str, Entry]
 

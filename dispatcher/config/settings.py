@@ -1,7 +1,8 @@
 """The forms of the keys that a value of an axis may set for its cells."""
 
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from dispatcher.config import cloud_names, quantities
 from dispatcher.config.findings import Refused, Scope
@@ -53,8 +54,7 @@ _FORMS: dict[str, Form[Any]] = {
 }
 
 
-@dataclass(frozen=True)
-class NamedValue:
+class NamedValue(msgspec.Struct, frozen=True):
     place: Place
     name: str
     settings: Settings

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from itertools import product
+
+import msgspec
 
 from dispatcher.config.cells import Cells
 from dispatcher.config.model import Experiment
@@ -14,8 +15,7 @@ MOST_DEFAULT_CORES = _N2D_VCPUS[-1] // 2
 LARGEST_DEFAULT = f"n2d-standard-{_N2D_VCPUS[-1]}"
 
 
-@dataclass(frozen=True)
-class Size:
+class Size(msgspec.Struct, frozen=True):
     machine_types: tuple[str, ...]  # any of these will do. A local run has none.
     cores: int
     memory: int | None

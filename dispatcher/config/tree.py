@@ -4,9 +4,9 @@ PyYAML's own composer recurses, loses a key that is given twice, and lets aliase
 bound. Its parser does none of that, so only the parser is used.
 """
 
-from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 import yaml
 
 from dispatcher.config import limits
@@ -30,8 +30,7 @@ def build_tree(text: str, findings: Findings, *, option: str | None = None) -> N
     return builder.root
 
 
-@dataclass(slots=True)
-class _Open:
+class _Open(msgspec.Struct):
     """A list or mapping whose end has not come yet."""
 
     node: Items | Table
@@ -39,7 +38,7 @@ class _Open:
     values_before: int
     characters_before: int
     key: Node | None = None
-    merged: list[Table] = field(default_factory=list)
+    merged: list[Table] = []
 
 
 class _Builder:

@@ -1,7 +1,8 @@
 """The forms of what a trial runs: commands, build steps, variables and metrics."""
 
 import re
-from dataclasses import dataclass
+
+import msgspec
 
 from dispatcher.config import limits, names
 from dispatcher.config.document import quotes_are_closed
@@ -26,8 +27,7 @@ from dispatcher.config.source import SPECIAL_SPACES
 Command = str | tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class WrittenStep:
+class WrittenStep(msgspec.Struct, frozen=True):
     command: Command
     per: tuple[str, ...] = ()
     per_place: Place | None = None

@@ -4,8 +4,9 @@ import abc
 import contextlib
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal, Protocol
+
+import msgspec
 
 from dispatcher.config import Experiment
 from dispatcher.fleets.pace import Pace
@@ -23,21 +24,18 @@ def tell_of_wait(text: str) -> None:
     logging.getLogger("dispatcher").warning(text)
 
 
-@dataclass(frozen=True)
-class Capacity:
+class Capacity(msgspec.Struct, frozen=True):
     pools: tuple[Pool, ...]
     max_instances: int
     overhead_per_hour: float = 0.0
 
 
-@dataclass(frozen=True)
-class Removal:
+class Removal(msgspec.Struct, frozen=True):
     removed: tuple[str, ...]
     left: tuple[str, ...]  # each with the reason; empty only if absence was confirmed
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(msgspec.Struct, frozen=True):
     """A problem stops a run. A warning may slow or stop one. Unknown was not checked."""
 
     level: Literal["ok", "unknown", "warning", "problem"]

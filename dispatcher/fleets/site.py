@@ -1,13 +1,13 @@
 """What an opened backend gives the loop."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
+
+import msgspec
 
 from dispatcher.fleets.protocol import Fleet
 
 
-@dataclass(frozen=True, kw_only=True)
-class Site:
+class Site(msgspec.Struct, frozen=True, kw_only=True):
     fleet: Fleet
     # Where the embedded Redis listens: a Unix socket, or an address and port.
     redis_bind: Path | tuple[str, int] | None = None
@@ -16,6 +16,8 @@ class Site:
     password_file: str | None = None
     password_secret: str | None = None
     image_digest: str | None = None  # of the workers' image, where that is known
-    arm_image_digests: dict[str, str | None] = field(default_factory=dict)  # by machine type
+    arm_image_digests: dict[str, str | None] = msgspec.field(
+        default_factory=dict
+    )  # by machine type
     # What the dispatcher's own VM adds to the bill.
     overhead_per_hour: float = 0.0

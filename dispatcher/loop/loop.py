@@ -4,7 +4,8 @@ import contextlib
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+
+import msgspec
 
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.pace import Pace
@@ -42,8 +43,7 @@ CLOSING_PATIENCE_S = 120.0
 PARTINGS_PER_PLAN = 4
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(msgspec.Struct, frozen=True):
     state: State
     reason: str = ""
 

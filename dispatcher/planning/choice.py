@@ -3,7 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from dispatcher.planning.pools import Pool
 from dispatcher.planning.views import AddVms, Demand, PoolView, RunView, VmView
@@ -13,8 +14,7 @@ _NEXT_IN_LIST = 1.1
 _HOPELESS = 50.0
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(msgspec.Struct, frozen=True):
     best: Pool
     pools: tuple[Pool, ...]  # of its type, that may be asked now
     note: str = ""  # why that is not the cheapest type

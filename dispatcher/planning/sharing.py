@@ -1,7 +1,8 @@
 """How lanes share VMs that are too few for all of them. See docs/scaling.md."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from dispatcher.planning.views import Demand, PoolView, RunView, VmView
 from measurer.shared.messages import Lane
@@ -10,8 +11,7 @@ from measurer.shared.messages import Lane
 TURN = 10
 
 
-@dataclass(frozen=True)
-class LaneView:
+class LaneView(msgspec.Struct, frozen=True):
     demand: Demand
     pools: Sequence[PoolView]
     vms: Sequence[VmView]

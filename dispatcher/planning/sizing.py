@@ -1,8 +1,9 @@
 """For one lane: which VMs go on taking work, and how many to add. See docs/scaling.md."""
 
 from collections.abc import Iterable, Iterator, Sequence, Set
-from dataclasses import dataclass
 from math import ceil, floor
+
+import msgspec
 
 from dispatcher.planning.estimates import remaining_s
 from dispatcher.planning.outlook import Outlook, free_spans_s, look_ahead
@@ -29,8 +30,7 @@ _SHORTEST_S = 0.001
 _ROUNDING = 1e-9
 
 
-@dataclass(frozen=True)
-class Sizing:
+class Sizing(msgspec.Struct, frozen=True):
     reason: str
     takers: frozenset[str]  # any other VM is to be released once it is idle
     more: int = 0

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
+import msgspec
 from msgspec import Struct
 
 from dispatcher.planning.pools import Pool
@@ -17,8 +17,7 @@ class TaskView(Struct, frozen=True, gc=False):
     expected_s: float | None
 
 
-@dataclass(slots=True)
-class VmView:
+class VmView(msgspec.Struct):
     name: str
     pool: Pool
     state: VmState
@@ -40,8 +39,7 @@ class VmView:
         return self.state in COMING
 
 
-@dataclass(frozen=True)
-class PoolView:
+class PoolView(msgspec.Struct, frozen=True):
     pool: Pool
     open: bool  # False while backing off
     troubled: bool  # it refused a VM not long ago
@@ -49,8 +47,7 @@ class PoolView:
     preemptions_per_hour: float = 0.0  # of a VM of its type, of late
 
 
-@dataclass(frozen=True)
-class Demand:
+class Demand(msgspec.Struct, frozen=True):
     """Tasks that could start now, and have not. A wide one counts once for each slot."""
 
     tasks: int = 0
@@ -63,8 +60,7 @@ class Demand:
     begun: float = 0.0  # the share of the lane's trials that has been handed out
 
 
-@dataclass(frozen=True)
-class RunView:
+class RunView(msgspec.Struct, frozen=True):
     demand: Mapping[Lane, Demand]  # in the order in which they get VMs
     vms: tuple[VmView, ...]
     pools: tuple[PoolView, ...]
@@ -77,27 +73,23 @@ class RunView:
     checkpoint_s: float = math.inf  # the most of a trial that a preemption can cost
 
 
-@dataclass(frozen=True)
-class AddVms:
+class AddVms(msgspec.Struct, frozen=True):
     pool: Pool
     count: int
     reason: str
 
 
-@dataclass(frozen=True)
-class Drain:
+class Drain(msgspec.Struct, frozen=True):
     name: str
     reason: str
 
 
-@dataclass(frozen=True)
-class Undrain:
+class Undrain(msgspec.Struct, frozen=True):
     name: str
     reason: str
 
 
-@dataclass(frozen=True)
-class Delete:
+class Delete(msgspec.Struct, frozen=True):
     """Only for a VM that is booting or drained."""
 
     name: str
@@ -107,8 +99,7 @@ class Delete:
 Action = AddVms | Drain | Undrain | Delete
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(msgspec.Struct, frozen=True):
     actions: tuple[Action, ...]
     reason: str  # why the fleet has the size that it has
     notes: tuple[str, ...] = ()  # what is still worth knowing when the run has ended

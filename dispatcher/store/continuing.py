@@ -2,8 +2,9 @@
 
 import secrets
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
+
+import msgspec
 
 from dispatcher.config import Experiment
 from dispatcher.store.changes import changed_values, conflicts, key_of
@@ -19,9 +20,8 @@ from measurer.shared.messages import Abandoned, Started
 from measurer.shared.results import MEASURE_FAILED
 
 
-@dataclass(frozen=True)
-class Continuation:
-    refused: dict[str, str] = field(default_factory=dict)  # how each key changed
+class Continuation(msgspec.Struct, frozen=True):
+    refused: dict[str, str] = {}  # how each key changed
     starts_afresh: bool = False
     mends: bool = False
     failures: tuple[str, ...] = ()  # the trials that a mend runs again,

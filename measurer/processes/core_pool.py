@@ -11,16 +11,16 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from measurer.processes.lock_folder import make_for_everyone
 from measurer.processes.polling import next_look_s
 from measurer.shared.cores import Core, choose_cores, slots_on
 
 
-@dataclass(frozen=True, eq=False)
-class Lease:
+class Lease(msgspec.Struct, frozen=True, eq=False):
     cores: tuple[Core, ...]
     cpus: tuple[int, ...] | None  # None where the system has no affinity
     locks: tuple[int, ...]

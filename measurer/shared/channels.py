@@ -4,8 +4,9 @@ A job is a call of `JOB_FUNCTION`, in RQ's JSON, whose one argument is a list of
 and orders are JSON in plain lists: pushed on the right, popped on the left.
 """
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+import msgspec
 
 from measurer.shared.messages import Lane
 
@@ -17,8 +18,7 @@ JOB_FUNCTION = "measurer.jobs.run_tasks"
 SOCKET_TIMEOUT_S = 10.0
 
 
-@dataclass(frozen=True)
-class Channels:
+class Channels(msgspec.Struct, frozen=True):
     """Every name holds the experiment's random `uid`, so experiments can share a server."""
 
     uid: str

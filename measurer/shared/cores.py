@@ -3,15 +3,15 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 _SYSTEM_CPUS = Path("/sys/devices/system/cpu")
 _HIGHEST_CPU = 8191
 
 
-@dataclass(frozen=True, order=True)
-class Core:
+class Core(msgspec.Struct, frozen=True, order=True):
     """One physical core. A trial runs on `cpu`, and the core's other threads stay idle."""
 
     package: int

@@ -6,8 +6,9 @@ is monotonic.
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
+
+import msgspec
 
 from measurer.shared.messages import (
     Abandoned,
@@ -81,8 +82,7 @@ class AttemptState:
         return Abandoned(task=self.task.id, attempt=self.id, cause=loss.cause, detail=loss.detail)
 
 
-@dataclass(slots=True)
-class _HeldJob:
+class _HeldJob(msgspec.Struct):
     taken_at: float
     slow_at: float = math.inf
     announced: bool = False  # a heartbeat has said that it was taken; only then can it go back

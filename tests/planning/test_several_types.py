@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from benchmarks.lifetimes import at_rate
 from dispatcher.config import Experiment
@@ -212,14 +213,14 @@ def test_a_slot_is_what_is_priced_and_without_prices_the_order_decides():
 def test_a_lane_that_may_get_no_vm_costs_the_others_only_one():
     held, other = Pool("a", "held", "m-1", 4), Pool("a", "other", "m-2", 4)
     vms = [vm(f"v{n}", 500.0, pool=held) for n in range(10)]
-    both = replace(
+    both = structs.replace(
         run(vms=vms, cap=10, pools=(held, other)),
         demand={"m-1": waiting(999, 600.0), "m-2": waiting(999, 600.0)},
     )
     assert len(named(plan(both), Drain)) == 1
 
     refused = (both.pools[0], PoolView(other, open=True, troubled=True))
-    assert not named(plan(replace(both, pools=refused)), Drain)
+    assert not named(plan(structs.replace(both, pools=refused)), Drain)
 
 
 def test_a_vm_of_a_lane_that_the_file_no_longer_has_is_released():

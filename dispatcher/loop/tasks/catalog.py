@@ -3,8 +3,9 @@
 import functools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
+
+import msgspec
 
 from dispatcher.config import Cells, Experiment
 from dispatcher.config.families import ARM
@@ -21,8 +22,7 @@ class Part(NamedTuple):
     lane: Lane
 
 
-@dataclass(frozen=True)
-class Build:
+class Build(msgspec.Struct, frozen=True):
     id: str
     step: int
     params: dict[str, str]

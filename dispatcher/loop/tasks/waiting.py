@@ -4,7 +4,8 @@ import heapq
 import itertools
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from dispatcher.loop.tasks.backlogs import TaskBacklog
 from dispatcher.loop.tasks.catalog import Part

@@ -1,9 +1,10 @@
 """Shows the planner the fleet, and carries out its plan. This is where a VM is replaced."""
 
 import math
-from dataclasses import replace
 from itertools import chain, islice, repeat
 from operator import itemgetter
+
+from msgspec.structs import replace
 
 from dispatcher.config import Experiment
 from dispatcher.errors import DispatcherError

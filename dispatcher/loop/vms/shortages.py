@@ -1,7 +1,8 @@
 """Which pools have refused VMs of late, and when to ask them again."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from dispatcher.config.families import family_of
 from dispatcher.fleets.protocol import Obstacle
@@ -15,8 +16,7 @@ TROUBLED_FOR_S = 600.0
 _TROUBLES = {Obstacle.STOCKOUT: "is out of stock", Obstacle.QUOTA: "has reached a quota"}
 
 
-@dataclass
-class _Shortage:
+class _Shortage(msgspec.Struct):
     obstacle: Obstacle
     at: float
     wait_s: float

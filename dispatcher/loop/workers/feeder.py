@@ -2,8 +2,8 @@
 
 import itertools
 from collections.abc import Collection
-from dataclasses import dataclass, field
 
+import msgspec
 from msgspec.structs import replace
 
 from dispatcher.loop.ports import Bus
@@ -19,14 +19,13 @@ MAX_JOBS_PER_SLOT = 6
 VANISHED_AFTER_S = 2.5
 
 
-@dataclass(slots=True)
-class _Job:
+class _Job(msgspec.Struct):
     id: str
     lane: Lane
     missed_at: float | None = None  # when a sweep first found it gone
-    tasks: list[str] = field(default_factory=list)
+    tasks: list[str] = []
     work_s: float = 0.0
-    kept: set[str] = field(default_factory=set)  # those that the next must follow on their slot
+    kept: set[str] = set()  # those that the next must follow on their slot
 
 
 class Feeder:

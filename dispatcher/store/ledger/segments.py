@@ -8,7 +8,6 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import msgspec
@@ -41,8 +40,7 @@ class _Header(msgspec.Struct, frozen=True):
     writer: str = ""  # makes the segments of two dispatchers differ, whatever they hold
 
 
-@dataclass(frozen=True)
-class Segment:
+class Segment(msgspec.Struct, frozen=True):
     number: int
     path: str
     stored: bytes
@@ -77,8 +75,7 @@ def encode_segment(number: int, writer: str, records: Sequence[Record]) -> bytes
     return gzip.compress(lines, compresslevel=1, mtime=0)
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(msgspec.Struct, frozen=True):
     """The ledger as far as it went at one moment. Reading it twice gives the same segments."""
 
     store: Filestore

@@ -1,6 +1,6 @@
 """What the records add up to. Of a trial that is done, only its id is kept."""
 
-from dataclasses import dataclass, field
+import msgspec
 
 from dispatcher.store.ledger import records
 from dispatcher.store.ledger.records import (
@@ -16,8 +16,7 @@ from measurer.shared.results import Outcome, Row, SnapshotRow
 from measurer.shared.tasks import Checkpoint
 
 
-@dataclass(slots=True)
-class Snapshot:
+class Snapshot(msgspec.Struct):
     measure_task: str
     time_s: float
     archive: str | None
@@ -30,8 +29,7 @@ class Snapshot:
         return SnapshotRow(time_s=self.time_s, metrics=self.outcome.measured)
 
 
-@dataclass(slots=True)
-class History:
+class History(msgspec.Struct):
     """Of a task that has been tried and has not ended."""
 
     attempts: int = 0
@@ -42,7 +40,7 @@ class History:
     preemptions: int = 0
     crashes: int = 0
     checkpoint: Checkpoint | None = None
-    snapshots: list[Snapshot] = field(default_factory=list)
+    snapshots: list[Snapshot] = []
     measured: int = 0
     draft: Result | None = None
 
@@ -55,20 +53,23 @@ _UNTRIED = History()
 _MOST_QUOTED = 120
 
 
-@dataclass
-class LedgerState:
-    done: set[str] = field(default_factory=set)
-    failed: dict[str, tuple[int, int]] = field(default_factory=dict)  # attempts, and lost ones
-    built: dict[str, Built] = field(default_factory=dict)
-    histories: dict[str, History] = field(default_factory=dict)
-    running: dict[str, Began] = field(default_factory=dict)
-    running_on: dict[str, dict[str, Began]] = field(default_factory=dict)  # by VM
-    children: dict[str, ChildAdded] = field(default_factory=dict)
-    child_rows: dict[str, dict[str, Row]] = field(default_factory=dict)  # until the parent is done
-    on_fallback: set[str] = field(default_factory=set)
-    vms: dict[str, VmChanged] = field(default_factory=dict)  # those that may still exist
-    condemned: set[str] = field(default_factory=set)
-    decisions: list[records.Decided] = field(default_factory=list)
+class LedgerState(msgspec.Struct):
+    done: set[str] = set()
+    failed: dict[str, tuple[int, int]] = msgspec.field(
+        default_factory=dict
+    )  # attempts, and lost ones
+    built: dict[str, Built] = {}
+    histories: dict[str, History] = {}
+    running: dict[str, Began] = {}
+    running_on: dict[str, dict[str, Began]] = {}  # by VM
+    children: dict[str, ChildAdded] = {}
+    child_rows: dict[str, dict[str, Row]] = msgspec.field(
+        default_factory=dict
+    )  # until the parent is done
+    on_fallback: set[str] = set()
+    vms: dict[str, VmChanged] = {}  # those that may still exist
+    condemned: set[str] = set()
+    decisions: list[records.Decided] = []
     lost_attempts: int = 0
     launch: str | None = None
     last_sample: Sampled | None = None
