@@ -11,7 +11,9 @@ from dispatcher.config.source import SPECIAL_SPACES
 from dispatcher.config.tree import TOO_DEEP, build_tree
 
 _KEY = r" *+(?:- +)?[\w-]++:"
-_FREE_TEXT = r"( *+(?:- +)?(?:command|measure|description):[ \t]+)([^\s'\"\[{|>&*!#].*)"
+_FREE_TEXT = (
+    r"( *+(?:- +)?(?:command|setup|teardown|measure|description):[ \t]+)([^\s'\"\[{|>&*!#].*)"
+)
 _QUOTE = "put the whole value in quotes, or write `|` and give it a line of its own below"
 
 

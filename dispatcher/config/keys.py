@@ -14,6 +14,7 @@ from dispatcher.config.nodes import Place, Table, is_null
 from dispatcher.config.prices import PRICES
 from dispatcher.config.redis_url import redis_server
 from dispatcher.config.settings import SIZE_FORMS
+from dispatcher.config.success_codes import SUCCESS_CODES
 from dispatcher.config.work import BUILD, COMMAND, ENV, METRICS
 
 
@@ -58,6 +59,9 @@ FORMS: dict[str, Form[Any]] = {
     "seed": _count(0, 2**63 - 1),
     "command": COMMAND,
     "worker": scalar(names.worker_class),
+    "setup": COMMAND,
+    "teardown": COMMAND,
+    "success_codes": SUCCESS_CODES,
     "env": ENV,
     "inputs": PATHS,
     "outputs": _IN_TRIAL,
@@ -119,7 +123,9 @@ _MEANT = {
         "max_trials": "max_runs",
         "matrix": "parameters params axes",
         "env": "environment variables",
-        "build": "setup",
+        "setup": "prepare before",
+        "teardown": "cleanup conclude after",
+        "success_codes": "exit_codes ok_codes",
         "outputs": "artifacts",
         "runner_num_cpu_cores": "cores cpus cpu",
         "runner_memory": "memory",

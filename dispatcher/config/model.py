@@ -73,6 +73,9 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     command: str | tuple[str, ...] | None = None
     worker: str | None = None
+    setup: str | tuple[str, ...] | None = None
+    teardown: str | tuple[str, ...] | None = None
+    success_codes: tuple[int, ...] = (0,)
     env: dict[str, str] = {}
     # The name in a trial's folder -> the absolute path on the machine that read the file.
     inputs: dict[str, str] = {}

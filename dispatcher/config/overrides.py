@@ -13,7 +13,7 @@ from dispatcher.config.tree import build_tree
 from dispatcher.errors import ConfigError
 
 _OPTION = "--set"
-_SHELL_KEYS = ("command", "measure", "build", "build.command")
+_SHELL_KEYS = ("command", "setup", "teardown", "measure", "build", "build.command")
 
 
 def apply_overrides(root: Table, overrides: Sequence[str], findings: Findings) -> Table:

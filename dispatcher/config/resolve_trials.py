@@ -14,12 +14,14 @@ from dispatcher.config.model import DEFAULT_MAX_TRIALS, BuildStep, Experiment
 from dispatcher.config.resolve_comparisons import resolve_comparisons
 from dispatcher.config.resolve_machines import resolve_machines
 from dispatcher.config.resolve_settings import axis_with_commands, check_commands, resolve_settings
+from dispatcher.config.success_codes import may_stop_early
 
 
 def resolve_trials(draft: Draft, folder: str, *, matrix_overridden: bool) -> None:
     _resolve_files(draft, folder)
     resolve_settings(draft)
     _check_work(draft)
+    _check_success_codes(draft)
     _resolve_axes(draft)
     resolve_machines(draft, has_cells=_resolve_cells(draft, matrix_overridden))
 
@@ -38,6 +40,22 @@ def _check_work(draft: Draft) -> None:
     ):
         warning = "is not above max_total_time, so a trial that runs that long fails"
         draft.findings.warn(draft.places["timeout"], "timeout", warning)
+
+
+def _check_success_codes(draft: Draft) -> None:
+    values = draft.values
+    if not (code := max(values.get("success_codes", (0,)))):
+        return
+    named = (own.command for axis in values["settings"].values() for own in axis.values())
+    if "worker" in values:
+        remedy = "remove it; a `worker` fails by raising an exception"
+        draft.add("success_codes", "is for `command`", remedy)
+    elif any(map(may_stop_early, (values.get("command"), *named))):
+        warning = (
+            f"bash stops at the first command that exits with {code}, and the trial would succeed "
+            "without the rest; move the others to `setup` or `teardown`"
+        )
+        draft.findings.warn(draft.places["success_codes"], "success_codes", warning)
 
 
 def _resolve_files(draft: Draft, folder: str) -> None:

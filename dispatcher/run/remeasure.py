@@ -182,7 +182,9 @@ def _measure_trial(
         return replace(result, row=replace(row, metrics={**result.own_metrics, **measured}))
     snapshots, state = [], None
     for before, archive in zip(row.snapshots, result.snapshot_archives, strict=True):
-        outcome = _measure(measurer, replace(task, snapshot=archive, state=state))
+        outcome = _measure(
+            measurer, replace(task, snapshot=archive, time_s=before.time_s, state=state)
+        )
         snapshots.append(SnapshotRow(time_s=before.time_s, metrics=outcome.measured))
         state = outcome.archive
     return with_snapshots(replace(result, row=row), snapshots)

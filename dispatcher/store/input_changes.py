@@ -82,8 +82,8 @@ def _paths_by_value(experiment: Experiment) -> Iterator[tuple[tuple[str, str], s
 
 
 def _text_of_all_trials(experiment: Experiment) -> str:
-    builds = (step.command for step in experiment.build)
-    return "\n".join(map(_text_of, (experiment.command, *builds, tuple(experiment.env.values()))))
+    steps = (experiment.setup, experiment.teardown, *(step.command for step in experiment.build))
+    return "\n".join(map(_text_of, (experiment.command, *steps, tuple(experiment.env.values()))))
 
 
 def _with_folders(name: str) -> Iterator[str]:

@@ -27,6 +27,9 @@ def recipe_of(manifest: Manifest) -> Recipe:
         snapshot_period_s=experiment.snapshot_period,
         checkpoint=experiment.checkpoint,
         warmup=experiment.warmup,
+        setup=experiment.setup,
+        teardown=experiment.teardown,
+        success_codes=experiment.success_codes,
         instrument=experiment.instrument,
         cores=min(size.cores for size in sizes),
         cores_by_type=_cores_by_type(sizes),
@@ -35,6 +38,8 @@ def recipe_of(manifest: Manifest) -> Recipe:
 
 
 def protocol_of(experiment: Experiment) -> int:
+    if experiment.setup or experiment.teardown or experiment.success_codes != (0,):
+        return BLOCKS_PROTOCOL
     return BLOCKS_PROTOCOL if experiment.is_auto or experiment.settings else PROTOCOL
 
 

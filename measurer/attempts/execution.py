@@ -5,7 +5,7 @@ import os
 import shutil
 import signal
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import msgspec
@@ -31,7 +31,7 @@ _LOG_UPLOAD_PERIOD_S = 60.0
 class CommandEnd(msgspec.Struct, frozen=True):
     reading: Reading
     paused_s: float
-    failure: str | None  # whatever was not a plain exit with code 0
+    failure: str | None  # whatever was not a plain exit with a code that means success
     over_memory: bool
 
     @property
@@ -63,6 +63,7 @@ class Execution:
         self.variables = {**self.recipe.env, **task.params}
         self.params = msgspec.json.encode(self.variables)
         self._absent = scripts.left_out(self.variables)
+        self._has_port = isinstance(task, TrialTask) and "TRIAL_PORT" not in self.variables
         self._add_own_variables()
         self.logs = {"stdout": b"", "stderr": b""}
         self._stored_logs: dict[str, bytes] = {}
@@ -78,6 +79,14 @@ class Execution:
         self.places = places
         self.variables["BUILD"] = places.build
         self._plan_command()
+
+    def renew_port(self) -> None:
+        """Before each run of the command, and before its arguments are made."""
+        if self._has_port:
+            port = str(self.workspace.port.free_number())
+            if port != self.variables["TRIAL_PORT"]:
+                self.variables["TRIAL_PORT"] = port
+                self._plan_command()
 
     def _plan_command(self) -> None:
         """The usual command and its script are made ahead. Any other is made when it is run."""
@@ -97,6 +106,10 @@ class Execution:
         if not isinstance(task, BuildTask):
             variables["TRIAL_REPETITION"] = str(task.repetition)
             variables["TRIAL_SEED"] = str(task.seed)
+        if self._has_port:
+            variables["TRIAL_PORT"] = str(self.workspace.port.number)
+        if isinstance(task, MeasureTask) and task.time_s is not None:
+            variables.setdefault("SNAPSHOT_TIME_S", f"{task.time_s:.6f}".rstrip("0").rstrip("."))
         variables["TRIAL_PARAMS"] = places.params
         variables["BUILD"] = places.build
         variables["TMPDIR"] = places.tmp
@@ -116,18 +129,23 @@ class Execution:
         limits: Limits,
         watcher: Watcher | None = None,
         offset_s: float = 0.0,
+        success_codes: Collection[int] = (0,),
     ) -> CommandEnd:
         script = self._planned_script if arguments is self.planned else self._script_of(arguments)
         if len(script) > MAX_SCRIPT_BYTES:
             script = scripts.script_that_reads(self._write_extra("launch.sh", script))
         self._watcher, self._started_s = watcher, offset_s
         self._logs_due_s = offset_s + _FIRST_LOG_UPLOAD_S
-        reading, paused_s = self.supervisor.run(self.attempt, script, limits, self, offset_s)
+        reading, paused_s = self.supervisor.run(
+            self.attempt, script, limits, self, offset_s, success_codes
+        )
         limit = limits.memory_bytes
         # A peak between two looks at the tree still shows in its largest process.
         if limit and (reading.cut == "memory" or reading.max_rss_bytes > limit):
             failure = f"out of memory: used more than runner_memory ({limit / 2**20:g} MiB)"
             return CommandEnd(reading, paused_s, failure, True)
+        if reading.cut != "time" and reading.status in success_codes:
+            return CommandEnd(reading, paused_s, None, False)
         return CommandEnd(reading, paused_s, self._failure_of(reading, arguments[0], limits), False)
 
     def keep_logs(self, reading: Reading) -> None:
@@ -219,13 +237,20 @@ class Execution:
         status = reading.status
         if reading.cut == "time":
             return f"timeout: still running after {limits.time_s or 0:g} s"
-        if not status:
+        if status is None:
             return None
+        if status == 0:
+            return "exit code 0, which is not in success_codes"
         if status < 0:
             return f"killed by signal {_signal_name(-status)}"
         if status in (126, 127) and not self._can_run(program):
             problem = "no such program" if status == 127 else "not executable"
             return f"cannot run {program!r}: {problem} (exit code {status})"
+        if status == 128 + signal.SIGPIPE and program == scripts.BASH[0]:
+            return (
+                f"exit code {status} (SIGPIPE): a pipe's reader, such as `head`, ended before its "
+                "writer; if that is meant, start with `set +o pipefail`"
+            )
         return f"exit code {status}"
 
     def _can_run(self, program: str) -> bool:

@@ -118,6 +118,7 @@ class Slot:
 
     def close(self) -> None:
         self._supervisor.close()
+        self._workspace.port.close()
         self._workspace.discard()
 
     def _plan_one(self, recipe: Recipe, task: Task, job: str) -> Planned:

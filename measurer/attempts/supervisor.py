@@ -1,7 +1,7 @@
 """Follows a slot's commands while they run, and freezes, thaws or ends them as the worker must.
 
 Pausing, waiting for children and moving to other CPUs are one mechanism: freeze the tree, hand back
-its cores, and take cores again before it thaws.
+its cores, and take cores again before it thaws. What `setup` left running goes along with the tree.
 """
 
 import contextlib
@@ -9,7 +9,7 @@ import os
 import select
 import signal
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Protocol
 
 from measurer.attempts.attempt import Attempt
@@ -17,12 +17,14 @@ from measurer.attempts.monitor import Monitor
 from measurer.errors import Unfit
 from measurer.processes.core_pool import Lease
 from measurer.processes.keepers import KeeperDied, KeeperHandle, Keepers
+from measurer.processes.leftovers import Leftovers
 from measurer.processes.wakeup import Wakeup
 from measurer.processes.wire import Limits, Reading
 
 # A shutdown may reach a command a moment before it reaches the worker.
 _SHUTDOWN_LAG_S = 0.3
 _SHUTDOWN_STATUSES = {-signal.SIGTERM, -signal.SIGKILL, 128 + signal.SIGTERM, 128 + signal.SIGKILL}
+_KEEPER_KILLED = "the process that watched it was killed"
 
 
 class Watcher(Protocol):
@@ -56,12 +58,20 @@ class Supervisor:
         self._keepers = keepers
         self._environment = environment
         self._keeper: KeeperHandle | None = None
+        self._leftovers: Leftovers | None = None
+        self._spare_keeper: KeeperHandle | None = None  # it had the last leftovers
         self._poller = select.poll()
         self._poller.register(self.wakeup.read_end, select.POLLIN)
         self._offset_s = 0.0
 
     def run(
-        self, attempt: Attempt, script: bytes, limits: Limits, watcher: Watcher, offset_s: float
+        self,
+        attempt: Attempt,
+        script: bytes,
+        limits: Limits,
+        watcher: Watcher,
+        offset_s: float,
+        success_codes: Collection[int] = (0,),
     ) -> tuple[Reading, float]:
         """Run a command until its tree is gone; return its reading and how long it was paused.
 
@@ -80,15 +90,20 @@ class Supervisor:
             except (Interrupted, OSError, RecursionError, Unfit):
                 keeper.end()
                 self.last_reading = keeper.receive()
+                if self.last_reading.left_running:
+                    self._keep_leftovers(attempt, keeper)
                 raise
+            if reading.left_running:
+                self._keep_leftovers(attempt, keeper)
         except KeeperDied:
             self._dismiss_keeper()
             self._raise_if_shutting_down(attempt)
-            raise Interrupted("crashed", "the process that watched it was killed") from None
+            raise Interrupted("crashed", _KEEPER_KILLED) from None
         finally:
-            self._monitor.comply(attempt, None)
+            if not self._leftovers:
+                self._monitor.comply(attempt, None)
         attempt.set_time(offset_s + reading.wall_s, running_since=None)
-        self._distrust_a_shutdown(attempt, reading)
+        self._distrust_a_shutdown(attempt, reading, success_codes)
         return reading, self.held_s - held_before_s
 
     def read(self, *, with_logs: bool = False) -> Reading:
@@ -100,13 +115,44 @@ class Supervisor:
         assert self._keeper
         reading = _unless_finished(self._keeper.freeze())
         attempt.set_time(self._offset_s + reading.wall_s, running_since=None)
+        if self._leftovers:
+            self._leftovers.freeze()
         return reading
 
     def thaw(self, attempt: Attempt) -> None:
         assert self._keeper
+        self._thaw_leftovers(attempt)
         self._keeper.thaw()
         now = time.monotonic()
         attempt.set_time(attempt.time_s(now), running_since=now)
+
+    def leftovers_cpu_s(self) -> float | None:
+        """None if `setup` left nothing running."""
+        with self._between_commands():
+            return self._leftovers.cpu_s() if self._leftovers else None
+
+    def freeze_leftovers(self) -> None:
+        """Until the next command starts."""
+        if self._leftovers:
+            with self._between_commands():
+                self._leftovers.freeze()
+
+    def end_leftovers(self, attempt: Attempt) -> Reading | None:
+        if not (leftovers := self._leftovers):
+            return None
+        self._leftovers = None
+        with self._between_commands():
+            try:
+                reading = leftovers.end()
+            except KeeperDied:
+                self._keepers.dismiss(leftovers.keeper)
+                raise
+            finally:
+                self._monitor.comply(attempt, None)
+        if self._spare_keeper:  # no command ran after `setup`
+            self._keepers.dismiss(self._spare_keeper)
+        self._spare_keeper = leftovers.keeper
+        return reading
 
     def hold(self, lease: Lease) -> None:
         """The calling thread joins the cores, so its chores disturb no other slot's trial."""
@@ -127,6 +173,8 @@ class Supervisor:
     def close(self) -> None:
         self.release_cores()
         self._dismiss_keeper()
+        if self._spare_keeper:
+            self._keepers.dismiss(self._spare_keeper)
         self.wakeup.close()
 
     def _follow(self, attempt: Attempt, keeper: KeeperHandle, watcher: Watcher) -> Reading:
@@ -167,8 +215,12 @@ class Supervisor:
                 if self.lease and self._may_run(attempt):
                     attempt.run_on(self.lease.cpus)
                     self._monitor.comply(attempt, self._state.generation)
-                    return
+                    break
+            if self._leftovers:
+                self._leftovers.freeze()
             self._stand_by(attempt, None)
+        if self._leftovers:
+            self._thaw_leftovers(attempt)
 
     def _stand_by(self, attempt: Attempt, frozen: KeeperHandle | None) -> None:
         """Do without cores until the attempt may run again, and has them."""
@@ -198,6 +250,8 @@ class Supervisor:
                 return lease
         if frozen and cpus:
             _unless_finished(frozen.pin(cpus))
+        if self._leftovers:
+            self._leftovers.pin(cpus)
         with monitor.lock:
             monitor.comply(attempt, generation)
             monitor.wait_for(lambda: outdated() or state.may_run(attempt))
@@ -209,10 +263,32 @@ class Supervisor:
         cores = self._monitor.cores
         return self.lease is not None and cores.permits(self.lease) and self._state.may_run(attempt)
 
-    def _distrust_a_shutdown(self, attempt: Attempt, reading: Reading) -> None:
+    def _keep_leftovers(self, attempt: Attempt, keeper: KeeperHandle) -> None:
+        keeper.keep()
+        self._poller.unregister(keeper.line)
+        self._keeper, self._leftovers = None, Leftovers(keeper, attempt.cpus)
+
+    def _thaw_leftovers(self, attempt: Attempt) -> None:
+        if self._leftovers:
+            self._leftovers.pin(attempt.cpus)
+            self._leftovers.thaw()
+
+    @contextlib.contextmanager
+    def _between_commands(self) -> Iterator[None]:
+        try:
+            yield
+        except KeeperDied:
+            self._monitor.wait_for(lambda: self._state.leaving, _SHUTDOWN_LAG_S)
+            raise Interrupted(*(self._state.leaving or ("crashed", _KEEPER_KILLED))) from None
+
+    def _distrust_a_shutdown(
+        self, attempt: Attempt, reading: Reading, success_codes: Collection[int]
+    ) -> None:
         """A command that a shutdown may have ended has neither failed nor succeeded."""
         try:
-            if _looks_cut_off(attempt, reading):
+            has_failed = reading.status not in success_codes
+            # The shutdown may have reached a server first, and so failed its client at once.
+            if _looks_cut_off(attempt, reading, has_failed) or (has_failed and self._leftovers):
                 self._raise_if_shutting_down(attempt)
             self.raise_if_interrupted(attempt)
             if reading.cut == "shutdown":
@@ -226,7 +302,8 @@ class Supervisor:
         self.raise_if_interrupted(attempt)
 
     def _start_keeper(self) -> KeeperHandle:
-        keeper = self._keeper = self._keepers.start(self._environment)
+        spare, self._spare_keeper = self._spare_keeper, None
+        keeper = self._keeper = spare or self._keepers.start(self._environment)
         self._poller.register(keeper.line, select.POLLIN)
         return keeper
 
@@ -237,11 +314,11 @@ class Supervisor:
             self._keepers.dismiss(keeper)
 
 
-def _looks_cut_off(attempt: Attempt, reading: Reading) -> bool:
+def _looks_cut_off(attempt: Attempt, reading: Reading, has_failed: bool) -> bool:
     if reading.cut is not None:
         return reading.cut == "shutdown"
     # A long command may catch the signal, and exit with any code.
-    unexpected = reading.status != 0 or attempt.recipe.max_total_time_s is not None
+    unexpected = has_failed or attempt.recipe.max_total_time_s is not None
     return reading.status in _SHUTDOWN_STATUSES or (unexpected and reading.wall_s > 1.0)
 
 

@@ -1,4 +1,4 @@
-"""An attempt at a trial: warm-ups, the timed run, captures, outputs and `measure`."""
+"""An attempt at a trial: warm-ups, the timed run, its steps, captures, outputs and `measure`."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,8 @@ from measurer.attempts.execution import CommandEnd, Execution
 from measurer.attempts.measuring import measure
 from measurer.attempts.outputs import keep_outputs
 from measurer.attempts.scripts import CannotStart
-from measurer.processes.wire import Limits
+from measurer.attempts.steps import Steps
+from measurer.processes.wire import Limits, Reading
 from measurer.shared.recipe import Recipe
 from measurer.shared.results import Metrics, Outcome
 from measurer.shared.tasks import Checkpoint, TrialTask
@@ -20,27 +21,27 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
     recipe = execution.recipe
     _take_share(execution)
     start = task.restore or _FROM_SCRATCH
-    arguments = execution.planned or _arguments(execution)
-    if recipe.warmup and not task.restore and (failed := _warm_up(execution, arguments)):
+    if recipe.warmup and not task.restore and (failed := _warm_up(execution)):
         return failed
+    arguments = _arguments(execution)
     if recipe.instrument:
         arguments = instruments.wrap(execution, arguments)
     captures = None
     if recipe.snapshot or recipe.checkpoint:
         captures = Captures(execution, start)
 
-    result = execution.run(arguments, _limits(recipe, start.time_s), captures, start.time_s)
+    result, steps = _run(execution, arguments, captures, start.time_s)
+    if result is None:
+        return _failed_in_setup(execution, steps)
     reading, cpus = result.reading, execution.attempt.cpus
-    execution.keep_logs(reading)
     failure = _failure(recipe, result)
     metrics: Metrics = {}
     if recipe.worker and reading.cut is None:
         metrics, failure = python_workers.collect(execution, failure)
+    failure = _keep_logs(execution, reading, steps, failure)
     if recipe.instrument:
         counted, finding = instruments.collect(execution)
         metrics, failure = {**metrics, **counted}, failure or finding
-    if captures:
-        captures.finish(start.time_s + reading.wall_s)
     # Stored first, so that `remeasure` later finds just what `measure` finds now.
     if recipe.outputs:
         keep_outputs(execution)
@@ -71,6 +72,9 @@ def _take_share(execution: Execution) -> None:
 
 
 def _arguments(execution: Execution) -> Sequence[str]:
+    execution.renew_port()
+    if execution.planned:
+        return execution.planned
     command = execution.recipe.command
     if command is None and execution.recipe.worker is None:
         raise CannotStart("none of its values sets `command`, and the file has none")
@@ -79,17 +83,60 @@ def _arguments(execution: Execution) -> Sequence[str]:
     return execution.arguments_of(command)
 
 
-def _warm_up(execution: Execution, arguments: Sequence[str]) -> Outcome | None:
+def _run(
+    execution: Execution, arguments: Sequence[str], captures: Captures | None, start_s: float
+) -> tuple[CommandEnd | None, Steps | None]:
+    """The command's end is None if `setup` failed."""
+    recipe = execution.recipe
+
+    def run() -> CommandEnd:
+        limits = _limits(recipe, start_s)
+        result = execution.run(arguments, limits, captures, start_s, recipe.success_codes)
+        if captures:
+            execution.supervisor.freeze_leftovers()
+            captures.finish(start_s + result.reading.wall_s)
+        return result
+
+    if recipe.setup is None and recipe.teardown is None:
+        return run(), None
+    steps = Steps(execution)
+    return steps.around(run, start_s), steps
+
+
+def _keep_logs(
+    execution: Execution, reading: Reading, steps: Steps | None, failure: str | None
+) -> str | None:
+    """Returns the command's failure, or else that of `teardown`."""
+    if steps is None:
+        execution.keep_logs(reading)
+        return failure
+    if failure and steps.failure:
+        execution.note(steps.failure)
+    steps.keep_logs(reading, has_failed=bool(failure))
+    return failure or steps.failure
+
+
+def _failed_in_setup(execution: Execution, steps: Steps | None, when: str = "") -> Outcome:
+    assert steps
+    steps.keep_logs(None, has_failed=False)
+    if execution.recipe.outputs:
+        keep_outputs(execution)  # a server's log may say why
+    return Outcome(failure=f"{steps.failure}{when}")
+
+
+def _warm_up(execution: Execution) -> Outcome | None:
     """The outcome if a warm-up fails."""
     recipe = execution.recipe
     for number in range(1, recipe.warmup + 1):
-        result = execution.run(arguments, _limits(recipe, 0.0))
+        result, steps = _run(execution, _arguments(execution), None, 0.0)
+        if result is None:
+            return _failed_in_setup(execution, steps, f", in warm-up {number}")
         execution.attempt.spawn_counts.clear()  # each run asks for the same children
         failure = _failure(recipe, result)
         if recipe.worker and result.reading.cut is None:
             _, failure = python_workers.collect(execution, failure)
-        if failure:
-            execution.keep_logs(result.reading)
+        if failure or (steps and steps.failure):
+            failure = _keep_logs(execution, result.reading, steps, failure)
             return Outcome(failure=f"{failure}, in warm-up {number}", exit_code=result.exit_code)
     return None
 

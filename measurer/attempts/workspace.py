@@ -1,4 +1,4 @@
-"""A slot's folders, made fresh for each attempt."""
+"""A slot's port, and its folders, made fresh for each attempt."""
 
 import contextlib
 import os
@@ -14,6 +14,7 @@ from measurer.files.copies import Copy
 from measurer.files.layouts import Layout
 from measurer.files.marks import MISSING, Mark, mark_of, overwrite
 from measurer.files.sentinels import has_sentinel, leave_sentinel
+from measurer.processes.ports import Port
 from measurer.shared.removal import remove
 from measurer.shared.tasks import BuildTask, Task
 
@@ -35,6 +36,7 @@ class Workspace:
     """A new folder costs as much as a short trial, so the last one is renamed and reused."""
 
     def __init__(self, resources: Resources) -> None:
+        self.port = Port()
         self._resources = resources
         self._slot = f"{resources.folder}/slot-{os.urandom(4).hex()}"
         self._places: Places | None = None

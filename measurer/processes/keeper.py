@@ -31,7 +31,7 @@ _DEAD = {b"Z", b"X"}
 _PEEK = os.WEXITED | os.WNOHANG | os.WNOWAIT
 _SIGTERM_RECORD = signal.SIGTERM.to_bytes(4, sys.byteorder)
 
-_Limits = tuple[float | None, int | None, int | None]  # `wire.Limits`, as it arrives
+_Limits = tuple[float | None, int | None, int | None, bool]  # `wire.Limits`, as it arrives
 
 
 class _Run:
@@ -48,11 +48,12 @@ class _Run:
     stopped: Collection[int] = ()
     frozen_at_s: float | None = None
     killed_processes = 0
+    is_kept = False  # its command has succeeded, and what that left runs until `end`
 
     def __init__(self, root: int, limits: _Limits, wait: cpu_wait.CpuWait | None) -> None:
         self.root = root
         self.wait = wait
-        self.time_s, self.memory_bytes, self.stdout_bytes = limits
+        self.time_s, self.memory_bytes, self.stdout_bytes, self.may_leave = limits
         self.origin = monotonic()
 
     def clock_s(self) -> float:
@@ -74,6 +75,7 @@ class Keeper:
         self._other_lifelines: dict[int, Lifeline] = {}
         self._cpus: Sequence[int] | None = None
         self._run: _Run | None = None
+        self._left: _Run | None = None  # until the worker says `keep`
         self._short_in_a_row = 0
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if ignored, no child could be waited for
         self._signals = linux.signals_as_file([signal.SIGCHLD, signal.SIGTERM])
@@ -108,6 +110,8 @@ class Keeper:
         run = self._run
         if verb == "run":
             self._start(*arguments)
+        elif verb == "keep":
+            self._run, self._left = self._left, None
         elif run is None:
             return
         elif verb == "freeze":
@@ -168,12 +172,16 @@ class Keeper:
 
     def _advance(self, run: _Run) -> float | None:
         """Do what is due, and return how long nothing more will be."""
-        if run.status is not None and not self._roots():
+        is_ending = run.status is not None and (not run.is_kept or run.kill_at_s is not None)
+        if is_ending and not self._roots():
             self._finish(run)
             return None
         if run.frozen_at_s is not None:
             return None
-        if run.kill_at_s is None:
+        if run.kill_at_s is None and not run.is_kept:
+            if run.status == 0 and run.may_leave:
+                self._leave_running(run)
+                return None
             if run.status is not None:
                 self._end(run, None)
             elif cut := self._limit_reached(run):
@@ -246,6 +254,12 @@ class Keeper:
         self._launchers.pin(cpus)
         signalling.pin(self._tree(), cpus)
 
+    def _leave_running(self, run: _Run) -> None:
+        run.is_kept, run.time_s, run.tie_at_s = True, None, 0.0
+        self._run, self._left = None, run
+        reading = self._read(run, with_logs=False)
+        wire.send(self._line, tuple(reading._replace(finished=True, left_running=True)))
+
     def _finish(self, run: _Run) -> None:
         while waiting := self._output.poll(0):
             for source, _ in waiting:
@@ -259,7 +273,7 @@ class Keeper:
         killed = None if run.cut else run.killed_processes
         usage = (run.wall_s, run.cpu_s, run.max_rss_bytes)
         logs = (self._stdout.text(), self._stderr.text())
-        wire.send(self._line, (True, run.status, run.cut, *usage, *logs, wait_s, killed))
+        wire.send(self._line, (True, run.status, run.cut, *usage, *logs, wait_s, killed, False))
 
     def _read(self, run: _Run, with_logs: bool) -> Reading:
         tree = self._tree()

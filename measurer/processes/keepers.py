@@ -50,6 +50,9 @@ class KeeperHandle:
     def thaw(self) -> None:
         self._send("thaw")
 
+    def keep(self) -> None:
+        self._send("keep")
+
     def end(self) -> None:
         self._send("end")
 

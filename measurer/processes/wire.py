@@ -3,6 +3,9 @@
 The worker sends `run`, `freeze`, `thaw`, `pin`, `read` and `end`. The keeper sends only readings:
 an empty one when it is ready, one in answer to `freeze`, `pin` and `read`, and a last one when the
 tree is gone. From then until the next `run` it answers nothing.
+
+A command that `may_leave` processes has its last reading as soon as it succeeds. If that says
+`left_running`, the worker sends `keep`, and the keeper serves them as a tree until `end`.
 """
 
 import marshal
@@ -17,6 +20,7 @@ class Limits(NamedTuple):
     time_s: float | None = None
     memory_bytes: int | None = None
     stdout_bytes: int | None = None
+    may_leave: bool = False
 
 
 class Reading(NamedTuple):
@@ -33,6 +37,7 @@ class Reading(NamedTuple):
     # Only in the last reading.
     cpu_wait_s: float | None = None
     killed_processes: int | None = None  # None if the command did not end by itself
+    left_running: bool = False
 
 
 def send(line: int, message: tuple[Any, ...]) -> None:

@@ -42,6 +42,9 @@ class Recipe(Struct, frozen=True, kw_only=True):
     snapshot_period_s: float = 900.0
     checkpoint: tuple[str, ...] = ()
     warmup: int = 0
+    setup: Command | None = None
+    teardown: Command | None = None
+    success_codes: tuple[int, ...] = (0,)
     instrument: Literal["memcheck", "callgrind"] | None = None
     cores: int = 1  # of the narrowest trial
     memory_bytes: int | None = None

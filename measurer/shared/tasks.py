@@ -69,6 +69,7 @@ class MeasureTask(_Task, frozen=True, kw_only=True, tag="measure"):
     repetition: int
     seed: int
     snapshot: str | None = None  # None when no file was new
+    time_s: float | None = None  # of the snapshot
     state: str | None = None  # what the measurement of the snapshot before left in STATE
     outputs: str | None = None  # a folder
 

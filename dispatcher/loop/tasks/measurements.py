@@ -52,5 +52,6 @@ class Measurements:
             repetition=trial.repetition,
             seed=trial.seed,
             snapshot=history.snapshots[history.measured].archive,
+            time_s=history.snapshots[history.measured].time_s,
             state=next((o.archive for o in earlier if o and not o.failure), None),
         )

@@ -1,0 +1,94 @@
+"""One run of a trial's command between `setup` and `teardown`."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from measurer.attempts.execution import CommandEnd, Execution
+from measurer.attempts.measuring import time_limit_s
+from measurer.attempts.scripts import CannotStart
+from measurer.attempts.supervisor import Interrupted
+from measurer.processes.wire import Limits, Reading
+from measurer.shared.recipe import Command
+
+# The CPU time of a live process is told in whole ticks, as user time and as system time.
+_DOUBT_S = 2 / os.sysconf("SC_CLK_TCK")
+
+
+class Steps:
+    """After `around`, `failure` says why a step failed, and `keep_logs` adds what they printed."""
+
+    def __init__(self, execution: Execution) -> None:
+        self.failure: str | None = None
+        self._execution = execution
+        self._printed = {"setup": b"", "teardown": b""}
+
+    def around(self, run: Callable[[], CommandEnd], offset_s: float) -> CommandEnd | None:
+        """None if `setup` failed. An attempt that is cut short gets no `teardown`."""
+        execution = self._execution
+        try:
+            self._run_step("setup", execution.recipe.setup, offset_s)
+            result = None if self.failure else self._beside_leftovers(run)
+            now_s = execution.attempt.time_s(time.monotonic())
+            self._run_step("teardown", execution.recipe.teardown, now_s)
+        except BaseException:
+            with contextlib.suppress(Interrupted):
+                self._end_leftovers()
+            self.keep_logs(None, has_failed=False)
+            raise
+        self._end_leftovers()
+        return result
+
+    def keep_logs(self, command: Reading | None, *, has_failed: bool) -> None:
+        """Standard output is the command's alone. In standard error, what failed comes last."""
+        execution = self._execution
+        parts = [(f"output of {name}", text) for name, text in self._printed.items()]
+        if command is None:
+            parts.reverse()
+        else:
+            execution.logs["stdout"] += command.stdout
+            parts.insert(2 if has_failed else 1, ("standard error of command", command.stderr))
+        if not any(self._printed.values()):
+            execution.logs["stderr"] += command.stderr if command else b""
+            return
+        for title, text in parts:
+            if text:
+                execution.note(title, text)
+
+    def _run_step(self, name: str, command: Command | None, offset_s: float) -> None:
+        if command is None:
+            return
+        execution, is_setup = self._execution, name == "setup"
+        limits = Limits(time_s=time_limit_s(execution.recipe), may_leave=is_setup)
+        try:
+            result = execution.run(execution.arguments_of(command), limits, offset_s=offset_s)
+        except CannotStart as error:
+            problem: str | None = str(error)
+        else:
+            self._printed[name] = result.reading.stdout + result.reading.stderr
+            problem = result.failure
+            if result.reading.cut == "time":
+                problem = f"still running after {limits.time_s:g} s; "
+                problem += "start a server with `&`, or " if is_setup else ""
+                problem += "give it longer with `timeout`"
+        if problem:
+            self.failure = self.failure or f"{name} failed: {problem}"
+
+    def _beside_leftovers(self, run: Callable[[], CommandEnd]) -> CommandEnd:
+        """The command shares its cores with them, and to wait for them is no disturbance."""
+        supervisor = self._execution.supervisor
+        if (before_s := supervisor.leftovers_cpu_s()) is None:
+            return run()
+        result = run()
+        if not (wait_s := result.reading.cpu_wait_s):
+            return result
+        used_s = (supervisor.leftovers_cpu_s() or 0.0) - before_s + _DOUBT_S
+        reading = result.reading._replace(cpu_wait_s=max(wait_s - used_s, 0.0))
+        return msgspec.structs.replace(result, reading=reading)
+
+    def _end_leftovers(self) -> None:
+        if reading := self._execution.supervisor.end_leftovers(self._execution.attempt):
+            self._printed["setup"] = reading.stdout + reading.stderr
