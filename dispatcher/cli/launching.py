@@ -46,6 +46,8 @@ def _announce(launch: "Launch") -> None:
     trials = between(len(cells) * least, len(cells) * most, "trial")
     where = launch.backend.describe(experiment, emulated=launch.manifest.emulated)
     tell(f"{experiment.experiment}: {trials} {where}")
+    for value, revision in experiment.revisions.items():
+        tell(f"  {value} is {revision.commit[:12]} {revision.subject}")
     if experiment.is_auto and most < (needed := pairs_needed(experiment, cells)):
         tell(f"warning: no verdict is possible unless max_trials is at least {needed}")
     if launch.is_running:

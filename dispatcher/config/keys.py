@@ -13,6 +13,7 @@ from dispatcher.config.matrix import MATRIX, PATTERNS
 from dispatcher.config.nodes import Place, Table, is_null
 from dispatcher.config.prices import PRICES
 from dispatcher.config.redis_url import redis_server
+from dispatcher.config.repository import repository
 from dispatcher.config.settings import SIZE_FORMS
 from dispatcher.config.success_codes import SUCCESS_CODES
 from dispatcher.config.work import BUILD, COMMAND, ENV, METRICS
@@ -50,6 +51,7 @@ FORMS: dict[str, Form[Any]] = {
     "matrix": MATRIX,
     "include": PATTERNS,
     "exclude": PATTERNS,
+    "repository": scalar(repository),
     "trials": scalar(_trials, _count(1, limits.TRIALS).schema | {"examples": ["auto", 20]}),
     "compare": scalar(str),
     "baseline": Form(as_typed, TEXT),
@@ -122,6 +124,7 @@ _MEANT = {
         "trials": "runs repeat repeats repetitions iterations",
         "max_trials": "max_runs",
         "matrix": "parameters params axes",
+        "repository": "repo git",
         "env": "environment variables",
         "setup": "prepare before",
         "teardown": "cleanup conclude after",

@@ -7,6 +7,7 @@ VALUES = 500_000
 CHARACTERS = 16 * 2**20
 AXES = 100
 BUILD_STEPS = 100
+REVISIONS = 1_000
 GLOB_MATCHES = 250_000  # of all globs together
 # Entries of `include` or `exclude`, once their lists and open axes are spelt out.
 ENTRIES = 20_000

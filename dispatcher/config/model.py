@@ -20,6 +20,11 @@ class BuildStep(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     per: tuple[str, ...] = ()
 
 
+class Revision(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    commit: str
+    subject: str = ""
+
+
 class Prices(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """US dollars for an hour of one VM."""
 
@@ -60,6 +65,9 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     matrix: dict[str, tuple[str, ...]] = {}
     include: tuple[dict[str, str], ...] = ()
     exclude: tuple[dict[str, str], ...] = ()
+    repository: str | None = None
+    # No key of the file: what each value of the axis `revision` was when the run began.
+    revisions: dict[str, Revision] = {}
     # No key of the file: axis -> value -> what it sets. No two axes set the same thing.
     settings: dict[str, dict[str, Settings]] = {}
     trials: int | Literal["auto"] = 1

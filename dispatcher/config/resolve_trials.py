@@ -23,7 +23,12 @@ def resolve_trials(draft: Draft, folder: str, *, matrix_overridden: bool) -> Non
     _check_work(draft)
     _check_success_codes(draft)
     _resolve_axes(draft)
-    resolve_machines(draft, has_cells=_resolve_cells(draft, matrix_overridden))
+    has_cells = _resolve_cells(draft, matrix_overridden)
+    resolve_machines(draft, has_cells=has_cells)
+    if has_cells and "repository" in draft.values:
+        from dispatcher.config.resolve_repository import resolve_repository
+
+        resolve_repository(draft, folder, _cells(draft))
 
 
 def _check_work(draft: Draft) -> None:

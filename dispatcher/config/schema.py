@@ -16,6 +16,7 @@ _DESCRIPTIONS = {
     "matrix": "Axes, each a list of values or a glob. Each is an environment variable.",
     "include": "Cells to add.",
     "exclude": "Cells of the matrix to drop.",
+    "repository": "A git URL or path. The values of the axis revision become its commits.",
     "trials": "Repetitions of each cell, or auto: until each comparison is decided.",
     "compare": "The axis under comparison. Default: the first.",
     "baseline": "The value of compare that each other variant is compared with.",

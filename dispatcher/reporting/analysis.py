@@ -98,6 +98,8 @@ def analysis_json(analysis: Analysis) -> dict[str, Any]:
             "compare": data.compare,
             "alpha": ALPHA,
             "baseline": data.baseline,
+            "revisions": {value: each.commit for value, each in data.revisions.items()},
+            "subjects": {each.commit: each.subject for each in data.revisions.values()},
             "threshold": data.rule.threshold if data.rule else None,
             "gate": analysis.gate,
             "metrics": list(analysis.metrics),

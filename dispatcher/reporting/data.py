@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from dispatcher.config.model import Revision
 from dispatcher.statistics.decisions import Rule
 from dispatcher.store.ledger.records import Decided, FleetSample
 from measurer.shared.results import Row, SnapshotRow
@@ -44,6 +45,7 @@ class RunData:
     rows: Sequence[Row] = ()
     live: Sequence[LiveCurve] = ()
     fleet: Sequence[FleetSample] = ()
+    revisions: Mapping[str, Revision] = field(default_factory=dict)
     source: str = ""  # the experiment file's text
     overrides: Sequence[str] = ()  # each `--set`
     seed: int = 0

@@ -64,6 +64,7 @@ def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
         rows=list(rows.values()),
         live=_live_curves(manifest, ledger),
         fleet=fleet,
+        revisions=experiment.revisions,
         source=manifest.source,
         overrides=manifest.overrides,
         seed=manifest.seed,

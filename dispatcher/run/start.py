@@ -66,16 +66,7 @@ def start(loaded: LoadedExperiment, options: Options, tell: Callable[[str], None
         backend.check_name(experiment)
         is_plain = not (options.restart or options.retry_failed)
         running = _running_elsewhere(experiment, backend) if is_plain else None
-        manifest = running or prepare(
-            loaded,
-            backend.entry.open(),
-            restart=options.restart,
-            retry_failed=options.retry_failed,
-            cpus=options.cpus,
-            emulated=backend.is_emulated,
-            clear_fleet=lambda: _clear_fleet(backend),
-            tell=tell,
-        )
+        manifest = running or _prepare(loaded, backend, options, tell)
         registry.register(backend.entry)
         for note in () if running else backend.notes_on_resuming(manifest):
             tell(note)
@@ -83,6 +74,28 @@ def start(loaded: LoadedExperiment, options: Options, tell: Callable[[str], None
         backend.folder.unlock()
         raise
     return Launch(manifest, backend, options, loaded.redis_password, running is not None)
+
+
+def _prepare(
+    loaded: LoadedExperiment, backend: Backend, options: Options, tell: Callable[[str], None]
+) -> Manifest:
+    store = backend.entry.open()
+    with contextlib.ExitStack() as stack:
+        if loaded.experiment.repository:
+            from dispatcher.revisions.launching import at_commits
+
+            flags = {"restart": options.restart, "retry_failed": options.retry_failed}
+            loaded = stack.enter_context(at_commits(loaded, store, os.environ, tell, **flags))
+        return prepare(
+            loaded,
+            store,
+            restart=options.restart,
+            retry_failed=options.retry_failed,
+            cpus=options.cpus,
+            emulated=backend.is_emulated,
+            clear_fleet=lambda: _clear_fleet(backend),
+            tell=tell,
+        )
 
 
 def _take_lock(backend: Backend) -> bool:
@@ -118,7 +131,10 @@ def _running_elsewhere(experiment: Experiment, backend: Backend) -> Manifest | N
         return None
     store = backend.entry.open()
     stored, status = find_manifest(store), read_status(store)
-    if not (stored and status and Liveness().holds(status) and stored.experiment == experiment):
+    if not (stored and status and Liveness().holds(status)):
+        return None
+    recorded = stored.experiment.revisions
+    if stored.experiment != msgspec.structs.replace(experiment, revisions=recorded):
         return None
     is_same = stored.input_digests == digest_inputs(experiment.inputs, store.url)
     return stored if is_same and backend.remote.trouble(stored) is None else None

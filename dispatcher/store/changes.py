@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from dispatcher.config import Cells, Experiment, size_of
+from dispatcher.config.repository import AXIS
 from dispatcher.store.input_changes import added_inputs, changed_inputs
 from dispatcher.store.manifest import Manifest
 
@@ -54,6 +55,10 @@ def conflicts(
             found[key] = how
     for value, how in _changes_by_cell(old, new, retry_failed):
         found.setdefault(key_of(value) if value else "runner_machine_type", how)
+    if moved := moved_revisions(old, new):
+        found[key_of((AXIS, ""))] = "has moved: " + "; ".join(moved.values())
+    elif bool(old.repository) != bool(new.repository):
+        found["repository"] = "was added" if new.repository else "was removed"
     if new.seed not in (None, stored.seed):
         found["seed"] = f"changed from {stored.seed}"
     if old.is_auto != new.is_auto:
@@ -79,7 +84,16 @@ def first_of(names: Sequence[str]) -> str:
 
 def changed_values(old: Experiment, new: Experiment, *, retry_failed: bool) -> list[Value]:
     """Those that now set something else for their cells."""
-    return [value for value, _ in _changes_by_cell(old, new, retry_failed) if value]
+    moved = [(AXIS, value) for value in moved_revisions(old, new)]
+    return moved + [value for value, _ in _changes_by_cell(old, new, retry_failed) if value]
+
+
+def moved_revisions(old: Experiment, new: Experiment) -> dict[str, str]:
+    return {
+        value: f"{value} was {was.commit} ({was.subject}), and is {now.commit} ({now.subject})"
+        for value, was in old.revisions.items()
+        if (now := new.revisions.get(value, was)).commit != was.commit
+    }
 
 
 def key_of(value: Value) -> str:

@@ -81,6 +81,11 @@ def reopen(store: Filestore, tasks: Iterable[str]) -> None:
 
 def describe_refusal(file: Path, experiment: Experiment, refused: Mapping[str, str]) -> str:
     remedy = "undo that, choose another --name, or pass --restart to move the old results aside"
+    if refused.get("matrix.revision", "").startswith("has moved"):
+        remedy = (
+            "pass --dated to measure it as a new run of a series, choose another --name, or pass "
+            "--restart to move the old results aside"
+        )
     if "measure" in refused and not experiment.is_auto:
         remedy += "; `dispatcher remeasure` applies a corrected `measure` to what is stored"
     name = experiment.experiment

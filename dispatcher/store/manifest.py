@@ -23,6 +23,8 @@ _KEYS_SINCE_2 = (
     "labels",
     "container_seccomp",
     "settings",
+    "repository",
+    "revisions",
 )
 
 
@@ -38,6 +40,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     input_digests: dict[str, str] = {}
     emulated: bool = False
     versions: dict[str, str] = {}
+    series: str | None = None  # the name of the series that it is a run of
 
     # These belong to the latest `dispatcher run`.
     launch: str = ""
@@ -68,6 +71,8 @@ def write_manifest(store: Filestore, manifest: Manifest) -> None:
 def _encode(manifest: Manifest) -> bytes:
     """As format 1 where that can hold it: a dispatcher's image may be of an earlier release."""
     fields = msgspec.to_builtins(manifest) | {"format": FORMAT}
+    if manifest.series is None:
+        del fields["series"]
     experiment, plain = manifest.experiment, Experiment(experiment="")
     if isinstance(experiment.runner_machine_type, str) and all(
         getattr(experiment, key) == getattr(plain, key) for key in _KEYS_SINCE_2

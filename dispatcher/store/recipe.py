@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from dispatcher.config import Cells, Experiment, Size, size_of, sizes_in, width_of
+from dispatcher.config.repository import AXIS
 from dispatcher.store.manifest import Manifest
 from measurer.shared.recipe import BLOCKS_PROTOCOL, PROTOCOL, Recipe
 from measurer.shared.tasks import TaskSettings
@@ -40,7 +41,12 @@ def recipe_of(manifest: Manifest) -> Recipe:
 def protocol_of(experiment: Experiment) -> int:
     if experiment.setup or experiment.teardown or experiment.success_codes != (0,):
         return BLOCKS_PROTOCOL
-    return BLOCKS_PROTOCOL if experiment.is_auto or experiment.settings else PROTOCOL
+    has_settings = experiment.settings or experiment.repository
+    return BLOCKS_PROTOCOL if experiment.is_auto or has_settings else PROTOCOL
+
+
+def source_path(commit: str) -> str:
+    return f"sources/{commit}.tar"
 
 
 class CellSettings:
@@ -52,11 +58,11 @@ class CellSettings:
         self._narrowest = min(size.cores for size in self._sizes)
 
     def of(self, params: Mapping[str, str]) -> TaskSettings | None:
-        if not self._experiment.settings:
+        if not (self._experiment.settings or self._experiment.revisions):
             return None
         own, cores = self._experiment.settings_of(params), size_of(self._experiment, params).cores
         return TaskSettings(
-            env=own.env,
+            env=self._commit_of(params) | own.env,
             command=own.command,
             timeout_s=own.timeout,
             cores=None if cores == self._narrowest else cores,
@@ -64,8 +70,15 @@ class CellSettings:
         )
 
     def of_build(self, params: Mapping[str, str]) -> TaskSettings | None:
-        env = self._experiment.settings_of(params).env
-        return TaskSettings(env=env) if env else None
+        env = self._commit_of(params) | self._experiment.settings_of(params).env
+        revision = self._experiment.revisions.get(params.get(AXIS, ""))
+        source = source_path(revision.commit) if revision else None
+        return TaskSettings(env=env, source=source) if env or source else None
+
+    def _commit_of(self, params: Mapping[str, str]) -> dict[str, str]:
+        revision = self._experiment.revisions.get(params.get(AXIS, ""))
+        is_taken = "COMMIT" in self._experiment.env or "COMMIT" in params
+        return {"COMMIT": revision.commit} if revision and not is_taken else {}
 
     def width(self, params: Mapping[str, str]) -> int:
         if len(self._sizes) == 1:

@@ -3,12 +3,16 @@
 from pathlib import Path
 
 from measurer.attempts.execution import Execution
+from measurer.errors import Unfit
 from measurer.processes.wire import Limits
+from measurer.shared.archives import BadArchive
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import BuildTask
 
 
 def run_build(execution: Execution, task: BuildTask) -> Outcome:
+    if task.settings and task.settings.source:
+        _check_out(execution, task.settings.source)
     product = Path(execution.places.build)
     result = execution.run(execution.arguments_of(execution.recipe.build[task.step]), Limits())
     execution.keep_logs(result.reading)
@@ -33,3 +37,17 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
         cpus=execution.attempt.cpus,
         archive=stored,
     )
+
+
+def _check_out(execution: Execution, archive: str) -> None:
+    """In the step's working folder, which is kept only if the product points at it."""
+    folder = Path(execution.places.work, f"source-{Path(archive).stem[:12]}")
+    try:
+        execution.storage.unpack(archive, folder)
+    except (BadArchive, FileNotFoundError) as error:
+        if isinstance(error, FileNotFoundError) and execution.storage.store.exists(archive):
+            raise
+        problem = f"{archive} is damaged or missing"
+        raise Unfit(f"{problem}; run the experiment again to store it anew") from error
+    execution.resources.give_to_trials(folder)
+    execution.variables.setdefault("SOURCE", str(folder))

@@ -1,0 +1,49 @@
+"""The form of `repository`, and its checks against the axis `revision`."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dispatcher.config.findings import Refused
+
+AXIS = "revision"
+LAST_RUN = "last-run"
+
+_HTTP = re.compile(r"(https?://)(?:([^/]*)@)?([^/@]+)(.*)", re.DOTALL)
+
+
+class Location(NamedTuple):
+    address: str  # what git is given, and what is shown
+    site: str | None = None  # the scheme and host of an http URL
+    login: str | None = None  # what stood before its @
+
+
+def location_of(repository: str) -> Location:
+    if not (found := _HTTP.fullmatch(repository)):
+        return Location(repository)
+    scheme, login, host, path = found.groups()
+    return Location(scheme + host + path, scheme + host, login)
+
+
+def is_path(repository: str) -> bool:
+    """By git's own rule: a URL has a colon before its first slash."""
+    return ":" not in repository.partition("/")[0]
+
+
+def repository(text: str) -> str:
+    if text.startswith("-") or not text.isprintable() or re.match(r"\w+::", text):
+        raise Refused("is no URL or path", "write https://..., user@host:path or ./folder")
+    if "$" in location_of(text).address and not os.path.isabs(text):
+        raise Refused(
+            "a variable may stand only before the @ of an http URL",
+            "write it as in https://user:$TOKEN@example.com/project.git",
+        )
+    return text
+
+
+def candidate_among(values: Sequence[str], baseline: str | None) -> str | None:
+    """The revision that a series follows: the last one that is not there to be compared with."""
+    others = [value for value in values if value not in ("", LAST_RUN)]
+    others = [value for value in others if value != baseline] or others
+    return others[-1] if others else None

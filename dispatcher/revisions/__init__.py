@@ -1,0 +1,1 @@
+"""A `repository`: its revisions become commits, and their files travel to the workers."""

@@ -1,0 +1,60 @@
+"""Gives a launch its commits: those that an unfinished run recorded, or those of this moment."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+
+from dispatcher.config import Experiment, LoadedExperiment
+from dispatcher.config.repository import LAST_RUN
+from dispatcher.revisions.git import Repository
+from dispatcher.revisions.resolving import with_commits
+from dispatcher.revisions.sources import is_whole, storing_sources
+from dispatcher.store.continuing import Continuation, continuation
+from dispatcher.store.inputs import digest_inputs
+from dispatcher.store.manifest import Manifest, find_manifest
+from dispatcher.store.status import read_status
+from measurer.shared.filestore import Filestore
+
+
+@contextlib.contextmanager
+def at_commits(
+    loaded: LoadedExperiment,
+    store: Filestore,
+    environment: Mapping[str, str],
+    tell: Callable[[str], None],
+    *,
+    restart: bool = False,
+    retry_failed: bool = False,
+) -> Iterator[LoadedExperiment]:
+    """Prepare the filestore within this. Revisions that `loaded` has already are taken as given."""
+    experiment = loaded.experiment
+    assert experiment.repository
+    repository = Repository(experiment.repository, environment)
+    stored = None if restart else find_manifest(store)
+    status = read_status(store) if stored else None
+    is_finished = status is not None and status.state == "finished"
+
+    def resolved(manifest: Manifest | None) -> Experiment:
+        old = manifest.experiment if manifest else None
+        known = dict(old.revisions) if old and old.repository == experiment.repository else {}
+        if is_finished and manifest:
+            # Only a series knows a `last-run` that git cannot tell again.
+            known = {v: each for v, each in known.items() if v == LAST_RUN and manifest.series}
+        return with_commits(experiment, repository, tell, known=known | experiment.revisions)
+
+    fixed, way = resolved(stored), Continuation()
+    if stored:
+        digests = digest_inputs(experiment.inputs, store.url)
+        way = continuation(stored, fixed, digests, store, retry_failed=retry_failed)
+        if way.starts_afresh and not is_finished:
+            fixed = resolved(None)
+        elif not (way.refused or is_finished):
+            tell("It goes on with the commits that it began with.")
+
+    def has(path: str) -> bool:
+        if stored is None or way.starts_afresh:
+            return False
+        return bool(way.refused) or (store.exists(path) if is_finished else is_whole(store, path))
+
+    with storing_sources(fixed, repository, store, has):
+        yield dataclasses.replace(loaded, experiment=fixed)

@@ -1,0 +1,66 @@
+"""Which commit each value of the axis `revision` stands for."""
+
+from collections.abc import Callable, Mapping
+
+from msgspec.structs import replace
+
+from dispatcher.config import Cells, Experiment
+from dispatcher.config.model import Revision
+from dispatcher.config.repository import AXIS, LAST_RUN, candidate_among
+from dispatcher.errors import UsageError
+from dispatcher.revisions.git import Repository
+from dispatcher.wording import listed
+
+
+def candidate_of(experiment: Experiment) -> str | None:
+    return candidate_among(Cells(experiment).values(AXIS), experiment.baseline)
+
+
+def with_commits(
+    experiment: Experiment,
+    repository: Repository,
+    tell: Callable[[str], None],
+    *,
+    known: Mapping[str, Revision] | None = None,
+    last_run: str | None = None,
+) -> Experiment:
+    """Git is asked for those that are not `known`. `last_run` is the series' last commit."""
+    values, found = [*filter(None, Cells(experiment).values(AXIS))], dict(known or {})
+    asked = {each: repository.find(each) for each in values if each not in {*found, LAST_RUN}}
+    if unknown := [repr(value) for value, revision in asked.items() if revision is None]:
+        raise UsageError(
+            f"matrix.{AXIS}: {repository.address} has no revision {listed(unknown)}\n"
+            "  -> name a branch, tag or commit that it has; a shallow clone may need "
+            "`git fetch --unshallow --tags`"
+        )
+    found |= {value: revision for value, revision in asked.items() if revision}
+    if LAST_RUN in values and LAST_RUN not in found:
+        candidate = candidate_of(experiment)
+        assert candidate
+        found[LAST_RUN] = _last_run(repository, candidate, found[candidate], last_run, tell)
+    if asked and repository.has_changes() and repository.find("HEAD") in asked.values():
+        tell(f"warning: {repository.address} has changes that are not committed, so not measured")
+    return replace(experiment, revisions={value: found[value] for value in values})
+
+
+def _last_run(
+    repository: Repository,
+    candidate: str,
+    tip: Revision,
+    last_run: str | None,
+    tell: Callable[[str], None],
+) -> Revision:
+    if last_run and (found := repository.find(last_run)):
+        return found
+    if (parent := repository.find(f"{tip.commit}^")) is None:
+        raise UsageError(
+            f"matrix.{AXIS}: `{LAST_RUN}` would be the parent of {candidate}, and "
+            f"{repository.address} has none\n"
+            "  -> commit once more or, in a shallow clone, run `git fetch --unshallow`"
+        )
+    if last_run:
+        tell(
+            f"warning: {repository.address} no longer has {last_run[:12]}, which was measured "
+            f"last, so `{LAST_RUN}` is the parent of {candidate}"
+        )
+    return parent

@@ -1,0 +1,45 @@
+"""The checkouts that build steps get: one archive for each commit, in the run's filestore."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from dispatcher.config import Experiment
+from dispatcher.config.repository import AXIS
+from dispatcher.revisions.git import Repository
+from dispatcher.store.recipe import source_path
+from measurer.shared.archives import Archive, BadArchive, pack
+from measurer.shared.filestore import Filestore
+from measurer.shared.removal import remove
+
+
+@contextlib.contextmanager
+def storing_sources(
+    experiment: Experiment, repository: Repository, store: Filestore, has: Callable[[str], bool]
+) -> Iterator[None]:
+    """Packs on entry, where git may refuse, and stores on leaving, when the run exists."""
+    commits = {revision.commit for revision in experiment.revisions.values()}
+    if not any(AXIS in step.per for step in experiment.build):
+        commits.clear()
+    with tempfile.TemporaryDirectory(prefix="sources-") as scratch:
+        archives = {}
+        for commit in (each for each in sorted(commits) if not has(source_path(each))):
+            repository.check_out(commit, checkout := Path(scratch, commit))
+            archive = archives[source_path(commit)] = checkout.with_suffix(".tar")
+            pack({name: checkout / name for name in os.listdir(checkout)}, archive, verbatim=True)
+            remove(str(checkout))
+        yield
+        for path, archive in archives.items():
+            store.upload(path, archive)
+
+
+def is_whole(store: Filestore, path: str) -> bool:
+    with tempfile.TemporaryDirectory(prefix="sources-") as scratch:
+        try:
+            store.download(path, copy := Path(scratch, "source.tar"))
+            with contextlib.closing(Archive(copy)) as archive:
+                return bool(archive.members)
+        except (FileNotFoundError, BadArchive):
+            return False

@@ -1,0 +1,36 @@
+import pytest
+
+BUILD = "build: [{per: [revision], command: make}]\n"
+
+
+def test_revisions_keep_their_text_and_a_path_starts_at_the_file(read, tmp_path):
+    text = "repository: ../x\nmatrix: {revision: [1.10, 1234567, 12e3456, 0123]}\nbaseline: 1.10\n"
+    experiment = read(text + BUILD)
+    assert experiment.matrix["revision"] == ("1.10", "1234567", "12e3456", "0123")
+    assert (experiment.baseline, experiment.repository) == ("1.10", f"{tmp_path.parent}/x")
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("repository: --upload-pack=x\nmatrix: {revision: [a]}", "is no URL or path"),
+        ("repository: 'ext::sh -c x'\nmatrix: {revision: [a]}", "is no URL or path"),
+        ("repository: https://h/$TOKEN\nmatrix: {revision: [a]}", "only before the @"),
+        ("repository: .\nmatrix: {branch: [a]}", "no axis `revision`"),
+        ("repository: .\nmatrix: {revision: [--all]}", "`--all` is no revision"),
+        ("repository: .\nmatrix: {revision: [last-run]}", "no other revision"),
+        (
+            "repository: .\nmatrix: {revision: [main, last-run]}\ntrials: auto\ngate: true",
+            "write `baseline: last-run`",
+        ),
+    ],
+)
+def test_refusals(problem, text, said):
+    assert said in problem(text)
+
+
+def test_a_source_that_nothing_gets_is_a_warning(load):
+    text = "repository: .\nmatrix: {revision: [a, b]}\nbuild: make -C $SOURCE\ncommand: x"
+    first, second = load(text).warnings
+    assert "step 1 uses $SOURCE" in first
+    assert "every revision may run the same code" in second
