@@ -32,7 +32,10 @@ def results(
 def report(
     name: Name,
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Default: NAME.html")
+        Path | None,
+        typer.Option(
+            "-o", "--output", metavar="FILE", help="FILE.html or FILE.md. Default: NAME.html"
+        ),
     ] = None,
     json: Json = False,
 ) -> None:
@@ -44,17 +47,25 @@ def report(
 
     if json and output:
         raise UsageError("-o and --json exclude each other")
+    if output and output.suffix.lower() not in (".html", ".htm", ".md", ""):
+        raise UsageError(f"-o {output}: a report is FILE.html (a page) or FILE.md (Markdown)")
     entry = locate(name)
     store = entry.open()
     data = load_run_data(read_manifest(store), store, Watch(entry).status().state)
     if json:
         show_json(analysis_json(analyse(data)))
         return
-    from dispatcher.reporting.page import render_html
-
     target = output or Path(f"{entry.name}.html")
+    if target.suffix.lower() == ".md":
+        from dispatcher.reporting.markdown import render_markdown
+
+        text = render_markdown(analyse(data))
+    else:
+        from dispatcher.reporting.page import render_html
+
+        text = render_html(data)
     target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_text(render_html(data), encoding="utf-8")
+    target.write_text(text, encoding="utf-8")
     show(str(target))
 
 

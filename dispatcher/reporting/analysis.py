@@ -1,6 +1,6 @@
 """All that a run's rows say, as data. The terminal, the page and the JSON are views of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from dispatcher.reporting.caveats import Caveat, find_caveats
 from dispatcher.reporting.cells import Combination, gather
+from dispatcher.reporting.changes import largest_changes
 from dispatcher.reporting.comparisons import Comparison
 from dispatcher.reporting.data import COST, RunData
 from dispatcher.reporting.findings import of_auto_trials, of_fixed_trials
@@ -35,6 +36,7 @@ class Analysis:
     friedman: Sequence[Friedman]
     gate: Gate | None  # of the whole run
     caveats: Sequence[Caveat]
+    untested: Mapping[str, float]  # metrics that were passed over, with their largest change
 
     @property
     def done(self) -> int:
@@ -46,12 +48,13 @@ class Analysis:
 
 
 def analyse(data: RunData, most_tested: int | None = None) -> Analysis:
-    """With a fixed `trials`, `most_tested` leaves the later metrics without comparisons."""
+    """With a fixed `trials`, `most_tested` tests only the metrics that changed most."""
     variants, combinations = gather(data)
     found = {name for each in combinations for cell in each.cells.values() for name in cell.samples}
     metrics, gate = choose_metrics(data, sorted(found)), None
     if data.compares_cost and COST not in data.directions:
         metrics = _with_cost_like_time(metrics)
+    untested: dict[str, float] = {}
     if data.rule:
         readings = read_pairs(data, combinations)
         names = {summary.metric.name for each in readings for summary in each.summaries}
@@ -60,9 +63,12 @@ def analyse(data: RunData, most_tested: int | None = None) -> Analysis:
         findings = of_auto_trials(data, decided, readings)
         gate = gate_of(readings) if data.rule.gate else None
     else:
-        findings = of_fixed_trials(
-            data, [each for each in metrics if each.compared], combinations, most_tested
-        )
+        compared = [each for each in metrics if each.compared]
+        if most_tested is not None and len(compared) > most_tested and len(variants) > 1:
+            baseline = variants[0] if data.baseline is None else data.baseline
+            sizes = largest_changes(compared, combinations, baseline)
+            untested = dict(sorted(sizes.items(), key=lambda item: -item[1])[most_tested:])
+        findings = of_fixed_trials(data, compared, combinations, untested)
     return Analysis(
         data=data,
         variants=variants,
@@ -74,6 +80,7 @@ def analyse(data: RunData, most_tested: int | None = None) -> Analysis:
         friedman=findings.friedman,
         gate=gate,
         caveats=find_caveats(data, metrics, combinations, findings),
+        untested=untested,
     )
 
 

@@ -6,7 +6,9 @@ from functools import cached_property
 from typing import Literal
 
 from dispatcher.config.model import Revision
+from dispatcher.reporting.failures import Failure
 from dispatcher.statistics.decisions import Rule
+from dispatcher.statistics.units import benchmark_and_unit
 from dispatcher.store.ledger.records import Decided, FleetSample
 from measurer.shared.results import Row, SnapshotRow
 
@@ -43,6 +45,7 @@ class RunData:
     machine_axes: Sequence[str] = ()  # their values run on different machine types
     total_trials: int = 0  # under `trials: auto` there is no total, and this is 0
     rows: Sequence[Row] = ()
+    failures: Sequence[Failure] = ()  # the commonest first
     live: Sequence[LiveCurve] = ()
     fleet: Sequence[FleetSample] = ()
     revisions: Mapping[str, Revision] = field(default_factory=dict)
@@ -51,6 +54,10 @@ class RunData:
     seed: int = 0
     image: str | None = None
     versions: Mapping[str, str] = field(default_factory=dict)
+
+    def kind_of(self, metric: str) -> str:
+        """Metrics of one kind may share a mean."""
+        return benchmark_and_unit(metric)[1] if self.harness else metric
 
     @property
     def compares_machines(self) -> bool:

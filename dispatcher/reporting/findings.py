@@ -1,22 +1,22 @@
 """What the tests of a run find: within combinations, across them, and in ranks."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from math import exp, fsum, inf, isnan, log
+from math import exp, inf, isnan
 
 from msgspec.structs import replace
 
 from dispatcher.reporting.cautions import Cautions
 from dispatcher.reporting.cells import Combination, Where
+from dispatcher.reporting.changes import mean_of_intervals
 from dispatcher.reporting.comparisons import Comparison
 from dispatcher.reporting.data import RunData
 from dispatcher.reporting.fixed import compare
 from dispatcher.reporting.overall import Contest, Overall, judge
 from dispatcher.reporting.ranks import Friedman, Rank, Standing, friedman_of, rank, standings
 from dispatcher.reporting.sequential import Reading, comparisons_of
-from dispatcher.reporting.wording import UNBOUNDED
 from dispatcher.statistics.differences import relative_difference
 from dispatcher.statistics.evidence import least_pairs
 from dispatcher.statistics.metrics import Metric
@@ -37,11 +37,13 @@ def of_fixed_trials(
     data: RunData,
     metrics: Sequence[Metric],
     combinations: Sequence[Combination],
-    most_tested: int | None = None,
+    untested: Collection[str] = (),
 ) -> Findings:
     found, cautions = Findings(), Cautions(data, len(metrics))
     by_place = {each.where: each for each in combinations}
-    for metric in metrics[:most_tested]:
+    for metric in metrics:
+        if metric.name in untested:
+            continue
         comparisons = compare(data, metric, combinations, cautions)
         places = {each.where: standings(metric, each) for each in combinations}
         contests = [
@@ -81,7 +83,7 @@ def of_auto_trials(
         found.ranks += rank(metric, list(places[metric.name].values()))
     first = min(data.rule.max_pairs, least_pairs(1))
     contests = [_auto_contest(tests, summaries, first) for tests in _by_pair(found.comparisons)]
-    found.overall += judge(contests, _mean_of_intervals, is_auto=True)
+    found.overall += judge(contests, mean_of_intervals, is_auto=True)
     return found
 
 
@@ -172,22 +174,3 @@ def _typical(differences: Sequence[float]) -> float | None:
     if not known:
         return None
     return 0.0 if isnan(middle := median(known)) else middle  # each side failed in half
-
-
-def _mean_of_intervals(tests: Sequence[Comparison]) -> Ratio | None:
-    """The intervals hold all at once, so the geometric mean lies between those of their ends."""
-
-    def mean(values: Sequence[float]) -> float:
-        if min(values) <= 0 or max(values) >= UNBOUNDED:
-            return 0.0 if min(values) <= 0 else UNBOUNDED
-        return values[0] if len(values) == 1 else exp(fsum(map(log, values)) / len(values))
-
-    ratios = [test.ratio for test in tests if test.ratio]
-    if len(ratios) < len(tests):
-        return None
-    intervals = [test.ratio_ci for test in tests if test.ratio_ci]
-    if len(intervals) < len(tests):
-        return Ratio(mean(ratios))
-    lows, highs = zip(*intervals, strict=True)
-    bounds = mean(lows), mean(highs)
-    return Ratio(mean(ratios), None if bounds == (0, UNBOUNDED) else bounds)

@@ -10,6 +10,7 @@ from dispatcher.config import Cells
 from dispatcher.config.sizes import axes_without_effect, machine_axes
 from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.reporting.data import LiveCurve, RunData
+from dispatcher.reporting.failures import Failures
 from dispatcher.statistics.rules import rule_of
 from dispatcher.store.ledger.records import FleetSample, Opened, Reopened, Result, Sampled
 from dispatcher.store.ledger.segments import Listing
@@ -30,18 +31,25 @@ def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
     experiment, ledger = manifest.experiment, LedgerState()
     rows: dict[str, Row] = {}
     fleet: list[FleetSample] = []
+    failed: dict[str, Result] = {}
     launches: list[Opened] = []
     shared: dict[Any, Any] = {}
     for record in Listing.of(store).records():
         ledger.apply(record)
         if isinstance(record, Result):
             rows[record.row.trial] = _sharing(_with_launch(record.row, launches), shared)
+            if record.row.state == "failed":
+                failed[record.row.trial] = record
         elif isinstance(record, Opened):
             launches.append(record)
         elif isinstance(record, Reopened):
             rows.pop(record.task, None)
+            failed.pop(record.task, None)
         elif isinstance(record, Sampled):
             fleet.append(record.sample)
+    failures = Failures(store)
+    for result in failed.values():
+        failures.add(result)
     cells, is_auto = Cells(experiment), experiment.is_auto
     return RunData(
         name=experiment.experiment,
@@ -62,6 +70,7 @@ def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
         machine_axes=machine_axes(experiment),
         total_trials=0 if is_auto else len(cells) * experiment.most_trials + len(ledger.children),
         rows=list(rows.values()),
+        failures=failures.commonest_first(),
         live=_live_curves(manifest, ledger),
         fleet=fleet,
         revisions=experiment.revisions,

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -21,11 +21,11 @@ from dispatcher.reporting.data import RunData
 from dispatcher.reporting.fixed_sentences import of_friedman
 from dispatcher.reporting.interval_chart import lay_out_intervals
 from dispatcher.reporting.strips import Panel, lay_out
+from dispatcher.reporting.table import findings_in, table_of
 from dispatcher.reporting.verdicts import gate_sentence, verdicts, why_no_verdict
 from dispatcher.statistics.significance import ALPHA
 from dispatcher.store.ledger.records import FleetSample
 from dispatcher.wording import counted
-from measurer.shared.results import Row
 
 # These keep the page quick to make and to open. It says what it leaves out.
 MOST_METRICS = 24
@@ -34,6 +34,7 @@ MOST_CURVE_CHARTS = 40
 MOST_CURVES_IN_A_CHART = 2 * len(PALETTE)
 MOST_TABLE_ROWS = 200
 MOST_FAILURES = 20
+MOST_OPENING_LINES = 1000
 
 
 @dataclass(frozen=True)
@@ -51,13 +52,6 @@ class Card:
     panels: Sequence[Panel]
     further_panels: Sequence[Panel]  # of metrics that are only described
     curves: Sequence[CurveChart]
-
-
-@dataclass(frozen=True)
-class Failure:
-    reason: str
-    count: int
-    example: Row
 
 
 @dataclass(frozen=True)
@@ -81,11 +75,12 @@ def render_html(data: RunData) -> str:
         analysis=analysis,
         verdicts={each.metric.name: each for each in found[:MOST_METRICS]},
         further_verdicts=found[MOST_METRICS:],
+        table=table_of(analysis, MOST_OPENING_LINES),
         gate=gate_sentence(analysis),
         no_verdict=why_no_verdict(analysis),
         cards=cards,
         omissions=omissions,
-        failures=_failures(data.rows),
+        failures=data.failures,
         fleet=_fleet(data.fleet),
         started=started and datetime.fromtimestamp(started, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         cpu_models=list(Counter(row.cpu_model for row in data.rows if row.cpu_model)),
@@ -118,6 +113,7 @@ def _template(positions: Mapping[str, int]) -> jinja2.Template:
         percent=wording.percent,
         friedman=of_friedman,
         probability=wording.probability,
+        findings=findings_in,
         table_rows=_table_rows,
     )
     environment.globals.update(
@@ -183,15 +179,6 @@ def _table_rows(comparisons: Sequence[Comparison]) -> Sequence[Comparison]:
         return comparisons
     strongest = sorted(comparisons, key=lambda test: 2 if test.p_value is None else test.p_value)
     return strongest[:MOST_TABLE_ROWS]
-
-
-def _failures(rows: Sequence[Row]) -> list[Failure]:
-    by_reason = defaultdict(list)
-    for row in rows:
-        if row.state == "failed":
-            by_reason[row.reason or "no reason was recorded"].append(row)
-    failures = [Failure(reason, len(hit), hit[0]) for reason, hit in by_reason.items()]
-    return sorted(failures, key=lambda failure: -failure.count)
 
 
 def _fleet(samples: Sequence[FleetSample]) -> FleetSummary | None:

@@ -11,7 +11,7 @@ from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import Ratio
 from dispatcher.wording import counted, listed
 
-_CAUTIONS = {
+CAUTIONS = {
     "machine failures": "trials that lost too many machines are left out",
     "retried": "some trials succeeded only on a retry",
     "lost": "some trials were cut short and ran again",
@@ -58,7 +58,7 @@ def caution(metric: Metric, tests: Sequence[Comparison], across: Iterable[Overal
     counts = Counter(kind for test in tests for kind in test.cautions)
     kinds = {*counts, *(kind for each in across for kind in each.cautions)}
     phrases = [failures(tests)] if "failed" in kinds else []
-    for kind, phrase in _CAUTIONS.items():
+    for kind, phrase in CAUTIONS.items():
         if kind == "totals differ" and kind in kinds and len(tests) == 1:
             phrases.append(_totals(tests[0]))
         elif 0 < counts[kind] < len(tests):
@@ -74,7 +74,7 @@ def caution(metric: Metric, tests: Sequence[Comparison], across: Iterable[Overal
 def doubts(tests: Sequence[Comparison], kinds: Iterable[str]) -> list[str]:
     """Those of these cautions that any of the tests has."""
     found = {kind for test in tests for kind in test.cautions}
-    return [_CAUTIONS[kind] for kind in kinds if kind in found]
+    return [CAUTIONS[kind] for kind in kinds if kind in found]
 
 
 def mean_ratio(overall: Overall, first: str, has_failures: bool) -> str:

@@ -3,13 +3,17 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from dispatcher.reporting import auto_sentences, fixed_sentences
 from dispatcher.reporting.analysis import Analysis
 from dispatcher.reporting.auto_sentences import urgency
+from dispatcher.reporting.cautions import MANY_METRICS
 from dispatcher.reporting.cells import Combination, Where
+from dispatcher.reporting.changes import size_of
 from dispatcher.reporting.comparisons import MIRRORED, Comparison
 from dispatcher.reporting.overall import Overall
+from dispatcher.reporting.ranks import Rank
 from dispatcher.reporting.sentences import Sentence, caution
 from dispatcher.reporting.wording import label, place
 from dispatcher.statistics.metrics import TIMINGS, Metric
@@ -18,15 +22,24 @@ from dispatcher.wording import counted
 # Of variants against a baseline, for one metric. The tables have the rest.
 MOST_SENTENCES = 8
 
+_Finding = TypeVar("_Finding", Comparison, Overall, Rank)
+
 
 class Verdict:
     """What the tests of one metric say, overall and in each combination."""
 
-    def __init__(self, analysis: Analysis, metric: Metric, tests: Sequence[Comparison]) -> None:
+    def __init__(
+        self,
+        analysis: Analysis,
+        metric: Metric,
+        tests: Sequence[Comparison],
+        overall: Sequence[Overall],
+        ranks: Sequence[Rank],
+    ) -> None:
         self.metric = metric
         self.comparisons = tests
-        self.overall = [each for each in analysis.overall if each.metric == metric.name]
-        self.ranks = [rank for rank in analysis.ranks if rank.metric == metric.name]
+        self.overall = overall
+        self.ranks = ranks
         self.friedman = next((f for f in analysis.friedman if f.metric == metric.name), None)
         self._data = analysis.data
         self._by_place: dict[Where, list[Comparison]] = defaultdict(list)
@@ -75,15 +88,24 @@ class Verdict:
 
 
 def verdicts(analysis: Analysis) -> list[Verdict]:
-    """One for each metric that has anything to compare."""
-    tests = defaultdict(list)
-    for test in analysis.comparisons:
-        tests[test.metric].append(test)
-    return [
-        Verdict(analysis, metric, tests[metric.name])
+    """One for each metric that has anything to compare. Of many, the largest change is first."""
+    tests, overall = _by_metric(analysis.comparisons), _by_metric(analysis.overall)
+    ranks = _by_metric(analysis.ranks)
+    found = [
+        Verdict(analysis, metric, tests[metric.name], overall[metric.name], ranks[metric.name])
         for metric in analysis.metrics
         if metric.name in tests
     ]
+    if len(found) >= MANY_METRICS or analysis.untested:
+        found.sort(key=lambda v: (not v.shows_a_difference, -max(map(size_of, v.comparisons))))
+    return found
+
+
+def _by_metric(findings: Sequence[_Finding]) -> dict[str, list[_Finding]]:
+    groups = defaultdict(list)
+    for each in findings:
+        groups[each.metric].append(each)
+    return groups
 
 
 def gate_sentence(analysis: Analysis) -> Sentence | None:
@@ -105,7 +127,7 @@ def why_no_verdict(analysis: Analysis) -> str:
     return "No verdict: no combination has results of two variants."
 
 
-def verdict_lines(analysis: Analysis, limit: int = 12) -> list[str]:
+def verdict_lines(analysis: Analysis, limit: int = 12, *, details: bool = True) -> list[str]:
     """About `limit` lines: those of each metric and, if they fit, of each combination.
 
     What is said of the whole run follows, with the gate last. They are plain text, not markup. An
@@ -113,7 +135,7 @@ def verdict_lines(analysis: Analysis, limit: int = 12) -> list[str]:
     """
     found = verdicts(analysis)
     if found:
-        lines = _lines(analysis, found, limit)
+        lines = _lines(analysis, found, limit, details)
     else:
         lines = [why_no_verdict(analysis)] if len(analysis.variants) > 1 else []
     if any(verdict.shows_a_difference for verdict in found):
@@ -123,7 +145,9 @@ def verdict_lines(analysis: Analysis, limit: int = 12) -> list[str]:
     return [line.replace("\N{NO-BREAK SPACE}", " ") for line in lines]
 
 
-def _lines(analysis: Analysis, found: Sequence[Verdict], limit: int) -> list[str]:
+def _lines(
+    analysis: Analysis, found: Sequence[Verdict], limit: int, has_details: bool
+) -> list[str]:
     headlines = [
         [f"{label(verdict.metric.name)}: {said}" for said in verdict.headlines()]
         for verdict in found[:limit]
@@ -133,11 +157,11 @@ def _lines(analysis: Analysis, found: Sequence[Verdict], limit: int) -> list[str
             headlines.pop()
     rest = found[len(headlines) :]
     room = 0 if rest else limit - sum(map(len, headlines))
-    details = _details(analysis, found, room)
+    details = _details(analysis, found, room) if has_details else {}
     lines = [
         line
         for verdict, own in zip(found, headlines, strict=False)
-        for line in (*own, *details[verdict.metric.name])
+        for line in (*own, *details.get(verdict.metric.name, ()))
     ]
     if rest:
         differing = sum(verdict.shows_a_difference for verdict in rest)

@@ -3,11 +3,13 @@
 import random
 
 from dispatcher.reporting.data import LiveCurve, RunData
+from dispatcher.reporting.failures import Failures
 from dispatcher.statistics.decisions import Rule
-from dispatcher.store.ledger.records import FleetSample
+from dispatcher.store.ledger.records import FleetSample, Result
 from measurer.shared.results import Row, SnapshotRow
 
 LOST = "lost 10 times, which is the limit; last: preempted"
+TIMEOUT = "timeout: still running after 60 s"
 
 
 def row(tool, wall_s=1.0, *, where=None, state="done", **fields):
@@ -21,12 +23,17 @@ def timed(where=None, **wall_s):
 
 
 def run_of(rows, **fields):
+    failures = Failures(store=None)
+    for each in rows:
+        if each.state == "failed":
+            failures.add(Result(row=each))
     defaults = {
         "name": "made-up",
         "axes": list(dict.fromkeys(axis for each in rows for axis in each.params)),
         "compare": "tool",
         "variants": list(dict.fromkeys(each.params.get("tool", "") for each in rows)),
         "total_trials": len(rows),
+        "failures": failures.commonest_first(),
     }
     return RunData(rows=rows, **{**defaults, **fields})
 
@@ -153,3 +160,44 @@ def fuzzing():
         image="registry.invalid/measure-worker:fuzz",
         versions={"measure-dispatcher": "0.1.0", "Python": "3.11.7"},
     )
+
+
+def suite(benchmarks=200, tools=("main", "patch"), trials=10, name="BM_parse/{}".format):
+    """A harness's: each trial gives every benchmark. The first three change, by 30%, -20%, 8%."""
+    noise = random.Random(3)
+
+    def metrics(step):
+        found = {}
+        for n in range(benchmarks):
+            change = {0: 1.3, 1: 0.8, 2: 1.08}.get(n, 1) ** step
+            found[f"{name(n)} ns/op"] = time = (
+                90 * 1.05 ** (n % 200) * change * noise.gauss(1, 0.01)
+            )
+            if n % 10 == 1:
+                found[f"{name(n)} MB/s"] = 1e5 / time
+        return found
+
+    rows = [
+        row(tool, metrics=metrics(step), repetition=repetition)
+        for step, tool in enumerate(tools)
+        for repetition in range(1, trials + 1)
+    ]
+    return run_of(rows, harness=True, baseline=tools[0])
+
+
+def solvers(instances=30, trials=1):
+    noise, rows = random.Random(4), []
+    for n in range(instances):
+        hardness = 0.05 * 2500 ** (n / instances)
+        for tool, speed in {
+            "minisat": 1.0,
+            "cadical": 0.35,
+            "kissat": 0.25,
+            "glucose": 0.9,
+        }.items():
+            luck = noise.lognormvariate(0, 0.5)
+            for _ in range(trials):
+                time = hardness * speed * luck * noise.gauss(1, 0.02)
+                end = {"state": "failed", "reason": TIMEOUT} if time > 60 else {}
+                rows.append(row(tool, min(time, 60), where={"instance": f"uf-{n}.cnf"}, **end))
+    return run_of(rows)

@@ -83,3 +83,28 @@ def test_the_summary_and_the_report_come_to_the_loops_gate(lab, size, exit_statu
     assert [(t["gate"], t["ratio"], t["pairs"]) for t in found["comparisons"]] == [
         (gate, size / 100, 8)
     ]
+
+
+def test_two_errors_with_one_exit_code_are_told_apart_and_a_pdf_is_refused(lab, tmp_path):
+    lab.write(
+        matrix={"v": ["a", "b"], "n": ["disk", "key", "fine"]},
+        trials=2,
+        command="""
+            case $n in
+              disk) echo "disk full at $(date +%s.%N)" >&2; exit 1;;
+              key) seq 2000; echo "no such key"; exit 1;;
+            esac""",
+    )
+
+    done = lab.run(exit_status=1)
+
+    assert done.stdout.startswith("Change in wall_s against a\n")
+    assert done.stderr.count("4 trials failed: exit code 1") == 2
+    dispatcher("report", "lab", "-o", str(page := tmp_path / "x.html"))
+    for text in (done.stderr, page.read_text().partition('id="repeat"')[0]):
+        assert (text.count("disk full"), text.count("no such key")) == (1, 1)
+    refusal = dispatcher("report", "lab", "-o", str(tmp_path / "x.pdf"), exit_status=2).stderr
+    assert "FILE.html" in refusal and "FILE.md" in refusal
+    assert not (tmp_path / "x.pdf").exists()
+    dispatcher("report", "lab", "-o", str(tmp_path / "x.md"))
+    assert "| `fine` |" in (tmp_path / "x.md").read_text()

@@ -25,7 +25,7 @@ def test_each_trial_of_an_axis_runs_on_its_own_type(emulator, tmp_path, max_inst
     )
     done = dispatcher("run", file, "--here")
 
-    assert "median cost_usd" in done.stdout
+    assert "cost_usd" in done.stdout.partition("\n\n")[0]
     assert "\ncost_usd: " in done.stdout
     rows, files = results("exp"), files_of(emulator)
     assert sorted(row["machine_type"] for row in rows) == sorted(TYPES * 2)

@@ -1,0 +1,75 @@
+"""A median for each cell, where nothing is compared or the rows are too many to hold."""
+
+import statistics
+from array import array
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from dispatcher.cli.output import table
+from dispatcher.config import Cells, Experiment
+from dispatcher.config.sizes import machine_axes
+from dispatcher.reporting.wording import amount, label
+from measurer.shared.results import Row
+
+MOST_METRICS = 5
+_MOST_LINES = 40
+
+
+@dataclass
+class _Line:
+    states: Counter[str] = field(default_factory=Counter)
+    values: dict[str, "array[float]"] = field(
+        default_factory=lambda: defaultdict(lambda: array("d"))
+    )
+
+
+class Medians:
+    def __init__(self, experiment: Experiment) -> None:
+        cells, compare = Cells(experiment), experiment.compare
+        variants = cells.values(compare) if compare else ()
+        self._axes: tuple[str, ...] = cells.axes
+        keys: list[tuple[str, ...]]
+        if len(cells) > _MOST_LINES:
+            self._axes = (compare,) if compare and len(variants) <= _MOST_LINES else ()
+            keys = [(variant,) for variant in variants] if self._axes else [()]
+        else:
+            keys = [tuple(cell.values()) for cell in cells]
+        self._lines = {key: _Line() for key in keys}
+        self._with_cost = bool(machine_axes(experiment))
+        self._shown: dict[str, None] = {}  # the first metrics to be found
+        self.has_more_metrics = False
+
+    def add(self, row: Row) -> None:
+        line, shown = self._lines[tuple(row.params.get(a, "") for a in self._axes)], self._shown
+        line.states[row.state] += 1
+        if row.state != "done":
+            return
+        cost = {"cost_usd": row.cost_usd} if self._with_cost else {}
+        values: dict[str, Any] = {"wall_s": row.wall_s, **cost, **row.metrics}
+        if "wall_s" in row.metrics:
+            values |= {"wall_s": row.wall_s, "metrics.wall_s": row.metrics["wall_s"]}
+        for metric in shown if self.has_more_metrics else values:
+            value = values.get(metric, "")
+            if type(value) in (int, float) and abs(value) < 1e300:
+                if metric in shown or len(shown) < MOST_METRICS:
+                    shown[metric] = None
+                    line.values[metric].append(value)
+                else:
+                    self.has_more_metrics = True
+
+    def as_text(self) -> str:
+        metrics = list(self._shown)
+        header = [*self._axes, "done", "failed", *(f"median {label(m, 30)}" for m in metrics)]
+        rows = [
+            [
+                *(label(value, 50) for value in key),
+                *(f"{line.states[state]:,}" for state in ("done", "failed")),
+                *(
+                    amount(m, statistics.median(line.values[m])) if m in line.values else "-"
+                    for m in metrics
+                ),
+            ]
+            for key, line in self._lines.items()
+        ]
+        return table(header, rows, text_columns=len(self._axes))

@@ -1,0 +1,116 @@
+"""The report as one comment on a pull request.
+
+Users' text stands only in code spans and fenced blocks. Backslashes would stop Markdown, but not
+what GitHub then does with @names, #numbers and addresses.
+"""
+
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+
+from dispatcher.reporting.analysis import Analysis
+from dispatcher.reporting.table import HIGHER, MEAN, Line, Table, findings_in, table_of
+from dispatcher.reporting.table_entries import Entry
+from dispatcher.reporting.table_text import title_of
+from dispatcher.reporting.verdicts import verdict_lines
+from dispatcher.reporting.wording import label
+from dispatcher.wording import counted
+
+# GitHub takes 65,536 characters. Counting bytes is safe whatever it calls one, and the rest is
+# for a line that the poster adds.
+MOST_BYTES = 65_000
+
+_OPEN_LINES = 25
+_MOST_LINES = 2000  # more never fit
+_MOST_BLOCK_BYTES = 6000
+_GATES = {"pass": "passed", "fail": "failed", "undecided": "is undecided"}
+
+
+def render_markdown(analysis: Analysis) -> str:
+    data = analysis.data
+    facts = [data.state, f"{counted(analysis.done, 'trial')} succeeded"]
+    facts += [f"**{analysis.failed:,} failed**"] * bool(analysis.failed)
+    gate = f": the gate {_GATES[analysis.gate]}" if analysis.gate else ""
+    head = f"### {_code(data.name)}{gate}"
+    tail = [
+        *_block("Verdicts", verdict_lines(analysis, details=False)),
+        *_block("What could bias it", [caveat.text for caveat in analysis.caveats]),
+        f"Run: {', '.join(facts)}.",
+    ]
+    most_lines, most_variants = _MOST_LINES, 12
+    while True:
+        table = table_of(analysis, most_lines, most_variants)
+        text = "\n\n".join([head, *(_table(table) if table else ()), *tail]) + "\n"
+        size = len(text.encode())
+        if size <= MOST_BYTES or table is None or most_lines == 1:
+            return text
+        most_lines = max(1, len(table.lines) * MOST_BYTES // size * 49 // 50)
+
+
+def _table(table: Table) -> list[str]:
+    header = [_code(name, in_table=True) for name in table.headings]
+    header += [_code(name, in_table=True) if name else "median" for name in table.variants]
+    sides = "l" * len(table.headings) + "r" * len(table.variants)
+    means = []
+    for line in table.means:
+        of = "" if table.metric else f" {_code(line.names[0], in_table=True)}"
+        name = f"**{MEAN}**{of}{f' {HIGHER}' * line.higher_is_better}"
+        means.append([name, *[""] * (len(table.headings) - 1), *map(_entry, line.entries)])
+    rows = [_row(line) for line in table.lines]
+    parts = [title_of(table, _code) + ":", _grid(header, sides, [*rows[:_OPEN_LINES], *means])]
+    if rest := rows[_OPEN_LINES:]:
+        title = counted(len(rest), "more row") + findings_in(table.lines[_OPEN_LINES:])
+        parts += _folded(title, _grid(header, sides, rest))
+    return [*parts, *map(_plain, filter(None, [*table.left_out, table.legend, *table.cautions]))]
+
+
+def _row(line: Line) -> list[str]:
+    names = [_code(name, in_table=True) for name in line.names]
+    names[-1] += f" {HIGHER}" * line.higher_is_better
+    return [*names, *map(_entry, line.entries)]
+
+
+def _entry(entry: Entry) -> str:
+    bold = "**" if entry.tone in ("better", "worse") else ""
+    main, verdict = (text and f"{bold}{_plain(text)}{bold}" for text in (entry.main, entry.verdict))
+    return " ".join(filter(None, [main, _plain(entry.interval), verdict, entry.marks]))
+
+
+def _grid(header: Sequence[str], sides: str, rows: Iterable[Sequence[str]]) -> str:
+    rule = ["--:" if side == "r" else ":--" for side in sides]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+
+
+def _block(title: str, paragraphs: Sequence[str]) -> list[str]:
+    lines: list[str] = []
+    room = _MOST_BLOCK_BYTES
+    for number, paragraph in enumerate(paragraphs):
+        wrapped = textwrap.wrap(label(paragraph, 1500), 100, subsequent_indent="  ")
+        room -= sum(len(line.encode()) + 1 for line in wrapped)
+        if room < 0:
+            lines.append(f"Not shown: {len(paragraphs) - number:,} more.")
+            break
+        lines += wrapped
+    body = "\n".join(lines)
+    fence = _fence(body, 3)
+    return _folded(title, f"{fence}text\n{body}\n{fence}") if lines else []
+
+
+def _folded(title: str, body: str) -> list[str]:
+    return [f"<details><summary>{title}</summary>", body, "</details>"]
+
+
+def _code(text: str, *, in_table: bool = False) -> str:
+    text = label(text, 80)
+    fence, space = _fence(text, 1), " " * (text[0] in "` " or text[-1] in "` \\")
+    text = text.replace("|", "\\|") if in_table else text
+    return f"{fence}{space}{text}{space}{fence}"
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _plain(text: str) -> str:
+    """Our own words and numbers."""
+    return re.sub(r"[\\`*_~|<>$&]", r"\\\g<0>", text)
