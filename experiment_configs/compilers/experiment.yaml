@@ -1,30 +1,26 @@
-# Compare gcc with clang, at three levels of optimisation, by the instructions that their code runs.
-# Needs: gcc clang libstb-dev valgrind
+# Compare compilers and their flags over several programs.
+# Needs: gcc clang
 experiment: compilers
-description: The PNG and JPEG encoders of stb_image_write, built by gcc and by clang.
+description: Three small C programs, built by gcc and by clang.
 
 matrix:
-  compiler: [gcc, clang]
-  flags: [-O1, -O2, -Os]
-trials: 5
-inputs: [encode.c]
+  # Each variant carries its own variables, and is compared with the first.
+  compiler:
+    - {name: gcc-O2, env: {CC: gcc, CFLAGS: -O2}}
+    - {name: gcc-O0, env: {CC: gcc, CFLAGS: -O0}}
+    - {name: gcc-Os, env: {CC: gcc, CFLAGS: -Os}}
+    - {name: clang-O2, env: {CC: clang, CFLAGS: -O2}}
+  program: {glob: programs/*.c}
+trials: auto
+threshold: 5%
 
-# Runs once for each combination of these axes, untimed. Trials find the product in $BUILD.
+# Runs once for each combination of these axes. Trials find the product in $BUILD.
 build:
-  - per: [compiler, flags]
-    command: $compiler $flags encode.c -o "$BUILD/encode" -lm
+  - per: [compiler, program]
+    command: $CC $CFLAGS "$program" -o "$BUILD/program"
 
-# A list runs with no shell, so only the program is counted.
-command: [$BUILD/encode]
-timeout: 2m
+# A list runs with no shell, so only the program is timed. Its argument is the number of rounds.
+command: [$BUILD/program, 20]
+timeout: 1m
 
-# Gives the metric `instructions`, which other load on the machine does not move.
-instrument: callgrind
-
-measure: |
-  printf '{"binary_bytes": %d}' "$(wc -c < "$BUILD/encode")"
-metrics:
-  instructions: lower
-  binary_bytes: lower
-
-packages: [gcc, clang, libc6-dev, libstb-dev, valgrind]
+packages: [gcc, clang, libc6-dev]

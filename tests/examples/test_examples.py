@@ -1,5 +1,6 @@
 """Each example runs at a small size. No check depends on how long anything took."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -31,16 +32,50 @@ def test_compressors_gives_the_sizes_that_the_tools_give_by_hand():
     assert "xz" in summary.stdout
 
 
-@needs("gcc", "clang", "valgrind", "/usr/include/stb/stb_image_write.h")
-def test_compilers_counts_the_instructions_of_each_build():
-    rows = run_example("compilers", "trials=1", "matrix.flags=[-O0, -O1]")
+@needs("gcc", "clang", "valgrind")
+def test_compilers_builds_each_program_with_each_variants_flags():
+    small = ("trials=1", "baseline=gcc-O0", "command=[$BUILD/program, 1]", "instrument=callgrind")
+    programs = "matrix.program={glob: [programs/matrix.c, programs/sieve.c]}"
 
-    count = {tuple(row["params"].values()): row["metrics"]["instructions"] for row in rows}
-    assert len(set(count.values())) == 4
-    assert count["gcc", "-O0"] > count["gcc", "-O1"] > 1_000_000
-    assert count["clang", "-O0"] > count["clang", "-O1"] > 1_000_000
-    compared = {test["metric"] for test in report("compilers")["comparisons"]}
-    assert compared == {"instructions", "binary_bytes"}
+    run_example("compilers", *small, programs, "matrix.compiler=[gcc-O0, clang-O2]")
+
+    found = report("compilers")
+    (overall,) = [test for test in found["overall"] if test["metric"] == "instructions"]
+    assert (overall["a"], overall["b"], overall["combinations"]) == ("clang-O2", "gcc-O0", 2)
+    assert overall["ratio"] < 0.7
+
+
+@needs("minisat", "picosat", "cadical", "awk")
+def test_solvers_keeps_each_answer_and_names_each_timeout():
+    small = ("matrix.instance=[8-in-8, 7-in-6, 14-in-13]", "timeout=1s")
+
+    summary = dispatcher(*run_arguments("solvers", *small), exit_status=1)
+
+    rows = results("solvers")
+    assert len(rows) == 9
+    assert {(row["params"]["instance"], row["reason"] or row["exit_code"]) for row in rows} == {
+        ("8-in-8", 10),
+        ("7-in-6", 20),
+        ("14-in-13", "timeout: still running after 1 s"),
+    }
+    assert "warning" not in summary.stderr and "cadical" in summary.stdout
+    overall = {(test["a"], test["b"]) for test in report("solvers")["overall"]}
+    assert overall == {("picosat", "minisat"), ("cadical", "minisat")}
+
+
+@needs("redis-benchmark", "redis-cli")
+def test_server_gives_each_trial_a_server_of_its_own():
+    small = ("matrix.durability=[none, each-write]", "matrix.request=[set]", "env.REQUESTS=100")
+
+    rows = run_example("server", *small, "max_trials=3")
+
+    assert [row["state"] for row in rows] == ["done"] * 6
+    for row in rows:
+        filestore = Path(os.environ["DISPATCHER_HOME"], "experiments", "server")
+        info = (filestore / row["folder"] / "outputs/info.txt").read_text()
+        assert "cmdstat_set:calls=100," in info
+        assert f"aof_enabled:{row['params']['durability'] != 'none':d}" in info
+    assert verdicts("server", "wall_s") == {("each-write", "none"): "undecided"}
 
 
 @needs("git", "gcc")
