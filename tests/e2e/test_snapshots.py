@@ -103,6 +103,11 @@ def test_remeasure_mends_a_broken_measure_and_runs_no_trial(lab):
     lab.run()
     assert len(lab.lines()) == 2
 
+    lab.write(measure="""echo '{"at": '$SNAPSHOT_TIME_S'}'""", **keys)
+    dispatcher("remeasure", "lab", lab.file)
+    for row in lab.rows():
+        assert row["metrics"] == {"at": round(row["snapshots"][0]["time_s"], 6)}
+
 
 def test_remeasure_keeps_every_earlier_value_unless_all_succeed(lab):
     keys = {"trials": 3, "command": "echo $TRIAL_REPETITION > out", "outputs": ["out"]}

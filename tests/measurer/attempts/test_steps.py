@@ -56,10 +56,14 @@ def test_a_server_is_in_none_of_the_numbers(boss):
         "print(flush=True); input()"
     )
     before = 'mkfifo i o; "$python" -S -c "$server" <> i 1<> o & read < o'
-    task = steps("a", before, "echo > i; read < o", python=sys.executable, server=server)
-    outcome = boss.run(task)
-    assert outcome.failure is None
-    assert outcome.cpu_s < 0.2 < outcome.wall_s and outcome.max_rss_bytes < 30 * 2**20
+    waits, competes = (
+        boss.run(steps(f"t{n}", before, run, python=sys.executable, server=server))
+        for n, run in enumerate(["echo > i; read < o", "echo > i; until read -t 0; do :; done < o"])
+    )
+    assert (waits.failure, competes.failure) == (None, None)
+    assert waits.cpu_s < 0.2 < waits.wall_s and waits.max_rss_bytes < 30 * 2**20
+    # On one core, what is left is the time that something else took.
+    assert (competes.cpu_wait_s or 0) < competes.wall_s - competes.cpu_s - 0.3
 
 
 def test_the_first_failure_is_the_reason_and_nothing_is_left(boss):
