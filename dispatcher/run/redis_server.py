@@ -37,16 +37,17 @@ def find_server() -> str:
     for name in ("redis-server", "valkey-server"):
         if found := shutil.which(name, path=search):
             return os.path.abspath(found)
-    raise DispatcherError(f"no redis-server was found; install it with `{_install_command()}`")
+    raise DispatcherError(f"no redis-server was found; install it with {_ways_to_install()}")
 
 
-def _install_command() -> str:
+def _ways_to_install() -> str:
+    conda = "`conda install -c conda-forge redis-server`"
     with contextlib.suppress(OSError):
         system = platform.freedesktop_os_release()
         for family in (system["ID"], *system.get("ID_LIKE", "").split()):
             if family in _INSTALL:
-                return _INSTALL[family]
-    return "conda install -c conda-forge redis-server"
+                return f"`{_INSTALL[family]}` or, without root, {conda}"
+    return conda
 
 
 class RedisServer:
