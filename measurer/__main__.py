@@ -28,6 +28,8 @@ def main() -> NoReturn:
             _run(options)
         if options.command == "measure":
             status = _measure(options)
+        elif options.command == "replay":
+            status = _replay(options.descriptor)
         elif options.command == "spawn":
             status = client.spawn(options.assignments)
         elif options.command == "wait":
@@ -96,6 +98,21 @@ def _measure(options: argparse.Namespace) -> int:
     except Unfit as error:
         raise Refused(str(error)) from error
     return 0
+
+
+def _replay(descriptor: int) -> int:
+    import msgspec
+
+    from measurer.errors import Unfit
+    from measurer.shared.replays import Replay
+    from measurer.worker.replaying import replay
+
+    with open(descriptor, "rb") as file:
+        request = msgspec.json.decode(file.read(), type=Replay)
+    try:
+        return replay(request, _host(None, None, None))
+    except (Unfit, OSError) as error:
+        raise Refused(str(error)) from error
 
 
 def _name_from_metadata() -> str:
@@ -187,6 +204,8 @@ def _parser() -> argparse.ArgumentParser:
     measure = commands.add_parser("measure")
     measure.add_argument("--filestore", required=True)
     measure.add_argument("--recipe", required=True, type=Path)
+    # For `dispatcher replay`.
+    commands.add_parser("replay").add_argument("descriptor", type=int)
     return parser
 
 

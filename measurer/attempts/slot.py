@@ -41,11 +41,13 @@ class Planned(NamedTuple):
 
 
 class Slot:
-    def __init__(self, monitor: Monitor, resources: Resources, *, secret: str | None) -> None:
+    def __init__(
+        self, monitor: Monitor, resources: Resources, *, secret: str | None, kept: str | None = None
+    ) -> None:
         self._monitor = monitor
         self._resources = resources
         self._supervisor = Supervisor(monitor, resources.keepers, resources.environment(secret))
-        self._workspace = Workspace(resources)
+        self._workspace = Workspace(resources, kept)
         self.last_cpus: tuple[int, ...] | None = None
 
     def take_over(self, lease: Lease) -> None:

@@ -35,8 +35,10 @@ class Places(NamedTuple):
 class Workspace:
     """A new folder costs as much as a short trial, so the last one is renamed and reused."""
 
-    def __init__(self, resources: Resources) -> None:
+    def __init__(self, resources: Resources, kept: str | None = None) -> None:
+        """With `kept` it serves one attempt, in that folder, which is never removed."""
         self.port = Port()
+        self._kept = kept
         self._resources = resources
         self._slot = f"{resources.folder}/slot-{os.urandom(4).hex()}"
         self._places: Places | None = None
@@ -60,7 +62,7 @@ class Workspace:
     def places_of(self, task: Task) -> Places:
         """A forecast, which touches no file."""
         # Never the same path twice, also within a block: some tools key a cache by it.
-        root = f"{self._slot}/{os.urandom(6).hex()}"
+        root = self._kept or f"{self._slot}/{os.urandom(6).hex()}"
         build = self._build_paths.get(task.builds) or f"{self._slot}/build"
         return Places(root, f"{root}/work", f"{root}/tmp", f"{root}/params.json", build)
 
@@ -169,7 +171,8 @@ class Workspace:
                 pass  # what the last attempt did to the folders is not this one's fault
         self.discard()
         self._resources.mend()
-        os.makedirs(places.root)
+        os.makedirs(self._slot, exist_ok=True)
+        os.mkdir(places.root)
         os.chmod(self._slot, 0o711)
         os.chmod(places.root, 0o755)
         leave_sentinel(self._slot)

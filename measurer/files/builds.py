@@ -86,6 +86,11 @@ class Build:
                 elif top == PRODUCT:
                     self.is_written_to |= _is_more_than_caches(self.product, wrong, copy.visited)
 
+    def hold_if_laid_out(self) -> bool:
+        if self.folder:
+            self.folder.hold()
+        return self.has_sentinel()
+
     def has_sentinel(self) -> bool:
         return not self.folder or has_sentinel(self.folder.path)
 
@@ -121,14 +126,16 @@ class Builds:
         self._builds: dict[object, Build] = {}
         self._is_swept = False
         self._trials_write = False  # to one build, and so probably to all
+        # A guest has a `$BUILD` of its own, and changes no file that another worker has laid out.
+        self.is_guest = False
 
     def take(self, archives: tuple[str, ...]) -> Build:
         """These archives, each over the one before, as they were stored. Give it back after."""
         build = self._hold_step(archives[-1])
         header = build.step and build.step.header
-        if not header or header.over != archives[:-1]:
-            build = self._instead(build, archives, 0)
-        spare = 0
+        spare = int(self.is_guest)
+        if spare or not header or header.over != archives[:-1]:
+            build = self._instead(build, archives, spare)
         while True:
             with self._lock:
                 # Trials that write to `$BUILD` would see each other's files.
@@ -139,7 +146,8 @@ class Builds:
             build = self._instead(build, archives, spare := spare + 1)
         try:
             for base in build.below:
-                base.restore(as_base=True)
+                if not (self.is_guest and base.hold_if_laid_out()):
+                    base.restore(as_base=True)
             build.restore()
         except BaseException:
             self.give_back(build)

@@ -11,6 +11,7 @@ from measurer.attempts.slot import Slot
 from measurer.shared.filestore import open_filestore
 from measurer.shared.messages import Ended
 from measurer.shared.recipe import Recipe
+from measurer.shared.replays import BUILD_AGAIN
 from measurer.shared.results import MEASURE_FAILED, Host, Outcome
 from measurer.shared.tasks import MeasureTask
 
@@ -29,7 +30,8 @@ def measure_each_line(filestore: str, recipe_file: Path, host: Host) -> None:
             if isinstance(event, Ended):
                 outcome = event.outcome
             else:
-                outcome = Outcome(failure=f"{MEASURE_FAILED}: {event.detail}")
+                remedy = f"\n  -> {BUILD_AGAIN}" if event.damaged_build else ""
+                outcome = Outcome(failure=f"{MEASURE_FAILED}: {event.detail}{remedy}")
             sys.stdout.buffer.write(msgspec.json.encode(outcome) + b"\n")
             sys.stdout.buffer.flush()
     finally:

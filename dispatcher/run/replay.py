@@ -1,0 +1,96 @@
+"""Works out how to run one stored trial again, and hands this process to the worker's code."""
+
+import os
+import shlex
+import sys
+import tempfile
+from collections.abc import Callable
+from typing import NoReturn
+
+import msgspec
+from msgspec.structs import replace
+
+from dispatcher.config import Experiment, size_of
+from dispatcher.config.families import architecture_here, architecture_of
+from dispatcher.errors import UsageError
+from dispatcher.fleets.local.fleet import slots_here
+from dispatcher.loop.tasks.kinds import Kind, kind_of
+from dispatcher.loop.tasks.tasks import Tasks
+from dispatcher.store.ledger.reader import read_results
+from dispatcher.store.ledger.segments import Listing
+from dispatcher.store.ledger.state import LedgerState
+from dispatcher.store.manifest import read_manifest
+from dispatcher.store.recipe import recipe_of
+from dispatcher.store.registry import Entry
+from dispatcher.wording import counted, listed
+from measurer.shared.replays import Replay
+from measurer.shared.tasks import TaskSettings, TrialTask
+
+
+def plan_replay(entry: Entry, trial: str, tell: Callable[[str], None], *, shell: bool) -> Replay:
+    """It only reads, so the run may be live."""
+    store, state = entry.open(), LedgerState()
+    manifest, listing = read_manifest(store), Listing.of(store)
+    for record in listing.records():
+        state.apply(record)
+    tasks, trial = Tasks(manifest, state), _find(entry.name, trial, state)
+    _check_builds(entry.name, trial, tasks, state)
+    task = replace(tasks.trials.describe(trial, 1), restore=None, width=1)
+    recipe = recipe_of(manifest)
+    if not manifest.experiment.local_experiment and not manifest.emulated:
+        _check_architecture(manifest.experiment, task)
+        tell("It ran in the workers' image. Here it has this machine's programs and libraries.")
+    if (cores := recipe.with_settings(task.settings).cores) > (here := slots_here(1)):
+        tell(f"warning: it had {cores} cores, and gets the {counted(here, 'core')} here")
+        task = replace(task, settings=replace(task.settings or TaskSettings(), cores=here))
+    rows = (result.row for result in read_results(store, listing)) if state.children else ()
+    children = {row.trial: row for row in rows if row.parent == trial}
+    return Replay(
+        filestore=store.url, recipe=recipe, task=task, children=children, opens_shell=shell
+    )
+
+
+def become_worker(replay: Replay) -> NoReturn:
+    """The terminal, its signals and the exit status are then the worker's own."""
+    with tempfile.TemporaryFile() as file:
+        file.write(msgspec.json.encode(replay))
+        file.seek(0)
+        os.set_inheritable(file.fileno(), True)
+        arguments = ["-P", "-m", "measurer", "replay", str(file.fileno())]
+        os.execv(sys.executable, [sys.executable, *arguments])
+
+
+def _find(name: str, start: str, state: LedgerState) -> str:
+    in_blocks = (trial for began in state.running.values() for trial in began.trials)
+    tried = {*state.done, *state.failed, *state.histories, *in_blocks}
+    near = sorted(
+        t for t in tried if t.startswith(start) and kind_of(t) in (Kind.TRIAL, Kind.CHILD)
+    )
+    if start in near or len(near) == 1:
+        return start if start in near else near[0]
+    if near:
+        raise UsageError(f"{start!r} starts several trials' ids\n  -> give one of {listed(near)}")
+    raise UsageError(
+        f"{name} has started no trial {start!r}\n"
+        "  -> `dispatcher results` and `dispatcher logs` give the ids"
+    )
+
+
+def _check_builds(name: str, trial: str, tasks: Tasks, state: LedgerState) -> None:
+    needs = tasks.trials.needs(trial)
+    if broken := tasks.builds.failure(needs):
+        raise UsageError(
+            f"{trial} has nothing to run: {broken.outcome.failure}\n"
+            f"  -> `dispatcher logs {shlex.quote(name)} {broken.task}` shows why"
+        )
+    if missing := [tasks.catalog.builds[need].title for need in needs if need not in state.built]:
+        raise UsageError(f"{trial} waits for {listed(missing)}\n  -> let the run make that first")
+
+
+def _check_architecture(experiment: Experiment, task: TrialTask) -> None:
+    for machine_type in size_of(experiment, task.params).machine_types if task.builds else ():
+        if architecture_of(machine_type) != architecture_here():
+            raise UsageError(
+                f"its builds were made for {machine_type}, and do not run on this "
+                f"{architecture_here()} machine\n  -> replay it on a machine like that one"
+            )

@@ -1,0 +1,173 @@
+"""Runs one stored trial again, with no dispatcher and no Redis, in a folder that stays."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from measurer.attempts import scripts
+from measurer.attempts.execution import Execution
+from measurer.attempts.monitor import Monitor
+from measurer.attempts.resources import Resources
+from measurer.attempts.slot import Planned, Slot
+from measurer.control import server, sockets
+from measurer.control.sockets import Message, Refused
+from measurer.shared.filestore import open_filestore
+from measurer.shared.messages import Abandoned, Captured, Ended
+from measurer.shared.replays import BUILD_AGAIN, Replay
+from measurer.shared.results import Host
+from measurer.shared.tasks import MeasureTask, Task
+from measurer.worker.replay_store import ReplayStore
+
+_JOB = "replay"
+_COULD_NOT_RUN = 3
+
+
+def replay(request: Replay, host: Host) -> int:
+    """The exit status: 0 if the trial succeeded, and 1 if it failed."""
+    with tempfile.TemporaryDirectory(prefix="measure-worker-") as scratch:
+        store = ReplayStore(open_filestore(request.filestore), Path(scratch) / "stored")
+        resources = Resources(store, Path(scratch), None)
+        resources.builds.is_guest = True
+        try:
+            return _Replayer(request, host, store, resources).run()
+        finally:
+            resources.close()
+
+
+class _Replayer:
+    def __init__(
+        self, request: Replay, host: Host, store: ReplayStore, resources: Resources
+    ) -> None:
+        self._request, self._store, self._resources = request, store, resources
+        self._recipe = request.recipe.with_settings(request.task.settings)
+        self._monitor = Monitor(host, cores_each=self._recipe.cores, cpus=None, most_slots=1)
+        self._folder = tempfile.mkdtemp(prefix="dispatcher-replay-")
+        self._signal = 0
+
+    def run(self) -> int:
+        listener = sockets.listen(self._resources.socket)
+        threading.Thread(target=server.serve, args=(listener, self._answer), daemon=True).start()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, self._on_signal)
+        slot = self._slot(kept=f"{self._folder}/trial")
+        planned = self._plan(slot, self._request.task)
+        # A slot pins the thread that runs it, and the shell is to have every CPU.
+        with ThreadPoolExecutor(1) as pool:
+            status = pool.submit(self._run_trial, slot, planned).result()
+        (execution,) = planned.executions
+        if not os.path.isdir(execution.places.work):
+            if not os.listdir(self._folder):
+                os.rmdir(self._folder)
+            return status
+        _say(f"Its folder is kept: {execution.places.work}")
+        if self._request.opens_shell and self._signal in (0, signal.SIGINT):
+            self._open_shell(execution)
+        return status
+
+    def _run_trial(self, slot: Slot, planned: Planned) -> int:
+        if lease := self._monitor.cores.take_if_free():
+            slot.take_over(lease)
+        else:
+            _say("Waiting for cores, which a run has. `dispatcher pause` would free them.")
+        event = self._carry_out(slot, planned)
+        wall_s = event.outcome.wall_s if isinstance(event, Ended) else None
+        if isinstance(event, Ended) and not event.outcome.failure:
+            event = self._measure_snapshots(event)
+        if isinstance(event, Abandoned):
+            remedy = f"\n  -> {BUILD_AGAIN}" if event.damaged_build else ""
+            _say(f"The replay did not end: {event.detail}{remedy}")
+            return 128 + self._signal if self._signal else _COULD_NOT_RUN
+        outcome = event.outcome
+        took = "" if wall_s is None else f" after {wall_s:.3g} s"
+        ending = f"failed{took}: {outcome.failure}" if outcome.failure else f"succeeded{took}."
+        _say(f"\n{self._request.task.id} {ending}")
+        if metrics := outcome.metrics | outcome.measured:
+            _say(f"Metrics: {msgspec.json.encode(metrics).decode()}")
+        return int(bool(outcome.failure))
+
+    def _measure_snapshots(self, trial: Ended) -> Ended | Abandoned:
+        """The end of the last measurement, or of the first that fails."""
+        if self._recipe.measure is None:
+            return trial
+        task, last, state = self._request.task, trial, None
+        slot = self._slot(kept=None)
+        for snapshot in self._monitor.heartbeat().events:
+            if isinstance(snapshot, Captured):
+                measuring = MeasureTask(
+                    id=f"measure-{task.id}-{snapshot.index}",
+                    number=1,
+                    params=task.params,
+                    builds=task.builds,
+                    settings=task.settings,
+                    trial=task.id,
+                    repetition=task.repetition,
+                    seed=task.seed,
+                    snapshot=snapshot.archive,
+                    time_s=snapshot.time_s,
+                    state=state,
+                )
+                event = self._carry_out(slot, self._plan(slot, measuring))
+                if isinstance(event, Abandoned) or event.outcome.failure:
+                    return event
+                state = event.outcome.archive
+                last = replace(
+                    trial, outcome=replace(trial.outcome, measured=event.outcome.measured)
+                )
+        return last
+
+    def _slot(self, kept: str | None) -> Slot:
+        return Slot(self._monitor, self._resources, secret=None, kept=kept)
+
+    def _plan(self, slot: Slot, task: Task) -> Planned:
+        return next(slot.plan(self._request.recipe, [task], _JOB))
+
+    def _carry_out(self, slot: Slot, planned: Planned) -> Ended | Abandoned:
+        self._monitor.hold(_JOB)
+        self._monitor.begin(planned.attempt, last=True)
+        event = slot.carry_out(planned)
+        self._monitor.end(planned.attempt, event)
+        slot.release_cores()
+        (execution,) = planned.executions
+        for stream, log in execution.logs.items():
+            self._store.show(f"{execution.folder}/{stream}", log)
+        return event
+
+    def _answer(self, message: Message) -> Message:
+        """No child runs. The trial is given the rows that the run has of them."""
+        if message.get("do") != "wait":
+            return server.answer_trial(self._monitor, message)
+        rows = self._request.children
+        if unknown := [child for child in message["children"] if child not in rows]:
+            raise Refused(f"a replay runs no children, and the run has no row of {unknown[0]}")
+        return {"rows": msgspec.to_builtins([rows[child] for child in message["children"]])}
+
+    def _on_signal(self, number: int, _: object) -> None:
+        self._signal = number
+        self._monitor.leave("stopped", "it was interrupted")
+
+    def _open_shell(self, execution: Execution) -> None:
+        variables = self._resources.environment(None) | execution.variables
+        for name in scripts.left_out(execution.variables):
+            del variables[name]
+        if execution.planned:
+            _say(f"Its command: {shlex.join(execution.planned)}")
+        _say("This shell has its variables. $BUILD lasts until you exit.")
+        work = variables["PWD"] = execution.places.work
+        shell = subprocess.Popen([os.environ.get("SHELL") or "bash"], cwd=work, env=variables)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: shell.send_signal(signal.SIGHUP))
+        shell.wait()
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
