@@ -1,0 +1,25 @@
+"""`outputs`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dispatcher.cli.output import tell
+from dispatcher.cli.parameters import Name, locate
+from dispatcher.wording import counted
+
+
+def outputs(
+    name: Name,
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", file_okay=False, help="Where to copy them.")
+    ],
+) -> None:
+    """Copy the files that trials kept to DIR/AXIS=VALUE/.../REPETITION/."""
+    from dispatcher.reporting.outputs import copy_outputs
+
+    copied = copy_outputs(locate(name).open(), folder)
+    tell(f"{folder} has {counted(copied.files, 'file')} of {counted(copied.trials, 'trial')}.")
+    if failed := copied.failed_trials:
+        tell(f"{counted(failed, 'trial')} failed. Their folders' names end in -failed.")
