@@ -40,17 +40,31 @@ class Bucket:
 
     def names(self, prefix: str) -> Iterator[str]:
         """In sorted order, a page at a time."""
+        return (blob.name for page in self._pages(prefix, "items(name)") for blob in page)
 
-        def page_after(token: str | None) -> tuple[list[str], str | None]:
+    def sizes(self, prefix: str) -> Iterator[tuple[str, int]]:
+        pages = self._pages(prefix, "items(name,size)")
+        return ((blob.name, blob.size) for page in pages for blob in page)
+
+    def folders(self, prefix: str) -> Iterator[str]:
+        """The names that start so, each up to its next `/`."""
+        return (name for page in self._pages(prefix, "prefixes", "/") for name in page.prefixes)
+
+    def _pages(self, prefix: str, fields: str, delimiter: str | None = None) -> Iterator[Any]:
+        def page_after(token: str | None) -> tuple[Any, str | None]:
             listing = self._bucket().list_blobs(
-                prefix=prefix, page_token=token, fields="items(name),nextPageToken", **_ONCE
+                prefix=prefix,
+                delimiter=delimiter,
+                page_token=token,
+                fields=f"{fields},nextPageToken",
+                **_ONCE,
             )
-            return [blob.name for blob in next(listing.pages)], listing.next_page_token
+            return next(listing.pages), listing.next_page_token
 
         token = None
         while True:
-            names, token = _call(lambda: page_after(token))  # noqa: B023 (called at once)
-            yield from names
+            page, token = _call(lambda: page_after(token))  # noqa: B023 (called at once)
+            yield page
             if not token:
                 return
 

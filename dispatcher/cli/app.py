@@ -4,7 +4,21 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli import doctor, emulator, init, logs, plan, results, run, schedule, status, stop
+from dispatcher.cli import (
+    doctor,
+    emulator,
+    housekeeping,
+    init,
+    logs,
+    outputs,
+    plan,
+    replay,
+    results,
+    run,
+    schedule,
+    status,
+    stop,
+)
 from dispatcher.package import __version__
 
 app = typer.Typer(
@@ -38,9 +52,12 @@ def _options(
 for _command, _example in (
     (run.run, "run experiment.yaml --set trials=20"),
     (plan.plan, "plan experiment.yaml --set expected_duration=5m"),
-    (status.list_experiments, "list"),
+    (housekeeping.list_experiments, "list --json"),
+    (housekeeping.rm, "rm compressors"),
     (status.status, "status compressors --watch"),
     (logs.logs, "logs compressors 3f9a"),
+    (replay.replay, "replay compressors 3f9a --shell"),
+    (outputs.outputs, "outputs compressors kept"),
     (results.results, "results compressors --format csv > rows.csv"),
     (results.report, "report compressors -o report.html"),
     (stop.stop, "stop compressors --project my-project"),

@@ -29,6 +29,14 @@ Name = Annotated[
         autocompletion=_known_names,
     ),
 ]
+Names = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="NAME...",
+        help="Each a name, or the folder or gs:// URL of results.",
+        autocompletion=_known_names,
+    ),
+]
 NewName = Annotated[
     str | None, typer.Option("--name", metavar="N", help="A name in place of the file's.")
 ]

@@ -64,7 +64,7 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
     if newest_at and not _has_new_results(store, listing):
         age = span(max(0, status.updated_at - newest_at))
         tell(f"\nNo trial ran: the newest result is {age} old. --restart measures afresh.")
-    _tell_ending(status)
+    _tell_ending(status, failures)
 
 
 def _show_analysis(manifest: Manifest, store: Filestore, status: Status) -> "RunData":
@@ -109,7 +109,7 @@ def _tell_failures(failures: Sequence[Failure], total: int) -> None:
         tell(f"\n{counted(others, 'more trial')} failed for other reasons.")
 
 
-def _tell_ending(status: Status) -> None:
+def _tell_ending(status: Status, failures: Sequence[Failure]) -> None:
     counts, name = status.trials, shlex.quote(status.experiment)
     facts = [
         f"{counts.done:,} of {counted(counts.total, 'trial')} done",
@@ -124,6 +124,10 @@ def _tell_ending(status: Status) -> None:
         tell("The VMs were emulated, so their timings and cost mean nothing.")
     if status.reason:
         tell(status.reason)
-    if counts.done or counts.failed:
-        last = "logs" if counts.failed else "report"
-        tell(f"Next: `dispatcher results {name}` or `dispatcher {last} {name}`.")
+    if counts.failed:
+        # A trial whose build failed has had no attempt, and has nothing to replay.
+        tried = next((f.example.trial for f in failures if f.example.attempts), None)
+        last = f"replay {name} {tried}" if tried else f"results {name}"
+        tell(f"Next: `dispatcher logs {name} --failed` or `dispatcher {last}`.")
+    elif counts.done:
+        tell(f"Next: `dispatcher results {name}` or `dispatcher report {name}`.")

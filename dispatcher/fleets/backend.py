@@ -117,5 +117,9 @@ class Backend(abc.ABC):
         """Whether `remove` need wait no longer for a loop that was asked to stop."""
 
     @abc.abstractmethod
+    def leftovers(self) -> tuple[str, ...]:
+        """What this run has running, and why there may be more. It changes nothing."""
+
+    @abc.abstractmethod
     def remove(self) -> Removal:
         """Remove all that runs under the experiment's name. Safe to repeat."""

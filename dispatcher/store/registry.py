@@ -8,18 +8,22 @@ from typing import TYPE_CHECKING
 
 import msgspec
 import platformdirs
+from msgspec.structs import replace
 
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.store.manifest import find_manifest
 from dispatcher.store.run_folder import RunFolder
 from dispatcher.store.versioned import Damaged, read_versioned
 from measurer.shared.filestore import Filestore, FolderStore, open_filestore
+from measurer.shared.tasks import digest_of
 
 if TYPE_CHECKING:
     from dispatcher.config import Whereabouts
 
 FORMAT = 1
 _FOLDER = "names"
+_UNNAMED = "unnamed"
+_ENDPOINT = "DISPATCHER_GCP_ENDPOINT"
 
 
 class Entry(msgspec.Struct, frozen=True, kw_only=True):
@@ -30,6 +34,28 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     # A process on this machine runs its loop, or its emulator.
     has_process_here: bool = msgspec.field(default=False, name="hosted_here")
     cleared: bool = False  # its project was seen to hold nothing of it
+    # Of the emulator that has its bucket, or "" for Google. None for a folder, or if not known.
+    endpoint: str | None = None
+    is_set_aside: bool = False
+
+    @property
+    def place(self) -> tuple[str, bool]:
+        """An emulator's bucket may have the name of a real one."""
+        return self.filestore, bool(self.endpoint)
+
+    def is_in_this_cloud(self) -> bool:
+        """An emulator may have come back on another port."""
+        return self.endpoint is None or bool(self.endpoint) == bool(os.environ.get(_ENDPOINT))
+
+    def check_cloud(self) -> None:
+        if self.is_in_this_cloud():
+            return
+        if self.endpoint:
+            raise UsageError(
+                f"{self.filestore} is on an emulator\n"
+                f"  -> set {_ENDPOINT}={self.endpoint}, or to a new emulator if that one has ended"
+            )
+        raise UsageError(f"{self.filestore} is not on an emulator\n  -> unset {_ENDPOINT}")
 
     def is_alive_here(self) -> bool | None:
         """None if no process on this machine vouches for it."""
@@ -52,26 +78,69 @@ def filestore_url(name: str, experiment_filestore: str | None) -> str:
 
 
 def register(entry: Entry) -> None:
-    FolderStore(home()).write(f"{_FOLDER}/{entry.name}.json", msgspec.json.encode(entry))
+    """A run that had the name, and is kept elsewhere, stays known by its filestore."""
+    entry = _in_this_cloud(entry)
+    before = _named(entry.name)
+    if before and not _is_same_run(before, entry):
+        remember(before)
+    _write(f"{_FOLDER}/{entry.name}.json", entry)
+    FolderStore(home()).delete(_unnamed_path(entry))
+
+
+def remember(entry: Entry) -> None:
+    """Without giving it a name."""
+    _write(_unnamed_path(entry), entry)
+
+
+def forget(entry: Entry) -> bool:
+    """Returns whether it had its name."""
+    FolderStore(home()).delete(_unnamed_path(entry))
+    named = _named(entry.name)
+    if has_name := bool(named and _is_same_run(named, entry)):
+        FolderStore(home()).delete(f"{_FOLDER}/{entry.name}.json")
+    return has_name
+
+
+def _in_this_cloud(entry: Entry) -> Entry:
+    if entry.endpoint is None and entry.filestore.startswith("gs://"):
+        return replace(entry, endpoint=os.environ.get(_ENDPOINT, ""))
+    return entry
+
+
+def _is_same_run(one: Entry, other: Entry) -> bool:
+    return _in_this_cloud(one).place == _in_this_cloud(other).place
+
+
+def _unnamed_path(entry: Entry) -> str:
+    return f"{_UNNAMED}/{digest_of(_in_this_cloud(entry).place)}.json"
+
+
+def _write(path: str, entry: Entry) -> None:
+    FolderStore(home()).write(path, msgspec.json.encode(entry))
 
 
 def note_cleared(cleared: Entry) -> None:
-    if (entry := find(cleared.name)) and cleared.project and entry.project == cleared.project:
+    entry = _named(cleared.name) if cleared.project else None
+    if entry and entry.project == cleared.project and entry.is_in_this_cloud():
         with contextlib.suppress(OSError):
-            register(msgspec.structs.replace(entry, cleared=True))
+            _write(f"{_FOLDER}/{entry.name}.json", replace(entry, cleared=True))
 
 
 def check_reuse(new: Entry) -> str | None:
     """A name must not move on from a run that is going on. Returns the filestore that it leaves."""
-    name, before = new.name, find(new.name)
-    if before is None or before.filestore == new.filestore:
+    name, before = new.name, _named(new.name)
+    if before is None or _is_same_run(before, new):
         return None
     if RunFolder(before.filestore).is_locked():
         raise UsageError(
             f"{name} is running with its results in {before.filestore}\n"
             "  -> stop it first, or choose another --name"
         )
-    if before.project not in (None, new.project) and not before.cleared:
+    if before.is_in_this_cloud():
+        may_bill = before.project not in (None, new.project)
+    else:
+        may_bill = before.project is not None and not before.endpoint
+    if may_bill and not before.cleared:
         raise UsageError(
             f"{name} may still have VMs in {before.project}, with results in {before.filestore}\n"
             "  -> run `dispatcher stop` on it first, or choose another --name"
@@ -90,6 +159,31 @@ def entries(on_fault: Callable[[DispatcherError], None] = lambda _: None) -> lis
     return [entry for entry in found if entry]
 
 
+def unnamed() -> list[Entry]:
+    """Those whose name has gone to another run, and what was set aside of a run that is removed."""
+    store, found = FolderStore(home()), []
+    for path in store.list(_UNNAMED):
+        with contextlib.suppress(DispatcherError):
+            found.append(read_versioned(store, path, Entry, FORMAT))
+    return [entry for entry in found if entry]
+
+
+def set_aside(entry: Entry) -> list[Entry]:
+    """What `--restart` has moved from its filestore. Nothing of these runs any more."""
+    from dispatcher.store.set_aside import set_aside_from
+
+    return [
+        Entry(
+            name=url.rpartition("/")[2],
+            filestore=url,
+            has_process_here=True,
+            endpoint=entry.endpoint,
+            is_set_aside=True,
+        )
+        for url in set_aside_from(entry.filestore)
+    ]
+
+
 def _read(name: str) -> Entry | None:
     try:
         return read_versioned(FolderStore(home()), f"{_FOLDER}/{name}.json", Entry, FORMAT)
@@ -104,12 +198,10 @@ def _read(name: str) -> Entry | None:
 def find(name: str) -> Entry | None:
     """By its name, or by the URL or path of its own filestore. None if its entry is lost."""
     if "/" not in name:
-        with contextlib.suppress(Damaged):
-            return _read(name) if _is_listed(name) else None
-        return None
+        return _named(name)
     url = name.rstrip("/") if name.startswith("gs://") else str(Path(name).resolve())
-    if known := next((entry for entry in entries() if entry.filestore == url), None):
-        return known
+    if known := [entry for entry in (*entries(), *unnamed()) if entry.filestore == url]:
+        return max(known, key=Entry.is_in_this_cloud)
     if (manifest := find_manifest(open_filestore(url))) is None:
         return None
     # A cloud experiment in a folder was run with --emulate.
@@ -118,15 +210,38 @@ def find(name: str) -> Entry | None:
     return Entry(name=url.rpartition("/")[2], filestore=url, project=project)
 
 
+def _named(name: str) -> Entry | None:
+    with contextlib.suppress(Damaged):
+        return _read(name) if _is_listed(name) else None
+    return None
+
+
+def _find_set_aside(name: str) -> Entry | None:
+    from dispatcher.store.set_aside import origin_of
+
+    if (origin := origin_of(name)) is None:
+        return None
+    known = [entry for entry in (*entries(), *unnamed()) if entry.is_in_this_cloud()]
+    moved = (aside for entry in known if entry.name == origin for aside in set_aside(entry))
+    return next((entry for entry in (*known, *moved) if entry.name == name), None)
+
+
+def handle_of(entry: Entry) -> str:
+    """What a command takes to mean this run."""
+    named = _named(entry.name)
+    return entry.name if named and _is_same_run(named, entry) else entry.filestore
+
+
 def _is_listed(name: str) -> bool:
     """Any text may be given as a name, and not all of it can name a file."""
     return f"{_FOLDER}/{name}.json" in FolderStore(home()).list(_FOLDER)
 
 
 def locate(name: str) -> Entry:
-    entry = find(name)
+    entry = find(name) or _find_set_aside(name)
     if entry is None:
         raise _unknown(name, "give the folder or gs:// URL of its results instead")
+    entry.check_cloud()
     return entry
 
 
@@ -136,6 +251,8 @@ def locate_anywhere(name: str, file: "Whereabouts | None", project: str | None) 
     # A cloud file may have been run with --local or --emulate.
     if file and (entry is None or entry.project is not None):
         project, url = project or file.project, filestore_url(name, file.experiment_filestore)
+    if entry and project is None:
+        entry.check_cloud()
     if entry and project in (None, entry.project):
         return entry
     if project is None and not url:
@@ -148,6 +265,8 @@ def _unknown(name: str, remedy: str) -> UsageError:
 
     if _is_listed(name):
         return UsageError(f"{home()}/{_FOLDER}/{name}.json is damaged\n  -> {remedy}")
+    if kept := [entry.filestore for entry in unnamed() if entry.name == name]:
+        return UsageError(f"no run has the name {name!r} now\n  -> an earlier one is {kept[0]}")
     near = difflib.get_close_matches(name, [entry.name for entry in entries()], n=1)
     hint = f"did you mean {near[0]!r}?" if near else f"see `dispatcher list`, or {remedy}"
     return UsageError(f"{home()} knows no experiment {name!r}\n  -> {hint}")

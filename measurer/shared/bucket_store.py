@@ -2,7 +2,7 @@
 
 import contextlib
 import errno
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -49,6 +49,18 @@ class BucketStore:
             for name in self._bucket.names(prefix):
                 if not name.endswith("/"):  # Google's console makes these to stand for folders
                     yield name.removeprefix(self._prefix)
+
+    def sizes(self) -> Iterator[tuple[str, int]]:
+        with self._object("") as prefix:
+            for name, size in self._bucket.sizes(prefix):
+                if not name.endswith("/"):
+                    yield name.removeprefix(prefix), size
+
+    def folders_beside(self, suffix: str) -> Sequence[str]:
+        """The URLs of those whose names start with this one's and `suffix`."""
+        with self._object(""):
+            found = self._bucket.folders(self._prefix.removesuffix("/") + suffix)
+            return [f"gs://{self._bucket.name}/{name.removesuffix('/')}" for name in found]
 
     def delete(self, path: str) -> None:
         with self._object(path) as name:

@@ -161,7 +161,8 @@ def test_a_local_run_reads_as_it_did_and_reading_changes_nothing(files, home, na
 
 
 def test_local_runs_are_listed_and_stopping_them_keeps_their_results(files):
-    assert [" ".join(line.split()[:-1]) for line in dispatcher("list").stdout.splitlines()[1:]] == [
+    # The last three words are its size, with a unit, and its folder.
+    assert [" ".join(line.split()[:-3]) for line in dispatcher("list").stdout.splitlines()[1:]] == [
         "finished finished 7/8 done, 1 failed",
         "unfinished interrupted 1/5 done",
     ]

@@ -74,5 +74,8 @@ class GceBackend(Backend):
     def is_dispatcher_gone(self, status: Status | None) -> bool:
         return status is None or status.has_ended
 
+    def leftovers(self) -> tuple[str, ...]:
+        return removal.find_leftovers(self._project, self.entry.name, self.entry.filestore)
+
     def remove(self) -> Removal:
         return removal.remove_experiment(self._project, self.entry.name, spare=self._own_vm)

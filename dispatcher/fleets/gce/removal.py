@@ -42,6 +42,15 @@ def find_filestore(project: str, name: str) -> str | None:
     return None
 
 
+def find_leftovers(project: str, name: str, filestore: str) -> tuple[str, ...]:
+    """But for those of a run of the same name that keeps its results elsewhere."""
+    found = take_inventory(Compute(project), Owner(name))
+    own = (
+        i for i in found.items if not (i.mark and i.mark.filestore) or i.mark.filestore == filestore
+    )
+    return (*map(str, own), *(f"what could not be listed ({gap})" for gap in found.gaps))
+
+
 def remove_experiment(
     project: str,
     name: str,

@@ -7,6 +7,7 @@ from dispatcher.errors import UsageError
 from dispatcher.fleets.backend import Backend, Capacity, Finding, Removal
 from dispatcher.fleets.local.fleet import LocalFleet, local_pool, local_slots
 from dispatcher.fleets.pace import LOCAL_PACE
+from dispatcher.fleets.protocol import VmStatus
 from dispatcher.fleets.site import Site
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
@@ -64,6 +65,11 @@ class LocalBackend(Backend):
         if folder.descriptor is None and folder.try_lock() and folder.is_lock_removed_in_use():
             folder.let_go()
         return folder.descriptor is not None
+
+    def leftovers(self) -> tuple[str, ...]:
+        fleet = LocalFleet(self.folder.workers, self.entry.filestore, slots=1)
+        fleet.find_unrecorded()
+        return tuple(f"worker {vm.name}" for vm in fleet.observe() if vm.state is VmStatus.RUNNING)
 
     def remove(self) -> Removal:
         fleet = LocalFleet(self.folder.workers, self.entry.filestore, slots=1)
