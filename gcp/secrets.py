@@ -57,6 +57,17 @@ def add_version(secret: str, value: str) -> Version:
     )
 
 
+def destroy_before(version_name: str) -> None:
+    """Discard the values of all earlier versions."""
+    secret, _, number = version_name.rpartition("/versions/")
+    if number == "1":
+        return
+    versions = clients.discovery_client("secretmanager", "v1", "projects.secrets.versions")
+    for each in [*every_item(versions.list, "versions", parent=secret)]:
+        if each["state"] != "DESTROYED" and int(each["name"].rpartition("/")[2]) < int(number):
+            send(versions.destroy(name=each["name"], body={}))
+
+
 def get_secret(secret: str) -> Json | None:
     with tolerating(Kind.NOT_FOUND):
         return send(_secrets().get(name=secret))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dispatcher.config import cloud_names, cron, fuzzbench, limits, names, quantities
-from dispatcher.config.findings import Findings, Refused, Scope, closest
+from dispatcher.config.findings import Findings, Refused, Scope, choose_from, closest, quoted
 from dispatcher.config.forms import TEXT, Form, as_typed, choice, scalar, several, words
 from dispatcher.config.inputs import PATHS
 from dispatcher.config.labels import LABELS
@@ -38,6 +38,12 @@ def _threshold(text: str) -> float:
     if value == 1 and not text.endswith("%"):
         raise Refused(f"`{text}` would mean 100%", "write 1% or 100%")
     return value
+
+
+def _event(text: str) -> str:
+    if text not in (events := ("regression", "failure", "always")):
+        raise Refused(f"{quoted(text)} is not an event", choose_from(text, events))
+    return text
 
 
 _AMOUNT = {"type": ["number", "string"], "minimum": 0}
@@ -86,6 +92,9 @@ FORMS: dict[str, Form[Any]] = {
     "report_filestore": scalar(cloud_names.filestore),
     "redis_host": scalar(redis_server),
     "worker_timeout": _DURATION,
+    "secrets": words(names.secret_name),
+    "notify": scalar(str),
+    "notify_on": words(_event),
     "local_experiment": _TRUTH,
     "cloud_project": scalar(cloud_names.project),
     "cloud_compute_zone": words(cloud_names.zone),
@@ -140,6 +149,7 @@ _MEANT = {
         "max_instances": "max_workers max_vms workers",
         "local_experiment": "local",
         "schedule": "cron",
+        "notify": "webhook notifications",
         "redis_host": "redis redis_url",
     }.items()
     for word in others.split()

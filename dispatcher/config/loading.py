@@ -18,8 +18,10 @@ from dispatcher.config.names import composed, experiment_name
 from dispatcher.config.nodes import Entry, Scalar, Table
 from dispatcher.config.overrides import apply_overrides
 from dispatcher.config.redis_url import redact
+from dispatcher.config.resolve_secrets import resolve_secrets
 from dispatcher.config.resolve_site import Target, absolute_filestore, resolve_site
 from dispatcher.config.resolve_trials import resolve_trials
+from dispatcher.config.secret_values import in_shell, masked
 from dispatcher.config.source import read_source
 from dispatcher.errors import UsageError
 
@@ -78,12 +80,14 @@ def load_experiment(
     resolve_site(draft, str(file.parent), target)
     narrowed = any(override.lstrip().startswith("matrix") for override in overrides)
     resolve_trials(draft, str(file.parent), matrix_overridden=narrowed)
+    resolve_secrets(draft)
     findings.raise_any()
+    experiment = msgspec.convert(draft.values, Experiment)
     return LoadedExperiment(
-        experiment=msgspec.convert(draft.values, Experiment),
+        experiment=experiment,
         path=file,
-        source=redact(source, password),
-        overrides=tuple(redact(override, password) for override in overrides),
+        source=masked(redact(source, password), in_shell(experiment)),
+        overrides=tuple(masked(redact(each, password), in_shell(experiment)) for each in overrides),
         warnings=tuple(findings.warnings),
         redis_password=password,
     )

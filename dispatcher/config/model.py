@@ -109,6 +109,9 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     report_filestore: str | None = None
     redis_host: str | None = None
     worker_timeout: float = 60.0
+    secrets: tuple[str, ...] = ()  # names; `secret_values.py` reads the values
+    notify: str | None = None
+    notify_on: tuple[Literal["regression", "failure", "always"], ...] = ("regression", "failure")
     local_experiment: bool = True
 
     cloud_project: str | None = None

@@ -68,6 +68,16 @@ def variable_name(text: str) -> str:
     return text
 
 
+def secret_name(text: str) -> str:
+    # The text is not quoted back, since it may be the value.
+    if not re.fullmatch(VARIABLE, text):
+        raise Refused(
+            "takes only names of variables",
+            "write `secrets: [NAME]` with no $, and export NAME in the launching shell",
+        )
+    return variable_name(text)
+
+
 def axis_name(text: str) -> str:
     # BASH_ENV is expanded, and so would make a value run as code.
     if text in ("PATH", "HOME", "SHELL", "BASH_ENV"):

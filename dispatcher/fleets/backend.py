@@ -9,6 +9,7 @@ from typing import Literal, Protocol
 import msgspec
 
 from dispatcher.config import Experiment
+from dispatcher.config.secret_values import Secrets, in_shell
 from dispatcher.fleets.pace import Pace
 from dispatcher.fleets.site import Site
 from dispatcher.planning.pools import Pool
@@ -99,6 +100,10 @@ class Backend(abc.ABC):
     def notes_on_resuming(self, manifest: Manifest) -> list[str]:
         """What the user may not expect of a launch that is prepared. It changes nothing."""
         return []
+
+    def secrets(self, experiment: Experiment) -> Secrets:
+        """The values of `secrets`, for a loop in this process."""
+        return in_shell(experiment)
 
     def connected(self) -> contextlib.AbstractContextManager["Backend"]:
         """The backend to open, for as long as a launch lasts."""

@@ -15,6 +15,7 @@ class Site(msgspec.Struct, frozen=True, kw_only=True):
     # Where workers find that password: one of these.
     password_file: str | None = None
     password_secret: str | None = None
+    secrets_version: str | None = None  # where VMs find the values of `secrets`
     image_digest: str | None = None  # of the workers' image, where that is known
     arm_image_digests: dict[str, str | None] = msgspec.field(
         default_factory=dict

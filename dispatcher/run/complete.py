@@ -70,5 +70,5 @@ def start_remote(launch: Launch, backend: Backend) -> None:
             backend.remote.start(launch.manifest, store, redis_password=launch.redis_password)
     except DispatcherError as error:
         with contextlib.suppress(OSError):
-            record_failure(store, launch.manifest, str(error))
+            record_failure(store, launch.manifest, str(error), aloud=True)
         raise

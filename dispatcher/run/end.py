@@ -1,12 +1,14 @@
 """Writes a launch's last status. No other module does."""
 
 import contextlib
+import logging
 import time
 import traceback
 from collections import Counter
 
 from msgspec.structs import replace
 
+from dispatcher.config.secret_values import Secrets, in_shell, masked
 from dispatcher.errors import DispatcherError
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.manifest import Manifest
@@ -23,19 +25,52 @@ def record_end(store: Filestore, status: Status) -> Status:
     return status
 
 
-def record_failure(store: Filestore, manifest: Manifest, reason: str) -> Status:
-    """For a loop that could not end its launch. The counts that it last published are kept."""
-    own = replace(_last(store, manifest), launch=manifest.launch, updated_at=time.time())
-    return record_end(store, ended(own, "stopped", reason))
+def announced(
+    store: Filestore, manifest: Manifest, status: Status, secrets: Secrets, *, aloud: bool = False
+) -> Status:
+    """Tell `notify`, and note it if that fails. `aloud` is for a status that nobody will print."""
+    if manifest.experiment.notify is None:
+        return status
+    from dispatcher.run.notify import notify_of_end
+
+    if (warning := notify_of_end(store, manifest, status, secrets)) is None:
+        return status
+    if aloud:
+        logging.getLogger("dispatcher").warning(warning)
+    return replace(status, reason=f"{status.reason}\n{warning}".strip())
 
 
-def describe_failure(store: Filestore, manifest: Manifest, error: Exception) -> str:
+def record_failure(
+    store: Filestore,
+    manifest: Manifest,
+    reason: str,
+    secrets: Secrets | None = None,
+    *,
+    aloud: bool = False,
+) -> Status:
+    """For a loop that could not end its launch. The counts that it last published are kept.
+
+    `secrets` are the shell's unless given.
+    """
+    secrets = in_shell(manifest.experiment) if secrets is None else secrets
+    last = Status(experiment=manifest.experiment.experiment, state="running")
+    with contextlib.suppress(OSError):  # `notify` must hear of a filestore that fails, too
+        last = _last(store, manifest)
+    own = replace(last, launch=manifest.launch, updated_at=time.time())
+    status = ended(own, "stopped", masked(reason, secrets))
+    return record_end(store, announced(store, manifest, status, secrets, aloud=aloud))
+
+
+def describe_failure(
+    store: Filestore, manifest: Manifest, error: Exception, secrets: Secrets
+) -> str:
     """A traceback is stored, since the console that shows it goes with its VM."""
     if isinstance(error, DispatcherError | OSError):
         return str(error) or repr(error)
     path, remedy = f"tracebacks/{manifest.launch}.txt", "run again to continue"
     with contextlib.suppress(OSError):
-        store.write(path, "".join(traceback.format_exception(error)).encode(errors="replace"))
+        text = masked("".join(traceback.format_exception(error)), secrets)
+        store.write(path, text.encode(errors="replace"))
         remedy += f", and report it with {store.url}/{path}"
     return f"internal error: {error!r}\n  -> {remedy}"
 

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from dispatcher.config import Experiment, machine_types_in
 from dispatcher.config.families import ARM, architecture_here, architecture_of
+from dispatcher.config.secret_values import from_shell
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.local.fleet import slots_here
 from dispatcher.loop.tasks.builds import Builds
@@ -25,6 +26,7 @@ from dispatcher.run.partings import dismiss_workers, take_in_partings
 from dispatcher.run.watch import Watch
 from dispatcher.store.changes import first_of
 from dispatcher.store.input_changes import beyond_measure
+from dispatcher.store.input_secrets import check_inputs
 from dispatcher.store.inputs import archive_path, digest_inputs, store_inputs
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.records import Reopened, Result
@@ -56,6 +58,8 @@ def remeasure(entry: Entry, corrected: Experiment) -> int:
         stored = read_manifest(store)
         digests = digest_inputs(corrected.inputs, store.url)
         _check(stored, corrected, digests)
+        from_shell(corrected)
+        check_inputs(corrected)
         if take_in_partings(store):
             record_end(store, recounted(store, status))
         ledger = Ledger(store, secrets.token_hex(8))
@@ -116,7 +120,7 @@ def _check_no_curve_is_open(stored: Experiment, ledger: Ledger) -> None:
 
 
 def _with_measure(stored: Manifest, corrected: Experiment, digests: dict[str, str]) -> Manifest:
-    taken = {key: getattr(corrected, key) for key in ("measure", "metrics", "inputs")}
+    taken = {key: getattr(corrected, key) for key in ("measure", "metrics", "secrets", "inputs")}
     return replace(
         stored,
         experiment=replace(stored.experiment, **taken),

@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from dispatcher.config.secret_values import Secrets
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend
 from dispatcher.fleets.local import standby
@@ -21,7 +22,7 @@ from dispatcher.loop.ports import BusUnreachable, SystemClock
 from dispatcher.loop.redis_bus import RedisBus
 from dispatcher.loop.tasks.work import Work
 from dispatcher.run.deleted_store import StoreDeleted, check_not_deleted, clear_late_writes
-from dispatcher.run.end import INTERRUPTED, describe_failure, record_end, record_failure
+from dispatcher.run.end import INTERRUPTED, announced, describe_failure, record_end, record_failure
 from dispatcher.run.python_gc import count_all_as_old, seldom_collecting
 from dispatcher.run.redis_server import RedisServer
 from dispatcher.store.ledger.writer import Superseded
@@ -45,7 +46,9 @@ def serve(
 ) -> Status:
     """Run the loop to its end. Unless it raises `Superseded`, the fleet is gone afterwards."""
     store, stop = backend.entry.open(), stop or threading.Event()
+    values: Secrets = {}
     try:
+        values = backend.secrets(manifest.experiment)
         with seldom_collecting(), contextlib.ExitStack() as profiling:
             if profile:
                 import cProfile
@@ -64,13 +67,15 @@ def serve(
         raise
     except Exception as error:
         with contextlib.suppress(OSError):
-            record_failure(store, manifest, describe_failure(store, manifest, error))
+            reason = describe_failure(store, manifest, error, values)
+            record_failure(store, manifest, reason, values, aloud=True)
         raise
     if work.ledger.is_committed:
         with contextlib.suppress(OSError):  # the next launch tries again
             prune(store, manifest.experiment, work.ledger.state.has_ended)
     if manifest.experiment.report_filestore:
         status = _publish_report(manifest, store, status)
+    status = announced(store, manifest, status, values)
     with contextlib.suppress(OSError):  # on a full disk, the caller still hears how it ended
         record_end(store, status)
     return status
@@ -108,6 +113,7 @@ def _run(
                 heartbeat_s=pace.heartbeat_s,
                 orphan_s=pace.orphan_s,
                 salt=manifest.salt,
+                secrets_version=site.secrets_version,
                 image_digest=site.image_digest,
                 arm_image_digests=site.arm_image_digests,
             )

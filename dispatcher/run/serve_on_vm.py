@@ -1,5 +1,6 @@
 """What runs on the dispatcher's VM. Each of its boots starts here, and it deletes itself last."""
 
+import contextlib
 import os
 import secrets
 import signal
@@ -10,6 +11,7 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from dispatcher.config.secret_values import Secrets, masked
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.gce.backend import GceBackend
 from dispatcher.fleets.gce.ownership import Owner
@@ -41,8 +43,8 @@ def serve_run(filestore_url: str) -> None:
 def serve_schedule(schedule_url: str) -> None:
     compute, vm = _settle_in()
     try:
-        if run := _claim_run(compute, vm, ScheduleStore(schedule_url)):
-            _serve(compute, vm, *run)
+        if run := _claim_run(compute, vm, schedule := ScheduleStore(schedule_url)):
+            _serve(compute, vm, *run, schedule.name)
     except FilestoreUnavailable:
         raise  # systemd starts us again
     except (DispatcherError, OSError) as error:
@@ -59,9 +61,13 @@ def _settle_in() -> tuple[Compute, Ref]:
         return Compute(metadata.project_id()), vm
 
 
-def _serve(compute: Compute, vm: Ref, manifest: Manifest, store: Filestore) -> None:
+def _serve(
+    compute: Compute, vm: Ref, manifest: Manifest, store: Filestore, schedule: str | None = None
+) -> None:
     name = manifest.experiment.experiment
-    backend = GceBackend(Entry(name=name, filestore=store.url, project=compute.project), vm)
+    backend = GceBackend(
+        Entry(name=name, filestore=store.url, project=compute.project), vm, schedule
+    )
     if not _has_ended(manifest, store):
         try:
             serve(manifest, backend)
@@ -69,9 +75,13 @@ def _serve(compute: Compute, vm: Ref, manifest: Manifest, store: Filestore) -> N
         except Superseded:
             return
         except Exception as error:  # noqa: BLE001 (whatever it is, the user must hear of it)
-            traceback.print_exc()
+            values: Secrets = {}
+            with contextlib.suppress(DispatcherError):
+                values = backend.secrets(manifest.experiment)
+            print(masked(traceback.format_exc(), values), file=sys.stderr)
             if not _has_ended(manifest, store):
-                record_failure(store, manifest, describe_failure(store, manifest, error))
+                reason = describe_failure(store, manifest, error, values)
+                record_failure(store, manifest, reason, values)
             if isinstance(error, NameTaken):
                 return
     if read_manifest(store).launch == manifest.launch:

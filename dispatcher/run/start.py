@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import msgspec
 
 from dispatcher.config import Experiment, LoadedExperiment
+from dispatcher.config.secret_values import from_shell
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.backend import Backend
 from dispatcher.fleets.choose import backend_for
@@ -52,6 +53,7 @@ def start(loaded: LoadedExperiment, options: Options, tell: Callable[[str], None
             "--retry-failed cannot be combined with `trials: auto`: a trial that ran again would "
             "have no pair\n  -> pass --restart to move the old results aside and start again"
         )
+    from_shell(experiment)
     for warning in backend.check(experiment, options.cpus):
         tell(f"warning: {warning}")
     _check_this_machine(experiment, backend, options.profile)

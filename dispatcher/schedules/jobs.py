@@ -12,8 +12,10 @@ from zoneinfo import ZoneInfo
 from dispatcher.config import LoadedExperiment
 from dispatcher.config.findings import Refused
 from dispatcher.config.names import experiment_name
+from dispatcher.config.secret_values import from_shell
 from dispatcher.errors import ConfigError, Problem
 from dispatcher.fleets.choose import backend_for
+from dispatcher.fleets.gce import user_secrets
 from dispatcher.fleets.gce.blueprint import Blueprint
 from dispatcher.fleets.gce.images import (
     OS_FAMILY,
@@ -49,7 +51,7 @@ class Schedule:
 
 def add_schedule(loaded: LoadedExperiment) -> datetime:
     """Create the schedule, or update the one of this name. Return when it runs next."""
-    timetable = _checked_timetable(loaded)
+    timetable, values = _checked_timetable(loaded), from_shell(loaded.experiment)
     experiment, now = loaded.experiment, datetime.now(UTC)
     compute, owner = Compute(project_of(experiment)), Owner(experiment.experiment, is_schedule=True)
     store = ScheduleStore.beside(experiment)
@@ -66,6 +68,8 @@ def add_schedule(loaded: LoadedExperiment) -> datetime:
         jobs = _jobs(compute, loaded, store, [timetable.cron, timetable.gap_cron(now)])
         folder = f"file-{secrets.token_hex(4)}"
         prepare(loaded, store.template(folder), emulated=clients.endpoint() is not None)
+        if values:
+            user_secrets.keep(experiment, mark_for(owner, store.url), values)
         settings = Settings(cron=timetable.cron, timezone=experiment.timezone, template=folder)
         is_new = store.write_settings(settings, now=now, is_update=bool(earlier))
         for job in jobs:
@@ -77,6 +81,8 @@ def add_schedule(loaded: LoadedExperiment) -> datetime:
         stale = {job["name"] for schedule in earlier for job in schedule.jobs}
         for name in stale - {job["name"] for job in jobs}:
             scheduler.delete_job(name)
+        if earlier and not values:
+            user_secrets.discard(compute.project, owner)
     return timetable.next_due_at(now)
 
 
@@ -86,6 +92,7 @@ def remove_schedule(project: str, name: str) -> Schedule | None:
     with explained(f"remove the schedule {name}"):
         for job in (job for schedule in found for job in schedule.jobs):
             scheduler.delete_job(job["name"])
+        user_secrets.discard(project, Owner(name, is_schedule=True))
     return found[0] if found else None
 
 

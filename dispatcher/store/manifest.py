@@ -25,6 +25,9 @@ _KEYS_SINCE_2 = (
     "settings",
     "repository",
     "revisions",
+    "secrets",
+    "notify",
+    "notify_on",
 )
 
 

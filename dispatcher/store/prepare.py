@@ -39,6 +39,10 @@ def prepare(
     """Every refusal comes before the first change. `clear_fleet` precedes a restart or mend."""
     experiment, now = loaded.experiment, time.time()
     digests = digest_inputs(experiment.inputs, store.url)
+    if experiment.secrets:
+        from dispatcher.store.input_secrets import check_inputs
+
+        check_inputs(experiment)
     stored = None if restart else find_manifest(store)
     way = _continuation(loaded, stored, digests, store, retry_failed) if stored else Continuation()
     if stored and way.mends:

@@ -18,6 +18,7 @@ def recipe_of(manifest: Manifest) -> Recipe:
         command=experiment.command,
         worker=experiment.worker,
         env=experiment.env,
+        secrets=experiment.secrets,
         inputs=manifest.inputs,
         outputs=experiment.outputs,
         build=tuple(step.command for step in experiment.build),
@@ -41,7 +42,7 @@ def recipe_of(manifest: Manifest) -> Recipe:
 def protocol_of(experiment: Experiment) -> int:
     if experiment.setup or experiment.teardown or experiment.success_codes != (0,):
         return BLOCKS_PROTOCOL
-    has_settings = experiment.settings or experiment.repository
+    has_settings = experiment.settings or experiment.repository or experiment.secrets
     return BLOCKS_PROTOCOL if experiment.is_auto or has_settings else PROTOCOL
 
 

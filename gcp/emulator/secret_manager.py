@@ -47,6 +47,7 @@ class SecretManager:
             "versions.get": lambda request: self._version(request)[0],
             "versions.list": self._list_versions,
             "versions.access": self._access,
+            "versions.destroy": self._destroy,
         }
         return {f"secretmanager.projects.secrets.{name}": it for name, it in methods.items()}
 
@@ -139,8 +140,20 @@ class SecretManager:
         page, token = take_page(request, self._settings, newest_first, most=25_000, keep=wanted)
         return without_empty({"versions": page, "nextPageToken": token})
 
-    def _access(self, request: Request) -> Json:
+    def _undestroyed(self, request: Request) -> tuple[Json, bytes]:
         version, data = self._version(request)
+        if version["state"] == "DESTROYED":
+            problem = f"Secret Version [{version['name']}] is in DESTROYED state."
+            raise ApiError(400, problem, rpc_status="FAILED_PRECONDITION")
+        return version, data
+
+    def _destroy(self, request: Request) -> Json:
+        version, _ = self._undestroyed(request)
+        version |= {"state": "DESTROYED", "destroyTime": rfc3339(self._timeline.now())}
+        return version
+
+    def _access(self, request: Request) -> Json:
+        version, data = self._undestroyed(request)
         payload = {"data": base64.b64encode(data).decode(), "dataCrc32c": str(_crc32c(data))}
         return {"name": version["name"], "payload": payload}
 

@@ -26,6 +26,8 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
         except PermissionError as error:
             failure = f"the step left {error.filename}, which cannot be read"
         else:
+            failure = execution.guard.refusal_of_build(packed) if execution.guard else None
+        if failure is None:
             execution.storage.upload(stored := f"{execution.folder}/build.tar", packed)
     return Outcome(
         failure=failure,

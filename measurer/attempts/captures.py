@@ -101,6 +101,7 @@ class Captures:
         settled_ns = time.time_ns() - _SETTLED_NS
         count = write((file for file in found if self._is_new(file, settled_ns)), packed)
         size = packed.stat().st_size
+        self._notice_secrets(packed)
         archive = f"{execution.folder}/{packed.name}" if count else None
         event = Captured(
             task=attempt.task.id, attempt=attempt.id, index=index, time_s=time_s, archive=archive
@@ -136,6 +137,10 @@ class Captures:
         self._latest[name] = now
         return is_new
 
+    def _notice_secrets(self, packed: Path) -> None:
+        if guard := self._execution.guard:
+            guard.notice(packed, self._execution.note)
+
     def _leave_out(self, name: str, error: OSError) -> None:
         if name not in self._left_out:
             self._left_out.add(name)
@@ -157,6 +162,7 @@ class Captures:
         progress.write_bytes(msgspec.json.encode(so_far))
         entries = {os.path.normpath(f"{_FILES}/{name}"): path for name, path in paths.items()}
         pack_verbatim({**entries, _PROGRESS: progress}, packed)
+        self._notice_secrets(packed)
         checkpoint = Checkpoint(
             archive=f"{execution.folder}/{packed.name}",
             time_s=time_s,

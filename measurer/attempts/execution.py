@@ -57,6 +57,7 @@ class Execution:
         self.monitor = monitor
         self.resources = resources
         self.storage = resources.storage
+        self.guard = resources.guard_of(self.recipe.secrets) if self.recipe.secrets else None
         self.workspace = workspace
         self.supervisor = supervisor
         self.places = workspace.places_of(task)
@@ -139,6 +140,8 @@ class Execution:
         reading, paused_s = self.supervisor.run(
             self.attempt, script, limits, self, offset_s, success_codes
         )
+        if self.guard:
+            reading = reading._replace(stdout=self.guard.to_parse(reading.stdout))
         limit = limits.memory_bytes
         # A peak between two looks at the tree still shows in its largest process.
         if limit and (reading.cut == "memory" or reading.max_rss_bytes > limit):
@@ -182,6 +185,8 @@ class Execution:
         log = self.logs[stream]
         if not log:
             return ""
+        if self.guard:
+            log = self.guard.log(log)
         text = None
         if len(log) <= INLINE_LOG_BYTES:
             try:
@@ -221,7 +226,8 @@ class Execution:
             self._watcher.before_leaving()
 
     def _try_to_store(self, logs: Mapping[str, bytes]) -> None:
-        for stream, log in logs.items():
+        for stream, raw in logs.items():
+            log = self.guard.log(raw) if self.guard else raw
             if log and log != self._stored_logs.get(stream):
                 with contextlib.suppress(OSError):
                     self.storage.store.write(f"{self.folder}/{stream}", log)

@@ -34,6 +34,9 @@ def keep_outputs(execution: Execution) -> None:
             leave_out(name, "its path is too long")
         elif not os.access(path, os.R_OK):
             leave_out(name, "it cannot be read")
+        elif guard := execution.guard:
+            copy = execution.workspace.extra("masked-output")
+            execution.storage.upload(stored, guard.output(name, Path(path), copy, execution.note))
         else:
             execution.storage.upload(stored, Path(path))
     for pattern in wanted:

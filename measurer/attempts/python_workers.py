@@ -49,4 +49,5 @@ def _take(execution: Execution, name: str) -> bytes | None:
         return None
     with path.open("rb") as file:
         os.unlink(path)
-        return file.read(MAX_METRICS_BYTES + 1)
+        content = file.read(MAX_METRICS_BYTES + 1)
+    return execution.guard.to_parse(content) if execution.guard else content

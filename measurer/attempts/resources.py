@@ -10,6 +10,7 @@ import tempfile
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from measurer.attempts.storage import Storage
 from measurer.attempts.variables import SOCKET_VARIABLE
@@ -21,6 +22,9 @@ from measurer.processes.keepers import Keepers
 from measurer.shared.archives import Archive, walk
 from measurer.shared.filestore import Filestore
 from measurer.shared.removal import remove
+
+if TYPE_CHECKING:
+    from measurer.attempts.guard import Guard
 
 
 class Resources:
@@ -40,6 +44,9 @@ class Resources:
         self.inputs = Inputs(self._fetch, str(self.folder))
         self.builds = Builds(self._fetch, self.inputs, self.watcher, self.user)
         self.listen_again: Callable[[], None] | None = None
+        # Those that were not inherited. They stay out of the worker's own environment.
+        self.secrets: dict[str, str] = {}
+        self._guard: Guard | None = None
         self._lock = threading.Lock()
         self._is_closed = False
         self.mend()
@@ -78,11 +85,20 @@ class Resources:
             for name, value in os.environ.items()
             if not (secret and (value == secret or f":{secret}@" in value))
         }
+        variables |= self.secrets
         variables["PATH"] = f"{self.programs}:{variables.get('PATH', os.defpath)}"
         variables[SOCKET_VARIABLE] = str(self.socket)
         if user := self.user:
             variables.update(HOME=user.pw_dir, USER=user.pw_name, LOGNAME=user.pw_name)
         return variables
+
+    def guard_of(self, secrets: tuple[str, ...]) -> "Guard":
+        if self._guard is None:
+            from measurer.attempts.guard import Guard
+
+            known = os.environ | self.secrets
+            self._guard = Guard({name: known.get(name, "") for name in secrets})
+        return self._guard
 
     def give_to_trials(self, path: Path) -> None:
         """Make a file, or a folder and all in it, the trial user's."""

@@ -140,6 +140,8 @@ class Slot:
         held_before_s = self._supervisor.held_s
         self._prepare(execution)
         outcome = self._run(execution)
+        if execution.guard:
+            outcome = execution.guard.outcome(outcome)
         execution.finish_uploads()
         self._workspace.release()
         return msgspec.structs.replace(

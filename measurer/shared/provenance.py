@@ -35,12 +35,22 @@ def with_provenance(host: Host, briefing: Briefing, environment: Mapping[str, st
     if not (salt := briefing.salt):
         return host
     recipe = briefing.recipe
+    if recipe.secrets:
+        environment = _without(recipe.secrets, environment)
     return msgspec.structs.replace(
         host,
         inputs_digest=recipe.inputs and digest_of([salt, recipe.inputs]),
         image_digest=briefing.arm_image_digests.get(host.machine_type or "", briefing.image_digest),
         env_digest=digest_of([salt, _that_matter(environment) | recipe.env]),
     )
+
+
+def _without(secrets: tuple[str, ...], environment: Mapping[str, str]) -> dict[str, str]:
+    """Nor may one count as a part of another variable."""
+    from measurer.shared.masking import Masker
+
+    masker = Masker({name: environment.get(name, "") for name in secrets})
+    return {name: masker.text(value) for name, value in environment.items() if name not in secrets}
 
 
 def _that_matter(environment: Mapping[str, str]) -> dict[str, str]:

@@ -31,6 +31,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     command: Command | None = None
     worker: str | None = None
     env: dict[str, str] = {}
+    secrets: tuple[str, ...] = ()  # names
     inputs: str | None = None  # the filestore path of a tar archive
     outputs: tuple[str, ...] = ()
     build: tuple[Command, ...] = ()
@@ -88,6 +89,8 @@ class Briefing(Struct, frozen=True, kw_only=True):
     # With no work and no word from a dispatcher for this long, a worker exits with status 0.
     orphan_s: float
     salt: str = ""
+    # Where a VM finds the values of `recipe.secrets`. A worker leaves when this changes.
+    secrets_version: str | None = None
     image_digest: str | None = None
     arm_image_digests: dict[str, str | None] = {}  # by machine type, in place of that
 

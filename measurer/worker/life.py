@@ -171,6 +171,10 @@ class Worker:
         self._in_background(functools.partial(server.serve, listener, answer))
 
     def _start_work(self) -> None:
+        if version := self._link.briefing.secrets_version:
+            from measurer.worker.cloud_secrets import fetch_secrets
+
+            self._resources.secrets = fetch_secrets(version)
         check_readiness(self._link.briefing.recipe, self._monitor, self._resources)
         self._in_background(lambda: self._link.keep_in_touch(self._report_cut_off))
         ahead = min(self._monitor.cores.slots, _MOST_KEEPERS_AHEAD)

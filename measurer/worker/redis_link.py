@@ -137,6 +137,8 @@ class RedisLink:
             return
         if briefing.uid != self.briefing.uid:
             self._monitor.leave("stopped", "the experiment was started afresh")
+        elif briefing.secrets_version != self.briefing.secrets_version:
+            self._monitor.leave("stopped", "the secrets have changed")
         else:
             self.briefing = briefing
 

@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterator
 
 from dispatcher.config import Experiment, machine_types_in, sizes_in
+from dispatcher.config.secret_values import Secrets
 from dispatcher.errors import UsageError
 from dispatcher.fleets.backend import Backend, Capacity, Finding, Removal
-from dispatcher.fleets.gce import dispatcher_vm, doctor, removal
+from dispatcher.fleets.gce import dispatcher_vm, doctor, removal, user_secrets
 from dispatcher.fleets.gce.machine_types import overhead_per_hour, pools_for, price_warnings
+from dispatcher.fleets.gce.ownership import Owner
 from dispatcher.fleets.gce.preflight import check_name_is_free, moved_tag_notes
 from dispatcher.fleets.gce.site import cloud_site
 from dispatcher.fleets.pace import CLOUD_PACE
@@ -28,9 +30,16 @@ class GceBackend(Backend):
         "Its VMs still bill, and its deadline still holds. `dispatcher stop` removes them."
     )
 
-    def __init__(self, entry: Entry, own_vm: Ref | None = None) -> None:
-        """`own_vm` is the dispatcher's VM, if this process is on it. Removal spares it."""
+    def __init__(
+        self, entry: Entry, own_vm: Ref | None = None, schedule: str | None = None
+    ) -> None:
+        """`own_vm` is the dispatcher's VM, if this process is on it. Removal spares it.
+
+        A run that a `schedule` started takes a copy of its secrets.
+        """
         super().__init__(entry)
+        self._schedule = schedule
+        self._secrets: Secrets = {}
         self._project, self._own_vm = str(entry.project), own_vm
         self.remote = None if self.needs_this_machine else dispatcher_vm
         self.is_emulated = bool(os.environ.get(ENDPOINT_VARIABLE))
@@ -66,7 +75,17 @@ class GceBackend(Backend):
         return moved_tag_notes(manifest.experiment, self.entry.open())
 
     def open(self, manifest: Manifest, store: Filestore, redis_password: str | None) -> Site:
-        return cloud_site(manifest, store, redis_password=redis_password, vm=self._own_vm)
+        secrets, vm = self.secrets(manifest.experiment), self._own_vm
+        return cloud_site(manifest, store, redis_password=redis_password, secrets=secrets, vm=vm)
+
+    def secrets(self, experiment: Experiment) -> Secrets:
+        """They are remembered, since `notify` needs them after the run's secret has gone."""
+        if self._own_vm is None:
+            return super().secrets(experiment)
+        self._secrets = self._secrets or user_secrets.fetch(experiment, Owner(self.entry.name))
+        if self._schedule and not self._secrets:
+            self._secrets = user_secrets.fetch(experiment, Owner(self._schedule, is_schedule=True))
+        return self._secrets
 
     def find_filestore(self) -> str:
         return removal.find_filestore(self._project, self.entry.name) or self.entry.filestore

@@ -3,8 +3,9 @@
 import math
 import time
 
+from dispatcher.config.secret_values import in_shell
 from dispatcher.fleets.backend import tell_of_wait
-from dispatcher.fleets.gce import boot, password
+from dispatcher.fleets.gce import boot, password, user_secrets
 from dispatcher.fleets.gce.blueprint import Blueprint, dispatcher_start_s
 from dispatcher.fleets.gce.images import dispatcher_image, with_digest
 from dispatcher.fleets.gce.inspector import CONSOLE_BYTES
@@ -52,6 +53,8 @@ def start(manifest: Manifest, store: Filestore, *, redis_password: str | None) -
                 compute.delete(vm.ref)
             if experiment.redis_host is not None:
                 password.given_password(blueprint, redis_password)
+            if experiment.secrets:
+                user_secrets.keep(experiment, blueprint.mark, in_shell(experiment))
             with tolerating(Kind.EXISTS):
                 _create(compute, blueprint, image)
                 return

@@ -1,9 +1,11 @@
 """Checks that a project is ready for an experiment. It changes nothing."""
 
+import re
 from collections.abc import Callable, Iterator
 
 from dispatcher.config import Experiment, sizes_in
-from dispatcher.errors import ConfigError
+from dispatcher.config.secret_values import from_shell
+from dispatcher.errors import ConfigError, UsageError
 from dispatcher.fleets.backend import Finding
 from dispatcher.fleets.gce import roles
 from dispatcher.fleets.gce.account_checks import check_accounts
@@ -42,6 +44,8 @@ def examine(experiment: Experiment) -> Iterator[tuple[str, Finding]]:
         "machine type": doctor.machine_type,
         "quota": doctor.quota,
     }
+    if experiment.secrets:
+        checks["secrets"] = doctor.secrets
     for name, check in checks.items():
         findings = [*_findings_of(check)]
         yield from ((name, finding) for finding in findings)
@@ -109,6 +113,13 @@ class _Doctor:
                 )
         elif held.issuperset(wanted):
             yield Finding("ok", "you may create and delete all that a run needs")
+
+    def secrets(self) -> Findings:
+        try:
+            yield Finding("ok", f"this shell has {', '.join(from_shell(self._experiment))}")
+        except UsageError as error:
+            for text, remedy in re.findall(r"secrets: (.*)\n  -> (.*)", str(error)):
+                yield Finding("problem", text, remedy)
 
     def accounts(self) -> Findings:
         workers, dispatcher = accounts_of(self._compute, self._experiment)

@@ -11,7 +11,7 @@ from datetime import datetime
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Removal
 from dispatcher.fleets.gce.dispatcher_vm import trouble_of
-from dispatcher.fleets.gce.inventory import VM, Item, take_inventory
+from dispatcher.fleets.gce.inventory import JOB, SECRET, VM, Item, take_inventory
 from dispatcher.fleets.gce.ownership import Mark
 from dispatcher.fleets.gce.remedies import explained
 from dispatcher.fleets.gce.removal import remove_experiment
@@ -19,6 +19,7 @@ from dispatcher.store.liveness import is_renewed
 from dispatcher.store.removals import note_removal
 from dispatcher.store.status import PATH as STATUS_PATH
 from dispatcher.store.status import read_status
+from gcp import secrets
 from gcp.compute import Compute
 from measurer.shared.filestore import open_filestore
 
@@ -34,7 +35,7 @@ class Remains:
     is_dead: bool
     reason: str
     items: tuple[Item, ...]
-    mark: Mark | None = None  # None for a VM that is all that is left of its run
+    mark: Mark | None = None  # None for a lone VM, or a schedule's secret
 
 
 def find_remains(project: str, now: float | None = None) -> list[Remains]:
@@ -61,8 +62,10 @@ def remove_remains(project: str, remains: Remains) -> Removal:
         return removal
     with explained(f"delete {remains.name}"):
         for item in remains.items:
-            assert item.ref is not None
-            compute.delete(item.ref)
+            if item.ref is None:
+                secrets.delete_secret(item.resource["name"])
+            else:
+                compute.delete(item.ref)
     return Removal(tuple(map(str, remains.items)), ())
 
 
@@ -77,15 +80,22 @@ def _judge(compute: Compute, items: Sequence[Item], now: float) -> Iterator[Rema
             is_dead, reason = _by_its_files(marks, now)
         yield Remains(marks[0].name, is_dead, reason, tuple(items), marks[0])
         return
+    # A schedule's secret is made before its jobs, and goes after them.
+    if not any(item.sort == JOB for item in items):
+        for secret in (item for item in items if item.sort == SECRET):
+            if _is_old(secret.resource["createTime"], now):
+                yield Remains(secret.name, True, "its schedule is gone", (secret,))
     # A schedule's jobs are never garbage, but a VM of its that is stuck blocks every later run.
     for vm in vms:
         if vm.is_dispatcher_vm:
             trouble = troubles[vm.name]
             yield Remains(vm.name, trouble is not None, trouble or "it is running", (vm,))
-        elif (
-            now - datetime.fromisoformat(vm.resource["creationTimestamp"]).timestamp() > _START_UP_S
-        ):
+        elif _is_old(vm.resource["creationTimestamp"], now):
             yield Remains(vm.name, True, "the rest of its run is gone", (vm,))
+
+
+def _is_old(created_at: str, now: float) -> bool:
+    return now - datetime.fromisoformat(created_at).timestamp() > _START_UP_S
 
 
 def _trouble(compute: Compute, vm: Item) -> str | None:

@@ -14,6 +14,8 @@ from gcp.errors import CloudError, Kind
 
 VM, GROUP, TEMPLATE, FIREWALL = "VM", "instance group", "instance template", "firewall rule"
 SECRET, JOB = "secret", "scheduler job"
+# An owner's secrets: the password of Redis, and the values of `secrets`.
+REDIS, USERS = "redis", "secrets"
 
 _COLLECTIONS = {
     VM: Collection.INSTANCES,
@@ -55,8 +57,8 @@ class Inventory:
         return [item for item in self.items if item.sort == sort]
 
 
-def secret_name(project: str, owner: Owner) -> str:
-    return f"projects/{project}/secrets/{owner.stem}-redis"
+def secret_name(project: str, owner: Owner, purpose: str = REDIS) -> str:
+    return f"projects/{project}/secrets/{owner.stem}-{purpose}"
 
 
 def take_inventory(
@@ -115,14 +117,14 @@ def _elsewhere(compute: Compute, owner: Owner | None, sort: str) -> list[Json]:
             return scheduler.list_jobs(project)
         if owner is None:
             return secrets.list_secrets(project)
-        secret = secrets.get_secret(secret_name(project, owner))
+        found = [secrets.get_secret(secret_name(project, owner, each)) for each in (REDIS, USERS)]
     except CloudError as error:
         # A project that never enabled the API has nothing there. But the error may be about the
         # quota project of the caller's login.
         if error.kind is not Kind.API_DISABLED or not compute.is_called(error.consumer):
             raise
         return []
-    return [secret] if secret else []
+    return [secret for secret in found if secret]
 
 
 def _item(sort: str, resource: Json, ref: Ref | None = None) -> Item | None:

@@ -25,6 +25,9 @@ CALLER = {
         "secretmanager.secrets.create",
         "secretmanager.secrets.delete",
         "secretmanager.versions.access",
+        "secretmanager.versions.add",
+        "secretmanager.versions.destroy",
+        "secretmanager.versions.list",
     ),
 }
 

@@ -10,9 +10,10 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from dispatcher.config.families import ARM, architecture_of
+from dispatcher.config.secret_values import Secrets
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.backend import tell_of_wait
-from dispatcher.fleets.gce import password
+from dispatcher.fleets.gce import password, user_secrets
 from dispatcher.fleets.gce.blueprint import REDIS_PORT, Blueprint
 from dispatcher.fleets.gce.fleet import GceFleet
 from dispatcher.fleets.gce.machine_types import overhead_per_hour
@@ -35,6 +36,7 @@ def cloud_site(
     store: Filestore,
     *,
     redis_password: str | None = None,
+    secrets: Secrets | None = None,
     vm: Ref | None = None,
 ) -> Site:
     """`redis_password` is that of `redis_host`. The dispatcher's `vm` has it in a secret."""
@@ -42,7 +44,9 @@ def cloud_site(
     found = preflight(manifest, store)
     blueprint = found.blueprint
     with undone_on_failure(found, spare=vm), explained("set up the run"):
-        bind = None
+        bind = version = None
+        if experiment.secrets:
+            version = user_secrets.keep(experiment, blueprint.mark, secrets or {})
         secret: Version | None
         if experiment.redis_host is None:
             bind = (metadata.internal_address(), REDIS_PORT) if vm else _reachable_address()
@@ -64,6 +68,7 @@ def cloud_site(
             redis_bind=bind,
             redis_password=secret.value if secret else None,
             password_secret=secret.name if secret else None,
+            secrets_version=version,
             image_digest=blueprint.worker_image.partition("@")[2] or None,
             arm_image_digests={
                 spec.machine_type: blueprint.arm.worker_image.partition("@")[2] or None

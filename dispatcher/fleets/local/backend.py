@@ -52,6 +52,7 @@ class LocalBackend(Backend):
         fleet = LocalFleet(self.folder.workers, store.url, slots)
         if store.exists(BRIEFING_PATH):  # an earlier launch may have left a worker
             fleet.find_unrecorded()
+            fleet.remove_those_without(self.secrets(manifest.experiment))
         return Site(
             fleet=fleet,
             redis_bind=self.folder.path / "redis.sock",

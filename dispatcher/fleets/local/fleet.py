@@ -8,7 +8,7 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -75,6 +75,14 @@ class LocalFleet:
             if log.parent == folder and log.stem not in self._workers:
                 with contextlib.suppress(FileNotFoundError, ProcessLookupError):
                     self._workers[log.stem] = _Worker(pid, _started_s(pid), scratch="")
+
+    def remove_those_without(self, secrets: Mapping[str, str]) -> None:
+        """A worker of an earlier launch has the values of that launch's shell."""
+        for name in [*self._workers] if secrets else ():
+            with contextlib.suppress(psutil.Error):
+                process = self._process(name)
+                if process and not secrets.items() <= process.environ().items():
+                    self._remove([name], _GRACE_S)
 
     def observe(self) -> tuple[Vm, ...]:
         for name in self._workers:

@@ -1,0 +1,137 @@
+"""Checks `secrets` and `notify`, and warns of what should be a secret. No value is quoted back."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from dispatcher.config.keys import Draft
+from dispatcher.config.secret_values import expand, is_hook, named_in
+
+_USER_IN_URL = re.compile(r"://([^\s/?#@:'\"]{0,256})(?::([^\s/?#@'\"]{1,1024}))?@")
+_TOKEN_IN_QUERY = re.compile(r"[?&](?:\w{1,20}_)?(?:token|password|secret)=[\w%-]", re.IGNORECASE)
+_LIKE_A_TOKEN = re.compile(
+    r"(^|_)(\w*(TOKEN|PASSWORD|PASSWD)|SECRET|(API|ACCESS|PRIVATE|SECRET)_?KEY|PAT|WEBHOOK(_URL)?)$",
+    re.IGNORECASE,
+)
+# GitHub's, GitLab's and Slack's tokens, and AWS's keys, under any name.
+_KNOWN_TOKEN = re.compile(r"(gh[pousr]_|github_pat_|glpat-|xox[abps]-|AKIA)[\w-]{16}")
+# People's names are shorter than this. Hosts of git take a token in place of one.
+_TOKEN_AS_USER = 20
+_COMMANDS = ("command", "measure", "setup", "teardown")
+_STORED = "which is stored and shown with the results"
+
+
+def resolve_secrets(draft: Draft) -> None:
+    _check_notify(draft)
+    _warn_of_credentials(draft)
+    if draft.values.get("secrets"):
+        _check_names(draft)
+        _warn_of_misuse(draft)
+
+
+def _check_notify(draft: Draft) -> None:
+    values = draft.values
+    if "notify_on" in values and draft.lacks("notify"):
+        draft.add("notify_on", "there is no `notify`", "add `notify: URL`, or remove this key")
+    elif values.get("notify_on") == () and draft.sound("notify_on"):
+        draft.add("notify_on", "the list is empty", "name an event, or remove `notify`")
+    if (url := values.get("notify")) is None:
+        return
+    named = named_in(url)
+    if unknown := [name for name in named if name not in values.get("secrets", ())]:
+        if draft.sound("secrets"):
+            remedy = f"add `secrets: [{unknown[0]}]`, and export it in the launching shell"
+            draft.add("notify", f"${unknown[0]} is not one of `secrets`", remedy)
+    elif not url.startswith("$") and not is_hook(expand(url, dict.fromkeys(named, "1"))):
+        remedy = "write https://..., or $NAME of one of `secrets`"
+        draft.add("notify", "is no http or https URL", remedy)
+
+
+def _check_names(draft: Draft) -> None:
+    values = draft.values
+    added = (axis for cell in values.get("include", ()) if isinstance(cell, dict) for axis in cell)
+    taken = dict.fromkeys([*values["matrix"], *added], "an axis")
+    taken |= {name: "a key of `env`" for _, env in _envs(draft) for name in env}
+    for name in values["secrets"]:
+        if name in taken:
+            draft.add("secrets", f"{name} is also {taken[name]}", "remove one of them")
+        elif name in ("PATH", "HOME"):
+            draft.add("secrets", f"each machine has its own {name}", "remove it")
+
+
+def _warn_of_credentials(draft: Draft) -> None:
+    for key, env in _envs(draft):
+        for name, value in env.items():
+            is_plain = len(value) < 4 or value.startswith(("$", "/"))
+            if _KNOWN_TOKEN.match(value) or (_LIKE_A_TOKEN.search(name) and not is_plain):
+                remedy = f"export it in your shell, and write `secrets: [{name}]` instead"
+                _warn(draft, key, f"{name} looks like a token, {_STORED}; {remedy}")
+    for key, text in _texts(draft):
+        if "://" in text and _has_password(text):
+            remedy = "name a variable under `secrets`, and write its $NAME there instead"
+            _warn(draft, key, f"a URL holds a password, {_STORED}; {remedy}")
+
+
+def _has_password(text: str) -> bool:
+    return bool(_TOKEN_IN_QUERY.search(text)) or any(
+        "$" not in user + password and (password or len(user) >= _TOKEN_AS_USER)
+        for user, password in _USER_IN_URL.findall(text)
+    )
+
+
+def _warn_of_misuse(draft: Draft) -> None:
+    secrets = draft.values["secrets"]
+    for key, env in _envs(draft):
+        for name in (name for value in env.values() for name in named_in(value) if name in secrets):
+            _warn(draft, key, f"values stay as typed, so ${name} is not expanded in `env`")
+    for key, words in _lists(draft):
+        named = [name for word in words for name in named_in(word) if name in secrets]
+        if named and not any(re.fullmatch(r"-[a-z]*c", word) for word in words):
+            problem = f"${named[0]} is not expanded in a list, since anyone can see arguments"
+            _warn(draft, key, f"{problem}; let the program read the variable")
+    given = {name: value for name in secrets if len(value := os.environ.get(name, "").strip()) > 3}
+    for key, text in _texts(draft):
+        for name in (name for name, value in given.items() if value in text):
+            _warn(draft, key, f"holds the value of {name}, {_STORED}; write ${name} instead")
+
+
+def _warn(draft: Draft, key: str, warning: str) -> None:
+    place = draft.places.get(key)
+    if f"{draft.findings.where(place, key)}: {warning}" not in draft.findings.warnings:
+        draft.findings.warn(place, key, warning)
+
+
+def _envs(draft: Draft) -> Iterator[tuple[str, dict[str, str]]]:
+    yield "env", draft.values.get("env", {})
+    for values in draft.values["settings"].values():
+        yield from (("matrix", own.env) for own in values.values())
+
+
+def _lists(draft: Draft) -> list[tuple[str, tuple[str, ...]]]:
+    values = draft.values
+    commands = [(key, values.get(key)) for key in _COMMANDS]
+    commands += [("build", step.command) for step in values["build"]]
+    commands += [
+        ("matrix", o.command) for each in values["settings"].values() for o in each.values()
+    ]
+    return [(key, command) for key, command in commands if isinstance(command, tuple)]
+
+
+def _texts(draft: Draft) -> Iterator[tuple[str, str]]:
+    for key, value in draft.values.items():
+        if key not in ("redis_host", "secrets", "inputs"):
+            written = "matrix" if key == "settings" else key
+            yield written, "\n".join(_strings_in(value))
+
+
+def _strings_in(value: Any) -> Iterator[str]:
+    if isinstance(value, msgspec.Struct):
+        value = msgspec.structs.astuple(value)
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | tuple | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from (each,) if isinstance(each, str) else _strings_in(each)

@@ -1,0 +1,73 @@
+"""The values of `secrets`, which no `Experiment` holds, and the places that name one."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from dispatcher.config.model import Experiment
+from dispatcher.errors import UsageError
+
+Secrets = Mapping[str, str]
+
+# What one version in Secret Manager holds.
+MOST_BYTES = 64 * 1024
+REFERENCE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)
+
+
+def in_shell(experiment: Experiment) -> dict[str, str]:
+    """Those that are set, unchecked."""
+    return {name: os.environ[name] for name in experiment.secrets if os.environ.get(name)}
+
+
+def from_shell(experiment: Experiment) -> dict[str, str]:
+    """All of them, or a `UsageError` that names each one that is of no use."""
+    if not experiment.secrets:
+        return {}
+    from measurer.shared.masking import SHORTEST
+
+    secrets, problems = in_shell(experiment), []
+    for name in experiment.secrets:
+        if not (value := secrets.get(name, "").strip()):
+            state = "is empty" if name in os.environ else "is not set"
+            problems.append(f"{name} {state} in this shell\n  -> export {name}, and try again")
+        elif len(value) < SHORTEST:
+            remedy = f"use at least {SHORTEST} characters, or move it to `env`"
+            problems.append(f"{name} is too short to be masked in logs\n  -> {remedy}")
+    if len(json.dumps(secrets)) > MOST_BYTES:
+        remedy = "pass a key with which the command can fetch the rest"
+        problems.append(f"together they are past the limit of {MOST_BYTES:,} bytes\n  -> {remedy}")
+    if not problems and experiment.notify and not is_hook(expand(experiment.notify, secrets)):
+        named = ", ".join(named_in(experiment.notify))
+        problems.append(f"with {named}, `notify` is no http or https URL\n  -> check the value")
+    if problems:
+        raise UsageError("\n".join(f"secrets: {problem}" for problem in problems))
+    return secrets
+
+
+def masked(text: str, secrets: Secrets) -> str:
+    if not secrets:
+        return text
+    from measurer.shared.masking import Masker
+
+    return Masker(secrets).text(text)
+
+
+def named_in(text: str) -> list[str]:
+    """Each `$NAME` and `${NAME}`."""
+    return [*dict.fromkeys(plain or braced for plain, braced in REFERENCE.findall(text))]
+
+
+def expand(text: str, secrets: Secrets) -> str:
+    """For a URL, so without the line break that a value read from a file may end in."""
+    return REFERENCE.sub(lambda found: secrets.get(found[1] or found[2], found[0]).strip(), text)
+
+
+def is_hook(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        is_sound = bool(parts.hostname) and parts.port != 0 and not re.search(r"\s", url)
+    except ValueError:
+        return False
+    return is_sound and parts.scheme in ("http", "https")

@@ -1,0 +1,149 @@
+"""The short message that a chat service is sent when a run ends."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from dispatcher.config import Experiment
+from dispatcher.reporting.analysis import Analysis
+from dispatcher.reporting.comparisons import Comparison
+from dispatcher.reporting.loading import REPORT_NAME
+from dispatcher.reporting.overall import Overall
+from dispatcher.reporting.sentences import CAUTIONS
+from dispatcher.reporting.table import table_of
+from dispatcher.reporting.table_text import title_of
+from dispatcher.reporting.wording import label
+from dispatcher.store.manifest import Manifest
+from dispatcher.store.status import Status
+from dispatcher.wording import counted
+
+_MOST_CHANGES = 5
+_MOST_COMMITS = 4
+_MOST_FAILURES = 3
+_MOST_LINES_OF_A_REASON = 8
+_WIDTH = 200
+
+_GATES = {
+    "pass": "passed its gate",
+    "fail": "failed its gate",
+    "undecided": "left its gate undecided",
+}
+# An @ that a chat service may take for a mention.
+_MENTION = re.compile(r"(?<![^\W_])@|@(?=everyone|here|channel|all)")
+_AS_TEXT = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "`": "'"})
+
+
+class Message(NamedTuple):
+    name: str
+    headline: str  # our words alone
+    lines: Sequence[str]
+
+
+def of_end(manifest: Manifest, url: str, status: Status, analysis: Analysis | None) -> Message:
+    """`url` is the run's filestore. Only a finished run has an `analysis`."""
+    counts = status.trials
+    if analysis is None:
+        done = f"{counts.done:,} of {counted(counts.total, 'trial')} done"
+        headline, facts = f"did not finish: {done}.", _reason(status.reason)
+    else:
+        failed = f", and {counted(counts.failed, 'trial')} failed" * bool(counts.failed)
+        headline = f"{_outcome(analysis)}{failed}."
+        facts = [*_changes(analysis), *_failures(analysis)]
+    facts += _commits(manifest.experiment)
+    if status.emulated:
+        facts.append("The VMs were emulated, so their timings mean nothing.")
+    return Message(status.experiment, headline, [*facts, *_where(manifest, url, status)])
+
+
+def of_no_start(name: str, reason: str) -> Message:
+    return Message(name, "could not start.", _reason(reason))
+
+
+def has_regression(analysis: Analysis) -> bool:
+    """Without a `baseline`, the first variant stands in, as it does in the table."""
+    if analysis.gate is not None:
+        return analysis.gate == "fail"
+    tests: list[Comparison | Overall] = [*analysis.comparisons, *analysis.overall]
+    baseline = analysis.data.baseline
+    if baseline is None and tests:
+        baseline = analysis.variants[0]
+    return any(
+        (test.b, test.verdict) == (baseline, "worse")
+        or (test.a, test.verdict) == (baseline, "better")
+        for test in tests
+    )
+
+
+def as_chat_text(message: Message, mask: Callable[[str], str]) -> str:
+    """Users' text stands in code, which formats nothing. It cannot end that, or mention anyone."""
+
+    def plain(text: str) -> str:
+        printable = "".join(letter if letter.isprintable() else " " for letter in mask(text))
+        return _MENTION.sub("@\N{ZERO WIDTH SPACE}", printable).translate(_AS_TEXT)
+
+    block = "\n".join(map(plain, message.lines))
+    return f"`{plain(message.name)}` {message.headline}\n```\n{block}\n```"
+
+
+def _outcome(analysis: Analysis) -> str:
+    if analysis.gate:
+        return _GATES[analysis.gate]
+    return "found a regression" if has_regression(analysis) else "finished"
+
+
+def _changes(analysis: Analysis) -> Iterator[str]:
+    """From the opening table, a line for each entry: a chat's window is too narrow for a grid."""
+    table = table_of(analysis, len(analysis.comparisons), len(analysis.variants))
+    if table is None or table.baseline is None:
+        return
+    entries = [
+        (line, variant, entry)
+        for line in table.lines
+        for variant, entry in zip(table.variants[1:], line.entries[1:], strict=True)
+    ]
+    # The table has the largest change first, which may be one for the better.
+    worse = [each for each in entries if each[2].tone == "worse"]
+    chosen = worse or [each for each in entries if each[2].tone == "better"] or entries
+    yield f"{title_of(table, label)}:"
+    for line, variant, entry in chosen[:_MOST_CHANGES]:
+        words = (entry.main, entry.interval, entry.verdict)
+        yield f"  {' '.join(map(label, (variant, *line.names)))}: {' '.join(filter(None, words))}"
+    if more := len(chosen[_MOST_CHANGES:]):
+        yield f"  and {more:,} more"
+    kinds = {kind for *_, entry in chosen[:_MOST_CHANGES] for kind in entry.cautions}
+    if cautions := [text for kind, text in CAUTIONS.items() if kind in kinds]:
+        yield f"Caution: {'; '.join(cautions)}."
+
+
+def _commits(experiment: Experiment) -> Iterator[str]:
+    for value, revision in [*experiment.revisions.items()][:_MOST_COMMITS]:
+        yield f"{label(value)} is {revision.commit[:12]} {revision.subject[:_WIDTH]}".rstrip()
+    if (more := len(experiment.revisions) - _MOST_COMMITS) > 0:
+        yield f"and {counted(more, 'more revision')}"
+
+
+def _failures(analysis: Analysis) -> Iterator[str]:
+    reasons = Counter(str(row.reason) for row in analysis.data.rows if row.state == "failed")
+    for reason, count in reasons.most_common(_MOST_FAILURES):
+        yield f"{count:,} failed: {label(reason, _WIDTH)}"
+
+
+def _reason(reason: str) -> list[str]:
+    lines = [line[:_WIDTH] for line in reason.splitlines() if line.strip()]
+    if len(lines) > _MOST_LINES_OF_A_REASON:  # the end of a console says most, and then the remedy
+        lines[1 : 2 - _MOST_LINES_OF_A_REASON] = ["..."]
+    return lines
+
+
+def _where(manifest: Manifest, url: str, status: Status) -> Iterator[str]:
+    """The filestore, unlike the name, means the same on any machine."""
+    folder, name = manifest.experiment.report_filestore, manifest.experiment.experiment
+    has_failed = any("report_filestore" in note for note in status.notes)
+    if folder and status.state == "finished" and not has_failed:
+        yield f"Report: {folder.rstrip('/')}/{name}/{REPORT_NAME}"
+    else:
+        yield f"Report: dispatcher report {shlex.quote(url)}"
+    if status.trials.failed:
+        yield f"Logs: dispatcher logs {shlex.quote(url)} --failed"

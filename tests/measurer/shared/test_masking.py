@@ -1,0 +1,66 @@
+import base64
+import json
+import os
+from urllib.parse import quote
+
+import pytest
+
+from measurer.processes import logs
+from measurer.shared.masking import Masker
+
+TOKEN = "q7/Zk+9w'Xr\"4T_m2Lp8"
+MASKER = Masker({"TOKEN": TOKEN})
+
+
+def pieces_in(data, size=4):
+    raw = TOKEN.encode()
+    return [raw[at : at + size] for at in range(len(raw) - size + 1) if raw[at : at + size] in data]
+
+
+@pytest.mark.parametrize(
+    "spelt",
+    [TOKEN, quote(TOKEN), quote(TOKEN, ""), json.dumps(TOKEN)[1:-1], repr(TOKEN)[1:-1]],
+)
+def test_each_spelling_is_masked(spelt):
+    assert MASKER.log(f"a {spelt} b{spelt}\n".encode()) == b"a *** b***\n"
+
+
+@pytest.mark.parametrize("user", ["a:", "ab:", "abc:"])
+def test_a_basic_authorization_header_is_masked(user):
+    masked = MASKER.log(base64.b64encode(f"{user}{TOKEN}".encode()))
+    assert b"***" in masked and len(masked) < 14
+
+
+def test_no_cut_of_a_long_log_and_no_unfinished_write_leaves_a_piece(monkeypatch):
+    raw = TOKEN.encode()
+    for kept in range(len(raw), 2 * len(raw) + 2):
+        monkeypatch.setattr(logs, "KEPT_AT_EACH_END_BYTES", kept)
+        log = logs.Log()
+        for byte in (b" " * len(raw)).join([b"", raw, raw, raw, b""]):
+            os.write(log.sink, bytes([byte]))
+            log.read()
+            assert pieces_in(MASKER.log(log.text())) == [], log.text()
+        os.close(log.sink)
+        os.close(log.source)
+
+
+def test_a_value_of_several_lines_is_masked_however_it_is_indented():
+    masker = Masker({"KEY": "first-line-abc\r\nsecond-line-def\n"})
+    assert masker.log(b"> first-line-abc\n> second-line-def\n") == b"> ***\n> ***\n"
+
+
+def test_values_that_overlap_leave_nothing_of_either():
+    masker = Masker({"A": "abcdefgh", "B": "efghijkl", "C": "cdef"})
+    assert masker.text("<abcdefghijkl>") == "<***>"
+
+
+def test_a_value_that_is_not_utf8_is_masked():
+    value = os.fsdecode(b"caf\xe9-token")
+    masker = Masker({"A": value})
+    assert (masker.log(b"a caf\xe9-token"), masker.text(f"a {value}")) == (b"a ***", "a ***")
+
+
+def test_a_secret_of_digits_changes_no_number():
+    masker, printed = Masker({"PIN": "4711"}), b'{"n": 147110, "pin 4711": ["4711"]}'
+    parsed = json.loads(masker.to_parse(printed))
+    assert masker.strings_in(parsed) == {"n": 147110, "pin ***": ["***"]}

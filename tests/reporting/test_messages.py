@@ -1,0 +1,65 @@
+import re
+
+import pytest
+
+from dispatcher.config import Experiment
+from dispatcher.config.model import Revision
+from dispatcher.reporting import messages
+from dispatcher.reporting.analysis import analyse
+from dispatcher.store.manifest import Manifest
+from dispatcher.store.status import Status
+from tests.reporting.runs import auto, blocks, noisy, run_of, timed
+
+SLOW, FAST = [2 + n / 100 for n in range(8)], [1 + n / 100 for n in range(8)]
+
+
+def text_of(data, name="night", **keys):
+    manifest = Manifest(experiment=Experiment(experiment=name, **keys), uid="u", seed=1)
+    status = Status(experiment=name, state="finished")
+    message = messages.of_end(manifest, f"gs://b/{name}", status, analyse(data))
+    return messages.as_chat_text(message, str)
+
+
+def test_a_failed_gate_names_the_worst_changes_the_commits_and_the_report():
+    ratios = {"huge-gain": 0.2, "same": 1.0, **{f"slow{n}": 1.1 + n / 10 for n in range(7)}}
+    rows = [row for name, ratio in ratios.items() for row in blocks(noisy(ratio, 40), {"b": name})]
+    text = text_of(
+        run_of(rows, **auto(len(ratios), gate=True)),
+        revisions={
+            "old": Revision(commit="a" * 40),
+            "new": Revision(commit="b" * 40, subject="Hi"),
+        },
+        report_filestore="gs://reports/",
+    )
+    assert text.startswith("`night` failed its gate.\n```\nChange in wall_s against old:\n")
+    assert re.findall(r"^  new (\S+): \+\d", text, re.M) == [f"slow{n}" for n in (6, 5, 4, 3, 2)]
+    assert "and 2 more" in text and f"new is {'b' * 12} Hi" in text
+    assert "Report: gs://reports/night/report.html" in text
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        (run_of(timed(old=FAST, new=SLOW), baseline="old"), True),
+        (run_of(timed(old=FAST, new=SLOW), baseline="new"), False),
+        (run_of(timed(old=FAST, new=SLOW)), True),
+        (run_of(timed(old=SLOW, new=FAST)), False),
+        (run_of(timed(old=FAST, new=FAST)), False),
+        (run_of(timed(old=FAST)), False),
+        (run_of(blocks(noisy(1.2, 40)), **auto()), True),
+        (run_of(blocks(noisy(1.0, 40)), **auto(gate=True)), False),
+    ],
+    ids=range(8),
+)
+def test_a_regression_is_a_failed_gate_or_else_a_worse_verdict(data, expected):
+    assert messages.has_regression(analyse(data)) is expected
+    assert ("regression" in text_of(data)) is expected
+
+
+def test_users_text_neither_mentions_anyone_nor_leaves_its_block():
+    evil = "```<!channel> @everyone x@here @bob &lt;\n"
+    rows = [*timed({"b": evil}, old=FAST, new=SLOW), *timed({"b": "other"}, old=FAST, new=FAST)]
+    revisions = {"new": Revision(commit="b" * 40, subject=evil)}
+    text = text_of(run_of(rows, baseline="old"), "@all", revisions=revisions)
+    assert text.count("&lt;!channel&gt;") == text.count("&amp;lt;") == 2
+    assert text.count("`") == 8 and not re.search(r"[<>]|@\w", text)
