@@ -14,6 +14,8 @@ class Pace:
     tick_s: float  # the least time between ticks, so that heartbeats are handled in bulk
     orphan_s: float  # a worker with no work and no dispatcher for this long exits
     pause_extends_deadline: bool = False  # not where the deadline guards a bill
+    # In place of `tick_s` while short trials flow from a full queue, if ticks take their cores.
+    stocked_tick_s: float | None = None
     lag_s: float = 0.0  # how far a listing of the fleet may be behind
     plan_s: float = 1.0
     status_s: float = 1.0  # the least time between two writes of the status
@@ -29,6 +31,7 @@ LOCAL_PACE = Pace(
     control_s=0.1,
     idle_s=0.1,
     tick_s=0.025,
+    stocked_tick_s=0.1,
     orphan_s=60.0,
     pause_extends_deadline=True,
     answer_s=90.0,

@@ -165,7 +165,7 @@ def _tick_until_ending(
         if began - briefed_at > _REBRIEF_S:
             _restore(briefing, store)
             briefed_at = began
-        time.sleep(max(0.0, began + pace.tick_s - time.monotonic()))
+        time.sleep(max(0.0, began + loop.gap_s() - time.monotonic()))
     return Ending("interrupted", INTERRUPTED)
 
 

@@ -78,10 +78,12 @@ class MeasureTask(_Task, frozen=True, kw_only=True, tag="measure"):
 Task = TrialTask | BlockTask | BuildTask | MeasureTask
 
 
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+
+
 def digest_of(value: object) -> str:
     """Sixteen hex digits that stand for a JSON value, the same in every release."""
-    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
-    return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
+    return hashlib.blake2b(_CANONICAL.encode(value).encode(), digest_size=8).hexdigest()
 
 
 def child_id(parent: str, params: Mapping[str, str], occurrence: int) -> str:

@@ -1,4 +1,6 @@
-from dispatcher.loop.workers.feeder import VANISHED_AFTER_S, Feeder
+import pytest
+
+from dispatcher.loop.workers.feeder import LONG_TASK_S, VANISHED_AFTER_S, Feeder
 from dispatcher.simulation.bus import MemoryBus
 from dispatcher.simulation.clock import VirtualClock
 from tests.loop.driver import Driver
@@ -35,3 +37,10 @@ def test_a_held_job_is_left_alone_until_its_worker_gives_it_back():
         feeder.sweep(100.0)
         feeder.feed("main", slots=1, free_slots=1)
         assert len(bus.queued("main")) == jobs
+
+
+@pytest.mark.parametrize(("trial_s", "queued_s"), [(0.1, 1.6), (0.3, 1.2)])
+def test_short_trials_share_a_job_and_longer_ones_do_not(trial_s, queued_s):
+    feeder, bus = fed(trials=1000, expected_duration=trial_s)
+    assert len(bus.queued("main")) == (2 if trial_s < LONG_TASK_S else 4)
+    assert feeder.queued_s == pytest.approx(queued_s)

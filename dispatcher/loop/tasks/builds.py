@@ -52,10 +52,14 @@ class Builds:
         return self.require(builds)
 
     def archives(self, needs: Sequence[str]) -> tuple[str, ...]:
+        if not needs:
+            return ()
         return tuple(b.outcome.archive for b in self._ended(needs) if b.outcome.archive)
 
     def failure(self, needs: Sequence[str]) -> Built | None:
         """The first of these that failed, with the outcome that it gives to what needs it."""
+        if not needs:
+            return None
         broken = next((built for built in self._ended(needs) if built.outcome.failure), None)
         if broken is None:
             return None

@@ -11,7 +11,9 @@ from dispatcher.loop.tasks.work import Work
 from measurer.shared.messages import Lane
 from measurer.shared.tasks import Task
 
-JOB_S = 0.25
+JOB_S = 0.75
+# A task of this length is the last of its job, since a worker gives back what follows a slow one.
+LONG_TASK_S = 0.25
 WINDOW_S = 1.0
 MAX_TASKS_IN_JOB = 256
 MAX_JOBS_PER_SLOT = 6
@@ -61,6 +63,11 @@ class Feeder:
         if fresh:
             self._bus.enqueue(lane, fresh)
 
+    @property
+    def queued_s(self) -> float:
+        """The work that no worker has taken yet."""
+        return sum(job.work_s for job in self._queued.values())
+
     def note_taken(self, worker: str, job_id: str | None) -> None:
         if job_id in self._queued:
             self._held.setdefault(worker, {})[job_id] = self._queued.pop(job_id)
@@ -91,7 +98,9 @@ class Feeder:
     def _fill(self, job: _Job, slots: int) -> _Job:
         # Jobs shrink towards the end, so that the last tasks spread over every slot.
         most = min(MAX_TASKS_IN_JOB, 1 + self._waiting.count(job.lane) // (4 * slots))
-        while len(job.tasks) < most and job.work_s < JOB_S:
+        before_s = 0.0
+        while len(job.tasks) < most and job.work_s < JOB_S and job.work_s - before_s < LONG_TASK_S:
+            before_s = job.work_s
             taken = self._waiting.take(job.lane, job.id, max(slots, self._most_slots))
             if not taken:
                 break
