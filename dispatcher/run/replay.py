@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from dispatcher.config import Experiment, size_of
 from dispatcher.config.families import architecture_here, architecture_of
+from dispatcher.config.secret_values import from_shell, named_in
 from dispatcher.errors import UsageError
 from dispatcher.fleets.local.fleet import slots_here
 from dispatcher.loop.tasks.kinds import Kind, kind_of
@@ -35,6 +36,7 @@ def plan_replay(entry: Entry, trial: str, tell: Callable[[str], None], *, shell:
         state.apply(record)
     tasks, trial = Tasks(manifest, state), _find(entry.name, trial, state)
     _check_builds(entry.name, trial, tasks, state)
+    _check_secrets(manifest.experiment)
     task = replace(tasks.trials.describe(trial, 1), restore=None, width=1)
     recipe = recipe_of(manifest)
     if not manifest.experiment.local_experiment and not manifest.emulated:
@@ -85,6 +87,13 @@ def _check_builds(name: str, trial: str, tasks: Tasks, state: LedgerState) -> No
         )
     if missing := [tasks.catalog.builds[need].title for need in needs if need not in state.built]:
         raise UsageError(f"{trial} waits for {listed(missing)}\n  -> let the run make that first")
+
+
+def _check_secrets(experiment: Experiment) -> None:
+    """A replay notifies nobody, so it can do without the hook."""
+    hook = named_in(experiment.notify or "")
+    needed = tuple(name for name in experiment.secrets if name not in hook)
+    from_shell(replace(experiment, secrets=needed, notify=None))
 
 
 def _check_architecture(experiment: Experiment, task: TrialTask) -> None:

@@ -138,7 +138,8 @@ class _Replayer:
         self._monitor.end(planned.attempt, event)
         slot.release_cores()
         (execution,) = planned.executions
-        for stream, log in execution.logs.items():
+        for stream, raw in execution.logs.items():
+            log = execution.guard.log(raw) if execution.guard else raw
             self._store.show(f"{execution.folder}/{stream}", log)
         return event
 

@@ -11,6 +11,7 @@ import pytest
 from dispatcher.errors import UsageError
 from dispatcher.store import registry
 from tests.support.cli import COMMAND, dispatcher
+from tests.support.hook import hook  # noqa: F401
 from tests.support.in_process import command, files_in, listing
 from tests.support.lab import CPUS, HOLD, MARK
 from tests.support.waiting import wait_until
@@ -39,7 +40,9 @@ def dates_in(folder):
     return {path: path.stat().st_ctime_ns for path in folder.rglob("*")}
 
 
-def test_a_failed_cell_is_found_replayed_copied_out_and_removed(lab, replay):
+def test_a_failed_cell_is_found_replayed_copied_out_and_removed(lab, replay, hook, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("KEY", "open-sesame")
+    monkeypatch.setenv("HOOK", hook.url)
     (lab.folder / "word").write_text("stored")
     values = [{"name": "ok", "env": {"CODE": 10}}, {"name": "bad", "env": {"CODE": 7}}]
     lab.write(
@@ -48,11 +51,13 @@ def test_a_failed_cell_is_found_replayed_copied_out_and_removed(lab, replay):
         build={"per": "v", "command": 'echo "made $v" | tee "$BUILD/made"; [ $v != unbuilt ]'},
         setup="echo $TRIAL_PORT > port",
         teardown="touch torn-down",
-        command='echo "$(cat word $BUILD/made) $TRIAL_SEED" | tee out; echo "no $v" >&2; '
+        command='echo "$(cat word $BUILD/made) $TRIAL_SEED" | tee out; echo "no $v $KEY" >&2; '
         '[ $v != flaky ] || ! mkdir "$SYNC/once" || { echo first > out; exit 1; }; exit $CODE',
         success_codes=[10],
         outputs=["out"],
         retries=1,
+        secrets=["KEY", "HOOK"],
+        notify="$HOOK",
     )
     said = lab.run(exit_status=1).stderr
     rows = {row["params"]["v"]: row for row in lab.rows()}
@@ -72,10 +77,14 @@ def test_a_failed_cell_is_found_replayed_copied_out_and_removed(lab, replay):
     assert titles("--where", "v=flaky", "--failed") == []
 
     (lab.folder / "word").write_text("edited")
+    monkeypatch.delenv("HOOK")
     before, bad = files_in(lab.filestore), rows["bad"]
     done = replay(bad["trial"][:8], exit_status=1)
     assert done.stdout == f"storedmade bad {bad['seed']}\n"
-    assert done.stderr.count("no bad") == 1 and ": exit code 7" in done.stderr
+    assert (
+        done.stderr.count("no bad ***") == done.stderr.count("no bad") == 1
+        and ": exit code 7" in done.stderr
+    )
     assert sorted(files_in(done.folder)) == ["out", "port", "torn-down", "word"]
     script = 'echo "$v $CODE $(cat $BUILD/made) $PWD"; [ "$(cat port)" = $TRIAL_PORT ] && echo same'
     done = replay(rows["ok"]["trial"], "--shell", input=script)
@@ -83,6 +92,9 @@ def test_a_failed_cell_is_found_replayed_copied_out_and_removed(lab, replay):
     for trial, problem in ((rows["unbuilt"]["trial"], "has nothing to run"), ("", "several")):
         with pytest.raises(UsageError, match=problem):
             command("replay", "lab", trial)
+    with monkeypatch.context() as patch, pytest.raises(UsageError, match="KEY is not set"):
+        patch.delenv("KEY")
+        command("replay", "lab", bad["trial"])
     assert files_in(lab.filestore) == before
 
     command("outputs", "lab", lab.folder / "kept")
@@ -96,6 +108,7 @@ def test_a_failed_cell_is_found_replayed_copied_out_and_removed(lab, replay):
         archive.write_bytes(b"damaged")
     assert "makes that build again" in replay(bad["trial"], exit_status=3).stderr
     (lab.folder / "word").write_text("stored")
+    monkeypatch.setenv("HOOK", hook.url)
     flags = ("--set", "measure=echo {}")
     said = dispatcher("remeasure", "lab", lab.file, *flags, exit_status=1).stderr
     assert "build.tar is damaged" in said and "makes that build again" in said
