@@ -68,6 +68,10 @@ def _carry_out(words: list[str]) -> None:
             from dispatcher.run.start import Options
 
             carry_out(load(Path(file), None, None), Options())
+        case ["compare", *commands] if commands and not any(c.startswith("-") for c in commands):
+            from dispatcher.cli.comparing import carry_out_comparison
+
+            carry_out_comparison(commands)
         case _:
             from dispatcher.cli.app import app
 

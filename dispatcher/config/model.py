@@ -85,6 +85,8 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     teardown: str | tuple[str, ...] | None = None
     success_codes: tuple[int, ...] = (0,)
     env: dict[str, str] = {}
+    # No key of the file: `dispatcher compare` runs its commands here. See `Recipe.folder`.
+    folder: str | None = None
     # The name in a trial's folder -> the absolute path on the machine that read the file.
     inputs: dict[str, str] = {}
     outputs: tuple[str, ...] = ()

@@ -30,6 +30,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     retry_failed: bool = False
     cpus: frozenset[int] | None = None
     profile: str | None = None
+    listed: bool = True  # under its name, for other commands to find
 
     def backend(self, experiment: Experiment) -> Backend:
         return backend_for(experiment, emulate=self.emulate, here=self.here)
@@ -57,7 +58,7 @@ def start(loaded: LoadedExperiment, options: Options, tell: Callable[[str], None
     for warning in backend.check(experiment, options.cpus):
         tell(f"warning: {warning}")
     _check_this_machine(experiment, backend, options.profile)
-    if earlier := registry.check_reuse(backend.entry):
+    if options.listed and (earlier := registry.check_reuse(backend.entry)):
         tell(f"The earlier results of this name stay in {earlier}")
     if not _take_lock(backend):
         raise DispatcherError(
@@ -69,7 +70,8 @@ def start(loaded: LoadedExperiment, options: Options, tell: Callable[[str], None
         is_plain = not (options.restart or options.retry_failed)
         running = _running_elsewhere(experiment, backend) if is_plain else None
         manifest = running or _prepare(loaded, backend, options, tell)
-        registry.register(backend.entry)
+        if options.listed:
+            registry.register(backend.entry)
         for note in () if running else backend.notes_on_resuming(manifest):
             tell(note)
     except BaseException:

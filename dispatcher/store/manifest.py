@@ -11,6 +11,7 @@ FORMAT = 2
 PATH = "experiment.json"
 _KEYS_SINCE_2 = (
     "baseline",
+    "folder",
     "machine_prices",
     "max_trials",
     "threshold",

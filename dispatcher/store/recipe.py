@@ -19,6 +19,7 @@ def recipe_of(manifest: Manifest) -> Recipe:
         worker=experiment.worker,
         env=experiment.env,
         secrets=experiment.secrets,
+        folder=experiment.folder,
         inputs=manifest.inputs,
         outputs=experiment.outputs,
         build=tuple(step.command for step in experiment.build),

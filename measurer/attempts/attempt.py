@@ -23,7 +23,10 @@ class Attempt(AttemptState):
         self.cpus: tuple[int, ...] | None = None
 
     def run_on(self, cpus: tuple[int, ...] | None) -> None:
-        self.cpus = cpus and cpus[: self.share]
+        if cpus and self.recipe.folder:  # it holds every core, and may use all their threads
+            self.cpus = tuple(sorted(os.sched_getaffinity(os.getpid())))
+        else:
+            self.cpus = cpus and cpus[: self.share]
 
     def describe(self, now: float) -> Running:
         running = super().describe(now)

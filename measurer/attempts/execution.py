@@ -100,6 +100,9 @@ class Execution:
 
     def _add_own_variables(self) -> None:
         task, places, variables = self.task, self.places, self.variables
+        if self.recipe.folder:  # a Makefile may well read $BUILD
+            self.variables, self._has_port = {ATTEMPT_VARIABLE: self.attempt.id}, False
+            return
         if "PATH" in variables:
             variables["PATH"] += f":{self.resources.programs}"
         variables["EXPERIMENT"] = self.recipe.experiment
@@ -117,7 +120,8 @@ class Execution:
         variables[ATTEMPT_VARIABLE] = self.attempt.id
 
     def _script_of(self, arguments: Sequence[str]) -> bytes:
-        return scripts.script_of(arguments, self.places.work, self.variables, self._absent)
+        folder = self.recipe.folder or self.places.work
+        return scripts.script_of(arguments, folder, self.variables, self._absent)
 
     def arguments_of(self, command: Command) -> Sequence[str]:
         if isinstance(command, str) and not scripts.fits_as_argument(command):
@@ -228,7 +232,7 @@ class Execution:
     def _try_to_store(self, logs: Mapping[str, bytes]) -> None:
         for stream, raw in logs.items():
             log = self.guard.log(raw) if self.guard else raw
-            if log and log != self._stored_logs.get(stream):
+            if log and not self.recipe.folder and log != self._stored_logs.get(stream):
                 with contextlib.suppress(OSError):
                     self.storage.store.write(f"{self.folder}/{stream}", log)
                     self._stored_logs[stream] = log
@@ -261,7 +265,8 @@ class Execution:
 
     def _can_run(self, program: str) -> bool:
         if "/" in program:
-            return bool(shutil.which(os.path.join(self.workspace.work, program)))
+            folder = self.recipe.folder or self.workspace.work
+            return bool(shutil.which(os.path.join(folder, program)))
         inherited = f"{self.resources.programs}:{os.environ.get('PATH', os.defpath)}"
         return bool(shutil.which(program, path=self.variables.get("PATH", inherited)))
 

@@ -142,6 +142,8 @@ class Slot:
         outcome = self._run(execution)
         if execution.guard:
             outcome = execution.guard.outcome(outcome)
+        if execution.recipe.folder and not outcome.failure:
+            execution.logs.update(stdout=b"", stderr=b"")
         execution.finish_uploads()
         self._workspace.release()
         return msgspec.structs.replace(

@@ -32,6 +32,9 @@ class Recipe(Struct, frozen=True, kw_only=True):
     worker: str | None = None
     env: dict[str, str] = {}
     secrets: tuple[str, ...] = ()  # names
+    # Commands run here as at a prompt: on every CPU, and with no variables of an experiment.
+    # Only the output of one that fails is kept.
+    folder: str | None = None
     inputs: str | None = None  # the filestore path of a tar archive
     outputs: tuple[str, ...] = ()
     build: tuple[Command, ...] = ()

@@ -1,0 +1,127 @@
+"""What `compare` does, once its arguments are read. It needs no typer."""
+
+import re
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from dispatcher.cli.output import show, show_json, table, tell
+from dispatcher.cli.progress import progress
+from dispatcher.config import Cells
+from dispatcher.config.commands import AXIS, check_commands, experiment_of, names_of
+from dispatcher.fleets.local.fleet import slots_here
+from dispatcher.run.complete import complete
+from dispatcher.run.signals import stop_on_signals
+from dispatcher.run.start import Launch, Options, start
+from dispatcher.statistics.rules import pairs_needed
+from dispatcher.statistics.samples import median
+from dispatcher.store.ledger.reader import read_results
+from dispatcher.store.status import Status
+from measurer.shared.filestore import Filestore
+
+if TYPE_CHECKING:
+    from dispatcher.reporting.analysis import Analysis
+
+_FAILED = 1  # as `run` exits
+_WIDEST_NAME = 50
+_LOG_LINES = 20
+_MOST_LINES = 200
+# There is one metric here, and no run to continue.
+_OF_A_FILE = re.compile(r"^wall_s: |(, and|:) run the file again[^.]*")
+
+
+def carry_out_comparison(
+    commands: Sequence[str],
+    setup: str | None = None,
+    keys: Mapping[str, object] | None = None,
+    *,
+    as_json: bool = False,
+) -> None:
+    check_commands(commands, setup)
+    names = names_of(commands)
+    # To shorten them would hide just the part in which they differ.
+    is_numbered = not as_json and any(len(n) > _WIDEST_NAME or not n.isprintable() for n in names)
+    if is_numbered:
+        names = [f"command {number}" for number in range(1, len(names) + 1)]
+    by_name = dict(zip(names, commands, strict=True))
+    with tempfile.TemporaryDirectory(prefix="dispatcher-compare-") as folder:
+        # A trial that holds every core runs alone, also beside another `compare`.
+        site = {"experiment_filestore": folder, "runner_num_cpu_cores": slots_here(1)}
+        loaded = experiment_of(by_name, setup, {**(keys or {}), **site})
+        if loaded.experiment.most_trials < (
+            needed := pairs_needed(loaded.experiment, Cells(loaded.experiment))
+        ):
+            tell(f"warning: no verdict is possible unless --max-trials is at least {needed}")
+        if is_numbered:
+            show("".join(f"{name}: {command}\n" for name, command in by_name.items()))
+        launch = start(loaded, Options(listed=False), tell)
+        sys.exit(_conclude(launch, _until_a_failure(launch), as_json))
+
+
+def _until_a_failure(launch: Launch) -> Status:
+    with stop_on_signals(partial(tell, "Stopping.")) as stop, progress(launch.backend) as draw:
+
+        def on_status(status: Status) -> None:
+            if status.trials.failed:
+                stop.set()
+            elif status.trials.done or status.notes or sys.stderr.isatty():
+                draw(status)
+
+        return complete(launch, stop, on_status)
+
+
+def _conclude(launch: Launch, status: Status, as_json: bool) -> int:
+    from dispatcher.reporting.analysis import analyse, analysis_json
+    from dispatcher.reporting.loading import load_run_data
+    from dispatcher.reporting.verdicts import verdict_lines
+
+    store, has_failed = launch.backend.entry.open(), status.trials.failed > 0
+    state = "stopped" if has_failed else status.state
+    analysis = analyse(load_run_data(launch.manifest, store, state))
+    if as_json:
+        show_json(analysis_json(analysis))
+    elif status.trials.done and not has_failed:
+        verdicts = [_OF_A_FILE.sub("", line) for line in verdict_lines(analysis, _MOST_LINES)]
+        show("\n".join([_table(analysis), "", *verdicts]))
+    if has_failed:
+        _tell_failures(store)
+        return _FAILED
+    if status.state == "stopped":
+        tell(f"error: {status.reason}")
+    assert status.exit_status is not None
+    return status.exit_status
+
+
+def _table(analysis: "Analysis") -> str:
+    from dispatcher.reporting.wording import amount
+
+    (combination,) = analysis.combinations
+    lines = []
+    for name, cell in combination.cells.items():
+        times, cpu, memory = (cell.samples.get(m) for m in ("wall_s", "cpu_s", "max_rss_bytes"))
+        values = [
+            *(amount("wall_s", of(times)) if times else "-" for of in (median, min, max)),
+            amount("cpu_s", median(cpu)) if cpu else "-",
+            amount("max_rss_bytes", median(memory)) if memory else "-",
+        ]
+        lines.append([name, f"{cell.done:,}", *(" ".join(value.split()) for value in values)])
+    return table((AXIS, "runs", "median", "min", "max", "CPU", "memory"), lines, text_columns=1)
+
+
+def _tell_failures(store: Filestore) -> None:
+    """The first of each command, with the end of its output."""
+    from dispatcher.reporting.logs import log_of
+
+    told = set()
+    for result in read_results(store):
+        row = result.row
+        if row.state == "failed" and (name := row.params[AXIS]) not in told:
+            told.add(name)
+            tell(f"error: `{name}` failed: {row.reason}")
+            for stream, inline in (("stdout", result.stdout), ("stderr", result.stderr)):
+                lines = log_of(store, row.folder, stream, inline).splitlines()
+                for line in [b"..."] * (len(lines) > _LOG_LINES) + lines[-_LOG_LINES:]:
+                    tell(f"  | {line[:500].decode(errors='replace')}")
+    tell("  -> mend it or, if it is meant to fail, end it with `|| true`")

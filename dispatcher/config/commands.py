@@ -1,0 +1,94 @@
+"""The experiment that `dispatcher compare` makes of some commands."""
+
+import dataclasses
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from dispatcher.config import limits
+from dispatcher.config.findings import quoted
+from dispatcher.config.loading import LoadedExperiment, load_experiment
+from dispatcher.errors import ConfigError, Problem, UsageError
+
+AXIS = "command"
+
+_MOST_COMMANDS = 100
+_LONGEST_NAME = 1000  # each row holds it
+# Words and quotes that mean the same to `shlex` and to bash.
+_PLAIN = re.compile(r"""(?:[\w%+,./:=@ -]|'[^']*'|"[^"$`\\]*")+""")
+# Bash has its own of these, which differ from the programs of the same name.
+_BASH_WORDS = frozenset(("time", "echo", "printf", "kill", "pwd", "test", "cd", "command"))
+
+
+def names_of(commands: Sequence[str]) -> list[str]:
+    """Each is its command's text, as far as that is short enough and differs from the others."""
+    names: dict[str, None] = {}
+    for command in commands:
+        text = name = command if len(command) <= _LONGEST_NAME else f"{command[:_LONGEST_NAME]}..."
+        number = 1
+        while name in names:
+            name = f"{text} ({(number := number + 1)})"
+        names[name] = None
+    return list(names)
+
+
+def check_commands(commands: Sequence[str], setup: str | None) -> None:
+    if not 2 <= len(commands) <= _MOST_COMMANDS:
+        raise UsageError(
+            f"compare takes 2 to {_MOST_COMMANDS} commands, and was given {len(commands):,}\n"
+            "  -> put each in quotes, as in: dispatcher compare 'gzip -c data' 'zstd -c data'"
+        )
+    for text in [*commands, *([] if setup is None else [setup])]:
+        if not text.strip():
+            raise UsageError("a command is empty\n  -> check the variables that it is made of")
+        if not _is_utf8(text):
+            raise UsageError(f"{quoted(text)} is not valid UTF-8\n  -> move it into a script")
+        if len(text.encode()) > limits.COMMAND_BYTES:
+            raise UsageError(
+                f"{quoted(text)} is longer than the limit of {limits.COMMAND_BYTES:,} bytes\n"
+                "  -> move it into a script"
+            )
+
+
+def experiment_of(
+    commands: Mapping[str, str], setup: str | None, keys: Mapping[str, object]
+) -> LoadedExperiment:
+    """`commands` are by name. A fault in one of `keys` is laid to the option of that name."""
+    if not _is_utf8(folder := os.getcwd()):
+        raise UsageError(f"the path {folder} is not UTF-8\n  -> work in another folder")
+    # Starting bash takes as long as a short command does, so all pay for it or none.
+    arguments = shlex.split if all(map(_needs_no_shell, commands.values())) else _in_bash
+    values = [{"name": name, "command": arguments(text)} for name, text in commands.items()]
+    given = {"experiment": "compare", "matrix": {AXIS: values}, "trials": "auto", **keys}
+    try:
+        loaded = load_experiment(given if setup is None else given | {"setup": _in_bash(setup)})
+    except ConfigError as error:
+        raise ConfigError([_of_an_option(each, keys) for each in error.problems]) from None
+    return dataclasses.replace(loaded, experiment=replace(loaded.experiment, folder=folder))
+
+
+def _needs_no_shell(command: str) -> bool:
+    if not _PLAIN.fullmatch(command):
+        return False
+    program = shlex.split(command)[0]
+    is_a_name = re.fullmatch(r"[\w./][\w./+-]*", program) and program not in _BASH_WORDS
+    return bool(is_a_name and shutil.which(program))
+
+
+def _in_bash(command: str) -> list[str]:
+    """Without a file's `-euo pipefail`: it means what it does at a prompt."""
+    return ["bash", "-c", "--", command]
+
+
+def _is_utf8(text: str) -> bool:
+    return not re.search("[\ud800-\udfff]", text)
+
+
+def _of_an_option(problem: Problem, keys: Mapping[str, object]) -> Problem:
+    key = problem.where.rpartition(" ")[2]
+    option = f"--{key.replace('_', '-')}"
+    return Problem(option, problem.problem, problem.remedy) if key in keys else problem

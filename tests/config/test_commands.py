@@ -1,0 +1,57 @@
+"""The experiment behind `dispatcher compare`."""
+
+import pytest
+
+from dispatcher import UsageError
+from dispatcher.config.commands import check_commands, experiment_of, names_of
+
+
+def arguments(*commands):
+    experiment = experiment_of(dict(zip("ab", commands, strict=True)), None, {}).experiment
+    return [each.command for each in experiment.settings["command"].values()]
+
+
+def test_plain_words_need_no_shell():
+    assert arguments("sleep 1", """ sed -n '$p;#' "a b"'' x=1""") == [
+        ("sleep", "1"),
+        ("sed", "-n", "$p;#", "a b", "x=1"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("ls *", "ls ~", "ls $X", 'ls "$X"', "ls | cat", "ls > x", "ls # x", "ls\nls", r"ls \x"),
+        *("ls {a,b}", "ls 'open", "X=1 ls", "time ls", "exit 1", "no-such-program", "''"),
+    ],
+)
+def test_if_one_command_needs_a_shell_all_get_one(command):
+    assert arguments("ls", command) == [("bash", "-c", "--", each) for each in ("ls", command)]
+
+
+def test_names_are_distinct_and_bounded():
+    assert names_of(["a", "a (2)", "a", "a"]) == ["a", "a (2)", "a (3)", "a (4)"]
+    first, second = names_of(["x" * 100_000 + end for end in "12"])
+    assert second == f"{first} (2)"
+    assert len(first) < 1010
+
+
+@pytest.mark.parametrize(
+    ("commands", "setup", "said"),
+    [
+        (["a"], None, "2 to 100 commands"),
+        (["a"] * 101, None, "was given 101"),
+        (["a", " "], None, "is empty"),
+        (["a", "b"], "", "is empty"),
+        (["a", "\udcff"], None, "not valid UTF-8"),
+        (["a", "b" * 120_001], None, "longer than the limit"),
+    ],
+)
+def test_commands_that_cannot_run_are_refused(commands, setup, said):
+    with pytest.raises(UsageError, match=said):
+        check_commands(commands, setup)
+
+
+def test_a_bad_option_is_named_as_it_was_typed():
+    with pytest.raises(UsageError, match=r"^--max-trials: "):
+        experiment_of({"a": "ls", "b": "ls"}, None, {"max_trials": "0"})

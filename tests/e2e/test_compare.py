@@ -1,0 +1,62 @@
+"""`dispatcher compare`."""
+
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+
+from dispatcher.store import registry
+from tests.support.cli import COMMAND, dispatcher
+from tests.support.lab import CPUS
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture
+def here(lab, tmp_path_factory, monkeypatch):
+    """The current folder. Nothing may be left of a comparison, in it or elsewhere."""
+    monkeypatch.chdir(folder := tmp_path_factory.mktemp("it's here"))
+    monkeypatch.setenv("TMPDIR", str(scratch := tmp_path_factory.mktemp("tmp")))
+    yield folder
+    wait_until(lambda: not lab.processes(), what="every process to end")
+    assert list(scratch.iterdir()) == registry.entries() == []
+
+
+def test_commands_take_turns_in_this_folder_as_at_a_prompt(here, monkeypatch):
+    monkeypatch.setenv("BUILD", "mine")
+    # The setup's folder is still there if another command is running, or no setup came before.
+    command = 'yes | head -1; echo "$BUILD$command$TRIAL_PORT $(nproc)" >> seen; rmdir turn'
+    done = dispatcher(
+        *("compare", command, command, "--setup", "mkdir turn", "--warmup", 1),
+        *("--max-trials", 3, "--threshold", "5%", "--gate", "--json"),
+        exit_status=5,
+    )
+    report = json.loads(done.stdout)
+    (comparison,) = report["comparisons"]
+    assert (comparison["a"], comparison["b"]) == (f"{command} (2)", command)
+    assert (comparison["pairs"], report["threshold"], report["gate"]) == (3, 0.05, "undecided")
+    assert "unless --max-trials is at least 8" in done.stderr
+    assert os.listdir() == ["seen"]
+    assert (here / "seen").read_text().splitlines() == [f"mine {len(CPUS)}"] * 12
+
+
+def test_a_failure_ends_it_with_the_output(here):
+    done = dispatcher("compare", "sleep 0.1", "echo out; no-such-program", exit_status=1)
+    assert done.stdout == ""
+    assert "`echo out; no-such-program` failed: exit code 127\n  | out\n" in done.stderr
+    assert "no-such-program: command not found" in done.stderr
+
+
+def test_ctrl_c_shows_what_is_known(here):
+    command = 'echo >> runs; [ "$(wc -l < runs)" -le 2 ] || sleep 1000 # the third round'
+    arguments = [*COMMAND, "compare", "true", command]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert b"trials done" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        shown = process.communicate()[0].decode()
+    assert process.returncode == 130
+    assert shown.startswith("command 1: true\ncommand 2: echo >> runs;")
+    assert "median" in shown
+    assert "undecided" in shown
+    assert "file" not in shown
