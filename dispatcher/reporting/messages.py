@@ -95,8 +95,8 @@ def _outcome(analysis: Analysis) -> str:
 
 def _changes(analysis: Analysis) -> Iterator[str]:
     """From the opening table, a line for each entry: a chat's window is too narrow for a grid."""
-    table = table_of(analysis, len(analysis.comparisons), len(analysis.variants))
-    if table is None or table.baseline is None:
+    lines = len(analysis.comparisons)
+    if not lines or (table := table_of(analysis, lines, len(analysis.variants))) is None:
         return
     entries = [
         (line, variant, entry)
