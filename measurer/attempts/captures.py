@@ -11,6 +11,7 @@ import msgspec
 
 from measurer.attempts import patterns
 from measurer.attempts.execution import Execution
+from measurer.attempts.scripts import CannotStart
 from measurer.attempts.storage import pack_verbatim
 from measurer.files.merging import move_into
 from measurer.processes.wire import Reading
@@ -56,6 +57,7 @@ class Captures:
         self._latest: dict[str, str] = {}  # the digest of each name when it was last read
         self._left_out: set[str] = set()
         self._settled: dict[str, tuple[int, ...]] = {}
+        self._restored: list[str] = []
         self._due_s = self._next_period(start.time_s)
         if start.archive:
             self._restore(start.archive)
@@ -80,6 +82,14 @@ class Captures:
             reading = self._execution.supervisor.freeze(self._attempt)
             if not _is_ending(reading):
                 self._save_checkpoint(reading)
+
+    def check_restored(self) -> None:
+        """After `setup`. With no files, the trial would start afresh on a clock that goes on."""
+        if self._restored and not any(map(os.path.lexists, self._restored)):
+            raise CannotStart(
+                "setup removed the files that were restored from a checkpoint; "
+                "have it leave the paths of `checkpoint` alone"
+            )
 
     def finish(self, time_s: float) -> None:
         self._take_snapshot(time_s)
@@ -209,6 +219,11 @@ class Captures:
         if not (restored / _FILES).is_symlink():
             execution.resources.give_to_trials(restored / _FILES)
             move_into(restored / _FILES, Path(execution.workspace.work))
+        if self._recipe.setup:
+            found = patterns.files(
+                execution.workspace.work, self._recipe.checkpoint, self._leave_out
+            )
+            self._restored = [file.path for file in found]
 
 
 def _is_ending(reading: Reading) -> bool:

@@ -90,6 +90,8 @@ def _run(
     recipe = execution.recipe
 
     def run() -> CommandEnd:
+        if captures:
+            captures.check_restored()
         limits = _limits(recipe, start_s)
         result = execution.run(arguments, limits, captures, start_s, recipe.success_codes)
         if captures:

@@ -16,7 +16,7 @@ _PORTS = range(20_000, 32_768)
 class Port:
     def __init__(self) -> None:
         self._number = 0
-        self._claim: socket.socket | None = None
+        self._claim: socket.SocketType | None = None
 
     @property
     def number(self) -> int:
@@ -53,9 +53,9 @@ def _is_free(number: int) -> bool:
     return probe is not None
 
 
-def _bound(family: int, address: str | tuple[str, int]) -> socket.socket | None:
+def _bound(family: int, address: str | tuple[str, int]) -> socket.SocketType | None:
     """None if the address is taken. With no network at all, trials must run all the same."""
-    bound = socket.socket(family)
+    bound = socket.SocketType(family)
     try:
         bound.bind(address)
     except OSError as error:

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from measurer.processes.ports import Port
-from measurer.shared.messages import Abandoned, Captured
+from measurer.shared.messages import Abandoned, Captured, Checkpointed
 from tests.measurer.stand_in import is_alive, trial
 from tests.support.waiting import wait_until
 
@@ -130,6 +130,29 @@ def test_the_last_snapshot_comes_before_teardown(boss):
     boss.touch("go")
     assert boss.outcome("a").failure is None
     assert b"last\n" in boss.store.read(boss.all(Captured, "a")[-1].archive)
+
+
+def test_setup_runs_again_on_a_restored_checkpoint_and_may_not_remove_it(boss):
+    boss.start(**STEPS, checkpoint=("state",), snapshot_period_s=0.1)
+    run = "echo saved > state; until [ -e $SHARED/go ]; do sleep 0.02; done"
+    boss.submit(steps("a", SERVER, run))
+    boss.first(Checkpointed, "a")
+    boss.touch("go")
+    boss.outcome("a")
+    saved = boss.all(Checkpointed, "a")[-1].checkpoint
+    assert boss.run(steps("b", "cp state seen", "cat seen", restore=saved)).stdout == "saved\n"
+    assert "setup removed the files" in boss.run(steps("c", "rm state", restore=saved)).failure
+
+
+def test_a_python_worker_has_steps_and_a_port(boss, tmp_path):
+    (tmp_path / "bench.py").write_text(
+        "import os\nclass Bench:\n def run(self, params):\n"
+        "  return {'same': int(open('port').read().strip() == os.environ['TRIAL_PORT'])}"
+    )
+    keys = {"setup": "sleep 600 & echo $TRIAL_PORT > port", "teardown": "rm port", "warmup": 1}
+    boss.start(worker="bench:Bench", inputs={"bench.py": tmp_path / "bench.py"}, **keys)
+    outcome = boss.run(trial("a"))
+    assert (outcome.failure, outcome.metrics) == (None, {"same": 1})
 
 
 def test_success_codes_are_for_the_command_alone(boss):
