@@ -16,6 +16,7 @@ matrix:
     - {name: 10-in-9, env: {PIGEONS: 10, HOLES: 9}}
     - {name: 14-in-13, env: {PIGEONS: 14, HOLES: 13}}
 baseline: minisat
+trials: 6
 
 # Writes each instance once: every pigeon is in some hole, and no two are in the same.
 build:
@@ -31,7 +32,7 @@ build:
 command: [$solver, $BUILD/instance.cnf]
 success_codes: [10, 20]  # satisfiable, and unsatisfiable
 # A trial that reaches a limit fails, and ranks below every solved one.
-timeout: 3s
+timeout: 2s
 runner_memory: 1GiB
 
 packages: [minisat, picosat, cadical]

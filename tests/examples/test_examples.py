@@ -47,7 +47,7 @@ def test_compilers_builds_each_program_with_each_variants_flags():
 
 @needs("minisat", "picosat", "cadical", "awk")
 def test_solvers_keeps_each_answer_and_names_each_timeout():
-    small = ("matrix.instance=[8-in-8, 7-in-6, 14-in-13]", "timeout=1s")
+    small = ("matrix.instance=[8-in-8, 7-in-6, 14-in-13]", "timeout=1s", "trials=1")
 
     summary = dispatcher(*run_arguments("solvers", *small), exit_status=1)
 
