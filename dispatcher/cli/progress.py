@@ -2,15 +2,19 @@
 
 import contextlib
 import math
+import shlex
 import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 
 from dispatcher.cli.output import dollars, printable, span, table, tell
+from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend
+from dispatcher.store import registry
 from dispatcher.store.status import ComparisonCounts, Status
 from dispatcher.wording import counted
+from measurer.shared.messages import CoreHolder
 
 _LINE_GAP_S = 5.0
 _MOST_BUILDS = 5
@@ -35,6 +39,7 @@ def progress(backend: Backend) -> Iterator[Callable[[Status], None]]:
 @contextlib.contextmanager
 def _plain_lines(backend: Backend) -> Iterator[Callable[[Status], None]]:
     last, last_at, failure = None, -math.inf, None
+    holders: set[CoreHolder] = set()
 
     def draw(status: Status) -> None:
         nonlocal last, last_at, failure
@@ -43,6 +48,9 @@ def _plain_lines(backend: Backend) -> Iterator[Callable[[Status], None]]:
         if is_news or (gist != last and time.monotonic() - last_at >= _LINE_GAP_S):
             last, last_at, failure = gist, time.monotonic(), status.first_failure
             tell(headline(status, backend) + _first_failure(status) * is_news)
+        if not holders.issuperset(status.cores_held_by):
+            holders.update(status.cores_held_by)
+            tell(_wait_for_cores(status))
 
     yield draw
 
@@ -66,7 +74,8 @@ def _live_bar(backend: Backend) -> Iterator[Callable[[Status], None]]:
 
         def draw(status: Status) -> None:
             counts = status.trials
-            text = printable(headline(status, backend) + _first_failure(status))
+            text = headline(status, backend) + _first_failure(status)
+            text = printable(". ".join(filter(None, (text, _wait_for_cores(status)))))
             bar.update(
                 task, total=counts.total, completed=counts.done + counts.failed, description=text
             )
@@ -98,6 +107,24 @@ def _first_failure(status: Status) -> str:
     return f"; first failure: {status.first_failure}" if status.first_failure else ""
 
 
+def _wait_for_cores(status: Status) -> str:
+    holders = " and by ".join(map(_holder, status.cores_held_by))
+    return holders and f"Waiting for cores, held by {holders}"
+
+
+def _holder(holder: CoreHolder) -> str:
+    if holder.experiment is None or holder.filestore is None:
+        return f"process {holder.pid} (another user's or suspended, or a `remeasure` or `replay`)"
+    known = None
+    with contextlib.suppress(OSError, DispatcherError):
+        known = registry.find(holder.experiment)
+    # Each job of a CI system may have a DISPATCHER_HOME of its own.
+    name = holder.experiment if known and known.filestore == holder.filestore else holder.filestore
+    orphan = ", whose dispatcher is gone" * holder.is_orphan
+    remedy = f"`dispatcher stop {shlex.quote(name)}` ends it"
+    return f"the experiment {holder.experiment} (process {holder.pid}{orphan}; {remedy})"
+
+
 def _closing(counts: ComparisonCounts) -> list[str]:
     parts = [
         f"{counts.decided:,}/{counted(counts.total, 'comparison')} decided",
@@ -120,6 +147,8 @@ def describe(status: Status, backend: Backend) -> str:
         lines[-1] += f" ({status.trials_awaiting_measurement:,} only await measuring)"
     if status.first_failure:
         lines.append(f"First failure: {status.first_failure}")
+    if status.cores_held_by:
+        lines.append(_wait_for_cores(status))
     if status.comparisons:
         lines.append(", ".join(_closing(status.comparisons)))
     if status.builds_left or status.snapshots_unmeasured:

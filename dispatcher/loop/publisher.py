@@ -21,6 +21,7 @@ from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Instance, State, Status, write_status
 from dispatcher.wording import counted
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
+from measurer.shared.messages import CoreHolder
 
 LEAST_GAP_S = 1.0
 LONGEST_GAP_S = 10.0
@@ -108,6 +109,7 @@ class Publisher:
             trials_awaiting_measurement=self._awaiting_measurement,
             comparisons=self._comparisons,
             instances=tuple(map(_describe, self._vms.by_name.values())),
+            cores_held_by=self._cores_held_by(),
             builds_left=len(tasks.builds.outstanding),
             builds_running=tasks.builds.running(),
             snapshots_unmeasured=sum(map(tasks.measurements.unmeasured, tasks.measurements.trials)),
@@ -133,6 +135,10 @@ class Publisher:
             not (held and reason == NO_ROOM) and reason,
         )
         return "; ".join(str(cause) for cause in causes if cause)
+
+    def _cores_held_by(self) -> tuple[CoreHolder, ...]:
+        links = (vm.link for vm in self._vms.by_name.values() if vm.link and vm.is_supply)
+        return next(filter(None, (link.heartbeat.cores_held_by for link in links)), ())
 
     def _spend_usd(self, now: float) -> float | None:
         return round(self._bill.spend_usd(now), 6) if self._bill.is_priced else None

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from dispatcher.statistics.decisions import Gate
 from dispatcher.store.versioned import Damaged, read_versioned
 from measurer.shared.filestore import Filestore
+from measurer.shared.messages import CoreHolder
 
 FORMAT = 1
 PATH = "status.json"
@@ -59,6 +60,7 @@ class Status(Struct, frozen=True, kw_only=True):
     first_failure: str | None = None  # of an attempt in this launch
     comparisons: ComparisonCounts | None = None
     instances: tuple[Instance, ...] = ()
+    cores_held_by: tuple[CoreHolder, ...] = ()  # others, for whom a worker has long been waiting
     builds_left: int = 0
     builds_running: tuple[str, ...] = ()  # from the one that has run longest
     snapshots_unmeasured: int = 0
@@ -118,6 +120,7 @@ def ended(status: Status, state: State, reason: str) -> Status:
         reason=reason,
         trials=replace(counts, running=0, pending=counts.pending + counts.running),
         instances=(),
+        cores_held_by=(),
         builds_running=(),
         time_left_s=None,
         exit_status={"finished": _exit_status(status), "interrupted": 130}.get(state, 3),

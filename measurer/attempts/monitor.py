@@ -6,13 +6,23 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from measurer.attempts.attempt import Attempt
 from measurer.errors import Unfit
 from measurer.processes.core_pool import CorePool, Lease
 from measurer.processes.lock_folder import lock_folder
 from measurer.processes.wakeup import Wakeup
 from measurer.shared.cores import allowed_cpus, count_slots, format_cpus, read_cores
-from measurer.shared.messages import Abandoned, Ended, Event, Heartbeat, LossCause, Orders
+from measurer.shared.messages import (
+    Abandoned,
+    CoreHolder,
+    Ended,
+    Event,
+    Heartbeat,
+    LossCause,
+    Orders,
+)
 from measurer.shared.recipe import Recipe
 from measurer.shared.results import Host
 from measurer.shared.tasks import BlockTask, BuildTask, MeasureTask, Task
@@ -36,6 +46,7 @@ class Monitor:
         self.lock = threading.RLock()
         self.news = Wakeup()  # set when a heartbeat may be due
         self.refusal: str | None = None
+        self.cores_held_by: tuple[CoreHolder, ...] = ()
         self._changed = threading.Condition(self.lock)
         self._allowed = allowed_cpus()
         self._first_cpus = cpus or self._allowed
@@ -183,7 +194,10 @@ class Monitor:
 
     def heartbeat(self) -> Heartbeat:
         with self.lock:
-            return self.state.heartbeat(time.monotonic(), self.cores.slots)
+            heartbeat = self.state.heartbeat(time.monotonic(), self.cores.slots)
+            if self.cores_held_by and self.cores.kept_out_s():
+                return replace(heartbeat, cores_held_by=self.cores_held_by)
+            return heartbeat
 
     def abandon_all(self) -> None:
         with self.lock:

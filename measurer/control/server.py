@@ -48,7 +48,7 @@ def _answer_one(line: socket.socket, answer: Callable[[Message], Message]) -> No
         write_message(line, reply)
 
 
-def answer_operator(monitor: Monitor, experiment: str, message: Message) -> Message:
+def answer_operator(monitor: Monitor, experiment: str, filestore: str, message: Message) -> Message:
     request, state = msgspec.convert(message, _Operate), monitor.state
     with monitor.lock:
         if request.do != "status":
@@ -60,6 +60,8 @@ def answer_operator(monitor: Monitor, experiment: str, message: Message) -> Mess
             "worker": state.name,
             "pid": os.getpid(),
             "experiment": experiment,
+            "filestore": filestore,
+            "cores": monitor.cores.held(),
             "leaving": state.leaving is not None,
             "paused_here": state.paused_here,
             "paused_by_dispatcher": state.orders.paused,

@@ -52,6 +52,7 @@ class CorePool:
         self._leases: set[Lease] = set()
         self._claims: dict[int, int] = {}
         self._waiters = 0
+        self._refused_at: float | None = None
         self._first: list[Callable[[], bool]] = []
         self.move_to(cores)
 
@@ -68,6 +69,15 @@ class CorePool:
 
     def permits(self, lease: Lease) -> bool:
         return self._permitted.issuperset(lease.cores)
+
+    def held(self) -> list[int]:
+        with self._changed:
+            return [core.id for lease in self._leases for core in lease.cores]
+
+    def kept_out_s(self) -> float:
+        """How long it has been waiting without a single core, since others have them."""
+        refused_at = self._refused_at
+        return 0.0 if refused_at is None or self._leases else time.monotonic() - refused_at
 
     @contextlib.contextmanager
     def going_first(self, is_ready: Callable[[], bool]) -> Iterator[None]:
@@ -96,10 +106,12 @@ class CorePool:
                     elif lease := self._try_to_take(count or self.per_trial):
                         return lease
                     else:
+                        self._refused_at = began
                         self._changed.wait(next_look_s(time.monotonic() - began))
                 return None
             finally:
                 self._waiters -= 1
+                self._refused_at = None
                 if not self._waiters:
                     self._drop_claims()
 

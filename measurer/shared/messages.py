@@ -81,6 +81,15 @@ class Running(Struct, frozen=True, kw_only=True, omit_defaults=True):
     width: int = 1  # its task's
 
 
+class CoreHolder(Struct, frozen=True, kw_only=True):
+    """A process that has the cores for which a worker waits. One that does not answer has a pid."""
+
+    pid: int
+    experiment: str | None = None
+    filestore: str | None = None
+    is_orphan: bool = False  # no dispatcher is in touch with it
+
+
 class Heartbeat(Struct, frozen=True, kw_only=True):
     """A worker's state at one instant, and events up to that instant.
 
@@ -99,6 +108,7 @@ class Heartbeat(Struct, frozen=True, kw_only=True):
     leaving: bool = False  # it is shutting down, and takes nothing more
     jobs: tuple[str, ...] = ()  # RQ jobs with tasks that it still means to start
     running: tuple[Running, ...] = ()
+    cores_held_by: tuple[CoreHolder, ...] = ()  # if it has none, and has waited a while
     acknowledged: int = 0  # it has forgotten the events below this number
     first_event: int = 0
     events: tuple[Event, ...] = ()

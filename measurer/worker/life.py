@@ -39,6 +39,8 @@ from measurer.worker.readiness import check_readiness
 from measurer.worker.redis_link import RedisLink
 
 _TICK_S = 0.25
+# Experiments that take turns wait this long for each other's short jobs.
+_QUIET_WAIT_S = 2.0
 # More would still be booting beside the first trials.
 _MOST_KEEPERS_AHEAD = 2
 _BRIEFING_PATIENCE_S = 600.0
@@ -104,7 +106,7 @@ class Worker:
         self._settings = settings
         self._store = store
         self._signalled = signalled
-        self._crashed = False
+        self._crashed = self._is_asking = False
         narrowest, widest = briefing.recipe.cores_on(settings.host.machine_type)
         try:
             self._monitor = Monitor(
@@ -144,7 +146,7 @@ class Worker:
 
     def _open_sockets(self) -> None:
         monitor, experiment = self._monitor, self._link.briefing.recipe.experiment
-        operators = functools.partial(server.answer_operator, monitor, experiment)
+        operators = functools.partial(server.answer_operator, monitor, experiment, self._store.url)
         self._listen(self._control_socket, operators)
         self._listen_to_trials()
         self._resources.listen_again = self._listen_to_trials
@@ -157,7 +159,9 @@ class Worker:
         """After a cleaning of /tmp, `measure-worker pause` has to find this worker again."""
         if not self._control_socket.exists():
             experiment = self._link.briefing.recipe.experiment
-            answer = functools.partial(server.answer_operator, self._monitor, experiment)
+            answer = functools.partial(
+                server.answer_operator, self._monitor, experiment, self._store.url
+            )
             with contextlib.suppress(OSError):
                 lock_folder()
                 listener = sockets.listen(self._control_socket)
@@ -211,7 +215,20 @@ class Worker:
         self._monitor.tick(self._link.briefing.orphan_s)
         self._resources.keepers.reap_foreign()
         self._restore_control_socket()
+        if self._monitor.cores.kept_out_s() > _QUIET_WAIT_S and not self._is_asking:
+            self._is_asking = True
+            self._in_background(self._ask_who_has_the_cores)
         self._publish_and_rest()
+
+    def _ask_who_has_the_cores(self) -> None:
+        from measurer.worker.core_holders import find_holders
+
+        monitor = self._monitor
+        while monitor.cores.kept_out_s() > _QUIET_WAIT_S:
+            wanted = {core.id for core in monitor.cores.cores}
+            monitor.cores_held_by = find_holders(self._control_socket.parent, wanted)
+            time.sleep(_QUIET_WAIT_S)  # each question disturbs their trials a little
+        monitor.cores_held_by, self._is_asking = (), False
 
     def _publish_and_rest(self) -> None:
         monitor, link = self._monitor, self._link
