@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dispatcher.cli.output import span, tell
-from dispatcher.wording import between
+from dispatcher.wording import between, listed
 
 if TYPE_CHECKING:
     from dispatcher.config import LoadedExperiment, Target
@@ -25,8 +25,13 @@ def load(
     return loaded
 
 
-def carry_out(loaded: "LoadedExperiment", options: "Options", *, detach: bool = False) -> None:
-    from dispatcher.run.start import start
+def carry_out(
+    loaded: "LoadedExperiment", options: "Options", *, detach: bool = False, dated: bool = False
+) -> None:
+    if dated:
+        from dispatcher.run.dated import start_dated as start
+    else:
+        from dispatcher.run.start import start
 
     launch = start(loaded, options, tell)
     _announce(launch)
@@ -46,8 +51,9 @@ def _announce(launch: "Launch") -> None:
     trials = between(len(cells) * least, len(cells) * most, "trial")
     where = launch.backend.describe(experiment, emulated=launch.manifest.emulated)
     tell(f"{experiment.experiment}: {trials} {where}")
-    for value, revision in experiment.revisions.items():
-        tell(f"  {value} is {revision.commit[:12]} {revision.subject}")
+    if experiment.revisions:
+        commits = (f"{value} at {each.commit[:12]}" for value, each in experiment.revisions.items())
+        tell(f"It measures {listed([*commits])}.")
     if experiment.is_auto and most < (needed := pairs_needed(experiment, cells)):
         tell(f"warning: no verdict is possible unless max_trials is at least {needed}")
     if launch.is_running:

@@ -29,6 +29,9 @@ def run(
     retry_failed: Annotated[
         bool, typer.Option("--retry-failed", help="Run the failed trials again.")
     ] = False,
+    dated: Annotated[
+        bool, typer.Option("--dated", help="Start the next run of a series: NAME-DATE-TIME.")
+    ] = False,
     profile: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a cProfile of the loop.")
     ] = None,
@@ -47,4 +50,4 @@ def run(
         profile=None if profile is None else str(profile),
     )
     loaded = load(file, name, overrides, "local" if local else "emulate" if emulate else "file")
-    carry_out(loaded, options, detach=detach)
+    carry_out(loaded, options, detach=detach, dated=dated)

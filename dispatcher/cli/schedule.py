@@ -118,4 +118,6 @@ def _describe(history: "ScheduleHistory") -> str:
     for each in history.outcomes:
         detail = ": ".join(filter(None, (each.run, each.detail.partition("\n")[0])))
         lines.append(f"  {each.due_at:%Y-%m-%d %H:%M}  {each.result:8}  {detail}".rstrip())
+        if each.verdict:
+            lines.append(f"{'':30}{each.verdict}")
     return "\n".join(lines)

@@ -9,7 +9,7 @@ from dispatcher.cli.medians import Medians
 from dispatcher.cli.output import dollars, show, span, tell
 from dispatcher.config import Cells
 from dispatcher.reporting.failures import Failure, Failures
-from dispatcher.reporting.wording import label
+from dispatcher.reporting.wording import commit_lines, label
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.records import Opened, Result
 from dispatcher.store.ledger.segments import Listing
@@ -37,6 +37,8 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
     variants = Cells(experiment).values(experiment.compare) if experiment.compare else ()
     gate = status.comparisons.gate if status.comparisons else None
     fits = counts.done <= _MOST_ROWS_FOR_VERDICTS
+    if experiment.revisions:
+        show("\n".join([*commit_lines(experiment.revisions), ""]))
     if fits and len(variants) > 1 and (counts.done or gate):
         data = _show_analysis(manifest, store, status)
         failures, newest_at = data.failures, max(map(_ended_at, data.rows), default=0.0)

@@ -7,7 +7,8 @@ from dispatcher.config import limits
 from dispatcher.config.cells import Cells
 from dispatcher.config.findings import quoted
 from dispatcher.config.keys import Draft
-from dispatcher.config.repository import AXIS, LAST_RUN, candidate_among, is_path
+from dispatcher.config.repository import AXIS, LAST_RUN, candidate_among, is_path, location_of
+from dispatcher.config.secret_values import named_in
 
 
 def resolve_repository(draft: Draft, folder: str, cells: Cells) -> None:
@@ -16,6 +17,10 @@ def resolve_repository(draft: Draft, folder: str, cells: Cells) -> None:
         values["repository"] = os.path.realpath(
             os.path.join(folder, os.path.expanduser(repository))
         )
+    for name in named_in(location_of(repository).login or ""):
+        if name not in values.get("secrets", ()) and draft.sound("secrets"):
+            remedy = f"add `secrets: [{name}]`, and export it in the launching shell"
+            draft.add("repository", f"${name} is not one of `secrets`", remedy)
     if AXIS not in cells.axes:
         remedy = "name what to measure, as in `matrix: {revision: [v1.0, main]}`"
         draft.add("repository", "there is no axis `revision`", remedy)
@@ -37,9 +42,9 @@ def _check_last_run(draft: Draft, revisions: tuple[str, ...]) -> None:
     if candidate_among(revisions, values.get("baseline")) is None:
         remedy = f"add the branch, as in `revision: [{LAST_RUN}, main]`"
         draft.add("matrix", f"`{LAST_RUN}` has no other revision to follow", remedy)
-    elif values.get("gate") and values["compare"] == AXIS and len(revisions) == 2:
-        baseline = values.get("baseline", LAST_RUN)
-        if baseline != LAST_RUN:
+    elif values["compare"] == AXIS and len(revisions) == 2:
+        baseline = values.setdefault("baseline", LAST_RUN)
+        if baseline != LAST_RUN and values.get("gate"):
             problem = f"is {quoted(baseline)}, so the gate would fail when that gets better"
             draft.add("baseline", problem, f"write `baseline: {LAST_RUN}`")
 

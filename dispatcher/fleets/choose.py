@@ -11,7 +11,9 @@ from dispatcher.store import registry
 from dispatcher.store.manifest import read_manifest
 
 
-def backend_for(experiment: Experiment, *, emulate: bool = False, here: bool = False) -> Backend:
+def backend_for(
+    experiment: Experiment, *, emulate: bool = False, here: bool = False, series: str | None = None
+) -> Backend:
     name = experiment.experiment
     url = registry.filestore_url(name, experiment.experiment_filestore)
     entry = registry.Entry(name=name, filestore=url, has_process_here=True)
@@ -20,7 +22,7 @@ def backend_for(experiment: Experiment, *, emulate: bool = False, here: bool = F
     if emulate:
         from dispatcher.fleets.gce.emulation import EmulatedBackend
 
-        return EmulatedBackend(backend_of(entry))
+        return EmulatedBackend(backend_of(entry), series)
     return backend_of(entry)
 
 

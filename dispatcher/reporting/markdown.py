@@ -13,7 +13,7 @@ from dispatcher.reporting.table import HIGHER, MEAN, Line, Table, findings_in, t
 from dispatcher.reporting.table_entries import Entry
 from dispatcher.reporting.table_text import title_of
 from dispatcher.reporting.verdicts import verdict_lines
-from dispatcher.reporting.wording import label
+from dispatcher.reporting.wording import commit_lines, label
 from dispatcher.wording import counted
 
 # GitHub takes 65,536 characters. Counting bytes is safe whatever it calls one, and the rest is
@@ -33,6 +33,7 @@ def render_markdown(analysis: Analysis) -> str:
     gate = f": the gate {_GATES[analysis.gate]}" if analysis.gate else ""
     head = f"### {_code(data.name)}{gate}"
     tail = [
+        *_block("Commits", commit_lines(data.revisions)),
         *_block("Verdicts", verdict_lines(analysis, details=False)),
         *_block("What could bias it", [caveat.text for caveat in analysis.caveats]),
         f"Run: {', '.join(facts)}.",

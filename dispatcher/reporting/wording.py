@@ -2,10 +2,11 @@
 
 import sys
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
 from math import floor, log10
 
+from dispatcher.config.model import Revision
 from dispatcher.statistics.ratios import Ratio
 from dispatcher.statistics.units import is_size, seconds_in_unit
 
@@ -36,6 +37,14 @@ def label(text: str, width: int = 60) -> str:
 
 def place(where: Iterable[tuple[str, str]]) -> str:
     return ", ".join(f"{label(axis)}={label(value)}" for axis, value in where)
+
+
+def commit_lines(revisions: Mapping[str, Revision], most: int = 12) -> list[str]:
+    lines = [
+        f"{label(value)} is {each.commit[:12]} {each.subject}".rstrip()
+        for value, each in [*revisions.items()][:most]
+    ]
+    return lines + [f"and {len(revisions) - most:,} more revisions"] * (len(revisions) > most)
 
 
 def digits(value: float, significant: int = 3) -> str:

@@ -51,10 +51,12 @@ class GitError(UsageError):
 class Repository:
     """A folder is read where it is. A URL is copied into `DISPATCHER_HOME`, and kept up to date."""
 
-    def __init__(self, repository: str, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, repository: str, environment: Mapping[str, str], *, with_helpers: bool = True
+    ) -> None:
         """`environment` is git's, and has each `$NAME` that stands before the URL's @."""
         self.address = location_of(repository).address
-        self._environment = _environment_for(repository, environment)
+        self._environment = _environment_for(repository, environment, with_helpers)
         self._is_folder = is_path(repository)
         copy = home() / "repositories" / f"{digest_of(self.address)}.git"
         self._folder = Path(repository) if self._is_folder else copy
@@ -219,9 +221,13 @@ class Repository:
         return GitError(f"repository: cannot read {self.address}{said}\n  -> {remedy}")
 
 
-def _environment_for(repository: str, given: Mapping[str, str]) -> dict[str, str]:
+def _environment_for(
+    repository: str, given: Mapping[str, str], with_helpers: bool
+) -> dict[str, str]:
     environment = {name: value for name, value in given.items() if not _OF_A_HOOK.fullmatch(name)}
     settings, location = list(_SETTINGS), location_of(repository)
+    if not with_helpers:
+        settings.append(("credential.helper", ""))
     if location.login:
         # Git would hand a whole URL to its transport as an argument, where anyone can read it.
         user, _, password = location.login.partition(":")

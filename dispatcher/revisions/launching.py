@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dispatcher.config import Experiment, LoadedExperiment
 from dispatcher.config.repository import LAST_RUN
 from dispatcher.revisions.git import Repository
-from dispatcher.revisions.resolving import with_commits
+from dispatcher.revisions.resolving import LastRun, with_commits
 from dispatcher.revisions.sources import is_whole, storing_sources
 from dispatcher.store.continuing import Continuation, continuation
 from dispatcher.store.inputs import digest_inputs
-from dispatcher.store.manifest import Manifest, find_manifest
+from dispatcher.store.manifest import find_manifest
 from dispatcher.store.status import read_status
 from measurer.shared.filestore import Filestore
 
@@ -25,6 +25,7 @@ def at_commits(
     *,
     restart: bool = False,
     retry_failed: bool = False,
+    last_run: LastRun | None = None,
 ) -> Iterator[LoadedExperiment]:
     """Prepare the filestore within this. Revisions that `loaded` has already are taken as given."""
     experiment = loaded.experiment
@@ -34,20 +35,22 @@ def at_commits(
     status = read_status(store) if stored else None
     is_finished = status is not None and status.state == "finished"
 
-    def resolved(manifest: Manifest | None) -> Experiment:
-        old = manifest.experiment if manifest else None
-        known = dict(old.revisions) if old and old.repository == experiment.repository else {}
-        if is_finished and manifest:
-            # Only a series knows a `last-run` that git cannot tell again.
-            known = {v: each for v, each in known.items() if v == LAST_RUN and manifest.series}
-        return with_commits(experiment, repository, tell, known=known | experiment.revisions)
+    old = stored.experiment if stored else None
+    recorded = old.revisions if old and old.repository == experiment.repository else {}
 
-    fixed, way = resolved(stored), Continuation()
+    def resolved(*, anew: bool) -> Experiment:
+        # In a series, git cannot tell `last-run` again.
+        stays = LAST_RUN if stored and stored.series else None
+        known = {value: each for value, each in recorded.items() if not anew or value == stays}
+        known |= experiment.revisions
+        return with_commits(experiment, repository, tell, known=known, last_run=last_run)
+
+    fixed, way = resolved(anew=is_finished), Continuation()
     if stored:
         digests = digest_inputs(experiment.inputs, store.url)
         way = continuation(stored, fixed, digests, store, retry_failed=retry_failed)
         if way.starts_afresh and not is_finished:
-            fixed = resolved(None)
+            fixed = resolved(anew=True)
         elif not (way.refused or is_finished):
             tell("It goes on with the commits that it began with.")
 
@@ -56,5 +59,5 @@ def at_commits(
             return False
         return bool(way.refused) or (store.exists(path) if is_finished else is_whole(store, path))
 
-    with storing_sources(fixed, repository, store, has):
+    with storing_sources(fixed, repository, store, has, last_run):
         yield dataclasses.replace(loaded, experiment=fixed)

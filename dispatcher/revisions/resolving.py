@@ -1,6 +1,7 @@
 """Which commit each value of the axis `revision` stands for."""
 
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -9,7 +10,16 @@ from dispatcher.config.model import Revision
 from dispatcher.config.repository import AXIS, LAST_RUN, candidate_among
 from dispatcher.errors import UsageError
 from dispatcher.revisions.git import Repository
+from dispatcher.store.recipe import source_path
 from dispatcher.wording import listed
+from measurer.shared.filestore import Filestore
+
+
+class LastRun(NamedTuple):
+    """Its run has a checkout, which serves after a force-push and in a shallow clone."""
+
+    revision: Revision
+    store: Filestore
 
 
 def candidate_of(experiment: Experiment) -> str | None:
@@ -22,9 +32,9 @@ def with_commits(
     tell: Callable[[str], None],
     *,
     known: Mapping[str, Revision] | None = None,
-    last_run: str | None = None,
+    last_run: LastRun | None = None,
 ) -> Experiment:
-    """Git is asked for those that are not `known`. `last_run` is the series' last commit."""
+    """Git is asked for those that are not `known`."""
     values, found = [*filter(None, Cells(experiment).values(AXIS))], dict(known or {})
     asked = {each: repository.find(each) for each in values if each not in {*found, LAST_RUN}}
     if unknown := [repr(value) for value, revision in asked.items() if revision is None]:
@@ -47,11 +57,13 @@ def _last_run(
     repository: Repository,
     candidate: str,
     tip: Revision,
-    last_run: str | None,
+    last_run: LastRun | None,
     tell: Callable[[str], None],
 ) -> Revision:
-    if last_run and (found := repository.find(last_run)):
-        return found
+    if last_run:
+        commit = last_run.revision.commit
+        if repository.find(commit) or last_run.store.exists(source_path(commit)):
+            return last_run.revision
     if (parent := repository.find(f"{tip.commit}^")) is None:
         raise UsageError(
             f"matrix.{AXIS}: `{LAST_RUN}` would be the parent of {candidate}, and "
@@ -60,7 +72,7 @@ def _last_run(
         )
     if last_run:
         tell(
-            f"warning: {repository.address} no longer has {last_run[:12]}, which was measured "
+            f"warning: {repository.address} no longer has {commit[:12]}, which was measured "
             f"last, so `{LAST_RUN}` is the parent of {candidate}"
         )
     return parent

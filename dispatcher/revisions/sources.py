@@ -9,6 +9,7 @@ from pathlib import Path
 from dispatcher.config import Experiment
 from dispatcher.config.repository import AXIS
 from dispatcher.revisions.git import Repository
+from dispatcher.revisions.resolving import LastRun
 from dispatcher.store.recipe import source_path
 from measurer.shared.archives import Archive, BadArchive, pack
 from measurer.shared.filestore import Filestore
@@ -17,7 +18,11 @@ from measurer.shared.removal import remove
 
 @contextlib.contextmanager
 def storing_sources(
-    experiment: Experiment, repository: Repository, store: Filestore, has: Callable[[str], bool]
+    experiment: Experiment,
+    repository: Repository,
+    store: Filestore,
+    has: Callable[[str], bool],
+    last_run: LastRun | None = None,
 ) -> Iterator[None]:
     """Packs on entry, where git may refuse, and stores on leaving, when the run exists."""
     commits = {revision.commit for revision in experiment.revisions.values()}
@@ -26,8 +31,11 @@ def storing_sources(
     with tempfile.TemporaryDirectory(prefix="sources-") as scratch:
         archives = {}
         for commit in (each for each in sorted(commits) if not has(source_path(each))):
+            archive = archives[source_path(commit)] = Path(scratch, f"{commit}.tar")
+            if last_run and last_run.revision.commit == commit and not repository.find(commit):
+                last_run.store.download(source_path(commit), archive)
+                continue
             repository.check_out(commit, checkout := Path(scratch, commit))
-            archive = archives[source_path(commit)] = checkout.with_suffix(".tar")
             pack({name: checkout / name for name in os.listdir(checkout)}, archive, verbatim=True)
             remove(str(checkout))
         yield

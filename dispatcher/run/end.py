@@ -25,6 +25,15 @@ def record_end(store: Filestore, status: Status) -> Status:
     return status
 
 
+def summarised(store: Filestore, manifest: Manifest, status: Status) -> None:
+    """Keep the summary of a run of a series. Without one, `history` reads the run itself."""
+    if manifest.series is not None:
+        from dispatcher.series.store import Series
+
+        with contextlib.suppress(OSError, DispatcherError):
+            Series.beside(store.url, manifest.series).note_end(manifest, store, status)
+
+
 def announced(
     store: Filestore, manifest: Manifest, status: Status, secrets: Secrets, *, aloud: bool = False
 ) -> Status:

@@ -21,7 +21,7 @@ from dispatcher.fleets.local.fleet import slots_here
 from dispatcher.loop.tasks.builds import Builds
 from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.reporting.loading import publish_report
-from dispatcher.run.end import record_end, recounted
+from dispatcher.run.end import record_end, recounted, summarised
 from dispatcher.run.partings import dismiss_workers, take_in_partings
 from dispatcher.run.watch import Watch
 from dispatcher.store.changes import first_of
@@ -74,7 +74,8 @@ def remeasure(entry: Entry, corrected: Experiment) -> int:
         dismiss_workers(store, manifest.uid)  # a dead dispatcher's, which have the old `measure`
         ledger.commit()
         write_manifest(store, manifest)
-        record_end(store, replace(recounted(store, status), updated_at=time.time()))
+        status = record_end(store, replace(recounted(store, status), updated_at=time.time()))
+        summarised(store, manifest, status)
         publish_report(manifest, store, status.state)
         prune(store, stored.experiment, ledger.state.has_ended)
         return len(results)

@@ -22,7 +22,14 @@ from dispatcher.loop.ports import BusUnreachable, SystemClock
 from dispatcher.loop.redis_bus import RedisBus
 from dispatcher.loop.tasks.work import Work
 from dispatcher.run.deleted_store import StoreDeleted, check_not_deleted, clear_late_writes
-from dispatcher.run.end import INTERRUPTED, announced, describe_failure, record_end, record_failure
+from dispatcher.run.end import (
+    INTERRUPTED,
+    announced,
+    describe_failure,
+    record_end,
+    record_failure,
+    summarised,
+)
 from dispatcher.run.python_gc import count_all_as_old, seldom_collecting
 from dispatcher.run.redis_server import RedisServer
 from dispatcher.store.ledger.writer import Superseded
@@ -75,6 +82,7 @@ def serve(
             prune(store, manifest.experiment, work.ledger.state.has_ended)
     if manifest.experiment.report_filestore:
         status = _publish_report(manifest, store, status)
+    summarised(store, manifest, status)
     status = announced(store, manifest, status, values)
     with contextlib.suppress(OSError):  # on a full disk, the caller still hears how it ended
         record_end(store, status)

@@ -2,14 +2,10 @@
 
 import contextlib
 import os
-import secrets
 import signal
 import sys
-import time
 import traceback
 from datetime import datetime, timedelta
-
-from msgspec.structs import replace
 
 from dispatcher.config.secret_values import Secrets, masked
 from dispatcher.errors import DispatcherError
@@ -19,7 +15,10 @@ from dispatcher.fleets.gce.preflight import NameTaken
 from dispatcher.fleets.gce.remedies import explained
 from dispatcher.run.end import describe_failure, record_failure
 from dispatcher.run.serve import serve
+from dispatcher.schedules.nights import at_new_commits, dated_copy
 from dispatcher.schedules.store import ScheduleStore, copy_file, run_name
+from dispatcher.series.store import Series
+from dispatcher.series.summary import Summary
 from dispatcher.store.ledger.writer import Superseded
 from dispatcher.store.manifest import Manifest, create_manifest, find_manifest, read_manifest
 from dispatcher.store.registry import Entry
@@ -117,24 +116,38 @@ def _claim_run(
         compute.set_labels(vm, labels, record["labelFingerprint"])
     launch = f"vm-{record['id']}"
     if find_manifest(store) is None:
-        _copy_experiment(schedule.template(settings.template), store, name, launch)
+        template = schedule.template(settings.template)
+        manifest = dated_copy(read_manifest(template), schedule.name, name, launch)
+        begun = Summary(name=name, started_at=settings.timetable.due_at(cron_time).timestamp())
+        schedule.series.claim(begun)
+        if manifest.experiment.repository:
+            entry = Entry(name=name, filestore=store.url, project=compute.project)
+            backend = GceBackend(entry, vm, schedule.name)
+            if (resolved := _at_new_commits(manifest, backend, schedule.series, begun)) is None:
+                return None
+            manifest = resolved
+        if manifest.inputs is not None:
+            copy_file(manifest.inputs, template, store)
+        create_manifest(store, manifest)
     manifest = read_manifest(store)
     return (manifest, store) if manifest.launch == launch else None
 
 
-def _copy_experiment(template: Filestore, store: Filestore, name: str, launch: str) -> None:
-    model = read_manifest(template)
-    experiment = model.experiment
-    assert experiment.deadline is not None
-    if model.inputs is not None:
-        copy_file(model.inputs, template, store)
-    own = replace(
-        model,
-        experiment=replace(experiment, experiment=name),
-        uid=secrets.token_hex(8),
-        seed=secrets.randbits(31) if experiment.seed is None else experiment.seed,
-        salt=secrets.token_hex(16),
-        launch=launch,
-        deadline_at=time.time() + experiment.deadline,
-    )
-    create_manifest(store, own)
+def _at_new_commits(
+    manifest: Manifest, backend: GceBackend, series: Series, begun: Summary
+) -> Manifest | None:
+    """None if no revision has moved. If git fails, the run has ended before it exists."""
+    store = backend.entry.open()
+    values: Secrets = {}
+    try:
+        values = backend.secrets(manifest.experiment)
+        return at_new_commits(manifest, series, begun, {**os.environ, **values}, _tell)
+    except FilestoreUnavailable:
+        raise
+    except Exception as error:  # noqa: BLE001 (whatever it is, the user must hear of it)
+        record_failure(store, manifest, describe_failure(store, manifest, error, values), values)
+        return manifest
+
+
+def _tell(text: str) -> None:
+    print(text, file=sys.stderr)

@@ -31,9 +31,10 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     cpus: frozenset[int] | None = None
     profile: str | None = None
     listed: bool = True  # under its name, for other commands to find
+    series: str | None = None  # that it is a new run of
 
     def backend(self, experiment: Experiment) -> Backend:
-        return backend_for(experiment, emulate=self.emulate, here=self.here)
+        return backend_for(experiment, emulate=self.emulate, here=self.here, series=self.series)
 
 
 @dataclass(frozen=True)
@@ -88,8 +89,23 @@ def _prepare(
         if loaded.experiment.repository:
             from dispatcher.revisions.launching import at_commits
 
-            flags = {"restart": options.restart, "retry_failed": options.retry_failed}
-            loaded = stack.enter_context(at_commits(loaded, store, os.environ, tell, **flags))
+            last_run = None
+            if options.series:
+                from dispatcher.series.last_run import last_measured, last_run_in
+                from dispatcher.series.store import Series
+
+                series = Series.beside(store.url, options.series)
+                last_run = last_run_in(series, last_measured(series))
+            commits = at_commits(
+                loaded,
+                store,
+                os.environ,
+                tell,
+                restart=options.restart,
+                retry_failed=options.retry_failed,
+                last_run=last_run,
+            )
+            loaded = stack.enter_context(commits)
         return prepare(
             loaded,
             store,
@@ -97,6 +113,7 @@ def _prepare(
             retry_failed=options.retry_failed,
             cpus=options.cpus,
             emulated=backend.is_emulated,
+            series=options.series,
             clear_fleet=lambda: _clear_fleet(backend),
             tell=tell,
         )

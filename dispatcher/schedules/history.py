@@ -1,12 +1,14 @@
 """What became of a schedule's latest cron times."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal
 
 from dispatcher.schedules.jobs import Schedule
 from dispatcher.schedules.store import ScheduleStore, run_name
+from dispatcher.series import wording
+from dispatcher.statistics.decisions import Gate
 from dispatcher.store.status import Status, read_status
 
 # How long a VM may take from its cron time to the first status of its run.
@@ -23,6 +25,8 @@ class ScheduledRun:
     detail: str = ""
     run: str | None = None
     filestore: str | None = None
+    gate: Gate | None = None
+    verdict: str = ""  # the gate, and the worst comparison
 
 
 @dataclass(frozen=True)
@@ -58,10 +62,16 @@ def history_of(schedule: Schedule, now: datetime, count: int = 10) -> ScheduleHi
         due_at = timetable.due_at(cron_time).astimezone(timetable.zone)
         recent = present - due_at < _START_UP
         if cron_time in statuses:
-            result, detail = _of_run(statuses[cron_time], now, recent=recent)
-            return ScheduledRun(
-                due_at, result, detail, run_name(store.name, cron_time), store.run(cron_time).url
-            )
+            name, status = run_name(store.name, cron_time), statuses[cron_time]
+            summary = store.series.stored(name)
+            if summary and summary.state == "skipped":
+                return ScheduledRun(due_at, "skipped", summary.reason)
+            result, detail = _of_run(status, now, recent=recent)
+            run = ScheduledRun(due_at, result, detail, name, store.run(cron_time).url)
+            if status and status.state == "finished":
+                summary = store.series.current(name)
+                return replace(run, gate=summary.gate, verdict=wording.headline(summary))
+            return run
         codes = [
             max(0, status.get("code", 0))
             for at, status in deliveries

@@ -32,6 +32,7 @@ from dispatcher.fleets.gce.preflight import NameTaken, accounts_of, project_of
 from dispatcher.fleets.gce.remedies import explained
 from dispatcher.planning.pools import region_of
 from dispatcher.schedules.cron_times import Timetable, is_ambiguous
+from dispatcher.schedules.nights import check_repository
 from dispatcher.schedules.store import ScheduleStore, Settings, run_name
 from dispatcher.store.prepare import prepare
 from gcp import clients, scheduler
@@ -39,6 +40,7 @@ from gcp.compute import API_URL, Compute
 from gcp.discovery import Json
 
 _COMMAND = "host-schedule"
+_OF_A_VM = ("https://", "http://", "git://")  # it has no key for ssh
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,8 @@ def add_schedule(loaded: LoadedExperiment) -> datetime:
         )
     with explained(f"add the schedule {owner.name}"):
         checked_offers(compute, experiment)
+        if experiment.repository:
+            check_repository(experiment)
         for image in (*worker_images(experiment).values(), dispatcher_image(experiment)):
             with_digest(image)
         jobs = _jobs(compute, loaded, store, [timetable.cron, timetable.gap_cron(now)])
@@ -122,8 +126,13 @@ def _checked_timetable(loaded: LoadedExperiment) -> Timetable:
         remedy = "write the step as a range, such as 1-31/2, to run when either field matches"
         refuse("schedule", "sets both day fields, one of them with a step from *", remedy)
     if backend_for(experiment).remote is None:
-        remedy = "add the cloud keys; on one machine, let cron call `dispatcher run --name`"
+        remedy = "add the cloud keys; on one machine, let cron call `dispatcher run --dated`"
         refuse("cloud_project", "a schedule runs on Compute Engine, and this file is local", remedy)
+    # An emulated VM has this machine's disk.
+    is_emulated = clients.endpoint() is not None
+    if experiment.repository and not (is_emulated or experiment.repository.startswith(_OF_A_VM)):
+        remedy = "give an https URL, with a token from `secrets` if it is private"
+        refuse("repository", "is out of reach of a schedule's VM", remedy)
     if loaded.redis_password is not None:
         remedy = "remove the key: each run then starts a private server"
         refuse("redis_host", "has a password, which a schedule has nowhere to keep", remedy)

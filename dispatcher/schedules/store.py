@@ -14,6 +14,7 @@ import msgspec
 from dispatcher.config import Experiment
 from dispatcher.errors import DispatcherError
 from dispatcher.schedules.cron_times import Timetable
+from dispatcher.series.store import STAMP, Series
 from dispatcher.store.versioned import read_versioned
 from measurer.shared.filestore import Filestore, open_filestore
 
@@ -21,7 +22,6 @@ FORMAT = 1
 
 _FOLDER = "/.schedules/"  # no experiment's name starts with a dot
 _SETTINGS = "schedule.json"
-_STAMP = "%Y%m%d-%H%M"
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
@@ -42,7 +42,7 @@ class _Claim(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def run_name(schedule: str, cron_time: datetime) -> str:
-    return f"{schedule}-{cron_time:{_STAMP}}"
+    return f"{schedule}-{cron_time:{STAMP}}"
 
 
 class ScheduleStore:
@@ -54,6 +54,21 @@ class ScheduleStore:
     @classmethod
     def beside(cls, experiment: Experiment) -> "ScheduleStore":
         return cls(f"{experiment.experiment_filestore}{_FOLDER}{experiment.experiment}")
+
+    @classmethod
+    def of(cls, series: Series) -> "ScheduleStore":
+        return cls(f"{series.results_url}{_FOLDER}{series.name}")
+
+    @property
+    def series(self) -> Series:
+        return Series(self._results_url, self.name)
+
+    def runs(self) -> dict[str, float]:
+        """When each was due. Those of release 0.1.0 are known only by this."""
+        if not (claimed := self.claimed()):
+            return {}
+        due_at = self.settings().timetable.due_at
+        return {run_name(self.name, each): due_at(each).timestamp() for each in claimed}
 
     def settings(self) -> Settings:
         settings = read_versioned(self._store, _SETTINGS, Settings, FORMAT)
@@ -78,12 +93,12 @@ class ScheduleStore:
     def claim(self, cron_time: datetime, vm_id: str) -> bool:
         """True for the first VM that asks, and for the same one after a reboot."""
         claim = msgspec.json.encode(_Claim(vm_id=vm_id))
-        return self._store.create(f"slots/{cron_time:{_STAMP}}.json", claim)
+        return self._store.create(f"slots/{cron_time:{STAMP}}.json", claim)
 
     def claimed(self) -> list[datetime]:
         """Oldest first. Cron times are times on the wall clock, so they have no zone."""
         stamps = (Path(path).stem for path in self._store.list("slots"))
-        return [datetime.strptime(stamp, _STAMP) for stamp in stamps]  # noqa: DTZ007
+        return [datetime.strptime(stamp, STAMP) for stamp in stamps]  # noqa: DTZ007
 
 
 def copy_file(path: str, source: Filestore, target: Filestore) -> None:

@@ -33,6 +33,7 @@ def prepare(
     retry_failed: bool = False,
     cpus: Iterable[int] | None = None,
     emulated: bool = False,
+    series: str | None = None,
     clear_fleet: Callable[[], None] = lambda: None,
     tell: Callable[[str], None] = lambda _: None,
 ) -> Manifest:
@@ -52,6 +53,7 @@ def prepare(
         reopen(store, (*way.builds, *way.failures))
         if way.failures:
             tell(f"{counted(len(way.failures), 'failed trial')} will run again with what changed.")
+    series = series or (stored.series if stored else None)
     if way.starts_afresh:
         stored = None
     if stored is None and store.exists(PATH):
@@ -76,6 +78,7 @@ def prepare(
         input_digests=digests,
         emulated=emulated or bool(stored and stored.emulated),
         versions={"measure-dispatcher": __version__, "Python": platform.python_version()},
+        series=series,
         launch=secrets.token_hex(6),
         cpus=None if cpus is None else tuple(sorted(cpus)),
         retry_failed=retry_failed,
@@ -83,7 +86,14 @@ def prepare(
     )
     if stored is None:
         if not create_manifest(store, manifest):  # another `run` was an instant ahead
-            return prepare(loaded, store, retry_failed=retry_failed, cpus=cpus, emulated=emulated)
+            return prepare(
+                loaded,
+                store,
+                retry_failed=retry_failed,
+                cpus=cpus,
+                emulated=emulated,
+                series=series,
+            )
     else:
         # Workers leave when the uid changes, which those with an outdated recipe must.
         if not way.mends and recipe_of(stored) == recipe_of(manifest):

@@ -1,37 +1,41 @@
-# Guard a benchmark: compare the tip of a git branch with a release, every night.
+# Guard a repository: each night, compare a branch with the commit that was measured before.
 # Needs: git gcc
+#
+#   export CHAT_WEBHOOK=https://...     # an incoming webhook of your chat
+#   bash sample-repository.sh           # a day's commits in ./sample; repeat these two lines
+#   dispatcher run experiment.yaml --dated
+#   dispatcher history nightly -o history.html
 experiment: nightly
-description: Is main slower than the last release?
+description: Has main become slower since the last run?
+
+# Put your own here. For a private one, add GIT_TOKEN to `secrets` and write
+# https://ci:$GIT_TOKEN@example.com/project.git
+repository: sample
 
 # Both revisions run every night, in pairs. A timing kept from another night would differ
 # because the machine does.
 matrix:
-  revision: [main, v1.0]
-baseline: v1.0
+  revision: [last-run, main]
+baseline: last-run
 trials: auto
 # `dispatcher run` exits with 4 if main is slower by about this much, or more.
 threshold: 5%
 gate: true
 warmup: 1
-inputs: [sample-repository.sh]
-
-env:
-  REPOSITORY: sample  # put the URL of your own here
 
 build:
   - per: [revision]
-    command: |
-      if [ "$REPOSITORY" = sample ]; then bash sample-repository.sh; fi
-      git clone --quiet "$REPOSITORY" source
-      git -C source checkout --quiet "$revision"
-      git -C source log -1 --oneline
-      gcc -O2 source/bench.c -o "$BUILD/bench"
+    command: gcc -O2 "$SOURCE/bench.c" -o "$BUILD/bench"
 
 command: [$BUILD/bench]
 timeout: 1m
 
-# `dispatcher run` runs it once, now. With the cloud keys of the spot example added,
+# One message for a regression or a failure. Remove both lines to go without.
+secrets: [CHAT_WEBHOOK]
+notify: $CHAT_WEBHOOK
+
+# With a URL as `repository`, and the cloud keys of the spot example added,
 # `dispatcher schedule add experiment.yaml` runs it at these times.
 schedule: "30 2 * * *"
 timezone: Europe/Berlin
-packages: [git, gcc, libc6-dev]
+packages: [gcc, libc6-dev]

@@ -1,29 +1,35 @@
-# Stands in for your project: makes a repository in ./sample, whose main is slower than its v1.0.
+# Stands in for your project. Each call adds a day's work to ./sample, and the second day's is slow.
 set -euo pipefail
 
 # Your own settings, such as signing, play no part.
 export GIT_CONFIG_GLOBAL=/dev/null
+cd "$(dirname "$0")"
 git init --quiet --initial-branch=main sample
 cd sample
 git config user.name sample
 git config user.email sample@example.invalid
 
-cat > bench.c <<'SOURCE'
+if [ ! -e bench.c ]; then
+  cat > bench.c <<'SOURCE'
 #include <stdio.h>
 
 int main(void) {
-  int primes = 1;
-  for (int n = 3; n < 600000; n += 2) {
+  long primes = 1, divisions = 0;
+  for (int n = 3; n < 400000; n += 2) {
     int divisor = 3;
-    while (divisor * divisor <= n && n % divisor) divisor += 2;
+    while (divisor * divisor <= n && (divisions++, n % divisor)) divisor += 2;
     primes += divisor * divisor > n;
   }
-  printf("%d primes\n", primes);
+  printf("{\"primes\": %ld, \"divisions\": %ld}\n", primes, divisions);
 }
 SOURCE
-git add bench.c
-git commit --quiet -m "Count primes"
-git tag v1.0
+  git add bench.c
+  git commit --quiet -m "Count primes"
+elif grep -q 'divisor += 2' bench.c; then
+  sed -i 's/divisor += 2/divisor++/' bench.c
+  git commit --quiet -am "Simplify the inner loop"
+fi
 
-sed -i 's/divisor += 2/divisor++/' bench.c
-git commit --quiet -am "Simplify the inner loop"
+date >> NEWS
+git add NEWS
+git commit --quiet -m "Write the news"

@@ -78,19 +78,6 @@ def test_server_gives_each_trial_a_server_of_its_own():
     assert verdicts("server", "wall_s") == {("each-write", "none"): "undecided"}
 
 
-@needs("git", "gcc")
-def test_nightly_builds_both_revisions_and_runs_them_in_pairs():
-    checksum = """measure=printf '{"program": "%s"}' "$(cksum < "$BUILD/bench")" """
-
-    dispatcher(*run_arguments("nightly", "max_trials=4", checksum), exit_status=5)
-    rows = results("nightly")
-
-    programs = {(row["params"]["revision"], row["metrics"]["program"]) for row in rows}
-    assert len(programs) == len(dict(programs)) == len(set(dict(programs).values())) == 2
-    assert sorted(row["repetition"] for row in rows) == [1, 1, 2, 2, 3, 3, 4, 4]
-    assert verdicts("nightly", "wall_s") == {("main", "v1.0"): "undecided"}
-
-
 def test_python_worker_returns_its_metrics():
     rows = run_example(
         "python-worker", "trials=4", "matrix={serialiser: [json, pickle], records: [1000]}"

@@ -22,9 +22,10 @@ class EmulatedBackend(LocalBackend):
 
     is_emulated = True
 
-    def __init__(self, cloud: Backend) -> None:
+    def __init__(self, cloud: Backend, series: str | None = None) -> None:
+        """The runs of a series share their buckets."""
         self._cloud, self.remote, name = cloud, cloud.remote, cloud.entry.name
-        self._data_dir = registry.home() / "emulated" / name
+        self._data_dir = registry.home() / "emulated" / (series or name)
         url = str(self._data_dir / "buckets" / cloud.entry.filestore.removeprefix("gs://"))
         super().__init__(registry.Entry(name=name, filestore=url, has_process_here=True))
 

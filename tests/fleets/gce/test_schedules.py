@@ -32,11 +32,14 @@ def boot(emulator):
     return serve_on_vm._claim_run(Compute(PROJECT), VM, schedule)
 
 
+def hourly_cron():
+    """Its next time is half an hour away, so that real time never reaches one."""
+    return f"{(datetime.now(UTC) + timedelta(minutes=30)).minute} * * * *"
+
+
 @pytest.fixture
 def hourly(records, command, tmp_path):
-    """A schedule whose next cron time is half an hour away, so that real time never reaches one."""
-    minute = (datetime.now(UTC) + timedelta(minutes=30)).minute
-    file = experiment_file(tmp_path, "nightly", schedule=f"{minute} * * * *")
+    file = experiment_file(tmp_path, "nightly", schedule=hourly_cron())
     assert "nightly runs next at" in command("schedule", "add", file).stdout
     return file
 

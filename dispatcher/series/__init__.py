@@ -1,0 +1,1 @@
+"""A series: the dated runs of one name, their summaries, and their history."""

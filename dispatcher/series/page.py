@@ -1,0 +1,55 @@
+"""A series' history as one HTML file that needs no script, no network and no other file."""
+
+from collections.abc import Sequence
+
+import jinja2
+
+from dispatcher.reporting.wording import label
+from dispatcher.series import wording
+from dispatcher.series.chart import across, lay_out
+from dispatcher.series.history import EMULATED
+from dispatcher.series.summary import Summary
+from dispatcher.series.trends import Trend, tests_in, trends_of
+from dispatcher.wording import counted
+
+_MOST_CHARTS = 500
+_CROWDED = 60  # runs, beyond which dots of the full size overlap
+
+
+def render_html(name: str, runs: Sequence[Summary]) -> str:
+    trends = sorted(trends_of(runs), key=_urgency)
+    tests = tests_in(trends)
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(
+            [jinja2.PackageLoader(__package__), jinja2.PackageLoader("dispatcher.reporting")]
+        ),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(label=label, counted=counted)
+    places = sorted({0, len(runs) // 2, len(runs) - 1})
+    page = environment.get_template("history.html").render(
+        name=name,
+        runs=runs,
+        charts=[(trend, lay_out(trend, len(runs), tests)) for trend in trends[:_MOST_CHARTS]],
+        left_out=len(trends[_MOST_CHARTS:]),
+        has_totals=tests > 0,
+        is_crowded=len(runs) > _CROWDED,
+        dates=[(100 * across(n, len(runs)), _date(name, runs[n])) for n in places],
+        emulated=EMULATED if any(run.emulated for run in runs) else None,
+        say=wording,
+    )
+    return page.encode(errors="replace").decode()
+
+
+def _urgency(trend: Trend) -> tuple[int, bool, bool]:
+    """Those of the latest run come first, and among them the worse ones."""
+    has_crept = any(total.verdict == "worse" for total in trend.totals)
+    return -trend.points[-1].run, not trend.latest.is_bad, not has_crept
+
+
+def _date(series: str, run: Summary) -> str:
+    stamp = run.name.removeprefix(f"{series}-")
+    return f"{stamp[:4]}-{stamp[4:6]}-{stamp[6:8]}"

@@ -1,0 +1,100 @@
+"""What a series keeps, at `<experiment_filestore>/.series/<name>/`: a summary of each run."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+from msgspec.structs import replace
+
+from dispatcher.series.summarising import outline, summarise
+from dispatcher.series.summary import FORMAT, Summary
+from dispatcher.store.manifest import Manifest, find_manifest
+from dispatcher.store.status import Status, read_status
+from dispatcher.store.versioned import Damaged, read_versioned
+from measurer.shared.filestore import Filestore, open_filestore
+
+STAMP = "%Y%m%d-%H%M"
+
+_READERS = 16
+# Names are in the order of time, but for a change of the clocks or of the time zone.
+_LATEST = 100
+# How long a run may take from its name to its first status.
+_START_UP_S = 3600
+
+
+class Series:
+    def __init__(self, results_url: str, name: str) -> None:
+        self.results_url, self.name = results_url, name
+        self._store = open_filestore(f"{results_url}/.series/{name}")
+
+    @classmethod
+    def beside(cls, run_url: str, name: str) -> "Series":
+        return cls(run_url.rpartition("/")[0], name)
+
+    def run(self, name: str) -> Filestore:
+        return open_filestore(f"{self.results_url}/{name}")
+
+    def claim(self, summary: Summary) -> bool:
+        """False if another run has that name."""
+        return self._store.create(self._path(summary.name), msgspec.json.encode(summary))
+
+    def write(self, summary: Summary) -> None:
+        self._store.write(self._path(summary.name), msgspec.json.encode(summary))
+
+    def forget(self, name: str) -> None:
+        self._store.delete(self._path(name))
+
+    def stored(self, name: str) -> Summary | None:
+        try:
+            return read_versioned(self._store, self._path(name), Summary, FORMAT)
+        except Damaged:
+            return None  # the run itself has all that it takes to make another
+
+    def note_end(self, manifest: Manifest, store: Filestore, status: Status) -> None:
+        name = manifest.experiment.experiment
+        begun = self.stored(name) or Summary(name=name, started_at=status.updated_at)
+        self.write(summarise(begun, manifest, store, status))
+
+    def names(self) -> list[str]:
+        stamps = (path.removesuffix(".json") for path in self._store.list(""))
+        return [
+            f"{self.name}-{stamp}" for stamp in sorted(stamps, key=lambda s: (s[:13], len(s), s))
+        ]
+
+    def summaries(self, others: Mapping[str, float] | None = None) -> list[Summary]:
+        """Oldest first. `others` are runs that may have none, each with its time."""
+        return self._read([*dict.fromkeys([*self.names(), *(others or ())])], others or {})
+
+    def newest_first(self) -> Iterator[Summary]:
+        names = self.names()
+        for end in range(len(names), 0, -_LATEST):
+            yield from reversed(self._read(names[max(0, end - _LATEST) : end], {}))
+
+    def _read(self, names: Sequence[str], times: Mapping[str, float]) -> list[Summary]:
+        with ThreadPoolExecutor(_READERS) as pool:
+            found = pool.map(lambda name: self.current(name, times.get(name)), names)
+            return sorted(found, key=lambda summary: summary.started_at)
+
+    def current(self, name: str, started_at: float | None = None) -> Summary:
+        """A dispatcher that was killed, or is of an earlier release, has left no last word."""
+        summary = self.stored(name)
+        if summary and summary.state in ("finished", "skipped"):
+            return summary
+        store, now = self.run(name), time.time()
+        manifest, status = find_manifest(store), read_status(store)
+        if summary is None:
+            summary = Summary(
+                name=name, started_at=started_at or (status.updated_at if status else 0)
+            )
+        if manifest and status and status.state == "finished":
+            return summarise(summary, manifest, store, status)
+        if manifest:
+            summary = outline(summary, manifest, status)
+        is_live = status.is_live(now) if status else now < summary.started_at + _START_UP_S
+        if summary.state in ("running", "paused") and not is_live:
+            return replace(summary, state="interrupted", reason="its dispatcher left no word")
+        return summary
+
+    def _path(self, name: str) -> str:
+        return f"{name.removeprefix(f'{self.name}-')}.json"

@@ -1,0 +1,120 @@
+"""Makes the summary of a run from its filestore."""
+
+from collections.abc import Iterator
+from math import isfinite
+
+import msgspec
+from msgspec.structs import replace
+
+from dispatcher.config import Cells
+from dispatcher.config.repository import AXIS, LAST_RUN, candidate_among
+from dispatcher.reporting.analysis import Analysis, analyse
+from dispatcher.reporting.comparisons import Comparison
+from dispatcher.reporting.loading import load_run_data
+from dispatcher.reporting.sequential import read_pairs
+from dispatcher.series.summary import Finding, Summary
+from dispatcher.statistics.evidence import least_pairs
+from dispatcher.statistics.ratios import Ratio
+from dispatcher.statistics.steps import Step, step_of_pairs, step_of_ratio
+from dispatcher.store.manifest import Manifest
+from dispatcher.store.status import Status
+from measurer.shared.filestore import Filestore
+from measurer.shared.tasks import digest_of
+
+# Changing one of these is no reason to measure again.
+_BESIDE_THE_POINT = ("experiment", "description", "revisions", "inputs", "schedule", "timezone")
+
+
+def outline(begun: Summary, manifest: Manifest, status: Status | None = None) -> Summary:
+    """All that needs no ledger."""
+    experiment = manifest.experiment
+    values = Cells(experiment).values(AXIS) if experiment.repository else ()
+    summary = replace(
+        begun,
+        emulated=manifest.emulated,
+        revisions=experiment.revisions,
+        candidate=candidate_among(values, experiment.baseline),
+        file_digest=file_digest(manifest),
+    )
+    if status is None:
+        return summary
+    reason = status.reason if status.has_ended else ""
+    counts = status.trials
+    return replace(
+        summary, state=status.state, reason=reason, done=counts.done, failed=counts.failed
+    )
+
+
+def summarise(begun: Summary, manifest: Manifest, store: Filestore, status: Status) -> Summary:
+    summary = outline(begun, manifest, status)
+    analysis = analyse(load_run_data(manifest, store, status.state))
+    is_finished = status.state == "finished"
+    return replace(
+        summary,
+        is_measured=is_finished and _is_measured(analysis, summary.candidate),
+        gate=analysis.gate if is_finished else None,
+        comparisons=tuple(_findings(analysis)),
+    )
+
+
+def file_digest(manifest: Manifest) -> str:
+    experiment = manifest.experiment
+    # Without defaults, so that a release with more keys comes to the same digest.
+    plain = type(experiment)(experiment="")
+    keys = {
+        key: value
+        for key, value in msgspec.structs.asdict(experiment).items()
+        if key not in _BESIDE_THE_POINT and value != getattr(plain, key)
+    }
+    return digest_of([msgspec.to_builtins(keys), manifest.input_digests])
+
+
+def _is_measured(analysis: Analysis, candidate: str | None) -> bool:
+    """A baseline that fails loses every pair, and so would let any regression pass."""
+    succeeded: dict[str, set[frozenset[tuple[str, str]]]] = {
+        LAST_RUN: set(),
+        candidate or "": set(),
+    }
+    for row in analysis.data.rows:
+        if row.state == "done" and (cells := succeeded.get(row.params.get(AXIS, ""))) is not None:
+            cells.add(frozenset(item for item in row.params.items() if item[0] != AXIS))
+    own = succeeded[candidate or ""]
+    return bool(own) and own >= succeeded[LAST_RUN]
+
+
+def _findings(analysis: Analysis) -> Iterator[Finding]:
+    better = {metric.name: metric.better for metric in analysis.metrics}
+    paired = _paired_steps(analysis) if analysis.data.rule else None
+
+    def step_of(test: Comparison) -> Step | None:
+        if not test.ratio or analysis.data.state != "finished":
+            return None
+        if paired is None:
+            return step_of_ratio(Ratio(test.ratio, test.ratio_ci), min(test.n_a, test.n_b))
+        return paired.get((test.metric, tuple(test.where.items()), test.a))
+
+    for test in analysis.comparisons:
+        yield Finding(
+            metric=test.metric,
+            where=test.where,
+            a=test.a,
+            b=test.b,
+            verdict=test.verdict,
+            ratio=test.ratio,
+            ratio_ci=test.ratio_ci,
+            gate=test.gate,
+            better=better[test.metric],
+            step=step_of(test),
+        )
+
+
+def _paired_steps(analysis: Analysis) -> dict[object, Step | None]:
+    """From the pairs that come before any verdict can."""
+    steps: dict[object, Step | None] = {}
+    for reading in read_pairs(analysis.data, analysis.combinations):
+        for each in reading.summaries:
+            sign = 1 if each.metric.better == "lower" else -1
+            first = each.differences[: least_pairs(each.comparisons)]
+            logs = [sign * value for value in first if isfinite(value)]
+            steps[each.metric.name, reading.where, reading.variant] = step_of_pairs(logs)
+    return steps

@@ -1,0 +1,50 @@
+"""The little that a series keeps of each run. It outlasts the run's own files."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from dispatcher.config.model import Revision
+from dispatcher.reporting.comparisons import Outcome
+from dispatcher.statistics.decisions import Gate
+from dispatcher.statistics.steps import Step
+
+FORMAT = 1
+
+State = Literal["running", "paused", "finished", "stopped", "interrupted", "skipped"]
+
+
+class Finding(Struct, frozen=True, kw_only=True, gc=False):
+    """The fields up to `gate` are those of a comparison in `report --json`."""
+
+    metric: str
+    where: dict[str, str]
+    a: str
+    b: str
+    verdict: Outcome
+    ratio: float | None = None
+    ratio_ci: tuple[float, float] | None = None
+    gate: Gate | None = None
+    better: Literal["lower", "higher"] = "lower"
+    step: Step | None = None
+
+    @property
+    def is_bad(self) -> bool:
+        return self.gate == "fail" or self.verdict == "worse"
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    name: str
+    started_at: float
+    state: State = "running"
+    reason: str = ""
+    emulated: bool = False
+    revisions: dict[str, Revision] = {}
+    candidate: str | None = None  # the value of `revision` that the series follows
+    is_measured: bool = False  # the candidate can serve as the next `last-run`
+    file_digest: str = ""
+    gate: Gate | None = None
+    done: int = 0
+    failed: int = 0
+    comparisons: tuple[Finding, ...] = ()

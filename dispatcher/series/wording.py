@@ -1,0 +1,69 @@
+"""What the terminal, the page and `schedule list` say of a run of a series."""
+
+from collections import Counter
+from collections.abc import Iterator
+from math import log
+
+from dispatcher.reporting.wording import TIMES, ends, factor, label, place
+from dispatcher.series.summary import Finding, Summary
+from dispatcher.series.trends import Total
+from dispatcher.wording import counted
+
+_GATES = {"pass": "gate passed", "fail": "gate failed", "undecided": "gate undecided"}
+_MOST_SHOWN = 3
+
+
+def outcome(run: Summary) -> str:
+    if run.state != "finished":
+        return run.state
+    failed = [f"{counted(run.failed, 'trial')} failed"] if run.failed else []
+    return ", ".join([_GATES[run.gate] if run.gate else "finished", *failed])
+
+
+def commits(run: Summary) -> Iterator[str]:
+    for value, each in run.revisions.items():
+        yield f"{label(value)} {each.commit[:10]} {each.subject[:60]}".rstrip()
+
+
+def benchmark(each: Finding | Total) -> str:
+    return label(each.metric) + (f" ({place(each.where.items())})" if each.where else "")
+
+
+def ratio(each: Finding | Total) -> str:
+    if each.ratio is None:
+        return "no ratio"
+    return factor(each.ratio) + TIMES + (f" ({ends(each.ratio_ci)})" if each.ratio_ci else "")
+
+
+def verdict(each: Finding) -> str:
+    if each.gate == "pass" and each.verdict == "undecided":
+        return "passed"
+    return each.verdict + ", fails the gate" * (each.gate == "fail")
+
+
+def harm(each: Finding) -> tuple[bool, bool, bool, float]:
+    """The worst is the largest."""
+    size = log(each.ratio) if each.ratio else 0.0
+    worse = size if each.better == "lower" else -size
+    return each.gate == "fail", each.is_bad, each.verdict == "better", worse
+
+
+def findings(run: Summary, most: int = _MOST_SHOWN) -> list[str]:
+    """The worst few, and a count of the rest."""
+    ordered = sorted(run.comparisons, key=harm, reverse=True)
+    lines = [
+        f"{benchmark(each)}: {label(each.a)} is {ratio(each)} of {label(each.b)}, {verdict(each)}"
+        for each in ordered[:most]
+    ]
+    if rest := Counter(map(verdict, ordered[most:])):
+        lines.append("also " + "; ".join(f"{n:,} {word}" for word, n in rest.most_common()))
+    return lines
+
+
+def headline(run: Summary) -> str:
+    return "; ".join([*([_GATES[run.gate]] if run.gate else []), *findings(run, 1)])
+
+
+def total(each: Total) -> str:
+    span = f"{each.runs:,} runs from {each.first[:10]} to {each.last[:10]}"
+    return f"{ratio(each)} over {span}, {each.verdict}"
