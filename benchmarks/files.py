@@ -1,4 +1,4 @@
-"""What many files cost a trial: as the values of an axis, as inputs, and under `snapshot`.
+"""What many files cost a trial, as an axis, as inputs and under `snapshot`, and many threads.
 
 Run `python -m benchmarks.files` on a quiet machine. Each figure stands beside that of the same work
 with few files, from the same run.
@@ -24,6 +24,21 @@ for n in range(int(sys.argv[1])):
         file.write(str(n))
 while True:
     pass
+"""
+
+# Its parent is its keeper.
+_THREADS = """
+import os, sys, threading, time
+def keeper_s():
+    with open(f"/proc/{os.getppid()}/schedstat") as file:
+        return int(file.read().split()[0]) / 1e9
+threading.stack_size(1 << 16)
+for _ in range(int(sys.argv[1])):
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+before_s, span_s = keeper_s(), float(sys.argv[2])
+time.sleep(span_s)
+with open("used", "w") as file:
+    file.write('{"percent": %f}' % (100 * (keeper_s() - before_s) / span_s))
 """
 
 
@@ -77,11 +92,21 @@ def snapshots(share: float) -> Iterator[Figure]:
         yield Figure(work, name, used, "% CPU", [used], "at least 97", used >= 97)
 
 
+def threads(share: float) -> Iterator[Figure]:
+    for count in (1, round(2000 * share)):
+        command = [sys.executable, "-c", _THREADS, str(count), str(10 * share)]
+        _, (row,) = run_experiment({"command": command, "measure": ["cat", "used"]})
+        used = row["metrics"]["percent"]
+        work = f"{count} idle threads"
+        yield Figure(work, "keeper", used, "% CPU", [used], "under 0.5", used < 0.5)
+
+
 def main() -> None:
     parts: dict[str, Callable[[float], Iterator[Figure]]] = {
         "each": one_trial_each,
         "inputs": many_inputs,
         "snapshots": snapshots,
+        "threads": threads,
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks.files", description=__doc__)
     parser.add_argument("--only", choices=parts, action="append", help="may be repeated")

@@ -276,7 +276,8 @@ class Keeper:
         wire.send(self._line, (True, run.status, run.cut, *usage, *logs, wait_s, killed, False))
 
     def _read(self, run: _Run, with_logs: bool) -> Reading:
-        tree = self._tree()
+        # Logs are asked for while it runs, and listing a tree means a look at each thread.
+        tree = [] if with_logs else self._tree()
         return Reading(
             finished=False,
             status=run.status,

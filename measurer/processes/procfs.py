@@ -91,8 +91,17 @@ def _stat(path: str) -> list[bytes]:
 
 
 def _read(path: str) -> bytes:
+    """In half the system calls that `open` would take."""
     try:
-        with open(f"/proc/{path}", "rb", buffering=0) as file:
-            return file.readall()
+        file = os.open(f"/proc/{path}", os.O_RDONLY)
     except OSError:
         return b""
+    try:
+        text = b""
+        while more := os.read(file, 65536):
+            text += more
+        return text
+    except OSError:
+        return b""
+    finally:
+        os.close(file)

@@ -12,6 +12,9 @@ import marshal
 import os
 from typing import Any, Literal, NamedTuple
 
+# Shorter messages are padded, so that one call reads the usual one and nothing of the next.
+_LEAST_BYTES = 1024
+
 # Why the keeper ended a tree. `shutdown` means that the keeper itself was told to terminate.
 Cut = Literal["time", "memory", "output", "asked", "shutdown"]
 
@@ -24,7 +27,7 @@ class Limits(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """A tree's usage so far. Its logs come only with the last reading, or on request."""
+    """A tree's usage so far. Its logs come with the last reading, or in place of its usage."""
 
     finished: bool
     status: int | None  # the exit code, or minus the signal
@@ -42,14 +45,17 @@ class Reading(NamedTuple):
 
 def send(line: int, message: tuple[Any, ...]) -> None:
     body = marshal.dumps(message)
-    data = len(body).to_bytes(4) + body
+    data = (len(body).to_bytes(4) + body).ljust(_LEAST_BYTES)
     while data:
         data = data[os.write(line, data) :]
 
 
 def receive(line: int) -> Any:
     """Raises `EOFError` if the other side is gone."""
-    return marshal.loads(_read(line, int.from_bytes(_read(line, 4))))
+    data = _read(line, _LEAST_BYTES)
+    if (rest := 4 + int.from_bytes(data[:4]) - _LEAST_BYTES) > 0:
+        data += _read(line, rest)
+    return marshal.loads(data[4:])
 
 
 def _read(line: int, size: int) -> bytes:
