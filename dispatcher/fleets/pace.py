@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+_MANY_HEARTBEATS = 20  # in one slow tick
+
 
 @dataclass(frozen=True)
 class Pace:
@@ -23,6 +25,13 @@ class Pace:
     # How long `stop` waits for a loop to begin its teardown, and to end it.
     answer_s: float = 5.0
     teardown_s: float = 300.0
+
+    def tick_gap_s(self, heartbeats_per_s: float, queued_tasks: int) -> float:
+        """Each start is a heartbeat, so they tell how fast the queue empties, and no estimate."""
+        slow_s = self.stocked_tick_s
+        if slow_s and _MANY_HEARTBEATS <= heartbeats_per_s * slow_s <= queued_tasks / 3:
+            return slow_s
+        return self.tick_s
 
 
 LOCAL_PACE = Pace(

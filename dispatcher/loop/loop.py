@@ -41,7 +41,6 @@ CLAIM_PATIENCE_S = 20.0
 CLOSING_PATIENCE_S = 120.0
 # Each takes two calls of the filestore, and a whole fleet may be preempted at once.
 PARTINGS_PER_PLAN = 4
-MANY_HEARTBEATS = 8
 
 
 class Ending(msgspec.Struct, frozen=True):
@@ -88,7 +87,7 @@ class Loop:
         self._control, self._obeyed = Control(), Control()
         self._time_allowed_s = (manifest.deadline_at or math.inf) - clock.wall()
         self._extension_s = 0.0
-        self._last_heard = 0
+        self._heartbeats_per_s = 0.0
         self._opened_at = self._ticked_at = self._redis_heard_at = now
         self._planned_at = self._controlled_at = -math.inf
         self._has_adopted = self._has_read_partings = False
@@ -105,12 +104,9 @@ class Loop:
 
     def gap_s(self) -> float:
         """The least time from the start of the last tick to that of the next."""
-        slow_s = self._pace.stocked_tick_s
-        if slow_s and self._last_heard >= MANY_HEARTBEATS and not self._work.ledger.state.children:
-            slots = sum(slots for slots, _ in self._heartbeats.capacity().values())
-            if self._feeder.queued_s >= 4 * slow_s * slots:
-                return slow_s
-        return self._pace.tick_s
+        if self._work.ledger.state.children:  # their parents wait for each tick
+            return self._pace.tick_s
+        return self._pace.tick_gap_s(self._heartbeats_per_s, self._feeder.queued_tasks)
 
     def close(self, ending: Ending) -> Status:
         """Remove the fleet, keeping every result that arrives meanwhile."""
@@ -189,7 +185,7 @@ class Loop:
         else:
             now = self._redis_heard_at = self._clock.now()
             self._heartbeats.hear(heartbeats, now)
-            self._last_heard = len(heartbeats)
+            self._heartbeats_per_s = len(heartbeats) / max(now - self._ticked_at, self._pace.tick_s)
         gap_s, self._ticked_at = now - self._ticked_at, now
         if gap_s > self._pace.stall_s:
             self._vms.excuse_silence(now)

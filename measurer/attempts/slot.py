@@ -137,8 +137,11 @@ class Slot:
             execution.move_to(places)
 
     def _complete(self, execution: Execution, began_at: float) -> Outcome:
-        held_before_s = self._supervisor.held_s
+        held_before_s, laying_out_s = self._supervisor.held_s, self._workspace.laying_out_s
         self._prepare(execution)
+        # The loop expects as long again of later trials. A block's dates rest on the full time.
+        if execution.task is execution.attempt.task:
+            began_at += self._workspace.laying_out_s - laying_out_s
         outcome = self._run(execution)
         if execution.guard:
             outcome = execution.guard.outcome(outcome)

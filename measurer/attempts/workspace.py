@@ -38,6 +38,7 @@ class Workspace:
     def __init__(self, resources: Resources, kept: str | None = None) -> None:
         """With `kept` it serves one attempt, in that folder, which is never removed."""
         self.port = Port()
+        self.laying_out_s = 0.0  # how long, in all, first copies of the inputs have taken
         self._kept = kept
         self._resources = resources
         self._slot = f"{resources.folder}/slot-{os.urandom(4).hex()}"
@@ -85,7 +86,7 @@ class Workspace:
         if not (self._making or self._build):
             self._copy("build").restore(places.build)
         if not self._making:
-            self._copy("work").restore(places.work)
+            self._restore_inputs(places)
         self._places = places
         return places
 
@@ -184,6 +185,14 @@ class Workspace:
         self._copy("tmp").restore(places.tmp)
         if params != self._params[0] or mark_of(places.params) != self._params[1]:
             self._params = (params, overwrite(places.params, params))
+
+    def _restore_inputs(self, places: Places) -> None:
+        if copy := self._copies.get("work"):
+            copy.restore(places.work)
+        else:
+            began = time.monotonic()
+            self._copy("work").restore(places.work)
+            self.laying_out_s += time.monotonic() - began
 
     def _prepare_step(self, task: BuildTask, places: Places) -> Places:
         resources = self._resources

@@ -39,13 +39,19 @@ class Entry(NamedTuple):
             os.utime(path, ns=times, follow_symlinks=False)
             return
         assert self.archive
-        with open(path, "x+b") as file:
-            file.writelines(self.archive.chunks(member))
-            file.flush()
+        # Without `open`, which would add three system calls to each of many small files.
+        file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+        try:
+            for chunk in self.archive.chunks(member):
+                written = 0
+                while written < len(chunk):
+                    written += os.write(file, chunk[written:])
             if self.moved and member.size:
-                _replace(file.fileno(), *map(os.fsencode, self.moved))
-            os.fchmod(file.fileno(), mode)
-            os.utime(file.fileno(), ns=times)
+                _replace(file, *map(os.fsencode, self.moved))
+            os.fchmod(file, mode)
+            os.utime(file, ns=times)
+        finally:
+            os.close(file)
 
 
 def _replace(file: int, old: bytes, new: bytes) -> None:

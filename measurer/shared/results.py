@@ -36,7 +36,7 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cpus: tuple[int, ...] | None = None
     cpu_wait_s: float | None = None
     killed_processes: int | None = None
-    slot_s: float | None = None  # how long it kept its cores, with `warmup` and `measure`
+    slot_s: float | None = None  # how long it kept its cores, but for a slot's first inputs
     metrics: Metrics = {}  # from a Python worker or an instrument
     measured: Metrics = {}  # from `measure`
     archive: str | None = None  # a build's product, or the STATE that a measurement left

@@ -1,6 +1,7 @@
 import pytest
 
-from dispatcher.loop.workers.feeder import LONG_TASK_S, VANISHED_AFTER_S, Feeder
+from dispatcher.fleets.pace import CLOUD_PACE, LOCAL_PACE
+from dispatcher.loop.workers.feeder import VANISHED_AFTER_S, Feeder
 from dispatcher.simulation.bus import MemoryBus
 from dispatcher.simulation.clock import VirtualClock
 from tests.loop.driver import Driver
@@ -39,8 +40,14 @@ def test_a_held_job_is_left_alone_until_its_worker_gives_it_back():
         assert len(bus.queued("main")) == jobs
 
 
-@pytest.mark.parametrize(("trial_s", "queued_s"), [(0.1, 1.6), (0.3, 1.2)])
-def test_short_trials_share_a_job_and_longer_ones_do_not(trial_s, queued_s):
+@pytest.mark.parametrize(("trial_s", "jobs", "tasks"), [(0.1, 2, 16), (0.3, 4, 4)])
+def test_short_trials_share_a_job_and_longer_ones_do_not(trial_s, jobs, tasks):
     feeder, bus = fed(trials=1000, expected_duration=trial_s)
-    assert len(bus.queued("main")) == (2 if trial_s < LONG_TASK_S else 4)
-    assert feeder.queued_s == pytest.approx(queued_s)
+    assert (len(bus.queued("main")), feeder.queued_tasks) == (jobs, tasks)
+
+
+def test_local_ticks_slow_down_only_while_the_queue_is_sure_to_last():
+    assert LOCAL_PACE.tick_gap_s(800, queued_tasks=1000) == LOCAL_PACE.stocked_tick_s
+    assert LOCAL_PACE.tick_gap_s(800, queued_tasks=3) == LOCAL_PACE.tick_s
+    assert LOCAL_PACE.tick_gap_s(40, queued_tasks=1000) == LOCAL_PACE.tick_s
+    assert CLOUD_PACE.tick_gap_s(800, queued_tasks=1000) == CLOUD_PACE.tick_s

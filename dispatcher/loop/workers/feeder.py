@@ -64,9 +64,8 @@ class Feeder:
             self._bus.enqueue(lane, fresh)
 
     @property
-    def queued_s(self) -> float:
-        """The work that no worker has taken yet."""
-        return sum(job.work_s for job in self._queued.values())
+    def queued_tasks(self) -> int:
+        return sum(len(job.tasks) for job in self._queued.values())
 
     def note_taken(self, worker: str, job_id: str | None) -> None:
         if job_id in self._queued:
