@@ -38,10 +38,21 @@ def report(
         ),
     ] = None,
     json: Json = False,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="VALUE", help="Compare the others with this variant.")
+    ] = None,
+    compare: Annotated[
+        str | None, typer.Option(metavar="AXIS", help="Compare the values of this axis.")
+    ] = None,
+    figures: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", file_okay=False, help="Also write each chart as SVG and PDF."),
+    ] = None,
 ) -> None:
-    """Write a self-contained page with verdicts and plots, also in mid-run."""
+    """Write a self-contained page with verdicts and plots, or Markdown, also in mid-run."""
     from dispatcher.reporting.analysis import analyse, analysis_json
     from dispatcher.reporting.loading import load_run_data
+    from dispatcher.reporting.rereading import reread
     from dispatcher.run.watch import Watch
     from dispatcher.store.manifest import read_manifest
 
@@ -52,18 +63,24 @@ def report(
     entry = locate(name)
     store = entry.open()
     data = load_run_data(read_manifest(store), store, Watch(entry).status().state)
+    analysis = analyse(reread(data, baseline, compare))
+    if figures:
+        from dispatcher.reporting.charts.files import write_figures
+
+        number, omissions = write_figures(analysis, figures)
+        tell(" ".join([f"Wrote {counted(number, 'chart')} to {figures}.", *omissions]))
     if json:
-        show_json(analysis_json(analyse(data)))
+        show_json(analysis_json(analysis))
         return
     target = output or Path(f"{entry.name}.html")
     if target.suffix.lower() == ".md":
         from dispatcher.reporting.markdown import render_markdown
 
-        text = render_markdown(analyse(data))
+        text = render_markdown(analysis)
     else:
         from dispatcher.reporting.page import render_html
 
-        text = render_html(data)
+        text = render_html(analysis.data, analysis)
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_text(text, encoding="utf-8")
     show(str(target))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from dispatcher.cli.medians import Medians
-from dispatcher.cli.output import dollars, show, span, tell
+from dispatcher.cli.output import dollars, show, span, table, tell
 from dispatcher.config import Cells
 from dispatcher.reporting.failures import Failure, Failures
 from dispatcher.reporting.wording import commit_lines, label
@@ -21,6 +21,7 @@ from measurer.shared.results import Row
 
 if TYPE_CHECKING:
     from dispatcher.reporting.data import RunData
+    from dispatcher.reporting.side_tables import SideTable
 
 _MOST_FAILURES = 8
 # Verdicts hold every row in memory.
@@ -28,6 +29,7 @@ _MOST_ROWS_FOR_VERDICTS = 50_000
 # Cells times metrics. Testing this many takes about a second.
 _MOST_SAMPLES_TESTED = 10_000
 _MOST_SENTENCES = 6
+_MOST_SIDE_ROWS = 12
 
 _GATES = {"pass": "passed", "fail": "failed", "undecided": "is undecided"}
 
@@ -57,6 +59,8 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
             _show_analysis(manifest, store, status)
         elif counts.done or counts.failed:
             show(medians.as_text())
+            if experiment.build:
+                _show_builds(manifest, store, listing)
         if gate:
             show(f"\nThe gate {_GATES[gate]}. `dispatcher report` has the verdicts.")
         elif killed:
@@ -70,6 +74,7 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
 
 
 def _show_analysis(manifest: Manifest, store: Filestore, status: Status) -> "RunData":
+    from dispatcher.reporting import side_tables
     from dispatcher.reporting.analysis import analyse
     from dispatcher.reporting.loading import load_run_data
     from dispatcher.reporting.table_text import table_text
@@ -79,10 +84,27 @@ def _show_analysis(manifest: Manifest, store: Filestore, status: Status) -> "Run
     analysis = analyse(load_run_data(manifest, store, status.state), most)
     parts = [
         table_text(analysis, max(60, shutil.get_terminal_size((100, 0)).columns)),
+        _as_text(side_tables.of_solving(analysis.solved, _MOST_SIDE_ROWS)),
+        _as_text(side_tables.of_builds(analysis.data.builds, _MOST_SIDE_ROWS)),
         "\n".join(verdict_lines(analysis, _MOST_SENTENCES, details=False)),
     ]
     show("\n\n".join(filter(None, parts)))
     return analysis.data
+
+
+def _show_builds(manifest: Manifest, store: Filestore, listing: Listing) -> None:
+    from dispatcher.reporting.builds import read_builds
+    from dispatcher.reporting.side_tables import of_builds
+
+    if text := _as_text(of_builds(read_builds(manifest, store, listing), _MOST_SIDE_ROWS)):
+        show(f"\n{text}")
+
+
+def _as_text(side: "SideTable | None") -> str:
+    if side is None:
+        return ""
+    rows = [[label(name, 36), *rest] for name, *rest in side.rows]
+    return "\n".join([side.title, table(side.header, rows, text_columns=1), side.note]).rstrip()
 
 
 def _ended_at(row: Row) -> float:

@@ -16,6 +16,7 @@ from dispatcher.reporting.findings import of_auto_trials, of_fixed_trials
 from dispatcher.reporting.overall import Overall
 from dispatcher.reporting.ranks import Friedman, Rank
 from dispatcher.reporting.sequential import gate_of, read_pairs
+from dispatcher.reporting.solving import Solved, solved_by
 from dispatcher.statistics.decisions import Gate
 from dispatcher.statistics.metrics import Metric, choose_metrics
 from dispatcher.statistics.samples import median
@@ -34,6 +35,7 @@ class Analysis:
     overall: Sequence[Overall]
     ranks: Sequence[Rank]  # for each metric, the best first
     friedman: Sequence[Friedman]
+    solved: Sequence[Solved]
     gate: Gate | None  # of the whole run
     caveats: Sequence[Caveat]
     untested: Mapping[str, float]  # metrics that were passed over, with their largest change
@@ -78,6 +80,7 @@ def analyse(data: RunData, most_tested: int | None = None) -> Analysis:
         overall=findings.overall,
         ranks=findings.ranks,
         friedman=findings.friedman,
+        solved=solved_by(data, variants, combinations),
         gate=gate,
         caveats=find_caveats(data, metrics, combinations, findings),
         untested=untested,
@@ -114,6 +117,8 @@ def analysis_json(analysis: Analysis) -> dict[str, Any]:
             "overall": analysis.overall,
             "ranks": analysis.ranks,
             "friedman": analysis.friedman,
+            "solved": analysis.solved,
+            "builds": list(data.builds),
             "cells": [
                 {
                     "where": dict(each.where),

@@ -24,7 +24,7 @@ ENOUGH_VMS = 3
 
 # These change how fast a trial runs, and nothing else.
 _OF_SPEED = {
-    *("lost", "paused", "waited for a core", "different times"),
+    *("lost", "paused", "waited for a core", "different times", "not interleaved"),
     *("mixed CPU models", "mixed machine types", "uneven VMs", "uneven cores", "few VMs"),
 }
 # Variants that are machine types cannot have these alike.
@@ -68,6 +68,7 @@ class Cautions:
             kinds = [kind for kind in kinds if kind not in _OF_MACHINES]
             kinds += ["few VMs"] * (min(a.vms, b.vms) < ENOUGH_VMS)
             kinds += ["different times"] * ran_apart(a, b)
+        kinds += ["not interleaved"] * (not self._data.interleaved)
         is_constant = all(len(sample) > 1 and sample[0] == sample[-1] for sample in samples)
         if _ignores_speed(metric) or (is_constant and not is_timed(metric.name)):
             kinds = [kind for kind in kinds if kind not in _OF_SPEED]

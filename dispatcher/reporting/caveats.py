@@ -58,6 +58,8 @@ _DISTURBANCES = {
 _OF_COMPARISONS = {
     "different launches": "the variants ran in different launches, and the machine may have "
     "changed in between. `dispatcher run --restart` runs them side by side.",
+    "not interleaved": "the variants did not take turns, since the run compared another axis. A "
+    "drift of the machine looks like a difference. To rule that out, set `compare` in the file.",
     "different inputs": "the variants ran with different inputs.",
     "different images": "the variants ran in different images.",
     "different environments": "the variants ran with different environment variables.",

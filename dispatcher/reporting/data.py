@@ -1,11 +1,12 @@
 """What a report is made from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 from dispatcher.config.model import Revision
+from dispatcher.reporting.builds import Build
 from dispatcher.reporting.failures import Failure
 from dispatcher.statistics.decisions import Rule
 from dispatcher.statistics.units import benchmark_and_unit
@@ -33,6 +34,8 @@ class RunData:
     axes: Sequence[str] = ()
     compare: str | None = None
     variants: Sequence[str] = ()  # the values of `compare`, in the file's order
+    values: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of each axis, likewise
+    interleaved: bool = True  # the run was planned to compare this axis
     baseline: str | None = None
     rule: Rule | None = None  # only under `trials: auto`, as are the next two
     cells: Sequence[Mapping[str, str]] = ()  # also those that have no row yet
@@ -46,6 +49,8 @@ class RunData:
     total_trials: int = 0  # under `trials: auto` there is no total, and this is 0
     rows: Sequence[Row] = ()
     failures: Sequence[Failure] = ()  # the commonest first
+    builds: Sequence[Build] = ()
+    timeout_of: Callable[[Mapping[str, str]], float | None] = lambda _: None  # of a cell
     live: Sequence[LiveCurve] = ()
     fleet: Sequence[FleetSample] = ()
     revisions: Mapping[str, Revision] = field(default_factory=dict)

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from dispatcher.reporting.logs import log_of
+from dispatcher.statistics.failures import timed_out
 from dispatcher.store.ledger.records import Result
 from measurer.shared.filestore import Filestore
 from measurer.shared.results import Row
@@ -40,7 +41,7 @@ class Failures:
             return
         groups = self._by_reason.setdefault(reason, {})
         # Where a trial was cut off, its last lines say only how far it came.
-        log = None if groups and reason.startswith("timeout") else self._log(result)
+        log = None if groups and timed_out(row) else self._log(result)
         ending = None if log is None else _NOISE.sub("", "\n".join(log[-_LAST_LINES:]))
         if ending is None and len(groups) == 1:
             ending = next(iter(groups))

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from dispatcher.config import Cells
 from dispatcher.config.sizes import axes_without_effect, machine_axes
 from dispatcher.loop.tasks.catalog import Catalog
+from dispatcher.reporting.builds import builds_of
 from dispatcher.reporting.data import LiveCurve, RunData
 from dispatcher.reporting.failures import Failures
 from dispatcher.statistics.rules import rule_of
@@ -59,6 +60,7 @@ def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
         axes=cells.axes,
         compare=experiment.compare,
         variants=cells.values(experiment.compare) if experiment.compare else (),
+        values={axis: cells.values(axis) for axis in cells.axes},
         baseline=experiment.baseline,
         rule=rule_of(experiment, cells) if is_auto else None,
         cells=cells if is_auto else (),
@@ -71,6 +73,8 @@ def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
         total_trials=0 if is_auto else len(cells) * experiment.most_trials + len(ledger.children),
         rows=list(rows.values()),
         failures=failures.commonest_first(),
+        builds=builds_of(manifest, ledger.built),
+        timeout_of=lambda params: experiment.settings_of(params).timeout or experiment.timeout,
         live=_live_curves(manifest, ledger),
         fleet=fleet,
         revisions=experiment.revisions,

@@ -8,6 +8,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
+from dispatcher.reporting import side_tables
 from dispatcher.reporting.analysis import Analysis
 from dispatcher.reporting.table import HIGHER, MEAN, Line, Table, findings_in, table_of
 from dispatcher.reporting.table_entries import Entry
@@ -23,6 +24,7 @@ MOST_BYTES = 65_000
 _OPEN_LINES = 25
 _MOST_LINES = 2000  # more never fit
 _MOST_BLOCK_BYTES = 6000
+_MOST_SIDE_ROWS = 20
 _GATES = {"pass": "passed", "fail": "failed", "undecided": "is undecided"}
 
 
@@ -33,6 +35,8 @@ def render_markdown(analysis: Analysis) -> str:
     gate = f": the gate {_GATES[analysis.gate]}" if analysis.gate else ""
     head = f"### {_code(data.name)}{gate}"
     tail = [
+        *_side_table(side_tables.of_solving(analysis.solved, _MOST_SIDE_ROWS), is_open=True),
+        *_side_table(side_tables.of_builds(data.builds, _MOST_SIDE_ROWS), is_open=False),
         *_block("Commits", commit_lines(data.revisions)),
         *_block("Verdicts", verdict_lines(analysis, details=False)),
         *_block("What could bias it", [caveat.text for caveat in analysis.caveats]),
@@ -63,6 +67,15 @@ def _table(table: Table) -> list[str]:
         title = counted(len(rest), "more row") + findings_in(table.lines[_OPEN_LINES:])
         parts += _folded(title, _grid(header, sides, rest))
     return [*parts, *map(_plain, filter(None, [*table.left_out, table.legend, *table.cautions]))]
+
+
+def _side_table(table: side_tables.SideTable | None, *, is_open: bool) -> list[str]:
+    if table is None:
+        return []
+    rows = [[_code(name, in_table=True), *rest] for name, *rest in table.rows]
+    grid = _grid(table.header, "l" + "r" * (len(table.header) - 1), rows)
+    body = f"{grid}\n\n{table.note}".rstrip()
+    return [f"{table.title}:", body] if is_open else _folded(table.title, body)
 
 
 def _row(line: Line) -> list[str]:
@@ -102,7 +115,7 @@ def _folded(title: str, body: str) -> list[str]:
 
 
 def _code(text: str, *, in_table: bool = False) -> str:
-    text = label(text, 80)
+    text = label(label(text, 80), 100)  # escapes may have made it ten times as long
     fence, space = _fence(text, 1), " " * (text[0] in "` " or text[-1] in "` \\")
     text = text.replace("|", "\\|") if in_table else text
     return f"{fence}{space}{text}{space}{fence}"

@@ -9,20 +9,22 @@ from datetime import UTC, datetime
 from itertools import pairwise
 
 import jinja2
-from markupsafe import Markup
 
-from dispatcher.reporting import wording
+from dispatcher.reporting import side_tables, wording
 from dispatcher.reporting.analysis import Analysis, analyse
 from dispatcher.reporting.cells import Combination
-from dispatcher.reporting.charts import PALETTE, curves_chart, fleet_charts, is_dashed
+from dispatcher.reporting.charts.choice import overview_charts
+from dispatcher.reporting.charts.frame import MOST_LINES, PALETTE, Chart, inline, is_dashed
+from dispatcher.reporting.charts.over_time import curves_chart, fleet_charts
 from dispatcher.reporting.comparisons import Comparison
-from dispatcher.reporting.curves import Trace, band_of, gather_traces
+from dispatcher.reporting.curves import gather_traces
 from dispatcher.reporting.data import RunData
 from dispatcher.reporting.fixed_sentences import of_friedman
 from dispatcher.reporting.interval_chart import lay_out_intervals
 from dispatcher.reporting.strips import Panel, lay_out
 from dispatcher.reporting.table import findings_in, table_of
-from dispatcher.reporting.verdicts import gate_sentence, verdicts, why_no_verdict
+from dispatcher.reporting.verdicts import gate_sentence, metrics_in_order, verdicts, why_no_verdict
+from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.significance import ALPHA
 from dispatcher.store.ledger.records import FleetSample
 from dispatcher.wording import counted
@@ -31,17 +33,9 @@ from dispatcher.wording import counted
 MOST_METRICS = 24
 MOST_STRIPS = 6000
 MOST_CURVE_CHARTS = 40
-MOST_CURVES_IN_A_CHART = 2 * len(PALETTE)
 MOST_TABLE_ROWS = 200
 MOST_FAILURES = 20
 MOST_OPENING_LINES = 1000
-
-
-@dataclass(frozen=True)
-class CurveChart:
-    metric: str
-    svg: Markup
-    trials: Mapping[str, int]  # of each variant that is drawn
 
 
 @dataclass(frozen=True)
@@ -51,7 +45,7 @@ class Card:
     combination: Combination
     panels: Sequence[Panel]
     further_panels: Sequence[Panel]  # of metrics that are only described
-    curves: Sequence[CurveChart]
+    curves: Sequence[Chart]
 
 
 @dataclass(frozen=True)
@@ -61,13 +55,15 @@ class FleetSummary:
     busy_share: float | None
     preemptions: int
     spend_usd: float | None
-    charts: tuple[Markup, Markup]
+    charts: Sequence[Chart]
 
 
-def render_html(data: RunData) -> str:
-    analysis = analyse(data)
+def render_html(data: RunData, analysis: Analysis | None = None) -> str:
+    analysis = analysis or analyse(data)
     positions = {variant: position for position, variant in enumerate(analysis.variants)}
-    cards, omissions = _cards(analysis, positions)
+    metrics = metrics_in_order(analysis)
+    cards, omissions = _cards(analysis, metrics[:MOST_METRICS], positions)
+    charts, charts_omitted = overview_charts(analysis, metrics, positions)
     started = min((row.started_at for row in data.rows if row.started_at), default=None)
     found = verdicts(analysis)
     page = _template(positions).render(
@@ -78,6 +74,10 @@ def render_html(data: RunData) -> str:
         table=table_of(analysis, MOST_OPENING_LINES),
         gate=gate_sentence(analysis),
         no_verdict=why_no_verdict(analysis),
+        charts=charts,
+        charts_omitted=charts_omitted,
+        solved=side_tables.of_solving(analysis.solved, MOST_TABLE_ROWS),
+        builds=side_tables.of_builds(data.builds, MOST_TABLE_ROWS),
         cards=cards,
         omissions=omissions,
         failures=data.failures,
@@ -105,6 +105,7 @@ def _template(positions: Mapping[str, int]) -> jinja2.Template:
     )
     environment.filters.update(
         colour=colour,
+        inline=inline,
         label=wording.label,
         place=wording.place,
         counted=counted,
@@ -127,9 +128,10 @@ def _template(positions: Mapping[str, int]) -> jinja2.Template:
     return environment.get_template("report.html")
 
 
-def _cards(analysis: Analysis, positions: Mapping[str, int]) -> tuple[list[Card], list[str]]:
+def _cards(
+    analysis: Analysis, metrics: Sequence[Metric], positions: Mapping[str, int]
+) -> tuple[list[Card], list[str]]:
     """The cards that fit, and a sentence for each kind of thing that did not."""
-    metrics = analysis.metrics[:MOST_METRICS]
     traces = gather_traces(analysis.data)
     cells_left = MOST_STRIPS // max(1, len(metrics))
     charts_left = MOST_CURVE_CHARTS
@@ -139,7 +141,7 @@ def _cards(analysis: Analysis, positions: Mapping[str, int]) -> tuple[list[Card]
             break
         panels = [panel for each in metrics if (panel := lay_out(each, combination, cells_left))]
         curves = [
-            _curve_chart(metric, by_variant, positions)
+            curves_chart(metric, combination.where, by_variant, positions)
             for metric, by_variant in list(traces.get(combination.where, {}).items())[:charts_left]
         ]
         main = [panel for panel in panels if panel.metric.compared] or panels
@@ -156,21 +158,13 @@ def _cards(analysis: Analysis, positions: Mapping[str, int]) -> tuple[list[Card]
         (len(metrics), len(analysis.metrics), "metrics"),
         (MOST_STRIPS // max(1, len(metrics)), cells, "cells"),
         (MOST_CURVE_CHARTS - charts_left, len(charts), "charts of curves"),
-        (MOST_CURVES_IN_A_CHART, max(map(len, charts), default=0), "variants in a chart of curves"),
+        (MOST_LINES, max(map(len, charts), default=0), "variants in a chart of curves"),
     )
     return cards, [
         f"Only the first {shown:,} of {total:,} {what} are drawn."
         for shown, total, what in shares
         if shown < total
     ]
-
-
-def _curve_chart(
-    metric: str, traces: Mapping[str, Sequence[Trace]], positions: Mapping[str, int]
-) -> CurveChart:
-    variants = sorted(traces, key=positions.__getitem__)[:MOST_CURVES_IN_A_CHART]
-    svg = curves_chart(metric, {positions[name]: band_of(traces[name]) for name in variants})
-    return CurveChart(metric, svg, {name: len(traces[name]) for name in variants})
 
 
 def _table_rows(comparisons: Sequence[Comparison]) -> Sequence[Comparison]:
@@ -182,7 +176,7 @@ def _table_rows(comparisons: Sequence[Comparison]) -> Sequence[Comparison]:
 
 
 def _fleet(samples: Sequence[FleetSample]) -> FleetSummary | None:
-    if len(samples) < 2 or samples[-1].at <= samples[0].at:
+    if not (charts := fleet_charts(samples)):
         return None
     spans = [(sample, following.at - sample.at) for sample, following in pairwise(samples)]
     offered_s = sum(sample.slots * span_s for sample, span_s in spans)
@@ -193,7 +187,7 @@ def _fleet(samples: Sequence[FleetSample]) -> FleetSummary | None:
         busy_share=busy_s / offered_s if offered_s else None,
         preemptions=samples[-1].preemptions,
         spend_usd=samples[-1].spend_usd,
-        charts=fleet_charts(samples),
+        charts=charts,
     )
 
 

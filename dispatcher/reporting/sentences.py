@@ -20,6 +20,7 @@ CAUTIONS = {
     "killed work": "trials left work running, which was killed and is not timed",
     "waited for a core": "trials waited for a core that something else was using",
     "different launches": "the variants ran in different launches",
+    "not interleaved": "the run did not interleave the values of this axis",
     "different inputs": "the variants had different inputs",
     "different images": "the variants ran in different images",
     "different environments": "the variants had different environment variables",

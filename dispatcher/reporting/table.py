@@ -208,10 +208,12 @@ def _means(
             continue
         names = {each.metric.name for each in group}
         name = min(names) if len(names) == 1 else kind
-        cells = [(each.combination.cells.get(variants[0]), each.metric.name) for each in group]
+        # One in which every variant failed favours none.
+        fair = [each for each in group if any(c.done for c in each.combination.cells.values())]
+        cells = [(each.combination.cells.get(variants[0]), each.metric.name) for each in fair]
         found = [entries.of_the_baseline(cells)]
         for variant in variants[1:]:
-            tests = [each.tests[variant] for each in group if variant in each.tests]
+            tests = [each.tests[variant] for each in fair if variant in each.tests]
             own = _facing(overall, name, variant, variants[0]) if len(names) == 1 else None
             found.append(entries.of_a_mean(tests, len(group), own, threshold))
         yield Line((name,), better == "higher", tuple(found))

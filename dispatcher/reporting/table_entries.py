@@ -7,7 +7,6 @@ from typing import Literal
 
 from dispatcher.reporting.cells import Cell
 from dispatcher.reporting.changes import (
-    both_only_failed,
     is_spoilt,
     mean_of_intervals,
     often_failed,
@@ -102,12 +101,12 @@ def of_a_mean(
         cautions=tuple(dict.fromkeys(overall.cautions if overall else theirs)),
     )
     # A mean of the rest would favour the side that gave up on the hard ones.
-    if any(is_spoilt(test) and not both_only_failed(test) for test in tests):
+    if any(map(is_spoilt, tests)):
         word = entry.verdict if overall and overall.verdict in MIRRORED else ""
-        if own := sum(often_failed(test.failed_a, test.n_a) for test in tests):
-            return replace(entry, main=f"failed in {own:,}", verdict=word, tone="worse")
-        return replace(entry, verdict=word)
-    usable = [test for test in tests if test.ratio and not is_spoilt(test)]
+        own = sum(often_failed(test.failed_a, test.n_a) for test in tests)
+        main = (f"failed in {own:,}" if own else "no mean") + "," * bool(word)
+        return replace(entry, main=main, verdict=word, tone="worse" if own else entry.tone)
+    usable = [test for test in tests if test.ratio]
     ratio, counted = mean_of_intervals(usable), len(usable)
     if overall and overall.ratio and not any(test.failed_a or test.failed_b for test in usable):
         ratio, counted = Ratio(overall.ratio, overall.ratio_ci), min(counted, overall.combinations)
@@ -125,8 +124,9 @@ def _with_ratio(entry: Entry, ratio: Ratio) -> Entry:
         main = f"{digits(ratio.value)}{TIMES}"
         ends = [digits(low), "\N{INFINITY}" if high >= UNBOUNDED else digits(high)]
     else:
+        reach = max(high - 1, 1 - low)
         spread = 100 * max(high - low, abs(ratio.value - 1) / 10)
-        places = 0 if spread >= 10 and ratio.value > 0.01 else 2 if 0 < spread < 0.1 else 1
+        places = 0 if spread >= 10 and ratio.value > 0.01 else 2 if 0 < reach < 0.001 else 1
         places = 2 if ratio.value < 0.001 else places
         scale = 10**places
         steps = [round(100 * scale * (min(end, 1e6) - 1), 6) for end in (low, ratio.value, high)]

@@ -101,6 +101,11 @@ def verdicts(analysis: Analysis) -> list[Verdict]:
     return found
 
 
+def metrics_in_order(analysis: Analysis) -> list[Metric]:
+    """Those with a verdict first, in its order."""
+    return list(dict.fromkeys([*(each.metric for each in verdicts(analysis)), *analysis.metrics]))
+
+
 def _by_metric(findings: Sequence[_Finding]) -> dict[str, list[_Finding]]:
     groups = defaultdict(list)
     for each in findings:

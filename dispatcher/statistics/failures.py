@@ -19,6 +19,10 @@ def variant_failed(row: Row) -> bool:
     return row.state == "failed" and not machine_failed(row)
 
 
+def timed_out(row: Row) -> bool:
+    return row.state == "failed" and (row.reason or "").startswith("timeout: ")
+
+
 def was_retried(row: Row) -> bool:
     if row.retried_failures is None:  # a row of release 0.1.0
         return row.state == "done" and row.attempts - row.lost_attempts > 1

@@ -1,11 +1,12 @@
 """An attempt at one build step."""
 
+import stat
 from pathlib import Path
 
 from measurer.attempts.execution import Execution
 from measurer.errors import Unfit
 from measurer.processes.wire import Limits
-from measurer.shared.archives import BadArchive
+from measurer.shared.archives import BadArchive, walk
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import BuildTask
 
@@ -38,7 +39,13 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
         max_rss_bytes=result.reading.max_rss_bytes or None,
         cpus=execution.attempt.cpus,
         archive=stored,
+        product_bytes=_size_of(product) if stored else None,
     )
+
+
+def _size_of(product: Path) -> int:
+    files = (found.status for found in walk("", product, verbatim=True, on_error=lambda *_: None))
+    return sum({each.st_ino: each.st_size for each in files if stat.S_ISREG(each.st_mode)}.values())
 
 
 def _check_out(execution: Execution, archive: str) -> None:

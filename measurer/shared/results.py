@@ -40,6 +40,7 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     metrics: Metrics = {}  # from a Python worker or an instrument
     measured: Metrics = {}  # from `measure`
     archive: str | None = None  # a build's product, or the STATE that a measurement left
+    product_bytes: int | None = None  # of the files in $BUILD after a step
     stdout: str | None = ""  # None: see the file of that name
     stderr: str | None = ""
     trials: "dict[str, Outcome]" = {}  # of a block, by id and in the order in which they ran

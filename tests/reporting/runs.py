@@ -200,4 +200,16 @@ def solvers(instances=30, trials=1):
                 time = hardness * speed * luck * noise.gauss(1, 0.02)
                 end = {"state": "failed", "reason": TIMEOUT} if time > 60 else {}
                 rows.append(row(tool, min(time, 60), where={"instance": f"uf-{n}.cnf"}, **end))
+    return run_of(rows, timeout_of=lambda _: 60)
+
+
+def threads(counts=(1, 2, 4, 8, 16, 32)):
+    """The variant with a lock stops scaling, and fails at the last count."""
+    noise, rows = random.Random(5), []
+    for tool, serial in {"mutex": 0.3, "sharded": 0.08, "lock-free": 0.02}.items():
+        for n in counts:
+            end = {"state": "failed"} if (tool, n) == ("mutex", counts[-1]) else {}
+            for _ in range(6):
+                time = 4 * (serial + (1 - serial) / n) * noise.lognormvariate(0, 0.05)
+                rows.append(row(tool, time, where={"threads": str(n)}, **end))
     return run_of(rows)

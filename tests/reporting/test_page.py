@@ -21,6 +21,7 @@ from tests.reporting.runs import (
     one_cell,
     row,
     run_of,
+    solvers,
     timed,
 )
 
@@ -70,7 +71,16 @@ def test_the_browser_would_notice_a_request_and_an_error(tab, tmp_path):
 
 @pytest.mark.parametrize(
     "make",
-    [one_cell, many_cells, all_failed, fuzzing, markup_everywhere, gated_suite, markup_in_a_gate],
+    [
+        one_cell,
+        many_cells,
+        all_failed,
+        fuzzing,
+        solvers,
+        markup_everywhere,
+        gated_suite,
+        markup_in_a_gate,
+    ],
 )
 def test_the_page_opens_with_no_error_and_no_request_and_fits_its_window(tab, tmp_path, make):
     path = tmp_path / "report.html"

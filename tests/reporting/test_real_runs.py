@@ -85,10 +85,11 @@ def test_the_summary_and_the_report_come_to_the_loops_gate(lab, size, exit_statu
     ]
 
 
-def test_two_errors_with_one_exit_code_are_told_apart_and_a_pdf_is_refused(lab, tmp_path):
+def test_errors_are_told_apart_builds_are_shown_once_and_each_format_is_written(lab, tmp_path):
     lab.write(
         matrix={"v": ["a", "b"], "n": ["disk", "key", "fine"]},
         trials=2,
+        build=[{"per": ["v"], "command": 'head -c 2048 /dev/zero > "$BUILD/$v"'}],
         command="""
             case $n in
               disk) echo "disk full at $(date +%s.%N)" >&2; exit 1;;
@@ -106,5 +107,14 @@ def test_two_errors_with_one_exit_code_are_told_apart_and_a_pdf_is_refused(lab, 
     refusal = dispatcher("report", "lab", "-o", str(tmp_path / "x.pdf"), exit_status=2).stderr
     assert "FILE.html" in refusal and "FILE.md" in refusal
     assert not (tmp_path / "x.pdf").exists()
-    dispatcher("report", "lab", "-o", str(tmp_path / "x.md"))
-    assert "| `fine` |" in (tmp_path / "x.md").read_text()
+    size = "2.00\N{NO-BREAK SPACE}KiB"
+    assert done.stdout.count(size) == page.read_text().count(size) == 2
+    assert [(b["params"], b["product_bytes"]) for b in report()["builds"]] == [
+        ({"v": "a"}, 2048),
+        ({"v": "b"}, 2048),
+    ]
+
+    other_way = ("--compare", "n", "--baseline", "fine", "--figures", str(tmp_path / "figures"))
+    dispatcher("report", "lab", "-o", str(tmp_path / "x.md"), *other_way)
+    assert "| `v` | `fine` | `disk` | `key` |" in (tmp_path / "x.md").read_text()
+    assert (tmp_path / "figures/trials-wall_s-v-a.pdf").exists()

@@ -129,8 +129,29 @@ def test_a_variant_that_gives_up_gets_no_flattering_number(baseline):
 
     at = found.variants.index("quitter")
     lines = [*found.lines[:2], *found.means]
-    assert [line.entries[at].main for line in lines] == ["failed", "3/5 failed", "failed in 2"]
+    assert [line.entries[at].main.rstrip(",") for line in lines] == [
+        "failed",
+        "3/5 failed",
+        "failed in 2",
+    ]
     assert not any(entry.ratio for line in lines for entry in line.entries)
+
+
+def test_a_mean_leaves_out_only_what_every_variant_failed():
+    rows = timed({"n": "1"}, a=HIGH, b=LOW, c=LOW) + timed({"n": "2"}, a=HIGH, b=LOW, c=LOW)
+    rows += failing("a", 5, n="3") + failing("b", 5, n="3")
+
+    none = table(run_of(rows + failing("c", 5, n="3"))).means[0]
+    one = table(run_of(rows + timed({"n": "3"}, c=HIGH))).means[0]
+
+    assert [(each.main, each.verdict[-8:]) for each in none.entries[1:]] == [
+        ("-50%", "(2 of 3)")
+    ] * 2
+    assert [each.main.rstrip(",") for each in one.entries] == [
+        "failed in 1",
+        "failed in 1",
+        "no mean",
+    ]
 
 
 def test_one_failure_in_many_counts_as_the_worst_trial():
@@ -182,7 +203,7 @@ def test_the_terminal_the_page_and_markdown_open_with_the_same_table():
 
 def test_the_terminal_keeps_to_80_columns_and_shows_every_variant():
     long = suite(3, [f"{'clang-' * 9}{n}" for n in range(5)], name=f"{'BM_Long' * 20}{{}}".format)
-    for run in (long, solvers(), many_cells(9, 2), gated_suite()):
+    for run in (long, solvers(5), many_cells(9, 1, 2), gated_suite()):
         text = table_text(analyse(run), 80)
 
         assert max(map(len, text.splitlines())) <= 80

@@ -1,0 +1,1 @@
+"""The charts that matplotlib draws, for the page and as files."""

@@ -1,0 +1,116 @@
+"""Writes each chart as an SVG and a PDF that stand by themselves."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from itertools import count, islice
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
+
+from dispatcher.reporting.analysis import Analysis
+from dispatcher.reporting.charts.choice import overview_charts
+from dispatcher.reporting.charts.frame import Chart, Positions, colour, dashes, style
+from dispatcher.reporting.charts.over_time import curves_chart, fleet_charts
+from dispatcher.reporting.charts.rows import changes_chart, trials_chart
+from dispatcher.reporting.curves import gather_traces
+from dispatcher.reporting.table import table_of
+from dispatcher.reporting.verdicts import metrics_in_order
+from dispatcher.reporting.wording import label
+
+# Of curves, and of trials as dots. Each takes a few tenths of a second.
+MOST_OF_A_KIND = 40
+_MOST_CHANGES = 30
+
+
+def write_figures(analysis: Analysis, folder: Path) -> tuple[int, list[str]]:
+    """Return how many charts were written, and a sentence for each kind of which there are more."""
+    positions = {variant: position for position, variant in enumerate(analysis.variants)}
+    charts, omissions = _charts(analysis, positions)
+    folder.mkdir(parents=True, exist_ok=True)
+    taken: set[str] = set()
+    for chart in charts:
+        path = folder / _name(chart, taken)
+        with style():
+            figure = chart.draw()
+            _add_words(figure, chart, positions, emulated=analysis.data.emulated)
+            figure.savefig(f"{path}.svg", bbox_inches="tight", metadata={"Date": None})
+            _spell_out_missing_letters(figure)
+            figure.savefig(f"{path}.pdf", bbox_inches="tight", metadata={"CreationDate": None})
+    return len(charts), omissions
+
+
+def _charts(analysis: Analysis, positions: Positions) -> tuple[list[Chart], list[str]]:
+    data, metrics = analysis.data, metrics_in_order(analysis)
+    charts, omissions = overview_charts(analysis, metrics, positions)
+    table = table_of(analysis, _MOST_CHANGES, 8)
+    if table and any(entry.ratio for line in table.lines for entry in line.entries):
+        charts.append(changes_chart(table, data.rule.threshold if data.rule else None, positions))
+    kinds: dict[str, Iterator[Chart]] = {
+        "charts of curves": (
+            curves_chart(metric, where, traces, positions)
+            for where, by_metric in gather_traces(data).items()
+            for metric, traces in by_metric.items()
+        ),
+        "charts of trials": (
+            trials_chart(metric, each, positions)
+            for metric in metrics
+            for each in analysis.combinations
+            if metric.compared and any(metric.name in cell.samples for cell in each.cells.values())
+        ),
+    }
+    for kind, found in kinds.items():
+        charts += islice(found, MOST_OF_A_KIND)
+        if next(found, None):
+            omissions.append(f"Only the first {MOST_OF_A_KIND} {kind} are drawn.")
+    return [*charts, *fleet_charts(data.fleet)], omissions
+
+
+def _name(chart: Chart, taken: set[str]) -> str:
+    """Lower-case letters, digits, _ and -, which any file system, shell and LaTeX will take."""
+    about = "" if chart.kind in ("changes", "cactus") else f"{chart.title} {chart.where}"
+    stem = re.sub(r"[^a-z0-9_]+", "-", f"{chart.kind} {about}".lower())[:100].strip("-")
+    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+    taken.add(name := next(name for name in names if name not in taken))
+    return name
+
+
+def _add_words(figure: Figure, chart: Chart, positions: Positions, *, emulated: bool) -> None:
+    """Above and below the figure, whose file is then cut to hold them."""
+    height = figure.get_size_inches()[1]
+    subtitle = textwrap.fill("; ".join(filter(None, [chart.where, chart.subtitle])), 80)
+    figure.text(0.5, 1 + 0.05 / height, subtitle, size=9, ha="center", va="bottom", alpha=0.7)
+    above = 0.08 + 0.16 * len(subtitle.splitlines())
+    figure.text(
+        0.5, 1 + above / height, chart.title, size=11, weight="bold", ha="center", va="bottom"
+    )
+    below = 0.05
+    if names := [name for name in chart.legend if name]:
+        texts = [label(n) + (f" ({chart.legend[n]})" if chart.legend[n] else "") for n in names]
+        columns = max(1, min(len(names), 72 // (max(map(len, texts)) + 6)))
+        legend = figure.legend(
+            [Line2D([], [], color=colour(positions[n]), ls=dashes(positions[n])) for n in names],
+            ["x"] * len(names),  # a label that starts with _ would be dropped
+            loc="upper center",
+            bbox_to_anchor=(0.5, 0),
+            ncols=columns,
+            frameon=False,
+            fontsize=9,
+        )
+        for text, words in zip(legend.get_texts(), texts, strict=True):
+            text.set_text(words)
+        below += 0.12 + 0.19 * -(-len(names) // columns)
+    note = chart.note + " The run was emulated, so its timings mean nothing." * emulated
+    wrapped = textwrap.fill(note.strip(), 90)
+    figure.text(0.5, -below / height, wrapped, size=8, ha="center", va="top", alpha=0.7)
+
+
+def _spell_out_missing_letters(figure: Figure) -> None:
+    """A PDF holds its own font, in which they would all be the same empty box."""
+    known = get_font(findfont(FontProperties())).get_charmap()
+    for text in figure.findobj(Text):
+        letters = (c if ord(c) in known or c == "\n" else ascii(c)[1:-1] for c in text.get_text())
+        text.set_text("".join(letters))

@@ -1,0 +1,99 @@
+"""A metric along a numeric axis, with a line for each variant."""
+
+from functools import partial
+from math import log, nan
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from dispatcher.reporting.charts.frame import (
+    MOST_LINES,
+    Chart,
+    Positions,
+    colour,
+    dashes,
+    frame,
+    in_unit,
+    scale_y,
+)
+from dispatcher.reporting.scaling import Scaling
+from dispatcher.reporting.wording import TIMES, label, place
+
+_TICKS = 7
+
+
+def scaling_chart(scaling: Scaling, positions: Positions) -> Chart:
+    names = [n for n, line in scaling.lines.items() if any(p.sample or p.failed for p in line)]
+    drawn = sorted(names, key=lambda n: not any(p.sample for p in scaling.lines[n]))[:MOST_LINES]
+    notes = ["Medians, with the middle half of the trials as a band."]
+    if any(point.failed for name in drawn for point in scaling.lines[name]):
+        notes.append(f"{TIMES} marks failures.")
+    if len(drawn) < len(names):
+        notes.append(f"Only {len(drawn)} of {len(names):,} variants are drawn.")
+    return Chart(
+        "scaling",
+        label(scaling.metric.name),
+        f"by {label(scaling.axis)}; {scaling.metric.better} is better",
+        partial(_draw, scaling, {name: positions.get(name or "", 0) for name in drawn}),
+        {name: "" for name in drawn if name is not None},
+        " ".join(notes),
+        place(scaling.where),
+    )
+
+
+def _draw(scaling: Scaling, positions: dict[str | None, int]) -> Figure:
+    figure, axes = frame(3.0, label(scaling.axis, 40))
+    quartiles = {
+        name: np.array(
+            [
+                np.quantile(point.sample, [0.25, 0.5, 0.75]) if point.sample else [nan] * 3
+                for point in scaling.lines[name]
+            ]
+        )
+        for name in positions
+    }
+    values = np.concatenate(list(quartiles.values()))
+    factor = scale_y(axes, scaling.metric.name, values[~np.isnan(values)].tolist())
+    failing = 0
+    for name, position in positions.items():
+        line, shade = scaling.lines[name], colour(position)
+        xs, (low, middle, high) = [point.x for point in line], quartiles[name].T / factor
+        axes.fill_between(xs, low, high, color=shade, alpha=0.2, linewidth=0)
+        size = 4.5 if len(xs) <= 40 else 2
+        axes.plot(xs, middle, "o", color=shade, linestyle=dashes(position), markersize=size)
+        if failed := [point.x for point in line if point.failed]:
+            top = [0.98 - 0.05 * failing] * len(failed)
+            across = axes.get_xaxis_transform()
+            axes.plot(failed, top, "x", color=shade, markeredgewidth=2, transform=across)
+            failing += 1
+    axes.margins(y=0.05 + 0.06 * failing)
+    if axes.get_yscale() == "linear" and np.nanmin(values) >= 0 < np.nanmax(values):
+        axes.set_ylim(bottom=0)
+    _scale_x(axes, sorted({point.x for name in positions for point in scaling.lines[name]}))
+    return figure
+
+
+def _scale_x(axes: Axes, xs: list[float]) -> None:
+    """Logarithmic if that spaces the values more evenly. A few values are the ticks."""
+    places = np.array(xs)
+    if xs[0] > 0 and _widest_gap(logs := np.array([log(x) for x in xs])) < _widest_gap(places):
+        axes.set_xscale("log")
+        places = logs
+    elif len(xs) > 2 * _TICKS:
+        in_unit(axes.xaxis, "")
+        return
+    texts = {x: f"{x:,.0f}" if x.is_integer() and abs(x) < 1e9 else f"{x:g}" for x in xs}
+    room = (places[-1] - places[0]) * max(1 / (_TICKS + 3), max(map(len, texts.values())) / 42)
+    ticks = [0]
+    for at in range(1, len(xs)):
+        if places[at] - places[ticks[-1]] >= room:
+            ticks.append(at)
+    axes.set_xticks([xs[at] for at in ticks])
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: texts.get(x, "")))
+
+
+def _widest_gap(places: np.ndarray) -> float:
+    return float(np.diff(places).max() / (np.ptp(places) or 1))
