@@ -33,7 +33,7 @@ def _run(name: str) -> str:
     metrics = load(name)().run(params)
     if not isinstance(metrics, dict):
         raise TypeError(f"`run` must return a dict, not {type(metrics).__name__}")
-    return json.dumps(metrics, allow_nan=False, default=_plain)
+    return json.dumps(metrics, default=_plain)
 
 
 def _plain(value: Any) -> Any:

@@ -9,6 +9,7 @@ from dispatcher.cli.medians import Medians
 from dispatcher.cli.output import dollars, show, span, table, tell
 from dispatcher.config import Cells
 from dispatcher.reporting.failures import Failure, Failures
+from dispatcher.reporting.omissions import KINDS, Omissions
 from dispatcher.reporting.wording import commit_lines, label
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.records import Opened, Result
@@ -20,7 +21,7 @@ from measurer.shared.filestore import Filestore
 from measurer.shared.results import Row
 
 if TYPE_CHECKING:
-    from dispatcher.reporting.data import RunData
+    from dispatcher.reporting.analysis import Analysis
     from dispatcher.reporting.side_tables import SideTable
 
 _MOST_FAILURES = 8
@@ -42,19 +43,24 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
     if experiment.revisions:
         show("\n".join([*commit_lines(experiment.revisions), ""]))
     if fits and len(variants) > 1 and (counts.done or gate):
-        data = _show_analysis(manifest, store, status)
+        analysis = _show_analysis(manifest, store, status)
+        data, warnings = analysis.data, [c.text for c in analysis.caveats if c.kind in KINDS]
         failures, newest_at = data.failures, max(map(_ended_at, data.rows), default=0.0)
     else:
         medians, found, killed, newest_at = Medians(experiment), Failures(store), 0, 0.0
+        omitted = Omissions(
+            experiment.metrics, experiment.compare, harness=bool(experiment.harness)
+        )
         for result in read_results(store, listing):
             row = result.row
+            omitted.add(row, result.unmatched)
             killed += row.state == "done" and bool(row.killed_processes)
             newest_at = max(newest_at, _ended_at(row))
             if row.parent is None:
                 medians.add(row)
             if row.state == "failed":
                 found.add(result)
-        failures = found.commonest_first()
+        failures, warnings = found.commonest_first(), [text for _, text in omitted]
         if fits and medians.has_more_metrics:
             _show_analysis(manifest, store, status)
         elif counts.done or counts.failed:
@@ -66,6 +72,8 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
         elif killed:
             work = "left work running, which was killed and is not timed"
             tell(f"\n{counted(killed, 'trial')} {work}.")
+    for warning in warnings:
+        tell(f"\nWarning: {warning}")
     _tell_failures(failures[:_MOST_FAILURES], counts.failed)
     if newest_at and not _has_new_results(store, listing):
         age = span(max(0, status.updated_at - newest_at))
@@ -73,7 +81,7 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
     _tell_ending(status, failures)
 
 
-def _show_analysis(manifest: Manifest, store: Filestore, status: Status) -> "RunData":
+def _show_analysis(manifest: Manifest, store: Filestore, status: Status) -> "Analysis":
     from dispatcher.reporting import side_tables
     from dispatcher.reporting.analysis import analyse
     from dispatcher.reporting.loading import load_run_data
@@ -89,7 +97,7 @@ def _show_analysis(manifest: Manifest, store: Filestore, status: Status) -> "Run
         "\n".join(verdict_lines(analysis, _MOST_SENTENCES, details=False)),
     ]
     show("\n\n".join(filter(None, parts)))
-    return analysis.data
+    return analysis
 
 
 def _show_builds(manifest: Manifest, store: Filestore, listing: Listing) -> None:

@@ -75,6 +75,7 @@ FORMS: dict[str, Form[Any]] = {
     "outputs": _IN_TRIAL,
     "build": BUILD,
     "measure": COMMAND,
+    "harness": choice("google-benchmark", "pytest-benchmark", "go", "cargo"),
     "metrics": METRICS,
     "timeout": _DURATION,
     "max_total_time": _DURATION,

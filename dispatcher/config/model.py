@@ -92,6 +92,7 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     outputs: tuple[str, ...] = ()
     build: tuple[BuildStep, ...] = ()
     measure: str | tuple[str, ...] | None = None
+    harness: Literal["google-benchmark", "pytest-benchmark", "go", "cargo"] | None = None
     metrics: dict[str, Literal["lower", "higher"]] = {}
 
     timeout: float | None = None

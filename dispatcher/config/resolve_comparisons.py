@@ -66,7 +66,8 @@ def _check_auto(draft: Draft, cells: Cells) -> None:
                 key, f"cannot be combined with `trials: auto`: it {why}", f"remove it, {_FIXED}"
             )
     named = values.get("metrics", {}).keys() - {"wall_s"}
-    if "max_total_time" in values and not named and draft.lacks("measure", "worker", "instrument"):
+    has_metrics = named or not draft.lacks("measure", "harness", "worker", "instrument")
+    if "max_total_time" in values and not has_metrics:
         problem = "leaves `trials: auto` nothing to decide, since every trial takes that long"
         draft.add("max_total_time", problem, "add a `measure`, or use `timeout`")
     if not (values.get("include") or values.get("exclude")):

@@ -39,6 +39,8 @@ def _check_work(draft: Draft) -> None:
         draft.add("command", "is missing", remedy)
     elif ("command" in values or by_value) and "worker" in values:
         draft.add("worker", "a trial runs `command` or `worker`, not both", "remove one of them")
+    if "harness" in values and values.get("snapshot") and draft.lacks("measure"):
+        draft.add("harness", "with `snapshot`, reads only what `measure` prints", "add `measure`")
     if (
         "max_total_time" in values
         and values.get("timeout", float("inf")) <= values["max_total_time"]

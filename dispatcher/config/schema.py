@@ -34,6 +34,7 @@ _DESCRIPTIONS = {
     "outputs": "Files of a trial to keep.",
     "build": "Untimed steps that write into $BUILD.",
     "measure": "An untimed command that prints one JSON object.",
+    "harness": "The format of what `measure` prints or, without it, of what `command` prints.",
     "metrics": "Which way is better, for each metric.",
     "timeout": "Reaching it fails the trial.",
     "max_total_time": "Reaching it ends the trial as a success.",

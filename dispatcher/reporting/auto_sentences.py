@@ -98,6 +98,8 @@ def of_the_gate(
             remarks.append("which way is better was guessed, so name it in `metrics`")
     elif hit:
         claim, evidence = f"The gate is undecided on {names}.", _advice(data, hit)
+    elif tests and data.harness:
+        claim, evidence = "The gate is undecided.", f"A benchmark failed, and never in {baseline}."
     else:
         claim, evidence = "The gate is undecided.", "No trial has given a metric to judge."
     return Sentence(claim, evidence, caution=f"Caution: {'; '.join(remarks)}." if remarks else "")

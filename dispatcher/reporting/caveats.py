@@ -11,6 +11,7 @@ from dispatcher.reporting.conditions import DISTURBANCES, often_waited
 from dispatcher.reporting.data import RunData
 from dispatcher.reporting.findings import Findings
 from dispatcher.reporting.fixed import compares_only_the_first
+from dispatcher.reporting.omissions import Omissions
 from dispatcher.reporting.wording import label
 from dispatcher.statistics.metric_keys import is_glob
 from dispatcher.statistics.metrics import Metric
@@ -86,8 +87,12 @@ def find_caveats(
 ) -> tuple[Caveat, ...]:
     rows = [row for row in data.rows if row.parent is None]
     cautions = Counter(kind for test in findings.comparisons for kind in test.cautions)
+    omissions = Omissions(data.directions, data.compare, harness=data.harness)
+    for row in data.rows:
+        omissions.add(row, data.unmatched.get(row.trial, ()))
     return (
         *_of_the_run(data, rows),
+        *(Caveat(*omission) for omission in omissions),
         *_of_the_trials(data, rows, combinations, cautions),
         *_of_the_machines(data, rows),
         *(_of_the_vms(rows) if "few VMs" in cautions else ()),

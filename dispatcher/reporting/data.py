@@ -51,6 +51,8 @@ class RunData:
     failures: Sequence[Failure] = ()  # the commonest first
     builds: Sequence[Build] = ()
     timeout_of: Callable[[Mapping[str, str]], float | None] = lambda _: None  # of a cell
+    # By trial: the patterns of `outputs` and `snapshot` that found nothing.
+    unmatched: Mapping[str, Sequence[str]] = field(default_factory=dict)
     live: Sequence[LiveCurve] = ()
     fleet: Sequence[FleetSample] = ()
     revisions: Mapping[str, Revision] = field(default_factory=dict)

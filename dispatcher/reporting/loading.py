@@ -33,6 +33,7 @@ def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
     rows: dict[str, Row] = {}
     fleet: list[FleetSample] = []
     failed: dict[str, Result] = {}
+    unmatched: dict[str, Sequence[str]] = {}
     launches: list[Opened] = []
     shared: dict[Any, Any] = {}
     for record in Listing.of(store).records():
@@ -41,11 +42,14 @@ def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
             rows[record.row.trial] = _sharing(_with_launch(record.row, launches), shared)
             if record.row.state == "failed":
                 failed[record.row.trial] = record
+            elif record.unmatched:
+                unmatched[record.row.trial] = shared.setdefault(record.unmatched, record.unmatched)
         elif isinstance(record, Opened):
             launches.append(record)
         elif isinstance(record, Reopened):
             rows.pop(record.task, None)
             failed.pop(record.task, None)
+            unmatched.pop(record.task, None)
         elif isinstance(record, Sampled):
             fleet.append(record.sample)
     failures = Failures(store)
@@ -68,6 +72,7 @@ def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
         directions=experiment.metrics,
         fixed_time=experiment.max_total_time is not None,
         instrumented=experiment.instrument is not None,
+        harness=experiment.harness is not None,
         axes_without_effect=axes_without_effect(experiment),
         machine_axes=machine_axes(experiment),
         total_trials=0 if is_auto else len(cells) * experiment.most_trials + len(ledger.children),
@@ -75,6 +80,7 @@ def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
         failures=failures.commonest_first(),
         builds=builds_of(manifest, ledger.built),
         timeout_of=lambda params: experiment.settings_of(params).timeout or experiment.timeout,
+        unmatched=unmatched,
         live=_live_curves(manifest, ledger),
         fleet=fleet,
         revisions=experiment.revisions,

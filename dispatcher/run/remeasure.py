@@ -121,7 +121,8 @@ def _check_no_curve_is_open(stored: Experiment, ledger: Ledger) -> None:
 
 
 def _with_measure(stored: Manifest, corrected: Experiment, digests: dict[str, str]) -> Manifest:
-    taken = {key: getattr(corrected, key) for key in ("measure", "metrics", "secrets", "inputs")}
+    keys = ("measure", "harness", "metrics", "secrets", "inputs")
+    taken = {key: getattr(corrected, key) for key in keys}
     return replace(
         stored,
         experiment=replace(stored.experiment, **taken),

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from math import ceil, inf
 from typing import NamedTuple
 
+from dispatcher.statistics.benchmarks import Benchmarks
 from dispatcher.statistics.decisions import Decision, Gate, Rule
 from dispatcher.statistics.evidence import least_pairs
 from dispatcher.statistics.failures import machine_failed, variant_failed, was_retried
@@ -41,6 +42,7 @@ class Candidate:
         self._found: dict[str, None] = {}
         self._tests: dict[str, PairedTest] = {}
         self._decisions: dict[str, Decision] = {}
+        self._benchmarks = Benchmarks() if rule.harness else None
         self._choose_metrics()
 
     @property
@@ -73,6 +75,8 @@ class Candidate:
         gates = {decision.gate for decision in self._decisions.values()}
         if "fail" in gates:
             return "fail"
+        if self._benchmarks and self._benchmarks.broke_any(self._tests):
+            return "undecided"
         settled = not self.undecided and not self._is_catching_up()
         return "pass" if settled and gates == {"pass"} else "undecided"
 
@@ -82,8 +86,9 @@ class Candidate:
             return []
         a = values_of(variant) if variant.state == "done" else {}
         b = values_of(baseline) if baseline.state == "done" else {}
-        if not self._found.keys() >= a.keys() | b.keys():
-            self._found |= dict.fromkeys([*b, *a])
+        found = self._benchmarks.add(variant, baseline, a, b) if self._benchmarks else b | a
+        if not self._found.keys() >= found.keys():
+            self._found |= dict.fromkeys(found)
             self._choose_metrics()
         lost = machine_failed(variant) or machine_failed(baseline)
         failed_a, failed_b = variant_failed(variant), variant_failed(baseline)
@@ -100,9 +105,11 @@ class Candidate:
             decision = self._decisions.get(name)
             if counts.pairs > (decision.pairs if decision else self._rule.max_pairs):
                 continue
-            test.counts = counts
+            test.counts, erred_a, erred_b = counts, False, False
+            if self._benchmarks:
+                test.counts, erred_a, erred_b = self._benchmarks.failures(test, counts)
             if not lost:
-                test.add(a.get(name), b.get(name), failed_a, failed_b)
+                test.add(a.get(name), b.get(name), failed_a or erred_a, failed_b or erred_b)
             if decision is None and test.is_decided:
                 made.append(self._decide(test))
         return made

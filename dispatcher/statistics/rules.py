@@ -16,6 +16,7 @@ def rule_of(experiment: Experiment, cells: Cells) -> Rule:
         directions=experiment.metrics,
         fixed_time=experiment.max_total_time is not None,
         instrumented=experiment.instrument is not None,
+        harness=experiment.harness is not None,
     )
 
 

@@ -15,6 +15,7 @@ _MEASURED = (
     "env",
     "build",
     "measure",
+    "harness",
     "max_total_time",
     "snapshot",
     "snapshot_period",

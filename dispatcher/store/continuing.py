@@ -86,7 +86,7 @@ def describe_refusal(file: Path, experiment: Experiment, refused: Mapping[str, s
             "pass --dated to measure it as a new run of a series, choose another --name, or pass "
             "--restart to move the old results aside"
         )
-    if "measure" in refused and not experiment.is_auto:
+    if refused.keys() & {"measure", "harness"} and experiment.measure and not experiment.is_auto:
         remedy += "; `dispatcher remeasure` applies a corrected `measure` to what is stored"
     name = experiment.experiment
     lines = [f"{file}: {name} has results that this file would not be comparable with:"]

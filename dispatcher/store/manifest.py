@@ -16,6 +16,7 @@ _KEYS_SINCE_2 = (
     "max_trials",
     "threshold",
     "gate",
+    "harness",
     "setup",
     "teardown",
     "success_codes",

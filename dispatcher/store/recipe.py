@@ -24,6 +24,7 @@ def recipe_of(manifest: Manifest) -> Recipe:
         outputs=experiment.outputs,
         build=tuple(step.command for step in experiment.build),
         measure=experiment.measure,
+        harness=experiment.harness,
         timeout_s=experiment.timeout,
         max_total_time_s=experiment.max_total_time,
         snapshot=experiment.snapshot,
@@ -41,6 +42,8 @@ def recipe_of(manifest: Manifest) -> Recipe:
 
 
 def protocol_of(experiment: Experiment) -> int:
+    if experiment.harness:
+        return BLOCKS_PROTOCOL
     if experiment.setup or experiment.teardown or experiment.success_codes != (0,):
         return BLOCKS_PROTOCOL
     has_settings = experiment.settings or experiment.repository or experiment.secrets

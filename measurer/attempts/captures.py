@@ -51,6 +51,7 @@ class Captures:
         self._scratch = execution.workspace.extra("captures")
         self._scratch.mkdir(0o700)
         self._snapshots = start.snapshots
+        self.unmatched = self._recipe.snapshot  # by every snapshot so far
         self._checkpoints = 0
         self._stored: list[tuple[int, str]] = []  # each checkpoint's event number and archive
         self._seen: set[str] = set()
@@ -108,6 +109,7 @@ class Captures:
         self._snapshots += 1
         packed = self._scratch / f"snapshot-{index}.tar"
         found = patterns.files(execution.workspace.work, self._recipe.snapshot, self._leave_out)
+        self.unmatched = patterns.unmatched(execution.workspace.work, self.unmatched)
         settled_ns = time.time_ns() - _SETTLED_NS
         count = write((file for file in found if self._is_new(file, settled_ns)), packed)
         size = packed.stat().st_size

@@ -145,7 +145,8 @@ class Execution:
             self.attempt, script, limits, self, offset_s, success_codes
         )
         if self.guard:
-            reading = reading._replace(stdout=self.guard.to_parse(reading.stdout))
+            stdout, whole = map(self.guard.to_parse, (reading.stdout, reading.whole_stdout))
+            reading = reading._replace(stdout=stdout, whole_stdout=whole)
         limit = limits.memory_bytes
         # A peak between two looks at the tree still shows in its largest process.
         if limit and (reading.cut == "memory" or reading.max_rss_bytes > limit):

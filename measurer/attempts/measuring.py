@@ -7,9 +7,9 @@ from measurer.attempts.execution import Execution
 from measurer.attempts.metrics import MAX_METRICS_BYTES, parse_metrics
 from measurer.attempts.scripts import CannotStart
 from measurer.files.merging import move_into
-from measurer.processes.wire import Limits
-from measurer.shared.recipe import Recipe
-from measurer.shared.results import MEASURE_FAILED, Metrics, Outcome
+from measurer.processes.wire import Limits, Reading
+from measurer.shared.recipe import Harness, Recipe
+from measurer.shared.results import MAX_HARNESS_BYTES, MEASURE_FAILED, Metrics, Outcome
 from measurer.shared.tasks import MeasureTask
 
 _SHOWN_OUTPUT_BYTES = 1000
@@ -26,8 +26,8 @@ def time_limit_s(recipe: Recipe) -> float:
     return max(recipe.timeout_s, _SHORTEST_LIMIT_S)
 
 
-def measure(execution: Execution) -> tuple[Metrics, str | None]:
-    """The metrics, or why there are none."""
+def measure(execution: Execution, printed: bytes = b"") -> tuple[Metrics, str | None]:
+    """The metrics, or why there are none. `printed` is the output of `command`."""
     recipe, attempt = execution.recipe, execution.attempt
     if recipe.measure is None:
         return {}, None
@@ -35,7 +35,8 @@ def measure(execution: Execution) -> tuple[Metrics, str | None]:
         arguments = execution.arguments_of(recipe.measure)
     except CannotStart as error:
         return {}, f"{MEASURE_FAILED}: {error}"
-    limits = Limits(time_s=time_limit_s(recipe), stdout_bytes=MAX_METRICS_BYTES)
+    most_bytes = MAX_HARNESS_BYTES if recipe.harness else MAX_METRICS_BYTES
+    limits = Limits(time_s=time_limit_s(recipe), stdout_bytes=most_bytes)
     result = execution.run(arguments, limits, offset_s=attempt.time_s(time.monotonic()))
     reading = result.reading
     if reading.stderr:
@@ -43,7 +44,11 @@ def measure(execution: Execution) -> tuple[Metrics, str | None]:
     problem = None if reading.cut == "output" else result.failure
     if reading.cut == "time" and recipe.measure_timeout_s is None:
         problem = f"{problem}; a longer `timeout` gives it longer too"
-    if problem is None:
+    if recipe.harness:
+        measured, problem = read_harness(recipe.harness, reading, problem, printed)
+        if problem is None:
+            return measured, None
+    elif problem is None:
         try:
             return parse_metrics(reading.stdout), None
         except ValueError as error:
@@ -51,6 +56,23 @@ def measure(execution: Execution) -> tuple[Metrics, str | None]:
     if reading.stdout:
         execution.note("start of the output of measure", reading.stdout[:_SHOWN_OUTPUT_BYTES])
     return {}, f"{MEASURE_FAILED}: {problem}"
+
+
+def read_harness(
+    harness: Harness, reading: Reading, failure: str | None, beside: bytes = b""
+) -> tuple[Metrics, str | None]:
+    """The metrics in a command's output, or why there are none. `failure` is the command's."""
+    from measurer.harnesses.reading import failed_benchmarks, read_output
+
+    output = reading.whole_stdout or reading.stdout
+    if failure and reading.cut != "output":
+        # One that was cut off fails no benchmark but the one that it happened to be in.
+        names = "" if reading.cut else failed_benchmarks(harness, output)
+        return {}, f"{failure}: {names}" if names else failure
+    try:
+        return read_output(harness, output, beside), None
+    except ValueError as error:
+        return {}, str(error)
 
 
 def run_measurement(execution: Execution, task: MeasureTask) -> Outcome:

@@ -1,5 +1,6 @@
 """Reads the JSON object that `measure` prints or a Python worker returns."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -9,9 +10,22 @@ from measurer.shared.results import Metrics
 MAX_METRICS_BYTES = 1024 * 1024
 MAX_METRICS_DEPTH = 32
 
+# As C, Python and JavaScript print them. Strings are matched so as to be passed over.
+_NOT_FINITE = rb'(?i)("(?:[^"\\]+|\\.)*+"?)|[-+]?\b(?:nan|inf|infinity)\b'
+_OF_A_HARNESS = rb'"benchmarks": ?\[|"machine_info"| ns/op\b| \.\.\. bench:'
+
 
 def parse_metrics(text: bytes) -> Metrics:
     """Raises `ValueError`, whose message says what the text is instead."""
+    try:
+        return _parse(text)
+    except ValueError as error:
+        if re.search(_OF_A_HARNESS, text):
+            raise ValueError(f"{error}. For a benchmark suite's output, set `harness`") from None
+        raise
+
+
+def _parse(text: bytes) -> Metrics:
     if len(text) > MAX_METRICS_BYTES:
         raise ValueError(f"more than {MAX_METRICS_BYTES // 2**20} MiB; keep bulk in `outputs`")
     if not text.strip():
@@ -19,7 +33,7 @@ def parse_metrics(text: bytes) -> Metrics:
     start = repr(text.strip()[:60].decode(errors="replace"))
     too_deep = f"JSON that is nested more than {MAX_METRICS_DEPTH} deep"
     try:
-        value = msgspec.json.decode(text)
+        value = _decode(text)
     except RecursionError:
         raise ValueError(too_deep) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -32,3 +46,11 @@ def parse_metrics(text: bytes) -> Metrics:
         if not (level := [item for item in items if isinstance(item, dict | list)]):
             return value
     raise ValueError(too_deep)
+
+
+def _decode(text: bytes) -> Any:
+    """NaN and infinity are not JSON, but one of them is no reason to lose the other metrics."""
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        return msgspec.json.decode(re.sub(_NOT_FINITE, lambda found: found[1] or b"null", text))

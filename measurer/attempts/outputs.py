@@ -15,7 +15,8 @@ _MOST_BYTES_IN_FOLDER = 4000
 _MOST_LEVELS = 500
 
 
-def keep_outputs(execution: Execution) -> None:
+def keep_outputs(execution: Execution) -> tuple[str, ...]:
+    """Returns the patterns that match nothing."""
     work, wanted = execution.workspace.work, execution.recipe.outputs
     url = execution.storage.store.url
     most_bytes = _MOST_BYTES_IN_BUCKET if url.startswith("gs://") else _MOST_BYTES_IN_FOLDER
@@ -39,6 +40,8 @@ def keep_outputs(execution: Execution) -> None:
             execution.storage.upload(stored, guard.output(name, Path(path), copy, execution.note))
         else:
             execution.storage.upload(stored, Path(path))
-    for pattern in wanted:
-        if not glob.has_magic(pattern) and not patterns.matches(work, [pattern]):
+    unmatched = patterns.unmatched(work, wanted)
+    for pattern in unmatched:
+        if not glob.has_magic(pattern):
             execution.note(f"the output {pattern!r} was not written")
+    return unmatched

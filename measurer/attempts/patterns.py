@@ -26,6 +26,10 @@ def matches(work: str, patterns: Iterable[str]) -> dict[str, Path]:
     return found
 
 
+def unmatched(work: str, patterns: Iterable[str]) -> tuple[str, ...]:
+    return tuple(pattern for pattern in patterns if not matches(work, [pattern]))
+
+
 def files(
     work: str, patterns: Iterable[str], on_error: Callable[[str, OSError], None]
 ) -> list[Found]:

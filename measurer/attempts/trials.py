@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from measurer.attempts import instruments, python_workers
 from measurer.attempts.captures import Captures
 from measurer.attempts.execution import CommandEnd, Execution
-from measurer.attempts.measuring import measure
+from measurer.attempts.measuring import measure, read_harness
 from measurer.attempts.outputs import keep_outputs
 from measurer.attempts.scripts import CannotStart
 from measurer.attempts.steps import Steps
 from measurer.processes.wire import Limits, Reading
 from measurer.shared.recipe import Recipe
-from measurer.shared.results import Metrics, Outcome
+from measurer.shared.results import MAX_HARNESS_BYTES, Metrics, Outcome
 from measurer.shared.tasks import Checkpoint, TrialTask
 
 _FROM_SCRATCH = Checkpoint(archive="", time_s=0.0, snapshots=0, cpu_s=0.0, max_rss_bytes=0)
@@ -43,11 +43,12 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
         counted, finding = instruments.collect(execution)
         metrics, failure = {**metrics, **counted}, failure or finding
     # Stored first, so that `remeasure` later finds just what `measure` finds now.
-    if recipe.outputs:
-        keep_outputs(execution)
+    unmatched = keep_outputs(execution) if recipe.outputs else ()
     measured: Metrics = {}
-    if recipe.measure is not None and not recipe.snapshot and failure is None:
-        measured, failure = measure(execution)
+    if recipe.harness and (failure or recipe.measure is None):
+        measured, failure = read_harness(recipe.harness, reading, failure)
+    elif recipe.measure is not None and not recipe.snapshot and failure is None:
+        measured, failure = measure(execution, reading.stdout)
     wait_s = None if task.restore else reading.cpu_wait_s  # earlier attempts' is not known
     return Outcome(
         failure=failure,
@@ -61,6 +62,7 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
         killed_processes=reading.killed_processes,
         metrics=metrics,
         measured=measured,
+        unmatched=(*unmatched, *captures.unmatched) if captures else unmatched,
     )
 
 
@@ -137,6 +139,8 @@ def _warm_up(execution: Execution) -> Outcome | None:
         failure = _failure(recipe, result)
         if recipe.worker and result.reading.cut is None:
             _, failure = python_workers.collect(execution, failure)
+        if recipe.harness and (failure or result.reading.cut == "output"):
+            _, failure = read_harness(recipe.harness, result.reading, failure)
         if failure or (steps and steps.failure):
             failure = _keep_logs(execution, result.reading, steps, failure)
             return Outcome(failure=f"{failure}, in warm-up {number}", exit_code=result.exit_code)
@@ -145,7 +149,9 @@ def _warm_up(execution: Execution) -> Outcome | None:
 
 def _limits(recipe: Recipe, spent_s: float) -> Limits:
     time_s = recipe.max_total_time_s if _ends_by_the_clock(recipe) else recipe.timeout_s
-    return Limits(None if time_s is None else max(time_s - spent_s, 0.0), recipe.memory_bytes)
+    left_s = None if time_s is None else max(time_s - spent_s, 0.0)
+    is_read = recipe.harness and recipe.measure is None
+    return Limits(left_s, recipe.memory_bytes, MAX_HARNESS_BYTES if is_read else None)
 
 
 def _ends_by_the_clock(recipe: Recipe) -> bool:

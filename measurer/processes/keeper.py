@@ -130,7 +130,7 @@ class Keeper:
     def _start(self, script: bytes, cpus: Sequence[int] | None, limits: _Limits) -> None:
         if cpus is not None and cpus != self._cpus:
             self._pin(cpus)
-        self._stdout.reset()
+        self._stdout.reset(limits[2] or 0)
         self._stderr.reset()
         root, pipe = self._launchers.take()
         self._lifeline.tie(root)
@@ -273,7 +273,8 @@ class Keeper:
         killed = None if run.cut else run.killed_processes
         usage = (run.wall_s, run.cpu_s, run.max_rss_bytes)
         logs = (self._stdout.text(), self._stderr.text())
-        wire.send(self._line, (True, run.status, run.cut, *usage, *logs, wait_s, killed, False))
+        rest = (wait_s, killed, False, self._stdout.whole())
+        wire.send(self._line, (True, run.status, run.cut, *usage, *logs, *rest))
 
     def _read(self, run: _Run, with_logs: bool) -> Reading:
         # Logs are asked for while it runs, and listing a tree means a look at each thread.

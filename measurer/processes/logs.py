@@ -16,12 +16,17 @@ class Log:
         self.size = 0
         self._head = bytearray()
         self._tail = bytearray()
+        self._wanted_bytes = 0
+        self._middle = bytearray()
 
-    def reset(self) -> None:
+    def reset(self, wanted_bytes: int = 0) -> None:
+        """`whole` is to have this much, and more if more comes."""
+        self._wanted_bytes = wanted_bytes
         if self.size:
             self.size = 0
             self._head.clear()
             self._tail.clear()
+            self._middle.clear()
         os.set_blocking(self.sink, True)  # the last command shared this flag, and may have set it
 
     def read(self) -> None:
@@ -34,7 +39,15 @@ class Log:
         room = KEPT_AT_EACH_END_BYTES - len(self._head)
         self._head += data[:room]
         self._tail += data[room:]
+        if len(self._middle) < self._wanted_bytes:
+            self._middle += self._tail[:-KEPT_AT_EACH_END_BYTES]
         del self._tail[:-KEPT_AT_EACH_END_BYTES]
+
+    def whole(self) -> bytes:
+        """Empty unless `text` lacks a part that was wanted."""
+        whole = b"".join((self._head, self._middle, self._tail)) if self._middle else b""
+        self._middle.clear()
+        return whole
 
     def text(self) -> bytes:
         if not self.size:

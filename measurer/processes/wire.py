@@ -41,11 +41,12 @@ class Reading(NamedTuple):
     cpu_wait_s: float | None = None
     killed_processes: int | None = None  # None if the command did not end by itself
     left_running: bool = False
+    whole_stdout: bytes = b""  # under a limit on it, where `stdout` has only its two ends
 
 
 def send(line: int, message: tuple[Any, ...]) -> None:
     body = marshal.dumps(message)
-    data = (len(body).to_bytes(4) + body).ljust(_LEAST_BYTES)
+    data = memoryview((len(body).to_bytes(4) + body).ljust(_LEAST_BYTES))
     while data:
         data = data[os.write(line, data) :]
 
@@ -59,9 +60,10 @@ def receive(line: int) -> Any:
 
 
 def _read(line: int, size: int) -> bytes:
-    data = os.read(line, size)
-    while len(data) < size:
-        if not (more := os.read(line, size - len(data))):
+    parts = []  # a harness's output comes in thousands
+    while size:
+        if not (part := os.read(line, min(size, 2**20))):
             raise EOFError
-        data += more
-    return data
+        parts.append(part)
+        size -= len(part)
+    return b"".join(parts)

@@ -21,6 +21,7 @@ PARTING_FOLDER = "parting"
 
 # Text runs in bash; a sequence runs with no shell.
 Command = str | tuple[str, ...]
+Harness = Literal["google-benchmark", "pytest-benchmark", "go", "cargo"]
 
 
 class Recipe(Struct, frozen=True, kw_only=True):
@@ -39,6 +40,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     outputs: tuple[str, ...] = ()
     build: tuple[Command, ...] = ()
     measure: Command | None = None
+    harness: Harness | None = None
     measure_timeout_s: float | None = None  # None: follow `timeout_s`
     timeout_s: float | None = None
     max_total_time_s: float | None = None

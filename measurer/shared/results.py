@@ -12,6 +12,11 @@ INLINE_LOG_BYTES = 2048
 # Every reason that blames `measure`, and not the trial, starts with this.
 MEASURE_FAILED = "measure failed"
 
+MAX_HARNESS_BYTES = 256 * 2**20
+# With `harness`, a benchmark with no numbers has text under `NAME error` or `NAME skipped`.
+BENCHMARK_ERROR = "error"
+BENCHMARK_SKIPPED = "skipped"
+
 
 class Host(Struct, frozen=True, kw_only=True):
     name: str
@@ -38,7 +43,8 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     killed_processes: int | None = None
     slot_s: float | None = None  # how long it kept its cores, but for a slot's first inputs
     metrics: Metrics = {}  # from a Python worker or an instrument
-    measured: Metrics = {}  # from `measure`
+    measured: Metrics = {}  # from `measure` or `harness`
+    unmatched: tuple[str, ...] = ()  # the patterns of `outputs` and `snapshot` that found nothing
     archive: str | None = None  # a build's product, or the STATE that a measurement left
     product_bytes: int | None = None  # of the files in $BUILD after a step
     stdout: str | None = ""  # None: see the file of that name

@@ -94,6 +94,7 @@ class Trials:
             stderr=end.stderr,
             slot_s=end.slot_s,
             own_metrics=end.metrics,
+            unmatched=end.unmatched,
             builds=self._builds.archives(self.needs(trial)),
             snapshot_archives=tuple(snapshot.archive for snapshot in history.snapshots),
         )

@@ -131,6 +131,7 @@ class Result(_Record, frozen=True, kw_only=True, tag="result"):
     stderr: str | None = ""
     slot_s: float | None = None
     own_metrics: Metrics = {}  # those that did not come from `measure`
+    unmatched: tuple[str, ...] = ()  # the patterns of `outputs` and `snapshot` that found nothing
     builds: tuple[str, ...] = ()
     snapshot_archives: tuple[str | None, ...] = ()
 

@@ -180,6 +180,7 @@ def test_outputs_are_kept_and_never_reach_outside(boss):
     assert boss.files_of("a") == ["outputs/a.log", "outputs/d/e/id:0,x", "outputs/d/inside"]
     assert boss.read("a", "outputs/d/inside") == b"3\n"
     assert "the output 'absent' was not written" in outcome.stderr
+    assert outcome.unmatched == ("etc/passwd", "absent", "../params.json")
 
 
 def test_measure_yields_metrics_or_a_reason(boss):
@@ -187,11 +188,13 @@ def test_measure_yields_metrics_or_a_reason(boss):
     good = boss.run(trial("good", script='sleep 0.3; echo hm >&2; echo "{\\"n\\": $(cat out)}"'))
     assert (good.failure, good.measured) == (None, {"n": 5})
     assert good.slot_s - good.wall_s >= 0.3 and "hm\n" in good.stderr
+    odd = boss.run(trial("odd", script="""echo '{"a": NaN, "b": -nan, "nan": 1, "c": -inf}'"""))
+    assert odd.measured == {"a": None, "b": None, "nan": 1, "c": None}
     cases = {
         "echo {}; exit 4": "exit code 4",
         ":": "printed nothing",
         "echo 12": "an object such as",
-        "echo '{\"x\": NaN}'": "not one JSON object",
+        "echo 'BenchmarkX 10 5 ns/op'": "set `harness`",
         "echo '{\"x\": 1e999}'": "not one JSON object",
         "echo {} {}": "not one JSON object",
         r"""printf '{"\xff": 1}'""": "not one JSON object",

@@ -1,0 +1,1 @@
+"""Pure: turns what a benchmark harness prints into metrics named `BENCHMARK UNIT`."""

@@ -1,0 +1,126 @@
+"""The lines of `go test -bench`."""
+
+import re
+from collections.abc import Callable
+
+from measurer.harnesses.suite import Suite
+
+REMEDY = "run `go test -run '^$' -bench .`, without -json"
+
+_NAME = re.compile(r"Benchmark(?![a-z])\S*")
+_VALUE = r"[-+]?(?:\d+(?:\.\d+)?(?:e[-+]?\d+)?|NaN|Inf)"
+_RESULT = re.compile(rf"\s+(\d+)((?:\s+{_VALUE}\s+\S+)+)")
+_ITERATIONS = re.compile(r"(?<!\d)\d+\t")
+_OUTCOME = re.compile(r"--- (FAIL|SKIP): (Benchmark\S*)")
+_LOGGED = re.compile(r" +\S+\.go:\d+: (.*)")
+_PACKAGE_FAILED = re.compile(r"FAIL\t(\S+)")
+_PROCESSORS = re.compile(r"-\d+$")
+
+_Benchmark = tuple[str, str]  # its package, and its name as printed
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.results: list[tuple[_Benchmark, dict[str, float]]] = []
+        self.outcomes: dict[str, dict[_Benchmark, str]] = {"FAIL": {}, "SKIP": {}}
+        self.broken: dict[str, str] = {}  # packages
+        self.bare: set[_Benchmark] = set()  # printed with no -N
+        self._package = self._logged = self._panic = ""
+        self._waiting: _Benchmark | None = None  # named, but it printed before its result came
+        self._untold: tuple[str, _Benchmark] | None = None  # without -v, the reason comes after
+        self._is_verbose = False
+
+    def take(self, line: str) -> None:
+        untold, self._untold = self._untold, None
+        if name := _NAME.match(line):
+            self._take_name((self._package, name[0]), line[name.end() :])
+        elif logged := _LOGGED.match(line):
+            self._logged = logged[1]
+            if untold:
+                self.outcomes[untold[0]][untold[1]] = logged[1]
+        elif line.startswith("pkg: "):
+            self.finish()
+            self._package, self._panic = line[5:].strip(), ""
+        elif line.startswith("panic: "):
+            self._panic = line
+        elif failed := _PACKAGE_FAILED.match(line):
+            self.finish()
+            self.broken[failed[1]], self._panic = self._panic or "its package failed", ""
+        else:
+            self._take_rest(line)
+
+    def finish(self) -> None:
+        if self._waiting:
+            self.outcomes["FAIL"][self._waiting] = self._panic or "its result could not be read"
+            self._waiting = None
+
+    def _take_name(self, benchmark: _Benchmark, rest: str) -> None:
+        if not rest.strip() and "\t" not in rest:
+            self.bare.add(benchmark)
+            self._is_verbose, self._logged = True, ""
+        elif _RESULT.fullmatch(rest.rstrip()) or rest.lstrip(" ").startswith("\t"):
+            self.finish()
+            self._waiting = benchmark
+            if not self._take_result(rest):
+                self._take_rest(rest)
+
+    def _take_rest(self, text: str) -> None:
+        if outcome := _OUTCOME.search(text):
+            benchmark = self._package, outcome[2]
+            if self._waiting == benchmark:
+                self._waiting = None
+            elif not self._is_verbose:
+                self.bare.add(benchmark)
+            self.outcomes[outcome[1]][benchmark] = self._logged if self._is_verbose else ""
+            self._untold = None if self._is_verbose else (outcome[1], benchmark)
+        elif self._waiting and (found := _ITERATIONS.search(text)):
+            self._take_result(f" {text[found.start() :]}")
+
+    def _take_result(self, text: str) -> bool:
+        if not (result := _RESULT.fullmatch(text.rstrip())):
+            return False
+        assert self._waiting
+        fields = result[2].split()
+        if result[1] == "0":  # it asked to be skipped after its first iteration
+            self.outcomes["SKIP"][self._waiting] = self._logged if self._is_verbose else ""
+        else:
+            values = dict(zip(fields[1::2], map(float, fields[::2]), strict=True))
+            self.results.append((self._waiting, values))
+        self._waiting = None
+        return True
+
+
+def read(text: str, suite: Suite) -> None:
+    reader = _Reader()
+    for line in text.split("\n"):
+        reader.take(line)
+    reader.finish()
+    name_of, failed = _naming(reader), reader.outcomes["FAIL"]
+    for benchmark, values in reader.results:
+        suite.add(name_of(benchmark), values)
+    # A benchmark fails with each of its parts, and a package with each of its benchmarks.
+    parents = {(package, name.rpartition("/")[0]) for package, name in failed}
+    for benchmark, message in failed.items():
+        if benchmark not in parents:
+            suite.fail(name_of(benchmark), message)
+    explained = {package for package, _ in failed}
+    for package, message in reader.broken.items():
+        if package not in explained:
+            suite.fail(package, message)
+    for benchmark, reason in reader.outcomes["SKIP"].items():
+        suite.skip(name_of(benchmark), reason)
+
+
+def _naming(reader: _Reader) -> Callable[[_Benchmark], str]:
+    """Go adds -GOMAXPROCS unless that is 1. A -N that only some have tells them apart."""
+    measured = {benchmark for benchmark, _ in reader.results}
+    endings = {"".join(_PROCESSORS.findall(name)) for _, name in measured}
+    suffix = endings.pop() if len(endings) == 1 else ""
+
+    def name_of(benchmark: _Benchmark) -> str:
+        package, name = benchmark
+        if benchmark in measured or benchmark not in reader.bare:
+            name = name.removesuffix(suffix)
+        return f"{name} ({package})" if package else name
+
+    return name_of

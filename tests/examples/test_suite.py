@@ -1,0 +1,17 @@
+from tests.examples.running import needs, report, run_arguments
+from tests.support.cli import dispatcher, results
+
+
+@needs("g++", "/usr/include/benchmark/benchmark.h")
+def test_suite_compares_each_benchmark_of_a_real_google_benchmark():
+    options = "--benchmark_format=json --benchmark_min_time=0.0001 --benchmark_repetitions=2"
+
+    summary = dispatcher(*run_arguments("suite", "max_trials=3", f"command=$BUILD/suite {options}"))
+
+    times = {f"{name} ns/op" for name in ("Histogram/1024", "Histogram/65536", "Transpose/32")}
+    rates = {"Histogram/1024 MB/s", "Histogram/65536 MB/s"}
+    compared = {m["name"]: m["better"] for m in report("suite")["metrics"] if m["compared"]}
+    assert compared == dict.fromkeys(times, "lower") | dict.fromkeys(rates, "higher")
+    for row in results("suite"):
+        assert row["metrics"]["Transpose/32 cpu-ns/op"] > 32  # it prints microseconds
+    assert "Transpose/32" in summary.stdout

@@ -1,0 +1,69 @@
+"""What no verdict covers is said, and passes no gate."""
+
+import pytest
+
+from tests.reporting.reading import caveats, lines, report_of
+from tests.reporting.runs import auto, blocks, row
+
+BOTH = {"a ns/op": 5, "b ns/op": 7}
+ONE = {"a ns/op": 5}
+ERRS = ONE | {"b error": "boom"}
+SKIPS = ONE | {"b skipped": "no gpu"}
+
+
+def gated(**rule):
+    return auto(gate=True, harness=True, **rule) | {"harness": True}
+
+
+@pytest.mark.parametrize(
+    ("new", "old", "gate", "kind", "words"),
+    [
+        (ERRS, BOTH, "fail", "benchmark errors", "b in new (boom)"),
+        (ERRS, ONE, "undecided", "benchmark errors", "b in new (boom)"),
+        (BOTH, ERRS, "pass", "benchmark errors", "b in old (boom)"),
+        (ERRS, ERRS, "pass", "benchmark errors", "b in new and old (boom)"),
+        (SKIPS, BOTH, "undecided", "skipped benchmarks", "b in new (no gpu)"),
+        (SKIPS, SKIPS, "pass", "skipped benchmarks", "b in new and old (no gpu)"),
+        (ONE, BOTH, "undecided", "one-sided benchmarks", "b is not in new"),
+        (BOTH, ONE, "pass", "one-sided benchmarks", "b is not in old"),
+    ],
+)
+def test_a_benchmark_with_no_number_is_named(new, old, gate, kind, words):
+    rows = blocks([(new, old)] * 20)
+    assert report_of(rows, **gated())["gate"] == gate
+    assert words in caveats(rows, **gated())[kind]
+    assert words in caveats(rows, harness=True)[kind]
+    assert "wall_s" not in {test["metric"] for test in report_of(rows, **gated())["comparisons"]}
+
+
+def test_one_error_of_the_variant_alone_passes_no_gate_unless_it_is_not_gated():
+    rows = blocks([(BOTH, BOTH), (ERRS, BOTH), *[(BOTH, BOTH)] * 80])
+    assert lines(rows, **gated())[-1].startswith("The gate is undecided. A benchmark failed")
+    assert report_of(rows, **gated(directions={"a *": "lower"}))["gate"] == "pass"
+
+
+def test_a_key_that_matches_only_a_new_benchmark_passes_no_gate():
+    fields = gated(directions={"a *": "lower", "b *": "lower"})
+    assert report_of(blocks([(BOTH, ONE)] * 20), **fields)["gate"] == "undecided"
+
+
+def test_a_glob_that_reverses_a_known_direction_is_pointed_out():
+    rows = [row("x", metrics={"a ns/op": 1, "a MB/s": 2})]
+    assert "for a MB/s." in caveats(rows, directions={"a *": "lower"})["reversed direction"]
+    assert "reversed direction" not in caveats(rows, directions={"a MB/s": "lower"})
+
+
+@pytest.mark.parametrize(
+    ("entry", "harness"), [({"name": "a"}, "google-benchmark"), ({"stats": {}}, "pytest-benchmark")]
+)
+def test_a_harnesss_json_without_the_key_names_it(entry, harness):
+    rows = [row("x", metrics={"context": {}, "benchmarks": [entry]})]
+    assert f"`harness: {harness}`" in caveats(rows)["unread benchmarks"]
+
+
+def test_a_key_is_unmatched_only_if_no_trial_has_a_number_for_it():
+    rows = [row("x", metrics={"n": None, "ok": True}), row("y", metrics={"n": 1, "wall_s": 3})]
+    told = dict.fromkeys(["n", "cpu_s", "metrics.wall_s", "ok", "z*"], "lower")
+    found = caveats(rows, directions=told)
+    assert 'a number for "ok" and "z*" in `metrics`' in found["unmatched metrics"]
+    assert "True and false are kept, but not compared: ok." in found["not numbers"]
