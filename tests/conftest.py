@@ -1,5 +1,6 @@
 import os
 import runpy
+import signal
 import socket
 import sys
 import tempfile
@@ -30,6 +31,8 @@ def pytest_configure(config):
         PYTHONPATH=str(GUARD_FOLDER),
         PATH=os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"],
     )
+    # A shell's background job ignores Ctrl-C, and so would every process that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     runpy.run_path(str(GUARD_FOLDER / "sitecustomize.py"))
 
 
