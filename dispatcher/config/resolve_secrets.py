@@ -18,6 +18,7 @@ _LIKE_A_TOKEN = re.compile(
 )
 # GitHub's, GitLab's and Slack's tokens, and AWS's keys, under any name.
 _KNOWN_TOKEN = re.compile(r"(gh[pousr]_|github_pat_|glpat-|xox[abps]-|AKIA)[\w-]{16}")
+_KNOWN_HOOK = re.compile(r"://(hooks\.slack\.com/\w+|discord\.com/api/webhooks)/\w+/\w")
 # People's names are shorter than this. Hosts of git take a token in place of one.
 _TOKEN_AS_USER = 20
 _COMMANDS = ("command", "measure", "setup", "teardown")
@@ -76,7 +77,7 @@ def _warn_of_credentials(draft: Draft) -> None:
 
 
 def _has_password(text: str) -> bool:
-    return bool(_TOKEN_IN_QUERY.search(text)) or any(
+    return bool(_TOKEN_IN_QUERY.search(text) or _KNOWN_HOOK.search(text)) or any(
         "$" not in user + password and (password or len(user) >= _TOKEN_AS_USER)
         for user, password in _USER_IN_URL.findall(text)
     )

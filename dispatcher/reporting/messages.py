@@ -42,15 +42,16 @@ class Message(NamedTuple):
 
 
 def of_end(manifest: Manifest, url: str, status: Status, analysis: Analysis | None) -> Message:
-    """`url` is the run's filestore. Only a finished run has an `analysis`."""
+    """`url` is the run's filestore. There is an `analysis` if it has verdicts that will stay."""
     counts = status.trials
-    if analysis is None:
-        done = f"{counts.done:,} of {counted(counts.total, 'trial')} done"
-        headline, facts = f"did not finish: {done}.", _reason(status.reason)
-    else:
-        failed = f", and {counted(counts.failed, 'trial')} failed" * bool(counts.failed)
-        headline = f"{_outcome(analysis)}{failed}."
-        facts = [*_changes(analysis), *_failures(analysis)]
+    outcomes = [_outcome(analysis)] if analysis else []
+    facts = [*_changes(analysis), *_failures(analysis)] if analysis else []
+    if status.state != "finished":
+        outcomes += [f"did not finish: {counts.done:,} of {counted(counts.total, 'trial')} done"]
+        facts += _reason(status.reason)
+    elif counts.failed:
+        outcomes += [f"{counted(counts.failed, 'trial')} failed"]
+    headline = f"{', and '.join(outcomes)}."
     facts += _commits(manifest.experiment)
     if status.emulated:
         facts.append("The VMs were emulated, so their timings mean nothing.")

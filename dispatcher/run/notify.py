@@ -30,7 +30,7 @@ def notify_of_end(
     experiment = manifest.experiment
     try:
         analysis = _analysis(store, manifest, status)
-        events = events_of(status, analysis)
+        events = _events_of(status, analysis)
         if not _is_wanted(experiment, events):
             return None
         message = messages.of_end(manifest, store.url, status, analysis)
@@ -50,14 +50,17 @@ def notify_of_no_start(
     return _send(experiment, messages.of_no_start(name, masked(reason, secrets)), secrets)
 
 
-def events_of(status: Status, analysis: Analysis | None) -> list[str]:
-    was_asked = status.state == "interrupted" or status.reason == _ON_REQUEST
+def _events_of(status: Status, analysis: Analysis | None) -> list[str]:
     has_failed = status.state != "finished" or status.trials.failed > 0
     happened = {
         "regression": analysis is not None and messages.has_regression(analysis),
-        "failure": has_failed and not was_asked,
+        "failure": has_failed and not _was_asked_to_end(status),
     }
     return [event for event, applies in happened.items() if applies]
+
+
+def _was_asked_to_end(status: Status) -> bool:
+    return status.state == "interrupted" or status.reason == _ON_REQUEST
 
 
 def _is_wanted(experiment: Experiment, events: Iterable[str]) -> bool:
@@ -65,8 +68,9 @@ def _is_wanted(experiment: Experiment, events: Iterable[str]) -> bool:
 
 
 def _analysis(store: Filestore, manifest: Manifest, status: Status) -> Analysis | None:
-    """Only a finished run has verdicts that will stay."""
-    if status.state != "finished":
+    """Only a finished run has verdicts that will stay, or one whose gate has failed already."""
+    gate = status.comparisons.gate if status.comparisons else None
+    if status.state != "finished" and (gate != "fail" or _was_asked_to_end(status)):
         return None
     return analyse(load_run_data(manifest, store, status.state))
 
@@ -75,7 +79,7 @@ def _name_of_end(
     manifest: Manifest, status: Status, analysis: Analysis | None, events: list[str]
 ) -> str:
     """A later launch that finds nothing left to do comes to the same end."""
-    if analysis is None:
+    if analysis is None or status.state != "finished":
         return manifest.launch
     rows = analysis.data.rows
     newest = max((row.started_at or 0 for row in rows), default=0)

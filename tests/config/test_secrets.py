@@ -37,6 +37,7 @@ def test_mistakes_are_refused_and_no_value_is_repeated(problem, text, expected):
         f"command: x\nbuild: git clone https://me:{VALUE}@example.com/a",
         f"command: [curl, 'https://{VALUE}{VALUE}@example.com/a']",
         f"command: curl 'https://example.com/a?access_token={VALUE}'",
+        f"command: x\nnotify: https://hooks.slack.com/services/T0/B0/{VALUE}",
         f"command: x\nnotify: https://me:{VALUE}@example.com/a",
     ],
 )

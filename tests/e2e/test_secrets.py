@@ -100,3 +100,41 @@ def test_a_rotated_secret_replaces_the_worker_and_not_the_experiment(lab, hook, 
     for said in (lab.output_of(second), lab.status()["reason"]):
         assert "not delivered: the hook answered with HTTP status 404" in said
         assert hook.path not in said
+
+
+WORKER = """
+import os
+class Bench:
+    def run(self, params):
+        open("seen", "w").write(os.environ["KEY"])
+        if params["kind"] == "raises":
+            raise KeyError("x" * 480 + os.environ["KEY"])
+        return {os.environ["KEY"]: [{"said": os.environ["KEY"]}]}
+"""
+
+
+def test_python_workers_and_steps_are_masked_and_files_are_noticed(lab, monkeypatch):
+    monkeypatch.setenv("KEY", TOKEN)
+    (lab.folder / "bench.py").write_text(WORKER)
+    (lab.folder / "data").mkdir()
+    (lab.folder / "data" / ".env").write_text(f"KEY={TOKEN}")
+    lab.write(
+        matrix={"kind": ["returns", "raises"]},
+        worker="bench:Bench",
+        inputs=["data"],
+        setup='echo "up $KEY"',
+        teardown='echo "down $KEY"',
+        snapshot=["seen"],
+        secrets=["KEY"],
+    )
+    assert "data/.env holds the value of the secret KEY" in lab.run(exit_status=2).stderr
+    (lab.folder / "data" / ".env").unlink()
+    lab.run(exit_status=1)
+
+    rows = {row["params"]["kind"]: row for row in lab.rows()}
+    assert rows["returns"]["metrics"] == {"***": [{"said": "***"}]}
+    assert rows["raises"]["reason"].endswith("x***'")
+    logs = dispatcher("logs", lab.name).stdout
+    assert all(said in logs for said in ("up ***", "down ***", "'seen' holds the secret KEY"))
+    places = traces(TOKEN[:6], os.environ["DISPATCHER_HOME"])
+    assert places and all("snapshot-0.tar" in place for place in places)

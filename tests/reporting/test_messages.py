@@ -13,9 +13,9 @@ from tests.reporting.runs import auto, blocks, noisy, run_of, timed
 SLOW, FAST = [2 + n / 100 for n in range(8)], [1 + n / 100 for n in range(8)]
 
 
-def text_of(data, name="night", **keys):
+def text_of(data, name="night", state="finished", **keys):
     manifest = Manifest(experiment=Experiment(experiment=name, **keys), uid="u", seed=1)
-    status = Status(experiment=name, state="finished")
+    status = Status(experiment=name, state=state, reason="" if state == "finished" else "no money")
     message = messages.of_end(manifest, f"gs://b/{name}", status, analyse(data))
     return messages.as_chat_text(message, str)
 
@@ -35,6 +35,12 @@ def test_a_failed_gate_names_the_worst_changes_the_commits_and_the_report():
     assert re.findall(r"^  new (\S+): \+\d", text, re.M) == [f"slow{n}" for n in (6, 5, 4, 3, 2)]
     assert "and 2 more" in text and f"new is {'b' * 12} Hi" in text
     assert "Report: gs://reports/night/report.html" in text
+
+
+def test_a_run_that_is_cut_short_still_names_its_failed_gate():
+    text = text_of(run_of(blocks(noisy(1.2, 40)), **auto(gate=True)), state="stopped")
+    assert text.startswith("`night` failed its gate, and did not finish")
+    assert "FAILS gate" in text and "no money" in text
 
 
 @pytest.mark.parametrize(
