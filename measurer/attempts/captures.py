@@ -15,7 +15,7 @@ from measurer.attempts.scripts import CannotStart
 from measurer.attempts.storage import pack_verbatim
 from measurer.files.merging import move_into
 from measurer.processes.wire import Reading
-from measurer.shared.archives import Found, write
+from measurer.shared.archives import BadArchive, Found, write
 from measurer.shared.messages import Captured, Checkpointed
 from measurer.shared.tasks import Checkpoint
 from measurer.shared.versions import check_version
@@ -30,6 +30,10 @@ _SETTLED_NS = 2 * 10**9
 # Storing a snapshot of this size takes time on the trial's core, so the trial stays frozen for it.
 _LARGE_BYTES = 4 * 1024 * 1024
 _STORED_WITHIN_S = 2.0
+
+
+class DamagedCheckpoint(OSError):
+    """No attempt can start from it, so its trial has to start over."""
 
 
 class _Progress(msgspec.Struct):
@@ -203,7 +207,16 @@ class Captures:
 
     def _restore(self, archive: str) -> None:
         execution, restored = self._execution, self._scratch / "restored"
-        execution.storage.unpack(archive, restored)
+        try:
+            execution.storage.unpack(archive, restored)
+        except BadArchive as error:
+            raise DamagedCheckpoint(str(error)) from error
+        except FileNotFoundError as error:
+            if execution.storage.store.exists(archive):
+                raise
+            raise DamagedCheckpoint(f"{archive} is missing from the filestore") from error
+        if not (restored / _PROGRESS).is_file():
+            raise DamagedCheckpoint(f"{archive} is damaged: it has no {_PROGRESS}")
         data = (restored / _PROGRESS).read_bytes()
 
         def refusal(found: int) -> OSError:
@@ -214,7 +227,7 @@ class Captures:
             check_version(data, "version", _PROGRESS_VERSION, refusal, exact=True)
             progress = msgspec.json.decode(data, type=_Progress)
         except msgspec.DecodeError as error:
-            raise OSError(f"the checkpoint {archive} is damaged: {error}") from error
+            raise DamagedCheckpoint(f"the checkpoint {archive} is damaged: {error}") from error
         self._seen.update(progress.seen)
         self._latest = progress.latest
         self._attempt.children.update(progress.children)

@@ -11,6 +11,7 @@ import msgspec
 from measurer.attempts import disks, python_workers
 from measurer.attempts.attempt import Attempt
 from measurer.attempts.builds import run_build
+from measurer.attempts.captures import DamagedCheckpoint
 from measurer.attempts.execution import Execution
 from measurer.attempts.measuring import run_measurement
 from measurer.attempts.monitor import Monitor
@@ -82,7 +83,8 @@ class Slot:
         """Returns once the attempt's processes are gone and its files are stored."""
         attempt, executions = planned
         outcomes: dict[str, Outcome] = {}
-        held_before_s, damaged = self._supervisor.held_s, None
+        held_before_s = self._supervisor.held_s
+        fault: Exception | None = None
         try:
             if isinstance(attempt.task, BlockTask):
                 for execution in executions:
@@ -96,14 +98,17 @@ class Slot:
         except Interrupted as interruption:
             loss = Loss(*interruption.args)
         except (OSError, RecursionError, Unfit) as error:
-            loss = self._blame_the_machine(error)
-            damaged = error.archive if isinstance(error, DamagedBuild) else None
+            loss, fault = self._blame_the_machine(error), error
         # The one that was cut short goes first, since the supervisor's last reading is its own.
         for execution in reversed(executions[: len(outcomes) + 1]):
             execution.salvage()
         self._workspace.discard()
         abandoned = attempt.abandoned(Loss(loss.cause, _one_line(loss.detail)))
-        return msgspec.structs.replace(abandoned, damaged_build=damaged)
+        return msgspec.structs.replace(
+            abandoned,
+            damaged_build=fault.archive if isinstance(fault, DamagedBuild) else None,
+            damaged_checkpoint=isinstance(fault, DamagedCheckpoint),
+        )
 
     def check_python_worker(self, planned: Planned) -> str | None:
         """What keeps the recipe's class from being loaded, if anything is known to."""

@@ -67,6 +67,7 @@ class Abandoned(_Event, frozen=True, kw_only=True, tag="abandoned"):
     cause: LossCause
     detail: str = ""
     damaged_build: str | None = None  # an archive that has to be made again
+    damaged_checkpoint: bool = False  # the one that it was to start from
 
 
 Event = Started | Captured | Checkpointed | Spawned | Ended | Abandoned

@@ -1,5 +1,6 @@
 """Files vanish or are emptied under a run, and signals come from where they should not."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -53,6 +54,43 @@ def test_stop_finds_a_run_whose_folder_was_cleaned(lab, its_dispatcher):
     # Our own stop counts toward no limit.
     records = Listing.of(registry.locate("lab").open()).records()
     assert {record.cause for record in records if isinstance(record, Lost)} <= {"stopped"}
+
+
+def test_stop_removes_folders_1200_deep_that_a_killed_worker_left(lab):
+    deep = "mkdir -p $(printf 'd/%.0s' {1..1200})"
+    lab.write(command=f"{deep}; pwd > $SYNC/work; {MARK}; {HOLD}")
+    run = lab.start(*ONE_CPU)
+    lab.wait_for_starts(1)
+    # All are stopped first, so that none clears up after another.
+    processes = lab.processes()
+    for signal_number in (signal.SIGSTOP, signal.SIGKILL):
+        for process in processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.send_signal(signal_number)
+    run.wait()
+    (work,) = lab.lines("work")
+    assert os.path.isdir(f"{work}/d")
+    assert "Nothing of lab is left running" in dispatcher("stop", "lab").stderr
+    assert not os.path.exists(work)
+
+
+def test_a_trial_whose_checkpoint_is_damaged_starts_over(lab):
+    command = f"ls >> $SYNC/found; touch state; {MARK}; {HOLD}"
+    lab.write(command=command, checkpoint=["state"], snapshot=["state"], snapshot_period=0.2)
+    run = lab.start(*ONE_CPU)
+    lab.wait_for_starts(1)
+    wait_until(lambda: len(list(lab.filestore.glob("attempts/*/*/checkpoint-*.tar"))) > 1)
+    dispatcher("stop", "lab")
+    run.wait()
+    for archive in lab.filestore.glob("attempts/*/*/checkpoint-*.tar"):
+        archive.write_bytes(b"")
+    lab.open_gate()
+    lab.run()
+    (row,) = lab.rows()
+    assert (row["state"], row["attempts"], row["restored"]) == ("done", 3, False)
+    assert lab.lines("found") == []
+    times = [snapshot["time_s"] for snapshot in row["snapshots"]]
+    assert times == sorted(times) and times[-1] == pytest.approx(row["wall_s"])
 
 
 def test_a_lock_comes_back_in_a_root_that_is_private_again(tmp_path, monkeypatch):

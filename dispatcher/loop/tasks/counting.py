@@ -96,7 +96,7 @@ class Counting:
             case messages.Ended():
                 self._end(began, event.outcome)
             case messages.Abandoned():
-                self.lose(began, event.cause, event.detail)
+                self.lose(began, event.cause, event.detail, starts_over=event.damaged_checkpoint)
                 if event.damaged_build:
                     self._build_again(event.damaged_build)
             # What an earlier dispatcher stored, and did not live to acknowledge, comes again.
@@ -124,11 +124,21 @@ class Counting:
         for began in list(self._state.running_on.get(vm, {}).values()):
             self.lose(began, cause, detail)
 
-    def lose(self, began: Began, cause: LossCause, detail: str) -> None:
+    def lose(
+        self, began: Began, cause: LossCause, detail: str, *, starts_over: bool = False
+    ) -> None:
         task = began.task
         if self._state.running.get(task) is not began:
             return  # dropped a moment ago, with the trial or the comparison that it was for
-        self._ledger.add(records.Lost(task=task, attempt=began.attempt, cause=cause, detail=detail))
+        self._ledger.add(
+            records.Lost(
+                task=task,
+                attempt=began.attempt,
+                cause=cause,
+                detail=detail,
+                starts_over=starts_over,
+            )
+        )
         history = self._state.history(task)
         losses = history.preemptions + history.crashes
         if losses >= self._experiment.max_lost_attempts or history.crashes >= MAX_CRASHES:

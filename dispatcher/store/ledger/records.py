@@ -74,6 +74,7 @@ class Lost(_Record, frozen=True, kw_only=True, tag="lost"):
     attempt: str
     cause: LossCause | Literal["unneeded"]  # a block, once its comparisons were decided
     detail: str = ""
+    starts_over: bool = False  # its checkpoint is damaged
 
 
 class Failed(_Record, frozen=True, kw_only=True, tag="failed"):

@@ -176,7 +176,7 @@ class LedgerState(msgspec.Struct):
         history.crashes += loss.cause in ("crashed", "silent")
         self.lost_attempts += 1
         self._stop_running(loss.task)
-        self._rewind(loss.task, history.checkpoint)
+        self._rewind(loss.task, None if loss.starts_over else history.checkpoint)
 
     def _reopen(self, task: str) -> None:
         self.done.discard(task)

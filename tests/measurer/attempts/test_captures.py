@@ -1,8 +1,11 @@
 """Builds, snapshots, checkpoints, and measuring what was stored."""
 
+import fcntl
+import signal
 import subprocess
 import sys
 import tarfile
+import time
 
 import msgspec
 
@@ -87,6 +90,21 @@ def test_a_period_that_ends_with_the_trial_gives_one_snapshot(boss):
     assert boss.run(trial("a")).failure is None and len(boss.all(Captured)) == 1
 
 
+def test_a_snapshot_that_takes_several_periods_makes_none_late_or_skipped(boss):
+    recipe = {"snapshot": ("slow",), "snapshot_period_s": 0.75, "max_total_time_s": 2.25}
+    boss.start(command="ln $SHARED/slow slow; sleep 600", **recipe)
+    with (boss.shared / "slow").open("w") as slow:
+        # Whoever opens a leased file waits until the lease is given up.
+        fcntl.fcntl(slow, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(slow, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        boss.submit(trial("a"))
+        wait_until(lambda: fcntl.fcntl(slow, fcntl.F_GETLEASE) != fcntl.F_WRLCK)
+        held_at = time.monotonic()
+        wait_until(lambda: time.monotonic() - held_at > recipe["max_total_time_s"])
+    assert boss.outcome("a").failure is None
+    assert [int(event.time_s / 0.75 + 0.1) for event in boss.all(Captured)] == [1, 2, 3]
+
+
 def test_a_restored_trial_goes_on_with_its_clock_and_its_curve(boss):
     fuzz = """mkdir -p corpus; ls corpus; echo $step > seed; mv seed corpus/$step
 echo > $SHARED/$step; sleep 600"""
@@ -115,8 +133,12 @@ echo > $SHARED/$step; sleep 600"""
 def test_a_damaged_checkpoint_is_named_and_the_worker_goes_on(boss):
     boss.start(command="true", checkpoint=("state",))
     boss.store.write("damaged.tar", b"not an archive" * 100)
-    boss.submit(trial("a", restore=Checkpoint(archive="damaged.tar", time_s=1.0, snapshots=0)))
-    assert "damaged.tar is damaged" in boss.first(Abandoned, "a").detail
+    boss.store.write("zeros.tar", bytes(10240))
+    for name, problem in {"damaged": "damaged", "zeros": "damaged", "gone": "missing"}.items():
+        saved = Checkpoint(archive=f"{name}.tar", time_s=1.0, snapshots=0)
+        boss.submit(trial(name, restore=saved))
+        lost = boss.first(Abandoned, name)
+        assert f"{name}.tar is {problem}" in lost.detail and lost.damaged_checkpoint
     assert boss.run(trial("b")).failure is None
 
 
