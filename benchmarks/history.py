@@ -1,6 +1,6 @@
 """How long `dispatcher history` takes for a year of nights. The summaries are made up.
 
-python -m benchmarks.history [--nights 365] [--benchmarks 100] [--keep FOLDER]
+python -m benchmarks.history [--nights 365] [--benchmarks 100] [--repeats 5]
 """
 
 import argparse
@@ -24,7 +24,6 @@ from dispatcher.statistics.steps import Step
 
 _FIRST_NIGHT = datetime(2026, 1, 1, 2, 30, tzinfo=UTC)
 _NOISE = 0.003
-_REPEATS = 5
 
 
 def nights(count: int, benchmarks: int) -> Iterator[Summary]:
@@ -71,10 +70,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nights", type=int, default=365)
     parser.add_argument("--benchmarks", type=int, default=100)
-    parser.add_argument("--keep", type=Path, help="where to leave the page")
+    parser.add_argument("--repeats", type=int, default=5)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        series, page = Series(folder, "nightly"), (given.keep or Path(folder)) / "history.html"
+        series, page = Series(folder, "nightly"), Path(folder, "history.html")
         for summary in nights(given.nights, given.benchmarks):
             series.write(summary)
         stored = sum(path.stat().st_size for path in Path(folder).rglob("*.json"))
@@ -83,7 +82,7 @@ def main() -> None:
         environment = os.environ | {"DISPATCHER_HOME": f"{folder}/home"}
         for title, flags in {"terminal": [], "JSON": ["--json"], "page": ["-o", str(page)]}.items():
             times = []
-            for _ in range(_REPEATS):
+            for _ in range(given.repeats):
                 began = time.perf_counter()
                 subprocess.run([*command, *flags], env=environment, capture_output=True, check=True)
                 times.append(time.perf_counter() - began)

@@ -31,10 +31,6 @@ class Chart:
     band: str
 
 
-def across(run: int, runs: int) -> float:
-    return (run + 0.5) / runs
-
-
 def lay_out(trend: Trend, runs: int, tests: int) -> Chart:
     sums = running_sums(link.step for link in trend.chain)
     around = margins(sums, tests) if sums else []
@@ -53,7 +49,7 @@ def lay_out(trend: Trend, runs: int, tests: int) -> Chart:
     low, high = max(low - reach, min([low, *limits])), min(high + reach, max([high, *limits]))
     low, high = low - (high - low) / 16, high + (high - low) / 16
     scale = _SIZE / (high - low)
-    xs = [round(_SIZE * across(run, runs), 1) for run in range(runs)]
+    xs = [round(_SIZE * (run + 0.5) / runs, 1) for run in range(runs)]
 
     def y(value: float) -> int:
         return 0 if value > high else _SIZE if value < low else round((high - value) * scale)

@@ -67,7 +67,7 @@ def _totals(runs: Sequence[Summary]) -> Iterator[str]:
     totals.sort(key=lambda each: (each.verdict != "worse", -abs(log(each.ratio))))
     clear = [each for each in totals if each.verdict in ("worse", "better")]
     shown = (totals if len(totals) <= _MOST_TOTALS else clear)[:_MOST_TOTALS]
-    yield from (f"  {wording.benchmark(each)}: {wording.total(each)}" for each in shown)
+    yield from (f"  {wording.benchmark(each)}, {wording.total(each)}" for each in shown)
     if len(clear) > len(shown):
         yield f"  {len(clear) - len(shown):,} more show a change; -o FILE.html has them"
     elif len(totals) > len(shown):

@@ -6,7 +6,7 @@ import jinja2
 
 from dispatcher.reporting.wording import label
 from dispatcher.series import wording
-from dispatcher.series.chart import across, lay_out
+from dispatcher.series.chart import lay_out
 from dispatcher.series.history import EMULATED
 from dispatcher.series.summary import Summary
 from dispatcher.series.trends import Trend, tests_in, trends_of
@@ -37,7 +37,7 @@ def render_html(name: str, runs: Sequence[Summary]) -> str:
         left_out=len(trends[_MOST_CHARTS:]),
         has_totals=tests > 0,
         is_crowded=len(runs) > _CROWDED,
-        dates=[(100 * across(n, len(runs)), _date(name, runs[n])) for n in places],
+        dates=[_date(name, runs[n]) for n in places],
         emulated=EMULATED if any(run.emulated for run in runs) else None,
         say=wording,
     )

@@ -51,13 +51,15 @@ def harm(each: Finding) -> tuple[bool, bool, bool, float]:
 def findings(run: Summary, most: int = _MOST_SHOWN) -> list[str]:
     """The worst few, and a count of the rest."""
     ordered = sorted(run.comparisons, key=harm, reverse=True)
-    lines = [
-        f"{benchmark(each)}: {label(each.a)} is {ratio(each)} of {label(each.b)}, {verdict(each)}"
-        for each in ordered[:most]
-    ]
+    lines = [_sentence(each) for each in ordered[:most]]
     if rest := Counter(map(verdict, ordered[most:])):
         lines.append("also " + "; ".join(f"{n:,} {word}" for word, n in rest.most_common()))
     return lines
+
+
+def _sentence(each: Finding) -> str:
+    relation = "against" if each.ratio is None else f"is {ratio(each)} of"
+    return f"{benchmark(each)}: {label(each.a)} {relation} {label(each.b)}, {verdict(each)}"
 
 
 def headline(run: Summary) -> str:
@@ -65,5 +67,4 @@ def headline(run: Summary) -> str:
 
 
 def total(each: Total) -> str:
-    span = f"{each.runs:,} runs from {each.first[:10]} to {each.last[:10]}"
-    return f"{ratio(each)} over {span}, {each.verdict}"
+    return f"{each.runs:,} runs since {each.first[:7]}: {ratio(each)}, {each.verdict}"

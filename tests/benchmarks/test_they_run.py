@@ -33,3 +33,8 @@ def test_the_benchmark_of_files_runs_at_a_small_size():
     assert "a trial each of 100 files" in benchmark(
         "benchmarks.files", "--share=0.02", "--only=each"
     )
+
+
+def test_the_benchmark_of_history_runs_at_a_small_size():
+    printed = benchmark("benchmarks.history", "--nights=1", "--benchmarks=2", "--repeats=1")
+    assert "1 nights of 2 benchmarks" in printed

@@ -16,6 +16,7 @@ def test_revisions_keep_their_text_and_a_path_starts_at_the_file(read, tmp_path)
         ("repository: --upload-pack=x\nmatrix: {revision: [a]}", "is no URL or path"),
         ("repository: 'ext::sh -c x'\nmatrix: {revision: [a]}", "is no URL or path"),
         ("repository: https://h/$TOKEN\nmatrix: {revision: [a]}", "only before the @"),
+        ("repository: https://a:$T@h/x\nmatrix: {revision: [a]}", "$T is not one of `secrets`"),
         ("repository: .\nmatrix: {branch: [a]}", "no axis `revision`"),
         ("repository: .\nmatrix: {revision: [--all]}", "`--all` is no revision"),
         ("repository: .\nmatrix: {revision: [last-run]}", "no other revision"),

@@ -237,6 +237,8 @@ def test_schedules_and_their_run_read_as_they_did_and_can_be_removed(cloud, home
     assert found == {}
     restore_names(home, SCHEDULED_RUN)
     assert_opens(SCHEDULED_RUN)
+    (night,) = json.loads(dispatcher("history", "leap-day", "--json").stdout)["runs"]
+    assert (night["name"], night["state"], night["done"]) == (SCHEDULED_RUN, "finished", 1)
 
     dispatcher("schedule", "remove", "nightly")
     assert cloud.inventory() == ["jobs/md-leap-day-f6e061fcd303f4db-schedule"]

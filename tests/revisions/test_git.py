@@ -4,7 +4,10 @@ import shutil
 import pytest
 
 from dispatcher.revisions.git import GitError, Repository
+from dispatcher.store.registry import home
+from tests.support.git_server import TOKEN, GitServer
 from tests.support.repositories import Repo
+from tests.support.traces import traces
 
 
 @pytest.fixture
@@ -68,3 +71,42 @@ def test_what_is_no_repository_is_named(repo, tmp_path):
     }.items():
         with pytest.raises(GitError, match=said):
             Repository(place, os.environ).find("main")
+
+
+@pytest.mark.parametrize("login", ["ci:$GIT_TOKEN@", "${GIT_TOKEN}@"])
+def test_a_token_is_in_no_argument_and_no_file(repo, tmp_path, login):
+    Repo(tmp_path / "library").commit("Library", version="1")
+    repo.git("submodule", "-q", "add", "../library", "library")
+    commit = repo.commit("Use it")
+    (settings := tmp_path / "settings").write_text(
+        f"[credential]\nhelper = store --file={tmp_path}/passwords\n"
+    )
+    log = tmp_path / "arguments"
+    user = {"GIT_CONFIG_GLOBAL": str(settings), "GIT_TRACE": str(log), "GIT_TOKEN": f"{TOKEN}\n"}
+    with GitServer(tmp_path) as server:
+        git = Repository(server.url("project", login), os.environ | user)
+        git.check_out(commit, tmp_path / "out")
+    assert (tmp_path / "out/library/version").exists()
+    assert "remote-http" in log.read_text()
+    assert traces(TOKEN, tmp_path, home()) == []
+
+
+def test_git_asks_nobody_for_a_password(repo, tmp_path):
+    (asker := tmp_path / "asker").write_text(f"#!/bin/sh\ntouch {tmp_path}/asked\n")
+    asker.chmod(0o755)
+    user = {"GIT_ASKPASS": str(asker), "SSH_ASKPASS": str(asker), "GIT_TOKEN": "a-wrong-token"}
+    with GitServer(tmp_path) as server:
+        for login in ("", "alice@", "$GIT_TOKEN@"):
+            with pytest.raises(GitError, match="a token goes in `secrets`") as refusal:
+                Repository(server.url("project", login), os.environ | user).find("main")
+            assert "a-wrong-token" not in str(refusal.value)
+    assert not (tmp_path / "asked").exists()
+
+
+def test_a_remote_commit_cannot_take_a_folder_of_this_machine_as_its_submodule(repo, tmp_path):
+    Repo(tmp_path / "private").commit("Private")
+    repo.git("submodule", "-q", "add", tmp_path / "private", "library")
+    commit = repo.commit("Use it")
+    with GitServer(tmp_path) as server, pytest.raises(GitError, match="folder of this machine"):
+        git = Repository(server.url("project"), os.environ | {"GIT_TOKEN": TOKEN})
+        git.check_out(commit, tmp_path / "out")

@@ -1,0 +1,88 @@
+"""The runs here are prepared and given rows, and no trial runs."""
+
+import shutil
+from datetime import UTC, datetime
+
+import pytest
+from msgspec.structs import replace
+
+from dispatcher.config import load_experiment
+from dispatcher.errors import UsageError
+from dispatcher.run import dated
+from dispatcher.run.end import record_end, summarised
+from dispatcher.run.start import Options
+from dispatcher.series import places
+from dispatcher.series.trends import trends_of
+from dispatcher.store.ledger.records import Result
+from dispatcher.store.ledger.writer import Ledger
+from dispatcher.store.status import read_status
+from measurer.shared.results import Row
+from tests.support.hook import hook  # noqa: F401
+from tests.support.lab import Lab
+from tests.support.repositories import Repo
+
+KEYS = {
+    "repository": "project",
+    "matrix": {"revision": ["last-run", "main"]},
+    "build": [{"per": ["revision"], "command": "true"}],
+    "command": "true",
+    "trials": 4,
+}
+
+
+def night(file, main=1.0, *, state="finished", has_summary=True):
+    """Gives its `last-run`, its filestore and its warnings. A time of None is a failure."""
+    launch = dated.start_dated(load_experiment(file), Options(), (told := []).append)
+    launch.backend.folder.unlock()
+    ledger = Ledger(store := launch.backend.entry.open(), "test")
+    ledger.replay()
+    for value, time in {"last-run": 1.0, "main": main}.items():
+        for n in range(4):
+            ended = {"state": "done" if time else "failed", "wall_s": time, "repetition": n + 1}
+            ledger.add(Result(row=Row(trial=f"{value}-{n}", params={"revision": value}, **ended)))
+    ledger.commit()
+    status = record_end(store, replace(read_status(store), state=state))
+    if has_summary:
+        summarised(store, launch.manifest, status)
+    return launch.manifest.experiment.revisions["last-run"].commit, store, told
+
+
+def test_last_run_passes_over_no_commit_and_is_never_one_that_failed(tmp_path, monkeypatch):
+    moments = (datetime(2027, 1, 10, 2, 30, second, tzinfo=UTC) for second in range(60))
+    monkeypatch.setattr(dated, "datetime", type("Clock", (), {"now": lambda _: next(moments)}))
+    file, repo = Lab(tmp_path).write(**KEYS), Repo(tmp_path / "project")
+    first = repo.commit("One")
+    repo.commit("Two")
+    assert night(file, state="interrupted")[0] == first
+    third = repo.commit("Three")
+    assert night(file, 1.5, has_summary=False)[0] == first
+    repo.commit("Broken")
+    assert night(file, None)[0] == third
+    mended = repo.commit("Mended")
+    last_run, store, _ = night(file, 2.0)
+    assert last_run == third
+
+    shutil.rmtree(store.url)
+    shutil.rmtree(repo.path)
+    repo = Repo(repo.path)
+    other = repo.commit("Another history")
+    repo.commit("And on")
+    last_run, _, [warning] = night(file)
+    assert last_run == other
+    assert mended[:12] in warning
+
+    runs = places.recall("lab").summaries()
+    endings = ("", "-2", "-3", "-4", "-5")
+    assert [run.name for run in runs] == [f"lab-20270110-0230{ending}" for ending in endings]
+    assert [run.state for run in runs] == ["interrupted", *["finished"] * 4]
+    assert [total.ratio for total in trends_of(runs[:4])[0].totals] == [3.0]
+    assert trends_of(runs)[0].totals == []
+
+
+def test_a_run_that_cannot_start_is_told_of_and_leaves_nothing(tmp_path, hook):  # noqa: F811
+    file = Lab(tmp_path).write(**KEYS, notify=hook.url, experiment_filestore="runs")
+    with pytest.raises(UsageError, match="cannot read"):
+        night(file)
+    [message] = hook.texts
+    assert "cannot read" in message
+    assert list((tmp_path / "runs").rglob("*.json")) == []

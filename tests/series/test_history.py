@@ -1,0 +1,94 @@
+import json
+from math import log
+
+import pytest
+from msgspec.structs import replace
+from typer.testing import CliRunner
+
+from benchmarks.history import nights
+from dispatcher.cli.app import app
+from dispatcher.config.model import Revision
+from dispatcher.errors import NewerFormat, UsageError
+from dispatcher.reporting.analysis import analyse
+from dispatcher.reporting.wording import UNBOUNDED
+from dispatcher.series.history import as_text
+from dispatcher.series.page import render_html
+from dispatcher.series.store import Series
+from dispatcher.series.summarising import _findings
+from dispatcher.series.trends import trends_of
+from dispatcher.statistics.steps import Step, step_of_pairs
+from tests.reporting.browser import CHROMIUM, chromium_tab
+from tests.reporting.runs import auto, blocks, noisy, run_of
+
+MARKUP = "<script>alert(1)</script>\x1b[31m"
+
+
+def history(*words):
+    return CliRunner().invoke(app, ["history", *map(str, words)], catch_exceptions=False).stdout
+
+
+def with_step(run, **fields):
+    return replace(run, comparisons=(replace(run.comparisons[0], **fields),))
+
+
+def test_small_steps_that_each_pass_add_up(tmp_path):
+    series = Series(str(tmp_path), "nightly")
+    for run in nights(20, 1):
+        series.write(with_step(run, step=Step(0.005, 0.002, 3)))
+    place = tmp_path / "nightly"
+    found = json.loads(history(place, "--json"))
+    assert {run["gate"] for run in found["runs"]} == {"pass"}
+    assert [(each["runs"], each["verdict"]) for each in found["totals"]] == [
+        (20, "worse"),
+        (10, "worse"),
+    ]
+    assert ": 1.11\N{MULTIPLICATION SIGN} (1.083 to 1.13), worse" in history(place)
+
+    series.write(replace(run, format=2))
+    with pytest.raises(NewerFormat):
+        history(place)
+    with pytest.raises(UsageError, match="there is no series"):
+        history("nightly")
+
+
+def test_only_what_follows_from_the_candidate_before_is_multiplied():
+    runs = [with_step(run, step=Step(0.1, 0.0, 3), better="higher") for run in nights(4, 1)]
+    release = Revision(commit="1" * 40)
+    fixed = [replace(run, revisions=run.revisions | {"last-run": release}) for run in runs]
+    assert trends_of(fixed)[0].totals == []
+
+    again = replace(runs[1], revisions=dict.fromkeys(runs[1].revisions, runs[1].revisions["main"]))
+    [total] = trends_of([runs[0], runs[1], again, runs[2]])[0].totals
+    assert (total.runs, total.verdict, log(total.ratio)) == (3, "better", pytest.approx(0.3))
+    [total] = trends_of([runs[0], runs[2], runs[3]])[0].totals
+    assert (total.runs, total.first) == (2, runs[2].revisions["last-run"].commit)
+
+
+def test_a_step_does_not_depend_on_where_the_run_stopped():
+    pairs = noisy(1.02, sigma=0.05)
+    steps, ratios = set(), set()
+    for threshold in (0.03, 0.2):
+        data = run_of(blocks(pairs), **auto(gate=True, threshold=threshold))
+        [found] = _findings(analyse(data))
+        steps.add(found.step)
+        ratios.add(found.ratio)
+    assert len(ratios) == 2
+    assert steps == {step_of_pairs([log(a) - log(b) for a, b in pairs[:8]])}
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="not installed: chromium")
+def test_the_page_is_offline_fits_a_phone_and_keeps_text_as_text(tmp_path):
+    runs = [*nights(5, 3)]
+    runs[1] = with_step(runs[1], metric=MARKUP, where={MARKUP: "x" * 300}, ratio_ci=(0, UNBOUNDED))
+    runs[2] = with_step(runs[2], ratio=None, ratio_ci=None, step=None, gate="fail")
+    runs[3] = with_step(runs[3], ratio=1e250, verdict="worse")
+    odd = {MARKUP: Revision(commit="0" * 40, subject=MARKUP)}
+    runs[4] = replace(runs[4], state="stopped", reason=MARKUP, revisions=odd, comparisons=())
+    assert "main against last-run" in as_text(runs)
+    (page := tmp_path / "history.html").write_text(render_html(MARKUP, runs))
+    with chromium_tab(tmp_path / "profile") as tab:
+        tab.open(page, 360)
+        assert (tab.requests(), tab.console()) == ([page.as_uri()], [])
+        assert tab.evaluate("document.documentElement.scrollWidth") <= 360
+        counts = "['script', 'svg', '.runs li'].map(s => document.querySelectorAll(s).length)"
+        assert tab.evaluate(counts) == [0, 4, 5]
