@@ -65,7 +65,12 @@ def read_harness(
     from measurer.harnesses.reading import failed_benchmarks, read_output
 
     output = reading.whole_stdout or reading.stdout
-    if failure and reading.cut != "output":
+    if reading.cut == "output":
+        return {}, (
+            f"the output is more than {MAX_HARNESS_BYTES // 2**20} MiB, the most that `harness` "
+            "reads; print less, or split the suite along an axis"
+        )
+    if failure:
         # One that was cut off fails no benchmark but the one that it happened to be in.
         names = "" if reading.cut else failed_benchmarks(harness, output)
         return {}, f"{failure}: {names}" if names else failure

@@ -8,7 +8,7 @@ import msgspec
 from measurer.harnesses import cargo, go, google_benchmark, pytest_benchmark
 from measurer.harnesses.suite import Suite
 from measurer.shared.recipe import Harness
-from measurer.shared.results import MAX_HARNESS_BYTES, Metrics
+from measurer.shared.results import Metrics
 
 MAX_ROW_BYTES = 4 * 2**20
 
@@ -27,11 +27,6 @@ def read_output(harness: Harness, output: bytes, beside: bytes = b"") -> Metrics
 
     `beside` is what `command` printed before `measure` did. It may tell of errors and skips.
     """
-    if len(output) > MAX_HARNESS_BYTES:
-        raise ValueError(
-            f"the output is more than {MAX_HARNESS_BYTES // 2**20} MiB, the most that `harness` "
-            "reads; print less, or split the suite along an axis"
-        )
     (read, remedy), text, suite = _READERS[harness], _text_of(output), Suite()
     try:
         read(text, suite)

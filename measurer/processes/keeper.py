@@ -271,6 +271,8 @@ class Keeper:
         self._short_in_a_row = self._short_in_a_row + 1 if run.wall_s < _SHORT_S else 0
         wait_s = run.wait.seconds(run.wall_s, run.cpu_s) if run.wait else None
         killed = None if run.cut else run.killed_processes
+        if run.stdout_bytes is not None and self._stdout.size > run.stdout_bytes:
+            run.cut = run.cut or "output"  # it ended before that was noticed
         usage = (run.wall_s, run.cpu_s, run.max_rss_bytes)
         logs = (self._stdout.text(), self._stderr.text())
         rest = (wait_s, killed, False, self._stdout.whole())

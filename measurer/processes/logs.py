@@ -20,7 +20,7 @@ class Log:
         self._middle = bytearray()
 
     def reset(self, wanted_bytes: int = 0) -> None:
-        """`whole` is to have this much, and more if more comes."""
+        """Up to this size, `whole` gives all of the output."""
         self._wanted_bytes = wanted_bytes
         if self.size:
             self.size = 0
@@ -39,8 +39,10 @@ class Log:
         room = KEPT_AT_EACH_END_BYTES - len(self._head)
         self._head += data[:room]
         self._tail += data[room:]
-        if len(self._middle) < self._wanted_bytes:
+        if self.size <= self._wanted_bytes:
             self._middle += self._tail[:-KEPT_AT_EACH_END_BYTES]
+        elif self._middle:
+            self._middle.clear()
         del self._tail[:-KEPT_AT_EACH_END_BYTES]
 
     def whole(self) -> bytes:

@@ -1,6 +1,6 @@
 import pytest
 
-from measurer.shared.results import MEASURE_FAILED
+from measurer.shared.results import MAX_HARNESS_BYTES, MEASURE_FAILED
 from tests.measurer.stand_in import trial
 
 RESULT = r"printf 'BenchmarkA \t1\t5 ns/op\n'"
@@ -24,7 +24,6 @@ def test_output_is_read_whole_and_a_failure_says_why(boss, key):
         assert outcome.failure.startswith(MEASURE_FAILED) == (key == "measure")
 
 
-def test_endless_output_ends_the_trial(boss):
-    boss.start(command=("cat", "$file"), harness="go")
-    assert "more than 256 MiB" in boss.run(trial("a", file="/dev/zero")).failure
-    assert boss.run(trial("b", file="/dev/null")).max_rss_bytes < 2**24  # not the keeper's
+def test_output_past_the_limit_is_never_read_by_its_ends(boss):
+    boss.start(command=f"{RESULT}; head -c {MAX_HARNESS_BYTES} /dev/zero", harness="go")
+    assert "more than 256 MiB" in boss.run(trial("a")).failure

@@ -172,8 +172,7 @@ def test_what_cannot_be_read_is_refused(harness, text, words):
     assert words in str(refusal.value) and "\n" not in str(refusal.value)
 
 
-@pytest.mark.parametrize("limit", ["MAX_HARNESS_BYTES", "MAX_ROW_BYTES"])
-def test_too_much_is_refused(limit, monkeypatch):
-    monkeypatch.setattr(reading, limit, 100)
+def test_too_many_metrics_are_refused(monkeypatch):
+    monkeypatch.setattr(reading, "MAX_ROW_BYTES", 100)
     with pytest.raises(ValueError, match="split the suite"):
         read("go", GO)
