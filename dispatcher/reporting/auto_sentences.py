@@ -80,7 +80,10 @@ def of_the_gate(
     threshold, baseline = data.rule.threshold, label(data.baseline or "")
     hit = [test for test in tests if test.gate == gate]
     names, judged = listed([_name(test) for test in hit]), dict.fromkeys(t.metric for t in tests)
-    remarks = [failures(hit)] if any(test.failed_a or test.failed_b for test in hit) else []
+    failed = [test for test in hit if test.failed_a or test.failed_b]
+    remarks = [failures(failed)] if failed else []
+    if data.harness and failed and not any("failed" in test.cautions for test in failed):
+        remarks = ["a benchmark failed, which ranks below every success"]
     if gate == "pass":
         limit = f" by {percent(threshold)} or more" if threshold else ""
         claim = "The gate passed."

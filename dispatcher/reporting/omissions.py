@@ -107,7 +107,7 @@ class Omissions:
             )
             yield (
                 "one-sided benchmarks",
-                f"Not every variant has {counted(len(lacking), 'benchmark')}: {_named(said)}.",
+                f"The variants differ by {counted(len(lacking), 'benchmark')}: {_named(said)}.",
             )
 
     def _of_values(self) -> Iterator[Omission]:

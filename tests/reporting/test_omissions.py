@@ -42,6 +42,12 @@ def test_one_error_of_the_variant_alone_passes_no_gate_unless_it_is_not_gated():
     assert report_of(rows, **gated(directions={"a *": "lower"}))["gate"] == "pass"
 
 
+def test_the_gate_blames_the_benchmark_and_not_its_trial():
+    last = lines(blocks([(ERRS, BOTH)] * 20), **gated())[-1]
+    assert last.startswith("The gate failed on b ns/op of new.")
+    assert "Caution: a benchmark failed" in last
+
+
 def test_a_key_that_matches_only_a_new_benchmark_passes_no_gate():
     fields = gated(directions={"a *": "lower", "b *": "lower"})
     assert report_of(blocks([(BOTH, ONE)] * 20), **fields)["gate"] == "undecided"
