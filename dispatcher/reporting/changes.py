@@ -1,11 +1,11 @@
 """How far a variant is from the baseline, as a number that no failure flatters."""
 
 from collections.abc import Iterable, Sequence
-from math import exp, fsum, log
+from math import exp, fsum, log, nan
 
 from msgspec.structs import replace
 
-from dispatcher.reporting.cells import Combination
+from dispatcher.reporting.cells import Cell, Combination
 from dispatcher.reporting.comparisons import MIRRORED, Comparison
 from dispatcher.reporting.wording import UNBOUNDED
 from dispatcher.statistics.metrics import Metric
@@ -26,19 +26,24 @@ def distance(a: float, b: float) -> float:
 def largest_changes(
     metrics: Iterable[Metric], combinations: Sequence[Combination], baseline: str
 ) -> dict[str, float]:
-    """Of each metric's medians, with no test. It may look at a million samples."""
-    largest = {metric.name: 0.0 for metric in metrics}
+    """The greatest `distance` between medians, with no test. There may be a million samples."""
+    import numpy as np
+
+    names = [metric.name for metric in metrics]
+
+    def medians(cell: Cell) -> "np.ndarray":
+        """Doubled, which changes no distance."""
+        samples = map(cell.samples.get, names)
+        return np.array([s[~(len(s) // 2)] + s[len(s) // 2] if s else nan for s in samples])
+
+    largest = np.zeros(len(names))
     for each in combinations:
-        if baseline not in each.cells:
-            continue
-        theirs = {name: median(sample) for name, sample in each.cells[baseline].samples.items()}
-        for variant, cell in each.cells.items():
-            for name, sample in cell.samples.items() if variant != baseline else ():
-                if name in theirs and name in largest:
-                    size = distance(median(sample), theirs[name])
-                    if size > largest[name]:
-                        largest[name] = size
-    return largest
+        if baseline in each.cells:
+            b = medians(each.cells[baseline])
+            for a in (medians(cell) for name, cell in each.cells.items() if name != baseline):
+                with np.errstate(invalid="ignore"):  # fmax passes over what is NaN
+                    largest = np.fmax(largest, abs(a - b) / np.maximum(abs(a), abs(b)))
+    return dict(zip(names, largest.tolist(), strict=True))
 
 
 def often_failed(failed: int, values: int) -> bool:

@@ -91,7 +91,7 @@ def table_of(analysis: Analysis, most_lines: int, most_variants: int = 12) -> Ta
         return None
     variants = _variants(analysis, benchmarks, baseline, most_variants)
     # A smaller change must not stand above one in a metric that was not tested.
-    least = max(analysis.untested.values(), default=-1.0)
+    least = max(analysis.untested.values(), default=-1.0) - 1e-9
     eligible = [each for each in benchmarks if each.size >= least or _urgency(each) < 2]
     kept = set(map(id, sorted(eligible or benchmarks, key=_urgency)[:most_lines]))
     shown = [each for each in benchmarks if id(each) in kept]

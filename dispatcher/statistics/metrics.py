@@ -44,10 +44,11 @@ def numbers_in(metrics: Mapping[str, Any]) -> dict[str, float]:
     """Leave out null, text, true and false, lists, objects, and what no float can hold."""
     values = metrics.values()
     # The usual case, with no step in Python for each of what may be millions of values.
-    if set(map(type, values)) <= {int, float} and metrics.keys().isdisjoint(BUILT_IN):
+    if (types := set(map(type, values))) <= {int, float} and metrics.keys().isdisjoint(BUILT_IN):
         with contextlib.suppress(OverflowError):
             if sum(map(abs, values)) < 1e300:
-                return dict(zip(metrics, map(float, values), strict=True))
+                floats = zip(metrics, map(float, values), strict=True)
+                return dict(floats if int in types else metrics)
     # The bound leaves room to add and subtract values, and NaN fails it too.
     return {
         f"metrics.{name}" if name in BUILT_IN else name: float(value)
