@@ -46,6 +46,7 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
         analysis = _show_analysis(manifest, store, status)
         data, warnings = analysis.data, [c.text for c in analysis.caveats if c.kind in KINDS]
         failures, newest_at = data.failures, max(map(_ended_at, data.rows), default=0.0)
+        is_new = data.has_new_rows
     else:
         medians, found, killed, newest_at = Medians(experiment), Failures(store), 0, 0.0
         omitted = Omissions(
@@ -61,6 +62,7 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
             if row.state == "failed":
                 found.add(result)
         failures, warnings = found.commonest_first(), [text for _, text in omitted]
+        is_new = _has_new_results(store, listing)
         if fits and medians.has_more_metrics:
             _show_analysis(manifest, store, status)
         elif counts.done or counts.failed:
@@ -75,7 +77,7 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
     for warning in warnings:
         tell(f"\nWarning: {warning}")
     _tell_failures(failures[:_MOST_FAILURES], counts.failed)
-    if newest_at and not _has_new_results(store, listing):
+    if newest_at and not is_new:
         age = span(max(0, status.updated_at - newest_at))
         tell(f"\nNo trial ran: the newest result is {age} old. --restart measures afresh.")
     _tell_ending(status, failures)

@@ -48,6 +48,7 @@ class RunData:
     machine_axes: Sequence[str] = ()  # their values run on different machine types
     total_trials: int = 0  # under `trials: auto` there is no total, and this is 0
     rows: Sequence[Row] = ()
+    has_new_rows: bool = True  # the last launch added some
     failures: Sequence[Failure] = ()  # the commonest first
     builds: Sequence[Build] = ()
     timeout_of: Callable[[Mapping[str, str]], float | None] = lambda _: None  # of a cell

@@ -36,16 +36,19 @@ def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
     unmatched: dict[str, Sequence[str]] = {}
     launches: list[Opened] = []
     shared: dict[Any, Any] = {}
+    has_new_rows = False
     for record in Listing.of(store).records():
         ledger.apply(record)
         if isinstance(record, Result):
             rows[record.row.trial] = _sharing(_with_launch(record.row, launches), shared)
+            has_new_rows = True
             if record.row.state == "failed":
                 failed[record.row.trial] = record
             elif record.unmatched:
                 unmatched[record.row.trial] = shared.setdefault(record.unmatched, record.unmatched)
         elif isinstance(record, Opened):
             launches.append(record)
+            has_new_rows = False
         elif isinstance(record, Reopened):
             rows.pop(record.task, None)
             failed.pop(record.task, None)
@@ -77,6 +80,7 @@ def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
         machine_axes=machine_axes(experiment),
         total_trials=0 if is_auto else len(cells) * experiment.most_trials + len(ledger.children),
         rows=list(rows.values()),
+        has_new_rows=has_new_rows,
         failures=failures.commonest_first(),
         builds=builds_of(manifest, ledger.built),
         timeout_of=lambda params: experiment.settings_of(params).timeout or experiment.timeout,

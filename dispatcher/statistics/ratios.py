@@ -56,7 +56,7 @@ def _interval(pairs: Sequence[tuple[Sample, Sample]]) -> tuple[float, float] | N
     logs = np.zeros(RESAMPLES)
     for index, (a, b) in enumerate(pairs):
         first, second = _resampled_medians(a, 2 * index), _resampled_medians(b, 2 * index + 1)
-        if first.min() <= 0 or second.min() <= 0:
+        if min(a[0], b[0]) <= 0 and min(first.min(), second.min()) <= 0:
             return None
         logs += np.log(first) - np.log(second)
     logs.sort()
@@ -75,7 +75,9 @@ def _resampled_medians(sample: Sample, stream: int) -> "NDArray[np.float64]":
     offset = stream % RESAMPLES
     lower, upper = _middle_places(len(sample))[:, offset : offset + RESAMPLES]
     values = np.array(sample)
-    medians: NDArray[np.float64] = (values[lower] + values[upper]) / 2
+    medians: NDArray[np.float64] = values[lower]
+    if len(sample) % 2 == 0:
+        medians = (medians + values[upper]) / 2
     return medians
 
 
