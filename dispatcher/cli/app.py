@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from dispatcher.cli import (
+    bisect,
     compare,
     doctor,
     emulator,
@@ -54,6 +55,7 @@ def _options(
 for _command, _example in (
     (run.run, "run experiment.yaml --set trials=20"),
     (compare.compare, "compare 'gzip -c data' 'zstd -c data'"),
+    (bisect.bisect, "bisect nightly.yaml --good v1.0 --bad main"),
     (plan.plan, "plan experiment.yaml --set expected_duration=5m"),
     (housekeeping.list_experiments, "list --json"),
     (housekeeping.rm, "rm compressors"),

@@ -66,7 +66,7 @@ def _until_a_failure(launch: Launch) -> Status:
         def on_status(status: Status) -> None:
             if status.trials.failed:
                 stop.set()
-            elif status.trials.done or status.notes or sys.stderr.isatty():
+            elif status.trials.done or status.cores_held_by or sys.stderr.isatty():
                 draw(status)
 
         return complete(launch, stop, on_status)

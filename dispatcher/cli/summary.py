@@ -98,6 +98,11 @@ def _show_analysis(manifest: Manifest, store: Filestore, status: Status) -> "Ana
         _as_text(side_tables.of_builds(analysis.data.builds, _MOST_SIDE_ROWS)),
         "\n".join(verdict_lines(analysis, _MOST_SENTENCES, details=False)),
     ]
+    if analysis.gate == "fail":
+        from dispatcher.reporting.bisect_command import bisect_command
+
+        if command := bisect_command(manifest, analysis):
+            parts.append(f"To find the commit: {command}")
     show("\n\n".join(filter(None, parts)))
     return analysis
 

@@ -37,6 +37,7 @@ class LoadedExperiment:
     source: str
     overrides: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    arguments: tuple[str, ...] = ()  # of a command that loads it again; none for a dict
     redis_password: str | None = field(default=None, repr=False)
 
 
@@ -83,11 +84,13 @@ def load_experiment(
     resolve_secrets(draft)
     findings.raise_any()
     experiment = msgspec.convert(draft.values, Experiment)
+    shown = tuple(masked(redact(each, password), in_shell(experiment)) for each in overrides)
     return LoadedExperiment(
         experiment=experiment,
         path=file,
         source=masked(redact(source, password), in_shell(experiment)),
-        overrides=tuple(masked(redact(each, password), in_shell(experiment)) for each in overrides),
+        overrides=shown,
+        arguments=() if isinstance(path, Mapping) else _arguments(file, name, shown, target),
         warnings=tuple(findings.warnings),
         redis_password=password,
     )
@@ -127,6 +130,15 @@ def _checked(overrides: object) -> tuple[str, ...]:
     raise UsageError(
         'overrides must be a list of KEY=VALUE strings\n  -> write it as in overrides=["trials=20"]'
     )
+
+
+def _arguments(
+    file: Path, name: str | None, overrides: Sequence[str], target: Target
+) -> tuple[str, ...]:
+    words = [os.fsencode(file).decode(errors="replace")]
+    words += [] if name is None else ["--name", name]
+    words += [word for override in overrides for word in ("--set", override)]
+    return tuple(words if target == "file" else [*words, f"--{target}"])
 
 
 def _absolute(path: str | os.PathLike[str]) -> Path:

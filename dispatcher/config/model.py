@@ -11,6 +11,7 @@ from msgspec import Struct
 
 DEFAULT_MAX_TRIALS = 200
 DEFAULT_THRESHOLD = 0.02
+BISECT_AXIS = "BISECT_STEP"
 
 
 class BuildStep(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -23,6 +24,17 @@ class BuildStep(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 class Revision(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     commit: str
     subject: str = ""
+
+
+class BisectStep(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What one step of `dispatcher bisect` has to decide of its commits."""
+
+    kind: Literal["confirm", "halve", "size"]
+    metric: str | None = None  # None: any that `trials: auto` would decide
+    counts_failures: bool = True  # as pairs that their side lost
+    comparisons: int = 1  # that share the error rate
+    threshold: float = 0.0
+    max_blocks: int
 
 
 class Prices(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -77,6 +89,8 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_trials: int | None = None
     threshold: float | None = None
     gate: bool = False
+    # No key of the file: the steps of `dispatcher bisect` so far. `BISECT_AXIS` numbers them.
+    bisect_steps: tuple[BisectStep, ...] = ()
     seed: int | None = None
 
     command: str | tuple[str, ...] | None = None

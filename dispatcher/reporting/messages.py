@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from dispatcher.config import Experiment
 from dispatcher.reporting.analysis import Analysis
+from dispatcher.reporting.bisect_command import bisect_command
 from dispatcher.reporting.comparisons import Comparison
 from dispatcher.reporting.loading import REPORT_NAME
 from dispatcher.reporting.overall import Overall
@@ -53,6 +54,8 @@ def of_end(manifest: Manifest, url: str, status: Status, analysis: Analysis | No
         outcomes += [f"{counted(counts.failed, 'trial')} failed"]
     headline = f"{', and '.join(outcomes)}."
     facts += _commits(manifest.experiment)
+    if analysis and (command := bisect_command(manifest, analysis)):
+        facts.append(f"To find the commit: {command}")
     if status.emulated:
         facts.append("The VMs were emulated, so their timings mean nothing.")
     return Message(status.experiment, headline, [*facts, *_where(manifest, url, status)])

@@ -92,17 +92,17 @@ def comparisons_of(
             n_b=len(second),
             median_a=median(first) if first else None,
             median_b=median(second) if second else None,
-            ratio=_finite(ratio.value) if ratio else None,
-            ratio_ci=_bounds(ratio, 0.0),
+            ratio=finite(ratio.value) if ratio else None,
+            ratio_ci=bounds_of(ratio, 0.0),
             failed_a=summary.failed_a,
             failed_b=summary.failed_b,
             cautions=tuple(kinds),
             pairs=read,
             gate=summary.gate,
             why_undecided=_why_undecided(summary, reading.candidate),
-            ratio_of_totals=_finite(ratio.overall) if ratio else None,
-            difference=_finite(difference.value) if difference else None,
-            difference_ci=_bounds(difference, -inf),
+            ratio_of_totals=finite(ratio.overall) if ratio else None,
+            difference=finite(difference.value) if difference else None,
+            difference_ci=bounds_of(difference, -inf),
         )
     if not reading.pairs or not reading.summaries:
         yield from _awaited(reading, metrics)
@@ -148,11 +148,11 @@ def _values(row: Row) -> dict[str, float]:
     return values_of(row) if row.state == "done" else {}
 
 
-def _finite(value: float | None) -> float | None:
+def finite(value: float | None) -> float | None:
     return value if value is not None and abs(value) < inf else None
 
 
-def _bounds(effect: Effect | None, least: float) -> tuple[float, float] | None:
+def bounds_of(effect: Effect | None, least: float) -> tuple[float, float] | None:
     if effect is None or effect.interval is None or effect.interval == (least, inf):
         return None
     low, high = (max(-UNBOUNDED, min(UNBOUNDED, end)) for end in effect.interval)

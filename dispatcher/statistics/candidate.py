@@ -16,9 +16,8 @@ from measurer.shared.results import Row
 # A metric that has said nothing in this many pairs keeps no run open.
 HOPELESS_AFTER = 10
 
-# In standard errors. Chosen in replay, to waste few pairs and to be right on average.
-_LUCK_SURELY = 1.3
-_LUCK_LIKELY = 0.55
+# For `Need`, in standard errors. Chosen in replay, to waste few pairs and to be right on average.
+LUCKS = (1.3, 0.55)
 
 # Near its end a comparison surely needs only a pair or two, round after round. Asking for this
 # share of the pairs so far wastes few, and saves many rounds.
@@ -127,7 +126,7 @@ class Candidate:
         else:
             for test in self._open_tests():
                 if test.has_data:
-                    fewer, more = test.pairs_to_decide((_LUCK_SURELY, _LUCK_LIKELY))
+                    fewer, more = test.pairs_to_decide(LUCKS)
                     surely, likely = max(surely, fewer), max(likely, more)
                 else:
                     surely = max(surely, HOPELESS_AFTER - self.pairs)

@@ -23,6 +23,10 @@ def timed_out(row: Row) -> bool:
     return row.state == "failed" and (row.reason or "").startswith("timeout: ")
 
 
+def build_failed(row: Row) -> bool:
+    return variant_failed(row) and not row.attempts and str(row.reason).startswith("build ")
+
+
 def was_retried(row: Row) -> bool:
     if row.retried_failures is None:  # a row of release 0.1.0
         return row.state == "done" and row.attempts - row.lost_attempts > 1

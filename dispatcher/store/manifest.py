@@ -11,6 +11,7 @@ FORMAT = 2
 PATH = "experiment.json"
 _KEYS_SINCE_2 = (
     "baseline",
+    "bisect_steps",
     "folder",
     "machine_prices",
     "max_trials",
@@ -48,6 +49,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     series: str | None = None  # the name of the series that it is a run of
 
     # These belong to the latest `dispatcher run`.
+    arguments: tuple[str, ...] = ()  # with a `repository`: what loads its file again
     launch: str = ""
     cpus: tuple[int, ...] | None = None
     retry_failed: bool = False
@@ -76,6 +78,8 @@ def write_manifest(store: Filestore, manifest: Manifest) -> None:
 def _encode(manifest: Manifest) -> bytes:
     """As format 1 where that can hold it: a dispatcher's image may be of an earlier release."""
     fields = msgspec.to_builtins(manifest) | {"format": FORMAT}
+    if not manifest.arguments:
+        del fields["arguments"]
     if manifest.series is None:
         del fields["series"]
     experiment, plain = manifest.experiment, Experiment(experiment="")

@@ -79,6 +79,7 @@ def prepare(
         emulated=emulated or bool(stored and stored.emulated),
         versions={"measure-dispatcher": __version__, "Python": platform.python_version()},
         series=series,
+        arguments=loaded.arguments if experiment.repository else (),
         launch=secrets.token_hex(6),
         cpus=None if cpus is None else tuple(sorted(cpus)),
         retry_failed=retry_failed,

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from dispatcher.config import Experiment
 from dispatcher.loop.tasks.catalog import Catalog
@@ -13,13 +14,16 @@ from dispatcher.store.ledger.records import Decided
 from dispatcher.store.status import ComparisonCounts
 from measurer.shared.results import Row
 
+if TYPE_CHECKING:
+    from dispatcher.loop.tasks.bisect_steps import Member
+
 
 class Combination:
     """Variants are known here by their cells."""
 
-    def __init__(self, baseline: int, candidates: dict[int, Candidate]) -> None:
+    def __init__(self, baseline: int, candidates: "Mapping[int, Candidate | Member]") -> None:
         self.baseline = baseline
-        self.open = candidates
+        self.open = dict(candidates)
         self.read = 0  # the blocks up to this number have ended
         self.unread: dict[int, Mapping[int, Row]] = {}  # they ended after a gap
         self.need = Need(0, 0)  # further blocks, after `read`
@@ -37,9 +41,18 @@ class Comparisons:
         for record in stored:
             earlier[catalog.cell_with(record.params)].append(record.decision)
         for members in cells.combinations:
-            variants = {cells[cell][str(experiment.compare)]: cell for cell in members}
-            baseline = variants.pop(str(experiment.baseline))
-            candidates = {c: Candidate(self._rule, earlier.get(c, ())) for c in variants.values()}
+            candidates: Mapping[int, Candidate | Member]
+            if experiment.bisect_steps:
+                from dispatcher.loop.tasks.bisect_steps import members_of_a_step
+
+                baseline, *others = members
+                candidates = members_of_a_step(experiment, self._rule, cells[baseline], others)
+            else:
+                variants = {cells[cell][str(experiment.compare)]: cell for cell in members}
+                baseline = variants.pop(str(experiment.baseline))
+                candidates = {
+                    c: Candidate(self._rule, earlier.get(c, ())) for c in variants.values()
+                }
             self.combinations.append(Combination(baseline, candidates))
             self._take_stock(self.combinations[-1])
 

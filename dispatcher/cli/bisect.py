@@ -1,0 +1,53 @@
+"""`bisect`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from dispatcher.cli.launching import load
+from dispatcher.cli.parameters import File, Json, NewName, Overrides, Where, selection
+from dispatcher.errors import UsageError
+
+
+def bisect(
+    file: File,
+    good: Annotated[str, typer.Option(metavar="REV", help="A commit before the regression.")],
+    bad: Annotated[str, typer.Option(metavar="REV", help="A later commit that has it.")],
+    metric: Annotated[
+        str | None, typer.Option(metavar="M", help="Default: the first that is shown to be worse.")
+    ] = None,
+    where: Where = None,
+    json: Json = False,
+    name: NewName = None,
+    overrides: Overrides = None,
+    local: Annotated[bool, typer.Option("--local", help="Run a cloud file here.")] = False,
+    emulate: Annotated[
+        bool, typer.Option("--emulate", help="Take the cloud path, against an emulator.")
+    ] = False,
+    here: Annotated[
+        bool, typer.Option("--here", help="Run a cloud loop on this machine, not on a VM.")
+    ] = False,
+) -> None:
+    """Find the commit behind a regression, or continue that search."""
+    from dispatcher.cli.bisecting import carry_out_bisection
+    from dispatcher.config import Cells
+    from dispatcher.config.repository import AXIS
+    from dispatcher.run.bisect import check_can_bisect
+    from dispatcher.run.start import Options
+
+    if local and emulate:
+        raise UsageError("--local and --emulate exclude each other")
+    loaded = load(file, name, overrides, "local" if local else "emulate" if emulate else "file")
+    check_can_bisect(loaded, metric)
+    cells = Cells(loaded.experiment)
+    axes = [axis for axis in cells.axes if axis != AXIS]
+    chosen = selection(where, {axis: cells.values(axis) for axis in axes})
+    found = dict.fromkeys(
+        tuple(cell[axis] for axis in axes) for cell in filter(chosen.matches, cells)
+    )
+    if not found:
+        raise UsageError("--where: no cell has all of these values\n  -> leave one out")
+    combinations = [dict(zip(axes, values, strict=True)) for values in found]
+    options = Options(emulate=emulate, here=here)
+    sys.exit(carry_out_bisection(loaded, options, good, bad, combinations, metric, as_json=json))

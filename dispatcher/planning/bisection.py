@@ -1,0 +1,150 @@
+"""The search for the commit behind a regression: which step comes next, and what is known."""
+
+from collections.abc import Sequence
+from math import log1p
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from dispatcher.config.model import BisectStep
+from dispatcher.statistics.bisect_steps import Confirming, Halving, Sizing, Step, add_pair, typical
+from dispatcher.statistics.evidence import evidence_needed
+from dispatcher.statistics.failures import build_failed, variant_failed
+from dispatcher.statistics.intervals import centre, interval
+from dispatcher.statistics.paired import PairedTest
+
+# If the bad commit fails in this share of the blocks more than the good one, failures count.
+_FAILING = 0.25
+
+Ending = Literal[
+    "found",
+    "an end does not build",
+    "no values",
+    "not worse",
+    "not shown to be worse",
+    "nothing between is usable",
+    "undecided",
+    "not borne out",
+]
+
+
+class Question(NamedTuple):
+    plan: BisectStep
+    commits: tuple[int, ...]
+    combinations: Sequence[int]
+
+
+class Bisection:
+    """Commits are known by their places: the good one is 0, and the bad one the last."""
+
+    def __init__(
+        self, commits: int, combinations: int, metric: str | None, threshold: float, max_blocks: int
+    ) -> None:
+        self.range = self._all = (0, commits - 1)
+        self.ending: Ending | None = None
+        self.combination = 0
+        self.skipped: list[int] = []
+        self.whole: PairedTest | None = None  # the bad commit against the good one
+        self.size: PairedTest | None = None  # the culprit against its parent
+        # Half the threshold is what fails a gate.
+        self._margin = log1p(threshold / 2)
+        self._plan = BisectStep(
+            kind="confirm",
+            metric=metric,
+            comparisons=combinations,
+            threshold=threshold / 2,
+            max_blocks=max_blocks,
+        )
+        self._combinations = range(combinations)
+        self._earlier: list[tuple[int, int]] = []  # the range before each halving
+        self._has_gone_back = False
+
+    @property
+    def question(self) -> Question | None:
+        """None once it has ended."""
+        low, high = self.range
+        if self.ending:
+            return None
+        if self.whole is None:
+            return Question(self._plan, self.range, self._combinations)
+        if (middle := self._middle()) is None:
+            return Question(replace(self._plan, kind="size"), self.range, [self.combination])
+        return Question(self._plan, (low, middle, high), [self.combination])
+
+    def take(self, steps: Sequence[Step]) -> None:
+        """The answer to `question`: a closed step for each of its combinations."""
+        match steps[0]:
+            case Halving() as step:
+                self._take_half(step)
+            case Sizing(test=test) if test.verdict == "worse":
+                self.size, self.ending = test, "found"
+            case Sizing():
+                self._go_back("not borne out")
+            case _:
+                self._take_confirmation([each for each in steps if isinstance(each, Confirming)])
+
+    def explains(self) -> Literal["all", "perhaps a part", "a part"]:
+        """How much of the whole change is the culprit's. `all` is as far as can be told."""
+        assert self.size and self.whole
+        size, whole = self.size.differences, self.whole.differences
+        if not (size.finite and whole.finite):
+            return "all"
+        most = interval(size, evidence_needed(1))[1] + self._margin
+        least = interval(whole, evidence_needed(self.whole.comparisons))[0]
+        if most < least:
+            return "a part"
+        is_smaller = most < centre(whole) or centre(size) + self._margin < least
+        return "perhaps a part" if is_smaller else "all"
+
+    def _middle(self) -> int | None:
+        low, high = self.range
+        usable = set(range(low + 1, high)).difference(self.skipped)
+        return min(usable, key=lambda place: (abs(2 * place - low - high), place), default=None)
+
+    def _take_confirmation(self, steps: Sequence[Confirming]) -> None:
+        worse = [(test, index) for index, step in enumerate(steps) for test in step.worse]
+        if not worse:
+            if any(build_failed(row) for step in steps for row in step.blocks[-1]):
+                self.ending = "an end does not build"
+            elif any(step.undecided for step in steps):
+                self.ending = "not shown to be worse"
+            else:
+                self.ending = "not worse" if any(step.has_data for step in steps) else "no values"
+            return
+        self.whole, self.combination = max(worse, key=lambda each: typical(each[0]))
+        blocks = steps[self.combination].blocks
+        failures = sum(variant_failed(bad) - variant_failed(good) for good, bad in blocks)
+        self._plan = replace(
+            self._plan,
+            kind="halve",
+            metric=self.whole.metric.name,
+            # Otherwise a commit that crashes for a reason of its own would get the blame.
+            counts_failures=failures >= _FAILING * len(blocks),
+            # The steps need not share one error rate: each is checked by the one after it.
+            comparisons=1,
+            threshold=0.0,
+        )
+
+    def _take_half(self, step: Halving) -> None:
+        (low, high), middle = self.range, self._middle()
+        assert middle is not None and self.whole
+        for rows in step.blocks if self.range == self._all else ():
+            add_pair([self.whole], rows[0], rows[2], counts_failures=self._plan.counts_failures)
+        if step.is_middle_unusable:
+            self.skipped.append(middle)
+        elif step.half:
+            self._earlier.append(self.range)
+            self.range = (low, middle) if step.half == "lower" else (middle, high)
+        elif step.ends_differ:
+            self.ending = "undecided"
+        else:
+            self._go_back("undecided")
+        if not self.ending and self._middle() is None and self.range[1] - self.range[0] > 1:
+            self.ending = "nothing between is usable"
+
+    def _go_back(self, ending: Ending) -> None:
+        """The ends of the range no longer differ, so the last halving may have erred."""
+        if self._has_gone_back or not self._earlier:
+            self.ending = ending
+        self.range = self._earlier.pop() if self._earlier else self.range
+        self._has_gone_back = True

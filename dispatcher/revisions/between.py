@@ -1,0 +1,39 @@
+"""The commits that a bisection searches."""
+
+from typing import NamedTuple
+
+from dispatcher.config.model import Revision
+from dispatcher.errors import UsageError
+from dispatcher.revisions.git import Repository
+
+
+class Line(NamedTuple):
+    commits: list[Revision]  # from the good one to the bad one
+    is_unbroken: bool  # or else the good one lies aside, and the second is where they parted
+
+
+def line_between(repository: Repository, good: str, bad: str) -> Line:
+    first, last = _find(repository, "--good", good), _find(repository, "--bad", bad)
+    later = repository.first_parents(first.commit, last.commit)
+    if not later:
+        how = "the same commit as" if first == last else "an ancestor of"
+        raise UsageError(f"--bad {bad} is {how} --good {good}\n  -> give the older one as --good")
+    parent = repository.find(f"{later[0].commit}^")
+    if parent is None:
+        raise UsageError(
+            f"the first parents of {bad} lead to no commit that {good} has\n"
+            "  -> choose another --good or, in a shallow clone, run `git fetch --unshallow`"
+        )
+    if parent.commit == first.commit:
+        return Line([first, *later], is_unbroken=True)
+    return Line([first, parent, *later], is_unbroken=False)
+
+
+def _find(repository: Repository, option: str, revision: str) -> Revision:
+    is_a_name = revision and revision.isprintable() and not revision.startswith("-")
+    if not (is_a_name and (found := repository.find(revision))):
+        raise UsageError(
+            f"{option}: {repository.address} has no revision {revision[:200]!r}\n"
+            "  -> name a branch, tag or commit that it has"
+        )
+    return found

@@ -1,0 +1,161 @@
+"""Runs the steps of a bisection, each as one launch of an experiment that grows.
+
+So its builds, its bill and its rows are in one ledger, and resuming is the search from its start,
+with the stored steps answering at once.
+"""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from itertools import count, takewhile
+
+from msgspec.structs import replace
+
+from dispatcher.config import Cells, Experiment, LoadedExperiment
+from dispatcher.config.model import BISECT_AXIS, DEFAULT_MAX_TRIALS, DEFAULT_THRESHOLD, Revision
+from dispatcher.config.repository import AXIS
+from dispatcher.errors import UsageError
+from dispatcher.planning.bisection import Bisection, Question
+from dispatcher.run.start import Launch, Options, start
+from dispatcher.statistics.bisect_steps import Step, step_for
+from dispatcher.statistics.metrics import BUILT_IN
+from dispatcher.statistics.rules import rule_of
+from dispatcher.store.changes import conflicts
+from dispatcher.store.inputs import digest_inputs
+from dispatcher.store.ledger.reader import read_results
+from dispatcher.store.manifest import find_manifest
+from dispatcher.store.status import Status, read_status
+from measurer.shared.results import Row
+from measurer.shared.tasks import digest_of
+
+_NAME_BYTES = 80
+
+
+class Unfinished(Exception):
+    def __init__(self, status: Status) -> None:
+        self.status = status
+
+
+def check_can_bisect(loaded: LoadedExperiment, metric: str | None) -> None:
+    experiment = loaded.experiment
+    has_metrics = experiment.measure or experiment.harness or experiment.worker
+    if not experiment.repository:
+        problem, remedy = "names no `repository`", "add it, and a build that is `per: [revision]`"
+    elif experiment.snapshot or experiment.checkpoint:
+        problem, remedy = "has trials that cannot be paired", "remove `snapshot` and `checkpoint`"
+    elif AXIS in experiment.settings:
+        problem, remedy = "sets keys for some revisions", "set them alike for every commit"
+    elif metric not in (None, *BUILT_IN) and not (has_metrics or experiment.instrument):
+        problem, remedy = f"measures no {metric!r}", f"give --metric one of {', '.join(BUILT_IN)}"
+    else:
+        return
+    raise UsageError(f"cannot bisect: {loaded.path} {problem}\n  -> {remedy}")
+
+
+class Bisecting:
+    def __init__(
+        self,
+        loaded: LoadedExperiment,
+        options: Options,
+        commits: Sequence[Revision],
+        combinations: Sequence[Mapping[str, str]],
+        metric: str | None,
+        tell: Callable[[str], None],
+    ) -> None:
+        file = loaded.experiment
+        threshold = DEFAULT_THRESHOLD if file.threshold is None else file.threshold
+        most = file.max_trials or DEFAULT_MAX_TRIALS
+        self.search = Bisection(len(commits), len(combinations), metric, threshold, most)
+        # All that chooses the steps is in the name, so the stored ones are those asked for again.
+        ends = [commits[0].commit, commits[-1].commit]
+        asked = digest_of([ends, metric, combinations, threshold, file.metrics])[:8]
+        stem = file.experiment.encode()[:_NAME_BYTES].decode(errors="ignore")
+        self.name = f"{stem}-bisect-{asked}"
+        self._experiment = replace(
+            file,
+            experiment=self.name,
+            matrix={},
+            include=(),
+            exclude=(),
+            trials="auto",
+            compare=AXIS,
+            baseline=commits[0].commit,
+            max_trials=most,
+            threshold=threshold,
+            gate=False,
+            notify=None,
+            schedule=None,
+            report_filestore=None,
+        )
+        self._loaded, self._options, self._tell = loaded, options, tell
+        self._commits, self._combinations = commits, combinations
+        self.store = options.backend(self._experiment).entry.open()
+        self._stored = self._find_stored()
+        self._rows = self._read_rows() if self._stored else {}
+
+    def answer(self, question: Question, attend: Callable[[Launch], Status]) -> list[Step]:
+        """Raises `Unfinished` if its launch does not finish."""
+        number = len(self._experiment.bisect_steps) + 1
+        stored = self._stored.bisect_steps if self._stored else ()
+        if number < len(stored):  # a new max_trials must not undo what later steps rest on
+            question = question._replace(plan=stored[number - 1])
+        self._grow(question, number)
+        steps = self._read(question, number)
+        # A dispatcher that died may have left its fleet.
+        last = read_status(self.store) if number == len(stored) else None
+        if any(step.is_open for step in steps) or (last and not last.has_ended):
+            loaded = dataclasses.replace(self._loaded, experiment=self._experiment)
+            status = attend(start(loaded, self._options, self._tell))
+            if status.state != "finished":
+                raise Unfinished(status)
+            self._options = replace(self._options, restart=False)
+            self._rows = self._read_rows()
+            steps = self._read(question, number)
+        assert not any(step.is_open for step in steps), "the loop reads the same rows"
+        return steps
+
+    def _find_stored(self) -> Experiment | None:
+        if (manifest := find_manifest(self.store)) is None:
+            return None
+        old, digests = manifest.experiment, digest_inputs(self._experiment.inputs, self.store.url)
+        most = max(old.most_trials, self._experiment.most_trials)
+        same_steps = replace(self._experiment, include=old.include, max_trials=most)
+        if changed := conflicts(manifest, same_steps, digests, retry_failed=False):
+            self._tell(f"It starts afresh, since the file has changed: {', '.join(changed)}.")
+            self._options = replace(self._options, restart=True)
+            return None
+        self._experiment = replace(self._experiment, max_trials=most)
+        return old
+
+    def _grow(self, question: Question, number: int) -> None:
+        experiment, commits = self._experiment, [self._commits[at] for at in question.commits]
+        cells = [
+            {AXIS: revision.commit, BISECT_AXIS: str(number), **self._combinations[index]}
+            for index in question.combinations
+            for revision in commits
+        ]
+        self._experiment = replace(
+            experiment,
+            include=(*experiment.include, *cells),
+            revisions=experiment.revisions | {each.commit: each for each in commits},
+            bisect_steps=(*experiment.bisect_steps, question.plan),
+        )
+
+    def _read_rows(self) -> dict[frozenset[tuple[str, str]], dict[int, Row]]:
+        """By their cells, and then by their blocks."""
+        rows: dict[frozenset[tuple[str, str]], dict[int, Row]] = defaultdict(dict)
+        for result in read_results(self.store):
+            rows[frozenset(result.row.params.items())][result.row.repetition] = result.row
+        return rows
+
+    def _read(self, question: Question, number: int) -> list[Step]:
+        rule, steps = rule_of(self._experiment, Cells(self._experiment)), []
+        for index in question.combinations:
+            place = {BISECT_AXIS: str(number), **self._combinations[index]}
+            cells = [{AXIS: self._commits[at].commit, **place} for at in question.commits]
+            columns = [self._rows.get(frozenset(cell.items()), {}) for cell in cells]
+            steps.append(step := step_for(question.plan, rule))
+            # As the loop does, up to the first block that has not ended.
+            for block in takewhile(columns[0].__contains__, count(1)):
+                step.add([column[block] for column in columns])
+        return steps

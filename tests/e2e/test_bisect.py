@@ -1,0 +1,64 @@
+"""`dispatcher bisect`, on a metric with no noise."""
+
+import json
+import shlex
+import signal
+import subprocess
+
+from dispatcher.store import registry
+from tests.support.cli import COMMAND, dispatcher
+from tests.support.lab import HOLD
+from tests.support.repositories import Repo
+from tests.support.waiting import wait_until
+
+BUILD = """
+echo "$COMMIT" >> "$SYNC/builds"
+grep -q . "$SOURCE/cost"
+cp "$SOURCE/cost" "$BUILD"
+"""
+# The commit that costs 101 is the last to be tried.
+TRIAL = f"""
+read -r cost < "$BUILD/cost" || true
+if [ "$cost" = 101 ]; then echo >> "$SYNC/held" x; {HOLD}; fi
+[ "$input" = "it's" ] || cost=100
+echo "BenchmarkParse/n=1 1 $cost ns/op"
+echo "BenchmarkOther 1 7 ns/op"
+"""
+
+
+def test_a_failed_gate_gives_the_command_which_resumes_and_steps_past_a_broken_commit(lab):
+    repo = Repo(lab.folder / "repo")
+    costs = [100, 101, "", 130, 130]
+    commits = [repo.commit(f"number {n}", cost=cost) for n, cost in enumerate(costs)]
+    repo.commit("number 5", cost=130)
+    lab.write(
+        repository="repo",
+        matrix={"revision": [commits[0], "main"], "input": ["other", "it's"]},
+        build=[{"command": BUILD, "per": ["revision"]}],
+        command=TRIAL,
+        harness="go",
+        trials="auto",
+        gate=True,
+    )
+    told = lab.run("--set", "threshold=5%", exit_status=4).stdout
+    rows = lab.rows()
+    (lab.sync / "builds").unlink()
+    program, *words = shlex.split(told.partition("To find the commit: ")[2])
+    assert (program, *words[:4]) == ("dispatcher", "bisect", str(lab.file), "--set", "threshold=5%")
+    assert words[-2:] == ["--where", "input=it's"]
+
+    with subprocess.Popen([*COMMAND, *words, "--json"], stdout=subprocess.PIPE) as process:
+        wait_until(lambda: lab.lines("held") or process.poll() is not None, 120)
+        process.send_signal(signal.SIGINT)
+        so_far = json.loads(process.communicate()[0])
+    assert (process.returncode, so_far["culprit"]) == (130, None)
+    assert so_far["range"] == [commits[0], commits[3]]
+
+    lab.open_gate()
+    found = json.loads(dispatcher(*words, "--json", exit_status=5).stdout)
+    assert (found["culprit"], found["range"]) == (None, [commits[1], commits[3]])
+    assert (found["skipped"], found["where"]) == ([commits[2]], {"input": "it's"})
+    assert sorted(lab.lines("builds")) == sorted([*commits[:4], repo.git("rev-parse", "main")])
+    assert lab.rows() == rows
+    assert {entry.name for entry in registry.entries()} == {"lab", found["experiment"]}
+    dispatcher("report", found["experiment"], "--json")

@@ -1,0 +1,33 @@
+import json
+
+from tests.fleets.gce.world import experiment_file
+from tests.support.cli import dispatcher
+from tests.support.repositories import Repo
+
+
+def test_a_bisection_finds_its_commit_with_secrets_and_leaves_no_vm(
+    emulator, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("FACTOR", "1000000007")
+    repo = Repo(tmp_path / "repo")
+    good, culprit = (repo.commit("a change", speed=speed) for speed in (100, 80))
+    build = f'echo "$COMMIT" >> {tmp_path}/builds; test "$FACTOR"; cp "$SOURCE/speed" "$BUILD"'
+    file = experiment_file(
+        tmp_path,
+        repository="repo",
+        matrix={"revision": ["main"]},
+        build=[{"command": build, "per": ["revision"]}],
+        measure="""printf '{"speed": %d}' "$(cat "$BUILD/speed")" """,
+        metrics={"speed": "higher"},
+        secrets=["FACTOR"],
+        notify="http://127.0.0.1:1/hook",
+        notify_on="always",
+        max_instances=1,
+    )
+    done = dispatcher("bisect", file, "--good", good, "--bad", "main", "--json", timeout=400)
+    found = json.loads(done.stdout)
+    assert (found["culprit"], found["range"]) == (culprit, [good, culprit])
+    assert (found["ratio"], found["ratio_ci"], found["explains"]) == (0.8, [0.8, 0.8], "all")
+    assert sorted((tmp_path / "builds").read_text().split()) == sorted([good, culprit])
+    assert "notify" not in done.stderr
+    assert emulator.inventory() == []
