@@ -14,7 +14,9 @@ SLOW, FAST = [2 + n / 100 for n in range(8)], [1 + n / 100 for n in range(8)]
 
 
 def text_of(data, name="night", state="finished", **keys):
-    manifest = Manifest(experiment=Experiment(experiment=name, **keys), uid="u", seed=1)
+    manifest = Manifest(
+        experiment=Experiment(experiment=name, **keys), uid="u", seed=1, arguments=("a.yaml",)
+    )
     status = Status(experiment=name, state=state, reason="" if state == "finished" else "no money")
     message = messages.of_end(manifest, f"gs://b/{name}", status, analyse(data))
     return messages.as_chat_text(message, str)
@@ -29,11 +31,13 @@ def test_a_failed_gate_names_the_worst_changes_the_commits_and_the_report():
             "old": Revision(commit="a" * 40),
             "new": Revision(commit="b" * 40, subject="Hi"),
         },
+        compare="revision",
         report_filestore="gs://reports/",
     )
     assert text.startswith("`night` failed its gate.\n```\nChange in wall_s against old:\n")
     assert re.findall(r"^  new (\S+): \+\d", text, re.M) == [f"slow{n}" for n in (6, 5, 4, 3, 2)]
     assert "and 2 more" in text and f"new is {'b' * 12} Hi" in text
+    assert f"dispatcher bisect a.yaml --good {'a' * 40} --bad {'b' * 40}" in text
     assert "Report: gs://reports/night/report.html" in text
 
 
