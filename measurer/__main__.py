@@ -71,6 +71,7 @@ def _run(options: argparse.Namespace) -> NoReturn:
     from measurer.worker.life import Settings, run_worker
 
     gc.freeze()
+    gc.set_threshold(10_000)  # above the objects of a job, which go when it ends
     gc.enable()
 
     name = _name_from_metadata() if options.instance_from_metadata else options.instance

@@ -11,6 +11,7 @@ from rq import Queue, SimpleWorker
 from rq.exceptions import DeserializationError
 from rq.job import Job
 from rq.serializers import JSONSerializer
+from rq.utils import now, utcformat, utcparse
 from rq.worker import WorkerStatus
 
 from measurer.shared.channels import JOB_FUNCTION
@@ -60,6 +61,7 @@ class JobQueue:
             [self._queue], name=worker, connection=redis, serializer=JSONSerializer
         )
         self._shown_at = float("-inf")
+        utcparse(utcformat(now()))  # its first call loads a module, which the first job would await
 
     def has_jobs(self) -> bool:
         return self._queue.count > 0

@@ -127,8 +127,14 @@ class RedisBus:
             self._redis.close()
 
     def _decode(self, message: bytes) -> Heartbeat:
-        check_version(message, "protocol", PROTOCOL, _other_protocol, exact=True)
-        return self._decoder.decode(message)
+        try:
+            heartbeat = self._decoder.decode(message)
+        except msgspec.DecodeError:
+            check_version(message, "protocol", PROTOCOL, _other_protocol, exact=True)
+            raise
+        if heartbeat.protocol != PROTOCOL:
+            raise _other_protocol(heartbeat.protocol)
+        return heartbeat
 
 
 def _other_protocol(found: int) -> DispatcherError:

@@ -198,5 +198,5 @@ def _is_alive(process: psutil.Process) -> bool:
 def _await_exit(processes: Sequence[psutil.Process], patience_s: float) -> list[psutil.Process]:
     give_up_at = time.monotonic() + patience_s
     while (alive := list(filter(_is_alive, processes))) and time.monotonic() < give_up_at:
-        time.sleep(0.005)
+        time.sleep(0.002)
     return alive

@@ -60,6 +60,7 @@ class Catalog:
         self._cell_numbers = {cell_id: cell for cell, cell_id in enumerate(self._cell_ids)}
         # Every plan asks again about every running trial.
         self.locate = functools.lru_cache(maxsize=2**15)(self._locate)
+        self.params_of = functools.lru_cache(maxsize=2**10)(lambda cell: self.cells[cell])
 
     def trial_id(self, cell: int, repetition: int) -> str:
         return f"{self._cell_ids[cell]}-{repetition}"

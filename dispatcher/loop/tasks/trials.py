@@ -27,7 +27,7 @@ class Trials:
             return child.params, child.repetition
         place = self._catalog.locate(trial)
         assert place is not None, trial
-        return self._catalog.cells[place[0]], place[1]
+        return self._catalog.params_of(place[0]), place[1]
 
     def depth(self, trial: str) -> int:
         return self._state.children[trial].depth if trial in self._state.children else 0
