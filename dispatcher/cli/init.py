@@ -40,7 +40,9 @@ def init(
         else:
             shutil.copy(path, path.name)
     names = ", ".join(sorted(path.name for path in sources))
-    return tell(f"Wrote {names}. Next: `dispatcher run {_FILE}`.")
+    has_steps = f"dispatcher run {_FILE} --dated" in examples[example].read_text()
+    then = f"the commands at the top of {_FILE}" if has_steps else f"`dispatcher run {_FILE}`"
+    return tell(f"Wrote {names}. Next: {then}.")
 
 
 def schema() -> None:

@@ -85,5 +85,8 @@ def _attend(launch: "Launch") -> int:
     from dispatcher.cli.summary import summarise
 
     summarise(launch.manifest, launch.backend.entry.open(), status)
+    if launch.manifest.series and (status.state != "finished" or status.exit_status == 5):
+        name = shlex.quote(status.experiment)
+        tell(f"To go on with this run, pass --name {name} in place of --dated.")
     assert status.exit_status is not None
     return status.exit_status

@@ -30,10 +30,13 @@ def add_schedule(file: File, name: NewName = None, overrides: Overrides = None) 
     """
     from dispatcher.schedules import jobs
     from dispatcher.schedules.projects import remember
+    from dispatcher.schedules.store import ScheduleStore
+    from dispatcher.series import places
 
     loaded = load(file, name, overrides)
     experiment, next_at = loaded.experiment, jobs.add_schedule(loaded)
     remember(experiment.experiment, str(experiment.cloud_project))
+    places.remember(ScheduleStore.beside(experiment).series)
     local_time = next_at.astimezone(ZoneInfo(experiment.timezone))
     show(f"{experiment.experiment} runs next at {local_time:%Y-%m-%d %H:%M %Z}")
 

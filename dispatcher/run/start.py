@@ -2,13 +2,15 @@
 
 import contextlib
 import os
+import re
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
 from dispatcher.config import Experiment, LoadedExperiment
+from dispatcher.config.names import image_tag
 from dispatcher.config.secret_values import from_shell
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.backend import Backend
@@ -31,7 +33,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     cpus: frozenset[int] | None = None
     profile: str | None = None
     listed: bool = True  # under its name, for other commands to find
-    series: str | None = None  # that it is a new run of
+    series: str | None = None  # that it is a run of
 
     def backend(self, experiment: Experiment) -> Backend:
         return backend_for(experiment, emulate=self.emulate, here=self.here, series=self.series)
@@ -49,6 +51,8 @@ class Launch:
 
 
 def start(loaded: LoadedExperiment, options: Options, tell: Callable[[str], None]) -> Launch:
+    if not (loaded.experiment.local_experiment or options.series or options.restart):
+        loaded, options = _as_in_its_series(loaded, options)
     experiment, backend = loaded.experiment, options.backend(loaded.experiment)
     if options.retry_failed and experiment.is_auto:
         raise UsageError(
@@ -79,6 +83,25 @@ def start(loaded: LoadedExperiment, options: Options, tell: Callable[[str], None
         backend.folder.unlock()
         raise
     return Launch(manifest, backend, options, loaded.redis_password, running is not None)
+
+
+def _as_in_its_series(
+    loaded: LoadedExperiment, options: Options
+) -> tuple[LoadedExperiment, Options]:
+    """A dated run that goes on by its own name keeps the image that is named after its series."""
+    experiment, name = loaded.experiment, loaded.experiment.experiment
+    entry = registry.find(name) if re.search(r"-\d{8}-\d{4}(-\d+)?$", name) else None
+    # With --emulate, a real bucket of that name is not ours to read.
+    is_alike = entry and (entry.project is None) == options.emulate
+    stored = find_manifest(entry.open()) if entry and is_alike else None
+    if stored is None or stored.series is None:
+        return loaded, options
+    if image := experiment.image:
+        image = image.replace(f":{image_tag(name)}", f":{image_tag(stored.series)}")
+    experiment = msgspec.structs.replace(experiment, image=image)
+    return replace(loaded, experiment=experiment), msgspec.structs.replace(
+        options, series=stored.series
+    )
 
 
 def _prepare(

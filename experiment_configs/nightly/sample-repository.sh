@@ -4,7 +4,7 @@ set -euo pipefail
 # Your own settings, such as signing, play no part.
 export GIT_CONFIG_GLOBAL=/dev/null
 cd "$(dirname "$0")"
-git init --quiet --initial-branch=main sample
+[ -d sample ] || git init --quiet --initial-branch=main sample
 cd sample
 git config user.name sample
 git config user.email sample@example.invalid

@@ -10,7 +10,7 @@ from dispatcher.config import load_experiment
 from dispatcher.errors import UsageError
 from dispatcher.run import dated
 from dispatcher.run.end import record_end, summarised
-from dispatcher.run.start import Options
+from dispatcher.run.start import Options, start
 from dispatcher.series import places
 from dispatcher.series.trends import trends_of
 from dispatcher.store.ledger.records import Result
@@ -86,3 +86,18 @@ def test_a_run_that_cannot_start_is_told_of_and_leaves_nothing(tmp_path, hook): 
     [message] = hook.texts
     assert "cannot read" in message
     assert list((tmp_path / "runs").rglob("*.json")) == []
+
+
+def test_an_emulated_run_goes_on_by_its_whole_name(tmp_path):
+    file, repo = Lab(tmp_path).write(**KEYS), Repo(tmp_path / "project")
+    repo.commit("One")
+    repo.commit("Two")
+    options = Options(emulate=True)
+    first = dated.start_dated(load_experiment(file, target="emulate"), options, print)
+    first.backend.folder.unlock()
+    repo.commit("Three")
+    loaded = load_experiment(file, name=first.backend.entry.name, target="emulate")
+    again = start(loaded, options, print)
+    again.backend.folder.unlock()
+    assert again.backend.entry == first.backend.entry
+    assert (again.manifest.experiment, again.manifest.series) == (first.manifest.experiment, "lab")

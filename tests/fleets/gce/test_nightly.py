@@ -7,7 +7,7 @@ import pytest
 from dispatcher.errors import UsageError
 from dispatcher.store import registry
 from tests.fleets.gce.test_schedules import hourly_cron, outcomes, to_next_time
-from tests.fleets.gce.world import calls, experiment_file, kinds
+from tests.fleets.gce.world import PROJECT, calls, experiment_file, kinds
 from tests.support.git_server import TOKEN, GitServer
 from tests.support.hook import Hook
 from tests.support.repositories import Repo
@@ -67,7 +67,7 @@ def test_nights_of_a_schedule(emulator, command, tmp_path, monkeypatch):
         assert len(calls(emulator, "instanceGroupManagers.insert")) == groups
         assert "cannot read" in hook.texts[1]
 
-    runs = json.loads(command("history", "nightly", "--json").stdout)["runs"]
+    runs = json.loads(command("history", "nightly", "--json", "--project", PROJECT).stdout)["runs"]
     assert [run["state"] for run in runs] == [*["finished"] * 3, "skipped", "stopped"]
     assert [run["gate"] for run in runs[:3]] == ["pass", "fail", "pass"]
     assert [run["comparisons"][0]["ratio"] for run in runs[:3]] == [1, 1.2, 1]
@@ -86,3 +86,4 @@ def test_nights_of_a_schedule(emulator, command, tmp_path, monkeypatch):
         assert traces(secret, tmp_path, registry.home(), emulator=emulator) == []
     command("schedule", "remove", "nightly")
     assert emulator.inventory() == []
+    assert runs[1]["name"] in command("history", "nightly").stdout
