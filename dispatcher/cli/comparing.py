@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING
 from dispatcher.cli.output import show, show_json, table, tell
 from dispatcher.cli.progress import progress
 from dispatcher.config import Cells
-from dispatcher.config.commands import AXIS, check_commands, experiment_of, names_of
+from dispatcher.config.commands import (
+    AXIS,
+    check_commands,
+    experiment_of,
+    missing_program,
+    names_of,
+)
 from dispatcher.fleets.local.fleet import slots_here
 from dispatcher.run.complete import complete
 from dispatcher.run.signals import stop_on_signals
@@ -54,6 +60,9 @@ def carry_out_comparison(
             needed := pairs_needed(loaded.experiment, Cells(loaded.experiment))
         ):
             tell(f"warning: no verdict is possible unless --max-trials is at least {needed}")
+        for program in filter(None, () if setup else map(missing_program, commands)):
+            tell(f"error: {program}: command not found, or not executable\n  -> check its path")
+            sys.exit(_FAILED)
         if is_numbered:
             show("".join(f"{name}: {command}\n" for name, command in by_name.items()))
         launch = start(loaded, Options(listed=False), tell)

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
@@ -71,12 +72,24 @@ def experiment_of(
     return dataclasses.replace(loaded, experiment=replace(loaded.experiment, folder=folder))
 
 
+def missing_program(command: str) -> str | None:
+    """Where that is plain to see, nobody should wait for the other commands to learn of it."""
+    program = _program_of(command)
+    if program is None or shutil.which(program):
+        return None
+    ask = ["bash", "-c", 'type -- "$0"', program]
+    return program if subprocess.run(ask, capture_output=True, check=False).returncode else None
+
+
 def _needs_no_shell(command: str) -> bool:
-    if not _PLAIN.fullmatch(command):
-        return False
-    program = shlex.split(command)[0]
-    is_a_name = re.fullmatch(r"[\w./][\w./+-]*", program) and program not in _BASH_WORDS
-    return bool(is_a_name and shutil.which(program))
+    program = _program_of(command)
+    return bool(program and program not in _BASH_WORDS and shutil.which(program))
+
+
+def _program_of(command: str) -> str | None:
+    """None unless it is plain words, and the first a name."""
+    program = shlex.split(command)[0] if _PLAIN.fullmatch(command) else ""
+    return program if re.fullmatch(r"[\w./][\w./+-]*", program) else None
 
 
 def _in_bash(command: str) -> list[str]:

@@ -3,7 +3,7 @@
 import pytest
 
 from dispatcher import UsageError
-from dispatcher.config.commands import check_commands, experiment_of, names_of
+from dispatcher.config.commands import check_commands, experiment_of, missing_program, names_of
 
 
 def arguments(*commands):
@@ -27,6 +27,11 @@ def test_plain_words_need_no_shell():
 )
 def test_if_one_command_needs_a_shell_all_get_one(command):
     assert arguments("ls", command) == [("bash", "-c", "--", each) for each in ("ls", command)]
+
+
+def test_only_a_program_that_is_surely_missing_is_called_so():
+    assert list(map(missing_program, ["no-such 'a b'", "./no-such"])) == ["no-such", "./no-such"]
+    assert not any(map(missing_program, ["ls", "exit 1", "time ls", "X=1 ls", "no-such || ls"]))
 
 
 def test_names_are_distinct_and_bounded():
