@@ -57,6 +57,7 @@ def test_three_dated_nights(tmp_path, monkeypatch):
     assert (total["runs"], total["verdict"], total["last"]) == (3, "worse", tips[2])
     assert total["ratio_ci"] == pytest.approx([ratios[1]] * 2)
     assert all(word in hook.texts[0] for word in (runs[1]["name"], tips[0][:12], tips[1][:12]))
+    assert f"--good {tips[0]} --bad {tips[1]} --metric " in hook.texts[0]
 
     store = registry.locate(runs[1]["name"]).open()
     data = load_run_data(read_manifest(store), store, "finished")

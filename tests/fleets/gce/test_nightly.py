@@ -59,6 +59,7 @@ def test_nights_of_a_schedule(emulator, command, tmp_path, monkeypatch):
         night()
         [message] = hook.texts
         assert "Slow down" in message
+        assert "To find the commit: dispatcher bisect " in message
 
         groups = len(calls(emulator, "instanceGroupManagers.insert"))
         night()  # nothing has moved
