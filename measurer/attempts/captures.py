@@ -31,6 +31,8 @@ _SETTLED_NS = 2 * 10**9
 _LARGE_BYTES = 4 * 1024 * 1024
 _STORED_WITHIN_S = 2.0
 
+_EARLY_S = 0.001  # for no more than this, a trial is not frozen a second time
+
 
 class DamagedCheckpoint(OSError):
     """No attempt can start from it, so its trial has to start over."""
@@ -74,7 +76,11 @@ class Captures:
         """The tree is frozen meanwhile, so its clock stops and its files are from one instant."""
         supervisor = self._execution.supervisor
         if not _is_ending(reading := supervisor.freeze(self._attempt)):
-            size = self._take_snapshot(self._start.time_s + reading.wall_s)
+            # The keeper's clock is the trial's. It is behind ours if it was slow to start or thaw.
+            if (time_s := self._start.time_s + reading.wall_s) < self._due_s - _EARLY_S:
+                supervisor.thaw(self._attempt)
+                return
+            size = self._take_snapshot(time_s)
             size += self._save_checkpoint(reading)
             if size >= _LARGE_BYTES:
                 self._execution.await_uploads(_STORED_WITHIN_S)

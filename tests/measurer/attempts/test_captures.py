@@ -1,6 +1,7 @@
 """Builds, snapshots, checkpoints, and measuring what was stored."""
 
 import fcntl
+import os
 import signal
 import subprocess
 import sys
@@ -103,6 +104,21 @@ def test_a_snapshot_that_takes_several_periods_makes_none_late_or_skipped(boss):
         wait_until(lambda: time.monotonic() - held_at > recipe["max_total_time_s"])
     assert boss.outcome("a").failure is None
     assert [int(event.time_s / 0.75 + 0.1) for event in boss.all(Captured)] == [1, 2, 3]
+
+
+def test_a_trial_that_is_slow_to_start_has_no_early_snapshot(boss):
+    command = "echo $PPID; until [ -e $SHARED/$TRIAL_ID ]; do sleep 0.02; done"
+    boss.start("--slots", "1", command=command, snapshot=("x",), snapshot_period_s=0.2)
+    boss.touch("first")
+    keeper = int(boss.run(trial("first")).stdout)
+    boss.events.clear()
+    os.kill(keeper, signal.SIGSTOP)
+    try:
+        boss.submit(trial("a"))
+        boss.heartbeat_where(lambda beat: any(each.elapsed_s > 0.3 for each in beat.running))
+    finally:
+        os.kill(keeper, signal.SIGCONT)
+    assert boss.first(Captured, "a").time_s >= 0.199
 
 
 def test_a_restored_trial_goes_on_with_its_clock_and_its_curve(boss):
