@@ -14,6 +14,8 @@ _ITERATIONS = re.compile(r"(?<!\d)\d+\t")
 _OUTCOME = re.compile(r"--- (FAIL|SKIP): (Benchmark\S*)")
 _LOGGED = re.compile(r" +\S+\.go:\d+: (.*)")
 _PACKAGE_FAILED = re.compile(r"FAIL\t(\S+)")
+_PART = re.compile(r".*?(?:^(?:ok  |FAIL)\t[^\n]*|\Z)", re.MULTILINE | re.DOTALL)  # a package's
+_PACKAGE = re.compile(r"^pkg: .*", re.MULTILINE)
 _PROCESSORS = re.compile(r"-\d+$")
 
 _Benchmark = tuple[str, str]  # its package, and its name as printed
@@ -25,10 +27,10 @@ class _Reader:
         self.outcomes: dict[str, dict[_Benchmark, str]] = {"FAIL": {}, "SKIP": {}}
         self.broken: dict[str, str] = {}  # packages
         self.bare: set[_Benchmark] = set()  # printed with no -N
+        self.is_verbose = False
         self._package = self._logged = self._panic = ""
         self._waiting: _Benchmark | None = None  # named, but it printed before its result came
         self._untold: tuple[str, _Benchmark] | None = None  # without -v, the reason comes after
-        self._is_verbose = False
 
     def take(self, line: str) -> None:
         untold, self._untold = self._untold, None
@@ -57,7 +59,7 @@ class _Reader:
     def _take_name(self, benchmark: _Benchmark, rest: str) -> None:
         if not rest.strip() and "\t" not in rest:
             self.bare.add(benchmark)
-            self._is_verbose, self._logged = True, ""
+            self.is_verbose, self._logged = True, ""
         elif _RESULT.fullmatch(rest.rstrip()) or rest.lstrip(" ").startswith("\t"):
             self.finish()
             self._waiting = benchmark
@@ -69,10 +71,10 @@ class _Reader:
             benchmark = self._package, outcome[2]
             if self._waiting == benchmark:
                 self._waiting = None
-            elif not self._is_verbose:
+            elif not self.is_verbose:
                 self.bare.add(benchmark)
-            self.outcomes[outcome[1]][benchmark] = self._logged if self._is_verbose else ""
-            self._untold = None if self._is_verbose else (outcome[1], benchmark)
+            self.outcomes[outcome[1]][benchmark] = self._logged if self.is_verbose else ""
+            self._untold = None if self.is_verbose else (outcome[1], benchmark)
         elif self._waiting and (found := _ITERATIONS.search(text)):
             self._take_result(f" {text[found.start() :]}")
 
@@ -82,7 +84,7 @@ class _Reader:
         assert self._waiting
         fields = result[2].split()
         if result[1] == "0":  # it asked to be skipped after its first iteration
-            self.outcomes["SKIP"][self._waiting] = self._logged if self._is_verbose else ""
+            self.outcomes["SKIP"][self._waiting] = self._logged if self.is_verbose else ""
         else:
             values = dict(zip(fields[1::2], map(float, fields[::2]), strict=True))
             self.results.append((self._waiting, values))
@@ -92,8 +94,11 @@ class _Reader:
 
 def read(text: str, suite: Suite) -> None:
     reader = _Reader()
-    for line in text.split("\n"):
-        reader.take(line)
+    for part in _PART.findall(text):
+        # Without -v, a benchmark that fails at once is told of before its package is named.
+        reader.take(named[0] if (named := _PACKAGE.search(part)) else "pkg: ")
+        for line in part.split("\n"):
+            reader.take(line)
     reader.finish()
     name_of, failed = _naming(reader), reader.outcomes["FAIL"]
     for benchmark, values in reader.results:
@@ -115,7 +120,9 @@ def _naming(reader: _Reader) -> Callable[[_Benchmark], str]:
     """Go adds -GOMAXPROCS unless that is 1. A -N that only some have tells them apart."""
     measured = {benchmark for benchmark, _ in reader.results}
     endings = {"".join(_PROCESSORS.findall(name)) for _, name in measured}
-    suffix = endings.pop() if len(endings) == 1 else ""
+    # With -v, a name that came alone first is whole, though it ends as sha-256 does.
+    is_whole = reader.is_verbose and measured <= reader.bare
+    suffix = endings.pop() if len(endings) == 1 and not is_whole else ""
 
     def name_of(benchmark: _Benchmark) -> str:
         package, name = benchmark

@@ -1,6 +1,5 @@
 """Google Benchmark's JSON."""
 
-from collections import defaultdict
 from typing import Any, Literal
 
 import msgspec
@@ -45,10 +44,8 @@ _Runs = dict[str, list[tuple[_Entry, dict[str, Any]]]]  # by aggregate
 
 
 def read(text: str, suite: Suite) -> None:
-    programs: dict[str, dict[tuple[int, int, str], _Runs]] = defaultdict(dict)
     for document in documents(text):
-        context = document.get("context")
-        found = programs[str(context.get("executable")) if isinstance(context, dict) else ""]
+        found: dict[tuple[int, int, str], _Runs] = {}
         for fields in document["benchmarks"]:
             entry = msgspec.convert(fields, _Entry)
             if entry.aggregate_name in _BEST_FIRST:
@@ -56,7 +53,6 @@ def read(text: str, suite: Suite) -> None:
                 key = entry.family_index, entry.per_family_instance_index, name
                 runs = found.setdefault(key, {})
                 runs.setdefault(entry.aggregate_name, []).append((entry, fields))
-    for found in programs.values():
         # In the order of their registration, since they may have run in a random one.
         for key in sorted(found, key=lambda key: key[:2]):
             name, runs = suite.distinct(key[2]), found[key]

@@ -61,8 +61,8 @@ def read(harness, text, beside=""):
     return read_output(harness, text.encode(), beside.encode())
 
 
-def google(*entries, executable="./a"):
-    return json.dumps({"context": {"executable": executable}, "benchmarks": entries}, indent=2)
+def google(*entries):
+    return json.dumps({"context": {"executable": "./bench"}, "benchmarks": entries}, indent=2)
 
 
 def test_go():
@@ -86,6 +86,22 @@ def test_go():
         "BenchmarkSub/size-1-2 ns/op": 8.22,
         "BenchmarkSkip skipped": "no gpu",
     }
+
+
+def test_go_keeps_a_number_that_is_part_of_the_only_name():
+    for printed in ("sha-256", "sha-256-2"):
+        text = f"BenchmarkH/sha-256\nBenchmarkH/{printed} \t100\t3 ns/op\n"
+        assert read("go", text) == {"BenchmarkH/sha-256 ns/op": 3}
+
+
+def test_go_blames_no_namesake_for_a_failure_that_comes_before_its_package_is_named():
+    text = "pkg: a\nBenchmarkX \t9\t3 ns/op\nok  \ta\t1s\n--- FAIL: BenchmarkX\n"
+    assert read("go", f"{text}pkg: b\nBenchmarkY \t9\t4 ns/op\nFAIL\tb\t1s\n") == {
+        "BenchmarkX (a) ns/op": 3,
+        "BenchmarkX (b) error": "",
+        "BenchmarkY (b) ns/op": 4,
+    }
+    assert read("go", f"{text}FAIL\tb\t1s\n")["BenchmarkX (a) ns/op"] == 3
 
 
 def test_cargo():
@@ -116,7 +132,7 @@ def test_google_benchmark():
         {"name": "d", "real_time": 0, "error_occurred": True, "error_message": "bad \ud800"},
         {"name": "e", "real_time": 0, "skipped": True, "skip_message": "no gpu"},
     )
-    second = google({"name": "b", "real_time": 6}, executable="./b")
+    second = google({"name": "b", "real_time": 6})  # of the same name, in another folder
     assert read("google-benchmark", f'{{"log": 1}} hi {{ {first}\nand {second} }}') == {
         "a ns/op": 2e6,
         "a cpu-ns/op": 1e6,
