@@ -6,7 +6,8 @@ from typing import Any
 
 from dispatcher.reporting.wording import label
 from dispatcher.statistics.metric_keys import BUILT_IN, Keys, unmatched
-from dispatcher.statistics.units import Direction, benchmark_and_unit, certain_direction
+from dispatcher.statistics.metrics import certain_direction
+from dispatcher.statistics.units import Direction, benchmark_and_unit
 from dispatcher.wording import counted, listed
 from measurer.shared.results import BENCHMARK_ERROR, BENCHMARK_SKIPPED, Row
 
@@ -146,12 +147,13 @@ class Omissions:
             label(name, _NAME_WIDTH)
             for name in sorted(found if self._directions else ())
             if (key := told.of(name)) not in (None, name)
-            and certain_direction(name) not in (None, self._directions[key or ""])
+            and certain_direction(name, harness=self._harness)
+            not in (None, self._directions[key or ""])
         ]:
             yield (
                 "reversed direction",
                 f"A glob in `metrics` reverses which way is better for {_named(against)}. "
-                'End the glob with a unit, as in "* ns/op".',
+                'Spell out more of its end, as in "* ns/op".',
             )
 
 

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from dispatcher.statistics.metric_keys import BUILT_IN as BUILT_IN
 from dispatcher.statistics.metric_keys import Keys, unmatched
+from dispatcher.statistics.units import HARNESS_UNITS, benchmark_and_unit, is_throughput
 from dispatcher.statistics.units import Direction as Direction
-from dispatcher.statistics.units import certain_direction, is_rate
 from measurer.shared.results import Row
 
 TIMINGS = ("wall_s", "cpu_s")
@@ -89,6 +89,13 @@ def metrics_to_decide(settings: Settings, found: Iterable[str]) -> tuple[Metric,
     return tuple(metric for metric in choose_metrics(settings, names) if metric.compared)
 
 
+def certain_direction(name: str, *, harness: bool) -> Direction | None:
+    """Outside a harness the name is the user's own, and may well be `dropped items/s`."""
+    if name in COSTS:
+        return "lower"
+    return HARNESS_UNITS.get(benchmark_and_unit(name)[1]) if harness else None
+
+
 def _metric(settings: Settings, name: str, key: str | None) -> Metric:
     known = settings.directions[key] if key is not None else None
     # A harness's CPU times are only described, like a trial's.
@@ -97,7 +104,9 @@ def _metric(settings: Settings, name: str, key: str | None) -> Metric:
     if name == "wall_s":
         says_little = settings.instrumented or settings.harness
         compared = not settings.fixed_time and (compared or not says_little)
-    known = known or ("lower" if name in COSTS else certain_direction(name))
+    known = known or certain_direction(name, harness=settings.harness)
+    # A benchmark's name says what it runs, and only its unit what is counted.
+    counts = benchmark_and_unit(name)[1] if settings.harness else name
     # A trial that runs to its end has costs. One that is given a fixed time has a yield.
-    guess: Direction = "higher" if settings.fixed_time or is_rate(name) else "lower"
+    guess: Direction = "higher" if settings.fixed_time or is_throughput(counts) else "lower"
     return Metric(name=name, better=known or guess, assumed=known is None, compared=compared)

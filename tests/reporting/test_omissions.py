@@ -55,8 +55,11 @@ def test_a_key_that_matches_only_a_new_benchmark_passes_no_gate():
 
 def test_a_glob_that_reverses_a_known_direction_is_pointed_out():
     rows = [row("x", metrics={"a ns/op": 1, "a MB/s": 2})]
-    assert "for a MB/s." in caveats(rows, directions={"a *": "lower"})["reversed direction"]
-    assert "reversed direction" not in caveats(rows, directions={"a MB/s": "lower"})
+    found = caveats(rows, directions={"a *": "lower"}, harness=True)
+    assert "for a MB/s." in found["reversed direction"]
+    assert "reversed direction" not in caveats(rows, directions={"a MB/s": "lower"}, harness=True)
+    rows = [row("x", metrics={"instructions": 1})]
+    assert "for instructions." in caveats(rows, directions={"*": "higher"})["reversed direction"]
 
 
 @pytest.mark.parametrize(

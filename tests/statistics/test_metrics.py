@@ -37,10 +37,26 @@ def test_a_name_gives_the_unit(name, value, shown):
     assert amount(name, float(value)).split() == shown.split()
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["errors_per_s", "page_faults_per_sec", "usd_per_hour", "dropped items/s", "p/min", "time/s"],
+)
+def test_less_is_better_of_what_only_looks_like_a_throughput(name):
+    assert directions([name]) == {name: "lower"}
+    pair = {name: 9, "wall_s": 1}, {name: 1, "wall_s": 1}
+    assert run(repeat(pair), gate=True, directions={}).gate == "fail"
+
+
+def test_a_benchmarks_name_says_nothing_of_its_direction():
+    names = ["BM_errors rows/s", "BM_rows errors/s", "BM_per s"]
+    assert list(directions(names, harness=True).values()) == ["higher", "lower", "lower"]
+
+
 def test_only_the_units_of_harnesses_have_a_certain_direction():
     names = ["a ns/op", "a MB/s", "a errors/s", "failed_requests_per_s", "a hits/op"]
-    metrics = choose_metrics(rule(directions={}), names)
+    metrics = choose_metrics(rule(directions={}, harness=True), names)
     assert [metric.name for metric in metrics if metric.assumed] == names[2:]
+    assert all(metric.assumed for metric in choose_metrics(rule(directions={}), names))
     rows = scored("n", a=LOW, b=HIGH) + scored("qps", a=LOW, b=HIGH)
     text = caveats(rows)["assumed direction"]
     assert "Lower is assumed to be better for n. Higher is assumed to be better for qps." in text
