@@ -36,7 +36,9 @@ class Candidate:
 
     def __init__(self, rule: Rule, earlier: Iterable[Decision] = ()) -> None:
         self._rule = rule
-        self._earlier = tuple(earlier)
+        self._earlier: dict[str, list[Decision]] = {}  # by metric
+        for decision in earlier:
+            self._earlier.setdefault(decision.metric, []).append(decision)
         self._counts = Counts()
         self._found: dict[str, None] = {}
         self._tests: dict[str, PairedTest] = {}
@@ -164,7 +166,7 @@ class Candidate:
             if metric.name in self._tests:
                 continue
             self._tests[metric.name] = test = PairedTest(metric, self._rule, self._comparisons)
-            for decision in self._earlier:
+            for decision in self._earlier.get(metric.name, ()):
                 if decision.stands_under(self._rule, metric):
                     self._decisions[metric.name] = decision
                     test.comparisons = decision.comparisons

@@ -4,7 +4,7 @@ If they are symmetric about the point, each factor has mean 1. By Ville's inequa
 then ever reaches K with a chance of at most 1/K, however often it is read.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import count
 from math import atanh, inf, log, sqrt
@@ -32,6 +32,26 @@ def least_pairs(comparisons: int) -> int:
     """No verdict comes sooner, in a run of this many comparisons."""
     total = len(WEIGHTS) * evidence_needed(comparisons)
     return next(n for n in count(1) if sum((1 + weight) ** n for weight in WEIGHTS) >= total)
+
+
+def ever_reaches(
+    needed: float, side: Side, point: float, scaled: Iterable[tuple[float, float]]
+) -> bool:
+    """What `Evidence` says of these differences and scales, written out: an interval asks often."""
+    w1, w2, w3, w4, w5 = WEIGHTS
+    p1 = p2 = p3 = p4 = p5 = 1.0
+    sign = float(side)
+    for difference, scale in scaled:
+        score = sign * (difference - point) / scale
+        score = 1.0 if score > 1.0 else score if score > -1.0 else -1.0
+        p1 *= 1.0 + w1 * score
+        p2 *= 1.0 + w2 * score
+        p3 *= 1.0 + w3 * score
+        p4 *= 1.0 + w4 * score
+        p5 *= 1.0 + w5 * score
+        if (p1 + p2 + p3 + p4 + p5) / 5.0 >= needed:
+            return True
+    return False
 
 
 class Evidence:

@@ -4,19 +4,15 @@ from collections.abc import Callable
 from math import inf, isnan
 
 from dispatcher.statistics.differences import LEAST_SCALE, Differences, spread
-from dispatcher.statistics.evidence import ABOVE, BELOW, Evidence, Side
+from dispatcher.statistics.evidence import ABOVE, BELOW, Side, ever_reaches
 
 
 def interval(differences: Differences, needed: float) -> tuple[float, float]:
     """An end is infinite until there is evidence for one. The ends cross if the effect changed."""
+    scaled = list(zip(differences.values, differences.scales, strict=True))
 
     def rules_out(side: Side, point: float) -> bool:
-        evidence = Evidence(side, point)
-        for value, scale in zip(differences.values, differences.scales, strict=True):
-            evidence.add(value, scale)
-            if evidence.peak >= needed:
-                return True
-        return False
+        return ever_reaches(needed, side, point, scaled)
 
     reach = _reach(differences, max(differences.scales, default=0.0))
     low = _last(lambda point: rules_out(ABOVE, point), reach)
@@ -29,7 +25,11 @@ def centre(differences: Differences) -> float:
     scale = spread(differences.finite)
 
     def balance(point: float) -> float:
-        return sum(max(-1.0, min(1.0, (value - point) / scale)) for value in values)
+        total = 0.0
+        for value in values:
+            score = (value - point) / scale
+            total += 1.0 if score > 1.0 else score if score > -1.0 else -1.0
+        return total
 
     # They may cancel over a whole stretch, up to rounding. Take its middle.
     reach = _reach(differences, scale)
