@@ -1,5 +1,6 @@
 """Settles what is measured: the cells, their files, and the keys that refer to axes."""
 
+from collections.abc import Iterable
 from functools import partial
 from math import prod
 
@@ -11,6 +12,7 @@ from dispatcher.config.inputs import Inputs
 from dispatcher.config.keys import Draft
 from dispatcher.config.matrix import Glob, check_axis_count, excluded, included
 from dispatcher.config.model import DEFAULT_MAX_TRIALS, BuildStep, Experiment
+from dispatcher.config.repository import AXIS
 from dispatcher.config.resolve_comparisons import resolve_comparisons
 from dispatcher.config.resolve_machines import resolve_machines
 from dispatcher.config.resolve_settings import axis_with_commands, check_commands, resolve_settings
@@ -89,7 +91,7 @@ def _resolve_axes(draft: Draft) -> None:
     axes = dict.fromkeys([*values["matrix"], *added])
     steps = values.get("build", ())
     values["build"] = tuple(BuildStep(command=step.command, per=step.per) for step in steps)
-    compare = values.setdefault("compare", next(iter(axes), None))
+    compare = values.setdefault("compare", _default_compare(draft, axes))
     try:
         check_axis_count(len(axes))
     except Refused as refused:
@@ -105,6 +107,15 @@ def _resolve_axes(draft: Draft) -> None:
         if axis not in axes:
             remedy = choose_from(axis, axes) if axes else "add it to `matrix`, or remove this"
             draft.findings.add(place, key, f"{quoted(axis)} is not an axis", remedy)
+
+
+def _default_compare(draft: Draft, axes: Iterable[str]) -> str | None:
+    """Otherwise a gate on a repository would compare its workloads, and pass any commit."""
+    values = draft.values
+    revisions = values["matrix"].get(AXIS, ()) if values.get("repository") else ()
+    if len(revisions) > 1 and values.get("baseline", revisions[0]) in revisions:
+        return AXIS
+    return next(iter(axes), None)
 
 
 def _resolve_cells(draft: Draft, matrix_overridden: bool) -> bool:

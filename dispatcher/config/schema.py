@@ -18,7 +18,7 @@ _DESCRIPTIONS = {
     "exclude": "Cells of the matrix to drop.",
     "repository": "A git URL or path. The values of the axis revision become its commits.",
     "trials": "Repetitions of each cell, or auto: until each comparison is decided.",
-    "compare": "The axis under comparison. Default: the first.",
+    "compare": "The axis under comparison. Default: the first; with a repository, revision.",
     "baseline": "The value of compare that each other variant is compared with.",
     "max_trials": "The most repetitions of a cell under trials: auto. Default: 200.",
     "threshold": "The smallest difference that matters under trials: auto. Default: 2%.",

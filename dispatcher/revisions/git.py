@@ -66,6 +66,7 @@ class Repository:
     def find(self, revision: str) -> Revision | None:
         """The commit that a branch, a tag or anything else that git understands names now."""
         self._open()
+        revision = re.sub(r"^@(?=$|[~^])", "HEAD", revision)  # a copy's own HEAD means nothing
         if not self._is_folder and (unlisted := _UNLISTED.match(revision)):
             if (name := self._fetch_unlisted(unlisted[0])) is None:
                 return None

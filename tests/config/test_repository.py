@@ -35,3 +35,22 @@ def test_a_source_that_nothing_gets_is_a_warning(load):
     first, second = load(text).warnings
     assert "step 1 uses $SOURCE" in first
     assert "every revision may run the same code" in second
+
+
+@pytest.mark.parametrize(
+    ("text", "compare", "baseline"),
+    [
+        ("repository: .\nmatrix: {file: [a, b], revision: [v1, main]}", "revision", "v1"),
+        (
+            "repository: .\nmatrix: {file: [a, b], revision: [main, last-run]}",
+            "revision",
+            "last-run",
+        ),
+        ("repository: .\nmatrix: {file: [a, b], revision: [v1, main]}\nbaseline: b", "file", "b"),
+        ("repository: .\nmatrix: {file: [a, b], revision: [main]}", "file", "a"),
+        ("matrix: {file: [a, b], revision: [last-run, --all]}", "file", "a"),
+    ],
+)
+def test_revisions_are_compared_wherever_their_axis_stands(read, text, compare, baseline):
+    experiment = read(f"{text}\ntrials: auto\n{BUILD}")
+    assert (experiment.compare, experiment.baseline) == (compare, baseline)

@@ -19,6 +19,7 @@ def repo(tmp_path):
 def test_revisions_and_first_parents(repo, scheme, tmp_path):
     first = repo.commit("First \x1b[31m<b>")
     repo.git("tag", "-a", "-m", "release", "1.10")
+    repo.git("branch", "master")
     repo.git("checkout", "-qb", "side")
     side = repo.commit("Aside")
     repo.git("checkout", "-q", "main")
@@ -31,7 +32,7 @@ def test_revisions_and_first_parents(repo, scheme, tmp_path):
     # As in a hook of another repository.
     git = Repository(f"{scheme}{repo.path}", os.environ | {"GIT_DIR": str(tmp_path)})
     wanted = {pull: pull, "1.10": first, "main": merge, "HEAD~1": second, side[:8]: side}
-    wanted["refs/pull/1/head"] = pull
+    wanted |= {"refs/pull/1/head": pull, "@": merge, "@~": second}
     assert {name: git.find(name).commit for name in wanted} == wanted
     assert git.find("1.10").subject == "First  [31m<b>"
     for odd in ("nope", "--all", f"--output={tmp_path}/x", "^main", "1.10..main", "f" * 40):
