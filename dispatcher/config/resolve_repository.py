@@ -44,8 +44,8 @@ def _check_last_run(draft: Draft, revisions: tuple[str, ...]) -> None:
         draft.add("matrix", f"`{LAST_RUN}` has no other revision to follow", remedy)
     elif values["compare"] == AXIS and len(revisions) == 2:
         baseline = values.setdefault("baseline", LAST_RUN)
-        if baseline != LAST_RUN and values.get("gate"):
-            problem = f"is {quoted(baseline)}, so the gate would fail when that gets better"
+        if baseline != LAST_RUN and (values.get("gate") or values.get("notify")):
+            problem = f"is {quoted(baseline)}, so a change for the better would be the regression"
             draft.add("baseline", problem, f"write `baseline: {LAST_RUN}`")
 
 

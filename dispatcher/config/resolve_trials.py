@@ -113,7 +113,7 @@ def _default_compare(draft: Draft, axes: Iterable[str]) -> str | None:
     """Otherwise a gate on a repository would compare its workloads, and pass any commit."""
     values = draft.values
     revisions = values["matrix"].get(AXIS, ()) if values.get("repository") else ()
-    if len(revisions) > 1 and values.get("baseline", revisions[0]) in revisions:
+    if len(revisions) > 1 and values.get("baseline") in (None, *revisions):
         return AXIS
     return next(iter(axes), None)
 

@@ -51,7 +51,7 @@ class Launch:
 
 
 def start(loaded: LoadedExperiment, options: Options, tell: Callable[[str], None]) -> Launch:
-    if not (loaded.experiment.local_experiment or options.series or options.restart):
+    if not options.series:
         loaded, options = _as_in_its_series(loaded, options)
     experiment, backend = loaded.experiment, options.backend(loaded.experiment)
     if options.retry_failed and experiment.is_auto:
@@ -88,20 +88,18 @@ def start(loaded: LoadedExperiment, options: Options, tell: Callable[[str], None
 def _as_in_its_series(
     loaded: LoadedExperiment, options: Options
 ) -> tuple[LoadedExperiment, Options]:
-    """A dated run that goes on by its own name keeps the image that is named after its series."""
+    """A dated run that is given by its own name keeps its series' `last-run`, and its image."""
     experiment, name = loaded.experiment, loaded.experiment.experiment
-    entry = registry.find(name) if re.search(r"-\d{8}-\d{4}(-\d+)?$", name) else None
-    # With --emulate, a real bucket of that name is not ours to read.
-    is_alike = entry and (entry.project is None) == options.emulate
-    stored = find_manifest(entry.open()) if entry and is_alike else None
-    if stored is None or stored.series is None:
+    if not (dated := re.fullmatch(r"(.+)-\d{8}-\d{4}(-\d+)?", name)):
+        return loaded, options
+    from dispatcher.series.store import Series
+
+    within = msgspec.structs.replace(options, series=dated[1])
+    if not Series.beside(within.backend(experiment).entry.filestore, dated[1]).has(name):
         return loaded, options
     if image := experiment.image:
-        image = image.replace(f":{image_tag(name)}", f":{image_tag(stored.series)}")
-    experiment = msgspec.structs.replace(experiment, image=image)
-    return replace(loaded, experiment=experiment), msgspec.structs.replace(
-        options, series=stored.series
-    )
+        image = image.replace(f":{image_tag(name)}", f":{image_tag(dated[1])}")
+    return replace(loaded, experiment=msgspec.structs.replace(experiment, image=image)), within
 
 
 def _prepare(
@@ -118,7 +116,8 @@ def _prepare(
                 from dispatcher.series.store import Series
 
                 series = Series.beside(store.url, options.series)
-                last_run = last_run_in(series, last_measured(series))
+                own = backend.entry.name if read_status(store) else None
+                last_run = last_run_in(series, last_measured(series, own))
             commits = at_commits(
                 loaded,
                 store,

@@ -8,12 +8,14 @@ from typing import Literal
 from dispatcher.schedules.jobs import Schedule
 from dispatcher.schedules.store import ScheduleStore, run_name
 from dispatcher.series import wording
+from dispatcher.series.summary import Summary
 from dispatcher.statistics.decisions import Gate
 from dispatcher.store.status import Status, read_status
 
 # How long a VM may take from its cron time to the first status of its run.
 _START_UP = timedelta(minutes=15)
 _ALREADY_EXISTS = 6  # in google.rpc.Code
+_GOOD = (None, "pass")
 
 RunState = Literal["starting", "running", "finished", "failed", "skipped", "missed"]
 
@@ -69,8 +71,10 @@ def history_of(schedule: Schedule, now: datetime, count: int = 10) -> ScheduleHi
             result, detail = _of_run(status, now, recent=recent)
             run = ScheduledRun(due_at, result, detail, name, store.run(cron_time).url)
             if status and status.state == "finished":
-                summary = store.series.current(name)
-                return replace(run, gate=summary.gate, verdict=wording.headline(summary))
+                return _with_verdict(run, store.series.current(name))
+            if status is None and summary and summary.state == "finished":
+                result = "failed" if summary.failed or summary.gate not in _GOOD else "finished"
+                return _with_verdict(ScheduledRun(due_at, result, "removed", name), summary)
             return run
         codes = [
             max(0, status.get("code", 0))
@@ -103,6 +107,10 @@ def history_of(schedule: Schedule, now: datetime, count: int = 10) -> ScheduleHi
     return ScheduleHistory(
         store.name, schedule.project, settings.cron, settings.timezone, next_at, runs
     )
+
+
+def _with_verdict(run: ScheduledRun, summary: Summary) -> ScheduledRun:
+    return replace(run, gate=summary.gate, verdict=wording.headline(summary))
 
 
 def _of_run(status: Status | None, now: datetime, *, recent: bool) -> tuple[RunState, str]:

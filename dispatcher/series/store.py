@@ -1,5 +1,6 @@
 """What a series keeps, at `<experiment_filestore>/.series/<name>/`: a summary of each run."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from dispatcher.series.summarising import outline, summarise
 from dispatcher.series.summary import FORMAT, Summary
+from dispatcher.store.ledger.segments import LedgerDamaged
 from dispatcher.store.manifest import Manifest, find_manifest
 from dispatcher.store.status import Status, read_status
 from dispatcher.store.versioned import Damaged, read_versioned
@@ -16,6 +18,7 @@ from measurer.shared.filestore import Filestore, open_filestore
 
 STAMP = "%Y%m%d-%H%M"
 
+_FILE = re.compile(r"(\d{8}-\d{4}(-\d+)?)\.json")
 _READERS = 16
 # Names are in the order of time, but for a change of the clocks or of the time zone.
 _LATEST = 100
@@ -42,6 +45,9 @@ class Series:
     def write(self, summary: Summary) -> None:
         self._store.write(self._path(summary.name), msgspec.json.encode(summary))
 
+    def has(self, name: str) -> bool:
+        return self._store.exists(self._path(name))
+
     def forget(self, name: str) -> None:
         self._store.delete(self._path(name))
 
@@ -57,7 +63,7 @@ class Series:
         self.write(summarise(begun, manifest, store, status))
 
     def names(self) -> list[str]:
-        stamps = (path.removesuffix(".json") for path in self._store.list(""))
+        stamps = (found[1] for found in map(_FILE.fullmatch, self._store.list("")) if found)
         return [
             f"{self.name}-{stamp}" for stamp in sorted(stamps, key=lambda s: (s[:13], len(s), s))
         ]
@@ -82,15 +88,18 @@ class Series:
         if summary and summary.state in ("finished", "skipped"):
             return summary
         store, now = self.run(name), time.time()
-        manifest, status = find_manifest(store), read_status(store)
+        status = read_status(store)
         if summary is None:
             summary = Summary(
                 name=name, started_at=started_at or (status.updated_at if status else 0)
             )
-        if manifest and status and status.state == "finished":
-            return summarise(summary, manifest, store, status)
-        if manifest:
-            summary = outline(summary, manifest, status)
+        try:
+            if manifest := find_manifest(store):
+                summary = outline(summary, manifest, status)
+                if status and status.state == "finished":
+                    return summarise(summary, manifest, store, status)
+        except (Damaged, LedgerDamaged) as error:  # which must not hold up every later night
+            return replace(summary, state="stopped", reason=str(error))
         is_live = status.is_live(now) if status else now < summary.started_at + _START_UP_S
         if summary.state in ("running", "paused") and not is_live:
             return replace(summary, state="interrupted", reason="its dispatcher left no word")

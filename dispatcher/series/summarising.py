@@ -7,11 +7,12 @@ import msgspec
 from msgspec.structs import replace
 
 from dispatcher.config import Cells
-from dispatcher.config.repository import AXIS, LAST_RUN, candidate_among
+from dispatcher.config.repository import AXIS, candidate_among
 from dispatcher.reporting.analysis import Analysis, analyse
 from dispatcher.reporting.comparisons import Comparison
 from dispatcher.reporting.loading import load_run_data
 from dispatcher.reporting.sequential import read_pairs
+from dispatcher.series.fitness import can_be_baseline, failing_cells
 from dispatcher.series.summary import Finding, Summary
 from dispatcher.statistics.evidence import least_pairs
 from dispatcher.statistics.ratios import Ratio
@@ -51,7 +52,8 @@ def summarise(begun: Summary, manifest: Manifest, store: Filestore, status: Stat
     is_finished = status.state == "finished"
     return replace(
         summary,
-        is_measured=is_finished and _is_measured(analysis, summary.candidate),
+        is_measured=is_finished and can_be_baseline(analysis, summary.candidate),
+        failing=failing_cells(analysis.data.rows, summary.candidate),
         gate=analysis.gate if is_finished else None,
         comparisons=tuple(_findings(analysis)),
     )
@@ -67,19 +69,6 @@ def file_digest(manifest: Manifest) -> str:
         if key not in _BESIDE_THE_POINT and value != getattr(plain, key)
     }
     return digest_of([msgspec.to_builtins(keys), manifest.input_digests])
-
-
-def _is_measured(analysis: Analysis, candidate: str | None) -> bool:
-    """A baseline that fails loses every pair, and so would let any regression pass."""
-    succeeded: dict[str, set[frozenset[tuple[str, str]]]] = {
-        LAST_RUN: set(),
-        candidate or "": set(),
-    }
-    for row in analysis.data.rows:
-        if row.state == "done" and (cells := succeeded.get(row.params.get(AXIS, ""))) is not None:
-            cells.add(frozenset(item for item in row.params.items() if item[0] != AXIS))
-    own = succeeded[candidate or ""]
-    return bool(own) and own >= succeeded[LAST_RUN]
 
 
 def _findings(analysis: Analysis) -> Iterator[Finding]:

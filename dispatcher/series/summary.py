@@ -43,6 +43,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     revisions: dict[str, Revision] = {}
     candidate: str | None = None  # the value of `revision` that the series follows
     is_measured: bool = False  # the candidate can serve as the next `last-run`
+    failing: tuple[str, ...] = ()  # digests of the cells in which it had no success
     file_digest: str = ""
     gate: Gate | None = None
     done: int = 0

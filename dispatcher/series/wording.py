@@ -67,4 +67,5 @@ def headline(run: Summary) -> str:
 
 
 def total(each: Total) -> str:
-    return f"{each.runs:,} runs since {each.first[:7]}: {ratio(each)}, {each.verdict}"
+    span = f"{each.first[:7]} to {each.last[:7]}"
+    return f"{each.runs:,} runs from {span}: {ratio(each)}, {each.verdict}"

@@ -24,6 +24,10 @@ def test_revisions_keep_their_text_and_a_path_starts_at_the_file(read, tmp_path)
             "repository: .\nmatrix: {revision: [main, last-run]}\ntrials: auto\ngate: true",
             "write `baseline: last-run`",
         ),
+        (
+            "repository: .\nmatrix: {revision: [a, last-run]}\ntrials: auto\nnotify: https://h",
+            "write `baseline: last-run`",
+        ),
     ],
 )
 def test_refusals(problem, text, said):
@@ -41,11 +45,6 @@ def test_a_source_that_nothing_gets_is_a_warning(load):
     ("text", "compare", "baseline"),
     [
         ("repository: .\nmatrix: {file: [a, b], revision: [v1, main]}", "revision", "v1"),
-        (
-            "repository: .\nmatrix: {file: [a, b], revision: [main, last-run]}",
-            "revision",
-            "last-run",
-        ),
         ("repository: .\nmatrix: {file: [a, b], revision: [v1, main]}\nbaseline: b", "file", "b"),
         ("repository: .\nmatrix: {file: [a, b], revision: [main]}", "file", "a"),
         ("matrix: {file: [a, b], revision: [last-run, --all]}", "file", "a"),

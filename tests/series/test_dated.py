@@ -2,6 +2,7 @@
 
 import shutil
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -30,9 +31,10 @@ KEYS = {
 }
 
 
-def night(file, main=1.0, *, state="finished", has_summary=True):
+def night(file, main=1.0, *, state="finished", has_summary=True, restart=None):
     """Gives its `last-run`, its filestore and its warnings. A time of None is a failure."""
-    launch = dated.start_dated(load_experiment(file), Options(), (told := []).append)
+    begin, options = start if restart else dated.start_dated, Options(restart=bool(restart))
+    launch = begin(load_experiment(file, name=restart), options, (told := []).append)
     launch.backend.folder.unlock()
     ledger = Ledger(store := launch.backend.entry.open(), "test")
     ledger.replay()
@@ -77,6 +79,31 @@ def test_last_run_passes_over_no_commit_and_is_never_one_that_failed(tmp_path, m
     assert [run.state for run in runs] == ["interrupted", *["finished"] * 4]
     assert [total.ratio for total in trends_of(runs[:4])[0].totals] == [3.0]
     assert trends_of(runs)[0].totals == []
+
+
+def test_a_run_that_starts_over_or_is_damaged_passes_over_no_commit(tmp_path):
+    file, repo = Lab(tmp_path).write(**KEYS), Repo(tmp_path / "project")
+    first = repo.commit("One")
+    repo.commit("Two")
+    name = Path(night(file)[1].url).name
+    third = repo.commit("Three")
+    assert night(file, restart=name)[0] == first
+
+    repo.commit("Four")
+    name = Path(night(file, state="interrupted")[1].url).name
+    fifth = repo.commit("Five")
+    assert night(file, 2.0, restart=name)[0] == third
+
+    for damaged in ("experiment.json", "ledger/*.gz"):
+        repo.commit("And on")
+        last_run, store, _ = night(file, has_summary=False)
+        assert last_run == fifth
+        next(Path(store.url).glob(damaged)).write_text("damaged")
+    (Path(store.url).parent / ".series/lab/.DS_Store").touch()
+    assert night(file)[0] == fifth
+    runs = places.recall("lab").summaries()
+    assert ["damaged" in run.reason for run in runs] == [False, False, True, True, False]
+    assert runs[1].comparisons[0].ratio == 2
 
 
 def test_a_run_that_cannot_start_is_told_of_and_leaves_nothing(tmp_path, hook):  # noqa: F811
