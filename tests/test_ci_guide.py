@@ -1,17 +1,27 @@
-"""The jobs of docs/ci.md are sound, and the gate's steps do what the guide says."""
+"""The jobs of docs/ci.md are sound, and their steps do what the guide says."""
 
 import os
 import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 import yaml
 
+from tests.support.hook import hook  # noqa: F401
+from tests.support.waiting import wait_until
+
 GUIDE = (Path(__file__).parent.parent / "docs" / "ci.md").read_text()
 GATE, NIGHTLY = re.findall(r"^```yml\n(.*?)^```", GUIDE, re.M | re.S)
+FILE, FOR_NIGHTS = re.findall(r"^```yaml.*?\n(.*?)^```", GUIDE, re.M | re.S)
 BRANCH = "$(touch${IFS}ran)"
+
+
+def bash(script, folder, **variables):
+    env = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull} | variables
+    return subprocess.run(["bash", "-ec", script], cwd=folder, env=env, check=False).returncode
 
 
 def actionlint(text):
@@ -29,12 +39,8 @@ def test_actionlint_accepts_the_jobs_and_would_notice_a_branch_name():
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
 def test_a_failed_gate_fails_the_job_and_still_writes_the_summary(tmp_path):
-    def bash(script, folder, **variables):
-        env = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull} | variables
-        return subprocess.run(["bash", "-ec", script], cwd=folder, env=env, check=False).returncode
-
     (origin := tmp_path / "origin").mkdir()
-    (origin / "gate.yaml").write_text(re.search(r"^```yaml\n(.*?)^```", GUIDE, re.M | re.S)[1])
+    (origin / "gate.yaml").write_text(FILE)
     (origin / "bench.sh").write_text("#!/bin/sh\n")
     pull_request = """
         git init -qb main; git config user.name a; git config user.email a@example.com
@@ -53,3 +59,34 @@ def test_a_failed_gate_fails_the_job_and_still_writes_the_summary(tmp_path):
         assert step["if"] == "always()" and bash(step["run"], tmp_path / "work", **runner) == 0
     assert re.search(r"^\|.*FAILS gate", summary.read_text(), re.M)
     assert list(tmp_path.rglob("ran")) == []
+
+
+@pytest.mark.skipif(not (shutil.which("make") and shutil.which("jq")), reason="needs make and jq")
+def test_a_night_tells_of_a_failed_gate_and_never_shows_an_earlier_table(tmp_path, hook):  # noqa: F811
+    (work := tmp_path / "work").mkdir()
+    keys = yaml.safe_load(FILE) | yaml.safe_load(FOR_NIGHTS)
+    (work / "nightly.yaml").write_text(yaml.safe_dump(keys))
+    (work / "bench.sh").write_text("#!/bin/sh\n")
+    commits = """
+        git init -qb main; git config user.name a; git config user.email a@example.com
+        git add .; git commit -qm first; echo 'exit 1' >> bench.sh; git commit -qam 'break it'
+    """
+    assert bash(commits, work) == 0
+    note, _, measure, summarise = yaml.safe_load(NIGHTLY)["jobs"]["nightly"]["steps"]
+
+    def job(name, secret):
+        env, summary = tmp_path / f"{name}.env", tmp_path / f"{name}.md"
+        summary.touch()
+        assert bash(note["run"], work, GITHUB_ENV=str(env)) == 0
+        runner = dict([env.read_text().strip().split("=")], RUNNER_TEMP=str(tmp_path))
+        status = bash(measure["run"], work, CHAT_WEBHOOK=secret, **runner)
+        bash(summarise["run"], work, GITHUB_STEP_SUMMARY=str(summary), **runner)
+        return status, summary.read_text()
+
+    status, summary = job("first", hook.url)
+    (message,) = hook.texts
+    assert status == 4 and "FAILS gate" in summary
+    assert "failed its gate" in message and "break it" in message
+    second = int(time.time())
+    wait_until(lambda: int(time.time()) > second)
+    assert job("without its secret", "") == (2, "")

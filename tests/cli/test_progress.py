@@ -1,9 +1,11 @@
+import sys
 from random import Random
 
-from dispatcher.cli.progress import headline
+from dispatcher.cli.progress import headline, progress
 from dispatcher.config import Experiment
 from dispatcher.fleets.choose import backend_for
-from dispatcher.store.status import read_status
+from dispatcher.store.status import Status, read_status
+from measurer.shared.messages import CoreHolder
 from tests.support.worlds import audited
 
 
@@ -28,3 +30,15 @@ def test_the_live_line_shows_comparisons_closing_and_the_widest_interval_narrowi
     assert headline(seen[0], backend).startswith("0/2 comparisons decided, 1")
     assert headline(seen[1], backend).startswith("1/2 comparisons decided, widest interval ±")
     assert seen[2].comparisons.widest_interval < seen[1].comparisons.widest_interval
+
+
+def test_a_terminal_is_told_who_holds_the_cores(capsys, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "200")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    holder = CoreHolder(pid=4711, experiment="gate", filestore="/a b/gate", is_orphan=True)
+    with progress(backend_for(Experiment(experiment="e"))) as draw:
+        draw(Status(experiment="e", state="running", cores_held_by=(holder,)))
+    screen = capsys.readouterr().err
+    assert "\x1b[2K" in screen and "done. Waiting for cores, held by the experiment gate" in screen
+    assert "whose dispatcher is gone; `dispatcher stop '/a b/gate'` ends it" in screen
