@@ -4,6 +4,7 @@ The VM's name is fixed, so Google refuses a second while the first exists. That 
 keeps runs from overlapping.
 """
 
+import contextlib
 import secrets
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -13,7 +14,7 @@ from dispatcher.config import LoadedExperiment
 from dispatcher.config.findings import Refused
 from dispatcher.config.names import experiment_name
 from dispatcher.config.secret_values import from_shell
-from dispatcher.errors import ConfigError, Problem
+from dispatcher.errors import ConfigError, DispatcherError, Problem
 from dispatcher.fleets.choose import backend_for
 from dispatcher.fleets.gce import user_secrets
 from dispatcher.fleets.gce.blueprint import Blueprint
@@ -34,6 +35,7 @@ from dispatcher.planning.pools import region_of
 from dispatcher.schedules.cron_times import Timetable, is_ambiguous
 from dispatcher.schedules.nights import check_repository
 from dispatcher.schedules.store import ScheduleStore, Settings, run_name
+from dispatcher.store.manifest import read_manifest
 from dispatcher.store.prepare import prepare
 from gcp import clients, scheduler
 from gcp.compute import API_URL, Compute
@@ -63,6 +65,7 @@ def add_schedule(loaded: LoadedExperiment) -> datetime:
             f"{compute.project} already has a schedule named {owner.name}, kept in "
             f"{earlier[0].store_url}\n  -> choose another --name, or remove that one first"
         )
+    had_secrets = any(map(_names_secrets, earlier))
     with explained(f"add the schedule {owner.name}"):
         checked_offers(compute, experiment)
         if experiment.repository:
@@ -86,7 +89,7 @@ def add_schedule(loaded: LoadedExperiment) -> datetime:
         for name in stale - {job["name"] for job in jobs}:
             scheduler.delete_job(name)
         if earlier and not values:
-            user_secrets.discard(compute.project, owner)
+            user_secrets.discard(compute.project, owner, is_expected=had_secrets)
     return timetable.next_due_at(now)
 
 
@@ -96,8 +99,17 @@ def remove_schedule(project: str, name: str) -> Schedule | None:
     with explained(f"remove the schedule {name}"):
         for job in (job for schedule in found for job in schedule.jobs):
             scheduler.delete_job(job["name"])
-        user_secrets.discard(project, Owner(name, is_schedule=True))
+        had_secrets = any(map(_names_secrets, found))
+        user_secrets.discard(project, Owner(name, is_schedule=True), is_expected=had_secrets)
     return found[0] if found else None
+
+
+def _names_secrets(schedule: Schedule) -> bool:
+    if schedule.store_url:
+        with contextlib.suppress(OSError, DispatcherError):
+            store = ScheduleStore(schedule.store_url)
+            return bool(read_manifest(store.template(store.settings().template)).experiment.secrets)
+    return False
 
 
 def find_schedules(project: str, name: str | None = None) -> list[Schedule]:

@@ -98,9 +98,11 @@ class _Doctor:
             yield Finding("ok", f"{', '.join(names)} are enabled")
 
     def permissions(self) -> Findings:
-        wanted = [permission for some in roles.CALLER.values() for permission in some]
+        more = roles.FOR_SECRETS if self._experiment.secrets else {}
+        needs = {role: (*some, *more.get(role, ())) for role, some in roles.CALLER.items()}
+        wanted = [permission for some in needs.values() for permission in some]
         held = project.granted(self._project, [*wanted, roles.ACT_AS])
-        for role, permissions in roles.CALLER.items():
+        for role, permissions in needs.items():
             if missing := [permission for permission in permissions if permission not in held]:
                 yield Finding("problem", f"you lack {', '.join(missing)}", self._grant(_YOU, role))
         if roles.ACT_AS not in held:

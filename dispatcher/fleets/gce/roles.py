@@ -26,9 +26,11 @@ CALLER = {
         "secretmanager.secrets.delete",
         "secretmanager.versions.access",
         "secretmanager.versions.add",
-        "secretmanager.versions.destroy",
-        "secretmanager.versions.list",
     ),
+}
+# What a file with `secrets` needs besides, to destroy the values that were replaced.
+FOR_SECRETS = {
+    "roles/secretmanager.admin": ("secretmanager.versions.destroy", "secretmanager.versions.list")
 }
 
 ACT_AS_ROLE, ACT_AS = "roles/iam.serviceAccountUser", "iam.serviceAccounts.actAs"

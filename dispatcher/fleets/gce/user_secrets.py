@@ -46,6 +46,7 @@ def fetch(experiment: Experiment, owner: Owner) -> dict[str, str]:
     return dict(json.loads(stored.value)) if stored else {}
 
 
-def discard(project: str, owner: Owner) -> None:
-    with tolerating(Kind.API_DISABLED):
+def discard(project: str, owner: Owner, *, is_expected: bool) -> None:
+    """Whoever never used `secrets` needs no permission for this."""
+    with tolerating(Kind.API_DISABLED, *(() if is_expected else (Kind.DENIED,))):
         secrets.delete_secret(secret_name(project, owner, USERS))
