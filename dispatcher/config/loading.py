@@ -84,11 +84,15 @@ def load_experiment(
     resolve_secrets(draft)
     findings.raise_any()
     experiment = msgspec.convert(draft.values, Experiment)
-    shown = tuple(masked(redact(each, password), in_shell(experiment)) for each in overrides)
+
+    def showable(text: str) -> str:
+        return masked(redact(text, password), in_shell(experiment), ordinary=False)
+
+    shown = tuple(map(showable, overrides))
     return LoadedExperiment(
         experiment=experiment,
         path=file,
-        source=masked(redact(source, password), in_shell(experiment)),
+        source=showable(source),
         overrides=shown,
         arguments=() if isinstance(path, Mapping) else _arguments(file, name, shown, target),
         warnings=tuple(findings.warnings),

@@ -31,6 +31,7 @@ def resolve_secrets(draft: Draft) -> None:
     if draft.values.get("secrets"):
         _check_names(draft)
         _warn_of_misuse(draft)
+        _warn_of_values(draft)
 
 
 def _check_notify(draft: Draft) -> None:
@@ -93,10 +94,19 @@ def _warn_of_misuse(draft: Draft) -> None:
         if named and not any(re.fullmatch(r"-[a-z]*c", word) for word in words):
             problem = f"${named[0]} is not expanded in a list, since anyone can see arguments"
             _warn(draft, key, f"{problem}; let the program read the variable")
-    given = {name: value for name in secrets if len(value := os.environ.get(name, "").strip()) > 3}
-    for key, text in _texts(draft):
-        for name in (name for name, value in given.items() if value in text):
-            _warn(draft, key, f"holds the value of {name}, {_STORED}; write ${name} instead")
+
+
+def _warn_of_values(draft: Draft) -> None:
+    from measurer.shared.masking import SHORTEST, is_ordinary
+
+    texts = [*_texts(draft)]
+    for name in draft.values["secrets"]:
+        if not is_ordinary(value := os.environ.get(name, "").strip()):
+            for key in (key for key, text in texts if value in text):
+                _warn(draft, key, f"holds the value of {name}, {_STORED}; write ${name} instead")
+        elif len(value) >= SHORTEST:
+            problem = f"{name} is so plain that files may hold it by chance"
+            _warn(draft, "secrets", f"{problem}; it is masked in logs, but not in files or names")
 
 
 def _warn(draft: Draft, key: str, warning: str) -> None:

@@ -46,12 +46,14 @@ def from_shell(experiment: Experiment) -> dict[str, str]:
     return secrets
 
 
-def masked(text: str, secrets: Secrets) -> str:
+def masked(text: str, secrets: Secrets, *, ordinary: bool = True) -> str:
+    """Without `ordinary`, a value such as `1234` stays, for text that has it only by chance."""
     if not secrets:
         return text
     from measurer.shared.masking import Masker
 
-    return Masker(secrets).text(text)
+    masker = Masker(secrets)
+    return masker.text(text) if ordinary else masker.name(text)
 
 
 def named_in(text: str) -> list[str]:

@@ -135,6 +135,7 @@ def _failures(analysis: Analysis) -> Iterator[str]:
 
 
 def _reason(reason: str) -> list[str]:
+    reason = reason.replace("\n  -> ", "\n  \N{RIGHTWARDS ARROW} ")  # `>` would be escaped
     lines = [line[:_WIDTH] for line in reason.splitlines() if line.strip()]
     if len(lines) > _MOST_LINES_OF_A_REASON:  # the end of a console says most, and then the remedy
         lines[1 : 2 - _MOST_LINES_OF_A_REASON] = ["..."]

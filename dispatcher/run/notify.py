@@ -34,9 +34,13 @@ def notify_of_end(
         if not _is_wanted(experiment, events):
             return None
         message = messages.of_end(manifest, store.url, status, analysis)
-        if not _claim(store, _name_of_end(manifest, status, analysis, events)):
+        claim = f"{FOLDER}/{_name_of_end(manifest, status, analysis, events)}.json"
+        if not _claim(store, claim):
             return None
-        return _send(experiment, message, secrets)
+        if warning := _send(experiment, message, secrets):
+            with contextlib.suppress(OSError, DispatcherError):
+                store.delete(claim)  # so that running the file again sends it
+        return warning
     except Exception as error:  # noqa: BLE001 (the run has ended, and its status must be written)
         return _warning(masked(f"internal error: {error!r}", secrets))
 
@@ -86,11 +90,11 @@ def _name_of_end(
     return digest_of([len(rows), sum(row.attempts for row in rows), newest, analysis.gate, events])
 
 
-def _claim(store: Filestore, end: str) -> bool:
+def _claim(store: Filestore, path: str) -> bool:
     """A filestore that fails is itself something to tell of."""
     claim = json.dumps({"format": FORMAT, "token": os.urandom(8).hex()})
     with contextlib.suppress(OSError, DispatcherError):
-        return store.create(f"{FOLDER}/{end}.json", claim.encode())
+        return store.create(path, claim.encode())
     return True
 
 
@@ -98,7 +102,7 @@ def _send(experiment: Experiment, message: messages.Message, secrets: Secrets) -
     assert experiment.notify is not None
     if missing := [name for name in named_in(experiment.notify) if name not in secrets]:
         return _warning(f"the secret {missing[0]} is missing")
-    text = messages.as_chat_text(message, lambda text: masked(text, secrets))
+    text = messages.as_chat_text(message, lambda text: masked(text, secrets, ordinary=False))
     problem = hook.post(expand(experiment.notify, secrets), text)
     return problem and _warning(problem)
 

@@ -22,6 +22,9 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
         failure = "the step removed $BUILD; leave its product in that folder"
     if failure is None:
         packed = execution.workspace.extra("build.tar")
+        if execution.guard:
+            for folder in (execution.places.build, execution.places.work):
+                execution.guard.mask_clones(folder, execution.note)
         try:
             execution.workspace.pack_step(task, packed)
         except PermissionError as error:

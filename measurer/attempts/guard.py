@@ -1,5 +1,8 @@
 """Keeps secrets out of what an attempt reports and stores. Only a run with secrets loads this."""
 
+import contextlib
+import os
+import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -27,12 +30,23 @@ class Guard(Masker):
         """The file to store."""
         if (secret := secret_files.held_in(path, self._secrets)) is None:
             return path
-        secret_files.copy_masked(path, copy, self._secrets)
+        secret_files.mask(shutil.copyfile(path, copy), self._secrets)
         note(f"the output {name!r} holds the secret {secret}, and is stored with it masked")
         return copy
 
+    def mask_clones(self, folder: str, note: Callable[[str], None]) -> None:
+        """Git keeps the URL that it cloned, token and all. No trial runs that file."""
+        for parent, _, names in os.walk(folder):
+            path = Path(parent, "config")
+            name = path.relative_to(folder)
+            if "config" in names and ".git" in name.parts and not path.is_symlink():
+                with contextlib.suppress(OSError):  # `refusal_of_build` then names the file
+                    if secret := secret_files.held_in(path, self._secrets):
+                        secret_files.mask(path, self._secrets)
+                        note(f"the secret {secret} is masked in {str(name)!r}")
+
     def refusal_of_build(self, archive: Path) -> str | None:
-        """A build cannot be masked, since trials would then run something else."""
+        """The rest of a build cannot be masked, since trials would then run something else."""
         if (found := secret_files.held_in_archive(archive, self._secrets)) is None:
             return None
         secret, member = found

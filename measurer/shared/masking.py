@@ -16,12 +16,19 @@ _SHORTEST_PART = 8
 # A line of the worker's own in a log. What comes before or after it may have been cut.
 _OUR_LINE = re.compile(rb"(\n\[measure-worker: [^\n]*\]\n)")
 _LIKE_A_NUMBER = re.compile(rb"[-+.eE0-9]+")
+_ORDINARY = re.compile(rb".{,5}|[A-Za-z][a-z]{,9}|[-+.0-9]{,11}", re.DOTALL)
+
+
+def is_ordinary(value: str | bytes) -> bool:
+    """Whether honest files and output hold it by chance, as they do `true`, `test` and `1234`."""
+    return bool(_ORDINARY.fullmatch(os.fsencode(value).strip()))
 
 
 class Masker:
     def __init__(self, secrets: Mapping[str, str]) -> None:
         self._forms = {form for value in secrets.values() for form in _forms_of(value)}
-        self._worded = {form for form in self._forms if not _LIKE_A_NUMBER.fullmatch(form)}
+        self._rare = {form for form in self._forms if not is_ordinary(form)}
+        self._worded = {form for form in self._rare if not _LIKE_A_NUMBER.fullmatch(form)}
 
     def log(self, data: bytes) -> bytes:
         """Also hides the part of a value that a cut has left, or that was written so far."""
@@ -38,14 +45,16 @@ class Masker:
         return _hide(data, _spans(data, self._worded))
 
     def text(self, text: str) -> str:
-        data = text.encode(errors="surrogatepass")
-        # A value's odd bytes stand in text as surrogates, which `_forms_of` allows for.
-        return _hide(data, _spans(data, self._forms)).decode(errors="surrogatepass")
+        return _hide_in_text(text, self._forms)
+
+    def name(self, text: str) -> str:
+        """For what must go on meaning the same, which an ordinary value must not change."""
+        return _hide_in_text(text, self._rare)
 
     def strings_in(self, value: Any) -> Any:
         """Of what JSON can hold, keys too."""
         if isinstance(value, dict):
-            return {self.text(key): self.strings_in(each) for key, each in value.items()}
+            return {self.name(key): self.strings_in(each) for key, each in value.items()}
         if isinstance(value, list):
             return [self.strings_in(each) for each in value]
         return self.text(value) if isinstance(value, str) else value
@@ -99,6 +108,12 @@ def _longest_overlap(left: bytes, right: bytes) -> int:
     while at >= 0 and not right.startswith(left[at:]):
         at = left.find(right[:SHORTEST], at + 1)
     return 0 if at < 0 else len(left) - at
+
+
+def _hide_in_text(text: str, forms: set[bytes]) -> str:
+    data = text.encode(errors="surrogatepass")
+    # A value's odd bytes stand in text as surrogates, which `_forms_of` allows for.
+    return _hide(data, _spans(data, forms)).decode(errors="surrogatepass")
 
 
 def _hide(data: bytes, spans: list[tuple[int, int]]) -> bytes:

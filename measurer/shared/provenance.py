@@ -50,7 +50,7 @@ def _without(secrets: tuple[str, ...], environment: Mapping[str, str]) -> dict[s
     from measurer.shared.masking import Masker
 
     masker = Masker({name: environment.get(name, "") for name in secrets})
-    return {name: masker.text(value) for name, value in environment.items() if name not in secrets}
+    return {name: masker.name(value) for name, value in environment.items() if name not in secrets}
 
 
 def _that_matter(environment: Mapping[str, str]) -> dict[str, str]:

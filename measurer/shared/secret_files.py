@@ -2,10 +2,11 @@
 
 import mmap
 import os
-import shutil
 import tarfile
 from collections.abc import Mapping
 from pathlib import Path
+
+from measurer.shared.masking import is_ordinary
 
 
 def held_in(path: Path, secrets: Mapping[str, str]) -> str | None:
@@ -22,10 +23,9 @@ def held_in_archive(path: Path, secrets: Mapping[str, str]) -> tuple[str, str] |
         return found[0], [member.name for member in tar if member.offset <= found[1]][-1]
 
 
-def copy_masked(source: Path, target: Path, secrets: Mapping[str, str]) -> None:
+def mask(path: Path, secrets: Mapping[str, str]) -> None:
     """Each value becomes as many asterisks, so that all else stays where it is."""
-    shutil.copyfile(source, target)
-    with target.open("r+b") as file, mmap.mmap(file.fileno(), 0) as content:
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as content:
         for value in sorted(_values(secrets).values(), key=len, reverse=True):
             end = 0
             while (start := content.find(value, end)) >= 0:
@@ -43,4 +43,5 @@ def _find(path: Path, secrets: Mapping[str, str]) -> tuple[str, int] | None:
 
 
 def _values(secrets: Mapping[str, str]) -> dict[str, bytes]:
-    return {name: os.fsencode(value.strip()) for name, value in secrets.items() if value.strip()}
+    rare = {name: value for name, value in secrets.items() if not is_ordinary(value)}
+    return {name: os.fsencode(value.strip()) for name, value in rare.items()}

@@ -70,7 +70,7 @@ def test_a_hook_in_trouble_is_tried_again_briefly(hook, monkeypatch, answers, tr
     assert hook.texts == ["hello"] * (problem is None) and tries in (None, hook.tries)
 
 
-def test_a_hook_that_is_down_changes_only_the_reason(hook, tmp_path):
+def test_a_hook_that_is_down_changes_only_the_reason_and_is_told_by_the_next_launch(hook, tmp_path):
     with Hook() as gone:
         pass
     status = end("finished")
@@ -79,6 +79,15 @@ def test_a_hook_that_is_down_changes_only_the_reason(hook, tmp_path):
     )
     assert replace(after, reason="") == status
     assert "could not be reached" in after.reason and "127.0.0.1" not in after.reason
+    announced(FolderStore(tmp_path), manifest_of(hook.url, notify_on=["always"]), status, {})
+    assert len(hook.texts) == 1
+
+
+def test_an_ordinary_value_changes_no_figure_or_command_of_a_message(hook, tmp_path):
+    store, secrets = FolderStore(tmp_path / "1234"), {"PIN": "1234"}
+    record_failure(store, manifest_of(hook.url), "wrong: 1234\n  -> try again", secrets)
+    assert "wrong: ***\n  \N{RIGHTWARDS ARROW} try again" in hook.texts[0]
+    assert f"dispatcher report {store.url}" in hook.texts[0]
 
 
 def test_a_failure_is_told_with_its_reason_and_without_secrets(hook, tmp_path):

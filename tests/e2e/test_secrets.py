@@ -13,7 +13,7 @@ TOKEN, ROTATED = "tok_9fK2mQx7Lw4ZbN8vR3pY", "tok_second_5Hd8Jc1Tn6Ws"
 DIGEST = '$(printf %s "$KEY" | md5sum | cut -c1-8)'
 
 COMMAND = """
-echo "short $KEY"; echo "$KEY" > out
+echo "short $KEY"; echo "$KEY true" > out
 case $kind in
   long) for n in 1 2 3; do head -c 2097140 /dev/zero; [ $n = 3 ] || printf %s "$KEY"; done >&2;;
   fails) echo "denied: $KEY" >&2; exit 3;;
@@ -21,7 +21,8 @@ esac
 """
 MEASURE = f"""
 [ $kind != garbled ] || {{ printf '%50s' | tr ' ' x; echo "$KEY"; exit; }}
-echo '{{"said": "key '$KEY'", "digest": "'{DIGEST}'", "built": "'$(cat $BUILD/digest)'"}}'
+echo '{{"fine": true,'
+echo '"said": "key '$KEY'", "digest": "'{DIGEST}'", "built": "'$(cat $BUILD/digest)'"}}'
 """
 
 
@@ -31,10 +32,12 @@ def digest(value):
 
 def test_a_secret_reaches_every_command_and_nothing_that_is_stored(lab, hook, monkeypatch):  # noqa: F811
     monkeypatch.setenv("HOOK", hook.url)
+    monkeypatch.setenv("FLAG", "true")
     lab.write(
         matrix={"kind": ["plain", "long", "fails", "garbled", "<!channel>"]},
         build=[
             f'echo "$KEY"; echo {DIGEST} > "$BUILD/digest"',
+            'git init -q "$BUILD/lib"; git -C "$BUILD/lib" remote add a "http://me:$KEY@host/a"',
             {
                 "per": "kind",
                 "command": '[ $kind != "<!channel>" ] || echo "$KEY" > "$BUILD/config"',
@@ -43,7 +46,7 @@ def test_a_secret_reaches_every_command_and_nothing_that_is_stored(lab, hook, mo
         command=COMMAND,
         outputs=["out"],
         measure=MEASURE,
-        secrets=["KEY", "HOOK"],
+        secrets=["KEY", "HOOK", "FLAG"],
         notify="$HOOK",
     )
     assert "KEY is not set" in lab.run(exit_status=2).stderr
@@ -54,6 +57,7 @@ def test_a_secret_reaches_every_command_and_nothing_that_is_stored(lab, hook, mo
     run = lab.run(exit_status=1)
     rows = {row["params"]["kind"]: row for row in lab.rows()}
     assert rows["plain"]["metrics"] == {
+        "fine": True,
         "said": "key ***",
         "digest": digest(TOKEN),
         "built": digest(TOKEN),
@@ -61,9 +65,9 @@ def test_a_secret_reaches_every_command_and_nothing_that_is_stored(lab, hook, mo
     assert "x***" in rows["garbled"]["reason"]
     assert "left the secret KEY in $BUILD/config" in rows["<!channel>"]["reason"]
     folder = lab.filestore / rows["long"]["folder"]
-    assert (folder / "outputs" / "out").read_text() == "*" * len(TOKEN) + "\n"
+    assert (folder / "outputs" / "out").read_text() == "*" * len(TOKEN) + " true\n"
     assert b"***\n[measure-worker: " in (folder / "stderr").read_bytes()
-    assert "denied: ***" in run.stderr
+    assert "denied: ***" in run.stderr and "FLAG is so plain" in run.stderr
     (message,) = hook.texts
     assert (
         "3 trials failed" in message and "exit code 3" in message and str(lab.filestore) in message

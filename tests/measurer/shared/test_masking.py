@@ -7,6 +7,7 @@ import pytest
 
 from measurer.processes import logs
 from measurer.shared.masking import Masker
+from measurer.shared.secret_files import held_in
 
 TOKEN = "q7/Zk+9w'Xr\"4T_m2Lp8"
 MASKER = Masker({"TOKEN": TOKEN})
@@ -61,6 +62,22 @@ def test_a_value_that_is_not_utf8_is_masked():
 
 
 def test_a_secret_of_digits_changes_no_number():
-    masker, printed = Masker({"PIN": "4711"}), b'{"n": 147110, "pin 4711": ["4711"]}'
-    parsed = json.loads(masker.to_parse(printed))
-    assert masker.strings_in(parsed) == {"n": 147110, "pin ***": ["***"]}
+    masker = Masker({"ACCOUNT": "471147114711"})
+    parsed = json.loads(masker.to_parse(b'{"n": 14711471147110, "of 471147114711": 1}'))
+    assert masker.strings_in(parsed) == {"n": 14711471147110, "of ***": 1}
+
+
+@pytest.mark.parametrize("value", ["true", "null", "1234", "0.123456", "test", "postgres", "a_b1"])
+def test_an_ordinary_value_is_masked_in_logs_and_changes_no_name_or_file(value, tmp_path):
+    secrets, data = {"A": value}, f"x {value} y".encode()
+    masker = Masker(secrets)
+    assert (masker.log(data), masker.to_parse(data)) == (b"x *** y", data)
+    assert masker.strings_in({value: value}) == {value: "***"}
+    (tmp_path / "file").write_bytes(data)
+    assert held_in(tmp_path / "file", secrets) is None
+
+
+@pytest.mark.parametrize("value", ["hunter2", "s3cret", "qXwbTzKp", "supersecret", "123456789012"])
+def test_a_short_value_that_chance_does_not_bring_is_found(value, tmp_path):
+    (tmp_path / "file").write_text(f"x{value}y")
+    assert held_in(tmp_path / "file", {"A": value}) == "A"
