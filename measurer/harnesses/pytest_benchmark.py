@@ -16,6 +16,7 @@ _OUTCOME = re.compile(
     r"(?:\[\d+\] (.+?): (.*)|([^\s\[][^\[\n]*?(?:\[.*?\])?)(?: - (.*))?)$",
     re.MULTILINE,
 )
+_FAILURES = re.compile(r"^=* ?(?:\d+ \w+, )*\d+ (?:failed|errors?)\b.* in [\d.]+s", re.MULTILINE)
 _NO_BENCHMARK = "Skipping non-benchmark"
 
 
@@ -34,6 +35,9 @@ def read(text: str, suite: Suite) -> None:
             suite.fail(test or line, message)
         elif _NO_BENCHMARK not in reason + message:
             suite.skip(test or line, (reason or message).removeprefix("Skipped: "))
+    # A test that fails after it was timed is in the JSON like any other.
+    if not suite.errors and _FAILURES.search(text):
+        suite.fail("pytest", "tests failed; pass -ra to name them")
     if not (found := list(documents(text))):
         raise ValueError("it holds no benchmark")
     for document in found:

@@ -164,6 +164,19 @@ SKIPPED t::c - Skipped: Skipping non-benchmark (--benchmark-only active).
 
 
 @pytest.mark.parametrize(
+    ("totals", "has_failed"),
+    [
+        ("1 failed, 1 passed in 0.10s", True),
+        ("=== 2 passed, 1 error in 61.00s (0:01:01) ===", True),
+        ("2 passed, 1 xfailed in 0.10s", False),
+    ],
+)
+def test_a_failure_that_pytest_only_counts_is_not_lost(totals, has_failed):
+    document = json.dumps({"benchmarks": [{"fullname": "t::a", "stats": {"median": 2}}]})
+    assert ("pytest error" in read("pytest-benchmark", f"{document}\n{totals}\n")) == has_failed
+
+
+@pytest.mark.parametrize(
     ("harness", "text", "words"),
     [
         ("go", "", "It is empty"),
