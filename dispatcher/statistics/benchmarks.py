@@ -26,6 +26,7 @@ def benchmarks_with(row: Row, note: str) -> dict[str, str]:
 class Benchmarks:
     def __init__(self) -> None:
         self._now: tuple[Mapping[str, str], Mapping[str, str]] = {}, {}
+        self._is_baseline_known = False
         self._errors_a: Counter[str] = Counter()
         self._errors_b: Counter[str] = Counter()
 
@@ -42,7 +43,8 @@ class Benchmarks:
         )
         self._errors_a.update(now_a.keys())
         self._errors_b.update(now_b.keys())
-        if not variant_failed(baseline):
+        self._is_baseline_known |= baseline.state == "done"
+        if self._is_baseline_known or not variant_failed(baseline):
             a = [name for name in a if benchmark_and_unit(name)[0] in now_b] if now_b else ()
         return dict.fromkeys([*b, *a, *(f"{name} ns/op" for name in now_a if name not in now_b)])
 

@@ -42,6 +42,12 @@ def test_one_error_of_the_variant_alone_passes_no_gate_unless_it_is_not_gated():
     assert report_of(rows, **gated(directions={"a *": "lower"}))["gate"] == "pass"
 
 
+def test_a_stray_failure_of_the_baseline_puts_no_new_benchmark_before_the_gate():
+    report = report_of(blocks([(BOTH, ONE), (BOTH, None), *[(BOTH, ONE)] * 20]), **gated())
+    assert [test["metric"] for test in report["comparisons"]] == ["a ns/op"]
+    assert report["gate"] == "pass"
+
+
 def test_the_gate_blames_the_benchmark_and_not_its_trial():
     last = lines(blocks([(ERRS, BOTH)] * 20), **gated())[-1]
     assert last.startswith("The gate failed on b ns/op of new.")
