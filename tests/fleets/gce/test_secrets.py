@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from dispatcher.errors import UsageError
+from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.gce.garbage import find_remains, remove_remains
 from dispatcher.fleets.gce.inventory import USERS, secret_name
 from dispatcher.fleets.gce.ownership import Owner
@@ -14,7 +14,7 @@ from dispatcher.fleets.gce.removal import remove_experiment
 from dispatcher.schedules.jobs import find_schedules
 from gcp import scheduler, secrets
 from gcp.errors import CloudError
-from tests.fleets.gce.world import PROJECT, experiment_file, files_of, kinds, workers
+from tests.fleets.gce.world import PROJECT, await_trials, experiment_file, files_of, kinds, workers
 from tests.support.cli import results
 from tests.support.hook import hook  # noqa: F401
 from tests.support.traces import traces
@@ -97,3 +97,45 @@ def test_a_schedule_keeps_its_current_secrets_and_no_others(
     (remains,) = find_remains(PROJECT, time.time() + 3600)
     remove_remains(PROJECT, remains)
     assert kinds(records) == []
+
+
+def test_only_a_file_with_secrets_needs_the_permissions_for_them(
+    records, command, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("KEY", TOKEN)
+    denied = records.settings.denied_permissions
+    denied |= {"secretmanager.versions.destroy", "secretmanager.versions.list"}
+    assert command("doctor", experiment_file(tmp_path)).exit_code == 0
+    said = command("doctor", experiment_file(tmp_path, secrets=["KEY"])).stdout
+    assert "you lack secretmanager.versions.destroy" in said
+
+    denied.add("secretmanager.secrets.delete")
+    keys = {"schedule": "0 0 29 2 *"}
+    for _ in range(2):
+        assert command("schedule", "add", experiment_file(tmp_path, **keys)).exit_code == 0
+    assert command("schedule", "remove", "exp").exit_code == 0
+    command("schedule", "add", experiment_file(tmp_path, secrets=["KEY"], **keys))
+    with pytest.raises(DispatcherError, match=r"secretmanager\.secrets\.delete"):
+        command("schedule", "remove", "exp")
+
+
+def test_a_rotated_secret_replaces_the_workers_and_keeps_the_results(
+    emulator, command, run_here, gate, tmp_path, monkeypatch
+):
+    keys = gate.keys | {"secrets": ["KEY"], "trials": 2, "max_instances": 1}
+    keys["command"] = f'echo ${{#KEY}} >> "$GATE/lengths"; {keys["command"]}'
+    monkeypatch.setenv("KEY", TOKEN)
+    gate.open(1)
+    command("run", experiment_file(tmp_path, **keys), "--detach")
+    await_trials(emulator, done=1, running=1)
+    wait_until(lambda: len(gate.began()) == 2)
+    emulator.vanish(next(vm.name for vm in emulator.vms() if not vm.group))
+
+    monkeypatch.setenv("KEY", f"{TOKEN}-2")
+    status = run_here(**keys)
+    wait_until(lambda: len(gate.began()) == 3, 120)
+    gate.open()
+    assert status.result(120).trials.done == 2
+    assert (tmp_path / "lengths").read_text().split() == ["24", "24", "26"]
+    assert len({row["env_digest"] for row in results(files_of(emulator).url)}) == 1
+    assert emulator.inventory() == []
