@@ -65,7 +65,7 @@ def history(
         output.write_text(render_html(series.name, runs), encoding="utf-8")
         show(str(output))
     else:
-        show(as_text(runs))
+        show(f"{as_text(runs)}\n\nThe runs are in {series.results_url}")
 
 
 def _locate(name: str, project: str | None) -> tuple["Series", bool]:

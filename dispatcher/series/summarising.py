@@ -1,7 +1,7 @@
 """Makes the summary of a run from its filestore."""
 
 from collections.abc import Iterator
-from math import isfinite
+from math import isfinite, log
 
 import msgspec
 from msgspec.structs import replace
@@ -15,8 +15,8 @@ from dispatcher.reporting.sequential import read_pairs
 from dispatcher.series.fitness import can_be_baseline, failing_cells
 from dispatcher.series.summary import Finding, Summary
 from dispatcher.statistics.evidence import least_pairs
-from dispatcher.statistics.ratios import Ratio
-from dispatcher.statistics.steps import Step, step_of_pairs, step_of_ratio
+from dispatcher.statistics.metrics import values_of
+from dispatcher.statistics.steps import Step, step_of_pairs
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
 from measurer.shared.filestore import Filestore
@@ -24,6 +24,9 @@ from measurer.shared.tasks import digest_of
 
 # Changing one of these is no reason to measure again.
 _BESIDE_THE_POINT = ("experiment", "description", "revisions", "inputs", "schedule", "timezone")
+# Of fewer pairs, the middle ones agree by chance in some benchmark of a large suite. Under
+# `trials: auto` a larger suite has more pairs by itself.
+_FEWEST_TO_TRIM = 16
 
 
 def outline(begun: Summary, manifest: Manifest, status: Status | None = None) -> Summary:
@@ -73,16 +76,9 @@ def file_digest(manifest: Manifest) -> str:
 
 def _findings(analysis: Analysis) -> Iterator[Finding]:
     better = {metric.name: metric.better for metric in analysis.metrics}
-    paired = _paired_steps(analysis) if analysis.data.rule else None
-
-    def step_of(test: Comparison) -> Step | None:
-        if not test.ratio or analysis.data.state != "finished":
-            return None
-        if paired is None:
-            return step_of_ratio(Ratio(test.ratio, test.ratio_ci), min(test.n_a, test.n_b))
-        return paired.get((test.metric, tuple(test.where.items()), test.a))
-
+    steps = _paired_steps(analysis) if analysis.data.rule else _fixed_steps(analysis)
     for test in analysis.comparisons:
+        has_step = test.ratio and analysis.data.state == "finished"
         yield Finding(
             metric=test.metric,
             where=test.where,
@@ -93,8 +89,28 @@ def _findings(analysis: Analysis) -> Iterator[Finding]:
             ratio_ci=test.ratio_ci,
             gate=test.gate,
             better=better[test.metric],
-            step=step_of(test),
+            step=steps.get(_key_of(test)) if has_step else None,
         )
+
+
+def _key_of(test: Comparison) -> object:
+    return test.metric, tuple(test.where.items()), test.a, test.b
+
+
+def _fixed_steps(analysis: Analysis) -> dict[object, Step | None]:
+    """Paired by repetition. A median's error cannot be told if the values fall into two clumps."""
+    values = {
+        (each.where, variant): {r.repetition: values_of(r) for r in cell.rows if r.state == "done"}
+        for each in analysis.combinations
+        for variant, cell in each.cells.items()
+    }
+    steps: dict[object, Step | None] = {}
+    for test in analysis.comparisons:
+        a, b = (values[tuple(test.where.items()), side] for side in (test.a, test.b))
+        pairs = ((a[n].get(test.metric, 0), b[n].get(test.metric, 0)) for n in a.keys() & b.keys())
+        logs = [log(x) - log(y) for x, y in pairs if min(x, y) > 0]
+        steps[_key_of(test)] = step_of_pairs(logs, trim_from=_FEWEST_TO_TRIM)
+    return steps
 
 
 def _paired_steps(analysis: Analysis) -> dict[object, Step | None]:
@@ -105,5 +121,6 @@ def _paired_steps(analysis: Analysis) -> dict[object, Step | None]:
             sign = 1 if each.metric.better == "lower" else -1
             first = each.differences[: least_pairs(each.comparisons)]
             logs = [sign * value for value in first if isfinite(value)]
-            steps[each.metric.name, reading.where, reading.variant] = step_of_pairs(logs)
+            key = each.metric.name, reading.where, reading.variant, reading.baseline
+            steps[key] = step_of_pairs(logs)
     return steps

@@ -5,12 +5,10 @@ the sum of many would drift by itself. A step is taken from pairs that run whate
 """
 
 from collections.abc import Iterable, Sequence
-from math import fsum, isfinite, log, sqrt
-from statistics import NormalDist
+from math import fsum, isfinite, sqrt
 
 from msgspec import Struct
 
-from dispatcher.statistics.ratios import Ratio
 from dispatcher.statistics.significance import ALPHA
 
 _TRIMMED = 0.25
@@ -46,12 +44,12 @@ def running_sums(steps: Iterable[Step]) -> list[Sum]:
     return sums
 
 
-def step_of_pairs(logs: Sequence[float]) -> Step | None:
+def step_of_pairs(logs: Sequence[float], *, trim_from: int = 0) -> Step | None:
     """The trimmed mean of a number of pairs that was fixed beforehand, with Yuen's error."""
     values = sorted(filter(isfinite, logs))
     if not values:
         return None
-    cut = int(_TRIMMED * len(values))
+    cut = int(_TRIMMED * len(values)) if len(values) >= trim_from else 0
     kept = values[cut : len(values) - cut]
     size = fsum(kept) / len(kept)
     if len(values) < _FEWEST:
@@ -60,15 +58,6 @@ def step_of_pairs(logs: Sequence[float]) -> Step | None:
     mean = fsum(drawn_in) / len(drawn_in)
     squares = fsum((value - mean) ** 2 for value in drawn_in)
     return Step(size, sqrt(squares / (len(kept) * (len(kept) - 1))), len(kept) - 1)
-
-
-def step_of_ratio(ratio: Ratio, trials: int) -> Step:
-    """Of a run with a fixed number of trials, which nothing has stopped."""
-    if ratio.interval is None:
-        return Step(log(ratio.value))
-    low, high = map(log, ratio.interval)
-    error = (high - low) / (2 * NormalDist().inv_cdf(1 - ALPHA / 2))
-    return Step(log(ratio.value), error, max(1, trials - 1))
 
 
 def margins(sums: Sequence[Sum], tests: int) -> list[float | None]:

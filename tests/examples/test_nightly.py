@@ -34,6 +34,7 @@ def test_three_dated_nights(tmp_path, monkeypatch):
             "experiment_filestore": tmp_path / "runs",
             "measure": "$BUILD/bench",  # a count, which no noise can move
             "metrics": "{divisions: lower}",
+            "warmup": 0,
         }
         flags = [f"--set={key}={value}" for key, value in settings.items()]
         for night, exit_status in enumerate((0, 4, 0)):

@@ -12,6 +12,9 @@ from tests.support.repositories import Repo
 
 STEP = """
 echo "$COMMIT" >> "$SYNC/builds"
+test -x "$SOURCE/script"
+test "$(readlink "$SOURCE/link")" = ../outside
+test -z "$(git -C "$SOURCE" status --porcelain)"
 echo more >> "$SOURCE/size"
 head -1 "$SOURCE/size" > "$BUILD/size"
 """
@@ -40,6 +43,9 @@ def begin(lab, revisions, **options):
 
 def test_a_run_keeps_its_commits_and_grows_and_is_refused_once_they_have_moved(lab):
     repo = Repo(lab.folder / "project")
+    (repo.path / "script").touch(0o755)
+    (repo.path / "link").symlink_to("../outside")
+    (repo.path / ".gitattributes").write_text("size export-ignore")
     first, second = repo.commit("One", size="1\n"), repo.commit("Two", size="2\n")
     repo.git("tag", "1.10", first)
     assert begin(lab, ["1.10"])[0] == {"1.10": first}

@@ -1,4 +1,5 @@
 import json
+import random
 from math import log
 
 import pytest
@@ -16,7 +17,7 @@ from dispatcher.series.page import render_html
 from dispatcher.series.store import Series
 from dispatcher.series.summarising import _findings
 from dispatcher.series.trends import trends_of
-from dispatcher.statistics.steps import Step, step_of_pairs
+from dispatcher.statistics.steps import Step, margins, running_sums, step_of_pairs
 from tests.reporting.browser import CHROMIUM, chromium_tab
 from tests.reporting.runs import auto, blocks, noisy, run_of
 
@@ -43,6 +44,7 @@ def test_small_steps_that_each_pass_add_up(tmp_path):
         (10, "worse"),
     ]
     assert ": 1.11\N{MULTIPLICATION SIGN} (1.083 to 1.13), worse" in history(place)
+    assert history(place).endswith(f"The runs are in {tmp_path}\n")
 
     series.write(replace(run, format=2))
     with pytest.raises(NewerFormat):
@@ -74,6 +76,23 @@ def test_a_step_does_not_depend_on_where_the_run_stopped():
         ratios.add(found.ratio)
     assert len(ratios) == 2
     assert steps == {step_of_pairs([log(a) - log(b) for a, b in pairs[:8]])}
+
+
+def test_totals_of_fixed_trials_hold_when_times_fall_into_two_clumps():
+    chance = random.Random(1)
+
+    def time():
+        return chance.choice([1, 1.3]) * chance.gauss(1, 0.003)
+
+    rows = [
+        row
+        for n in range(400)
+        for row in blocks([(time(), time()) for _ in range(5)], {"n": str(n)})
+    ]
+    steps = [each.step for each in _findings(analyse(run_of(rows, baseline="old")))]
+    sums = [running_sums(steps[n : n + 2])[-1] for n in range(0, 400, 2)]
+    misses = [abs(each.size) > margin for each, margin in zip(sums, margins(sums, 1), strict=True)]
+    assert sum(misses) <= 0.05 * len(sums)
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="not installed: chromium")

@@ -3,8 +3,7 @@ from math import log
 
 import pytest
 
-from dispatcher.statistics.ratios import Ratio
-from dispatcher.statistics.steps import Step, margins, running_sums, step_of_pairs, step_of_ratio
+from dispatcher.statistics.steps import Step, margins, running_sums, step_of_pairs
 
 
 def total_of(nights, effect, chance):
@@ -29,7 +28,7 @@ def test_the_interval_holds_the_true_total(nights):
 
 
 def test_exact_steps_have_no_margin_and_a_step_of_few_trials_leaves_none():
-    exact = [step_of_pairs([0.25] * 8), step_of_ratio(Ratio(2, (2, 2)), 5)]
+    exact = [step_of_pairs([0.25] * 8), step_of_pairs([log(2)] * 5)]
     sums = running_sums([*exact, step_of_pairs([0.1, float("inf")]), Step(0, 0.1, 5)])
     assert sums[1].size == pytest.approx(0.25 + log(2))
     assert margins(sums, 1) == [0, 0, None, None]

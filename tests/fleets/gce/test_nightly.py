@@ -5,9 +5,11 @@ import json
 import pytest
 
 from dispatcher.errors import UsageError
+from dispatcher.run import serve_on_vm
 from dispatcher.store import registry
-from tests.fleets.gce.test_schedules import hourly_cron, outcomes, to_next_time
-from tests.fleets.gce.world import PROJECT, calls, experiment_file, kinds
+from gcp.compute import Compute
+from tests.fleets.gce.test_schedules import VM, hourly_cron, outcomes, to_next_time
+from tests.fleets.gce.world import FILESTORE, PROJECT, calls, experiment_file, kinds
 from tests.support.git_server import TOKEN, GitServer
 from tests.support.hook import Hook
 from tests.support.repositories import Repo
@@ -35,6 +37,9 @@ def test_nights_of_a_schedule(emulator, command, tmp_path, monkeypatch):
     def night():
         before = len(calls(emulator, "instances.delete"))
         to_next_time(emulator, command)
+        if not emulator.settings.run_processes:
+            wait_until(lambda: [vm.status for vm in emulator.vms()] == ["RUNNING"])
+            serve_on_vm.serve_schedule(f"{FILESTORE}/.schedules/nightly")
         wait_until(lambda: len(calls(emulator, "instances.delete")) > before, 150)
         wait_until(lambda: kinds(emulator) == ["jobs", "secrets"])
 
@@ -62,6 +67,8 @@ def test_nights_of_a_schedule(emulator, command, tmp_path, monkeypatch):
         assert "To find the commit: dispatcher bisect " in message
 
         groups = len(calls(emulator, "instanceGroupManagers.insert"))
+        emulator.settings.run_processes = False  # the rest needs no worker, so spare two starts
+        monkeypatch.setattr(serve_on_vm, "_settle_in", lambda: (Compute(PROJECT), VM))
         night()  # nothing has moved
         server.token = "revoked"
         night()
@@ -85,6 +92,8 @@ def test_nights_of_a_schedule(emulator, command, tmp_path, monkeypatch):
     command("history", "nightly", "-o", tmp_path / "history.html")
     for secret in (TOKEN, hook.path):
         assert traces(secret, tmp_path, registry.home(), emulator=emulator) == []
+    command("rm", runs[1]["name"], "--yes")
+    assert outcomes(command)[1] == listed[1] | {"detail": "removed", "filestore": None}
     command("schedule", "remove", "nightly")
     assert emulator.inventory() == []
     assert runs[1]["name"] in command("history", "nightly").stdout
