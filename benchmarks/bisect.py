@@ -72,7 +72,7 @@ def measuring_once(history: History) -> int:
 
 def outcomes_of(history: History, bisection: Bisection, slowdown: float) -> Iterator[str]:
     low, high = bisection.range
-    if bisection.size is None:
+    if bisection.ending != "found":
         yield (
             "gave a range that holds it" if low < history.culprit <= high else "gave a wrong range"
         )
@@ -80,7 +80,7 @@ def outcomes_of(history: History, bisection: Bisection, slowdown: float) -> Iter
         yield "named a wrong commit"
     else:
         yield "found it"
-        ratio = summarise(bisection.size, None).ratio
+        ratio = bisection.size and summarise(bisection.size, None).ratio
         if not (
             ratio and ratio.interval and ratio.interval[0] <= 1 + slowdown <= ratio.interval[1]
         ):

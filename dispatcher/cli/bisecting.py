@@ -20,7 +20,7 @@ from dispatcher.reporting.failures import Failures
 from dispatcher.reporting.wording import label
 from dispatcher.revisions.between import Line, line_between
 from dispatcher.revisions.git import Repository
-from dispatcher.run.bisect import Bisecting, Unfinished
+from dispatcher.run.bisect import Bisecting, NoCheckout, Unfinished
 from dispatcher.run.complete import complete
 from dispatcher.run.signals import stop_on_signals
 from dispatcher.run.start import Launch, Options
@@ -79,7 +79,12 @@ def _search(run: Bisecting, line: Line) -> int | None:
             if stops and stops[-1].is_set():  # just as its step finished
                 raise KeyboardInterrupt
             tell(_describe(question, line))
-            steps = run.answer(question, attend)
+            try:
+                steps = run.answer(question, attend)
+            except NoCheckout as error:
+                tell(f"  stepping past it: {error}")
+                run.search.skip()
+                continue
             _check_metric(question, steps)
             run.search.take(steps)
             if question.plan.kind == "halve" and question.commits[1] in run.search.skipped:
@@ -126,5 +131,7 @@ def _tell_ending(run: Bisecting, *, has_culprit: bool) -> None:
         took = counted(status.trials.done + status.trials.failed, "trial")
         took += f" and an estimated {dollars(spend)}" if spend else ""
         tell(f"\nIt took {took}. They are kept until `dispatcher rm {shlex.quote(run.name)}`.")
+        if not run.has_launched:
+            tell("No trial ran now: this is the stored answer. Remove it to search afresh.")
         if status.emulated:
             tell("The VMs were emulated, so their timings and cost mean nothing.")

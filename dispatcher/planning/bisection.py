@@ -25,6 +25,8 @@ Ending = Literal[
     "nothing between is usable",
     "undecided",
     "not borne out",
+    "gradual",
+    "undone",
 ]
 
 
@@ -32,6 +34,11 @@ class Question(NamedTuple):
     plan: BisectStep
     commits: tuple[int, ...]
     combinations: Sequence[int]
+
+
+class _Halved(NamedTuple):
+    range: tuple[int, int]  # before it
+    change_above: float  # in the upper half, if that was dropped
 
 
 class Bisection:
@@ -45,7 +52,8 @@ class Bisection:
         self.combination = 0
         self.skipped: list[int] = []
         self.whole: PairedTest | None = None  # the bad commit against the good one
-        self.size: PairedTest | None = None  # the culprit against its parent
+        self.last_left: int | None = None  # once it is shown to be worse than its parent
+        self.size: PairedTest | None = None  # that commit against its parent
         # Half the threshold is what fails a gate.
         self._margin = log1p(threshold / 2)
         self._plan = BisectStep(
@@ -56,7 +64,7 @@ class Bisection:
             max_blocks=max_blocks,
         )
         self._combinations = range(combinations)
-        self._earlier: list[tuple[int, int]] = []  # the range before each halving
+        self._halvings: list[_Halved] = []
         self._has_gone_back = False
 
     @property
@@ -77,7 +85,7 @@ class Bisection:
             case Halving() as step:
                 self._take_half(step)
             case Sizing(test=test) if test.verdict == "worse":
-                self.size, self.ending = test, "found"
+                self._take_size(test)
             case Sizing():
                 self._go_back("not borne out")
             case _:
@@ -95,6 +103,14 @@ class Bisection:
             return "a part"
         is_smaller = most < centre(whole) or centre(size) + self._margin < least
         return "perhaps a part" if is_smaller else "all"
+
+    def skip(self) -> None:
+        """Step past the middle commit of `question`."""
+        middle = self._middle()
+        assert middle is not None
+        self.skipped.append(middle)
+        if self._middle() is None:
+            self.ending = "nothing between is usable"
 
     def _middle(self) -> int | None:
         low, high = self.range
@@ -131,9 +147,10 @@ class Bisection:
         for rows in step.blocks if self.range == self._all else ():
             add_pair([self.whole], rows[0], rows[2], counts_failures=self._plan.counts_failures)
         if step.is_middle_unusable:
-            self.skipped.append(middle)
+            self.skip()
         elif step.half:
-            self._earlier.append(self.range)
+            above = step.upper_change if step.half == "lower" else 0.0
+            self._halvings.append(_Halved(self.range, above))
             self.range = (low, middle) if step.half == "lower" else (middle, high)
         elif step.ends_differ:
             self.ending = "undecided"
@@ -142,9 +159,30 @@ class Bisection:
         if not self.ending and self._middle() is None and self.range[1] - self.range[0] > 1:
             self.ending = "nothing between is usable"
 
+    def _take_size(self, test: PairedTest) -> None:
+        """A commit can be worse than its parent, and still not be why the bad one is worse."""
+        self.size, self.last_left = test, self.range[1]
+        if self.explains() == "a part" and typical(test) < self._margin:
+            self.ending, self.range = "gradual", self._all
+        elif self._was_undone():
+            self.ending, self.range = "undone", self._all
+        else:
+            self.ending = "found"
+
+    def _was_undone(self) -> bool:
+        """Its change is shown to exceed the whole one, and later commits took back over half."""
+        assert self.size and self.whole
+        size, whole = self.size.differences, self.whole.differences
+        if not (size.finite and whole.finite):
+            return False
+        least = interval(size, evidence_needed(1))[0]
+        most = interval(whole, evidence_needed(self.whole.comparisons))[1]
+        later = sum(each.change_above for each in self._halvings)
+        return most < least and later < -centre(size) / 2
+
     def _go_back(self, ending: Ending) -> None:
         """The ends of the range no longer differ, so the last halving may have erred."""
-        if self._has_gone_back or not self._earlier:
+        if self._has_gone_back or not self._halvings:
             self.ending = ending
-        self.range = self._earlier.pop() if self._earlier else self.range
+        self.range = self._halvings.pop().range if self._halvings else self.range
         self._has_gone_back = True

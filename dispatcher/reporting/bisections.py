@@ -25,6 +25,10 @@ _WHY_NONE: dict[Ending | None, str] = {
     "nothing between is usable": "No commit within the range can be measured.",
     "undecided": f"Neither half was shown to hold the change, which may be gradual. {_RAISE}",
     "not borne out": f"The last commit left was not shown to be worse than its parent. {_RAISE}",
+    "gradual": "The change seems spread over many commits: the last one left adds too little to "
+    "fail a gate. To look for a larger step, bisect before and after it.",
+    "undone": "The last commit left is worse than its parent, but later ones took most of that "
+    "back. If it was reverted, give the revert as --good.",
 }
 _OF_THE_REST = {
     "all": "",
@@ -40,8 +44,10 @@ class Finding:
         self._name, self._search = name, search
         low, high = search.range
         self._range = line.commits[low], line.commits[high]
-        has_culprit = search.size and (line.is_unbroken or low > 0)
-        self.culprit = line.commits[high] if has_culprit else None
+        # On a broken line, what comes before the second commit is not its parent.
+        at = search.last_left
+        self._last_left = line.commits[at] if at and (line.is_unbroken or at > 1) else None
+        self.culprit = self._last_left if search.ending == "found" else None
         self._skipped = [line.commits[at].commit for at in sorted(search.skipped)]
         self._where = combinations[search.combination] if search.whole else None
 
@@ -54,9 +60,12 @@ class Finding:
             "version": JSON_VERSION,
             "experiment": self._name,
             "culprit": self.culprit and self.culprit.commit,
+            "last_left": self._last_left and self._last_left.commit,
             "range": [each.commit for each in self._range],
             "reason": None if self.culprit else _WHY_NONE[search.ending],
             "metric": search.whole and search.whole.metric.name,
+            "better": search.whole and search.whole.metric.better,
+            "better_is_guessed": search.whole and search.whole.metric.assumed,
             "where": self._where,
             "ratio": finite(ratio.value) if ratio else None,
             "ratio_ci": bounds_of(ratio, 0.0),
@@ -70,8 +79,10 @@ class Finding:
 
     def lines(self) -> Iterator[str]:
         search, (low, high) = self._search, self._search.range
+        explains = search.explains() if self.culprit else "all"
         if self.culprit:
-            yield f"The first bad commit is {_named(self.culprit)}"
+            which = "A bad commit" if explains == "a part" else "The first bad commit"
+            yield f"{which} is {_named(self.culprit)}"
         else:
             yield f"No commit is named. {_WHY_NONE[search.ending]}"
         if search.whole is None:
@@ -80,14 +91,16 @@ class Finding:
             yield f"The change lies within {counted(high - low, 'commit')}:"
             yield f"  last good  {_named(self._range[0])}"
             yield f"  first bad  {_named(self._range[1])}"
+            if self._last_left:
+                yield f"  last left  {_named(self._last_left)}"
         metric = search.whole.metric
         subject = label(metric.name, 200) + (
             f" at {place(self._where.items())}" if self._where else ""
         )
-        if self.culprit and search.size:
+        if self._last_left and search.size:
             yield f"Against its parent, {subject} {_change(search.size)}."
             subject = "it"
-        rest = _OF_THE_REST[search.explains()] if self.culprit else ""
+        rest = _OF_THE_REST[explains]
         yield f"From the good commit to the bad one, {subject} {_change(search.whole)}.{rest}"
         if metric.assumed:
             yield f"Caution: {metric.better} was guessed to be better. Say which is in `metrics`."

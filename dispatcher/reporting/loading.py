@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from dispatcher.config import Cells
 from dispatcher.config.sizes import axes_without_effect, machine_axes
+from dispatcher.errors import UsageError
 from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.reporting.builds import builds_of
 from dispatcher.reporting.data import LiveCurve, RunData
@@ -30,6 +31,11 @@ _COMMON = (
 
 def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
     experiment, ledger = manifest.experiment, LedgerState()
+    if experiment.bisect_steps:  # its steps have no baseline in common, and a rule of their own
+        raise UsageError(
+            f"{experiment.experiment} is a bisection, which has no report\n"
+            "  -> its `dispatcher bisect` command gives the answer again, and `results` the rows"
+        )
     rows: dict[str, Row] = {}
     fleet: list[FleetSample] = []
     failed: dict[str, Result] = {}

@@ -16,6 +16,7 @@ from dispatcher.config.model import BISECT_AXIS, DEFAULT_MAX_TRIALS, DEFAULT_THR
 from dispatcher.config.repository import AXIS
 from dispatcher.errors import UsageError
 from dispatcher.planning.bisection import Bisection, Question
+from dispatcher.revisions.git import GitError
 from dispatcher.run.start import Launch, Options, start
 from dispatcher.statistics.bisect_steps import Step, step_for
 from dispatcher.statistics.metrics import BUILT_IN
@@ -34,6 +35,10 @@ _NAME_BYTES = 80
 class Unfinished(Exception):
     def __init__(self, status: Status) -> None:
         self.status = status
+
+
+class NoCheckout(Exception):
+    """Of the middle commit of a halving."""
 
 
 def check_can_bisect(loaded: LoadedExperiment, metric: str | None) -> None:
@@ -90,13 +95,17 @@ class Bisecting:
         self._loaded, self._options, self._tell = loaded, options, tell
         self._commits, self._combinations = commits, combinations
         self.store = options.backend(self._experiment).entry.open()
+        self.has_launched = False
         self._stored = self._find_stored()
         self._rows = self._read_rows() if self._stored else {}
 
     def answer(self, question: Question, attend: Callable[[Launch], Status]) -> list[Step]:
-        """Raises `Unfinished` if its launch does not finish."""
+        """Raises `Unfinished` if its launch does not finish, and `NoCheckout`."""
         number = len(self._experiment.bisect_steps) + 1
         stored = self._stored.bisect_steps if self._stored else ()
+        is_halving, before = question.plan.kind == "halve", self._experiment
+        if is_halving and number <= len(stored) and not self._was_asked(question, number):
+            raise NoCheckout("git could not check it out when the search came to it")
         if number < len(stored):  # a new max_trials must not undo what later steps rest on
             question = question._replace(plan=stored[number - 1])
         self._grow(question, number)
@@ -105,7 +114,15 @@ class Bisecting:
         last = read_status(self.store) if number == len(stored) else None
         if any(step.is_open for step in steps) or (last and not last.has_ended):
             loaded = dataclasses.replace(self._loaded, experiment=self._experiment)
-            status = attend(start(loaded, self._options, self._tell))
+            try:
+                launch = start(loaded, self._options, self._tell)
+            except GitError as error:
+                if not is_halving:
+                    raise
+                self._experiment = before
+                raise NoCheckout(str(error).partition("\n  ->")[0]) from None
+            self.has_launched = True
+            status = attend(launch)
             if status.state != "finished":
                 raise Unfinished(status)
             self._options = replace(self._options, restart=False)
@@ -126,6 +143,12 @@ class Bisecting:
             return None
         self._experiment = replace(self._experiment, max_trials=most)
         return old
+
+    def _was_asked(self, question: Question, number: int) -> bool:
+        """A commit that git could not check out has left no step."""
+        assert self._stored
+        asked = {cell[AXIS] for cell in self._stored.include if cell[BISECT_AXIS] == str(number)}
+        return asked == {self._commits[at].commit for at in question.commits}
 
     def _grow(self, question: Question, number: int) -> None:
         experiment, commits = self._experiment, [self._commits[at] for at in question.commits]

@@ -126,6 +126,10 @@ class Halving(Step):
         return "upper" if upper.verdict == "worse" and typical(upper) >= typical(lower) else None
 
     @property
+    def upper_change(self) -> float:
+        return typical(self._upper)
+
+    @property
     def ends_differ(self) -> bool:
         return self._ends.verdict == "worse"
 

@@ -61,4 +61,29 @@ def test_a_failed_gate_gives_the_command_which_resumes_and_steps_past_a_broken_c
     assert sorted(lab.lines("builds")) == sorted([*commits[:4], repo.git("rev-parse", "main")])
     assert lab.rows() == rows
     assert {entry.name for entry in registry.entries()} == {"lab", found["experiment"]}
-    dispatcher("report", found["experiment"], "--json")
+    assert "has no report" in dispatcher("report", found["experiment"], exit_status=2).stderr
+
+
+def test_a_commit_that_git_cannot_check_out_is_stepped_past_also_on_resuming(lab):
+    repo = Repo(lab.folder / "repo")
+    good = repo.commit("good", cost=100)
+    (repo.path / "gone").mkdir()
+    repo.git("update-index", "--add", "--cacheinfo", f"160000,{good[::-1]},gone")
+    modules = f'[submodule "gone"]\npath = gone\nurl = {lab.folder}/nowhere\n'
+    broken = repo.commit("a submodule that is gone", **{".gitmodules": modules})
+    repo.git("rm", "--quiet", "--cached", "gone")
+    repo.commit("without it")
+    culprit = repo.commit("slower", cost=130)
+    lab.write(
+        repository="repo",
+        matrix={"revision": ["main"]},
+        build=[{"command": BUILD, "per": ["revision"]}],
+        command='read -r cost < "$BUILD/cost" || echo "BenchmarkParse 1 $cost ns/op"',
+        harness="go",
+    )
+    for said in (f"cannot read {lab.folder}/nowhere", "No trial ran now"):
+        done = dispatcher("bisect", lab.file, "--good", good, "--bad", "main", "--json")
+        found = json.loads(done.stdout)
+        assert (found["culprit"], found["skipped"]) == (culprit, [broken])
+        assert said in done.stderr
+    assert len(lab.lines("builds")) == 3

@@ -65,7 +65,12 @@ def test_a_step_is_found_wherever_it_is(count, at):
         ([1, 1, "broken", 2, 2], None, "13", "No commit within the range"),
         ([1, 1, 1, "crash", "crash"], "3", "23", "worse by failing, in 20 of 20 pairs"),
         ([1, 1.1, 1.1, 1.5, 1.5], "3", "23", "explains only a part"),
+        ([1, 1.1, 1.1, 1.5, 1.5], "3", "23", "A bad commit is 3"),
         ([1, 0.5, 0.5, 2, 2], "3", "23", "ratio of 4.00"),
+        ([1, 0.5, 0.5, 1.1, 1.1], "3", "23", "The first bad commit is 3"),
+        ([1, 2, 2, 1.8, 1.8], "1", "01", "The first bad commit is 1"),
+        ([1, 2, 2, 1, 1.1], None, "04", "last left  1\nAgainst"),
+        ([1, *[1.02] * 4, 1.028, 1.035, 1.042, 1.049], None, "08", "spread over many commits"),
     ],
 )
 def test_what_it_says_of_a_history(history, culprit, ends, said):
@@ -129,4 +134,4 @@ def test_on_noise_it_finds_a_step_and_none_where_there_is_none():
     for seed in range(10):
         history = History(noise, 64, 0.1, seed)
         assert search(history).range == (history.culprit - 1, history.culprit)
-        assert search(History(noise, 64, 0.0, seed)).size is None
+        assert search(History(noise, 64, 0.0, seed)).last_left is None
