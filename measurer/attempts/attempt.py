@@ -2,6 +2,7 @@
 
 import os
 import time
+from random import Random
 
 import msgspec
 
@@ -11,10 +12,17 @@ from measurer.shared.recipe import Recipe
 from measurer.shared.tasks import BlockTask, Task
 from measurer.shared.worker_state import AttemptState
 
+_random = Random()
+
+
+def quick_token() -> str:
+    """With no system call, at each of which two slots would hand Python's lock back and forth."""
+    return _random.randbytes(6).hex()
+
 
 class Attempt(AttemptState):
     def __init__(self, task: Task, recipe: Recipe, job: str, wakeup: Wakeup, cores: int) -> None:
-        super().__init__(task, os.urandom(6).hex(), job)
+        super().__init__(task, quick_token(), job)
         self.recipe = recipe
         self.wakeup = wakeup  # of the thread that carries it out
         self.began_at = time.monotonic()

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from measurer.attempts.attempt import quick_token
 from measurer.attempts.resources import Resources
 from measurer.files.build_archives import pack_step
 from measurer.files.build_folders import PRODUCT, WORK, BuildFolder
@@ -63,7 +64,7 @@ class Workspace:
     def places_of(self, task: Task) -> Places:
         """A forecast, which touches no file."""
         # Never the same path twice, also within a block: some tools key a cache by it.
-        root = self._kept or f"{self._slot}/{os.urandom(6).hex()}"
+        root = self._kept or f"{self._slot}/{quick_token()}"
         build = self._build_paths.get(task.builds) or f"{self._slot}/build"
         return Places(root, f"{root}/work", f"{root}/tmp", f"{root}/params.json", build)
 
