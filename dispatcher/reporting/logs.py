@@ -50,8 +50,11 @@ class Logs:
         self._listing, self._state = Listing.of(store), LedgerState()
         # Measuring a snapshot, or measuring again, changes an attempt's end after the fact.
         self._last_words: dict[str | None, str | None] = {}
+        self._unpaired: set[str] = set()  # their cells went on under other numbers
         for record in self._listing.records():
             self._state.apply(record)
+            if isinstance(record, records.Unpaired):
+                self._unpaired.update(record.trials)
             if isinstance(record, records.Result):
                 folder, reason = record.row.folder, record.row.reason
                 if folder in self._last_words or (reason or "").startswith(MEASURE_FAILED):
@@ -83,6 +86,8 @@ class Logs:
         """All attempts of a trial that failed. None of what has succeeded since."""
         owner, state = attempt.owner, self._state
         if owner in state.done or (owner in state.built and not state.built[owner].outcome.failure):
+            return False
+        if owner in self._unpaired and owner not in state.failed:
             return False
         return attempt.ending.startswith(_FAILED) or attempt.task in state.failed
 

@@ -1,7 +1,7 @@
 """What running an edited file does to the stored run: go on, mend, start afresh, or refuse."""
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -10,7 +10,7 @@ from dispatcher.config import Experiment
 from dispatcher.store.changes import changed_values, conflicts, key_of
 from dispatcher.store.input_changes import added_inputs, changed_inputs, values_that_use
 from dispatcher.store.ledger.reader import read_results
-from dispatcher.store.ledger.records import Reopened, Result
+from dispatcher.store.ledger.records import Reopened, Result, Unpaired
 from dispatcher.store.ledger.state import LedgerState
 from dispatcher.store.ledger.writer import Ledger
 from dispatcher.store.manifest import Manifest
@@ -26,6 +26,7 @@ class Continuation(msgspec.Struct, frozen=True):
     mends: bool = False
     failures: tuple[str, ...] = ()  # the trials that a mend runs again,
     builds: tuple[str, ...] = ()  # and the builds
+    unpaired: tuple[dict[str, str], ...] = ()  # the cells of those trials, under `trials: auto`
 
 
 def continuation(
@@ -52,6 +53,9 @@ def continuation(
         values |= users
         mendable.add("inputs")
     can_mend, has_success = mendable >= found.keys(), False
+    # The rows of other variants are paired with the baseline's, and a bisection's with each other.
+    is_paired = old.is_auto and bool(old.bisect_steps or (old.compare, old.baseline) in values)
+    cells: dict[frozenset[tuple[str, str]], dict[str, str]] = {}
     failures, archives_in_use = [], set[str]()
     for result in read_results(store, listing):
         row, succeeded = result.row, _is_worth_keeping(result, old)
@@ -59,23 +63,29 @@ def continuation(
         if values.isdisjoint(row.params.items()):
             archives_in_use.update(result.builds)
         else:
-            # A pair counts whole, and a parent has read its child's row.
-            can_mend &= not (succeeded or old.is_auto or row.parent)
+            # A parent has read its child's row.
+            can_mend &= not (succeeded or is_paired or row.parent)
             failures.append(row.trial)
+            if old.is_auto:
+                cells[frozenset(row.params.items())] = row.params
         if has_success and not can_mend:
             return refusal
     if not has_success:
         return Continuation(starts_afresh=True)
     built = ledger.state.built
     builds = (task for task in built if built[task].outcome.archive not in archives_in_use)
-    return Continuation(mends=True, failures=tuple(failures), builds=tuple(builds))
+    return Continuation(
+        mends=True, failures=tuple(failures), builds=tuple(builds), unpaired=tuple(cells.values())
+    )
 
 
-def reopen(store: Filestore, tasks: Iterable[str]) -> None:
+def reopen(store: Filestore, way: Continuation) -> None:
     ledger = Ledger(store, secrets.token_hex(8))
     ledger.replay()
-    for task in tasks:
+    for task in (*way.builds, *way.failures):
         ledger.add(Reopened(task=task))
+    if way.unpaired:
+        ledger.add(Unpaired(cells=way.unpaired, trials=way.failures))
     ledger.commit()
 
 

@@ -50,7 +50,7 @@ def prepare(
         # Workers may hold jobs of the old file, and one may have ended meanwhile.
         clear_fleet()
         way = _continuation(loaded, stored, digests, store, retry_failed)
-        reopen(store, (*way.builds, *way.failures))
+        reopen(store, way)
         if way.failures:
             tell(f"{counted(len(way.failures), 'failed trial')} will run again with what changed.")
     series = series or (stored.series if stored else None)

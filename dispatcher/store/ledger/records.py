@@ -162,6 +162,13 @@ class Reopened(_Record, frozen=True, kw_only=True, tag="reopened"):
     task: str
 
 
+class Unpaired(_Record, frozen=True, kw_only=True, tag="unpaired"):
+    """These cells start over as if they were new. Their trials were reopened just before."""
+
+    cells: tuple[dict[str, str], ...]
+    trials: tuple[str, ...]
+
+
 Record = (
     Opened
     | Closing
@@ -181,10 +188,11 @@ Record = (
     | BlockEnded
     | Decided
     | Reopened
+    | Unpaired
 )
 
 
 def needs_format_2(record: Record) -> bool:
-    return type(record) in (BlockEnded, Decided) or (
+    return type(record) in (BlockEnded, Decided, Unpaired) or (
         type(record) is Lost and record.cause == "unneeded"
     )

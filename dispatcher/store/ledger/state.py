@@ -133,6 +133,8 @@ class LedgerState(msgspec.Struct):
                 self.decisions.append(record)
             case records.Reopened():
                 self._reopen(record.task)
+            case records.Unpaired():
+                self._unpair(record)
             case records.MovedToFallback():
                 self.on_fallback.add(record.task)
             case VmChanged(stage="gone"):
@@ -186,6 +188,13 @@ class LedgerState(msgspec.Struct):
             self.histories[task] = History(attempts=attempts, lost=lost)
         if task in self.children:
             self.child_rows.get(self.children[task].parent, {}).pop(task, None)
+
+    def _unpair(self, record: records.Unpaired) -> None:
+        cells = {frozenset(cell.items()) for cell in record.cells}
+        self.decisions = [d for d in self.decisions if frozenset(d.params.items()) not in cells]
+        # With a history they would be offered alone, and not in a block.
+        for trial in record.trials:
+            self._forget(trial)
 
     def _rewind(self, task: str, checkpoint: Checkpoint | None) -> None:
         """Drop the snapshots that an attempt starting from `checkpoint` will take again."""

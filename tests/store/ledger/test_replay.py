@@ -181,10 +181,9 @@ def test_a_segment_that_does_not_belong_is_named(content, error, words):
 def test_a_ledger_of_format_1_always_opens():
     """Never write this fixture again: a new format gets a fixture of its own."""
     store = FolderStore(Path(__file__).parent / "format-1")
-    assert (
-        set(map(type, Listing.of(store).records()))
-        == set(typing.get_args(records.Record)) - SINCE_2
-    )
+    assert set(map(type, Listing.of(store).records())) == set(
+        typing.get_args(records.Record)
+    ) - SINCE_2 - {records.Unpaired}
 
     state = replayed(store).state
     assert (state.done, state.failed, state.on_fallback) == ({"long-1", "child-x"}, {}, {"long-1"})
