@@ -12,8 +12,8 @@ _CODE = scalar(
     lambda text: quantities.whole_number(text, 0, 255),
     {"type": ["integer", "string"], "minimum": 0, "maximum": 255},
 )
-_NOT_CODE = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*|(?:\||&&)\s*\n""", re.S)
-_HARMLESS = re.compile(r"\s*((cd|set|export|ulimit)\s[^&]*|\w+=\S*)?\s*")
+_NOT_CODE = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*|\|\s*\n""", re.S)
+_HARMLESS = re.compile(r"\s*((cd|set|export|ulimit)\s.*|\w+=\S*)?\s*")
 # With these, the author has decided what follows a code that is not 0.
 _TAKES_CARE = re.compile(r"\|\||\bset\s+\+e|\b(?:case|if|exec)\s")
 
@@ -32,5 +32,5 @@ def may_stop_early(command: Command | None) -> bool:
     if not isinstance(command, str):
         return False
     code = _NOT_CODE.sub(" ", command)
-    commands = [part for part in re.split(r"[;\n]", code) if not _HARMLESS.fullmatch(part)]
+    commands = [part for part in re.split(r"[;\n]|&&", code) if not _HARMLESS.fullmatch(part)]
     return len(commands) > 1 and not _TAKES_CARE.search(code)

@@ -153,6 +153,9 @@ class Execution:
             failure = f"out of memory: used more than runner_memory ({limit / 2**20:g} MiB)"
             return CommandEnd(reading, paused_s, failure, True)
         if reading.cut != "time" and reading.status in success_codes:
+            if reading.status and scripts.is_error_of_bash(reading.status, reading.stderr):
+                failure = f"exit code {reading.status}, from an error of bash itself"
+                return CommandEnd(reading, paused_s, failure, False)
             return CommandEnd(reading, paused_s, None, False)
         return CommandEnd(reading, paused_s, self._failure_of(reading, arguments[0], limits), False)
 

@@ -17,6 +17,9 @@ _MAX_TOTAL_BYTES = min(os.sysconf("SC_ARG_MAX"), 2**21) // 2 - sum(map(len, os.e
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _REFERENCE = re.compile(rf"\$(?:({_NAME.pattern})|\{{({_NAME.pattern})\}})")
+# As in "bash: line 1: x: unbound variable", in any language. In a function it is "environment".
+_COMPLAINT = re.compile(rb"(bash|environment): (-c: )?\S+ \d+: (?!warning)")
+_CODES_OF_BASH = (1, 2, 126, 127)
 
 
 class CannotStart(Exception):
@@ -88,6 +91,11 @@ def script_of(
 
 def script_that_reads(path: str) -> bytes:
     return os.fsencode(f". {_quote(path)}\n")
+
+
+def is_error_of_bash(status: int | None, stderr: bytes) -> bool:
+    """Whether bash itself gave up, with a code that a program may use for an answer."""
+    return status in _CODES_OF_BASH and bool(_COMPLAINT.match(stderr.rstrip().rpartition(b"\n")[2]))
 
 
 def _quote(text: str) -> str:

@@ -28,6 +28,9 @@ def test_success_codes_are_a_set_of_exit_codes(read, problem):
     [
         ("solve a; echo done", True),
         ("solve a\nsolve b\n", True),
+        ("solve a && check a", True),
+        ("solve a &&\n  check a", True),
+        ("cd a &&\n  solve a 2>&1", False),
         ("cd a; ulimit -s 100\nsolve 'a;b' \\\n  c |\n  tee log  # a; b\n", False),
         ("set +e; solve; code=$?; echo done; exit $code", False),
     ],

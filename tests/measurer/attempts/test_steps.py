@@ -172,6 +172,14 @@ def test_success_codes_are_for_the_command_alone(boss):
     assert reason.startswith("exit code 141 (SIGPIPE)") and "set +o pipefail" in reason
 
 
+def test_an_error_of_bash_is_no_success_though_it_has_such_a_code(boss):
+    boss.start(command='eval "$run"', success_codes=(0, 1, 2))
+    for n, run in enumerate(["grep $typo a", "grep a < missing", "f() { cd missing; }; f"]):
+        assert boss.run(trial(f"t{n}", run=run)).failure.endswith("an error of bash itself")
+    for n, run in enumerate(["grep a /dev/null", "cd missing || true", "echo no >&2; exit 2"]):
+        assert boss.run(trial(f"u{n}", run=run)).failure is None
+
+
 def test_a_trial_keeps_its_port_and_the_next_gets_a_free_one(boss):
     boss.start("--slots", "1", setup="echo $TRIAL_PORT", command=("echo", "$TRIAL_PORT"))
     first = boss.run(trial("a"))
