@@ -1,5 +1,6 @@
 """`logs`, `replay`, `outputs` and `rm` on real runs."""
 
+import json
 import os
 import re
 import signal
@@ -116,6 +117,20 @@ def test_a_failed_cell_is_found_replayed_copied_out_and_removed(lab, replay, hoo
     store = lab.filestore
     command("rm", "lab")
     assert not store.exists() and listing() == []
+
+
+def test_a_replay_runs_a_worker_and_reads_its_harness(lab, replay):
+    (lab.folder / "w.py").write_text(
+        "class W:\n"
+        "    def run(self, params):\n"
+        "        print('BenchmarkX-2 100 12.5 ns/op')\n"
+        "        return {'n': 3}\n"
+    )
+    lab.write(worker="w:W", inputs=["w.py"], harness="go")
+    lab.run()
+    (row,) = lab.rows()
+    metrics = json.loads(replay(row["trial"]).stderr.partition("Metrics: ")[2].splitlines()[0])
+    assert metrics == row["metrics"] == {"n": 3, "BenchmarkX ns/op": 12.5}
 
 
 @pytest.mark.skipif(len(CPUS) < 2, reason="needs two CPUs")

@@ -1,6 +1,7 @@
 """Each example runs at a small size. No check depends on how long anything took."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,12 @@ from tests.support.cli import dispatcher, results
 
 def size_by_hand(command, file):
     return len(subprocess.check_output(command, input=Path(file).read_bytes()))
+
+
+def table_in(summary):
+    """The title of the table that opens it, and each line's cells by its first."""
+    title, *lines = summary.stdout.partition("\n\n")[0].splitlines()
+    return title, {cells[0]: cells[1:] for cells in (re.split(r"  +", line) for line in lines)}
 
 
 def test_each_example_starts_with_its_description_and_has_a_test():
@@ -36,13 +43,18 @@ def test_compressors_gives_the_sizes_that_the_tools_give_by_hand():
 def test_compilers_builds_each_program_with_each_variants_flags():
     small = ("trials=1", "baseline=gcc-O0", "command=[$BUILD/program, 1]", "instrument=callgrind")
     programs = "matrix.program={glob: [programs/matrix.c, programs/sieve.c]}"
+    compilers = "matrix.compiler=[gcc-O0, clang-O2]"
 
-    run_example("compilers", *small, programs, "matrix.compiler=[gcc-O0, clang-O2]")
+    title, table = table_in(dispatcher(*run_arguments("compilers", *small, programs, compilers)))
 
+    assert title == "Change in instructions against gcc-O0"
+    assert table["program"] == ["gcc-O0", "clang-O2"]
+    assert [*table][1:4] == ["programs/matrix.c", "programs/sieve.c", "geometric mean"]
     found = report("compilers")
     (overall,) = [test for test in found["overall"] if test["metric"] == "instructions"]
     assert (overall["a"], overall["b"], overall["combinations"]) == ("clang-O2", "gcc-O0", 2)
     assert overall["ratio"] < 0.7
+    assert table["geometric mean"][0].startswith(f"{overall['ratio'] - 1:.1%}")
 
 
 @needs("minisat", "picosat", "cadical", "awk")
@@ -58,7 +70,15 @@ def test_solvers_keeps_each_answer_and_names_each_timeout():
         ("7-in-6", 20),
         ("14-in-13", "timeout: still running after 1 s"),
     }
-    assert "warning" not in summary.stderr and "cadical" in summary.stdout
+    assert "warning" not in summary.stderr
+    title, table = table_in(summary)
+    assert title == "Change in wall_s against minisat"
+    assert table["instance"] == ["minisat", "picosat", "cadical"]
+    assert table["14-in-13"] == ["failed"] * 3
+    for line in ("8-in-8", "7-in-6", "geometric mean"):
+        assert "".join(table[line]).count("%") == 2
+    solved = re.findall(r"(?m)^(\w+) +2 +[\d.]+\sm?s +1 +0$", summary.stdout.partition("PAR-2")[2])
+    assert sorted(solved) == ["cadical", "minisat", "picosat"]
     overall = {(test["a"], test["b"]) for test in report("solvers")["overall"]}
     assert overall == {("picosat", "minisat"), ("cadical", "minisat")}
 
@@ -67,8 +87,11 @@ def test_solvers_keeps_each_answer_and_names_each_timeout():
 def test_server_gives_each_trial_a_server_of_its_own():
     small = ("matrix.durability=[none, each-write]", "matrix.request=[set]", "env.REQUESTS=100")
 
-    rows = run_example("server", *small, "max_trials=3")
+    title, table = table_in(dispatcher(*run_arguments("server", *small, "max_trials=3")))
 
+    assert (title, table["metric"]) == ("Change against none", ["none", "each-write"])
+    assert re.search(r"% +undecided", " ".join(table["wall_s"]))
+    rows = results("server")
     assert [row["state"] for row in rows] == ["done"] * 6
     for row in rows:
         filestore = Path(os.environ["DISPATCHER_HOME"], "experiments", "server")
