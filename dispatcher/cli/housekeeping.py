@@ -90,9 +90,15 @@ def rm(
 ) -> None:
     """Remove the results and the names of runs that have ended."""
     from dispatcher.run.remove import check_removable, remove
+    from dispatcher.series.places import recall
     from dispatcher.store import registry
 
     for name in names:
+        if registry.find(name) is None and (series := recall(name)):
+            raise UsageError(
+                f"{name} is a series, with its history in {series.url}\n"
+                "  -> name its runs, which `dispatcher history` lists"
+            )
         if "/" in name and os.path.islink(name.rstrip("/")):
             raise UsageError(f"{name} is a link\n  -> give the run's name, or its own folder")
     entries = [*dict.fromkeys(map(locate, names))]

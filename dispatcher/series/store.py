@@ -29,7 +29,8 @@ _START_UP_S = 3600
 class Series:
     def __init__(self, results_url: str, name: str) -> None:
         self.results_url, self.name = results_url, name
-        self._store = open_filestore(f"{results_url}/.series/{name}")
+        self.url = f"{results_url}/.series/{name}"
+        self._store = open_filestore(self.url)
 
     @classmethod
     def beside(cls, run_url: str, name: str) -> "Series":

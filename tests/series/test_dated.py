@@ -19,6 +19,7 @@ from dispatcher.store.ledger.writer import Ledger
 from dispatcher.store.status import read_status
 from measurer.shared.results import Row
 from tests.support.hook import hook  # noqa: F401
+from tests.support.in_process import command
 from tests.support.lab import Lab
 from tests.support.repositories import Repo
 
@@ -64,7 +65,10 @@ def test_last_run_passes_over_no_commit_and_is_never_one_that_failed(tmp_path, m
     last_run, store, _ = night(file, 2.0)
     assert last_run == third
 
-    shutil.rmtree(store.url)
+    with pytest.raises(UsageError, match=r"lab is a series, with its history in .*/\.series/lab"):
+        command("rm", "lab")
+    command("rm", store.url)
+    assert not store.exists("experiment.json")
     shutil.rmtree(repo.path)
     repo = Repo(repo.path)
     other = repo.commit("Another history")
