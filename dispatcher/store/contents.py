@@ -35,12 +35,16 @@ def size_bytes(url: str) -> int:
     return sum(size or 0 for _, size in _files(url))
 
 
+def is_own(path: str) -> bool:
+    return bool(_OWN_FILE.fullmatch(path))
+
+
 def remove_run(store: Filestore) -> list[str]:
     """Returns the paths that are not the run's, and stay. No link is followed or removed."""
     files = dict(_files(store.url))
     if PATH not in files:  # then nothing says that the others are ours
         return [*files]
-    own = {path for path, size in files.items() if size is not None and _OWN_FILE.fullmatch(path)}
+    own = {path for path, size in files.items() if size is not None and is_own(path)}
     if files.get(_REPORT) is not None and _publishes_here(store):
         own.add(_REPORT)
     # If this is cut short, no result names a file that is gone, and it can be repeated.

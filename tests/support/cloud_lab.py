@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 
 from gcp.emulator.storage.folder import BucketFolder
-from tests.support.lab import Lab
+from tests.support.lab import Lab, check_rm_knows
 
 BUCKET = "lab-bucket"
 CLOUD = {
@@ -24,6 +24,7 @@ def cloud_lab(emulator, tmp_path):
     with Lab(tmp_path) as lab:
         yield lab
         emulator.faults.clear()
+    check_rm_knows(stored_in(emulator))
 
 
 def stored_in(emulator):

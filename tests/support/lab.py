@@ -11,6 +11,8 @@ import redis
 
 import dispatcher as package
 from dispatcher.store import registry
+from dispatcher.store.contents import is_own
+from measurer.shared.filestore import open_filestore
 from tests.support.cli import COMMAND, dispatcher
 from tests.support.waiting import wait_until
 
@@ -35,13 +37,16 @@ class Lab:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, error, *_):
         for process in self._started:
             process.kill()
             process.wait()
         for entry in registry.entries():
             package.stop_experiment(entry.name)
         wait_until(lambda: not self.processes(), what="every process of the run to end")
+        for entry in () if error else registry.entries():
+            if not entry.filestore.startswith("gs://"):
+                check_rm_knows(entry.filestore)
 
     def write(self, **keys):
         keys["env"] = {"SYNC": str(self.sync), **keys.get("env", {})}
@@ -113,6 +118,13 @@ class Lab:
                     found.append(process)
         # A worker's child has the same command line for an instant.
         return [w for w in found if w.ppid() not in {other.pid for other in found}]
+
+
+def check_rm_knows(folder):
+    """So every test of a whole run notices a new kind of stored file."""
+    paths = open_filestore(str(folder)).list("")
+    unknown = [path for path in paths if not is_own(path) and path != "report.html"]
+    assert not unknown, f"`rm` would leave {unknown}: add them to dispatcher/store/contents.py"
 
 
 def is_gone(pid):
