@@ -34,6 +34,17 @@ def least_pairs(comparisons: int) -> int:
     return next(n for n in count(1) if sum((1 + weight) ** n for weight in WEIGHTS) >= total)
 
 
+@lru_cache(maxsize=4096)
+def most_contrary(pairs: int, comparisons: int) -> int:
+    """How many of these pairs may go clearly the other way, with the rest still a verdict."""
+    total = len(WEIGHTS) * evidence_needed(comparisons)
+    return next(
+        k - 1
+        for k in count(1)
+        if sum((1 + w) ** (pairs - k) * (1 - w) ** k for w in WEIGHTS) < total
+    )
+
+
 def ever_reaches(
     needed: float, side: Side, point: float, scaled: Iterable[tuple[float, float]]
 ) -> bool:

@@ -7,12 +7,22 @@ from msgspec import Struct
 
 from dispatcher.statistics.decisions import Gate, Rule, Verdict
 from dispatcher.statistics.differences import LEAST_SCALE, Differences, relative_difference
-from dispatcher.statistics.evidence import ABOVE, BELOW, Evidence, evidence_needed, least_pairs
+from dispatcher.statistics.evidence import (
+    ABOVE,
+    BELOW,
+    Evidence,
+    evidence_needed,
+    least_pairs,
+    most_contrary,
+)
 from dispatcher.statistics.metrics import Metric
 
 # Failures are lopsided while one side has more of them than the other by over one in this many
 # pairs. A stray one thus delays a verdict, and a habit prevents it.
 PAIRS_PER_FAILURE = 50
+
+# Up to this many pairs, a few outliers can hold an interval far wider than its scale suggests.
+_FEW_PAIRS = 64
 
 
 class Counts(Struct, frozen=True, kw_only=True):
@@ -140,7 +150,11 @@ class PairedTest:
         if n < least:
             return inf
         spreads = sqrt(log(evidence_needed(self.comparisons)) / (n - least * 0.6))
-        return 5.5 * spreads * self.differences.next_scale
+        width = 5.5 * spreads * self.differences.next_scale
+        if n > _FEW_PAIRS:
+            return width
+        ordered, beyond = sorted(self.differences.finite), most_contrary(n, self.comparisons)
+        return max(width, ordered[-1 - beyond] - ordered[beyond])
 
     def _shows(self, evidence: Evidence) -> bool:
         return evidence.peak >= evidence_needed(self.comparisons)

@@ -120,8 +120,13 @@ def test_rounds_are_few_and_waste_little():
     assert sum(len(each.sizes) for each in benchmarks) < 3 * len(benchmarks)
 
 
-def test_the_rough_width_is_near_the_real_one():
-    candidate = run(islice(noisy(Random(0)), 70), threshold=0.001)
+@pytest.mark.parametrize(("pairs", "slowed"), [(70, ()), (14, (1, 4, 6, 9, 10, 13))])
+def test_the_rough_width_is_near_the_real_one(pairs, slowed):
+    """Other load may double the time of one side of a pair."""
+    values = [list(pair) for pair in islice(noisy(Random(0)), pairs)]
+    for index in slowed:
+        values[index][index % 2] *= 2
+    candidate = run(values, threshold=0.001)
     low, high = candidate.summaries()[0].ratio.interval
     assert candidate.width() == pytest.approx(log(high / low), rel=0.35)
 
