@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from dispatcher.cli.failure_hints import hints
 from dispatcher.cli.medians import Medians
 from dispatcher.cli.output import dollars, show, span, table, tell
 from dispatcher.config import Cells
@@ -77,6 +78,8 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
     for warning in warnings:
         tell(f"\nWarning: {warning}")
     _tell_failures(failures[:_MOST_FAILURES], counts.failed)
+    for hint in hints(failures[:_MOST_FAILURES], experiment):
+        tell(f"\n{hint}")
     if newest_at and not is_new:
         age = span(max(0, status.updated_at - newest_at))
         tell(f"\nNo trial ran: the newest result is {age} old. --restart measures afresh.")

@@ -96,6 +96,8 @@ def describe_refusal(file: Path, experiment: Experiment, refused: Mapping[str, s
             "pass --dated to measure it as a new run of a series, choose another --name, or pass "
             "--restart to move the old results aside"
         )
+    if all(how.endswith("--retry-failed") for how in refused.values()):
+        remedy = "pass --retry-failed, which keeps what has succeeded and runs the rest again"
     if refused.keys() & {"measure", "harness"} and experiment.measure and not experiment.is_auto:
         remedy += "; `dispatcher remeasure` applies a corrected `measure` to what is stored"
     name = experiment.experiment

@@ -267,6 +267,9 @@ def _unknown(name: str, remedy: str) -> UsageError:
         return UsageError(f"{home()}/{_FOLDER}/{name}.json is damaged\n  -> {remedy}")
     if kept := [entry.filestore for entry in unnamed() if entry.name == name]:
         return UsageError(f"no run has the name {name!r} now\n  -> an earlier one is {kept[0]}")
+    if name.endswith((".yaml", ".yml")):
+        hint = "give its name, not its file: the file's `experiment`, or else "
+        return UsageError(f"{name} is no experiment's name\n  -> {hint}{Path(name).stem!r}")
     near = difflib.get_close_matches(name, [entry.name for entry in entries()], n=1)
     hint = f"did you mean {near[0]!r}?" if near else f"see `dispatcher list`, or {remedy}"
     return UsageError(f"{home()} knows no experiment {name!r}\n  -> {hint}")

@@ -51,6 +51,7 @@ class History(msgspec.Struct):
 
 _UNTRIED = History()
 _MOST_QUOTED = 120
+_OUR_NOTE = "[measure-worker: "
 
 
 class LedgerState(msgspec.Struct):
@@ -157,7 +158,9 @@ class LedgerState(msgspec.Struct):
 
     def _note_failure(self, reason: str | None, stderr: str | None) -> None:
         if reason and self.first_failure is None:
-            last_line = (stderr or "").strip().rpartition("\n")[2][:_MOST_QUOTED]
+            lines = reversed((stderr or "").split("\n"))
+            said = (line.strip() for line in lines if not line.startswith(_OUR_NOTE))
+            last_line = next(filter(None, said), "")[:_MOST_QUOTED]
             self.first_failure = f"{reason} ({last_line})" if last_line else reason
 
     def _add_result(self, row: Row) -> None:
