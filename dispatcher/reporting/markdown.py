@@ -10,8 +10,10 @@ from collections.abc import Iterable, Sequence
 
 from dispatcher.reporting import side_tables
 from dispatcher.reporting.analysis import Analysis
-from dispatcher.reporting.table import HIGHER, MEAN, Line, Table, findings_in, table_of
+from dispatcher.reporting.table import Table, table_of
 from dispatcher.reporting.table_entries import Entry
+from dispatcher.reporting.table_means import MEAN
+from dispatcher.reporting.table_rows import HIGHER, Line, findings_in
 from dispatcher.reporting.table_text import title_of
 from dispatcher.reporting.verdicts import verdict_lines
 from dispatcher.reporting.wording import commit_lines, label

@@ -22,7 +22,8 @@ from dispatcher.reporting.data import RunData
 from dispatcher.reporting.fixed_sentences import of_friedman
 from dispatcher.reporting.interval_chart import lay_out_intervals
 from dispatcher.reporting.strips import Panel, lay_out
-from dispatcher.reporting.table import findings_in, table_of
+from dispatcher.reporting.table import table_of
+from dispatcher.reporting.table_rows import findings_in
 from dispatcher.reporting.verdicts import gate_sentence, metrics_in_order, verdicts, why_no_verdict
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.significance import ALPHA

@@ -5,8 +5,10 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 
 from dispatcher.reporting.analysis import Analysis
-from dispatcher.reporting.table import HIGHER, MEAN, Line, Table, table_of
+from dispatcher.reporting.table import Table, table_of
 from dispatcher.reporting.table_entries import Entry
+from dispatcher.reporting.table_means import MEAN
+from dispatcher.reporting.table_rows import HIGHER, Line
 from dispatcher.reporting.wording import label
 
 _GAP = "  "

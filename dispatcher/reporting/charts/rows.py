@@ -17,7 +17,9 @@ from dispatcher.reporting.charts.frame import (
     frame,
     in_unit,
 )
-from dispatcher.reporting.table import HIGHER, MEAN, Table
+from dispatcher.reporting.table import Table
+from dispatcher.reporting.table_means import MEAN
+from dispatcher.reporting.table_rows import HIGHER
 from dispatcher.reporting.table_text import title_of
 from dispatcher.reporting.wording import TIMES, amount, label, percent, place, unit_for
 from dispatcher.statistics.metrics import Metric
