@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dispatcher.reporting.comparisons import MIRRORED, Comparison, WhyUndecided
 from dispatcher.reporting.data import RunData
 from dispatcher.reporting.overall import Overall
-from dispatcher.reporting.sentences import Sentence, across, doubts, failures
+from dispatcher.reporting.sentences import Sentence, across, by_rank, doubts, failures
 from dispatcher.reporting.wording import amount, ends, factor, interval, label, percent, place
 from dispatcher.statistics.decisions import Gate
 from dispatcher.statistics.metrics import Metric
@@ -68,7 +68,7 @@ def of_a_pair(data: RunData, overall: Overall, tests: Sequence[Comparison]) -> S
     if overall.ratio is not None:
         ratio = Ratio(overall.ratio, overall.ratio_ci)
         mean = f"The geometric mean of the ratios is {factor(ratio.value)} ({interval(ratio)})."
-        evidence = f"{mean} {evidence}".rstrip()
+        evidence = f"{mean}{by_rank(overall)} {evidence}".rstrip()
     return Sentence(claim, evidence, {"better": overall.a, "worse": overall.b}.get(overall.verdict))
 
 

@@ -58,15 +58,26 @@ def both_only_failed(test: Comparison) -> bool:
     return bool(test.failed_a and test.failed_b) and not (test.n_a or test.n_b)
 
 
+def is_lost(test: Comparison) -> bool:
+    """The variant's trials succeed without this value of the baseline's, as if a benchmark errs."""
+    return test.median_a is None and test.median_b is not None and "missing values" in test.cautions
+
+
 def size_of(test: Comparison) -> float:
     """What "largest change first" sorts by. A failure of one side is the largest."""
     if is_spoilt(test):
         return 0.0 if both_only_failed(test) else _FAILED
+    if is_lost(test):
+        return _FAILED
     if test.ratio:
         return distance(test.ratio, 1)
     if test.median_a is None or test.median_b is None:
         return 0.0
     return distance(test.median_a, test.median_b)
+
+
+def spans_no_change(ratio: Ratio) -> bool:
+    return ratio.interval is not None and ratio.interval[0] <= 1 <= ratio.interval[1]
 
 
 def turned(test: Comparison) -> Comparison:

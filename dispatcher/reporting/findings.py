@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from dataclasses import replace as copy_with
 from functools import partial
 from math import exp, inf, isnan
 
 from msgspec.structs import replace
 
 from dispatcher.reporting.cautions import Cautions
-from dispatcher.reporting.cells import Combination, Where
+from dispatcher.reporting.cells import Combination, Where, gather
 from dispatcher.reporting.changes import mean_of_intervals
 from dispatcher.reporting.comparisons import Comparison
 from dispatcher.reporting.data import RunData
@@ -64,8 +65,6 @@ def of_fixed_trials(
 def of_auto_trials(
     data: RunData, metrics: Sequence[Metric], readings: Sequence[Reading]
 ) -> Findings:
-    """Friedman's test is left out: the variants are paired with the baseline, not each other."""
-    assert data.rule
     found, cautions = Findings(), Cautions(data, len(metrics))
     order = {metric.name: place for place, metric in enumerate(metrics)}
     tests = [test for each in readings for test in comparisons_of(each, metrics, cautions)]
@@ -75,16 +74,21 @@ def of_auto_trials(
         for each in readings
         for summary in each.summaries
     }
-    places: dict[str, dict[Where, dict[str, Standing]]] = defaultdict(lambda: defaultdict(dict))
-    for (name, where, variant), summary in summaries.items():
-        if (typical := _typical(summary.differences)) is not None:
-            places[name][where] |= {variant: Standing(typical), data.baseline or "": Standing(0)}
+    first = first_blocks(data)
+    assert first is not None
+    # Later blocks lack the variants that were decided.
+    _, opening = gather(copy_with(data, rows=[row for row in data.rows if row.repetition <= first]))
+    whole = [each for each in opening if all(len(c.rows) == first for c in each.cells.values())]
     for metric in metrics:
-        found.ranks += rank(metric, list(places[metric.name].values()))
-    first = min(data.rule.max_pairs, least_pairs(1))
+        found.ranks += rank(metric, [standings(metric, each) for each in whole])
     contests = [_auto_contest(tests, summaries, first) for tests in _by_pair(found.comparisons)]
     found.overall += judge(contests, mean_of_intervals, is_auto=True)
     return found
+
+
+def first_blocks(data: RunData) -> int | None:
+    """Under `trials: auto`, how many blocks run with every variant, whatever they show."""
+    return min(data.rule.max_pairs, least_pairs(1)) if data.rule else None
 
 
 def _by_pair(comparisons: Iterable[Comparison]) -> Iterable[list[Comparison]]:

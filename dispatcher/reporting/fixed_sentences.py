@@ -8,7 +8,7 @@ from dispatcher.reporting.cells import Combination
 from dispatcher.reporting.comparisons import MIRRORED, Comparison, Outcome
 from dispatcher.reporting.overall import Overall
 from dispatcher.reporting.ranks import Friedman, Rank, standings
-from dispatcher.reporting.sentences import Sentence, across, mean_ratio
+from dispatcher.reporting.sentences import Sentence, across, by_rank, mean_ratio
 from dispatcher.reporting.wording import amounts, factor, interval, label, probability
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import Ratio
@@ -150,7 +150,7 @@ def _medians(test: Comparison, first: str) -> str:
     # Taken in the table's order and turned round, so that both show the same interval.
     ratio = Ratio(test.ratio, test.ratio_ci)
     ratio = ratio if first == test.a else ratio.inverted()
-    return f"{text}, a ratio of {factor(ratio.value)} ({interval(ratio)})."
+    return f"{text}, a ratio of {factor(ratio.value)} ({interval(ratio)}).{by_rank(test)}"
 
 
 def _untested(tests: Sequence[Comparison]) -> Sentence:

@@ -14,6 +14,7 @@ from dispatcher.reporting.loading import REPORT_NAME
 from dispatcher.reporting.overall import Overall
 from dispatcher.reporting.sentences import CAUTIONS
 from dispatcher.reporting.table import table_of
+from dispatcher.reporting.table_entries import TOO_FEW
 from dispatcher.reporting.table_text import title_of
 from dispatcher.reporting.wording import label
 from dispatcher.store.manifest import Manifest
@@ -109,6 +110,7 @@ def _changes(analysis: Analysis) -> Iterator[str]:
     ]
     # The table has the largest change first, which may be one for the better.
     worse = [each for each in entries if each[2].tone == "worse"]
+    worse += [each for each in entries if each[2].verdict.startswith(f"worse{TOO_FEW}")]
     chosen = worse or [each for each in entries if each[2].tone == "better"] or entries
     yield f"{title_of(table, label)}:"
     for line, variant, entry in chosen[:_MOST_CHANGES]:

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import pairwise
+from itertools import groupby, islice, pairwise
+from operator import attrgetter
 
 import jinja2
 
@@ -37,6 +38,7 @@ MOST_CURVE_CHARTS = 40
 MOST_TABLE_ROWS = 200
 MOST_FAILURES = 20
 MOST_OPENING_LINES = 1000
+OPEN_CHARTS_OF_A_KIND = 2  # the rest are folded, so that the verdicts stay near the top
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ def render_html(data: RunData, analysis: Analysis | None = None) -> str:
     metrics = metrics_in_order(analysis)
     cards, omissions = _cards(analysis, metrics[:MOST_METRICS], positions)
     charts, charts_omitted = overview_charts(analysis, metrics, positions)
+    kinds = groupby(charts, attrgetter("kind"))
+    open_charts = {id(chart) for _, own in kinds for chart in islice(own, OPEN_CHARTS_OF_A_KIND)}
     started = min((row.started_at for row in data.rows if row.started_at), default=None)
     found = verdicts(analysis)
     page = _template(positions).render(
@@ -75,7 +79,8 @@ def render_html(data: RunData, analysis: Analysis | None = None) -> str:
         table=table_of(analysis, MOST_OPENING_LINES),
         gate=gate_sentence(analysis),
         no_verdict=why_no_verdict(analysis),
-        charts=charts,
+        charts=[chart for chart in charts if id(chart) in open_charts],
+        further_charts=[chart for chart in charts if id(chart) not in open_charts],
         charts_omitted=charts_omitted,
         solved=side_tables.of_solving(analysis.solved, MOST_TABLE_ROWS),
         builds=side_tables.of_builds(data.builds, MOST_TABLE_ROWS),

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from dispatcher.reporting.comparisons import Comparison
+from dispatcher.reporting.changes import spans_no_change
+from dispatcher.reporting.comparisons import MIRRORED, Comparison
 from dispatcher.reporting.overall import Overall
 from dispatcher.reporting.wording import TIMES, factor, interval, label, probability
 from dispatcher.statistics.metrics import Metric
@@ -78,6 +79,13 @@ def doubts(tests: Sequence[Comparison], kinds: Iterable[str]) -> list[str]:
     return [CAUTIONS[kind] for kind in kinds if kind in found]
 
 
+def by_rank(test: Comparison | Overall) -> str:
+    """To follow a ratio, so that its interval does not seem to deny the verdict."""
+    is_wide = test.ratio and spans_no_change(Ratio(test.ratio, test.ratio_ci))
+    remark = " That interval includes 1: the verdict rests on ranks, not on sizes."
+    return remark if is_wide and test.verdict in MIRRORED else ""
+
+
 def mean_ratio(overall: Overall, first: str, has_failures: bool) -> str:
     """The geometric mean, of the variant `first` over the other."""
     if overall.ratio is None:
@@ -88,6 +96,7 @@ def mean_ratio(overall: Overall, first: str, has_failures: bool) -> str:
     return (
         f"{'Where both succeeded, the' if has_failures else 'The'} median of {label(first)} is "
         f"{factor(ratio.value)}{TIMES} that of {label(other)} (geometric mean; {interval(ratio)})."
+        + by_rank(overall)
     )
 
 

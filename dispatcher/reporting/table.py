@@ -37,7 +37,7 @@ def table_of(analysis: Analysis, most_lines: int, most_variants: int = 12) -> Ta
     variants = _variants(analysis, benchmarks, baseline, most_variants)
     # A smaller change must not stand above one in a metric that was not tested.
     least = max(analysis.untested.values(), default=-1.0) - 1e-9
-    eligible = [each for each in benchmarks if each.size >= least or urgency(each) < 2]
+    eligible = [each for each in benchmarks if each.size >= least or urgency(each) < 3]
     kept = set(map(id, sorted(eligible or benchmarks, key=urgency)[:most_lines]))
     shown = [each for each in benchmarks if id(each) in kept]
 

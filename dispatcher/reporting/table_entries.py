@@ -7,9 +7,11 @@ from typing import Literal
 
 from dispatcher.reporting.cells import Cell
 from dispatcher.reporting.changes import (
+    is_lost,
     is_spoilt,
     mean_of_intervals,
     often_failed,
+    spans_no_change,
 )
 from dispatcher.reporting.comparisons import MIRRORED, Comparison, Outcome
 from dispatcher.reporting.overall import Overall
@@ -20,8 +22,10 @@ from dispatcher.statistics.samples import median
 
 NO_DIFFERENCE = "~"
 TOO_FEW = "?"
+BY_RANK = "by rank"
 NOTHING = "\N{EN DASH}"
 
+_OPEN = ("too few trials", "undecided")
 _LARGEST_IN_PERCENT = 100.0  # a ratio, beyond which it is shown as a factor
 
 
@@ -54,24 +58,23 @@ def of_a_cell(cell: Cell | None, metric: str, *, with_range: bool) -> Entry:
 
 
 def of_a_comparison(test: Comparison, threshold: float) -> Entry:
-    word = _word(test.verdict, test.gate, threshold)
-    entry = Entry(
-        main=NOTHING, verdict=word, tone=_tone(test.verdict, test.gate), cautions=test.cautions
-    )
+    ratio = Ratio(test.ratio, test.ratio_ci) if test.ratio and not is_spoilt(test) else None
+    entry = _judged(test, test.gate, threshold, ratio if test.pairs is None else None)
+    word = entry.verdict
     if often_failed(test.failed_a, test.n_a):
         word = word if test.verdict in MIRRORED or test.gate else ""
         return replace(entry, main=_failures(test.failed_a, test.n_a), verdict=word, tone="worse")
     if test.median_a is None:
-        return replace(
-            entry, main=NOTHING if test.pairs == 0 else "no value", verdict=word * bool(test.gate)
-        )
+        main, tone = NOTHING if test.pairs == 0 else "no value", entry.tone
+        tone = "worse" if is_lost(test) else tone
+        return replace(entry, main=main, verdict=word * bool(test.gate), tone=tone)
     if test.failed_a:
         entry = replace(entry, verdict=f"{word}, {test.failed_a:,} failed")
     own = amount(test.metric, test.median_a, beside=abs(test.median_b or 0))
     if is_spoilt(test) or test.median_b is None:
         return replace(entry, main=own)
-    if test.ratio:
-        return _with_ratio(replace(entry, median=own), Ratio(test.ratio, test.ratio_ci))
+    if ratio:
+        return _with_ratio(replace(entry, median=own), ratio)
     # A value of 0 or less leaves no percentage.
     difference = test.median_a - test.median_b if test.difference is None else test.difference
     ends = [_signed(test.metric, end) for end in test.difference_ci or ()]
@@ -93,28 +96,46 @@ def of_a_mean(
     tests: Sequence[Comparison], rows: int, overall: Overall | None, threshold: float
 ) -> Entry:
     """`overall` is the run's own verdict on the same comparisons, if it has one."""
-    theirs = [kind for test in tests for kind in test.cautions if kind != "many metrics"]
-    entry = Entry(
-        main=NOTHING,
-        verdict=_word(overall.verdict, None, threshold) if overall else "",
-        tone=_tone(overall.verdict, None) if overall else "",
-        cautions=tuple(dict.fromkeys(overall.cautions if overall else theirs)),
-    )
+    usable = [test for test in tests if test.ratio]
+    ratio, counted = mean_of_intervals(usable), len(usable)
+    if overall and overall.ratio and not any(test.failed_a or test.failed_b for test in usable):
+        ratio, counted = Ratio(overall.ratio, overall.ratio_ci), min(counted, overall.combinations)
+    if any(map(is_spoilt, tests)):
+        ratio = None
+    if overall is None:
+        theirs = (kind for test in tests for kind in test.cautions if kind != "many metrics")
+        entry = Entry(main=NOTHING, cautions=tuple(dict.fromkeys(theirs)))
+    else:
+        entry = _judged(overall, None, threshold, ratio)
+        verdicts = {test.verdict for test in tests}
+        # More trials would not help.
+        if overall.verdict in _OPEN and len(verdicts) > 1 and verdicts.isdisjoint(_OPEN):
+            entry = replace(entry, verdict="mixed")
     # A mean of the rest would favour the side that gave up on the hard ones.
     if any(map(is_spoilt, tests)):
         word = entry.verdict if overall and overall.verdict in MIRRORED else ""
         own = sum(often_failed(test.failed_a, test.n_a) for test in tests)
         main = (f"failed in {own:,}" if own else "no mean") + "," * bool(word)
-        return replace(entry, main=main, verdict=word, tone="worse" if own else entry.tone)
-    usable = [test for test in tests if test.ratio]
-    ratio, counted = mean_of_intervals(usable), len(usable)
-    if overall and overall.ratio and not any(test.failed_a or test.failed_b for test in usable):
-        ratio, counted = Ratio(overall.ratio, overall.ratio_ci), min(counted, overall.combinations)
+        return replace(
+            entry, main=main, verdict=word, tone="worse" if own and not word else entry.tone
+        )
     if ratio is None:
         return entry
     if counted < rows:
         entry = replace(entry, verdict=f"{entry.verdict} ({counted:,} of {rows:,})".lstrip())
     return _with_ratio(entry, ratio)
+
+
+def _judged(
+    test: Comparison | Overall, gate: Gate | None, threshold: float, ratio: Ratio | None
+) -> Entry:
+    """Give the `ratio` that will be shown, unless the verdict rests on its interval."""
+    word, tone = _word(test.verdict, gate, threshold), _tone(test.verdict, gate)
+    if "many metrics" in test.cautions:
+        word, tone = word + TOO_FEW, "open"
+    elif test.verdict in MIRRORED and ratio and spans_no_change(ratio):
+        word += f" {BY_RANK}"
+    return Entry(main=NOTHING, verdict=word, tone=tone, cautions=test.cautions)
 
 
 def _with_ratio(entry: Entry, ratio: Ratio) -> Entry:

@@ -51,12 +51,16 @@ def with_marks(lines: Sequence[Line]) -> tuple[list[Line], list[str]]:
 
 
 def legend(lines: Sequence[Line], baseline: str | None) -> str:
-    words = {entry.verdict[:1] for line in lines for entry in line.entries}
+    verdicts = {entry.verdict for line in lines for entry in line.entries}
+    words = {verdict[:1] for verdict in verdicts}
     has_intervals = any(entry.interval for line in lines for entry in line.entries)
     parts = {
         "[ ] least and greatest" if baseline is None else "[ ] 95% interval": has_intervals,
         f"{entries.NO_DIFFERENCE} no difference found": entries.NO_DIFFERENCE in words,
         f"{entries.TOO_FEW} too few trials to tell": entries.TOO_FEW in words,
+        f"{entries.BY_RANK}: it holds for most values, but the size of the change is in doubt": any(
+            entries.BY_RANK in verdict for verdict in verdicts
+        ),
         f"{HIGHER} higher is better": any(line.higher_is_better for line in lines),
     }
     return "; ".join(part for part, applies in parts.items() if applies)

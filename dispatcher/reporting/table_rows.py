@@ -8,6 +8,7 @@ from dispatcher.reporting.analysis import Analysis
 from dispatcher.reporting.cells import Combination, Where
 from dispatcher.reporting.changes import (
     both_only_failed,
+    is_lost,
     is_spoilt,
     size_of,
     turned,
@@ -40,11 +41,14 @@ class Benchmark(NamedTuple):
     @property
     def found(self) -> tuple[str, ...]:
         tests = self.tests.values()
+        sure = {test.verdict for test in tests if "many metrics" not in test.cautions}
         kinds = {
             "failing the gate": any(test.gate == "fail" for test in tests),
             "with failures": any(test.failed_a or test.failed_b for test in tests),
-            "worse": any(test.verdict == "worse" for test in tests),
-            "better": any(test.verdict == "better" for test in tests),
+            "with no value": any(map(is_lost, tests)),
+            "worse": "worse" in sure,
+            "better": "better" in sure,
+            "in doubt": any("many metrics" in test.cautions for test in tests),
         }
         return tuple(kind for kind, applies in kinds.items() if applies)
 
@@ -82,5 +86,9 @@ def urgency(benchmark: Benchmark) -> int:
     tests = benchmark.tests.values()
     if any(test.gate == "fail" for test in tests):
         return 0
-    found = (t.verdict in MIRRORED or (is_spoilt(t) and not both_only_failed(t)) for t in tests)
-    return 1 if any(found) else 2
+    if any(is_lost(t) or (is_spoilt(t) and not both_only_failed(t)) for t in tests):
+        return 1
+    # 2 is a finding that may be chance.
+    return min(
+        (1 + ("many metrics" in t.cautions) for t in tests if t.verdict in MIRRORED), default=3
+    )

@@ -13,7 +13,7 @@ from dispatcher.reporting.cells import Combination, Where
 from dispatcher.reporting.changes import size_of
 from dispatcher.reporting.comparisons import MIRRORED, Comparison
 from dispatcher.reporting.overall import Overall
-from dispatcher.reporting.ranks import Rank
+from dispatcher.reporting.ranks import Friedman, Rank
 from dispatcher.reporting.sentences import Sentence, caution
 from dispatcher.reporting.wording import label, place
 from dispatcher.statistics.metrics import TIMINGS, Metric
@@ -35,12 +35,13 @@ class Verdict:
         tests: Sequence[Comparison],
         overall: Sequence[Overall],
         ranks: Sequence[Rank],
+        friedman: Friedman | None,
     ) -> None:
         self.metric = metric
         self.comparisons = tests
         self.overall = overall
         self.ranks = ranks
-        self.friedman = next((f for f in analysis.friedman if f.metric == metric.name), None)
+        self.friedman = friedman
         self._data = analysis.data
         self._by_place: dict[Where, list[Comparison]] = defaultdict(list)
         self._by_variant: dict[str, list[Comparison]] = defaultdict(list)
@@ -91,10 +92,11 @@ def verdicts(analysis: Analysis) -> list[Verdict]:
     """One for each metric that has anything to compare. Of many, the largest change is first."""
     tests, overall = _by_metric(analysis.comparisons), _by_metric(analysis.overall)
     ranks = _by_metric(analysis.ranks)
+    friedman = {test.metric: test for test in analysis.friedman}
     found = [
-        Verdict(analysis, metric, tests[metric.name], overall[metric.name], ranks[metric.name])
+        Verdict(analysis, metric, tests[name], overall[name], ranks[name], friedman.get(name))
         for metric in analysis.metrics
-        if metric.name in tests
+        if (name := metric.name) in tests
     ]
     if len(found) >= MANY_METRICS or analysis.untested:
         found.sort(key=lambda v: (not v.shows_a_difference, -max(map(size_of, v.comparisons))))

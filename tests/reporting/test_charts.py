@@ -1,5 +1,9 @@
+import random
 import re
+from collections import Counter
 from dataclasses import replace
+from itertools import permutations, product
+from operator import add
 from xml.etree import ElementTree
 
 import pytest
@@ -10,9 +14,23 @@ from dispatcher.reporting.charts.choice import overview_charts
 from dispatcher.reporting.charts.critical_difference import alike
 from dispatcher.reporting.charts.frame import Chart, inline
 from dispatcher.reporting.markdown import render_markdown
-from dispatcher.reporting.ranks import Friedman, Rank
+from dispatcher.reporting.rankings import Ranking, rankings
+from dispatcher.reporting.ranks import Friedman
 from dispatcher.reporting.scaling import scalings
-from tests.reporting.runs import LOST, TIMEOUT, many_cells, row, run_of, solvers, threads, timed
+from dispatcher.statistics.across import critical_difference
+from measurer.shared.results import BENCHMARK_ERROR
+from tests.reporting.runs import (
+    LOST,
+    TIMEOUT,
+    auto,
+    many_cells,
+    row,
+    run_of,
+    solvers,
+    suite,
+    threads,
+    timed,
+)
 
 
 def charts(run):
@@ -29,10 +47,13 @@ def along(axis, values, times=(1, 2, 3)):
     ("run", "kinds"),
     [
         (solvers(), ["cactus", "ranks"]),
-        (threads((1, 2, 4)), ["scaling"]),
+        (threads((1, 2, 4)), ["scaling", "ranks"]),
         (run_of(timed(**{"1": [1], "2": [2], "4": [3]})), ["scaling"]),
         (many_cells(2, 6, 1), []),
-        (many_cells(3, 6, 1), ["ranks", "ranks"]),
+        (many_cells(3, 3, 1), ["ranks", "ranks"]),
+        (many_cells(3, 2, 1), []),
+        (suite(3, "abc", trials=3), ["ranks"]),
+        (suite(3, "abc", trials=2), []),
         (along("python", ["3.1", "3.10", "3.11"]), []),
         (along("seed", "123"), []),
         (along("size", ["1", "2", "nan"]), []),
@@ -81,16 +102,77 @@ def test_par_2_counts_a_failure_as_twice_the_longest_timeout():
 
 
 def test_bars_join_the_ranks_within_the_critical_difference():
-    ranks = [
-        Rank(metric="m", variant=str(mean), mean_rank=mean, combinations=9)
-        for mean in (1, 1.5, 2, 2.8, 5)
-    ]
+    means = {str(mean): mean for mean in (1, 1.5, 2, 2.8, 5)}
 
     def bars(p):
-        return alike(ranks, Friedman(metric="m", p_value=p, critical_difference=1, combinations=9))
+        test = Friedman(metric="m", p_value=p, critical_difference=1.02, combinations=36)
+        return alike(Ranking("m", "", means, 36, test))
 
     assert bars(0.01) == [(1, 2), (2, 2.8)]
     assert bars(0.2) == [(1, 5)]
+
+
+def ranked(run):
+    analysis = analyse(run)
+    return list(rankings(analysis, [metric for metric in analysis.metrics if metric.compared]))
+
+
+@pytest.mark.parametrize("variants", [3, 4])
+@pytest.mark.parametrize("benchmarks", [3, 4, 5])
+def test_with_few_benchmarks_chance_seldom_passes_the_critical_difference(variants, benchmarks):
+    totals = Counter({(0,) * variants: 1})
+    for _ in range(benchmarks):
+        before, totals = totals, Counter()
+        for (sums, ways), order in product(before.items(), permutations(range(variants))):
+            totals[tuple(sorted(map(add, sums, order)))] += ways
+
+    limit = critical_difference(variants, benchmarks) * benchmarks
+    assert sum(n for sums, n in totals.items() if sums[-1] - sums[0] > limit) < totals.total() / 20
+
+
+def test_a_suite_is_ranked_by_unit_with_errors_last():
+    def metrics(speed, names):
+        return {f"{n} ns/op": 1 / speed for n in names} | {f"{n} MB/s": speed for n in "xyz"}
+
+    sides = {
+        "a": metrics(1, "vwxyz"),
+        "b": metrics(2, "wxyz"),
+        "c": metrics(3, "vxyz") | {f"w {BENCHMARK_ERROR}": "broken"},
+    }
+    rows = [row(tool, metrics=sides[tool], repetition=n) for tool in sides for n in range(1, 11)]
+
+    times, rates = ranked(run_of(rows, harness=True))
+
+    assert times[:4] == ("ns/op", "4 benchmarks in 10 blocks", {"c": 1.5, "b": 1.75, "a": 2.75}, 4)
+    assert (rates.name, list(rates.means)) == ("MB/s", ["c", "b", "a"])
+
+
+def test_noise_that_a_trials_benchmarks_share_seldom_sets_variants_apart():
+    def differs(seed):
+        noise = random.Random(seed)
+        rows = [
+            row(tool, metrics={f"b{n} ns/op": n * luck for n in range(1, 13)}, repetition=number)
+            for tool in "abc"
+            for number in range(1, 4)
+            for luck in [noise.gauss(1, 0.1)]
+        ]
+        (found,) = ranked(run_of(rows, harness=True, baseline="a"))
+        return alike(found) != [(min(found.means.values()), max(found.means.values()))]
+
+    assert sum(map(differs, range(40))) <= 3
+
+
+def test_under_trials_auto_only_the_blocks_that_every_variant_runs_are_ranked():
+    rows = [
+        row(tool, time if number <= 8 else 1 / time, where={"n": name}, repetition=number)
+        for name, last in {"w": 30, "x": 30, "y": 30, "behind": 7}.items()
+        for tool, time in {"old": 2, "new": 1, "other": 3}.items()
+        for number in range(1, last + 1)
+    ]
+
+    (found,) = ranked(run_of(rows, **auto(8)))
+
+    assert (found.means, found.independent) == ({"new": 1, "old": 2, "other": 3}, 3)
 
 
 def test_two_charts_never_share_a_file():

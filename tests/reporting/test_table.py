@@ -1,3 +1,4 @@
+import random
 import re
 
 import pytest
@@ -50,9 +51,58 @@ def test_the_last_of_33_metrics_comes_first_when_it_is_50_percent_worse():
     for tested in (None, 2):
         analysis = analyse(run_of(rows), tested)
 
-        assert re.match(r"m32 .* \+50\.0% \[.*\] worse", table_text(analysis).splitlines()[2])
+        assert re.match(r"m32 .* \+50\.0% \[.*\] worse\?", table_text(analysis).splitlines()[2])
         assert verdict_lines(analysis)[0].startswith("m32: old is better than new")
     assert "only 2 of its 34 metrics were tested" in table_text(analysis)
+
+
+def test_chance_among_200_benchmarks_is_not_shown_as_a_finding():
+    noise = random.Random(1)
+    rows = [
+        row(tool, metrics={f"b{n} ns/op": noise.gauss(1, 0.02) for n in range(200)} | real)
+        for tool, level in (("a", 1), ("b", 1.001))
+        for trial in range(10)
+        for real in [{"real ns/op": level + trial / 1e5}]
+    ]
+    run = run_of(rows, harness=True, baseline="a")
+
+    assert [line.names for line in table(run, 1).lines] == [("real ns/op",)]
+    assert table(run, 1).left_out == ["Not shown: 200 more rows (11 in doubt)."]
+    for tested in (None, 5):
+        shown = {(e.verdict, e.tone) for line in table(run, 9, tested).lines for e in line.entries}
+        assert {("worse?", "open"), ("better?", "open")} <= shown
+        assert ("better", "better") not in shown
+
+
+def test_a_benchmark_that_the_variant_lost_comes_first():
+    rows = [
+        row(tool, metrics={f"b{n} ns/op": 1 + n * first for n in range(first, 40)})
+        for first, tool in enumerate("ab")
+    ]
+
+    (line,) = table(run_of(rows, harness=True, baseline="a"), 1).lines
+
+    assert (line.names, said(line)[1]) == (("b0 ns/op",), "no value")
+
+
+def test_a_verdict_beside_an_interval_that_spans_no_change_says_what_it_rests_on():
+    times = [2.5, *(0.9 - n / 1000 for n in range(13))]
+    rows = [each for n, b in enumerate(times) for each in timed({"n": f"p{n}"}, a=[1], b=[b])]
+
+    for baseline in ("a", None):
+        run = run_of(rows, baseline=baseline)
+        mean = table(run).means[0].entries[1]
+
+        assert (mean.interval, mean.verdict) == ("[-18, +13]", "better by rank")
+        assert "by rank: " in table(run).legend
+        assert "the verdict rests on ranks" in verdict_lines(analyse(run))[0]
+    assert said(table(run_of(rows[2:])).means[0])[1].endswith("better")
+
+
+def test_a_mean_of_rows_that_disagree_asks_for_no_more_trials():
+    rows = timed({"n": "x"}, a=LOW, b=HIGH) + timed({"n": "y"}, a=HIGH, b=LOW)
+
+    assert table(run_of(rows)).means[0].entries[1].verdict == "mixed"
 
 
 def test_no_change_is_shown_above_a_larger_one_that_was_not_tested():
@@ -152,6 +202,14 @@ def test_a_mean_leaves_out_only_what_every_variant_failed():
         "failed in 1",
         "no mean",
     ]
+
+
+def test_the_solver_that_fails_least_is_not_shown_as_a_loser():
+    found = table(solvers(200))
+
+    mean = found.means[0].entries[found.variants.index("kissat")]
+
+    assert (mean.main, mean.verdict, mean.tone) == ("failed in 1,", "better", "better")
 
 
 def test_one_failure_in_many_counts_as_the_worst_trial():

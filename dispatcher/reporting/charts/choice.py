@@ -1,14 +1,14 @@
 """Chooses the pictures that suit a run's data."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 from dispatcher.reporting.analysis import Analysis
 from dispatcher.reporting.charts.cactus import cactus_chart
-from dispatcher.reporting.charts.critical_difference import MOST_VARIANTS, critical_difference_chart
+from dispatcher.reporting.charts.critical_difference import critical_difference_chart
 from dispatcher.reporting.charts.frame import Chart, Positions
 from dispatcher.reporting.charts.scaling import scaling_chart
+from dispatcher.reporting.rankings import rankings
 from dispatcher.reporting.scaling import scalings
 from dispatcher.statistics.metrics import Metric
 
@@ -18,27 +18,30 @@ MOST_OF_A_KIND = 12
 def overview_charts(
     analysis: Analysis, metrics: Sequence[Metric], positions: Positions
 ) -> tuple[list[Chart], list[str]]:
-    """Those that span combinations, and a sentence for each kind of which there are more."""
+    """Those that span combinations or benchmarks, and what was left out."""
     compared = [metric for metric in metrics if metric.compared]
-    charts, omissions = [], []
+    charts, omissions = first_of_each(
+        {
+            "scaling curves": (
+                scaling_chart(each, positions) for each in scalings(analysis, compared)
+            ),
+            "diagrams of ranks": (
+                critical_difference_chart(each, positions) for each in rankings(analysis, compared)
+            ),
+        },
+        MOST_OF_A_KIND,
+    )
     if any(each.solved for each in analysis.solved):
-        charts.append(cactus_chart(analysis.solved, positions))
-    for kind, found in {
-        "scaling curves": (scaling_chart(each, positions) for each in scalings(analysis, compared)),
-        "diagrams of ranks": _of_ranks(analysis, compared, positions),
-    }.items():
-        charts += islice(found, MOST_OF_A_KIND)
-        if next(found, None):
-            omissions.append(f"Only the first {MOST_OF_A_KIND} {kind} are drawn.")
+        charts.insert(0, cactus_chart(analysis.solved, positions))
     return charts, omissions
 
 
-def _of_ranks(
-    analysis: Analysis, metrics: Sequence[Metric], positions: Positions
-) -> Iterator[Chart]:
-    tests, ranks = {test.metric: test for test in analysis.friedman}, defaultdict(list)
-    for rank in analysis.ranks:
-        ranks[rank.metric].append(rank)
-    for metric in metrics:
-        if metric.name in tests and len(ranks[metric.name]) <= MOST_VARIANTS:
-            yield critical_difference_chart(ranks[metric.name], tests[metric.name], positions)
+def first_of_each(kinds: Mapping[str, Iterator[Chart]], most: int) -> tuple[list[Chart], list[str]]:
+    """With a sentence for each kind of which there are more."""
+    charts: list[Chart] = []
+    omissions = []
+    for kind, found in kinds.items():
+        charts += islice(found, most)
+        if next(found, None):
+            omissions.append(f"Only the first {most} {kind} are drawn.")
+    return charts, omissions

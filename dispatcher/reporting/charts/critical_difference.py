@@ -1,50 +1,51 @@
 """Mean ranks on a line, with bars over those that Nemenyi's test does not tell apart."""
 
-from collections.abc import Sequence
 from functools import partial
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dispatcher.reporting.charts.frame import INK, WIDTH, Chart, Positions, colour, dashes
-from dispatcher.reporting.fixed_sentences import of_friedman
-from dispatcher.reporting.ranks import Friedman, Rank
-from dispatcher.reporting.wording import label
+from dispatcher.reporting.rankings import Ranking
+from dispatcher.reporting.wording import label, probability
+from dispatcher.statistics.across import critical_difference
 from dispatcher.statistics.significance import ALPHA
-
-MOST_VARIANTS = 30
 
 _LINE = 0.22  # inches, as are all heights here
 _BAR = 0.09
 
 
-def critical_difference_chart(ranks: Sequence[Rank], test: Friedman, positions: Positions) -> Chart:
+def critical_difference_chart(ranking: Ranking, positions: Positions) -> Chart:
+    test = f" Friedman's p is {probability(ranking.friedman.p_value)}." if ranking.friedman else ""
     return Chart(
         "ranks",
-        label(test.metric),
-        f"mean rank over {test.combinations:,} combinations; 1 is best",
-        partial(_draw, ranks, test, positions),
-        note=f"A bar joins ranks that may differ by chance. {of_friedman(test)}",
+        label(ranking.name),
+        f"mean rank over {ranking.over}; 1 is best",
+        partial(_draw, ranking, positions),
+        note=f"A bar joins ranks that may differ by chance.{test}",
     )
 
 
-def alike(ranks: Sequence[Rank], test: Friedman) -> list[tuple[float, float]]:
+def alike(ranking: Ranking) -> list[tuple[float, float]]:
     """The longest runs of ranks that lie within the critical difference."""
-    means = [rank.mean_rank for rank in ranks]
-    if test.p_value >= ALPHA:
+    means = list(ranking.means.values())
+    if ranking.friedman and ranking.friedman.p_value >= ALPHA:
         return [(means[0], means[-1])]
+    critical = critical_difference(len(means), ranking.independent)
     runs, reached = [], 0
     for first, mean in enumerate(means):
-        last = sum(other - mean <= test.critical_difference for other in means) - 1
+        last = sum(other - mean <= critical for other in means) - 1
         if last > max(first, reached):
             runs.append((mean, means[last]))
             reached = last
     return runs
 
 
-def _draw(ranks: Sequence[Rank], test: Friedman, positions: Positions) -> Figure:
+def _draw(ranking: Ranking, positions: Positions) -> Figure:
     """All names stand on one side, which leaves long ones room on a narrow screen."""
-    names, bars = [label(rank.variant, 28) for rank in ranks], alike(ranks, test)
+    ranks, bars = ranking.means, alike(ranking)
+    names = [label(variant, 28) for variant in ranks]
+    critical = critical_difference(len(ranks), ranking.independent)
     top = 0.15 + _BAR * len(bars)
     depth = top + _LINE * len(ranks)
     figure = Figure(figsize=(WIDTH, depth + 0.65))
@@ -58,17 +59,17 @@ def _draw(ranks: Sequence[Rank], test: Friedman, positions: Positions) -> Figure
         if 1 <= tick <= len(ranks):
             plot([tick, tick], [0, -0.05])
             axes.text(tick, -0.09, f"{tick:.0f}", ha="center")
-    end = min(len(ranks), 1 + test.critical_difference)
+    end = min(len(ranks), 1 + critical)
     plot([1, end], [-0.36, -0.36], marker="|")
-    axes.text(1, -0.45, f"critical difference {test.critical_difference:.2f}", size=9)
+    axes.text(1, -0.45, f"critical difference {critical:.2f}", size=9)
     slack = (len(ranks) - 1) / 60
-    for line, (rank, name) in enumerate(zip(ranks, names, strict=True)):
-        x, y, shade = rank.mean_rank, top + _LINE * (line + 0.4), colour(positions[rank.variant])
+    for line, ((variant, x), name) in enumerate(zip(ranks.items(), names, strict=True)):
+        y, shade = top + _LINE * (line + 0.4), colour(positions[variant])
         plot(
             [x, x, 1 - slack],
             [0, y, y],
             color=shade,
-            linestyle=dashes(positions[rank.variant]),
+            linestyle=dashes(positions[variant]),
             linewidth=1.4,
             marker="o",
             markevery=[0],

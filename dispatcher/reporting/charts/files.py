@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
 from dispatcher.reporting.analysis import Analysis
-from dispatcher.reporting.charts.choice import overview_charts
+from dispatcher.reporting.charts.choice import first_of_each, overview_charts
 from dispatcher.reporting.charts.frame import Chart, Positions, colour, dashes, style
 from dispatcher.reporting.charts.over_time import curves_chart, fleet_charts
 from dispatcher.reporting.charts.rows import changes_chart, trials_chart
@@ -62,11 +62,8 @@ def _charts(analysis: Analysis, positions: Positions) -> tuple[list[Chart], list
             if metric.compared and any(metric.name in cell.samples for cell in each.cells.values())
         ),
     }
-    for kind, found in kinds.items():
-        charts += islice(found, MOST_OF_A_KIND)
-        if next(found, None):
-            omissions.append(f"Only the first {MOST_OF_A_KIND} {kind} are drawn.")
-    return [*charts, *fleet_charts(data.fleet)], omissions
+    more, omitted = first_of_each(kinds, MOST_OF_A_KIND)
+    return [*charts, *more, *fleet_charts(data.fleet)], [*omissions, *omitted]
 
 
 def _name(chart: Chart, taken: set[str]) -> str:

@@ -44,7 +44,7 @@ def changes_chart(table: Table, threshold: float | None, positions: Positions) -
 
 def _changes(table: Table, threshold: float | None, positions: Positions) -> Figure:
     lines, others = [*table.lines, *table.means], table.variants[1:]
-    names = [" ".join(label(name, 40) for name in line.names) for line in table.lines]
+    names = [", ".join(label(name, 40) for name in line.names) for line in table.lines]
     names += [MEAN if table.metric else f"{MEAN} {label(m.names[0], 40)}" for m in table.means]
     names = [n + f" {HIGHER}" * ln.higher_is_better for n, ln in zip(names, lines, strict=True)]
     for at, line in enumerate(lines):
@@ -64,7 +64,9 @@ def _changes(table: Table, threshold: float | None, positions: Positions) -> Fig
         for number, (name, entry) in enumerate(zip(others, line.entries[1:], strict=True)):
             y, shade = at + 0.8 * ((number + 0.5) / len(others) - 0.5), colour(positions[name])
             words = f"{entry.main} {entry.verdict} {entry.marks}"
-            axes.text(1.02, y, words, size=8, va="center", transform=axes.get_yaxis_transform())
+            across = axes.get_yaxis_transform()
+            axes.plot(1.025, y, "s", color=shade, markersize=3.5, transform=across, clip_on=False)
+            axes.text(1.045, y, words, size=8, va="center", transform=across)
             if entry.ratio:
                 if bounds := entry.ratio.interval:
                     span = [min(high, max(low, log(max(end, 1e-300)))) for end in bounds]
@@ -83,7 +85,7 @@ def _changes(table: Table, threshold: float | None, positions: Positions) -> Fig
 def _ratio_ticks(axes: Axes, low: float, high: float) -> None:
     """The axis holds logs, so that half and double are as far from no change."""
     if high - low < 1.2:
-        shares = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(exp(low) - 1, exp(high) - 1)
+        shares = MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(exp(low) - 1, exp(high) - 1)
         ticks = {log1p(x): f"{100 * x:+.3g}%" if abs(x) > 1e-9 else "0" for x in shares if x > -1}
     else:
         base = 2 if high - low < 5 else 10
