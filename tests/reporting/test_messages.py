@@ -8,7 +8,7 @@ from dispatcher.reporting import messages
 from dispatcher.reporting.analysis import analyse
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
-from tests.reporting.runs import auto, blocks, noisy, run_of, timed
+from tests.reporting.runs import auto, blocks, noisy, row, run_of, timed
 
 SLOW, FAST = [2 + n / 100 for n in range(8)], [1 + n / 100 for n in range(8)]
 
@@ -73,3 +73,15 @@ def test_users_text_neither_mentions_anyone_nor_leaves_its_block():
     text = text_of(run_of(rows, baseline="old"), "@all", revisions=revisions)
     assert text.count("&lt;!channel&gt;") == text.count("&amp;lt;") == 2
     assert text.count("`") == 8 and not re.search(r"[<>]|@\w", text)
+
+
+def test_a_regression_that_may_be_chance_is_listed_as_such():
+    rows = [
+        row(tool, metrics={f"m{n}": 100 + trial + shift * (n == 7) for n in range(9)})
+        for tool, shift in (("old", 0), ("new", 50))
+        for trial in range(4)
+    ]
+
+    lines = re.findall(r"^  new .*", text_of(run_of(rows)), re.M)
+
+    assert len(lines) == 1 and re.fullmatch(r"  new m7: .* worse\?", lines[0])
