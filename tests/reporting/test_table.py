@@ -205,9 +205,11 @@ def test_a_mean_leaves_out_only_what_every_variant_failed():
 
 
 def test_the_solver_that_fails_least_is_not_shown_as_a_loser():
-    found = table(solvers(200))
+    rows = timed({"n": "odd"}, a=[1]) + failing("b", 1, n="odd")
+    for n in "123456789xyz":
+        rows += failing("a", 1, n=n) + timed({"n": n}, b=[1])
 
-    mean = found.means[0].entries[found.variants.index("kissat")]
+    mean = table(run_of(rows)).means[0].entries[1]
 
     assert (mean.main, mean.verdict, mean.tone) == ("failed in 1,", "better", "better")
 
