@@ -6,7 +6,18 @@ from typing import Annotated
 import typer
 
 from dispatcher.cli.launching import load
-from dispatcher.cli.parameters import File, Json, NewName, Overrides, Where, selection
+from dispatcher.cli.parameters import (
+    Emulate,
+    File,
+    Here,
+    Json,
+    Local,
+    NewName,
+    Overrides,
+    Where,
+    selection,
+    target_of,
+)
 from dispatcher.errors import UsageError
 
 
@@ -21,13 +32,9 @@ def bisect(
     json: Json = False,
     name: NewName = None,
     overrides: Overrides = None,
-    local: Annotated[bool, typer.Option("--local", help="Run a cloud file here.")] = False,
-    emulate: Annotated[
-        bool, typer.Option("--emulate", help="Take the cloud path, against an emulator.")
-    ] = False,
-    here: Annotated[
-        bool, typer.Option("--here", help="Run a cloud loop on this machine, not on a VM.")
-    ] = False,
+    local: Local = False,
+    emulate: Emulate = False,
+    here: Here = False,
 ) -> None:
     """Find the commit behind a regression, or continue that search."""
     from dispatcher.cli.bisecting import carry_out_bisection
@@ -36,9 +43,7 @@ def bisect(
     from dispatcher.run.bisect import check_can_bisect
     from dispatcher.run.start import Options
 
-    if local and emulate:
-        raise UsageError("--local and --emulate exclude each other")
-    loaded = load(file, name, overrides, "local" if local else "emulate" if emulate else "file")
+    loaded = load(file, name, overrides, target_of(local, emulate))
     check_can_bisect(loaded, metric)
     cells = Cells(loaded.experiment)
     axes = [axis for axis in cells.axes if axis != AXIS]

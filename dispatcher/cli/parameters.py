@@ -11,6 +11,7 @@ from dispatcher.errors import UsageError
 from dispatcher.wording import listed
 
 if TYPE_CHECKING:
+    from dispatcher.config import Target
     from dispatcher.store.registry import Entry
 
 
@@ -45,6 +46,13 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the file. Repeatable."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Local = Annotated[bool, typer.Option("--local", help="Run a cloud file here.")]
+Emulate = Annotated[
+    bool, typer.Option("--emulate", help="Take the cloud path, against an emulator.")
+]
+Here = Annotated[
+    bool, typer.Option("--here", help="Run a cloud loop on this machine, not on a VM.")
+]
 Where = Annotated[
     list[str] | None,
     typer.Option(
@@ -79,6 +87,12 @@ def selection(where: Sequence[str] | None, axes: Mapping[str, Sequence[str]]) ->
             raise UsageError(f"--where {text}: no cell has this value\n  -> {axis} has {known}")
         chosen[axis] = (*chosen.get(axis, ()), value)
     return Selection(chosen)
+
+
+def target_of(local: bool, emulate: bool) -> "Target":
+    if local and emulate:
+        raise UsageError("--local and --emulate exclude each other")
+    return "local" if local else "emulate" if emulate else "file"
 
 
 def cpu_set(text: str) -> frozenset[int]:

@@ -6,23 +6,27 @@ from typing import Annotated
 import typer
 
 from dispatcher.cli.launching import carry_out, load
-from dispatcher.cli.parameters import File, NewName, Overrides, cpu_set
-from dispatcher.errors import UsageError
+from dispatcher.cli.parameters import (
+    Emulate,
+    File,
+    Here,
+    Local,
+    NewName,
+    Overrides,
+    cpu_set,
+    target_of,
+)
 
 
 def run(
     file: File,
     name: NewName = None,
     overrides: Overrides = None,
-    local: Annotated[bool, typer.Option("--local", help="Run a cloud file here.")] = False,
-    emulate: Annotated[
-        bool, typer.Option("--emulate", help="Take the cloud path, against an emulator.")
-    ] = False,
+    local: Local = False,
+    emulate: Emulate = False,
     cpus: Annotated[str | None, typer.Option(metavar="0-3", help="Use only these CPUs.")] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Return once it has started.")] = False,
-    here: Annotated[
-        bool, typer.Option("--here", help="Run a cloud loop on this machine, not on a VM.")
-    ] = False,
+    here: Here = False,
     restart: Annotated[
         bool, typer.Option("--restart", help="Move earlier results aside and start again.")
     ] = False,
@@ -39,8 +43,6 @@ def run(
     """Run an experiment, or continue it."""
     from dispatcher.run.start import Options
 
-    if local and emulate:
-        raise UsageError("--local and --emulate exclude each other")
     options = Options(
         emulate=emulate,
         here=here,
@@ -49,5 +51,5 @@ def run(
         cpus=None if cpus is None else cpu_set(cpus),
         profile=None if profile is None else str(profile),
     )
-    loaded = load(file, name, overrides, "local" if local else "emulate" if emulate else "file")
+    loaded = load(file, name, overrides, target_of(local, emulate))
     carry_out(loaded, options, detach=detach, dated=dated)
