@@ -36,6 +36,7 @@ _LOG_LINES = 20
 _MOST_LINES = 200
 # There is one metric here, and no run to continue.
 _OF_A_FILE = re.compile(r"^wall_s: |(, and|:) run the file again[^.]*")
+_OF_SETUP = re.compile(r"setup failed: (.*)", re.DOTALL)
 
 
 def carry_out_comparison(
@@ -126,9 +127,11 @@ def _tell_failures(store: Filestore) -> None:
     told = set()
     for result in read_results(store):
         row = result.row
-        if row.state == "failed" and (name := row.params[AXIS]) not in told:
+        of_setup = _OF_SETUP.match(row.reason or "")
+        name = "--setup" if of_setup else f"`{row.params[AXIS]}`"
+        if row.state == "failed" and name not in told:
             told.add(name)
-            tell(f"error: `{name}` failed: {row.reason}")
+            tell(f"error: {name} failed: {of_setup[1] if of_setup else row.reason}")
             for stream, inline in (("stdout", result.stdout), ("stderr", result.stderr)):
                 lines = log_of(store, row.folder, stream, inline).splitlines()
                 for line in [b"..."] * (len(lines) > _LOG_LINES) + lines[-_LOG_LINES:]:

@@ -48,6 +48,12 @@ def test_a_failure_ends_it_with_the_output(here):
     assert "no-such-program: command not found" in done.stderr
 
 
+def test_a_failed_setup_is_not_laid_to_the_commands(here):
+    done = dispatcher("compare", "true", "true", "--setup", "exit 3", exit_status=1)
+    errors = [line for line in done.stderr.splitlines() if line.startswith("error")]
+    assert errors == ["error: --setup failed: exit code 3"]
+
+
 def test_ctrl_c_shows_what_is_known(here):
     command = 'echo >> runs; [ "$(wc -l < runs)" -le 2 ] || sleep 1000 # the third round'
     arguments = [*COMMAND, "compare", "true", command]
