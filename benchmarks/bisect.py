@@ -98,7 +98,7 @@ def main() -> None:
     parser.add_argument("--commits", type=int, default=64, help="after the good one (64)")
     parser.add_argument("--slowdown", type=float, default=0.1, help="(0.1)")
     parser.add_argument(
-        "--first-seed", type=int, default=1_000_000, help="tune only below 100000 (1000000)"
+        "--first-seed", type=int, default=4_000_000, help="tune only below 100000 (4000000)"
     )
     options = parser.parse_args()
     if min(options.runs, options.commits) < 2:

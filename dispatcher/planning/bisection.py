@@ -170,15 +170,15 @@ class Bisection:
             self.ending = "found"
 
     def _was_undone(self) -> bool:
-        """Its change is shown to exceed the whole one, and later commits took back over half."""
+        """Its change clearly exceeds the whole one, and a later range took back over half."""
         assert self.size and self.whole
         size, whole = self.size.differences, self.whole.differences
         if not (size.finite and whole.finite):
             return False
         least = interval(size, evidence_needed(1))[0]
         most = interval(whole, evidence_needed(self.whole.comparisons))[1]
-        later = sum(each.change_above for each in self._halvings)
-        return most < least and later < -centre(size) / 2
+        later = min((each.change_above for each in self._halvings), default=0.0)
+        return min(most, 2 * centre(whole)) < least and later < -centre(size) / 2
 
     def _go_back(self, ending: Ending) -> None:
         """The ends of the range no longer differ, so the last halving may have erred."""

@@ -112,6 +112,15 @@ def test_a_gradual_change_gets_a_range():
     assert "max_trials" in text
 
 
+def test_on_noise_a_reverted_commit_is_not_named():
+    random = Random(4)
+    costs = [1] * 20 + [1.5] * 20 + [1] * 15 + [1.1] * 10
+    history = [lambda cost=cost: cost * random.lognormvariate(0, 0.04) for cost in costs]
+    for _ in range(5):
+        found, _ = bisect(history)
+        assert (found["culprit"], found["last_left"], found["range"]) == (None, "20", ["0", "64"])
+
+
 def test_a_halving_that_erred_is_done_again():
     asked = []
 
