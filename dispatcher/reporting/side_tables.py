@@ -37,7 +37,7 @@ def of_solving(solved: Sequence["Solved"], most: int) -> SideTable | None:
         f"Solved, of {counted(solved[0].combinations, 'combination')}",
         ["variant", "solved", "PAR-2", "timeouts", "other failures"],
         rows,
-        "Timeouts and failures count trials. PAR-2 is the mean time, with each as twice the limit."
+        "Timeouts and failures count trials. PAR-2 is the mean time, with those as twice the limit."
         + _rest(len(solved) - most, "variant"),
     )
 
