@@ -102,7 +102,8 @@ def test_errors_are_told_apart_builds_are_shown_once_and_each_format_is_written(
     assert done.stdout.startswith("Change in wall_s against a\n")
     assert done.stderr.count("4 trials failed: exit code 1") == 2
     dispatcher("report", "lab", "-o", str(page := tmp_path / "x.html"))
-    for text in (done.stderr, page.read_text().partition('id="repeat"')[0]):
+    summary = done.stderr.partition("4 trials failed")[2]  # a live line may have named one too
+    for text in (summary, page.read_text().partition('id="repeat"')[0]):
         assert (text.count("disk full"), text.count("no such key")) == (1, 1)
     refusal = dispatcher("report", "lab", "-o", str(tmp_path / "x.pdf"), exit_status=2).stderr
     assert "FILE.html" in refusal and "FILE.md" in refusal
