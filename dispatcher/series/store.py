@@ -10,8 +10,10 @@ from msgspec.structs import replace
 
 from dispatcher.series.summarising import outline, summarise
 from dispatcher.series.summary import FORMAT, Summary
+from dispatcher.store import registry
 from dispatcher.store.ledger.segments import LedgerDamaged
 from dispatcher.store.manifest import Manifest, find_manifest
+from dispatcher.store.run_folder import RunFolder
 from dispatcher.store.status import Status, read_status
 from dispatcher.store.versioned import Damaged, read_versioned
 from measurer.shared.filestore import Filestore, open_filestore
@@ -102,9 +104,19 @@ class Series:
         except (Damaged, LedgerDamaged) as error:  # which must not hold up every later night
             return replace(summary, state="stopped", reason=str(error))
         is_live = status.is_live(now) if status else now < summary.started_at + _START_UP_S
-        if summary.state in ("running", "paused") and not is_live:
+        if summary.state in ("running", "paused") and (not is_live or _has_died_here(name, store)):
             return replace(summary, state="interrupted", reason="its dispatcher left no word")
         return summary
 
     def _path(self, name: str) -> str:
         return f"{name.removeprefix(f'{self.name}-')}.json"
+
+
+def _has_died_here(name: str, store: Filestore) -> bool:
+    """A status takes minutes to go stale, but a lock goes with its holder."""
+    entry = registry.find(name)
+    if entry is None or entry.filestore != store.url or entry.is_alive_here() is not False:
+        return False
+    status = read_status(store)  # anew, since a loop writes its last one before it lets go
+    is_open = status is not None and not status.has_ended
+    return is_open and not RunFolder(entry.filestore).is_lock_removed_in_use()

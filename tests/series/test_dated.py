@@ -132,3 +132,11 @@ def test_an_emulated_run_goes_on_by_its_whole_name(tmp_path):
     again.backend.folder.unlock()
     assert again.backend.entry == first.backend.entry
     assert (again.manifest.experiment, again.manifest.series) == (first.manifest.experiment, "lab")
+
+
+def test_a_run_whose_dispatcher_died_here_is_interrupted_at_once(tmp_path):
+    file = Lab(tmp_path).write(command="true")
+    launch = dated.start_dated(load_experiment(file), Options(), print)
+    assert [run.state for run in places.recall("lab").summaries()] == ["running"]
+    launch.backend.folder.unlock()
+    assert [run.state for run in places.recall("lab").summaries()] == ["interrupted"]
