@@ -45,7 +45,7 @@ def start_dated(loaded: LoadedExperiment, options: Options, tell: Callable[[str]
             if warning := notify_of_no_start(experiment, name or series.name, reason, secrets):
                 tell(warning)
         raise
-    places.remember(series)
+    places.remember(series, is_emulated=launch.manifest.emulated)
     return launch
 
 

@@ -13,6 +13,7 @@ from dispatcher.run import dated
 from dispatcher.run.end import record_end, summarised
 from dispatcher.run.start import Options, start
 from dispatcher.series import places
+from dispatcher.series.store import Series
 from dispatcher.series.trends import trends_of
 from dispatcher.store.ledger.records import Result
 from dispatcher.store.ledger.writer import Ledger
@@ -140,3 +141,22 @@ def test_a_run_whose_dispatcher_died_here_is_interrupted_at_once(tmp_path):
     assert [run.state for run in places.recall("lab").summaries()] == ["running"]
     launch.backend.folder.unlock()
     assert [run.state for run in places.recall("lab").summaries()] == ["interrupted"]
+
+
+def test_a_try_on_the_emulator_leaves_the_real_series_its_name(tmp_path, monkeypatch):
+    file = Lab(tmp_path).write(command="true")
+    real = dated.start_dated(load_experiment(file), Options(), print)
+    real.backend.folder.unlock()
+    folder = real.backend.entry.filestore.rpartition("/")[0]
+    loaded = load_experiment(file, target="emulate")
+    dated.start_dated(loaded, Options(emulate=True), print).backend.folder.unlock()
+    assert places.recall("lab").results_url == folder
+
+    with monkeypatch.context() as shell:
+        shell.setenv("DISPATCHER_GCP_ENDPOINT", "http://127.0.0.1:1")
+        for name in ("lab", "other"):
+            places.remember(Series("gs://bucket/runs", name))
+        assert places.recall("lab").results_url == "gs://bucket/runs"
+    assert places.recall("lab").results_url == folder
+    with pytest.raises(UsageError, match="is on an emulator"):
+        command("history", "other")
