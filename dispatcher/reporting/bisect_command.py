@@ -14,10 +14,14 @@ def bisect_command(manifest: Manifest, analysis: Analysis) -> str | None:
     if not manifest.arguments or manifest.experiment.compare != AXIS:
         return None
     commits = {value: each.commit for value, each in manifest.experiment.revisions.items()}
+    broken = [build.params for build in analysis.data.builds if build.reason]
     failed = [
         test
         for test in analysis.comparisons
-        if test.gate == "fail" and len({commits.get(test.a), commits.get(test.b)} - {None}) == 2
+        if test.gate == "fail"
+        and len({commits.get(test.a), commits.get(test.b)} - {None}) == 2
+        # A search ends at once if its bad commit does not build.
+        and not any(axes.items() <= (test.where | {AXIS: test.a}).items() for axes in broken)
     ]
     if not failed:
         return None

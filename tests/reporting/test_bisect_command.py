@@ -10,12 +10,13 @@ from dispatcher.store.manifest import Manifest
 ODD = "it's `a` $b\\\né"
 
 
-def command_for(*tests, compare="revision", arguments=("/my files/a.yaml",)):
+def command_for(*tests, compare="revision", arguments=("/my files/a.yaml",), broken=()):
     commits = {"old": "1" * 40, "new": "2" * 40, "same": "1" * 40}
     revisions = {value: Revision(commit=commit) for value, commit in commits.items()}
     experiment = Experiment(experiment="a", compare=compare, revisions=revisions)
     manifest = Manifest(experiment=experiment, uid="", seed=0, arguments=arguments)
-    return bisect_command(manifest, SimpleNamespace(comparisons=tests))
+    data = SimpleNamespace(builds=[SimpleNamespace(params=axes, reason="1") for axes in broken])
+    return bisect_command(manifest, SimpleNamespace(comparisons=tests, data=data))
 
 
 def comparison(metric, ratio, gate="fail", a="new"):
@@ -39,3 +40,8 @@ def test_there_is_none_without_two_commits_and_a_file():
     assert command_for(comparison("x", 2, a="same")) is None
     assert command_for(comparison("x", 2), compare="input") is None
     assert command_for(comparison("x", 2), arguments=()) is None
+
+
+def test_there_is_none_for_a_commit_that_does_not_build():
+    assert command_for(comparison("x", None), broken=[{"revision": "new"}]) is None
+    assert command_for(comparison("x", 2), broken=[{"revision": "new", "input": "another"}])
