@@ -98,7 +98,20 @@ class Repository:
             "checkout", "--quiet", "--detach", "--no-recurse-submodules", commit, folder=target
         )
         for path, url, own_commit in self._submodules(target):
-            self._submodule(path, url, own_commit).check_out(own_commit, target / path)
+            submodule = self._submodule(path, url, own_commit)
+            try:
+                submodule.check_out(own_commit, target / path)
+            except GitError as error:
+                raise self._of_submodule(path, commit, error) from None
+
+    def _of_submodule(self, path: str, commit: str, error: GitError) -> GitError:
+        """Its URL is not in the user's file, so a remedy for that URL would not help."""
+        problem = str(error).rpartition("\n  -> ")[0]
+        remedy = "check its URL and commit; a token in `repository` serves that host alone"
+        if self._is_folder:
+            remedy = f"run `git submodule update --init --recursive` in {self.address}"
+        place = f"it is the submodule {path!r} of {commit[:12]}"
+        return GitError(f"{problem}\n  {place}\n  -> {remedy}")
 
     def _open(self) -> None:
         if self._is_open:

@@ -111,3 +111,17 @@ def test_a_remote_commit_cannot_take_a_folder_of_this_machine_as_its_submodule(r
     with GitServer(tmp_path) as server, pytest.raises(GitError, match="folder of this machine"):
         git = Repository(server.url("project"), os.environ | {"GIT_TOKEN": TOKEN})
         git.check_out(commit, tmp_path / "out")
+
+
+def test_a_private_submodule_is_named_and_is_read_from_the_folder_that_has_it(repo, tmp_path):
+    Repo(tmp_path / "library").commit("Library", version="1")
+    repo.git("submodule", "-q", "add", "../library", "library")
+    commit = repo.commit("Use it")
+    repo.git("clone", "-q", repo.path, clone := tmp_path / "clone")
+    with GitServer(tmp_path) as server:
+        for folder in (repo.path, clone):
+            repo.git("-C", folder, "config", "remote.origin.url", server.url("project", ""))
+        with pytest.raises(GitError, match=r"submodule 'library' of \w+\n  -> run `git submodule"):
+            Repository(str(clone), os.environ).check_out(commit, tmp_path / "refused")
+        Repository(str(repo.path), os.environ).check_out(commit, tmp_path / "out")
+    assert (tmp_path / "out/library/version").exists()
