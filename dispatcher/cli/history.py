@@ -1,6 +1,7 @@
 """`history`."""
 
 import contextlib
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -45,10 +46,7 @@ def history(
     series, is_known = _locate(name, project)
     runs = series.summaries(ScheduleStore.of(series).runs())
     if not (runs or is_known):
-        raise UsageError(
-            f"there is no series {name!r}\n  -> start one with `dispatcher run FILE --dated`; for "
-            "one from elsewhere, give its experiment_filestore before the name, or --project"
-        )
+        raise UsageError(f"there is no series {name!r}\n  -> {_remedy_for(name)}")
     _register(series, runs)
     if json:
         show_json(as_json(series, runs))
@@ -66,6 +64,17 @@ def history(
         show(str(output))
     else:
         show(f"{as_text(runs)}\n\nThe runs are in {series.results_url}")
+
+
+def _remedy_for(name: str) -> str:
+    if name.endswith((".yaml", ".yml")):
+        return f"give its name, not its file: the file's `experiment`, or else {Path(name).stem!r}"
+    if run := re.fullmatch(r"(.+)-\d{8}-\d{4}(-\d+)?", name):
+        return f"leave out the date and time, as in {run[1]!r}"
+    return (
+        "start one with `dispatcher run FILE --dated`; for one from elsewhere, give its "
+        "experiment_filestore before the name, or --project"
+    )
 
 
 def _locate(name: str, project: str | None) -> tuple["Series", bool]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -270,6 +271,10 @@ def _unknown(name: str, remedy: str) -> UsageError:
     if name.endswith((".yaml", ".yml")):
         hint = "give its name, not its file: the file's `experiment`, or else "
         return UsageError(f"{name} is no experiment's name\n  -> {hint}{Path(name).stem!r}")
+    dated = re.compile(rf"{re.escape(name)}-\d{{8}}-\d{{4}}(-\d+)?")
+    if runs := [entry.name for entry in entries() if dated.fullmatch(entry.name)]:
+        hint = f"name one of its runs, such as {max(runs)}; `dispatcher history` lists them"
+        return UsageError(f"{name} is a series\n  -> {hint}")
     near = difflib.get_close_matches(name, [entry.name for entry in entries()], n=1)
     hint = f"did you mean {near[0]!r}?" if near else f"see `dispatcher list`, or {remedy}"
     return UsageError(f"{home()} knows no experiment {name!r}\n  -> {hint}")

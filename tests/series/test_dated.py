@@ -160,3 +160,17 @@ def test_a_try_on_the_emulator_leaves_the_real_series_its_name(tmp_path, monkeyp
     assert places.recall("lab").results_url == folder
     with pytest.raises(UsageError, match="is on an emulator"):
         command("history", "other")
+
+
+def test_a_series_its_run_and_its_file_are_told_apart(tmp_path):
+    file = Lab(tmp_path).write(command="true")
+    launch = dated.start_dated(load_experiment(file), Options(), print)
+    launch.backend.folder.unlock()
+    run = launch.backend.entry.name
+    for words, said in {
+        ("report", "lab"): f"lab is a series\n.* such as {run};",
+        ("history", run): "leave out the date and time, as in 'lab'",
+        ("history", "lab.yaml"): "not its file",
+    }.items():
+        with pytest.raises(UsageError, match=said):
+            command(*words)
