@@ -150,6 +150,7 @@ def test_a_try_on_the_emulator_leaves_the_real_series_its_name(tmp_path, monkeyp
     folder = real.backend.entry.filestore.rpartition("/")[0]
     loaded = load_experiment(file, target="emulate")
     dated.start_dated(loaded, Options(emulate=True), print).backend.folder.unlock()
+    monkeypatch.delenv("DISPATCHER_GCP_ENDPOINT")  # nothing below opens a connection
     assert places.recall("lab").results_url == folder
 
     with monkeypatch.context() as shell:
@@ -159,7 +160,7 @@ def test_a_try_on_the_emulator_leaves_the_real_series_its_name(tmp_path, monkeyp
         assert places.recall("lab").results_url == "gs://bucket/runs"
     assert places.recall("lab").results_url == folder
     with pytest.raises(UsageError, match="is on an emulator"):
-        command("history", "other")
+        places.recall("other")
 
 
 def test_a_series_its_run_and_its_file_are_told_apart(tmp_path):
