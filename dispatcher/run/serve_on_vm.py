@@ -141,6 +141,11 @@ def _at_new_commits(
     values: Secrets = {}
     try:
         values = backend.secrets(manifest.experiment)
+        if manifest.experiment.secrets and not values:
+            raise DispatcherError(
+                "the schedule's secrets are gone, as after `schedule remove`\n"
+                "  -> if it is still wanted, add it again"
+            )
         return at_new_commits(manifest, series, begun, {**os.environ, **values}, _tell)
     except FilestoreUnavailable:
         raise
