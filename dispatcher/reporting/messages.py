@@ -49,7 +49,8 @@ def of_end(manifest: Manifest, url: str, status: Status, analysis: Analysis | No
     outcomes = [_outcome(analysis)] if analysis else []
     facts = [*_changes(analysis), *_failures(analysis)] if analysis else []
     if status.state != "finished":
-        outcomes += [f"did not finish: {counts.done:,} of {counted(counts.total, 'trial')} done"]
+        done = f": {counts.done:,} of {counted(counts.total, 'trial')} done"
+        outcomes += [f"did not finish{done if counts.total else ''}"]
         facts += _reason(status.reason)
     elif counts.failed:
         outcomes += [f"{counted(counts.failed, 'trial')} failed"]

@@ -85,3 +85,9 @@ def test_a_regression_that_may_be_chance_is_listed_as_such():
     lines = re.findall(r"^  new .*", text_of(run_of(rows)), re.M)
 
     assert len(lines) == 1 and re.fullmatch(r"  new m7: .* worse\?", lines[0])
+
+
+def test_a_night_that_never_had_trials_counts_none():
+    manifest = Manifest(experiment=Experiment(experiment="night"), uid="u", seed=1)
+    status = Status(experiment="night", state="stopped", reason="repository: cannot read it")
+    assert messages.of_end(manifest, "gs://b/night", status, None).headline == "did not finish."
