@@ -68,18 +68,21 @@ def of_no_start(name: str, reason: str) -> Message:
 
 
 def has_regression(analysis: Analysis) -> bool:
+    return bool(_regressions(analysis)) if analysis.gate is None else analysis.gate == "fail"
+
+
+def _regressions(analysis: Analysis) -> list[Comparison | Overall]:
     """Without a `baseline`, the first variant stands in, as it does in the table."""
-    if analysis.gate is not None:
-        return analysis.gate == "fail"
     tests: list[Comparison | Overall] = [*analysis.comparisons, *analysis.overall]
     baseline = analysis.data.baseline
     if baseline is None and tests:
         baseline = analysis.variants[0]
-    return any(
-        (test.b, test.verdict) == (baseline, "worse")
-        or (test.a, test.verdict) == (baseline, "better")
+    return [
+        test
         for test in tests
-    )
+        if (test.b, test.verdict) == (baseline, "worse")
+        or (test.a, test.verdict) == (baseline, "better")
+    ]
 
 
 def as_chat_text(message: Message, mask: Callable[[str], str]) -> str:
@@ -96,7 +99,11 @@ def as_chat_text(message: Message, mask: Callable[[str], str]) -> str:
 def _outcome(analysis: Analysis) -> str:
     if analysis.gate:
         return _GATES[analysis.gate]
-    return "found a regression" if has_regression(analysis) else "finished"
+    if not (regressions := _regressions(analysis)):
+        return "finished"
+    if all("many metrics" in test.cautions for test in regressions):
+        return "found a change for the worse that may be chance"
+    return "found a regression"
 
 
 def _changes(analysis: Analysis) -> Iterator[str]:

@@ -103,6 +103,6 @@ def _varies(axis: str, places: set[Where]) -> bool:
 
 def _entry(benchmark: Benchmark, variant: str, baseline: str | None, threshold: float) -> Entry:
     if test := benchmark.tests.get(variant):
-        return entries.of_a_comparison(test, threshold)
+        return entries.of_a_comparison(test, benchmark.combination.cells.get(test.b), threshold)
     cell = benchmark.combination.cells.get(variant)
     return entries.of_a_cell(cell, benchmark.metric.name, with_range=baseline is None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import ceil, floor
+from math import ceil, floor, isclose
 from typing import Literal
 
 from dispatcher.reporting.cells import Cell
@@ -25,6 +25,7 @@ TOO_FEW = "?"
 BY_RANK = "by rank"
 NOTHING = "\N{EN DASH}"
 
+_SAME_MEDIAN = 0.02
 _OPEN = ("too few trials", "undecided")
 _LARGEST_IN_PERCENT = 100.0  # a ratio, beyond which it is shown as a factor
 
@@ -57,7 +58,7 @@ def of_a_cell(cell: Cell | None, metric: str, *, with_range: bool) -> Entry:
     return entry
 
 
-def of_a_comparison(test: Comparison, threshold: float) -> Entry:
+def of_a_comparison(test: Comparison, baseline: Cell | None, threshold: float) -> Entry:
     ratio = Ratio(test.ratio, test.ratio_ci) if test.ratio and not is_spoilt(test) else None
     entry = _judged(test, test.gate, threshold, ratio if test.pairs is None else None)
     word = entry.verdict
@@ -73,6 +74,10 @@ def of_a_comparison(test: Comparison, threshold: float) -> Entry:
     own = amount(test.metric, test.median_a, beside=abs(test.median_b or 0))
     if is_spoilt(test) or test.median_b is None:
         return replace(entry, main=own)
+    # The baseline's column has all its trials, and a variant may be paired with only some.
+    sample = baseline.samples.get(test.metric) if baseline else None
+    if sample and not isclose(median(sample), test.median_b, rel_tol=_SAME_MEDIAN):
+        own += f" vs {amount(test.metric, test.median_b, beside=abs(test.median_a))}"
     if ratio:
         return _with_ratio(replace(entry, median=own), ratio)
     # A value of 0 or less leaves no percentage.

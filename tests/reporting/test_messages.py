@@ -82,9 +82,11 @@ def test_a_regression_that_may_be_chance_is_listed_as_such():
         for trial in range(4)
     ]
 
-    lines = re.findall(r"^  new .*", text_of(run_of(rows)), re.M)
+    text = text_of(run_of(rows))
+    lines = re.findall(r"^  new .*", text, re.M)
 
     assert len(lines) == 1 and re.fullmatch(r"  new m7: .* worse\?", lines[0])
+    assert text.startswith("`night` found a change for the worse that may be chance.")
 
 
 def test_a_night_that_never_had_trials_counts_none():

@@ -302,3 +302,14 @@ def test_names_stay_text_in_markdown(name):
     prose = re.sub(r"</?(details|summary)>", "", "".join(token.content for token in others))
     assert not set(prose) & set("@#<`$\\|")
     assert sum(token.type == "fence" for token in tokens) == 2
+
+
+def test_a_variant_that_was_added_later_is_shown_beside_the_trials_it_was_paired_with():
+    first, later = blocks([(0.5, 1.0)] * 30), blocks([(1.5, 2.0)] * 20, start=31, variant="late")
+    (line,) = table(run_of([*first, *later], **auto(2))).lines
+
+    assert said(line) == ["1.00 s", "-50.0% better", "-25.0% better"]
+    assert [" ".join(each.median.split()) for each in line.entries[1:]] == [
+        "0.500 s",
+        "1.50 s vs 2.00 s",
+    ]
