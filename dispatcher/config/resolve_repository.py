@@ -19,7 +19,7 @@ def resolve_repository(draft: Draft, folder: str, cells: Cells) -> None:
         )
     for name in named_in(location_of(repository).login or ""):
         if name not in values.get("secrets", ()) and draft.sound("secrets"):
-            remedy = f"add `secrets: [{name}]`, and export it in the launching shell"
+            remedy = f"list {name} in `secrets`, and export it in the launching shell"
             draft.add("repository", f"${name} is not one of `secrets`", remedy)
     if AXIS not in cells.axes:
         remedy = "name what to measure, as in `matrix: {revision: [v1.0, main]}`"

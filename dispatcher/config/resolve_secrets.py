@@ -45,7 +45,7 @@ def _check_notify(draft: Draft) -> None:
     named = named_in(url)
     if unknown := [name for name in named if name not in values.get("secrets", ())]:
         if draft.sound("secrets"):
-            remedy = f"add `secrets: [{unknown[0]}]`, and export it in the launching shell"
+            remedy = f"list {unknown[0]} in `secrets`, and export it in the launching shell"
             draft.add("notify", f"${unknown[0]} is not one of `secrets`", remedy)
     elif not url.startswith("$") and not is_hook(expand(url, dict.fromkeys(named, "1"))):
         remedy = "write https://..., or $NAME of one of `secrets`"

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -139,9 +138,12 @@ def _commits(experiment: Experiment) -> Iterator[str]:
 
 
 def _failures(analysis: Analysis) -> Iterator[str]:
-    reasons = Counter(str(row.reason) for row in analysis.data.rows if row.state == "failed")
-    for reason, count in reasons.most_common(_MOST_FAILURES):
-        yield f"{count:,} failed: {label(reason, _WIDTH)}"
+    for failure in analysis.data.failures[:_MOST_FAILURES]:
+        yield f"{failure.count:,} failed: {label(failure.reason, _WIDTH)}"
+        # A build tool's own last words follow those of the compiler.
+        errors = [line for line in failure.log if "error" in line.lower()]
+        if not failure.is_mixed:
+            yield from (f"  {line}" for line in errors[:1] or failure.log[-1:])
 
 
 def _reason(reason: str) -> list[str]:

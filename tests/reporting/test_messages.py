@@ -93,3 +93,10 @@ def test_a_night_that_never_had_trials_counts_none():
     manifest = Manifest(experiment=Experiment(experiment="night"), uid="u", seed=1)
     status = Status(experiment="night", state="stopped", reason="repository: cannot read it")
     assert messages.of_end(manifest, "gs://b/night", status, None).headline == "did not finish."
+
+
+def test_a_failed_build_is_told_with_the_compilers_error():
+    run = run_of([*timed(old=FAST), row("new", None, state="failed", reason="build failed")])
+    run.failures[0].log = ["cc a.c", "a.c:3: error: no such type", "make: *** Error 1"]
+
+    assert "1 failed: build failed\n  a.c:3: error: no such type\n" in text_of(run)
