@@ -8,7 +8,7 @@ demo: setup
 	.venv/bin/dispatcher run experiment_configs/compressors/experiment.yaml --restart
 
 test: setup
-	.venv/bin/pytest -n 3 --dist worksteal $(ARGS)
+	.venv/bin/pytest -n 4 --dist worksteal $(ARGS)
 
 lint: .venv/installed
 	.venv/bin/ruff check .

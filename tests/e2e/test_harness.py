@@ -23,7 +23,8 @@ def test_plain():
 """
 
 
-def test_pytest_benchmark_for_real(lab):
+def test_pytest_benchmark_for_real(lab, monkeypatch):
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # it would turn the timing off
     (lab.folder / "test_suite.py").write_text(SUITE)
     options = "-q -ra --no-fold-skipped --benchmark-only --benchmark-json=/dev/stdout"
     lab.write(
