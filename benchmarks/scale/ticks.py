@@ -42,7 +42,7 @@ class TimedWorld(World):
 
 
 def tick(size: Size) -> None:
-    """Every tick here plans, commits, publishes and reads a second's reports."""
+    """At one tick a second, each plans, commits, publishes and reads a second's heartbeats."""
     trials, vms = size.of(1_000_000), size.of(1000)
     scenario = Scenario(
         experiment=experiment_of(trials, vms, 60.0),
@@ -68,6 +68,8 @@ def tick(size: Size) -> None:
         scenario, experiment=paired, duration_s=lambda *_: 15 * noise.lognormvariate(0, 0.3)
     )
     _time_ticks(blocks, f"{comparisons:,} open comparisons")
+    often = dataclasses.replace(blocks, step_s=blocks.pace.tick_s)
+    _time_ticks(often, "those, 20 times a second")
 
     jobs = size.of(10_000)
     with private_redis() as server, connect(server.url, None) as redis:
@@ -86,12 +88,14 @@ def _time_ticks(scenario: Scenario, load: str) -> None:
     world.run_until(lambda: False, 30)
     if len(world.workers()) != vms:
         raise SystemExit(f"only {len(world.workers())} of {vms} VMs are up")
-    seconds_ms = []
+    seconds_ms, total_ms = [], 0.0
     for _ in range(watched_s):
         world.tick_ms.clear()
         world.clock.sleep(1.0)
         seconds_ms.append(max(world.tick_ms))
+        total_ms += sum(world.tick_ms)
     what = f"a tick at {vms:,} VMs and {load}"
     say(f"{what}, median CPU time", statistics.median(seconds_ms), "ms", under=100)
     say(f"the slowest in {watched_s} s", max(seconds_ms), "ms", under=100)
+    say("all ticks, as a share of a core", total_ms / watched_s / 10, "%")
     say("peak memory, with the simulated world's", peak_mib(), "MiB", under=1e9 // MIB)

@@ -12,10 +12,14 @@ class Garbage:
 
     def __init__(self) -> None:
         self._full_at = time.monotonic()
+        self._is_due = False
 
-    def collect(self) -> None:
-        if time.monotonic() - self._full_at < FULL_EVERY_S:
-            gc.collect(0)
-        else:
-            gc.collect()
-            self._full_at = time.monotonic()
+    def collect(self, *, is_planning: bool) -> None:
+        """Once for each plan, in the tick after it, which has less to do."""
+        if self._is_due:
+            if time.monotonic() - self._full_at < FULL_EVERY_S:
+                gc.collect(0)
+            else:
+                gc.collect()
+                self._full_at = time.monotonic()
+        self._is_due = is_planning

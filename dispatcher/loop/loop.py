@@ -144,6 +144,7 @@ class Loop:
     def _tick(self, wait_s: float) -> Ending | None:
         began = self._clock.now()
         is_plan_due = began - self._planned_at >= self._pace.plan_s
+        self._garbage.collect(is_planning=is_plan_due)
         listing = self._vms.list_vms() if is_plan_due else None
         now = self._listen(wait_s)
         self._read_control(now)
@@ -151,7 +152,6 @@ class Loop:
             return Ending("stopped", "stopped on request")
         if is_plan_due:
             self._planned_at = began
-            self._garbage.collect()
             self._look_for_partings(now)
             self._vms.review(listing, began, now)
         if self._work.is_complete:

@@ -61,6 +61,8 @@ class Blocks:
         return place is not None and bool(self.comparisons.combinations[place[0]].open)
 
     def needs(self, task: str) -> Sequence[str]:
+        if not self._catalog.builds:
+            return ()
         return [build for trial in self._members(task) for build in self._trials.needs(trial)]
 
     def can_run(self, task: str) -> bool:
