@@ -361,8 +361,10 @@ def test_an_earlier_vm_of_the_same_name_does_not_make_a_stop_a_preemption(
     second = open_fleet()
     assert launch_running(second, 1) == [name]
     records.settings.record_preemptions = False
+    wait_until(lambda: [vm.status for vm in records.vms() if vm.name == name] == ["RUNNING"])
     records.preempt(name)
-    wait_until(lambda: seen(second)[name].state is not VmStatus.RUNNING)
+    # While its group still counts it as being made, a VM that stops is pending.
+    wait_until(lambda: seen(second)[name].state in (VmStatus.STOPPED, VmStatus.PREEMPTED))
     assert seen(second)[name].state is VmStatus.STOPPED
 
 
