@@ -149,7 +149,7 @@ def test_a_live_run_says_why_measure_fails_and_is_left_alone(lab, replay):
     )
     run = lab.start()
     wait_until(lambda: "first failure: measure failed: exit code 1 (cat: " in lab.output_of(run))
-    assert lab.status()["trials"]["running"] == 1
+    wait_until(lambda: lab.status()["trials"]["running"] == 1)  # its file lags the live line
     with pytest.raises(UsageError, match="lab is running"):
         command("rm", "lab")
 
