@@ -8,13 +8,12 @@ from collections.abc import Callable, Sequence
 import msgspec
 from redis import Redis
 from rq import Queue, SimpleWorker
-from rq.exceptions import DeserializationError
+from rq.exceptions import DeserializationError, NoSuchJobError
 from rq.job import Job
-from rq.serializers import JSONSerializer
 from rq.utils import now, utcformat, utcparse
 from rq.worker import WorkerStatus
 
-from measurer.shared.channels import JOB_FUNCTION
+from measurer.shared.channels import JOB_FUNCTION, JobSerializer
 from measurer.shared.tasks import Task
 
 _SHOWN_FOR_S = 30
@@ -23,9 +22,9 @@ _SHOW_EVERY_S = 5.0
 _runner: contextvars.ContextVar[Callable[[Sequence[Task]], None]] = contextvars.ContextVar("runner")
 
 
-def run_tasks(tasks: list[object]) -> None:
+def run_tasks(tasks: Sequence[Task]) -> None:
     """Run tasks in turn, in the slot that took the job."""
-    _runner.get()(msgspec.convert(tasks, list[Task]))
+    _runner.get()(tasks)
 
 
 def perform(job: Job, runner: Callable[[Sequence[Task]], None]) -> None:
@@ -34,15 +33,17 @@ def perform(job: Job, runner: Callable[[Sequence[Task]], None]) -> None:
 
 
 def first_task(job: Job) -> Task | None:
-    return next(iter(msgspec.convert(job.args[0][:1], list[Task])), None)
+    return next(iter(job.args[0]), None)
 
 
-def _is_ours(job: Job) -> bool:
+def _read(job: Job, stored: dict[bytes, bytes]) -> bool:
+    """Fill it in, with its argument as tasks. False if it is not ours."""
     try:
+        job.restore(stored)
         if job.func_name != JOB_FUNCTION or job.instance is not None or job.kwargs:
             return False
-        msgspec.convert(job.args, tuple[list[Task]])
-    except (DeserializationError, msgspec.ValidationError):
+        job.args = msgspec.convert(job.args, tuple[list[Task]])
+    except (DeserializationError, NoSuchJobError, msgspec.ValidationError):
         return False
     return True
 
@@ -56,9 +57,9 @@ class JobQueue:
 
     def __init__(self, redis: Redis, name: str, worker: str) -> None:
         self._redis = redis
-        self._queue = Queue(name, connection=redis, serializer=JSONSerializer)
+        self._queue = Queue(name, connection=redis, serializer=JobSerializer)
         self._worker = SimpleWorker(
-            [self._queue], name=worker, connection=redis, serializer=JSONSerializer
+            [self._queue], name=worker, connection=redis, serializer=JobSerializer
         )
         self._shown_at = float("-inf")
         utcparse(utcformat(now()))  # its first call loads a module, which the first job would await
@@ -68,15 +69,16 @@ class JobQueue:
 
     def take(self) -> Job | None:
         """The next job, without waiting. One that is not ours is dropped unrun."""
-        while taken := Queue.dequeue_any(
-            [self._queue], None, connection=self._redis, serializer=JSONSerializer
-        ):
-            job = taken[0]
+        # RQ's own dequeue takes a third round trip, for which the cores would stand idle.
+        while isinstance(popped := self._redis.lpop(self._queue.key), bytes):
+            job = Job(popped.decode(), connection=self._redis, serializer=JobSerializer)
             with self._redis.pipeline(transaction=False) as pipeline:
-                pipeline.lrem(self._queue.intermediate_queue_key, 1, job.id)
+                pipeline.hgetall(job.key)
                 pipeline.delete(job.key)
-                pipeline.execute()
-            if _is_ours(job):
+                stored, _ = pipeline.execute()
+            if not stored:
+                continue
+            if _read(job, stored):
                 return job
             print(
                 f"measure-worker: dropped job {job.id!r}, which is no call of {JOB_FUNCTION}",

@@ -1,8 +1,14 @@
 """The timing that suits a kind of fleet."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
-_MANY_HEARTBEATS = 20  # in one slow tick
+_FEW_HEARTBEATS = 5  # in one usual tick
+
+
+class NextTick(NamedTuple):
+    gap_s: float  # the least time from the start of the last one
+    wait_s: float  # for a heartbeat
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,8 @@ class Pace:
     pause_extends_deadline: bool = False  # not where the deadline guards a bill
     # In place of `tick_s` while short trials flow from a full queue, if ticks take their cores.
     stocked_tick_s: float | None = None
+    # In its place while the queue is empty, when cores or the end of the run may wait for a tick.
+    empty_tick_s: float | None = None
     lag_s: float = 0.0  # how far a listing of the fleet may be behind
     plan_s: float = 1.0
     status_s: float = 1.0  # the least time between two writes of the status
@@ -26,12 +34,15 @@ class Pace:
     answer_s: float = 5.0
     teardown_s: float = 300.0
 
-    def tick_gap_s(self, heartbeats_per_s: float, queued_tasks: int) -> float:
+    def next_tick(self, heartbeats_per_s: float, queued_tasks: int, slots: int) -> NextTick:
         """Each start is a heartbeat, so they tell how fast the queue empties, and no estimate."""
-        slow_s = self.stocked_tick_s
-        if slow_s and _MANY_HEARTBEATS <= heartbeats_per_s * slow_s <= queued_tasks / 3:
-            return slow_s
-        return self.tick_s
+        slow_s, quick_s = self.stocked_tick_s, self.empty_tick_s
+        if slow_s and max(heartbeats_per_s * slow_s, slots) <= queued_tasks / 3:
+            # A tick that a heartbeat sets off would always fall on the start of a trial.
+            return NextTick(slow_s, 0.0)
+        if quick_s and not queued_tasks and heartbeats_per_s * self.tick_s < _FEW_HEARTBEATS:
+            return NextTick(quick_s, self.idle_s)
+        return NextTick(self.tick_s, self.idle_s)
 
 
 LOCAL_PACE = Pace(
@@ -41,6 +52,7 @@ LOCAL_PACE = Pace(
     idle_s=0.1,
     tick_s=0.025,
     stocked_tick_s=0.1,
+    empty_tick_s=0.002,
     orphan_s=60.0,
     pause_extends_deadline=True,
     answer_s=90.0,

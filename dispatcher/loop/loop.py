@@ -8,7 +8,7 @@ from collections.abc import Callable
 import msgspec
 
 from dispatcher.errors import DispatcherError
-from dispatcher.fleets.pace import Pace
+from dispatcher.fleets.pace import NextTick, Pace
 from dispatcher.fleets.site import Site
 from dispatcher.loop.committer import Committer
 from dispatcher.loop.garbage import Garbage
@@ -76,6 +76,7 @@ class Loop:
         work.counting.price_by(site.fleet.pools)
         self._vms = Tracker(site.fleet, experiment, pace, bill, ledger, now, self._on_loss)
         most_slots = experiment.max_instances * max(pool.slots for pool in site.fleet.pools)
+        self._most_slots = most_slots
         self._feeder = Feeder(bus, work, f"{manifest.uid}-{ledger.term}", most_slots)
         self._heartbeats = Heartbeats(work, self._vms, self._feeder)
         self._scaler = Scaler(experiment, work, self._vms, bill, planner, clock)
@@ -102,11 +103,12 @@ class Loop:
         except OSError as error:
             return Ending("stopped", self._cannot_write(error))
 
-    def gap_s(self) -> float:
-        """The least time from the start of the last tick to that of the next."""
+    def next_tick(self) -> NextTick:
+        pace = self._pace
         if self._work.ledger.state.children:  # their parents wait for each tick
-            return self._pace.tick_s
-        return self._pace.tick_gap_s(self._heartbeats_per_s, self._feeder.queued_tasks)
+            return NextTick(pace.tick_s, pace.idle_s)
+        queued = self._feeder.queued_tasks
+        return pace.next_tick(self._heartbeats_per_s, queued, self._most_slots)
 
     def close(self, ending: Ending) -> Status:
         """Remove the fleet, keeping every result that arrives meanwhile."""

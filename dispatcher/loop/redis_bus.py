@@ -10,7 +10,7 @@ import msgspec
 
 from dispatcher.errors import DispatcherError
 from dispatcher.loop.ports import BusUnreachable
-from measurer.shared.channels import JOB_FUNCTION, Channels, connect
+from measurer.shared.channels import JOB_FUNCTION, Channels, JobSerializer, connect
 from measurer.shared.messages import Heartbeat, Lane, Orders
 from measurer.shared.recipe import PROTOCOL
 from measurer.shared.tasks import Task
@@ -42,11 +42,10 @@ class RedisBus:
 
     def _queue(self, lane: Lane) -> "Queue":
         from rq import Queue
-        from rq.serializers import JSONSerializer
 
         if lane not in self._queues:
             name = self._channels.queue(lane)
-            self._queues[lane] = Queue(name, self._redis, serializer=JSONSerializer)
+            self._queues[lane] = Queue(name, self._redis, serializer=JobSerializer)
         return self._queues[lane]
 
     @staticmethod
@@ -94,7 +93,7 @@ class RedisBus:
         calls = [
             self._queue(lane).prepare_data(
                 JOB_FUNCTION,
-                args=(msgspec.to_builtins(tasks),),
+                args=(tasks,),
                 job_id=job_id,
                 description=f"{tasks[0].id} and {len(tasks) - 1} more",
                 # RQ's clock would run on through a pause, and the ledger keeps the results.

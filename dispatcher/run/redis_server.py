@@ -131,6 +131,7 @@ class RedisServer:
             start_new_session=True,
         )
         self._spawned_at = time.monotonic()
+        _wait_for_its_turn(self._process.pid)
         fcntl.fcntl(theirs, fcntl.F_SETOWN, -self._process.pid)
         fcntl.fcntl(theirs, fcntl.F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(theirs, fcntl.F_SETFL, os.O_ASYNC)
@@ -152,6 +153,13 @@ class RedisServer:
                 if self._closed.is_set():
                     return
                 self._spawn()
+
+
+def _wait_for_its_turn(pid: int) -> None:
+    """Or each heartbeat would hand it the core of a worker that is about to start a trial."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(pid, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _quote(text: str) -> str:

@@ -162,18 +162,20 @@ def _tick_until_ending(
     restore_redis: Callable[[], None],
 ) -> Ending:
     briefed_at = checked_at = time.monotonic()
+    wait_s = pace.idle_s
     while not stop.is_set():
         began = time.monotonic()
         if began - checked_at > 2 * pace.control_s:
             check_not_deleted(store)
             restore_redis()
             checked_at = began
-        if ending := loop.tick(pace.idle_s):
+        if ending := loop.tick(wait_s):
             return ending
         if began - briefed_at > _REBRIEF_S:
             _restore(briefing, store)
             briefed_at = began
-        time.sleep(max(0.0, began + loop.gap_s() - time.monotonic()))
+        gap_s, wait_s = loop.next_tick()
+        time.sleep(max(0.0, began + gap_s - time.monotonic()))
     return Ending("interrupted", INTERRUPTED)
 
 

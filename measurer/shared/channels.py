@@ -18,6 +18,18 @@ JOB_FUNCTION = "measurer.jobs.run_tasks"
 SOCKET_TIMEOUT_S = 10.0
 
 
+class JobSerializer:
+    """RQ's JSON, several times as fast, and straight from tasks."""
+
+    @staticmethod
+    def dumps(call: object, /) -> bytes:
+        return msgspec.json.encode(call)
+
+    @staticmethod
+    def loads(data: bytes, /) -> object:
+        return msgspec.json.decode(data)
+
+
 class Channels(msgspec.Struct, frozen=True):
     """Every name holds the experiment's random `uid`, so experiments can share a server."""
 

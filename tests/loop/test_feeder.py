@@ -47,7 +47,15 @@ def test_short_trials_share_a_job_and_longer_ones_do_not(trial_s, jobs, tasks):
 
 
 def test_local_ticks_slow_down_only_while_the_queue_is_sure_to_last():
-    assert LOCAL_PACE.tick_gap_s(800, queued_tasks=1000) == LOCAL_PACE.stocked_tick_s
-    assert LOCAL_PACE.tick_gap_s(800, queued_tasks=3) == LOCAL_PACE.tick_s
-    assert LOCAL_PACE.tick_gap_s(40, queued_tasks=1000) == LOCAL_PACE.tick_s
-    assert CLOUD_PACE.tick_gap_s(800, queued_tasks=1000) == CLOUD_PACE.tick_s
+    usual = (LOCAL_PACE.tick_s, LOCAL_PACE.idle_s)
+    for heartbeats_per_s in (0, 40, 800):
+        assert LOCAL_PACE.next_tick(heartbeats_per_s, 1000, 2) == (LOCAL_PACE.stocked_tick_s, 0)
+        assert LOCAL_PACE.next_tick(heartbeats_per_s, 3, 2) == usual
+    assert LOCAL_PACE.next_tick(800, 100, 2) == LOCAL_PACE.next_tick(0, 100, 64) == usual
+    assert CLOUD_PACE.next_tick(800, 1000, 2) == (CLOUD_PACE.tick_s, CLOUD_PACE.idle_s)
+
+
+def test_with_an_empty_queue_a_local_loop_answers_at_once_unless_heartbeats_pour_in():
+    assert LOCAL_PACE.next_tick(20, 0, 2).gap_s == LOCAL_PACE.empty_tick_s
+    assert LOCAL_PACE.next_tick(800, 0, 2).gap_s == LOCAL_PACE.tick_s
+    assert CLOUD_PACE.next_tick(20, 0, 2).gap_s == CLOUD_PACE.tick_s

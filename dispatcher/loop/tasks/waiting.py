@@ -46,6 +46,11 @@ class Waiting:
         """Those that could start now."""
         return len(self._waiting[lane]) + (0 if is_fallback(lane) else self.backlog.count(lane))
 
+    def count_unpacked(self, lane: Lane) -> int:
+        """Of those, about how many are in no job."""
+        offered = min(len(self._offered[lane]), len(self._waiting[lane]))
+        return offered + (0 if is_fallback(lane) else self.backlog.count(lane))
+
     def demand(self, lane: Lane) -> Demand:
         waiting = self._waiting[lane]
         sample = [

@@ -96,7 +96,7 @@ class Feeder:
 
     def _fill(self, job: _Job, slots: int) -> _Job:
         # Jobs shrink towards the end, so that the last tasks spread over every slot.
-        most = min(MAX_TASKS_IN_JOB, 1 + self._waiting.count(job.lane) // (4 * slots))
+        most = min(MAX_TASKS_IN_JOB, 1 + self._waiting.count_unpacked(job.lane) // (2 * slots))
         before_s = 0.0
         while len(job.tasks) < most and job.work_s < JOB_S and job.work_s - before_s < LONG_TASK_S:
             before_s = job.work_s

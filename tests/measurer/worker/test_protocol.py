@@ -103,7 +103,7 @@ def test_a_stop_just_after_dequeue_strands_no_job(boss):
         job = boss.queue.enqueue_call(JOB_FUNCTION, arguments, pipeline=together)
         together.client_pause(60_000, all=False)
         together.execute()
-    wait_until(lambda: any(client["cmd"] == "lmove" for client in boss.redis.client_list()))
+    wait_until(lambda: any(client["cmd"] == "lpop" for client in boss.redis.client_list()))
     worker.terminate()
     wait_until(lambda: "leaving" in subprocess.getoutput("measure-worker status"))
     boss.redis.client_unpause()
