@@ -1,5 +1,6 @@
 """The `dispatcher` command."""
 
+import atexit
 import contextlib
 import gc
 import os
@@ -9,6 +10,7 @@ import sys
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.local.standby import standing_by
 from dispatcher.run.python_gc import seldom_collecting
+from measurer.shared.libraries import load_only_used_parts
 from measurer.shared.user_locale import restore_users_locale
 
 _RUN_TRIALS = (["run"], ["compare"])
@@ -22,6 +24,8 @@ def main() -> None:
         sys.exit(UsageError.exit_status)
     may_need_worker = words[:1] in _RUN_TRIALS and _NEED_NO_WORKER.isdisjoint(words)
     restore_users_locale()
+    statuses: list[int] = []
+    atexit.register(_leave_at_once, statuses)  # first, so that it runs last
     try:
         try:
             with (
@@ -34,11 +38,25 @@ def main() -> None:
     except KeyboardInterrupt:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         sys.exit(128 + signal.SIGINT)
+    except SystemExit as ending:
+        if may_need_worker and isinstance(ending.code, int):
+            statuses.append(ending.code)
+        raise
+
+
+def _leave_at_once(statuses: list[int]) -> None:
+    """All that Python has left to do is to free its objects one by one, which takes a while."""
+    for status in statuses:
+        with contextlib.suppress(OSError, ValueError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
 
 
 def _main(words: list[str]) -> None:
     from dispatcher.cli.output import tell
 
+    load_only_used_parts()
     try:
         try:
             _carry_out(words)

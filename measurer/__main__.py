@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from measurer.control import client
 from measurer.control.sockets import Refused
+from measurer.shared.libraries import load_only_used_parts
 from measurer.shared.user_locale import restore_users_locale
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 def main() -> NoReturn:
     restore_users_locale()
+    load_only_used_parts()
     options = _parser().parse_args(_stand_by() if sys.argv[1:] == ["standby"] else None)
     try:
         if os.uname().sysname != "Linux":

@@ -8,9 +8,8 @@ from collections.abc import Callable, Sequence
 import msgspec
 from redis import Redis
 from rq import Queue, SimpleWorker
-from rq.exceptions import DeserializationError, NoSuchJobError
+from rq.exceptions import DeserializationError
 from rq.job import Job
-from rq.utils import now, utcformat, utcparse
 from rq.worker import WorkerStatus
 
 from measurer.shared.channels import JOB_FUNCTION, JobSerializer
@@ -36,14 +35,14 @@ def first_task(job: Job) -> Task | None:
     return next(iter(job.args[0]), None)
 
 
-def _read(job: Job, stored: dict[bytes, bytes]) -> bool:
+def _read(job: Job, data: bytes) -> bool:
     """Fill it in, with its argument as tasks. False if it is not ours."""
     try:
-        job.restore(stored)
+        job.restore({b"data": data})
         if job.func_name != JOB_FUNCTION or job.instance is not None or job.kwargs:
             return False
         job.args = msgspec.convert(job.args, tuple[list[Task]])
-    except (DeserializationError, NoSuchJobError, msgspec.ValidationError):
+    except (DeserializationError, msgspec.ValidationError):
         return False
     return True
 
@@ -62,7 +61,6 @@ class JobQueue:
             [self._queue], name=worker, connection=redis, serializer=JobSerializer
         )
         self._shown_at = float("-inf")
-        utcparse(utcformat(now()))  # its first call loads a module, which the first job would await
 
     def has_jobs(self) -> bool:
         return self._queue.count > 0
@@ -73,12 +71,12 @@ class JobQueue:
         while isinstance(popped := self._redis.lpop(self._queue.key), bytes):
             job = Job(popped.decode(), connection=self._redis, serializer=JobSerializer)
             with self._redis.pipeline(transaction=False) as pipeline:
-                pipeline.hgetall(job.key)
+                pipeline.hget(job.key, "data")
                 pipeline.delete(job.key)
-                stored, _ = pipeline.execute()
-            if not stored:
+                data, _ = pipeline.execute()
+            if data is None:
                 continue
-            if _read(job, stored):
+            if _read(job, data):
                 return job
             print(
                 f"measure-worker: dropped job {job.id!r}, which is no call of {JOB_FUNCTION}",

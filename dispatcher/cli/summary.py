@@ -50,6 +50,7 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
         is_new = data.has_new_rows
     else:
         medians, found, killed, newest_at = Medians(experiment), Failures(store), 0, 0.0
+        is_new = False
         omitted = Omissions(
             experiment.metrics, experiment.compare, harness=bool(experiment.harness)
         )
@@ -58,12 +59,13 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
             omitted.add(row, result.unmatched)
             killed += row.state == "done" and bool(row.killed_processes)
             newest_at = max(newest_at, _ended_at(row))
+            is_new = is_new or row.launch == manifest.launch
             if row.parent is None:
                 medians.add(row)
             if row.state == "failed":
                 found.add(result)
         failures, warnings = found.commonest_first(), [text for _, text in omitted]
-        is_new = _has_new_results(store, listing)
+        is_new = is_new or _has_new_results(store, listing)
         if fits and medians.has_more_metrics:
             _show_analysis(manifest, store, status)
         elif counts.done or counts.failed:

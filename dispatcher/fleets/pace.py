@@ -26,6 +26,7 @@ class Pace:
     stocked_tick_s: float | None = None
     # In its place while the queue is empty, when cores or the end of the run may wait for a tick.
     empty_tick_s: float | None = None
+    job_s: float = 0.75  # short tasks share a job until it is this long
     lag_s: float = 0.0  # how far a listing of the fleet may be behind
     plan_s: float = 1.0
     status_s: float = 1.0  # the least time between two writes of the status
@@ -53,6 +54,7 @@ LOCAL_PACE = Pace(
     tick_s=0.025,
     stocked_tick_s=0.1,
     empty_tick_s=0.002,
+    job_s=1.5,
     orphan_s=60.0,
     pause_extends_deadline=True,
     answer_s=90.0,

@@ -77,7 +77,7 @@ class Loop:
         self._vms = Tracker(site.fleet, experiment, pace, bill, ledger, now, self._on_loss)
         most_slots = experiment.max_instances * max(pool.slots for pool in site.fleet.pools)
         self._most_slots = most_slots
-        self._feeder = Feeder(bus, work, f"{manifest.uid}-{ledger.term}", most_slots)
+        self._feeder = Feeder(bus, work, f"{manifest.uid}-{ledger.term}", most_slots, pace.job_s)
         self._heartbeats = Heartbeats(work, self._vms, self._feeder)
         self._scaler = Scaler(experiment, work, self._vms, bill, planner, clock)
         self._committer = Committer(ledger, store, now)

@@ -50,7 +50,7 @@ class RedisBus:
 
     @staticmethod
     def load_libraries() -> None:
-        importlib.import_module("rq")
+        importlib.import_module("rq.queue")
 
     def ping(self) -> None:
         """Also tries what an old server lacks, since it may not let us ask for its version."""
@@ -111,7 +111,8 @@ class RedisBus:
 
     def clear(self, lane: Lane) -> None:
         with _unreachable_on_error():
-            self._queue(lane).empty()  # type: ignore[no-untyped-call]
+            if self._queue(lane).count:  # `empty` loads the client for clusters
+                self._queue(lane).empty()  # type: ignore[no-untyped-call]
 
     def erase(self) -> None:
         """Remove this experiment's keys from a server that outlives it."""

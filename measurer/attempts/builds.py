@@ -5,7 +5,7 @@ from pathlib import Path
 
 from measurer.attempts.execution import Execution
 from measurer.errors import Unfit
-from measurer.processes.wire import Limits
+from measurer.processes.readings import Limits
 from measurer.shared.archives import BadArchive, walk
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import BuildTask

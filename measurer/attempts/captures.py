@@ -14,7 +14,7 @@ from measurer.attempts.execution import Execution
 from measurer.attempts.scripts import CannotStart
 from measurer.attempts.storage import pack_verbatim
 from measurer.files.merging import move_into
-from measurer.processes.wire import Reading
+from measurer.processes.readings import Reading
 from measurer.shared.archives import BadArchive, Found, write
 from measurer.shared.messages import Captured, Checkpointed
 from measurer.shared.tasks import Checkpoint

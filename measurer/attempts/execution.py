@@ -19,7 +19,7 @@ from measurer.attempts.variables import ATTEMPT_VARIABLE
 from measurer.attempts.workspace import Places, Workspace
 from measurer.errors import Unfit
 from measurer.processes.launchers import MAX_SCRIPT_BYTES
-from measurer.processes.wire import Limits, Reading
+from measurer.processes.readings import Limits, Reading
 from measurer.shared.recipe import Command
 from measurer.shared.results import INLINE_LOG_BYTES
 from measurer.shared.tasks import BuildTask, MeasureTask, TrialTask, attempt_folder

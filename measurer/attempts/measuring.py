@@ -7,7 +7,7 @@ from measurer.attempts.execution import Execution
 from measurer.attempts.metrics import MAX_METRICS_BYTES, parse_metrics
 from measurer.attempts.scripts import CannotStart
 from measurer.files.merging import move_into
-from measurer.processes.wire import Limits, Reading
+from measurer.processes.readings import Limits, Reading
 from measurer.shared.recipe import Harness, Recipe
 from measurer.shared.results import MAX_HARNESS_BYTES, MEASURE_FAILED, Metrics, Outcome
 from measurer.shared.tasks import MeasureTask

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from measurer.attempts.execution import Execution
 from measurer.attempts.metrics import MAX_METRICS_BYTES, parse_metrics
-from measurer.processes.wire import Limits
+from measurer.processes.readings import Limits
 from measurer.python_worker import ERROR_FILE, METRICS_FILE
 from measurer.shared.results import Metrics
 

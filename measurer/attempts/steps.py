@@ -11,7 +11,7 @@ from measurer.attempts.execution import CommandEnd, Execution
 from measurer.attempts.measuring import time_limit_s
 from measurer.attempts.scripts import CannotStart
 from measurer.attempts.supervisor import Interrupted
-from measurer.processes.wire import Limits, Reading
+from measurer.processes.readings import Limits, Reading
 from measurer.shared.recipe import Command
 
 # The CPU time of a live process is told in whole ticks, as user time and as system time.

@@ -18,8 +18,8 @@ from measurer.errors import Unfit
 from measurer.processes.core_pool import Lease
 from measurer.processes.keepers import KeeperDied, KeeperHandle, Keepers
 from measurer.processes.leftovers import Leftovers
+from measurer.processes.readings import Limits, Reading
 from measurer.processes.wakeup import Wakeup
-from measurer.processes.wire import Limits, Reading
 
 # A shutdown may reach a command a moment before it reaches the worker.
 _SHUTDOWN_LAG_S = 0.3

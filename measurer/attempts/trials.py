@@ -9,7 +9,7 @@ from measurer.attempts.measuring import measure, read_harness
 from measurer.attempts.outputs import keep_outputs
 from measurer.attempts.scripts import CannotStart
 from measurer.attempts.steps import Steps
-from measurer.processes.wire import Limits, Reading
+from measurer.processes.readings import Limits, Reading
 from measurer.shared.recipe import Recipe
 from measurer.shared.results import MAX_HARNESS_BYTES, Metrics, Outcome
 from measurer.shared.tasks import Checkpoint, TrialTask

@@ -1,5 +1,7 @@
 """The keeper process. It runs one tree at a time, and kills it if the worker dies."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import resource
@@ -8,15 +10,19 @@ import signal
 import sys
 from collections.abc import Collection, Sequence
 from time import monotonic
-from typing import Any
 
 from measurer.processes import cpu_wait, freezing, linux, procfs, signalling, wire
 from measurer.processes.census import Census
 from measurer.processes.launchers import Launchers
 from measurer.processes.lifeline import Lifeline
 from measurer.processes.logs import Log
-from measurer.processes.wire import Cut, Reading
 from measurer.shared.user_locale import restore_users_locale
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from measurer.processes.readings import Cut
 
 GRACE_S = 3.0
 
@@ -31,7 +37,7 @@ _DEAD = {b"Z", b"X"}
 _PEEK = os.WEXITED | os.WNOHANG | os.WNOWAIT
 _SIGTERM_RECORD = signal.SIGTERM.to_bytes(4, sys.byteorder)
 
-_Limits = tuple[float | None, int | None, int | None, bool]  # `wire.Limits`, as it arrives
+_Limits = tuple[float | None, int | None, int | None, bool]  # `Limits`, as it arrives
 
 
 class _Run:
@@ -95,7 +101,7 @@ class Keeper:
             poller.register(fd, select.POLLIN)
         wait_s = None
         with contextlib.suppress(EOFError, ConnectionError):
-            wire.send(self._line, tuple(Reading(True, None, None, 0.0, 0.0, 0, b"", b"")))
+            wire.send(self._line, (True, None, None, 0.0, 0.0, 0, b"", b""))
             while True:
                 for fd, _ in poller.poll(None if wait_s is None else max(wait_s, 0) * 1000):
                     if fd == self._signals:
@@ -116,12 +122,12 @@ class Keeper:
             return
         elif verb == "freeze":
             self._freeze(run)
-            wire.send(self._line, tuple(self._read(run, with_logs=False)))
+            self._report(run, with_logs=False)
         elif verb == "pin":
             self._pin(*arguments)
-            wire.send(self._line, tuple(self._read(run, with_logs=False)))
+            self._report(run, with_logs=False)
         elif verb == "read":
-            wire.send(self._line, tuple(self._read(run, *arguments)))
+            self._report(run, *arguments)
         elif verb == "thaw":
             self._thaw(run)
         elif verb == "end":
@@ -257,8 +263,7 @@ class Keeper:
     def _leave_running(self, run: _Run) -> None:
         run.is_kept, run.time_s, run.tie_at_s = True, None, 0.0
         self._run, self._left = None, run
-        reading = self._read(run, with_logs=False)
-        wire.send(self._line, tuple(reading._replace(finished=True, left_running=True)))
+        self._report(run, with_logs=False, left_running=True)
 
     def _finish(self, run: _Run) -> None:
         while waiting := self._output.poll(0):
@@ -278,19 +283,18 @@ class Keeper:
         rest = (wait_s, killed, False, self._stdout.whole())
         wire.send(self._line, (True, run.status, run.cut, *usage, *logs, *rest))
 
-    def _read(self, run: _Run, with_logs: bool) -> Reading:
+    def _report(self, run: _Run, with_logs: bool, *, left_running: bool = False) -> None:
+        """Send a `Reading` of a tree that still lives."""
         # Logs are asked for while it runs, and listing a tree means a look at each thread.
         tree = [] if with_logs else self._tree()
-        return Reading(
-            finished=False,
-            status=run.status,
-            cut=run.cut,
-            wall_s=run.clock_s() if run.wall_s is None else run.wall_s,
-            cpu_s=run.cpu_s + sum(map(procfs.cpu_seconds, tree)),
-            max_rss_bytes=max([run.max_rss_bytes, *map(procfs.peak_resident_bytes, tree)]),
-            stdout=self._stdout.text() if with_logs else b"",
-            stderr=self._stderr.text() if with_logs else b"",
+        usage = (
+            run.clock_s() if run.wall_s is None else run.wall_s,
+            run.cpu_s + sum(map(procfs.cpu_seconds, tree)),
+            max([run.max_rss_bytes, *map(procfs.peak_resident_bytes, tree)]),
         )
+        logs = (self._stdout.text(), self._stderr.text()) if with_logs else (b"", b"")
+        rest = (None, None, left_running)
+        wire.send(self._line, (left_running, run.status, run.cut, *usage, *logs, *rest))
 
     def _tie_groups(self, groups: set[int]) -> None:
         """Cover the processes that left the command's group, in case the worker dies with us."""

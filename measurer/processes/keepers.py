@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from measurer.processes import linux, procfs, signalling, wire
-from measurer.processes.wire import Limits, Reading
+from measurer.processes.readings import Limits, Reading
 
 # Without `site`, a keeper starts in half the time, but has to be told where this package is.
 _BOOT = (
@@ -58,7 +58,7 @@ class KeeperHandle:
 
     def receive(self) -> Reading:
         try:
-            return Reading._make(wire.receive(self.line))
+            return Reading(*wire.receive(self.line))
         except (EOFError, ConnectionError) as error:
             raise KeeperDied from error
 

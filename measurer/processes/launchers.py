@@ -6,14 +6,19 @@ the keeper's children. Each copy waits on a pipe for a script that ends in `exec
 lies outside the timed part, and `wait4` gives the command's own status and usage.
 """
 
+from __future__ import annotations
+
 import fcntl
 import os
 import signal
 import time
 from collections.abc import Collection
-from typing import Any
 
 from measurer.processes import procfs, signalling
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 # The smallest pipe takes this much without blocking.
 MAX_SCRIPT_BYTES = 4096

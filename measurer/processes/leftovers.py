@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from measurer.processes.keepers import KeeperDied, KeeperHandle
-from measurer.processes.wire import Reading
+from measurer.processes.readings import Reading
 
 
 class Leftovers:

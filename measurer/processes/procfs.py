@@ -3,6 +3,10 @@
 import os
 from collections.abc import Collection, Iterable
 
+_MOST_BYTES = 100_000  # the lines of some 1,000 CPUs
+
+_kept_open: dict[str, int] = {}
+
 
 def threads(pid: int) -> list[int]:
     try:
@@ -59,7 +63,7 @@ def run_and_wait_seconds(pid: int) -> tuple[float, float] | None:
 
 def idle_seconds(cpus: Collection[int]) -> float | None:
     """Of these CPUs together, since boot. Waiting for a disk is idling too."""
-    text, ticks = _read("stat"), 0
+    text, ticks = _read_again("stat"), 0
     for cpu in cpus:
         if len(fields := text.partition(b"\ncpu%d " % cpu)[2].split(None, 5)) < 5:
             return None
@@ -88,6 +92,16 @@ def _number(path: str, label: bytes) -> int:
 def _stat(path: str) -> list[bytes]:
     """The fields after the name, which may itself hold spaces and brackets."""
     return _read(f"{path}/stat").rpartition(b")")[2].split()
+
+
+def _read_again(path: str) -> bytes:
+    """For a file that is read before and after every command, and so stays open."""
+    try:
+        if path not in _kept_open:
+            _kept_open[path] = os.open(f"/proc/{path}", os.O_RDONLY)
+        return os.pread(_kept_open[path], _MOST_BYTES, 0)
+    except OSError:
+        return b""
 
 
 def _read(path: str) -> bytes:

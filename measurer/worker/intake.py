@@ -84,7 +84,7 @@ class Intake:
         try:
             jobs.perform(job, functools.partial(self._run_tasks, slot, job.id))
         except RedisError:
-            pass  # RQ calls Redis before the function, so no task has started
+            pass  # RQ may call Redis before the function, so no task has started
         finally:
             monitor.give_back(job.id)
         self._link.publish()

@@ -19,7 +19,7 @@ class Parts(Scene):
         work, manifest = self.driver.work, self.driver.manifest
         super().__init__(work.ledger, **keys)
         self.actions = ()
-        feeder = Feeder(MemoryBus(clock), work, "job", most_slots=1)
+        feeder = Feeder(MemoryBus(clock), work, "job", most_slots=1, job_s=0.75)
         self.heartbeats = Heartbeats(work, self.vms, feeder)
         self.scaler = Scaler(manifest.experiment, work, self.vms, self.bill, self._plan, clock)
         self.publisher = Publisher(

@@ -9,7 +9,7 @@ from tests.loop.driver import Driver
 
 def fed(**keys):
     bus, work = MemoryBus(VirtualClock()), Driver(**keys).work
-    feeder = Feeder(bus, work, "job", most_slots=1)
+    feeder = Feeder(bus, work, "job", most_slots=1, job_s=0.75)
     feeder.feed("main", slots=1, free_slots=1)
     return feeder, bus
 

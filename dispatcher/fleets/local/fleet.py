@@ -1,10 +1,10 @@
 """This machine as a fleet: each "VM" is a measure-worker process.
 
 Workers outlive a killed dispatcher, as VMs do, so each is written down for the next one to adopt.
+A run that goes as usual needs no psutil, so `processes.py` is loaded late.
 """
 
 import contextlib
-import os
 import subprocess
 import tempfile
 import time
@@ -12,11 +12,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
-import psutil
 
 from dispatcher.config import Experiment, sizes_in
 from dispatcher.errors import UsageError
 from dispatcher.fleets.local import standby
+from dispatcher.fleets.local.records import Worker, started_s
 from dispatcher.fleets.protocol import Vm, VmStatus
 from dispatcher.planning.pools import MAIN, Pool
 from dispatcher.store.open_files import REMOVED, open_files
@@ -26,14 +26,8 @@ from measurer.shared.removal import remove
 from measurer.shared.user_locale import users_environment
 
 _GRACE_S = 30.0
+_AT_ONCE_S = 0.1
 _CONSOLE_LINES = 20
-
-
-class _Worker(msgspec.Struct, frozen=True):
-    pid: int
-    started_s: float  # after boot; with the pid, this names one process for ever
-    scratch: str
-    format: int = 1
 
 
 def local_slots(experiment: Experiment, cpus: frozenset[int] | None) -> int:
@@ -62,10 +56,10 @@ class LocalFleet:
         self._folder = folder
         self._filestore_url = filestore_url
         self._children: dict[str, subprocess.Popen[bytes]] = {}
-        self._workers: dict[str, _Worker] = {}
+        self._workers: dict[str, Worker] = {}
         for path in folder.glob("*.json"):
             with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
-                self._workers[path.stem] = msgspec.json.decode(path.read_bytes(), type=_Worker)
+                self._workers[path.stem] = msgspec.json.decode(path.read_bytes(), type=Worker)
 
     def find_unrecorded(self) -> None:
         """A cleaning of /tmp takes the records, but each worker's output still names its log."""
@@ -74,15 +68,15 @@ class LocalFleet:
             log = Path(path.removesuffix(REMOVED))
             if log.parent == folder and log.stem not in self._workers:
                 with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                    self._workers[log.stem] = _Worker(pid, _started_s(pid), scratch="")
+                    self._workers[log.stem] = Worker(pid, started_s(pid), scratch="")
 
     def remove_those_without(self, secrets: Mapping[str, str]) -> None:
         """A worker of an earlier launch has the values of that launch's shell."""
         for name in [*self._workers] if secrets else ():
-            with contextlib.suppress(psutil.Error):
-                process = self._process(name)
-                if process and not secrets.items() <= process.environ().items():
-                    self._remove([name], _GRACE_S)
+            from dispatcher.fleets.local import processes
+
+            if processes.lacks(self._workers[name], secrets):
+                self._remove([name], _GRACE_S)
 
     def observe(self) -> tuple[Vm, ...]:
         for name in self._workers:
@@ -90,7 +84,7 @@ class LocalFleet:
                 self._record(name)
         return tuple(
             Vm(name, self.pools[0], VmStatus.RUNNING)
-            if self._process(name)
+            if self._is_running(name)
             else Vm(name, self.pools[0], VmStatus.STOPPED, detail=self._cause_of_death(name))
             for name in self._workers
         )
@@ -133,21 +127,18 @@ class LocalFleet:
                 env=users_environment(),
                 start_new_session=True,
             )
-        self._workers[name] = _Worker(child.pid, _started_s(child.pid), scratch)
+        self._workers[name] = Worker(child.pid, started_s(child.pid), scratch)
         self._record(name)
 
     def _record(self, name: str) -> None:
         FolderStore(self._folder).write(f"{name}.json", msgspec.json.encode(self._workers[name]))
 
-    def _process(self, name: str) -> psutil.Process | None:
-        if name in self._children and self._children[name].poll() is not None:
-            return None
-        worker = self._workers[name]
-        with contextlib.suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
-            process = psutil.Process(worker.pid)
-            if abs(_started_s(worker.pid) - worker.started_s) < 1.5 and _is_alive(process):
-                return process
-        return None
+    def _is_running(self, name: str) -> bool:
+        if name in self._children:
+            return self._children[name].poll() is None
+        from dispatcher.fleets.local import processes
+
+        return processes.find(self._workers[name]) is not None
 
     def _cause_of_death(self, name: str) -> str:
         code = self._children[name].returncode if name in self._children else None
@@ -158,20 +149,12 @@ class LocalFleet:
         )
 
     def _remove(self, names: Sequence[str], grace_s: float) -> tuple[str, ...]:
-        workers = [process for name in names if (process := self._process(name))]
-        family = list(workers)
-        for worker in workers:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                family += worker.children(recursive=True)
-                worker.terminate()
-                worker.resume()
-        # A killed worker's keepers end its trials, so they are given their turn before the rest.
-        for victims, patience_s in ((workers, grace_s), (family, 2.0)):
-            for process in _await_exit(victims, patience_s):
-                with contextlib.suppress(psutil.NoSuchProcess, psutil.AccessDenied):
-                    process.kill()
-        if left := _await_exit(family, 5.0):
-            return tuple(f"process {process.pid}" for process in left)
+        self._let_leave([self._children[name] for name in names if name in self._children])
+        if staying := [self._workers[name] for name in names if self._is_running(name)]:
+            from dispatcher.fleets.local import processes
+
+            if left := processes.end(staying, grace_s):
+                return tuple(f"process {pid}" for pid in left)
         for name in names:
             if child := self._children.pop(name, None):
                 child.wait()
@@ -181,22 +164,11 @@ class LocalFleet:
             (self._folder / f"{name}.json").unlink(missing_ok=True)
         return ()
 
-
-def _started_s(pid: int) -> float:
-    """psutil gives this as a date, which moves when the wall clock is stepped."""
-    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-    return int(fields[19]) / os.sysconf("SC_CLK_TCK")
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-def _await_exit(processes: Sequence[psutil.Process], patience_s: float) -> list[psutil.Process]:
-    give_up_at = time.monotonic() + patience_s
-    while (alive := list(filter(_is_alive, processes))) and time.monotonic() < give_up_at:
-        time.sleep(0.002)
-    return alive
+    @staticmethod
+    def _let_leave(children: Sequence["subprocess.Popen[bytes]"]) -> None:
+        """A worker that exits when told to has seen the end of all that it started."""
+        for child in children:
+            child.terminate()
+        give_up_at = time.monotonic() + _AT_ONCE_S
+        while any(child.poll() is None for child in children) and time.monotonic() < give_up_at:
+            time.sleep(0.001)

@@ -11,7 +11,6 @@ from dispatcher.loop.tasks.work import Work
 from measurer.shared.messages import Lane
 from measurer.shared.tasks import Task
 
-JOB_S = 0.75
 # A task of this length is the last of its job, since a worker gives back what follows a slow one.
 LONG_TASK_S = 0.25
 WINDOW_S = 1.0
@@ -31,9 +30,10 @@ class _Job(msgspec.Struct):
 
 
 class Feeder:
-    def __init__(self, bus: Bus, work: Work, id_prefix: str, most_slots: int) -> None:
+    def __init__(self, bus: Bus, work: Work, id_prefix: str, most_slots: int, job_s: float) -> None:
         self._bus = bus
         self._most_slots = most_slots
+        self._job_s = job_s
         self._tasks = work.tasks
         self._waiting = work.waiting
         self._counting = work.counting
@@ -97,8 +97,8 @@ class Feeder:
     def _fill(self, job: _Job, slots: int) -> _Job:
         # Jobs shrink towards the end, so that the last tasks spread over every slot.
         most = min(MAX_TASKS_IN_JOB, 1 + self._waiting.count_unpacked(job.lane) // (2 * slots))
-        before_s = 0.0
-        while len(job.tasks) < most and job.work_s < JOB_S and job.work_s - before_s < LONG_TASK_S:
+        before_s, job_s = 0.0, self._job_s
+        while len(job.tasks) < most and job.work_s < job_s and job.work_s - before_s < LONG_TASK_S:
             before_s = job.work_s
             taken = self._waiting.take(job.lane, job.id, max(slots, self._most_slots))
             if not taken:

@@ -1,0 +1,37 @@
+"""Loads only those parts of RQ and its Redis client that are used, in half the time.
+
+Their `__init__.py` do nothing but gather names, from async and cluster clients, schedulers and
+more. Here each of those files runs only once a name is wanted that the used parts do not have.
+"""
+
+import functools
+import importlib
+import importlib.util
+import sys
+from types import ModuleType
+
+_USED_PARTS = {
+    "redis": ("exceptions", "connection", "client"),
+    "redis.asyncio": (),
+    "rq": ("queue", "worker"),
+}
+
+
+def load_only_used_parts() -> None:
+    """For a process that is all ours, before it imports either."""
+    for name in _USED_PARTS:
+        if name not in sys.modules and (spec := importlib.util.find_spec(name)):
+            package = sys.modules[name] = importlib.util.module_from_spec(spec)
+            vars(package)["__getattr__"] = functools.partial(_find, package)
+
+
+def _find(package: ModuleType, name: str) -> object:
+    if importlib.util.find_spec(submodule := f"{package.__name__}.{name}"):
+        return importlib.import_module(submodule)
+    for part in _USED_PARTS[package.__name__]:
+        names = vars(importlib.import_module(f"{package.__name__}.{part}"))
+        if name in names:
+            vars(package)[name] = names[name]
+            return names[name]
+    vars(package).pop("__getattr__", None)
+    return getattr(importlib.reload(package), name)
