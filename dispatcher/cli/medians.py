@@ -3,8 +3,9 @@
 import statistics
 from array import array
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from dispatcher.cli.output import table
 from dispatcher.config import Cells, Experiment
@@ -16,10 +17,9 @@ MOST_METRICS = 5
 _MOST_LINES = 40
 
 
-@dataclass
-class _Line:
-    states: Counter[str] = field(default_factory=Counter)
-    values: dict[str, "array[float]"] = field(
+class _Line(msgspec.Struct):
+    states: Counter[str] = msgspec.field(default_factory=Counter)
+    values: dict[str, "array[float]"] = msgspec.field(
         default_factory=lambda: defaultdict(lambda: array("d"))
     )
 

@@ -1,8 +1,9 @@
 """The form of each key, and the reading of a file's keys one by one."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from dispatcher.config import cloud_names, cron, fuzzbench, limits, names, quantities
 from dispatcher.config.findings import Findings, Refused, Scope, choose_from, closest, quoted
@@ -157,8 +158,7 @@ _MEANT = {
 }
 
 
-@dataclass
-class Draft:
+class Draft(msgspec.Struct):
     """The values that could be read, on their way to an `Experiment`."""
 
     findings: Findings

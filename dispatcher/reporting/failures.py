@@ -1,7 +1,8 @@
 """Sorts failed trials by their reason and, since one exit code has many causes, by their logs."""
 
 import re
-from dataclasses import dataclass
+
+import msgspec
 
 from dispatcher.reporting.logs import log_of
 from dispatcher.statistics.failures import timed_out
@@ -19,8 +20,7 @@ _MOST_FILES = 100  # each may be a request to a bucket
 _NOISE = re.compile(r"0x[0-9a-fA-F]+|\d+(?:[.:]\d+)+|\d{4,}")
 
 
-@dataclass
-class Failure:
+class Failure(msgspec.Struct):
     reason: str
     example: Row
     log: list[str]  # the example's first and last lines

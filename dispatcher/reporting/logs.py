@@ -2,7 +2,9 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+
+import msgspec
+from msgspec.structs import replace
 
 from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.loop.tasks.kinds import Kind, kind_of
@@ -19,8 +21,7 @@ _NOT_NEEDED = "ended early: it was not needed"
 _NOT_COUNTED = "not counted: its block failed"
 
 
-@dataclass(frozen=True)
-class AttemptLog:
+class AttemptLog(msgspec.Struct, frozen=True):
     task: str
     folder: str | None
     ending: str

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import msgspec
 
@@ -39,8 +39,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         return backend_for(experiment, emulate=self.emulate, here=self.here, series=self.series)
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(msgspec.Struct, frozen=True):
     """One `dispatcher run`, with its filestore prepared and its lock held."""
 
     manifest: Manifest

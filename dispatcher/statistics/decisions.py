@@ -1,7 +1,6 @@
 """The rule that comparisons are decided under, and what is kept of a decision."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Literal
 
 from msgspec import Struct
@@ -12,13 +11,12 @@ Verdict = Literal["better", "worse", "within threshold", "undecided"]
 Gate = Literal["pass", "fail", "undecided"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Rule:
+class Rule(Struct, frozen=True, kw_only=True):
     threshold: float  # 0.02 is 2%
     gate: bool = False
     max_pairs: int
     candidates: int = 1  # in the whole run: the combinations times the variants but the baseline
-    directions: Mapping[str, Direction] = field(default_factory=dict)  # the file's `metrics`
+    directions: Mapping[str, Direction] = {}  # the file's `metrics`
     fixed_time: bool = False  # `max_total_time` is set
     instrumented: bool = False  # `instrument` is set
     harness: bool = False  # `harness` is set

@@ -116,6 +116,8 @@ class Keeper:
         run = self._run
         if verb == "run":
             self._start(*arguments)
+        elif verb == "prepare":
+            self._launchers.fill_ahead()
         elif verb == "keep":
             self._run, self._left = self._left, None
         elif run is None:

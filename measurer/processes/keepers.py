@@ -32,6 +32,9 @@ class KeeperHandle:
         self.process = process
         self.line = line
 
+    def prepare(self) -> None:
+        self._send("prepare")
+
     def run(self, script: bytes, cpus: Sequence[int] | None, limits: Limits) -> None:
         self._send("run", script, cpus, tuple(limits))
 
@@ -94,7 +97,10 @@ class Keepers:
     def start_ahead(self, environment: Mapping[str, str], count: int) -> None:
         """Let some keepers boot while there is nothing else to do, for `start` to hand out."""
         with contextlib.suppress(OSError, KeeperDied):
-            self._spare += [(dict(environment), self._spawn(environment)) for _ in range(count)]
+            for _ in range(count):
+                keeper = self._spawn(environment)
+                self._spare.append((dict(environment), keeper))
+                keeper.prepare()
 
     def start(self, environment: Mapping[str, str]) -> KeeperHandle:
         keeper = self._take_spare(environment) or self._spawn(environment)

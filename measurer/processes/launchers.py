@@ -25,6 +25,7 @@ MAX_SCRIPT_BYTES = 4096
 
 _SHELL = "/bin/dash" if os.path.exists("/bin/dash") else "/bin/sh"
 _SMALLEST_BATCH = 2  # a pipeline of one would not fork
+_BATCH_AHEAD = 16
 _LARGEST_BATCH = 64
 _BATCH_LIFE_S = 1.0
 _RESET_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
@@ -48,10 +49,16 @@ class Launchers:
         if self._pipe_in_use is not None:
             os.close(self._pipe_in_use)
         if not self.idle:
-            self._fill()
+            quick = time.monotonic() - self._filled_at < _BATCH_LIFE_S
+            size = self._batch * 2 if quick else self._batch // 2
+            self._fill(min(max(size, _SMALLEST_BATCH), _LARGEST_BATCH))
         pid, (self._pipe_in_use, script) = self.idle.popitem()
         os.setpgid(pid, pid)
         return pid, script
+
+    def fill_ahead(self) -> None:
+        """Before the first command, while there is nothing else to do."""
+        self._fill(_BATCH_AHEAD)
 
     def forget(self, pid: int) -> None:
         for end in self.idle.pop(pid):
@@ -61,14 +68,9 @@ class Launchers:
         """Later batches inherit the keeper's own CPUs."""
         signalling.pin([os.getpid(), *self.idle], cpus)
 
-    def _fill(self) -> None:
-        quick = time.monotonic() - self._filled_at < _BATCH_LIFE_S
-        self._batch = (
-            min(self._batch * 2, _LARGEST_BATCH)
-            if quick
-            else max(self._batch // 2, _SMALLEST_BATCH)
-        )
-        pipes = [os.pipe() for _ in range(self._batch)]
+    def _fill(self, size: int) -> None:
+        self._batch = size
+        pipes = [os.pipe() for _ in range(size)]
         for end, _ in pipes:
             # Past a user's allowance for pipes, the kernel would shrink those of the commands.
             fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, MAX_SCRIPT_BYTES)

@@ -1,8 +1,8 @@
 """What a worker and a keeper say to each other.
 
-The worker sends `run`, `freeze`, `thaw`, `pin`, `read` and `end`. The keeper sends only readings:
-an empty one when it is ready, one in answer to `freeze`, `pin` and `read`, and a last one when the
-tree is gone. From then until the next `run` it answers nothing.
+The worker may first send `prepare`, and then `run`, `freeze`, `thaw`, `pin`, `read` and `end`. The
+keeper sends only readings: an empty one when it is ready, one in answer to `freeze`, `pin` and
+`read`, and a last one when the tree is gone. From then until the next `run` it answers nothing.
 
 A command that `may_leave` processes has its last reading as soon as it succeeds. If that says
 `left_running`, the worker sends `keep`, and the keeper serves them as a tree until `end`.

@@ -1,7 +1,8 @@
 """What the loop knows of one VM. Only the tracker changes it."""
 
 import math
-from dataclasses import dataclass
+
+import msgspec
 
 from dispatcher.fleets.protocol import Vm, VmStatus
 from dispatcher.loop.workers.link import WorkerLink
@@ -9,8 +10,7 @@ from dispatcher.planning.pools import Pool
 from dispatcher.planning.vm_states import GIVEN_UP, VmState
 
 
-@dataclass(eq=False)
-class TrackedVm:
+class TrackedVm(msgspec.Struct, eq=False):
     name: str
     pool: Pool
     state: VmState
