@@ -256,6 +256,7 @@ def main() -> None:
     parser.add_argument("--only-xargs", action="store_true", help="no GNU parallel or stock RQ")
     parser.add_argument("--json", action="store_true", help="one object a line, with every sample")
     options = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     peers = {} if options.only_xargs else slow_peers()
     cores = read_cores(allowed_cpus())
     if len(cores) < SLOTS:

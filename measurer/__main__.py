@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import importlib
 import os
 import signal
 import socket
@@ -12,7 +11,6 @@ from typing import TYPE_CHECKING, NoReturn
 
 from measurer.control import client
 from measurer.control.sockets import Refused
-from measurer.shared.libraries import load_only_used_parts
 from measurer.shared.user_locale import restore_users_locale
 
 if TYPE_CHECKING:
@@ -21,7 +19,6 @@ if TYPE_CHECKING:
 
 def main() -> NoReturn:
     restore_users_locale()
-    load_only_used_parts()
     options = _parser().parse_args(_stand_by() if sys.argv[1:] == ["standby"] else None)
     try:
         if os.uname().sysname != "Linux":
@@ -49,10 +46,17 @@ def main() -> NoReturn:
     sys.exit(status)
 
 
+def _load_worker() -> None:
+    from measurer.shared.libraries import load_only_used_parts
+
+    gc.disable()  # imports make no garbage, and looking for it is a tenth of the start-up
+    load_only_used_parts()
+    import measurer.worker.life  # noqa: F401
+
+
 def _stand_by() -> list[str]:
     """Load all that `run` needs, and then read a log's path and the arguments from the input."""
-    gc.disable()
-    importlib.import_module("measurer.worker.life")
+    _load_worker()
     log, *arguments = map(os.fsdecode, sys.stdin.buffer.read().split(b"\0"))
     if not arguments:
         os._exit(0)  # the dispatcher has gone
@@ -69,7 +73,7 @@ def _run(options: argparse.Namespace) -> NoReturn:
         if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda number, _: signals.append(number))
 
-    gc.disable()  # imports make no garbage, and looking for it is a tenth of the start-up
+    _load_worker()
     from measurer.worker.life import Settings, run_worker
 
     gc.freeze()

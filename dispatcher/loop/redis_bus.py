@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, cast
 
@@ -50,7 +49,8 @@ class RedisBus:
 
     @staticmethod
     def load_libraries() -> None:
-        importlib.import_module("rq.queue")
+        from redis import Redis  # noqa: F401
+        from rq import Queue  # noqa: F401
 
     def ping(self) -> None:
         """Also tries what an old server lacks, since it may not let us ask for its version."""

@@ -182,7 +182,9 @@ class Backlog:
         self._next_repetition[combination] += 1
         self._offer(combination)
         block = [(cell, repetition) for cell in self._combinations[combination]]
-        if not 1 < len(block) <= _MOST_BALANCED:
+        if len(block) == 1:
+            return block
+        if len(block) > _MOST_BALANCED:
             self._random.shuffle(block)
             return block
         cycle, turn = divmod(repetition - 1, len(block))

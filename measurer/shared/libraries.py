@@ -15,6 +15,7 @@ _USED_PARTS = {
     "redis.asyncio": (),
     "rq": ("queue", "worker"),
 }
+_TELEMETRY = "opentelemetry.metrics"
 
 
 def load_only_used_parts() -> None:
@@ -29,9 +30,20 @@ def _find(package: ModuleType, name: str) -> object:
     if importlib.util.find_spec(submodule := f"{package.__name__}.{name}"):
         return importlib.import_module(submodule)
     for part in _USED_PARTS[package.__name__]:
-        names = vars(importlib.import_module(f"{package.__name__}.{part}"))
+        names = vars(_import_without_telemetry(f"{package.__name__}.{part}"))
         if name in names:
             vars(package)[name] = names[name]
             return names[name]
     vars(package).pop("__getattr__", None)
     return getattr(importlib.reload(package), name)
+
+
+def _import_without_telemetry(name: str) -> ModuleType:
+    """The client would load OpenTelemetry just because Google's libraries have installed it."""
+    if _TELEMETRY in sys.modules:
+        return importlib.import_module(name)
+    sys.modules[_TELEMETRY] = None  # type: ignore[assignment]
+    try:
+        return importlib.import_module(name)
+    finally:
+        del sys.modules[_TELEMETRY]

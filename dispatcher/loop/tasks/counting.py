@@ -165,6 +165,8 @@ class Counting:
 
     def fail_if_unbuilt(self, task: str) -> bool:
         """End a task whose build failed, with that build's log. A block runs what it can."""
+        if not self._state.built:
+            return False
         broken = self._tasks.builds.failure(self._tasks.needs(task))
         if broken and kind_of(task) is Kind.BLOCK and self._tasks.blocks.can_run(task):
             return False
@@ -175,11 +177,11 @@ class Counting:
 
     def _end(self, began: Began, outcome: Outcome) -> None:
         task, before_s = began.task, began.restore.time_s if began.restore else 0.0
-        parts = outcome.trials or {task: outcome}
-        for part, end in parts.items():
+        has_failed = False
+        for part, end in (outcome.trials or {task: outcome}).items():
+            has_failed = has_failed or bool(end.failure)
             if (seconds := end.wall_s if end.slot_s is None else end.slot_s) is not None:
                 self._waiting.backlog.learn(part, before_s + seconds)
-        has_failed = any(end.failure for end in parts.values())
         if has_failed and self._state.history(task).failures < self._experiment.retries:
             self._ledger.add(records.Failed(task=task, attempt=began.attempt, outcome=outcome))
             self._try_again(task)

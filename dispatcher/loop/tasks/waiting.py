@@ -150,6 +150,8 @@ class Waiting:
 
     def _are_built(self, tasks: Sequence[str]) -> Sequence[str]:
         """The others go back to wait: a damaged build is being made again."""
+        if not self._tasks.builds.outstanding:
+            return tasks
         unbuilt = [task for task in tasks if self._tasks.awaits_build(task)]
         for task in unbuilt:
             self.offer(task)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from measurer.shared.messages import Event, Heartbeat, Orders
@@ -17,8 +18,14 @@ class Steering(NamedTuple):
     launch: str | None = None
 
 
+_is_waiting = attrgetter("waiting")
+
+
 def _busy_slots(heartbeat: Heartbeat) -> int:
-    widths = [attempt.width for attempt in heartbeat.running if not attempt.waiting]
+    running = heartbeat.running
+    if len(running) >= heartbeat.slots and not any(map(_is_waiting, running)):
+        return len(running)
+    widths = [attempt.width for attempt in running if not attempt.waiting]
     # Widths are rounded up to whole slots, and the worker packs by cores.
     return max(len(widths), min(sum(widths), heartbeat.slots))
 

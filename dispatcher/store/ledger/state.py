@@ -205,6 +205,8 @@ class LedgerState(msgspec.Struct):
         if history is None:
             return
         history.checkpoint = checkpoint
+        if not history.snapshots:
+            return
         keep = checkpoint.snapshots if checkpoint else 0
         for snapshot in history.snapshots[keep:]:
             self._forget(snapshot.measure_task)
