@@ -76,9 +76,14 @@ def with_dispatcher(command: Sequence[str], count: int) -> float:
 
 
 def with_xargs(command: Sequence[str], count: int) -> float:
-    # Each line is the last argument, which `true` ignores.
+    """Each line is the last argument. Given one, GNU's `true` is slowed by loading a locale."""
     fixed, last = (command[:-1], command[-1]) if len(command) > 1 else (command, "x")
     return timed(["xargs", f"-P{SLOTS}", "-n1", *fixed], f"{last}\n" * count)
+
+
+def with_bare_xargs(command: Sequence[str], count: int) -> float:
+    """It passes no argument, and so runs the very command that the dispatcher does."""
+    return timed(["xargs", f"-P{SLOTS}", "-I{}", *command], "x\n" * count)
 
 
 def with_parallel(command: Sequence[str], count: int) -> float:
@@ -151,19 +156,20 @@ def race(
 
 
 def throughput(rounds: int, count: int, peers: Mapping[str, Contestant]) -> Iterator[Figure]:
-    ours: dict[str, Contestant] = {"xargs": with_xargs, "dispatcher": with_dispatcher}
+    baselines: dict[str, Contestant] = {"xargs -n1": with_xargs, "xargs -I": with_bare_xargs}
+    ours = {**baselines, "dispatcher": with_dispatcher}
     fewer = min(count, MOST_FOR_SLOW_PEERS)
     races = {count: ours, fewer: {**ours, **peers}} if peers else {count: ours}
     for size, contestants in races.items():
-        times = race(contestants, ["/bin/true"], size, rounds)
-        work, baseline = f"{size} x /bin/true", times.pop("xargs")
-        yield Figure(work, "xargs", statistics.median(baseline), "s", baseline)
-        for name, samples in times.items():
-            ratios = [mine / theirs for mine, theirs in zip(samples, baseline, strict=True)]
-            ratio = statistics.median(ratios)
-            judged = name == "dispatcher" and size == 10_000
-            target, met = ("at most 1.25", ratio <= 1.25) if judged else ("", None)
-            yield Figure(work, name, ratio, "x xargs", ratios, target, met)
+        times, work = race(contestants, ["/bin/true"], size, rounds), f"{size} x /bin/true"
+        for peer in baselines:
+            yield Figure(work, peer, statistics.median(times[peer]), "s", times[peer])
+            for name in [name for name in times if name not in baselines]:
+                ratios = [a / b for a, b in zip(times[name], times[peer], strict=True)]
+                ratio = statistics.median(ratios)
+                judged = (name, peer, size) == ("dispatcher", "xargs -n1", 10_000)
+                target, met = ("at most 1.25", ratio <= 1.25) if judged else ("", None)
+                yield Figure(work, name, ratio, f"x {peer}", ratios, target, met)
 
 
 def efficiency(rounds: int, peers: Mapping[str, Contestant]) -> Iterator[Figure]:
