@@ -93,6 +93,6 @@ def test_the_two_lists_of_requirements_add_up_to_the_projects():
         return {line for line in text.splitlines() if not line.startswith("#")}
 
     project = tomllib.loads((shipped("docker").parent / "pyproject.toml").read_text())["project"]
-    names = {re.match(r"[\w-]+", line)[0] for line in project["dependencies"]}
+    names = {re.match(r"[][\w-]+", line)[0] for line in project["dependencies"]}
     assert listed("worker") | listed("dispatcher") == names
     assert not listed("worker") & {"scipy", "matplotlib", "google-cloud-compute"}
