@@ -1,13 +1,12 @@
 """This machine as a fleet: each "VM" is a measure-worker process.
 
 Workers outlive a killed dispatcher, as VMs do, so each is written down for the next one to adopt.
-A run that goes as usual needs no psutil, so `processes.py` is loaded late.
+The start of a run needs no psutil, so `processes.py` is loaded late.
 """
 
 import contextlib
 import subprocess
 import tempfile
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -26,7 +25,6 @@ from measurer.shared.removal import remove
 from measurer.shared.user_locale import users_environment
 
 _GRACE_S = 30.0
-_AT_ONCE_S = 0.1
 _CONSOLE_LINES = 20
 
 
@@ -149,7 +147,6 @@ class LocalFleet:
         )
 
     def _remove(self, names: Sequence[str], grace_s: float) -> tuple[str, ...]:
-        self._let_leave([self._children[name] for name in names if name in self._children])
         if staying := [self._workers[name] for name in names if self._is_running(name)]:
             from dispatcher.fleets.local import processes
 
@@ -163,12 +160,3 @@ class LocalFleet:
                     remove(scratch)
             (self._folder / f"{name}.json").unlink(missing_ok=True)
         return ()
-
-    @staticmethod
-    def _let_leave(children: Sequence["subprocess.Popen[bytes]"]) -> None:
-        """A worker that exits when told to has seen the end of all that it started."""
-        for child in children:
-            child.terminate()
-        give_up_at = time.monotonic() + _AT_ONCE_S
-        while any(child.poll() is None for child in children) and time.monotonic() < give_up_at:
-            time.sleep(0.001)

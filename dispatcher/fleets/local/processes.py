@@ -1,4 +1,4 @@
-"""Workers that an earlier dispatcher started, or that do not leave when told to."""
+"""Finds a recorded worker's process, and ends it with all that it started."""
 
 import contextlib
 import time
