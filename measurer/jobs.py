@@ -69,7 +69,10 @@ class JobQueue:
         """The next job, without waiting. One that is not ours is dropped unrun."""
         # RQ's own dequeue takes a third round trip, for which the cores would stand idle.
         while isinstance(popped := self._redis.lpop(self._queue.key), bytes):
-            job = Job(popped.decode(), connection=self._redis, serializer=JobSerializer)
+            try:
+                job = Job(popped.decode(), connection=self._redis, serializer=JobSerializer)
+            except ValueError:  # no job can have this id
+                continue
             with self._redis.pipeline(transaction=False) as pipeline:
                 pipeline.hget(job.key, "data")
                 pipeline.delete(job.key)

@@ -19,7 +19,7 @@ _TELEMETRY = "opentelemetry.metrics"
 
 
 def load_only_used_parts() -> None:
-    """For a process that is all ours, before it imports either."""
+    """For a process that is all ours, before it imports either. One thread is to load them."""
     for name in _USED_PARTS:
         if name not in sys.modules and (spec := importlib.util.find_spec(name)):
             package = sys.modules[name] = importlib.util.module_from_spec(spec)

@@ -83,8 +83,6 @@ class Intake:
         slot.take_over(lease)
         try:
             jobs.perform(job, functools.partial(self._run_tasks, slot, job.id))
-        except RedisError:
-            pass  # RQ may call Redis before the function, so no task has started
         finally:
             monitor.give_back(job.id)
         self._link.publish()

@@ -48,6 +48,7 @@ def test_rq_shows_the_worker_and_no_key_is_left(boss):
 
 
 def test_only_our_own_function_runs(boss):
+    boss.redis.rpush(boss.queue.key, "no:job id", b"\xff", "gone")
     boss.queue.enqueue_call("os.mkdir", (str(boss.shared / "made"),))
     boss.queue.enqueue_call(JOB_FUNCTION, ([{"kind": "unknown"}],))
     boss.redis.hset(boss.queue.enqueue_call(JOB_FUNCTION, ([],)).key, "data", b"\x80not json")
