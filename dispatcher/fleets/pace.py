@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-_FEW_HEARTBEATS = 5  # in one usual tick
+_FEW_HEARTBEATS = 5  # in the last tick
 
 
 class NextTick(NamedTuple):

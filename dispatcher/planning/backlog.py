@@ -77,6 +77,11 @@ class Backlog:
         return 1 - (self.count + self.held) / len(self._taken)
 
     @property
+    def is_measured(self) -> bool:
+        """Whether a trial has ended of each cell that is here."""
+        return not self._unseen
+
+    @property
     def unranked(self) -> int:
         """The trials whose place in the order depends on a first repetition that has not ended."""
         return self._unseen if self._trials > 1 and len(self._standing) > 1 else 0

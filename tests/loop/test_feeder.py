@@ -46,6 +46,17 @@ def test_short_trials_share_a_job_and_longer_ones_do_not(trial_s, jobs, tasks):
     assert (len(bus.queued("main")), feeder.queued_tasks) == (jobs, tasks)
 
 
+def test_no_job_takes_a_large_share_while_a_slow_cell_may_hide_among_quick_ones():
+    driver, slots = Driver(matrix={"v": ["a"], "n": [*"abcdefghijkl"]}, compare="v", trials=11), 2
+    waiting = driver.work.waiting
+    first = [driver.take() for _ in range(12)]
+    for task in first[:-1]:
+        driver.run(task, wall_s=0.001)
+    assert waiting.share("main", slots) == 1 + 120 // 8
+    driver.run(first[-1], wall_s=0.18)
+    assert waiting.share("main", slots) == 1 + 120 // 4
+
+
 def test_local_ticks_slow_down_only_while_the_queue_is_sure_to_last():
     usual = (LOCAL_PACE.tick_s, LOCAL_PACE.idle_s)
     for heartbeats_per_s in (0, 40, 800):

@@ -26,6 +26,9 @@ class TaskBacklog(Protocol):
     def count(self, lane: Lane) -> int:
         """Those that could start now."""
 
+    def is_measured(self, lane: Lane) -> bool:
+        """True only if the length of none of them is a guess."""
+
     def demand(self, lane: Lane) -> Demand: ...
 
     def pop(self, lane: Lane, most_slots: int) -> Sequence[str]:
@@ -88,6 +91,9 @@ class FixedTrials:
 
     def count(self, lane: Lane) -> int:
         return self._lanes[lane].backlog.count
+
+    def is_measured(self, lane: Lane) -> bool:
+        return self._lanes[lane].backlog.is_measured
 
     def demand(self, lane: Lane) -> Demand:
         own = self._lanes[lane].backlog
@@ -195,6 +201,9 @@ class OpenBlocks:
 
     def count(self, lane: Lane) -> int:
         return self._backlog.count[lane]
+
+    def is_measured(self, lane: Lane) -> bool:
+        return False
 
     def demand(self, lane: Lane) -> Demand:
         self._update_shares()

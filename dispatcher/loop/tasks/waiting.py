@@ -42,14 +42,14 @@ class Waiting:
         self._job_of: dict[str, str] = {}
         self._sequence = itertools.count()
 
-    def count(self, lane: Lane) -> int:
-        """Those that could start now."""
-        return len(self._waiting[lane]) + (0 if is_fallback(lane) else self.backlog.count(lane))
-
-    def count_unpacked(self, lane: Lane) -> int:
-        """Of those, about how many are in no job."""
+    def share(self, lane: Lane, slots: int) -> int:
+        """The most for one job: ever fewer, so that the last tasks spread over every slot."""
         offered = min(len(self._offered[lane]), len(self._waiting[lane]))
-        return offered + (0 if is_fallback(lane) else self.backlog.count(lane))
+        if is_fallback(lane):
+            return 1 + offered // (4 * slots)
+        # A job of guessed lengths may hold every trial of a slow cell.
+        jobs_each = 2 if self.backlog.is_measured(lane) else 4
+        return 1 + (offered + self.backlog.count(lane)) // (jobs_each * slots)
 
     def demand(self, lane: Lane) -> Demand:
         waiting = self._waiting[lane]

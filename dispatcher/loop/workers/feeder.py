@@ -95,8 +95,7 @@ class Feeder:
                     self._take_back(self._queued.pop(job.id))
 
     def _fill(self, job: _Job, slots: int) -> _Job:
-        # Jobs shrink towards the end, so that the last tasks spread over every slot.
-        most = min(MAX_TASKS_IN_JOB, 1 + self._waiting.count_unpacked(job.lane) // (2 * slots))
+        most = min(MAX_TASKS_IN_JOB, self._waiting.share(job.lane, slots))
         before_s, job_s = 0.0, self._job_s
         while len(job.tasks) < most and job.work_s < job_s and job.work_s - before_s < LONG_TASK_S:
             before_s = job.work_s
