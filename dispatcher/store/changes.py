@@ -54,7 +54,12 @@ def conflicts(
     for key in _LIMITS:
         if how := _change_of(key, getattr(old, key), getattr(new, key), new, retry_failed):
             found[key] = how
-    for value, how in _changes_by_cell(old, new, retry_failed):
+    changes = list(_changes_by_cell(old, new, retry_failed))
+    dropped = next(_dropped_cells(old, new), None)
+    if dropped:  # a value that is gone has not changed
+        kept = {value for cell in Cells(new) for value in cell.items()}
+        changes = [(value, how) for value, how in changes if value is None or value in kept]
+    for value, how in changes:
         found.setdefault(key_of(value) if value else "runner_machine_type", how)
     if moved := moved_revisions(old, new):
         found[key_of((AXIS, ""))] = "has moved: " + "; ".join(moved.values())
@@ -70,7 +75,7 @@ def conflicts(
     for key in ("compare", "baseline") if old.is_auto and new.is_auto else ():
         if getattr(old, key) != getattr(new, key):
             found[key] = f"changed from {getattr(old, key)!r}, by which the trials were paired"
-    if dropped := next(_dropped_cells(old, new), None):
+    if dropped:
         found["matrix"] = f"no longer has the cell {dropped}"
     if changed := changed_inputs(stored, input_digests):
         found["inputs"] = f"changed or lost {first_of(changed)}"

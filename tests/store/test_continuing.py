@@ -49,6 +49,10 @@ def test_a_named_value_may_be_added_but_not_changed(read, values, retry_failed, 
     assert list(found) == ["matrix.v"] and said in found["matrix.v"] if said else not found
 
 
+def test_a_named_value_that_is_gone_is_not_said_to_have_changed(read):
+    assert refused(read(A, "b"), read("b")) == {"matrix": "no longer has the cell v='a'"}
+
+
 def test_a_machine_type_may_not_change_with_the_files_own_keys(read):
     old = read(A, target="emulate", runner_memory="1G")
     for keys in ({"runner_machine_type": "c3-standard-4"}, {"runner_memory": "20G"}):
