@@ -11,6 +11,7 @@ from dispatcher.reporting.wording import amount, ends, factor, interval, label, 
 from dispatcher.statistics.decisions import Gate
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import Ratio
+from dispatcher.statistics.rules import fewest_pairs
 from dispatcher.wording import counted, listed
 
 _ADVICE: dict[WhyUndecided, str] = {
@@ -30,7 +31,7 @@ _ADVICE: dict[WhyUndecided, str] = {
 _GATES: dict[Gate | None, str] = {
     "pass": "passes the gate",
     "fail": "fails the gate",
-    "undecided": "undecided",
+    "undecided": "leaves the gate undecided",
 }
 
 
@@ -44,11 +45,11 @@ def urgency(test: Comparison) -> tuple[bool, bool, bool, bool]:
     )
 
 
-def of_one(data: RunData, test: Comparison) -> Sentence:
+def of_one(data: RunData, test: Comparison, metric: Metric) -> Sentence:
     """A variant against the baseline in one combination."""
     evidence = f"{_effect(test)} {_advice(data, [test])}".rstrip()
     winner = {"better": test.a, "worse": test.b}.get(test.verdict)
-    return Sentence(_claim(data, test), evidence, winner)
+    return Sentence(_claim(data, test, metric), evidence, winner)
 
 
 def of_a_pair(data: RunData, overall: Overall, tests: Sequence[Comparison]) -> Sentence:
@@ -67,7 +68,9 @@ def of_a_pair(data: RunData, overall: Overall, tests: Sequence[Comparison]) -> S
     evidence = _advice(data, tests)
     if overall.ratio is not None:
         ratio = Ratio(overall.ratio, overall.ratio_ci)
-        mean = f"The geometric mean of the ratios is {factor(ratio.value)} ({interval(ratio)})."
+        has_failures = any(test.failed_a or test.failed_b for test in tests)
+        mean = "Where both succeeded, the" if has_failures else "The"
+        mean += f" geometric mean of the ratios is {factor(ratio.value)} ({interval(ratio)})."
         evidence = f"{mean}{by_rank(overall)} {evidence}".rstrip()
     return Sentence(claim, evidence, {"better": overall.a, "worse": overall.b}.get(overall.verdict))
 
@@ -95,6 +98,10 @@ def of_the_gate(
         remarks += doubts(hit, ("totals differ", "killed work", "retried", "missing values"))
     elif gate == "fail":
         limit = f" by more than {percent(threshold / 2)}, half the threshold" if threshold else ""
+        if threshold and {m.name for m in metrics if m.better == "higher"} & {
+            t.metric for t in hit
+        }:
+            limit += f", which is a fall of {_as_a_fall(threshold / 2)} where higher is better"
         claim = f"The gate failed on {names}."
         evidence = f"It fails on what is shown to be worse than {baseline}{limit}."
         if any("assumed direction" in test.cautions for test in hit):
@@ -106,6 +113,11 @@ def of_the_gate(
     else:
         claim, evidence = "The gate is undecided.", "No trial has given a metric to judge."
     return Sentence(claim, evidence, caution=f"Caution: {'; '.join(remarks)}." if remarks else "")
+
+
+def _as_a_fall(share: float) -> str:
+    """The test is on ratios, and a rise of 25% is undone by a fall of 20%."""
+    return percent(float(f"{share / (1 + share):.3g}"))
 
 
 def _name(test: Comparison) -> str:
@@ -123,10 +135,12 @@ def _verdict(data: RunData, test: Comparison | Overall) -> str:
     return f"{a} is {test.verdict} than {b}"
 
 
-def _claim(data: RunData, test: Comparison) -> str:
+def _claim(data: RunData, test: Comparison, metric: Metric) -> str:
     assert data.rule
     a, b, verdict = label(test.a), label(test.b), _verdict(data, test)
     whole, half = percent(data.rule.threshold), percent(data.rule.threshold / 2)
+    if metric.better == "higher":
+        half = _as_a_fall(data.rule.threshold / 2)
     match test.gate, test.verdict:
         case "fail", "worse":
             return f"{verdict}, and fails the gate."
@@ -162,7 +176,12 @@ def _effect(test: Comparison) -> str:
 
 
 def _advice(data: RunData, tests: Sequence[Comparison]) -> str:
+    assert data.rule
     advice = dict(_ADVICE)
+    if data.rule.max_pairs < (least := fewest_pairs(data.rule)):
+        advice["max_trials"] = (
+            f"No verdict comes before {least} pairs, so raise max_trials, and run the file again."
+        )
     if data.state not in ("running", "paused"):
         advice["unfinished"] = "The run ended early: run the file again to go on."
     reasons = Counter(test.why_undecided for test in tests if test.why_undecided)

@@ -114,7 +114,9 @@ def of_a_mean(
         entry = _judged(overall, None, threshold, ratio)
         verdicts = {test.verdict for test in tests}
         # More trials would not help.
-        if overall.verdict in _OPEN and len(verdicts) > 1 and verdicts.isdisjoint(_OPEN):
+        if overall.verdict in _OPEN and {test.gate for test in tests} == {"pass"}:
+            entry = replace(entry, verdict="all pass", tone="")
+        elif overall.verdict in _OPEN and len(verdicts) > 1 and verdicts.isdisjoint(_OPEN):
             entry = replace(entry, verdict="mixed")
     # A mean of the rest would favour the side that gave up on the hard ones.
     if any(map(is_spoilt, tests)):

@@ -75,8 +75,10 @@ class Verdict:
         return _with_the_rest([self.of_one(test) for test in tests[:MOST_SENTENCES]], tests)
 
     def of_one(self, test: Comparison) -> Sentence:
-        data = self._data
-        said = auto_sentences.of_one(data, test) if data.rule else fixed_sentences.of_one(test)
+        if self._data.rule:
+            said = auto_sentences.of_one(self._data, test, self.metric)
+        else:
+            said = fixed_sentences.of_one(test)
         return replace(said, caution=caution(self.metric, [test]))
 
     def _of_a_pair(self, overall: Overall) -> Sentence:

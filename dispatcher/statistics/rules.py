@@ -21,8 +21,11 @@ def rule_of(experiment: Experiment, cells: Cells) -> Rule:
 
 
 def pairs_needed(experiment: Experiment, cells: Cells) -> int:
+    return fewest_pairs(rule_of(experiment, cells))
+
+
+def fewest_pairs(rule: Rule) -> int:
     """No verdict comes sooner."""
-    rule = rule_of(experiment, cells)
     return least_pairs(rule.candidates * max(1, len(metrics_to_decide(rule, ()))))
 
 

@@ -114,6 +114,7 @@ def test_values_of_zero_give_a_difference():
     ("pairs", "rule", "why", "advice"),
     [
         (noisy(1, sigma=0.5), {"max_pairs": 20}, "max_trials", "raise that"),
+        (noisy(2), {"max_pairs": 3}, "max_trials", "before 8 pairs, so raise max_trials,"),
         ([(None, None)] * 10, {}, "both fail", "Both sides fail"),
         (noisy(1), {"directions": {"typo": "lower"}}, "no value", "never came"),
         (
@@ -130,6 +131,23 @@ def test_why_a_comparison_is_undecided_and_what_to_do(pairs, rule, why, advice):
 
     assert test["why_undecided"] == why
     assert advice in lines(blocks(pairs), **auto(**rule))[-1]
+
+
+def test_where_higher_is_better_the_gate_names_the_fall_at_which_it_fails():
+    rows = blocks([({"qps": 952}, {"qps": 1000})] * 20)
+
+    verdict, gate = lines(rows, **auto(gate=True, threshold=0.1, directions={"qps": "higher"}))
+
+    assert "but by more than 4.76%, where the gate begins to fail" in verdict
+    assert "half the threshold, which is a fall of 4.76% where higher is better" in gate
+
+
+def test_a_mean_that_lacks_a_combination_says_so():
+    rows = blocks([(None, 1.0)] * 20, {"n": "crash"})
+    for number in range(11):
+        rows += blocks(noisy(0.3, 20, seed=number), {"n": str(number)})
+
+    assert "Where both succeeded, the geometric mean" in lines(rows, **auto(12))[0]
 
 
 def test_an_effect_that_changed_is_said_to_have():
@@ -195,7 +213,7 @@ def test_a_long_suite_shows_what_failed():
 
     said = lines(run.rows, limit=5, cells=run.cells, **auto(8, gate=True))
 
-    assert "fails the gate in 2, undecided in 2 and passes the gate in 4" in said[0]
+    assert "fails the gate in 2, leaves the gate undecided in 2 and passes the gate in 4" in said[0]
     assert {line.split(":")[0].strip() for line in said[1:-1]} == {
         f"bench={name}" for name in ("crash", "link", "parse")
     }

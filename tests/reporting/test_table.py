@@ -105,6 +105,12 @@ def test_a_mean_of_rows_that_disagree_asks_for_no_more_trials():
     assert table(run_of(rows)).means[0].entries[1].verdict == "mixed"
 
 
+def test_a_mean_of_rows_that_all_pass_the_gate_is_not_shown_as_open():
+    rows = blocks(noisy(0.5), {"n": "x"}) + blocks(noisy(0.97, sigma=0.05), {"n": "y"})
+
+    assert table(run_of(rows, **auto(2, gate=True))).means[0].entries[1].verdict == "all pass"
+
+
 def test_no_change_is_shown_above_a_larger_one_that_was_not_tested():
     changes = {"1": {"x": 3, "y": 2}, "2": {"x": 1.1, "y": 1}}
     rows = [
