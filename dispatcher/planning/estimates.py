@@ -96,6 +96,10 @@ class Estimates:
     def seen(self, cell: int) -> float | None:
         return self._means[cell] if self._counts[cell] else None
 
+    def is_borrowed(self, cell: int) -> bool:
+        """Whether its estimate rests on the trials of other cells."""
+        return not self._counts[cell] and bool(self._seen_by_class)
+
     def of_unseen_cell(self) -> float | None:
         if self._is_unseen_stale:
             self._estimate_unended()

@@ -46,15 +46,20 @@ def test_short_trials_share_a_job_and_longer_ones_do_not(trial_s, jobs, tasks):
     assert (len(bus.queued("main")), feeder.queued_tasks) == (jobs, tasks)
 
 
-def test_no_job_takes_a_large_share_while_a_slow_cell_may_hide_among_quick_ones():
-    driver, slots = Driver(matrix={"v": ["a"], "n": [*"abcdefghijkl"]}, compare="v", trials=11), 2
-    waiting = driver.work.waiting
-    first = [driver.take() for _ in range(12)]
-    for task in first[:-1]:
+def test_the_trials_of_a_cell_that_may_be_slow_are_spread_over_jobs():
+    driver = Driver(matrix={"v": ["a"], "n": [*"abcdefghijkl"]}, compare="v", trials=11)
+    slow, *quick = [driver.take() for _ in range(12)]
+    for task in quick:
         driver.run(task, wall_s=0.001)
-    assert waiting.share("main", slots) == 1 + 120 // 8
-    driver.run(first[-1], wall_s=0.18)
-    assert waiting.share("main", slots) == 1 + 120 // 4
+    bus, jobs = MemoryBus(VirtualClock()), {}
+    bus.enqueue = lambda lane, fresh: jobs.update(fresh)
+
+    Feeder(bus, driver.work, "job", most_slots=2, job_s=1.5).feed("main", slots=2, free_slots=1)
+
+    cell = slow.removesuffix("1")
+    held = [sum(task.id.startswith(cell) for task in tasks) for tasks in jobs.values()]
+    assert (sum(held), max(held)) == (10, 2)
+    assert max(map(len, jobs.values())) > 10
 
 
 def test_local_ticks_slow_down_only_while_the_queue_is_sure_to_last():

@@ -29,6 +29,9 @@ class TaskBacklog(Protocol):
     def is_measured(self, lane: Lane) -> bool:
         """True only if the length of none of them is a guess."""
 
+    def unmeasured_cell(self, task: str) -> int | None:
+        """The cell of a trial, if its length is guessed from other cells."""
+
     def demand(self, lane: Lane) -> Demand: ...
 
     def pop(self, lane: Lane, most_slots: int) -> Sequence[str]:
@@ -94,6 +97,12 @@ class FixedTrials:
 
     def is_measured(self, lane: Lane) -> bool:
         return self._lanes[lane].backlog.is_measured
+
+    def unmeasured_cell(self, task: str) -> int | None:
+        if (place := self._catalog.locate(task)) is None:
+            return None
+        own, cell = self._find(place[0])
+        return place[0] if own.estimates.is_borrowed(cell) else None
 
     def demand(self, lane: Lane) -> Demand:
         own = self._lanes[lane].backlog
@@ -204,6 +213,9 @@ class OpenBlocks:
 
     def is_measured(self, lane: Lane) -> bool:
         return False
+
+    def unmeasured_cell(self, task: str) -> int | None:
+        return None
 
     def demand(self, lane: Lane) -> Demand:
         self._update_shares()

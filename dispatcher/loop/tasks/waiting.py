@@ -47,7 +47,7 @@ class Waiting:
         offered = min(len(self._offered[lane]), len(self._waiting[lane]))
         if is_fallback(lane):
             return 1 + offered // (4 * slots)
-        # A job of guessed lengths may hold every trial of a slow cell.
+        # A job of guessed lengths may turn out far longer than the others.
         jobs_each = 2 if self.backlog.is_measured(lane) else 4
         return 1 + (offered + self.backlog.count(lane)) // (jobs_each * slots)
 

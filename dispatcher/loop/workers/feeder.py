@@ -96,7 +96,9 @@ class Feeder:
 
     def _fill(self, job: _Job, slots: int) -> _Job:
         most = min(MAX_TASKS_IN_JOB, self._waiting.share(job.lane, slots))
-        before_s, job_s = 0.0, self._job_s
+        before_s, job_s, backlog = 0.0, self._job_s, self._waiting.backlog
+        is_measured = backlog.is_measured(job.lane)
+        unmeasured: set[int | None] = set()
         while len(job.tasks) < most and job.work_s < job_s and job.work_s - before_s < LONG_TASK_S:
             before_s = job.work_s
             taken = self._waiting.take(job.lane, job.id, max(slots, self._most_slots))
@@ -108,6 +110,12 @@ class Feeder:
                 seconds = self._waiting.expected_s(task)
                 job.tasks.append(task)
                 job.work_s += WINDOW_S if seconds is None else seconds
+            if not is_measured:
+                # Such a cell may be slow, and its trials come in a row.
+                cells = set(map(backlog.unmeasured_cell, tasks)) - {None}
+                if cells & unmeasured:
+                    break
+                unmeasured |= cells
         return job
 
     def _describe(self, task: str, job: _Job) -> Task:
