@@ -68,8 +68,8 @@ def of_a_pair(data: RunData, overall: Overall, tests: Sequence[Comparison]) -> S
     evidence = _advice(data, tests)
     if overall.ratio is not None:
         ratio = Ratio(overall.ratio, overall.ratio_ci)
-        has_failures = any(test.failed_a or test.failed_b for test in tests)
-        mean = "Where both succeeded, the" if has_failures else "The"
+        included = overall.combinations_in_ratio
+        mean = f"In {included:,} of the {total}, the" if included < len(tests) else "The"
         mean += f" geometric mean of the ratios is {factor(ratio.value)} ({interval(ratio)})."
         evidence = f"{mean}{by_rank(overall)} {evidence}".rstrip()
     return Sentence(claim, evidence, {"better": overall.a, "worse": overall.b}.get(overall.verdict))
@@ -97,11 +97,8 @@ def of_the_gate(
             evidence += f" Not judged: {listed(left_out, 4)}."
         remarks += doubts(hit, ("totals differ", "killed work", "retried", "missing values"))
     elif gate == "fail":
-        limit = f" by more than {percent(threshold / 2)}, half the threshold" if threshold else ""
-        if threshold and {m.name for m in metrics if m.better == "higher"} & {
-            t.metric for t in hit
-        }:
-            limit += f", which is a fall of {_as_a_fall(threshold / 2)} where higher is better"
+        higher = {metric.name for metric in metrics if metric.better == "higher"}
+        limit = _failing_limit(threshold, {test.metric in higher for test in hit})
         claim = f"The gate failed on {names}."
         evidence = f"It fails on what is shown to be worse than {baseline}{limit}."
         if any("assumed direction" in test.cautions for test in hit):
@@ -113,6 +110,16 @@ def of_the_gate(
     else:
         claim, evidence = "The gate is undecided.", "No trial has given a metric to judge."
     return Sentence(claim, evidence, caution=f"Caution: {'; '.join(remarks)}." if remarks else "")
+
+
+def _failing_limit(threshold: float, are_falls: set[bool]) -> str:
+    if not threshold:
+        return ""
+    half, fall = percent(threshold / 2), _as_a_fall(threshold / 2)
+    if are_falls == {True}:
+        return f" by more than {fall}, the fall that matches half the threshold"
+    limit = f" by more than {half}, half the threshold"
+    return f"{limit}, or {fall} where higher is better" if True in are_falls else limit
 
 
 def _as_a_fall(share: float) -> str:

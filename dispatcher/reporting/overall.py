@@ -23,6 +23,7 @@ class Overall(Struct, frozen=True, kw_only=True):
     ratio: float | None  # the geometric mean of `a` over `b`, where both have a value
     ratio_ci: tuple[float, float] | None
     combinations: int  # that the verdict rests on
+    combinations_in_ratio: int
     combinations_needed: int | None  # for the signed-rank test, where there were too few
     cautions: tuple[str, ...]
 
@@ -71,6 +72,7 @@ def judge(
                 # A claim about every combination is as sure as its weakest part.
                 weakest = max(comparisons, key=lambda each: each.p_value or 0)
                 verdict, p_value, p_adjusted = weakest.verdict, weakest.p_value, weakest.p_adjusted
+        in_ratio = len(contest.ratios) if test else sum(bool(each.ratio) for each in comparisons)
         is_short = len(comparisons) > 1 and len(contest.differences) < needed
         kinds = [*(kind for each in comparisons for kind in each.cautions), *contest.cautions]
         if test and verdict in MIRRORED and _points_the_other_way(verdict, contest, verdicts):
@@ -90,6 +92,7 @@ def judge(
             ratio=ratio.value if ratio else None,
             ratio_ci=ratio.interval if ratio else None,
             combinations=len(contest.differences if test else comparisons),
+            combinations_in_ratio=in_ratio if ratio else 0,
             combinations_needed=needed if is_short else None,
             cautions=tuple(dict.fromkeys(kinds)),
         )

@@ -114,7 +114,7 @@ def of_a_mean(
         entry = _judged(overall, None, threshold, ratio)
         verdicts = {test.verdict for test in tests}
         # More trials would not help.
-        if overall.verdict in _OPEN and {test.gate for test in tests} == {"pass"}:
+        if overall.verdict in _OPEN and sum(test.gate == "pass" for test in tests) == rows:
             entry = replace(entry, verdict="all pass", tone="")
         elif overall.verdict in _OPEN and len(verdicts) > 1 and verdicts.isdisjoint(_OPEN):
             entry = replace(entry, verdict="mixed")

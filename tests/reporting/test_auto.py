@@ -139,15 +139,24 @@ def test_where_higher_is_better_the_gate_names_the_fall_at_which_it_fails():
     verdict, gate = lines(rows, **auto(gate=True, threshold=0.1, directions={"qps": "higher"}))
 
     assert "but by more than 4.76%, where the gate begins to fail" in verdict
-    assert "half the threshold, which is a fall of 4.76% where higher is better" in gate
+    assert "by more than 4.76%, the fall that matches half the threshold" in gate
 
 
-def test_a_mean_that_lacks_a_combination_says_so():
-    rows = blocks([(None, 1.0)] * 20, {"n": "crash"})
+@pytest.mark.parametrize(
+    ("odd", "included", "words"),
+    [
+        ([(None, 1.0)] * 21, 11, "In 11 of the 12 combinations, the geometric mean"),
+        ([(None, 1.0), (None, 1.0), (3.0, 1.0)] * 7, 11, "In 11 of the 12 combinations, the"),
+        ([(None, 1.0), *[(3.0, 1.0)] * 20], 12, "The geometric mean"),
+    ],
+)
+def test_a_mean_says_if_it_lacks_a_combination(odd, included, words):
+    rows = blocks(odd, {"n": "odd"})
     for number in range(11):
         rows += blocks(noisy(0.3, 20, seed=number), {"n": str(number)})
 
-    assert "Where both succeeded, the geometric mean" in lines(rows, **auto(12))[0]
+    assert report_of(rows, **auto(12))["overall"][0]["combinations_in_ratio"] == included
+    assert words in lines(rows, **auto(12))[0]
 
 
 def test_an_effect_that_changed_is_said_to_have():

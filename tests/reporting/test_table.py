@@ -110,6 +110,9 @@ def test_a_mean_of_rows_that_all_pass_the_gate_is_not_shown_as_open():
 
     assert table(run_of(rows, **auto(2, gate=True))).means[0].entries[1].verdict == "all pass"
 
+    rows += blocks([(None, None)] * 20, {"n": "broken"})
+    assert "pass" not in table(run_of(rows, **auto(3, gate=True))).means[0].entries[1].verdict
+
 
 def test_no_change_is_shown_above_a_larger_one_that_was_not_tested():
     changes = {"1": {"x": 3, "y": 2}, "2": {"x": 1.1, "y": 1}}
