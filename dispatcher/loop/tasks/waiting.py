@@ -42,14 +42,16 @@ class Waiting:
         self._job_of: dict[str, str] = {}
         self._sequence = itertools.count()
 
+    def is_measured(self, lane: Lane) -> bool:
+        """True only if the length of no trial that waits here is a guess."""
+        return not is_fallback(lane) and self.backlog.is_measured(lane)
+
     def share(self, lane: Lane, slots: int) -> int:
         """The most for one job: ever fewer, so that the last tasks spread over every slot."""
-        offered = min(len(self._offered[lane]), len(self._waiting[lane]))
-        if is_fallback(lane):
-            return 1 + offered // (4 * slots)
+        unpacked = min(len(self._offered[lane]), len(self._waiting[lane]))
+        unpacked += 0 if is_fallback(lane) else self.backlog.count(lane)
         # A job of guessed lengths may turn out far longer than the others.
-        jobs_each = 2 if self.backlog.is_measured(lane) else 4
-        return 1 + (offered + self.backlog.count(lane)) // (jobs_each * slots)
+        return 1 + unpacked // ((2 if self.is_measured(lane) else 4) * slots)
 
     def demand(self, lane: Lane) -> Demand:
         waiting = self._waiting[lane]

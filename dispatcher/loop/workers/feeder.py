@@ -97,7 +97,7 @@ class Feeder:
     def _fill(self, job: _Job, slots: int) -> _Job:
         most = min(MAX_TASKS_IN_JOB, self._waiting.share(job.lane, slots))
         before_s, job_s, backlog = 0.0, self._job_s, self._waiting.backlog
-        is_measured = backlog.is_measured(job.lane)
+        is_measured = self._waiting.is_measured(job.lane)
         unmeasured: set[int | None] = set()
         while len(job.tasks) < most and job.work_s < job_s and job.work_s - before_s < LONG_TASK_S:
             before_s = job.work_s
