@@ -4,13 +4,13 @@ import signal
 import time
 from collections.abc import Callable, Collection
 
-from measurer.processes import procfs
 from measurer.processes.signalling import PATIENCE_S, send
+from measurer.shared import procfs
 
 # Lists the tree as it is now, parents first.
 Tree = Callable[[], list[int]]
 
-_AT_REST = {b"T", b"t", b"Z", b"X"}
+_AT_REST = {b"T", b"t", *procfs.DEAD}
 _IN_KERNEL = b"D"
 _KERNEL_PATIENCE_S = 1.0
 

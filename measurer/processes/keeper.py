@@ -11,11 +11,12 @@ import sys
 from collections.abc import Collection, Sequence
 from time import monotonic
 
-from measurer.processes import cpu_wait, freezing, linux, procfs, signalling, wire
+from measurer.processes import cpu_wait, freezing, linux, signalling, wire
 from measurer.processes.census import Census
 from measurer.processes.launchers import Launchers
 from measurer.processes.lifeline import Lifeline
 from measurer.processes.logs import Log
+from measurer.shared import procfs
 from measurer.shared.user_locale import restore_users_locale
 
 TYPE_CHECKING = False
@@ -33,7 +34,6 @@ _MOST_LIFELINES = 64
 # Reading the counters of `CpuWait` would show in the cost of a long series of short commands.
 _SHORT_S = 0.005
 _MOST_SHORT = 16
-_DEAD = {b"Z", b"X"}
 _PEEK = os.WEXITED | os.WNOHANG | os.WNOWAIT
 _SIGTERM_RECORD = signal.SIGTERM.to_bytes(4, sys.byteorder)
 
@@ -237,7 +237,8 @@ class Keeper:
             # Frozen first, or a process that forks meanwhile would miss its notice.
             self._freeze(run)
             if run.cut is None:
-                run.killed_processes = sum(bool(procfs.states(p) - _DEAD) for p in self._tree())
+                living = (procfs.states(pid) - procfs.DEAD for pid in self._tree())
+                run.killed_processes = sum(map(bool, living))
             # A tree over its memory gets no time to take more.
             signalling.send(self._tree(), signal.SIGKILL if cut == "memory" else signal.SIGTERM)
             run.stopped = self._tree()

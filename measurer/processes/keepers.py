@@ -11,8 +11,9 @@ import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from measurer.processes import linux, procfs, signalling, wire
+from measurer.processes import linux, signalling, wire
 from measurer.processes.readings import Limits, Reading
+from measurer.shared import procfs
 
 # Without `site`, a keeper starts in half the time, but has to be told where this package is.
 _BOOT = (

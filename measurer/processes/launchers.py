@@ -14,7 +14,8 @@ import signal
 import time
 from collections.abc import Collection
 
-from measurer.processes import procfs, signalling
+from measurer.processes import signalling
+from measurer.shared import procfs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -1,6 +1,5 @@
-import itertools
+import json
 
-import psutil
 import pytest
 
 from dispatcher.fleets.local.fleet import LocalFleet
@@ -17,18 +16,21 @@ class TestLocalFleet(FleetContract):
         fleet.teardown()
 
 
-@pytest.mark.parametrize("step_s", [-3600, 3600])
-def test_a_worker_is_adopted_while_the_wall_clock_is_being_stepped(tmp_path, monkeypatch, step_s):
+@pytest.mark.parametrize(
+    ("error_s", "state"), [(0, "running"), (1, "running"), (-60, "stopped")], ids=str
+)
+def test_a_recorded_pid_is_the_worker_only_if_it_started_then(tmp_path, error_s, state):
     fleet = LocalFleet(tmp_path / "workers", str(tmp_path / "results"), slots=1)
     try:
         fleet.launch(fleet.pools[0], ["local-1"])
-        # Linux gives the date of its boot by the wall clock.
-        boot_times = itertools.count(psutil.boot_time(), step_s)
-        monkeypatch.setattr("psutil._pslinux.boot_time", lambda: next(boot_times))
+        path = tmp_path / "workers" / "local-1.json"
+        record = json.loads(path.read_text())
+        path.write_text(json.dumps({**record, "started_s": record["started_s"] + error_s}))
         successor = LocalFleet(tmp_path / "workers", str(tmp_path / "results"), slots=1)
-        assert [vm.state for vm in successor.observe()] == ["running"]
+        assert [vm.state for vm in successor.observe()] == [state]
+        assert successor.teardown() == ()
+        assert is_alive(record["pid"]) == (state == "stopped"), "a stranger is left alone"
     finally:
-        monkeypatch.undo()
         fleet.teardown()
 
 

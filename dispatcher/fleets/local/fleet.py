@@ -1,7 +1,6 @@
 """This machine as a fleet: each "VM" is a measure-worker process.
 
 Workers outlive a killed dispatcher, as VMs do, so each is written down for the next one to adopt.
-The start of a run needs no psutil, so `processes.py` is loaded late.
 """
 
 import contextlib
@@ -14,8 +13,7 @@ import msgspec
 
 from dispatcher.config import Experiment, sizes_in
 from dispatcher.errors import UsageError
-from dispatcher.fleets.local import standby
-from dispatcher.fleets.local.records import Worker, started_s
+from dispatcher.fleets.local import processes, standby
 from dispatcher.fleets.protocol import Vm, VmStatus
 from dispatcher.planning.pools import MAIN, Pool
 from dispatcher.store.open_files import REMOVED, open_files
@@ -26,6 +24,19 @@ from measurer.shared.user_locale import users_environment
 
 _GRACE_S = 30.0
 _CONSOLE_LINES = 20
+
+
+class Worker(msgspec.Struct, frozen=True):
+    """What is written down of one."""
+
+    pid: int
+    started_s: float
+    scratch: str
+    format: int = 1
+
+    @property
+    def process(self) -> processes.Process:
+        return processes.Process(self.pid, self.started_s)
 
 
 def local_slots(experiment: Experiment, cpus: frozenset[int] | None) -> int:
@@ -64,16 +75,13 @@ class LocalFleet:
         folder = self._folder.resolve()
         for pid, path in open_files(descriptor=1):
             log = Path(path.removesuffix(REMOVED))
-            if log.parent == folder and log.stem not in self._workers:
-                with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                    self._workers[log.stem] = Worker(pid, started_s(pid), scratch="")
+            if log.parent == folder and (process := processes.find(pid)):
+                self._workers.setdefault(log.stem, Worker(*process, scratch=""))
 
     def remove_those_without(self, secrets: Mapping[str, str]) -> None:
         """A worker of an earlier launch has the values of that launch's shell."""
         for name in [*self._workers] if secrets else ():
-            from dispatcher.fleets.local import processes
-
-            if processes.lacks(self._workers[name], secrets):
+            if self._workers[name].process.lacks(secrets):
                 self._remove([name], _GRACE_S)
 
     def observe(self) -> tuple[Vm, ...]:
@@ -125,7 +133,8 @@ class LocalFleet:
                 env=users_environment(),
                 start_new_session=True,
             )
-        self._workers[name] = Worker(child.pid, started_s(child.pid), scratch)
+        process = processes.find(child.pid)  # it may have failed already
+        self._workers[name] = Worker(child.pid, process.started_s if process else 0.0, scratch)
         self._record(name)
 
     def _record(self, name: str) -> None:
@@ -134,9 +143,7 @@ class LocalFleet:
     def _is_running(self, name: str) -> bool:
         if name in self._children:
             return self._children[name].poll() is None
-        from dispatcher.fleets.local import processes
-
-        return processes.find(self._workers[name]) is not None
+        return self._workers[name].process.is_running()
 
     def _cause_of_death(self, name: str) -> str:
         code = self._children[name].returncode if name in self._children else None
@@ -147,11 +154,8 @@ class LocalFleet:
         )
 
     def _remove(self, names: Sequence[str], grace_s: float) -> tuple[str, ...]:
-        if staying := [self._workers[name] for name in names if self._is_running(name)]:
-            from dispatcher.fleets.local import processes
-
-            if left := processes.end(staying, grace_s):
-                return tuple(f"process {pid}" for pid in left)
+        if left := processes.end((self._workers[name].process for name in names), grace_s):
+            return tuple(f"process {process.pid}" for process in left)
         for name in names:
             if child := self._children.pop(name, None):
                 child.wait()

@@ -1,56 +1,57 @@
-"""Finds a recorded worker's process, and ends it with all that it started."""
+"""Knows a process again though pids are reused, and ends it with all that it started."""
 
 import contextlib
+import os
+import signal
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-import psutil
+from measurer.shared import procfs
 
-from dispatcher.fleets.local.records import Worker, started_s
-
-
-def find(worker: Worker) -> psutil.Process | None:
-    """Its process, if that still runs."""
-    with contextlib.suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
-        process = psutil.Process(worker.pid)
-        if abs(started_s(worker.pid) - worker.started_s) < 1.5 and _is_alive(process):
-            return process
-    return None
+# Release 0.1.0 recorded a start by way of the wall clock, which it read to the second.
+_SAME_START_S = 1.5
 
 
-def lacks(worker: Worker, variables: Mapping[str, str]) -> bool:
-    with contextlib.suppress(psutil.Error):
-        if process := find(worker):
-            return not variables.items() <= process.environ().items()
-    return False
+class Process(NamedTuple):
+    pid: int
+    started_s: float  # after boot; with the pid, this names one process for ever
+
+    def is_running(self) -> bool:
+        found = find(self.pid)
+        return found is not None and abs(found.started_s - self.started_s) < _SAME_START_S
+
+    def lacks(self, variables: Mapping[str, str]) -> bool:
+        wanted = {os.fsencode(f"{name}={value}") for name, value in variables.items()}
+        return self.is_running() and not wanted.issubset(procfs.environment(self.pid))
+
+    def send(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if self.is_running():
+                os.kill(self.pid, number)
 
 
-def end(workers: Sequence[Worker], grace_s: float) -> list[int]:
-    """End them with all that they started. Returns the processes that are still there."""
-    roots = [process for worker in workers if (process := find(worker))]
-    family = list(roots)
+def find(pid: int) -> Process | None:
+    started_s = procfs.started_seconds(pid)
+    return None if started_s is None else Process(pid, started_s)
+
+
+def end(processes: Iterable[Process], grace_s: float) -> list[Process]:
+    """End them with all that they started. Returns those that are still there."""
+    roots = list(filter(Process.is_running, processes))
+    family = list(filter(None, map(find, procfs.with_descendants(root.pid for root in roots))))
     for root in roots:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            family += root.children(recursive=True)
-            root.terminate()
-            root.resume()
+        root.send(signal.SIGTERM)
+        root.send(signal.SIGCONT)
     # A killed worker's keepers end its trials, so they are given their turn before the rest.
     for victims, patience_s in ((roots, grace_s), (family, 2.0)):
         for process in _await_exit(victims, patience_s):
-            with contextlib.suppress(psutil.NoSuchProcess, psutil.AccessDenied):
-                process.kill()
-    return [process.pid for process in _await_exit(family, 5.0)]
+            process.send(signal.SIGKILL)
+    return _await_exit(family, 5.0)
 
 
-def _is_alive(process: psutil.Process) -> bool:
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-def _await_exit(processes: Sequence[psutil.Process], patience_s: float) -> list[psutil.Process]:
+def _await_exit(processes: Sequence[Process], patience_s: float) -> list[Process]:
     give_up_at = time.monotonic() + patience_s
-    while (alive := list(filter(_is_alive, processes))) and time.monotonic() < give_up_at:
-        time.sleep(0.002)
+    while (alive := list(filter(Process.is_running, processes))) and time.monotonic() < give_up_at:
+        time.sleep(0.001)
     return alive

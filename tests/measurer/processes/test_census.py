@@ -1,8 +1,8 @@
 import subprocess
 import sys
 
-from measurer.processes import procfs
 from measurer.processes.census import Census
+from measurer.shared import procfs
 
 CROWD = """
 import subprocess, sys, threading

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Collection, Iterable
 
+DEAD = {b"Z", b"X"}  # of `states`
+
 _MOST_BYTES = 100_000  # the lines of some 1,000 CPUs
 
 _kept_open: dict[str, int] = {}
@@ -41,6 +43,21 @@ def with_descendants(roots: Iterable[int]) -> list[int]:
     for pid in found:
         found.extend(children(pid))
     return found
+
+
+def started_seconds(pid: int) -> float | None:
+    """After boot. None means that it has ended, and nothing else: any other trouble is raised."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            fields = _after_name(file.read())
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    return None if fields[0] in DEAD else int(fields[19]) / os.sysconf("SC_CLK_TCK")
+
+
+def environment(pid: int) -> list[bytes]:
+    """Each `NAME=VALUE` that it was started with."""
+    return _read(f"{pid}/environ").split(b"\0")
 
 
 def states(pid: int) -> set[bytes]:
@@ -90,8 +107,12 @@ def _number(path: str, label: bytes) -> int:
 
 
 def _stat(path: str) -> list[bytes]:
-    """The fields after the name, which may itself hold spaces and brackets."""
-    return _read(f"{path}/stat").rpartition(b")")[2].split()
+    return _after_name(_read(f"{path}/stat"))
+
+
+def _after_name(stat: bytes) -> list[bytes]:
+    """The name may itself hold spaces and brackets."""
+    return stat.rpartition(b")")[2].split()
 
 
 def _read_again(path: str) -> bytes:
