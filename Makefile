@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
+INSTALL := .venv/bin/python -m pip install --quiet --constraint constraints.txt
 export PATH := $(BIN):$(PATH)
 
 .PHONY: demo test lint test-image setup
@@ -23,9 +24,11 @@ test-image: setup
 setup: .venv/installed
 	@sh scripts/get-redis.sh
 
+# Debian's pip takes twice as long as the pinned one, and either compiles on only one core.
 .venv/installed: pyproject.toml constraints.txt
 	@echo "Installing measure-dispatcher and its Python packages into .venv"
 	@test -x .venv/bin/python || $(PYTHON) -m venv .venv
-	@.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
-	@.venv/bin/python -m compileall -q dispatcher measurer gcp
+	@$(INSTALL) pip
+	@$(INSTALL) --no-compile --editable ".[dev]"
+	@.venv/bin/python -m compileall -qq -j0 -x /tests/ .venv/lib dispatcher measurer gcp
 	@touch $@
