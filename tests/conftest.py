@@ -1,3 +1,4 @@
+import gc
 import os
 import runpy
 import signal
@@ -34,6 +35,12 @@ def pytest_configure(config):
     # A shell's background job ignores Ctrl-C, and so would every process that a test interrupts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     runpy.run_path(str(GUARD_FOLDER / "sitecustomize.py"))
+
+
+def pytest_collection_finish():
+    """Or each full collection would go through all that the tests have imported."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)
