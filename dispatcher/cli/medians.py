@@ -2,7 +2,8 @@
 
 import statistics
 from array import array
-from collections import Counter, defaultdict
+from collections import defaultdict
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -15,10 +16,12 @@ from measurer.shared.results import Row
 
 MOST_METRICS = 5
 _MOST_LINES = 40
+_EMPTY = repeat("")
 
 
 class _Line(msgspec.Struct):
-    states: Counter[str] = msgspec.field(default_factory=Counter)
+    done: int = 0
+    failed: int = 0
     values: dict[str, "array[float]"] = msgspec.field(
         default_factory=lambda: defaultdict(lambda: array("d"))
     )
@@ -41,12 +44,15 @@ class Medians:
         self.has_more_metrics = False
 
     def add(self, row: Row) -> None:
-        line, shown = self._lines[tuple(row.params.get(a, "") for a in self._axes)], self._shown
-        line.states[row.state] += 1
+        line, shown = self._lines[tuple(map(row.params.get, self._axes, _EMPTY))], self._shown
         if row.state != "done":
+            line.failed += 1
             return
-        cost = {"cost_usd": row.cost_usd} if self._with_cost else {}
-        values: dict[str, Any] = {"wall_s": row.wall_s, **cost, **row.metrics}
+        line.done += 1
+        values: dict[str, Any] = {"wall_s": row.wall_s}
+        if self._with_cost:
+            values["cost_usd"] = row.cost_usd
+        values |= row.metrics
         if "wall_s" in row.metrics:
             values |= {"wall_s": row.wall_s, "metrics.wall_s": row.metrics["wall_s"]}
         for metric in shown if self.has_more_metrics else values:
@@ -64,7 +70,8 @@ class Medians:
         rows = [
             [
                 *(label(value, 50) for value in key),
-                *(f"{line.states[state]:,}" for state in ("done", "failed")),
+                f"{line.done:,}",
+                f"{line.failed:,}",
                 *(
                     amount(m, statistics.median(line.values[m])) if m in line.values else "-"
                     for m in metrics

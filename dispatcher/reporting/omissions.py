@@ -50,7 +50,7 @@ class Omissions:
         metrics, variant = row.metrics, row.params.get(self._compare or "", "")
         if row.cost_usd is not None:
             self._numbers.add("cost_usd")
-        if set(map(type, metrics.values())) <= _NUMBERS:
+        if _NUMBERS.issuperset(map(type, metrics.values())):
             self._numbers.update(metrics)
         else:
             for name, value in metrics.items():

@@ -129,7 +129,7 @@ def _cell_id(params: Mapping[str, str]) -> str:
     return digest_of(params)
 
 
-@functools.lru_cache(maxsize=2**12)
+@functools.lru_cache(maxsize=2**14)
 def _seed_of(experiment_seed: int, repetition: int) -> int:
     # Positive and within 31 bits: many tools take 0 to mean "choose one", and read a C int.
     return int(digest_of([experiment_seed, repetition]), 16) % (2**31 - 1) + 1

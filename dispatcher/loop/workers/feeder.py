@@ -14,7 +14,7 @@ from measurer.shared.tasks import Task
 # A task of this length is the last of its job, since a worker gives back what follows a slow one.
 LONG_TASK_S = 0.25
 WINDOW_S = 1.0
-MAX_TASKS_IN_JOB = 256
+MAX_TASKS_IN_JOB = 1024
 MAX_JOBS_PER_SLOT = 6
 # How long a job may be in neither the queue nor a heartbeat. Too short costs only a refused start.
 VANISHED_AFTER_S = 2.5
