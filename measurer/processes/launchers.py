@@ -32,7 +32,8 @@ _BATCH_LIFE_S = 1.0
 _RESET_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 
 # A copy takes the real output from descriptor 4, closes 3 to say that it is ready, and waits.
-_COPY = "{{ exec </dev/null >&4 3>&- 4>&-; . /proc/{keeper}/fd/{pipe}; }}"
+# In a pipeline the brackets make no further process, and unlike `exec` they save no descriptor.
+_COPY = "({first}. /proc/{keeper}/fd/{pipe}) </dev/null >&4 3>&- 4>&-"
 
 
 class Launchers:
@@ -76,9 +77,12 @@ class Launchers:
             # Past a user's allowance for pipes, the kernel would shrink those of the commands.
             fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, MAX_SCRIPT_BYTES)
         unready, token = os.pipe()
-        copies = [_COPY.format(keeper=os.getpid(), pipe=end) for end, _ in pipes]
+        keeper, firsts = os.getpid(), [""] * (size - 1) + ["kill -KILL $$; "]
         # A pipeline, since `&` would leave INT and QUIT ignored. Its last part ends the shell.
-        script = " | ".join([*copies[:-1], f"{{ kill -KILL $$; {copies[-1]}; }}"])
+        script = " | ".join(
+            _COPY.format(first=first, keeper=keeper, pipe=end)
+            for first, (end, _) in zip(firsts, pipes, strict=True)
+        )
         parent = os.posix_spawn(
             _SHELL,
             ["sh", "-c", script],
@@ -99,7 +103,7 @@ class Launchers:
         os.read(unready, 1)
         os.close(unready)
         # In the order of their birth: pids rise, and then wrap around.
-        pids = sorted(procfs.children(os.getpid()), key=lambda pid: (pid < parent, pid))
+        pids = sorted(procfs.children(keeper), key=lambda pid: (pid < parent, pid))
         if len(pids) != len(pipes):
             raise OSError(f"{_SHELL} could not fork; the limit on processes may have been reached")
         self.idle = dict(zip(pids, pipes, strict=True))
