@@ -1,7 +1,10 @@
 import json
+import signal
+import subprocess
 
 import pytest
 
+from dispatcher.fleets.local import processes
 from dispatcher.fleets.local.fleet import LocalFleet
 from tests.measurer.stand_in import is_alive
 from tests.support.fleet_contract import FleetContract
@@ -32,6 +35,13 @@ def test_a_recorded_pid_is_the_worker_only_if_it_started_then(tmp_path, error_s,
         assert is_alive(record["pid"]) == (state == "stopped"), "a stranger is left alone"
     finally:
         fleet.teardown()
+
+
+def test_a_process_that_took_a_pid_a_moment_later_is_left_alone():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as stranger:
+        found = processes.find(stranger.pid)
+        processes.Process(found.pid, found.started_s - 0.01).send(signal.SIGKILL)
+    assert stranger.returncode == 0
 
 
 def test_what_a_worker_leaves_behind_when_told_to_go_is_ended_too(tmp_path, monkeypatch):

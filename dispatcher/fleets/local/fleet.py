@@ -36,7 +36,7 @@ class Worker(msgspec.Struct, frozen=True):
 
     @property
     def process(self) -> processes.Process:
-        return processes.Process(self.pid, self.started_s)
+        return processes.recorded(self.pid, self.started_s)
 
 
 def local_slots(experiment: Experiment, cpus: frozenset[int] | None) -> int:

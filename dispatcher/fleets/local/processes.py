@@ -18,8 +18,7 @@ class Process(NamedTuple):
     started_s: float  # after boot; with the pid, this names one process for ever
 
     def is_running(self) -> bool:
-        found = find(self.pid)
-        return found is not None and abs(found.started_s - self.started_s) < _SAME_START_S
+        return find(self.pid) == self
 
     def lacks(self, variables: Mapping[str, str]) -> bool:
         wanted = {os.fsencode(f"{name}={value}") for name, value in variables.items()}
@@ -34,6 +33,14 @@ class Process(NamedTuple):
 def find(pid: int) -> Process | None:
     started_s = procfs.started_seconds(pid)
     return None if started_s is None else Process(pid, started_s)
+
+
+def recorded(pid: int, started_s: float) -> Process:
+    """The one that a record names, whether or not it still runs."""
+    found = find(pid)
+    if found and abs(found.started_s - started_s) < _SAME_START_S:
+        return found
+    return Process(pid, started_s)
 
 
 def end(processes: Iterable[Process], grace_s: float) -> list[Process]:
