@@ -107,6 +107,12 @@ class Cells(_Computed[dict[str, str]]):
             listed = [value for value in listed if self._any_kept({axis: value}, self._kept)]
         return tuple(dict.fromkeys([*listed, *(cell[axis] for cell in self._added)]))
 
+    @property
+    def most_chars(self) -> int:
+        """No cell's values are longer than this together."""
+        of_matrix = sum(max(map(len, values), default=0) for values in self._grid.axes.values())
+        return max([of_matrix, *(sum(map(len, cell.values())) for cell in self._added)])
+
     def matrix_has(self, pattern: Mapping[str, str]) -> bool:
         """Whether a cell that `exclude` left has these values."""
         if self._kept is None:

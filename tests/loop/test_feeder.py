@@ -46,6 +46,12 @@ def test_short_trials_share_a_job_and_longer_ones_do_not(trial_s, jobs, tasks):
     assert (len(bus.queued("main")), feeder.queued_tasks) == (jobs, tasks)
 
 
+@pytest.mark.parametrize(("chars", "tasks"), [(1, 1024), (100_000, 40)])
+def test_a_job_of_very_short_trials_is_bounded_in_number_and_in_size(chars, tasks):
+    feeder, bus = fed(matrix={"v": ["x" * chars]}, trials=100_000, expected_duration=0.0001)
+    assert feeder.queued_tasks == tasks * len(bus.queued("main")) > 0
+
+
 def test_the_trials_of_a_cell_that_may_be_slow_are_spread_over_jobs():
     driver = Driver(matrix={"v": ["a"], "n": [*"abcdefghijkl"]}, compare="v", trials=11)
     slow, *quick = [driver.take() for _ in range(12)]

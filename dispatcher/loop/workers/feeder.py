@@ -15,6 +15,7 @@ from measurer.shared.tasks import Task
 LONG_TASK_S = 0.25
 WINDOW_S = 1.0
 MAX_TASKS_IN_JOB = 1024
+MAX_CHARS_IN_JOB = 4_000_000  # of params, since each task carries its own
 MAX_JOBS_PER_SLOT = 6
 # How long a job may be in neither the queue nor a heartbeat. Too short costs only a refused start.
 VANISHED_AFTER_S = 2.5
@@ -35,6 +36,8 @@ class Feeder:
         self._most_slots = most_slots
         self._job_s = job_s
         self._tasks = work.tasks
+        fitting = MAX_CHARS_IN_JOB // (work.tasks.catalog.cells.most_chars or 1)
+        self._most_tasks = min(MAX_TASKS_IN_JOB, fitting or 1)
         self._waiting = work.waiting
         self._counting = work.counting
         self._ids = (f"{id_prefix}-{number}" for number in itertools.count(1))
@@ -95,7 +98,7 @@ class Feeder:
                     self._take_back(self._queued.pop(job.id))
 
     def _fill(self, job: _Job, slots: int) -> _Job:
-        most = min(MAX_TASKS_IN_JOB, self._waiting.share(job.lane, slots))
+        most = min(self._most_tasks, self._waiting.share(job.lane, slots))
         before_s, job_s, backlog = 0.0, self._job_s, self._waiting.backlog
         is_measured = self._waiting.is_measured(job.lane)
         unmeasured: set[int | None] = set()
