@@ -9,7 +9,11 @@ REMOVED = " (deleted)"
 
 def open_files(descriptor: int | None = None) -> Iterator[tuple[int, str]]:
     """Each other process with each of its paths, or only that of one descriptor."""
-    for name in os.listdir("/proc"):
+    try:
+        names = os.listdir("/proc")
+    except FileNotFoundError:  # as on macOS
+        return
+    for name in names:
         if not name.isdigit() or int(name) == os.getpid():
             continue
         with contextlib.suppress(OSError):

@@ -41,6 +41,47 @@ def test_a_run_goes_on_when_its_folders_in_tmp_are_cleaned(lab):
     assert [(row["state"], row["attempts"]) for row in lab.rows()] == [("done", 1)] * 3
 
 
+def test_a_run_goes_on_when_its_scratch_folder_is_cleaned_too(lab):
+    (scratch := lab.folder / "scratch").mkdir()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TMPDIR", str(scratch))
+        run, folder = held_run(lab, trials=3)
+    for path in (folder.path, os.environ["MEASURE_WORKER_LOCK_DIR"], *scratch.iterdir()):
+        shutil.rmtree(path, ignore_errors=True)
+    lab.open_gate()
+    assert run.wait() == 0, lab.output_of(run)
+    assert [row["state"] for row in lab.rows()] == ["done"] * 3
+    assert lab.processes() == []
+
+
+def test_a_start_that_died_with_both_dispatcher_and_worker_gives_no_result(lab):
+    lab.write(trials=2, command=f"{MARK}; {HOLD}; rm $SYNC/gate")
+    run = lab.start(*ONE_CPU)
+    lab.wait_for_starts(1)
+    run.send_signal(signal.SIGSTOP)
+    lab.open_gate()
+    lab.wait_for_starts(2)  # which the dispatcher never hears of
+    (worker,) = lab.workers()
+    run.kill()
+    worker.kill()
+    run.wait()
+    wait_until(lambda: not lab.processes())
+    again = lab.start(*ONE_CPU)
+    for starts in (3, 4):
+        lab.wait_for_starts(starts)
+        lab.open_gate()
+    assert again.wait() == 0
+    attempts = {row["trial"]: row["attempts"] for row in lab.rows() if row["state"] == "done"}
+    assert len(attempts) == len(lab.rows()) == 2 and len(lab.lines()) == 4
+    assert attempts[lab.lines()[1]] == 1
+
+
+def test_a_system_without_proc_has_no_holder_of_a_removed_lock(tmp_path, monkeypatch):
+    list_folder = os.listdir
+    monkeypatch.setattr(os, "listdir", lambda path: list_folder(f"{tmp_path}/none/{path}"))
+    assert not RunFolder(str(tmp_path)).is_lock_removed_in_use()
+
+
 @pytest.mark.parametrize("its_dispatcher", ["lives", "is dead"])
 def test_stop_finds_a_run_whose_folder_was_cleaned(lab, its_dispatcher):
     run, folder = held_run(lab)
@@ -116,6 +157,7 @@ def test_emptied_derived_files_are_worked_out_again_and_harm_no_other(lab):
     (names / "newer.json").write_text('{"format": 99}')
     found = status("lab")
     assert (found["state"], found["trials"]["done"], found["exit_status"]) == ("finished", 2, 0)
+    assert dispatcher("report", "lab", "-o", lab.folder / "page.html").returncode == 0
     listed = dispatcher("list")
     assert "2/2 done" in listed.stdout and "other.json" in listed.stderr
     dispatcher("stop", "lab")

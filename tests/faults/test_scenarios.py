@@ -164,6 +164,20 @@ def test_a_job_whose_worker_stopped_as_it_took_it_yields_one_result():
     assert [(row.state, row.attempts) for row in rows(world)] == [("done", 1)]
 
 
+def test_a_job_that_reaches_its_worker_8_s_late_yields_one_result():
+    world = audited(60)
+    assert world.run_until(world.workers)
+    [worker] = world.workers()
+    take, late = worker.take, []
+    worker.take = lambda job, tasks: take(job, tasks) if late else late.append((job, tasks))
+    assert world.run_until(lambda: late)
+    world.clock.sleep(8)
+    assert stored(world, records.Began), "it was offered again meanwhile"
+    take(*late[0])
+    finish(world)
+    assert [(row.state, row.attempts) for row in rows(world)] == [("done", 1)]
+
+
 def test_a_stale_job_for_a_finished_trial_changes_nothing():
     world = audited(trials=2, max_instances=1)
     assert world.run_until(lambda: rows(world))

@@ -1,8 +1,13 @@
+import os
+import statistics
 import subprocess
 import sys
 
+import pytest
+
 from measurer.processes.census import Census
 from measurer.shared import procfs
+from tests.measurer.stand_in import trial
 
 CROWD = """
 import subprocess, sys, threading
@@ -14,6 +19,23 @@ def start_a_child():
 for work in [never.wait] * int(sys.argv[1]) + [start_a_child]:
     threading.Thread(target=work, daemon=True).start()
 sys.stdin.read()
+"""
+
+# Prints how many reads its keeper has made each time that it is seen to have made some.
+COUNTING_CROWD = """
+import os, threading, time
+threading.stack_size(1 << 16)
+for _ in range(2000):
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+def reads():
+    with open(f"/proc/{os.getppid()}/io") as file:
+        return int(file.read().split("syscr:")[1].split()[0])
+counts = [reads()]
+while len(counts) < 6:
+    time.sleep(0.02)
+    if (now := reads()) != counts[-1]:
+        counts.append(now)
+print(*(after - before for before, after in zip(counts, counts[1:])))
 """
 
 
@@ -30,3 +52,10 @@ def test_watching_2000_threads_reads_as_few_files_as_watching_one(monkeypatch):
             assert census.with_descendants([crowd.pid]) == [crowd.pid, child]
             counts.append(sum(path.startswith((f"{crowd.pid}/", f"{child}/")) for path in reads))
     assert counts[1] <= counts[0]
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="needs a kernel that counts reads")
+def test_a_keeper_that_weighs_2000_threads_does_not_ask_each(boss):
+    boss.start(command=(sys.executable, "-c", COUNTING_CROWD), memory_bytes=2**32)
+    outcome = boss.run(trial("a"))
+    assert statistics.median(map(int, outcome.stdout.split())) < 500
