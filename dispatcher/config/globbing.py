@@ -1,5 +1,6 @@
 """Globs that always end: `**` does not follow links, and the matches are bounded."""
 
+import fnmatch
 import glob
 import os
 from collections.abc import Iterator
@@ -17,8 +18,9 @@ def find(pattern: str, folder: str, *, most: int) -> list[str]:
     except UnicodeEncodeError:
         raise Refused(f"this locale cannot spell {quoted(pattern)}", "use a UTF-8 locale") from None
     pattern = os.path.expanduser(pattern)
-    # A name such as `a[1].txt` means itself where it exists.
-    if os.path.lexists(os.path.join(folder, pattern)):
+    # A name such as `a[1].txt` means itself where it exists. A file named `*` is just one match.
+    is_wild = ("*" in pattern or "?" in pattern) and fnmatch.fnmatchcase(pattern, pattern)
+    if not is_wild and os.path.lexists(os.path.join(folder, pattern)):
         return [os.path.normpath(pattern)]
     if pattern.split("/").count("**") > 2:
         raise Refused(f"{quoted(pattern)} has ** more than twice", "one ** spans any depth")

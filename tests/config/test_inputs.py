@@ -42,6 +42,13 @@ def test_inputs_appear_under_their_own_names(resolve, written, inputs):
     assert resolve(f"inputs: {written}")[0] == inputs
 
 
+@pytest.mark.parametrize("stray", ["*", "?"])
+def test_a_file_that_is_named_like_the_glob_is_only_one_of_its_matches(resolve, write, stray):
+    write("", f"here/corpus/{stray}")
+    _, values = resolve(f"matrix: {{f: {{glob: 'corpus/{stray}'}}}}")
+    assert {f"corpus/{stray}", "corpus/a", "corpus/b"} <= set(values)
+
+
 def test_the_whole_folder_leaves_out_the_results(resolve, write):
     write("", "here/results/e/ledger")
     inputs, _ = resolve("inputs: .\nexperiment_filestore: results")
