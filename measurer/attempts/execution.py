@@ -156,7 +156,8 @@ class Execution:
             if reading.status and scripts.is_error_of_bash(reading.status, reading.stderr):
                 failure = f"exit code {reading.status}, from an error of bash itself"
                 return CommandEnd(reading, paused_s, failure, False)
-            return CommandEnd(reading, paused_s, None, False)
+            unstarted = self._why_unstarted(reading, arguments[0]) if reading.status else None
+            return CommandEnd(reading, paused_s, unstarted, False)
         return CommandEnd(reading, paused_s, self._failure_of(reading, arguments[0], limits), False)
 
     def keep_logs(self, reading: Reading) -> None:
@@ -257,15 +258,25 @@ class Execution:
             return "exit code 0, which is not in success_codes"
         if status < 0:
             return f"killed by signal {_signal_name(-status)}"
-        if status in (126, 127) and not self._can_run(program):
-            problem = "no such program" if status == 127 else "not executable"
-            return f"cannot run {program!r}: {problem} (exit code {status})"
+        if unstarted := self._why_unstarted(reading, program):
+            return unstarted
         if status == 128 + signal.SIGPIPE and program == scripts.BASH[0]:
             return (
                 f"exit code {status} (SIGPIPE): a pipe's reader, such as `head`, ended before its "
                 "writer; if that is meant, start with `set +o pipefail`"
             )
         return f"exit code {status}"
+
+    def _why_unstarted(self, reading: Reading, program: str) -> str | None:
+        if reading.status not in (126, 127):
+            return None
+        if not self._can_run(program):
+            problem = "no such program" if reading.status == 127 else "not executable"
+        elif reading.stderr == os.fsencode(f"sh: 1: exec: {program}: not found\n"):
+            problem = "its interpreter is missing, or its first line ends in CRLF"
+        else:
+            return None
+        return f"cannot run {program!r}: {problem} (exit code {reading.status})"
 
     def _can_run(self, program: str) -> bool:
         if "/" in program:

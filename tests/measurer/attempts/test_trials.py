@@ -54,6 +54,17 @@ def test_a_list_runs_with_no_shell_and_expands_within_arguments(boss):
     assert "not executable" in boss.run(trial("c", program="/etc/passwd", v="")).failure
 
 
+def test_a_program_that_never_ran_fails_whatever_codes_mean_success(boss, tmp_path):
+    for name, text in {"crlf": "#!/bin/sh\r\n", "answer": "#!/bin/sh\nexit 127\n"}.items():
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o755)
+    boss.start(command=("$program",), success_codes=(126, 127))
+    programs = ["no-such-program", "/etc/passwd", f"{tmp_path}/crlf", f"{tmp_path}/answer"]
+    *failures, last = [boss.run(trial(f"t{n}", program=p)).failure for n, p in enumerate(programs)]
+    assert all(failure.startswith("cannot run") for failure in failures) and last is None
+    assert "CRLF" in failures[2]
+
+
 def test_the_reason_tells_exit_codes_from_signals(boss):
     boss.start(command=ANY_SCRIPT)
     cases = {
