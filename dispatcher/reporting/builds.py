@@ -20,6 +20,7 @@ class Build(Struct, frozen=True, kw_only=True):
     cpu_s: float | None
     max_rss_bytes: int | None
     product_bytes: int | None
+    changed_nothing: bool = False  # in $BUILD
 
 
 def builds_of(manifest: Manifest, built: Mapping[str, Built]) -> list[Build]:
@@ -37,6 +38,7 @@ def builds_of(manifest: Manifest, built: Mapping[str, Built]) -> list[Build]:
             cpu_s=outcome.cpu_s,
             max_rss_bytes=outcome.max_rss_bytes,
             product_bytes=outcome.product_bytes,
+            changed_nothing=outcome.changed_nothing,
         )
         for build in sorted(builds, key=lambda build: build.step)
         if build.id in built

@@ -1,6 +1,7 @@
 """The small tables that follow the opening one in the terminal, the page and Markdown."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 from dispatcher.reporting.builds import Build
@@ -60,8 +61,22 @@ def of_builds(builds: Sequence[Build], most: int) -> SideTable | None:
         if each in kept
     ]
     header = ["build", "time", "CPU time", "memory", "size"]
-    return SideTable(
-        "Builds, each run once", header, rows, _rest(len(builds) - most, "build").strip()
+    note = _rest(len(builds) - most, "build") + "".join(map(_of_no_effect, _by_step(builds)))
+    return SideTable("Builds, each run once", header, rows, note.strip())
+
+
+def _by_step(builds: Sequence[Build]) -> list[list[Build]]:
+    return [list(own) for _, own in groupby(builds, lambda each: each.step)]
+
+
+def _of_no_effect(builds: Sequence[Build]) -> str:
+    if len({tuple(each.params.values()) for each in builds}) < 2:
+        return ""
+    if not all(each.changed_nothing for each in builds):
+        return ""
+    return (
+        f" Warning: step {builds[0].step} changed nothing in $BUILD, so it gives all its values "
+        "the same build. No other step sees its working folder."
     )
 
 

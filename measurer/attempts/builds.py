@@ -4,11 +4,14 @@ import stat
 from pathlib import Path
 
 from measurer.attempts.execution import Execution
+from measurer.attempts.supervisor import Interrupted
 from measurer.errors import Unfit
 from measurer.processes.readings import Limits
 from measurer.shared.archives import BadArchive, walk
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import BuildTask
+
+_MOST_DOUBTS = 4
 
 
 def run_build(execution: Execution, task: BuildTask) -> Outcome:
@@ -17,7 +20,15 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
     product = Path(execution.places.build)
     result = execution.run(execution.arguments_of(execution.recipe.build[task.step]), Limits())
     execution.keep_logs(result.reading)
-    failure, stored = result.failure, None
+    failure, stored, has_changes = result.failure, None, True
+    if path := execution.workspace.changed_in_earlier_steps():
+        # Not for ever: a parent that waits for this step stays until it has ended.
+        if execution.workspace.visit.has_met_a_trial and task.number <= _MOST_DOUBTS:
+            raise Interrupted("stopped", f"{path} changed, perhaps by a trial's doing")
+        failure = (
+            f"the step changed {path}, which belongs to an earlier step, is shared, and would "
+            "not be kept; work on a copy, or do both in one step"
+        )
     if failure is None and (product.is_symlink() or not product.is_dir()):
         failure = "the step removed $BUILD; leave its product in that folder"
     if failure is None:
@@ -26,7 +37,7 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
             for folder in (execution.places.build, execution.places.work):
                 execution.guard.mask_clones(folder, execution.note)
         try:
-            execution.workspace.pack_step(task, packed)
+            has_changes = execution.workspace.pack_step(task, packed)
         except PermissionError as error:
             failure = f"the step left {error.filename}, which cannot be read"
         else:
@@ -43,6 +54,7 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
         cpus=execution.attempt.cpus,
         archive=stored,
         product_bytes=_size_of(product) if stored else None,
+        changed_nothing=not has_changes,
     )
 
 

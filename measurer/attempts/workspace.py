@@ -15,6 +15,7 @@ from measurer.files.copies import Copy
 from measurer.files.layouts import Layout
 from measurer.files.marks import MISSING, Mark, mark_of, overwrite
 from measurer.files.sentinels import has_sentinel, leave_sentinel
+from measurer.files.visits import Visit
 from measurer.processes.ports import Port
 from measurer.shared.removal import remove
 from measurer.shared.tasks import BuildTask, Task
@@ -55,6 +56,7 @@ class Workspace:
         self._cleanings = 0
         self._sharings: int | None = None  # None if it joined another attempt
         self._making: tuple[BuildFolder, Copy] | None = None
+        self.visit = Visit()
 
     @property
     def work(self) -> str:
@@ -74,7 +76,8 @@ class Workspace:
         if isinstance(task, BuildTask):
             places = self._prepare_step(task, places)
         elif task.builds:
-            build = self._build = self._resources.builds.take(task.builds)
+            self.visit = Visit()
+            build = self._build = self._resources.builds.take(task.builds, self.visit)
             self._held = [*build.below, build]
             self._sharings = build.sharings
             if build.attempts > 1:
@@ -91,10 +94,17 @@ class Workspace:
         self._places = places
         return places
 
-    def pack_step(self, task: BuildTask, target: Path) -> None:
+    def pack_step(self, task: BuildTask, target: Path) -> bool:
+        """Returns whether the step changed anything in `$BUILD`."""
         assert self._making
-        folder, product = self._making
-        pack_step(folder.path, product, self._copies["step"], task.builds, self._inputs, target)
+        (folder, product), work = self._making, self._copies["step"]
+        return pack_step(folder.path, product, work, task.builds, self._inputs, target)
+
+    def changed_in_earlier_steps(self) -> str | None:
+        """A path in their folders that changed while this step ran."""
+        if changed := self._resources.builds.changed_during(self.visit, self._held):
+            time.sleep(_CLEANER_LAG_S)  # so that `was_cleaned` can tell
+        return changed
 
     def was_cleaned(self, *, has_failed: bool) -> bool:
         """Whether something other than the attempt took files from under it."""
@@ -111,17 +121,20 @@ class Workspace:
 
     def shared_a_changed_build(self) -> bool:
         """Whether it may have seen another attempt's files in `$BUILD`, or lost its own."""
-        build = self._build
-        if build is None or build.sharings == self._sharings:
+        build, builds, visit = self._build, self._resources.builds, self.visit
+        if build is None:
             return False
-        return self._resources.builds.was_written_to(build)
+        is_changed = build.sharings != self._sharings and builds.was_written_to(build)
+        if visit.has_met_another and builds.changed_during(visit, build.with_shared_work):
+            return True
+        return is_changed
 
     def release(self) -> None:
         builds = self._resources.builds
         if self._build:
-            builds.give_back(self._build)
+            builds.give_back(self._build, self.visit)
         elif self._held:
-            builds.give_back_steps(self._held)
+            builds.give_back_steps(self._held, self.visit)
         self._build, self._held, self._cleanings = None, [], 0
         if self._making:
             folder, self._making = self._making[0], None
@@ -197,7 +210,8 @@ class Workspace:
 
     def _prepare_step(self, task: BuildTask, places: Places) -> Places:
         resources = self._resources
-        self._held = resources.builds.take_steps(task.builds)
+        self.visit = Visit(is_step=True)
+        self._held = resources.builds.take_steps(task.builds, self.visit)
         folder = resources.builds.new_folder()
         layout = product_at(folder.path, [build.step for build in self._held if build.step])
         product = Copy(layout, None, resources.user, writable=True)
@@ -222,7 +236,7 @@ class Workspace:
                 resources.watcher,
                 resources.user,
                 writable=name == "step",
-                link=inputs.link if may_link else None,
+                links=inputs if may_link else None,
             )
         return self._copies[name]
 

@@ -8,7 +8,7 @@ import os
 import stat
 import tarfile
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -16,12 +16,14 @@ import msgspec
 from measurer.errors import Unfit
 from measurer.files.build_folders import NAME, PRODUCT, WORK
 from measurer.files.copies import Copy
-from measurer.files.layouts import Layout
+from measurer.files.layouts import Layout, Moves
 from measurer.shared.archives import Archive, BadArchive, Found, walk, write
 from measurer.shared.versions import check_version
 
 _VERSION = 2
 _HEADER = "MEASURE.build"
+
+Pairs = Sequence[tuple[str, str]]
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True):
@@ -36,8 +38,10 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
 
 def pack_step(
     folder: str, product: Copy, work: Copy, over: Sequence[str], inputs: str | None, target: Path
-) -> None:
+) -> bool:
+    """Returns whether the step changed anything in `$BUILD`."""
     files, removed = _changes(folder, PRODUCT, product)
+    has_changes = len(files) > 1 or bool(removed)  # the folder itself is always there
     # An editable install, or an rpath into cmake's own tree, points back at the working folder.
     if keeps_work := any(_names(found, folder + WORK) for found in files):
         more_files, more_removed = _changes(folder, WORK, work)
@@ -58,6 +62,7 @@ def pack_step(
     )
     # Padded, so that a small archive that turned to zeros is not an empty one of format 1.
     write(files, target, {_HEADER: msgspec.json.encode(header).decode().ljust(tarfile.RECORDSIZE)})
+    return has_changes
 
 
 def _changes(folder: str, top: str, copy: Copy) -> tuple[list[Found], list[str]]:
@@ -85,26 +90,31 @@ class Step:
         self.archive = archive
         self.header = _header_of(archive)
 
-    def lay_product(self, layout: Layout, folder: str) -> None:
-        """At another build's path, what names its own `$BUILD` has to name that one."""
+    def lay_product(self, layout: Layout, folder: str, works: Pairs = ()) -> None:
+        """At another build's path, what names its own `$BUILD` has to name that one.
+
+        `works` are the working folders that have moved too.
+        """
         if self.header is None:
             layout.lay(self.archive)
-            return
-        old, new = self.header.folder + PRODUCT, folder + PRODUCT
-        can_move = old != new and len(os.fsencode(old)) == len(os.fsencode(new))
-        self._lay(layout, PRODUCT, self.header.removed, (old, new) if can_move else None)
+        else:
+            self._lay(layout, PRODUCT, folder, works)
 
-    def lay_work(self, layout: Layout) -> None:
+    def lay_work(self, layout: Layout, folder: str, works: Pairs = ()) -> None:
+        self._lay(layout, WORK, folder, works)
+
+    def _lay(self, layout: Layout, top: str, folder: str, works: Pairs) -> None:
         assert self.header
-        self._lay(layout, WORK, self.header.removed, None)
-
-    def _lay(
-        self, layout: Layout, top: str, removed: Iterable[str], moved: tuple[str, str] | None
-    ) -> None:
+        made_at, removed = self.header.folder, self.header.removed
+        pairs = tuple(
+            (old, new)
+            for old, new in ((made_at + PRODUCT, folder + PRODUCT), *works)
+            if old != new and len(os.fsencode(old)) == len(os.fsencode(new))
+        )
         for name in removed:
             if name.startswith(top):
                 layout.drop(os.fsdecode(name.encode("latin-1")).removeprefix(top))
-        layout.lay(self.archive, top, moved)
+        layout.lay(self.archive, top, Moves(made_at, pairs) if pairs else None)
 
 
 def _header_of(archive: Archive) -> Header | None:

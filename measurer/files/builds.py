@@ -9,7 +9,7 @@ import shutil
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
-from measurer.files.build_archives import Step
+from measurer.files.build_archives import Pairs, Step
 from measurer.files.build_folders import (
     PRODUCT,
     WORK,
@@ -22,6 +22,7 @@ from measurer.files.copies import Copy
 from measurer.files.inputs import Inputs
 from measurer.files.layouts import Layout
 from measurer.files.sentinels import has_sentinel, leave_sentinel
+from measurer.files.visits import Visit
 from measurer.files.watching import Watcher
 from measurer.shared.archives import Archive, BadArchive
 
@@ -56,35 +57,49 @@ class Build:
         self.sharings = 0  # how often an attempt has joined another
         self.is_written_to = False
         self.cleanings = 0  # how often something else has taken files from it
+        self.has_own_work = False  # copies of the working folders of the steps below
+        self.visits: set[Visit] = set()
 
     @property
     def product(self) -> str:
         assert self.folder
         return self.folder.path + PRODUCT
 
-    def restore(self, *, as_base: bool = False) -> None:
-        """A base's product is left to the attempts that have it as `$BUILD`, if there are any."""
+    @property
+    def with_shared_work(self) -> list["Build"]:
+        """The steps whose working folders its product leads to."""
+        return [] if self.has_own_work else [b for b in (*self.below, self) if WORK in b.copies]
+
+    def restore(self, *, as_base: bool = False, as_stranger: bool = False) -> None:
+        """A base's product is left to the attempts that have it as `$BUILD`, if there are any.
+
+        A stranger leaves the working folder to its visitors likewise.
+        """
         for tries_left in reversed(range(_MOST_TRIES)):
             try:
                 if self.folder:
-                    self._restore(self.folder, as_base)
+                    self._restore(self.folder, as_base, as_stranger)
                 return
             except OSError as error:
                 if error.errno not in _RACES or not tries_left:
                     raise
 
-    def _restore(self, folder: BuildFolder, as_base: bool) -> None:
+    def _restore(self, folder: BuildFolder, as_base: bool, as_stranger: bool) -> None:
         with self.lock, folder.restoring() as vouched_ns:
             if was_cleaned := not has_sentinel(folder.path):
                 leave_sentinel(folder.path)
+            left = (as_base and self.attempts and PRODUCT, as_stranger and self.visits and WORK)
             for top, copy in self.copies.items():
-                if top == PRODUCT and as_base and self.attempts and not was_cleaned:
+                if top in left and not was_cleaned:
                     continue
                 wrong = copy.restore(folder.path + top, vouched_ns)
                 if was_cleaned:
                     self.cleanings += bool(wrong)
-                elif top == PRODUCT:
-                    self.is_written_to |= _is_more_than_caches(self.product, wrong, copy.visited)
+                elif changed := _first_but_caches(folder.path + top, wrong, copy.visited):
+                    self.is_written_to |= top == PRODUCT
+                    for visit in list(self.visits):
+                        if top == WORK or visit.is_step:
+                            visit.changed = visit.changed or changed
 
     def hold_if_laid_out(self) -> bool:
         if self.folder:
@@ -126,10 +141,11 @@ class Builds:
         self._builds: dict[object, Build] = {}
         self._is_swept = False
         self._trials_write = False  # to one build, and so probably to all
+        self._trials_write_to_work = False
         # A guest has a `$BUILD` of its own, and changes no file that another worker has laid out.
         self.is_guest = False
 
-    def take(self, archives: tuple[str, ...]) -> Build:
+    def take(self, archives: tuple[str, ...], visit: Visit) -> Build:
         """These archives, each over the one before, as they were stored. Give it back after."""
         build = self._hold_step(archives[-1])
         header = build.step and build.step.header
@@ -138,21 +154,29 @@ class Builds:
             build = self._instead(build, archives, spare)
         while True:
             with self._lock:
-                # Trials that write to `$BUILD` would see each other's files.
-                if not (build.attempts and (self._trials_write or build.is_written_to or spare)):
+                if not self._is_taken(build, spare):
                     build.sharings += bool(build.attempts)
                     build.attempts += 1
+                    for step in build.with_shared_work:
+                        visit.join(step.visits)
                     break
             build = self._instead(build, archives, spare := spare + 1)
         try:
             for base in build.below:
                 if not (self.is_guest and base.hold_if_laid_out()):
-                    base.restore(as_base=True)
+                    base.restore(as_base=True, as_stranger=build.has_own_work)
             build.restore()
         except BaseException:
-            self.give_back(build)
+            self.give_back(build, visit)
             raise
+        visit.changed = None
         return build
+
+    def _is_taken(self, build: Build, spare: int) -> bool:
+        """Trials that write to a build would see each other's files."""
+        if build.attempts and (self._trials_write or build.is_written_to or spare):
+            return True
+        return self._trials_write_to_work and any(step.visits for step in build.with_shared_work)
 
     def was_written_to(self, build: Build) -> bool:
         """Also puts it right."""
@@ -160,27 +184,41 @@ class Builds:
         self._trials_write |= build.is_written_to
         return build.is_written_to
 
-    def give_back(self, build: Build) -> None:
+    def changed_during(self, visit: Visit, steps: Sequence[Build]) -> str | None:
+        """A path in their folders, which this also puts right."""
+        for step in steps:
+            step.restore(as_base=True)
+        if visit.changed and (visit.has_met_a_trial or not visit.is_step):
+            self._trials_write_to_work = True
+        return visit.changed
+
+    def give_back(self, build: Build, visit: Visit) -> None:
         with self._lock:
             build.attempts -= 1
             build.holders -= 1
+            visit.leave()
 
-    def take_steps(self, archives: Sequence[str]) -> list[Build]:
+    def take_steps(self, archives: Sequence[str], visit: Visit) -> list[Build]:
         """Each at its own path, for a later step to lie over."""
         held: list[Build] = []
         try:
             held.extend(map(self._hold_step, archives))
+            with self._lock:
+                for build in held:
+                    visit.join(build.visits)
             for build in held:
                 build.restore(as_base=True)
         except BaseException:
-            self.give_back_steps(held)
+            self.give_back_steps(held, visit)
             raise
+        visit.changed = None
         return held
 
-    def give_back_steps(self, held: Sequence[Build]) -> None:
+    def give_back_steps(self, held: Sequence[Build], visit: Visit) -> None:
         with self._lock:
             for build in held:
                 build.holders -= 1
+            visit.leave()
 
     def new_folder(self) -> BuildFolder:
         self._make_room()
@@ -193,8 +231,9 @@ class Builds:
         remove_unused()
 
     def _instead(self, build: Build, archives: tuple[str, ...], spare: int) -> Build:
+        key = (archives, spare, bool(spare) and self._trials_write_to_work)
         try:
-            return self._hold((archives, spare), lambda new: self._join(new, archives, spare))
+            return self._hold(key, lambda new: self._join(new, *key))
         finally:
             with self._lock:
                 build.holders -= 1
@@ -239,22 +278,37 @@ class Builds:
                 raise DamagedBuild(path, str(error)) from error  # it is of no use without that one
             self._plan(build, header.folder)
             if header.keeps_work:
-                work = self._inputs.layout(header.inputs).copy()
-                step.lay_work(work)
-                build.copies[WORK] = Copy(work, self._watcher, self._user, shared=True)
+                build.copies[WORK] = self._copy_of_work(step, header.folder)
 
-    def _join(self, build: Build, archives: tuple[str, ...], spare: int) -> None:
+    def _join(self, build: Build, archives: tuple[str, ...], spare: int, with_work: bool) -> None:
         build.below.extend(map(self._hold_step, archives))
-        made_at = [step.header and step.header.folder for step in steps_of(build)]
+        steps = list(steps_of(build))
+        made_at = [step.header and step.header.folder for step in steps]
         # Nothing says that archives of format 1 with equal names are equal.
         owner = self._token if spare or None in made_at else None
         parent = os.path.dirname(made_at[-1]) if made_at[-1] else None
-        self._plan(build, path_for([archives, made_at, owner, spare], parent))
+        path = path_for([archives, made_at, owner, -spare if with_work else spare], parent)
+        tops = {
+            f"/w{number:03}": (step, step.header.folder + WORK)  # as long as `WORK`
+            for number, step in enumerate(steps)
+            if with_work and step.header and step.header.keeps_work
+        }
+        works = [(old, path + top) for top, (_, old) in tops.items()]
+        self._plan(build, path, works)
+        build.has_own_work = with_work
+        for top, (step, _) in tops.items():
+            build.copies[top] = self._copy_of_work(step, path, works)
 
-    def _plan(self, build: Build, path: str) -> None:
+    def _plan(self, build: Build, path: str, works: Pairs = ()) -> None:
         build.folder = self._folder_at(path)
-        layout = product_at(path, list(steps_of(build)))
+        layout = product_at(path, list(steps_of(build)), works)
         build.copies[PRODUCT] = Copy(layout, self._watcher, self._user, shared=True)
+
+    def _copy_of_work(self, step: Step, path: str, works: Pairs = ()) -> Copy:
+        assert step.header
+        layout = self._inputs.layout(step.header.inputs).copy()
+        step.lay_work(layout, path, works)
+        return Copy(layout, self._watcher, self._user, shared=True)
 
     def _folder_at(self, path: str) -> BuildFolder:
         return BuildFolder(path, self._user.pw_gid if self._user else None)
@@ -288,17 +342,17 @@ def steps_of(build: Build) -> Iterator[Step]:
     return (part.step for part in (*build.below, build) if part.step)
 
 
-def product_at(folder: str, steps: Sequence[Step]) -> Layout:
+def product_at(folder: str, steps: Sequence[Step], works: Pairs = ()) -> Layout:
     layout = Layout()
     for step in steps:
-        step.lay_product(layout, folder)
+        step.lay_product(layout, folder, works)
     return layout
 
 
-def _is_more_than_caches(product: str, wrong: Sequence[str], visited: Sequence[str]) -> bool:
+def _first_but_caches(folder: str, wrong: Sequence[str], visited: Sequence[str]) -> str | None:
     # A running trial may have made a cache in a folder just as it was being put right.
-    visited = [name for name in visited if not os.path.lexists(f"{product}{name}/__pycache__")]
-    return any("/__pycache__" not in name for name in (*wrong, *visited))
+    visited = [name for name in visited if not os.path.lexists(f"{folder}{name}/__pycache__")]
+    return next((folder + name for name in (*wrong, *visited) if "/__pycache__" not in name), None)
 
 
 def _free_bytes() -> int:

@@ -6,10 +6,10 @@ Mode bits alone would not do, since root ignores them and an owner can change th
 import os
 import pwd
 import stat
-from collections.abc import Callable
 
+from measurer.files.inputs import LINK_FROM_BYTES, Inputs
 from measurer.files.layouts import Entry, Layout, parent_of
-from measurer.files.marks import LINK_FROM_BYTES, MISSING, Mark, mark_of
+from measurer.files.marks import MISSING, Mark, mark_of
 from measurer.files.watching import Watch, Watcher
 from measurer.shared.removal import remove
 
@@ -31,14 +31,14 @@ class Copy:
         *,
         writable: bool = False,
         shared: bool = False,
-        link: Callable[[Entry, str, int], None] | None = None,
+        links: Inputs | None = None,
     ) -> None:
         self.layout = layout
         self.visited: list[str] = []  # the last `restore` found that files came and went in these
         self._user = user
         self._writable = writable
         self._shared = shared
-        self._link = link
+        self._links = links
         self._watch = Watch(watcher) if watcher and len(layout.entries) >= _WATCHED_FROM else None
         self._marks: dict[str, Mark] = {}
         self._is_bare = len(layout.entries) == 1 and not shared
@@ -83,7 +83,8 @@ class Copy:
                         below = below | {f"{name}/{child}" for child in os.listdir(path)}
                     waiting += ((child, True) for child in below)
             elif mark != self._marks.get(name):
-                if mark.ctime_ns not in vouched_ns or not self._fits(entry, path, mark):
+                is_vouched = mark.ctime_ns in vouched_ns and self._fits(entry, path, mark)
+                if not (is_vouched or (self._links and self._links.is_intact(entry, path))):
                     self._place(entry, path, mark)
                     wrong.append(name)
                     touched.add(parent)
@@ -132,8 +133,8 @@ class Copy:
         new = f"{os.path.dirname(path)}/.{os.urandom(8).hex()}" if is_in_use else path
         if found != MISSING and (new == path or stat.S_ISDIR(found.mode)):
             remove(path)
-        if self._link and entry.member.size >= LINK_FROM_BYTES:
-            self._link(entry, new, self._mode_of(entry))
+        if self._links and entry.member.size >= LINK_FROM_BYTES:
+            self._links.link(entry, new, self._mode_of(entry))
         else:
             entry.write(new, self._mode_of(entry))
         if self._user and self._writable:

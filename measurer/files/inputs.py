@@ -10,6 +10,9 @@ from measurer.files.marks import Mark, mark_of
 from measurer.shared.archives import Archive, BadArchive
 from measurer.shared.removal import remove
 
+# A file of this size is shared between slots by a hard link, where mode bits protect it.
+LINK_FROM_BYTES = 8 * 1024 * 1024
+
 
 class Inputs:
     def __init__(self, fetch: Callable[[str], Archive], folder: str) -> None:
@@ -37,11 +40,16 @@ class Inputs:
         """Share a large file with the other slots, if the file system can."""
         with self._lock:
             source, mark = self._linked.get(entry, (f"{self._folder}/{os.urandom(8).hex()}", None))
-            if mark_of(source)._replace(ctime_ns=0) != mark:
+            if mark_of(source) != mark:
                 remove(source)
                 entry.write(source, mode)
-                self._linked[entry] = (source, mark_of(source)._replace(ctime_ns=0))
             try:
                 os.link(source, target)
             except PermissionError:
                 os.rename(source, target)
+            self._linked[entry] = (source, mark_of(target))
+
+    def is_intact(self, entry: Entry, path: str) -> bool:
+        """Each new link changes the file's ctime, so a slot's own mark of it cannot tell."""
+        with self._lock:
+            return entry in self._linked and mark_of(path) == self._linked[entry][1]

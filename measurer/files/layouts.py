@@ -13,23 +13,31 @@ OLD_TIME_NS = 946_684_800 * 10**9
 _BLOCK_BYTES = 4096
 
 
+class Moves(NamedTuple):
+    """Paths that a step's files may hold, each with an equally long one to stand in its place."""
+
+    made_at: str
+    pairs: tuple[tuple[str, str], ...]
+
+
 class Entry(NamedTuple):
     member: Member
     archive: Archive | None = None
-    # A path that the file may hold, and an equally long one to stand in its place.
-    moved: tuple[str, str] | None = None
+    moved: Moves | None = None
 
     @property
     def link(self) -> str:
-        link = self.member.link
+        link, name = self.member.link, self.member.name
         if not self.moved:
             return link
-        # A relative link may lead to the working folder, which stays beside the old path.
-        old = self.moved[0]
-        target = os.path.normpath(f"{os.path.dirname(old)}{parent_of(self.member.name)}/{link}")
-        if link.startswith("..") and not f"{target}/".startswith(f"{old}/"):
-            return target
-        return link.replace(*self.moved)
+        # A relative link may lead between the product and the working folder, which now lie apart.
+        top = f"{self.moved.made_at}/{name.split('/')[1]}"
+        target = os.path.normpath(f"{self.moved.made_at}{parent_of(name)}/{link}")
+        if link.startswith("..") and not f"{target}/".startswith(f"{top}/"):
+            link = target
+        for old, new in self.moved.pairs:
+            link = link.replace(old, new)
+        return link
 
     def write(self, path: str, mode: int) -> None:
         """Make the file or the link, where there is none."""
@@ -47,7 +55,8 @@ class Entry(NamedTuple):
                 while written < len(chunk):
                     written += os.write(file, chunk[written:])
             if self.moved and member.size:
-                _replace(file, *map(os.fsencode, self.moved))
+                for pair in self.moved.pairs:
+                    _replace(file, *map(os.fsencode, pair))
             os.fchmod(file, mode)
             os.utime(file, ns=times)
         finally:
@@ -84,7 +93,7 @@ class Layout:
         other.children = {name: set(below) for name, below in self.children.items()}
         return other
 
-    def lay(self, archive: Archive, top: str = "", moved: tuple[str, str] | None = None) -> None:
+    def lay(self, archive: Archive, top: str = "", moved: Moves | None = None) -> None:
         """Lay what the archive has below `top` over what is here."""
         for member in archive.members:
             if member.name.startswith(f"{top}/"):

@@ -6,9 +6,6 @@ from typing import NamedTuple
 from measurer.files.layouts import OLD_TIME_NS
 from measurer.shared.removal import remove
 
-# A file of this size is shared between slots by a hard link, where mode bits protect it.
-LINK_FROM_BYTES = 8 * 1024 * 1024
-
 
 class Mark(NamedTuple):
     """Differs after any change to a file, or to the list of a folder's entries."""
@@ -28,10 +25,7 @@ def mark_of(path: str) -> Mark:
         status = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
         return MISSING
-    # Each new link changes the ctime of a shared file.
-    shared = status.st_size >= LINK_FROM_BYTES and status.st_nlink > 1
-    changed_ns = 0 if shared else status.st_ctime_ns
-    fields = (status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, changed_ns)
+    fields = (status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     return tuple.__new__(Mark, fields)  # half the cost of the constructor, for each file
 
 

@@ -47,6 +47,7 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     unmatched: tuple[str, ...] = ()  # the patterns of `outputs` and `snapshot` that found nothing
     archive: str | None = None  # a build's product, or the STATE that a measurement left
     product_bytes: int | None = None  # of the files in $BUILD after a step
+    changed_nothing: bool = False  # a step, in $BUILD
     stdout: str | None = ""  # None: see the file of that name
     stderr: str | None = ""
     trials: "dict[str, Outcome]" = {}  # of a block, by id and in the order in which they ran

@@ -144,6 +144,32 @@ def test_trials_that_write_to_one_build_at_once_never_report_each_others_numbers
     assert {row["params"]["n"]: row["metrics"]["n"] for row in lab.rows()} == {"1": 1, "2": 2}
 
 
+@pytest.mark.skipif(len(CPUS) < 2, reason="needs two cores")
+@pytest.mark.parametrize("later", [[], [{"per": ["n"], "command": "touch $BUILD/own"}]])
+def test_trials_that_write_to_a_steps_working_folder_never_report_each_others_numbers(lab, later):
+    first = "mkdir src; ln -sr $BUILD src/back; echo $PWD/src > $BUILD/src; touch $BUILD/first"
+    lab.write(
+        matrix={"n": [1, 2]},
+        trials=2,
+        max_lost_attempts=1,
+        build=[first, *later],
+        command=f"cd $(cat $BUILD/src); test -e back/first; echo $n > out; {MARK}; {HOLD}",
+        measure="""printf '{"n": %d}' "$(cat $(cat $BUILD/src)/out)" """,
+    )
+    run = lab.start()
+    lab.wait_for_starts(2)
+    lab.open_gate()
+    assert run.wait() == 0, lab.output_of(run)
+    found = sorted((row["params"]["n"], row["metrics"]["n"]) for row in lab.rows())
+    assert found == [("1", 1), ("1", 1), ("2", 2), ("2", 2)]
+
+
+def test_a_step_whose_values_all_get_the_same_build_is_named(lab):
+    steps = ["touch $BUILD/tool", {"per": ["v"], "command": "echo $v > conf"}]
+    lab.write(matrix={"v": [1, 2]}, trials=1, build=steps, command="true")
+    assert "step 2 changed nothing in $BUILD" in " ".join(lab.run().stdout.split())
+
+
 def test_touch_mends_a_build_that_failed_by_its_dates(lab):
     for seconds, name in enumerate(["made", "source"]):
         (lab.folder / name).touch()

@@ -5,6 +5,9 @@ import tarfile
 
 import pytest
 
+from measurer.files.copies import Copy
+from measurer.files.inputs import LINK_FROM_BYTES, Inputs
+from measurer.shared.archives import Archive, pack
 from measurer.shared.filestore import FolderStore
 from measurer.shared.messages import Abandoned, Captured, Ended
 from measurer.shared.tasks import BuildTask
@@ -127,3 +130,45 @@ def test_a_pattern_searches_folders_of_any_depth(boss):
     boss.start(command=script, outputs=("**/f",))
     assert boss.run(trial("a")).failure is None
     assert boss.files_of("a") == ["outputs/f"]
+
+
+@pytest.mark.parametrize(
+    ("second", "changed"),
+    [
+        ("chmod u+w $BUILD/src/n; echo 2 > $BUILD/src/n", "/work/src/n"),
+        ("cd $BUILD/src; touch new; cp new $BUILD", "/work/src/new"),
+        ("touch $(cat $BUILD/src/prefix)/installed", "/build/installed"),
+        ("mkdir $BUILD/src/__pycache__; cp -rL $BUILD/src copy; touch copy/new", None),
+    ],
+)
+def test_a_step_that_changes_the_folders_of_an_earlier_one_fails(boss, second, changed):
+    first = "mkdir src; echo 1 > src/n; echo $BUILD > src/prefix; ln -s $PWD/src $BUILD/src"
+    boss.start(build=(first, second))
+    made = boss.run(BuildTask(id="b0", number=1, params={}, step=0))
+    later = boss.run(BuildTask(id="b1", number=1, params={}, step=1, builds=(made.archive,)))
+    if changed:
+        assert f"{changed}, which belongs to an earlier step" in later.failure
+    else:
+        assert (later.failure, later.changed_nothing, made.changed_nothing) == (None, True, False)
+
+
+@as_ordinary
+def test_a_large_input_is_put_right_though_a_trial_hides_its_change(boss, tmp_path):
+    (large := tmp_path / "large").write_bytes(bytes(LINK_FROM_BYTES))
+    hide = "touch -r large date; chmod u+w large; echo z 1<> large; chmod u-w large"
+    script = f"tr -d '\\0' < large; {hide}; touch -r date large"
+    boss.brief(command=script, inputs={"large": large})
+    boss.start_worker("--slots=1", prefix=ORDINARY)
+    assert [(boss.run(trial(name))).stdout for name in "abc"] == [""] * 3
+
+
+def test_slots_share_a_large_input_without_writing_it_again(tmp_path):
+    (large := tmp_path / "large").write_bytes(bytes(LINK_FROM_BYTES))
+    pack({"large": large}, tmp_path / "inputs.tar")
+    inputs = Inputs(lambda name: Archive(tmp_path / name), str(tmp_path))
+    copies = {name: Copy(inputs.layout("inputs.tar"), None, None, links=inputs) for name in "ab"}
+    for name, copy in copies.items():
+        copy.restore(str(tmp_path / name))
+    assert [copy.restore(str(tmp_path / name)) for name, copy in copies.items()] == [[], []]
+    assert (tmp_path / "a/large").samefile(tmp_path / "b/large")
+    inputs.layout("inputs.tar").entries["/large"].archive.close()

@@ -12,6 +12,7 @@ from measurer.files.builds import Builds, DamagedBuild
 from measurer.files.copies import Copy
 from measurer.files.inputs import Inputs
 from measurer.files.layouts import Layout
+from measurer.files.visits import Visit
 from measurer.files.watching import Watcher
 from measurer.shared.archives import Archive
 from measurer.shared.removal import remove
@@ -56,7 +57,7 @@ def machine(tmp_path, monkeypatch):
 
 
 def use(worker, archives):
-    worker.give_back(build := worker.take(archives))
+    worker.give_back(build := worker.take(archives, visit := Visit()), visit)
     return Path(build.product)
 
 
@@ -69,7 +70,7 @@ def test_many_builds_in_turn_are_each_laid_out_once(machine):
 
 def test_the_disk_is_bounded_and_a_build_in_use_stays(machine):
     builds, worker = [machine.build(f"b{n}") for n in range(12)], machine.worker(500_000)
-    held = worker.take(builds[0])
+    held = worker.take(builds[0], Visit())
     for build in builds[1:] * 2:
         assert (use(worker, build) / "0").read_text() == f"{build[0]} content"
         assert len(machine.on_disk()) <= 4
@@ -94,12 +95,12 @@ def test_two_workers_share_one_copy_and_the_last_removes_it(machine):
 def test_a_build_that_trials_write_to_is_no_longer_shared(machine):
     build, worker = machine.build("b"), machine.worker()
     (use(worker, build) / "__pycache__").mkdir()
-    both = worker.take(build), worker.take(build)
+    both = worker.take(build, Visit()), worker.take(build, Visit())
     assert both[0] is both[1]
     Path(both[0].product, "scratch").touch()
     for taken in both:
-        worker.give_back(taken)
-    paths = [worker.take(build).product for _ in range(3)]
+        worker.give_back(taken, Visit())
+    paths = [worker.take(build, Visit()).product for _ in range(3)]
     assert paths[0] == both[0].product and len(set(paths)) == 3
     assert {(len(path), len(os.listdir(path))) for path in paths} == {(len(paths[0]), 20)}
 
@@ -120,7 +121,7 @@ def test_a_folder_that_another_user_could_have_made_is_refused(machine, tmp_path
         path.mkdir()
         path.chmod(0o777)
     with pytest.raises(Unfit, match=path.name):
-        machine.worker().take(build)
+        machine.worker().take(build, Visit())
     assert not os.listdir(path)
 
 
@@ -137,13 +138,13 @@ def test_a_damaged_archive_is_never_used(machine, tmp_path, damage):
     build = machine.build("b")
     (tmp_path / "b").write_bytes(damage((tmp_path / "b").read_bytes()))
     with pytest.raises(DamagedBuild):
-        machine.worker().take(build)
+        machine.worker().take(build, Visit())
 
 
 @pytest.mark.parametrize("files", [3, 20])
 def test_a_file_that_came_and_went_counts_as_written_and_a_cache_does_not(machine, files):
     archives, worker = machine.build("b", files), machine.worker()
-    build = worker.take(archives)
+    build = worker.take(archives, Visit())
     for _ in range(2):
         Path(build.product, "__pycache__").mkdir()
         assert not worker.was_written_to(build)
@@ -152,4 +153,4 @@ def test_a_file_that_came_and_went_counts_as_written_and_a_cache_does_not(machin
     scratch.unlink()
     assert worker.was_written_to(build)
     other = machine.build("other")
-    assert worker.take(other) is not worker.take(other)
+    assert worker.take(other, Visit()) is not worker.take(other, Visit())
