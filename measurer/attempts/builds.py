@@ -11,8 +11,6 @@ from measurer.shared.archives import BadArchive, walk
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import BuildTask
 
-_MOST_DOUBTS = 4
-
 
 def run_build(execution: Execution, task: BuildTask) -> Outcome:
     if task.settings and task.settings.source:
@@ -21,13 +19,12 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
     result = execution.run(execution.arguments_of(execution.recipe.build[task.step]), Limits())
     execution.keep_logs(result.reading)
     failure, stored, has_changes = result.failure, None, True
-    if path := execution.workspace.changed_in_earlier_steps():
-        # Not for ever: a parent that waits for this step stays until it has ended.
-        if execution.workspace.visit.has_met_a_trial and task.number <= _MOST_DOUBTS:
-            raise Interrupted("stopped", f"{path} changed, perhaps by a trial's doing")
+    if execution.workspace.shared_changed_steps():
+        raise Interrupted("stopped", "the folders of an earlier step changed while it ran")
+    if name := execution.workspace.changed_in_own_work():
         failure = (
-            f"the step changed {path}, which belongs to an earlier step, is shared, and would "
-            "not be kept; work on a copy, or do both in one step"
+            f"the step changed {name!r} in the working folder of an earlier step, which all "
+            "variants share; work on a copy, or do both in one step"
         )
     if failure is None and (product.is_symlink() or not product.is_dir()):
         failure = "the step removed $BUILD; leave its product in that folder"

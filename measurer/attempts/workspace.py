@@ -14,8 +14,9 @@ from measurer.files.builds import Build, product_at
 from measurer.files.copies import Copy
 from measurer.files.layouts import Layout
 from measurer.files.marks import MISSING, Mark, mark_of, overwrite
+from measurer.files.own_work import OwnWork
 from measurer.files.sentinels import has_sentinel, leave_sentinel
-from measurer.files.visits import Visit
+from measurer.files.visits import Visit, first_change
 from measurer.processes.ports import Port
 from measurer.shared.removal import remove
 from measurer.shared.tasks import BuildTask, Task
@@ -56,7 +57,8 @@ class Workspace:
         self._cleanings = 0
         self._sharings: int | None = None  # None if it joined another attempt
         self._making: tuple[BuildFolder, Copy] | None = None
-        self.visit = Visit()
+        self._visit = Visit()
+        self._own_work: tuple[OwnWork, dict[str, Copy]] | None = None
 
     @property
     def work(self) -> str:
@@ -76,8 +78,8 @@ class Workspace:
         if isinstance(task, BuildTask):
             places = self._prepare_step(task, places)
         elif task.builds:
-            self.visit = Visit()
-            build = self._build = self._resources.builds.take(task.builds, self.visit)
+            self._visit = Visit()
+            build = self._build = self._resources.builds.take(task.builds, self._visit)
             self._held = [*build.below, build]
             self._sharings = build.sharings
             if build.attempts > 1:
@@ -98,13 +100,21 @@ class Workspace:
         """Returns whether the step changed anything in `$BUILD`."""
         assert self._making
         (folder, product), work = self._making, self._copies["step"]
-        return pack_step(folder.path, product, work, task.builds, self._inputs, target)
+        origins = self._own_work[0].origins if self._own_work else ()
+        return pack_step(folder.path, product, work, task.builds, self._inputs, target, origins)
 
-    def changed_in_earlier_steps(self) -> str | None:
-        """A path in their folders that changed while this step ran."""
-        if changed := self._resources.builds.changed_during(self.visit, self._held):
-            time.sleep(_CLEANER_LAG_S)  # so that `was_cleaned` can tell
-        return changed
+    def shared_changed_steps(self) -> bool:
+        """Whether the folders of earlier steps changed under this one, by whoever's doing."""
+        builds = self._resources.builds
+        return not self._own_work and bool(builds.changed_during(self._visit, self._held))
+
+    def changed_in_own_work(self) -> str | None:
+        """What this step changed in its copies of earlier working folders, by its name there."""
+        for path, copy in self._own_work[1].items() if self._own_work else ():
+            if changed := first_change(path, copy.restore(path), copy.visited):
+                time.sleep(_CLEANER_LAG_S)  # so that `was_cleaned` can tell
+                return changed.removeprefix(path).lstrip("/") or "."
+        return None
 
     def was_cleaned(self, *, has_failed: bool) -> bool:
         """Whether something other than the attempt took files from under it."""
@@ -121,7 +131,7 @@ class Workspace:
 
     def shared_a_changed_build(self) -> bool:
         """Whether it may have seen another attempt's files in `$BUILD`, or lost its own."""
-        build, builds, visit = self._build, self._resources.builds, self.visit
+        build, builds, visit = self._build, self._resources.builds, self._visit
         if build is None:
             return False
         is_changed = build.sharings != self._sharings and builds.was_written_to(build)
@@ -132,10 +142,10 @@ class Workspace:
     def release(self) -> None:
         builds = self._resources.builds
         if self._build:
-            builds.give_back(self._build, self.visit)
+            builds.give_back(self._build, self._visit)
         elif self._held:
-            builds.give_back_steps(self._held, self.visit)
-        self._build, self._held, self._cleanings = None, [], 0
+            builds.give_back_steps(self._held, self._visit)
+        self._build, self._held, self._cleanings, self._own_work = None, [], 0, None
         if self._making:
             folder, self._making = self._making[0], None
             with contextlib.suppress(OSError):
@@ -210,15 +220,24 @@ class Workspace:
 
     def _prepare_step(self, task: BuildTask, places: Places) -> Places:
         resources = self._resources
-        self.visit = Visit(is_step=True)
-        self._held = resources.builds.take_steps(task.builds, self.visit)
+        # Only with copies of its own can a step be blamed, and only a second attempt pays for them.
+        is_apart, self._visit = task.number > 1, Visit()
+        self._held = resources.builds.take_steps(task.builds, self._visit, visits=not is_apart)
         folder = resources.builds.new_folder()
-        layout = product_at(folder.path, [build.step for build in self._held if build.step])
+        steps = [build.step for build in self._held if build.step]
+        own = OwnWork(folder.path, steps if is_apart else ())
+        layout = product_at(folder.path, steps, own.moves)
         product = Copy(layout, None, resources.user, writable=True)
         self._making = (folder, product)
         folder.hold()
         leave_sentinel(folder.path)
         product.restore(folder.path + PRODUCT)
+        if is_apart:
+            copies: dict[str, Copy] = {}
+            self._own_work = (own, copies)
+            for top, each in own.layouts(resources.inputs).items():
+                copy = copies[folder.path + top] = Copy(each, None, resources.user, shared=True)
+                copy.restore(folder.path + top)
         # The last step's working folder serves again, if it lies on the same file system.
         with contextlib.suppress(OSError):
             os.rename(f"{self._slot}/step", folder.path + WORK)

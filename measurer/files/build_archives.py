@@ -16,6 +16,7 @@ import msgspec
 from measurer.errors import Unfit
 from measurer.files.build_folders import NAME, PRODUCT, WORK
 from measurer.files.copies import Copy
+from measurer.files.inputs import Inputs
 from measurer.files.layouts import Layout, Moves
 from measurer.shared.archives import Archive, BadArchive, Found, walk, write
 from measurer.shared.versions import check_version
@@ -34,14 +35,21 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     keeps_work: bool
     inputs: str | None
     checksum: int  # of the files' content
+    origins: tuple[tuple[str, str], ...] = ()  # of the copies of working folders that it saw
 
 
 def pack_step(
-    folder: str, product: Copy, work: Copy, over: Sequence[str], inputs: str | None, target: Path
+    folder: str,
+    product: Copy,
+    work: Copy,
+    over: Sequence[str],
+    inputs: str | None,
+    target: Path,
+    origins: Pairs = (),
 ) -> bool:
     """Returns whether the step changed anything in `$BUILD`."""
     files, removed = _changes(folder, PRODUCT, product)
-    has_changes = len(files) > 1 or bool(removed)  # the folder itself is always there
+    has_changes = bool(removed) or any(_is_news(found, product) for found in files)
     # An editable install, or an rpath into cmake's own tree, points back at the working folder.
     if keeps_work := any(_names(found, folder + WORK) for found in files):
         more_files, more_removed = _changes(folder, WORK, work)
@@ -59,6 +67,7 @@ def pack_step(
         keeps_work=keeps_work,
         inputs=inputs,
         checksum=checksum,
+        origins=tuple(origins),
     )
     # Padded, so that a small archive that turned to zeros is not an empty one of format 1.
     write(files, target, {_HEADER: msgspec.json.encode(header).decode().ljust(tarfile.RECORDSIZE)})
@@ -71,6 +80,13 @@ def _changes(folder: str, top: str, copy: Copy) -> tuple[list[Found], list[str]]
     names = {file.name[len(top) - 1 :]: file for file in found}
     changed = [f for name, f in names.items() if not name or not copy.is_as_placed(name, f.path)]
     return changed, [top + name for name in copy.layout.entries if name not in names]
+
+
+def _is_news(found: Found, product: Copy) -> bool:
+    """Running Python leaves caches, and with them new dates on their folders."""
+    name = f"/{found.name}".removeprefix(PRODUCT)
+    was_folder = stat.S_ISDIR(found.status.st_mode) and name in product.layout.children
+    return not was_folder and "/__pycache__" not in name
 
 
 def _names(found: Found, path: str) -> bool:
@@ -90,25 +106,26 @@ class Step:
         self.archive = archive
         self.header = _header_of(archive)
 
-    def lay_product(self, layout: Layout, folder: str, works: Pairs = ()) -> None:
-        """At another build's path, what names its own `$BUILD` has to name that one.
-
-        `works` are the working folders that have moved too.
-        """
+    def lay_product(self, layout: Layout, folder: str, moves: Pairs = ()) -> None:
+        """At another build's path, what names its own `$BUILD` has to name that one."""
         if self.header is None:
             layout.lay(self.archive)
         else:
-            self._lay(layout, PRODUCT, folder, works)
+            self._lay(layout, PRODUCT, folder, moves)
 
-    def lay_work(self, layout: Layout, folder: str, works: Pairs = ()) -> None:
-        self._lay(layout, WORK, folder, works)
+    def work(self, inputs: Inputs, folder: str, moves: Pairs = ()) -> Layout:
+        assert self.header
+        layout = inputs.layout(self.header.inputs).copy()
+        self._lay(layout, WORK, folder, moves)
+        return layout
 
-    def _lay(self, layout: Layout, top: str, folder: str, works: Pairs) -> None:
+    def _lay(self, layout: Layout, top: str, folder: str, moves: Pairs) -> None:
         assert self.header
         made_at, removed = self.header.folder, self.header.removed
+        wanted = [*self.header.origins, (made_at + PRODUCT, folder + PRODUCT), *moves]
         pairs = tuple(
             (old, new)
-            for old, new in ((made_at + PRODUCT, folder + PRODUCT), *works)
+            for old, new in dict.fromkeys(wanted)
             if old != new and len(os.fsencode(old)) == len(os.fsencode(new))
         )
         for name in removed:

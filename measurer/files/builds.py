@@ -21,8 +21,9 @@ from measurer.files.build_folders import (
 from measurer.files.copies import Copy
 from measurer.files.inputs import Inputs
 from measurer.files.layouts import Layout
+from measurer.files.own_work import OwnWork
 from measurer.files.sentinels import has_sentinel, leave_sentinel
-from measurer.files.visits import Visit
+from measurer.files.visits import Visit, first_change
 from measurer.files.watching import Watcher
 from measurer.shared.archives import Archive, BadArchive
 
@@ -73,33 +74,24 @@ class Build:
     def restore(self, *, as_base: bool = False, as_stranger: bool = False) -> None:
         """A base's product is left to the attempts that have it as `$BUILD`, if there are any.
 
-        A stranger leaves the working folder to its visitors likewise.
+        A stranger, which has copies of its own, leaves all to the visitors likewise.
         """
-        for tries_left in reversed(range(_MOST_TRIES)):
-            try:
-                if self.folder:
-                    self._restore(self.folder, as_base, as_stranger)
-                return
-            except OSError as error:
-                if error.errno not in _RACES or not tries_left:
-                    raise
-
-    def _restore(self, folder: BuildFolder, as_base: bool, as_stranger: bool) -> None:
+        if not (folder := self.folder):
+            return
         with self.lock, folder.restoring() as vouched_ns:
             if was_cleaned := not has_sentinel(folder.path):
                 leave_sentinel(folder.path)
-            left = (as_base and self.attempts and PRODUCT, as_stranger and self.visits and WORK)
             for top, copy in self.copies.items():
-                if top in left and not was_cleaned:
+                is_in_use = top == PRODUCT and as_base and self.attempts
+                if (is_in_use or (as_stranger and self.visits)) and not was_cleaned:
                     continue
-                wrong = copy.restore(folder.path + top, vouched_ns)
+                wrong = _restore(copy, folder, top, vouched_ns)
                 if was_cleaned:
                     self.cleanings += bool(wrong)
-                elif changed := _first_but_caches(folder.path + top, wrong, copy.visited):
+                elif changed := first_change(folder.path + top, wrong, copy.visited):
                     self.is_written_to |= top == PRODUCT
-                    for visit in list(self.visits):
-                        if top == WORK or visit.is_step:
-                            visit.changed = visit.changed or changed
+                    for visit in list(self.visits) if top == WORK or as_base else ():
+                        visit.changed = visit.changed or changed
 
     def hold_if_laid_out(self) -> bool:
         if self.folder:
@@ -188,8 +180,7 @@ class Builds:
         """A path in their folders, which this also puts right."""
         for step in steps:
             step.restore(as_base=True)
-        if visit.changed and (visit.has_met_a_trial or not visit.is_step):
-            self._trials_write_to_work = True
+        self._trials_write_to_work |= bool(visit.changed)
         return visit.changed
 
     def give_back(self, build: Build, visit: Visit) -> None:
@@ -198,16 +189,16 @@ class Builds:
             build.holders -= 1
             visit.leave()
 
-    def take_steps(self, archives: Sequence[str], visit: Visit) -> list[Build]:
+    def take_steps(self, archives: Sequence[str], visit: Visit, *, visits: bool) -> list[Build]:
         """Each at its own path, for a later step to lie over."""
         held: list[Build] = []
         try:
             held.extend(map(self._hold_step, archives))
             with self._lock:
-                for build in held:
+                for build in held if visits else ():
                     visit.join(build.visits)
             for build in held:
-                build.restore(as_base=True)
+                build.restore(as_base=True, as_stranger=not visits)
         except BaseException:
             self.give_back_steps(held, visit)
             raise
@@ -278,7 +269,7 @@ class Builds:
                 raise DamagedBuild(path, str(error)) from error  # it is of no use without that one
             self._plan(build, header.folder)
             if header.keeps_work:
-                build.copies[WORK] = self._copy_of_work(step, header.folder)
+                build.copies[WORK] = self._copy_of(step.work(self._inputs, header.folder))
 
     def _join(self, build: Build, archives: tuple[str, ...], spare: int, with_work: bool) -> None:
         build.below.extend(map(self._hold_step, archives))
@@ -288,26 +279,17 @@ class Builds:
         owner = self._token if spare or None in made_at else None
         parent = os.path.dirname(made_at[-1]) if made_at[-1] else None
         path = path_for([archives, made_at, owner, -spare if with_work else spare], parent)
-        tops = {
-            f"/w{number:03}": (step, step.header.folder + WORK)  # as long as `WORK`
-            for number, step in enumerate(steps)
-            if with_work and step.header and step.header.keeps_work
-        }
-        works = [(old, path + top) for top, (_, old) in tops.items()]
-        self._plan(build, path, works)
+        own = OwnWork(path, steps if with_work else ())
+        self._plan(build, path, own.moves)
         build.has_own_work = with_work
-        for top, (step, _) in tops.items():
-            build.copies[top] = self._copy_of_work(step, path, works)
+        for top, layout in own.layouts(self._inputs).items():
+            build.copies[top] = self._copy_of(layout)
 
-    def _plan(self, build: Build, path: str, works: Pairs = ()) -> None:
+    def _plan(self, build: Build, path: str, moves: Pairs = ()) -> None:
         build.folder = self._folder_at(path)
-        layout = product_at(path, list(steps_of(build)), works)
-        build.copies[PRODUCT] = Copy(layout, self._watcher, self._user, shared=True)
+        build.copies[PRODUCT] = self._copy_of(product_at(path, list(steps_of(build)), moves))
 
-    def _copy_of_work(self, step: Step, path: str, works: Pairs = ()) -> Copy:
-        assert step.header
-        layout = self._inputs.layout(step.header.inputs).copy()
-        step.lay_work(layout, path, works)
+    def _copy_of(self, layout: Layout) -> Copy:
         return Copy(layout, self._watcher, self._user, shared=True)
 
     def _folder_at(self, path: str) -> BuildFolder:
@@ -342,17 +324,22 @@ def steps_of(build: Build) -> Iterator[Step]:
     return (part.step for part in (*build.below, build) if part.step)
 
 
-def product_at(folder: str, steps: Sequence[Step], works: Pairs = ()) -> Layout:
+def product_at(folder: str, steps: Sequence[Step], moves: Pairs = ()) -> Layout:
     layout = Layout()
     for step in steps:
-        step.lay_product(layout, folder, works)
+        step.lay_product(layout, folder, moves)
     return layout
 
 
-def _first_but_caches(folder: str, wrong: Sequence[str], visited: Sequence[str]) -> str | None:
-    # A running trial may have made a cache in a folder just as it was being put right.
-    visited = [name for name in visited if not os.path.lexists(f"{folder}{name}/__pycache__")]
-    return next((folder + name for name in (*wrong, *visited) if "/__pycache__" not in name), None)
+def _restore(copy: Copy, folder: BuildFolder, top: str, vouched_ns: range) -> list[str]:
+    for _ in range(_MOST_TRIES - 1):
+        try:
+            return copy.restore(folder.path + top, vouched_ns)
+        except OSError as error:
+            if error.errno not in _RACES:
+                raise
+            folder.hold()
+    return copy.restore(folder.path + top, vouched_ns)
 
 
 def _free_bytes() -> int:

@@ -3,6 +3,7 @@
 Mode bits alone would not do, since root ignores them and an owner can change them.
 """
 
+import hashlib
 import os
 import pwd
 import stat
@@ -43,6 +44,8 @@ class Copy:
         self._marks: dict[str, Mark] = {}
         self._is_bare = len(layout.entries) == 1 and not shared
         self._is_whole = False
+        self._wrong: list[str] = []  # it outlasts a `restore` that fails half way
+        self._renewed: set[str] = set()
 
     def restore(self, folder: str, vouched_ns: range = range(0)) -> list[str]:
         """Returns the names that were wrong.
@@ -53,7 +56,7 @@ class Copy:
             return []
         suspects = self._suspects(folder)
         self._is_whole = False
-        wrong: list[str] = []
+        wrong = self._wrong
         touched: set[str] = set()
         made: set[str] = set()
         waiting = sorted(suspects.items(), reverse=True)  # parents come off first
@@ -85,15 +88,15 @@ class Copy:
             elif mark != self._marks.get(name):
                 is_vouched = mark.ctime_ns in vouched_ns and self._fits(entry, path, mark)
                 if not (is_vouched or (self._links and self._links.is_intact(entry, path))):
-                    self._place(entry, path, mark)
-                    wrong.append(name)
+                    if self._mend_file(name, path, mark):
+                        wrong.append(name)
                     touched.add(parent)
                 self._note_file(name, path, entry)
-        self.visited, mended = [], made.union(map(parent_of, wrong))
+        self.visited, mended = [], made.union(map(parent_of, (*wrong, *self._renewed)))
         for name in sorted(touched, reverse=True):  # a new parent is not yet listening
             if self._close_folder(name, folder + name, is_new=name in made) and name not in mended:
                 self.visited.append(name)
-        self._is_whole = True
+        self._is_whole, self._wrong, self._renewed = True, [], set()
         return wrong
 
     def is_as_placed(self, name: str, path: str) -> bool:
@@ -126,6 +129,15 @@ class Copy:
         if member.kind == stat.S_IFLNK:
             return os.readlink(path) == entry.link
         return (mark.size, mark.mtime_ns) == (member.size, member.mtime_ns)
+
+    def _mend_file(self, name: str, path: str, found: Mark) -> bool:
+        """Whether it was wrong. A new hard link, as `git clone` makes, changes only its ctime."""
+        was = self._marks.get(name, MISSING)._replace(ctime_ns=found.ctime_ns)
+        may_be_right = self._shared and found == was and stat.S_ISREG(found.mode)
+        digest = _digest_of(path) if may_be_right else None
+        self._renewed.add(name)
+        self._place(self.layout.entries[name], path, found)
+        return digest is None or digest != _digest_of(path)
 
     def _place(self, entry: Entry, path: str, found: Mark) -> None:
         # A trial that reads the file meanwhile never finds it missing or half written.
@@ -172,3 +184,8 @@ class Copy:
             self._watch.add(name, path, is_folder=True)
         self._marks[name] = mark_of(path)
         return status.st_mtime_ns != mtime_ns
+
+
+def _digest_of(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

@@ -164,6 +164,36 @@ def test_trials_that_write_to_a_steps_working_folder_never_report_each_others_nu
     assert found == [("1", 1), ("1", 1), ("2", 2), ("2", 2)]
 
 
+@pytest.mark.skipif(len(CPUS) < 2, reason="needs two cores")
+def test_nor_do_trials_that_write_to_an_earlier_steps_product(lab):
+    first = "echo $BUILD > prefix; ln -s $PWD/prefix $BUILD"
+    lab.write(
+        matrix={"n": [1, 2]},
+        trials=1,
+        build=[first, {"per": ["n"], "command": "touch $BUILD/own"}],
+        command=f"echo $n > $(cat $BUILD/prefix)/out; {MARK}; {HOLD}",
+        measure="""printf '{"n": %d}' "$(cat $(cat $BUILD/prefix)/out)" """,
+    )
+    run = lab.start()
+    lab.wait_for_starts(2)
+    lab.open_gate()
+    assert run.wait() == 0, lab.output_of(run)
+    assert {row["params"]["n"]: row["metrics"]["n"] for row in lab.rows()} == {"1": 1, "2": 2}
+
+
+@pytest.mark.skipif(len(CPUS) < 2, reason="needs two cores")
+def test_a_step_does_not_fail_for_what_another_wrote_beside_it(lab):
+    second = f"test $v = good || touch $BUILD/src/new; touch $BUILD/own; {MARK}; {HOLD}"
+    steps = ["mkdir src; ln -s $PWD/src $BUILD", {"per": ["v"], "command": second}]
+    lab.write(matrix={"v": ["good", "bad"]}, trials=1, build=steps, command="true")
+    run = lab.start()
+    lab.wait_for_starts(2)
+    lab.open_gate()
+    assert run.wait() == 1
+    states = {row["params"]["v"]: row["state"] for row in lab.rows()}
+    assert states == {"good": "done", "bad": "failed"}
+
+
 def test_a_step_whose_values_all_get_the_same_build_is_named(lab):
     steps = ["touch $BUILD/tool", {"per": ["v"], "command": "echo $v > conf"}]
     lab.write(matrix={"v": [1, 2]}, trials=1, build=steps, command="true")

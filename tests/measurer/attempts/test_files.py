@@ -132,24 +132,46 @@ def test_a_pattern_searches_folders_of_any_depth(boss):
     assert boss.files_of("a") == ["outputs/f"]
 
 
+FIRST = "mkdir src; echo 1 > src/n; echo $BUILD > src/prefix; ln -s $PWD/src $BUILD/src"
+
+
+def later_step(boss, first, number):
+    task = BuildTask(id=f"b{number}", number=number, params={}, step=1, builds=(first,))
+    boss.submit(task)
+    return boss.first(Ended | Abandoned, task.id)
+
+
 @pytest.mark.parametrize(
     ("second", "changed"),
     [
-        ("chmod u+w $BUILD/src/n; echo 2 > $BUILD/src/n", "/work/src/n"),
-        ("cd $BUILD/src; touch new; cp new $BUILD", "/work/src/new"),
-        ("touch $(cat $BUILD/src/prefix)/installed", "/build/installed"),
-        ("mkdir $BUILD/src/__pycache__; cp -rL $BUILD/src copy; touch copy/new", None),
+        ("chmod u+w $BUILD/src/n; echo 2 > $BUILD/src/n", "src/n"),
+        ("cd $BUILD/src; touch new; cp new $BUILD", "src/new"),
+        ("touch $BUILD/src/new; rm $BUILD/src/new", "src"),
     ],
 )
-def test_a_step_that_changes_the_folders_of_an_earlier_one_fails(boss, second, changed):
-    first = "mkdir src; echo 1 > src/n; echo $BUILD > src/prefix; ln -s $PWD/src $BUILD/src"
-    boss.start(build=(first, second))
+def test_a_step_that_changes_the_working_folder_of_an_earlier_one_fails(boss, second, changed):
+    boss.start(build=(FIRST, second))
+    first = boss.run(BuildTask(id="b0", number=1, params={}, step=0)).archive
+    assert isinstance(later_step(boss, first, 1), Abandoned)
+    assert f"the step changed {changed!r} in" in later_step(boss, first, 2).outcome.failure
+
+
+def test_a_steps_second_attempt_installs_into_its_own_build_and_names_no_copy(boss):
+    second = "touch $(cat $BUILD/src/prefix)/installed; readlink $BUILD/src > $BUILD/seen"
+    boss.start(build=(FIRST, second), command="ls $BUILD/installed >&2; cat $(cat $BUILD/seen)/n")
+    first = boss.run(BuildTask(id="b0", number=1, params={}, step=0)).archive
+    assert isinstance(later_step(boss, first, 1), Abandoned)
+    builds = (first, later_step(boss, first, 2).outcome.archive)
+    assert boss.run(trial("a", builds=builds)).stdout == "1\n"
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_caches_copies_and_hard_links_change_no_earlier_step(boss, number):
+    second = "mkdir $BUILD/{src/,}__pycache__; cp -rL $BUILD/src copy; ln $BUILD/src/n link"
+    boss.start(build=(FIRST, second))
     made = boss.run(BuildTask(id="b0", number=1, params={}, step=0))
-    later = boss.run(BuildTask(id="b1", number=1, params={}, step=1, builds=(made.archive,)))
-    if changed:
-        assert f"{changed}, which belongs to an earlier step" in later.failure
-    else:
-        assert (later.failure, later.changed_nothing, made.changed_nothing) == (None, True, False)
+    later = later_step(boss, made.archive, number).outcome
+    assert (later.failure, later.changed_nothing, made.changed_nothing) == (None, True, False)
 
 
 @as_ordinary

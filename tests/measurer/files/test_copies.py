@@ -106,3 +106,20 @@ def test_folders_of_any_depth_are_removed(tmp_path):
     os.close(here)
     remove(str(tmp_path / "level"))
     assert not os.listdir(tmp_path)
+
+
+def test_a_restore_that_fails_half_way_forgets_nothing(tmp_path, monkeypatch):
+    copy, folder, remove = Copy(Layout(), None, None), tmp_path / "copy", copies.remove
+    copy.restore(str(folder))
+    for name in "ab":
+        (folder / name).touch()
+
+    def remove_only_one(path):
+        if len(list(folder.iterdir())) == 1:
+            raise OSError("another has just written there")
+        remove(path)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="just written"):
+        patch.setattr(copies, "remove", remove_only_one)
+        copy.restore(str(folder))
+    assert sorted(copy.restore(str(folder))) == ["/a", "/b"]
