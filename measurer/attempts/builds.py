@@ -6,6 +6,7 @@ from pathlib import Path
 from measurer.attempts.execution import Execution
 from measurer.attempts.supervisor import Interrupted
 from measurer.errors import Unfit
+from measurer.files.build_archives import LeadsToCopy
 from measurer.processes.readings import Limits
 from measurer.shared.archives import BadArchive, walk
 from measurer.shared.results import Outcome
@@ -20,6 +21,7 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
     execution.keep_logs(result.reading)
     failure, stored, has_changes = result.failure, None, True
     if execution.workspace.shared_changed_steps():
+        execution.resources.builds.suspects.add(task.id)
         raise Interrupted("stopped", "the folders of an earlier step changed while it ran")
     if name := execution.workspace.changed_in_own_work():
         failure = (
@@ -37,6 +39,11 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
             has_changes = execution.workspace.pack_step(task, packed)
         except PermissionError as error:
             failure = f"the step left {error.filename}, which cannot be read"
+        except LeadsToCopy as error:
+            failure = (
+                f"{error} has a relative path to a passing copy of an earlier step's working "
+                "folder; use an absolute one, or run again with --retry-failed"
+            )
         else:
             failure = execution.guard.refusal_of_build(packed) if execution.guard else None
         if failure is None:

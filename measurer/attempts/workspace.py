@@ -220,11 +220,11 @@ class Workspace:
 
     def _prepare_step(self, task: BuildTask, places: Places) -> Places:
         resources = self._resources
-        # Only with copies of its own can a step be blamed, and only a second attempt pays for them.
-        is_apart, self._visit = task.number > 1, Visit()
+        # Only with copies of its own can a step be blamed, but their paths can upset its tools.
+        is_apart, self._visit = task.id in resources.builds.suspects, Visit()
         self._held = resources.builds.take_steps(task.builds, self._visit, visits=not is_apart)
-        folder = resources.builds.new_folder()
         steps = [build.step for build in self._held if build.step]
+        folder = resources.builds.new_folder(steps)
         own = OwnWork(folder.path, steps if is_apart else ())
         layout = product_at(folder.path, steps, own.moves)
         product = Copy(layout, None, resources.user, writable=True)

@@ -27,6 +27,10 @@ _HEADER = "MEASURE.build"
 Pairs = Sequence[tuple[str, str]]
 
 
+class LeadsToCopy(Exception):
+    """Takes the name of a file with a path that `origins` cannot put right."""
+
+
 class Header(msgspec.Struct, frozen=True, kw_only=True):
     version: int = _VERSION
     folder: str  # where it was made
@@ -54,6 +58,9 @@ def pack_step(
     if keeps_work := any(_names(found, folder + WORK) for found in files):
         more_files, more_removed = _changes(folder, WORK, work)
         files, removed = files + more_files, removed + more_removed
+    for found in files:
+        if any(_holds(found, f"../{os.path.basename(copy)}") for copy, _ in origins):
+            raise LeadsToCopy(found.path)
     checksum = 0
     for found in files:
         if stat.S_ISREG(found.status.st_mode):
@@ -93,6 +100,10 @@ def _names(found: Found, path: str) -> bool:
     if stat.S_ISLNK(found.status.st_mode):
         link = os.path.join(os.path.dirname(found.path), os.readlink(found.path))
         return os.path.normpath(link).startswith(path)
+    return _holds(found, path)
+
+
+def _holds(found: Found, path: str) -> bool:
     if not stat.S_ISREG(found.status.st_mode) or not found.status.st_size:
         return False
     with open(found.path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:

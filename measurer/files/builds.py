@@ -134,6 +134,7 @@ class Builds:
         self._is_swept = False
         self._trials_write = False  # to one build, and so probably to all
         self._trials_write_to_work = False
+        self.suspects: set[str] = set()  # steps under which an earlier one's folders changed
         # A guest has a `$BUILD` of its own, and changes no file that another worker has laid out.
         self.is_guest = False
 
@@ -211,9 +212,12 @@ class Builds:
                 build.holders -= 1
             visit.leave()
 
-    def new_folder(self) -> BuildFolder:
+    def new_folder(self, earlier: Sequence[Step]) -> BuildFolder:
+        """Beside those of the earlier steps, since only equally long paths can replace theirs."""
         self._make_room()
-        return self._folder_at(path_for(os.urandom(16).hex()))
+        made_at = [step.header.folder for step in earlier if step.header]
+        parent = os.path.dirname(made_at[-1]) if made_at else None
+        return self._folder_at(path_for(os.urandom(16).hex(), parent))
 
     def close(self) -> None:
         with self._lock:

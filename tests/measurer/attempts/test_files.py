@@ -14,6 +14,7 @@ from measurer.shared.tasks import BuildTask
 from tests.measurer.attempts.test_endings import as_root, works
 from tests.measurer.stand_in import trial
 from tests.support.projects import needs_compilers, write_projects
+from tests.support.waiting import wait_until
 
 PYTHON = "/usr/bin/python3"
 # A user other than root, for whom mode bits count, and who can still read this checkout.
@@ -136,9 +137,9 @@ FIRST = "mkdir src; echo 1 > src/n; echo $BUILD > src/prefix; ln -s $PWD/src $BU
 
 
 def later_step(boss, first, number):
-    task = BuildTask(id=f"b{number}", number=number, params={}, step=1, builds=(first,))
-    boss.submit(task)
-    return boss.first(Ended | Abandoned, task.id)
+    before = len(boss.all(Ended | Abandoned, "later"))
+    boss.submit(BuildTask(id="later", number=number, params={}, step=1, builds=(first,)))
+    return wait_until(lambda: boss.all(Ended | Abandoned, "later")[before:])[0]
 
 
 @pytest.mark.parametrize(
@@ -165,12 +166,29 @@ def test_a_steps_second_attempt_installs_into_its_own_build_and_names_no_copy(bo
     assert boss.run(trial("a", builds=builds)).stdout == "1\n"
 
 
-@pytest.mark.parametrize("number", [1, 2])
-def test_caches_copies_and_hard_links_change_no_earlier_step(boss, number):
-    second = "mkdir $BUILD/{src/,}__pycache__; cp -rL $BUILD/src copy; ln $BUILD/src/n link"
-    boss.start(build=(FIRST, second))
+def test_a_relative_path_to_a_passing_copy_is_never_stored(boss):
+    way = "realpath --relative-to $BUILD $BUILD/src > $BUILD/way"
+    boss.start(build=(FIRST, f"touch $(cat $BUILD/src/prefix)/installed; {way}"))
+    first = boss.run(BuildTask(id="b0", number=1, params={}, step=0)).archive
+    assert isinstance(later_step(boss, first, 1), Abandoned)
+    assert "/build/way has a relative path" in later_step(boss, first, 2).outcome.failure
+
+
+def test_a_retry_sees_earlier_steps_at_their_own_paths_and_lies_beside_them(boss, tmp_path):
+    worker = boss.start(build=(FIRST + "; echo -n $PWD", "readlink $BUILD/src; echo $PWD"))
     made = boss.run(BuildTask(id="b0", number=1, params={}, step=0))
-    later = later_step(boss, made.archive, number).outcome
+    worker.terminate()
+    worker.wait()
+    boss.start_worker(prefix=("env", f"MEASURE_WORKER_BUILD_DIR={tmp_path}/another-length"))
+    seen, own = later_step(boss, made.archive, 2).outcome.stdout.split()
+    assert (seen, len(own)) == (f"{made.stdout}/src", len(made.stdout))
+
+
+def test_caches_copies_and_hard_links_change_no_earlier_step(boss):
+    second = "mkdir $BUILD/{src/,}__pycache__; cp -rL $BUILD/src copy; ln $BUILD/src/n link"
+    boss.start(build=(f"{FIRST}; mkdir src/.git", f"{second}; touch $BUILD/src/.git/index"))
+    made = boss.run(BuildTask(id="b0", number=1, params={}, step=0))
+    later = later_step(boss, made.archive, 1).outcome
     assert (later.failure, later.changed_nothing, made.changed_nothing) == (None, True, False)
 
 
