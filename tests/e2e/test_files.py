@@ -127,58 +127,39 @@ def test_a_trial_on_a_spare_copy_of_a_build_takes_no_file_from_one_on_the_first(
     assert sorted(row["metrics"]["n"] for row in lab.rows()) == list(range(1, 61))
 
 
-@pytest.mark.skipif(len(CPUS) < 2, reason="needs two cores")
-def test_trials_that_write_to_one_build_at_once_never_report_each_others_numbers(lab):
-    lab.write(
-        matrix={"n": [1, 2]},
-        trials=1,
-        max_lost_attempts=1,
-        build="true",
-        command=f"echo $n > $BUILD/out; {MARK}; {HOLD}",
-        measure="""printf '{"n": %d}' "$(cat $BUILD/out)" """,
-    )
-    run = lab.start()
-    lab.wait_for_starts(2)
-    lab.open_gate()
-    assert run.wait() == 0, lab.output_of(run)
-    assert {row["params"]["n"]: row["metrics"]["n"] for row in lab.rows()} == {"1": 1, "2": 2}
+LEADS_TO_WORK = "mkdir src; ln -sr $BUILD src/back; echo $PWD/src > $BUILD/src; touch $BUILD/first"
+LEADS_TO_PRODUCT = "echo $BUILD > prefix; ln -s $PWD/prefix $BUILD"
+LATER_STEP = {"per": ["n"], "command": "touch $BUILD/own"}
 
 
 @pytest.mark.skipif(len(CPUS) < 2, reason="needs two cores")
-@pytest.mark.parametrize("later", [[], [{"per": ["n"], "command": "touch $BUILD/own"}]])
-def test_trials_that_write_to_a_steps_working_folder_never_report_each_others_numbers(lab, later):
-    first = "mkdir src; ln -sr $BUILD src/back; echo $PWD/src > $BUILD/src; touch $BUILD/first"
+@pytest.mark.parametrize(
+    ("build", "folder", "also", "trials"),
+    [
+        ("true", "$BUILD", "true", 1),
+        ([LEADS_TO_WORK], "$(cat $BUILD/src)", "test -e back/first", 2),
+        ([LEADS_TO_WORK, LATER_STEP], "$(cat $BUILD/src)", "test -e back/first", 2),
+        ([LEADS_TO_PRODUCT, LATER_STEP], "$(cat $BUILD/prefix)", "true", 1),
+    ],
+    ids=["product", "working folder", "earlier working folder", "earlier product"],
+)
+def test_trials_that_write_to_one_build_at_once_never_report_each_others_numbers(
+    lab, build, folder, also, trials
+):
     lab.write(
         matrix={"n": [1, 2]},
-        trials=2,
+        trials=trials,
         max_lost_attempts=1,
-        build=[first, *later],
-        command=f"cd $(cat $BUILD/src); test -e back/first; echo $n > out; {MARK}; {HOLD}",
-        measure="""printf '{"n": %d}' "$(cat $(cat $BUILD/src)/out)" """,
+        build=build,
+        command=f"cd {folder}; {also}; echo $n > out; {MARK}; {HOLD}",
+        measure=f"""printf '{{"n": %d}}' "$(cat {folder}/out)" """,
     )
     run = lab.start()
     lab.wait_for_starts(2)
     lab.open_gate()
     assert run.wait() == 0, lab.output_of(run)
     found = sorted((row["params"]["n"], row["metrics"]["n"]) for row in lab.rows())
-    assert found == [("1", 1), ("1", 1), ("2", 2), ("2", 2)]
-
-
-@pytest.mark.skipif(len(CPUS) < 2, reason="needs two cores")
-def test_nor_do_trials_that_write_to_an_earlier_steps_product(lab):
-    first = "echo $BUILD > prefix; ln -s $PWD/prefix $BUILD"
-    lab.write(
-        matrix={"n": [1, 2]},
-        trials=1,
-        build=[first, {"per": ["n"], "command": "touch $BUILD/own"}],
-        command=f"echo $n > $(cat $BUILD/prefix)/out; {MARK}; {HOLD}",
-        measure="""printf '{"n": %d}' "$(cat $(cat $BUILD/prefix)/out)" """,
-    )
-    run = lab.start()
-    lab.wait_for_starts(2)
-    lab.open_gate()
-    assert run.wait() == 0, lab.output_of(run)
-    assert {row["params"]["n"]: row["metrics"]["n"] for row in lab.rows()} == {"1": 1, "2": 2}
+    assert found == [("1", 1)] * trials + [("2", 2)] * trials
 
 
 @pytest.mark.skipif(len(CPUS) < 2, reason="needs two cores")
