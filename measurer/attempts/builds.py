@@ -42,7 +42,7 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
         except LeadsToCopy as error:
             failure = (
                 f"{error} has a relative path to a passing copy of an earlier step's working "
-                "folder; use an absolute one, or run again with --retry-failed"
+                "folder; use an absolute one, or mend the step or trial that writes there"
             )
         else:
             failure = execution.guard.refusal_of_build(packed) if execution.guard else None

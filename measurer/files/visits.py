@@ -3,8 +3,6 @@
 import os
 from collections.abc import Sequence
 
-_OF_GIT = ("/.git", "/.git/index", "/.git/index.lock")  # `git status` writes these
-
 
 class Visit:
     """One attempt's use of such folders. `join` and `leave` need the lock of the builds."""
@@ -26,8 +24,7 @@ class Visit:
 
 
 def first_change(folder: str, wrong: Sequence[str], visited: Sequence[str]) -> str | None:
-    """Of what a `Copy` has put right, other than the caches of Python and Git."""
+    """Of what a `Copy` has put right, other than Python's caches."""
     # A running trial may have made a cache in a folder just as it was being put right.
     visited = [name for name in visited if not os.path.lexists(f"{folder}{name}/__pycache__")]
-    changed = (n for n in (*wrong, *visited) if "/__pycache__" not in n and not n.endswith(_OF_GIT))
-    return next((folder + name for name in changed), None)
+    return next((folder + name for name in (*wrong, *visited) if "/__pycache__" not in name), None)

@@ -148,6 +148,7 @@ def later_step(boss, first, number):
         ("chmod u+w $BUILD/src/n; echo 2 > $BUILD/src/n", "src/n"),
         ("cd $BUILD/src; touch new; cp new $BUILD", "src/new"),
         ("touch $BUILD/src/new; rm $BUILD/src/new", "src"),
+        ("mkdir $BUILD/src/.git; touch $BUILD/src/.git/index", "src/.git"),
     ],
 )
 def test_a_step_that_changes_the_working_folder_of_an_earlier_one_fails(boss, second, changed):
@@ -186,7 +187,7 @@ def test_a_retry_sees_earlier_steps_at_their_own_paths_and_lies_beside_them(boss
 
 def test_caches_copies_and_hard_links_change_no_earlier_step(boss):
     second = "mkdir $BUILD/{src/,}__pycache__; cp -rL $BUILD/src copy; ln $BUILD/src/n link"
-    boss.start(build=(f"{FIRST}; mkdir src/.git", f"{second}; touch $BUILD/src/.git/index"))
+    boss.start(build=(FIRST, second))
     made = boss.run(BuildTask(id="b0", number=1, params={}, step=0))
     later = later_step(boss, made.archive, 1).outcome
     assert (later.failure, later.changed_nothing, made.changed_nothing) == (None, True, False)
