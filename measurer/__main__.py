@@ -1,7 +1,6 @@
 """The `measure-worker` command. Trials run it too, so each command imports only what it needs."""
 
 import argparse
-import gc
 import os
 import signal
 import socket
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
 
 def main() -> NoReturn:
     restore_users_locale()
-    options = _parser().parse_args(_stand_by() if sys.argv[1:] == ["standby"] else None)
+    options = _parser().parse_args()
     try:
         if os.uname().sysname != "Linux":
             raise Refused("trials run only on Linux; use a Linux machine, or Compute Engine")
@@ -46,26 +45,6 @@ def main() -> NoReturn:
     sys.exit(status)
 
 
-def _load_worker() -> None:
-    from measurer.shared.libraries import load_only_used_parts
-
-    gc.disable()  # imports make no garbage, and looking for it is a tenth of the start-up
-    load_only_used_parts()
-    import measurer.worker.life  # noqa: F401
-
-
-def _stand_by() -> list[str]:
-    """Load all that `run` needs, and then read a log's path and the arguments from the input."""
-    _load_worker()
-    log, *arguments = map(os.fsdecode, sys.stdin.buffer.read().split(b"\0"))
-    if not arguments:
-        os._exit(0)  # the dispatcher has gone
-    with open(os.devnull) as nothing, open(log, "ab") as output:
-        for number, file in enumerate((nothing, output, output)):
-            os.dup2(file.fileno(), number)
-    return arguments
-
-
 def _run(options: argparse.Namespace) -> NoReturn:
     # Before the slow imports: PID 1 never hears of a signal that it has no handler for.
     signals: list[int] = []
@@ -73,12 +52,7 @@ def _run(options: argparse.Namespace) -> NoReturn:
         if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda number, _: signals.append(number))
 
-    _load_worker()
     from measurer.worker.life import Settings, run_worker
-
-    gc.freeze()
-    gc.set_threshold(10_000)  # above the objects of a job, which go when it ends
-    gc.enable()
 
     name = _name_from_metadata() if options.instance_from_metadata else options.instance
     settings = Settings(

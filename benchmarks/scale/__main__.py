@@ -16,7 +16,6 @@ from benchmarks.scale.common import (
 from benchmarks.scale.ledgers import resume, summary
 from benchmarks.scale.throughput import throughput
 from benchmarks.scale.ticks import tick
-from dispatcher.run.python_gc import seldom_collecting
 
 PARTS: dict[str, Callable[[Size], None]] = {
     "tick": tick,
@@ -39,8 +38,7 @@ def main() -> int:
         process = multiprocessing.get_context("fork").Process(
             target=PARTS[name], args=[Size(options.share)]
         )
-        with seldom_collecting():  # as in a real run
-            process.start()
+        process.start()
         process.join()
         failed |= bool(process.exitcode)
     return int(failed)

@@ -11,7 +11,6 @@ from dispatcher.errors import DispatcherError
 from dispatcher.fleets.pace import NextTick, Pace
 from dispatcher.fleets.site import Site
 from dispatcher.loop.committer import Committer
-from dispatcher.loop.garbage import Garbage
 from dispatcher.loop.ports import Bus, BusUnreachable, Clock
 from dispatcher.loop.publisher import Publisher
 from dispatcher.loop.tasks.work import Work
@@ -84,7 +83,6 @@ class Loop:
         self._publisher = Publisher(
             manifest, store, work, self._vms, self._scaler, bill, on_status, clock, pace.status_s
         )
-        self._garbage = Garbage()
         self._control, self._obeyed = Control(), Control()
         self._time_allowed_s = (manifest.deadline_at or math.inf) - clock.wall()
         self._extension_s = 0.0
@@ -146,7 +144,6 @@ class Loop:
     def _tick(self, wait_s: float) -> Ending | None:
         began = self._clock.now()
         is_plan_due = began - self._planned_at >= self._pace.plan_s
-        self._garbage.collect(is_planning=is_plan_due)
         listing = self._vms.list_vms() if is_plan_due else None
         now = self._listen(wait_s)
         self._read_control(now)

@@ -47,11 +47,6 @@ class RedisBus:
             self._queues[lane] = Queue(name, self._redis, serializer=JobSerializer)
         return self._queues[lane]
 
-    @staticmethod
-    def load_libraries() -> None:
-        from redis import Redis  # noqa: F401
-        from rq import Queue  # noqa: F401
-
     def ping(self) -> None:
         """Also tries what an old server lacks, since it may not let us ask for its version."""
         from redis import ResponseError

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend
-from dispatcher.fleets.local import standby
 from dispatcher.run.end import record_failure
 from dispatcher.run.follow import follow
 from dispatcher.run.start import Launch
@@ -22,8 +21,6 @@ def complete(
 ) -> Status:
     """Setting `stop` tears the run down."""
     manifest, entry, folder = launch.manifest, launch.backend.entry, launch.backend.folder
-    if launch.backend.is_emulated or not launch.backend.runs_trials_here:
-        standby.dismiss()
     try:
         restoring = _restoring(folder) if launch.backend.needs_this_machine else None
         with restoring or contextlib.nullcontext(), launch.backend.connected() as backend:

@@ -14,7 +14,6 @@ from msgspec.structs import replace
 from dispatcher.config.secret_values import Secrets
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend
-from dispatcher.fleets.local import standby
 from dispatcher.fleets.pace import Pace
 from dispatcher.fleets.site import Site
 from dispatcher.loop.loop import Ending, Loop
@@ -30,7 +29,6 @@ from dispatcher.run.end import (
     record_failure,
     summarised,
 )
-from dispatcher.run.python_gc import count_all_as_old, seldom_collecting
 from dispatcher.run.redis_server import RedisServer
 from dispatcher.store.ledger.writer import Superseded
 from dispatcher.store.manifest import Manifest
@@ -56,7 +54,7 @@ def serve(
     values: Secrets = {}
     try:
         values = backend.secrets(manifest.experiment)
-        with seldom_collecting(), contextlib.ExitStack() as profiling:
+        with contextlib.ExitStack() as profiling:
             if profile:
                 import cProfile
 
@@ -127,9 +125,7 @@ def _run(
             )
             store.write(BRIEFING_PATH, msgspec.json.encode(briefing))
             loop = Loop(manifest, store, work, site, bus, SystemClock(), pace, on_status=on_status)
-            ending = _start_fleet(loop, stop) or _tick_until_ending(
-                loop, pace, stop, store, briefing, restore_redis
-            )
+            ending = _tick_until_ending(loop, pace, stop, store, briefing, restore_redis)
             check_not_deleted(store)
             return loop.close(ending)
     except Superseded:
@@ -138,19 +134,6 @@ def _run(
     except BaseException:
         site.fleet.teardown()
         raise
-
-
-def _start_fleet(loop: Loop, stop: threading.Event) -> Ending | None:
-    """The first tick needs no Redis, so a local worker gets ready while its libraries load."""
-    count_all_as_old()
-    if stop.is_set():
-        return None
-    if ending := loop.tick():
-        return ending
-    standby.dismiss()  # if the tick did not need it
-    RedisBus.load_libraries()
-    count_all_as_old()
-    return None
 
 
 def _tick_until_ending(
@@ -162,7 +145,7 @@ def _tick_until_ending(
     restore_redis: Callable[[], None],
 ) -> Ending:
     briefed_at = checked_at = time.monotonic()
-    wait_s = pace.idle_s
+    wait_s = 0.0
     while not stop.is_set():
         began = time.monotonic()
         if began - checked_at > 2 * pace.control_s:

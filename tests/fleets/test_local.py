@@ -46,7 +46,7 @@ def test_a_process_that_took_a_pid_a_moment_later_is_left_alone():
 
 def test_what_a_worker_leaves_behind_when_told_to_go_is_ended_too(tmp_path, monkeypatch):
     careless = ("sh", "-c", "sleep 600 & echo $!; wait")
-    monkeypatch.setattr("dispatcher.fleets.local.standby.WORKER", careless)
+    monkeypatch.setattr("dispatcher.fleets.local.fleet._WORKER", careless)
     fleet = LocalFleet(tmp_path / "workers", str(tmp_path / "results"), slots=1)
     try:
         fleet.launch(fleet.pools[0], ["local-1"])

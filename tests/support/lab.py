@@ -114,7 +114,7 @@ class Lab:
         found = []
         for process in self.processes():
             with contextlib.suppress(psutil.Error):
-                if {"--instance", "standby"} & set(process.cmdline()):
+                if "--instance" in process.cmdline():
                     found.append(process)
         # A worker's child has the same command line for an instant.
         return [w for w in found if w.ppid() not in {other.pid for other in found}]

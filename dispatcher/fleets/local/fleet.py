@@ -5,6 +5,7 @@ Workers outlive a killed dispatcher, as VMs do, so each is written down for the 
 
 import contextlib
 import subprocess
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ import msgspec
 
 from dispatcher.config import Experiment, sizes_in
 from dispatcher.errors import UsageError
-from dispatcher.fleets.local import processes, standby
+from dispatcher.fleets.local import processes
 from dispatcher.fleets.protocol import Vm, VmStatus
 from dispatcher.planning.pools import MAIN, Pool
 from dispatcher.store.open_files import REMOVED, open_files
@@ -22,6 +23,8 @@ from measurer.shared.filestore import FolderStore
 from measurer.shared.removal import remove
 from measurer.shared.user_locale import users_environment
 
+# -P keeps modules in the user's working folder from standing in for ours.
+_WORKER = (sys.executable, "-P", "-m", "measurer")
 _GRACE_S = 30.0
 _CONSOLE_LINES = 20
 
@@ -125,8 +128,8 @@ class LocalFleet:
         arguments = ["run", "--lane", self.pools[0].lane, "--filestore", self._filestore_url]
         arguments += ["--instance", name, "--work-dir", scratch]
         with (self._folder / f"{name}.log").open("wb") as log:
-            child = self._children[name] = standby.employ(arguments, log.name) or subprocess.Popen(
-                [*standby.WORKER, *arguments],
+            child = self._children[name] = subprocess.Popen(
+                [*_WORKER, *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
