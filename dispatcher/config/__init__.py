@@ -4,21 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from dispatcher.config.cells import Cells
-from dispatcher.config.model import BuildStep, Experiment, Prices, Settings
+from dispatcher.config.model import BuildStep, CellSettings, Experiment, Prices
 from dispatcher.config.sizes import Size, machine_types_in, size_of, sizes_in, width_of
 
 if TYPE_CHECKING:
     from dispatcher.config.loading import LoadedExperiment, Whereabouts, load_experiment, peek
-    from dispatcher.config.resolve_site import Target
+    from dispatcher.config.resolve.site import Target
     from dispatcher.config.schema import json_schema
 
 __all__ = [
     "BuildStep",
+    "CellSettings",
     "Cells",
     "Experiment",
     "LoadedExperiment",
     "Prices",
-    "Settings",
     "Size",
     "Target",
     "Whereabouts",

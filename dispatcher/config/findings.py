@@ -6,7 +6,7 @@ from typing import NoReturn, TypeVar
 import msgspec
 
 from dispatcher.config import limits
-from dispatcher.config.nodes import Node, Place
+from dispatcher.config.syntax.nodes import Node, Place
 from dispatcher.errors import ConfigError, Problem
 
 _Value = TypeVar("_Value")

@@ -9,20 +9,20 @@ from typing import Any, NamedTuple, get_args
 
 import msgspec
 
-from dispatcher.config.dicts import read_dict
-from dispatcher.config.document import parse_document
+from dispatcher.config.draft import Draft, read_keys
 from dispatcher.config.findings import Findings, Refused
-from dispatcher.config.keys import Draft, read_keys
+from dispatcher.config.forms.redis_url import redact
 from dispatcher.config.model import Experiment
 from dispatcher.config.names import composed, experiment_name
-from dispatcher.config.nodes import Entry, Scalar, Table
-from dispatcher.config.overrides import apply_overrides
-from dispatcher.config.redis_url import redact
-from dispatcher.config.resolve_secrets import resolve_secrets
-from dispatcher.config.resolve_site import Target, absolute_filestore, resolve_site
-from dispatcher.config.resolve_trials import resolve_trials
+from dispatcher.config.resolve.secrets import resolve_secrets
+from dispatcher.config.resolve.site import Target, absolute_filestore, resolve_site
+from dispatcher.config.resolve.trials import resolve_trials
 from dispatcher.config.secret_values import in_shell, masked
-from dispatcher.config.source import read_source
+from dispatcher.config.syntax.dicts import read_dict
+from dispatcher.config.syntax.document import parse_document
+from dispatcher.config.syntax.nodes import Scalar, Table, TableEntry
+from dispatcher.config.syntax.overrides import apply_overrides
+from dispatcher.config.syntax.source import read_source
 from dispatcher.errors import UsageError
 
 _DICT = "the dict"
@@ -70,7 +70,7 @@ def load_experiment(
         root = parse_document(source, findings)
     root = apply_overrides(root, overrides, findings)
     if name is not None:
-        root.entries["experiment"] = Entry("--name", Scalar("--name", name, plain=False))
+        root.entries["experiment"] = TableEntry("--name", Scalar("--name", name, plain=False))
     draft = read_keys(root, findings)
     del root  # A large file's nodes need not outlive their reading.
 

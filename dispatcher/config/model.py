@@ -45,7 +45,9 @@ class Prices(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     dispatcher: float | None = None
 
 
-class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+class CellSettings(
+    Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
+):
     """What a value of an axis sets for its cells, over the file's own keys."""
 
     env: dict[str, str] = {}
@@ -59,13 +61,13 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
     def sets_size(self) -> bool:
         return bool(self.runner_num_cpu_cores or self.runner_memory or self.runner_machine_type)
 
-    def __or__(self, other: "Settings") -> "Settings":
+    def __or__(self, other: "CellSettings") -> "CellSettings":
         given = {key: getattr(other, key) or getattr(self, key) for key in self.__struct_fields__}
         given["env"] = self.env | other.env
-        return Settings(**given)
+        return CellSettings(**given)
 
 
-_NO_SETTINGS = Settings()
+_NO_SETTINGS = CellSettings()
 
 
 class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -81,7 +83,7 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # No key of the file: what each value of the axis `revision` was when the run began.
     revisions: dict[str, Revision] = {}
     # No key of the file: axis -> value -> what it sets. No two axes set the same thing.
-    settings: dict[str, dict[str, Settings]] = {}
+    settings: dict[str, dict[str, CellSettings]] = {}
     trials: int | Literal["auto"] = 1
     compare: str | None = None
     baseline: str | None = None
@@ -161,7 +163,7 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     schedule: str | None = None
     timezone: str = "UTC"
 
-    def settings_of(self, params: Mapping[str, str]) -> Settings:
+    def settings_of(self, params: Mapping[str, str]) -> CellSettings:
         found = _NO_SETTINGS
         for axis, values in self.settings.items():
             if own := values.get(params.get(axis, "")):

@@ -6,8 +6,8 @@ from typing import Any
 from msgspec.structs import fields
 
 from dispatcher.config import fuzzbench
-from dispatcher.config.forms import IGNORED_KEYS, Schema
-from dispatcher.config.keys import ALIASES, FORMS
+from dispatcher.config.draft import ALIASES, FORMS
+from dispatcher.config.forms.basic import IGNORED_KEYS, Schema
 from dispatcher.config.model import Experiment
 
 _DESCRIPTIONS = {

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dispatcher.config import Settings, Size, size_of, sizes_in, width_of
+from dispatcher.config import CellSettings, Size, size_of, sizes_in, width_of
 
 NAMED = """
 matrix:
@@ -16,11 +16,11 @@ matrix:
 def test_a_named_value_is_its_name_and_sets_keys_for_its_cells(read):
     experiment = read(NAMED)
     assert experiment.matrix == {"cc": ("gcc-O2", "3.10", "plain")}
-    assert experiment.settings_of({"cc": "gcc-O2"}) == Settings(
+    assert experiment.settings_of({"cc": "gcc-O2"}) == CellSettings(
         env={"CC": "gcc", "CFLAGS": "-O2"}, timeout=60
     )
     assert experiment.settings_of({"cc": "3.10"}).command == ("sleep", "1")
-    assert experiment.settings_of({"cc": "plain"}) == Settings()
+    assert experiment.settings_of({"cc": "plain"}) == CellSettings()
     assert sizes_in(experiment) == (Size((), 1, None), Size((), 2, 2**30))
 
 

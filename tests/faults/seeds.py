@@ -10,7 +10,7 @@ from random import Random
 import msgspec
 
 from benchmarks.lifetimes import at_rate
-from dispatcher.config import BuildStep, Experiment, Settings
+from dispatcher.config import BuildStep, CellSettings, Experiment
 from dispatcher.planning.pools import Lanes, Pool
 from dispatcher.simulation.scenario import Scenario, Stockout
 from measurer.shared.messages import Lane
@@ -156,12 +156,12 @@ def _with_auto(scenario: Scenario, random: Random) -> Scenario:
 def _with_types(scenario: Scenario, random: Random) -> Scenario:
     """An axis gives each cell one type or a list. Types differ in slots, price and supply."""
     lists = random.sample(TYPE_LISTS, random.randint(1, 3))
-    values = {str(n): Settings(runner_machine_type=types) for n, types in enumerate(lists)}
+    values = {str(n): CellSettings(runner_machine_type=types) for n, types in enumerate(lists)}
     before, widest = scenario.experiment, random.choice([1, 1, 2])
     experiment = msgspec.structs.replace(
         before,
         matrix={**before.matrix, "machine": tuple(values)},
-        settings={"machine": values, "cell": {"1": Settings(runner_num_cpu_cores=widest)}},
+        settings={"machine": values, "cell": {"1": CellSettings(runner_num_cpu_cores=widest)}},
         compare=before.compare or random.choice(["cell", "machine"]),
         trials=before.trials if before.trials == "auto" else math.ceil(before.trials / len(lists)),
         build=before.build or (BuildStep(command="own", per=("cell",)),) * random.randrange(2),

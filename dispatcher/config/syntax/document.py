@@ -6,9 +6,9 @@ import yaml
 
 from dispatcher.config import limits
 from dispatcher.config.findings import Findings
-from dispatcher.config.nodes import Table
-from dispatcher.config.source import SPECIAL_SPACES
-from dispatcher.config.tree import TOO_DEEP, build_tree
+from dispatcher.config.syntax.nodes import Table
+from dispatcher.config.syntax.source import SPECIAL_SPACES
+from dispatcher.config.syntax.tree import TOO_DEEP, build_tree
 
 _KEY = r" *+(?:- +)?[\w-]++:"
 _FREE_TEXT = (

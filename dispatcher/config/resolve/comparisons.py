@@ -1,8 +1,8 @@
 """Settles how variants are compared: the baseline, and all that `trials: auto` needs."""
 
 from dispatcher.config.cells import Cells
+from dispatcher.config.draft import Draft
 from dispatcher.config.findings import choose_from, clipped, quoted
-from dispatcher.config.keys import Draft
 from dispatcher.config.model import DEFAULT_MAX_TRIALS, DEFAULT_THRESHOLD
 
 _FIXED = "or give `trials` a number"

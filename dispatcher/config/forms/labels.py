@@ -3,8 +3,8 @@
 import re
 
 from dispatcher.config.findings import Refused, Scope, quoted
-from dispatcher.config.forms import TEXT, Form, as_typed
-from dispatcher.config.nodes import Node, Table
+from dispatcher.config.forms.basic import TEXT, Form, as_typed
+from dispatcher.config.syntax.nodes import Node, Table
 
 _OURS = "measure-dispatcher"
 # Compute Engine allows 64, and one is ours.

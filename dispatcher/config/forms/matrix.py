@@ -8,7 +8,7 @@ import msgspec
 
 from dispatcher.config import limits, names
 from dispatcher.config.findings import Refused, Scope, choose_from, quoted, some
-from dispatcher.config.forms import (
+from dispatcher.config.forms.basic import (
     ANY_SCALAR,
     IGNORED_KEYS,
     Form,
@@ -19,10 +19,10 @@ from dispatcher.config.forms import (
     one_or_list,
     table_of,
 )
-from dispatcher.config.inputs import PATHS, WrittenPath
-from dispatcher.config.nodes import Items, Node, Place, Scalar, Table, listed
-from dispatcher.config.settings import NAMED_VALUE, NamedValue
-from dispatcher.config.work import VARIABLE_KEYS
+from dispatcher.config.forms.named_values import NAMED_VALUE, NamedValue
+from dispatcher.config.forms.work import VARIABLE_KEYS
+from dispatcher.config.resolve.inputs import PATHS, WrittenPath
+from dispatcher.config.syntax.nodes import Items, Node, Place, Scalar, Table, listed
 
 Axes = Mapping[str, tuple[str, ...]]
 

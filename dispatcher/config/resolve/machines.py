@@ -1,11 +1,11 @@
 """Settles the machine types that the cells run on, and their prices."""
 
 from dispatcher.config.cells import Cells
+from dispatcher.config.draft import Draft
 from dispatcher.config.families import ARM, architecture_of, has_gpus
 from dispatcher.config.findings import Refused
-from dispatcher.config.keys import Draft
+from dispatcher.config.forms.prices import prices_for
 from dispatcher.config.model import Experiment
-from dispatcher.config.prices import prices_for
 from dispatcher.config.sizes import (
     LARGEST_DEFAULT,
     MOST_DEFAULT_CORES,

@@ -1,12 +1,12 @@
 """Settles what the values of axes set for their cells."""
 
 from dispatcher.config.cells import Cells
+from dispatcher.config.draft import Draft
 from dispatcher.config.findings import quoted
-from dispatcher.config.keys import Draft
-from dispatcher.config.matrix import Listed
-from dispatcher.config.model import Settings
-from dispatcher.config.nodes import Place, Scalar
-from dispatcher.config.settings import SIZE_FORMS, NamedValue
+from dispatcher.config.forms.matrix import Listed
+from dispatcher.config.forms.named_values import SIZE_FORMS, NamedValue
+from dispatcher.config.model import CellSettings
+from dispatcher.config.syntax.nodes import Place, Scalar
 
 
 def resolve_settings(draft: Draft) -> None:
@@ -23,7 +23,7 @@ def resolve_settings(draft: Draft) -> None:
             named[axis] = sizes
     _check_overlaps(draft, named)
     settings = {
-        axis: {name: own.settings for name, own in values.items() if own.settings != Settings()}
+        axis: {name: own.settings for name, own in values.items() if own.settings != CellSettings()}
         for axis, values in named.items()
     }
     draft.values["settings"] = {axis: values for axis, values in settings.items() if values}
@@ -40,7 +40,7 @@ def check_commands(draft: Draft, cells: Cells) -> None:
         return
     settings = draft.values["settings"][axis]
     for value in cells.values(axis):
-        if not settings.get(value, Settings()).command:
+        if not settings.get(value, CellSettings()).command:
             remedy = "give that value a `command`, or give the file one to fall back on"
             draft.add("command", f"is missing where {axis} is {quoted(value)}", remedy)
             return
@@ -54,7 +54,7 @@ def _sizes_of(draft: Draft, axis: str) -> dict[str, NamedValue]:
     for pattern in values.get("include", ()):
         written += [("include", pattern.place, value) for value in pattern.axes.get(axis, ())]
     return {
-        value: NamedValue(place, value, Settings(**{axis: read}))
+        value: NamedValue(place, value, CellSettings(**{axis: read}))
         for key, place, value in written
         if (read := (draft.scope(key) / axis).read(SIZE_FORMS[axis].read, Scalar(place, value)))
     }
@@ -75,6 +75,6 @@ def _check_overlaps(draft: Draft, named: dict[str, dict[str, NamedValue]]) -> No
                 scope.add(place, f"{name} in `env` is also an axis", "rename one of them")
 
 
-def _keys_of(settings: Settings) -> list[str]:
+def _keys_of(settings: CellSettings) -> list[str]:
     keys = [key for key in settings.__struct_fields__ if key != "env" and getattr(settings, key)]
     return [*keys, *(f"env.{name}" for name in settings.env)]

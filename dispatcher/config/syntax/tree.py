@@ -11,7 +11,7 @@ import yaml
 
 from dispatcher.config import limits
 from dispatcher.config.findings import Findings, quoted
-from dispatcher.config.nodes import Entry, Items, Node, Place, Scalar, Table, listed
+from dispatcher.config.syntax.nodes import Items, Node, Place, Scalar, Table, TableEntry, listed
 
 TOO_DEEP = (f"nested deeper than the limit of {limits.NESTING} levels", "flatten it")
 
@@ -77,7 +77,7 @@ class _Builder:
     def _end(self) -> None:
         done = self._open.pop()
         if isinstance(done.node, Table) and done.merged:
-            inherited: dict[str, Entry] = {}
+            inherited: dict[str, TableEntry] = {}
             for table in done.merged:
                 for key, entry in table.entries.items():
                     inherited.setdefault(key, entry)
@@ -164,4 +164,4 @@ class _Builder:
             first = f", first on line {earlier.place}" if isinstance(earlier.place, int) else ""
             self._findings.add(key.place, ".".join(path), f"given twice{first}", "keep one of them")
         else:
-            table.entries[key.text] = Entry(key.place, value)
+            table.entries[key.text] = TableEntry(key.place, value)

@@ -2,11 +2,11 @@
 
 import re
 
-from dispatcher.config import quantities
 from dispatcher.config.findings import Refused, Scope
-from dispatcher.config.forms import Form, one_or_list, scalar
-from dispatcher.config.nodes import Node, listed
-from dispatcher.config.work import Command
+from dispatcher.config.forms import quantities
+from dispatcher.config.forms.basic import Form, one_or_list, scalar
+from dispatcher.config.forms.work import Command
+from dispatcher.config.syntax.nodes import Node, listed
 
 _CODE = scalar(
     lambda text: quantities.whole_number(text, 0, 255),

@@ -5,9 +5,8 @@ import re
 import msgspec
 
 from dispatcher.config import limits, names
-from dispatcher.config.document import quotes_are_closed
 from dispatcher.config.findings import Refused, Scope, quoted
-from dispatcher.config.forms import (
+from dispatcher.config.forms.basic import (
     ANY_SCALAR,
     IGNORED_KEYS,
     TEXT,
@@ -21,8 +20,9 @@ from dispatcher.config.forms import (
     table_of,
     words,
 )
-from dispatcher.config.nodes import Items, Node, Place, Scalar, is_null, listed
-from dispatcher.config.source import SPECIAL_SPACES
+from dispatcher.config.syntax.document import quotes_are_closed
+from dispatcher.config.syntax.nodes import Items, Node, Place, Scalar, is_null, listed
+from dispatcher.config.syntax.source import SPECIAL_SPACES
 
 Command = str | tuple[str, ...]
 

@@ -9,8 +9,8 @@ import msgspec
 
 from dispatcher.config import limits
 from dispatcher.config.findings import Refused, Scope, choose_from, quoted
-from dispatcher.config.nodes import Entry, Items, Node, Scalar, Table, listed
-from dispatcher.config.source import SPECIAL_SPACES
+from dispatcher.config.syntax.nodes import Items, Node, Scalar, Table, TableEntry, listed
+from dispatcher.config.syntax.source import SPECIAL_SPACES
 
 _Value = TypeVar("_Value")
 Schema = dict[str, Any]
@@ -127,7 +127,7 @@ def table_of(node: Node, example: str) -> Table:
 
 
 def named(
-    entries: dict[str, Entry], scope: Scope, check: Callable[[str], str]
+    entries: dict[str, TableEntry], scope: Scope, check: Callable[[str], str]
 ) -> Iterator[tuple[str, Node]]:
     """The entries, having noted each key that fails the check."""
     for key, entry in entries.items():

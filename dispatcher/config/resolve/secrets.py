@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from dispatcher.config.keys import Draft
+from dispatcher.config.draft import Draft
 from dispatcher.config.secret_values import expand, is_hook, named_in
 
 _USER_IN_URL = re.compile(r"://([^\s/?#@:'\"]{0,256})(?::([^\s/?#@'\"]{1,1024}))?@")

@@ -5,8 +5,8 @@ import re
 
 from dispatcher.config import limits
 from dispatcher.config.cells import Cells
+from dispatcher.config.draft import Draft
 from dispatcher.config.findings import quoted
-from dispatcher.config.keys import Draft
 from dispatcher.config.repository import AXIS, LAST_RUN, candidate_among, is_path, location_of
 from dispatcher.config.secret_values import named_in
 

@@ -5,19 +5,20 @@ from typing import Any
 
 import msgspec
 
-from dispatcher.config import cloud_names, cron, fuzzbench, limits, names, quantities
+from dispatcher.config import fuzzbench, limits, names
 from dispatcher.config.findings import Findings, Refused, Scope, choose_from, closest, quoted
-from dispatcher.config.forms import TEXT, Form, as_typed, choice, scalar, several, words
-from dispatcher.config.inputs import PATHS
-from dispatcher.config.labels import LABELS
-from dispatcher.config.matrix import MATRIX, PATTERNS
-from dispatcher.config.nodes import Place, Table, is_null
-from dispatcher.config.prices import PRICES
-from dispatcher.config.redis_url import redis_server
+from dispatcher.config.forms import cloud_names, cron, quantities
+from dispatcher.config.forms.basic import TEXT, Form, as_typed, choice, scalar, several, words
+from dispatcher.config.forms.labels import LABELS
+from dispatcher.config.forms.matrix import MATRIX, PATTERNS
+from dispatcher.config.forms.named_values import SIZE_FORMS
+from dispatcher.config.forms.prices import PRICES
+from dispatcher.config.forms.redis_url import redis_server
+from dispatcher.config.forms.success_codes import SUCCESS_CODES
+from dispatcher.config.forms.work import BUILD, COMMAND, ENV, METRICS
 from dispatcher.config.repository import repository
-from dispatcher.config.settings import SIZE_FORMS
-from dispatcher.config.success_codes import SUCCESS_CODES
-from dispatcher.config.work import BUILD, COMMAND, ENV, METRICS
+from dispatcher.config.resolve.inputs import PATHS
+from dispatcher.config.syntax.nodes import Place, Table, is_null
 
 
 def _count(least: int, most: int) -> Form[int]:

@@ -10,8 +10,8 @@ import msgspec
 
 from dispatcher.config import limits
 from dispatcher.config.findings import Findings
-from dispatcher.config.nodes import Entry, Items, Node, Scalar, Table
-from dispatcher.config.tree import TOO_DEEP
+from dispatcher.config.syntax.nodes import Items, Node, Scalar, Table, TableEntry
+from dispatcher.config.syntax.tree import TOO_DEEP
 
 PLACE = "the dict's"
 
@@ -33,7 +33,7 @@ class _Reader:
         for key, value in keys.items():
             if isinstance(key, str):
                 node = self._node(value, (*path, key), depth + 1)
-                entries[self._text(key, path)] = Entry(PLACE, node)
+                entries[self._text(key, path)] = TableEntry(PLACE, node)
             else:
                 self._refuse((*path, repr(key)), "this key is not a str", "put it in quotes")
         return Table(PLACE, entries)

@@ -3,7 +3,7 @@
 import os
 from typing import Literal
 
-from dispatcher.config.keys import Draft
+from dispatcher.config.draft import Draft
 from dispatcher.config.names import image_tag
 
 Target = Literal["file", "local", "emulate"]

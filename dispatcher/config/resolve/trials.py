@@ -5,18 +5,18 @@ from functools import partial
 from math import prod
 
 from dispatcher.config import limits
-from dispatcher.config.build_axes import warn_of_shared_builds
 from dispatcher.config.cells import Cells
+from dispatcher.config.draft import Draft
 from dispatcher.config.findings import Refused, choose_from, quoted
-from dispatcher.config.inputs import Inputs
-from dispatcher.config.keys import Draft
-from dispatcher.config.matrix import Glob, check_axis_count, excluded, included
+from dispatcher.config.forms.matrix import Glob, check_axis_count, excluded, included
+from dispatcher.config.forms.success_codes import may_stop_early
 from dispatcher.config.model import DEFAULT_MAX_TRIALS, BuildStep, Experiment
 from dispatcher.config.repository import AXIS
-from dispatcher.config.resolve_comparisons import resolve_comparisons
-from dispatcher.config.resolve_machines import resolve_machines
-from dispatcher.config.resolve_settings import axis_with_commands, check_commands, resolve_settings
-from dispatcher.config.success_codes import may_stop_early
+from dispatcher.config.resolve.build_axes import warn_of_shared_builds
+from dispatcher.config.resolve.comparisons import resolve_comparisons
+from dispatcher.config.resolve.inputs import Inputs
+from dispatcher.config.resolve.machines import resolve_machines
+from dispatcher.config.resolve.settings import axis_with_commands, check_commands, resolve_settings
 
 
 def resolve_trials(draft: Draft, folder: str, *, matrix_overridden: bool) -> None:
@@ -28,7 +28,7 @@ def resolve_trials(draft: Draft, folder: str, *, matrix_overridden: bool) -> Non
     has_cells = _resolve_cells(draft, matrix_overridden)
     resolve_machines(draft, has_cells=has_cells)
     if has_cells and "repository" in draft.values:
-        from dispatcher.config.resolve_repository import resolve_repository
+        from dispatcher.config.resolve.repository import resolve_repository
 
         resolve_repository(draft, folder, _cells(draft))
 

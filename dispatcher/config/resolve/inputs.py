@@ -9,9 +9,9 @@ import msgspec
 
 from dispatcher.config import limits
 from dispatcher.config.findings import Refused, Scope, quoted
-from dispatcher.config.forms import Form, scalar, several
-from dispatcher.config.globbing import find
-from dispatcher.config.nodes import Node, Place
+from dispatcher.config.forms.basic import Form, scalar, several
+from dispatcher.config.resolve.globbing import find
+from dispatcher.config.syntax.nodes import Node, Place
 
 
 class WrittenPath(msgspec.Struct, frozen=True):

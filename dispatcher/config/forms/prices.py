@@ -3,11 +3,11 @@
 import re
 from collections.abc import Mapping
 
-from dispatcher.config import quantities
 from dispatcher.config.findings import Refused, Scope, choose_from, some
-from dispatcher.config.forms import IGNORED_KEYS, Form, Schema, scalar
+from dispatcher.config.forms import quantities
+from dispatcher.config.forms.basic import IGNORED_KEYS, Form, Schema, scalar
 from dispatcher.config.model import Prices
-from dispatcher.config.nodes import Node, Table, is_null
+from dispatcher.config.syntax.nodes import Node, Table, is_null
 
 # (machine type, kind) -> dollars. None stands for any.
 PriceList = Mapping[tuple[str | None, str | None], float]

@@ -21,16 +21,16 @@ class Items(msgspec.Struct):
     items: list["Node"]
 
 
-class Entry(msgspec.Struct):
+class TableEntry(msgspec.Struct):
     place: Place  # of the key
     value: "Node"
 
 
 class Table(msgspec.Struct):
     place: Place
-    entries: dict[str, Entry]
+    entries: dict[str, TableEntry]
 
-    def settings(self) -> dict[str, Entry]:
+    def settings(self) -> dict[str, TableEntry]:
         """The entries but those of `x-` keys, which are there to hold anchors and notes."""
         return {key: entry for key, entry in self.entries.items() if not key.startswith("x-")}
 

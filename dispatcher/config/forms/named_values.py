@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
-from dispatcher.config import cloud_names, quantities
 from dispatcher.config.findings import Refused, Scope
-from dispatcher.config.forms import (
+from dispatcher.config.forms import cloud_names, quantities
+from dispatcher.config.forms.basic import (
     ANY_SCALAR,
     IGNORED_KEYS,
     TEXT,
@@ -18,9 +18,9 @@ from dispatcher.config.forms import (
     several,
     table_of,
 )
-from dispatcher.config.model import Settings
-from dispatcher.config.nodes import Node, Place, is_null, listed
-from dispatcher.config.work import COMMAND, ENV
+from dispatcher.config.forms.work import COMMAND, ENV
+from dispatcher.config.model import CellSettings
+from dispatcher.config.syntax.nodes import Node, Place, is_null, listed
 
 _MOST_CORES = 4096
 _MACHINE_TYPES = several(scalar(cloud_names.machine_type))
@@ -57,7 +57,7 @@ _FORMS: dict[str, Form[Any]] = {
 class NamedValue(msgspec.Struct, frozen=True):
     place: Place
     name: str
-    settings: Settings
+    settings: CellSettings
 
 
 def _named_value(node: Node, scope: Scope) -> NamedValue:
@@ -76,7 +76,7 @@ def _named_value(node: Node, scope: Scope) -> NamedValue:
         for key, form in _FORMS.items()
         if key in given and not is_null(given[key])
     }
-    return NamedValue(node.place, name, Settings(**{k: v for k, v in read.items() if v}))
+    return NamedValue(node.place, name, CellSettings(**{k: v for k, v in read.items() if v}))
 
 
 NAMED_VALUE = Form(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from dispatcher.config.cells import Cells
-from dispatcher.config.keys import Draft
+from dispatcher.config.draft import Draft
 
 # Build tools read these without being told to.
 _BUILD_VARIABLE = re.compile(r"CC|CXX|FC|LD|(C|CXX|CPP|F|LD|RUST|GO|MAKE)FLAGS|LDLIBS|CMAKE_\w+")

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import yaml
 
 from dispatcher.config import limits
+from dispatcher.config.draft import ALIASES
 from dispatcher.config.findings import Findings, Refused
-from dispatcher.config.keys import ALIASES
-from dispatcher.config.nodes import Entry, Items, Node, Scalar, Table, listed
-from dispatcher.config.tree import build_tree
+from dispatcher.config.syntax.nodes import Items, Node, Scalar, Table, TableEntry, listed
+from dispatcher.config.syntax.tree import build_tree
 from dispatcher.errors import ConfigError
 
 _OPTION = "--set"
@@ -103,4 +103,4 @@ def _with_value(table: Table, path: Sequence[str], value: Node) -> Table:
         elif old and isinstance(old.value, Items) and rest != ["glob"]:
             raise Refused(f"`{key}` is a list, which has no keys", f"set the whole of `{key}`")
         value = _with_value(inner, rest, value)
-    return Table(table.place, table.entries | {key: Entry(place, value)})
+    return Table(table.place, table.entries | {key: TableEntry(place, value)})

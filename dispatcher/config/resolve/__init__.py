@@ -1,0 +1,1 @@
+"""Checks the keys against each other, and fills in the defaults that depend on other keys."""
