@@ -63,8 +63,8 @@ class Run:
 
     def report(self) -> dict[str, Any]:
         """What `dispatcher report --json` prints, also in mid-run."""
-        from dispatcher.reporting.analysis import analyse, analysis_json
-        from dispatcher.reporting.loading import load_run_data
+        from dispatcher.analysis.result import analyse, analysis_json
+        from dispatcher.reporting.stored.loading import load_run_data
 
         state = self._watch.status().state
         data = load_run_data(read_manifest(self._store), self._store, state)

@@ -15,8 +15,8 @@ from dispatcher.config import LoadedExperiment
 from dispatcher.config.secret_values import from_shell
 from dispatcher.errors import UsageError
 from dispatcher.planning.bisection import Question
-from dispatcher.reporting.bisections import Finding
-from dispatcher.reporting.failures import Failures
+from dispatcher.reporting.stored.failures import Failures
+from dispatcher.reporting.text.bisections import Finding
 from dispatcher.reporting.wording import label
 from dispatcher.revisions.between import Line, line_between
 from dispatcher.revisions.git import Repository

@@ -28,7 +28,7 @@ from dispatcher.store.status import Status
 from measurer.shared.filestore import Filestore
 
 if TYPE_CHECKING:
-    from dispatcher.reporting.analysis import Analysis
+    from dispatcher.analysis.result import Analysis
 
 _FAILED = 1  # as `run` exits
 _WIDEST_NAME = 50
@@ -83,9 +83,9 @@ def _until_a_failure(launch: Launch) -> Status:
 
 
 def _conclude(launch: Launch, status: Status, as_json: bool) -> int:
-    from dispatcher.reporting.analysis import analyse, analysis_json
-    from dispatcher.reporting.loading import load_run_data
-    from dispatcher.reporting.verdicts import verdict_lines
+    from dispatcher.analysis.result import analyse, analysis_json
+    from dispatcher.reporting.stored.loading import load_run_data
+    from dispatcher.reporting.text.verdicts import verdict_lines
 
     store, has_failed = launch.backend.entry.open(), status.trials.failed > 0
     state = "stopped" if has_failed else status.state
@@ -122,7 +122,7 @@ def _table(analysis: "Analysis") -> str:
 
 def _tell_failures(store: Filestore) -> None:
     """The first of each command, with the end of its output."""
-    from dispatcher.reporting.logs import log_of
+    from dispatcher.reporting.stored.logs import log_of
 
     told = set()
     for result in read_results(store):

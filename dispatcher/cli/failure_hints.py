@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from dispatcher.config import Experiment
-from dispatcher.reporting.failures import Failure
+from dispatcher.reporting.stored.failures import Failure
 
 _SOLVERS_CODES = ("exit code 10", "exit code 20")
 

@@ -11,7 +11,7 @@ from dispatcher.cli.parameters import Name, Selection, Where, locate, selection
 from dispatcher.errors import UsageError
 
 if TYPE_CHECKING:
-    from dispatcher.reporting.logs import AttemptLog, Logs
+    from dispatcher.reporting.stored.logs import AttemptLog, Logs
     from measurer.shared.filestore import Filestore
 
 
@@ -25,7 +25,7 @@ def logs(
     where: Where = None,
 ) -> None:
     """Show the standard output and error of each attempt."""
-    from dispatcher.reporting.logs import Logs
+    from dispatcher.reporting.stored.logs import Logs
 
     store = locate(name).open()
     run = Logs(store)
@@ -72,7 +72,7 @@ def _sections(store: "Filestore", run: "Logs", attempts: Iterable["AttemptLog"])
 
 
 def _streams(store: "Filestore", attempt: "AttemptLog") -> Iterator[bytes]:
-    from dispatcher.reporting.logs import log_of
+    from dispatcher.reporting.stored.logs import log_of
 
     for stream, inline in (("stdout", attempt.stdout), ("stderr", attempt.stderr)):
         if log := log_of(store, attempt.folder, stream, inline):

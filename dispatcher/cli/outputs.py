@@ -17,7 +17,7 @@ def outputs(
     ],
 ) -> None:
     """Copy the files that trials kept to DIR/AXIS=VALUE/.../REPETITION/."""
-    from dispatcher.reporting.outputs import copy_outputs
+    from dispatcher.reporting.stored.outputs import copy_outputs
 
     copied = copy_outputs(locate(name).open(), folder)
     tell(f"{folder} has {counted(copied.files, 'file')} of {counted(copied.trials, 'trial')}.")

@@ -23,7 +23,7 @@ def results(
     form: Annotated[Format, typer.Option("--format", help="How to print.")] = Format.JSONL,
 ) -> None:
     """Print one row for each ended trial."""
-    from dispatcher.reporting import export
+    from dispatcher.reporting.stored import export
 
     store = locate(name).open()
     emit(export.as_csv(store) if form is Format.CSV else export.as_json_lines(store))
@@ -50,9 +50,9 @@ def report(
     ] = None,
 ) -> None:
     """Write a self-contained page with verdicts and plots, or Markdown, also in mid-run."""
-    from dispatcher.reporting.analysis import analyse, analysis_json
-    from dispatcher.reporting.loading import load_run_data
-    from dispatcher.reporting.rereading import reread
+    from dispatcher.analysis.result import analyse, analysis_json
+    from dispatcher.reporting.stored.loading import load_run_data
+    from dispatcher.reporting.stored.rereading import reread
     from dispatcher.run.watch import Watch
     from dispatcher.store.manifest import read_manifest
 
@@ -78,7 +78,7 @@ def report(
 
         text = render_markdown(analysis)
     else:
-        from dispatcher.reporting.page import render_html
+        from dispatcher.reporting.page.render import render_html
 
         text = render_html(analysis.data, analysis)
     target.parent.mkdir(parents=True, exist_ok=True)

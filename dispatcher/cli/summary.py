@@ -5,12 +5,12 @@ import shutil
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from dispatcher.analysis.cautions.omissions import KINDS, Omissions
 from dispatcher.cli.failure_hints import hints
 from dispatcher.cli.medians import Medians
 from dispatcher.cli.output import dollars, show, span, table, tell
 from dispatcher.config import Cells
-from dispatcher.reporting.failures import Failure, Failures
-from dispatcher.reporting.omissions import KINDS, Omissions
+from dispatcher.reporting.stored.failures import Failure, Failures
 from dispatcher.reporting.wording import commit_lines, label
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.records import Opened, Result
@@ -22,8 +22,8 @@ from measurer.shared.filestore import Filestore
 from measurer.shared.results import Row
 
 if TYPE_CHECKING:
-    from dispatcher.reporting.analysis import Analysis
-    from dispatcher.reporting.side_tables import SideTable
+    from dispatcher.analysis.result import Analysis
+    from dispatcher.reporting.tables.side_tables import SideTable
 
 _MOST_FAILURES = 8
 # Verdicts hold every row in memory.
@@ -89,11 +89,11 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
 
 
 def _show_analysis(manifest: Manifest, store: Filestore, status: Status) -> "Analysis":
-    from dispatcher.reporting import side_tables
-    from dispatcher.reporting.analysis import analyse
-    from dispatcher.reporting.loading import load_run_data
-    from dispatcher.reporting.table_text import table_text
-    from dispatcher.reporting.verdicts import verdict_lines
+    from dispatcher.analysis.result import analyse
+    from dispatcher.reporting.stored.loading import load_run_data
+    from dispatcher.reporting.tables import side_tables
+    from dispatcher.reporting.terminal import table_text
+    from dispatcher.reporting.text.verdicts import verdict_lines
 
     most = max(1, _MOST_SAMPLES_TESTED // len(Cells(manifest.experiment)))
     analysis = analyse(load_run_data(manifest, store, status.state), most)
@@ -104,7 +104,7 @@ def _show_analysis(manifest: Manifest, store: Filestore, status: Status) -> "Ana
         "\n".join(verdict_lines(analysis, _MOST_SENTENCES, details=False)),
     ]
     if analysis.gate == "fail":
-        from dispatcher.reporting.bisect_command import bisect_command
+        from dispatcher.reporting.text.bisect_command import bisect_command
 
         if command := bisect_command(manifest, analysis):
             parts.append(f"To find the commit: {command}")
@@ -113,8 +113,8 @@ def _show_analysis(manifest: Manifest, store: Filestore, status: Status) -> "Ana
 
 
 def _show_builds(manifest: Manifest, store: Filestore, listing: Listing) -> None:
-    from dispatcher.reporting.builds import read_builds
-    from dispatcher.reporting.side_tables import of_builds
+    from dispatcher.reporting.stored.builds import read_builds
+    from dispatcher.reporting.tables.side_tables import of_builds
 
     if text := _as_text(of_builds(read_builds(manifest, store, listing), _MOST_SIDE_ROWS)):
         show(f"\n{text}")

@@ -1,1 +1,1 @@
-"""From rows to verdicts. Only this package imports scipy, matplotlib and Jinja."""
+"""The views of an analysis: text, tables, a page, charts, Markdown, JSON and messages."""

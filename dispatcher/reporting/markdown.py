@@ -8,14 +8,14 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from dispatcher.reporting import side_tables
-from dispatcher.reporting.analysis import Analysis
-from dispatcher.reporting.table import Table, table_of
-from dispatcher.reporting.table_entries import Entry
-from dispatcher.reporting.table_means import MEAN
-from dispatcher.reporting.table_rows import HIGHER, Line, findings_in
-from dispatcher.reporting.table_text import title_of
-from dispatcher.reporting.verdicts import verdict_lines
+from dispatcher.analysis.result import Analysis
+from dispatcher.reporting.tables import side_tables
+from dispatcher.reporting.tables.entries import Entry
+from dispatcher.reporting.tables.means import MEAN
+from dispatcher.reporting.tables.opening import Table, table_of
+from dispatcher.reporting.tables.rows import HIGHER, Line, findings_in
+from dispatcher.reporting.terminal import title_of
+from dispatcher.reporting.text.verdicts import verdict_lines
 from dispatcher.reporting.wording import commit_lines, label
 from dispatcher.wording import counted
 

@@ -5,16 +5,16 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from dispatcher.analysis.comparisons import Comparison
+from dispatcher.analysis.overall import Overall
+from dispatcher.analysis.result import Analysis
 from dispatcher.config import Experiment
-from dispatcher.reporting.analysis import Analysis
-from dispatcher.reporting.bisect_command import bisect_command
-from dispatcher.reporting.comparisons import Comparison
-from dispatcher.reporting.loading import REPORT_NAME
-from dispatcher.reporting.overall import Overall
-from dispatcher.reporting.sentences import CAUTIONS
-from dispatcher.reporting.table import table_of
-from dispatcher.reporting.table_entries import TOO_FEW
-from dispatcher.reporting.table_text import title_of
+from dispatcher.reporting.stored.loading import REPORT_NAME
+from dispatcher.reporting.tables.entries import TOO_FEW
+from dispatcher.reporting.tables.opening import table_of
+from dispatcher.reporting.terminal import title_of
+from dispatcher.reporting.text.bisect_command import bisect_command
+from dispatcher.reporting.text.sentences import CAUTIONS
 from dispatcher.reporting.wording import label
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status

@@ -5,12 +5,12 @@ import json
 import os
 from collections.abc import Iterable
 
+from dispatcher.analysis.result import Analysis, analyse
 from dispatcher.config import Experiment
 from dispatcher.config.secret_values import Secrets, expand, masked, named_in
 from dispatcher.errors import DispatcherError
 from dispatcher.reporting import messages
-from dispatcher.reporting.analysis import Analysis, analyse
-from dispatcher.reporting.loading import load_run_data
+from dispatcher.reporting.stored.loading import load_run_data
 from dispatcher.run import hook
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status

@@ -20,7 +20,7 @@ from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.local.fleet import slots_here
 from dispatcher.loop.tasks.builds import Builds
 from dispatcher.loop.tasks.catalog import Catalog
-from dispatcher.reporting.loading import publish_report
+from dispatcher.reporting.stored.loading import publish_report
 from dispatcher.run.end import record_end, recounted, summarised
 from dispatcher.run.partings import dismiss_workers, take_in_partings
 from dispatcher.run.watch import Watch

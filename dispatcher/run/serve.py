@@ -88,7 +88,7 @@ def serve(
 
 
 def _publish_report(manifest: Manifest, store: Filestore, status: Status) -> Status:
-    from dispatcher.reporting.loading import publish_report
+    from dispatcher.reporting.stored.loading import publish_report
 
     try:
         publish_report(manifest, store, status.state)

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from dispatcher.analysis.result import Analysis
 from dispatcher.config.repository import AXIS, LAST_RUN
-from dispatcher.reporting.analysis import Analysis
 from dispatcher.statistics.benchmarks import benchmarks_with
 from measurer.shared.results import BENCHMARK_ERROR, Row
 from measurer.shared.tasks import digest_of

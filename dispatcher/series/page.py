@@ -21,7 +21,7 @@ def render_html(name: str, runs: Sequence[Summary]) -> str:
     tests = tests_in(trends)
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader(
-            [jinja2.PackageLoader(__package__), jinja2.PackageLoader("dispatcher.reporting")]
+            [jinja2.PackageLoader(__package__), jinja2.PackageLoader("dispatcher.reporting.page")]
         ),
         autoescape=True,
         undefined=jinja2.StrictUndefined,

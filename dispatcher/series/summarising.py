@@ -6,12 +6,12 @@ from math import isfinite, log
 import msgspec
 from msgspec.structs import replace
 
+from dispatcher.analysis.comparisons import Comparison
+from dispatcher.analysis.result import Analysis, analyse
+from dispatcher.analysis.sequential import read_pairs
 from dispatcher.config import Cells
 from dispatcher.config.repository import AXIS, candidate_among
-from dispatcher.reporting.analysis import Analysis, analyse
-from dispatcher.reporting.comparisons import Comparison
-from dispatcher.reporting.loading import load_run_data
-from dispatcher.reporting.sequential import read_pairs
+from dispatcher.reporting.stored.loading import load_run_data
 from dispatcher.series.fitness import can_be_baseline, failing_cells
 from dispatcher.series.summary import Finding, Summary
 from dispatcher.statistics.evidence import least_pairs

@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from dispatcher.analysis.comparisons import Outcome
 from dispatcher.config.model import Revision
-from dispatcher.reporting.comparisons import Outcome
 from dispatcher.statistics.decisions import Gate
 from dispatcher.statistics.steps import Step
 

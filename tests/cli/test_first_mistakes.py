@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from dispatcher.cli.failure_hints import hints
 from dispatcher.config import Experiment
 from dispatcher.errors import UsageError
-from dispatcher.reporting.failures import Failure
+from dispatcher.reporting.stored.failures import Failure
 from dispatcher.store.changes import conflicts
 from dispatcher.store.continuing import describe_refusal
 from dispatcher.store.ledger.records import Result

@@ -7,11 +7,11 @@ import subprocess
 import pytest
 from typer.testing import CliRunner
 
+from dispatcher.analysis.result import analyse
 from dispatcher.cli.app import app
-from dispatcher.reporting.analysis import analyse
-from dispatcher.reporting.loading import load_run_data
 from dispatcher.reporting.markdown import render_markdown
-from dispatcher.reporting.page import render_html
+from dispatcher.reporting.page.render import render_html
+from dispatcher.reporting.stored.loading import load_run_data
 from dispatcher.store import registry
 from dispatcher.store.manifest import read_manifest
 from tests.examples.running import EXAMPLES, needs

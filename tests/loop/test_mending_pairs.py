@@ -2,7 +2,7 @@
 
 import pytest
 
-from dispatcher.reporting.logs import Logs
+from dispatcher.reporting.stored.logs import Logs
 from dispatcher.store.continuing import continuation, reopen
 from dispatcher.store.manifest import write_manifest
 from measurer.shared.messages import Ended

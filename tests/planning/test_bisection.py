@@ -7,7 +7,7 @@ import pytest
 from benchmarks.bisect import History, search
 from dispatcher.config.model import Revision
 from dispatcher.planning.bisection import Bisection
-from dispatcher.reporting.bisections import Finding
+from dispatcher.reporting.text.bisections import Finding
 from dispatcher.revisions.between import Line
 from dispatcher.statistics.bisect_steps import step_for
 from dispatcher.statistics.decisions import Rule

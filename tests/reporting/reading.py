@@ -2,8 +2,8 @@
 
 import json
 
-from dispatcher.reporting.analysis import analyse, analysis_json
-from dispatcher.reporting.verdicts import verdict_lines
+from dispatcher.analysis.result import analyse, analysis_json
+from dispatcher.reporting.text.verdicts import verdict_lines
 from tests.reporting.runs import row, run_of
 
 LOW, HIGH = [1.0, 1.1, 1.2, 1.3, 1.4], [2.0, 2.2, 2.4, 2.6, 2.8]

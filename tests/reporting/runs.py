@@ -2,8 +2,8 @@
 
 import random
 
-from dispatcher.reporting.data import LiveCurve, RunData
-from dispatcher.reporting.failures import Failures
+from dispatcher.analysis.data import LiveCurve, RunData
+from dispatcher.reporting.stored.failures import Failures
 from dispatcher.statistics.decisions import Rule
 from dispatcher.store.ledger.records import FleetSample, Result
 from measurer.shared.results import Row, SnapshotRow

@@ -6,8 +6,8 @@ from math import comb
 
 import pytest
 
-from dispatcher.reporting.analysis import analyse
-from dispatcher.reporting.verdicts import verdict_lines
+from dispatcher.analysis.result import analyse
+from dispatcher.reporting.text.verdicts import verdict_lines
 from measurer.shared.results import SnapshotRow
 from tests.reporting.reading import HIGH, LOW, caveats, lines, outcomes, report_of, scored
 from tests.reporting.runs import LOST, all_failed, many_cells, one_cell, row, run_of, timed
@@ -272,8 +272,8 @@ def test_runs_without_a_verdict():
 def test_heavy_libraries_load_only_for_a_test(trials, loaded, pytestconfig):
     script = f"""
 import json, sys
-from dispatcher.reporting.analysis import analyse
-from dispatcher.reporting.verdicts import verdict_lines
+from dispatcher.analysis.result import analyse
+from dispatcher.reporting.text.verdicts import verdict_lines
 from tests.reporting.reading import HIGH, LOW, caveats, lines, outcomes, report_of, scored
 from tests.reporting.runs import many_cells
 verdict_lines(analyse(many_cells(2, 2, {trials})))

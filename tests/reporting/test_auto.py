@@ -3,8 +3,8 @@ import random
 import msgspec
 import pytest
 
-from dispatcher.reporting.analysis import analyse, analysis_json
-from dispatcher.reporting.interval_chart import WIDTH, lay_out_intervals
+from dispatcher.analysis.result import analyse, analysis_json
+from dispatcher.reporting.page.interval_chart import WIDTH, lay_out_intervals
 from dispatcher.statistics.decisions import Decision
 from dispatcher.store.ledger.records import Decided
 from tests.reporting.reading import lines, report_of

@@ -1,10 +1,10 @@
 import subprocess
 from types import SimpleNamespace
 
+from dispatcher.analysis.comparisons import Comparison
 from dispatcher.config import Experiment
 from dispatcher.config.model import Revision
-from dispatcher.reporting.bisect_command import bisect_command
-from dispatcher.reporting.comparisons import Comparison
+from dispatcher.reporting.text.bisect_command import bisect_command
 from dispatcher.store.manifest import Manifest
 
 ODD = "it's `a` $b\\\né"

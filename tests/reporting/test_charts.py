@@ -8,15 +8,15 @@ from xml.etree import ElementTree
 
 import pytest
 
-from dispatcher.reporting.analysis import analyse
+from dispatcher.analysis.rankings import Ranking, rankings
+from dispatcher.analysis.ranks import Friedman
+from dispatcher.analysis.result import analyse
 from dispatcher.reporting.charts import files
 from dispatcher.reporting.charts.choice import overview_charts
 from dispatcher.reporting.charts.critical_difference import alike
 from dispatcher.reporting.charts.frame import Chart, inline
+from dispatcher.reporting.charts.scaling_data import scalings
 from dispatcher.reporting.markdown import render_markdown
-from dispatcher.reporting.rankings import Ranking, rankings
-from dispatcher.reporting.ranks import Friedman
-from dispatcher.reporting.scaling import scalings
 from dispatcher.statistics.across import critical_difference
 from measurer.shared.results import BENCHMARK_ERROR
 from tests.reporting.runs import (

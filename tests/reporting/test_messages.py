@@ -2,10 +2,10 @@ import re
 
 import pytest
 
+from dispatcher.analysis.result import analyse
 from dispatcher.config import Experiment
 from dispatcher.config.model import Revision
 from dispatcher.reporting import messages
-from dispatcher.reporting.analysis import analyse
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
 from tests.reporting.runs import auto, blocks, noisy, row, run_of, timed

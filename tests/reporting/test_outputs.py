@@ -2,7 +2,7 @@ import pytest
 
 from dispatcher.config import Experiment
 from dispatcher.errors import UsageError
-from dispatcher.reporting.outputs import copy_outputs
+from dispatcher.reporting.stored.outputs import copy_outputs
 from dispatcher.store.ledger.records import Result
 from dispatcher.store.ledger.writer import Ledger
 from dispatcher.store.manifest import Manifest, write_manifest

@@ -3,12 +3,12 @@ import re
 
 import pytest
 
-from dispatcher.reporting import page
-from dispatcher.reporting.analysis import analyse
-from dispatcher.reporting.curves import Trace, band_of
-from dispatcher.reporting.data import LiveCurve
-from dispatcher.reporting.page import render_html
-from dispatcher.reporting.verdicts import verdict_lines
+from dispatcher.analysis.data import LiveCurve
+from dispatcher.analysis.result import analyse
+from dispatcher.reporting.charts.curves import Trace, band_of
+from dispatcher.reporting.page import render as page
+from dispatcher.reporting.page.render import render_html
+from dispatcher.reporting.text.verdicts import verdict_lines
 from measurer.shared.results import SnapshotRow
 from tests.reporting.browser import CHROMIUM, chromium_tab
 from tests.reporting.runs import (

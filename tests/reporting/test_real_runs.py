@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from dispatcher.reporting.loading import load_run_data
+from dispatcher.reporting.stored.loading import load_run_data
 from dispatcher.store.manifest import read_manifest
 from measurer.shared.filestore import open_filestore
 from tests.support.cli import dispatcher

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
+from dispatcher.analysis.result import analyse
+from dispatcher.analysis.sequential import read_pairs
 from dispatcher.errors import UsageError
-from dispatcher.reporting.analysis import analyse
-from dispatcher.reporting.rereading import reread
-from dispatcher.reporting.sequential import read_pairs
+from dispatcher.reporting.stored.rereading import reread
 from dispatcher.store.ledger.records import Decided
 from tests.reporting.reading import HIGH, LOW
 from tests.reporting.runs import auto, blocks, noisy, run_of, timed

@@ -4,12 +4,12 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from dispatcher.reporting.analysis import analyse
+from dispatcher.analysis.result import analyse
 from dispatcher.reporting.markdown import render_markdown
-from dispatcher.reporting.page import render_html
-from dispatcher.reporting.table import table_of
-from dispatcher.reporting.table_text import table_text
-from dispatcher.reporting.verdicts import verdict_lines
+from dispatcher.reporting.page.render import render_html
+from dispatcher.reporting.tables.opening import table_of
+from dispatcher.reporting.terminal import table_text
+from dispatcher.reporting.text.verdicts import verdict_lines
 from tests.reporting.reading import HIGH, LOW
 from tests.reporting.runs import (
     all_failed,

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
+from dispatcher.analysis.result import analyse
 from dispatcher.config.model import Revision
-from dispatcher.reporting.analysis import analyse
 from dispatcher.series.fitness import can_be_baseline, failing_cells
 from dispatcher.series.last_run import last_measured
 from dispatcher.series.summary import Summary

@@ -6,6 +6,7 @@ from functools import partial
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from dispatcher.analysis.solving import Solved
 from dispatcher.reporting.charts.frame import (
     INK,
     MOST_LINES,
@@ -16,7 +17,6 @@ from dispatcher.reporting.charts.frame import (
     frame,
     scale_y,
 )
-from dispatcher.reporting.solving import Solved
 
 
 def cactus_chart(solved: Sequence[Solved], positions: Positions) -> Chart:

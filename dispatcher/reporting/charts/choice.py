@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
-from dispatcher.reporting.analysis import Analysis
+from dispatcher.analysis.rankings import rankings
+from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.charts.cactus import cactus_chart
 from dispatcher.reporting.charts.critical_difference import critical_difference_chart
 from dispatcher.reporting.charts.frame import Chart, Positions
 from dispatcher.reporting.charts.scaling import scaling_chart
-from dispatcher.reporting.rankings import rankings
-from dispatcher.reporting.scaling import scalings
+from dispatcher.reporting.charts.scaling_data import scalings
 from dispatcher.statistics.metrics import Metric
 
 MOST_OF_A_KIND = 12

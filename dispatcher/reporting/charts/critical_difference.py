@@ -5,8 +5,8 @@ from functools import partial
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from dispatcher.analysis.rankings import Ranking
 from dispatcher.reporting.charts.frame import INK, WIDTH, Chart, Positions, colour, dashes
-from dispatcher.reporting.rankings import Ranking
 from dispatcher.reporting.wording import label, probability
 from dispatcher.statistics.across import critical_difference
 from dispatcher.statistics.significance import ALPHA

@@ -11,14 +11,14 @@ from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
-from dispatcher.reporting.analysis import Analysis
+from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.charts.choice import first_of_each, overview_charts
+from dispatcher.reporting.charts.curves import gather_traces
 from dispatcher.reporting.charts.frame import Chart, Positions, colour, dashes, style
 from dispatcher.reporting.charts.over_time import curves_chart, fleet_charts
 from dispatcher.reporting.charts.rows import changes_chart, trials_chart
-from dispatcher.reporting.curves import gather_traces
-from dispatcher.reporting.table import table_of
-from dispatcher.reporting.verdicts import metrics_in_order
+from dispatcher.reporting.tables.opening import table_of
+from dispatcher.reporting.text.verdicts import metrics_in_order
 from dispatcher.reporting.wording import label
 
 # Of curves, and of trials as dots. Each takes a few tenths of a second.

@@ -7,7 +7,8 @@ from itertools import pairwise
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from dispatcher.reporting.cells import Where
+from dispatcher.analysis.cells import Where
+from dispatcher.reporting.charts.curves import Trace, band_of
 from dispatcher.reporting.charts.frame import (
     INK,
     MOST_LINES,
@@ -18,7 +19,6 @@ from dispatcher.reporting.charts.frame import (
     frame,
     in_unit,
 )
-from dispatcher.reporting.curves import Trace, band_of
 from dispatcher.reporting.wording import label, place, unit_for
 from dispatcher.store.ledger.records import FleetSample
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from dispatcher.reporting.cells import Combination
+from dispatcher.analysis.cells import Combination
 from dispatcher.reporting.charts.frame import (
     INK,
     Chart,
@@ -17,10 +17,10 @@ from dispatcher.reporting.charts.frame import (
     frame,
     in_unit,
 )
-from dispatcher.reporting.table import Table
-from dispatcher.reporting.table_means import MEAN
-from dispatcher.reporting.table_rows import HIGHER
-from dispatcher.reporting.table_text import title_of
+from dispatcher.reporting.tables.means import MEAN
+from dispatcher.reporting.tables.opening import Table
+from dispatcher.reporting.tables.rows import HIGHER
+from dispatcher.reporting.terminal import title_of
 from dispatcher.reporting.wording import TIMES, amount, label, percent, place, unit_for
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.samples import median

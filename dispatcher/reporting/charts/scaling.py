@@ -18,7 +18,7 @@ from dispatcher.reporting.charts.frame import (
     in_unit,
     scale_y,
 )
-from dispatcher.reporting.scaling import Scaling
+from dispatcher.reporting.charts.scaling_data import Scaling
 from dispatcher.reporting.wording import TIMES, label, place
 
 _TICKS = 7

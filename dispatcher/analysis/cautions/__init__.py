@@ -1,0 +1,1 @@
+"""What could bias a verdict. `records.py` lists each caution with its tests."""

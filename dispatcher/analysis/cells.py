@@ -1,0 +1,109 @@
+"""Sorts the values of finished trials into cells."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import inf
+
+from dispatcher.analysis.data import COST, RunData
+from dispatcher.statistics.failures import variant_failed
+from dispatcher.statistics.metrics import Metric, values_of
+from dispatcher.statistics.samples import Sample
+from measurer.shared.results import Row
+
+Where = tuple[tuple[str, str], ...]
+
+
+class Cell:
+    """One variant in one combination of the other axes."""
+
+    __slots__ = ("done", "failed", "own_failures", "rows", "samples")
+
+    def __init__(self) -> None:
+        self.done = 0
+        self.failed = 0
+        self.own_failures = 0  # those that no machine caused
+        self.rows: list[Row] = []
+        self.samples: dict[str, list[float]] = {}
+
+
+@dataclass(frozen=True)
+class Combination:
+    """One value of each axis but `compare`, with its variants in the file's order."""
+
+    where: Where
+    cells: Mapping[str, Cell]
+
+    def sample(self, variant: str, metric: str) -> Sample:
+        return self.cells[variant].samples.get(metric, ())
+
+    def scores(self, variant: str, metric: Metric) -> Sample:
+        """The values, and for each failure one that is worse than any."""
+        values, failures = self.sample(variant, metric.name), self.cells[variant].own_failures
+        if not failures:
+            return values
+        if metric.better == "lower":
+            return [*values, *[inf] * failures]
+        return [*[-inf] * failures, *values]
+
+
+def place_of(data: RunData, params: Mapping[str, str]) -> tuple[Where, str]:
+    """A trial's combination and its variant. An axis that came after the trial is empty in it."""
+    where = tuple([(axis, params.get(axis, "")) for axis in data.axes if axis != data.compare])
+    return where, params.get(data.compare or "", "")
+
+
+def gather(data: RunData) -> tuple[tuple[str, ...], tuple[Combination, ...]]:
+    """Return the variants and the combinations.
+
+    Child trials are left out. They are parts of their parent's work, not further repetitions.
+    """
+    found: dict[Where, dict[str, Cell]] = defaultdict(lambda: defaultdict(Cell))
+    for row in data.rows:
+        if row.parent is not None:
+            continue
+        where, variant = place_of(data, row.params)
+        cell = found[where][variant]
+        cell.rows.append(row)
+        if row.state != "done":
+            cell.failed += 1
+            cell.own_failures += variant_failed(row)
+            continue
+        cell.done += 1
+    for params in (*data.cells, *(curve.params for curve in data.live)):
+        where, variant = place_of(data, params)
+        found[where].setdefault(variant, Cell())
+
+    for cells in found.values():
+        for cell in cells.values():
+            done = [row for row in cell.rows if row.state == "done"]
+            cell.samples = _samples([values_of(row) for row in done])
+            if data.compares_cost and (
+                costs := [r.cost_usd for r in done if r.cost_usd is not None]
+            ):
+                cell.samples[COST] = sorted(costs)
+    seen = sorted({variant for cells in found.values() for variant in cells})
+    variants = tuple(dict.fromkeys([*data.variants, *seen]))
+    position = {variant: index for index, variant in enumerate(variants)}
+    combinations = tuple(
+        Combination(where, dict(sorted(found[where].items(), key=lambda item: position[item[0]])))
+        for where in sorted(found, key=_natural_order)
+    )
+    return variants, combinations
+
+
+def _samples(trials: Sequence[Mapping[str, float]]) -> dict[str, list[float]]:
+    names = list(trials[0]) if trials else []
+    if all(list(trial) == names for trial in trials):  # as is usual, and much quicker
+        columns = zip(*(trial.values() for trial in trials), strict=True)
+        return dict(zip(names, map(sorted, columns), strict=True))
+    samples: dict[str, list[float]] = {}
+    for trial in trials:
+        for name, value in trial.items():
+            samples.setdefault(name, []).append(value)
+    return {name: sorted(sample) for name, sample in samples.items()}
+
+
+def _natural_order(where: Where) -> list[tuple[str, int, str]]:
+    """The same order whichever trial ended first, with 2 before 10 and file-2 before file-10."""
+    return [(value.rstrip("0123456789"), len(value), value) for _, value in where]

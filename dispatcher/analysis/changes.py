@@ -1,0 +1,142 @@
+"""How far a variant is from the baseline, as a number that no failure flatters."""
+
+from collections.abc import Iterable, Sequence
+from math import exp, fsum, log, nan
+
+from msgspec.structs import replace
+
+from dispatcher.analysis.cells import Cell, Combination
+from dispatcher.analysis.comparisons import MIRRORED, Comparison
+from dispatcher.reporting.wording import UNBOUNDED
+from dispatcher.statistics.metrics import Metric
+from dispatcher.statistics.ratios import Ratio, ratio_of_medians
+from dispatcher.statistics.samples import median
+
+# A side that failed more often than once in so many trials gets no number.
+ONE_FAILURE_IN = 10
+
+_FAILED = 3.0  # above any `distance`
+
+
+def distance(a: float, b: float) -> float:
+    """From 0 to 2. It orders values above 0 as their ratios do, and serves for the others too."""
+    return abs(a - b) / max(abs(a), abs(b)) if a != b else 0.0
+
+
+def largest_changes(
+    metrics: Iterable[Metric], combinations: Sequence[Combination], baseline: str
+) -> dict[str, float]:
+    """The greatest `distance` between medians, with no test. There may be a million samples."""
+    import numpy as np
+
+    names = [metric.name for metric in metrics]
+
+    def medians(cell: Cell) -> "np.ndarray":
+        """Doubled, which changes no distance."""
+        samples = map(cell.samples.get, names)
+        return np.array([s[~(len(s) // 2)] + s[len(s) // 2] if s else nan for s in samples])
+
+    largest = np.zeros(len(names))
+    for each in combinations:
+        if baseline in each.cells:
+            b = medians(each.cells[baseline])
+            for a in (medians(cell) for name, cell in each.cells.items() if name != baseline):
+                with np.errstate(invalid="ignore"):  # fmax passes over what is NaN
+                    largest = np.fmax(largest, abs(a - b) / np.maximum(abs(a), abs(b)))
+    return dict(zip(names, largest.tolist(), strict=True))
+
+
+def often_failed(failed: int, values: int) -> bool:
+    return failed * ONE_FAILURE_IN > failed + values
+
+
+def is_spoilt(test: Comparison) -> bool:
+    return often_failed(test.failed_a, test.n_a) or often_failed(test.failed_b, test.n_b)
+
+
+def both_only_failed(test: Comparison) -> bool:
+    return bool(test.failed_a and test.failed_b) and not (test.n_a or test.n_b)
+
+
+def is_lost(test: Comparison) -> bool:
+    """The variant's trials succeed without this value of the baseline's, as if a benchmark errs."""
+    return test.median_a is None and test.median_b is not None and "missing values" in test.cautions
+
+
+def size_of(test: Comparison) -> float:
+    """What "largest change first" sorts by. A failure of one side is the largest."""
+    if is_spoilt(test):
+        return 0.0 if both_only_failed(test) else _FAILED
+    if is_lost(test):
+        return _FAILED
+    if test.ratio:
+        return distance(test.ratio, 1)
+    if test.median_a is None or test.median_b is None:
+        return 0.0
+    return distance(test.median_a, test.median_b)
+
+
+def spans_no_change(ratio: Ratio) -> bool:
+    return ratio.interval is not None and ratio.interval[0] <= 1 <= ratio.interval[1]
+
+
+def turned(test: Comparison) -> Comparison:
+    """`b` against `a`, of a run with a fixed `trials`."""
+    ratio = Ratio(test.ratio, test.ratio_ci).inverted() if test.ratio else None
+    return replace(
+        test,
+        a=test.b,
+        b=test.a,
+        verdict=MIRRORED.get(test.verdict, test.verdict),
+        a12=None if test.a12 is None else 1 - test.a12,
+        n_a=test.n_b,
+        n_b=test.n_a,
+        median_a=test.median_b,
+        median_b=test.median_a,
+        failed_a=test.failed_b,
+        failed_b=test.failed_a,
+        ratio=ratio.value if ratio else None,
+        ratio_ci=ratio.interval if ratio else None,
+    )
+
+
+def with_failures_last(test: Comparison, metric: Metric, combination: Combination) -> Comparison:
+    """Each of a few failures takes the worst value seen. A paired ratio counts them already."""
+    if test.pairs is not None or not (test.failed_a or test.failed_b) or is_spoilt(test):
+        return test
+    samples = [combination.sample(variant, metric.name) for variant in (test.a, test.b)]
+    if not all(samples):
+        return test
+    worst = (max if metric.better == "lower" else min)([*samples[0], *samples[1]])
+    a = sorted([*samples[0], *[worst] * test.failed_a])
+    b = sorted([*samples[1], *[worst] * test.failed_b])
+    ratio = ratio_of_medians([(a, b)])
+    return replace(
+        test,
+        median_a=median(a),
+        median_b=median(b),
+        ratio=ratio.value if ratio else None,
+        ratio_ci=ratio.interval if ratio else None,
+    )
+
+
+def mean_of_intervals(tests: Sequence[Comparison]) -> Ratio | None:
+    """The geometric mean, between those of the intervals' ends.
+
+    That holds even if the ratios share their noise, as the metrics of one trial do.
+    """
+
+    def mean(values: Sequence[float]) -> float:
+        if min(values) <= 0 or max(values) >= UNBOUNDED:
+            return 0.0 if min(values) <= 0 else UNBOUNDED
+        return values[0] if len(values) == 1 else exp(fsum(map(log, values)) / len(values))
+
+    ratios = [test.ratio for test in tests if test.ratio]
+    if not ratios or len(ratios) < len(tests):
+        return None
+    intervals = [test.ratio_ci for test in tests if test.ratio_ci]
+    if len(intervals) < len(tests):
+        return Ratio(mean(ratios))
+    lows, highs = zip(*intervals, strict=True)
+    bounds = mean(lows), mean(highs)
+    return Ratio(mean(ratios), None if bounds == (0, UNBOUNDED) else bounds)

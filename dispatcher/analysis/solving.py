@@ -1,0 +1,63 @@
+"""Where trials time out: how many combinations each variant solves, how soon, and its PAR-2."""
+
+from collections.abc import Sequence
+from math import fsum, inf
+
+from msgspec import Struct
+
+from dispatcher.analysis.cells import Cell, Combination
+from dispatcher.analysis.data import RunData
+from dispatcher.statistics.failures import timed_out
+from dispatcher.statistics.samples import median
+
+
+class Solved(Struct, frozen=True, kw_only=True):
+    variant: str
+    solved: int  # combinations in which most of its trials succeeded
+    combinations: int  # that every variant has tried
+    timeouts: int  # trials, as is the next
+    other_failures: int
+    par2_s: float  # the mean over combinations of the mean time, with a failure as twice the limit
+    times_s: list[float]  # of each that it solved, rising: the median with failures last
+
+
+def solved_by(data: RunData, variants: Sequence[str], every: Sequence[Combination]) -> list[Solved]:
+    """The best first. Empty unless a trial timed out, in a run whose time is its own."""
+    if data.fixed_time or data.instrumented or not any(map(timed_out, data.rows)):
+        return []
+    # One that a variant has not tried would count for or against the others.
+    shared = [
+        each
+        for each in every
+        if all((cell := each.cells.get(name)) and _times(cell, inf) for name in variants)
+    ]
+    # The longest limit in a combination counts for all, or a short one would make failing cheap.
+    limits = [
+        max(data.timeout_of(cell.rows[0].params) or 0.0 for cell in each.cells.values())
+        for each in shared
+    ]
+    longest = max(limits, default=0.0)
+    if len(shared) < 2 or not longest:
+        return []
+    found = []
+    for name in variants:
+        cells = [each.cells[name] for each in shared]
+        times = sorted(time for cell in cells if (time := median(_times(cell, inf))) < inf)
+        costs = [_times(c, 2 * (limit or longest)) for c, limit in zip(cells, limits, strict=True)]
+        timeouts = sum(timed_out(row) for cell in cells for row in cell.rows)
+        found.append(
+            Solved(
+                variant=name,
+                solved=len(times),
+                combinations=len(shared),
+                timeouts=timeouts,
+                other_failures=sum(cell.own_failures for cell in cells) - timeouts,
+                par2_s=fsum(fsum(each) / len(each) for each in costs) / len(costs),
+                times_s=times,
+            )
+        )
+    return sorted(found, key=lambda each: each.par2_s)
+
+
+def _times(cell: Cell, failure_s: float) -> list[float]:
+    return [*cell.samples.get("wall_s", ()), *[failure_s] * cell.own_failures]

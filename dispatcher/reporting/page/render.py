@@ -1,0 +1,216 @@
+"""The report: one HTML file that needs no script, no network and no other file."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import groupby, islice, pairwise
+from operator import attrgetter
+
+import jinja2
+
+from dispatcher.analysis.cells import Combination
+from dispatcher.analysis.comparisons import Comparison
+from dispatcher.analysis.data import RunData
+from dispatcher.analysis.result import Analysis, analyse
+from dispatcher.reporting import wording
+from dispatcher.reporting.charts.choice import overview_charts
+from dispatcher.reporting.charts.curves import gather_traces
+from dispatcher.reporting.charts.frame import MOST_LINES, PALETTE, Chart, inline, is_dashed
+from dispatcher.reporting.charts.over_time import curves_chart, fleet_charts
+from dispatcher.reporting.page.interval_chart import lay_out_intervals
+from dispatcher.reporting.page.strips import Panel, lay_out
+from dispatcher.reporting.tables import side_tables
+from dispatcher.reporting.tables.opening import table_of
+from dispatcher.reporting.tables.rows import findings_in
+from dispatcher.reporting.text.fixed_sentences import of_friedman
+from dispatcher.reporting.text.verdicts import (
+    gate_sentence,
+    metrics_in_order,
+    verdicts,
+    why_no_verdict,
+)
+from dispatcher.statistics.metrics import Metric
+from dispatcher.statistics.significance import ALPHA
+from dispatcher.store.ledger.records import FleetSample
+from dispatcher.wording import counted
+
+# These keep the page quick to make and to open. It says what it leaves out.
+MOST_METRICS = 24
+MOST_STRIPS = 6000
+MOST_CURVE_CHARTS = 40
+MOST_TABLE_ROWS = 200
+MOST_FAILURES = 20
+MOST_OPENING_LINES = 1000
+OPEN_CHARTS_OF_A_KIND = 2  # the rest are folded, so that the verdicts stay near the top
+
+
+@dataclass(frozen=True)
+class Card:
+    """All that is shown of one combination."""
+
+    combination: Combination
+    panels: Sequence[Panel]
+    further_panels: Sequence[Panel]  # of metrics that are only described
+    curves: Sequence[Chart]
+
+
+@dataclass(frozen=True)
+class FleetSummary:
+    duration_s: float
+    most_vms: int
+    busy_share: float | None
+    preemptions: int
+    spend_usd: float | None
+    charts: Sequence[Chart]
+
+
+def render_html(data: RunData, analysis: Analysis | None = None) -> str:
+    analysis = analysis or analyse(data)
+    positions = {variant: position for position, variant in enumerate(analysis.variants)}
+    metrics = metrics_in_order(analysis)
+    cards, omissions = _cards(analysis, metrics[:MOST_METRICS], positions)
+    charts, charts_omitted = overview_charts(analysis, metrics, positions)
+    kinds = groupby(charts, attrgetter("kind"))
+    open_charts = {id(chart) for _, own in kinds for chart in islice(own, OPEN_CHARTS_OF_A_KIND)}
+    started = min((row.started_at for row in data.rows if row.started_at), default=None)
+    found = verdicts(analysis)
+    page = _template(positions).render(
+        data=data,
+        analysis=analysis,
+        verdicts={each.metric.name: each for each in found[:MOST_METRICS]},
+        further_verdicts=found[MOST_METRICS:],
+        table=table_of(analysis, MOST_OPENING_LINES),
+        gate=gate_sentence(analysis),
+        no_verdict=why_no_verdict(analysis),
+        charts=[chart for chart in charts if id(chart) in open_charts],
+        further_charts=[chart for chart in charts if id(chart) not in open_charts],
+        charts_omitted=charts_omitted,
+        solved=side_tables.of_solving(analysis.solved, MOST_TABLE_ROWS),
+        builds=side_tables.of_builds(data.builds, MOST_TABLE_ROWS),
+        cards=cards,
+        omissions=omissions,
+        failures=data.failures,
+        fleet=_fleet(data.fleet),
+        started=started and datetime.fromtimestamp(started, UTC).strftime("%Y-%m-%d %H:%M UTC"),
+        cpu_models=list(Counter(row.cpu_model for row in data.rows if row.cpu_model)),
+        source=_without_passwords(data.source),
+        command=_without_passwords(_command(data)),
+    )
+    # A file name that is not UTF-8 arrives as lone surrogates, which cannot be written out.
+    return page.encode(errors="replace").decode()
+
+
+def _template(positions: Mapping[str, int]) -> jinja2.Template:
+    def colour(variant: str) -> str:
+        position = positions[variant]
+        return f"c{position % len(PALETTE)}{' dashed' if is_dashed(position) else ''}"
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        colour=colour,
+        inline=inline,
+        label=wording.label,
+        place=wording.place,
+        counted=counted,
+        factor=wording.factor,
+        ends=wording.ends,
+        percent=wording.percent,
+        friedman=of_friedman,
+        probability=wording.probability,
+        findings=findings_in,
+        table_rows=_table_rows,
+    )
+    environment.globals.update(
+        amount=wording.amount,
+        lay_out_intervals=lay_out_intervals,
+        palette=PALETTE,
+        alpha=ALPHA,
+        most_rows=MOST_TABLE_ROWS,
+        most_failures=MOST_FAILURES,
+    )
+    return environment.get_template("report.html")
+
+
+def _cards(
+    analysis: Analysis, metrics: Sequence[Metric], positions: Mapping[str, int]
+) -> tuple[list[Card], list[str]]:
+    """The cards that fit, and a sentence for each kind of thing that did not."""
+    traces = gather_traces(analysis.data)
+    cells_left = MOST_STRIPS // max(1, len(metrics))
+    charts_left = MOST_CURVE_CHARTS
+    cards = []
+    for combination in analysis.combinations:
+        if cells_left <= 0:
+            break
+        panels = [panel for each in metrics if (panel := lay_out(each, combination, cells_left))]
+        curves = [
+            curves_chart(metric, combination.where, by_variant, positions)
+            for metric, by_variant in list(traces.get(combination.where, {}).items())[:charts_left]
+        ]
+        main = [panel for panel in panels if panel.metric.compared] or panels
+        if len(analysis.combinations) == len(combination.cells) == 1:
+            main = panels
+        if panels or curves:
+            cards.append(Card(combination, main, panels[len(main) :], curves))
+        cells_left -= len(combination.cells)
+        charts_left -= len(curves)
+
+    cells = sum(len(combination.cells) for combination in analysis.combinations)
+    charts = [by_variant for by_metric in traces.values() for by_variant in by_metric.values()]
+    shares = (
+        (len(metrics), len(analysis.metrics), "metrics"),
+        (MOST_STRIPS // max(1, len(metrics)), cells, "cells"),
+        (MOST_CURVE_CHARTS - charts_left, len(charts), "charts of curves"),
+        (MOST_LINES, max(map(len, charts), default=0), "variants in a chart of curves"),
+    )
+    return cards, [
+        f"Only the first {shown:,} of {total:,} {what} are drawn."
+        for shown, total, what in shares
+        if shown < total
+    ]
+
+
+def _table_rows(comparisons: Sequence[Comparison]) -> Sequence[Comparison]:
+    """All of them in their order or, if they are too many, those with the strongest evidence."""
+    if len(comparisons) <= MOST_TABLE_ROWS:
+        return comparisons
+    strongest = sorted(comparisons, key=lambda test: 2 if test.p_value is None else test.p_value)
+    return strongest[:MOST_TABLE_ROWS]
+
+
+def _fleet(samples: Sequence[FleetSample]) -> FleetSummary | None:
+    if not (charts := fleet_charts(samples)):
+        return None
+    spans = [(sample, following.at - sample.at) for sample, following in pairwise(samples)]
+    offered_s = sum(sample.slots * span_s for sample, span_s in spans)
+    busy_s = sum(sample.busy_slots * span_s for sample, span_s in spans)
+    return FleetSummary(
+        duration_s=samples[-1].at - samples[0].at,
+        most_vms=max(sample.vms for sample in samples),
+        busy_share=busy_s / offered_s if offered_s else None,
+        preemptions=samples[-1].preemptions,
+        spend_usd=samples[-1].spend_usd,
+        charts=charts,
+    )
+
+
+def _command(data: RunData) -> str:
+    """Under its own name the experiment would be continued, not repeated."""
+    words = ["dispatcher", "run", "experiment.yaml", "--name", f"{data.name}-again"]
+    for override in dict.fromkeys([*data.overrides, f"seed={data.seed}"]):
+        words += ["--set", override]
+    return shlex.join([*words, "--emulate"] if data.emulated else words)
+
+
+def _without_passwords(text: str) -> str:
+    """A report is passed around, and `redis_host` may be a URL with a password in it."""
+    return re.sub(r"(://[^\s/:@]*:)\S+@", r"\1***@", text)

@@ -1,0 +1,1 @@
+"""Reads the rows, builds, logs and outputs that a run has stored."""

@@ -1,0 +1,108 @@
+"""The table that every report opens with: benchmarks down, variants across."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dispatcher.analysis.cells import Where
+from dispatcher.analysis.changes import (
+    size_of,
+)
+from dispatcher.analysis.result import Analysis
+from dispatcher.reporting.tables import entries
+from dispatcher.reporting.tables.entries import Entry
+from dispatcher.reporting.tables.means import MOST_MEANS, means_of
+from dispatcher.reporting.tables.notes import left_out, legend, with_marks
+from dispatcher.reporting.tables.rows import Benchmark, Line, benchmarks_of, urgency
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    metric: str | None  # if there is only one, which then has no column
+    baseline: str | None  # the first of the variants; None where nothing is compared
+    headings: Sequence[str]
+    variants: Sequence[str]
+    lines: Sequence[Line]
+    means: Sequence[Line]  # named by their metric alone
+    left_out: Sequence[str]
+    legend: str
+    cautions: Sequence[str]
+
+
+def table_of(analysis: Analysis, most_lines: int, most_variants: int = 12) -> Table | None:
+    """None if no trial gave a value. Without a `baseline`, the first variant stands in."""
+    baseline = _baseline(analysis)
+    benchmarks = sorted(benchmarks_of(analysis, baseline), key=lambda each: -each.size)
+    if not benchmarks:
+        return None
+    variants = _variants(analysis, benchmarks, baseline, most_variants)
+    # A smaller change must not stand above one in a metric that was not tested.
+    least = max(analysis.untested.values(), default=-1.0) - 1e-9
+    eligible = [each for each in benchmarks if each.size >= least or urgency(each) < 3]
+    kept = set(map(id, sorted(eligible or benchmarks, key=urgency)[:most_lines]))
+    shown = [each for each in benchmarks if id(each) in kept]
+
+    places = {each.combination.where for each in benchmarks}
+    axes = [axis for axis, _ in shown[0].combination.where if _varies(axis, places)]
+    metrics = {each.metric.name for each in benchmarks}
+    has_metrics = len(metrics) > 1 or not axes or bool(analysis.untested)
+    threshold = analysis.data.rule.threshold if analysis.data.rule else 0.0
+    lines = [
+        Line(
+            (
+                *(value for axis, value in each.combination.where if axis in axes),
+                *[each.metric.name] * has_metrics,
+            ),
+            baseline is not None and each.metric.better == "higher",
+            tuple(_entry(each, variant, baseline, threshold) for variant in variants),
+            each.found,
+        )
+        for each in shown
+    ]
+    means = [] if baseline is None else list(means_of(analysis, benchmarks, variants, threshold))
+    hidden = [each for each in benchmarks if id(each) not in kept]
+    marked, cautions = with_marks([*lines, *means[:MOST_MEANS]])
+    return Table(
+        metric=None if has_metrics else metrics.pop(),
+        baseline=baseline,
+        headings=[*axes, *["metric"] * has_metrics],
+        variants=variants,
+        lines=marked[: len(lines)],
+        means=marked[len(lines) :],
+        left_out=list(left_out(analysis, hidden, len(variants), len(means))),
+        legend=legend(marked, baseline),
+        cautions=cautions,
+    )
+
+
+def _baseline(analysis: Analysis) -> str | None:
+    if not analysis.comparisons:
+        return None
+    if analysis.data.baseline is not None:
+        return analysis.data.baseline
+    compared = {name for test in analysis.comparisons for name in (test.a, test.b)}
+    return next(variant for variant in analysis.variants if variant in compared)
+
+
+def _variants(
+    analysis: Analysis, benchmarks: Sequence[Benchmark], baseline: str | None, most: int
+) -> list[str]:
+    """In the file's order. Of too many, those that fail a gate or changed most."""
+    weight = dict.fromkeys(analysis.variants, (False, 0.0))
+    for each in benchmarks if len(weight) > most else ():
+        for name, test in each.tests.items():
+            weight[name] = max(weight[name], (test.gate == "fail", size_of(test)))
+    first = [] if baseline is None else [baseline]
+    others = [name for name in analysis.variants if name != baseline]
+    kept = sorted(others, key=weight.__getitem__, reverse=True)[: most - len(first)]
+    return [*first, *(name for name in others if name in kept)]
+
+
+def _varies(axis: str, places: set[Where]) -> bool:
+    return len({dict(where)[axis] for where in places}) > 1
+
+
+def _entry(benchmark: Benchmark, variant: str, baseline: str | None, threshold: float) -> Entry:
+    if test := benchmark.tests.get(variant):
+        return entries.of_a_comparison(test, benchmark.combination.cells.get(test.b), threshold)
+    cell = benchmark.combination.cells.get(variant)
+    return entries.of_a_cell(cell, benchmark.metric.name, with_range=baseline is None)

@@ -1,0 +1,94 @@
+"""The rows of the opening table: each is a combination and a metric, against the baseline."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from dispatcher.analysis.cells import Combination, Where
+from dispatcher.analysis.changes import (
+    both_only_failed,
+    is_lost,
+    is_spoilt,
+    size_of,
+    turned,
+    with_failures_last,
+)
+from dispatcher.analysis.comparisons import MIRRORED, Comparison
+from dispatcher.analysis.result import Analysis
+from dispatcher.reporting.tables.entries import Entry
+from dispatcher.statistics.metrics import Metric
+from dispatcher.wording import listed
+
+HIGHER = "\N{UPWARDS ARROW}"
+
+
+class Line(NamedTuple):
+    names: tuple[str, ...]  # one under each heading
+    higher_is_better: bool
+    entries: tuple[Entry, ...]  # one under each variant
+    found: tuple[str, ...] = ()  # for a count of the lines that are out of sight
+
+
+class Benchmark(NamedTuple):
+    combination: Combination
+    metric: Metric
+    tests: Mapping[str, Comparison]  # of each variant against the baseline
+
+    @property
+    def size(self) -> float:
+        return max(map(size_of, self.tests.values()), default=-1.0)
+
+    @property
+    def found(self) -> tuple[str, ...]:
+        tests = self.tests.values()
+        sure = {test.verdict for test in tests if "many metrics" not in test.cautions}
+        kinds = {
+            "failing the gate": any(test.gate == "fail" for test in tests),
+            "with failures": any(test.failed_a or test.failed_b for test in tests),
+            "with no value": any(map(is_lost, tests)),
+            "worse": "worse" in sure,
+            "better": "better" in sure,
+            "in doubt": any("many metrics" in test.cautions for test in tests),
+        }
+        return tuple(kind for kind, applies in kinds.items() if applies)
+
+
+def findings_in(lines: Iterable[Line | Benchmark]) -> str:
+    """To follow a count of lines, as in "30 more rows (2 worse)"."""
+    tally = Counter(kind for line in lines for kind in line.found)
+    return f" ({listed([f'{n:,} {kind}' for kind, n in tally.items()])})" if tally else ""
+
+
+def benchmarks_of(analysis: Analysis, baseline: str | None) -> Iterator[Benchmark]:
+    tests: dict[tuple[str, Where], dict[str, Comparison]] = defaultdict(dict)
+    for test in analysis.comparisons:
+        if baseline in (test.a, test.b):
+            facing = test if test.b == baseline else turned(test)
+            tests[test.metric, tuple(test.where.items())][facing.a] = facing
+    metrics = [
+        metric
+        for metric in analysis.metrics
+        if (metric.compared or baseline is None) and metric.name not in analysis.untested
+    ]
+    for each in analysis.combinations:
+        cells = each.cells.values()
+        has_succeeded = any(cell.done for cell in cells)
+        for metric in metrics:
+            own = tests.get((metric.name, each.where), {})
+            is_awaited = any(test.gate == "undecided" for test in own.values())
+            if is_awaited or not has_succeeded or any(metric.name in c.samples for c in cells):
+                fair = {name: with_failures_last(test, metric, each) for name, test in own.items()}
+                yield Benchmark(each, metric, fair)
+
+
+def urgency(benchmark: Benchmark) -> int:
+    """Where not all fit, large noise must not push out a small finding."""
+    tests = benchmark.tests.values()
+    if any(test.gate == "fail" for test in tests):
+        return 0
+    if any(is_lost(t) or (is_spoilt(t) and not both_only_failed(t)) for t in tests):
+        return 1
+    # 2 is a finding that may be chance.
+    return min(
+        (1 + ("many metrics" in t.cautions) for t in tests if t.verdict in MIRRORED), default=3
+    )

@@ -1,0 +1,1 @@
+"""Verdicts and cautions as sentences."""

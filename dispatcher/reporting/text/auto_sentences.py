@@ -1,0 +1,198 @@
+"""The verdicts and the gate of a run with `trials: auto`, in words."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from dispatcher.analysis.comparisons import MIRRORED, Comparison, WhyUndecided
+from dispatcher.analysis.data import RunData
+from dispatcher.analysis.overall import Overall
+from dispatcher.reporting.text.sentences import Sentence, across, by_rank, doubts, failures
+from dispatcher.reporting.wording import amount, ends, factor, interval, label, percent, place
+from dispatcher.statistics.decisions import Gate
+from dispatcher.statistics.metrics import Metric
+from dispatcher.statistics.ratios import Ratio
+from dispatcher.statistics.rules import fewest_pairs
+from dispatcher.wording import counted, listed
+
+_ADVICE: dict[WhyUndecided, str] = {
+    "unfinished": "The run has not finished.",
+    "max_trials": "It reached max_trials, so raise that or the threshold, and run the file again.",
+    "both fail": "Both sides fail: `dispatcher logs` shows why.",
+    "one side fails": "One side fails, needs retries or lacks a value more often: see "
+    "`dispatcher results` and `dispatcher logs`.",
+    "machine failures": "Its trials kept losing their machines: run again with --restart.",
+    "no value": "The metric never came from both sides: check its name and `measure`.",
+    "assumed direction": "It changed, and the file does not say which way is better: name the "
+    "direction in `metrics`.",
+    "effect changed": "The effect changed during the run: find out what else did, and run again "
+    "with --restart.",
+}
+
+_GATES: dict[Gate | None, str] = {
+    "pass": "passes the gate",
+    "fail": "fails the gate",
+    "undecided": "leaves the gate undecided",
+}
+
+
+def urgency(test: Comparison) -> tuple[bool, bool, bool, bool]:
+    """A key that sorts first what the reader must act on."""
+    return (
+        test.gate != "fail",
+        test.verdict != "worse",
+        test.why_undecided not in _ADVICE,
+        test.verdict != "better",
+    )
+
+
+def of_one(data: RunData, test: Comparison, metric: Metric) -> Sentence:
+    """A variant against the baseline in one combination."""
+    evidence = f"{_effect(test)} {_advice(data, [test])}".rstrip()
+    winner = {"better": test.a, "worse": test.b}.get(test.verdict)
+    return Sentence(_claim(data, test, metric), evidence, winner)
+
+
+def of_a_pair(data: RunData, overall: Overall, tests: Sequence[Comparison]) -> Sentence:
+    """A variant against the baseline, over several combinations."""
+    a, b = label(overall.a), label(overall.b)
+    tally = Counter(_GATES.get(test.gate, test.verdict) for test in sorted(tests, key=urgency))
+    parts = listed([f"{outcome} in {number:,}" for outcome, number in tally.items()], 9)
+    total = counted(len(tests), "combination")
+    if overall.test == "signed rank" and overall.verdict in MIRRORED:
+        claim = f"{a} is {overall.verdict} than {b} {across(overall)}. One by one: {parts}."
+    elif overall.verdict != "undecided":
+        gates = f": {parts}" if tests[0].gate else ""
+        claim = f"{_verdict(data, overall)} in each of {total}{gates}."
+    else:
+        claim = f"{a} against {b} in {total}: {parts}."
+    evidence = _advice(data, tests)
+    if overall.ratio is not None:
+        ratio = Ratio(overall.ratio, overall.ratio_ci)
+        included = overall.combinations_in_ratio
+        mean = f"In {included:,} of the {total}, the" if included < len(tests) else "The"
+        mean += f" geometric mean of the ratios is {factor(ratio.value)} ({interval(ratio)})."
+        evidence = f"{mean}{by_rank(overall)} {evidence}".rstrip()
+    return Sentence(claim, evidence, {"better": overall.a, "worse": overall.b}.get(overall.verdict))
+
+
+def of_the_gate(
+    data: RunData, gate: Gate, tests: Sequence[Comparison], metrics: Sequence[Metric]
+) -> Sentence:
+    """It may be the only line that is read, so it says what was judged and what casts doubt."""
+    assert data.rule
+    threshold, baseline = data.rule.threshold, label(data.baseline or "")
+    hit = [test for test in tests if test.gate == gate]
+    names, judged = listed([_name(test) for test in hit]), dict.fromkeys(t.metric for t in tests)
+    failed = [test for test in hit if test.failed_a or test.failed_b]
+    remarks = [failures(failed)] if failed else []
+    if data.harness and failed and not any("failed" in test.cautions for test in failed):
+        remarks = ["a benchmark failed, which ranks below every success"]
+    if gate == "pass":
+        limit = f" by {percent(threshold)} or more" if threshold else ""
+        claim = "The gate passed."
+        evidence = f"In the typical run, no variant is worse than {baseline}{limit} on "
+        evidence += f"{listed([label(name) for name in judged], 4)}."
+        others = (m.name for m in metrics if m.name not in (*judged, "cpu_s", "max_rss_bytes"))
+        if left_out := [label(name) for name in others]:
+            evidence += f" Not judged: {listed(left_out, 4)}."
+        remarks += doubts(hit, ("totals differ", "killed work", "retried", "missing values"))
+    elif gate == "fail":
+        higher = {metric.name for metric in metrics if metric.better == "higher"}
+        limit = _failing_limit(threshold, {test.metric in higher for test in hit})
+        claim = f"The gate failed on {names}."
+        evidence = f"It fails on what is shown to be worse than {baseline}{limit}."
+        if any("assumed direction" in test.cautions for test in hit):
+            remarks.append("which way is better was guessed, so name it in `metrics`")
+    elif hit:
+        claim, evidence = f"The gate is undecided on {names}.", _advice(data, hit)
+    elif tests and data.harness:
+        claim, evidence = "The gate is undecided.", f"A benchmark failed, and never in {baseline}."
+    else:
+        claim, evidence = "The gate is undecided.", "No trial has given a metric to judge."
+    return Sentence(claim, evidence, caution=f"Caution: {'; '.join(remarks)}." if remarks else "")
+
+
+def _failing_limit(threshold: float, are_falls: set[bool]) -> str:
+    if not threshold:
+        return ""
+    half, fall = percent(threshold / 2), _as_a_fall(threshold / 2)
+    if are_falls == {True}:
+        return f" by more than {fall}, the fall that matches half the threshold"
+    limit = f" by more than {half}, half the threshold"
+    return f"{limit}, or {fall} where higher is better" if True in are_falls else limit
+
+
+def _as_a_fall(share: float) -> str:
+    """The test is on ratios, and a rise of 25% is undone by a fall of 20%."""
+    return percent(float(f"{share / (1 + share):.3g}"))
+
+
+def _name(test: Comparison) -> str:
+    where = f" ({place(test.where.items())})" if test.where else ""
+    return f"{label(test.metric)} of {label(test.a)}{where}"
+
+
+def _verdict(data: RunData, test: Comparison | Overall) -> str:
+    assert data.rule
+    a, b = label(test.a), label(test.b)
+    if test.verdict == "within threshold":
+        return f"{a} is within {percent(data.rule.threshold)} of {b}"
+    if test.verdict == "undecided":
+        return f"{a} against {b} is undecided"
+    return f"{a} is {test.verdict} than {b}"
+
+
+def _claim(data: RunData, test: Comparison, metric: Metric) -> str:
+    assert data.rule
+    a, b, verdict = label(test.a), label(test.b), _verdict(data, test)
+    whole, half = percent(data.rule.threshold), percent(data.rule.threshold / 2)
+    if metric.better == "higher":
+        half = _as_a_fall(data.rule.threshold / 2)
+    match test.gate, test.verdict:
+        case "fail", "worse":
+            return f"{verdict}, and fails the gate."
+        case "fail", "within threshold":
+            return (
+                f"{a} fails the gate: it is worse than {b} by less than the threshold of {whole}, "
+                f"but by more than {half}, where the gate begins to fail."
+            )
+        case "fail", _:
+            return f"{a} fails the gate: for part of the run it was worse than {b}."
+        case "pass", "worse":
+            return f"{verdict}, but by less than {whole}, and passes the gate."
+        case "pass", "undecided":
+            return f"{a} passes the gate: it is not worse than {b} by {whole} or more."
+        case "pass", _:
+            return f"{verdict}, and passes the gate."
+        case "undecided", "better" | "worse" | "within threshold":
+            return f"{verdict}, but the gate is undecided."
+    return f"{verdict}."
+
+
+def _effect(test: Comparison) -> str:
+    if not test.pairs:
+        return "No pair has ended."
+    pairs = counted(test.pairs, "pair")
+    if test.ratio:
+        ratio = Ratio(test.ratio, test.ratio_ci)
+        return f"The ratio is {factor(ratio.value)} ({interval(ratio)}) after {pairs}."
+    if test.difference is not None:
+        bounds = f" (95% CI {ends(test.difference_ci, test.metric)})" if test.difference_ci else ""
+        return f"The difference is {amount(test.metric, test.difference)}{bounds} after {pairs}."
+    return f"There is no ratio after {pairs}."
+
+
+def _advice(data: RunData, tests: Sequence[Comparison]) -> str:
+    assert data.rule
+    advice = dict(_ADVICE)
+    if data.rule.max_pairs < (least := fewest_pairs(data.rule)):
+        advice["max_trials"] = (
+            f"No verdict comes before {least} pairs, so raise max_trials, and run the file again."
+        )
+    if data.state not in ("running", "paused"):
+        advice["unfinished"] = "The run ended early: run the file again to go on."
+    reasons = Counter(test.why_undecided for test in tests if test.why_undecided)
+    said = [(advice[why], number) for why, number in reasons.most_common() if why in advice]
+    if len(tests) == 1:
+        return said[0][0] if said else ""
+    return " ".join(f"{text.removesuffix('.')} ({n:,} undecided)." for text, n in said)
