@@ -9,11 +9,11 @@ from pathlib import Path
 
 import msgspec
 
-from measurer.attempts import patterns
 from measurer.attempts.execution import Execution
 from measurer.attempts.scripts import CannotStart
-from measurer.attempts.storage import pack_verbatim
+from measurer.files import patterns
 from measurer.files.merging import move_into
+from measurer.files.storage import pack_verbatim
 from measurer.processes.readings import Reading
 from measurer.shared.archives import BadArchive, Found, write
 from measurer.shared.messages import Captured, Checkpointed

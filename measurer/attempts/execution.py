@@ -12,10 +12,9 @@ import msgspec
 
 from measurer.attempts import scripts
 from measurer.attempts.attempt import Attempt
-from measurer.attempts.monitor import Monitor
+from measurer.attempts.monitor import StateMonitor
 from measurer.attempts.resources import Resources
-from measurer.attempts.supervisor import Supervisor, Watcher
-from measurer.attempts.variables import ATTEMPT_VARIABLE
+from measurer.attempts.supervisor import CommandSupervisor, PeriodicWork
 from measurer.attempts.workspace import Places, Workspace
 from measurer.errors import Unfit
 from measurer.processes.launchers import MAX_SCRIPT_BYTES
@@ -23,6 +22,7 @@ from measurer.processes.readings import Limits, Reading
 from measurer.shared.recipe import Command
 from measurer.shared.results import INLINE_LOG_BYTES
 from measurer.shared.tasks import BuildTask, MeasureTask, TrialTask, attempt_folder
+from measurer.shared.variables import ATTEMPT_VARIABLE
 
 _FIRST_LOG_UPLOAD_S = 1.0
 _LOG_UPLOAD_PERIOD_S = 60.0
@@ -45,10 +45,10 @@ class Execution:
         self,
         attempt: Attempt,
         task: TrialTask | BuildTask | MeasureTask,
-        monitor: Monitor,
+        monitor: StateMonitor,
         resources: Resources,
         workspace: Workspace,
-        supervisor: Supervisor,
+        supervisor: CommandSupervisor,
     ) -> None:
         self.attempt = attempt
         self.task = task  # the attempt's own, or a trial of its block
@@ -71,7 +71,7 @@ class Execution:
         self._stored_logs: dict[str, bytes] = {}
         self._uploader: ThreadPoolExecutor | None = None
         self._uploads: list[Future[None]] = []
-        self._watcher: Watcher | None = None
+        self._periodic: PeriodicWork | None = None
         self._logs_due_s = 0.0
         self._started_s = 0.0
         self._plan_command()
@@ -133,14 +133,14 @@ class Execution:
         self,
         arguments: Sequence[str],
         limits: Limits,
-        watcher: Watcher | None = None,
+        periodic: PeriodicWork | None = None,
         offset_s: float = 0.0,
         success_codes: Collection[int] = (0,),
     ) -> CommandEnd:
         script = self._planned_script if arguments is self.planned else self._script_of(arguments)
         if len(script) > MAX_SCRIPT_BYTES:
             script = scripts.script_that_reads(self._write_extra("launch.sh", script))
-        self._watcher, self._started_s = watcher, offset_s
+        self._periodic, self._started_s = periodic, offset_s
         self._logs_due_s = offset_s + _FIRST_LOG_UPLOAD_S
         reading, paused_s = self.supervisor.run(
             self.attempt, script, limits, self, offset_s, success_codes
@@ -218,7 +218,7 @@ class Execution:
         self._try_to_store(self.logs)
 
     def due_s(self) -> float:
-        return min(self._logs_due_s, self._watcher.due_s()) if self._watcher else self._logs_due_s
+        return min(self._logs_due_s, self._periodic.due_s()) if self._periodic else self._logs_due_s
 
     def look(self) -> None:
         now_s = self.attempt.time_s(time.monotonic())
@@ -228,12 +228,12 @@ class Execution:
             logs = {stream: log + getattr(reading, stream) for stream, log in self.logs.items()}
             if all(upload.done() for upload in self._uploads) and any(logs.values()):
                 self.in_background(lambda: self._try_to_store(logs))
-        if self._watcher and now_s >= self._watcher.due_s():
-            self._watcher.look()
+        if self._periodic and now_s >= self._periodic.due_s():
+            self._periodic.look()
 
     def before_leaving(self) -> None:
-        if self._watcher:
-            self._watcher.before_leaving()
+        if self._periodic:
+            self._periodic.before_leaving()
 
     def _try_to_store(self, logs: Mapping[str, bytes]) -> None:
         for stream, raw in logs.items():

@@ -29,7 +29,7 @@ from measurer.shared.tasks import BlockTask, BuildTask, MeasureTask, Task
 from measurer.shared.worker_state import WorkerState
 
 
-class Monitor:
+class StateMonitor:
     """Other modules only read `state`, with `lock` held if several things have to agree."""
 
     def __init__(

@@ -5,8 +5,8 @@ import os
 import re
 from pathlib import Path
 
-from measurer.attempts import patterns
 from measurer.attempts.execution import Execution
+from measurer.files import patterns
 
 # Control characters, and bytes that are not UTF-8, which a bucket takes in no name.
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")

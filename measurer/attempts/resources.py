@@ -12,16 +12,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from measurer.attempts.storage import Storage
-from measurer.attempts.variables import SOCKET_VARIABLE
 from measurer.errors import Unfit
 from measurer.files.builds import Builds
 from measurer.files.inputs import Inputs
+from measurer.files.storage import Storage
 from measurer.files.watching import Watcher
 from measurer.processes.keepers import Keepers
 from measurer.shared.archives import Archive, walk
 from measurer.shared.filestore import Filestore
 from measurer.shared.removal import remove
+from measurer.shared.variables import SOCKET_VARIABLE
 
 if TYPE_CHECKING:
     from measurer.attempts.guard import Guard

@@ -14,10 +14,10 @@ from measurer.attempts.builds import run_build
 from measurer.attempts.captures import DamagedCheckpoint
 from measurer.attempts.execution import Execution
 from measurer.attempts.measuring import run_measurement
-from measurer.attempts.monitor import Monitor
+from measurer.attempts.monitor import StateMonitor
 from measurer.attempts.resources import Resources
 from measurer.attempts.scripts import CannotStart
-from measurer.attempts.supervisor import Interrupted, Supervisor
+from measurer.attempts.supervisor import CommandSupervisor, Interrupted
 from measurer.attempts.trials import run_trial
 from measurer.attempts.workspace import Workspace
 from measurer.errors import Unfit
@@ -43,11 +43,18 @@ class Planned(NamedTuple):
 
 class Slot:
     def __init__(
-        self, monitor: Monitor, resources: Resources, *, secret: str | None, kept: str | None = None
+        self,
+        monitor: StateMonitor,
+        resources: Resources,
+        *,
+        secret: str | None,
+        kept: str | None = None,
     ) -> None:
         self._monitor = monitor
         self._resources = resources
-        self._supervisor = Supervisor(monitor, resources.keepers, resources.environment(secret))
+        self._supervisor = CommandSupervisor(
+            monitor, resources.keepers, resources.environment(secret)
+        )
         self._workspace = Workspace(resources, kept)
         self.last_cpus: tuple[int, ...] | None = None
 

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Protocol
 
 from measurer.attempts.attempt import Attempt
-from measurer.attempts.monitor import Monitor
+from measurer.attempts.monitor import StateMonitor
 from measurer.errors import Unfit
 from measurer.processes.core_pool import Lease
 from measurer.processes.keepers import KeeperDied, KeeperHandle, Keepers
@@ -27,7 +27,7 @@ _SHUTDOWN_STATUSES = {-signal.SIGTERM, -signal.SIGKILL, 128 + signal.SIGTERM, 12
 _KEEPER_KILLED = "the process that watched it was killed"
 
 
-class Watcher(Protocol):
+class PeriodicWork(Protocol):
     """Work that is done while a command runs. Its times are on the attempt's clock."""
 
     def due_s(self) -> float: ...
@@ -48,8 +48,10 @@ class _Finished(Exception):
         self.reading = reading
 
 
-class Supervisor:
-    def __init__(self, monitor: Monitor, keepers: Keepers, environment: Mapping[str, str]) -> None:
+class CommandSupervisor:
+    def __init__(
+        self, monitor: StateMonitor, keepers: Keepers, environment: Mapping[str, str]
+    ) -> None:
         self.wakeup = Wakeup()
         self.lease: Lease | None = None
         self.held_s = 0.0  # how long, in all, it has been without its cores
@@ -69,7 +71,7 @@ class Supervisor:
         attempt: Attempt,
         script: bytes,
         limits: Limits,
-        watcher: Watcher,
+        periodic: PeriodicWork,
         offset_s: float,
         success_codes: Collection[int] = (0,),
     ) -> tuple[Reading, float]:
@@ -79,12 +81,12 @@ class Supervisor:
         """
         try:
             keeper = self._keeper or self._start_keeper()
-            self._await_turn(attempt)
+            self._await_cores(attempt)
             held_before_s, self._offset_s = self.held_s, offset_s
             keeper.run(script, attempt.cpus, limits)
             attempt.set_time(offset_s, running_since=time.monotonic())
             try:
-                reading = self._follow(attempt, keeper, watcher)
+                reading = self._follow(attempt, keeper, periodic)
             except _Finished as finished:
                 reading = finished.reading
             except (Interrupted, OSError, RecursionError, Unfit):
@@ -107,7 +109,7 @@ class Supervisor:
         return reading, self.held_s - held_before_s
 
     def read(self, *, with_logs: bool = False) -> Reading:
-        """For a watcher."""
+        """For periodic work."""
         assert self._keeper
         return _unless_finished(self._keeper.read(with_logs=with_logs))
 
@@ -177,21 +179,21 @@ class Supervisor:
             self._keepers.dismiss(self._spare_keeper)
         self.wakeup.close()
 
-    def _follow(self, attempt: Attempt, keeper: KeeperHandle, watcher: Watcher) -> Reading:
+    def _follow(self, attempt: Attempt, keeper: KeeperHandle, periodic: PeriodicWork) -> Reading:
         while True:
-            wait_s = watcher.due_s() - attempt.time_s(time.monotonic())
+            wait_s = periodic.due_s() - attempt.time_s(time.monotonic())
             ready = dict(self._poller.poll(max(wait_s, 0) * 1000))
             if keeper.line in ready:
                 return keeper.receive()
             if not ready:
-                watcher.look()
+                periodic.look()
                 continue
             self.wakeup.clear()
             try:
                 self._obey(attempt, keeper)
             except Interrupted:
                 if not attempt.revoked:
-                    watcher.before_leaving()
+                    periodic.before_leaving()
                 raise
 
     def _obey(self, attempt: Attempt, keeper: KeeperHandle) -> None:
@@ -208,7 +210,7 @@ class Supervisor:
             self.thaw(attempt)
             self.read()  # answered only once the thaw is done
 
-    def _await_turn(self, attempt: Attempt) -> None:
+    def _await_cores(self, attempt: Attempt) -> None:
         while True:
             with self._monitor.lock:
                 self.raise_if_interrupted(attempt)

@@ -8,7 +8,7 @@ from measurer.attempts.execution import CommandEnd, Execution
 from measurer.attempts.measuring import measure, read_harness
 from measurer.attempts.outputs import keep_outputs
 from measurer.attempts.scripts import CannotStart
-from measurer.attempts.steps import Steps
+from measurer.attempts.setup_teardown import SetupAndTeardown
 from measurer.processes.readings import Limits, Reading
 from measurer.shared.recipe import Recipe
 from measurer.shared.results import MAX_HARNESS_BYTES, Metrics, Outcome
@@ -87,7 +87,7 @@ def _arguments(execution: Execution) -> Sequence[str]:
 
 def _run(
     execution: Execution, arguments: Sequence[str], captures: Captures | None, start_s: float
-) -> tuple[CommandEnd | None, Steps | None]:
+) -> tuple[CommandEnd | None, SetupAndTeardown | None]:
     """The command's end is None if `setup` failed."""
     recipe = execution.recipe
 
@@ -103,12 +103,12 @@ def _run(
 
     if recipe.setup is None and recipe.teardown is None:
         return run(), None
-    steps = Steps(execution)
+    steps = SetupAndTeardown(execution)
     return steps.around(run, start_s), steps
 
 
 def _keep_logs(
-    execution: Execution, reading: Reading, steps: Steps | None, failure: str | None
+    execution: Execution, reading: Reading, steps: SetupAndTeardown | None, failure: str | None
 ) -> str | None:
     """Returns the command's failure, or else that of `teardown`."""
     if steps is None:
@@ -120,7 +120,9 @@ def _keep_logs(
     return failure or steps.failure
 
 
-def _failed_in_setup(execution: Execution, steps: Steps | None, when: str = "") -> Outcome:
+def _failed_in_setup(
+    execution: Execution, steps: SetupAndTeardown | None, when: str = ""
+) -> Outcome:
     assert steps
     steps.keep_logs(None, has_failed=False)
     if execution.recipe.outputs:

@@ -7,10 +7,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from measurer.attempts.variables import ATTEMPT_VARIABLE, SOCKET_VARIABLE
 from measurer.control import sockets
 from measurer.control.sockets import Message, Refused
 from measurer.processes.lock_folder import lock_folder
+from measurer.shared.variables import ATTEMPT_VARIABLE, SOCKET_VARIABLE
 
 _ANSWER_WITHIN_S = 70.0
 

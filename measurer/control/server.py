@@ -11,7 +11,7 @@ from typing import Literal
 import msgspec
 
 from measurer.attempts.attempt import Attempt
-from measurer.attempts.monitor import Monitor
+from measurer.attempts.monitor import StateMonitor
 from measurer.control.sockets import Message, Refused, read_message, write_message
 from measurer.shared.tasks import MAX_DEPTH, BlockTask, TrialTask
 from measurer.shared.worker_state import NO_CHILDREN_IN_BLOCKS
@@ -48,7 +48,9 @@ def _answer_one(line: socket.socket, answer: Callable[[Message], Message]) -> No
         write_message(line, reply)
 
 
-def answer_operator(monitor: Monitor, experiment: str, filestore: str, message: Message) -> Message:
+def answer_operator(
+    monitor: StateMonitor, experiment: str, filestore: str, message: Message
+) -> Message:
     request, state = msgspec.convert(message, _Operate), monitor.state
     with monitor.lock:
         if request.do != "status":
@@ -79,7 +81,7 @@ def answer_operator(monitor: Monitor, experiment: str, filestore: str, message: 
         }
 
 
-def answer_trial(monitor: Monitor, message: Message) -> Message:
+def answer_trial(monitor: StateMonitor, message: Message) -> Message:
     request = msgspec.convert(message, _Spawn | _Wait)
     with monitor.lock:
         attempt = monitor.state.attempts.get(request.attempt)
@@ -93,7 +95,9 @@ def answer_trial(monitor: Monitor, message: Message) -> Message:
         return {"rows": msgspec.to_builtins([attempt.rows[child] for child in request.children])}
 
 
-def _spawn(monitor: Monitor, attempt: Attempt, parent: TrialTask, given: Mapping[str, str]) -> str:
+def _spawn(
+    monitor: StateMonitor, attempt: Attempt, parent: TrialTask, given: Mapping[str, str]
+) -> str:
     axes = dict.fromkeys([*attempt.recipe.axes, *parent.params])
     if unknown := [name for name in given if name not in axes]:
         raise Refused(
@@ -105,8 +109,8 @@ def _spawn(monitor: Monitor, attempt: Attempt, parent: TrialTask, given: Mapping
     return monitor.spawn(attempt, {**parent.params, **given})
 
 
-def _wait(monitor: Monitor, attempt: Attempt, children: list[str]) -> None:
-    if strangers := [child for child in children if child not in attempt.children]:
-        raise Refused(f"{strangers[0]!r} is no child of this trial; give ids that `spawn` printed")
+def _wait(monitor: StateMonitor, attempt: Attempt, children: list[str]) -> None:
+    if unknown := [child for child in children if child not in attempt.children]:
+        raise Refused(f"{unknown[0]!r} is no child of this trial; give ids that `spawn` printed")
     if not monitor.await_rows(attempt, children):
         raise Refused("the trial has ended")

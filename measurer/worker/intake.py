@@ -8,7 +8,7 @@ from redis import RedisError
 from rq.job import Job
 
 from measurer import jobs
-from measurer.attempts.monitor import Monitor
+from measurer.attempts.monitor import StateMonitor
 from measurer.attempts.resources import Resources
 from measurer.attempts.slot import Slot
 from measurer.processes.core_pool import Lease
@@ -22,7 +22,7 @@ class Intake:
 
     def __init__(
         self,
-        monitor: Monitor,
+        monitor: StateMonitor,
         link: RedisLink,
         resources: Resources,
         in_background: Callable[[Callable[[], None]], None],

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import msgspec
 
-from measurer.attempts.monitor import Monitor
+from measurer.attempts.monitor import StateMonitor
 from measurer.attempts.resources import Resources
 from measurer.control import server, sockets
 from measurer.errors import Unfit
@@ -109,7 +109,7 @@ class Worker:
         self._crashed = self._is_asking = False
         narrowest, widest = briefing.recipe.cores_on(settings.host.machine_type)
         try:
-            self._monitor = Monitor(
+            self._monitor = StateMonitor(
                 with_provenance(settings.host, briefing, os.environ),
                 cores_each=narrowest,
                 widest=widest,

@@ -2,7 +2,7 @@
 
 import shutil
 
-from measurer.attempts.monitor import Monitor
+from measurer.attempts.monitor import StateMonitor
 from measurer.attempts.resources import Resources
 from measurer.attempts.slot import Slot
 from measurer.errors import Unfit
@@ -10,7 +10,7 @@ from measurer.shared.recipe import Recipe
 from measurer.shared.tasks import TrialTask
 
 
-def check_readiness(recipe: Recipe, monitor: Monitor, resources: Resources) -> None:
+def check_readiness(recipe: Recipe, monitor: StateMonitor, resources: Resources) -> None:
     machine = monitor.state.host.name
     if recipe.instrument and not shutil.which("valgrind"):
         raise Unfit(

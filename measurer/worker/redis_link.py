@@ -11,7 +11,7 @@ import msgspec
 from redis import AuthenticationError, Redis, RedisError
 from redis.connection import AbstractConnection
 
-from measurer.attempts.monitor import Monitor
+from measurer.attempts.monitor import StateMonitor
 from measurer.errors import Unfit
 from measurer.jobs import JobQueue
 from measurer.processes.polling import next_look_s
@@ -28,7 +28,9 @@ _CUT_OFF_AFTER_HEARTBEATS = 10
 
 
 class RedisLink:
-    def __init__(self, monitor: Monitor, store: Filestore, briefing: Briefing, lane: Lane) -> None:
+    def __init__(
+        self, monitor: StateMonitor, store: Filestore, briefing: Briefing, lane: Lane
+    ) -> None:
         self.briefing = briefing
         self.queue: JobQueue | None = None
         self.password: str | None = None

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from measurer.attempts.monitor import Monitor
+from measurer.attempts.monitor import StateMonitor
 from measurer.attempts.resources import Resources
 from measurer.attempts.slot import Slot
 from measurer.shared.filestore import open_filestore
@@ -19,7 +19,7 @@ from measurer.shared.tasks import MeasureTask
 def measure_each_line(filestore: str, recipe_file: Path, host: Host) -> None:
     """Read one `MeasureTask` a line from standard input, and print one `Outcome` a line."""
     recipe = msgspec.json.decode(recipe_file.read_bytes(), type=Recipe)
-    monitor = Monitor(host, cores_each=recipe.cores, cpus=None, most_slots=1)
+    monitor = StateMonitor(host, cores_each=recipe.cores, cpus=None, most_slots=1)
     resources = Resources(open_filestore(filestore), None, None)
     slot = Slot(monitor, resources, secret=None)
     try:

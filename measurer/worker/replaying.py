@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from measurer.attempts import scripts
 from measurer.attempts.execution import Execution
-from measurer.attempts.monitor import Monitor
+from measurer.attempts.monitor import StateMonitor
 from measurer.attempts.resources import Resources
 from measurer.attempts.slot import Planned, Slot
 from measurer.control import server, sockets
@@ -49,7 +49,7 @@ class _Replayer:
     ) -> None:
         self._request, self._store, self._resources = request, store, resources
         self._recipe = request.recipe.with_settings(request.task.settings)
-        self._monitor = Monitor(host, cores_each=self._recipe.cores, cpus=None, most_slots=1)
+        self._monitor = StateMonitor(host, cores_each=self._recipe.cores, cpus=None, most_slots=1)
         self._folder = tempfile.mkdtemp(prefix="dispatcher-replay-")
         self._signal = 0
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from measurer.attempts.storage import Storage
 from measurer.errors import Unfit
+from measurer.files.storage import Storage
 from measurer.shared.filestore import FilestoreUnavailable, FolderStore
 from measurer.shared.messages import Abandoned, Checkpointed, Ended
 from tests.measurer.stand_in import is_alive, trial

@@ -18,7 +18,7 @@ from measurer.shared.recipe import Command
 _DOUBT_S = 2 / os.sysconf("SC_CLK_TCK")
 
 
-class Steps:
+class SetupAndTeardown:
     """After `around`, `failure` says why a step failed, and `keep_logs` adds what they printed."""
 
     def __init__(self, execution: Execution) -> None:
