@@ -8,14 +8,16 @@ from collections.abc import Callable, Sequence
 import msgspec
 from redis import Redis
 from rq import Queue, SimpleWorker
-from rq.exceptions import DeserializationError
+from rq.exceptions import DeserializationError, InvalidJobOperation, NoSuchJobError
 from rq.job import Job
+from rq.serializers import JSONSerializer
 from rq.worker import WorkerStatus
 
-from measurer.shared.channels import JOB_FUNCTION, JobSerializer
+from measurer.shared.channels import JOB_FUNCTION
 from measurer.shared.tasks import Task
 
-_SHOWN_FOR_S = 30
+# RQ raises the timeout of our sockets to about this, so it has to be short.
+_SHOWN_FOR_S = 15
 _SHOW_EVERY_S = 5.0
 
 _runner: contextvars.ContextVar[Callable[[Sequence[Task]], None]] = contextvars.ContextVar("runner")
@@ -35,10 +37,9 @@ def first_task(job: Job) -> Task | None:
     return next(iter(job.args[0]), None)
 
 
-def _read(job: Job, data: bytes) -> bool:
-    """Fill it in, with its argument as tasks. False if it is not ours."""
+def _parse_tasks(job: Job) -> bool:
+    """Turn the job's argument into tasks. Return False if it is not a call of `run_tasks`."""
     try:
-        job.restore({b"data": data})
         if job.func_name != JOB_FUNCTION or job.instance is not None or job.kwargs:
             return False
         job.args = msgspec.convert(job.args, tuple[list[Task]])
@@ -56,9 +57,13 @@ class JobQueue:
 
     def __init__(self, redis: Redis, name: str, worker: str) -> None:
         self._redis = redis
-        self._queue = Queue(name, connection=redis, serializer=JobSerializer)
+        self._queue = Queue(name, connection=redis, serializer=JSONSerializer)
         self._worker = SimpleWorker(
-            [self._queue], name=worker, connection=redis, serializer=JobSerializer
+            [self._queue],
+            name=worker,
+            connection=redis,
+            serializer=JSONSerializer,
+            worker_ttl=_SHOWN_FOR_S,
         )
         self._shown_at = float("-inf")
 
@@ -66,20 +71,16 @@ class JobQueue:
         return self._queue.count > 0
 
     def take(self) -> Job | None:
-        """The next job, without waiting. One that is not ours is dropped unrun."""
-        # RQ's own dequeue takes a third round trip, for which the cores would stand idle.
-        while isinstance(popped := self._redis.lpop(self._queue.key), bytes):
+        """Return the next job, without waiting. A job that is not ours is dropped, never run."""
+        while popped := Queue.lpop([self._queue.key], None, self._redis):
             try:
-                job = Job(popped.decode(), connection=self._redis, serializer=JobSerializer)
-            except ValueError:  # no job can have this id
-                continue
-            with self._redis.pipeline(transaction=False) as pipeline:
-                pipeline.hget(job.key, "data")
-                pipeline.delete(job.key)
-                data, _ = pipeline.execute()
-            if data is None:
-                continue
-            if _read(job, data):
+                job = Job.fetch(popped[1].decode(), self._redis, JSONSerializer)
+                with self._redis.pipeline() as pipeline:
+                    job.delete(pipeline, remove_from_queue=False)
+                    pipeline.execute()
+            except (NoSuchJobError, InvalidJobOperation, ValueError):
+                continue  # the dispatcher has withdrawn it, or it is not a job at all
+            if _parse_tasks(job):
                 return job
             print(
                 f"measure-worker: dropped job {job.id!r}, which is no call of {JOB_FUNCTION}",
@@ -89,17 +90,18 @@ class JobQueue:
 
     def show_worker(self, *, busy: bool) -> None:
         state = WorkerStatus.BUSY if busy else WorkerStatus.IDLE
-        if state == self._worker.get_state() and time.monotonic() - self._shown_at < _SHOW_EVERY_S:
+        now = time.monotonic()
+        if state == self._worker.get_state() and now - self._shown_at < _SHOW_EVERY_S:
             return
-        self._shown_at = time.monotonic()
-        if not self._redis.hexists(self._worker.key, "birth"):
-            self._redis.delete(self._worker.key)
+        if now - self._shown_at >= _SHOWN_FOR_S:
+            self.sign_off()  # RQ refuses the name while an earlier entry lasts
             self._worker.register_birth()  # type: ignore[no-untyped-call]
+        self._shown_at = now
         with self._redis.pipeline() as pipeline:
             self._worker.set_state(state, pipeline)
             self._worker.heartbeat(_SHOWN_FOR_S, pipeline)
             pipeline.execute()
 
-    def sign_off(self, *other_keys: str) -> None:
+    def sign_off(self) -> None:
         self._worker.register_death()  # type: ignore[no-untyped-call]
-        self._redis.delete(self._worker.key, *other_keys)
+        self._worker.heartbeat(timeout=-1)  # the entry expires at once, not after a minute

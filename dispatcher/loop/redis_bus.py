@@ -1,23 +1,23 @@
 """The bus, on a real Redis: RQ jobs out, heartbeats in, orders out."""
 
 import contextlib
-import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import msgspec
+from redis import RedisError, ResponseError
+from rq import Queue
+from rq.exceptions import InvalidJobOperation
+from rq.job import Job
+from rq.serializers import JSONSerializer
 
 from dispatcher.errors import DispatcherError
 from dispatcher.loop.ports import BusUnreachable
-from measurer.shared.channels import JOB_FUNCTION, Channels, JobSerializer, connect
+from measurer.shared.channels import JOB_FUNCTION, Channels, connect
 from measurer.shared.messages import Heartbeat, Lane, Orders
 from measurer.shared.recipe import PROTOCOL
 from measurer.shared.tasks import Task
 from measurer.shared.versions import check_version
-
-if TYPE_CHECKING:
-    from redis import Redis
-    from rq import Queue
 
 _POP_SIZE = 2000
 _MOST_HEARTBEATS = 20_000
@@ -25,32 +25,20 @@ _ORDERS_TTL_S = 120
 
 
 class RedisBus:
-    """It loads its libraries on first use, so that a local worker can load its own meanwhile."""
-
     def __init__(self, url: str, password: str | None, uid: str) -> None:
-        self._address = (url, password)
+        self._redis = connect(url, password)
         self._channels = Channels(uid)
         self._decoder = msgspec.json.Decoder(Heartbeat)
-        self._is_open = False
         self._queues: dict[Lane, Queue] = {}
 
-    @functools.cached_property
-    def _redis(self) -> "Redis":
-        self._is_open = True
-        return connect(*self._address)
-
-    def _queue(self, lane: Lane) -> "Queue":
-        from rq import Queue
-
+    def _queue(self, lane: Lane) -> Queue:
         if lane not in self._queues:
             name = self._channels.queue(lane)
-            self._queues[lane] = Queue(name, self._redis, serializer=JobSerializer)
+            self._queues[lane] = Queue(name, self._redis, serializer=JSONSerializer)
         return self._queues[lane]
 
     def ping(self) -> None:
-        """Also tries what an old server lacks, since it may not let us ask for its version."""
-        from redis import ResponseError
-
+        """Also try a command that old servers lack, since a server may hide its version."""
         with _unreachable_on_error():
             self._redis.ping()
             try:
@@ -59,8 +47,6 @@ class RedisBus:
                 raise BusUnreachable(f"it must be Redis 6.2 or later, and said: {error}") from error
 
     def receive(self, wait_s: float) -> list[Heartbeat]:
-        if not (self._is_open or wait_s):
-            return []
         key = self._channels.heartbeats
         messages: list[bytes] = []
         # Heartbeats already popped when Redis fails are lost, which the protocol allows.
@@ -88,7 +74,7 @@ class RedisBus:
         calls = [
             self._queue(lane).prepare_data(
                 JOB_FUNCTION,
-                args=(tasks,),
+                args=(msgspec.to_builtins(tasks),),
                 job_id=job_id,
                 description=f"{tasks[0].id} and {len(tasks) - 1} more",
                 # RQ's clock would run on through a pause, and the ledger keeps the results.
@@ -105,21 +91,26 @@ class RedisBus:
             return set(self._queue(lane).get_job_ids())
 
     def clear(self, lane: Lane) -> None:
-        with _unreachable_on_error():
-            if self._queue(lane).count:  # `empty` loads the client for clusters
-                self._queue(lane).empty()  # type: ignore[no-untyped-call]
+        """`Queue.empty` is not used, because it needs Lua, which not every server has."""
+        with _unreachable_on_error(), self._redis.pipeline() as pipeline:
+            job_ids = self._queue(lane).get_job_ids()
+            self._queue(lane).delete(delete_jobs=False)
+            for job in filter(None, Job.fetch_many(job_ids, self._redis, JSONSerializer)):
+                with contextlib.suppress(InvalidJobOperation):  # a worker has just taken it
+                    job.delete(pipeline, remove_from_queue=False)
+            pipeline.execute()
 
     def erase(self) -> None:
         """Remove this experiment's keys from a server that outlives it."""
+        for lane in self._queues:
+            self.clear(lane)
         with _unreachable_on_error():
-            for queue in self._queues.values():
-                queue.delete()
+            # These are heartbeats, orders, and whatever a killed worker left.
             for key in self._redis.scan_iter(f"*{self._channels.uid}*", count=1000):
                 self._redis.delete(key)
 
     def close(self) -> None:
-        if self._is_open:
-            self._redis.close()
+        self._redis.close()
 
     def _decode(self, message: bytes) -> Heartbeat:
         try:
@@ -141,8 +132,6 @@ def _other_protocol(found: int) -> DispatcherError:
 
 @contextlib.contextmanager
 def _unreachable_on_error() -> Iterator[None]:
-    from redis import RedisError
-
     try:
         yield
     except (RedisError, OSError) as error:

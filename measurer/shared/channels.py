@@ -4,30 +4,16 @@ A job is a call of `JOB_FUNCTION`, in RQ's JSON, whose one argument is a list of
 and orders are JSON in plain lists: pushed on the right, popped on the left.
 """
 
-from typing import TYPE_CHECKING
-
 import msgspec
+from redis import Redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 from measurer.shared.messages import Lane
-
-if TYPE_CHECKING:
-    from redis import Redis
 
 JOB_FUNCTION = "measurer.jobs.run_tasks"
 
 SOCKET_TIMEOUT_S = 10.0
-
-
-class JobSerializer:
-    """RQ's JSON, several times as fast, and straight from tasks."""
-
-    @staticmethod
-    def dumps(call: object, /) -> bytes:
-        return msgspec.json.encode(call)
-
-    @staticmethod
-    def loads(data: bytes, /) -> object:
-        return msgspec.json.decode(data)
 
 
 class Channels(msgspec.Struct, frozen=True):
@@ -46,12 +32,8 @@ class Channels(msgspec.Struct, frozen=True):
         return f"dispatcher:{self.uid}:orders:{worker}"
 
 
-def connect(url: str, password: str | None) -> "Redis":
-    """A client that fails at once, since both sides know better than it what to send again."""
-    from redis import Redis
-    from redis.backoff import NoBackoff
-    from redis.retry import Retry
-
+def connect(url: str, password: str | None) -> Redis:
+    """Make a client that never retries, since the protocol decides what is sent again."""
     return Redis.from_url(
         url,
         password=password,

@@ -39,26 +39,23 @@ class RedisLink:
         self._store = store
         self._lane = lane
         self._channels = Channels(briefing.uid)
-        self._heartbeats_key = self._channels.heartbeats.encode()
-        self._encoder = msgspec.json.Encoder()
         self._sending = threading.Lock()
         self._sender: AbstractConnection | None = None
         self._unread = 0
         self._secret: str | None = None  # the version that `password` came from
 
     def publish(self) -> None:
-        """Hand a heartbeat to Redis, without waiting for its reply. Without Redis, events wait."""
+        """Send a heartbeat, if Redis is in reach. Events are kept until the dispatcher has them.
+
+        It does not wait for the reply, so a Redis that hangs delays neither trials nor a shutdown.
+        """
         with self._sending:
             self.published_at = time.monotonic()
             if (sender := self._sender) is None:
                 return
-            key, heartbeat = self._heartbeats_key, self._encoder.encode(self._monitor.heartbeat())
-            # This runs once for each trial, where the client's own packing would show.
-            push = b"*3\r\n$5\r\nRPUSH\r\n$%d\r\n%b\r\n$%d\r\n%b\r\n"
-            push %= (len(key), key, len(heartbeat), heartbeat)
+            heartbeat = msgspec.json.encode(self._monitor.heartbeat())
             try:
-                sender.send_packed_command([push], False)  # type: ignore[no-untyped-call]
-                self._unread += 1
+                self._send(sender, "RPUSH", self._channels.heartbeats, heartbeat)
                 if self._unread >= _UNREAD_REPLIES:
                     self._read_replies(sender, leave=_UNREAD_REPLIES // 8)
             except RedisError:
@@ -102,8 +99,9 @@ class RedisLink:
         self.publish()
         with self._sending, contextlib.suppress(RedisError):
             if (sender := self._sender) and (queue := self.queue):
+                self._send(sender, "DEL", self._channels.orders(self._state.name))
                 self._read_replies(sender, leave=0)
-                queue.sign_off(self._channels.orders(self._state.name))
+                queue.sign_off()
 
     def _attach(self, redis: Redis) -> None:
         queue = JobQueue(redis, self._channels.queue(self._lane), self._state.name)
@@ -143,6 +141,10 @@ class RedisLink:
             self._monitor.leave("stopped", "the secrets have changed")
         else:
             self.briefing = briefing
+
+    def _send(self, sender: AbstractConnection, *command: str | bytes) -> None:
+        sender.send_command(*command)  # type: ignore[no-untyped-call]
+        self._unread += 1
 
     def _read_replies(self, sender: AbstractConnection, *, leave: int) -> None:
         while self._unread > leave:
