@@ -2,39 +2,38 @@
 
 import csv
 import json
-import os
 import re
 import shutil
 from datetime import datetime
-from pathlib import Path
 
 import pytest
-import requests
 
 import dispatcher as package
-from tests.support.cli import dispatcher, results, status
+from tests.release.stored import (
+    PROJECT,
+    Release,
+    assert_keeps,
+    by_trial,
+    contents,
+    run_next_night,
+    schedules,
+)
+from tests.support.cli import dispatcher
 from tests.support.emulator import emulator  # noqa: F401
 from tests.support.lab import Lab
 from tests.support.waiting import wait_until
 
-KEPT = Path(__file__).parent / "format-1"
-MADE_IN = "/srv/fixtures/home"
+RELEASE = Release("format-1")
+KEPT = RELEASE.folder
 MADE_AT = 1_798_203_160
-PROJECT = "lab-project"
 SCHEDULED_RUN = "leap-day-20240229-0230"
-INTERNAL_FIELDS = {"format", "launch", "control", "stale_at"}
-
-
-@pytest.fixture
-def home():
-    return Path(os.environ["DISPATCHER_HOME"])
 
 
 @pytest.fixture
 def files(home, tmp_path):
     """Restores the local runs, and gives the folder of their experiment files."""
     shutil.copytree(KEPT / "home" / "experiments", home / "experiments")
-    restore_names(home, "finished", "unfinished")
+    RELEASE.restore_names(home, "finished", "unfinished")
     with Lab(tmp_path):  # which fails if a process is left
         yield shutil.copytree(KEPT / "files", tmp_path / "files")
 
@@ -45,59 +44,13 @@ def cloud(emulator, home):  # noqa: F811
     shutil.copytree(KEPT / "bucket", emulator.bucket_folder("lab-bucket"))
     shutil.copytree(KEPT / "home" / "schedules", home / "schedules")
     emulator.advance_clock(MADE_AT - emulator.now())
-    replay(emulator, "schedules.json")
+    RELEASE.replay(emulator, "schedules.json")
     return emulator
-
-
-def restore_names(home, *names):
-    (home / "names").mkdir(exist_ok=True)
-    for name in names:
-        entry = (KEPT / "home" / "names" / f"{name}.json").read_text()
-        (home / "names" / f"{name}.json").write_text(entry.replace(MADE_IN, str(home)))
-
-
-def replay(cloud, file):
-    with requests.Session() as session:
-        session.trust_env = False
-        for call in json.loads((KEPT / "project" / file).read_text()):
-            url = cloud.endpoint + call["path"]
-            reply = session.post(url, params=call["query"], json=call["body"], timeout=60)
-            assert reply.ok, reply.text
-            if call["method"].startswith("compute."):
-                scope = "global" if "/global/" in call["path"] else "zones/us-central1-a"
-                operations = f"{cloud.endpoint}/compute/v1/projects/{PROJECT}/{scope}/operations"
-                done = session.post(f"{operations}/{reply.json()['name']}/wait", timeout=60).json()
-                assert (done["status"], done.get("error")) == ("DONE", None)
-
-
-def printed(name, file):
-    return (KEPT / "printed" / name / file).read_text()
-
-
-def released_rows(name):
-    return [json.loads(line) for line in printed(name, "results.jsonl").splitlines()]
-
-
-def assert_keeps(found, released, where="$"):
-    """A later release may add fields, and may neither drop nor change one."""
-    if isinstance(released, dict):
-        assert found.keys() >= released.keys(), where
-        for key, value in released.items():
-            assert_keeps(found[key], value, f"{where}.{key}")
-    elif isinstance(released, list):
-        assert len(found) == len(released), where
-        for index, value in enumerate(released):
-            assert_keeps(found[index], value, f"{where}[{index}]")
-    elif isinstance(released, float):
-        # The last digit of a statistic may differ between builds of scipy.
-        assert found == pytest.approx(released, rel=1e-14, abs=0), where
-    else:
-        assert (found, type(found)) == (released, type(released)), where
 
 
 def corrected_report(name):
     """What the release printed, but for what it had wrong: it left failed trials out of tests."""
-    report = json.loads(printed(name, "report.json"))
+    report = json.loads(RELEASE.printed(name, "report.json"))
     if name == "finished":
         # The one failure of `long` ranks last, which makes it four against four.
         size, time = report["comparisons"]
@@ -114,10 +67,10 @@ def corrected_report(name):
 
 
 def assert_opens(name):
-    released = json.loads(printed(name, "status.json"))
-    assert_keeps(status(name), {key: released[key] for key in released.keys() - INTERNAL_FIELDS})
-    assert_keeps(results(name), released_rows(name))
-    assert log_lines(dispatcher("logs", name).stdout) == log_lines(printed(name, "logs.txt"))
+    RELEASE.assert_status_and_rows(name)
+    assert log_lines(dispatcher("logs", name).stdout) == log_lines(
+        RELEASE.printed(name, "logs.txt")
+    )
 
 
 def log_lines(text):
@@ -130,23 +83,6 @@ def log_lines(text):
     return [unnamed.sub(lambda title: f"{title[0]} {axes[title[1]]}", line) for line in lines]
 
 
-def by_trial(rows):
-    found = {row["trial"]: row for row in rows}
-    assert len(found) == len(rows), "a trial has two rows"
-    return found
-
-
-def contents(folder):
-    return {
-        path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()
-    }
-
-
-def schedules():
-    listed = json.loads(dispatcher("schedule", "list", "--json").stdout)
-    return {schedule["name"]: schedule for schedule in listed}
-
-
 @pytest.mark.parametrize("name", ["finished", "unfinished"])
 def test_a_local_run_reads_as_it_did_and_reading_changes_nothing(files, home, name):
     assert_opens(name)
@@ -155,7 +91,7 @@ def test_a_local_run_reads_as_it_did_and_reading_changes_nothing(files, home, na
     table = dispatcher("results", name, "--format", "csv").stdout
     assert_keeps(
         list(csv.DictReader(table.splitlines())),
-        list(csv.DictReader(printed(name, "results.csv").splitlines())),
+        list(csv.DictReader(RELEASE.printed(name, "results.csv").splitlines())),
     )
     assert contents(home / "experiments") == contents(KEPT / "home" / "experiments")
 
@@ -168,7 +104,7 @@ def test_local_runs_are_listed_and_stopping_them_keeps_their_results(files):
     ]
     for name in ("finished", "unfinished"):
         dispatcher("stop", name)
-        assert_keeps(package.Run(name).results(), released_rows(name))
+        assert_keeps(package.Run(name).results(), RELEASE.rows(name))
     assert package.Run("finished").status()["state"] == "finished"
 
 
@@ -189,7 +125,7 @@ def test_the_unfinished_run_goes_on_from_its_checkpoint_and_counts_each_trial_on
     # Without the checkpoint's progress, trial 2 would count a file twice, or not know its child.
     assert [(row["state"], row["metrics"]) for row in rows] == [("done", {"files": 2})] * 5
     assert found["child", 2]["parent"] == found["parent", 2]["trial"]
-    assert_keeps([found["parent", 1]], released_rows("unfinished"))
+    assert_keeps([found["parent", 1]], RELEASE.rows("unfinished"))
 
     (report,) = (KEPT / "home" / "experiments" / "unfinished" / "parting").iterdir()
     events = {event["kind"]: event for event in json.loads(report.read_text())["events"]}
@@ -200,7 +136,7 @@ def test_the_unfinished_run_goes_on_from_its_checkpoint_and_counts_each_trial_on
 def test_the_finished_run_is_extended_with_the_builds_that_it_has(files):
     dispatcher("run", files / "finished.yaml", "--set", "trials=5", exit_status=1)
     rows = by_trial(package.Run("finished").results())
-    for released in released_rows("finished"):
+    for released in RELEASE.rows("finished"):
         assert_keeps(rows.pop(released["trial"]), released)
     assert sorted((r["params"]["tool"], r["repetition"], r["metrics"]) for r in rows.values()) == [
         ("long", 5, {"bytes": 53}),
@@ -214,8 +150,8 @@ def test_the_finished_run_is_measured_again_from_its_snapshots_and_builds(files)
     measure = f"""measure=printf '{{"lines": %d}}' "$({lines})\""""
     dispatcher("remeasure", "finished", files / "finished.yaml", "--set", measure)
     rows = by_trial(package.Run("finished").results())
-    assert rows.keys() == by_trial(released_rows("finished")).keys()
-    for released in released_rows("finished"):
+    assert rows.keys() == by_trial(RELEASE.rows("finished")).keys()
+    for released in RELEASE.rows("finished"):
         row = rows[released["trial"]]
         assert_keeps(
             row, {key: released[key] for key in released.keys() - {"metrics", "snapshots"}}
@@ -227,7 +163,7 @@ def test_the_finished_run_is_measured_again_from_its_snapshots_and_builds(files)
 
 def test_schedules_and_their_run_read_as_they_did_and_can_be_removed(cloud, home):
     found = schedules()
-    for released in json.loads(printed("", "schedules.json")):
+    for released in json.loads(RELEASE.printed("", "schedules.json")):
         schedule = found.pop(released["name"])
         # The next time, and the slots that have been missed since, depend on the day.
         assert datetime.fromisoformat(schedule["next_at"]).strftime("%H") in ("02", "03")
@@ -235,7 +171,7 @@ def test_schedules_and_their_run_read_as_they_did_and_can_be_removed(cloud, home
         schedule["outcomes"] = [outcome for outcome in schedule["outcomes"] if outcome["run"]]
         assert_keeps(schedule, released)
     assert found == {}
-    restore_names(home, SCHEDULED_RUN)
+    RELEASE.restore_names(home, SCHEDULED_RUN)
     assert_opens(SCHEDULED_RUN)
     (night,) = json.loads(dispatcher("history", "leap-day", "--json").stdout)["runs"]
     assert (night["name"], night["state"], night["done"]) == (SCHEDULED_RUN, "finished", 1)
@@ -248,13 +184,7 @@ def test_schedules_and_their_run_read_as_they_did_and_can_be_removed(cloud, home
 
 
 def test_a_stored_schedule_still_fires_and_runs(cloud):
-    jobs = cloud.inventory()
-    due_at = datetime.fromisoformat(schedules()["nightly"]["next_at"])
-    cloud.advance_clock(due_at.timestamp() - 60 - cloud.now(), deliver=False)
-    cloud.advance_clock(61)
-    wait_until(cloud.vms, what="the schedule's VM")
-    wait_until(lambda: cloud.inventory() == jobs, 120, what="the run to remove all that it made")
-
+    run_next_night(cloud, "nightly")
     outcomes = [outcome for each in schedules().values() for outcome in each["outcomes"]]
     (outcome,) = [each for each in outcomes if each["run"] not in (None, SCHEDULED_RUN)]
     assert outcome["result"] == "finished"
@@ -265,14 +195,14 @@ def test_a_stored_schedule_still_fires_and_runs(cloud):
 def test_what_a_cloud_run_left_is_found_by_its_marks_and_removed(cloud, home):
     cloud.settings.run_processes = False
     jobs = cloud.inventory()
-    replay(cloud, "abandoned.json")
+    RELEASE.replay(cloud, "abandoned.json")
     wait_until(lambda: [vm.status for vm in cloud.vms()] == ["RUNNING"] * 2)
     assert len(cloud.inventory()) == len(jobs) + 7
 
     # This machine does not know the name yet, so only the marks say where the filestore is.
     dispatcher("stop", "abandoned", "--project", PROJECT)
     assert cloud.inventory() == jobs
-    restore_names(home, "abandoned")
+    RELEASE.restore_names(home, "abandoned")
     run = package.Run("abandoned")
     assert run.status()["state"] == "stopped"
-    assert_keeps(run.results(), released_rows("abandoned"))
+    assert_keeps(run.results(), RELEASE.rows("abandoned"))
