@@ -25,6 +25,7 @@ from dispatcher.statistics.rules import pairs_needed
 from dispatcher.statistics.samples import median
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.status import Status
+from measurer.shared.causes import Cause
 from measurer.shared.filestore import Filestore
 
 if TYPE_CHECKING:
@@ -36,7 +37,6 @@ _LOG_LINES = 20
 _MOST_LINES = 200
 # There is one metric here, and no run to continue.
 _OF_A_FILE = re.compile(r"^wall_s: |(, and|:) run the file again[^.]*")
-_OF_SETUP = re.compile(r"setup failed: (.*)", re.DOTALL)
 
 
 def carry_out_comparison(
@@ -127,11 +127,12 @@ def _tell_failures(store: Filestore) -> None:
     told = set()
     for result in read_results(store):
         row = result.row
-        of_setup = _OF_SETUP.match(row.reason or "")
+        of_setup = row.cause is Cause.SETUP
         name = "--setup" if of_setup else f"`{row.params[AXIS]}`"
         if row.state == "failed" and name not in told:
             told.add(name)
-            tell(f"error: {name} failed: {of_setup[1] if of_setup else row.reason}")
+            # The reason for a failed setup already names it.
+            tell(f"error: --{row.reason}" if of_setup else f"error: {name} failed: {row.reason}")
             for stream, inline in (("stdout", result.stdout), ("stderr", result.stderr)):
                 lines = log_of(store, row.folder, stream, inline).splitlines()
                 for line in [b"..."] * (len(lines) > _LOG_LINES) + lines[-_LOG_LINES:]:

@@ -24,6 +24,7 @@ from dispatcher.reporting.stored.loading import publish_report
 from dispatcher.run.end import record_end, recounted, summarised
 from dispatcher.run.partings import dismiss_workers, take_in_partings
 from dispatcher.run.watch import Watch
+from dispatcher.statistics.failures import measure_failed
 from dispatcher.store.changes import first_of
 from dispatcher.store.input_changes import beyond_measure
 from dispatcher.store.input_secrets import check_inputs
@@ -31,7 +32,7 @@ from dispatcher.store.inputs import archive_path, digest_inputs, store_inputs
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.records import Reopened, Result
 from dispatcher.store.ledger.rows import with_snapshots
-from dispatcher.store.ledger.state import LedgerState
+from dispatcher.store.ledger.state import LedgerState, Snapshot
 from dispatcher.store.ledger.writer import Ledger
 from dispatcher.store.manifest import Manifest, read_manifest, write_manifest
 from dispatcher.store.pruning import prune
@@ -39,7 +40,7 @@ from dispatcher.store.recipe import CellSettings, recipe_of
 from dispatcher.store.registry import Entry
 from dispatcher.store.run_folder import RunFolder
 from measurer.shared.filestore import Filestore
-from measurer.shared.results import MEASURE_FAILED, Outcome, Row, SnapshotRow
+from measurer.shared.results import Outcome, Row
 from measurer.shared.tasks import MeasureTask
 
 Measurer = Popen[bytes]
@@ -166,13 +167,13 @@ def _measure_all(manifest: Manifest, store: Filestore, state: LedgerState) -> li
 
 
 def _ran_well(row: Row) -> bool:
-    return row.state == "done" or str(row.reason).startswith(MEASURE_FAILED)
+    return row.state == "done" or measure_failed(row)
 
 
 def _measure_trial(
     measurer: Measurer, result: Result, settings: CellSettings, *, by_snapshot: bool
 ) -> Result:
-    row = replace(result.row, state="done", reason=None)
+    row = replace(result.row, state="done", reason=None, cause=None)
     task = MeasureTask(
         id=f"remeasure-{row.trial}",
         number=1,
@@ -191,7 +192,7 @@ def _measure_trial(
         outcome = _measure(
             measurer, replace(task, snapshot=archive, time_s=before.time_s, state=state)
         )
-        snapshots.append(SnapshotRow(time_s=before.time_s, metrics=outcome.measured))
+        snapshots.append(Snapshot(task.id, before.time_s, archive, outcome))
         state = outcome.archive
     return with_snapshots(replace(result, row=row), snapshots)
 

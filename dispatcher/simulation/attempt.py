@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from dispatcher.simulation.scenario import Scenario
 from measurer.shared import messages
+from measurer.shared.causes import Cause
 from measurer.shared.messages import Event
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import (
@@ -65,7 +66,7 @@ def _steps(task: Task, attempt: str, scenario: Scenario) -> Iterator[Step]:
             seconds, state = scenario.measure_s, f"{task.state or ''} {task.snapshot}"
             outcome = Outcome(archive=state, slot_s=seconds, measured={"seen": state.split()})
     if not outcome.trials and scenario.fails(task):
-        outcome = Outcome(failure="exit code 1", exit_code=1, slot_s=seconds)
+        outcome = Outcome(failure="exit code 1", cause=Cause.EXIT_CODE, exit_code=1, slot_s=seconds)
     yield Step(seconds, [messages.Ended(task=task.id, attempt=attempt, outcome=outcome)])
 
 
@@ -111,6 +112,7 @@ def _outcome(task: TrialTask, scenario: Scenario) -> Outcome:
     wall_s, failed = scenario.duration_s(task.params, task.repetition), scenario.fails(task)
     return Outcome(
         failure="exit code 1" if failed else None,
+        cause=Cause.EXIT_CODE if failed else None,
         exit_code=int(failed),
         wall_s=wall_s,
         slot_s=wall_s - (task.restore.time_s if task.restore else 0.0),

@@ -1,18 +1,12 @@
-"""Whose doing a failure was."""
+"""What a row's failure says about its variant."""
 
-import re
-
-from measurer.shared.results import MEASURE_FAILED, Row
-
-# As the loop words it. Anchored, so that a trial's own message cannot pass for it.
-_LOST_TOO_OFTEN = re.compile(
-    rf"(build \d+( \S+=.*?)? failed: |{MEASURE_FAILED}[^:]*: )*lost \d+ times, which is the limit"
-)
+from measurer.shared.causes import Cause
+from measurer.shared.results import Row
 
 
 def machine_failed(row: Row) -> bool:
-    """The trial, its build or its measurement was lost too often: no fault of the variant."""
-    return row.state == "failed" and _LOST_TOO_OFTEN.match(row.reason or "") is not None
+    """The trial, its build or its measurement was lost too often. The variant is not to blame."""
+    return row.cause is not None and row.cause.is_machine_fault
 
 
 def variant_failed(row: Row) -> bool:
@@ -20,11 +14,15 @@ def variant_failed(row: Row) -> bool:
 
 
 def timed_out(row: Row) -> bool:
-    return row.state == "failed" and (row.reason or "").startswith("timeout: ")
+    return row.cause is Cause.TIMEOUT
 
 
 def build_failed(row: Row) -> bool:
-    return variant_failed(row) and not row.attempts and str(row.reason).startswith("build ")
+    return row.cause is Cause.BUILD
+
+
+def measure_failed(row: Row) -> bool:
+    return row.cause is not None and row.cause.is_of_measure
 
 
 def was_retried(row: Row) -> bool:

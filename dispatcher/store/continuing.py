@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from dispatcher.config import Experiment
+from dispatcher.statistics.failures import measure_failed
 from dispatcher.store.changes import changed_values, conflicts, key_of
 from dispatcher.store.input_changes import added_inputs, changed_inputs, values_that_use
 from dispatcher.store.ledger.reader import read_results
@@ -17,7 +18,6 @@ from dispatcher.store.manifest import Manifest
 from dispatcher.store.worker_files import parting_heartbeats
 from measurer.shared.filestore import Filestore
 from measurer.shared.messages import Abandoned, Started
-from measurer.shared.results import MEASURE_FAILED
 
 
 class Continuation(msgspec.Struct, frozen=True):
@@ -120,4 +120,4 @@ def _is_worth_keeping(result: Result, experiment: Experiment) -> bool:
     """`remeasure` can still make a success of a trial whose `measure` failed."""
     is_stored = bool(experiment.outputs or experiment.snapshot)
     row = result.row
-    return row.state == "done" or (is_stored and str(row.reason).startswith(MEASURE_FAILED))
+    return row.state == "done" or (is_stored and measure_failed(row))

@@ -9,6 +9,7 @@ from measurer.errors import Unfit
 from measurer.files.build_archives import LeadsToCopy
 from measurer.processes.readings import Limits
 from measurer.shared.archives import BadArchive, walk
+from measurer.shared.causes import Cause
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import BuildTask
 
@@ -19,7 +20,7 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
     product = Path(execution.places.build)
     result = execution.run(execution.arguments_of(execution.recipe.build[task.step]), Limits())
     execution.keep_logs(result.reading)
-    failure, stored, has_changes = result.failure, None, True
+    failure, stored, has_changes = result.failure.reason if result.failure else None, None, True
     if execution.workspace.shared_changed_steps():
         execution.resources.builds.suspects.add(task.id)
         raise Interrupted("stopped", "the folders of an earlier step changed while it ran")
@@ -50,6 +51,7 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
             execution.storage.upload(stored := f"{execution.folder}/build.tar", packed)
     return Outcome(
         failure=failure,
+        cause=result.failure.cause if result.failure else Cause.BAD_OUTPUT if failure else None,
         exit_code=result.exit_code,
         wall_s=result.reading.wall_s,
         paused_s=result.paused_s,

@@ -19,6 +19,7 @@ from measurer.attempts.workspace import Places, Workspace
 from measurer.errors import Unfit
 from measurer.processes.launchers import MAX_SCRIPT_BYTES
 from measurer.processes.readings import Limits, Reading
+from measurer.shared.causes import Cause, Failure
 from measurer.shared.recipe import Command
 from measurer.shared.results import INLINE_LOG_BYTES
 from measurer.shared.tasks import BuildTask, MeasureTask, TrialTask, attempt_folder
@@ -31,8 +32,7 @@ _LOG_UPLOAD_PERIOD_S = 60.0
 class CommandEnd(msgspec.Struct, frozen=True):
     reading: Reading
     paused_s: float
-    failure: str | None  # whatever was not a plain exit with a code that means success
-    over_memory: bool
+    failure: Failure | None  # whatever was not a plain exit with a code that means success
 
     @property
     def exit_code(self) -> int | None:
@@ -151,15 +151,15 @@ class Execution:
         limit = limits.memory_bytes
         # A peak between two looks at the tree still shows in its largest process.
         if limit and (reading.cut == "memory" or reading.max_rss_bytes > limit):
-            failure = f"out of memory: used more than runner_memory ({limit / 2**20:g} MiB)"
-            return CommandEnd(reading, paused_s, failure, True)
+            reason = f"out of memory: used more than runner_memory ({limit / 2**20:g} MiB)"
+            return CommandEnd(reading, paused_s, Failure(Cause.MEMORY, reason))
         if reading.cut != "time" and reading.status in success_codes:
             if reading.status and scripts.is_error_of_bash(reading.status, reading.stderr):
-                failure = f"exit code {reading.status}, from an error of bash itself"
-                return CommandEnd(reading, paused_s, failure, False)
+                reason = f"exit code {reading.status}, from an error of bash itself"
+                return CommandEnd(reading, paused_s, Failure(Cause.EXIT_CODE, reason))
             unstarted = self._why_unstarted(reading, arguments[0]) if reading.status else None
-            return CommandEnd(reading, paused_s, unstarted, False)
-        return CommandEnd(reading, paused_s, self._failure_of(reading, arguments[0], limits), False)
+            return CommandEnd(reading, paused_s, unstarted)
+        return CommandEnd(reading, paused_s, self._failure_of(reading, arguments[0], limits))
 
     def keep_logs(self, reading: Reading) -> None:
         self.logs["stdout"] += reading.stdout
@@ -249,26 +249,27 @@ class Execution:
         path.chmod(0o644)
         return str(path)
 
-    def _failure_of(self, reading: Reading, program: str, limits: Limits) -> str | None:
+    def _failure_of(self, reading: Reading, program: str, limits: Limits) -> Failure | None:
         status = reading.status
         if reading.cut == "time":
-            return f"timeout: still running after {limits.time_s or 0:g} s"
+            return Failure(Cause.TIMEOUT, f"timeout: still running after {limits.time_s or 0:g} s")
         if status is None:
             return None
         if status == 0:
-            return "exit code 0, which is not in success_codes"
+            return Failure(Cause.EXIT_CODE, "exit code 0, which is not in success_codes")
         if status < 0:
-            return f"killed by signal {_signal_name(-status)}"
+            return Failure(Cause.SIGNAL, f"killed by signal {_signal_name(-status)}")
         if unstarted := self._why_unstarted(reading, program):
             return unstarted
         if status == 128 + signal.SIGPIPE and program == scripts.BASH[0]:
-            return (
+            return Failure(
+                Cause.EXIT_CODE,
                 f"exit code {status} (SIGPIPE): a pipe's reader, such as `head`, ended before its "
-                "writer; if that is meant, start with `set +o pipefail`"
+                "writer; if that is meant, start with `set +o pipefail`",
             )
-        return f"exit code {status}"
+        return Failure(Cause.EXIT_CODE, f"exit code {status}")
 
-    def _why_unstarted(self, reading: Reading, program: str) -> str | None:
+    def _why_unstarted(self, reading: Reading, program: str) -> Failure | None:
         if reading.status not in (126, 127):
             return None
         if not self._can_run(program):
@@ -277,7 +278,8 @@ class Execution:
             problem = "its interpreter is missing, or its first line ends in CRLF"
         else:
             return None
-        return f"cannot run {program!r}: {problem} (exit code {reading.status})"
+        reason = f"cannot run {program!r}: {problem} (exit code {reading.status})"
+        return Failure(Cause.CANNOT_START, reason)
 
     def _can_run(self, program: str) -> bool:
         if "/" in program:

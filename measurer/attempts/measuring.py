@@ -8,8 +8,9 @@ from measurer.attempts.metrics import MAX_METRICS_BYTES, parse_metrics
 from measurer.attempts.scripts import CannotStart
 from measurer.files.merging import move_into
 from measurer.processes.readings import Limits, Reading
+from measurer.shared.causes import Cause, Failure
 from measurer.shared.recipe import Harness, Recipe
-from measurer.shared.results import MAX_HARNESS_BYTES, MEASURE_FAILED, Metrics, Outcome
+from measurer.shared.results import MAX_HARNESS_BYTES, Metrics, Outcome
 from measurer.shared.tasks import MeasureTask
 
 _SHOWN_OUTPUT_BYTES = 1000
@@ -26,7 +27,7 @@ def time_limit_s(recipe: Recipe) -> float:
     return max(recipe.timeout_s, _SHORTEST_LIMIT_S)
 
 
-def measure(execution: Execution, printed: bytes = b"") -> tuple[Metrics, str | None]:
+def measure(execution: Execution, printed: bytes = b"") -> tuple[Metrics, Failure | None]:
     """The metrics, or why there are none. `printed` is the output of `command`."""
     recipe, attempt = execution.recipe, execution.attempt
     if recipe.measure is None:
@@ -34,7 +35,7 @@ def measure(execution: Execution, printed: bytes = b"") -> tuple[Metrics, str | 
     try:
         arguments = execution.arguments_of(recipe.measure)
     except CannotStart as error:
-        return {}, f"{MEASURE_FAILED}: {error}"
+        return {}, Failure(Cause.MEASURE, f"measure failed: {error}")
     most_bytes = MAX_HARNESS_BYTES if recipe.harness else MAX_METRICS_BYTES
     limits = Limits(time_s=time_limit_s(recipe), stdout_bytes=most_bytes)
     result = execution.run(arguments, limits, offset_s=attempt.time_s(time.monotonic()))
@@ -42,8 +43,6 @@ def measure(execution: Execution, printed: bytes = b"") -> tuple[Metrics, str | 
     if reading.stderr:
         execution.note("standard error of measure", reading.stderr)
     problem = None if reading.cut == "output" else result.failure
-    if reading.cut == "time" and recipe.measure_timeout_s is None:
-        problem = f"{problem}; a longer `timeout` gives it longer too"
     if recipe.harness:
         measured, problem = read_harness(recipe.harness, reading, problem, printed)
         if problem is None:
@@ -52,32 +51,36 @@ def measure(execution: Execution, printed: bytes = b"") -> tuple[Metrics, str | 
         try:
             return parse_metrics(reading.stdout), None
         except ValueError as error:
-            problem = f"it printed {error}"
+            problem = Failure(Cause.BAD_OUTPUT, f"it printed {error}")
     if reading.stdout:
         execution.note("start of the output of measure", reading.stdout[:_SHOWN_OUTPUT_BYTES])
-    return {}, f"{MEASURE_FAILED}: {problem}"
+    reason = f"measure failed: {problem.reason}"
+    if problem.cause is Cause.TIMEOUT and recipe.measure_timeout_s is None:
+        reason += "; a longer `timeout` gives it longer too"
+    return {}, Failure(Cause.MEASURE, reason)
 
 
 def read_harness(
-    harness: Harness, reading: Reading, failure: str | None, beside: bytes = b""
-) -> tuple[Metrics, str | None]:
+    harness: Harness, reading: Reading, failure: Failure | None, beside: bytes = b""
+) -> tuple[Metrics, Failure | None]:
     """The metrics in a command's output, or why there are none. `failure` is the command's."""
     from measurer.harnesses.reading import failed_benchmarks, read_output
 
     output = reading.whole_stdout or reading.stdout
     if reading.cut == "output":
-        return {}, (
+        return {}, Failure(
+            Cause.BAD_OUTPUT,
             f"the output is more than {MAX_HARNESS_BYTES // 2**20} MiB, the most that `harness` "
-            "reads; print less, or split the suite along an axis"
+            "reads; print less, or split the suite along an axis",
         )
     if failure:
         # One that was cut off fails no benchmark but the one that it happened to be in.
         names = "" if reading.cut else failed_benchmarks(harness, output)
-        return {}, f"{failure}: {names}" if names else failure
+        return {}, Failure(failure.cause, f"{failure.reason}: {names}") if names else failure
     try:
         return read_output(harness, output, beside), None
     except ValueError as error:
-        return {}, str(error)
+        return {}, Failure(Cause.BAD_OUTPUT, str(error))
 
 
 def run_measurement(execution: Execution, task: MeasureTask) -> Outcome:
@@ -88,11 +91,13 @@ def run_measurement(execution: Execution, task: MeasureTask) -> Outcome:
         _lay_out(execution, "SNAPSHOT", task.snapshot)
         state = _lay_out(execution, "STATE", task.state)
     measured, failure = measure(execution)
-    stored = None
-    if state and failure is None and state.is_dir() and not state.is_symlink():
+    stored, cpus = None, execution.attempt.cpus
+    if failure:
+        return Outcome(failure=failure.reason, cause=failure.cause, cpus=cpus)
+    if state and state.is_dir() and not state.is_symlink():
         stored = f"{execution.folder}/state.tar"
         execution.storage.upload_archive(stored, state)
-    return Outcome(failure=failure, measured=measured, archive=stored, cpus=execution.attempt.cpus)
+    return Outcome(measured=measured, archive=stored, cpus=cpus)
 
 
 def _lay_out(execution: Execution, variable: str, archive: str | None) -> Path:

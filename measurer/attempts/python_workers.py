@@ -8,6 +8,7 @@ from measurer.attempts.execution import Execution
 from measurer.attempts.metrics import MAX_METRICS_BYTES, parse_metrics
 from measurer.processes.readings import Limits
 from measurer.python_worker import ERROR_FILE, METRICS_FILE
+from measurer.shared.causes import Cause, Failure
 from measurer.shared.results import Metrics
 
 _FOLDER = "python"
@@ -20,19 +21,19 @@ def arguments(execution: Execution) -> Sequence[str]:
     return (sys.executable, "-P", "-u", "-m", "measurer.python_worker", name, str(folder))
 
 
-def collect(execution: Execution, failure: str | None) -> tuple[Metrics, str | None]:
+def collect(execution: Execution, failure: Failure | None) -> tuple[Metrics, Failure | None]:
     """What `run` returned, and the trial's failure, given the failure of its process."""
     error, returned = _take(execution, ERROR_FILE), _take(execution, METRICS_FILE)
     if error is not None:
-        return {}, error.decode(errors="replace")
+        return {}, Failure(Cause.EXCEPTION, error.decode(errors="replace"))
     if failure:
         return {}, failure
     if returned is None:
-        return {}, "the process exited before `run` had returned"
+        return {}, Failure(Cause.EXIT_CODE, "the process exited before `run` had returned")
     try:
         return parse_metrics(returned), None
     except ValueError as problem:
-        return {}, f"`run` returned {problem}"
+        return {}, Failure(Cause.BAD_OUTPUT, f"`run` returned {problem}")
 
 
 def check(execution: Execution) -> str | None:

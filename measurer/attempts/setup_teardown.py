@@ -12,6 +12,7 @@ from measurer.attempts.measuring import time_limit_s
 from measurer.attempts.scripts import CannotStart
 from measurer.attempts.supervisor import Interrupted
 from measurer.processes.readings import Limits, Reading
+from measurer.shared.causes import Cause, Failure
 from measurer.shared.recipe import Command
 
 # The CPU time of a live process is told in whole ticks, as user time and as system time.
@@ -22,7 +23,7 @@ class SetupAndTeardown:
     """After `around`, `failure` says why a step failed, and `keep_logs` adds what they printed."""
 
     def __init__(self, execution: Execution) -> None:
-        self.failure: str | None = None
+        self.failure: Failure | None = None
         self._execution = execution
         self._printed = {"setup": b"", "teardown": b""}
 
@@ -69,13 +70,14 @@ class SetupAndTeardown:
             problem: str | None = str(error)
         else:
             self._printed[name] = result.reading.stdout + result.reading.stderr
-            problem = result.failure
+            problem = result.failure.reason if result.failure else None
             if result.reading.cut == "time":
                 problem = f"still running after {limits.time_s:g} s; "
                 problem += "start a server with `&`, or " if is_setup else ""
                 problem += "give it longer with `timeout`"
         if problem:
-            self.failure = self.failure or f"{name} failed: {problem}"
+            cause = Cause.SETUP if is_setup else Cause.TEARDOWN
+            self.failure = self.failure or Failure(cause, f"{name} failed: {problem}")
 
     def _beside_leftovers(self, run: Callable[[], CommandEnd]) -> CommandEnd:
         """The command shares its cores with them, and to wait for them is no disturbance."""

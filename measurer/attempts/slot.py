@@ -23,6 +23,7 @@ from measurer.attempts.workspace import Workspace
 from measurer.errors import Unfit
 from measurer.files.builds import DamagedBuild
 from measurer.processes.core_pool import Lease
+from measurer.shared.causes import Cause
 from measurer.shared.messages import Abandoned, Ended
 from measurer.shared.recipe import Recipe
 from measurer.shared.results import Outcome
@@ -182,7 +183,7 @@ class Slot:
             else:
                 outcome = run_measurement(execution, task)
         except CannotStart as error:
-            return Outcome(failure=str(error))
+            return Outcome(failure=str(error), cause=Cause.CANNOT_START)
         if self._workspace.was_cleaned(has_failed=bool(outcome.failure)):
             raise OSError("something on this machine removed some while the attempt ran")
         if outcome.failure and (folder := disks.full_folder(execution)):

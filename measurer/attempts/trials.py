@@ -10,6 +10,7 @@ from measurer.attempts.outputs import keep_outputs
 from measurer.attempts.scripts import CannotStart
 from measurer.attempts.setup_teardown import SetupAndTeardown
 from measurer.processes.readings import Limits, Reading
+from measurer.shared.causes import Cause, Failure
 from measurer.shared.recipe import Recipe
 from measurer.shared.results import MAX_HARNESS_BYTES, Metrics, Outcome
 from measurer.shared.tasks import Checkpoint, TrialTask
@@ -41,7 +42,9 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
     failure = _keep_logs(execution, reading, steps, failure)
     if recipe.instrument:
         counted, finding = instruments.collect(execution)
-        metrics, failure = {**metrics, **counted}, failure or finding
+        metrics = {**metrics, **counted}
+        if finding and not failure:
+            failure = Failure(Cause.INSTRUMENT, finding)
     # Stored first, so that `remeasure` later finds just what `measure` finds now.
     unmatched = keep_outputs(execution) if recipe.outputs else ()
     measured: Metrics = {}
@@ -51,7 +54,8 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
         measured, failure = measure(execution, reading.stdout)
     wait_s = None if task.restore else reading.cpu_wait_s  # earlier attempts' is not known
     return Outcome(
-        failure=failure,
+        failure=failure.reason if failure else None,
+        cause=failure.cause if failure else None,
         exit_code=result.exit_code,
         wall_s=start.time_s + reading.wall_s,
         paused_s=start.paused_s + result.paused_s,
@@ -108,14 +112,14 @@ def _run(
 
 
 def _keep_logs(
-    execution: Execution, reading: Reading, steps: SetupAndTeardown | None, failure: str | None
-) -> str | None:
+    execution: Execution, reading: Reading, steps: SetupAndTeardown | None, failure: Failure | None
+) -> Failure | None:
     """Returns the command's failure, or else that of `teardown`."""
     if steps is None:
         execution.keep_logs(reading)
         return failure
     if failure and steps.failure:
-        execution.note(steps.failure)
+        execution.note(steps.failure.reason)
     steps.keep_logs(reading, has_failed=bool(failure))
     return failure or steps.failure
 
@@ -123,11 +127,11 @@ def _keep_logs(
 def _failed_in_setup(
     execution: Execution, steps: SetupAndTeardown | None, when: str = ""
 ) -> Outcome:
-    assert steps
+    assert steps and steps.failure
     steps.keep_logs(None, has_failed=False)
     if execution.recipe.outputs:
         keep_outputs(execution)  # a server's log may say why
-    return Outcome(failure=f"{steps.failure}{when}")
+    return Outcome(failure=f"{steps.failure.reason}{when}", cause=steps.failure.cause)
 
 
 def _warm_up(execution: Execution) -> Outcome | None:
@@ -145,7 +149,9 @@ def _warm_up(execution: Execution) -> Outcome | None:
             _, failure = read_harness(recipe.harness, result.reading, failure)
         if failure or (steps and steps.failure):
             failure = _keep_logs(execution, result.reading, steps, failure)
-            return Outcome(failure=f"{failure}, in warm-up {number}", exit_code=result.exit_code)
+        if failure:
+            reason = f"{failure.reason}, in warm-up {number}"
+            return Outcome(failure=reason, cause=failure.cause, exit_code=result.exit_code)
     return None
 
 
@@ -161,9 +167,9 @@ def _ends_by_the_clock(recipe: Recipe) -> bool:
     return total_s is not None and (timeout_s is None or total_s <= timeout_s)
 
 
-def _failure(recipe: Recipe, result: CommandEnd) -> str | None:
-    if result.reading.cut != "time" or result.over_memory:
+def _failure(recipe: Recipe, result: CommandEnd) -> Failure | None:
+    if result.failure is None or result.failure.cause is not Cause.TIMEOUT:
         return result.failure
     if _ends_by_the_clock(recipe):
         return None
-    return f"timeout: still running after {recipe.timeout_s or 0:g} s"
+    return Failure(Cause.TIMEOUT, f"timeout: still running after {recipe.timeout_s or 0:g} s")

@@ -4,13 +4,12 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from measurer.shared.causes import Cause
+
 Metrics = dict[str, Any]
 
 # Longer logs, and those that are not UTF-8, are files in the attempt's folder.
 INLINE_LOG_BYTES = 2048
-
-# Every reason that blames `measure`, and not the trial, starts with this.
-MEASURE_FAILED = "measure failed"
 
 MAX_HARNESS_BYTES = 256 * 2**20
 # With `harness`, a benchmark with no numbers has text under `NAME error` or `NAME skipped`.
@@ -33,6 +32,7 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How one attempt ended. What could not be measured is None."""
 
     failure: str | None = None  # one line; None means success
+    cause: Cause | None = None
     exit_code: int | None = None
     wall_s: float | None = None
     paused_s: float | None = None
@@ -95,3 +95,4 @@ class Row(Struct, frozen=True, kw_only=True):
     cpu_wait_s: float | None = None  # for how long it was ready to run, and its core was taken
     killed_processes: int | None = None  # that still ran when its command had ended
     cost_usd: float | None = None  # the price of its slots for `wall_s`, where one is known
+    cause: Cause | None = None  # of a failure, which `reason` puts in words

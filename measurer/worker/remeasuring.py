@@ -8,11 +8,12 @@ import msgspec
 from measurer.attempts.monitor import StateMonitor
 from measurer.attempts.resources import Resources
 from measurer.attempts.slot import Slot
+from measurer.shared.causes import Cause
 from measurer.shared.filestore import open_filestore
 from measurer.shared.messages import Ended
 from measurer.shared.recipe import Recipe
 from measurer.shared.replays import BUILD_AGAIN
-from measurer.shared.results import MEASURE_FAILED, Host, Outcome
+from measurer.shared.results import Host, Outcome
 from measurer.shared.tasks import MeasureTask
 
 
@@ -31,7 +32,8 @@ def measure_each_line(filestore: str, recipe_file: Path, host: Host) -> None:
                 outcome = event.outcome
             else:
                 remedy = f"\n  -> {BUILD_AGAIN}" if event.damaged_build else ""
-                outcome = Outcome(failure=f"{MEASURE_FAILED}: {event.detail}{remedy}")
+                reason = f"measure failed: {event.detail}{remedy}"
+                outcome = Outcome(failure=reason, cause=Cause.MEASURE_LOST)
             sys.stdout.buffer.write(msgspec.json.encode(outcome) + b"\n")
             sys.stdout.buffer.flush()
     finally:

@@ -175,7 +175,7 @@ def test_a_live_run_says_why_measure_fails_and_is_left_alone(lab, replay):
     assert (row["attempts"], row["exit_code"]) == (1, 0)
     log = command("logs", "lab", trial).stdout
     assert "running" not in log
-    assert f"==> {trial}, attempt 1: failed: measure failed on a snapshot" in log
+    assert f"==> {trial}, attempt 1: failed: measure failed: " in log and ", on a snapshot" in log
     assert len(re.findall(r"(?m)^at [\d.]+$", log)) == len(row["snapshots"]) > 1
     assert re.search(r"==> measure-\S+ attempt 1: done", log)
 

@@ -1,6 +1,7 @@
 import pytest
 
 from dispatcher.loop.tasks.kinds import Kind, kind_of
+from dispatcher.statistics.failures import build_failed, machine_failed, variant_failed
 from measurer.shared.messages import Abandoned, Captured, Ended, Spawned
 from measurer.shared.results import Outcome
 from tests.loop.driver import Driver
@@ -55,6 +56,22 @@ def test_builds_go_first_in_the_order_of_their_steps_and_a_failed_one_fails_its_
     driver.run(own, failure="exit code 2")
     assert driver.work.counting.fail_if_unbuilt(driver.take())
     assert [row.reason for row in driver.rows()] == ["build 2 v=a failed: exit code 2"]
+    assert all(map(build_failed, driver.rows()))
+
+
+def test_an_arm_build_that_loses_its_machines_is_no_fault_of_the_variant():
+    arm = {"local_experiment": False, "runner_machine_type": ["t2a-standard-4"]}
+    driver = Driver(build=[{"command": "one"}, {"command": "two"}], max_lost_attempts=1, **arm)
+    assert driver.start(driver.take())
+    driver.work.counting.lose_all_on("vm", "preempted", "")
+    while task := driver.take():
+        assert driver.work.counting.fail_if_unbuilt(task)
+
+    (row,) = driver.rows()
+
+    assert row.reason.startswith("build 1 for arm64 failed: lost 1 times")
+    assert row.cause == "build_lost" and machine_failed(row)
+    assert not variant_failed(row) and not build_failed(row)
 
 
 def test_a_result_waits_for_its_snapshots_which_are_measured_one_at_a_time():

@@ -11,16 +11,17 @@ from dispatcher.reporting.text.bisections import Finding
 from dispatcher.revisions.between import Line
 from dispatcher.statistics.bisect_steps import step_for
 from dispatcher.statistics.decisions import Rule
+from measurer.shared.causes import Cause
 from measurer.shared.results import Row
 
 RULE = Rule(threshold=0.02, max_pairs=200, directions={"rate": "higher", "wall_s": "lower"})
-REASONS = {"broken": "build 1 failed: exit code 2", "crash": "exit code 1"}
+CAUSES = {"broken": Cause.BUILD, "crash": Cause.EXIT_CODE}
 
 
 def row(value):
     known = {"trial": "", "params": {}, "repetition": 0, "attempts": int(value != "broken")}
     if isinstance(value, str):
-        return Row(state="failed", reason=REASONS[value], **known)
+        return Row(state="failed", cause=CAUSES[value], **known)
     metrics = value if isinstance(value, dict) else {}
     return Row(state="done", wall_s=1.0 if metrics else value, metrics=metrics, **known)
 

@@ -5,6 +5,7 @@ import random
 from dispatcher.analysis.data import LiveCurve, RunData
 from dispatcher.reporting.stored.failures import Failures
 from dispatcher.statistics.decisions import Rule
+from dispatcher.store.ledger.old_causes import cause_of
 from dispatcher.store.ledger.records import FleetSample, Result
 from measurer.shared.results import Row, SnapshotRow
 
@@ -15,6 +16,8 @@ TIMEOUT = "timeout: still running after 60 s"
 def row(tool, wall_s=1.0, *, where=None, state="done", **fields):
     params = {"tool": tool, **(where or {})}
     fields = {"trial": f"trial-{tool}", "repetition": 1, "attempts": 1, **fields}
+    if fields.get("reason"):
+        fields.setdefault("cause", cause_of(fields["reason"]))
     return Row(params=params, state=state, wall_s=wall_s, **fields)
 
 

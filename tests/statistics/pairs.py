@@ -2,16 +2,11 @@
 
 from dispatcher.statistics.candidate import Candidate
 from dispatcher.statistics.decisions import Rule
+from measurer.shared.causes import Cause
 from measurer.shared.results import Row
 
 FAILED = Row(trial="", params={}, repetition=0, state="failed", reason="timed out", wall_s=0.001)
-LOST = Row(
-    trial="",
-    params={},
-    repetition=0,
-    state="failed",
-    reason="lost 10 times, which is the limit; last: preempted",
-)
+LOST = Row(trial="", params={}, repetition=0, state="failed", cause=Cause.LOST)
 
 
 def row(value):

@@ -14,7 +14,6 @@ from benchmarks import replay
 from dispatcher.statistics.blocks import pairs_by_variant
 from dispatcher.statistics.candidate import Candidate
 from dispatcher.statistics.decisions import Decision
-from dispatcher.statistics.failures import machine_failed
 from tests.statistics.pairs import FAILED, LOST, noisy, row, rule, run
 
 EVERYTHING = {"wall_s": 1.0, "cpu_s": 1.0, "x": 1, "note": "text"}
@@ -129,22 +128,6 @@ def test_the_rough_width_is_near_the_real_one(pairs, slowed):
     candidate = run(values, threshold=0.001)
     low, high = candidate.summaries()[0].ratio.interval
     assert candidate.width() == pytest.approx(log(high / low), rel=0.35)
-
-
-@pytest.mark.parametrize(
-    ("start", "expected"),
-    [
-        ("", True),
-        ("measure failed: ", True),
-        ("measure failed on a snapshot: ", True),
-        ("build 1 failed: ", True),
-        ("build 2 cc=gcc -O2 os=linux failed: ", True),
-        ("RuntimeError: ", False),
-        ("measure failed: exit code 1: ", False),
-    ],
-)
-def test_only_being_lost_too_often_is_the_doing_of_the_machine(start, expected):
-    assert machine_failed(replace(LOST, reason=start + LOST.reason)) == expected
 
 
 def block(number, variants):

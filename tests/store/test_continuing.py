@@ -11,8 +11,9 @@ from dispatcher.store.continuing import continuation
 from dispatcher.store.ledger.records import Began, Result
 from dispatcher.store.ledger.writer import Ledger
 from dispatcher.store.manifest import Manifest
+from measurer.shared.causes import Cause
 from measurer.shared.filestore import FolderStore
-from measurer.shared.results import MEASURE_FAILED, Host, Row
+from measurer.shared.results import Host, Row
 
 
 @pytest.fixture
@@ -74,15 +75,13 @@ def test_a_new_named_value_may_bring_its_own_input(read):
     assert "gained data/b" in conflicts(stored, new, {"data/b": "1"}, retry_failed=False)["inputs"]
 
 
-def row(value, reason=None):
-    state = "failed" if reason else "done"
-    return Result(
-        row=Row(trial=value, params={"v": value}, repetition=1, state=state, reason=reason)
-    )
+def row(value, cause=None):
+    state = "failed" if cause else "done"
+    return Result(row=Row(trial=value, params={"v": value}, repetition=1, state=state, cause=cause))
 
 
 RUNNING = Began(task="t", attempt="1-x", number=1, at=0, worker="w", host=Host(name="h"))
-ONE_FAILED = [row("in/a"), row("in/b", "exit code 1")]
+ONE_FAILED = [row("in/a"), row("in/b", Cause.EXIT_CODE)]
 
 
 @pytest.mark.parametrize(
@@ -97,7 +96,7 @@ ONE_FAILED = [row("in/a"), row("in/b", "exit code 1")]
         ({"trials": "auto", "baseline": "in/b"}, ONE_FAILED, "in/b", "refused"),
         ({}, ONE_FAILED[1:], "shared", "starts_afresh"),
         ({}, [*ONE_FAILED[1:], RUNNING], "shared", "refused"),
-        ({"outputs": "out"}, [row("in/b", MEASURE_FAILED)], "shared", "refused"),
+        ({"outputs": "out"}, [row("in/b", Cause.MEASURE)], "shared", "refused"),
     ],
 )
 def test_an_input_may_change_if_no_success_rests_on_it(

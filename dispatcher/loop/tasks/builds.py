@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.store.ledger.records import Built
 from dispatcher.store.ledger.state import LedgerState
+from measurer.shared.causes import Cause
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import BuildTask
 
@@ -61,14 +62,16 @@ class Builds:
         if not needs:
             return None
         broken = next((built for built in self._ended(needs) if built.outcome.failure), None)
-        if broken is None:
-            return None
-        log, reason = broken.outcome, f"{broken.outcome.failure}"
-        if not reason.startswith("build "):
-            reason = f"{self._catalog.builds[broken.task].title} failed: {reason}"
-        return replace(
-            broken, outcome=Outcome(failure=reason, stdout=log.stdout, stderr=log.stderr)
+        if broken is None or broken.outcome.cause in (Cause.BUILD, Cause.BUILD_LOST):
+            return broken
+        own = broken.outcome
+        outcome = Outcome(
+            failure=f"{self._catalog.builds[broken.task].title} failed: {own.failure}",
+            cause=Cause.BUILD_LOST if own.cause is Cause.LOST else Cause.BUILD,
+            stdout=own.stdout,
+            stderr=own.stderr,
         )
+        return replace(broken, outcome=outcome)
 
     def describe(self, task: str, number: int) -> BuildTask:
         build = self._catalog.builds[task]

@@ -8,6 +8,8 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from dispatcher.config import Experiment
 from dispatcher.loop.tasks.costs import Costs
 from dispatcher.loop.tasks.kinds import Kind, kind_of, runs_trials
@@ -19,8 +21,9 @@ from dispatcher.store.ledger.records import Began, Record, Result
 from dispatcher.store.ledger.rows import with_snapshots
 from dispatcher.store.ledger.writer import Ledger
 from measurer.shared import messages
+from measurer.shared.causes import Cause
 from measurer.shared.messages import Event, LossCause
-from measurer.shared.results import MEASURE_FAILED, Host, Outcome
+from measurer.shared.results import Host, Outcome
 from measurer.shared.tasks import attempt_folder
 
 MAX_CRASHES = 5
@@ -143,9 +146,11 @@ class Counting:
         losses = history.preemptions + history.crashes
         if losses >= self._experiment.max_lost_attempts or history.crashes >= MAX_CRASHES:
             reason = f"lost {losses} times, which is the limit; last: {detail or cause}"
+            outcome = Outcome(failure=reason, cause=Cause.LOST, stdout=None, stderr=None)
             if kind_of(task) is Kind.MEASUREMENT:
-                reason = f"{MEASURE_FAILED}: {reason}"
-            self._conclude(task, began, Outcome(failure=reason, stdout=None, stderr=None))
+                reason = f"measure failed: {reason}"
+                outcome = replace(outcome, failure=reason, cause=Cause.MEASURE_LOST)
+            self._conclude(task, began, outcome)
             return
         self._try_again(task)
         if history.preemptions >= FALLBACK_AFTER_LOSSES:
@@ -230,7 +235,7 @@ class Counting:
 
     def _count(self, result: Result) -> None:
         if snapshots := self._state.history(result.row.trial).snapshots:
-            result = with_snapshots(result, [snapshot.as_row() for snapshot in snapshots])
+            result = with_snapshots(result, snapshots)
         self._ledger.add(result)
         self._measure_next(result.row.trial)
 
@@ -285,7 +290,8 @@ class Counting:
             )
         )
         if reason := self._refusal_of(event):
-            self._conclude(event.child, None, Outcome(failure=f"not run: {reason}"))
+            outcome = Outcome(failure=f"not run: {reason}", cause=Cause.NOT_RUN)
+            self._conclude(event.child, None, outcome)
             return
         self._offer([*self._tasks.builds.require(trials.needs(event.child)), event.child])
 

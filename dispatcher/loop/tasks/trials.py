@@ -61,6 +61,7 @@ class Trials:
             repetition=repetition,
             state="failed" if end.failure else "done",
             reason=end.failure,
+            cause=end.cause,
             exit_code=end.exit_code,
             attempts=history.attempts,
             lost_attempts=history.lost,

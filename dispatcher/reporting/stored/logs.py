@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.loop.tasks.kinds import Kind, kind_of
+from dispatcher.statistics.failures import measure_failed
 from dispatcher.store.ledger import records
 from dispatcher.store.ledger.segments import Listing
 from dispatcher.store.ledger.state import LedgerState
 from dispatcher.store.manifest import read_manifest
 from measurer.shared.filestore import Filestore
-from measurer.shared.results import MEASURE_FAILED, Outcome
+from measurer.shared.results import Outcome
 from measurer.shared.tasks import attempt_folder
 
 _FAILED = "failed: "
@@ -58,7 +59,7 @@ class Logs:
                 self._unpaired.update(record.trials)
             if isinstance(record, records.Result):
                 folder, reason = record.row.folder, record.row.reason
-                if folder in self._last_words or (reason or "").startswith(MEASURE_FAILED):
+                if folder in self._last_words or measure_failed(record.row):
                     self._last_words[folder] = reason
         manifest = read_manifest(store)
         self._catalog = Catalog(manifest.experiment, manifest.seed)

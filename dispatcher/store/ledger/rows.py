@@ -5,20 +5,21 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from dispatcher.store.ledger.records import Result
-from measurer.shared.results import MEASURE_FAILED, SnapshotRow
+from dispatcher.store.ledger.state import Snapshot
+from measurer.shared.causes import Cause
 
 
-def with_snapshots(result: Result, snapshots: Sequence[SnapshotRow]) -> Result:
+def with_snapshots(result: Result, snapshots: Sequence[Snapshot]) -> Result:
     """The trial's metrics are those of its last snapshot.
 
     One failed measurement fails the trial: its files never reached STATE, so every later number
     may be too low.
     """
-    row = replace(result.row, snapshots=tuple(snapshots))
+    row = replace(result.row, snapshots=tuple(each.as_row() for each in snapshots))
     if row.state == "done" and snapshots:
-        if bad := next((snapshot for snapshot in snapshots if snapshot.error), None):
-            cause = str(bad.error).removeprefix(MEASURE_FAILED).lstrip(": ")
-            row = replace(row, state="failed", reason=f"{MEASURE_FAILED} on a snapshot: {cause}")
+        if bad := next((s.outcome for s in snapshots if s.outcome and s.outcome.failure), None):
+            cause = Cause.MEASURE_LOST if bad.cause is Cause.MEASURE_LOST else Cause.MEASURE
+            row = replace(row, state="failed", reason=f"{bad.failure}, on a snapshot", cause=cause)
         else:
-            row = replace(row, metrics={**result.own_metrics, **(snapshots[-1].metrics or {})})
+            row = replace(row, metrics={**result.own_metrics, **(row.snapshots[-1].metrics or {})})
     return replace(result, row=row)

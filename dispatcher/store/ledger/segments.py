@@ -13,6 +13,7 @@ from functools import partial
 import msgspec
 
 from dispatcher.errors import DispatcherError, NewerFormat
+from dispatcher.store.ledger.old_causes import FIRST_FORMAT_WITH_CAUSES, with_cause
 from dispatcher.store.ledger.records import Record, needs_format_2
 from measurer.shared.filestore import Filestore
 from measurer.shared.versions import check_version
@@ -45,12 +46,14 @@ class Segment(msgspec.Struct, frozen=True):
     path: str
     stored: bytes
     lines: bytes
+    format: int
 
     def records(self, store: Filestore) -> list[Record]:
         try:
-            return _RECORDS.decode_lines(self.lines)
+            records = _RECORDS.decode_lines(self.lines)
         except msgspec.DecodeError as error:
             raise LedgerDamaged(store, self.path, str(error)) from error
+        return list(map(with_cause, records)) if self.format < FIRST_FORMAT_WITH_CAUSES else records
 
 
 def segment_path(number: int) -> str:
@@ -133,5 +136,5 @@ class Listing(msgspec.Struct, frozen=True):
             rest = inflater.unused_data
             if rest and number == numbers[-1]:
                 raise LedgerDamaged(self.store, path, "it has extra bytes at its end")
-            yield Segment(number, path, stored[: len(stored) - len(rest)], lines)
+            yield Segment(number, path, stored[: len(stored) - len(rest)], lines, header.format)
             stored = rest

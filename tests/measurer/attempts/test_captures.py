@@ -10,9 +10,10 @@ import time
 
 import msgspec
 
+from measurer.shared.causes import Cause
 from measurer.shared.messages import Abandoned, Captured, Checkpointed
 from measurer.shared.recipe import Recipe
-from measurer.shared.results import MEASURE_FAILED, Outcome
+from measurer.shared.results import Outcome
 from measurer.shared.tasks import BuildTask, Checkpoint, MeasureTask
 from tests.measurer.stand_in import trial
 from tests.support.waiting import wait_until
@@ -172,4 +173,4 @@ def test_stored_outputs_are_measured_again_without_redis(boss, tmp_path):
         input=msgspec.json.Encoder().encode_lines(tasks),
     )
     good, bad = msgspec.json.Decoder(Outcome).decode_lines(printed)
-    assert good.measured == {"n": 5} and bad.failure.startswith(MEASURE_FAILED)
+    assert good.measured == {"n": 5} and bad.cause is Cause.MEASURE

@@ -1,6 +1,7 @@
 import pytest
 
-from measurer.shared.results import MAX_HARNESS_BYTES, MEASURE_FAILED
+from measurer.shared.causes import Cause
+from measurer.shared.results import MAX_HARNESS_BYTES
 from tests.measurer.stand_in import trial
 
 RESULT = r"printf 'BenchmarkA \t1\t5 ns/op\n'"
@@ -21,7 +22,7 @@ def test_output_is_read_whole_and_a_failure_says_why(boss, key):
     for n, (script, reason) in enumerate(cases.items()):
         outcome = boss.run(trial(f"t{n}", script=script))
         assert reason in outcome.failure and outcome.measured == {}
-        assert outcome.failure.startswith(MEASURE_FAILED) == (key == "measure")
+        assert (outcome.cause is Cause.MEASURE) == (key == "measure")
 
 
 def test_output_past_the_limit_is_never_read_by_its_ends(boss):

@@ -4,9 +4,9 @@ import sys
 
 from measurer.attempts.measuring import time_limit_s
 from measurer.processes.logs import KEPT_AT_EACH_END_BYTES
+from measurer.shared.causes import Cause
 from measurer.shared.messages import Started
 from measurer.shared.recipe import Recipe
-from measurer.shared.results import MEASURE_FAILED
 from tests.measurer.stand_in import PASSWORD, is_alive, trial
 from tests.support.waiting import wait_until
 
@@ -63,6 +63,22 @@ def test_a_program_that_never_ran_fails_whatever_codes_mean_success(boss, tmp_pa
     *failures, last = [boss.run(trial(f"t{n}", program=p)).failure for n, p in enumerate(programs)]
     assert all(failure.startswith("cannot run") for failure in failures) and last is None
     assert "CRLF" in failures[2]
+
+
+def test_each_way_to_fail_has_its_cause(boss):
+    scripts = {key: f'eval "${{on_{key}-}}"' for key in ("setup", "command", "teardown")}
+    boss.start(**scripts, measure='eval "${on_measure-}"; echo {}', timeout_s=2.0)
+    cases = [
+        ({}, None),
+        ({"on_command": "exit 3"}, Cause.EXIT_CODE),
+        ({"on_command": "kill -9 $$"}, Cause.SIGNAL),
+        ({"on_command": "sleep 60"}, Cause.TIMEOUT),
+        ({"on_setup": "exit 3"}, Cause.SETUP),
+        ({"on_teardown": "exit 3"}, Cause.TEARDOWN),
+        ({"on_measure": "exit 3"}, Cause.MEASURE),
+    ]
+    for number, (values, cause) in enumerate(cases):
+        assert boss.run(trial(f"t{number}", **values)).cause is cause
 
 
 def test_the_reason_tells_exit_codes_from_signals(boss):
@@ -215,7 +231,7 @@ def test_measure_yields_metrics_or_a_reason(boss):
     }
     for n, (script, reason) in enumerate(cases.items()):
         outcome = boss.run(trial(f"t{n}", script=script))
-        assert outcome.failure.startswith(MEASURE_FAILED) and reason in outcome.failure
+        assert outcome.cause is Cause.MEASURE and reason in outcome.failure
         assert (outcome.measured, outcome.exit_code) == ({}, 0)
         assert boss.read(f"t{n}", "outputs/out") == b"5\n"
 
@@ -223,7 +239,7 @@ def test_measure_yields_metrics_or_a_reason(boss):
 def test_a_measure_that_never_ends_times_out(boss):
     boss.start(command="echo 5 > out", outputs=("out",), measure="sleep 600", measure_timeout_s=1)
     outcome = boss.run(trial("a"))
-    assert outcome.failure.startswith(MEASURE_FAILED) and "timeout" in outcome.failure
+    assert outcome.cause is Cause.MEASURE and "timeout" in outcome.failure
     assert (outcome.measured, outcome.exit_code) == ({}, 0)
     assert boss.read("a", "outputs/out") == b"5\n"
 

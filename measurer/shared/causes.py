@@ -1,0 +1,42 @@
+"""Why an attempt failed, and whose fault that is."""
+
+from enum import StrEnum, auto
+
+from msgspec import Struct
+
+
+class Cause(StrEnum):
+    """The values are stored in the ledger and printed in rows, so none may be renamed."""
+
+    EXIT_CODE = auto()
+    SIGNAL = auto()
+    TIMEOUT = auto()
+    MEMORY = auto()
+    CANNOT_START = auto()
+    EXCEPTION = auto()  # in a Python worker
+    BAD_OUTPUT = auto()  # of a harness, a Python worker or a build step
+    INSTRUMENT = auto()
+    SETUP = auto()
+    TEARDOWN = auto()
+    MEASURE = auto()
+    BUILD = auto()  # a step that the task needs failed
+    NOT_RUN = auto()  # a child trial was refused
+    # The task, its build or its measurement lost its machine too often.
+    LOST = auto()
+    BUILD_LOST = auto()
+    MEASURE_LOST = auto()
+
+    @property
+    def is_machine_fault(self) -> bool:
+        """Any other failure counts against the variant."""
+        return self in (Cause.LOST, Cause.BUILD_LOST, Cause.MEASURE_LOST)
+
+    @property
+    def is_of_measure(self) -> bool:
+        """The trial's own command succeeded, so `remeasure` can still give it numbers."""
+        return self in (Cause.MEASURE, Cause.MEASURE_LOST)
+
+
+class Failure(Struct, frozen=True):
+    cause: Cause
+    reason: str  # a sentence for people, which no code reads
