@@ -15,7 +15,7 @@ from dispatcher.config import Experiment
 from dispatcher.planning.pools import Pool
 from dispatcher.simulation.scenario import Scenario
 from dispatcher.simulation.world import World
-from dispatcher.statistics.decisions import Decision
+from dispatcher.statistics.sequential.decisions import Decision
 from dispatcher.store.ledger import records
 from dispatcher.store.ledger.segments import Listing
 

@@ -18,9 +18,9 @@ from statistics import median, quantiles
 from benchmarks.replay import MAX_PAIRS, read_noise, row
 from dispatcher.config.model import DEFAULT_THRESHOLD
 from dispatcher.planning.bisection import Bisection, Question
-from dispatcher.statistics.bisect_steps import Step, step_for
-from dispatcher.statistics.decisions import Rule
-from dispatcher.statistics.summaries import summarise
+from dispatcher.statistics.sequential.bisect_steps import Step, step_for
+from dispatcher.statistics.sequential.decisions import Rule
+from dispatcher.statistics.sequential.summaries import summarise
 
 RULE = Rule(threshold=DEFAULT_THRESHOLD, max_pairs=MAX_PAIRS)
 

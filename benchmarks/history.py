@@ -20,7 +20,7 @@ from pathlib import Path
 from dispatcher.config.model import Revision
 from dispatcher.series.store import STAMP, Series
 from dispatcher.series.summary import Finding, Summary
-from dispatcher.statistics.steps import Step
+from dispatcher.statistics.nightly import Step
 
 _FIRST_NIGHT = datetime(2026, 1, 1, 2, 30, tzinfo=UTC)
 _NOISE = 0.003

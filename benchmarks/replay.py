@@ -18,8 +18,8 @@ from pathlib import Path
 from random import Random
 from statistics import mean, median
 
-from dispatcher.statistics.candidate import Candidate
-from dispatcher.statistics.decisions import Rule
+from dispatcher.statistics.sequential.candidate import Candidate
+from dispatcher.statistics.sequential.decisions import Rule
 from dispatcher.statistics.significance import ALPHA, a12, p_values
 from measurer.shared.results import Row
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from dispatcher.statistics.decisions import Gate
+from dispatcher.statistics.sequential.decisions import Gate
 
 Outcome = Literal[
     "better", "worse", "no difference found", "too few trials", "within threshold", "undecided"

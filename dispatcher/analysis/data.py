@@ -8,7 +8,7 @@ from typing import Literal
 from dispatcher.config.model import Revision
 from dispatcher.reporting.stored.builds import Build
 from dispatcher.reporting.stored.failures import Failure
-from dispatcher.statistics.decisions import Rule
+from dispatcher.statistics.sequential.decisions import Rule
 from dispatcher.statistics.units import benchmark_and_unit
 from dispatcher.store.ledger.records import Decided, FleetSample
 from measurer.shared.results import Row, SnapshotRow

@@ -18,12 +18,12 @@ from dispatcher.analysis.fixed import compare
 from dispatcher.analysis.overall import Contest, Overall, judge
 from dispatcher.analysis.ranks import Friedman, Rank, Standing, friedman_of, rank, standings
 from dispatcher.analysis.sequential import Reading, comparisons_of
-from dispatcher.statistics.differences import relative_difference
-from dispatcher.statistics.evidence import least_pairs
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import LARGEST_LOG, Ratio, ratio_of_medians
 from dispatcher.statistics.samples import median
-from dispatcher.statistics.summaries import Summary
+from dispatcher.statistics.sequential.differences import relative_difference
+from dispatcher.statistics.sequential.evidence import least_pairs
+from dispatcher.statistics.sequential.summaries import Summary
 
 
 @dataclass

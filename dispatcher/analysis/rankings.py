@@ -10,9 +10,9 @@ import numpy as np
 from dispatcher.analysis.findings import first_blocks
 from dispatcher.analysis.ranks import Friedman
 from dispatcher.analysis.result import Analysis
-from dispatcher.statistics.benchmarks import benchmarks_with
 from dispatcher.statistics.failures import machine_failed
 from dispatcher.statistics.metrics import Metric, values_of
+from dispatcher.statistics.sequential.benchmarks import benchmarks_with
 from dispatcher.statistics.units import benchmark_and_unit
 from dispatcher.wording import counted
 from measurer.shared.results import BENCHMARK_ERROR, Row

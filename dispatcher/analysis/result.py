@@ -17,9 +17,9 @@ from dispatcher.analysis.overall import Overall
 from dispatcher.analysis.ranks import Friedman, Rank
 from dispatcher.analysis.sequential import gate_of, read_pairs
 from dispatcher.analysis.solving import Solved, solved_by
-from dispatcher.statistics.decisions import Gate
 from dispatcher.statistics.metrics import Metric, choose_metrics
 from dispatcher.statistics.samples import median
+from dispatcher.statistics.sequential.decisions import Gate
 from dispatcher.statistics.significance import ALPHA
 
 JSON_VERSION = 1

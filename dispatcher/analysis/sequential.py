@@ -11,12 +11,12 @@ from dispatcher.analysis.cells import Combination, Where, place_of
 from dispatcher.analysis.comparisons import Comparison, WhyUndecided
 from dispatcher.analysis.data import RunData
 from dispatcher.reporting.wording import UNBOUNDED
-from dispatcher.statistics.blocks import pairs_by_variant
-from dispatcher.statistics.candidate import Candidate
-from dispatcher.statistics.decisions import Decision, Gate
 from dispatcher.statistics.metrics import Metric, values_of
 from dispatcher.statistics.samples import median
-from dispatcher.statistics.summaries import Effect, Summary
+from dispatcher.statistics.sequential.blocks import pairs_by_variant
+from dispatcher.statistics.sequential.candidate import Candidate
+from dispatcher.statistics.sequential.decisions import Decision, Gate
+from dispatcher.statistics.sequential.summaries import Effect, Summary
 from measurer.shared.results import Row
 
 

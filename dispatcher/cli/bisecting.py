@@ -24,7 +24,7 @@ from dispatcher.run.bisect import Bisecting, NoCheckout, Unfinished
 from dispatcher.run.complete import complete
 from dispatcher.run.signals import stop_on_signals
 from dispatcher.run.start import Launch, Options
-from dispatcher.statistics.bisect_steps import Confirming, Step
+from dispatcher.statistics.sequential.bisect_steps import Confirming, Step
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.status import Status, read_status
 from dispatcher.wording import counted, listed

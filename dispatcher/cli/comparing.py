@@ -21,8 +21,8 @@ from dispatcher.fleets.local.fleet import slots_here
 from dispatcher.run.complete import complete
 from dispatcher.run.signals import stop_on_signals
 from dispatcher.run.start import Launch, Options, start
-from dispatcher.statistics.rules import pairs_needed
 from dispatcher.statistics.samples import median
+from dispatcher.statistics.sequential.rules import pairs_needed
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.status import Status
 from measurer.shared.causes import Cause

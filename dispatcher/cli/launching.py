@@ -43,7 +43,7 @@ def carry_out(
 
 def _announce(launch: "Launch") -> None:
     from dispatcher.config import Cells
-    from dispatcher.statistics.rules import least_repetitions, pairs_needed
+    from dispatcher.statistics.sequential.rules import least_repetitions, pairs_needed
 
     experiment = launch.manifest.experiment
     cells = Cells(experiment)

@@ -86,7 +86,7 @@ def _warn_if_refused(loaded: "LoadedExperiment", backend: "Backend") -> None:
 def _preview(experiment: "Experiment", backend: "Backend") -> Preview:
     from dispatcher.config import Cells
     from dispatcher.statistics.fewest import fewest_trials
-    from dispatcher.statistics.rules import least_repetitions
+    from dispatcher.statistics.sequential.rules import least_repetitions
 
     cells = Cells(experiment)
     values = {axis: cells.values(axis) for axis in cells.axes}

@@ -7,11 +7,18 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from dispatcher.config.model import BisectStep
-from dispatcher.statistics.bisect_steps import Confirming, Halving, Sizing, Step, add_pair, typical
-from dispatcher.statistics.evidence import evidence_needed
 from dispatcher.statistics.failures import build_failed, variant_failed
-from dispatcher.statistics.intervals import centre, interval
-from dispatcher.statistics.paired import PairedTest
+from dispatcher.statistics.sequential.bisect_steps import (
+    Confirming,
+    Halving,
+    Sizing,
+    Step,
+    add_pair,
+    typical,
+)
+from dispatcher.statistics.sequential.evidence import evidence_needed
+from dispatcher.statistics.sequential.intervals import centre, interval
+from dispatcher.statistics.sequential.paired import PairedTest
 
 # If the bad commit fails in this share of the blocks more than the good one, failures count.
 _FAILING = 0.25

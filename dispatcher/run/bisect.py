@@ -18,9 +18,9 @@ from dispatcher.errors import UsageError
 from dispatcher.planning.bisection import Bisection, Question
 from dispatcher.revisions.git import GitError
 from dispatcher.run.start import Launch, Options, start
-from dispatcher.statistics.bisect_steps import Step, step_for
 from dispatcher.statistics.metrics import BUILT_IN
-from dispatcher.statistics.rules import rule_of
+from dispatcher.statistics.sequential.bisect_steps import Step, step_for
+from dispatcher.statistics.sequential.rules import rule_of
 from dispatcher.store.changes import conflicts
 from dispatcher.store.inputs import digest_inputs
 from dispatcher.store.ledger.reader import read_results

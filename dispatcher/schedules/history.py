@@ -9,7 +9,7 @@ from dispatcher.schedules.jobs import Schedule
 from dispatcher.schedules.store import ScheduleStore, run_name
 from dispatcher.series import wording
 from dispatcher.series.summary import Summary
-from dispatcher.statistics.decisions import Gate
+from dispatcher.statistics.sequential.decisions import Gate
 from dispatcher.store.status import Status, read_status
 
 # How long a VM may take from its cron time to the first status of its run.

@@ -7,7 +7,7 @@ from math import log
 from dispatcher.reporting.wording import UNBOUNDED
 from dispatcher.series.summary import Finding
 from dispatcher.series.trends import Point, Trend
-from dispatcher.statistics.steps import margins, running_sums
+from dispatcher.statistics.nightly import margins, running_sums
 
 _SIZE = 1000
 _LEAST_REACH = log(1.01)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from dispatcher.analysis.result import Analysis
 from dispatcher.config.repository import AXIS, LAST_RUN
-from dispatcher.statistics.benchmarks import benchmarks_with
+from dispatcher.statistics.sequential.benchmarks import benchmarks_with
 from measurer.shared.results import BENCHMARK_ERROR, Row
 from measurer.shared.tasks import digest_of
 

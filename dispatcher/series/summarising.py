@@ -14,9 +14,9 @@ from dispatcher.config.repository import AXIS, candidate_among
 from dispatcher.reporting.stored.loading import load_run_data
 from dispatcher.series.fitness import can_be_baseline, failing_cells
 from dispatcher.series.summary import Finding, Summary
-from dispatcher.statistics.evidence import least_pairs
 from dispatcher.statistics.metrics import values_of
-from dispatcher.statistics.steps import Step, step_of_pairs
+from dispatcher.statistics.nightly import Step, step_of_pairs
+from dispatcher.statistics.sequential.evidence import least_pairs
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
 from measurer.shared.filestore import Filestore

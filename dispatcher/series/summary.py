@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from dispatcher.analysis.comparisons import Outcome
 from dispatcher.config.model import Revision
-from dispatcher.statistics.decisions import Gate
-from dispatcher.statistics.steps import Step
+from dispatcher.statistics.nightly import Step
+from dispatcher.statistics.sequential.decisions import Gate
 
 FORMAT = 1
 

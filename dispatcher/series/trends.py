@@ -8,8 +8,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from dispatcher.series.summary import Finding, Summary
+from dispatcher.statistics.nightly import Step, margins, running_sums
 from dispatcher.statistics.ratios import LARGEST_LOG
-from dispatcher.statistics.steps import Step, margins, running_sums
 
 # A creep of the last weeks would be lost in the noise of a year.
 _SPANS = (10, 50)

@@ -10,8 +10,8 @@ from itertools import count
 from math import cos, exp, fsum, inf, log, pi, sin, sqrt, tan
 from typing import NamedTuple, TypeVar
 
-from dispatcher.statistics.differences import LEAST_SCALE
 from dispatcher.statistics.ratios import LARGEST_LOG, Ratio
+from dispatcher.statistics.sequential.differences import LEAST_SCALE
 from dispatcher.statistics.significance import ALPHA, normal_p
 
 # Up to this many differences the signed-rank test is exact, as scipy's is without ties.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dispatcher.config import Cells, Experiment
 from dispatcher.statistics.across import combinations_needed
-from dispatcher.statistics.rules import pairs_needed
+from dispatcher.statistics.sequential.rules import pairs_needed
 from dispatcher.statistics.significance import trials_needed
 
 # Past this many pairs for one metric, each variant is compared with the first one only.

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from dispatcher.config import Cells, LoadedExperiment
 from dispatcher.errors import UsageError
 from dispatcher.package import __version__
-from dispatcher.statistics.rules import least_repetitions
+from dispatcher.statistics.sequential.rules import least_repetitions
 from dispatcher.store import control
 from dispatcher.store.continuing import Continuation, continuation, describe_refusal, reopen
 from dispatcher.store.inputs import archive_path, digest_inputs, store_inputs

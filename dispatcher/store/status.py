@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dispatcher.statistics.decisions import Gate
+from dispatcher.statistics.sequential.decisions import Gate
 from dispatcher.store.versioned import Damaged, read_versioned
 from measurer.shared.filestore import Filestore
 from measurer.shared.messages import CoreHolder

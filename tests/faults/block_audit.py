@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from dispatcher.config import Cells, Experiment
-from dispatcher.statistics.blocks import pairs_by_variant
-from dispatcher.statistics.candidate import Candidate
-from dispatcher.statistics.rules import rule_of
+from dispatcher.statistics.sequential.blocks import pairs_by_variant
+from dispatcher.statistics.sequential.candidate import Candidate
+from dispatcher.statistics.sequential.rules import rule_of
 from dispatcher.store.ledger.records import Decided, Record, Result
 from dispatcher.store.status import Status
 from measurer.shared.results import Row

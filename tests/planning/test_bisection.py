@@ -9,8 +9,8 @@ from dispatcher.config.model import Revision
 from dispatcher.planning.bisection import Bisection
 from dispatcher.reporting.text.bisections import Finding
 from dispatcher.revisions.between import Line
-from dispatcher.statistics.bisect_steps import step_for
-from dispatcher.statistics.decisions import Rule
+from dispatcher.statistics.sequential.bisect_steps import step_for
+from dispatcher.statistics.sequential.decisions import Rule
 from measurer.shared.causes import Cause
 from measurer.shared.results import Row
 

@@ -4,7 +4,7 @@ import random
 
 from dispatcher.analysis.data import LiveCurve, RunData
 from dispatcher.reporting.stored.failures import Failures
-from dispatcher.statistics.decisions import Rule
+from dispatcher.statistics.sequential.decisions import Rule
 from dispatcher.store.ledger.old_causes import cause_of
 from dispatcher.store.ledger.records import FleetSample, Result
 from measurer.shared.results import Row, SnapshotRow

@@ -5,7 +5,7 @@ import pytest
 
 from dispatcher.analysis.result import analyse, analysis_json
 from dispatcher.reporting.page.interval_chart import WIDTH, lay_out_intervals
-from dispatcher.statistics.decisions import Decision
+from dispatcher.statistics.sequential.decisions import Decision
 from dispatcher.store.ledger.records import Decided
 from tests.reporting.reading import lines, report_of
 from tests.reporting.runs import auto, blocks, gated_suite, noisy, row, run_of

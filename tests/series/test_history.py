@@ -17,7 +17,7 @@ from dispatcher.series.page import render_html
 from dispatcher.series.store import Series
 from dispatcher.series.summarising import _findings
 from dispatcher.series.trends import trends_of
-from dispatcher.statistics.steps import Step, margins, running_sums, step_of_pairs
+from dispatcher.statistics.nightly import Step, margins, running_sums, step_of_pairs
 from tests.reporting.browser import CHROMIUM, chromium_tab
 from tests.reporting.runs import auto, blocks, noisy, run_of
 

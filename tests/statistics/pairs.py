@@ -1,7 +1,7 @@
 """Made-up pairs of rows."""
 
-from dispatcher.statistics.candidate import Candidate
-from dispatcher.statistics.decisions import Rule
+from dispatcher.statistics.sequential.candidate import Candidate
+from dispatcher.statistics.sequential.decisions import Rule
 from measurer.shared.causes import Cause
 from measurer.shared.results import Row
 

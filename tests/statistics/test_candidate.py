@@ -11,9 +11,9 @@ import pytest
 from msgspec.structs import replace
 
 from benchmarks import replay
-from dispatcher.statistics.blocks import pairs_by_variant
-from dispatcher.statistics.candidate import Candidate
-from dispatcher.statistics.decisions import Decision
+from dispatcher.statistics.sequential.blocks import pairs_by_variant
+from dispatcher.statistics.sequential.candidate import Candidate
+from dispatcher.statistics.sequential.decisions import Decision
 from tests.statistics.pairs import FAILED, LOST, noisy, row, rule, run
 
 EVERYTHING = {"wall_s": 1.0, "cpu_s": 1.0, "x": 1, "note": "text"}
@@ -146,5 +146,7 @@ def test_only_the_unbroken_prefix_of_blocks_is_read():
 
 
 def test_the_loop_needs_no_numpy():
-    code = "import sys, dispatcher.statistics.candidate; sys.exit('numpy' in sys.modules)"
+    code = (
+        "import sys, dispatcher.statistics.sequential.candidate; sys.exit('numpy' in sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from dispatcher.statistics.evidence import ABOVE, BELOW, Evidence, ever_reaches
+from dispatcher.statistics.sequential.evidence import ABOVE, BELOW, Evidence, ever_reaches
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -8,7 +8,7 @@ from statistics import median
 
 import pytest
 
-from dispatcher.statistics.evidence import least_pairs
+from dispatcher.statistics.sequential.evidence import least_pairs
 from tests.statistics.pairs import FAILED, LOST, noisy, outcome, run, summary
 
 

@@ -5,9 +5,9 @@ from math import inf
 
 from dispatcher.config import Experiment
 from dispatcher.config.model import BISECT_AXIS
-from dispatcher.statistics.bisect_steps import Step, step_for
-from dispatcher.statistics.candidate import Need
-from dispatcher.statistics.decisions import Decision, Rule
+from dispatcher.statistics.sequential.bisect_steps import Step, step_for
+from dispatcher.statistics.sequential.candidate import Need
+from dispatcher.statistics.sequential.decisions import Decision, Rule
 from measurer.shared.results import Row
 
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from dispatcher.config import Experiment
 from dispatcher.loop.tasks.catalog import Catalog
-from dispatcher.statistics.candidate import Candidate, Need
-from dispatcher.statistics.decisions import Decision, Gate
-from dispatcher.statistics.rules import rule_of
+from dispatcher.statistics.sequential.candidate import Candidate, Need
+from dispatcher.statistics.sequential.decisions import Decision, Gate
+from dispatcher.statistics.sequential.rules import rule_of
 from dispatcher.store.ledger.records import Decided
 from dispatcher.store.status import ComparisonCounts
 from measurer.shared.results import Row

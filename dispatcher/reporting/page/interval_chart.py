@@ -7,8 +7,8 @@ from math import exp, inf, log, log1p
 from dispatcher.analysis.comparisons import Comparison
 from dispatcher.reporting.text.auto_sentences import urgency
 from dispatcher.reporting.wording import UNBOUNDED, factor
-from dispatcher.statistics.decisions import Rule
 from dispatcher.statistics.metrics import Metric
+from dispatcher.statistics.sequential.decisions import Rule
 
 WIDTH = 1000
 MOST_BARS = 200

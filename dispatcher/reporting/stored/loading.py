@@ -13,7 +13,7 @@ from dispatcher.errors import UsageError
 from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.reporting.stored.builds import builds_of
 from dispatcher.reporting.stored.failures import Failures
-from dispatcher.statistics.rules import rule_of
+from dispatcher.statistics.sequential.rules import rule_of
 from dispatcher.store.ledger.records import FleetSample, Opened, Reopened, Result, Sampled
 from dispatcher.store.ledger.segments import Listing
 from dispatcher.store.ledger.state import LedgerState

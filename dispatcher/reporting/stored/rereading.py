@@ -8,7 +8,7 @@ from dispatcher.analysis.data import RunData
 from dispatcher.config.findings import choose_from
 from dispatcher.errors import UsageError
 from dispatcher.reporting.wording import label
-from dispatcher.statistics.decisions import Verdict
+from dispatcher.statistics.sequential.decisions import Verdict
 from dispatcher.store.ledger.records import Decided
 
 _MIRRORED: dict[Verdict, Verdict] = {"better": "worse", "worse": "better"}

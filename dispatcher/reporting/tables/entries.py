@@ -16,9 +16,9 @@ from dispatcher.analysis.changes import (
 from dispatcher.analysis.comparisons import MIRRORED, Comparison, Outcome
 from dispatcher.analysis.overall import Overall
 from dispatcher.reporting.wording import TIMES, UNBOUNDED, amount, digits, percent
-from dispatcher.statistics.decisions import Gate
 from dispatcher.statistics.ratios import Ratio
 from dispatcher.statistics.samples import median
+from dispatcher.statistics.sequential.decisions import Gate
 
 NO_DIFFERENCE = "~"
 TOO_FEW = "?"

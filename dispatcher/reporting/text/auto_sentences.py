@@ -8,10 +8,10 @@ from dispatcher.analysis.data import RunData
 from dispatcher.analysis.overall import Overall
 from dispatcher.reporting.text.sentences import Sentence, across, by_rank, doubts, failures
 from dispatcher.reporting.wording import amount, ends, factor, interval, label, percent, place
-from dispatcher.statistics.decisions import Gate
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import Ratio
-from dispatcher.statistics.rules import fewest_pairs
+from dispatcher.statistics.sequential.decisions import Gate
+from dispatcher.statistics.sequential.rules import fewest_pairs
 from dispatcher.wording import counted, listed
 
 _ADVICE: dict[WhyUndecided, str] = {

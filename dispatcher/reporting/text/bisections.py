@@ -8,8 +8,8 @@ from dispatcher.config.model import Revision
 from dispatcher.planning.bisection import Bisection, Ending
 from dispatcher.reporting.wording import amount, ends, factor, label, place
 from dispatcher.revisions.between import Line
-from dispatcher.statistics.paired import PairedTest
-from dispatcher.statistics.summaries import summarise
+from dispatcher.statistics.sequential.paired import PairedTest
+from dispatcher.statistics.sequential.summaries import summarise
 from dispatcher.wording import counted, listed
 
 JSON_VERSION = 1

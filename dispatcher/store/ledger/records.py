@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from dispatcher.statistics.decisions import Decision
+from dispatcher.statistics.sequential.decisions import Decision
 from measurer.shared.messages import Lane, LossCause
 from measurer.shared.results import Host, Metrics, Outcome, Row
 from measurer.shared.tasks import Checkpoint

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from dispatcher.statistics.failures import variant_failed
-from dispatcher.statistics.paired import Counts, PairedTest
+from dispatcher.statistics.sequential.paired import Counts, PairedTest
 from dispatcher.statistics.units import benchmark_and_unit
 from measurer.shared.results import BENCHMARK_ERROR, Row
 

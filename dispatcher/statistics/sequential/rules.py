@@ -1,9 +1,9 @@
 """The rule that an experiment with `trials: auto` decides its comparisons under."""
 
 from dispatcher.config import Cells, Experiment
-from dispatcher.statistics.decisions import Rule
-from dispatcher.statistics.evidence import least_pairs
 from dispatcher.statistics.metrics import metrics_to_decide
+from dispatcher.statistics.sequential.decisions import Rule
+from dispatcher.statistics.sequential.evidence import least_pairs
 
 
 def rule_of(experiment: Experiment, cells: Cells) -> Rule:

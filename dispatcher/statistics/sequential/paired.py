@@ -5,9 +5,14 @@ from math import inf, log, log1p, nan, sqrt
 
 from msgspec import Struct
 
-from dispatcher.statistics.decisions import Gate, Rule, Verdict
-from dispatcher.statistics.differences import LEAST_SCALE, Differences, relative_difference
-from dispatcher.statistics.evidence import (
+from dispatcher.statistics.metrics import Metric
+from dispatcher.statistics.sequential.decisions import Gate, Rule, Verdict
+from dispatcher.statistics.sequential.differences import (
+    LEAST_SCALE,
+    Differences,
+    relative_difference,
+)
+from dispatcher.statistics.sequential.evidence import (
     ABOVE,
     BELOW,
     Evidence,
@@ -15,7 +20,6 @@ from dispatcher.statistics.evidence import (
     least_pairs,
     most_contrary,
 )
-from dispatcher.statistics.metrics import Metric
 
 # Failures are lopsided while one side has more of them than the other by over one in this many
 # pairs. A stray one thus delays a verdict, and a habit prevents it.

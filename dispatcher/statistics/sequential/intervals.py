@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from math import inf, isnan
 
-from dispatcher.statistics.differences import LEAST_SCALE, Differences, spread
-from dispatcher.statistics.evidence import ABOVE, BELOW, Side, ever_reaches
+from dispatcher.statistics.sequential.differences import LEAST_SCALE, Differences, spread
+from dispatcher.statistics.sequential.evidence import ABOVE, BELOW, Side, ever_reaches
 
 
 def interval(differences: Differences, needed: float) -> tuple[float, float]:

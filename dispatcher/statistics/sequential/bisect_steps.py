@@ -5,13 +5,13 @@ from math import ceil, inf
 from typing import Literal
 
 from dispatcher.config.model import BisectStep
-from dispatcher.statistics.candidate import HOPELESS_AFTER, LUCKS, Need
-from dispatcher.statistics.decisions import Rule
-from dispatcher.statistics.evidence import least_pairs
 from dispatcher.statistics.failures import build_failed, machine_failed, variant_failed
 from dispatcher.statistics.metrics import Metric, choose_metrics, metrics_to_decide, values_of
-from dispatcher.statistics.paired import PairedTest
 from dispatcher.statistics.samples import median
+from dispatcher.statistics.sequential.candidate import HOPELESS_AFTER, LUCKS, Need
+from dispatcher.statistics.sequential.decisions import Rule
+from dispatcher.statistics.sequential.evidence import least_pairs
+from dispatcher.statistics.sequential.paired import PairedTest
 from measurer.shared.results import Row
 
 # A middle commit that has given no value in this many blocks is stepped past.

@@ -5,14 +5,14 @@ from math import exp, fsum, inf, isfinite, log
 
 from msgspec import Struct
 
-from dispatcher.statistics.decisions import Decision, Gate, Verdict
-from dispatcher.statistics.differences import Differences
-from dispatcher.statistics.evidence import evidence_needed
-from dispatcher.statistics.intervals import centre, interval
 from dispatcher.statistics.metrics import Metric
-from dispatcher.statistics.paired import PairedTest
 from dispatcher.statistics.ratios import LARGEST_LOG
 from dispatcher.statistics.samples import median
+from dispatcher.statistics.sequential.decisions import Decision, Gate, Verdict
+from dispatcher.statistics.sequential.differences import Differences
+from dispatcher.statistics.sequential.evidence import evidence_needed
+from dispatcher.statistics.sequential.intervals import centre, interval
+from dispatcher.statistics.sequential.paired import PairedTest
 
 _DECIMALS = 10  # the rest is left over from bisection
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from math import ceil, inf
 from typing import NamedTuple
 
-from dispatcher.statistics.benchmarks import Benchmarks
-from dispatcher.statistics.decisions import Decision, Gate, Rule
-from dispatcher.statistics.evidence import least_pairs
 from dispatcher.statistics.failures import machine_failed, variant_failed, was_retried
 from dispatcher.statistics.metrics import metrics_to_decide, values_of
-from dispatcher.statistics.paired import Counts, PairedTest
-from dispatcher.statistics.summaries import Summary, summarise
+from dispatcher.statistics.sequential.benchmarks import Benchmarks
+from dispatcher.statistics.sequential.decisions import Decision, Gate, Rule
+from dispatcher.statistics.sequential.evidence import least_pairs
+from dispatcher.statistics.sequential.paired import Counts, PairedTest
+from dispatcher.statistics.sequential.summaries import Summary, summarise
 from measurer.shared.results import Row
 
 # A metric that has said nothing in this many pairs keeps no run open.

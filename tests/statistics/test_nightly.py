@@ -3,7 +3,7 @@ from math import log
 
 import pytest
 
-from dispatcher.statistics.steps import Step, margins, running_sums, step_of_pairs
+from dispatcher.statistics.nightly import Step, margins, running_sums, step_of_pairs
 
 
 def total_of(nights, effect, chance):

@@ -1,0 +1,1 @@
+"""The paired sequential test, which decides `trials: auto` and the steps of a bisection."""
