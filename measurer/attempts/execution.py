@@ -63,7 +63,6 @@ class Execution:
         self.places = workspace.places_of(task)
         self.variables = {**self.recipe.env, **task.params}
         self.params = msgspec.json.encode(self.variables)
-        self._cell = hash(self.params)
         self._absent = scripts.left_out(self.variables)
         self._has_port = isinstance(task, TrialTask) and "TRIAL_PORT" not in self.variables
         self._add_own_variables()
@@ -85,7 +84,7 @@ class Execution:
     def renew_port(self) -> None:
         """Before each run of the command, and before its arguments are made."""
         if self._has_port:
-            port = str(self.workspace.port.number_for(self._cell))
+            port = str(self.workspace.port.free_number())
             if port != self.variables["TRIAL_PORT"]:
                 self.variables["TRIAL_PORT"] = port
                 self._plan_command()

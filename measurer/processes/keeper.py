@@ -1,7 +1,5 @@
 """The keeper process. It runs one tree at a time, and kills it if the worker dies."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import resource
@@ -10,20 +8,18 @@ import signal
 import sys
 from collections.abc import Collection, Sequence
 from time import monotonic
+from typing import Any
 
-from measurer.processes import cpu_wait, freezing, linux, signalling, wire
+import psutil
+
+from measurer.processes import cpu_wait, freezing, linux, signalling, usage, wire
 from measurer.processes.census import Census
 from measurer.processes.launchers import Launchers
 from measurer.processes.lifeline import Lifeline
 from measurer.processes.logs import Log
+from measurer.processes.readings import Cut, Limits, Reading
 from measurer.shared import procfs
 from measurer.shared.user_locale import restore_users_locale
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from measurer.processes.readings import Cut
 
 GRACE_S = 3.0
 
@@ -31,13 +27,8 @@ _MEMORY_PERIOD_S = 0.05
 _GROUPS_PERIOD_S = 1.0
 _KILL_PERIOD_S = 0.01
 _MOST_LIFELINES = 64
-# Reading the counters of `CpuWait` would show in the cost of a long series of short commands.
-_SHORT_S = 0.005
-_MOST_SHORT = 16
 _PEEK = os.WEXITED | os.WNOHANG | os.WNOWAIT
 _SIGTERM_RECORD = signal.SIGTERM.to_bytes(4, sys.byteorder)
-
-_Limits = tuple[float | None, int | None, int | None, bool]  # `Limits`, as it arrives
 
 
 class _Run:
@@ -56,7 +47,7 @@ class _Run:
     killed_processes = 0
     is_kept = False  # its command has succeeded, and what that left runs until `end`
 
-    def __init__(self, root: int, limits: _Limits, wait: cpu_wait.CpuWait | None) -> None:
+    def __init__(self, root: int, limits: Limits, wait: cpu_wait.CpuWait) -> None:
         self.root = root
         self.wait = wait
         self.time_s, self.memory_bytes, self.stdout_bytes, self.may_leave = limits
@@ -67,8 +58,7 @@ class _Run:
 
     def take_time(self) -> None:
         self.wall_s = self.clock_s()
-        if self.wait:
-            self.wait.stop()
+        self.wait.stop()
 
 
 class Keeper:
@@ -82,7 +72,6 @@ class Keeper:
         self._cpus: Sequence[int] | None = None
         self._run: _Run | None = None
         self._left: _Run | None = None  # until the worker says `keep`
-        self._short_in_a_row = 0
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if ignored, no child could be waited for
         self._signals = linux.signals_as_file([signal.SIGCHLD, signal.SIGTERM])
         self._logs = {log.source: log for log in (self._stdout, self._stderr)}
@@ -101,7 +90,7 @@ class Keeper:
             poller.register(fd, select.POLLIN)
         wait_s = None
         with contextlib.suppress(EOFError, ConnectionError):
-            wire.send(self._line, (True, None, None, 0.0, 0.0, 0, b"", b""))
+            self._send(Reading(True, None, None, 0.0, 0.0, 0, b"", b""))
             while True:
                 for fd, _ in poller.poll(None if wait_s is None else max(wait_s, 0) * 1000):
                     if fd == self._signals:
@@ -115,9 +104,8 @@ class Keeper:
     def _obey(self, verb: str, arguments: Sequence[Any]) -> None:
         run = self._run
         if verb == "run":
-            self._start(*arguments)
-        elif verb == "prepare":
-            self._launchers.fill_ahead()
+            script, cpus, limits = arguments
+            self._start(script, cpus, Limits(*limits))
         elif verb == "keep":
             self._run, self._left = self._left, None
         elif run is None:
@@ -135,15 +123,14 @@ class Keeper:
         elif verb == "end":
             self._end(run, "asked")
 
-    def _start(self, script: bytes, cpus: Sequence[int] | None, limits: _Limits) -> None:
+    def _start(self, script: bytes, cpus: Sequence[int] | None, limits: Limits) -> None:
         if cpus is not None and cpus != self._cpus:
             self._pin(cpus)
-        self._stdout.reset(limits[2] or 0)
+        self._stdout.reset(limits.stdout_bytes or 0)
         self._stderr.reset()
         root, pipe = self._launchers.take()
         self._lifeline.tie(root)
-        wait = cpu_wait.CpuWait(root, cpus) if self._short_in_a_row < _MOST_SHORT else None
-        self._run = _Run(root, limits, wait)
+        self._run = _Run(root, limits, cpu_wait.CpuWait(root, cpus))
         os.write(pipe, script)
         os.close(pipe)
 
@@ -159,11 +146,11 @@ class Keeper:
     def _reap(self) -> None:
         run = self._run
         # The root's counters go with it, so it is looked at before it is reaped.
-        if run and run.wait and run.wall_s is None and os.waitid(os.P_PID, run.root, _PEEK):
+        if run and run.wall_s is None and os.waitid(os.P_PID, run.root, _PEEK):
             run.take_time()
         while True:
             try:
-                pid, status, usage = os.wait4(-1, os.WNOHANG)
+                pid, status, used = os.wait4(-1, os.WNOHANG)
             except ChildProcessError:
                 return
             if not pid:
@@ -175,8 +162,8 @@ class Keeper:
                     if run.wall_s is None:
                         run.wall_s = run.clock_s()
                     run.status = os.waitstatus_to_exitcode(status)
-                run.cpu_s += usage.ru_utime + usage.ru_stime
-                run.max_rss_bytes = max(run.max_rss_bytes, usage.ru_maxrss * 1024)
+                run.cpu_s += used.ru_utime + used.ru_stime
+                run.max_rss_bytes = max(run.max_rss_bytes, used.ru_maxrss * 1024)
 
     def _advance(self, run: _Run) -> float | None:
         """Do what is due, and return how long nothing more will be."""
@@ -217,13 +204,7 @@ class Keeper:
         if stdout_bytes is not None and self._stdout.size > stdout_bytes:
             return "output"
         if memory_bytes is not None and now_s >= run.weigh_at_s:
-            tree = self._glance()
-            # The first sum is cheap, but counts a shared page once for each process.
-            if (
-                sum(map(procfs.resident_bytes, tree))
-                > memory_bytes
-                < sum(map(procfs.proportional_bytes, tree))
-            ):
+            if usage.exceeds_memory(self._glance(), memory_bytes):
                 return "memory"
             # Weighing a large tree takes a while, and may use only a small share of its core.
             run.weigh_at_s = now_s + max(_MEMORY_PERIOD_S, min(50 * (run.clock_s() - now_s), 1.0))
@@ -249,8 +230,7 @@ class Keeper:
         if run.frozen_at_s is None:
             run.frozen_at_s = run.clock_s()
             run.stopped = freezing.freeze(self._tree)
-            if run.wait:
-                run.wait.note_freeze()
+            run.wait.note_freeze()
 
     def _thaw(self, run: _Run) -> None:
         if run.frozen_at_s is not None:
@@ -276,28 +256,31 @@ class Keeper:
             self._tie_groups(set())
         self._run = None
         assert run.wall_s is not None
-        self._short_in_a_row = self._short_in_a_row + 1 if run.wall_s < _SHORT_S else 0
-        wait_s = run.wait.seconds(run.wall_s, run.cpu_s) if run.wait else None
+        wait_s = run.wait.seconds(run.wall_s, run.cpu_s)
         killed = None if run.cut else run.killed_processes
         if run.stdout_bytes is not None and self._stdout.size > run.stdout_bytes:
             run.cut = run.cut or "output"  # it ended before that was noticed
-        usage = (run.wall_s, run.cpu_s, run.max_rss_bytes)
+        totals = (run.wall_s, run.cpu_s, run.max_rss_bytes)
         logs = (self._stdout.text(), self._stderr.text())
-        rest = (wait_s, killed, False, self._stdout.whole())
-        wire.send(self._line, (True, run.status, run.cut, *usage, *logs, *rest))
+        whole = self._stdout.whole()
+        self._send(Reading(True, run.status, run.cut, *totals, *logs, wait_s, killed, False, whole))
 
     def _report(self, run: _Run, with_logs: bool, *, left_running: bool = False) -> None:
         """Send a `Reading` of a tree that still lives."""
         # Logs are asked for while it runs, and listing a tree means a look at each thread.
         tree = [] if with_logs else self._tree()
-        usage = (
+        totals = (
             run.clock_s() if run.wall_s is None else run.wall_s,
-            run.cpu_s + sum(map(procfs.cpu_seconds, tree)),
+            run.cpu_s + usage.cpu_seconds(tree),
             max([run.max_rss_bytes, *map(procfs.peak_resident_bytes, tree)]),
         )
         logs = (self._stdout.text(), self._stderr.text()) if with_logs else (b"", b"")
-        rest = (None, None, left_running)
-        wire.send(self._line, (left_running, run.status, run.cut, *usage, *logs, *rest))
+        self._send(
+            Reading(left_running, run.status, run.cut, *totals, *logs, left_running=left_running)
+        )
+
+    def _send(self, reading: Reading) -> None:
+        wire.send(self._line, tuple(reading))
 
     def _tie_groups(self, groups: set[int]) -> None:
         """Cover the processes that left the command's group, in case the worker dies with us."""
@@ -349,6 +332,6 @@ def main() -> None:
     try:
         Keeper(line).serve()
     finally:
-        signalling.kill_and_reap(lambda: procfs.children(os.getpid()))
+        signalling.kill_and_reap(lambda: [child.pid for child in psutil.Process().children()])
     # The worker died without clearing up.
     os.execvp("rm", ["rm", "-rf", "--", folder])

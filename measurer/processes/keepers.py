@@ -11,15 +11,15 @@ import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import psutil
+
 from measurer.processes import linux, signalling, wire
 from measurer.processes.readings import Limits, Reading
 from measurer.shared import procfs
 
-# Without `site`, a keeper starts in half the time, but has to be told where this package is.
-_BOOT = (
-    "import sys; sys.path.append(sys.argv.pop(1)); "
-    "from measurer.processes.keeper import main; main()"
-)
+# A keeper has the trials' environment, so it ignores that and is told where its packages are.
+_PACKAGES = [str(Path(__file__).parents[2]), str(Path(psutil.__file__).parents[1])]
+_BOOT = f"import sys; sys.path += {_PACKAGES!a}; from measurer.processes.keeper import main; main()"
 
 
 class KeeperDied(Exception):
@@ -32,9 +32,6 @@ class KeeperHandle:
     def __init__(self, process: "subprocess.Popen[bytes]", line: int) -> None:
         self.process = process
         self.line = line
-
-    def prepare(self) -> None:
-        self._send("prepare")
 
     def run(self, script: bytes, cpus: Sequence[int] | None, limits: Limits) -> None:
         self._send("run", script, cpus, tuple(limits))
@@ -91,20 +88,11 @@ class Keepers:
         )
         self._lock = threading.Lock()
         self._alive: dict[int, KeeperHandle] = {}
-        self._spare: list[tuple[dict[str, str], KeeperHandle]] = []
-        self._foreign = set(procfs.children(os.getpid()))
+        self._foreign = {child.pid for child in psutil.Process().children()}
         self._closed = False
 
-    def start_ahead(self, environment: Mapping[str, str], count: int) -> None:
-        """Let some keepers boot while there is nothing else to do, for `start` to hand out."""
-        with contextlib.suppress(OSError, KeeperDied):
-            for _ in range(count):
-                keeper = self._spawn(environment)
-                self._spare.append((dict(environment), keeper))
-                keeper.prepare()
-
     def start(self, environment: Mapping[str, str]) -> KeeperHandle:
-        keeper = self._take_spare(environment) or self._spawn(environment)
+        keeper = self._spawn(environment)
         try:
             keeper.receive()  # says that it is ready
         except KeeperDied:
@@ -132,6 +120,7 @@ class Keepers:
             for pid in self._foreign:
                 with contextlib.suppress(ChildProcessError):
                     os.waitpid(pid, os.WNOHANG)
+            # This runs on every tick, and psutil would read every process of the machine.
             others = set(procfs.children(os.getpid())) - self._alive.keys()
             # While every keeper lives, no child of ours can have come from one.
             if all(keeper.process.poll() is None for keeper in self._alive.values()):
@@ -139,22 +128,9 @@ class Keepers:
             else:
                 self._foreign &= others
 
-    def _take_spare(self, environment: Mapping[str, str]) -> KeeperHandle | None:
-        while True:
-            try:
-                its_own, keeper = self._spare.pop()
-            except IndexError:
-                return None
-            if its_own == environment and keeper.process.poll() is None:
-                return keeper
-            self.dismiss(keeper)
-
     def _spawn(self, environment: Mapping[str, str]) -> KeeperHandle:
         ours, theirs = socket.socketpair()
-        packages = Path(__file__).parents[2]
-        arguments = map(
-            str, [packages, theirs.fileno(), self._folder, self._open_files, *self._ids]
-        )
+        arguments = map(str, [theirs.fileno(), self._folder, self._open_files, *self._ids])
         with ours, theirs, self._lock:
             if self._closed:
                 raise KeeperDied
@@ -172,4 +148,4 @@ class Keepers:
 
     def _strays(self) -> list[int]:
         known = self._foreign | self._alive.keys()
-        return [pid for pid in procfs.children(os.getpid()) if pid not in known]
+        return [child.pid for child in psutil.Process().children() if child.pid not in known]

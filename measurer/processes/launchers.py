@@ -6,27 +6,21 @@ the keeper's children. Each copy waits on a pipe for a script that ends in `exec
 lies outside the timed part, and `wait4` gives the command's own status and usage.
 """
 
-from __future__ import annotations
-
 import fcntl
 import os
 import signal
 import time
 from collections.abc import Collection
+from typing import Any
 
 from measurer.processes import signalling
 from measurer.shared import procfs
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 # The smallest pipe takes this much without blocking.
 MAX_SCRIPT_BYTES = 4096
 
 _SHELL = "/bin/dash" if os.path.exists("/bin/dash") else "/bin/sh"
 _SMALLEST_BATCH = 2  # a pipeline of one would not fork
-_BATCH_AHEAD = 16
 _LARGEST_BATCH = 64
 _BATCH_LIFE_S = 1.0
 _RESET_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
@@ -57,10 +51,6 @@ class Launchers:
         pid, (self._pipe_in_use, script) = self.idle.popitem()
         os.setpgid(pid, pid)
         return pid, script
-
-    def fill_ahead(self) -> None:
-        """Before the first command, while there is nothing else to do."""
-        self._fill(_BATCH_AHEAD)
 
     def forget(self, pid: int) -> None:
         for end in self.idle.pop(pid):

@@ -8,49 +8,26 @@ import contextlib
 import errno
 import os
 import socket
-import time
 
 # Below the ports that Linux gives to outgoing connections, one of which could take it meanwhile.
 _PORTS = range(20_000, 32_768)
-# A look at the port would show in the cost of a long series of very short trials.
-_QUIET_RUNS = 16
-_FRESH_S = 0.02
-_MOST_CELLS = 4096
 
 
 class Port:
     def __init__(self) -> None:
         self._number = 0
         self._claim: socket.SocketType | None = None
-        self._cell = 0  # of the last run
-        self._left_free: dict[int, int] = {}  # how often each cell has
-        self._has_been_taken = False
-        self._looked_at = 0.0
 
     @property
     def number(self) -> int:
-        """A forecast of `free_number`."""
+        """The port that `free_number` will return, unless something takes it first."""
         if not self._number:
             with contextlib.suppress(OSError):
                 self.free_number()
         return self._number
 
-    def number_for(self, cell: int) -> int:
-        """As `free_number`, but with no look just after a cell that has always left it free."""
-        before, self._cell, now = self._cell, cell, time.monotonic()
-        times, number = self._left_free.get(before, 0), self._number
-        if times >= _QUIET_RUNS and now - self._looked_at < _FRESH_S and number:
-            return number
-        self._looked_at = now
-        self._has_been_taken |= self.free_number() != number
-        if self._has_been_taken or len(self._left_free) > _MOST_CELLS:
-            self._left_free.clear()
-        else:
-            self._left_free[before] = times + 1
-        return self._number
-
     def free_number(self) -> int:
-        """Another one if it is in use, as it is for a minute after a server has closed it."""
+        """Claim another port if ours is in use, as it is for a minute after a server closed it."""
         if self._number and _is_free(self._number):
             return self._number
         self.close()

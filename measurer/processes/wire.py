@@ -1,21 +1,16 @@
 """What a worker and a keeper say to each other.
 
-The worker may first send `prepare`, and then `run`, `freeze`, `thaw`, `pin`, `read` and `end`. The
-keeper sends only readings: an empty one when it is ready, one in answer to `freeze`, `pin` and
-`read`, and a last one when the tree is gone. From then until the next `run` it answers nothing.
+The worker sends `run`, `freeze`, `thaw`, `pin`, `read` and `end`. The keeper sends only readings:
+an empty one when it is ready, one in answer to `freeze`, `pin` and `read`, and a last one when the
+tree is gone. From then until the next `run` it answers nothing.
 
 A command that `may_leave` processes has its last reading as soon as it succeeds. If that says
 `left_running`, the worker sends `keep`, and the keeper serves them as a tree until `end`.
 """
 
-from __future__ import annotations
-
 import marshal
 import os
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from typing import Any
 
 # Shorter messages are padded, so that one call reads the usual one and nothing of the next.
 _LEAST_BYTES = 1024

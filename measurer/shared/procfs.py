@@ -1,7 +1,13 @@
-"""What Linux tells about processes. Any of them may be gone by the time it is asked about."""
+"""What a keeper reads from /proc itself. A process may be gone by the time it is asked about.
+
+psutil serves for all else. It has no state of a thread, wait for a core or peak of memory. And to
+list children it reads every process of the machine, which would take time from the running trial.
+"""
 
 import os
 from collections.abc import Collection, Iterable
+
+import psutil
 
 DEAD = {b"Z", b"X"}  # of `states`
 
@@ -31,8 +37,10 @@ def parent(pid: int) -> int:
 
 def children(pid: int) -> list[int]:
     if not os.path.exists("/proc/thread-self/children"):  # a kernel without CONFIG_PROC_CHILDREN
-        everyone = (name for name in os.listdir("/proc") if name.isdigit())
-        return [int(name) for name in everyone if _stat(name)[1:2] == [b"%d" % pid]]
+        try:
+            return [child.pid for child in psutil.Process(pid).children()]
+        except psutil.NoSuchProcess:
+            return []
     listed = (_read(f"{pid}/task/{thread}/children") for thread in threads(pid))
     return [int(child) for text in listed for child in text.split()]
 
@@ -65,11 +73,6 @@ def states(pid: int) -> set[bytes]:
     return {state for thread in threads(pid) for state in _stat(f"{pid}/task/{thread}")[:1]}
 
 
-def cpu_seconds(pid: int) -> float:
-    """Of the process, and of the children that it has waited for."""
-    return sum(map(int, _stat(str(pid))[11:15])) / os.sysconf("SC_CLK_TCK")
-
-
 def run_and_wait_seconds(pid: int) -> tuple[float, float] | None:
     """For how long its first thread has run, and been ready to. None if that is not counted."""
     fields = _read(f"{pid}/schedstat").split()
@@ -88,17 +91,8 @@ def idle_seconds(cpus: Collection[int]) -> float | None:
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
-def resident_bytes(pid: int) -> int:
-    return _number(f"{pid}/status", b"VmRSS:") * 1024
-
-
 def peak_resident_bytes(pid: int) -> int:
     return _number(f"{pid}/status", b"VmHWM:") * 1024
-
-
-def proportional_bytes(pid: int) -> int:
-    """Resident memory with each shared page divided among its users. Slow for a large process."""
-    return _number(f"{pid}/smaps_rollup", b"Pss:") * 1024 or resident_bytes(pid)
 
 
 def _number(path: str, label: bytes) -> int:

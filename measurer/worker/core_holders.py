@@ -1,4 +1,4 @@
-"""Finds out who keeps a worker waiting for cores. It is loaded only after such a wait."""
+"""Finds out who keeps a worker waiting for cores."""
 
 import contextlib
 import os

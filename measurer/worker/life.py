@@ -34,6 +34,7 @@ from measurer.shared.recipe import (
 from measurer.shared.results import Host
 from measurer.shared.worker_state import Loss
 from measurer.worker.briefings import read_briefing
+from measurer.worker.core_holders import find_holders
 from measurer.worker.intake import Intake
 from measurer.worker.readiness import check_readiness
 from measurer.worker.redis_link import RedisLink
@@ -41,8 +42,6 @@ from measurer.worker.redis_link import RedisLink
 _TICK_S = 0.25
 # Experiments that take turns wait this long for each other's short jobs.
 _QUIET_WAIT_S = 2.0
-# More would still be booting beside the first trials.
-_MOST_KEEPERS_AHEAD = 2
 _BRIEFING_PATIENCE_S = 600.0
 # A Spot VM is off 30 s after it is told to shut down. Its notice may come this long before that.
 _LONGEST_NOTICE_S = 120.0
@@ -181,11 +180,6 @@ class Worker:
             self._resources.secrets = fetch_secrets(version)
         check_readiness(self._link.briefing.recipe, self._monitor, self._resources)
         self._in_background(lambda: self._link.keep_in_touch(self._report_cut_off))
-        ahead = min(self._monitor.cores.slots, _MOST_KEEPERS_AHEAD)
-        if not (
-            self._link.briefing.redis.password_file or self._link.briefing.redis.password_secret
-        ):
-            self._resources.keepers.start_ahead(self._resources.environment(None), ahead)
         Intake(self._monitor, self._link, self._resources, self._in_background).serve()
 
     def _report_cut_off(self, reason: str) -> None:
@@ -221,8 +215,6 @@ class Worker:
         self._publish_and_rest()
 
     def _ask_who_has_the_cores(self) -> None:
-        from measurer.worker.core_holders import find_holders
-
         monitor = self._monitor
         while monitor.cores.kept_out_s() > _QUIET_WAIT_S:
             wanted = {core.id for core in monitor.cores.cores}

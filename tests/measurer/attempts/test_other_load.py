@@ -58,3 +58,12 @@ def test_processes_that_a_command_leaves_running_are_counted(boss):
     }
     found = [boss.run(trial(name, do=do)).killed_processes for name, do in scripts.items()]
     assert found == [2, 0, None]
+
+
+@needs_schedstat
+def test_the_wait_is_measured_after_many_short_trials(boss, busy_loop):
+    boss.start(f"--cpus={CPU}", command=("sh", "-c", "$do"))
+    for number in range(20):
+        boss.run(trial(f"short-{number}", do=":"))
+    outcome = boss.run(trial("a", do=f"exec {SPIN}"))
+    assert outcome.cpu_wait_s == pytest.approx(outcome.wall_s - outcome.cpu_s, rel=0.25)
