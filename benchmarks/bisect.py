@@ -18,7 +18,7 @@ from statistics import median, quantiles
 from benchmarks.replay import MAX_PAIRS, read_noise, row
 from dispatcher.config.model import DEFAULT_THRESHOLD
 from dispatcher.planning.bisection import Bisection, Question
-from dispatcher.statistics.sequential.bisect_steps import Step, step_for
+from dispatcher.statistics.sequential.bisect_steps import BisectTest, step_for
 from dispatcher.statistics.sequential.decisions import Rule
 from dispatcher.statistics.sequential.summaries import summarise
 
@@ -41,7 +41,7 @@ class History:
         factors = (1 + self._slowdown * (commit >= self.culprit) for commit in commits)
         return [seconds * factor for seconds, factor in zip(noise, factors, strict=True)]
 
-    def answer(self, question: Question) -> Step:
+    def answer(self, question: Question) -> BisectTest:
         """Every block that the loop would hand out is counted, whether or not it is read."""
         step, handed_out = step_for(question.plan, RULE), 0
         while step.is_open:

@@ -20,7 +20,7 @@ from pathlib import Path
 from dispatcher.config.model import Revision
 from dispatcher.series.store import STAMP, Series
 from dispatcher.series.summary import Finding, Summary
-from dispatcher.statistics.nightly import Step
+from dispatcher.statistics.nightly import NightlyChange
 
 _FIRST_NIGHT = datetime(2026, 1, 1, 2, 30, tzinfo=UTC)
 _NOISE = 0.003
@@ -62,7 +62,7 @@ def _finding(number: int, chance: random.Random) -> Finding:
         ratio=math.exp(size),
         ratio_ci=(math.exp(size - 4 * _NOISE), math.exp(size + 4 * _NOISE)),
         gate="fail" if jump > 0 else "pass",
-        step=Step(size, _NOISE, 8),
+        step=NightlyChange(size, _NOISE, 8),
     )
 
 

@@ -52,10 +52,10 @@ def _run(options: argparse.Namespace) -> NoReturn:
         if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda number, _: signals.append(number))
 
-    from measurer.worker.life import Settings, run_worker
+    from measurer.worker.life import WorkerOptions, run_worker
 
     name = _name_from_metadata() if options.instance_from_metadata else options.instance
-    settings = Settings(
+    settings = WorkerOptions(
         filestore=options.filestore,
         host=_host(name, options.zone, options.machine_type),
         lane=options.lane,

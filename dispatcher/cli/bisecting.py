@@ -24,7 +24,7 @@ from dispatcher.run.bisect import Bisecting, NoCheckout, Unfinished
 from dispatcher.run.complete import complete
 from dispatcher.run.signals import stop_on_signals
 from dispatcher.run.start import Launch, Options
-from dispatcher.statistics.sequential.bisect_steps import Confirming, Step
+from dispatcher.statistics.sequential.bisect_steps import BisectTest, Confirming
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.status import Status, read_status
 from dispatcher.wording import counted, listed
@@ -108,7 +108,7 @@ def _describe(question: Question, line: Line) -> str:
     return f"{verb}: {name} against {low.commit[:12]}"
 
 
-def _check_metric(question: Question, steps: Sequence[Step]) -> None:
+def _check_metric(question: Question, steps: Sequence[BisectTest]) -> None:
     found = {name: None for step in steps if isinstance(step, Confirming) for name in step.found}
     if found and question.plan.metric not in (None, *found):
         raise UsageError(

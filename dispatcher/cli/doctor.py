@@ -52,7 +52,7 @@ def image(
 
     Example: dispatcher image experiment.yaml --base ubuntu:24.04
     """
-    from dispatcher.fleets.gce.image_build import build_images
+    from dispatcher.fleets.gce.machines.image_build import build_images
 
     experiment = load(file, name, overrides).experiment
     for built in build_images(
@@ -69,7 +69,7 @@ def gc(
 
     Example: dispatcher gc --project my-project --dry-run
     """
-    from dispatcher.fleets.gce.garbage import find_remains, remove_remains
+    from dispatcher.fleets.gce.cleanup.garbage import find_remains, remove_remains
 
     found, left = find_remains(project_id(project)), list[str]()
     for remains in found:

@@ -15,8 +15,8 @@ from collections.abc import Iterable, Sequence
 
 from dispatcher.planning.estimates import Estimates, Subject, length_class
 
-# A combination's standing is twice its class of length, and one more until a trial has ended.
-_UNKNOWN_STANDING = 1001
+# A combination's priority is twice its class of length, and one more until a trial has ended.
+_UNKNOWN_PRIORITY = 1001
 _BLOCK_SAMPLE = 500
 # A larger block is only shuffled: taking turns would keep each variant near one place in it.
 _MOST_BALANCED = 8
@@ -55,7 +55,7 @@ class Backlog:
         self._combination_s = array("d", bytes(8 * len(combinations)))
         self._combination_seen = array("I", bytes(4 * len(combinations)))
         self._suspected_s: dict[int, float] = {}  # by combination
-        self._standing = array("h", [_UNKNOWN_STANDING]) * len(combinations)
+        self._priority = array("h", [_UNKNOWN_PRIORITY]) * len(combinations)
         self._heap: list[tuple[int, int, int]] = []
         self._block: list[tuple[int, int]] = []
 
@@ -84,7 +84,7 @@ class Backlog:
     @property
     def unranked(self) -> int:
         """The trials whose place in the order depends on a first repetition that has not ended."""
-        return self._unseen if self._trials > 1 and len(self._standing) > 1 else 0
+        return self._unseen if self._trials > 1 and len(self._priority) > 1 else 0
 
     @property
     def longest_s(self) -> float:
@@ -223,9 +223,9 @@ class Backlog:
         seen, seconds = self._combination_seen[combination], self._suspected_s.get(combination)
         if seen:
             seconds = max(self._combination_s[combination] / seen, seconds or 0.0)
-        standing = _UNKNOWN_STANDING if seconds is None else 2 * length_class(seconds) + (not seen)
-        if standing != self._standing[combination]:
-            self._standing[combination] = standing
+        priority = _UNKNOWN_PRIORITY if seconds is None else 2 * length_class(seconds) + (not seen)
+        if priority != self._priority[combination]:
+            self._priority[combination] = priority
             self._offer(combination)
 
     def _offer(self, combination: int) -> None:
@@ -233,5 +233,5 @@ class Backlog:
             heapq.heappush(self._heap, self._rank(combination))
 
     def _rank(self, combination: int) -> tuple[int, int, int]:
-        standing, repetition = self._standing[combination], self._next_repetition[combination]
-        return (-standing, -repetition if standing % 2 else repetition, combination)
+        priority, repetition = self._priority[combination], self._next_repetition[combination]
+        return (-priority, -repetition if priority % 2 else repetition, combination)

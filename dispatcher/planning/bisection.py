@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from dispatcher.config.model import BisectStep
 from dispatcher.statistics.failures import build_failed, variant_failed
 from dispatcher.statistics.sequential.bisect_steps import (
+    BisectTest,
     Confirming,
     Halving,
     Sizing,
-    Step,
     add_pair,
     typical,
 )
@@ -86,7 +86,7 @@ class Bisection:
             return Question(replace(self._plan, kind="size"), self.range, [self.combination])
         return Question(self._plan, (low, middle, high), [self.combination])
 
-    def take(self, steps: Sequence[Step]) -> None:
+    def take(self, steps: Sequence[BisectTest]) -> None:
         """The answer to `question`: a closed step for each of its combinations."""
         match steps[0]:
             case Halving() as step:

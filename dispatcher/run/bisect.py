@@ -19,7 +19,7 @@ from dispatcher.planning.bisection import Bisection, Question
 from dispatcher.revisions.git import GitError
 from dispatcher.run.start import Launch, Options, start
 from dispatcher.statistics.metrics import BUILT_IN
-from dispatcher.statistics.sequential.bisect_steps import Step, step_for
+from dispatcher.statistics.sequential.bisect_steps import BisectTest, step_for
 from dispatcher.statistics.sequential.rules import rule_of
 from dispatcher.store.changes import conflicts
 from dispatcher.store.inputs import digest_inputs
@@ -99,7 +99,7 @@ class Bisecting:
         self._stored = self._find_stored()
         self._rows = self._read_rows() if self._stored else {}
 
-    def answer(self, question: Question, attend: Callable[[Launch], Status]) -> list[Step]:
+    def answer(self, question: Question, attend: Callable[[Launch], Status]) -> list[BisectTest]:
         """Raises `Unfinished` if its launch does not finish, and `NoCheckout`."""
         number = len(self._experiment.bisect_steps) + 1
         stored = self._stored.bisect_steps if self._stored else ()
@@ -171,7 +171,7 @@ class Bisecting:
             rows[frozenset(result.row.params.items())][result.row.repetition] = result.row
         return rows
 
-    def _read(self, question: Question, number: int) -> list[Step]:
+    def _read(self, question: Question, number: int) -> list[BisectTest]:
         rule, steps = rule_of(self._experiment, Cells(self._experiment)), []
         for index in question.combinations:
             place = {BISECT_AXIS: str(number), **self._combinations[index]}

@@ -17,8 +17,9 @@ from dispatcher.config.secret_values import from_shell
 from dispatcher.errors import ConfigError, DispatcherError, Problem
 from dispatcher.fleets.choose import backend_for
 from dispatcher.fleets.gce import user_secrets
-from dispatcher.fleets.gce.blueprint import Blueprint
-from dispatcher.fleets.gce.images import (
+from dispatcher.fleets.gce.cleanup.inventory import JOB, find
+from dispatcher.fleets.gce.machines.blueprint import Blueprint
+from dispatcher.fleets.gce.machines.images import (
     OS_FAMILY,
     OS_PROJECT,
     dispatcher_image,
@@ -26,15 +27,14 @@ from dispatcher.fleets.gce.images import (
     worker_image,
     worker_images,
 )
-from dispatcher.fleets.gce.inventory import JOB, find
-from dispatcher.fleets.gce.offers import checked_offers
+from dispatcher.fleets.gce.machines.offers import checked_offers
 from dispatcher.fleets.gce.ownership import Owner, mark_for, read_mark
 from dispatcher.fleets.gce.preflight import NameTaken, accounts_of, project_of
 from dispatcher.fleets.gce.remedies import explained
 from dispatcher.planning.pools import region_of
 from dispatcher.schedules.cron_times import Timetable, is_ambiguous
 from dispatcher.schedules.nights import check_repository
-from dispatcher.schedules.store import ScheduleStore, Settings, run_name
+from dispatcher.schedules.store import ScheduleSettings, ScheduleStore, run_name
 from dispatcher.store.manifest import read_manifest
 from dispatcher.store.prepare import prepare
 from gcp import clients, scheduler
@@ -77,7 +77,9 @@ def add_schedule(loaded: LoadedExperiment) -> datetime:
         prepare(loaded, store.template(folder), emulated=clients.endpoint() is not None)
         if values:
             user_secrets.keep(experiment, mark_for(owner, store.url), values)
-        settings = Settings(cron=timetable.cron, timezone=experiment.timezone, template=folder)
+        settings = ScheduleSettings(
+            cron=timetable.cron, timezone=experiment.timezone, template=folder
+        )
         is_new = store.write_settings(settings, now=now, is_update=bool(earlier))
         for job in jobs:
             scheduler.put_job(job)

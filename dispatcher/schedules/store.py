@@ -24,7 +24,7 @@ _FOLDER = "/.schedules/"  # no experiment's name starts with a dot
 _SETTINGS = "schedule.json"
 
 
-class Settings(msgspec.Struct, frozen=True, kw_only=True):
+class ScheduleSettings(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     cron: str
     timezone: str
@@ -70,15 +70,17 @@ class ScheduleStore:
         due_at = self.settings().timetable.due_at
         return {run_name(self.name, each): due_at(each).timestamp() for each in claimed}
 
-    def settings(self) -> Settings:
-        settings = read_versioned(self._store, _SETTINGS, Settings, FORMAT)
+    def settings(self) -> ScheduleSettings:
+        settings = read_versioned(self._store, _SETTINGS, ScheduleSettings, FORMAT)
         if settings is None:
             raise DispatcherError(f"{self.url}/{_SETTINGS} is missing\n  -> add the schedule again")
         return settings
 
-    def write_settings(self, settings: Settings, *, now: datetime, is_update: bool) -> bool:
+    def write_settings(self, settings: ScheduleSettings, *, now: datetime, is_update: bool) -> bool:
         """Say whether the timetable is new, and so in force from `now`."""
-        before = read_versioned(self._store, _SETTINGS, Settings, FORMAT) if is_update else None
+        before = (
+            read_versioned(self._store, _SETTINGS, ScheduleSettings, FORMAT) if is_update else None
+        )
         since = before.since if before and before.timetable == settings.timetable else None
         settings = msgspec.structs.replace(settings, since=since or now.timestamp())
         self._store.write(_SETTINGS, msgspec.json.encode(settings))

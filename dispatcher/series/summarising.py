@@ -15,7 +15,7 @@ from dispatcher.reporting.stored.loading import load_run_data
 from dispatcher.series.fitness import can_be_baseline, failing_cells
 from dispatcher.series.summary import Finding, Summary
 from dispatcher.statistics.metrics import values_of
-from dispatcher.statistics.nightly import Step, step_of_pairs
+from dispatcher.statistics.nightly import NightlyChange, change_of_pairs
 from dispatcher.statistics.sequential.evidence import least_pairs
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
@@ -97,30 +97,30 @@ def _key_of(test: Comparison) -> object:
     return test.metric, tuple(test.where.items()), test.a, test.b
 
 
-def _fixed_steps(analysis: Analysis) -> dict[object, Step | None]:
+def _fixed_steps(analysis: Analysis) -> dict[object, NightlyChange | None]:
     """Paired by repetition. A median's error cannot be told if the values fall into two clumps."""
     values = {
         (each.where, variant): {r.repetition: values_of(r) for r in cell.rows if r.state == "done"}
         for each in analysis.combinations
         for variant, cell in each.cells.items()
     }
-    steps: dict[object, Step | None] = {}
+    steps: dict[object, NightlyChange | None] = {}
     for test in analysis.comparisons:
         a, b = (values[tuple(test.where.items()), side] for side in (test.a, test.b))
         pairs = ((a[n].get(test.metric, 0), b[n].get(test.metric, 0)) for n in a.keys() & b.keys())
         logs = [log(x) - log(y) for x, y in pairs if min(x, y) > 0]
-        steps[_key_of(test)] = step_of_pairs(logs, trim_from=_FEWEST_TO_TRIM)
+        steps[_key_of(test)] = change_of_pairs(logs, trim_from=_FEWEST_TO_TRIM)
     return steps
 
 
-def _paired_steps(analysis: Analysis) -> dict[object, Step | None]:
+def _paired_steps(analysis: Analysis) -> dict[object, NightlyChange | None]:
     """From the pairs that come before any verdict can."""
-    steps: dict[object, Step | None] = {}
+    steps: dict[object, NightlyChange | None] = {}
     for reading in read_pairs(analysis.data, analysis.combinations):
         for each in reading.summaries:
             sign = 1 if each.metric.better == "lower" else -1
             first = each.differences[: least_pairs(each.comparisons)]
             logs = [sign * value for value in first if isfinite(value)]
             key = each.metric.name, reading.where, reading.variant, reading.baseline
-            steps[key] = step_of_pairs(logs)
+            steps[key] = change_of_pairs(logs)
     return steps

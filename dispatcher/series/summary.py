@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from dispatcher.analysis.comparisons import Outcome
 from dispatcher.config.model import Revision
-from dispatcher.statistics.nightly import Step
+from dispatcher.statistics.nightly import NightlyChange
 from dispatcher.statistics.sequential.decisions import Gate
 
 FORMAT = 1
@@ -26,7 +26,7 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
     ratio_ci: tuple[float, float] | None = None
     gate: Gate | None = None
     better: Literal["lower", "higher"] = "lower"
-    step: Step | None = None
+    step: NightlyChange | None = None
 
     @property
     def is_bad(self) -> bool:

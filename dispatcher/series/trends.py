@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from dispatcher.series.summary import Finding, Summary
-from dispatcher.statistics.nightly import Step, margins, running_sums
+from dispatcher.statistics.nightly import NightlyChange, margins, running_sums
 from dispatcher.statistics.ratios import LARGEST_LOG
 
 # A creep of the last weeks would be lost in the noise of a year.
@@ -22,7 +22,7 @@ class Point(NamedTuple):
 
 class Link(NamedTuple):
     run: int
-    step: Step
+    step: NightlyChange
     baseline: str  # commits
     candidate: str
     before: "Link | None"  # whose candidate is this one's baseline

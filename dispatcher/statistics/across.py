@@ -7,7 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import count
-from math import cos, exp, fsum, inf, log, pi, sin, sqrt, tan
+from math import exp, fsum, inf, log, sqrt
 from typing import NamedTuple, TypeVar
 
 from dispatcher.statistics.ratios import LARGEST_LOG, Ratio
@@ -58,26 +58,12 @@ def geometric_mean(ratios: Sequence[float]) -> Ratio | None:
     if n < 2:
         return Ratio(exp(mean))
     error = sqrt(fsum((each - mean) ** 2 for each in logs) / (n - 1) / n)
-    reach = students_reach(n - 1) * error
+    from scipy.special import stdtrit
+
+    reach = float(stdtrit(n - 1, 1 - ALPHA / 2)) * error
     if abs(mean) + reach > LARGEST_LOG:
         return Ratio(exp(mean))
     return Ratio(exp(mean), (exp(mean - reach), exp(mean + reach)))
-
-
-@lru_cache(maxsize=256)
-def students_reach(degrees: int) -> float:
-    """What the size of Student's t passes only ALPHA of the time. Found by bisecting an angle."""
-    low, high = 0.0, pi / 2
-    for _ in range(52):
-        angle = (low + high) / 2
-        # The distribution is a finite series in that angle's cosine.
-        total, term, square = 0.0, cos(angle) if degrees % 2 else 1.0, cos(angle) ** 2
-        for power in range(degrees % 2, degrees - 1, 2):
-            total += term
-            term *= square * (power + 1) / (power + 2)
-        within = 2 / pi * (angle + sin(angle) * total) if degrees % 2 else sin(angle) * total
-        low, high = (angle, high) if within < 1 - ALPHA else (low, angle)
-    return sqrt(degrees) * tan(low)
 
 
 def friedman(ranks: Sequence[Sequence[float]]) -> float:

@@ -24,7 +24,7 @@ class Metric(Struct, frozen=True, kw_only=True):
     compared: bool  # otherwise it is only described
 
 
-class Settings(Protocol):
+class MetricSettings(Protocol):
     """What the experiment file says that bears on the choice of metrics."""
 
     @property
@@ -69,7 +69,7 @@ def values_of(row: Row) -> dict[str, float]:
     return values
 
 
-def choose_metrics(settings: Settings, found: Iterable[str]) -> tuple[Metric, ...]:
+def choose_metrics(settings: MetricSettings, found: Iterable[str]) -> tuple[Metric, ...]:
     """Those that the file names come first, in its order, and those only described come last."""
     keys = Keys(settings.directions)
     places = {key: place for place, key in enumerate(settings.directions)}
@@ -79,7 +79,7 @@ def choose_metrics(settings: Settings, found: Iterable[str]) -> tuple[Metric, ..
     return tuple(sorted(metrics, key=lambda metric: not metric.compared))
 
 
-def metrics_to_decide(settings: Settings, found: Iterable[str]) -> tuple[Metric, ...]:
+def metrics_to_decide(settings: MetricSettings, found: Iterable[str]) -> tuple[Metric, ...]:
     """Under `trials: auto`. A key that matches nothing counts as a metric, so no gate passes."""
     names = ["wall_s", *found]
     if settings.directions:
@@ -96,7 +96,7 @@ def certain_direction(name: str, *, harness: bool) -> Direction | None:
     return HARNESS_UNITS.get(benchmark_and_unit(name)[1]) if harness else None
 
 
-def _metric(settings: Settings, name: str, key: str | None) -> Metric:
+def _metric(settings: MetricSettings, name: str, key: str | None) -> Metric:
     known = settings.directions[key] if key is not None else None
     # A harness's CPU times are only described, like a trial's.
     is_extra = name in BUILT_IN or (settings.harness and name.endswith(" cpu-ns/op"))

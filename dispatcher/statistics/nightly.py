@@ -15,7 +15,7 @@ _TRIMMED = 0.25
 _FEWEST = 4
 
 
-class Step(Struct, frozen=True, array_like=True, gc=False):
+class NightlyChange(Struct, frozen=True, array_like=True, gc=False):
     """The log of a ratio. Those of different nights are independent."""
 
     size: float
@@ -30,7 +30,7 @@ class Sum(Struct, frozen=True, gc=False):
     is_known: bool = True  # whether each step had an error
 
 
-def running_sums(steps: Iterable[Step]) -> list[Sum]:
+def running_sums(steps: Iterable[NightlyChange]) -> list[Sum]:
     sums, last = [], Sum()
     for step in steps:
         variance = (step.error or 0.0) ** 2
@@ -44,7 +44,7 @@ def running_sums(steps: Iterable[Step]) -> list[Sum]:
     return sums
 
 
-def step_of_pairs(logs: Sequence[float], *, trim_from: int = 0) -> Step | None:
+def change_of_pairs(logs: Sequence[float], *, trim_from: int = 0) -> NightlyChange | None:
     """The trimmed mean of a number of pairs that was fixed beforehand, with Yuen's error."""
     values = sorted(filter(isfinite, logs))
     if not values:
@@ -53,11 +53,11 @@ def step_of_pairs(logs: Sequence[float], *, trim_from: int = 0) -> Step | None:
     kept = values[cut : len(values) - cut]
     size = fsum(kept) / len(kept)
     if len(values) < _FEWEST:
-        return Step(size)
+        return NightlyChange(size)
     drawn_in = [kept[0]] * cut + kept + [kept[-1]] * cut
     mean = fsum(drawn_in) / len(drawn_in)
     squares = fsum((value - mean) ** 2 for value in drawn_in)
-    return Step(size, sqrt(squares / (len(kept) * (len(kept) - 1))), len(kept) - 1)
+    return NightlyChange(size, sqrt(squares / (len(kept) * (len(kept) - 1))), len(kept) - 1)
 
 
 def margins(sums: Sequence[Sum], tests: int) -> list[float | None]:

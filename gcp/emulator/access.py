@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from gcp.emulator.discovery import Method
 from gcp.emulator.errors import ApiError
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 
 ACT_AS = "iam.serviceAccounts.actAs"
 
@@ -41,7 +41,7 @@ def default_service_account(project: str) -> str:
 
 
 class Access:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: EmulatorSettings) -> None:
         self._settings = settings
         self._ids: dict[str, str] = {}
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from gcp.emulator.compute.catalog import ZONES, find_machine_type
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 
 _DESCRIPTION = """\
 Serve an emulated Google Cloud on 127.0.0.1, and print its endpoint. Its VMs are processes on this
@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None, prog: str = "dispatcher emulator") -
     port, data_dir = options.pop("port", 0), options.pop("data_dir", None)
     watch_stdin = options.pop("exit_with_stdin", False)
     options |= {name: set(given) for name, given in options.items() if isinstance(given, list)}
-    settings = Settings(**options)
+    settings = EmulatorSettings(**options)
 
     from gcp.emulator.server import Emulator
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from gcp.emulator.errors import ApiError, OperationError
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 
 
 @dataclass(kw_only=True)
@@ -39,7 +39,7 @@ class Fault:
 
 
 class Faults:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: EmulatorSettings) -> None:
         self._settings = settings
         self._random = random.Random(settings.seed)
         self._lock = threading.Lock()

@@ -8,14 +8,14 @@ from typing import TypeVar
 
 from gcp.emulator.errors import invalid
 from gcp.emulator.request import Request
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 
 Item = TypeVar("Item")
 
 
 def take_page(
     request: Request,
-    settings: Settings,
+    settings: EmulatorSettings,
     items: Mapping[str, Item],
     *,
     most: int,

@@ -6,11 +6,11 @@ from urllib.parse import unquote
 from gcp.emulator.access import Access, default_service_account, project_number
 from gcp.emulator.errors import ApiError, Json, invalid
 from gcp.emulator.request import Handlers, Request, without_empty
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 
 
 class Project:
-    def __init__(self, settings: Settings, access: Access) -> None:
+    def __init__(self, settings: EmulatorSettings, access: Access) -> None:
         self._settings = settings
         self._access = access
 

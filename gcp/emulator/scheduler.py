@@ -12,7 +12,7 @@ from gcp.emulator.errors import ApiError, Json, invalid, not_emulated, required,
 from gcp.emulator.listener import HttpRequest, Responder
 from gcp.emulator.paging import take_page
 from gcp.emulator.request import Handlers, Request, without_empty
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.timeline import Timeline, rfc3339
 from gcp.emulator.validation import decode_base64, parse_duration
 
@@ -62,7 +62,7 @@ class _Job:
 
 class Scheduler:
     def __init__(
-        self, timeline: Timeline, settings: Settings, access: Access, respond: Responder
+        self, timeline: Timeline, settings: EmulatorSettings, access: Access, respond: Responder
     ) -> None:
         self._timeline = timeline
         self._settings = settings

@@ -11,7 +11,7 @@ from gcp.emulator.filters import parse_filter
 from gcp.emulator.labels import check_labels
 from gcp.emulator.paging import take_page
 from gcp.emulator.request import Handlers, Request, without_empty
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.timeline import Timeline, parse_rfc3339, rfc3339
 from gcp.emulator.validation import decode_base64, parse_duration
 
@@ -29,7 +29,7 @@ class _Secret:
 
 
 class SecretManager:
-    def __init__(self, timeline: Timeline, settings: Settings) -> None:
+    def __init__(self, timeline: Timeline, settings: EmulatorSettings) -> None:
         self._timeline = timeline
         self._settings = settings
         self._secrets: dict[str, _Secret] = {}

@@ -17,7 +17,7 @@ from gcp.emulator.listener import Listener
 from gcp.emulator.project import Project
 from gcp.emulator.scheduler import Scheduler
 from gcp.emulator.secret_manager import SecretManager
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.storage.service import Storage
 from gcp.emulator.timeline import Timeline
 
@@ -44,9 +44,9 @@ class Emulator:
     data_dir: Path
 
     def __init__(
-        self, settings: Settings | None = None, data_dir: Path | None = None, port: int = 0
+        self, settings: EmulatorSettings | None = None, data_dir: Path | None = None, port: int = 0
     ) -> None:
-        self.settings = settings or Settings()
+        self.settings = settings or EmulatorSettings()
         self.faults = Faults(self.settings)
         self._given_dir = data_dir
         self._port = port

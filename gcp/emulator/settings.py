@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(kw_only=True, slots=True)
-class Settings:
+class EmulatorSettings:
     boot_s: float = 0.2
     operation_s: float = 0.05
     page_size: int | None = None

@@ -50,7 +50,7 @@ _LAST_HEARTBEAT_WITHIN_S = 2.0
 _NOTICE = "the VM was given notice"
 
 
-class Settings(msgspec.Struct, frozen=True, kw_only=True):
+class WorkerOptions(msgspec.Struct, frozen=True, kw_only=True):
     filestore: str
     host: Host
     lane: Lane
@@ -61,7 +61,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     watch_preemption: bool
 
 
-def run_worker(settings: Settings, signalled: Callable[[], bool]) -> int:
+def run_worker(settings: WorkerOptions, signalled: Callable[[], bool]) -> int:
     """Serve one experiment, and return the exit status. Threads may be left running."""
     store = open_filestore(settings.filestore)
     try:
@@ -97,7 +97,7 @@ def _leave_note(store: Filestore, path: str, note: msgspec.Struct) -> None:
 class Worker:
     def __init__(
         self,
-        settings: Settings,
+        settings: WorkerOptions,
         store: Filestore,
         briefing: Briefing,
         signalled: Callable[[], bool],

@@ -6,7 +6,7 @@ from cronsim import CronSim
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from dispatcher.fleets.gce.reapers import reaper_cron
+from dispatcher.fleets.gce.cleanup.reapers import reaper_cron
 from dispatcher.schedules.cron_times import Timetable
 
 BERLIN = ZoneInfo("Europe/Berlin")

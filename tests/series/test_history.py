@@ -17,7 +17,7 @@ from dispatcher.series.page import render_html
 from dispatcher.series.store import Series
 from dispatcher.series.summarising import _findings
 from dispatcher.series.trends import trends_of
-from dispatcher.statistics.nightly import Step, margins, running_sums, step_of_pairs
+from dispatcher.statistics.nightly import NightlyChange, change_of_pairs, margins, running_sums
 from tests.reporting.browser import CHROMIUM, chromium_tab
 from tests.reporting.runs import auto, blocks, noisy, run_of
 
@@ -35,7 +35,7 @@ def with_step(run, **fields):
 def test_small_steps_that_each_pass_add_up(tmp_path):
     series = Series(str(tmp_path), "nightly")
     for run in nights(20, 1):
-        series.write(with_step(run, step=Step(0.005, 0.002, 3)))
+        series.write(with_step(run, step=NightlyChange(0.005, 0.002, 3)))
     place = tmp_path / "nightly"
     found = json.loads(history(place, "--json"))
     assert {run["gate"] for run in found["runs"]} == {"pass"}
@@ -54,7 +54,9 @@ def test_small_steps_that_each_pass_add_up(tmp_path):
 
 
 def test_only_what_follows_from_the_candidate_before_is_multiplied():
-    runs = [with_step(run, step=Step(0.1, 0.0, 3), better="higher") for run in nights(4, 1)]
+    runs = [
+        with_step(run, step=NightlyChange(0.1, 0.0, 3), better="higher") for run in nights(4, 1)
+    ]
     release = Revision(commit="1" * 40)
     fixed = [replace(run, revisions=run.revisions | {"last-run": release}) for run in runs]
     assert trends_of(fixed)[0].totals == []
@@ -75,7 +77,7 @@ def test_a_step_does_not_depend_on_where_the_run_stopped():
         steps.add(found.step)
         ratios.add(found.ratio)
     assert len(ratios) == 2
-    assert steps == {step_of_pairs([log(a) - log(b) for a, b in pairs[:8]])}
+    assert steps == {change_of_pairs([log(a) - log(b) for a, b in pairs[:8]])}
 
 
 def test_totals_of_fixed_trials_hold_when_times_fall_into_two_clumps():

@@ -5,7 +5,7 @@ import random
 import pytest
 from scipy import stats
 
-from dispatcher.statistics.across import signed_rank, students_reach
+from dispatcher.statistics.across import signed_rank
 from dispatcher.statistics.significance import p_values
 
 
@@ -30,8 +30,3 @@ def test_signed_rank(n, digits, shift):
     differences = [round(draw(shift, 1), digits) for _ in range(n)]
     theirs = stats.wilcoxon(differences, correction=True)
     assert signed_rank(differences).p_value == pytest.approx(theirs.pvalue, rel=1e-9)
-
-
-@pytest.mark.parametrize("degrees", [1, 2, 3, 4, 5, 30, 999])
-def test_students_t(degrees):
-    assert students_reach(degrees) == pytest.approx(stats.t.ppf(0.975, degrees), rel=1e-9)

@@ -3,7 +3,7 @@ from math import log
 
 import pytest
 
-from dispatcher.statistics.nightly import Step, margins, running_sums, step_of_pairs
+from dispatcher.statistics.nightly import NightlyChange, change_of_pairs, margins, running_sums
 
 
 def total_of(nights, effect, chance):
@@ -14,7 +14,7 @@ def total_of(nights, effect, chance):
         return chance.gauss(effect, noise) + spikes[0] - spikes[1]
 
     noises = [chance.uniform(0.003, 0.015) for _ in range(nights)]
-    total = running_sums(step_of_pairs([pair(noise) for _ in range(12)]) for noise in noises)[-1]
+    total = running_sums(change_of_pairs([pair(noise) for _ in range(12)]) for noise in noises)[-1]
     return total.size, margins([total], 1)[0]
 
 
@@ -28,7 +28,7 @@ def test_the_interval_holds_the_true_total(nights):
 
 
 def test_exact_steps_have_no_margin_and_a_step_of_few_trials_leaves_none():
-    exact = [step_of_pairs([0.25] * 8), step_of_pairs([log(2)] * 5)]
-    sums = running_sums([*exact, step_of_pairs([0.1, float("inf")]), Step(0, 0.1, 5)])
+    exact = [change_of_pairs([0.25] * 8), change_of_pairs([log(2)] * 5)]
+    sums = running_sums([*exact, change_of_pairs([0.1, float("inf")]), NightlyChange(0, 0.1, 5)])
     assert sums[1].size == pytest.approx(0.25 + log(2))
     assert margins(sums, 1) == [0, 0, None, None]

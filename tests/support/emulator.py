@@ -3,13 +3,13 @@
 import pytest
 
 from gcp.emulator.server import Emulator
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 
 
 @pytest.fixture
 def emulator(tmp_path_factory, monkeypatch, caplog):
     # Tests rewrite objects faster than a bucket allows. Those of the limit turn it on again.
-    settings = Settings(boot_s=0, operation_s=0.01, object_write_interval_s=0)
+    settings = EmulatorSettings(boot_s=0, operation_s=0.01, object_write_interval_s=0)
     with Emulator(settings, tmp_path_factory.mktemp("cloud")) as running:
         monkeypatch.setenv("DISPATCHER_GCP_ENDPOINT", running.endpoint)
         yield running

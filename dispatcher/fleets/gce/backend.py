@@ -7,8 +7,14 @@ from dispatcher.config import Experiment, machine_types_in, sizes_in
 from dispatcher.config.secret_values import Secrets
 from dispatcher.errors import UsageError
 from dispatcher.fleets.backend import Backend, Capacity, Finding, Removal
-from dispatcher.fleets.gce import dispatcher_vm, doctor, removal, user_secrets
-from dispatcher.fleets.gce.machine_types import overhead_per_hour, pools_for, price_warnings
+from dispatcher.fleets.gce import dispatcher_vm, user_secrets
+from dispatcher.fleets.gce.checks import doctor
+from dispatcher.fleets.gce.cleanup import removal
+from dispatcher.fleets.gce.machines.machine_types import (
+    overhead_per_hour,
+    pools_for,
+    price_warnings,
+)
 from dispatcher.fleets.gce.ownership import Owner
 from dispatcher.fleets.gce.preflight import check_name_is_free, moved_tag_notes
 from dispatcher.fleets.gce.site import cloud_site

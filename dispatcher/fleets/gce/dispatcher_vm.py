@@ -5,16 +5,17 @@ import time
 
 from dispatcher.config.secret_values import in_shell
 from dispatcher.fleets.backend import tell_of_wait
-from dispatcher.fleets.gce import boot, password, user_secrets
-from dispatcher.fleets.gce.blueprint import Blueprint, dispatcher_start_s
-from dispatcher.fleets.gce.images import dispatcher_image, with_digest
-from dispatcher.fleets.gce.inspector import CONSOLE_BYTES
-from dispatcher.fleets.gce.inventory import VM, Item, find
+from dispatcher.fleets.gce import password, user_secrets
+from dispatcher.fleets.gce.cleanup.inventory import VM, Item, find
+from dispatcher.fleets.gce.cleanup.removal import PATIENCE_S, remove_experiment
+from dispatcher.fleets.gce.machines import boot
+from dispatcher.fleets.gce.machines.blueprint import Blueprint, dispatcher_start_s
+from dispatcher.fleets.gce.machines.images import dispatcher_image, with_digest
 from dispatcher.fleets.gce.ownership import Owner
 from dispatcher.fleets.gce.preflight import preflight, project_of
 from dispatcher.fleets.gce.remedies import explained
-from dispatcher.fleets.gce.removal import PATIENCE_S, remove_experiment
 from dispatcher.fleets.gce.site import undone_on_failure
+from dispatcher.fleets.gce.workers.inspector import CONSOLE_BYTES
 from dispatcher.store.manifest import Manifest, read_manifest
 from gcp.compute import Collection, Compute, Ref
 from gcp.errors import CloudError, Kind

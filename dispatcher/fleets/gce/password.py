@@ -2,8 +2,8 @@
 
 from secrets import token_urlsafe
 
-from dispatcher.fleets.gce.blueprint import Blueprint
-from dispatcher.fleets.gce.inventory import secret_name
+from dispatcher.fleets.gce.cleanup.inventory import secret_name
+from dispatcher.fleets.gce.machines.blueprint import Blueprint
 from dispatcher.fleets.gce.ownership import MARK_KEY
 from dispatcher.fleets.gce.preflight import project_of
 from dispatcher.planning.pools import region_of

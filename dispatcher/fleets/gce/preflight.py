@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 from dispatcher.config import Experiment
 from dispatcher.errors import DispatcherError, NewerFormat, UsageError
-from dispatcher.fleets.gce.blueprint import Blueprint, network_path, subnetwork_path
-from dispatcher.fleets.gce.images import (
+from dispatcher.fleets.gce.cleanup.inventory import GROUP, SECRET, TEMPLATE, VM, Item, find_all
+from dispatcher.fleets.gce.machines.blueprint import Blueprint, network_path, subnetwork_path
+from dispatcher.fleets.gce.machines.images import (
     fixed_images,
     is_in_use,
     stored_images,
     with_digest,
     worker_images,
 )
-from dispatcher.fleets.gce.inventory import GROUP, SECRET, TEMPLATE, VM, Item, find_all
-from dispatcher.fleets.gce.machine_types import specs_for
-from dispatcher.fleets.gce.offers import checked_offers
+from dispatcher.fleets.gce.machines.machine_types import specs_for
+from dispatcher.fleets.gce.machines.offers import checked_offers
 from dispatcher.fleets.gce.ownership import MARK_VERSION, Owner, VmSpec, mark_for
 from dispatcher.fleets.gce.remedies import explained
 from dispatcher.store.manifest import Manifest

@@ -14,12 +14,12 @@ from dispatcher.config.secret_values import Secrets
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.backend import tell_of_wait
 from dispatcher.fleets.gce import password, user_secrets
-from dispatcher.fleets.gce.blueprint import REDIS_PORT, Blueprint
-from dispatcher.fleets.gce.fleet import GceFleet
-from dispatcher.fleets.gce.machine_types import overhead_per_hour
+from dispatcher.fleets.gce.cleanup.removal import remove_experiment
+from dispatcher.fleets.gce.machines.blueprint import REDIS_PORT, Blueprint
+from dispatcher.fleets.gce.machines.machine_types import overhead_per_hour
 from dispatcher.fleets.gce.preflight import Preflight, network_of, preflight, project_of
 from dispatcher.fleets.gce.remedies import explained
-from dispatcher.fleets.gce.removal import remove_experiment
+from dispatcher.fleets.gce.workers.fleet import GceFleet
 from dispatcher.fleets.site import Site
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import read_status, write_status

@@ -8,7 +8,7 @@ import json
 from dispatcher.config import Experiment
 from dispatcher.config.secret_values import Secrets
 from dispatcher.errors import DispatcherError
-from dispatcher.fleets.gce.inventory import USERS, secret_name
+from dispatcher.fleets.gce.cleanup.inventory import USERS, secret_name
 from dispatcher.fleets.gce.ownership import MARK_KEY, Mark, Owner
 from dispatcher.fleets.gce.preflight import project_of
 from dispatcher.fleets.gce.remedies import explained

@@ -5,7 +5,7 @@ from math import inf
 
 from dispatcher.config import Experiment
 from dispatcher.config.model import BISECT_AXIS
-from dispatcher.statistics.sequential.bisect_steps import Step, step_for
+from dispatcher.statistics.sequential.bisect_steps import BisectTest, step_for
 from dispatcher.statistics.sequential.candidate import Need
 from dispatcher.statistics.sequential.decisions import Decision, Rule
 from measurer.shared.results import Row
@@ -17,7 +17,7 @@ class Member:
     gate = None
     undecided = ()
 
-    def __init__(self, step: Step, block: list[Row], *, is_last: bool) -> None:
+    def __init__(self, step: BisectTest, block: list[Row], *, is_last: bool) -> None:
         self._step, self._block, self._is_last = step, block, is_last
 
     @property
@@ -29,7 +29,7 @@ class Member:
         return self._step.is_open
 
     @property
-    def decisions(self) -> tuple[Step, ...]:
+    def decisions(self) -> tuple[BisectTest, ...]:
         """To be counted. The ledger gets none, since reading the rows again gives the same."""
         return () if self.is_open else (self._step,)
 

@@ -8,7 +8,7 @@ from dispatcher.config.model import BisectStep
 from dispatcher.statistics.failures import build_failed, machine_failed, variant_failed
 from dispatcher.statistics.metrics import Metric, choose_metrics, metrics_to_decide, values_of
 from dispatcher.statistics.samples import median
-from dispatcher.statistics.sequential.candidate import HOPELESS_AFTER, LUCKS, Need
+from dispatcher.statistics.sequential.candidate import FORECAST_MARGINS, HOPELESS_AFTER, Need
 from dispatcher.statistics.sequential.decisions import Rule
 from dispatcher.statistics.sequential.evidence import least_pairs
 from dispatcher.statistics.sequential.paired import PairedTest
@@ -20,7 +20,7 @@ UNUSABLE_AFTER = 3
 SIZING_BLOCKS = 20
 
 
-class Step:
+class BisectTest:
     """Give it each block in order, as one row for each commit from the oldest."""
 
     def __init__(self, plan: BisectStep, rule: Rule) -> None:
@@ -61,7 +61,7 @@ class Step:
         add_pair([test], older, newer, counts_failures=self.plan.counts_failures)
 
 
-class Confirming(Step):
+class Confirming(BisectTest):
     """Is the bad commit worse than the good one, on any metric?"""
 
     def __init__(self, plan: BisectStep, rule: Rule) -> None:
@@ -107,7 +107,7 @@ class Confirming(Step):
         return _soonest(self.undecided)
 
 
-class Halving(Step):
+class Halving(BisectTest):
     """Two bets: that the middle is worse than the low commit, and the high one than the middle.
 
     Nothing has to be shown equal, which would take far longer.
@@ -153,7 +153,7 @@ class Halving(Step):
         return _soonest([self._lower, self._upper])
 
 
-class Sizing(Step):
+class Sizing(BisectTest):
     """A commit against its parent, on trials that had no part in choosing it."""
 
     def __init__(self, plan: BisectStep, rule: Rule) -> None:
@@ -174,7 +174,7 @@ class Sizing(Step):
         return _soonest([self.test])
 
 
-def step_for(plan: BisectStep, rule: Rule) -> Step:
+def step_for(plan: BisectStep, rule: Rule) -> BisectTest:
     return {"confirm": Confirming, "halve": Halving, "size": Sizing}[plan.kind](plan, rule)
 
 
@@ -199,5 +199,7 @@ def _values(row: Row) -> dict[str, float]:
 
 
 def _soonest(tests: Sequence[PairedTest]) -> Sequence[float]:
-    forecasts = [t.pairs_to_decide(LUCKS) for t in tests if t.has_data and not t.is_decided]
+    forecasts = [
+        t.pairs_to_decide(FORECAST_MARGINS) for t in tests if t.has_data and not t.is_decided
+    ]
     return [min(each) for each in zip(*forecasts, strict=True)] or (1, 1)

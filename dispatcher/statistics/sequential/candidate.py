@@ -17,7 +17,7 @@ from measurer.shared.results import Row
 HOPELESS_AFTER = 10
 
 # For `Need`, in standard errors. Chosen in replay, to waste few pairs and to be right on average.
-LUCKS = (1.3, 0.55)
+FORECAST_MARGINS = (1.3, 0.55)
 
 # Near its end a comparison surely needs only a pair or two, round after round. Asking for this
 # share of the pairs so far wastes few, and saves many rounds.
@@ -128,7 +128,7 @@ class Candidate:
         else:
             for test in self._open_tests():
                 if test.has_data:
-                    fewer, more = test.pairs_to_decide(LUCKS)
+                    fewer, more = test.pairs_to_decide(FORECAST_MARGINS)
                     surely, likely = max(surely, fewer), max(likely, more)
                 else:
                     surely = max(surely, HOPELESS_AFTER - self.pairs)

@@ -89,18 +89,18 @@ class Evidence:
         self._sum += score
         self._squares += score * score
 
-    def pairs_to_reach(self, needed: float, lucks: Sequence[float]) -> list[float]:
-        """A forecast for each luck, of which the least comes last.
+    def pairs_to_reach(self, needed: float, margins: Sequence[float]) -> list[float]:
+        """Forecast the further pairs for each margin. Give the smallest margin last.
 
-        A luck is the number of standard errors by which the scores to come exceed those so far.
+        A margin is the number of standard errors by which future scores exceed those so far.
         """
         if self.peak >= needed:
-            return [0.0] * len(lucks)
+            return [0.0] * len(margins)
         # One made-up score of either sign: a few equal ones do not show that all will be.
         n = self._count + 1
         mean, square = self._sum / n, (self._squares + 1) / n
         size, deviation = sqrt(square), sqrt(square - mean * mean)
-        soonest, total = [inf] * len(lucks), len(WEIGHTS) * needed
+        soonest, total = [inf] * len(margins), len(WEIGHTS) * needed
         for product, (weight, most_growth) in zip(reversed(self._products), _FASTEST, strict=True):
             if product < 1e-100:
                 continue
@@ -111,8 +111,8 @@ class Evidence:
             # k * growth + noise * sqrt(k + k * k / n), which is solved for k.
             slope = atanh(weight * size) / size
             gain = gap * (log(1 - weight * weight * square) + 2 * slope * mean)
-            for index, luck in enumerate(lucks):
-                noise = luck * slope * deviation
+            for index, margin in enumerate(margins):
+                noise = margin * slope * deviation
                 root = noise * noise + 2 * gain + 4 * gap * gap / n
                 if root >= 0 and (divisor := gain + noise * (noise + sqrt(root))) > 0:
                     pairs = 2 * gap * gap / divisor

@@ -125,16 +125,16 @@ class PairedTest:
             return self.gate != "undecided" or self._shows(self._improved)
         return self.verdict != "undecided"
 
-    def pairs_to_decide(self, lucks: Sequence[float]) -> Iterable[float]:
-        """A forecast of the further pairs for each luck. More luck gives fewer."""
+    def pairs_to_decide(self, margins: Sequence[float]) -> Iterable[float]:
+        """A forecast of the further pairs for each margin. A larger margin gives fewer pairs."""
         needed = evidence_needed(self.comparisons)
 
         def until(evidence: Evidence) -> list[float]:
-            return evidence.pairs_to_reach(needed, lucks)
+            return evidence.pairs_to_reach(needed, margins)
 
         def until_even(pairs: int) -> list[float]:
             """A failure on the other side may even things out sooner."""
-            return [pairs / (1 + luck) for luck in lucks]
+            return [pairs / (1 + margin) for margin in margins]
 
         close: Iterable[float] = until(self._not_much_worse)
         if not self._gated:
@@ -143,7 +143,7 @@ class PairedTest:
             return map(min, close, until(self._worse), until(self._better))
         close = map(max, close, until_even(self._pairs_until_even(1)))
         if self._shows(self._worse) and self._shows(self._better):
-            close = [inf] * len(lucks)
+            close = [inf] * len(margins)
         if self.metric.assumed:
             close = map(min, map(max, close, until(self._not_much_better)), until(self._improved))
         return map(min, close, until(self._regressed))

@@ -9,7 +9,7 @@ from gcp.emulator.compute.properties import check_name
 from gcp.emulator.compute.resources import Collection, Resource, parse_reference
 from gcp.emulator.errors import Json, invalid, not_found
 from gcp.emulator.request import Handlers, Request
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.timeline import Timeline
 
 _PROTOCOLS = ("tcp", "udp", "icmp", "esp", "ah", "ipip", "sctp", "all")
@@ -22,7 +22,9 @@ class Firewall(Resource):
 
 
 class Firewalls:
-    def __init__(self, timeline: Timeline, settings: Settings, operations: Operations) -> None:
+    def __init__(
+        self, timeline: Timeline, settings: EmulatorSettings, operations: Operations
+    ) -> None:
         self.all = Collection[Firewall]("firewalls", "Firewall", settings)
         self._timeline = timeline
         self._settings = settings

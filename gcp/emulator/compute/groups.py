@@ -25,7 +25,7 @@ from gcp.emulator.compute.templates import Template, Templates
 from gcp.emulator.errors import ApiError, Json, OperationError, invalid, not_emulated, required
 from gcp.emulator.paging import take_page
 from gcp.emulator.request import Handlers, Request, without_empty
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.timeline import Timeline
 
 _PER_CALL_LIMIT = 1000
@@ -42,7 +42,7 @@ class Groups:
     def __init__(
         self,
         timeline: Timeline,
-        settings: Settings,
+        settings: EmulatorSettings,
         operations: Operations,
         templates: Templates,
         lifecycle: Lifecycle,

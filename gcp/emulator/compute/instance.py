@@ -15,7 +15,7 @@ from gcp.emulator.guest.boot import Boot
 from gcp.emulator.guest.console import Console
 from gcp.emulator.guest.disk import Disk
 from gcp.emulator.request import without_empty
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 
 _COPIED = ("description", "labels", "tags", "minCpuPlatform", "advancedMachineFeatures")
 
@@ -31,7 +31,7 @@ class Instance(Resource):
 
     kind = "instance"
 
-    settings: Settings
+    settings: EmulatorSettings
     console: Console
     group: Address | None = None
     status: str = "PROVISIONING"

@@ -12,14 +12,14 @@ from gcp.emulator.compute.templates import Templates
 from gcp.emulator.errors import ApiError, Json, OperationError, invalid, not_found, required
 from gcp.emulator.labels import check_labels
 from gcp.emulator.request import Handlers, Request
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.validation import decode_base64
 
 
 class Instances:
     def __init__(
         self,
-        settings: Settings,
+        settings: EmulatorSettings,
         access: Access,
         operations: Operations,
         templates: Templates,

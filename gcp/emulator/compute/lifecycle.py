@@ -12,7 +12,7 @@ from gcp.emulator.guest.boot import Boot
 from gcp.emulator.guest.console import Console
 from gcp.emulator.guest.disk import Disk
 from gcp.emulator.guest.hardware import Hardware
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.timeline import Timeline, parse_rfc3339
 
 _LEGACY_LIFETIME_S = 24 * 3600
@@ -31,7 +31,7 @@ class KeptDisk(Resource):
 
 class Lifecycle:
     def __init__(
-        self, timeline: Timeline, settings: Settings, operations: Operations, consoles: Path
+        self, timeline: Timeline, settings: EmulatorSettings, operations: Operations, consoles: Path
     ) -> None:
         self.instances = Collection[Instance]("instances", "Instance", settings)
         self.kept_disks = Collection[KeptDisk]("disks", "Disk", settings)

@@ -8,13 +8,13 @@ from gcp.emulator.errors import Json, not_found
 from gcp.emulator.filters import parse_filter
 from gcp.emulator.paging import take_page
 from gcp.emulator.request import Handlers, Request, without_empty
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 
 _AMPLE = 100_000
 
 
 class Lookups:
-    def __init__(self, settings: Settings, lifecycle: Lifecycle) -> None:
+    def __init__(self, settings: EmulatorSettings, lifecycle: Lifecycle) -> None:
         self._settings = settings
         self._lifecycle = lifecycle
 

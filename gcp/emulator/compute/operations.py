@@ -10,7 +10,7 @@ from gcp.emulator.compute.resources import Address, Collection, R, Resource, tim
 from gcp.emulator.errors import Json, OperationError, invalid
 from gcp.emulator.faults import Faults
 from gcp.emulator.request import Handler, Handlers, Request
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.timeline import Timeline
 
 _LONGEST_WAIT_S = 120
@@ -33,7 +33,7 @@ class Operation(Resource):
 
 
 class Operations:
-    def __init__(self, timeline: Timeline, settings: Settings, faults: Faults) -> None:
+    def __init__(self, timeline: Timeline, settings: EmulatorSettings, faults: Faults) -> None:
         self._timeline = timeline
         self._settings = settings
         self._faults = faults

@@ -6,7 +6,7 @@ from gcp.emulator.compute.catalog import MachineType, find_machine_type
 from gcp.emulator.compute.resources import NAME, Address, parse_reference
 from gcp.emulator.errors import ApiError, Json, invalid, not_emulated, not_found, required
 from gcp.emulator.labels import check_labels
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.timeline import parse_rfc3339
 
 _TIME_LIMITS_S = range(30, 120 * 86400 + 1)
@@ -20,7 +20,9 @@ def has_time_limit(scheduling: Json) -> bool:
     return "maxRunDuration" in scheduling or "terminationTime" in scheduling
 
 
-def check_properties(where: str, properties: Json, project: str, settings: Settings) -> None:
+def check_properties(
+    where: str, properties: Json, project: str, settings: EmulatorSettings
+) -> None:
     """`machineType` and `diskType` are bare names here, as in a template."""
     machine = find_machine_type(properties["machineType"])
     if machine is None:

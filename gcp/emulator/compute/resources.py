@@ -14,7 +14,7 @@ from gcp.emulator.errors import ApiError, Json, invalid, not_found
 from gcp.emulator.filters import parse_filter
 from gcp.emulator.paging import take_page
 from gcp.emulator.request import Request, without_empty
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 
 LINKS = "https://www.googleapis.com/compute/v1/"
 NAME = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
@@ -67,7 +67,7 @@ def parse_reference(where: str, text: str, collection: str, project: str) -> Add
     return Address(found["project"] or project, found["scope"], collection, found["name"])
 
 
-def scope_of(request: Request, settings: Settings) -> str:
+def scope_of(request: Request, settings: EmulatorSettings) -> str:
     if zone := request.get("zone"):
         if zone not in ZONES:
             raise invalid("zone", zone, "Unknown zone.")
@@ -115,7 +115,7 @@ R = TypeVar("R", bound=Resource)
 
 
 class Collection(Generic[R]):
-    def __init__(self, name: str, schema: str, settings: Settings) -> None:
+    def __init__(self, name: str, schema: str, settings: EmulatorSettings) -> None:
         self.name = name
         self._schema = schema
         self._kind = schema[0].lower() + schema[1:]

@@ -13,13 +13,18 @@ from gcp.emulator.compute.resources import Resource
 from gcp.emulator.compute.templates import Templates
 from gcp.emulator.faults import Faults
 from gcp.emulator.request import Handlers
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.timeline import Timeline
 
 
 class Compute:
     def __init__(
-        self, timeline: Timeline, settings: Settings, access: Access, faults: Faults, consoles: Path
+        self,
+        timeline: Timeline,
+        settings: EmulatorSettings,
+        access: Access,
+        faults: Faults,
+        consoles: Path,
     ) -> None:
         operations = self._operations = Operations(timeline, settings, faults)
         lifecycle = self.lifecycle = Lifecycle(timeline, settings, operations, consoles)

@@ -11,7 +11,7 @@ from gcp.emulator.compute.properties import check_properties
 from gcp.emulator.compute.resources import Address, Collection, Resource, parse_reference
 from gcp.emulator.errors import ApiError, Json, not_found, required
 from gcp.emulator.request import Handlers, Request
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.timeline import Timeline
 
 
@@ -34,7 +34,7 @@ class Template(Resource):
 
 class Templates:
     def __init__(
-        self, timeline: Timeline, settings: Settings, access: Access, operations: Operations
+        self, timeline: Timeline, settings: EmulatorSettings, access: Access, operations: Operations
     ) -> None:
         self.all = Collection[Template]("instanceTemplates", "InstanceTemplate", settings)
         self.find_user: Callable[[Template], Address | None] = lambda _: None

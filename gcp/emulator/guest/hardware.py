@@ -8,7 +8,7 @@ from gcp.emulator.errors import Json
 from gcp.emulator.guest.console import Console
 from gcp.emulator.guest.container import Container
 from gcp.emulator.guest.disk import Disk
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 
 
 class BootError(Exception):
@@ -25,7 +25,7 @@ class Hardware:
     disk: Disk
     console: Console
     endpoint: str
-    settings: Settings
+    settings: EmulatorSettings
 
     @property
     def attributes(self) -> dict[str, str]:

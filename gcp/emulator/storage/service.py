@@ -13,7 +13,7 @@ from gcp.emulator.errors import ApiError, Json, invalid, not_emulated
 from gcp.emulator.listener import HttpResponse
 from gcp.emulator.paging import take_page
 from gcp.emulator.request import Handlers, Request, without_empty
-from gcp.emulator.settings import Settings
+from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.storage.folder import Blob, BucketFolder, open_blob
 from gcp.emulator.storage.uploads import Upload, Uploads
 from gcp.emulator.timeline import rfc3339
@@ -24,7 +24,7 @@ _KEPT_METADATA = ("contentType", "cacheControl", "contentDisposition", "metadata
 
 
 class Storage:
-    def __init__(self, root: Path, settings: Settings, access: Access) -> None:
+    def __init__(self, root: Path, settings: EmulatorSettings, access: Access) -> None:
         self._root = root
         self._settings = settings
         self._access = access

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import yaml
 
-from dispatcher.fleets.gce import boot
+from dispatcher.fleets.gce.machines import boot
 
 IMAGE = "us-central1-docker.pkg.dev/p/tools/measure-worker:x"
 AWKWARD = 'gs://b/it\'s "é" $HOME ${X} %H \\n ; `id`\nExecStart=/bin/false'

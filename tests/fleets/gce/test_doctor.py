@@ -1,6 +1,6 @@
 import pytest
 
-from dispatcher.fleets.gce import roles
+from dispatcher.fleets.gce.checks import roles
 from tests.fleets.gce.world import BUCKET, PROJECT, experiment_file
 
 READS = ("get", "list", "getIamPolicy", "testIamPermissions")

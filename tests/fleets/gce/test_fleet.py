@@ -6,8 +6,9 @@ import msgspec
 import pytest
 
 from dispatcher.errors import ConfigError, DispatcherError, UsageError
-from dispatcher.fleets.gce import boot, changes, group, inspector
-from dispatcher.fleets.gce.removal import find_filestore, remove_experiment
+from dispatcher.fleets.gce.cleanup.removal import find_filestore, remove_experiment
+from dispatcher.fleets.gce.machines import boot
+from dispatcher.fleets.gce.workers import changes, group, inspector
 from dispatcher.fleets.protocol import (
     FleetBroken,
     FleetUnreachable,

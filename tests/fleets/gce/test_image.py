@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from dispatcher.config import Experiment
 from dispatcher.errors import DispatcherError, UsageError
-from dispatcher.fleets.gce.image_build import build_images
-from dispatcher.fleets.gce.images import dispatcher_image
+from dispatcher.fleets.gce.machines.image_build import build_images
+from dispatcher.fleets.gce.machines.images import dispatcher_image
 from dispatcher.package import shipped
 
 REGISTRY = "us-central1-docker.pkg.dev/p/tools"

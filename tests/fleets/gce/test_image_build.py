@@ -19,7 +19,7 @@ import psutil
 import pytest
 
 from dispatcher.fleets.choose import backend_for
-from dispatcher.fleets.gce.boot import WORKER_CAPABILITIES
+from dispatcher.fleets.gce.machines.boot import WORKER_CAPABILITIES
 from dispatcher.run.serve import serve
 from tests.fleets.gce.world import experiment_file, files_of, prepared, workers
 from tests.support.cli import dispatcher, results

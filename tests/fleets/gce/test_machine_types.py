@@ -5,7 +5,7 @@ import pytest
 
 from dispatcher.config import Experiment, Prices
 from dispatcher.errors import ConfigError
-from dispatcher.fleets.gce.machine_types import overhead_per_hour, pools_for
+from dispatcher.fleets.gce.machines.machine_types import overhead_per_hour, pools_for
 
 
 def experiment(**keys):

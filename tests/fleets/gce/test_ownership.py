@@ -5,8 +5,8 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from dispatcher.config import Experiment
-from dispatcher.fleets.gce.blueprint import Blueprint
-from dispatcher.fleets.gce.inventory import EVERY_SORT, _filter
+from dispatcher.fleets.gce.cleanup.inventory import EVERY_SORT, _filter
+from dispatcher.fleets.gce.machines.blueprint import Blueprint
 from dispatcher.fleets.gce.ownership import Owner, VmSpec, mark_for, read_mark
 
 NAMES = st.text(min_size=1, max_size=100) | st.text("aA0_-. é", min_size=1, max_size=4)

@@ -8,10 +8,10 @@ import pytest
 
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.gce import dispatcher_vm
-from dispatcher.fleets.gce.garbage import find_remains
+from dispatcher.fleets.gce.cleanup.garbage import find_remains
+from dispatcher.fleets.gce.cleanup.removal import remove_experiment
 from dispatcher.fleets.gce.ownership import Owner
 from dispatcher.fleets.gce.preflight import preflight
-from dispatcher.fleets.gce.removal import remove_experiment
 from dispatcher.fleets.gce.site import _admit_workers, cloud_site
 from dispatcher.store.removals import first_removal_after
 from dispatcher.store.status import read_status, write_status
@@ -144,9 +144,9 @@ def test_a_group_that_will_not_go_is_named_at_once_and_loses_its_vms(
 ):
     abandoned()
     monkeypatch.setattr("gcp.retries._ATTEMPTS", 2)
-    monkeypatch.setattr("dispatcher.fleets.gce.removal.STEP_S", 0.5)
+    monkeypatch.setattr("dispatcher.fleets.gce.cleanup.removal.STEP_S", 0.5)
     is_late = property(lambda _: not records.vms())
-    monkeypatch.setattr("dispatcher.fleets.gce.removal._Sweep.is_late", is_late)
+    monkeypatch.setattr("dispatcher.fleets.gce.cleanup.removal._Sweep.is_late", is_late)
     records.settings.stuck_methods.add("compute.instanceGroupManagers.delete")
     waits = []
     left = remove_experiment(PROJECT, "exp", on_wait=waits.append).left

@@ -11,7 +11,7 @@ from dispatcher import stop_experiment
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.choose import backend_for
 from dispatcher.fleets.gce import dispatcher_vm
-from dispatcher.fleets.gce.inventory import secret_name
+from dispatcher.fleets.gce.cleanup.inventory import secret_name
 from dispatcher.fleets.gce.ownership import Owner
 from dispatcher.run.follow import follow
 from dispatcher.run.serve import serve

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from dispatcher.errors import ConfigError, UsageError
-from dispatcher.fleets.gce.garbage import find_remains
+from dispatcher.fleets.gce.cleanup.garbage import find_remains
+from dispatcher.fleets.gce.cleanup.removal import remove_experiment
 from dispatcher.fleets.gce.ownership import Owner
-from dispatcher.fleets.gce.removal import remove_experiment
 from dispatcher.run import serve_on_vm
 from dispatcher.run.end import record_failure
 from dispatcher.schedules.store import ScheduleStore

@@ -7,10 +7,10 @@ import time
 import pytest
 
 from dispatcher.errors import DispatcherError, UsageError
-from dispatcher.fleets.gce.garbage import find_remains, remove_remains
-from dispatcher.fleets.gce.inventory import USERS, secret_name
+from dispatcher.fleets.gce.cleanup.garbage import find_remains, remove_remains
+from dispatcher.fleets.gce.cleanup.inventory import USERS, secret_name
+from dispatcher.fleets.gce.cleanup.removal import remove_experiment
 from dispatcher.fleets.gce.ownership import Owner
-from dispatcher.fleets.gce.removal import remove_experiment
 from dispatcher.schedules.jobs import find_schedules
 from gcp import scheduler, secrets
 from gcp.errors import CloudError

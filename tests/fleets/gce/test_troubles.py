@@ -8,8 +8,10 @@ import threading
 import pytest
 
 from dispatcher.fleets.choose import backend_for
-from dispatcher.fleets.gce import blueprint, changes, dispatcher_vm
+from dispatcher.fleets.gce import dispatcher_vm
 from dispatcher.fleets.gce.backend import GceBackend
+from dispatcher.fleets.gce.machines import blueprint
+from dispatcher.fleets.gce.workers import changes
 from dispatcher.loop import publisher
 from dispatcher.loop.loop import Loop
 from dispatcher.loop.vms import deletions, shortages

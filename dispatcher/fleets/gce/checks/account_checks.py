@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from dispatcher.fleets.backend import Finding
-from dispatcher.fleets.gce import roles
+from dispatcher.fleets.gce.checks import roles
 from gcp import project
 from gcp.discovery import Json
 from gcp.errors import CloudError

@@ -6,7 +6,7 @@ from functools import partial
 from time import monotonic
 
 from dispatcher.fleets.backend import Removal, tell_of_wait
-from dispatcher.fleets.gce.inventory import (
+from dispatcher.fleets.gce.cleanup.inventory import (
     FIREWALL,
     GROUP,
     JOB,
@@ -18,8 +18,8 @@ from dispatcher.fleets.gce.inventory import (
     find,
     take_inventory,
 )
+from dispatcher.fleets.gce.cleanup.reapers import reaped_group
 from dispatcher.fleets.gce.ownership import Owner
-from dispatcher.fleets.gce.reapers import reaped_group
 from dispatcher.fleets.gce.remedies import explained
 from gcp import scheduler, secrets
 from gcp.compute import Compute, Ref

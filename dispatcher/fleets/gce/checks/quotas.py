@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from dispatcher.config import Experiment, sizes_in
 from dispatcher.config.families import family_of
-from dispatcher.fleets.gce.blueprint import DISPATCHER_DISK_GB, worker_disk_gb
-from dispatcher.fleets.gce.hardware import default_disk_type
+from dispatcher.fleets.gce.machines.blueprint import DISPATCHER_DISK_GB, worker_disk_gb
+from dispatcher.fleets.gce.machines.hardware import default_disk_type
 from gcp.discovery import Json
 
 # Of the dispatcher's own VM.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from dispatcher.config import Experiment, machine_types_in
 from dispatcher.config.families import ARM, architecture_of
 from dispatcher.errors import ConfigError, Problem
-from dispatcher.fleets.gce.machine_types import pools_for, vcpus_by_name
+from dispatcher.fleets.gce.machines.machine_types import pools_for, vcpus_by_name
 from gcp.compute import Compute
 from gcp.discovery import Json
 from gcp.errors import CloudError, Kind

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from time import monotonic
 
-from dispatcher.fleets.gce import boot
-from dispatcher.fleets.gce.members import STOPPING
+from dispatcher.fleets.gce.machines import boot
+from dispatcher.fleets.gce.workers.members import STOPPING
 from dispatcher.fleets.protocol import Obstacle, Vm, VmStatus
 from gcp.compute import Collection, Compute, Ref
 from gcp.errors import CloudError

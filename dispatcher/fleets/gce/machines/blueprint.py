@@ -8,10 +8,10 @@ import msgspec
 
 from dispatcher.config import Experiment
 from dispatcher.config.families import ARM, architecture_of
-from dispatcher.fleets.gce import boot
-from dispatcher.fleets.gce.hardware import default_disk_type, worker_scheduling
-from dispatcher.fleets.gce.images import ArmImages
-from dispatcher.fleets.gce.machine_types import dispatcher_machine_type
+from dispatcher.fleets.gce.machines import boot
+from dispatcher.fleets.gce.machines.hardware import default_disk_type, worker_scheduling
+from dispatcher.fleets.gce.machines.images import ArmImages
+from dispatcher.fleets.gce.machines.machine_types import dispatcher_machine_type
 from dispatcher.fleets.gce.ownership import Mark, VmSpec
 from dispatcher.planning.pools import region_of
 from gcp.compute import Collection, Ref

@@ -10,11 +10,11 @@ from datetime import datetime
 
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Removal
+from dispatcher.fleets.gce.cleanup.inventory import JOB, SECRET, VM, Item, take_inventory
+from dispatcher.fleets.gce.cleanup.removal import remove_experiment
 from dispatcher.fleets.gce.dispatcher_vm import trouble_of
-from dispatcher.fleets.gce.inventory import JOB, SECRET, VM, Item, take_inventory
 from dispatcher.fleets.gce.ownership import Mark
 from dispatcher.fleets.gce.remedies import explained
-from dispatcher.fleets.gce.removal import remove_experiment
 from dispatcher.store.liveness import is_renewed
 from dispatcher.store.removals import note_removal
 from dispatcher.store.status import PATH as STATUS_PATH

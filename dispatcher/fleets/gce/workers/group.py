@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from time import monotonic
 
-from dispatcher.fleets.gce.changes import REFUSALS, Change, Changes
-from dispatcher.fleets.gce.members import creation_error, pending, read_member
 from dispatcher.fleets.gce.ownership import VmSpec
 from dispatcher.fleets.gce.remedies import explain
+from dispatcher.fleets.gce.workers.changes import REFUSALS, Change, Changes
+from dispatcher.fleets.gce.workers.members import creation_error, pending, read_member
 from dispatcher.fleets.protocol import FleetBroken, FleetUnreachable, Obstacle, Vm, VmStatus
 from dispatcher.planning.pools import Pool
 from gcp.compute import Collection, Compute, Ref

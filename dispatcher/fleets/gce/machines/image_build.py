@@ -15,7 +15,7 @@ from dispatcher.config import Experiment
 from dispatcher.config.families import ARM, X86, architecture_here
 from dispatcher.config.names import image_tag
 from dispatcher.errors import DispatcherError, UsageError
-from dispatcher.fleets.gce.images import dispatcher_image, worker_images
+from dispatcher.fleets.gce.machines.images import dispatcher_image, worker_images
 from dispatcher.package import __version__, shipped
 
 ENGINES = ("docker", "podman", "buildah")
@@ -113,7 +113,7 @@ def _stage(context: Path) -> None:
     """Lay out the code that is running now, so that images and command line are one version."""
     leave_out = shutil.ignore_patterns("__pycache__", "_shipped", "emulator")
     for package in _SOURCES:
-        shutil.copytree(Path(__file__).parents[3] / package, context / package, ignore=leave_out)
+        shutil.copytree(Path(__file__).parents[4] / package, context / package, ignore=leave_out)
     shutil.copytree(shipped("docker"), context / "docker")
     shutil.copyfile(shipped("constraints.txt"), context / "constraints.txt")
 

@@ -7,14 +7,14 @@ from dispatcher.config import Experiment, sizes_in
 from dispatcher.config.secret_values import from_shell
 from dispatcher.errors import ConfigError, UsageError
 from dispatcher.fleets.backend import Finding
-from dispatcher.fleets.gce import roles
-from dispatcher.fleets.gce.account_checks import check_accounts
-from dispatcher.fleets.gce.blueprint import REDIS_PORT, subnetwork_path
-from dispatcher.fleets.gce.images import dispatcher_image, worker_images
-from dispatcher.fleets.gce.machine_types import specs_for
-from dispatcher.fleets.gce.offers import checked_offers
+from dispatcher.fleets.gce.checks import roles
+from dispatcher.fleets.gce.checks.account_checks import check_accounts
+from dispatcher.fleets.gce.checks.quotas import shortages
+from dispatcher.fleets.gce.machines.blueprint import REDIS_PORT, subnetwork_path
+from dispatcher.fleets.gce.machines.images import dispatcher_image, worker_images
+from dispatcher.fleets.gce.machines.machine_types import specs_for
+from dispatcher.fleets.gce.machines.offers import checked_offers
 from dispatcher.fleets.gce.preflight import accounts_of, network_of, project_of
-from dispatcher.fleets.gce.quotas import shortages
 from dispatcher.planning.pools import region_of
 from gcp import clients, project
 from gcp.compute import Compute, last_part

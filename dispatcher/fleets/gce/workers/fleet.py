@@ -8,16 +8,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from dispatcher.fleets.backend import tell_of_wait
-from dispatcher.fleets.gce.blueprint import Blueprint
-from dispatcher.fleets.gce.group import CAPACITY, LISTING_PERIOD_S, Group, NotListedYet
-from dispatcher.fleets.gce.hardware import NOTICE_FIELD
-from dispatcher.fleets.gce.inspector import Inspector
-from dispatcher.fleets.gce.inventory import GROUP, Item, find
-from dispatcher.fleets.gce.machine_types import pool_of
+from dispatcher.fleets.gce.cleanup.inventory import GROUP, Item, find
+from dispatcher.fleets.gce.cleanup.reapers import arm_reaper
+from dispatcher.fleets.gce.cleanup.removal import remove_experiment
+from dispatcher.fleets.gce.machines.blueprint import Blueprint
+from dispatcher.fleets.gce.machines.hardware import NOTICE_FIELD
+from dispatcher.fleets.gce.machines.machine_types import pool_of
 from dispatcher.fleets.gce.ownership import VmSpec
 from dispatcher.fleets.gce.preflight import project_of
-from dispatcher.fleets.gce.reapers import arm_reaper
-from dispatcher.fleets.gce.removal import remove_experiment
+from dispatcher.fleets.gce.workers.group import CAPACITY, LISTING_PERIOD_S, Group, NotListedYet
+from dispatcher.fleets.gce.workers.inspector import Inspector
 from dispatcher.fleets.protocol import FleetUnreachable, PartlyListed, Vm
 from dispatcher.planning.pools import Pool
 from gcp.compute import Compute, Ref, last_part

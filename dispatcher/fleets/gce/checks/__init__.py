@@ -1,0 +1,1 @@
+"""What `dispatcher doctor` checks in a project."""

@@ -1,0 +1,1 @@
+"""Finds what a run has in a project, and removes it."""

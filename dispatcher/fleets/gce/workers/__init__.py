@@ -1,0 +1,1 @@
+"""The fleet of workers, in managed instance groups."""
