@@ -8,7 +8,7 @@ import yaml
 
 import dispatcher
 from dispatcher.config import json_schema, load_experiment
-from dispatcher.config.draft import FORMS
+from dispatcher.config.model import FORMS
 from measurer.shared.results import Row
 from tests.support.commands import commands
 

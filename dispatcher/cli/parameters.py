@@ -111,10 +111,10 @@ def locate(name: str) -> "Entry":
 
 
 def project_id(project: str) -> str:
-    from dispatcher.config import cloud_names
     from dispatcher.config.findings import Refused
+    from dispatcher.config.forms import cloud
 
     try:
-        return cloud_names.project(project)
+        return cloud.project(project)
     except Refused as refused:
         raise UsageError(f"--project: {refused.problem}\n  -> {refused.remedy}") from None

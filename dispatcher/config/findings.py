@@ -1,6 +1,7 @@
-"""Collects what is wrong with a file, so that all of it is told at once."""
+"""Collects what is wrong with a file, so that every problem is reported at once."""
 
 from collections.abc import Callable, Iterable
+from difflib import get_close_matches
 from typing import NoReturn, TypeVar
 
 import msgspec
@@ -25,8 +26,8 @@ class Findings:
     def __init__(self, file: str) -> None:
         self.file = printable(file)
         self.warnings: list[str] = []
-        # Top-level keys with a problem. Checks that build on them would only repeat it.
-        self.spoilt: set[str] = set()
+        # The top-level keys that have a problem. Checks that need them are skipped.
+        self.invalid: set[str] = set()
         self._problems: dict[Problem, int] = {}
 
     def where(self, place: Place | None, key: str = "") -> str:
@@ -37,7 +38,7 @@ class Findings:
         return f"{spot}: {key}" if key else spot
 
     def add(self, place: Place | None, key: str, problem: str, remedy: str) -> None:
-        self.spoilt.add(key.partition(".")[0])
+        self.invalid.add(key.partition(".")[0])
         found = Problem(self.where(place, key), printable(problem), printable(remedy))
         self._problems[found] = place if isinstance(place, int) else limits.FILE_BYTES
         if len(self._problems) >= limits.PROBLEMS:
@@ -51,8 +52,9 @@ class Findings:
         raise self._error() from None
 
     def warn(self, place: Place | None, key: str, warning: str) -> None:
-        if len(self.warnings) < limits.PROBLEMS:
-            self.warnings.append(f"{self.where(place, key)}: {printable(warning)}")
+        line = f"{self.where(place, key)}: {printable(warning)}"
+        if len(self.warnings) < limits.PROBLEMS and line not in self.warnings:
+            self.warnings.append(line)
 
     def raise_any(self) -> None:
         if self._problems:
@@ -106,8 +108,6 @@ def some(names: Iterable[str]) -> str:
 
 
 def closest(word: str, choices: Iterable[str]) -> str | None:
-    from difflib import get_close_matches
-
     by_folded = {choice.casefold(): choice for choice in choices if len(choice) <= 80}
     matches = get_close_matches(word[:80].casefold(), list(by_folded)[:1000], n=1, cutoff=0.7)
     return by_folded[matches[0]] if matches else None

@@ -1,23 +1,47 @@
-"""An experiment with everything resolved: the form that is stored, and read on other machines.
+"""A resolved experiment, as it is stored and read on other machines, and the table of its keys.
 
-The rules for writing a file are not here. They may tighten; what was stored must always open.
-So a field is never removed or renamed, and a new one has a default.
+Each field of `Experiment` declares one key: its type, the form in which a file writes it, what an
+edit means for a stored run, its default, and the description that editors show. An edit is refused
+unless the field says otherwise. Checks between keys are in `resolve/`.
+
+A stored experiment must always open, so it is checked against the types only, and not against the
+forms. For the same reason, a field is never removed or renamed, and a new one has a default.
 """
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Annotated, Literal, get_args
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
+
+from dispatcher.config import limits, names
+from dispatcher.config.forms import cloud, cron, quantities, work
+from dispatcher.config.forms.basic import AS_TYPED, PATHS, Form, choice, scalar, several, words
+from dispatcher.config.forms.matrix import MATRIX, PATTERNS
+from dispatcher.config.forms.prices import PRICES
+from dispatcher.config.forms.quantities import DURATION, TRUTH, count
+from dispatcher.config.forms.redis_url import redis_server
+from dispatcher.config.forms.work import COMMAND, Command
+from dispatcher.config.keys import OnChange, declared
+from dispatcher.config.repository import repository_address
 
 DEFAULT_MAX_TRIALS = 200
 DEFAULT_THRESHOLD = 0.02
 BISECT_AXIS = "BISECT_STEP"
 
+Harness = Literal["google-benchmark", "pytest-benchmark", "go", "cargo"]
+Instrument = Literal["memcheck", "callgrind"]
+Event = Literal["regression", "failure", "always"]
+
+ACCEPTED, MAY_RISE, OWN_RULE = OnChange.ACCEPTED, OnChange.MAY_RISE, OnChange.OWN_RULE
+REFUSED_IN_CLOUD = OnChange.REFUSED_IN_CLOUD
+_IN_TRIAL = several(scalar(names.path_in_trial))
+
 
 class BuildStep(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A command that runs once for each combination of the axes in `per`."""
 
-    command: str | tuple[str, ...]
+    command: Command
     per: tuple[str, ...] = ()
 
 
@@ -48,10 +72,10 @@ class Prices(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 class CellSettings(
     Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
 ):
-    """What a value of an axis sets for its cells, over the file's own keys."""
+    """What a value of an axis sets for its cells, in place of the file's own keys."""
 
     env: dict[str, str] = {}
-    command: str | tuple[str, ...] | None = None
+    command: Command | None = None
     timeout: float | None = None
     runner_num_cpu_cores: int | None = None
     runner_memory: int | None = None
@@ -73,95 +97,176 @@ _NO_SETTINGS = CellSettings()
 class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Fields have the names of the file's keys. Durations are seconds and sizes are bytes."""
 
-    experiment: str
-    description: str = ""
+    experiment: Annotated[str, scalar(names.experiment_name), ACCEPTED]
+    """The experiment's name. Default: the file's stem."""
+    description: Annotated[str, AS_TYPED, ACCEPTED] = ""
+    """Free text, shown in the report."""
 
-    matrix: dict[str, tuple[str, ...]] = {}
-    include: tuple[dict[str, str], ...] = ()
-    exclude: tuple[dict[str, str], ...] = ()
-    repository: str | None = None
-    # No key of the file: what each value of the axis `revision` was when the run began.
-    revisions: dict[str, Revision] = {}
-    # No key of the file: axis -> value -> what it sets. No two axes set the same thing.
-    settings: dict[str, dict[str, CellSettings]] = {}
-    trials: int | Literal["auto"] = 1
-    compare: str | None = None
-    baseline: str | None = None
-    # With `trials: auto`, these two and `baseline` are always set.
-    max_trials: int | None = None
-    threshold: float | None = None
-    gate: bool = False
-    # No key of the file: the steps of `dispatcher bisect` so far. `BISECT_AXIS` numbers them.
-    bisect_steps: tuple[BisectStep, ...] = ()
-    seed: int | None = None
+    matrix: Annotated[dict[str, tuple[str, ...]], MATRIX, OWN_RULE] = {}
+    """Axes, each a list of values or a glob. Each is an environment variable."""
+    include: Annotated[tuple[dict[str, str], ...], PATTERNS, OWN_RULE] = ()
+    """Cells to add."""
+    exclude: Annotated[tuple[dict[str, str], ...], PATTERNS, OWN_RULE] = ()
+    """Cells of the matrix to drop."""
+    repository: Annotated[str | None, scalar(repository_address), OWN_RULE] = None
+    """A git URL or path. The values of the axis revision become its commits."""
+    revisions: Annotated[dict[str, Revision], OWN_RULE] = {}
+    """Not a key: the commit of each value of the axis revision when the run began."""
+    settings: Annotated[dict[str, dict[str, CellSettings]], OWN_RULE] = {}
+    """Not a key: what each value of each axis sets. No two axes set the same thing."""
+    trials: Annotated[int | Literal["auto"], quantities.TRIALS, OWN_RULE] = 1
+    """Repetitions of each cell, or auto: until each comparison is decided."""
+    compare: Annotated[str | None, scalar(str), OWN_RULE] = None
+    """The axis under comparison. Default: the first; with a repository, revision."""
+    baseline: Annotated[str | None, AS_TYPED, OWN_RULE] = None
+    """The value of compare that each other variant is compared with."""
+    # With `trials: auto`, `baseline`, `max_trials` and `threshold` are always set.
+    max_trials: Annotated[int | None, count(1, limits.MAX_TRIALS), OWN_RULE] = None
+    """The most repetitions of a cell under trials: auto. Default: 200."""
+    threshold: Annotated[float | None, quantities.THRESHOLD, ACCEPTED] = None
+    """The smallest difference that matters under trials: auto. Default: 2%."""
+    gate: Annotated[bool, TRUTH, ACCEPTED] = False
+    """Under trials: auto, exit with 4 if a variant is worse than the baseline."""
+    bisect_steps: Annotated[tuple[BisectStep, ...], ACCEPTED] = ()
+    """Not a key: the steps of `dispatcher bisect` so far. BISECT_AXIS numbers them."""
+    seed: Annotated[int | None, count(0, 2**63 - 1), OWN_RULE] = None
+    """Fixes the order of trials and their TRIAL_SEED."""
 
-    command: str | tuple[str, ...] | None = None
-    worker: str | None = None
-    setup: str | tuple[str, ...] | None = None
-    teardown: str | tuple[str, ...] | None = None
-    success_codes: tuple[int, ...] = (0,)
-    env: dict[str, str] = {}
-    # No key of the file: `dispatcher compare` runs its commands here. See `Recipe.folder`.
+    command: Annotated[Command | None, COMMAND] = None
+    """What is timed. Text runs in bash; a list runs with no shell."""
+    worker: Annotated[str | None, scalar(names.worker_class)] = None
+    """In place of command: module:Class, with run(params) -> dict."""
+    setup: Annotated[Command | None, COMMAND] = None
+    """An untimed command before each run of command. It may leave a server running."""
+    teardown: Annotated[Command | None, COMMAND] = None
+    """An untimed command after each run of command."""
+    success_codes: Annotated[tuple[int, ...], work.SUCCESS_CODES] = (0,)
+    """Exit codes of command that mean success. Default: 0."""
+    env: Annotated[dict[str, str], work.ENV] = {}
+    """More environment variables."""
     folder: str | None = None
+    """Not a key: where `dispatcher compare` runs its commands."""
     # The name in a trial's folder -> the absolute path on the machine that read the file.
-    inputs: dict[str, str] = {}
-    outputs: tuple[str, ...] = ()
-    build: tuple[BuildStep, ...] = ()
-    measure: str | tuple[str, ...] | None = None
-    harness: Literal["google-benchmark", "pytest-benchmark", "go", "cargo"] | None = None
-    metrics: dict[str, Literal["lower", "higher"]] = {}
+    inputs: Annotated[dict[str, str], PATHS, OWN_RULE] = {}
+    """Files and folders that trials see."""
+    outputs: Annotated[tuple[str, ...], _IN_TRIAL, ACCEPTED] = ()
+    """Files of a trial to keep."""
+    build: Annotated[tuple[BuildStep, ...], work.BUILD] = ()
+    """Untimed steps that write into $BUILD."""
+    measure: Annotated[Command | None, COMMAND] = None
+    """An untimed command that prints one JSON object."""
+    harness: Annotated[Harness | None, choice(*get_args(Harness))] = None
+    """The format of what `measure` prints or, without it, of what `command` prints."""
+    metrics: Annotated[dict[str, Literal["lower", "higher"]], work.METRICS, ACCEPTED] = {}
+    """Which way is better, for each metric."""
 
-    timeout: float | None = None
-    max_total_time: float | None = None
-    snapshot: tuple[str, ...] = ()
-    snapshot_period: float = 900.0
-    checkpoint: tuple[str, ...] = ()
-    retries: int = 0
-    max_lost_attempts: int = 25
-    warmup: int = 0
-    expected_duration: float | None = None
-    instrument: Literal["memcheck", "callgrind"] | None = None
-    runner_num_cpu_cores: int = 1
-    runner_memory: int | None = None
+    timeout: Annotated[float | None, DURATION, MAY_RISE] = None
+    """Reaching it fails the trial."""
+    max_total_time: Annotated[float | None, DURATION] = None
+    """Reaching it ends the trial as a success."""
+    snapshot: Annotated[tuple[str, ...], _IN_TRIAL] = ()
+    """Files that are captured and measured while the trial runs."""
+    snapshot_period: Annotated[float, DURATION] = 900.0
+    """How often snapshots and checkpoints are taken."""
+    checkpoint: Annotated[tuple[str, ...], _IN_TRIAL] = ()
+    """Paths that are saved each period and restored after a lost attempt."""
+    retries: Annotated[int, count(0, 10_000), ACCEPTED] = 0
+    """Reruns after a failure."""
+    max_lost_attempts: Annotated[int, count(1, 10_000), ACCEPTED] = 25
+    """How often a trial may be lost with its worker before it fails."""
+    warmup: Annotated[int, count(0, 10_000)] = 0
+    """Untimed runs before the timed one."""
+    expected_duration: Annotated[float | None, DURATION, ACCEPTED] = None
+    """How long a trial should take: a hint for scaling."""
+    instrument: Annotated[Instrument | None, choice(*get_args(Instrument))] = None
+    """A Valgrind tool to run the command under."""
+    runner_num_cpu_cores: Annotated[int, quantities.CORES] = 1
+    """Physical cores of each trial."""
+    runner_memory: Annotated[int | None, quantities.MEMORY, MAY_RISE] = None
+    """The memory limit of each trial."""
 
-    experiment_filestore: str | None = None
-    report_filestore: str | None = None
-    redis_host: str | None = None
-    worker_timeout: float = 60.0
-    secrets: tuple[str, ...] = ()  # names; `secret_values.py` reads the values
-    notify: str | None = None
-    notify_on: tuple[Literal["regression", "failure", "always"], ...] = ("regression", "failure")
-    local_experiment: bool = True
+    experiment_filestore: Annotated[str | None, cloud.FILESTORE, ACCEPTED] = None
+    """A folder or gs:// URL for results. Default: under DISPATCHER_HOME."""
+    report_filestore: Annotated[str | None, cloud.FILESTORE, ACCEPTED] = None
+    """A folder or gs:// URL for reports."""
+    redis_host: Annotated[str | None, scalar(redis_server), ACCEPTED] = None
+    """host[:port] or URL of an existing Redis. Default: a private one."""
+    worker_timeout: Annotated[float, DURATION, ACCEPTED] = 60.0
+    """A worker that is silent for this long loses its attempts."""
+    secrets: Annotated[tuple[str, ...], words(scalar(names.secret_name)), ACCEPTED] = ()
+    """Names of shell variables for git, builds, trials and notify. No value is stored."""
+    notify: Annotated[str | None, scalar(str), ACCEPTED] = None
+    """A URL, or $NAME of a secret, that is sent a message when a run ends."""
+    notify_on: Annotated[tuple[Event, ...], words(choice(*get_args(Event))), ACCEPTED] = (
+        "regression",
+        "failure",
+    )
+    """Any of regression, failure and always. Default: the first two."""
+    local_experiment: Annotated[bool, TRUTH] = True
+    """Run on this machine. Default: true unless cloud_project is set."""
 
-    cloud_project: str | None = None
-    cloud_compute_zone: tuple[str, ...] = ()
-    docker_registry: str | None = None
-    image: str | None = None
-    packages: tuple[str, ...] = ()
+    cloud_project: Annotated[str | None, scalar(cloud.project), REFUSED_IN_CLOUD] = None
+    """The Google Cloud project's id."""
+    cloud_compute_zone: Annotated[tuple[str, ...], cloud.ZONES, ACCEPTED] = ()
+    """One zone or a list."""
+    docker_registry: Annotated[str | None, cloud.REGISTRY, ACCEPTED] = None
+    """Where the workers' image is kept."""
+    image: Annotated[str | None, cloud.IMAGE, REFUSED_IN_CLOUD] = None
+    """The image. Default: <docker_registry>/measure-worker:<experiment>."""
+    packages: Annotated[tuple[str, ...], words(cloud.PACKAGE), REFUSED_IN_CLOUD] = ()
+    """Debian packages that `dispatcher image` adds to the image."""
     # Empty: the default for each cell's size. `size_of` gives the types of a cell.
-    runner_machine_type: str | tuple[str, ...] = "n2d-standard-4"
-    runner_disk_size: int = 30 * 2**30
-    runner_disk_type: str | None = None
-    min_cpu_platform: str | None = None
-    labels: dict[str, str] = {}
-    container_seccomp: Literal["unconfined"] | None = None  # None is Docker's default
-    max_instances: int = 10
-    preemptible_runners: bool = True
-    on_demand_fallback: float = 0.0
-    boot_timeout: float = 600.0
-    network: str | None = None
-    subnetwork: str | None = None
-    external_ip: bool = True
-    service_account: str | None = None
-    dispatcher_service_account: str | None = None
+    runner_machine_type: Annotated[str | tuple[str, ...], cloud.MACHINE_TYPES, OWN_RULE] = (
+        "n2d-standard-4",
+    )
+    """The workers' machine type, or a list of them. The default grows to fit a trial."""
+    runner_disk_size: Annotated[int, quantities.DISK, ACCEPTED] = 30 * 2**30
+    """The size of each worker's disk."""
+    runner_disk_type: Annotated[str | None, cloud.DISK_TYPE, REFUSED_IN_CLOUD] = None
+    """The type of each worker's disk, such as pd-ssd."""
+    min_cpu_platform: Annotated[str | None, cloud.CPU_PLATFORM, REFUSED_IN_CLOUD] = None
+    """The oldest processor that a worker may have, such as AMD Milan."""
+    labels: Annotated[dict[str, str], cloud.LABELS, ACCEPTED] = {}
+    """Labels for the VMs and their disks, by which the bill can be split."""
+    container_seccomp: Annotated[
+        Literal["unconfined"] | None, choice("default", "unconfined"), REFUSED_IN_CLOUD
+    ] = None
+    """With unconfined, trials may make the system calls that Docker blocks."""
+    max_instances: Annotated[int, count(1, 100_000), ACCEPTED] = 10
+    """The most worker VMs at once."""
+    preemptible_runners: Annotated[bool, TRUTH, ACCEPTED] = True
+    """Use Spot VMs."""
+    on_demand_fallback: Annotated[float, quantities.SHARE, ACCEPTED] = 0.0
+    """The share of trials that may move to standard VMs."""
+    boot_timeout: Annotated[float, DURATION, ACCEPTED] = 600.0
+    """A VM whose worker has not reported by then is replaced."""
+    network: Annotated[str | None, cloud.NETWORK, ACCEPTED] = None
+    """The VPC network."""
+    subnetwork: Annotated[str | None, cloud.SUBNETWORK, ACCEPTED] = None
+    """The subnetwork."""
+    external_ip: Annotated[bool, TRUTH, ACCEPTED] = True
+    """Give VMs a public address. Without one they need another way to Google."""
+    service_account: Annotated[str | None, cloud.ACCOUNT, ACCEPTED] = None
+    """The VMs' service account."""
+    dispatcher_service_account: Annotated[str | None, cloud.ACCOUNT, ACCEPTED] = None
+    """The account of the dispatcher VM and Scheduler jobs. Default: service_account."""
 
-    deadline: float | None = None
-    budget_usd: float | None = None
-    prices: Prices = Prices()
-    # No key of the file: `prices` for each machine type, where there are several.
-    machine_prices: dict[str, Prices] = {}
-    schedule: str | None = None
-    timezone: str = "UTC"
+    deadline: Annotated[float | None, DURATION, ACCEPTED] = None
+    """The longest that the whole run may take. A cloud run always has one."""
+    budget_usd: Annotated[float | None, quantities.BUDGET, ACCEPTED] = None
+    """The run stops before its estimated cost passes this."""
+    prices: Annotated[Prices, PRICES, ACCEPTED] = Prices()
+    """US dollars for an hour of one VM, for the estimate."""
+    machine_prices: Annotated[dict[str, Prices], ACCEPTED] = {}
+    """Not a key: the prices of each machine type, if there are several."""
+    schedule: Annotated[str | None, scalar(cron.cron_line), ACCEPTED] = None
+    """A cron line, for `dispatcher schedule`."""
+    timezone: Annotated[str, scalar(cron.time_zone), ACCEPTED] = "UTC"
+    """The tz database name that schedule is read in."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.runner_machine_type, str):  # as formats 1 and 2 stored a single type
+            force_setattr(self, "runner_machine_type", (self.runner_machine_type,))
 
     def settings_of(self, params: Mapping[str, str]) -> CellSettings:
         found = _NO_SETTINGS
@@ -181,7 +286,7 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def most_trials(self) -> int:
-        """Of a cell. With `trials: auto`, of a variant that is not the baseline."""
+        """The most trials of one cell. Under `trials: auto`, the baseline may have more."""
         return (self.max_trials or DEFAULT_MAX_TRIALS) if self.trials == "auto" else self.trials
 
     @property
@@ -190,3 +295,9 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return (
             not self.local_experiment and self.preemptible_runners and self.on_demand_fallback > 0
         )
+
+
+FORMS = declared(Experiment, Form)
+ON_CHANGE = dict.fromkeys(Experiment.__struct_fields__, OnChange.REFUSED)
+ON_CHANGE |= declared(Experiment, OnChange)
+COMMAND_KEYS = tuple(name for name, form in FORMS.items() if form is COMMAND)

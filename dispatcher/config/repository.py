@@ -1,6 +1,5 @@
-"""The form of `repository`, and its checks against the axis `revision`."""
+"""The address in `repository`, and the values of the axis `revision`."""
 
-import os
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -31,10 +30,10 @@ def is_path(repository: str) -> bool:
     return ":" not in repository.partition("/")[0]
 
 
-def repository(text: str) -> str:
+def repository_address(text: str) -> str:
     if text.startswith("-") or not text.isprintable() or re.match(r"\w+::", text):
         raise Refused("is no URL or path", "write https://..., user@host:path or ./folder")
-    if "$" in location_of(text).address and not os.path.isabs(text):
+    if "$" in location_of(text).address and not text.startswith("/"):
         raise Refused(
             "a variable may stand only before the @ of an http URL",
             "write it as in https://user:$TOKEN@example.com/project.git",

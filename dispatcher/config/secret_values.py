@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from dispatcher.config.model import Experiment
 from dispatcher.errors import UsageError
+from measurer.shared.masking import SHORTEST, Masker
 
 Secrets = Mapping[str, str]
 
@@ -17,16 +18,12 @@ REFERENCE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)
 
 
 def in_shell(experiment: Experiment) -> dict[str, str]:
-    """Those that are set, unchecked."""
+    """The secrets that are set in this shell, without any check."""
     return {name: os.environ[name] for name in experiment.secrets if os.environ.get(name)}
 
 
 def from_shell(experiment: Experiment) -> dict[str, str]:
-    """All of them, or a `UsageError` that names each one that is of no use."""
-    if not experiment.secrets:
-        return {}
-    from measurer.shared.masking import SHORTEST
-
+    """Every secret's value. Raises a `UsageError` that names each one that cannot be used."""
     secrets, problems = in_shell(experiment), []
     for name in experiment.secrets:
         if not (value := secrets.get(name, "").strip()):
@@ -38,7 +35,12 @@ def from_shell(experiment: Experiment) -> dict[str, str]:
     if len(json.dumps(secrets)) > MOST_BYTES:
         remedy = "pass a key with which the command can fetch the rest"
         problems.append(f"together they are past the limit of {MOST_BYTES:,} bytes\n  -> {remedy}")
-    if not problems and experiment.notify and not is_hook(expand(experiment.notify, secrets)):
+    if (
+        secrets
+        and not problems
+        and experiment.notify
+        and not is_hook(expand(experiment.notify, secrets))
+    ):
         named = ", ".join(named_in(experiment.notify))
         problems.append(f"with {named}, `notify` is no http or https URL\n  -> check the value")
     if problems:
@@ -50,8 +52,6 @@ def masked(text: str, secrets: Secrets, *, ordinary: bool = True) -> str:
     """Without `ordinary`, a value such as `1234` stays, for text that has it only by chance."""
     if not secrets:
         return text
-    from measurer.shared.masking import Masker
-
     masker = Masker(secrets)
     return masker.text(text) if ordinary else masker.name(text)
 

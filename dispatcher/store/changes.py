@@ -5,39 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from dispatcher.config import Cells, Experiment, size_of
+from dispatcher.config.keys import OnChange
+from dispatcher.config.model import ON_CHANGE
 from dispatcher.config.repository import AXIS
 from dispatcher.store.input_changes import added_inputs, changed_inputs
 from dispatcher.store.manifest import Manifest
 
-_MEASURED = (
-    "command",
-    "worker",
-    "env",
-    "build",
-    "measure",
-    "harness",
-    "max_total_time",
-    "snapshot",
-    "snapshot_period",
-    "checkpoint",
-    "warmup",
-    "setup",
-    "teardown",
-    "success_codes",
-    "instrument",
-    "runner_num_cpu_cores",
-    "local_experiment",
-)
-_MEASURED_IN_CLOUD = (
-    "image",
-    "packages",
-    "cloud_project",
-    "runner_disk_type",
-    "min_cpu_platform",
-    "container_seccomp",
-)
-# Raising one changes no trial that is done, only which ones fail.
-_LIMITS = ("timeout", "runner_memory")
 _DECIDE_SETTINGS = ("settings", "runner_machine_type", "runner_memory")
 _WAS_A_VARIABLE = "now sets that key, but was a plain variable when the stored trials ran all alike"
 
@@ -47,13 +20,17 @@ Value = tuple[str, str]  # an axis, and one of its values
 def conflicts(
     stored: Manifest, new: Experiment, input_digests: Mapping[str, str], *, retry_failed: bool
 ) -> dict[str, str]:
-    """What changed that may not, by key."""
+    """Say how each key changed, for the keys whose change keeps the stored run from continuing."""
     old = stored.experiment
-    keys = _MEASURED + (() if old.local_experiment or new.local_experiment else _MEASURED_IN_CLOUD)
-    found = {key: "changed" for key in keys if getattr(old, key) != getattr(new, key)}
-    for key in _LIMITS:
-        if how := _change_of(key, getattr(old, key), getattr(new, key), new, retry_failed):
-            found[key] = how
+    compared = {OnChange.REFUSED, OnChange.MAY_RISE}
+    if not (old.local_experiment or new.local_experiment):
+        compared.add(OnChange.REFUSED_IN_CLOUD)
+    found = {
+        key: how
+        for key, rule in ON_CHANGE.items()
+        if rule in compared
+        and (how := _change_of(key, getattr(old, key), getattr(new, key), new, retry_failed))
+    }
     changes = list(_changes_by_cell(old, new, retry_failed))
     dropped = next(_dropped_cells(old, new), None)
     if dropped:  # a value that is gone has not changed
@@ -89,7 +66,7 @@ def first_of(names: Sequence[str]) -> str:
 
 
 def changed_values(old: Experiment, new: Experiment, *, retry_failed: bool) -> list[Value]:
-    """Those that now set something else for their cells."""
+    """The values of axes that name another commit, or set something else for their cells."""
     moved = [(AXIS, value) for value in moved_revisions(old, new)]
     return moved + [value for value, _ in _changes_by_cell(old, new, retry_failed) if value]
 
@@ -111,7 +88,7 @@ def _change_of(
 ) -> str | None:
     if before == after:
         return None
-    if key not in _LIMITS:
+    if ON_CHANGE[key] is not OnChange.MAY_RISE:
         return "changed"
     if (after or math.inf) < (before or math.inf):
         return "was lowered"
@@ -123,7 +100,7 @@ def _change_of(
 def _changes_by_cell(
     old: Experiment, new: Experiment, retry_failed: bool
 ) -> Iterator[tuple[Value | None, str]]:
-    """The value is None for a machine type that changed with the file's own keys."""
+    """Yield each value to blame, and how it changed. None blames the file's own machine type."""
     if all(getattr(old, key) == getattr(new, key) for key in _DECIDE_SETTINGS):
         return
     axes = list(old.settings | new.settings)
@@ -149,14 +126,10 @@ def _changes_by_cell(
 
 def _in_force(experiment: Experiment, params: Mapping[str, str]) -> dict[str, object]:
     own, size = experiment.settings_of(params), size_of(experiment, params)
-    return {
-        "command": own.command or experiment.command,
-        "env": experiment.env | own.env,
-        "timeout": own.timeout or experiment.timeout,
-        "runner_num_cpu_cores": size.cores,
-        "runner_memory": size.memory,
-        "runner_machine_type": set(size.machine_types),  # last, since it may follow from those
-    }
+    given = {key: getattr(own, key) or getattr(experiment, key) for key in own.__struct_fields__}
+    # The machine type is compared last, since it may follow from the cores and the memory.
+    del given["runner_machine_type"]
+    return given | {"env": experiment.env | own.env, "runner_machine_type": set(size.machine_types)}
 
 
 def _dropped_cells(old: Experiment, new: Experiment) -> Iterator[str]:

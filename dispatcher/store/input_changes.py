@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from dispatcher.config import Cells, Experiment
+from dispatcher.config.forms.work import text_of
 from dispatcher.store.manifest import Manifest
 
 _WORD = re.compile(r"""[^\s"'=<>()|;&`:,@]+""")
@@ -17,7 +18,7 @@ def changed_inputs(stored: Manifest, digests: Mapping[str, str]) -> list[str]:
 
 
 def added_inputs(stored: Manifest, new: Experiment, digests: Mapping[str, str]) -> list[str]:
-    """But for those that are only a new cell's value: a command may read a whole folder."""
+    """The new inputs, except those that only new cells name. A command may read a whole folder."""
     added = [name for name in digests if name not in stored.input_digests]
     if not added:
         return []
@@ -33,9 +34,9 @@ def added_inputs(stored: Manifest, new: Experiment, digests: Mapping[str, str]) 
 
 
 def beyond_measure(stored: Manifest, new: Experiment, digests: Mapping[str, str]) -> list[str]:
-    """What changed or was added, but for what the new `measure` names and no trial does."""
+    """The changed and new inputs, except those that the new `measure` names and no trial does."""
     old = stored.experiment
-    in_measure = _text_of(new.measure)
+    in_measure = text_of(new.measure)
     in_trials = _text_of_all_trials(old)
     of_trials = _paths_in_cells(old)
     if old.worker:
@@ -53,8 +54,8 @@ def beyond_measure(stored: Manifest, new: Experiment, digests: Mapping[str, str]
 
 
 def values_that_use(inputs: Iterable[str], experiment: Experiment) -> set[tuple[str, str]]:
-    """Each axis and value that names one of these. Empty if there is one that any cell may use."""
-    everywhere = f"{_text_of_all_trials(experiment)}\n{_text_of(experiment.measure)}"
+    """The values of axes that name these inputs, or none if any cell may use one of the inputs."""
+    everywhere = f"{_text_of_all_trials(experiment)}\n{text_of(experiment.measure)}"
     paths: set[str] = set()
     named = _paths_in_cells(experiment)
     for name in inputs:
@@ -70,20 +71,20 @@ def _paths_in_cells(experiment: Experiment) -> set[str]:
 
 
 def _paths_by_value(experiment: Experiment) -> Iterator[tuple[tuple[str, str], str]]:
-    """All that might be one: each value, each word of it, and each word of what it sets."""
+    """Yield all that may be a path: each value, its words, and the words of what it sets."""
     cells = Cells(experiment)
     for axis in cells.axes:
         for value in filter(None, cells.values(axis)):
             words = [value, *value.split()]
             if own := experiment.settings.get(axis, {}).get(value):
-                text = " ".join([_text_of(own.command), *own.env.values()])
+                text = " ".join([text_of(own.command), *own.env.values()])
                 words += (*own.env.values(), *_WORD.findall(_BELOW_A_FOLDER.sub(" ", text)))
             yield from (((axis, value), posixpath.normpath(word)) for word in words)
 
 
 def _text_of_all_trials(experiment: Experiment) -> str:
     steps = (experiment.setup, experiment.teardown, *(step.command for step in experiment.build))
-    return "\n".join(map(_text_of, (experiment.command, *steps, tuple(experiment.env.values()))))
+    return "\n".join(map(text_of, (experiment.command, *steps, tuple(experiment.env.values()))))
 
 
 def _with_folders(name: str) -> Iterator[str]:
@@ -93,12 +94,8 @@ def _with_folders(name: str) -> Iterator[str]:
         path = path.rpartition("/")[0]
 
 
-def _text_of(command: str | tuple[str, ...] | None) -> str:
-    return command if isinstance(command, str) else " ".join(command or ())
-
-
 def _names(text: str, path: str) -> bool:
-    """As a whole path, perhaps with a pattern below it. A variable or a key of JSON is none."""
+    """Whether the text holds the whole path, or a glob below it, and not as a variable or key."""
     before = r"""(?:^|(?<=[\s"'=<>(|;&`:,@]))(?:\./|\$PWD"?/|\$\{PWD\}"?/)?"""
     after = r"""(?:/[\w.-]*[*?\[$]|/?(?=$|[\s"'<>)|;&`:,\\]))(?!\\?["']\s*:)"""
     return path in text and re.search(before + re.escape(path) + after, text) is not None

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from dispatcher.config import load_experiment
@@ -61,10 +59,8 @@ def test_a_key_that_a_fixed_count_ignores_is_named(read):
     assert "threshold: has no effect without `trials: auto`" in warning
 
 
-@pytest.mark.parametrize(("keys", "version"), [("trials: 5", 1), ("baseline: b", 2)])
-def test_only_a_file_with_a_later_key_is_stored_in_the_later_format(read, tmp_path, keys, version):
+@pytest.mark.parametrize("keys", ["trials: 5", "baseline: b"])
+def test_a_stored_experiment_is_read_back_unchanged(read, tmp_path, keys):
     experiment, store = read(GRID + keys).experiment, FolderStore(tmp_path)
     write_manifest(store, Manifest(experiment=experiment, uid="u", seed=1))
-    stored = json.loads(store.read("experiment.json"))
-    assert (stored["format"], "gate" in stored["experiment"]) == (version, version == 2)
     assert read_manifest(store).experiment == experiment

@@ -122,7 +122,7 @@ def test_every_problem_is_told_at_once_and_in_order(problems, tmp_path):
         ("<<: [1]", 1, "only mappings merge"),
         ("x-a: &a [*a]", 1, "no anchor"),
         ("trials: 1\n# \x1b[2J", 2, "U+001B"),
-        ("# é\n".encode("cp1252") + "# é\n".encode(), 2, "other lines are not"),
+        ("# é\n".encode() + "# é\n".encode("cp1252"), 2, "does not allow the byte 0xE9"),
         ("trials: 1\n# \0", 2, "plain text"),
     ],
 )
@@ -149,8 +149,8 @@ def test_only_the_first_tab_or_special_space_is_named(problem, space, words):
         "# 圧縮、テスト \n".encode("shift-jis"),
     ],
 )
-def test_bytes_in_no_known_encoding(problem, data):
-    assert problem(data).endswith("text -> save the file as plain text in UTF-8")
+def test_bytes_that_are_not_utf8(problem, data):
+    assert problem(data).startswith("1: the file is not UTF-8")
 
 
 def test_a_misspelt_key_is_not_also_called_missing(problems):

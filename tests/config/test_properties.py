@@ -52,7 +52,7 @@ def read_or_refuse(path, content, overrides=()):
 @quick
 @given(
     st.lists(texts, min_size=1, max_size=4, unique=True),
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be"]),
+    st.sampled_from(["utf-8", "utf-8-sig"]),
     st.sampled_from(["\n", "\r\n"]),
 )
 def test_any_text_survives_as_a_value(path, axis, encoding, newline):

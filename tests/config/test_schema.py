@@ -6,7 +6,7 @@ import yaml
 from jsonschema import Draft7Validator
 
 from dispatcher.config import Experiment, fuzzbench, json_schema
-from dispatcher.config.draft import FORMS
+from dispatcher.config.model import FORMS
 
 ROOT = Path(__file__).parents[2]
 EDITOR = Draft7Validator(json_schema())

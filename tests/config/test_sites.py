@@ -24,7 +24,7 @@ def test_a_project_makes_it_a_cloud_run(read):
     experiment = read(CLOUD)
     assert not experiment.local_experiment
     assert experiment.image == "gcr.io/my-project/measure-worker:experiment"
-    assert (experiment.runner_machine_type, experiment.max_instances) == ("n2d-standard-4", 10)
+    assert (experiment.runner_machine_type, experiment.max_instances) == (("n2d-standard-4",), 10)
     assert read(CLOUD, "image=debian:12").image == "debian:12"
     assert read(CLOUD, "local_experiment=true").local_experiment
 
@@ -40,7 +40,7 @@ def test_a_cloud_run_always_has_a_deadline(read):
     [("runner_num_cpu_cores=2", 4), ("runner_num_cpu_cores=3", 8), ("runner_memory=32GiB", 16)],
 )
 def test_the_default_machine_fits_a_trial(read, need, vcpus):
-    assert read(CLOUD, need).runner_machine_type == f"n2d-standard-{vcpus}"
+    assert read(CLOUD, need).runner_machine_type == (f"n2d-standard-{vcpus}",)
 
 
 def test_a_cloud_run_names_all_that_it_lacks(problems):

@@ -17,13 +17,7 @@ TEXT = (FILES / "everything.yaml").read_text(encoding="utf-8")
 SAVED = {
     "utf-8 with a mark": TEXT.encode("utf-8-sig"),
     "two marks": codecs.BOM_UTF8 + TEXT.encode("utf-8-sig"),
-    "utf-16": TEXT.encode("utf-16"),
-    "utf-16 big-endian": codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
-    "utf-16 with no mark": TEXT.encode("utf-16-le"),
-    "utf-16 big-endian with no mark": TEXT.encode("utf-16-be"),
-    "utf-32": TEXT.encode("utf-32"),
-    "windows-1252": TEXT.encode("cp1252"),
-    "notepad": TEXT.replace("\n", "\r\n").encode("utf-16"),
+    "notepad": TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
     "crlf": TEXT.replace("\n", "\r\n").encode(),
     "cr": TEXT.replace("\n", "\r").encode(),
     "ctrl-z": TEXT.encode() + b"\x1a",
@@ -45,13 +39,11 @@ def test_a_file_means_the_same_however_it_is_saved(load, way):
 
 
 @pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32-be", "cp1252"]
+    "encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be", "cp1252"]
 )
-@pytest.mark.parametrize("words", ["é", "café", "™", "a¡", "éééééééé", "½ ¼ ©®™", "=" * 79])
-def test_a_file_too_short_to_have_a_language_is_read_exactly(load, encoding, words):
-    for end in ("", "\n"):  # An even number of bytes is also valid UTF-16.
-        loaded = load(f"command: echo {words}{end}".encode(encoding))
-        assert loaded.experiment.command == f"echo {words}"
+@pytest.mark.parametrize("words", ["café", "™", "½ ¼ ©®™"])
+def test_another_encoding_is_refused_and_never_misread(problem, encoding, words):
+    assert "save the file as plain text in UTF-8" in problem(f"setup: {words}".encode(encoding))
 
 
 @pytest.mark.parametrize("words", ["✓ → ≥ ∑", "81 ℃, 9 µm", "压缩", "🚀🎉", "═══╗"])
@@ -78,11 +70,6 @@ def test_what_a_file_resolves_to_was_stored_by_the_first_release(load):
 def test_json_is_yaml_too(load):
     as_json = json.dumps(yaml.load(TEXT, yaml.BaseLoader), indent="\t")
     assert load(as_json.encode()).experiment == load(TEXT).experiment
-
-
-def test_a_guessed_encoding_is_mentioned(load):
-    [warning] = load(TEXT.encode("cp1252")).warnings
-    assert ":1: not UTF-8" in warning
 
 
 def test_spaces_accents_and_brackets_in_the_path(write):

@@ -9,8 +9,7 @@ import msgspec
 
 from dispatcher.config import limits
 from dispatcher.config.findings import Refused, Scope, choose_from, quoted
-from dispatcher.config.syntax.nodes import Items, Node, Scalar, Table, TableEntry, listed
-from dispatcher.config.syntax.source import SPECIAL_SPACES
+from dispatcher.config.syntax.nodes import Items, Node, Place, Scalar, Table, TableEntry, listed
 
 _Value = TypeVar("_Value")
 Schema = dict[str, Any]
@@ -19,10 +18,12 @@ Schema = dict[str, Any]
 ANY_SCALAR: Schema = {"type": ["string", "number", "boolean", "null"]}
 TEXT: Schema = {"type": ["string", "number", "boolean"]}
 IGNORED_KEYS: Schema = {"patternProperties": {"^x-": {}}}
+# Web pages and word processors put these in place of a space.
+SPECIAL_SPACES = "\u00a0\u2002-\u200b\u202f\u3000\ufeff"
 _PASTED = f"^[\u2018\u201c\u201e{SPECIAL_SPACES}]|[{SPECIAL_SPACES}]$"
 
 
-class Form(msgspec.Struct, Generic[_Value], frozen=True):
+class Form(msgspec.Struct, Generic[_Value], frozen=True, eq=False):
     read: Callable[[Node, Scope], _Value]
     schema: Schema
 
@@ -51,14 +52,17 @@ def as_typed(node: Node, scope: Scope) -> str:
     return node.text
 
 
+AS_TYPED = Form(as_typed, TEXT)
+
+
 def scalar(parse: Callable[[str], _Value], schema: Schema = TEXT) -> Form[_Value]:
-    """One value, which may not be empty, and to which spaces at its ends mean nothing."""
+    """One value, which may not be empty. Spaces at its ends are dropped."""
 
     def read(node: Node, scope: Scope) -> _Value:
-        if isinstance(node, Scalar) and not node.text.strip():
-            raise blank()
         if isinstance(node, Scalar):
             node = Scalar(node.place, node.text.strip(), node.plain)
+            if not node.text:
+                raise blank()
         return parse(as_typed(node, scope))
 
     return Form(read, schema)
@@ -81,6 +85,16 @@ def one_or_list(schema: Schema) -> Schema:
     return {"anyOf": [schema, {"type": "array", "items": schema}]}
 
 
+def one_or_more(schema: Schema) -> Schema:
+    return {"anyOf": [schema, {"type": "array", "items": ANY_SCALAR, "minItems": 1}]}
+
+
+def object_with(properties: dict[str, Schema], *required: str) -> Schema:
+    """The schema of a mapping that has no other keys than these, and those that start with x-."""
+    schema = {"type": "object", "properties": properties, "additionalProperties": False}
+    return schema | IGNORED_KEYS | ({"required": list(required)} if required else {})
+
+
 def several(form: Form[_Value]) -> Form[tuple[_Value, ...]]:
     """One value or a list. A value that is repeated counts once."""
 
@@ -96,9 +110,9 @@ def several(form: Form[_Value]) -> Form[tuple[_Value, ...]]:
     return Form(read, one_or_list(ANY_SCALAR))
 
 
-def words(parse: Callable[[str], str]) -> Form[tuple[str, ...]]:
-    """Like `several`, for values that hold no space or comma, so that these may part them."""
-    each = several(scalar(parse))
+def words(form: Form[str]) -> Form[tuple[str, ...]]:
+    """Like `several`, but spaces and commas also separate values."""
+    each = several(form)
 
     def split(node: Node) -> Iterator[Node]:
         for item in listed(node):
@@ -117,6 +131,16 @@ def words(parse: Callable[[str], str]) -> Form[tuple[str, ...]]:
     return Form(read, each.schema)
 
 
+class WrittenPath(msgspec.Struct, frozen=True):
+    place: Place
+    text: str
+
+
+PATHS = several(
+    Form(lambda node, scope: WrittenPath(node.place, scalar(str).read(node, scope)), TEXT)
+)
+
+
 def table_of(node: Node, example: str) -> Table:
     if isinstance(node, Table):
         return node
@@ -129,7 +153,7 @@ def table_of(node: Node, example: str) -> Table:
 def named(
     entries: dict[str, TableEntry], scope: Scope, check: Callable[[str], str]
 ) -> Iterator[tuple[str, Node]]:
-    """The entries, having noted each key that fails the check."""
+    """Yield every entry, and report each key that fails the check."""
     for key, entry in entries.items():
         try:
             check(key)

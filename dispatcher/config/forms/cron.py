@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from dispatcher.config.findings import Refused, closest, quoted
 
@@ -45,8 +46,6 @@ def cron_line(text: str) -> str:
 
 
 def time_zone(text: str) -> str:
-    from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
-
     # A system's zone folder also has files, such as localtime, that Google does not know.
     if re.fullmatch(r"[A-Z][\w+/-]{0,63}", text, re.ASCII):
         try:

@@ -8,20 +8,10 @@ import msgspec
 
 from dispatcher.config import limits, names
 from dispatcher.config.findings import Refused, Scope, choose_from, quoted, some
-from dispatcher.config.forms.basic import (
-    ANY_SCALAR,
-    IGNORED_KEYS,
-    Form,
-    among,
-    as_typed,
-    blank,
-    named,
-    one_or_list,
-    table_of,
-)
+from dispatcher.config.forms import basic
+from dispatcher.config.forms.basic import ANY_SCALAR, PATHS, Form, WrittenPath, named, table_of
 from dispatcher.config.forms.named_values import NAMED_VALUE, NamedValue
-from dispatcher.config.forms.work import VARIABLE_KEYS
-from dispatcher.config.resolve.inputs import PATHS, WrittenPath
+from dispatcher.config.forms.work import by_variable
 from dispatcher.config.syntax.nodes import Items, Node, Place, Scalar, Table, listed
 
 Axes = Mapping[str, tuple[str, ...]]
@@ -47,12 +37,12 @@ class Pattern(msgspec.Struct, frozen=True):
 
 def _values(node: Node, scope: Scope) -> tuple[str, ...]:
     if isinstance(node, Scalar) and node.blank:
-        raise blank()
+        raise basic.blank()
     if not listed(node):
         raise Refused("has no values", "list at least one, or remove it")
     values: dict[str, None] = {}
     for item in listed(node):
-        value = scope.read(as_typed, item)
+        value = scope.read(basic.as_typed, item)
         if value in values:
             scope.add(
                 item.place,
@@ -80,7 +70,7 @@ def _axis(node: Node, scope: Scope) -> tuple[str, ...] | Glob | Listed:
     if isinstance(node, Items) and any(isinstance(item, Table) for item in node.items):
         return _with_names(node, scope)
     if isinstance(node, Table):
-        given = dict(named(node.settings(), scope, among("glob")))
+        given = dict(named(node.settings(), scope, basic.among("glob")))
         if not given or not listed(given.get("glob", node)):
             raise Refused("has no values", 'write a list, or {glob: "corpus/*"}')
         return Glob(PATHS.read(given["glob"], scope) if "glob" in given else ())
@@ -131,27 +121,11 @@ def _patterns(node: Node, scope: Scope) -> tuple[Pattern, ...]:
     return tuple(found for item in listed(node) if (found := scope.read(_pattern, item)))
 
 
-_GLOB = {
-    "type": "object",
-    "properties": {"glob": one_or_list(ANY_SCALAR)},
-    "required": ["glob"],
-    "additionalProperties": False,
-    **IGNORED_KEYS,
-}
-_VALUES = [ANY_SCALAR, {"type": "array", "items": ANY_SCALAR, "minItems": 1}]
+_GLOB = basic.object_with({"glob": PATHS.schema}, "glob")
 _ITEMS = {"type": "array", "items": {"anyOf": [ANY_SCALAR, NAMED_VALUE.schema]}, "minItems": 1}
-MATRIX = Form(
-    _matrix,
-    {
-        "type": "object",
-        "additionalProperties": {"anyOf": [ANY_SCALAR, _ITEMS, _GLOB]},
-        **VARIABLE_KEYS,
-    },
-)
-PATTERNS = Form(
-    _patterns,
-    one_or_list({"type": "object", "additionalProperties": {"anyOf": _VALUES}, **VARIABLE_KEYS}),
-)
+_AXIS = {"anyOf": [ANY_SCALAR, _ITEMS, _GLOB]}
+MATRIX = Form(_matrix, by_variable(_AXIS))
+PATTERNS = Form(_patterns, basic.one_or_list(by_variable(basic.one_or_more(ANY_SCALAR))))
 
 
 def included(patterns: Sequence[Pattern], matrix: Axes, scope: Scope) -> tuple[dict[str, str], ...]:

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from dispatcher.config.findings import Refused, Scope, choose_from, some
+from dispatcher.config.findings import Scope, choose_from
 from dispatcher.config.forms import quantities
 from dispatcher.config.forms.basic import IGNORED_KEYS, Form, Schema, scalar
-from dispatcher.config.model import Prices
 from dispatcher.config.syntax.nodes import Node, Table, is_null
 
 # (machine type, kind) -> dollars. None stands for any.
@@ -38,7 +37,7 @@ def _read(node: Node, scope: Scope, machine: str | None, kind: str | None) -> Pr
         elif re.fullmatch(r"([a-z][0-9][a-z0-9]*|custom)(-[a-z0-9]+)+", key) and not machine:
             found = _read(entry.value, scope / key, key, kind)
         else:
-            remedy = choose_from(key, ("spot", "standard", "dispatcher"))
+            remedy = choose_from(key, dict.fromkeys(_KINDS.values()))
             (scope / key).add(entry.place, "is not a kind of VM or a machine type", remedy)
             continue
         if prices.keys() & found.keys():
@@ -52,27 +51,9 @@ def _schema(depth: int) -> Schema:
     if not depth:
         return price
     inner = _schema(depth - 1)
-    kinds = dict.fromkeys(Prices.__struct_fields__, inner) if depth == 2 else {}
+    kinds = dict.fromkeys(_KINDS.values(), inner) if depth == 2 else {}
     table = {"type": "object", "properties": kinds, "additionalProperties": inner, **IGNORED_KEYS}
     return {"anyOf": [price, table]}
 
 
 PRICES: Form[PriceList] = Form(lambda node, scope: _read(node, scope, None, None), _schema(2))
-
-
-def prices_for(written: PriceList, machine: str) -> Prices:
-    def price(kind: str) -> float | None:
-        keys = ((machine, kind), (machine, None), (None, kind), (None, None))
-        return next((written[key] for key in keys if key in written), None)
-
-    dispatcher = [dollars for (_, kind), dollars in written.items() if kind == "dispatcher"]
-    prices = Prices(
-        spot=price("spot"), standard=price("standard"), dispatcher=max(dispatcher, default=None)
-    )
-    others = {name for name, kind in written if name and kind != "dispatcher"}
-    if others and prices.spot is None and prices.standard is None:
-        raise Refused(
-            f"has prices for {some(sorted(others))}, but the workers are {machine}",
-            f"add a price for {machine}, or set `runner_machine_type`",
-        )
-    return prices

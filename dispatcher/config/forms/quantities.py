@@ -5,6 +5,7 @@ from decimal import Decimal
 
 from dispatcher.config import limits
 from dispatcher.config.findings import Refused, quoted
+from dispatcher.config.forms.basic import Form, scalar
 
 _NUMBER = r"(?:[0-9][0-9_]{0,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(?:[eE][-+]?[0-9]{1,2})?"
 _SECONDS = {
@@ -29,7 +30,7 @@ def number(text: str) -> Decimal:
     raise Refused(f"{quoted(text)} is not a number", remedy)
 
 
-def whole_number(text: str, least: int, most: int) -> int:
+def _whole_number(text: str, least: int, most: int) -> int:
     value = number(text)
     if value != int(value) or re.fullmatch(r"[0-9]{1,3}\.000", text):  # one, or a thousand?
         raise Refused(f"{quoted(text)} is not a whole number", "write digits only, such as 1000")
@@ -38,8 +39,8 @@ def whole_number(text: str, least: int, most: int) -> int:
     return int(value)
 
 
-def duration_s(text: str) -> float:
-    seconds = _seconds(text.strip().lower())
+def _duration_s(text: str) -> float:
+    seconds = _seconds(text.lower())
     if seconds is None:
         raise Refused(
             f"{quoted(text)} is not a duration",
@@ -68,9 +69,9 @@ def _seconds(text: str) -> Decimal | None:
     return sum((number(amount) * _SECONDS[unit] for amount, unit in parts), Decimal(0))
 
 
-def size_bytes(text: str) -> int:
+def _size_bytes(text: str) -> int:
     """GB is decimal. GiB, Gi and a bare G (as in Docker and systemd) are binary."""
-    size = re.fullmatch(rf"({_NUMBER})\s*(?:([kmgt])(b|ib?|)|b|bytes|)", text.strip().lower())
+    size = re.fullmatch(rf"({_NUMBER})\s*(?:([kmgt])(b|ib?|)|b|bytes|)", text.lower())
     if not size:
         raise Refused(f"{quoted(text)} is not a size", "write one such as 512 MiB, 1.5GiB or 12GB")
     base = 1000 if size[3] == "b" else 1024
@@ -83,14 +84,13 @@ def size_bytes(text: str) -> int:
     return value
 
 
-def disk_bytes(text: str) -> int:
-    if not 10**10 <= (value := size_bytes(text)) <= 64 * 2**40:
+def _disk_bytes(text: str) -> int:
+    if not 10**10 <= (value := _size_bytes(text)) <= 64 * 2**40:
         raise Refused(f"{quoted(text)} is out of range for a disk", "use 10GB to 64TiB")
     return value
 
 
-def share(text: str) -> float:
-    text = text.strip()
+def _share(text: str) -> float:
     try:
         value = number(text[:-1]) / 100 if text.endswith("%") else number(text)
     except Refused:
@@ -111,7 +111,7 @@ def hourly_dollars(text: str) -> float:
     return dollars(re.sub(r"/ ?(h|hr|hour)$", "", text.strip()))
 
 
-def budget(text: str) -> float:
+def _budget(text: str) -> float:
     if not (value := dollars(text)):
         raise Refused(
             "nothing can run on a budget of 0", "raise it, or remove the key for no limit"
@@ -119,10 +119,41 @@ def budget(text: str) -> float:
     return value
 
 
-def truth(text: str) -> bool:
-    word = text.strip().lower()
+def _truth(text: str) -> bool:
+    word = text.lower()
     if word in ("true", "yes", "on", "y", "1"):
         return True
     if word in ("false", "no", "off", "n", "0"):
         return False
     raise Refused(f"{quoted(text)} is neither true nor false", "write true or false")
+
+
+def _trials(text: str) -> int | str:
+    try:
+        return text if text == "auto" else _whole_number(text, 1, limits.TRIALS)
+    except Refused as refused:
+        raise Refused(refused.problem, f"{refused.remedy}, or `auto`") from None
+
+
+def _threshold(text: str) -> float:
+    value = _share(text)
+    if value == 1 and not text.endswith("%"):
+        raise Refused(f"`{text}` would mean 100%", "write 1% or 100%")
+    return value
+
+
+def count(least: int, most: int) -> Form[int]:
+    schema = {"type": ["integer", "string"], "minimum": least, "maximum": most}
+    return scalar(lambda text: _whole_number(text, least, most), schema)
+
+
+_AMOUNT = {"type": ["number", "string"], "minimum": 0}
+TRIALS = scalar(_trials, count(1, limits.TRIALS).schema | {"examples": ["auto", 20]})
+CORES = count(1, 4096)
+DURATION = scalar(_duration_s, _AMOUNT | {"examples": ["90s", "15m", "1h30m"]})
+MEMORY = scalar(_size_bytes, _AMOUNT | {"examples": ["512 MiB", "12GB"]})
+DISK = scalar(_disk_bytes, _AMOUNT | {"examples": ["100GB"]})
+SHARE = scalar(_share, _AMOUNT | {"maximum": 1, "examples": ["10%"]})
+THRESHOLD = scalar(_threshold, _AMOUNT | {"maximum": 1, "examples": ["3%", 0.03]})
+BUDGET = scalar(_budget, _AMOUNT)
+TRUTH = scalar(_truth, {"type": ["boolean", "string", "integer"]})

@@ -56,8 +56,6 @@ def redis_server(text: str) -> RedisUrl:
 
 def redact(text: str, password: str | None) -> str:
     """Hide the password in use, and any in an address that is overridden or commented out."""
-    if "@" not in text and "=" not in text:
-        return text  # compiling the patterns would show in the start-up
     start = r"""(?i)((?:rediss?://|unix://|redis_host["']?\s*[:=]\s*+["']?+(?!\w+://))"""
     within = r"(?:(?!://)\S)"
     text = re.sub(start + rf"[^\s:/@]{{0,256}}:){within}{{1,1024}}@", rf"\1{_HIDDEN}@", text)

@@ -1,4 +1,4 @@
-"""The forms of what a trial runs: commands, build steps, variables and metrics."""
+"""The forms of what a trial runs: commands, exit codes, build steps, variables and metrics."""
 
 import re
 
@@ -6,23 +6,10 @@ import msgspec
 
 from dispatcher.config import limits, names
 from dispatcher.config.findings import Refused, Scope, quoted
-from dispatcher.config.forms.basic import (
-    ANY_SCALAR,
-    IGNORED_KEYS,
-    TEXT,
-    Form,
-    among,
-    as_typed,
-    blank,
-    choice,
-    named,
-    one_or_list,
-    table_of,
-    words,
-)
-from dispatcher.config.syntax.document import quotes_are_closed
+from dispatcher.config.forms import basic
+from dispatcher.config.forms.basic import ANY_SCALAR, Form, among, as_typed, named, table_of
+from dispatcher.config.forms.quantities import count
 from dispatcher.config.syntax.nodes import Items, Node, Place, Scalar, is_null, listed
-from dispatcher.config.syntax.source import SPECIAL_SPACES
 
 Command = str | tuple[str, ...]
 
@@ -31,6 +18,16 @@ class WrittenStep(msgspec.Struct, frozen=True):
     command: Command
     per: tuple[str, ...] = ()
     per_place: Place | None = None
+
+
+def text_of(command: Command | None) -> str:
+    return command if isinstance(command, str) else " ".join(command or ())
+
+
+def quotes_are_closed(shell: str) -> bool:
+    # No possessive groups here: early releases of Python 3.11 match them wrongly.
+    unquoted = re.sub(r"""(?s)\\.|'[^']*+'|"[^"\\]*+(?:\\.[^"\\]*+)*["]""", "", shell)
+    return not re.search("['\"]", unquoted)
 
 
 def _argument(node: Node, scope: Scope) -> str:
@@ -44,8 +41,8 @@ def _argument(node: Node, scope: Scope) -> str:
 
 
 def _warn_of_mangling(shell: Scalar, scope: Scope) -> None:
-    """These are legal, so they are let through, but bash will hardly do what was meant."""
-    if pasted := re.search(f"(?<=.)[\u2018\u201c{SPECIAL_SPACES}](?=.)", shell.text):
+    """Warn of text that is legal, but that bash is unlikely to read as it was meant."""
+    if pasted := re.search(f"(?<=.)[\u2018\u201c{basic.SPECIAL_SPACES}](?=.)", shell.text):
         scope.warn(
             shell.place, f"bash takes U+{ord(pasted[0]):04X} as a letter, not a quote or space"
         )
@@ -56,7 +53,7 @@ def _warn_of_mangling(shell: Scalar, scope: Scope) -> None:
 def _command(node: Node, scope: Scope) -> Command:
     if not isinstance(node, Items):
         if isinstance(node, Scalar) and not node.text.strip():
-            raise blank()
+            raise basic.blank()
         text = _argument(node, scope)
         if isinstance(node, Scalar):
             _warn_of_mangling(node, scope)
@@ -73,8 +70,16 @@ def _command(node: Node, scope: Scope) -> Command:
     return tuple(argument or "" for argument in arguments)
 
 
-COMMAND = Form(_command, {"anyOf": [TEXT, {"type": "array", "items": ANY_SCALAR, "minItems": 1}]})
-_PER = words(str)
+def _codes(node: Node, scope: Scope) -> tuple[int, ...]:
+    if not listed(node):
+        raise Refused("the list is empty", "name the codes, as in [10, 20], or remove the key")
+    return tuple(sorted({scope.read(_CODE.read, item) or 0 for item in listed(node)}))
+
+
+COMMAND = Form(_command, basic.one_or_more(basic.TEXT))
+_CODE = count(0, 255)
+SUCCESS_CODES = Form(_codes, basic.one_or_list(_CODE.schema))
+_PER = basic.words(basic.scalar(str))
 
 
 def _step(node: Node, scope: Scope) -> WrittenStep:
@@ -98,14 +103,8 @@ def _build(node: Node, scope: Scope) -> tuple[WrittenStep, ...]:
     return tuple(step for item in listed(node) if (step := scope.read(_step, item)))
 
 
-_STEP = {
-    "type": "object",
-    "properties": {"command": COMMAND.schema, "per": one_or_list(ANY_SCALAR)},
-    "required": ["command"],
-    "additionalProperties": False,
-    **IGNORED_KEYS,
-}
-BUILD = Form(_build, one_or_list({"anyOf": [_STEP, COMMAND.schema, {"type": "null"}]}))
+_STEP = basic.object_with({"command": COMMAND.schema, "per": _PER.schema}, "command")
+BUILD = Form(_build, basic.one_or_list({"anyOf": [_STEP, COMMAND.schema, {"type": "null"}]}))
 
 
 def _env(node: Node, scope: Scope) -> dict[str, str]:
@@ -125,10 +124,14 @@ def _env(node: Node, scope: Scope) -> dict[str, str]:
     return env
 
 
-VARIABLE_KEYS = {"propertyNames": {"pattern": f"^({names.VARIABLE}|x-.*)$"}, **IGNORED_KEYS}
-ENV = Form(_env, {"type": "object", "additionalProperties": ANY_SCALAR, **VARIABLE_KEYS})
+def by_variable(values: basic.Schema) -> basic.Schema:
+    """The schema of a mapping whose keys are names of variables."""
+    keys = {"propertyNames": {"pattern": f"^({names.VARIABLE}|x-.*)$"}, **basic.IGNORED_KEYS}
+    return {"type": "object", "additionalProperties": values, **keys}
 
-_DIRECTION = choice(
+
+ENV = Form(_env, by_variable(ANY_SCALAR))
+_DIRECTION = basic.choice(
     "lower", "higher", min="lower", minimize="lower", max="higher", maximize="higher"
 )
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from dispatcher.config.cells import Cells
 from dispatcher.config.draft import Draft
+from dispatcher.config.forms.work import Command, text_of
 
 # Build tools read these without being told to.
 _BUILD_VARIABLE = re.compile(r"CC|CXX|FC|LD|(C|CXX|CPP|F|LD|RUST|GO|MAKE)FLAGS|LDLIBS|CMAKE_\w+")
@@ -17,7 +18,6 @@ def warn_of_shared_builds(draft: Draft, cells: Cells) -> None:
     values = draft.values
     if not (steps := values["build"]) or not draft.sound("build"):
         return
-    place = draft.places["build"]
     for axis in cells.axes:
         named = values["settings"].get(axis, {}).values()
         names = {axis, *(name for settings in named for name in settings.env)}
@@ -28,19 +28,19 @@ def warn_of_shared_builds(draft: Draft, cells: Cells) -> None:
         ]
         for number, name in users:
             warning = f"step {number} uses ${name}, which the axis {axis} sets only for a step"
-            draft.findings.warn(place, "build", f"{warning} with `per: [{axis}]`")
+            draft.warn("build", f"{warning} with `per: [{axis}]`")
         if users or any(axis in step.per for step in steps):
             continue
-        in_trials = names & _variables_in(values.get("command") or "")
+        in_trials = names & _variables_in(values.get("command"))
         listed = cells.values(axis)
         if len(listed) > 1 and not in_trials and _looks_like_flags(names, listed):
             warning = f"one build serves every value of {axis}, which looks like build flags"
-            draft.findings.warn(place, "build", f"{warning}; give its step `per: [{axis}]`")
+            draft.warn("build", f"{warning}; give its step `per: [{axis}]`")
 
 
-def _variables_in(command: str | Sequence[str]) -> set[str]:
-    """Those that it reads, and does not set from something else."""
-    text = command if isinstance(command, str) else " ".join(command)
+def _variables_in(command: Command | None) -> set[str]:
+    """The variables that the command reads, except those that it sets itself."""
+    text = text_of(command)
     own = {
         name
         for found in _ASSIGNMENT.finditer(text)

@@ -39,7 +39,7 @@ def _check_fixed(draft: Draft) -> None:
         draft.add("gate", "needs `trials: auto`", "set `trials: auto`, or remove `gate`")
     for key in ("max_trials", "threshold"):
         if draft.values.pop(key, None) is not None:
-            draft.findings.warn(draft.places[key], key, "has no effect without `trials: auto`")
+            draft.warn(key, "has no effect without `trials: auto`")
 
 
 def _warn_if_nothing_is_compared(draft: Draft, cells: Cells) -> None:
@@ -50,8 +50,7 @@ def _warn_if_nothing_is_compared(draft: Draft, cells: Cells) -> None:
         first = cells[0]
         other = next(a for a in cells.axes if a != compare and len(cells.values(a)) > 1)
         example = f"{{name: {first[compare]}, env: {{{other}: {first[other]}}}}}"
-        draft.findings.warn(
-            draft.places["include"],
+        draft.warn(
             "include",
             f"no two values of {compare} agree on the other axes, so nothing will be compared; "
             f"use named values, as in `matrix: {{{compare}: [{clipped(example)}, ...]}}`",

@@ -5,28 +5,10 @@ import re
 import stat
 from collections.abc import Iterator, Sequence
 
-import msgspec
-
 from dispatcher.config import limits
 from dispatcher.config.findings import Refused, Scope, quoted
-from dispatcher.config.forms.basic import Form, scalar, several
+from dispatcher.config.forms.basic import WrittenPath
 from dispatcher.config.resolve.globbing import find
-from dispatcher.config.syntax.nodes import Node, Place
-
-
-class WrittenPath(msgspec.Struct, frozen=True):
-    place: Place
-    text: str
-
-
-_TEXT = scalar(str)
-
-
-def _path(node: Node, scope: Scope) -> WrittenPath:
-    return WrittenPath(node.place, _TEXT.read(node, scope))
-
-
-PATHS = several(Form(_path, _TEXT.schema))
 
 
 class Inputs:

@@ -1,20 +1,13 @@
 """Settles the machine types that the cells run on, and their prices."""
 
+from dispatcher.config import sizes
 from dispatcher.config.cells import Cells
 from dispatcher.config.draft import Draft
 from dispatcher.config.families import ARM, architecture_of, has_gpus
-from dispatcher.config.findings import Refused
-from dispatcher.config.forms.prices import prices_for
-from dispatcher.config.model import Experiment
-from dispatcher.config.sizes import (
-    LARGEST_DEFAULT,
-    MOST_DEFAULT_CORES,
-    SIZE_KEYS,
-    default_machine_type,
-    machine_types_in,
-    size_of,
-    sizes_in,
-)
+from dispatcher.config.findings import Refused, some
+from dispatcher.config.forms.prices import PriceList
+from dispatcher.config.model import Experiment, Prices
+from dispatcher.config.sizes import SIZE_KEYS, machine_types_in, size_of, sizes_in
 
 _CELL_KEYS = ("matrix", "include", "exclude", "settings", "trials", "compare")
 
@@ -22,14 +15,9 @@ _CELL_KEYS = ("matrix", "include", "exclude", "settings", "trials", "compare")
 def resolve_machines(draft: Draft, *, has_cells: bool) -> None:
     values = draft.values
     keys = SIZE_KEYS + (_CELL_KEYS if has_cells else ())
-    given = {key: values[key] for key in keys if key in values}
-    given.setdefault("runner_machine_type", ())
-    in_cloud = Experiment(experiment="", local_experiment=False, **given)
-    types = machine_types_in(in_cloud)
-    written = in_cloud.runner_machine_type
-    # One type is stored as text, which every release reads.
-    only = written if written or in_cloud.settings else types
-    values["runner_machine_type"] = only[0] if len(only) == 1 else only
+    in_cloud = draft.partial(*keys, local_experiment=False, runner_machine_type=())
+    types, written = machine_types_in(in_cloud), in_cloud.runner_machine_type
+    values["runner_machine_type"] = written if written or in_cloud.settings else types
     if values["local_experiment"]:
         _warn_of_ignored_types(draft, in_cloud)
     else:
@@ -93,11 +81,13 @@ def _check_default_fits(draft: Draft, experiment: Experiment) -> None:
         for settings in values.values()
     }
     for size in sizes_in(experiment):
-        if size.machine_types != (LARGEST_DEFAULT,) or size.machine_types in named:
+        if size.machine_types != (sizes.LARGEST_DEFAULT,) or size.machine_types in named:
             continue
-        if not default_machine_type(size.cores, size.memory):
+        if not sizes.default_machine_type(size.cores, size.memory):
             draft.add(
-                "runner_num_cpu_cores" if size.cores > MOST_DEFAULT_CORES else "runner_memory",
+                "runner_num_cpu_cores"
+                if size.cores > sizes.MOST_DEFAULT_CORES
+                else "runner_memory",
                 "no n2d-standard machine is large enough for one trial",
                 "ask for less, or set `runner_machine_type`",
             )
@@ -109,7 +99,7 @@ def _resolve_prices(draft: Draft, types: tuple[str, ...]) -> None:
     prices, refusals = {}, []
     for machine in types:
         try:
-            prices[machine] = prices_for(written, machine)
+            prices[machine] = _prices_for(written, machine)
         except Refused as refused:
             refusals.append(refused)
     if prices:
@@ -118,3 +108,21 @@ def _resolve_prices(draft: Draft, types: tuple[str, ...]) -> None:
             values["machine_prices"] = prices
     elif refusals and not values["local_experiment"] and draft.sound("runner_machine_type"):
         draft.add("prices", refusals[0].problem, refusals[0].remedy)
+
+
+def _prices_for(written: PriceList, machine: str) -> Prices:
+    def price(kind: str) -> float | None:
+        keys = ((machine, kind), (machine, None), (None, kind), (None, None))
+        return next((written[key] for key in keys if key in written), None)
+
+    dispatcher = [dollars for (_, kind), dollars in written.items() if kind == "dispatcher"]
+    prices = Prices(
+        spot=price("spot"), standard=price("standard"), dispatcher=max(dispatcher, default=None)
+    )
+    others = {name for name, kind in written if name and kind != "dispatcher"}
+    if others and prices.spot is None and prices.standard is None:
+        raise Refused(
+            f"has prices for {some(sorted(others))}, but the workers are {machine}",
+            f"add a price for {machine}, or set `runner_machine_type`",
+        )
+    return prices

@@ -7,6 +7,7 @@ from dispatcher.config import limits
 from dispatcher.config.cells import Cells
 from dispatcher.config.draft import Draft
 from dispatcher.config.findings import quoted
+from dispatcher.config.forms.work import Command, text_of
 from dispatcher.config.repository import AXIS, LAST_RUN, candidate_among, is_path, location_of
 from dispatcher.config.secret_values import named_in
 
@@ -50,11 +51,10 @@ def _check_last_run(draft: Draft, revisions: tuple[str, ...]) -> None:
 
 
 def _warn_of_unused_source(draft: Draft) -> None:
-    values, place = draft.values, draft.places["repository"]
+    values = draft.values
 
-    def uses(command: str | tuple[str, ...] | None, names: str) -> bool:
-        text = command if isinstance(command, str) else " ".join(command or ())
-        return re.search(rf"\$\{{?({names})\b", text) is not None
+    def uses(command: Command | None, names: str) -> bool:
+        return re.search(rf"\$\{{?({names})\b", text_of(command)) is not None
 
     per = f"`per: [{AXIS}]`"
     steps, command = values["build"], values.get("command")
@@ -66,7 +66,7 @@ def _warn_of_unused_source(draft: Draft) -> None:
         ]
         for user in users + ["`command`"] * uses(command, "SOURCE"):
             warning = f"{user} uses $SOURCE, which only a build step with {per} gets"
-            draft.findings.warn(place, "repository", warning)
+            draft.warn("repository", warning)
     if not any(AXIS in step.per for step in steps) and not uses(command, f"COMMIT|{AXIS}"):
         warning = f"no build step has {per}, so every revision may run the same code"
-        draft.findings.warn(place, "repository", warning)
+        draft.warn("repository", warning)

@@ -8,7 +8,9 @@ from typing import Any
 import msgspec
 
 from dispatcher.config.draft import Draft
+from dispatcher.config.model import COMMAND_KEYS
 from dispatcher.config.secret_values import expand, is_hook, named_in
+from measurer.shared.masking import SHORTEST, is_ordinary
 
 _USER_IN_URL = re.compile(r"://([^\s/?#@:'\"]{0,256})(?::([^\s/?#@'\"]{1,1024}))?@")
 _TOKEN_IN_QUERY = re.compile(r"[?&](?:\w{1,20}_)?(?:token|password|secret)=[\w%-]", re.IGNORECASE)
@@ -21,7 +23,6 @@ _KNOWN_TOKEN = re.compile(r"(gh[pousr]_|github_pat_|glpat-|xox[abps]-|AKIA)[\w-]
 _KNOWN_HOOK = re.compile(r"://(hooks\.slack\.com/\w+|discord\.com/api/webhooks)/\w+/\w")
 # People's names are shorter than this. Hosts of git take a token in place of one.
 _TOKEN_AS_USER = 20
-_COMMANDS = ("command", "measure", "setup", "teardown")
 _STORED = "which is stored and shown with the results"
 
 
@@ -53,11 +54,9 @@ def _check_notify(draft: Draft) -> None:
 
 
 def _check_names(draft: Draft) -> None:
-    values = draft.values
-    added = (axis for cell in values.get("include", ()) if isinstance(cell, dict) for axis in cell)
-    taken = dict.fromkeys([*values["matrix"], *added], "an axis")
+    taken = dict.fromkeys(draft.axes, "an axis")
     taken |= {name: "a key of `env`" for _, env in _envs(draft) for name in env}
-    for name in values["secrets"]:
+    for name in draft.values["secrets"]:
         if name in taken:
             draft.add("secrets", f"{name} is also {taken[name]}", "remove one of them")
         elif name in ("PATH", "HOME"):
@@ -70,11 +69,11 @@ def _warn_of_credentials(draft: Draft) -> None:
             is_plain = len(value) < 4 or value.startswith(("$", "/"))
             if _KNOWN_TOKEN.match(value) or (_LIKE_A_TOKEN.search(name) and not is_plain):
                 remedy = f"export it in your shell, and write `secrets: [{name}]` instead"
-                _warn(draft, key, f"{name} looks like a token, {_STORED}; {remedy}")
+                draft.warn(key, f"{name} looks like a token, {_STORED}; {remedy}")
     for key, text in _texts(draft):
         if "://" in text and _has_password(text):
             remedy = "name a variable under `secrets`, and write its $NAME there instead"
-            _warn(draft, key, f"a URL holds a password, {_STORED}; {remedy}")
+            draft.warn(key, f"a URL holds a password, {_STORED}; {remedy}")
 
 
 def _has_password(text: str) -> bool:
@@ -88,31 +87,23 @@ def _warn_of_misuse(draft: Draft) -> None:
     secrets = draft.values["secrets"]
     for key, env in _envs(draft):
         for name in (name for value in env.values() for name in named_in(value) if name in secrets):
-            _warn(draft, key, f"values stay as typed, so ${name} is not expanded in `env`")
+            draft.warn(key, f"values stay as typed, so ${name} is not expanded in `env`")
     for key, words in _lists(draft):
         named = [name for word in words for name in named_in(word) if name in secrets]
         if named and not any(re.fullmatch(r"-[a-z]*c", word) for word in words):
             problem = f"${named[0]} is not expanded in a list, since anyone can see arguments"
-            _warn(draft, key, f"{problem}; let the program read the variable")
+            draft.warn(key, f"{problem}; let the program read the variable")
 
 
 def _warn_of_values(draft: Draft) -> None:
-    from measurer.shared.masking import SHORTEST, is_ordinary
-
     texts = [*_texts(draft)]
     for name in draft.values["secrets"]:
         if not is_ordinary(value := os.environ.get(name, "").strip()):
             for key in (key for key, text in texts if value in text):
-                _warn(draft, key, f"holds the value of {name}, {_STORED}; write ${name} instead")
+                draft.warn(key, f"holds the value of {name}, {_STORED}; write ${name} instead")
         elif len(value) >= SHORTEST:
             problem = f"{name} is so plain that files may hold it by chance"
-            _warn(draft, "secrets", f"{problem}; it is masked in logs, but not in files or names")
-
-
-def _warn(draft: Draft, key: str, warning: str) -> None:
-    place = draft.places.get(key)
-    if f"{draft.findings.where(place, key)}: {warning}" not in draft.findings.warnings:
-        draft.findings.warn(place, key, warning)
+            draft.warn("secrets", f"{problem}; it is masked in logs, but not in files or names")
 
 
 def _envs(draft: Draft) -> Iterator[tuple[str, dict[str, str]]]:
@@ -123,7 +114,7 @@ def _envs(draft: Draft) -> Iterator[tuple[str, dict[str, str]]]:
 
 def _lists(draft: Draft) -> list[tuple[str, tuple[str, ...]]]:
     values = draft.values
-    commands = [(key, values.get(key)) for key in _COMMANDS]
+    commands = [(key, values.get(key)) for key in COMMAND_KEYS]
     commands += [("build", step.command) for step in values["build"]]
     commands += [
         ("matrix", o.command) for each in values["settings"].values() for o in each.values()

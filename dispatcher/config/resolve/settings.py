@@ -1,11 +1,14 @@
 """Settles what the values of axes set for their cells."""
 
+from typing import Any
+
 from dispatcher.config.cells import Cells
 from dispatcher.config.draft import Draft
 from dispatcher.config.findings import quoted
 from dispatcher.config.forms.matrix import Listed
-from dispatcher.config.forms.named_values import SIZE_FORMS, NamedValue
-from dispatcher.config.model import CellSettings
+from dispatcher.config.forms.named_values import NamedValue
+from dispatcher.config.model import FORMS, CellSettings
+from dispatcher.config.sizes import SIZE_KEYS
 from dispatcher.config.syntax.nodes import Place, Scalar
 
 
@@ -15,7 +18,7 @@ def resolve_settings(draft: Draft) -> None:
     for axis, written in matrix.items():
         if isinstance(written, Listed):
             matrix[axis], named[axis] = written.values, written.named
-    for axis in SIZE_FORMS:
+    for axis in SIZE_KEYS:
         if named.pop(axis, None):
             remedy = f"rename the axis, and let its values set `{axis}`"
             draft.add("matrix", f"the values of {axis} set that key, and take no names", remedy)
@@ -23,7 +26,7 @@ def resolve_settings(draft: Draft) -> None:
             named[axis] = sizes
     _check_overlaps(draft, named)
     settings = {
-        axis: {name: own.settings for name, own in values.items() if own.settings != CellSettings()}
+        axis: {name: CellSettings(**own.settings) for name, own in values.items() if own.settings}
         for axis, values in named.items()
     }
     draft.values["settings"] = {axis: values for axis, values in settings.items() if values}
@@ -54,15 +57,13 @@ def _sizes_of(draft: Draft, axis: str) -> dict[str, NamedValue]:
     for pattern in values.get("include", ()):
         written += [("include", pattern.place, value) for value in pattern.axes.get(axis, ())]
     return {
-        value: NamedValue(place, value, CellSettings(**{axis: read}))
+        value: NamedValue(place, value, {axis: read})
         for key, place, value in written
-        if (read := (draft.scope(key) / axis).read(SIZE_FORMS[axis].read, Scalar(place, value)))
+        if (read := (draft.scope(key) / axis).read(FORMS[axis].read, Scalar(place, value)))
     }
 
 
 def _check_overlaps(draft: Draft, named: dict[str, dict[str, NamedValue]]) -> None:
-    added = (axis for pattern in draft.values.get("include", ()) for axis in pattern.axes)
-    axes = {*draft.values["matrix"], *added}
     setters: dict[str, str] = {}
     for axis, values in named.items():
         scope = draft.scope("matrix") / axis
@@ -71,10 +72,10 @@ def _check_overlaps(draft: Draft, named: dict[str, dict[str, NamedValue]]) -> No
             if (first := setters.setdefault(key, axis)) != axis:
                 problem = f"sets `{key}`, and so does the axis {first}"
                 scope.add(place, problem, "let one axis set it")
-            elif key.startswith("env.") and (name := key.removeprefix("env.")) in axes:
+            elif key.startswith("env.") and (name := key.removeprefix("env.")) in draft.axes:
                 scope.add(place, f"{name} in `env` is also an axis", "rename one of them")
 
 
-def _keys_of(settings: CellSettings) -> list[str]:
-    keys = [key for key in settings.__struct_fields__ if key != "env" and getattr(settings, key)]
-    return [*keys, *(f"env.{name}" for name in settings.env)]
+def _keys_of(settings: dict[str, Any]) -> list[str]:
+    keys = [key for key in settings if key != "env"]
+    return [*keys, *(f"env.{name}" for name in settings.get("env", ()))]

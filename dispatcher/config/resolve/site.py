@@ -8,7 +8,7 @@ from dispatcher.config.names import image_tag
 
 Target = Literal["file", "local", "emulate"]
 
-_FILESTORES = ("experiment_filestore", "report_filestore")
+FILESTORES = ("experiment_filestore", "report_filestore")
 _EMULATED = {
     "cloud_project": "emulated-project",
     "cloud_compute_zone": ("us-central1-a",),
@@ -33,14 +33,14 @@ def absolute_filestore(store: str, folder: str) -> str:
 
 def resolve_site(draft: Draft, folder: str, target: Target) -> None:
     values = draft.values
-    for key in _FILESTORES:
+    for key in FILESTORES:
         if key in values:
             values[key] = absolute_filestore(values[key], folder)
     if values.get("container_seccomp") == "default":
         del values["container_seccomp"]  # so that saying it changes no stored experiment
     _apply_target(draft, target)
     local = values.setdefault("local_experiment", draft.lacks("cloud_project"))
-    for key in _FILESTORES:
+    for key in FILESTORES:
         _check_folder(draft, key)
     if local or not draft.sound("local_experiment"):
         return
@@ -58,7 +58,7 @@ def _apply_target(draft: Draft, target: Target) -> None:
     values = draft.values
     if target == "local":
         values["local_experiment"] = True
-        for key in _FILESTORES:
+        for key in FILESTORES:
             if values.get(key, "").startswith("gs://"):
                 del values[key]
     elif target == "emulate":
@@ -92,7 +92,7 @@ def _check_cloud_keys(draft: Draft, target: Target) -> None:
             "is missing, so this cloud run names no image",
             "add `docker_registry: REGION-docker.pkg.dev/PROJECT/REPOSITORY`, or a whole `image`",
         )
-    for key in _FILESTORES:
+    for key in FILESTORES:
         # Emulated VMs share this machine's disk, so a report can still go to a folder.
         if target != "emulate" and not values.get(key, "gs://").startswith("gs://"):
             remedy = "write a URL such as gs://my-bucket/folder, or run with --local"

@@ -1,6 +1,6 @@
 """Settles what is measured: the cells, their files, and the keys that refer to axes."""
 
-from collections.abc import Iterable
+import re
 from functools import partial
 from math import prod
 
@@ -9,14 +9,21 @@ from dispatcher.config.cells import Cells
 from dispatcher.config.draft import Draft
 from dispatcher.config.findings import Refused, choose_from, quoted
 from dispatcher.config.forms.matrix import Glob, check_axis_count, excluded, included
-from dispatcher.config.forms.success_codes import may_stop_early
-from dispatcher.config.model import DEFAULT_MAX_TRIALS, BuildStep, Experiment
+from dispatcher.config.forms.work import Command
+from dispatcher.config.model import DEFAULT_MAX_TRIALS, BuildStep
 from dispatcher.config.repository import AXIS
 from dispatcher.config.resolve.build_axes import warn_of_shared_builds
 from dispatcher.config.resolve.comparisons import resolve_comparisons
 from dispatcher.config.resolve.inputs import Inputs
 from dispatcher.config.resolve.machines import resolve_machines
+from dispatcher.config.resolve.repository import resolve_repository
 from dispatcher.config.resolve.settings import axis_with_commands, check_commands, resolve_settings
+from dispatcher.config.resolve.site import FILESTORES
+
+_NOT_CODE = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*|\|\s*\n""", re.S)
+_HARMLESS = re.compile(r"\s*((cd|set|export|ulimit)\s.*|\w+=\S*)?\s*")
+# With these, the author has decided what follows a code that is not 0.
+_TAKES_CARE = re.compile(r"\|\||\bset\s+\+e|\b(?:case|if|exec)\s")
 
 
 def resolve_trials(draft: Draft, folder: str, *, matrix_overridden: bool) -> None:
@@ -28,8 +35,6 @@ def resolve_trials(draft: Draft, folder: str, *, matrix_overridden: bool) -> Non
     has_cells = _resolve_cells(draft, matrix_overridden)
     resolve_machines(draft, has_cells=has_cells)
     if has_cells and "repository" in draft.values:
-        from dispatcher.config.resolve.repository import resolve_repository
-
         resolve_repository(draft, folder, _cells(draft))
 
 
@@ -43,12 +48,8 @@ def _check_work(draft: Draft) -> None:
         draft.add("worker", "a trial runs `command` or `worker`, not both", "remove one of them")
     if "harness" in values and values.get("snapshot") and draft.lacks("measure"):
         draft.add("harness", "with `snapshot`, reads only what `measure` prints", "add `measure`")
-    if (
-        "max_total_time" in values
-        and values.get("timeout", float("inf")) <= values["max_total_time"]
-    ):
-        warning = "is not above max_total_time, so a trial that runs that long fails"
-        draft.findings.warn(draft.places["timeout"], "timeout", warning)
+    if "timeout" in values and values["timeout"] <= values.get("max_total_time", 0):
+        draft.warn("timeout", "is not above max_total_time, so a trial that runs that long fails")
 
 
 def _check_success_codes(draft: Draft) -> None:
@@ -59,21 +60,29 @@ def _check_success_codes(draft: Draft) -> None:
     if "worker" in values:
         remedy = "remove it; a `worker` fails by raising an exception"
         draft.add("success_codes", "is for `command`", remedy)
-    elif any(map(may_stop_early, (values.get("command"), *named))):
-        warning = (
+    elif any(map(_may_stop_early, (values.get("command"), *named))):
+        draft.warn(
+            "success_codes",
             f"bash stops at the first command that exits with {code}, and the trial would succeed "
-            "without the rest; move the others to `setup` or `teardown`"
+            "without the rest; move the others to `setup` or `teardown`",
         )
-        draft.findings.warn(draft.places["success_codes"], "success_codes", warning)
+
+
+def _may_stop_early(command: Command | None) -> bool:
+    """Whether it is text of several commands, of which `set -e` could skip some."""
+    if not isinstance(command, str):
+        return False
+    code = _NOT_CODE.sub(" ", command)
+    commands = [part for part in re.split(r"[;\n]|&&", code) if not _HARMLESS.fullmatch(part)]
+    return len(commands) > 1 and not _TAKES_CARE.search(code)
 
 
 def _resolve_files(draft: Draft, folder: str) -> None:
     values = draft.values
-    stores = [values[key] for key in ("experiment_filestore", "report_filestore") if key in values]
-    inputs = Inputs(folder, stores)
+    inputs = Inputs(folder, [values[key] for key in FILESTORES if key in values])
     for path in values.get("inputs", ()):
         inputs.add_listed(path, draft.scope("inputs"))
-    matrix = values.setdefault("matrix", {})
+    matrix = values["matrix"]
     for axis, written in matrix.items():
         if isinstance(written, Glob):
             matrix[axis] = inputs.add_axis(written.patterns, draft.scope("matrix") / axis)
@@ -86,12 +95,10 @@ def _resolve_files(draft: Draft, folder: str) -> None:
 
 
 def _resolve_axes(draft: Draft) -> None:
-    values = draft.values
-    added = (axis for pattern in values.get("include", ()) for axis in pattern.axes)
-    axes = dict.fromkeys([*values["matrix"], *added])
+    values, axes = draft.values, draft.axes
     steps = values.get("build", ())
     values["build"] = tuple(BuildStep(command=step.command, per=step.per) for step in steps)
-    compare = values.setdefault("compare", _default_compare(draft, axes))
+    compare = values.setdefault("compare", _default_compare(draft))
     try:
         check_axis_count(len(axes))
     except Refused as refused:
@@ -109,13 +116,13 @@ def _resolve_axes(draft: Draft) -> None:
             draft.findings.add(place, key, f"{quoted(axis)} is not an axis", remedy)
 
 
-def _default_compare(draft: Draft, axes: Iterable[str]) -> str | None:
-    """Otherwise a gate on a repository would compare its workloads, and pass any commit."""
+def _default_compare(draft: Draft) -> str | None:
+    """Prefer `revision`: a gate that compared a repository's workloads would pass any commit."""
     values = draft.values
     revisions = values["matrix"].get(AXIS, ()) if values.get("repository") else ()
     if len(revisions) > 1 and values.get("baseline") in (None, *revisions):
         return AXIS
-    return next(iter(axes), None)
+    return next(iter(draft.axes), None)
 
 
 def _resolve_cells(draft: Draft, matrix_overridden: bool) -> bool:
@@ -157,5 +164,4 @@ def _resolve_cells(draft: Draft, matrix_overridden: bool) -> bool:
 
 
 def _cells(draft: Draft) -> Cells:
-    parts = {key: draft.values[key] for key in ("matrix", "include", "exclude", "compare")}
-    return Cells(Experiment(experiment="", **parts))
+    return Cells(draft.partial("matrix", "include", "exclude", "compare"))

@@ -6,14 +6,15 @@ import yaml
 
 from dispatcher.config import limits
 from dispatcher.config.findings import Findings
+from dispatcher.config.forms.basic import SPECIAL_SPACES
+from dispatcher.config.forms.work import quotes_are_closed
+from dispatcher.config.model import COMMAND_KEYS
 from dispatcher.config.syntax.nodes import Table
-from dispatcher.config.syntax.source import SPECIAL_SPACES
 from dispatcher.config.syntax.tree import TOO_DEEP, build_tree
 
 _KEY = r" *+(?:- +)?[\w-]++:"
-_FREE_TEXT = (
-    r"( *+(?:- +)?(?:command|setup|teardown|measure|description):[ \t]+)([^\s'\"\[{|>&*!#].*)"
-)
+_TEXT_KEYS = "|".join((*COMMAND_KEYS, "description"))
+_FREE_TEXT = rf"( *+(?:- +)?(?:{_TEXT_KEYS}):[ \t]+)([^\s'\"\[{{|>&*!#].*)"
 _QUOTE = "put the whole value in quotes, or write `|` and give it a line of its own below"
 
 
@@ -41,12 +42,6 @@ def parse_document(text: str, findings: Findings) -> Table:
             "write lines such as `command: sleep 1`, with a space after the colon",
         )
     return root
-
-
-def quotes_are_closed(shell: str) -> bool:
-    # No possessive groups here: early releases of Python 3.11 match them wrongly.
-    unquoted = re.sub(r"""(?s)\\.|'[^']*+'|"[^"\\]*+(?:\\.[^"\\]*+)*["]""", "", shell)
-    return not re.search("['\"]", unquoted)
 
 
 def _without_fence(text: str) -> str:

@@ -8,12 +8,13 @@ import yaml
 from dispatcher.config import limits
 from dispatcher.config.draft import ALIASES
 from dispatcher.config.findings import Findings, Refused
+from dispatcher.config.model import COMMAND_KEYS
 from dispatcher.config.syntax.nodes import Items, Node, Scalar, Table, TableEntry, listed
 from dispatcher.config.syntax.tree import build_tree
 from dispatcher.errors import ConfigError
 
 _OPTION = "--set"
-_SHELL_KEYS = ("command", "setup", "teardown", "measure", "build", "build.command")
+_SHELL_KEYS = (*COMMAND_KEYS, "build", "build.command")
 
 
 def apply_overrides(root: Table, overrides: Sequence[str], findings: Findings) -> Table:
