@@ -1,4 +1,7 @@
-"""The private Redis of one run. It stores nothing, and dies with the process that started it."""
+"""The private Redis of one run. It stores nothing, and dies with the process that started it.
+
+A local run uses a stand-in if no Redis is installed. A server that VMs connect to is always real.
+"""
 
 import contextlib
 import fcntl
@@ -21,7 +24,7 @@ _START_PATIENCE_S = 20.0
 _RESTART_GAP_S = 0.2
 _TIME_TO_LISTEN_S = 2.0
 # The server starts only once its lifeline is tied. Its configuration follows that first line.
-_WHEN_TIED = 'read -r _ && exec "$0" -'
+_WHEN_TIED = 'read -r _ && exec "$@"'
 _INSTALL = {
     "debian": "sudo apt-get install redis-server",
     "fedora": "sudo dnf install valkey",
@@ -31,13 +34,22 @@ _INSTALL = {
 }
 
 
-def find_server() -> str:
+def find_server() -> str | None:
     beside_python = str(Path(sys.executable).parent)
     search = os.pathsep.join([os.environ.get("PATH", os.defpath), beside_python])
     for name in ("redis-server", "valkey-server"):
         if found := shutil.which(name, path=search):
             return os.path.abspath(found)
-    raise DispatcherError(f"no redis-server was found; install it with {_ways_to_install()}")
+    return None
+
+
+def require_server() -> str:
+    if found := find_server():
+        return found
+    raise DispatcherError(
+        "--emulate and --here need a real Redis, and no redis-server or valkey-server was found\n"
+        f"  -> install one with {_ways_to_install()}"
+    )
 
 
 def _ways_to_install() -> str:
@@ -58,7 +70,13 @@ class RedisServer:
             raise ValueError("Redis never listens on TCP without a password")
         self._listen = listen
         self._password = password
-        self._program = find_server()
+        if isinstance(listen, Path) and not password and not find_server():
+            self._name = "the stand-in for Redis"
+            stand_in = "dispatcher.run.redis_stand_in"
+            self._command = [sys.executable, "-P", "-m", stand_in, str(listen)]
+        else:
+            self._name = require_server()
+            self._command = [self._name, "-"]
         self._guard = threading.Lock()
         self._closed = threading.Event()
 
@@ -96,7 +114,7 @@ class RedisServer:
             time.sleep(0.002)
         self._log.seek(0)
         last_lines = self._log.read().decode(errors="replace").splitlines()[-5:]
-        raise DispatcherError("\n".join([f"{self._program} did not start:", *last_lines]))
+        raise DispatcherError("\n".join([f"{self._name} did not start:", *last_lines]))
 
     def restore_socket(self) -> None:
         """If its socket was removed, nobody new can reach it, and only a new server mends that."""
@@ -122,7 +140,7 @@ class RedisServer:
         """When our end of the lifeline closes, however we end, the kernel kills the server."""
         theirs, self._lifeline = os.pipe()
         self._process = subprocess.Popen(
-            ["/bin/sh", "-c", _WHEN_TIED, self._program],
+            ["/bin/sh", "-c", _WHEN_TIED, "sh", *self._command],
             cwd="/",
             stdin=subprocess.PIPE,
             stdout=self._log,

@@ -15,7 +15,7 @@ from dispatcher.config.secret_values import from_shell
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.backend import Backend
 from dispatcher.fleets.choose import backend_for
-from dispatcher.run.redis_server import find_server
+from dispatcher.run.redis_server import require_server
 from dispatcher.run.stop import tear_down
 from dispatcher.store import registry
 from dispatcher.store.inputs import digest_inputs
@@ -163,8 +163,9 @@ def _check_this_machine(experiment: Experiment, backend: Backend, profile: str |
             f"instrument: {experiment.instrument} needs valgrind, which is not on PATH\n"
             "  -> install it, for example with `sudo apt-get install valgrind`"
         )
-    if backend.needs_this_machine and not experiment.redis_host:
-        find_server()
+    is_cloud_run = backend.is_emulated or not backend.runs_trials_here
+    if is_cloud_run and backend.needs_this_machine and not experiment.redis_host:
+        require_server()
 
 
 def _running_elsewhere(experiment: Experiment, backend: Backend) -> Manifest | None:

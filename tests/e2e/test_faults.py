@@ -10,7 +10,7 @@ import redis
 import rq
 from rq.serializers import JSONSerializer
 
-from dispatcher.run.redis_server import RedisServer, find_server
+from dispatcher.run.redis_server import RedisServer, require_server
 from measurer.shared.channels import Channels
 from tests.support.cli import dispatcher
 from tests.support.lab import HOLD, MARK, ONE_CPU, is_gone
@@ -170,7 +170,7 @@ def test_experiments_on_one_server_share_no_keys_and_leave_none(lab):
 
 def test_pause_and_stop_work_after_redis_restarts_with_its_data(lab):
     port = free_port()
-    command = [find_server(), "--bind", "127.0.0.1", "--port", str(port), "--dir", lab.folder]
+    command = [require_server(), "--bind", "127.0.0.1", "--port", str(port), "--dir", lab.folder]
     client = redis.Redis(port=port, host="127.0.0.1")
     lab.write(trials=10, command=HOLD_THE_SEVENTH, redis_host=f"127.0.0.1:{port}")
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:

@@ -4,14 +4,18 @@ import json
 import os
 import subprocess
 import sys
-import sysconfig
 import venv
 import zipfile
 from pathlib import Path
 
+import psutil
 import pytest
 
-from dispatcher.run.redis_server import find_server
+from dispatcher.run.redis_server import require_server
+from tests.support import cli
+from tests.support.cloud_lab import CLOUD
+from tests.support.lab import HOLD, MARK, ONE_CPU, is_gone
+from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
 
@@ -27,7 +31,7 @@ def installed(tmp_path_factory):
     subprocess.run([*pip, "install", "--no-index", "--no-deps", wheel], check=True)
     # The dependencies are borrowed, to need no network. The checkout is not among them.
     (packages,) = folder.glob("env/lib/python*/site-packages")
-    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "dependencies.pth").write_text(str(Path(psutil.__file__).parents[1]))
     return folder
 
 
@@ -38,7 +42,7 @@ def test_the_wheel_is_typed_and_init_runs_locally_and_emulated(installed, tmp_pa
     )
     # Of this environment's programs, only Redis may be found.
     (tmp_path / "bin").mkdir()
-    (tmp_path / "bin" / "redis-server").symlink_to(find_server())
+    (tmp_path / "bin" / "redis-server").symlink_to(require_server())
     environment = {**os.environ, "PATH": f"{tmp_path / 'bin'}:/usr/bin:/bin"}
 
     def dispatcher(*arguments, folder, exit_status=0):
@@ -66,3 +70,43 @@ def test_the_wheel_is_typed_and_init_runs_locally_and_emulated(installed, tmp_pa
     assert [name for name in examples if name not in listing] == []
     dispatcher("init", "nested", folder="nested")
     dispatcher("run", "experiment.yaml", "--set", "trials=1", folder="nested")
+
+
+@pytest.fixture
+def without_redis(installed, tmp_path_factory, monkeypatch):
+    """The tests' commands become the installed ones, with every system program but Redis."""
+    programs = tmp_path_factory.mktemp("bin")
+    found = {path.name: path for folder in ("/bin", "/usr/bin") for path in Path(folder).iterdir()}
+    for name in found.keys() - {"redis-server", "valkey-server"}:
+        (programs / name).symlink_to(found[name])
+    monkeypatch.setenv("PATH", str(programs))
+    for module in ("cli", "lab"):
+        monkeypatch.setattr(f"tests.support.{module}.COMMAND", [installed / "env/bin/dispatcher"])
+
+
+def test_compare_and_the_demo_run_without_redis(without_redis, lab):
+    compared = cli.dispatcher("compare", "true", "sleep 0.05", "--json")
+    assert json.loads(compared.stdout)["comparisons"][0]["verdict"] == "worse"
+    cli.dispatcher("run", ROOT / "experiment_configs/compressors/experiment.yaml")
+    assert cli.status("compressors")["state"] == "finished"
+
+
+def test_the_stand_in_dies_with_its_dispatcher_and_the_run_resumes(without_redis, lab):
+    lab.write(trials=5, command=f"{MARK}; {HOLD}")
+    run = lab.start(*ONE_CPU)
+    lab.wait_for_starts(1)
+    children = psutil.Process(run.pid).children()
+    (server,) = (child for child in children if "dispatcher.run.redis_stand_in" in child.cmdline())
+    run.kill()
+    run.wait()
+    wait_until(lambda: is_gone(server.pid))
+    lab.open_gate()
+    lab.run(*ONE_CPU)
+    assert [row["state"] for row in lab.rows()] == ["done"] * 5
+    assert sorted(lab.lines()) == sorted(row["trial"] for row in lab.rows())
+
+
+def test_emulate_asks_for_a_real_redis_before_it_stores_anything(without_redis, lab):
+    lab.write(command="true", **CLOUD)
+    assert "need a real Redis" in lab.run("--emulate", exit_status=3).stderr
+    assert os.listdir(os.environ["DISPATCHER_HOME"]) == []
