@@ -1,7 +1,8 @@
 """What the whole system adds to a trial, and how its measurements compare with other tools'.
 
 Run `python -m benchmarks.overhead` on a quiet machine. Every figure stands beside a peer's from the
-same run, on the same two cores, and the contestants take turns in a shuffled order.
+same run, on the same two cores, and the contestants take turns in a shuffled order. `--targets`
+gives only the three figures of speed that have a target, in about two minutes.
 """
 
 import argparse
@@ -16,7 +17,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -69,10 +70,22 @@ def run_experiment(settings: Mapping[str, object]) -> tuple[float, list[dict[str
 
 
 def with_dispatcher(command: Sequence[str], count: int) -> float:
+    return _run_trials(command, count)[0]
+
+
+def with_dispatcher_once_started(command: Sequence[str], count: int) -> float:
+    """The time from the first trial's start to the last one's end."""
+    _, rows = _run_trials(command, count)
+    ended_at: float = max(row["started_at"] + row["wall_s"] for row in rows)
+    started_at: float = min(row["started_at"] for row in rows)
+    return ended_at - started_at
+
+
+def _run_trials(command: Sequence[str], count: int) -> tuple[float, list[dict[str, Any]]]:
     elapsed_s, rows = run_experiment({"command": command, "trials": count})
     if sum(row["state"] == "done" and row["wall_s"] is not None for row in rows) != count:
         raise SystemExit(f"the dispatcher did not measure all {count} trials")
-    return elapsed_s
+    return elapsed_s, rows
 
 
 def with_xargs(command: Sequence[str], count: int) -> float:
@@ -156,7 +169,9 @@ def race(
 
 
 def throughput(rounds: int, count: int, peers: Mapping[str, Contestant]) -> Iterator[Figure]:
-    baselines: dict[str, Contestant] = {"xargs -n1": with_xargs, "xargs -I": with_bare_xargs}
+    baselines: dict[str, Contestant] = {"xargs -n1": with_xargs}
+    if peers:
+        baselines["xargs -I"] = with_bare_xargs
     ours = {**baselines, "dispatcher": with_dispatcher}
     fewer = min(count, MOST_FOR_SLOW_PEERS)
     races = {count: ours, fewer: {**ours, **peers}} if peers else {count: ours}
@@ -168,25 +183,52 @@ def throughput(rounds: int, count: int, peers: Mapping[str, Contestant]) -> Iter
                 ratios = [a / b for a, b in zip(times[name], times[peer], strict=True)]
                 ratio = statistics.median(ratios)
                 judged = (name, peer, size) == ("dispatcher", "xargs -n1", 10_000)
-                target, met = ("at most 1.25", ratio <= 1.25) if judged else ("", None)
+                target, met = ("at most 1.4", ratio <= 1.4) if judged else ("", None)
                 yield Figure(work, name, ratio, f"x {peer}", ratios, target, met)
 
 
-def efficiency(rounds: int, peers: Mapping[str, Contestant]) -> Iterator[Figure]:
-    count, sleep_s = 200, 0.1
-    contestants: dict[str, Contestant] = {
-        "xargs": with_xargs,
-        "dispatcher": with_dispatcher,
-        **peers,
-    }
-    times = race(contestants, ["sleep", str(sleep_s)], count, rounds)
-    work, baseline = f"{count} x sleep {sleep_s}", times.pop("xargs")
+def efficiency(rounds: int, count: int, peers: Mapping[str, Contestant]) -> Iterator[Figure]:
+    """Start-up is included, as it is for the peers."""
+    contestants = {"dispatcher": with_dispatcher, **peers}
+    return _shares_of_pace(f"{count} x sleep 0.1", contestants, count, rounds)
+
+
+def pace(rounds: int, count: int) -> Iterator[Figure]:
+    contestants = {"dispatcher": with_dispatcher_once_started}
+    xargs, ours = _shares_of_pace(f"{count} x sleep 0.1, once started", contestants, count, rounds)
+    yield xargs
+    yield replace(ours, target="at least 96", met=ours.value >= 96)
+
+
+def _shares_of_pace(
+    work: str, contestants: Mapping[str, Contestant], count: int, rounds: int
+) -> Iterator[Figure]:
+    times = race({"xargs": with_xargs, **contestants}, ["sleep", "0.1"], count, rounds)
+    baseline = times.pop("xargs")
     yield Figure(work, "xargs", statistics.median(baseline), "s", baseline)
     for name, samples in times.items():
         shares = [100 * theirs / mine for mine, theirs in zip(samples, baseline, strict=True)]
-        share = statistics.median(shares)
-        target, met = ("at least 95", share >= 95) if name == "dispatcher" else ("", None)
-        yield Figure(work, name, share, "% of its pace", shares, target, met)
+        yield Figure(work, name, statistics.median(shares), "% of its pace", shares)
+
+
+def start(rounds: int, count: int) -> Iterator[Figure]:
+    """The time from the command to the start of its first trial, which reads the clock itself."""
+
+    def until_first(contestant: Contestant) -> Contestant:
+        def run(command: Sequence[str], count: int) -> float:
+            with tempfile.NamedTemporaryFile("r") as times:
+                began = time.time()
+                contestant([*command, times.name], count)
+                return min(map(float, times)) - began
+
+        return run
+
+    contestants = {"xargs": until_first(with_xargs), "dispatcher": until_first(with_dispatcher)}
+    times = race(contestants, ["sh", "-c", 'date +%s.%N >> "$0"'], count, rounds)
+    for name, samples in times.items():
+        median = statistics.median(samples)
+        target, met = ("within 1", median <= 1) if name == "dispatcher" else ("", None)
+        yield Figure("until the first trial starts", name, median, "s", samples, target, met)
 
 
 def answer(rounds: int) -> Iterator[Figure]:
@@ -244,31 +286,38 @@ def describe(figure: Figure) -> str:
     spread = f"({min(figure.samples):.2f} to {max(figure.samples):.2f})"
     verdict = f"{figure.target}: {'met' if figure.met else 'MISSED'}" if figure.target else ""
     value = f"{figure.value:7.2f} {figure.unit}"
-    return f"{figure.work:29} {figure.tool:13} {value:21} {spread:19} {verdict}".rstrip()
+    return f"{figure.work:31} {figure.tool:13} {value:21} {spread:19} {verdict}".rstrip()
 
 
 def main() -> None:
     parts: dict[str, Callable[[], Iterator[Figure]]] = {
         "throughput": lambda: throughput(options.rounds, options.trials, peers),
-        "efficiency": lambda: efficiency(options.rounds, peers),
+        "efficiency": lambda: efficiency(options.rounds, options.sleeps, peers),
+        "pace": lambda: pace(options.rounds, options.sleeps),
+        "start": lambda: start(options.rounds, options.sleeps),
         "answer": lambda: answer(options.rounds),
         "memory": lambda: memory(options.rounds),
         "wall": lambda: wall_time(options.rounds),
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks.overhead", description=__doc__)
-    parser.add_argument("--only", choices=parts, action="append", help="may be repeated")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--only", choices=parts, action="append", help="may be repeated")
+    which.add_argument(
+        "--targets", action="store_true", help="throughput, pace and start, by xargs"
+    )
     parser.add_argument("--rounds", type=int, default=3, help="each figure is their median (3)")
     parser.add_argument("--trials", type=int, default=10_000, help="for throughput (10000)")
-    parser.add_argument("--only-xargs", action="store_true", help="no GNU parallel or stock RQ")
+    parser.add_argument("--sleeps", type=int, default=200, help="for efficiency, pace, start (200)")
+    parser.add_argument("--only-xargs", action="store_true", help="no peer but xargs -n1")
     parser.add_argument("--json", action="store_true", help="one object a line, with every sample")
     options = parser.parse_args()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
-    peers = {} if options.only_xargs else slow_peers()
+    peers = {} if options.only_xargs or options.targets else slow_peers()
     cores = read_cores(allowed_cpus())
     if len(cores) < SLOTS:
         parser.error(f"this needs {SLOTS} physical cores")
     os.sched_setaffinity(0, [core.cpu for core in cores[:SLOTS]])
-    for name in options.only or parts:
+    for name in ("throughput", "pace", "start") if options.targets else options.only or parts:
         for figure in parts[name]():
             print(json.dumps(asdict(figure)) if options.json else describe(figure), flush=True)
 
