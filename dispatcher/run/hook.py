@@ -1,10 +1,10 @@
 """Posts a message to a chat service's hook. Its URL is a credential, so nothing here shows it."""
 
 import threading
-import time
 from concurrent.futures import Future
 
 import requests
+import tenacity
 
 TRIES = 3
 TIMEOUT_S = 5.0
@@ -13,26 +13,37 @@ PAUSE_S = 0.5
 _PASSING = (408, 429)
 
 
+class _Undelivered(Exception):
+    """Another try may succeed. Its text is ours, because the text of other errors has the URL."""
+
+
 def post(url: str, text: str) -> str | None:
-    """Why it was not delivered, or None."""
-    problem = None
-    for number in range(TRIES):
-        time.sleep(number * PAUSE_S)
-        try:
-            status = _post_in_time(url, text)
-        except (TimeoutError, requests.Timeout):
-            problem = f"did not answer within {TIMEOUT_S:g} s"
-        except requests.exceptions.SSLError:
-            problem = "could not be reached over TLS"
-        except (OSError, ValueError):  # their words hold the URL
-            problem = "could not be reached"
-        else:
-            if 200 <= status < 300:
-                return None
-            problem = f"answered with HTTP status {status}"
-            if status < 500 and status not in _PASSING:
-                return f"the hook {problem}"
-    return f"the hook {problem}, at the last of {TRIES} tries"
+    """Return why the message was not delivered, or None if it was."""
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(_Undelivered),
+        wait=tenacity.wait_exponential(multiplier=PAUSE_S),
+        stop=tenacity.stop_after_attempt(TRIES),
+        reraise=True,
+    )
+    try:
+        status = retrying(_try_once, url, text)
+    except _Undelivered as error:
+        return f"the hook {error}, at the last of {TRIES} tries"
+    return None if 200 <= status < 300 else f"the hook answered with HTTP status {status}"
+
+
+def _try_once(url: str, text: str) -> int:
+    try:
+        status = _post_in_time(url, text)
+    except (TimeoutError, requests.Timeout):
+        raise _Undelivered(f"did not answer within {TIMEOUT_S:g} s") from None
+    except requests.exceptions.SSLError:
+        raise _Undelivered("could not be reached over TLS") from None
+    except (OSError, ValueError):
+        raise _Undelivered("could not be reached") from None
+    if status >= 500 or status in _PASSING:
+        raise _Undelivered(f"answered with HTTP status {status}")
+    return status
 
 
 def _post_in_time(url: str, text: str) -> int:

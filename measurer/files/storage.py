@@ -1,10 +1,11 @@
-"""The filestore as attempts use it: patient with faults that may pass."""
+"""The filestore as attempts use it: a fault that may pass is retried for ten minutes."""
 
 import os
-import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
+
+import tenacity
 
 from measurer.errors import Unfit
 from measurer.shared.archives import Archive, BadArchive, pack, unpack
@@ -12,8 +13,12 @@ from measurer.shared.filestore import Filestore, FilestoreUnavailable
 
 _T = TypeVar("_T")
 
-_PATIENCE_S = 600.0
-_LONGEST_REST_S = 10.0
+_retry = tenacity.retry(
+    retry=tenacity.retry_if_exception_type(FilestoreUnavailable),
+    wait=tenacity.wait_exponential(multiplier=0.1, max=10),
+    stop=tenacity.stop_after_delay(600),
+    reraise=True,
+)
 
 
 class Storage:
@@ -68,22 +73,15 @@ class Storage:
     def _download(self, path: str, target: Path) -> None:
         self._patiently(lambda: self.store.download(path, target))
 
+    @_retry
     def _patiently(self, call: Callable[[], _T]) -> _T:
-        deadline = time.monotonic() + _PATIENCE_S
-        rest_s = 0.1
-        while True:
-            try:
-                return call()
-            except PermissionError as error:
-                raise Unfit(
-                    f"cannot use {self.store.url}: {error}; "
-                    "let the worker's account read and write the filestore"
-                ) from error
-            except FilestoreUnavailable:
-                if time.monotonic() > deadline:
-                    raise
-            time.sleep(rest_s)
-            rest_s = min(rest_s * 2, _LONGEST_REST_S)
+        try:
+            return call()
+        except PermissionError as error:
+            raise Unfit(
+                f"cannot use {self.store.url}: {error}; "
+                "let the worker's account read and write the filestore"
+            ) from error
 
 
 def pack_verbatim(entries: Mapping[str, Path], target: Path) -> None:
