@@ -8,7 +8,16 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+import psutil
+
 from gcp.emulator.guest import container_init
+
+# The first process ignores the container's environment, and is told where its packages are.
+_PACKAGES = [str(Path(__file__).parents[3]), str(Path(psutil.__file__).parents[1])]
+_BOOT = (
+    f"import sys; sys.path += {_PACKAGES!a}; "
+    f"from {container_init.__name__} import main; sys.exit(main(sys.argv[1:]))"
+)
 
 
 class Container:
@@ -18,7 +27,7 @@ class Container:
         orders, self._orders = os.pipe()
         try:
             self._init = subprocess.Popen(
-                [sys.executable, "-I", "-S", container_init.__file__, *argv],
+                [sys.executable, "-I", "-S", "-c", _BOOT, *argv],
                 stdin=orders,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

@@ -1,7 +1,7 @@
 """The first process of a container. It runs a program, and lets no descendant outlive it.
 
-Started as a script, with only the standard library. Standard input carries one-letter orders from
-the emulator. Its end means the same as KILL, so a container also ends when the emulator dies.
+Standard input carries one-letter orders from the emulator. Its end means the same as KILL, so a
+container also ends when the emulator dies.
 """
 
 import contextlib
@@ -9,26 +9,21 @@ import ctypes
 import os
 import select
 import signal
-import sys
+
+import psutil
 
 TERMINATE, KILL, FREEZE, THAW = b"T", b"K", b"F", b"C"
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def descendants(root: int) -> dict[int, bytes]:
+def descendants(root: int) -> dict[int, str]:
     """The state of every process below `root`, parents first."""
-    children: dict[int, list[tuple[int, bytes]]] = {}
-    for entry in filter(str.isdecimal, os.listdir("/proc")):
-        with contextlib.suppress(OSError, ValueError), open(f"/proc/{entry}/stat", "rb") as file:
-            state, parent = file.read().rpartition(b")")[2].split()[:2]
-            children.setdefault(int(parent), []).append((int(entry), state))
-    found: dict[int, bytes] = {}
-    parents = [root]
-    while parents:
-        below = dict(children.pop(parents.pop(), ()))
-        found |= below
-        parents += below
-    return found
+    states: dict[int, str] = {}
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for process in psutil.Process(root).children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                states[process.pid] = process.status()
+    return states
 
 
 def _send(pids: list[int], number: int) -> None:
@@ -43,7 +38,7 @@ def _freeze() -> list[int]:
     while running := [
         pid
         for pid, state in descendants(os.getpid()).items()
-        if state not in b"TZ" and pid not in frozen
+        if state not in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE) and pid not in frozen
     ]:
         _send(running, signal.SIGSTOP)
         frozen += running
@@ -109,7 +104,3 @@ def main(argv: list[str]) -> int:
         return _supervise(program, signals)
     finally:
         _kill_tree()
-
-
-if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
