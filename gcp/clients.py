@@ -106,25 +106,29 @@ def _compute_client(address: str | None, name: str) -> Any:
     from google.cloud import compute_v1
 
     options = {"api_endpoint": address} if address else None
-    client = getattr(compute_v1, name)(credentials=_credentials(address), client_options=options)
-    if address:
-        client.transport._session.trust_env = False
-    return client
+    _bypass_proxies(address)
+    return getattr(compute_v1, name)(credentials=_credentials(address), client_options=options)
+
+
+def _bypass_proxies(address: str | None) -> None:
+    """A proxy cannot reach our loopback, and the clients take that only from the environment."""
+    listed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+    if address and listed != "*" and (host := urlsplit(address).hostname) not in listed.split(","):
+        os.environ["no_proxy"] = f"{listed},{host}".lstrip(",")
 
 
 @functools.lru_cache(maxsize=2)
 def _storage_client(address: str | None) -> Any:
     from google.cloud.storage import Client
 
-    client = Client(
+    # For its traces, the client would read each bucket's metadata, which workers may not do.
+    os.environ["DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA"] = "true"
+    _bypass_proxies(address)
+    return Client(
         project=None,
         credentials=_credentials(address),
         client_options={"api_endpoint": address or "https://storage.googleapis.com"},
-        _http=_session(address),
     )
-    # It only serves tracing, and fills itself with a call that workers are not allowed to make.
-    client._bucket_metadata_cache = None
-    return client
 
 
 @functools.lru_cache(maxsize=16)

@@ -15,7 +15,7 @@ _MOST_MESSAGE_CHARS = 200
 class Suite:
     def __init__(self) -> None:
         self.errors: dict[str, str] = {}
-        self._skips: dict[str, str] = {}
+        self.skips: dict[str, str] = {}
         self._values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
         self._namesakes: Counter[str] = Counter()
 
@@ -33,15 +33,15 @@ class Suite:
         self.errors.setdefault(benchmark, message)
 
     def skip(self, benchmark: str, reason: str) -> None:
-        self._skips.setdefault(benchmark, reason)
+        self.skips.setdefault(benchmark, reason)
 
     def take_notes_of(self, other: "Suite") -> None:
         self.errors |= other.errors
-        self._skips |= other._skips
+        self.skips |= other.skips
 
     @property
     def is_empty(self) -> bool:
-        return not (self._values or self.errors or self._skips)
+        return not (self._values or self.errors or self.skips)
 
     @property
     def has_values(self) -> bool:
@@ -59,7 +59,7 @@ class Suite:
 
     def _notes(self) -> Metrics:
         """Why benchmarks have no numbers."""
-        skips = {name: why for name, why in self._skips.items() if name not in self._values}
+        skips = {name: why for name, why in self.skips.items() if name not in self._values}
         return {
             _text(f"{benchmark} {kind}"): _text(text.strip()[:_MOST_MESSAGE_CHARS])
             for kind, texts in ((BENCHMARK_ERROR, self.errors), (BENCHMARK_SKIPPED, skips))

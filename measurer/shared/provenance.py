@@ -16,6 +16,7 @@ from measurer.shared.tasks import digest_of
 _IGNORED = (
     # Ours, and those that each trial gets a value of its own for.
     "MEASURE_WORKER_* DISPATCHER_* GCE_METADATA_* NO_GCE_CHECK TRIAL_* EXPERIMENT BUILD TMPDIR",
+    "DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA",
     # The shell's.
     "_ PWD OLDPWD SHLVL PS[0-4] PROMPT* *_PROMPT HIST* BASH_FUNC_* STARSHIP_* DIRENV_* ATUIN_*",
     # The terminal's. A trial has none.
