@@ -83,9 +83,10 @@ def _locate(name: str, project: str | None) -> tuple["Series", bool]:
     from dispatcher.series import places
     from dispatcher.series.store import Series
     from dispatcher.store.registry import filestore_url
+    from measurer.shared.filestore import absolute_url
 
     if "/" in name:
-        url = name.rstrip("/") if name.startswith("gs://") else str(Path(name).resolve())
+        url = absolute_url(name)
         return Series.beside(url, url.rpartition("/")[2]), False
     if not project and (series := places.recall(name)):
         return series, True

@@ -12,7 +12,7 @@ from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.wording import counted, listed
 
 if TYPE_CHECKING:
-    from dispatcher.store.registry import Entry
+    from dispatcher.store.registry import RunEntry
 
 
 def list_experiments(json: Json = False) -> None:
@@ -23,16 +23,16 @@ def list_experiments(json: Json = False) -> None:
     has_name = set(named)
     found: dict[tuple[str, bool], dict[str, Any]] = {}
     for entry in sorted([*named, *registry.unnamed()], key=lambda each: each.name):
-        if entry.place in found:
+        if entry.key in found:
             continue
-        found[entry.place] = _describe(entry, has_name=entry in has_name)
+        found[entry.key] = _describe(entry, has_name=entry in has_name)
         try:
-            is_read = found[entry.place]["size_bytes"] is not None
+            is_read = found[entry.key]["size_bytes"] is not None
             moved = registry.set_aside(entry) if is_read else []
         except (DispatcherError, OSError) as error:
             tell(f"warning: {entry.name}: {error}")
             continue
-        found |= {aside.place: _describe(aside, has_name=False) for aside in moved}
+        found |= {aside.key: _describe(aside, has_name=False) for aside in moved}
     if json:
         show_json([*found.values()])
     elif found:
@@ -42,7 +42,7 @@ def list_experiments(json: Json = False) -> None:
         tell("No experiments yet. `dispatcher init` writes a first one.")
 
 
-def _describe(entry: "Entry", *, has_name: bool) -> dict[str, Any]:
+def _describe(entry: "RunEntry", *, has_name: bool) -> dict[str, Any]:
     from dispatcher.run.watch import Watch
     from dispatcher.store.contents import size_bytes
 
@@ -125,7 +125,7 @@ def rm(
             tell(f"  Left, as set aside: {listed(aside)}")
 
 
-def _ask(entries: list["Entry"]) -> None:
+def _ask(entries: list["RunEntry"]) -> None:
     from dispatcher.store.contents import size_bytes
 
     for entry in entries:

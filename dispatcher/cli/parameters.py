@@ -12,7 +12,7 @@ from dispatcher.wording import listed
 
 if TYPE_CHECKING:
     from dispatcher.config import Target
-    from dispatcher.store.registry import Entry
+    from dispatcher.store.registry import RunEntry
 
 
 def _known_names(incomplete: str) -> list[str]:
@@ -104,7 +104,7 @@ def cpu_set(text: str) -> frozenset[int]:
         raise UsageError(f"--cpus: {error}") from error
 
 
-def locate(name: str) -> "Entry":
+def locate(name: str) -> "RunEntry":
     from dispatcher.store import registry
 
     return registry.locate(name)

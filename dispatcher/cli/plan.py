@@ -67,16 +67,17 @@ def _warn_if_refused(loaded: "LoadedExperiment", backend: "Backend") -> None:
     from dispatcher.store.continuing import continuation, describe_refusal
     from dispatcher.store.inputs import digest_inputs
     from dispatcher.store.manifest import find_manifest
+    from measurer.shared.filestore import is_bucket
 
-    if backend.entry.filestore.startswith("gs://"):
+    if is_bucket(backend.entry.filestore):
         return
     experiment, store = loaded.experiment, backend.entry.open()
     try:
         if (stored := find_manifest(store)) is None:
             return
         digests = digest_inputs(experiment.inputs, store.url)
-        refused = continuation(stored, experiment, digests, store, retry_failed=False).refused
-        problem = refused and describe_refusal(loaded.path, experiment, refused)
+        way = continuation(stored, experiment, digests, store, retry_failed=False)
+        problem = way.refused and describe_refusal(loaded.path, experiment, way)
     except (DispatcherError, OSError) as error:
         problem = str(error)
     if problem:

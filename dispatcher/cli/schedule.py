@@ -50,6 +50,7 @@ def list_schedules(project: Project = None, as_json: Json = False) -> None:
     from dispatcher.schedules.jobs import find_schedules
     from dispatcher.schedules.projects import known_projects
     from dispatcher.store import registry
+    from dispatcher.store.place import ComputeEngine
 
     projects = [project_id(project)] if project else known_projects()
     schedules = (schedule for each in projects for schedule in find_schedules(each))
@@ -63,8 +64,8 @@ def list_schedules(project: Project = None, as_json: Json = False) -> None:
         for each in history.outcomes:
             # So that `status`, `results` and `stop` know the run by its name.
             if each.run and each.filestore and registry.find(each.run) is None:
-                name, url = each.run, each.filestore
-                registry.register(registry.Entry(name=name, filestore=url, project=history.project))
+                name, url, place = each.run, each.filestore, ComputeEngine(history.project)
+                registry.register(registry.RunEntry(name=name, filestore=url, place=place))
     if as_json:
         show(msgspec.json.format(msgspec.json.encode(histories)).decode())
     elif histories:

@@ -23,29 +23,32 @@ def in_shell(experiment: Experiment) -> dict[str, str]:
 
 
 def from_shell(experiment: Experiment) -> dict[str, str]:
-    """Every secret's value. Raises a `UsageError` that names each one that cannot be used."""
+    """All of them, or a `UsageError` that names each one that is of no use."""
+    if problems := problems_in_shell(experiment):
+        raise UsageError("\n".join(f"secrets: {text}\n  -> {remedy}" for text, remedy in problems))
+    return in_shell(experiment)
+
+
+def problems_in_shell(experiment: Experiment) -> list[tuple[str, str]]:
+    """What is wrong with the secrets of this shell, each with its remedy."""
+    if not experiment.secrets:
+        return []
+
     secrets, problems = in_shell(experiment), []
     for name in experiment.secrets:
         if not (value := secrets.get(name, "").strip()):
             state = "is empty" if name in os.environ else "is not set"
-            problems.append(f"{name} {state} in this shell\n  -> export {name}, and try again")
+            problems.append((f"{name} {state} in this shell", f"export {name}, and try again"))
         elif len(value) < SHORTEST:
             remedy = f"use at least {SHORTEST} characters, or move it to `env`"
-            problems.append(f"{name} is too short to be masked in logs\n  -> {remedy}")
+            problems.append((f"{name} is too short to be masked in logs", remedy))
     if len(json.dumps(secrets)) > MOST_BYTES:
         remedy = "pass a key with which the command can fetch the rest"
-        problems.append(f"together they are past the limit of {MOST_BYTES:,} bytes\n  -> {remedy}")
-    if (
-        secrets
-        and not problems
-        and experiment.notify
-        and not is_hook(expand(experiment.notify, secrets))
-    ):
+        problems.append((f"together they are past the limit of {MOST_BYTES:,} bytes", remedy))
+    if not problems and experiment.notify and not is_hook(expand(experiment.notify, secrets)):
         named = ", ".join(named_in(experiment.notify))
-        problems.append(f"with {named}, `notify` is no http or https URL\n  -> check the value")
-    if problems:
-        raise UsageError("\n".join(f"secrets: {problem}" for problem in problems))
-    return secrets
+        problems.append((f"with {named}, `notify` is no http or https URL", "check the value"))
+    return problems
 
 
 def masked(text: str, secrets: Secrets, *, ordinary: bool = True) -> str:

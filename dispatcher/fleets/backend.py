@@ -14,7 +14,7 @@ from dispatcher.fleets.pace import Pace
 from dispatcher.fleets.site import Site
 from dispatcher.planning.pools import Pool
 from dispatcher.store.manifest import Manifest
-from dispatcher.store.registry import Entry
+from dispatcher.store.registry import RunEntry
 from dispatcher.store.run_folder import RunFolder
 from dispatcher.store.status import Status
 from measurer.shared.filestore import Filestore
@@ -69,7 +69,7 @@ class Backend(abc.ABC):
     is_emulated = False
     remote: RemoteLoop | None = None  # without one, the process that launches a run is its loop
 
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: RunEntry) -> None:
         self.entry, self.folder = entry, RunFolder(entry.filestore)
         self.needs_this_machine = entry.has_process_here  # for its loop, or its emulator
 

@@ -2,13 +2,12 @@
 
 import contextlib
 
-from msgspec.structs import replace
-
 from dispatcher.config import Experiment
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend
 from dispatcher.store import registry
 from dispatcher.store.manifest import read_manifest
+from dispatcher.store.place import ComputeEngine, ThisMachine, place_of
 
 
 def backend_for(
@@ -16,9 +15,10 @@ def backend_for(
 ) -> Backend:
     name = experiment.experiment
     url = registry.filestore_url(name, experiment.experiment_filestore)
-    entry = registry.Entry(name=name, filestore=url, has_process_here=True)
-    if not experiment.local_experiment:
-        entry = replace(entry, project=experiment.cloud_project, has_process_here=here)
+    place = place_of(experiment)
+    # Only Compute Engine can give the loop a machine of its own.
+    here = here or not isinstance(place, ComputeEngine)
+    entry = registry.RunEntry(name=name, filestore=url, place=place, has_process_here=here)
     if emulate:
         from dispatcher.fleets.gce.emulation import EmulatedBackend
 
@@ -26,17 +26,19 @@ def backend_for(
     return backend_of(entry)
 
 
-def backend_of(entry: registry.Entry) -> Backend:
-    if entry.project is not None:
-        from dispatcher.fleets.gce.backend import GceBackend
+def backend_of(entry: registry.RunEntry) -> Backend:
+    match entry.place:
+        case ThisMachine():
+            from dispatcher.fleets.local.backend import LocalBackend
 
-        return GceBackend(entry)
-    from dispatcher.fleets.local.backend import LocalBackend
+            return LocalBackend(entry)
+        case ComputeEngine():
+            from dispatcher.fleets.gce.backend import GceBackend
 
-    return LocalBackend(entry)
+            return GceBackend(entry)
 
 
-def backend_in(entry: registry.Entry) -> Backend:
+def backend_in(entry: registry.RunEntry) -> Backend:
     """As the stored experiment asks for it, even if that was then emulated."""
     with contextlib.suppress(DispatcherError):
         return backend_for(read_manifest(entry.open()).experiment)

@@ -29,7 +29,14 @@ from dispatcher.store.ledger.records import Closing
 from dispatcher.store.ledger.writer import Superseded
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.removals import first_removal_after
-from dispatcher.store.status import State, Status, ended, tearing_down, write_status
+from dispatcher.store.status import (
+    STOPPED_ON_REQUEST,
+    State,
+    Status,
+    ended,
+    tearing_down,
+    write_status,
+)
 from dispatcher.store.worker_files import check_refusals, parting_heartbeats
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
 from measurer.shared.messages import LossCause
@@ -148,7 +155,7 @@ class Loop:
         now = self._listen(wait_s)
         self._read_control(now)
         if self._control.stop:
-            return Ending("stopped", "stopped on request")
+            return Ending("stopped", STOPPED_ON_REQUEST)
         if is_plan_due:
             self._planned_at = began
             self._look_for_partings(now)

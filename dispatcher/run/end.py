@@ -13,7 +13,14 @@ from dispatcher.errors import DispatcherError
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.removals import note_removal
-from dispatcher.store.status import Status, TrialCounts, ended, read_status, write_status
+from dispatcher.store.status import (
+    STOPPED_ON_REQUEST,
+    Status,
+    TrialCounts,
+    ended,
+    read_status,
+    write_status,
+)
 from measurer.shared.filestore import Filestore
 
 INTERRUPTED = "interrupted; run again to continue"
@@ -98,7 +105,7 @@ def record_stop(store: Filestore) -> None:
     if last and last.estimated_spend_usd is not None and last.state != "finished":
         note_removal(store, time.time())
     if last and not last.has_ended:
-        record_end(store, ended(recounted(store, last), "stopped", "stopped on request"))
+        record_end(store, ended(recounted(store, last), "stopped", STOPPED_ON_REQUEST))
 
 
 def recounted(store: Filestore, last: Status) -> Status:

@@ -13,14 +13,12 @@ from dispatcher.reporting import messages
 from dispatcher.reporting.stored.loading import load_run_data
 from dispatcher.run import hook
 from dispatcher.store.manifest import Manifest
-from dispatcher.store.status import Status
+from dispatcher.store.status import STOPPED_ON_REQUEST, Status
 from measurer.shared.filestore import Filestore
 from measurer.shared.tasks import digest_of
 
 FORMAT = 1
 FOLDER = "notified"
-
-_ON_REQUEST = "stopped on request"
 
 
 def notify_of_end(
@@ -64,7 +62,7 @@ def _events_of(status: Status, analysis: Analysis | None) -> list[str]:
 
 
 def _was_asked_to_end(status: Status) -> bool:
-    return status.state == "interrupted" or status.reason == _ON_REQUEST
+    return status.state == "interrupted" or status.reason == STOPPED_ON_REQUEST
 
 
 def _is_wanted(experiment: Experiment, events: Iterable[str]) -> bool:

@@ -37,7 +37,7 @@ from dispatcher.store.ledger.writer import Ledger
 from dispatcher.store.manifest import Manifest, read_manifest, write_manifest
 from dispatcher.store.pruning import prune
 from dispatcher.store.recipe import CellSettings, recipe_of
-from dispatcher.store.registry import Entry
+from dispatcher.store.registry import RunEntry
 from dispatcher.store.run_folder import RunFolder
 from measurer.shared.filestore import Filestore
 from measurer.shared.results import Outcome, Row
@@ -50,7 +50,7 @@ class MeasureFailed(DispatcherError):
     exit_status = 1
 
 
-def remeasure(entry: Entry, corrected: Experiment) -> int:
+def remeasure(entry: RunEntry, corrected: Experiment) -> int:
     store, folder = entry.open(), RunFolder(entry.filestore)
     status = Watch(entry).status(make_sure=True)
     if not status.has_ended or not folder.try_lock():

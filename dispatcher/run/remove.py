@@ -13,13 +13,14 @@ from dispatcher.run.watch import Watch
 from dispatcher.store import registry
 from dispatcher.store.contents import remove_run
 from dispatcher.store.manifest import PATH, find_manifest
-from dispatcher.store.registry import Entry
+from dispatcher.store.registry import RunEntry
 from dispatcher.store.status import read_status
 from dispatcher.store.versioned import Damaged
 from dispatcher.wording import listed
+from measurer.shared.filestore import is_bucket
 
 
-def check_removable(entry: Entry) -> None:
+def check_removable(entry: RunEntry) -> None:
     with _at_rest(entry):
         pass
 
@@ -29,12 +30,12 @@ class Removed(NamedTuple):
     strange: list[str]  # what is there and not the run's own
 
 
-def remove(entry: Entry) -> Removed:
+def remove(entry: RunEntry) -> Removed:
     """What it had set aside stays, and stays listed."""
     with _at_rest(entry):
         for aside in registry.set_aside(entry):
             registry.remember(aside)
-        is_link = not entry.filestore.startswith("gs://") and os.path.islink(entry.filestore)
+        is_link = not is_bucket(entry.filestore) and os.path.islink(entry.filestore)
         had_results = not is_link and entry.open().exists(PATH)
         if is_link:
             strange = [entry.filestore]
@@ -47,7 +48,7 @@ def remove(entry: Entry) -> Removed:
 
 
 @contextlib.contextmanager
-def _at_rest(entry: Entry) -> Iterator[None]:
+def _at_rest(entry: RunEntry) -> Iterator[None]:
     """Holds the run's lock, so that no `run` on this machine starts meanwhile."""
     backend, store = backend_of(entry), entry.open()
     remedy = f"-> run `dispatcher stop {shlex.quote(registry.handle_of(entry))}` first"
@@ -66,7 +67,7 @@ def _at_rest(entry: Entry) -> Iterator[None]:
         backend.folder.unlock()
 
 
-def _remove_emulators_files(entry: Entry) -> None:
+def _remove_emulators_files(entry: RunEntry) -> None:
     """`--emulate` keeps its buckets, and its VMs' consoles, in a folder of ours."""
     top, folder = registry.home() / "emulated", Path(entry.filestore)
     if not folder.is_relative_to(top):

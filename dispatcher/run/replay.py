@@ -21,14 +21,15 @@ from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.segments import Listing
 from dispatcher.store.ledger.state import LedgerState
 from dispatcher.store.manifest import read_manifest
+from dispatcher.store.place import ComputeEngine, place_of
 from dispatcher.store.recipe import recipe_of
-from dispatcher.store.registry import Entry
+from dispatcher.store.registry import RunEntry
 from dispatcher.wording import counted, listed
 from measurer.shared.replays import Replay
 from measurer.shared.tasks import TaskSettings, TrialTask
 
 
-def plan_replay(entry: Entry, trial: str, tell: Callable[[str], None], *, shell: bool) -> Replay:
+def plan_replay(entry: RunEntry, trial: str, tell: Callable[[str], None], *, shell: bool) -> Replay:
     """It only reads, so the run may be live."""
     store, state = entry.open(), LedgerState()
     manifest, listing = read_manifest(store), Listing.of(store)
@@ -39,7 +40,7 @@ def plan_replay(entry: Entry, trial: str, tell: Callable[[str], None], *, shell:
     _check_secrets(manifest.experiment)
     task = replace(tasks.trials.describe(trial, 1), restore=None, width=1)
     recipe = recipe_of(manifest)
-    if not manifest.experiment.local_experiment and not manifest.emulated:
+    if isinstance(place_of(manifest.experiment), ComputeEngine) and not manifest.emulated:
         _check_architecture(manifest.experiment, task)
         tell("It ran in the workers' image. Here it has this machine's programs and libraries.")
     if (cores := recipe.with_settings(task.settings).cores) > (here := slots_here(1)):

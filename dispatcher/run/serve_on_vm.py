@@ -21,7 +21,8 @@ from dispatcher.series.store import Series
 from dispatcher.series.summary import Summary
 from dispatcher.store.ledger.writer import Superseded
 from dispatcher.store.manifest import Manifest, create_manifest, find_manifest, read_manifest
-from dispatcher.store.registry import Entry
+from dispatcher.store.place import ComputeEngine
+from dispatcher.store.registry import RunEntry
 from dispatcher.store.status import read_status
 from gcp import metadata
 from gcp.compute import Collection, Compute, Ref
@@ -65,7 +66,7 @@ def _serve(
 ) -> None:
     name = manifest.experiment.experiment
     backend = GceBackend(
-        Entry(name=name, filestore=store.url, project=compute.project), vm, schedule
+        RunEntry(name=name, filestore=store.url, place=ComputeEngine(compute.project)), vm, schedule
     )
     if not _has_ended(manifest, store):
         try:
@@ -121,7 +122,7 @@ def _claim_run(
         begun = Summary(name=name, started_at=settings.timetable.due_at(cron_time).timestamp())
         schedule.series.claim(begun)
         if manifest.experiment.repository:
-            entry = Entry(name=name, filestore=store.url, project=compute.project)
+            entry = RunEntry(name=name, filestore=store.url, place=ComputeEngine(compute.project))
             backend = GceBackend(entry, vm, schedule.name)
             if (resolved := _at_new_commits(manifest, backend, schedule.series, begun)) is None:
                 return None

@@ -8,7 +8,7 @@ from dispatcher.errors import DispatcherError
 from dispatcher.run.end import recounted
 from dispatcher.store.liveness import Liveness, is_renewed
 from dispatcher.store.manifest import find_manifest
-from dispatcher.store.registry import Entry
+from dispatcher.store.registry import RunEntry
 from dispatcher.store.run_folder import RunFolder
 from dispatcher.store.status import Status, ended, read_status
 from measurer.shared.filestore import Filestore
@@ -20,7 +20,7 @@ _DEAD = (
 
 
 class Watch:
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: RunEntry) -> None:
         self.entry, self.store, self._liveness = entry, entry.open(), Liveness()
 
     def status(self, *, make_sure: bool = False) -> Status:

@@ -10,14 +10,14 @@ FORMAT = 1
 _FOLDER = "schedules"
 
 
-class _Entry(msgspec.Struct, frozen=True, kw_only=True):
+class _ScheduleEntry(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     name: str
     project: str
 
 
 def remember(name: str, project: str) -> None:
-    entry = _Entry(name=name, project=project)
+    entry = _ScheduleEntry(name=name, project=project)
     FolderStore(home()).write(f"{_FOLDER}/{project}/{name}.json", msgspec.json.encode(entry))
 
 
@@ -28,5 +28,5 @@ def forget(name: str, project: str) -> None:
 def known_projects(name: str | None = None) -> list[str]:
     """Those with the schedule of this name, or with any."""
     store = FolderStore(home())
-    entries = (read_versioned(store, path, _Entry, FORMAT) for path in store.list(_FOLDER))
+    entries = (read_versioned(store, path, _ScheduleEntry, FORMAT) for path in store.list(_FOLDER))
     return sorted({entry.project for entry in entries if entry and name in (None, entry.name)})

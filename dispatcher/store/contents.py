@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from dispatcher.store.manifest import PATH, find_manifest
 from dispatcher.store.versioned import Damaged
-from measurer.shared.filestore import Filestore
+from measurer.shared.filestore import Filestore, is_bucket
 
 _ATTEMPT = r"attempts/[^/]+/\d+-[0-9a-f]+"
 _FOLDERS = (
@@ -52,14 +52,14 @@ def remove_run(store: Filestore) -> list[str]:
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         for paths in (ledger, own - ledger - last, last):
             list(pool.map(store.delete, sorted(paths)))
-    if not store.url.startswith("gs://"):
+    if not is_bucket(store.url):
         _remove_empty_folders(store.url)
     return sorted(files.keys() - own)
 
 
 def _files(url: str) -> Iterator[tuple[str, int | None]]:
     """With their sizes. What is no plain file has none."""
-    if url.startswith("gs://"):
+    if is_bucket(url):
         from measurer.shared.bucket_store import BucketStore
 
         with contextlib.suppress(FileNotFoundError):

@@ -8,7 +8,7 @@ import msgspec
 
 from dispatcher.config import Experiment
 from dispatcher.statistics.failures import measure_failed
-from dispatcher.store.changes import changed_values, conflicts, key_of
+from dispatcher.store.changes import changed_values, conflicts, key_of, moved_revisions
 from dispatcher.store.input_changes import added_inputs, changed_inputs, values_that_use
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.records import Reopened, Result, Unpaired
@@ -22,6 +22,8 @@ from measurer.shared.messages import Abandoned, Started
 
 class Continuation(msgspec.Struct, frozen=True):
     refused: dict[str, str] = {}  # how each key changed
+    has_moved: bool = False  # a revision is among what was refused
+    needs_retry_failed: bool = False  # --retry-failed would lift the refusal
     starts_afresh: bool = False
     mends: bool = False
     failures: tuple[str, ...] = ()  # the trials that a mend runs again,
@@ -41,7 +43,12 @@ def continuation(
     found = conflicts(stored, new, digests, retry_failed=retry_failed)
     if not found:
         return Continuation()
-    old, refusal, ledger = stored.experiment, Continuation(refused=found), Ledger(store, "")
+    old, ledger = stored.experiment, Ledger(store, "")
+    refusal = Continuation(
+        refused=found,
+        has_moved=bool(moved_revisions(old, new)),
+        needs_retry_failed=not conflicts(stored, new, digests, retry_failed=True),
+    )
     listing = ledger.replay()
     if _has_unfinished_work(ledger.state, store):
         return refusal
@@ -89,14 +96,15 @@ def reopen(store: Filestore, way: Continuation) -> None:
     ledger.commit()
 
 
-def describe_refusal(file: Path, experiment: Experiment, refused: Mapping[str, str]) -> str:
+def describe_refusal(file: Path, experiment: Experiment, way: Continuation) -> str:
+    refused = way.refused
     remedy = "undo that, choose another --name, or pass --restart to move the old results aside"
-    if refused.get("matrix.revision", "").startswith("has moved"):
+    if way.has_moved:
         remedy = (
             "pass --dated to measure it as a new run of a series, choose another --name, or pass "
             "--restart to move the old results aside"
         )
-    if all(how.endswith("--retry-failed") for how in refused.values()):
+    if way.needs_retry_failed:
         remedy = "pass --retry-failed, which keeps what has succeeded and runs the rest again"
     if refused.keys() & {"measure", "harness"} and experiment.measure and not experiment.is_auto:
         remedy += "; `dispatcher remeasure` applies a corrected `measure` to what is stored"

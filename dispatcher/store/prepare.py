@@ -119,7 +119,7 @@ def _continuation(
 ) -> Continuation:
     found = continuation(stored, loaded.experiment, digests, store, retry_failed=retry_failed)
     if found.refused:
-        raise UsageError(describe_refusal(loaded.path, loaded.experiment, found.refused))
+        raise UsageError(describe_refusal(loaded.path, loaded.experiment, found))
     return found
 
 

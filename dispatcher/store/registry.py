@@ -13,34 +13,41 @@ from msgspec.structs import replace
 
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.store.manifest import find_manifest
+from dispatcher.store.place import ComputeEngine, Place, ThisMachine, place_of
 from dispatcher.store.run_folder import RunFolder
 from dispatcher.store.versioned import Damaged, read_versioned
-from measurer.shared.filestore import Filestore, FolderStore, open_filestore
+from measurer.shared.filestore import (
+    Filestore,
+    FolderStore,
+    absolute_url,
+    is_bucket,
+    open_filestore,
+)
 from measurer.shared.tasks import digest_of
 
 if TYPE_CHECKING:
     from dispatcher.config import Whereabouts
 
-FORMAT = 1
+FORMAT = 2
 _FOLDER = "names"
 _UNNAMED = "unnamed"
 _ENDPOINT = "DISPATCHER_GCP_ENDPOINT"
 
 
-class Entry(msgspec.Struct, frozen=True, kw_only=True):
+class RunEntry(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     name: str
     filestore: str
-    project: str | None = None
+    place: Place = ThisMachine()
     # A process on this machine runs its loop, or its emulator.
     has_process_here: bool = msgspec.field(default=False, name="hosted_here")
-    cleared: bool = False  # its project was seen to hold nothing of it
+    cleared: bool = False  # its place was seen to hold nothing of it
     # Of the emulator that has its bucket, or "" for Google. None for a folder, or if not known.
     endpoint: str | None = None
     is_set_aside: bool = False
 
     @property
-    def place(self) -> tuple[str, bool]:
+    def key(self) -> tuple[str, bool]:
         """An emulator's bucket may have the name of a real one."""
         return self.filestore, bool(self.endpoint)
 
@@ -59,11 +66,15 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
         raise UsageError(f"{self.filestore} is not on an emulator\n  -> unset {_ENDPOINT}")
 
     def is_alive_here(self) -> bool | None:
-        """None if no process on this machine vouches for it."""
+        """None if its loop runs elsewhere, so that no lock on this machine can tell."""
         return RunFolder(self.filestore).is_locked() if self.has_process_here else None
 
     def open(self) -> Filestore:
         return open_filestore(self.filestore)
+
+
+class _StoredEntry(RunEntry, frozen=True, kw_only=True):
+    project: str | None = None  # format 1 had this instead of `place`
 
 
 def home() -> Path:
@@ -73,12 +84,12 @@ def home() -> Path:
 
 
 def filestore_url(name: str, experiment_filestore: str | None) -> str:
-    if experiment_filestore and experiment_filestore.startswith("gs://"):
+    if experiment_filestore and is_bucket(experiment_filestore):
         return f"{experiment_filestore.rstrip('/')}/{name}"
     return str((Path(experiment_filestore or home() / "experiments") / name).resolve())
 
 
-def register(entry: Entry) -> None:
+def register(entry: RunEntry) -> None:
     """A run that had the name, and is kept elsewhere, stays known by its filestore."""
     entry = _in_this_cloud(entry)
     before = _named(entry.name)
@@ -88,12 +99,12 @@ def register(entry: Entry) -> None:
     FolderStore(home()).delete(_unnamed_path(entry))
 
 
-def remember(entry: Entry) -> None:
+def remember(entry: RunEntry) -> None:
     """Without giving it a name."""
     _write(_unnamed_path(entry), entry)
 
 
-def forget(entry: Entry) -> bool:
+def forget(entry: RunEntry) -> bool:
     """Returns whether it had its name."""
     FolderStore(home()).delete(_unnamed_path(entry))
     named = _named(entry.name)
@@ -102,32 +113,32 @@ def forget(entry: Entry) -> bool:
     return has_name
 
 
-def _in_this_cloud(entry: Entry) -> Entry:
-    if entry.endpoint is None and entry.filestore.startswith("gs://"):
+def _in_this_cloud(entry: RunEntry) -> RunEntry:
+    if entry.endpoint is None and is_bucket(entry.filestore):
         return replace(entry, endpoint=os.environ.get(_ENDPOINT, ""))
     return entry
 
 
-def _is_same_run(one: Entry, other: Entry) -> bool:
-    return _in_this_cloud(one).place == _in_this_cloud(other).place
+def _is_same_run(one: RunEntry, other: RunEntry) -> bool:
+    return _in_this_cloud(one).key == _in_this_cloud(other).key
 
 
-def _unnamed_path(entry: Entry) -> str:
-    return f"{_UNNAMED}/{digest_of(_in_this_cloud(entry).place)}.json"
+def _unnamed_path(entry: RunEntry) -> str:
+    return f"{_UNNAMED}/{digest_of(_in_this_cloud(entry).key)}.json"
 
 
-def _write(path: str, entry: Entry) -> None:
+def _write(path: str, entry: RunEntry) -> None:
     FolderStore(home()).write(path, msgspec.json.encode(entry))
 
 
-def note_cleared(cleared: Entry) -> None:
-    entry = _named(cleared.name) if cleared.project else None
-    if entry and entry.project == cleared.project and entry.is_in_this_cloud():
+def note_cleared(cleared: RunEntry) -> None:
+    entry = None if cleared.place == ThisMachine() else _named(cleared.name)
+    if entry and entry.place == cleared.place and entry.is_in_this_cloud():
         with contextlib.suppress(OSError):
             _write(f"{_FOLDER}/{entry.name}.json", replace(entry, cleared=True))
 
 
-def check_reuse(new: Entry) -> str | None:
+def check_reuse(new: RunEntry) -> str | None:
     """A name must not move on from a run that is going on. Returns the filestore that it leaves."""
     name, before = new.name, _named(new.name)
     if before is None or _is_same_run(before, new):
@@ -137,19 +148,16 @@ def check_reuse(new: Entry) -> str | None:
             f"{name} is running with its results in {before.filestore}\n"
             "  -> stop it first, or choose another --name"
         )
-    if before.is_in_this_cloud():
-        may_bill = before.project not in (None, new.project)
-    else:
-        may_bill = before.project is not None and not before.endpoint
-    if may_bill and not before.cleared:
+    may_bill = before.place != new.place if before.is_in_this_cloud() else not before.endpoint
+    if may_bill and not before.cleared and not isinstance(before.place, ThisMachine):
         raise UsageError(
-            f"{name} may still have VMs in {before.project}, with results in {before.filestore}\n"
+            f"{name} may still have {before.place.machines}, with results in {before.filestore}\n"
             "  -> run `dispatcher stop` on it first, or choose another --name"
         )
     return before.filestore
 
 
-def entries(on_fault: Callable[[DispatcherError], None] = lambda _: None) -> list[Entry]:
+def entries(on_fault: Callable[[DispatcherError], None] = lambda _: None) -> list[RunEntry]:
     """One that cannot be read is left out, so that it harms no other."""
     found = []
     for path in FolderStore(home()).list(_FOLDER):
@@ -160,21 +168,21 @@ def entries(on_fault: Callable[[DispatcherError], None] = lambda _: None) -> lis
     return [entry for entry in found if entry]
 
 
-def unnamed() -> list[Entry]:
+def unnamed() -> list[RunEntry]:
     """Those whose name has gone to another run, and what was set aside of a run that is removed."""
-    store, found = FolderStore(home()), []
-    for path in store.list(_UNNAMED):
+    found = []
+    for path in FolderStore(home()).list(_UNNAMED):
         with contextlib.suppress(DispatcherError):
-            found.append(read_versioned(store, path, Entry, FORMAT))
+            found.append(_read_file(path))
     return [entry for entry in found if entry]
 
 
-def set_aside(entry: Entry) -> list[Entry]:
+def set_aside(entry: RunEntry) -> list[RunEntry]:
     """What `--restart` has moved from its filestore. Nothing of these runs any more."""
     from dispatcher.store.set_aside import set_aside_from
 
     return [
-        Entry(
+        RunEntry(
             name=url.rpartition("/")[2],
             filestore=url,
             has_process_here=True,
@@ -185,39 +193,49 @@ def set_aside(entry: Entry) -> list[Entry]:
     ]
 
 
-def _read(name: str) -> Entry | None:
+def _read_file(path: str) -> RunEntry | None:
+    if (stored := read_versioned(FolderStore(home()), path, _StoredEntry, FORMAT)) is None:
+        return None
+    fields = msgspec.structs.asdict(replace(stored, format=FORMAT))
+    if project := fields.pop("project"):
+        fields["place"] = ComputeEngine(project)
+    return RunEntry(**fields)
+
+
+def _read(name: str) -> RunEntry | None:
     try:
-        return read_versioned(FolderStore(home()), f"{_FOLDER}/{name}.json", Entry, FORMAT)
+        return _read_file(f"{_FOLDER}/{name}.json")
     except Damaged as error:
         if find_manifest(open_filestore(url := filestore_url(name, None))):
-            return Entry(name=name, filestore=url, has_process_here=True)
+            return RunEntry(name=name, filestore=url, has_process_here=True)
         raise Damaged(
             f"{error}\n  -> give the folder or gs:// URL of its results, or run its file again"
         ) from error
 
 
-def find(name: str) -> Entry | None:
+def find(name: str) -> RunEntry | None:
     """By its name, or by the URL or path of its own filestore. None if its entry is lost."""
     if "/" not in name:
         return _named(name)
-    url = name.rstrip("/") if name.startswith("gs://") else str(Path(name).resolve())
+    url = absolute_url(name)
     if known := [entry for entry in (*entries(), *unnamed()) if entry.filestore == url]:
-        return max(known, key=Entry.is_in_this_cloud)
+        return max(known, key=RunEntry.is_in_this_cloud)
     if (manifest := find_manifest(open_filestore(url))) is None:
         return None
     # A cloud experiment in a folder was run with --emulate.
-    in_cloud = url.startswith("gs://") and not manifest.experiment.local_experiment
-    project = manifest.experiment.cloud_project if in_cloud else None
-    return Entry(name=url.rpartition("/")[2], filestore=url, project=project)
+    place = place_of(manifest.experiment)
+    if isinstance(place, ComputeEngine) and not is_bucket(url):
+        place = ThisMachine()
+    return RunEntry(name=url.rpartition("/")[2], filestore=url, place=place)
 
 
-def _named(name: str) -> Entry | None:
+def _named(name: str) -> RunEntry | None:
     with contextlib.suppress(Damaged):
         return _read(name) if _is_listed(name) else None
     return None
 
 
-def _find_set_aside(name: str) -> Entry | None:
+def _find_set_aside(name: str) -> RunEntry | None:
     from dispatcher.store.set_aside import origin_of
 
     if (origin := origin_of(name)) is None:
@@ -227,7 +245,7 @@ def _find_set_aside(name: str) -> Entry | None:
     return next((entry for entry in (*known, *moved) if entry.name == name), None)
 
 
-def handle_of(entry: Entry) -> str:
+def handle_of(entry: RunEntry) -> str:
     """What a command takes to mean this run."""
     named = _named(entry.name)
     return entry.name if named and _is_same_run(named, entry) else entry.filestore
@@ -238,7 +256,7 @@ def _is_listed(name: str) -> bool:
     return f"{_FOLDER}/{name}.json" in FolderStore(home()).list(_FOLDER)
 
 
-def locate(name: str) -> Entry:
+def locate(name: str) -> RunEntry:
     entry = find(name) or _find_set_aside(name)
     if entry is None:
         raise _unknown(name, "give the folder or gs:// URL of its results instead")
@@ -246,19 +264,20 @@ def locate(name: str) -> Entry:
     return entry
 
 
-def locate_anywhere(name: str, file: "Whereabouts | None", project: str | None) -> Entry:
+def locate_anywhere(name: str, file: "Whereabouts | None", project: str | None) -> RunEntry:
     """Also a run that was started elsewhere. Its filestore is "" if only its project is known."""
     entry, url = find(name), ""
     # A cloud file may have been run with --local or --emulate.
-    if file and (entry is None or entry.project is not None):
+    if file and (entry is None or isinstance(entry.place, ComputeEngine)):
         project, url = project or file.project, filestore_url(name, file.experiment_filestore)
     if entry and project is None:
         entry.check_cloud()
-    if entry and project in (None, entry.project):
+    place = ThisMachine() if project is None else ComputeEngine(project)
+    if entry and (project is None or entry.place == place):
         return entry
     if project is None and not url:
         raise _unknown(name, "add --project or the experiment's file")
-    return Entry(name=name, filestore=url, project=project)
+    return RunEntry(name=name, filestore=url, place=place)
 
 
 def _unknown(name: str, remedy: str) -> UsageError:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dispatcher.errors import DispatcherError
 from dispatcher.store.open_files import REMOVED, open_files
+from measurer.shared.filestore import is_bucket
 from measurer.shared.removal import remove
 from measurer.shared.tasks import digest_of
 
@@ -22,8 +23,8 @@ _LOCK_PATIENCE_S = 0.2
 class RunFolder:
     def __init__(self, filestore_url: str) -> None:
         # Two emulators may each have a bucket of the same name.
-        is_bucket = filestore_url.startswith("gs://")
-        endpoint = os.environ.get("DISPATCHER_GCP_ENDPOINT") if is_bucket else None
+        in_bucket = is_bucket(filestore_url)
+        endpoint = os.environ.get("DISPATCHER_GCP_ENDPOINT") if in_bucket else None
         self._name = digest_of([filestore_url, endpoint])
         self.descriptor: int | None = None
 

@@ -14,6 +14,8 @@ from measurer.shared.messages import CoreHolder
 FORMAT = 1
 PATH = "status.json"
 
+STOPPED_ON_REQUEST = "stopped on request"
+
 State = Literal["running", "paused", "finished", "stopped", "interrupted"]
 Stage = Literal["starting", "working", "ending", "ended"]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from measurer.attempts.execution import Execution
 from measurer.files import patterns
+from measurer.shared.filestore import is_bucket
 
 # Control characters, and bytes that are not UTF-8, which a bucket takes in no name.
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -19,7 +20,7 @@ def keep_outputs(execution: Execution) -> tuple[str, ...]:
     """Returns the patterns that match nothing."""
     work, wanted = execution.workspace.work, execution.recipe.outputs
     url = execution.storage.store.url
-    most_bytes = _MOST_BYTES_IN_BUCKET if url.startswith("gs://") else _MOST_BYTES_IN_FOLDER
+    most_bytes = _MOST_BYTES_IN_BUCKET if is_bucket(url) else _MOST_BYTES_IN_FOLDER
 
     def leave_out(name: str, why: str) -> None:
         execution.note(f"the output {name!r} is not kept, since {why}")

@@ -9,13 +9,13 @@ from pathlib import Path
 from gcp.errors import CloudError, Kind
 from gcp.retries import tolerating
 from gcp.storage import Bucket
-from measurer.shared.filestore import FilestoreUnavailable
+from measurer.shared.filestore import BUCKET_SCHEME, FilestoreUnavailable
 
 
 class BucketStore:
     def __init__(self, url: str) -> None:
         self._url = url.rstrip("/")
-        bucket, _, folder = self._url.removeprefix("gs://").partition("/")
+        bucket, _, folder = self._url.removeprefix(BUCKET_SCHEME).partition("/")
         self._bucket = Bucket(bucket)
         self._prefix = f"{folder}/" if folder else ""
 

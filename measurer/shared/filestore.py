@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
+BUCKET_SCHEME = "gs://"
+
 
 class FilestoreUnavailable(OSError):
     """A call failed in a way that may pass. A write may or may not have happened."""
@@ -47,8 +49,18 @@ class Filestore(Protocol):
         """Move every file to `url + suffix`, and return that."""
 
 
+def is_bucket(url: str) -> bool:
+    """Any other filestore is a folder, and its URL is its path."""
+    return url.startswith(BUCKET_SCHEME)
+
+
+def absolute_url(given: str) -> str:
+    """The one spelling of a filestore that a user has typed."""
+    return given.rstrip("/") if is_bucket(given) else str(Path(given).resolve())
+
+
 def open_filestore(url: str) -> Filestore:
-    if url.startswith("gs://"):
+    if is_bucket(url):
         from measurer.shared.bucket_store import BucketStore
 
         return BucketStore(url)

@@ -9,11 +9,13 @@ from dispatcher.cli.failure_hints import hints
 from dispatcher.config import Experiment
 from dispatcher.errors import UsageError
 from dispatcher.reporting.stored.failures import Failure
-from dispatcher.store.changes import conflicts
-from dispatcher.store.continuing import describe_refusal
+from dispatcher.simulation.store import MemoryStore
+from dispatcher.store.continuing import continuation, describe_refusal
 from dispatcher.store.ledger.records import Result
 from dispatcher.store.ledger.state import LedgerState
+from dispatcher.store.ledger.writer import Ledger
 from dispatcher.store.manifest import Manifest
+from measurer.shared.causes import Cause
 from tests.statistics.pairs import FAILED
 from tests.support.in_process import command
 
@@ -22,16 +24,17 @@ MISSING = "python3: can't open file 'server.py': [Errno 2] No such file or direc
 
 
 @pytest.mark.parametrize(
-    ("reason", "line", "codes", "keys"),
+    ("code", "line", "codes", "keys"),
     [
-        ("exit code 20", "s UNSATISFIABLE", (0,), ["success_codes: [10, 20]"]),
-        ("exit code 20", "s UNSATISFIABLE", (10,), []),
-        ("setup failed: exit code 1", MISSING, (0,), ["inputs"]),
-        ("exit code 1", "assertion failed", (0,), []),
+        (20, "s UNSATISFIABLE", (0,), ["success_codes: [10, 20]"]),
+        (20, "s UNSATISFIABLE", (10,), []),
+        (None, MISSING, (0,), ["inputs"]),
+        (1, "assertion failed", (0,), []),
     ],
 )
-def test_a_failure_names_the_key_that_is_likely_missing(reason, line, codes, keys):
-    said = hints([Failure(reason, FAILED, [line])] * 2, replace(PLAIN, success_codes=codes))
+def test_a_failure_names_the_key_that_is_likely_missing(code, line, codes, keys):
+    row = replace(FAILED, cause=Cause.EXIT_CODE if code else Cause.SETUP, exit_code=code)
+    said = hints([Failure("why", row, [line])] * 2, replace(PLAIN, success_codes=codes))
     assert [hint.split("`")[1] for hint in said] == keys
 
 
@@ -45,8 +48,12 @@ def test_the_live_line_quotes_the_trial_and_not_our_note_on_it():
 @pytest.mark.parametrize(("warmup", "remedy"), [(0, "pass --retry-failed"), (1, "undo that")])
 def test_a_higher_timeout_alone_is_not_answered_with_a_restart(warmup, remedy):
     new = replace(PLAIN, timeout=3.0, warmup=warmup)
-    refused = conflicts(Manifest(experiment=PLAIN, uid="u", seed=1), new, {}, retry_failed=False)
-    assert f"-> {remedy}" in describe_refusal(Path("e.yaml"), new, refused)
+    ledger = Ledger(store := MemoryStore(), "writer")
+    ledger.add(Result(row=replace(FAILED, state="done")))
+    ledger.commit()
+    stored = Manifest(experiment=PLAIN, uid="u", seed=1)
+    way = continuation(stored, new, {}, store, retry_failed=False)
+    assert f"-> {remedy}" in describe_refusal(Path("e.yaml"), new, way)
 
 
 @pytest.mark.parametrize("file", ["solvers.yaml", "./suite/solvers.yml"])

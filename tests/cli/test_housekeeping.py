@@ -14,6 +14,7 @@ from dispatcher.errors import UsageError
 from dispatcher.fleets.choose import backend_for
 from dispatcher.run.end import record_stop
 from dispatcher.store import registry
+from dispatcher.store.place import ComputeEngine
 from dispatcher.store.prepare import prepare
 from dispatcher.store.run_folder import RunFolder
 from tests.fleets.gce import world
@@ -67,7 +68,7 @@ def test_what_restart_set_aside_is_listed_read_and_removed_only_when_asked_for(s
 @pytest.mark.parametrize("name", ["finished", "unfinished"])
 def test_all_that_a_release_stored_is_removed(tmp_path, name):
     folder = shutil.copytree(RELEASED / name, tmp_path / name)
-    registry.register(registry.Entry(name=name, filestore=str(folder), has_process_here=True))
+    registry.register(registry.RunEntry(name=name, filestore=str(folder), has_process_here=True))
     command("rm", folder)
     assert not folder.exists() and names() == []
 
@@ -154,7 +155,9 @@ def test_in_a_bucket_rm_waits_for_the_vms_and_spares_longer_names(emulator, stor
 
 
 def test_a_run_on_an_emulator_is_never_looked_for_at_google(monkeypatch):
-    entry = registry.Entry(name="a", filestore="gs://bucket/a", project="some-project")
+    entry = registry.RunEntry(
+        name="a", filestore="gs://bucket/a", place=ComputeEngine("some-project")
+    )
     registry.register(entry)
     endpoint = os.environ["DISPATCHER_GCP_ENDPOINT"]
     monkeypatch.delenv("DISPATCHER_GCP_ENDPOINT")

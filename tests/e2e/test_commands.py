@@ -17,6 +17,7 @@ from typer.testing import CliRunner
 import dispatcher as package
 from dispatcher.cli.app import app
 from dispatcher.store import registry
+from dispatcher.store.place import ComputeEngine
 from tests.support.cli import COMMAND, dispatcher
 from tests.support.commands import commands
 from tests.support.lab import HOLD
@@ -33,7 +34,7 @@ def test_each_commands_help_has_an_example(path):
 
 def test_version_and_completion():
     assert dispatcher("--version").stdout == f"dispatcher {package.__version__}\n"
-    registry.register(registry.Entry(name="nightly", filestore="/nowhere"))
+    registry.register(registry.RunEntry(name="nightly", filestore="/nowhere"))
     asking = {
         "_DISPATCHER_COMPLETE": "complete_bash",
         "COMP_WORDS": "dispatcher status ni",
@@ -116,7 +117,7 @@ def test_a_metric_named_wall_s_stands_beside_the_real_one(lab):
 
 
 def test_an_unknown_name_is_a_usage_error_that_suggests_a_known_one():
-    registry.register(registry.Entry(name="nightly", filestore="/nowhere"))
+    registry.register(registry.RunEntry(name="nightly", filestore="/nowhere"))
     for command in ("status", "stop", "results"):
         assert "did you mean 'nightly'" in dispatcher(command, "nighty", exit_status=2).stderr
 
@@ -175,7 +176,9 @@ def test_the_guard_refuses_a_socket_beyond_loopback():
 
 def test_a_name_is_not_taken_from_a_cloud_run_that_may_have_vms(lab):
     registry.register(
-        registry.Entry(name="lab", filestore="gs://bucket/lab", project="some-project")
+        registry.RunEntry(
+            name="lab", filestore="gs://bucket/lab", place=ComputeEngine("some-project")
+        )
     )
     lab.write(command="true")
     assert "some-project" in lab.run(exit_status=2).stderr

@@ -21,7 +21,8 @@ from dispatcher.fleets.gce.site import cloud_site
 from dispatcher.fleets.pace import CLOUD_PACE
 from dispatcher.fleets.site import Site
 from dispatcher.store.manifest import Manifest
-from dispatcher.store.registry import Entry
+from dispatcher.store.place import ComputeEngine
+from dispatcher.store.registry import RunEntry
 from dispatcher.store.status import Status
 from dispatcher.wording import counted, listed
 from gcp.clients import ENDPOINT_VARIABLE
@@ -37,7 +38,7 @@ class GceBackend(Backend):
     )
 
     def __init__(
-        self, entry: Entry, own_vm: Ref | None = None, schedule: str | None = None
+        self, entry: RunEntry, own_vm: Ref | None = None, schedule: str | None = None
     ) -> None:
         """`own_vm` is the dispatcher's VM, if this process is on it. Removal spares it.
 
@@ -46,7 +47,8 @@ class GceBackend(Backend):
         super().__init__(entry)
         self._schedule = schedule
         self._secrets: Secrets = {}
-        self._project, self._own_vm = str(entry.project), own_vm
+        assert isinstance(entry.place, ComputeEngine)
+        self._project, self._own_vm = entry.place.project, own_vm
         self.remote = None if self.needs_this_machine else dispatcher_vm
         self.is_emulated = bool(os.environ.get(ENDPOINT_VARIABLE))
 

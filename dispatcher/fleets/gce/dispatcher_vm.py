@@ -92,7 +92,7 @@ def overdue(manifest: Manifest, waited_s: float) -> str | None:
     )
 
 
-def trouble_of(compute: Compute, vm: Ref, status: str) -> str | None:
+def trouble_of(compute: Compute, vm: Ref, status: str, *, with_console: bool = True) -> str | None:
     if status not in ALIVE:
         return f"the dispatcher's VM {vm.name} is {status.lower()}"
     try:
@@ -102,7 +102,8 @@ def trouble_of(compute: Compute, vm: Ref, status: str) -> str | None:
     if console.count(boot.DISPATCHER_ENDED) < _DEATHS:
         return None
     lines = boot.last_lines(console, until=boot.DISPATCHER_ENDED)
-    return f"the dispatcher cannot start on its VM {vm.name}, whose console ends with:\n{lines}"
+    problem = f"the dispatcher cannot start on its VM {vm.name}"
+    return f"{problem}, whose console ends with:\n{lines}" if with_console else problem
 
 
 def await_departure(manifest: Manifest) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from dispatcher.fleets.backend import Backend
 from dispatcher.fleets.local.backend import LocalBackend
 from dispatcher.store import registry
 from gcp.clients import ENDPOINT_VARIABLE
+from measurer.shared.filestore import BUCKET_SCHEME
 
 _EXIT_PATIENCE_S = 30
 
@@ -26,8 +27,8 @@ class EmulatedBackend(LocalBackend):
         """The runs of a series share their buckets."""
         self._cloud, self.remote, name = cloud, cloud.remote, cloud.entry.name
         self._data_dir = registry.home() / "emulated" / (series or name)
-        url = str(self._data_dir / "buckets" / cloud.entry.filestore.removeprefix("gs://"))
-        super().__init__(registry.Entry(name=name, filestore=url, has_process_here=True))
+        url = str(self._data_dir / "buckets" / cloud.entry.filestore.removeprefix(BUCKET_SCHEME))
+        super().__init__(registry.RunEntry(name=name, filestore=url, has_process_here=True))
 
     def check(self, experiment: Experiment, cpus: frozenset[int] | None) -> list[str]:
         return self._cloud.check(experiment, cpus)

@@ -1,11 +1,10 @@
 """Checks that a project is ready for an experiment. It changes nothing."""
 
-import re
 from collections.abc import Callable, Iterator
 
 from dispatcher.config import Experiment, sizes_in
-from dispatcher.config.secret_values import from_shell
-from dispatcher.errors import ConfigError, UsageError
+from dispatcher.config.secret_values import problems_in_shell
+from dispatcher.errors import ConfigError
 from dispatcher.fleets.backend import Finding
 from dispatcher.fleets.gce.checks import roles
 from dispatcher.fleets.gce.checks.account_checks import check_accounts
@@ -117,11 +116,10 @@ class _Doctor:
             yield Finding("ok", "you may create and delete all that a run needs")
 
     def secrets(self) -> Findings:
-        try:
-            yield Finding("ok", f"this shell has {', '.join(from_shell(self._experiment))}")
-        except UsageError as error:
-            for text, remedy in re.findall(r"secrets: (.*)\n  -> (.*)", str(error)):
-                yield Finding("problem", text, remedy)
+        problems = problems_in_shell(self._experiment)
+        yield from (Finding("problem", text, remedy) for text, remedy in problems)
+        if not problems:
+            yield Finding("ok", f"this shell has {', '.join(self._experiment.secrets)}")
 
     def accounts(self) -> Findings:
         workers, dispatcher = accounts_of(self._compute, self._experiment)

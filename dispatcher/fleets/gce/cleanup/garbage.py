@@ -100,8 +100,7 @@ def _is_old(created_at: str, now: float) -> bool:
 
 def _trouble(compute: Compute, vm: Item) -> str | None:
     assert vm.ref is not None
-    trouble = trouble_of(compute, vm.ref, vm.resource["status"])
-    return trouble and trouble.partition(", whose console")[0]
+    return trouble_of(compute, vm.ref, vm.resource["status"], with_console=False)
 
 
 def _by_its_files(marks: Sequence[Mark], now: float) -> tuple[bool, str]:
