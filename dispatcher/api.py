@@ -117,7 +117,7 @@ class Run:
         while not status.has_ended and status.control != asked.token:
             time.sleep(self._poll_s)
             status = self._watch.status()
-            latest = control.read_control(self._store, status.launch)
+            latest = control.read_control(self._store)
             if (latest.paused, latest.cpus) != (asked.paused, asked.cpus):
                 raise DispatcherError(f"another command changed {self.name} in the meantime")
             asked = latest

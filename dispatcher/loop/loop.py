@@ -24,7 +24,7 @@ from dispatcher.loop.workers.link import Steering
 from dispatcher.planning.planner import plan
 from dispatcher.planning.views import Planner
 from dispatcher.planning.vm_states import VmState
-from dispatcher.store.control import Control, read_control
+from dispatcher.store.control import Control, is_stop_requested, read_control
 from dispatcher.store.ledger.records import Closing
 from dispatcher.store.ledger.writer import Superseded
 from dispatcher.store.manifest import Manifest
@@ -91,6 +91,7 @@ class Loop:
             manifest, store, work, self._vms, self._scaler, bill, on_status, clock, pace.status_s
         )
         self._control, self._obeyed = Control(), Control()
+        self._must_stop = False
         self._time_allowed_s = (manifest.deadline_at or math.inf) - clock.wall()
         self._extension_s = 0.0
         self._heartbeats_per_s = 0.0
@@ -154,7 +155,7 @@ class Loop:
         listing = self._vms.list_vms() if is_plan_due else None
         now = self._listen(wait_s)
         self._read_control(now)
-        if self._control.stop:
+        if self._must_stop:
             return Ending("stopped", STOPPED_ON_REQUEST)
         if is_plan_due:
             self._planned_at = began
@@ -229,7 +230,8 @@ class Loop:
     def _read_control(self, now: float) -> None:
         if now - self._controlled_at >= self._pace.control_s:
             with contextlib.suppress(FilestoreUnavailable):
-                self._control = read_control(self._store, self._manifest.launch)
+                self._must_stop = is_stop_requested(self._store, self._manifest.launch)
+                self._control = read_control(self._store)
                 self._controlled_at = now
 
     def _look_for_partings(self, now: float) -> None:

@@ -33,7 +33,7 @@ from dispatcher.run.redis_server import RedisServer
 from dispatcher.store.ledger.writer import Superseded
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.pruning import prune
-from dispatcher.store.recipe import protocol_of, recipe_of
+from dispatcher.store.recipe import recipe_of
 from dispatcher.store.status import Status
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
 from measurer.shared.recipe import BRIEFING_PATH, Briefing, RedisAddress
@@ -110,7 +110,6 @@ def _run(
     try:
         with _redis(manifest, site) as (url, bus, restore_redis):
             briefing = Briefing(
-                protocol=protocol_of(manifest.experiment),
                 uid=manifest.uid,
                 recipe=recipe_of(manifest),
                 redis=RedisAddress(

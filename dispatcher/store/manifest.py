@@ -7,31 +7,8 @@ from dispatcher.errors import DispatcherError
 from dispatcher.store.versioned import read_versioned
 from measurer.shared.filestore import Filestore
 
-FORMAT = 2
+FORMAT = 3
 PATH = "experiment.json"
-_KEYS_SINCE_2 = (
-    "baseline",
-    "bisect_steps",
-    "folder",
-    "machine_prices",
-    "max_trials",
-    "threshold",
-    "gate",
-    "harness",
-    "setup",
-    "teardown",
-    "success_codes",
-    "runner_disk_type",
-    "min_cpu_platform",
-    "labels",
-    "container_seccomp",
-    "settings",
-    "repository",
-    "revisions",
-    "secrets",
-    "notify",
-    "notify_on",
-)
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -76,17 +53,5 @@ def write_manifest(store: Filestore, manifest: Manifest) -> None:
 
 
 def _encode(manifest: Manifest) -> bytes:
-    """As format 1 where that can hold it: a dispatcher's image may be of an earlier release."""
-    fields = msgspec.to_builtins(manifest) | {"format": FORMAT}
-    if not manifest.arguments:
-        del fields["arguments"]
-    if manifest.series is None:
-        del fields["series"]
-    experiment, plain = manifest.experiment, Experiment(experiment="")
-    if isinstance(experiment.runner_machine_type, str) and all(
-        getattr(experiment, key) == getattr(plain, key) for key in _KEYS_SINCE_2
-    ):
-        fields["format"] = 1
-        for key in _KEYS_SINCE_2:
-            del fields["experiment"][key]
-    return msgspec.json.format(msgspec.json.encode(fields), indent=1)
+    current = msgspec.structs.replace(manifest, format=FORMAT)
+    return msgspec.json.format(msgspec.json.encode(current), indent=1)

@@ -17,7 +17,7 @@ from dispatcher.store.inputs import archive_path, digest_inputs, store_inputs
 from dispatcher.store.manifest import PATH, Manifest, create_manifest, find_manifest, write_manifest
 from dispatcher.store.recipe import recipe_of
 from dispatcher.store.status import Status, TrialCounts, read_status, write_status
-from dispatcher.store.worker_files import clear_refusals
+from dispatcher.store.worker_files import clear_refusals, may_have_old_workers
 from dispatcher.wording import counted
 from measurer.shared.filestore import Filestore
 
@@ -37,7 +37,7 @@ def prepare(
     clear_fleet: Callable[[], None] = lambda: None,
     tell: Callable[[str], None] = lambda _: None,
 ) -> Manifest:
-    """Every refusal comes before the first change. `clear_fleet` precedes a restart or mend."""
+    """Every refusal comes before the first change. `clear_fleet` removes unusable workers."""
     experiment, now = loaded.experiment, time.time()
     digests = digest_inputs(experiment.inputs, store.url)
     if experiment.secrets:
@@ -46,8 +46,9 @@ def prepare(
         check_inputs(experiment)
     stored = None if restart else find_manifest(store)
     way = _continuation(loaded, stored, digests, store, retry_failed) if stored else Continuation()
-    if stored and way.mends:
-        # Workers may hold jobs of the old file, and one may have ended meanwhile.
+    replaces_workers = stored is not None and (bool(way.mends) or may_have_old_workers(store))
+    if stored and replaces_workers:
+        # They hold jobs of the old file, or speak an old protocol. A trial may end as they go.
         clear_fleet()
         way = _continuation(loaded, stored, digests, store, retry_failed)
         reopen(store, way)
@@ -97,7 +98,7 @@ def prepare(
             )
     else:
         # Workers leave when the uid changes, which those with an outdated recipe must.
-        if not way.mends and recipe_of(stored) == recipe_of(manifest):
+        if not replaces_workers and recipe_of(stored) == recipe_of(manifest):
             manifest = replace(manifest, uid=stored.uid)
         write_manifest(store, manifest)
     before = read_status(store)

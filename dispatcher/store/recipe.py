@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dispatcher.config import Cells, Experiment, Size, size_of, sizes_in, width_of
 from dispatcher.config.repository import AXIS
 from dispatcher.store.manifest import Manifest
-from measurer.shared.recipe import BLOCKS_PROTOCOL, PROTOCOL, Recipe
+from measurer.shared.recipe import Recipe
 from measurer.shared.tasks import TaskSettings
 
 
@@ -39,15 +39,6 @@ def recipe_of(manifest: Manifest) -> Recipe:
         cores_by_type=_cores_by_type(sizes),
         memory_bytes=experiment.runner_memory,
     )
-
-
-def protocol_of(experiment: Experiment) -> int:
-    if experiment.harness:
-        return BLOCKS_PROTOCOL
-    if experiment.setup or experiment.teardown or experiment.success_codes != (0,):
-        return BLOCKS_PROTOCOL
-    has_settings = experiment.settings or experiment.repository or experiment.secrets
-    return BLOCKS_PROTOCOL if experiment.is_auto or has_settings else PROTOCOL
 
 
 def source_path(commit: str) -> str:

@@ -4,27 +4,45 @@ import contextlib
 from collections.abc import Iterator
 
 import msgspec
+from msgspec.structs import replace
 
 from dispatcher.errors import DispatcherError
+from dispatcher.store.ledger.old_causes import outcome_with_cause
 from measurer.shared.filestore import Filestore
-from measurer.shared.messages import Heartbeat
+from measurer.shared.messages import Ended, Event, Heartbeat
 from measurer.shared.recipe import (
+    BRIEFING_PATH,
     CUT_OFF_SUFFIX,
     PARTING_FOLDER,
     PROTOCOL,
     REFUSALS_FOLDER,
     Refusal,
 )
+from measurer.shared.versions import version_of
 
 
 def parting_heartbeats(store: Filestore) -> Iterator[tuple[str, Heartbeat]]:
     """The last heartbeats of workers that exited with results which no dispatcher had confirmed."""
     for path in list(store.list(PARTING_FOLDER)):
-        # One in another protocol is left where it is; its trials run again.
+        # One from a newer release is left where it is, and its trials run again.
         with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
             heartbeat = msgspec.json.decode(store.read(path), type=Heartbeat)
-            if heartbeat.protocol == PROTOCOL:
-                yield path, heartbeat
+            if heartbeat.protocol <= PROTOCOL:
+                yield path, replace(heartbeat, events=tuple(map(_with_cause, heartbeat.events)))
+
+
+def _with_cause(event: Event) -> Event:
+    """Protocol 1 gave a failure as a sentence alone."""
+    if isinstance(event, Ended):
+        return replace(event, outcome=outcome_with_cause(event.outcome))
+    return event
+
+
+def may_have_old_workers(store: Filestore) -> bool:
+    """Say whether the last workers of this run were set up for an earlier protocol."""
+    with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
+        return version_of(store.read(BRIEFING_PATH), "protocol") < PROTOCOL
+    return False
 
 
 def check_refusals(store: Filestore) -> list[Refusal]:

@@ -9,10 +9,7 @@ from measurer.shared.tasks import TaskSettings
 
 # Raised whenever a briefing, task, heartbeat or order changes in a way that the other side would
 # misread. Both sides refuse any other number.
-PROTOCOL = 1
-# Only the briefing of a run with `BlockTask`s or `TaskSettings` says this. A worker that does not
-# know them would drop the first and ignore the second; this way it refuses only such runs.
-BLOCKS_PROTOCOL = 2
+PROTOCOL = 3
 
 BRIEFING_PATH = "briefing.json"
 REFUSALS_FOLDER = "refusals"

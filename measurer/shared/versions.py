@@ -15,13 +15,15 @@ def check_version(
     *,
     exact: bool = False,
 ) -> None:
-    """Raise `refusal(found)` if the JSON's `key` is above `known` or, with `exact`, differs.
-
-    Only that key is read, since another version may have changed all the rest.
-    """
-    found = _decoder(key).decode(data).version
+    """Raise `refusal(found)` if the JSON's `key` is above `known` or, with `exact`, differs."""
+    found = version_of(data, key)
     if found > known or (exact and found != known):
         raise refusal(found)
+
+
+def version_of(data: bytes | str, key: str) -> int:
+    """Read only that key, since another version may have changed all the rest."""
+    return int(_decoder(key).decode(data).version)
 
 
 @functools.cache

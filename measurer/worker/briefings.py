@@ -1,22 +1,20 @@
 """Reads what the dispatcher left in the filestore, and refuses another version of it."""
 
-from functools import partial
-
 import msgspec
 
 from measurer.errors import Unfit
 from measurer.shared.filestore import Filestore
-from measurer.shared.recipe import BLOCKS_PROTOCOL, BRIEFING_PATH, PROTOCOL, Briefing
+from measurer.shared.recipe import BRIEFING_PATH, PROTOCOL, Briefing
 from measurer.shared.versions import check_version
 
 
 def check_protocol(message: bytes | str) -> None:
-    check_version(message, "protocol", PROTOCOL, partial(_other_protocol, PROTOCOL), exact=True)
+    check_version(message, "protocol", PROTOCOL, _other_protocol, exact=True)
 
 
-def _other_protocol(known: int, found: int) -> Unfit:
+def _other_protocol(found: int) -> Unfit:
     return Unfit(
-        f"the dispatcher speaks protocol version {found}, and this worker {known}; "
+        f"the dispatcher speaks protocol version {found}, and this worker {PROTOCOL}; "
         "use one release for both (`dispatcher image` rebuilds the workers' image)"
     )
 
@@ -33,7 +31,7 @@ def read_briefing(store: Filestore) -> Briefing | None:
     except OSError:
         return None
     try:
-        check_version(text, "protocol", BLOCKS_PROTOCOL, partial(_other_protocol, BLOCKS_PROTOCOL))
+        check_protocol(text)
         return msgspec.json.decode(text, type=Briefing)
     except msgspec.DecodeError as error:
         raise Unfit(

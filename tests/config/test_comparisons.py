@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from dispatcher.config import load_experiment
@@ -60,7 +62,8 @@ def test_a_key_that_a_fixed_count_ignores_is_named(read):
 
 
 @pytest.mark.parametrize("keys", ["trials: 5", "baseline: b"])
-def test_a_stored_experiment_is_read_back_unchanged(read, tmp_path, keys):
+def test_every_file_is_stored_in_the_current_format(read, tmp_path, keys):
     experiment, store = read(GRID + keys).experiment, FolderStore(tmp_path)
-    write_manifest(store, Manifest(experiment=experiment, uid="u", seed=1))
+    write_manifest(store, Manifest(format=1, experiment=experiment, uid="u", seed=1))
+    assert json.loads(store.read("experiment.json"))["format"] == 3
     assert read_manifest(store).experiment == experiment

@@ -2,16 +2,14 @@ import pytest
 
 from dispatcher.store.changes import conflicts
 from dispatcher.store.manifest import Manifest, create_manifest, read_manifest
-from dispatcher.store.recipe import protocol_of
 from measurer.shared.filestore import FolderStore
 
 
 @pytest.mark.parametrize("key", ["setup: [rm, a]", "teardown: echo a: b", "success_codes: 10"])
-def test_each_key_is_part_of_what_was_measured_and_of_format_2(read, tmp_path, key):
+def test_each_key_is_part_of_what_was_measured(read, tmp_path, key):
     plain, store = read("trials: 1"), FolderStore(tmp_path / "store")
     create_manifest(store, Manifest(experiment=read(key), uid="u", seed=1))
     stored = read_manifest(store)
-    assert (stored.format, protocol_of(stored.experiment), protocol_of(plain)) == (2, 2, 1)
     assert conflicts(stored, read(key), {}, retry_failed=False) == {}
     assert conflicts(stored, plain, {}, retry_failed=False) == {key.split(":")[0]: "changed"}
 

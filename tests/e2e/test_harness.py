@@ -44,7 +44,6 @@ def test_pytest_benchmark_for_real(lab, monkeypatch):
         assert rows[variant]["test_suite.py::test_x[1] ns/op"] >= 2e6
     assert "1 benchmark failed: test_suite.py::test_wrong in new" in told
     assert "test_suite.py::test_skip in new and old (no gpu)" in told
-    assert lab.briefing()["protocol"] == 2
 
 
 def test_the_summary_says_what_was_never_found_and_remeasure_takes_a_harness(lab):

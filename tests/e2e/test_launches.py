@@ -132,7 +132,6 @@ def test_what_would_break_pairs_is_refused_by_name(lab):
     assert "--retry-failed cannot be combined with `trials: auto`" in said and "--restart" in said
     assert "lab" not in dispatcher("list").stdout
     lab.run()
-    assert lab.briefing()["protocol"] == 2
     before = lab.rows()
     lab.write(command="touch out", measure=NEW, timeout="2m", **keys)
     said = lab.run(exit_status=2).stderr

@@ -34,7 +34,6 @@ def test_named_values_reach_their_builds_and_trials(lab):
         "b": {"out": 20, "built": 2},
         "slow": "timeout: still running after 0.05 s",
     }
-    assert lab.briefing()["protocol"] == 2
 
 
 @needs_two_cores

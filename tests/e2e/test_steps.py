@@ -14,7 +14,6 @@ def test_setup_mends_a_warm_up_in_every_trial_of_a_block(lab):
     lab.write(**keys, setup="rm -f data.txt.gz; sleep 600 &")
     lab.run()
     assert [(row["state"], row["killed_processes"]) for row in lab.rows()] == [("done", 0)] * 4
-    assert lab.briefing()["protocol"] == 2
 
 
 def test_they_work_on_the_emulator(lab):

@@ -118,8 +118,10 @@ class FaultyWorld(World):
             dispatcher.is_killed = True
 
     def request(self, *, paused: bool = False, stop: bool = False) -> None:
-        wanted = control.Control(token=f"{self.now}", paused=paused, stop=stop)
+        wanted = control.Control(token=f"{self.now}", paused=paused)
         self.store.write(control.PATH, msgspec.json.encode(wanted))
+        if stop:
+            control.request_stop(self.store, self.manifest.launch)
 
     def run_again(self) -> None:
         """After a run that stopped, as its user would."""

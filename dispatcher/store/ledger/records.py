@@ -190,9 +190,3 @@ Record = (
     | Reopened
     | Unpaired
 )
-
-
-def needs_format_2(record: Record) -> bool:
-    return type(record) in (BlockEnded, Decided, Unpaired) or (
-        type(record) is Lost and record.cause == "unneeded"
-    )

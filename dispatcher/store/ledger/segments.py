@@ -14,11 +14,11 @@ import msgspec
 
 from dispatcher.errors import DispatcherError, NewerFormat
 from dispatcher.store.ledger.old_causes import FIRST_FORMAT_WITH_CAUSES, with_cause
-from dispatcher.store.ledger.records import Record, needs_format_2
+from dispatcher.store.ledger.records import Record
 from measurer.shared.filestore import Filestore
 from measurer.shared.versions import check_version
 
-FORMAT = 2
+FORMAT = 3
 PACK_SIZE = 100
 FOLDER = "ledger"
 
@@ -72,9 +72,7 @@ def pack_path(number: int) -> str:
 
 
 def encode_segment(number: int, writer: str, records: Sequence[Record]) -> bytes:
-    """As format 1 where that can hold it: a dispatcher's image may be of an earlier release."""
-    version = FORMAT if any(map(needs_format_2, records)) else 1
-    lines = _ENCODER.encode_lines([_Header(version, number, writer), *records])
+    lines = _ENCODER.encode_lines([_Header(FORMAT, number, writer), *records])
     return gzip.compress(lines, compresslevel=1, mtime=0)
 
 

@@ -7,7 +7,6 @@ import pytest
 from measurer.shared.archives import pack
 from measurer.shared.cores import read_cores
 from measurer.shared.messages import Abandoned, Ended, Started
-from measurer.shared.recipe import BLOCKS_PROTOCOL
 from measurer.shared.tasks import BlockTask, attempt_folder
 from tests.measurer.stand_in import is_alive, trial
 from tests.support.waiting import wait_until
@@ -28,7 +27,6 @@ def stored(boss, name, file):
 
 def test_a_block_is_one_attempt_that_runs_its_trials_in_order_on_the_same_cores(boss):
     boss.brief(command="echo $TRIAL_ID $v >> $SHARED/order; echo $v; grep Cpus_a /proc/$$/status")
-    boss.rebrief(protocol=BLOCKS_PROTOCOL)
     boss.start_worker()
     outcome = boss.run(block(trial("c", v="1"), trial("a", v="2"), trial("b", v="3")))
     assert [(type(e), e.task) for e in boss.events] == [(Started, "block"), (Ended, "block")]

@@ -4,11 +4,12 @@ import signal
 import subprocess
 
 import msgspec
+import pytest
 from rq import Worker
 
 from measurer.shared.channels import JOB_FUNCTION
 from measurer.shared.messages import Abandoned, Ended, Heartbeat, Orders, Started
-from measurer.shared.recipe import BLOCKS_PROTOCOL, BRIEFING_PATH, Recipe, Refusal
+from measurer.shared.recipe import BRIEFING_PATH, PROTOCOL, Recipe, Refusal
 from tests.measurer.stand_in import is_alive, trial
 from tests.support.waiting import wait_until
 
@@ -197,12 +198,11 @@ def test_a_worker_leaves_an_experiment_that_was_started_afresh(boss):
     assert worker.wait(60) == 0 and not list(boss.store.list("parting"))
 
 
-def test_another_protocol_version_is_refused(boss):
-    boss.store.write(
-        BRIEFING_PATH, json.dumps({"protocol": BLOCKS_PROTOCOL + 1, "new": []}).encode()
-    )
+@pytest.mark.parametrize("other", [PROTOCOL - 1, PROTOCOL + 1])
+def test_another_protocol_version_is_refused(boss, other):
+    boss.store.write(BRIEFING_PATH, json.dumps({"protocol": other, "new": []}).encode())
     reason = refusal_of(boss, boss.start_worker())
-    assert f"version {BLOCKS_PROTOCOL + 1}, and this worker {BLOCKS_PROTOCOL}" in reason
+    assert f"version {other}, and this worker {PROTOCOL}" in reason
 
 
 def test_a_worker_that_cannot_serve_says_why_before_any_trial(boss):

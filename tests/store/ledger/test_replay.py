@@ -163,8 +163,8 @@ def test_a_missing_file_is_named(path, first):
 @pytest.mark.parametrize(
     ("content", "error", "words"),
     [
-        (gzip.compress(b'{"format":3,"segment":102}\n{"kind":"new"}\n'), NewerFormat, "upgrade"),
-        (gzip.compress(b'{"format":3,"segment":"a"}\n'), NewerFormat, "upgrade"),
+        (gzip.compress(b'{"format": 99,"segment":102}\n{"kind":"new"}\n'), NewerFormat, "upgrade"),
+        (gzip.compress(b'{"format": 99,"segment":"a"}\n'), NewerFormat, "upgrade"),
         (gzip.compress(b'{"format":1,"segment":102}\n{"kind":"new"}\n'), LedgerDamaged, "new"),
         (encode_segment(7, "first", []), LedgerDamaged, "holds segment 7"),
         (encode_segment(102, "first", []) + b"more", LedgerDamaged, "extra bytes"),
