@@ -1,6 +1,7 @@
 """Reads a file's keys one by one, each by its form, and explains those that are unknown."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -63,6 +64,9 @@ class Draft(msgspec.Struct):
         given = {key: self.values[key] for key in keys if key in self.values}
         return Experiment(experiment="", **others | given)
 
+    def strings(self, key: str) -> Iterator[str]:
+        return _strings_in(self.values[key])
+
     def scope(self, key: str) -> Scope:
         return Scope(self.findings, key)
 
@@ -72,6 +76,16 @@ class Draft(msgspec.Struct):
     def lacks(self, *keys: str) -> bool:
         """Whether none of these keys was given, not even with a wrong value."""
         return self.sound(*keys) and not any(self.values.get(key) for key in keys)
+
+
+def _strings_in(value: Any) -> Iterator[str]:
+    if isinstance(value, msgspec.Struct):
+        value = msgspec.structs.astuple(value)
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | tuple | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from (each,) if isinstance(each, str) else _strings_in(each)
 
 
 def read_keys(root: Table, findings: Findings) -> Draft:

@@ -1,4 +1,7 @@
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -50,3 +53,14 @@ def test_image_tags_are_valid_and_distinct(names):
     tags = {image_tag(name) for name in names}
     assert len(tags) == len(names)
     assert all(re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}", tag) for tag in tags)
+
+
+@pytest.mark.parametrize(
+    "line", ["experiment: café", "repository: café", "env: {A: é}", "matrix: {v: [{name: é}]}"]
+)
+def test_text_that_the_locale_cannot_spell_is_refused(write, line):
+    env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    plan = [sys.executable, "-m", "dispatcher", "plan", write(f"command: x\n{line}")]
+    done = subprocess.run(plan, env=env, capture_output=True, text=True, check=False)
+    assert done.returncode == 2
+    assert f":2: {line.partition(':')[0]}: this locale cannot spell U+00E9" in done.stderr

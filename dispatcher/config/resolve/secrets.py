@@ -3,9 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from typing import Any
-
-import msgspec
 
 from dispatcher.config.draft import Draft
 from dispatcher.config.model import COMMAND_KEYS
@@ -123,17 +120,6 @@ def _lists(draft: Draft) -> list[tuple[str, tuple[str, ...]]]:
 
 
 def _texts(draft: Draft) -> Iterator[tuple[str, str]]:
-    for key, value in draft.values.items():
+    for key in draft.values:
         if key not in ("redis_host", "secrets", "inputs"):
-            written = "matrix" if key == "settings" else key
-            yield written, "\n".join(_strings_in(value))
-
-
-def _strings_in(value: Any) -> Iterator[str]:
-    if isinstance(value, msgspec.Struct):
-        value = msgspec.structs.astuple(value)
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | tuple | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from (each,) if isinstance(each, str) else _strings_in(each)
+            yield "matrix" if key == "settings" else key, "\n".join(draft.strings(key))

@@ -40,6 +40,7 @@ def resolve_site(draft: Draft, folder: str, target: Target) -> None:
         del values["container_seccomp"]  # so that saying it changes no stored experiment
     _apply_target(draft, target)
     local = values.setdefault("local_experiment", draft.lacks("cloud_project"))
+    _check_locale(draft, runs_here=local or target == "emulate")
     for key in FILESTORES:
         _check_folder(draft, key)
     if local or not draft.sound("local_experiment"):
@@ -66,6 +67,19 @@ def _apply_target(draft: Draft, target: Target) -> None:
         values.update({key: value for key, value in _EMULATED.items() if not values.get(key)})
         if not values.get("experiment_filestore", "").startswith("gs://"):
             values["experiment_filestore"] = _EMULATED_FILESTORE
+
+
+def _check_locale(draft: Draft, *, runs_here: bool) -> None:
+    """Python encodes paths, arguments and variables as the locale says, and may be unable to."""
+    paths = ("experiment", "repository", *FILESTORES)
+    for key in draft.values:
+        if key in paths or (runs_here and key != "description"):
+            try:
+                os.fsencode("".join(draft.strings(key)))
+            except UnicodeEncodeError as error:
+                problem = f"this locale cannot spell U+{ord(error.object[error.start]):04X}"
+                draft.add(key, problem, "use a UTF-8 locale, as with `export LC_ALL=C.UTF-8`")
+                draft.findings.raise_any()
 
 
 def _check_folder(draft: Draft, key: str) -> None:
