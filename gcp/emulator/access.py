@@ -3,8 +3,8 @@
 import zlib
 from collections.abc import Iterable
 
-from gcp.emulator.discovery import Method
 from gcp.emulator.errors import ApiError
+from gcp.emulator.rest.discovery import Method
 from gcp.emulator.settings import EmulatorSettings
 
 ACT_AS = "iam.serviceAccounts.actAs"

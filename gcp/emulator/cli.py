@@ -144,7 +144,7 @@ def _number(kind: type[float], low: float, high: float = math.inf) -> Callable[[
 
 
 def _method(text: str) -> str:
-    from gcp.emulator.discovery import compute_methods
+    from gcp.emulator.rest.discovery import compute_methods
 
     if not fnmatch.filter(compute_methods(), text):
         example = "compute.instanceGroupManagers.deleteInstances"

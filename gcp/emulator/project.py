@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 from gcp.emulator.access import Access, default_service_account, project_number
 from gcp.emulator.errors import ApiError, Json, invalid
-from gcp.emulator.request import Handlers, Request, without_empty
+from gcp.emulator.rest.request import Handlers, Request, without_empty
 from gcp.emulator.settings import EmulatorSettings
 
 

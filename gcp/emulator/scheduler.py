@@ -7,14 +7,14 @@ from urllib.parse import urlsplit
 
 from gcp.emulator.access import ACT_AS, Access, default_service_account
 from gcp.emulator.cron import next_due
-from gcp.emulator.discovery import find_method
 from gcp.emulator.errors import ApiError, Json, invalid, not_emulated, required, rpc_code
-from gcp.emulator.listener import HttpRequest, Responder
-from gcp.emulator.paging import take_page
-from gcp.emulator.request import Handlers, Request, without_empty
+from gcp.emulator.rest.discovery import find_method
+from gcp.emulator.rest.listener import HttpRequest, Responder
+from gcp.emulator.rest.paging import take_page
+from gcp.emulator.rest.request import Handlers, Request, without_empty
+from gcp.emulator.rest.validation import decode_base64, parse_duration
 from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.timeline import Timeline, rfc3339
-from gcp.emulator.validation import decode_base64, parse_duration
 
 _WRITABLE = ("description", "schedule", "timeZone", "httpTarget", "retryConfig", "attemptDeadline")
 _NEVER_ATTEMPTED = -1

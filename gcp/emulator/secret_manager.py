@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 
 from gcp.emulator.access import project_number
 from gcp.emulator.errors import ApiError, Json, invalid, required
-from gcp.emulator.filters import parse_filter
 from gcp.emulator.labels import check_labels
-from gcp.emulator.paging import take_page
-from gcp.emulator.request import Handlers, Request, without_empty
+from gcp.emulator.rest.filters import parse_filter
+from gcp.emulator.rest.paging import take_page
+from gcp.emulator.rest.request import Handlers, Request, without_empty
+from gcp.emulator.rest.validation import decode_base64, parse_duration
 from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.timeline import Timeline, parse_rfc3339, rfc3339
-from gcp.emulator.validation import decode_base64, parse_duration
 
 _PAYLOAD_LIMIT = 64 * 1024
 _MEMBER = re.compile(

@@ -11,10 +11,10 @@ from gcp.emulator.access import Access
 from gcp.emulator.compute.instance import Instance
 from gcp.emulator.compute.service import Compute
 from gcp.emulator.faults import Faults
-from gcp.emulator.gateway import Call, Gateway
 from gcp.emulator.guest.container import Container
-from gcp.emulator.listener import Listener
 from gcp.emulator.project import Project
+from gcp.emulator.rest.gateway import Call, Gateway
+from gcp.emulator.rest.listener import Listener
 from gcp.emulator.scheduler import Scheduler
 from gcp.emulator.secret_manager import SecretManager
 from gcp.emulator.settings import EmulatorSettings

@@ -8,7 +8,7 @@ from gcp.emulator.compute.operations import Operations
 from gcp.emulator.compute.properties import check_name
 from gcp.emulator.compute.resources import Collection, Resource, parse_reference
 from gcp.emulator.errors import Json, invalid, not_found
-from gcp.emulator.request import Handlers, Request
+from gcp.emulator.rest.request import Handlers, Request
 from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.timeline import Timeline
 

@@ -13,7 +13,7 @@ from gcp.emulator.compute.operations import Done
 from gcp.emulator.compute.resources import Address, Resource, timestamp
 from gcp.emulator.compute.templates import Template
 from gcp.emulator.errors import Json, OperationError
-from gcp.emulator.request import without_empty
+from gcp.emulator.rest.request import without_empty
 
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 4.0
 _ERRORS_KEPT = 500

@@ -23,8 +23,8 @@ from gcp.emulator.compute.resources import (
 )
 from gcp.emulator.compute.templates import Template, Templates
 from gcp.emulator.errors import ApiError, Json, OperationError, invalid, not_emulated, required
-from gcp.emulator.paging import take_page
-from gcp.emulator.request import Handlers, Request, without_empty
+from gcp.emulator.rest.paging import take_page
+from gcp.emulator.rest.request import Handlers, Request, without_empty
 from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.timeline import Timeline
 

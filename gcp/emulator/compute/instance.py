@@ -14,7 +14,7 @@ from gcp.emulator.errors import Json
 from gcp.emulator.guest.boot import Boot
 from gcp.emulator.guest.console import Console
 from gcp.emulator.guest.disk import Disk
-from gcp.emulator.request import without_empty
+from gcp.emulator.rest.request import without_empty
 from gcp.emulator.settings import EmulatorSettings
 
 _COPIED = ("description", "labels", "tags", "minCpuPlatform", "advancedMachineFeatures")

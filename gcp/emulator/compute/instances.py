@@ -11,9 +11,9 @@ from gcp.emulator.compute.resources import Address, parse_reference
 from gcp.emulator.compute.templates import Templates
 from gcp.emulator.errors import ApiError, Json, OperationError, invalid, not_found, required
 from gcp.emulator.labels import check_labels
-from gcp.emulator.request import Handlers, Request
+from gcp.emulator.rest.request import Handlers, Request
+from gcp.emulator.rest.validation import decode_base64
 from gcp.emulator.settings import EmulatorSettings
-from gcp.emulator.validation import decode_base64
 
 
 class Instances:

@@ -5,9 +5,9 @@ from gcp.emulator.compute import catalog
 from gcp.emulator.compute.lifecycle import Lifecycle
 from gcp.emulator.compute.resources import LINKS, PAGE_LIMIT, Address, check_page_size, scope_of
 from gcp.emulator.errors import Json, not_found
-from gcp.emulator.filters import parse_filter
-from gcp.emulator.paging import take_page
-from gcp.emulator.request import Handlers, Request, without_empty
+from gcp.emulator.rest.filters import parse_filter
+from gcp.emulator.rest.paging import take_page
+from gcp.emulator.rest.request import Handlers, Request, without_empty
 from gcp.emulator.settings import EmulatorSettings
 
 _AMPLE = 100_000

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from gcp.emulator.compute.resources import Address, Collection, R, Resource, timestamp
 from gcp.emulator.errors import Json, OperationError, invalid
 from gcp.emulator.faults import Faults
-from gcp.emulator.request import Handler, Handlers, Request
+from gcp.emulator.rest.request import Handler, Handlers, Request
 from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.timeline import Timeline
 

@@ -11,9 +11,9 @@ from zoneinfo import ZoneInfo
 
 from gcp.emulator.compute.catalog import REGIONS, ZONES
 from gcp.emulator.errors import ApiError, Json, invalid, not_found
-from gcp.emulator.filters import parse_filter
-from gcp.emulator.paging import take_page
-from gcp.emulator.request import Request, without_empty
+from gcp.emulator.rest.filters import parse_filter
+from gcp.emulator.rest.paging import take_page
+from gcp.emulator.rest.request import Request, without_empty
 from gcp.emulator.settings import EmulatorSettings
 
 LINKS = "https://www.googleapis.com/compute/v1/"

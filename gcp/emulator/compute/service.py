@@ -12,7 +12,7 @@ from gcp.emulator.compute.operations import Operations
 from gcp.emulator.compute.resources import Resource
 from gcp.emulator.compute.templates import Templates
 from gcp.emulator.faults import Faults
-from gcp.emulator.request import Handlers
+from gcp.emulator.rest.request import Handlers
 from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.timeline import Timeline
 

@@ -10,7 +10,7 @@ from gcp.emulator.compute.operations import Operations
 from gcp.emulator.compute.properties import check_properties
 from gcp.emulator.compute.resources import Address, Collection, Resource, parse_reference
 from gcp.emulator.errors import ApiError, Json, not_found, required
-from gcp.emulator.request import Handlers, Request
+from gcp.emulator.rest.request import Handlers, Request
 from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.timeline import Timeline
 

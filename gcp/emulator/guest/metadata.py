@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, unquote
 from gcp.emulator.access import project_number
 from gcp.emulator.errors import Json
 from gcp.emulator.guest.hardware import Hardware
-from gcp.emulator.listener import HttpRequest, HttpResponse, Listener
+from gcp.emulator.rest.listener import HttpRequest, HttpResponse, Listener
 
 _ROOT = "/computeMetadata/v1/"
 

@@ -10,9 +10,9 @@ from urllib.parse import quote
 
 from gcp.emulator.access import Access
 from gcp.emulator.errors import ApiError, Json, invalid, not_emulated
-from gcp.emulator.listener import HttpResponse
-from gcp.emulator.paging import take_page
-from gcp.emulator.request import Handlers, Request, without_empty
+from gcp.emulator.rest.listener import HttpResponse
+from gcp.emulator.rest.paging import take_page
+from gcp.emulator.rest.request import Handlers, Request, without_empty
 from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.storage.folder import Blob, BucketFolder, open_blob
 from gcp.emulator.storage.uploads import Upload, Uploads

@@ -10,10 +10,10 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 from gcp.emulator.errors import ApiError, Json, invalid, required
-from gcp.emulator.listener import HttpResponse
-from gcp.emulator.request import Request, parse_json
+from gcp.emulator.rest.listener import HttpResponse
+from gcp.emulator.rest.request import Request, parse_json
+from gcp.emulator.rest.validation import check_body
 from gcp.emulator.storage.folder import BucketFolder
-from gcp.emulator.validation import check_body
 
 _CHUNK_UNIT = 256 * 1024
 _CONTENT_RANGE = re.compile(r"bytes (?:\*|(\d+)-(-?\d+))/(\*|\d+)")

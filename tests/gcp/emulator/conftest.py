@@ -1,8 +1,8 @@
 import pytest
 
-from gcp.emulator import gateway
 from gcp.emulator.errors import ApiError
-from gcp.emulator.validation import check_value
+from gcp.emulator.rest import gateway
+from gcp.emulator.rest.validation import check_value
 from tests.gcp.emulator.google_clients import Google
 from tests.support.emulator import emulator  # noqa: F401
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from urllib.parse import parse_qs
 
 from gcp.emulator.access import Access
-from gcp.emulator.discovery import Method, find_method
 from gcp.emulator.errors import ApiError, Json, not_emulated
 from gcp.emulator.faults import Faults
-from gcp.emulator.listener import HttpRequest, HttpResponse
-from gcp.emulator.partial_response import parse_fields, select
-from gcp.emulator.request import Handler, Handlers, Request, json_response, parse_json
-from gcp.emulator.validation import check_body, check_parameters
+from gcp.emulator.rest.discovery import Method, find_method
+from gcp.emulator.rest.listener import HttpRequest, HttpResponse
+from gcp.emulator.rest.partial_response import parse_fields, select
+from gcp.emulator.rest.request import Handler, Handlers, Request, json_response, parse_json
+from gcp.emulator.rest.validation import check_body, check_parameters
 
 _CALLS_KEPT = 100_000
 logger = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from gcp.emulator.discovery import Method
 from gcp.emulator.errors import ApiError, Json, invalid, required
+from gcp.emulator.rest.discovery import Method
 from gcp.emulator.timeline import parse_rfc3339
 
 _INTEGER_RANGES = {

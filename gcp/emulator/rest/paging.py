@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from gcp.emulator.errors import invalid
-from gcp.emulator.request import Request
+from gcp.emulator.rest.request import Request
 from gcp.emulator.settings import EmulatorSettings
 
 Item = TypeVar("Item")

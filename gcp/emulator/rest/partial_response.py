@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from gcp.emulator.discovery import Method
 from gcp.emulator.errors import ApiError, Json
+from gcp.emulator.rest.discovery import Method
 
 # A field's name, and what is wanted of it. An empty selection wants everything.
 Selection = dict[str, "Selection"]

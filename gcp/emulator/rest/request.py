@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gcp.emulator.discovery import Method
 from gcp.emulator.errors import ApiError, Json
-from gcp.emulator.listener import HttpRequest, HttpResponse
+from gcp.emulator.rest.discovery import Method
+from gcp.emulator.rest.listener import HttpRequest, HttpResponse
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What all of Google's REST services share: serving, routing, checking and paging a call."""
