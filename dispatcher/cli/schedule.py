@@ -34,7 +34,7 @@ def add_schedule(file: File, name: NewName = None, overrides: Overrides = None) 
     from dispatcher.series import places
 
     loaded = load(file, name, overrides)
-    experiment, next_at = loaded.experiment, jobs.add_schedule(loaded)
+    experiment, next_at = loaded.experiment, jobs.add_schedule(loaded, tell)
     remember(experiment.experiment, str(experiment.cloud_project))
     places.remember(ScheduleStore.beside(experiment).series)
     local_time = next_at.astimezone(ZoneInfo(experiment.timezone))

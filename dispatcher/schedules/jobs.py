@@ -6,6 +6,7 @@ keeps runs from overlapping.
 
 import contextlib
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
@@ -35,7 +36,7 @@ from dispatcher.planning.pools import region_of
 from dispatcher.schedules.cron_times import Timetable, is_ambiguous
 from dispatcher.schedules.nights import check_repository
 from dispatcher.schedules.store import ScheduleSettings, ScheduleStore, run_name
-from dispatcher.store.manifest import read_manifest
+from dispatcher.store.manifest import FORMAT, Manifest, read_manifest
 from dispatcher.store.prepare import prepare
 from gcp import clients, scheduler
 from gcp.compute import API_URL, Compute
@@ -53,7 +54,7 @@ class Schedule:
     jobs: tuple[Json, ...]
 
 
-def add_schedule(loaded: LoadedExperiment) -> datetime:
+def add_schedule(loaded: LoadedExperiment, tell: Callable[[str], None]) -> datetime:
     """Create the schedule, or update the one of this name. Return when it runs next."""
     timetable, values = _checked_timetable(loaded), from_shell(loaded.experiment)
     experiment, now = loaded.experiment, datetime.now(UTC)
@@ -66,6 +67,12 @@ def add_schedule(loaded: LoadedExperiment) -> datetime:
             f"{earlier[0].store_url}\n  -> choose another --name, or remove that one first"
         )
     had_secrets = any(map(_names_secrets, earlier))
+    if any(file and file.format < FORMAT for file in map(_stored_file, earlier)):
+        tell(
+            "warning: an earlier release added this schedule, and its images cannot run the file "
+            "as it is stored now\n  -> build them with `dispatcher image FILE`, "
+            "if you have not done so since the upgrade"
+        )
     with explained(f"add the schedule {owner.name}"):
         checked_offers(compute, experiment)
         if experiment.repository:
@@ -107,11 +114,16 @@ def remove_schedule(project: str, name: str) -> Schedule | None:
 
 
 def _names_secrets(schedule: Schedule) -> bool:
+    file = _stored_file(schedule)
+    return bool(file and file.experiment.secrets)
+
+
+def _stored_file(schedule: Schedule) -> Manifest | None:
     if schedule.store_url:
         with contextlib.suppress(OSError, DispatcherError):
             store = ScheduleStore(schedule.store_url)
-            return bool(read_manifest(store.template(store.settings().template)).experiment.secrets)
-    return False
+            return read_manifest(store.template(store.settings().template))
+    return None
 
 
 def find_schedules(project: str, name: str | None = None) -> list[Schedule]:

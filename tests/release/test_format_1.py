@@ -206,3 +206,24 @@ def test_what_a_cloud_run_left_is_found_by_its_marks_and_removed(cloud, home):
     run = package.Run("abandoned")
     assert run.status()["state"] == "stopped"
     assert_keeps(run.results(), RELEASE.rows("abandoned"))
+
+
+def test_a_cloud_run_goes_on_with_new_vms_and_a_new_image(cloud, tmp_path):
+    cloud.settings.run_processes = False
+    jobs = cloud.inventory()
+    RELEASE.replay(cloud, "abandoned.json")
+    wait_until(lambda: [vm.status for vm in cloud.vms()] == ["RUNNING"] * 2)
+    old_vms = {vm.name for vm in cloud.vms()}
+    cloud.settings.run_processes = True
+    # The emulator's tags never move, so this stands for pushing the tag again.
+    pins = cloud.bucket_folder("lab-bucket") / "runs" / "abandoned" / "pins.json"
+    pins.write_text(re.sub("sha256:[0-9a-f]+", "sha256:" + "0" * 64, pins.read_text()))
+
+    said = dispatcher("run", KEPT / "files" / "abandoned.yaml", "--here").stderr
+    assert "the workers' image of an earlier release" in said
+    assert cloud.inventory() == jobs
+    first, second = sorted(package.Run("abandoned").results(), key=lambda row: row["repetition"])
+    assert_keeps([first], RELEASE.rows("abandoned"))
+    assert (second["state"], second["lost_attempts"]) == ("done", 1)
+    assert second["host"] not in old_vms
+    assert second["image_digest"] in (KEPT / "bucket/runs/abandoned/pins.json").read_text()

@@ -7,6 +7,9 @@ import subprocess
 import pytest
 
 import dispatcher as package
+from dispatcher.series.summarising import file_digest
+from dispatcher.store.manifest import read_manifest
+from measurer.shared.filestore import FolderStore
 from tests.release.stored import (
     Release,
     assert_keeps,
@@ -135,6 +138,12 @@ def test_the_series_reads_as_it_did_and_goes_on_from_its_last_night(files, home,
     assert [total["runs"] for total in found["totals"]] == [3]
 
 
+def test_a_stored_night_is_still_known_to_be_of_the_same_file():
+    stored = KEPT / "home" / "experiments"
+    summary = json.loads((stored / ".series" / "parser" / "20261231-1037.json").read_text())
+    assert file_digest(read_manifest(FolderStore(stored / NIGHTS[1]))) == summary["file_digest"]
+
+
 def test_a_night_that_is_run_again_keeps_its_gate_and_notifies_nobody_again(
     files, commit, tmp_path
 ):
@@ -177,3 +186,11 @@ def test_the_schedule_still_fires_and_its_run_gets_the_secret(cloud):
     (row,) = package.Run(outcome["run"]).results()
     assert (row["state"], row["metrics"]) == ("done", {"letters": len("made-up-Licence-0042")})
     assert "made-up" not in dispatcher("logs", outcome["run"]).stdout
+
+
+def test_adding_the_schedule_again_asks_once_for_new_images(cloud, monkeypatch):
+    monkeypatch.setenv("LICENCE", "made-up-Licence-0043")
+    before, add = cloud.inventory(), ("schedule", "add", KEPT / "files" / "licensed.yaml")
+    assert "`dispatcher image FILE`" in dispatcher(*add).stderr
+    assert "`dispatcher image FILE`" not in dispatcher(*add).stderr
+    assert cloud.inventory() == before

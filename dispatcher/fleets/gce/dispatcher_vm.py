@@ -27,7 +27,10 @@ _COMMAND = "host-run"
 ALIVE = {"PENDING", "PROVISIONING", "STAGING", "RUNNING", "REPAIRING"}
 # systemd starts the dispatcher again when it dies. So many deaths on one screen are no accident.
 _DEATHS = 3
-_CHECK_SET_UP = "`dispatcher doctor FILE` checks the image, the roles and the network"
+_CHECK_SET_UP = (
+    "after an upgrade, build the images again with `dispatcher image FILE`\n"
+    "  -> `dispatcher doctor FILE` checks the image, the roles and the network"
+)
 _QUIET_S = 20.0
 
 

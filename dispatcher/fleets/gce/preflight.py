@@ -23,6 +23,12 @@ from gcp.compute import Compute
 from gcp.errors import CloudError
 from measurer.shared.filestore import Filestore
 
+_TOO_OLD = (
+    "This run began with the workers' image of an earlier release, so it takes the image that is "
+    "in the registry now. If you have not built the images since the upgrade, run "
+    "`dispatcher image FILE`."
+)
+
 
 class NameTaken(UsageError):
     """What exists under this name is another experiment's, and must be left alone."""
@@ -67,17 +73,23 @@ def moved_tag_notes(experiment: Experiment, store: Filestore) -> list[str]:
     """Any fault is left to `preflight`, which comes next."""
     notes = []
     with contextlib.suppress(DispatcherError, CloudError, OSError):
-        stored = stored_images(store)
+        if (stored := stored_images(store)) is None:
+            return []
+        if stored.is_too_old:
+            return [_TOO_OLD]
         for architecture, tag in worker_images(experiment).items():
-            fixed = stored.of_workers(architecture) if stored else ""
+            fixed = stored.of_workers(architecture)
             if "@" in fixed and with_digest(tag) not in (fixed, tag):
-                notes.append(_moved_tag_note(experiment, store, tag, fixed))
+                notes.append(_moved_tag_note(experiment, store, tag, fixed, stored.after_segment))
     return notes
 
 
-def _moved_tag_note(experiment: Experiment, store: Filestore, tag: str, fixed: str) -> str:
-    if not is_in_use(store, _has_workers(check_name_is_free(experiment, store.url))):
-        return f"{tag} has been pushed again. No trial has succeeded, so the run takes it."
+def _moved_tag_note(
+    experiment: Experiment, store: Filestore, tag: str, fixed: str, after_segment: int
+) -> str:
+    has_workers = _has_workers(check_name_is_free(experiment, store.url))
+    if not is_in_use(store, has_workers, after_segment):
+        return f"{tag} has been pushed again. The run takes it, since the old one has no results."
     return (
         f"warning: {tag} has been pushed again, and this run keeps the image that it began "
         f"with, {fixed.partition('@')[2]}\n"

@@ -94,8 +94,8 @@ class Listing(msgspec.Struct, frozen=True):
         names = (_NAME.fullmatch(path) for path in sorted(self.paths))
         return [n[0] for n in names if n and not n[2] and pack_path(int(n[1])) in self.paths]
 
-    def records(self) -> Iterator[Record]:
-        for segment in self.segments():
+    def records(self, first: int = 1) -> Iterator[Record]:
+        for segment in self.segments(first):
             yield from segment.records(self.store)
 
     def segments(self, first: int = 1) -> Iterator[Segment]:

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from dispatcher.fleets.gce.preflight import preflight
+from measurer.shared.recipe import PROTOCOL
 from tests.fleets.gce.world import experiment_file, files_of, launch, prepared
 from tests.support.cli import dispatcher, results
 from tests.support.waiting import wait_until
@@ -47,7 +48,7 @@ def test_a_run_in_which_nothing_succeeded_takes_the_new_image(emulator, tmp_path
     newest = pins(store)["worker_image"]
     begin_with_an_older_image(store)
     said = dispatcher("run", file, "--here", "--retry-failed", exit_status=1).stderr
-    assert "No trial has succeeded, so the run takes it" in said
+    assert "The run takes it, since the old one has no results" in said
     assert pins(store)["worker_image"] == newest
 
 
@@ -61,3 +62,14 @@ def test_both_images_are_kept_while_vms_may_be_running_them(records, open_fleet,
     begin_with_an_older_image(store, os_image="older")
     blueprint = preflight(manifest, store).blueprint
     assert (blueprint.os_image == "older", OLDER in blueprint.worker_image) == (has_vms, has_vms)
+
+
+def test_an_image_of_an_earlier_release_is_replaced_until_one_works(emulator, tmp_path):
+    dispatcher("run", experiment_file(tmp_path, trials=1), "--here")
+    store = files_of(emulator)
+    newest = pins(store)["worker_image"]
+    # The second time, the tag had not been pushed again when the launch before fixed it.
+    for protocol in (PROTOCOL - 1, PROTOCOL):
+        begin_with_an_older_image(store, os_image="older", protocol=protocol)
+        blueprint = preflight(*prepared(tmp_path, trials=2)).blueprint
+        assert (blueprint.worker_image, blueprint.os_image) == (newest, "older")

@@ -18,6 +18,7 @@ from gcp.compute import Compute
 from gcp.errors import CloudError, Kind
 from measurer.shared.filestore import Filestore
 from measurer.shared.messages import Ended
+from measurer.shared.recipe import PROTOCOL
 from measurer.shared.versions import check_version
 
 OS_PROJECT, OS_FAMILY = "cos-cloud", "cos-stable"
@@ -38,6 +39,13 @@ class FixedImages(msgspec.Struct, frozen=True, kw_only=True):
     os_image: str
     worker_image: str  # empty if no worker is x86-64
     arm: ArmImages | None = None
+    # The dispatcher's protocol and the ledger's length when the workers' images were fixed.
+    protocol: int = 1
+    after_segment: int = 0
+
+    @property
+    def is_too_old(self) -> bool:
+        return self.protocol < PROTOCOL
 
     def of_workers(self, architecture: str) -> str:
         if architecture == ARM:
@@ -90,17 +98,25 @@ def fixed_images(
     stored = stored_images(store)
     if stored and stored.launch == launch:
         return stored
-    images = FixedImages(launch=launch, os_image="", worker_image="")
-    if stored and is_in_use(store, has_workers):
-        images = replace(stored, launch=launch)
+    in_use = stored if stored and is_in_use(store, has_workers) else None
+    if in_use and not in_use.is_too_old and is_in_use(store, has_workers, in_use.after_segment):
+        images = replace(in_use, launch=launch)
+    else:
+        # The OS images stay even if the workers' change, since earlier numbers rest on them.
+        images = FixedImages(
+            launch=launch,
+            os_image=in_use.os_image if in_use else compute.newest_image(OS_PROJECT, OS_FAMILY),
+            worker_image="",
+            protocol=PROTOCOL,
+            after_segment=Listing.of(store).last,
+        )
     # An experiment that grows may come to need another architecture.
     tags = worker_images(experiment)
-    if not images.os_image:
-        images = replace(images, os_image=compute.newest_image(OS_PROJECT, OS_FAMILY))
     if X86 in tags and not images.worker_image:
         images = replace(images, worker_image=with_digest(tags[X86]))
     if ARM in tags and not images.arm:
-        os_image = compute.newest_image(OS_PROJECT, ARM_OS_FAMILY)
+        arm = in_use.arm if in_use else None
+        os_image = arm.os_image if arm else compute.newest_image(OS_PROJECT, ARM_OS_FAMILY)
         images = replace(images, arm=ArmImages(os_image, with_digest(tags[ARM])))
     store.write(_PATH, msgspec.json.encode(images))
     return images
@@ -114,9 +130,9 @@ def stored_images(store: Filestore) -> FixedImages | None:
     return None
 
 
-def is_in_use(store: Filestore, has_workers: bool) -> bool:
+def is_in_use(store: Filestore, has_workers: bool, after_segment: int = 0) -> bool:
     """Whether a trial has succeeded on the stored images, or may turn out to have."""
-    if has_workers or any(map(_is_success, Listing.of(store).records())):
+    if has_workers or any(map(_is_success, Listing.of(store).records(after_segment + 1))):
         return True
     left = (event for _, heartbeat in parting_heartbeats(store) for event in heartbeat.events)
     return any(isinstance(event, Ended) and not event.outcome.failure for event in left)
