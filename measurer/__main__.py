@@ -62,6 +62,7 @@ def _run(options: argparse.Namespace) -> NoReturn:
         slots=options.slots,
         cpus=options.cpus,
         work_dir=options.work_dir,
+        stop_without=options.stop_without,
         trial_user=options.trial_user or None,
         watch_preemption=options.watch_preemption,
     )
@@ -202,6 +203,7 @@ def _add_run_options(run: argparse.ArgumentParser) -> None:
     option("--slots", type=_count, metavar="N", help="most trials at once (as many as fit)")
     option("--cpus", type=_cpus, metavar="0-3", help="the CPUs to use (all that are allowed)")
     option("--work-dir", type=Path, metavar="DIR", help="where trials run ($TMPDIR)")
+    option("--stop-without", type=Path, help=argparse.SUPPRESS)
     option("--zone", help="recorded with each result")
     option("--machine-type", metavar="TYPE", help="recorded with each result")
     option("--watch-preemption", action="store_true", help="heed a Spot VM's notice")

@@ -1,5 +1,15 @@
-"""The way in which a worker cannot go on."""
+"""The ways in which a worker cannot go on."""
+
+from pathlib import Path
 
 
 class Unfit(Exception):
     """This worker cannot serve the experiment. The message gives the cause and a remedy."""
+
+
+class FilesDeleted(Unfit):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(
+            f"something deleted its files in {folder}; exclude {folder.parent}/measure-* "
+            "from whatever cleans that folder, and run again to continue"
+        )

@@ -22,6 +22,7 @@ from dispatcher.cli import (
     status,
     stop,
 )
+from dispatcher.fleets.local.fleet import remove_abandoned_folders
 from dispatcher.package import __version__
 
 app = typer.Typer(
@@ -49,7 +50,7 @@ def _options(
         ),
     ] = False,
 ) -> None:
-    pass
+    remove_abandoned_folders()
 
 
 for _command, _example in (

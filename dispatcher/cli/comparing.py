@@ -2,7 +2,6 @@
 
 import re
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -27,6 +26,7 @@ from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.status import Status
 from measurer.shared.causes import Cause
 from measurer.shared.filestore import Filestore
+from measurer.shared.scratch import scratch_folder
 
 if TYPE_CHECKING:
     from dispatcher.analysis.result import Analysis
@@ -53,9 +53,9 @@ def carry_out_comparison(
     if is_numbered:
         names = [f"command {number}" for number in range(1, len(names) + 1)]
     by_name = dict(zip(names, commands, strict=True))
-    with tempfile.TemporaryDirectory(prefix="dispatcher-compare-") as folder:
+    with scratch_folder("compare") as folder:
         # A trial that holds every core runs alone, also beside another `compare`.
-        site = {"experiment_filestore": folder, "runner_num_cpu_cores": slots_here(1)}
+        site = {"experiment_filestore": str(folder), "runner_num_cpu_cores": slots_here(1)}
         loaded = experiment_of(by_name, setup, {**(keys or {}), **site})
         if loaded.experiment.most_trials < (
             needed := pairs_needed(loaded.experiment, Cells(loaded.experiment))

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from dispatcher.store.recipe import source_path
 from measurer.shared.archives import Archive, BadArchive, pack
 from measurer.shared.filestore import Filestore
 from measurer.shared.removal import remove
+from measurer.shared.scratch import scratch_folder
 
 
 @contextlib.contextmanager
@@ -28,7 +28,7 @@ def storing_sources(
     commits = {revision.commit for revision in experiment.revisions.values()}
     if not any(AXIS in step.per for step in experiment.build):
         commits.clear()
-    with tempfile.TemporaryDirectory(prefix="sources-") as scratch:
+    with scratch_folder("sources") as scratch:
         archives = {}
         for commit in (each for each in sorted(commits) if not has(source_path(each))):
             archive = archives[source_path(commit)] = Path(scratch, f"{commit}.tar")
@@ -44,7 +44,7 @@ def storing_sources(
 
 
 def is_whole(store: Filestore, path: str) -> bool:
-    with tempfile.TemporaryDirectory(prefix="sources-") as scratch:
+    with scratch_folder("sources") as scratch:
         try:
             store.download(path, copy := Path(scratch, "source.tar"))
             with contextlib.closing(Archive(copy)) as archive:

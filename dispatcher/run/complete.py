@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend
@@ -10,10 +10,7 @@ from dispatcher.run.end import record_failure
 from dispatcher.run.follow import follow
 from dispatcher.run.start import Launch
 from dispatcher.store import registry
-from dispatcher.store.run_folder import RunFolder
 from dispatcher.store.status import Status
-
-_RESTORE_S = 1.0
 
 
 def complete(
@@ -22,8 +19,7 @@ def complete(
     """Setting `stop` tears the run down."""
     manifest, entry, folder = launch.manifest, launch.backend.entry, launch.backend.folder
     try:
-        restoring = _restoring(folder) if launch.backend.needs_this_machine else None
-        with restoring or contextlib.nullcontext(), launch.backend.connected() as backend:
+        with launch.backend.connected() as backend:
             if backend.remote is None:
                 from dispatcher.run.serve import serve
 
@@ -39,24 +35,6 @@ def complete(
     if status.exit_status != DispatcherError.exit_status:
         registry.note_cleared(entry)
     return status
-
-
-@contextlib.contextmanager
-def _restoring(folder: RunFolder) -> Iterator[None]:
-    """Keep the lock where other commands look for it, whatever cleans /tmp."""
-    done = threading.Event()
-
-    def restore() -> None:
-        while not done.wait(_RESTORE_S):
-            folder.restore()
-
-    thread = threading.Thread(target=restore, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
 
 
 def start_remote(launch: Launch, backend: Backend) -> None:

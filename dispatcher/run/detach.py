@@ -55,7 +55,7 @@ def _serve() -> None:
     handover = msgspec.json.decode(sys.stdin.buffer.read(), type=_Handover)
     manifest = read_manifest(open_filestore(handover.filestore))
     backend = handover.options.backend(manifest.experiment)
-    backend.folder.descriptor = handover.lock
+    backend.folder.inherit(handover.lock)
     with stop_on_signals() as stop:
         complete(Launch(manifest, backend, handover.options, handover.redis_password), stop)
 

@@ -22,7 +22,6 @@ from dispatcher.errors import DispatcherError
 
 _START_PATIENCE_S = 20.0
 _RESTART_GAP_S = 0.2
-_TIME_TO_LISTEN_S = 2.0
 # The server starts only once its lifeline is tied. Its configuration follows that first line.
 _WHEN_TIED = 'read -r _ && exec "$@"'
 _INSTALL = {
@@ -63,7 +62,7 @@ def _ways_to_install() -> str:
 
 
 class RedisServer:
-    """On `listen`, a socket's path or an address. It is started again, empty, whenever it dies."""
+    """A server on a socket's path or an address. It is started again, empty, whenever it dies."""
 
     def __init__(self, listen: Path | tuple[str, int], password: str | None = None) -> None:
         if not isinstance(listen, Path) and not password:
@@ -116,15 +115,6 @@ class RedisServer:
         last_lines = self._log.read().decode(errors="replace").splitlines()[-5:]
         raise DispatcherError("\n".join([f"{self._name} did not start:", *last_lines]))
 
-    def restore_socket(self) -> None:
-        """If its socket was removed, nobody new can reach it, and only a new server mends that."""
-        path = self._listen
-        if isinstance(path, Path) and path.parent.exists() and not path.exists():
-            with self._guard:
-                has_started = time.monotonic() - self._spawned_at > _TIME_TO_LISTEN_S
-                if has_started and self._process.returncode is None:
-                    os.killpg(self._process.pid, signal.SIGKILL)
-
     def _configuration(self) -> str:
         # No file has this name, so nothing is loaded from the working folder.
         lines = ['save ""', "appendonly no", f"dbfilename none-{os.urandom(8).hex()}"]
@@ -148,8 +138,7 @@ class RedisServer:
             pass_fds=[theirs],
             start_new_session=True,
         )
-        self._spawned_at = time.monotonic()
-        _wait_for_its_turn(self._process.pid)
+        _lower_priority(self._process.pid)
         fcntl.fcntl(theirs, fcntl.F_SETOWN, -self._process.pid)
         fcntl.fcntl(theirs, fcntl.F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(theirs, fcntl.F_SETFL, os.O_ASYNC)
@@ -173,8 +162,8 @@ class RedisServer:
                 self._spawn()
 
 
-def _wait_for_its_turn(pid: int) -> None:
-    """Or each heartbeat would hand it the core of a worker that is about to start a trial."""
+def _lower_priority(pid: int) -> None:
+    """Keep a heartbeat from giving the server the core on which a trial is about to start."""
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
             os.sched_setscheduler(pid, os.SCHED_BATCH, os.sched_param(0))

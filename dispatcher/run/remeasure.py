@@ -4,10 +4,8 @@ import contextlib
 import queue
 import secrets
 import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from subprocess import PIPE, Popen
 
 import msgspec
@@ -41,6 +39,7 @@ from dispatcher.store.registry import RunEntry
 from dispatcher.store.run_folder import RunFolder
 from measurer.shared.filestore import Filestore
 from measurer.shared.results import Outcome, Row
+from measurer.shared.scratch import scratch_folder
 from measurer.shared.tasks import MeasureTask
 
 Measurer = Popen[bytes]
@@ -156,7 +155,7 @@ def _measure_all(manifest: Manifest, store: Filestore, state: LedgerState) -> li
             idle.put(measurer)
 
     with contextlib.ExitStack() as stack:
-        recipe = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "recipe.json"
+        recipe = stack.enter_context(scratch_folder("recipe")) / "recipe.json"
         recipe.write_bytes(msgspec.json.encode(recipe_of(manifest)))
         command = [sys.executable, "-P", "-m", "measurer", "measure"]
         command += ["--filestore", store.url, "--recipe", str(recipe)]

@@ -1,12 +1,10 @@
 """Gives the loop its real surroundings: Redis, a fleet and the clock."""
 
 import contextlib
-import os
 import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -34,11 +32,16 @@ from dispatcher.store.ledger.writer import Superseded
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.pruning import prune
 from dispatcher.store.recipe import recipe_of
+from dispatcher.store.run_folder import RunFolder
 from dispatcher.store.status import Status
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
 from measurer.shared.recipe import BRIEFING_PATH, Briefing, RedisAddress
 
 _REBRIEF_S = 10.0
+_FOLDER_REMOVED = (
+    "something deleted the run's files in {}\n"
+    "  -> exclude that folder from whatever cleans /tmp, and run again to continue"
+)
 
 
 def serve(
@@ -64,7 +67,7 @@ def serve(
             most = backend.capacity(manifest.experiment).max_instances
             limited = replace(manifest, experiment=replace(manifest.experiment, max_instances=most))
             site = backend.open(manifest, store, redis_password)
-            status = _run(limited, store, work, site, backend.pace, stop, on_status)
+            status = _run(limited, store, work, site, backend, stop, on_status)
     except Superseded:
         raise
     except StoreDeleted:
@@ -103,12 +106,13 @@ def _run(
     store: Filestore,
     work: Work,
     site: Site,
-    pace: Pace,
+    backend: Backend,
     stop: threading.Event,
     on_status: Callable[[Status], None] | None,
 ) -> Status:
+    pace = backend.pace
     try:
-        with _redis(manifest, site) as (url, bus, restore_redis):
+        with _redis(manifest, site) as (url, bus):
             briefing = Briefing(
                 uid=manifest.uid,
                 recipe=recipe_of(manifest),
@@ -124,7 +128,7 @@ def _run(
             )
             store.write(BRIEFING_PATH, msgspec.json.encode(briefing))
             loop = Loop(manifest, store, work, site, bus, SystemClock(), pace, on_status=on_status)
-            ending = _tick_until_ending(loop, pace, stop, store, briefing, restore_redis)
+            ending = _tick_until_ending(loop, pace, stop, store, briefing, backend.folder)
             check_not_deleted(store)
             return loop.close(ending)
     except Superseded:
@@ -141,7 +145,7 @@ def _tick_until_ending(
     stop: threading.Event,
     store: Filestore,
     briefing: Briefing,
-    restore_redis: Callable[[], None],
+    folder: RunFolder,
 ) -> Ending:
     briefed_at = checked_at = time.monotonic()
     wait_s = 0.0
@@ -149,7 +153,8 @@ def _tick_until_ending(
         began = time.monotonic()
         if began - checked_at > 2 * pace.control_s:
             check_not_deleted(store)
-            restore_redis()
+            if folder.was_removed():
+                return Ending("stopped", _FOLDER_REMOVED.format(folder.path))
             checked_at = began
         if ending := loop.tick(wait_s):
             return ending
@@ -170,8 +175,8 @@ def _restore(briefing: Briefing, store: Filestore) -> None:
 
 
 @contextlib.contextmanager
-def _redis(manifest: Manifest, site: Site) -> Iterator[tuple[str, RedisBus, Callable[[], None]]]:
-    """Its URL, a bus to it, and a call that puts back what a cleaning of /tmp took of it."""
+def _redis(manifest: Manifest, site: Site) -> Iterator[tuple[str, RedisBus]]:
+    """Give the URL of the run's Redis, and a bus to it."""
     if url := manifest.experiment.redis_host:
         with contextlib.closing(RedisBus(url, site.redis_password, manifest.uid)) as bus:
             try:
@@ -181,7 +186,7 @@ def _redis(manifest: Manifest, site: Site) -> Iterator[tuple[str, RedisBus, Call
                     f"redis_host: cannot use {url}: {error}\n"
                     "  -> check the address and password, or drop the key for a private server"
                 ) from error
-            yield url, bus, lambda: _restore_password(site)
+            yield url, bus
             with contextlib.suppress(BusUnreachable):
                 bus.erase()
         return
@@ -191,10 +196,4 @@ def _redis(manifest: Manifest, site: Site) -> Iterator[tuple[str, RedisBus, Call
         contextlib.closing(RedisBus(server.url, site.redis_password, manifest.uid)) as bus,
     ):
         server.wait_until_listening()
-        yield server.url, bus, server.restore_socket
-
-
-def _restore_password(site: Site) -> None:
-    if site.password_file and site.redis_password and not os.path.exists(site.password_file):
-        with contextlib.suppress(OSError):
-            Path(site.password_file).write_text(site.redis_password)
+        yield server.url, bus

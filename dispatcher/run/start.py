@@ -64,7 +64,7 @@ def start(loaded: LoadedExperiment, options: Options, tell: Callable[[str], None
     _check_this_machine(experiment, backend, options.profile)
     if options.listed and (earlier := registry.check_reuse(backend.entry)):
         tell(f"The earlier results of this name stay in {earlier}")
-    if not _take_lock(backend):
+    if not backend.folder.try_lock():
         raise DispatcherError(
             f"another dispatcher is running {experiment.experiment} on this machine\n"
             "  -> follow it with `dispatcher status --watch`, or end it with `dispatcher stop`"
@@ -138,19 +138,6 @@ def _prepare(
             clear_fleet=lambda: _clear_fleet(backend),
             tell=tell,
         )
-
-
-def _take_lock(backend: Backend) -> bool:
-    folder = backend.folder
-    if not folder.try_lock():
-        return False
-    known = registry.find(backend.entry.name)
-    if known and known.has_process_here and backend.runs_trials_here:
-        with contextlib.suppress(OSError):  # `prepare` will say what is wrong with the filestore
-            status = read_status(backend.entry.open())
-            if status and not status.has_ended and folder.is_lock_removed_in_use():
-                folder.let_go()
-    return folder.descriptor is not None
 
 
 def _check_this_machine(experiment: Experiment, backend: Backend, profile: str | None) -> None:

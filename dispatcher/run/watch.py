@@ -9,7 +9,6 @@ from dispatcher.run.end import recounted
 from dispatcher.store.liveness import Liveness, is_renewed
 from dispatcher.store.manifest import find_manifest
 from dispatcher.store.registry import RunEntry
-from dispatcher.store.run_folder import RunFolder
 from dispatcher.store.status import Status, ended, read_status
 from measurer.shared.filestore import Filestore
 
@@ -28,8 +27,6 @@ class Watch:
         # The lock is read first: a loop writes its last status before it lets go.
         is_alive = self.entry.is_alive_here()
         status = read_status(self.store) or _from_the_ledger(self.store)
-        if is_alive is False and not status.has_ended:
-            is_alive = RunFolder(self.entry.filestore).is_lock_removed_in_use()
         if is_alive is None:
             is_alive = self._liveness.holds(status) or (
                 make_sure and is_renewed(self.store, status)

@@ -4,7 +4,6 @@
 run starts as a copy of. `slots/` has one create-only claim for each cron time that started a run.
 """
 
-import tempfile
 from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -17,6 +16,7 @@ from dispatcher.schedules.cron_times import Timetable
 from dispatcher.series.store import STAMP, Series
 from dispatcher.store.versioned import read_versioned
 from measurer.shared.filestore import Filestore, open_filestore
+from measurer.shared.scratch import scratch_folder
 
 FORMAT = 1
 
@@ -104,6 +104,6 @@ class ScheduleStore:
 
 
 def copy_file(path: str, source: Filestore, target: Filestore) -> None:
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder("schedule") as folder:
         source.download(path, Path(folder, "file"))
         target.upload(path, Path(folder, "file"))

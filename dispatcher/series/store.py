@@ -13,7 +13,6 @@ from dispatcher.series.summary import FORMAT, Summary
 from dispatcher.store import registry
 from dispatcher.store.ledger.segments import LedgerDamaged
 from dispatcher.store.manifest import Manifest, find_manifest
-from dispatcher.store.run_folder import RunFolder
 from dispatcher.store.status import Status, read_status
 from dispatcher.store.versioned import Damaged, read_versioned
 from measurer.shared.filestore import Filestore, open_filestore
@@ -118,5 +117,4 @@ def _has_died_here(name: str, store: Filestore) -> bool:
     if entry is None or entry.filestore != store.url or entry.is_alive_here() is not False:
         return False
     status = read_status(store)  # anew, since a loop writes its last one before it lets go
-    is_open = status is not None and not status.has_ended
-    return is_open and not RunFolder(entry.filestore).is_lock_removed_in_use()
+    return status is not None and not status.has_ended

@@ -4,13 +4,13 @@ import contextlib
 import hashlib
 import os
 import stat
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 from dispatcher.errors import UsageError
 from measurer.shared.archives import Archive, BadArchive, Member, pack, walk
 from measurer.shared.filestore import Filestore
+from measurer.shared.scratch import scratch_folder
 from measurer.shared.tasks import digest_of
 
 # Release 0.1.0 gave every input this date, so `make` took an old program for a fresh one.
@@ -54,8 +54,8 @@ def store_inputs(
     """Without `new_dates`, the archive keeps those that the files had when it was stored."""
     if path is None:
         return
-    with tempfile.TemporaryDirectory(prefix="inputs-") as scratch:
-        archive = Path(scratch) / "inputs.tar"
+    with scratch_folder("inputs") as scratch:
+        archive = scratch / "inputs.tar"
         if new_dates or not _is_whole(path, store, archive):
             pack({name: Path(source) for name, source in inputs.items()}, archive)
             store.upload(path, archive)

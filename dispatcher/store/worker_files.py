@@ -52,7 +52,7 @@ def check_refusals(store: Filestore) -> list[Refusal]:
         refusal = msgspec.json.decode(store.read(path), type=Refusal)
         if not path.endswith(CUT_OFF_SUFFIX):
             raise DispatcherError(
-                f"the worker on {refusal.instance} refused to start: {refusal.reason}"
+                f"the worker on {refusal.instance} cannot go on: {refusal.reason}"
             )
         cut_off.append(refusal)
         store.delete(path)

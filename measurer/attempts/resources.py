@@ -7,12 +7,11 @@ import shlex
 import stat
 import sys
 import tempfile
-import threading
-from collections.abc import Callable
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from measurer.errors import Unfit
+from measurer.errors import FilesDeleted, Unfit
 from measurer.files.builds import Builds
 from measurer.files.inputs import Inputs
 from measurer.files.storage import Storage
@@ -20,7 +19,7 @@ from measurer.files.watching import Watcher
 from measurer.processes.keepers import Keepers
 from measurer.shared.archives import Archive, walk
 from measurer.shared.filestore import Filestore
-from measurer.shared.removal import remove
+from measurer.shared.scratch import scratch_folder
 from measurer.shared.variables import SOCKET_VARIABLE
 
 if TYPE_CHECKING:
@@ -36,46 +35,38 @@ class Resources:
         parent = Path(parent or tempfile.gettempdir()).resolve()
         if self.user:
             _check_reachable(parent, self.user)
-        self.folder = Path(tempfile.mkdtemp(prefix="measure-worker-", dir=parent))
+        self._cleanup = contextlib.ExitStack()
+        self.folder = self._cleanup.enter_context(scratch_folder("worker", parent))
+        self._marker = self.folder / "in-use"
         self.socket = self.folder / "trials.sock"
         self.programs = self.folder / "bin"
         self.keepers = Keepers(self.folder, self.user)
         self.watcher = Watcher()
         self.inputs = Inputs(self._fetch, str(self.folder))
         self.builds = Builds(self._fetch, self.inputs, self.watcher, self.user)
-        self.listen_again: Callable[[], None] | None = None
         # Those that were not inherited. They stay out of the worker's own environment.
         self.secrets: dict[str, str] = {}
         self._guard: Guard | None = None
-        self._lock = threading.Lock()
-        self._is_closed = False
-        self.mend()
+        self._fill_folder()
 
-    def mend(self) -> None:
-        """Make the worker's folder what it should be, whatever has cleaned it."""
-        with self._lock:
-            if self._is_closed:
-                raise OSError("the worker is leaving")
-            mode = 0o711 if self.user else 0o700
-            for folder in (*reversed(self.folder.parents), self.folder):
-                if not folder.exists():
-                    folder.mkdir(mode, exist_ok=True)
-            # Its name is known by now, so another user could have made it.
-            if self.folder.lstat().st_uid != os.geteuid():
-                raise Unfit(f"{self.folder} now belongs to another user; run the experiment again")
-            self.folder.chmod(mode)
-            # A trial can call `measure-worker` even where that is not on PATH, as under pipx.
-            if not (shim := self.programs / "measure-worker").exists():
-                self.programs.mkdir(exist_ok=True)
-                python = shlex.quote(sys.executable)
-                shim.write_text(f'#!/bin/sh\nexec {python} -P -m measurer "$@"\n')
-                for path in (self.programs, shim):
-                    path.chmod(0o755)
-            if self.listen_again and not self.socket.exists():
-                self.listen_again()
+    def _fill_folder(self) -> None:
+        self.folder.chmod(0o711 if self.user else 0o700)
+        # A trial can call `measure-worker` even where that is not on PATH, as under pipx.
+        self.programs.mkdir()
+        shim = self.programs / "measure-worker"
+        shim.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m measurer "$@"\n')
+        for path in (self.programs, shim):
+            path.chmod(0o755)
+        # Inputs keep their dates. A cleaner that takes one for its age takes this older file too.
+        self._marker.touch()
+        os.utime(self._marker, (time.time(), 0))
+
+    def check_folder(self) -> None:
+        """Raise if files were deleted, since no later result could be trusted."""
+        if not os.access(self._marker, os.F_OK):
+            raise FilesDeleted(self.folder)
 
     def _fetch(self, path: str) -> Archive:
-        self.mend()
         return self.storage.open_archive(path, self.folder)
 
     def environment(self, secret: str | None) -> dict[str, str]:
@@ -108,12 +99,9 @@ class Resources:
             os.lchown(path, user.pw_uid, user.pw_gid)
 
     def close(self) -> None:
-        with self._lock:
-            self._is_closed = True
         self.keepers.close()
         self.builds.close()
-        with contextlib.suppress(OSError):
-            remove(str(self.folder))
+        self._cleanup.close()
 
 
 def _look_up(name: str) -> pwd.struct_passwd | None:

@@ -156,6 +156,7 @@ class Slot:
         if execution.task is execution.attempt.task:
             began_at += self._workspace.laying_out_s - laying_out_s
         outcome = self._run(execution)
+        self._resources.check_folder()
         if execution.guard:
             outcome = execution.guard.outcome(outcome)
         if execution.recipe.folder and not outcome.failure:
@@ -195,6 +196,10 @@ class Slot:
         return outcome
 
     def _blame_the_machine(self, error: Exception) -> Loss:
+        try:
+            self._resources.check_folder()
+        except Unfit as cause:
+            error = cause
         if isinstance(error, Unfit):
             self._monitor.refuse(str(error))
         elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):

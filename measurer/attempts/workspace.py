@@ -125,7 +125,6 @@ class Workspace:
             return not self._has_sentinels()
         if has_failed or self._lacks_files():
             return True
-        self._resources.mend()
         leave_sentinel(self._slot)
         return False
 
@@ -195,7 +194,6 @@ class Workspace:
             except OSError:
                 pass  # what the last attempt did to the folders is not this one's fault
         self.discard()
-        self._resources.mend()
         os.makedirs(self._slot, exist_ok=True)
         os.mkdir(places.root)
         os.chmod(self._slot, 0o711)

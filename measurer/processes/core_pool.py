@@ -15,7 +15,7 @@ from pathlib import Path
 
 import msgspec
 
-from measurer.processes.lock_folder import make_for_everyone
+from measurer.errors import FilesDeleted
 from measurer.processes.polling import next_look_s
 from measurer.shared.cores import Core, choose_cores, slots_on
 
@@ -165,9 +165,8 @@ class CorePool:
     def _lock(self, name: str) -> int | None:
         try:
             lock = _open_for_everyone(f"{self._folder}/{name}")
-        except FileNotFoundError:  # /tmp was cleaned
-            make_for_everyone(self._folder)
-            lock = _open_for_everyone(f"{self._folder}/{name}")
+        except FileNotFoundError:
+            raise FilesDeleted(self._folder) from None
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -12,11 +12,7 @@ _DEFAULT = "/tmp/measure-worker-locks"
 
 def lock_folder() -> Path:
     folder = Path(os.environ.get(VARIABLE) or _DEFAULT).absolute()
-    make_for_everyone(folder)
-    return folder
-
-
-def make_for_everyone(folder: Path) -> None:
     with contextlib.suppress(FileExistsError):
         folder.mkdir(parents=True)
         folder.chmod(0o1777)
+    return folder

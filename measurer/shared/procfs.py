@@ -53,21 +53,6 @@ def with_descendants(roots: Iterable[int]) -> list[int]:
     return found
 
 
-def started_seconds(pid: int) -> float | None:
-    """After boot. None means that it has ended, and nothing else: any other trouble is raised."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            fields = _after_name(file.read())
-    except (FileNotFoundError, ProcessLookupError):
-        return None
-    return None if fields[0] in DEAD else int(fields[19]) / os.sysconf("SC_CLK_TCK")
-
-
-def environment(pid: int) -> list[bytes]:
-    """Each `NAME=VALUE` that it was started with."""
-    return _read(f"{pid}/environ").split(b"\0")
-
-
 def states(pid: int) -> set[bytes]:
     """The letters that `ps` shows for the threads of a process."""
     return {state for thread in threads(pid) for state in _stat(f"{pid}/task/{thread}")[:1]}

@@ -16,7 +16,7 @@ import msgspec
 from measurer.attempts.monitor import StateMonitor
 from measurer.attempts.resources import Resources
 from measurer.control import server, sockets
-from measurer.errors import Unfit
+from measurer.errors import FilesDeleted, Unfit
 from measurer.processes.keeper import GRACE_S
 from measurer.processes.lock_folder import lock_folder
 from measurer.processes.polling import next_look_s
@@ -32,6 +32,7 @@ from measurer.shared.recipe import (
     Refusal,
 )
 from measurer.shared.results import Host
+from measurer.shared.scratch import hold
 from measurer.shared.worker_state import Loss
 from measurer.worker.briefings import read_briefing
 from measurer.worker.core_holders import find_holders
@@ -57,6 +58,7 @@ class WorkerOptions(msgspec.Struct, frozen=True, kw_only=True):
     slots: int | None
     cpus: frozenset[int] | None
     work_dir: Path | None
+    stop_without: Path | None  # the worker stops when this file is deleted
     trial_user: str | None
     watch_preemption: bool
 
@@ -127,6 +129,7 @@ class Worker:
         if monitor.cores.cpus is None:
             print("measure-worker: no CPU affinity here; trials run unpinned", file=sys.stderr)
         try:
+            hold(self._control_socket.parent)  # until the process ends
             self._open_sockets()
             self._in_background(self._start_work)
             if self._settings.watch_preemption:
@@ -147,24 +150,19 @@ class Worker:
         monitor, experiment = self._monitor, self._link.briefing.recipe.experiment
         operators = functools.partial(server.answer_operator, monitor, experiment, self._store.url)
         self._listen(self._control_socket, operators)
-        self._listen_to_trials()
-        self._resources.listen_again = self._listen_to_trials
-
-    def _listen_to_trials(self) -> None:
         self._listen(self._resources.socket, functools.partial(server.answer_trial, self._monitor))
         self._resources.give_to_trials(self._resources.socket)
 
-    def _restore_control_socket(self) -> None:
-        """After a cleaning of /tmp, `measure-worker pause` has to find this worker again."""
-        if not self._control_socket.exists():
-            experiment = self._link.briefing.recipe.experiment
-            answer = functools.partial(
-                server.answer_operator, self._monitor, experiment, self._store.url
-            )
-            with contextlib.suppress(OSError):
-                lock_folder()
-                listener = sockets.listen(self._control_socket)
-                self._in_background(functools.partial(server.serve, listener, answer))
+    def _check_folders(self) -> None:
+        if (path := self._settings.stop_without) and not path.exists():
+            self._monitor.leave("stopped", f"{path} was deleted")
+            return
+        try:
+            self._resources.check_folder()
+            if not self._control_socket.exists():  # the locks on cores have gone with it
+                raise FilesDeleted(self._control_socket.parent)
+        except FilesDeleted as error:
+            self._monitor.refuse(str(error))
 
     def _listen(self, path: Path, answer: Callable[[sockets.Message], sockets.Message]) -> None:
         try:
@@ -208,7 +206,7 @@ class Worker:
             return
         self._monitor.tick(self._link.briefing.orphan_s)
         self._resources.keepers.reap_foreign()
-        self._restore_control_socket()
+        self._check_folders()
         if self._monitor.cores.kept_out_s() > _QUIET_WAIT_S and not self._is_asking:
             self._is_asking = True
             self._in_background(self._ask_who_has_the_cores)

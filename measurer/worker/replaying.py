@@ -8,7 +8,6 @@ import sys
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -24,6 +23,7 @@ from measurer.shared.filestore import open_filestore
 from measurer.shared.messages import Abandoned, Captured, Ended
 from measurer.shared.replays import BUILD_AGAIN, Replay
 from measurer.shared.results import Host
+from measurer.shared.scratch import scratch_folder
 from measurer.shared.tasks import MeasureTask, Task
 from measurer.worker.replay_store import ReplayStore
 
@@ -33,9 +33,9 @@ _COULD_NOT_RUN = 3
 
 def replay(request: Replay, host: Host) -> int:
     """The exit status: 0 if the trial succeeded, and 1 if it failed."""
-    with tempfile.TemporaryDirectory(prefix="measure-worker-") as scratch:
-        store = ReplayStore(open_filestore(request.filestore), Path(scratch) / "stored")
-        resources = Resources(store, Path(scratch), None)
+    with scratch_folder("replay") as scratch:
+        store = ReplayStore(open_filestore(request.filestore), scratch / "stored")
+        resources = Resources(store, scratch, None)
         resources.builds.is_guest = True
         try:
             return _Replayer(request, host, store, resources).run()

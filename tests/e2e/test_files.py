@@ -90,10 +90,9 @@ def test_a_cleaned_disk_fails_no_trial_and_bends_no_number(lab, cleaner):
     lab.wait_for_starts(1)
     subprocess.run(cleaner, shell=True, cwd=scratch, check=True)
     lab.open_gate()
-    assert run.wait() == 0, lab.output_of(run)
-    rows = lab.rows()
-    assert [row["metrics"] for row in rows] == [{"files": 40}] * 4
-    assert sum(row["lost_attempts"] for row in rows) == 1
+    assert run.wait() == 3 and "something deleted its files" in lab.output_of(run)
+    lab.run()
+    assert [row["metrics"] for row in lab.rows()] == [{"files": 40}] * 4
     assert not list(scratch.glob("measure-*"))
 
 

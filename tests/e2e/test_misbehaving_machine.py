@@ -2,10 +2,11 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
-import stat
 import subprocess
+from pathlib import Path
 
 import psutil
 import pytest
@@ -28,30 +29,44 @@ def held_run(lab, trials=1):
     return run, RunFolder(str(lab.filestore))
 
 
-def test_a_run_goes_on_when_its_folders_in_tmp_are_cleaned(lab):
-    run, folder = held_run(lab, trials=3)
-    shutil.rmtree(folder.path)
-    shutil.rmtree(os.environ["MEASURE_WORKER_LOCK_DIR"], ignore_errors=True)
-    assert lab.status()["state"] == "running"
-    wait_until(lambda: folder.is_locked() and any(folder.workers.glob("*.json")))
-    wait_until((folder.path / "redis.sock").exists)
-    assert "lab" in subprocess.check_output(["measure-worker", "status"], text=True)
+@pytest.mark.parametrize("which", ["run", "locks", "scratch"])
+def test_a_run_stops_and_fails_no_trial_when_a_folder_of_it_is_deleted(lab, which):
+    lab.write(trials=3, max_lost_attempts=1, command=f"echo $PWD > $SYNC/work; {MARK}; {HOLD}")
+    run = lab.start(*ONE_CPU)
+    lab.wait_for_starts(1)
+    folder = {
+        "run": RunFolder(str(lab.filestore)).path,
+        "locks": Path(os.environ["MEASURE_WORKER_LOCK_DIR"]),
+        "scratch": next(p for p in Path(*lab.lines("work")).parents if p.match("measure-worker-*")),
+    }[which]
+    shutil.rmtree(folder, ignore_errors=True)
+    assert run.wait() == 3
+    assert re.search(f"something deleted .* files in {folder}", lab.output_of(run))
+    assert lab.processes() == [] and lab.status()["trials"]["failed"] == 0
     lab.open_gate()
-    assert run.wait() == 0
-    assert [(row["state"], row["attempts"]) for row in lab.rows()] == [("done", 1)] * 3
+    lab.run()
+    assert [row["state"] for row in lab.rows()] == ["done"] * 3
 
 
-def test_a_run_goes_on_when_its_scratch_folder_is_cleaned_too(lab):
-    (scratch := lab.folder / "scratch").mkdir()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TMPDIR", str(scratch))
-        run, folder = held_run(lab, trials=3)
-    for path in (folder.path, os.environ["MEASURE_WORKER_LOCK_DIR"], *scratch.iterdir()):
-        shutil.rmtree(path, ignore_errors=True)
+@pytest.mark.skipif(not shutil.which("systemd-tmpfiles"), reason="needs systemd's cleaner")
+def test_systemds_cleaner_leaves_a_running_experiment_alone(lab, monkeypatch):
+    (top := lab.folder / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(top))
+    monkeypatch.setenv("MEASURE_WORKER_LOCK_DIR", f"{top}/locks")
+    run, _ = held_run(lab, trials=2)
+    (top / "unheld").mkdir()
+    (top / "unheld/file").touch()
+    (rules := lab.folder / "tmpfiles.conf").write_text(f"e {top} - - - 0\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(run_folder, "_ROOT", top)
+        folder = RunFolder("somewhere")
+        assert folder.try_lock()
+    subprocess.run(["systemd-tmpfiles", "--clean", rules], check=True)
+    assert not (top / "unheld").exists() and not folder.was_removed()
+    folder.unlock()
     lab.open_gate()
     assert run.wait() == 0, lab.output_of(run)
-    assert [row["state"] for row in lab.rows()] == ["done"] * 3
-    assert lab.processes() == []
+    assert [(row["state"], row["attempts"]) for row in lab.rows()] == [("done", 1)] * 2
 
 
 def test_a_start_that_died_with_both_dispatcher_and_worker_gives_no_result(lab):
@@ -76,38 +91,57 @@ def test_a_start_that_died_with_both_dispatcher_and_worker_gives_no_result(lab):
     assert attempts[lab.lines()[1]] == 1
 
 
-def test_a_system_without_proc_has_no_holder_of_a_removed_lock(tmp_path, monkeypatch):
-    list_folder = os.listdir
-    monkeypatch.setattr(os, "listdir", lambda path: list_folder(f"{tmp_path}/none/{path}"))
-    assert not RunFolder(str(tmp_path)).is_lock_removed_in_use()
-
-
-@pytest.mark.parametrize("its_dispatcher", ["lives", "is dead"])
-def test_stop_finds_a_run_whose_folder_was_cleaned(lab, its_dispatcher):
+def test_a_worker_that_no_command_could_find_ends_itself(lab):
     run, folder = held_run(lab)
-    if its_dispatcher == "is dead":
-        run.kill()
-        run.wait()
-    shutil.rmtree(folder.path)
-    assert "Nothing of lab is left running" in dispatcher("stop", "lab").stderr
+    run.kill()
     run.wait()
-    assert lab.processes() == []
-    # Our own stop counts toward no limit.
+    shutil.rmtree(folder.path)
+    wait_until(lambda: not lab.processes())
+    lab.open_gate()
+    lab.run()
+    assert [row["state"] for row in lab.rows()] == ["done"]
+    # Such a stop counts toward no limit.
     records = Listing.of(registry.locate("lab").open()).records()
     assert {record.cause for record in records if isinstance(record, Lost)} <= {"stopped"}
 
 
-def test_stop_removes_folders_1200_deep_that_a_killed_worker_left(lab):
-    deep = "mkdir -p $(printf 'd/%.0s' {1..1200})"
-    lab.write(command=f"{deep}; pwd > $SYNC/work; {MARK}; {HOLD}")
-    run = lab.start(*ONE_CPU)
-    lab.wait_for_starts(1)
+def kill_everything(lab):
     # All are stopped first, so that none clears up after another.
     processes = lab.processes()
     for signal_number in (signal.SIGSTOP, signal.SIGKILL):
         for process in processes:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.send_signal(signal_number)
+    wait_until(lambda: all(is_gone(process.pid) for process in processes))
+
+
+def test_the_next_command_removes_what_a_killed_compare_left(lab, monkeypatch):
+    (scratch := lab.folder / "scratch").mkdir()
+    (foreign := scratch / "measure-worker-of-mine").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    hold = f"echo 1 >> {lab.sync}/starts; sleep 600"
+    with subprocess.Popen([*COMMAND, "compare", hold, f"{hold}0"]) as compare:
+        try:
+            lab.wait_for_starts(1)
+            before = set(scratch.iterdir())
+            (results,) = scratch.glob("measure-compare-*/*")
+            folder = RunFolder(str(results.resolve())).path
+            dispatcher("list")
+            assert set(scratch.iterdir()) == before and len(before) == 3 and folder.exists()
+        finally:
+            kill_everything(lab)
+            compare.kill()
+    dispatcher("list")
+    assert list(scratch.iterdir()) == [foreign] and not folder.exists()
+
+
+def test_stop_removes_folders_1200_deep_that_a_killed_worker_left(lab, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(lab.folder))  # or another test's command would remove them
+    deep = "mkdir -p $(printf 'd/%.0s' {1..1200})"
+    lab.write(command=f"{deep}; pwd > $SYNC/work; {MARK}; {HOLD}")
+    run = lab.start(*ONE_CPU)
+    lab.wait_for_starts(1)
+    kill_everything(lab)
     run.wait()
     (work,) = lab.lines("work")
     assert os.path.isdir(f"{work}/d")
@@ -132,20 +166,6 @@ def test_a_trial_whose_checkpoint_is_damaged_starts_over(lab):
     assert lab.lines("found") == []
     times = [snapshot["time_s"] for snapshot in row["snapshots"]]
     assert times == sorted(times) and times[-1] == pytest.approx(row["wall_s"])
-
-
-def test_a_lock_comes_back_in_a_root_that_is_private_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(run_folder, "_ROOT", tmp_path)
-    folder = RunFolder("somewhere")
-    assert folder.try_lock()
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, pass_fds=[folder.descriptor]):
-        assert not folder.is_lock_removed_in_use()
-        shutil.rmtree(tmp_path / f"dispatcher-{os.getuid()}")
-        assert folder.is_lock_removed_in_use()
-    folder.restore()
-    assert folder.is_locked()
-    assert stat.S_IMODE(folder.path.parent.stat().st_mode) == 0o700
-    folder.unlock()
 
 
 def test_emptied_derived_files_are_worked_out_again_and_harm_no_other(lab):

@@ -1,10 +1,7 @@
 import json
-import signal
-import subprocess
 
 import pytest
 
-from dispatcher.fleets.local import processes
 from dispatcher.fleets.local.fleet import LocalFleet
 from tests.measurer.stand_in import is_alive
 from tests.support.fleet_contract import FleetContract
@@ -20,7 +17,7 @@ class TestLocalFleet(FleetContract):
 
 
 @pytest.mark.parametrize(
-    ("error_s", "state"), [(0, "running"), (1, "running"), (-60, "stopped")], ids=str
+    ("error_s", "state"), [(0, "running"), (0.01, "stopped"), (-60, "stopped")], ids=str
 )
 def test_a_recorded_pid_is_the_worker_only_if_it_started_then(tmp_path, error_s, state):
     fleet = LocalFleet(tmp_path / "workers", str(tmp_path / "results"), slots=1)
@@ -35,13 +32,6 @@ def test_a_recorded_pid_is_the_worker_only_if_it_started_then(tmp_path, error_s,
         assert is_alive(record["pid"]) == (state == "stopped"), "a stranger is left alone"
     finally:
         fleet.teardown()
-
-
-def test_a_process_that_took_a_pid_a_moment_later_is_left_alone():
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as stranger:
-        found = processes.find(stranger.pid)
-        processes.Process(found.pid, found.started_s - 0.01).send(signal.SIGKILL)
-    assert stranger.returncode == 0
 
 
 def test_what_a_worker_leaves_behind_when_told_to_go_is_ended_too(tmp_path, monkeypatch):

@@ -13,7 +13,6 @@ from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
 from measurer.shared.cores import allowed_cpus
 from measurer.shared.filestore import Filestore
-from measurer.shared.recipe import BRIEFING_PATH
 
 
 class LocalBackend(Backend):
@@ -50,9 +49,7 @@ class LocalBackend(Backend):
         cpus = None if manifest.cpus is None else frozenset(manifest.cpus)
         slots = local_slots(manifest.experiment, cpus)
         fleet = LocalFleet(self.folder.workers, store.url, slots)
-        if store.exists(BRIEFING_PATH):  # an earlier launch may have left a worker
-            fleet.find_unrecorded()
-            fleet.remove_those_without(self.secrets(manifest.experiment))
+        fleet.remove_those_without(self.secrets(manifest.experiment))
         return Site(
             fleet=fleet,
             redis_bind=self.folder.path / "redis.sock",
@@ -62,19 +59,14 @@ class LocalBackend(Backend):
 
     def is_dispatcher_gone(self, status: Status | None) -> bool:
         """The lock is kept, so that no other dispatcher starts during the removal."""
-        folder = self.folder
-        if folder.descriptor is None and folder.try_lock() and folder.is_lock_removed_in_use():
-            folder.let_go()
-        return folder.descriptor is not None
+        return self.folder.descriptor is not None or self.folder.try_lock()
 
     def leftovers(self) -> tuple[str, ...]:
         fleet = LocalFleet(self.folder.workers, self.entry.filestore, slots=1)
-        fleet.find_unrecorded()
         return tuple(f"worker {vm.name}" for vm in fleet.observe() if vm.state is VmStatus.RUNNING)
 
     def remove(self) -> Removal:
         fleet = LocalFleet(self.folder.workers, self.entry.filestore, slots=1)
-        fleet.find_unrecorded()
         workers = tuple(f"worker {vm.name}" for vm in fleet.observe())
         left = fleet.teardown()
         if self.folder.descriptor is None:

@@ -6,21 +6,21 @@ Workers outlive a killed dispatcher, as VMs do, so each is written down for the 
 import contextlib
 import subprocess
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
+import psutil
 
 from dispatcher.config import Experiment, sizes_in
 from dispatcher.errors import UsageError
 from dispatcher.fleets.local import processes
 from dispatcher.fleets.protocol import Vm, VmStatus
 from dispatcher.planning.pools import MAIN, Pool
-from dispatcher.store.open_files import REMOVED, open_files
+from dispatcher.store.run_folder import remove_abandoned_run_folders
 from measurer.shared.cores import count_slots
 from measurer.shared.filestore import FolderStore
-from measurer.shared.removal import remove
+from measurer.shared.scratch import remove_abandoned_scratch
 from measurer.shared.user_locale import users_environment
 
 # -P keeps modules in the user's working folder from standing in for ours.
@@ -30,16 +30,30 @@ _CONSOLE_LINES = 20
 
 
 class Worker(msgspec.Struct, frozen=True):
-    """What is written down of one."""
+    """The record by which a later command finds a worker's process."""
 
     pid: int
     started_s: float
-    scratch: str
     format: int = 1
 
-    @property
-    def process(self) -> processes.Process:
-        return processes.recorded(self.pid, self.started_s)
+    def find(self) -> psutil.Process | None:
+        return processes.find(self.pid, self.started_s)
+
+
+def _recorded_workers(folder: Path) -> dict[str, Worker]:
+    workers = {}
+    for path in folder.glob("*.json"):
+        with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
+            workers[path.stem] = msgspec.json.decode(path.read_bytes(), type=Worker)
+    return workers
+
+
+def remove_abandoned_folders() -> None:
+    """Remove the temporary folders that killed commands and workers have left."""
+    remove_abandoned_scratch()
+    remove_abandoned_run_folders(
+        lambda path: any(map(Worker.find, _recorded_workers(path).values()))
+    )
 
 
 def local_slots(experiment: Experiment, cpus: frozenset[int] | None) -> int:
@@ -68,29 +82,15 @@ class LocalFleet:
         self._folder = folder
         self._filestore_url = filestore_url
         self._children: dict[str, subprocess.Popen[bytes]] = {}
-        self._workers: dict[str, Worker] = {}
-        for path in folder.glob("*.json"):
-            with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
-                self._workers[path.stem] = msgspec.json.decode(path.read_bytes(), type=Worker)
-
-    def find_unrecorded(self) -> None:
-        """A cleaning of /tmp takes the records, but each worker's output still names its log."""
-        folder = self._folder.resolve()
-        for pid, path in open_files(descriptor=1):
-            log = Path(path.removesuffix(REMOVED))
-            if log.parent == folder and (process := processes.find(pid)):
-                self._workers.setdefault(log.stem, Worker(*process, scratch=""))
+        self._workers = _recorded_workers(folder)
 
     def remove_those_without(self, secrets: Mapping[str, str]) -> None:
         """A worker of an earlier launch has the values of that launch's shell."""
         for name in [*self._workers] if secrets else ():
-            if self._workers[name].process.lacks(secrets):
+            if (process := self._workers[name].find()) and processes.lacks(process, secrets):
                 self._remove([name], _GRACE_S)
 
     def observe(self) -> tuple[Vm, ...]:
-        for name in self._workers:
-            if self._folder.parent.exists() and not (self._folder / f"{name}.json").exists():
-                self._record(name)
         return tuple(
             Vm(name, self.pools[0], VmStatus.RUNNING)
             if self._is_running(name)
@@ -121,13 +121,11 @@ class LocalFleet:
         """It has no threads, and the workers are meant to live on."""
 
     def _start(self, name: str) -> None:
-        # After a cleaning of /tmp, the root must come back as private as it was.
-        self._folder.parent.parent.mkdir(mode=0o700, exist_ok=True)
-        self._folder.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.mkdtemp(prefix="measure-worker-")
+        self._folder.mkdir(exist_ok=True)
         arguments = ["run", "--lane", self.pools[0].lane, "--filestore", self._filestore_url]
-        arguments += ["--instance", name, "--work-dir", scratch]
         with (self._folder / f"{name}.log").open("wb") as log:
+            # Once this folder is gone, no command could find the worker to end it.
+            arguments += ["--instance", name, "--stop-without", log.name]
             child = self._children[name] = subprocess.Popen(
                 [*_WORKER, *arguments],
                 stdin=subprocess.DEVNULL,
@@ -136,17 +134,13 @@ class LocalFleet:
                 env=users_environment(),
                 start_new_session=True,
             )
-        process = processes.find(child.pid)  # it may have failed already
-        self._workers[name] = Worker(child.pid, process.started_s if process else 0.0, scratch)
-        self._record(name)
-
-    def _record(self, name: str) -> None:
+        self._workers[name] = Worker(child.pid, processes.started_s(psutil.Process(child.pid)))
         FolderStore(self._folder).write(f"{name}.json", msgspec.json.encode(self._workers[name]))
 
     def _is_running(self, name: str) -> bool:
         if name in self._children:
             return self._children[name].poll() is None
-        return self._workers[name].process.is_running()
+        return self._workers[name].find() is not None
 
     def _cause_of_death(self, name: str) -> str:
         code = self._children[name].returncode if name in self._children else None
@@ -157,13 +151,13 @@ class LocalFleet:
         )
 
     def _remove(self, names: Sequence[str], grace_s: float) -> tuple[str, ...]:
-        if left := processes.end((self._workers[name].process for name in names), grace_s):
+        running = [process for name in names if (process := self._workers[name].find())]
+        if left := processes.end(running, grace_s):
             return tuple(f"process {process.pid}" for process in left)
         for name in names:
             if child := self._children.pop(name, None):
                 child.wait()
-            if scratch := self._workers.pop(name).scratch:
-                with contextlib.suppress(OSError):
-                    remove(scratch)
+            del self._workers[name]
             (self._folder / f"{name}.json").unlink(missing_ok=True)
+        remove_abandoned_scratch()
         return ()

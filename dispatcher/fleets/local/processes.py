@@ -1,64 +1,64 @@
-"""Knows a process again though pids are reused, and ends it with all that it started."""
+"""Recognises a process although pids are reused, and ends it with all that it started."""
 
 import contextlib
-import os
 import signal
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
 
-from measurer.shared import procfs
-
-# Release 0.1.0 recorded a start by way of the wall clock, which it read to the second.
-_SAME_START_S = 1.5
+import psutil
 
 
-class Process(NamedTuple):
-    pid: int
-    started_s: float  # after boot; with the pid, this names one process for ever
-
-    def is_running(self) -> bool:
-        return find(self.pid) == self
-
-    def lacks(self, variables: Mapping[str, str]) -> bool:
-        wanted = {os.fsencode(f"{name}={value}") for name, value in variables.items()}
-        return self.is_running() and not wanted.issubset(procfs.environment(self.pid))
-
-    def send(self, number: int) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            if self.is_running():
-                os.kill(self.pid, number)
+def started_s(process: psutil.Process) -> float:
+    """Seconds from boot to its start, which setting the clock does not change."""
+    return round(process.create_time() - psutil.boot_time(), 2)
 
 
-def find(pid: int) -> Process | None:
-    started_s = procfs.started_seconds(pid)
-    return None if started_s is None else Process(pid, started_s)
+def find(pid: int, start_s: float) -> psutil.Process | None:
+    """The process with this pid, if it started at that time and still runs."""
+    with contextlib.suppress(psutil.Error):
+        if started_s(process := psutil.Process(pid)) == start_s and _is_running(process):
+            return process
+    return None
 
 
-def recorded(pid: int, started_s: float) -> Process:
-    """The one that a record names, whether or not it still runs."""
-    found = find(pid)
-    if found and abs(found.started_s - started_s) < _SAME_START_S:
-        return found
-    return Process(pid, started_s)
+def lacks(process: psutil.Process, variables: Mapping[str, str]) -> bool:
+    try:
+        return not variables.items() <= process.environ().items()
+    except psutil.Error:
+        return True
 
 
-def end(processes: Iterable[Process], grace_s: float) -> list[Process]:
-    """End them with all that they started. Returns those that are still there."""
-    roots = list(filter(Process.is_running, processes))
-    family = list(filter(None, map(find, procfs.with_descendants(root.pid for root in roots))))
+def end(roots: Sequence[psutil.Process], grace_s: float) -> list[psutil.Process]:
+    """End these processes and their descendants. Returns those that are still there."""
+    family = list(roots)
     for root in roots:
-        root.send(signal.SIGTERM)
-        root.send(signal.SIGCONT)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            family += root.children(recursive=True)
+    _send(roots, signal.SIGTERM)
+    _send(roots, signal.SIGCONT)
     # A killed worker's keepers end its trials, so they are given their turn before the rest.
     for victims, patience_s in ((roots, grace_s), (family, 2.0)):
-        for process in _await_exit(victims, patience_s):
-            process.send(signal.SIGKILL)
+        _send(_await_exit(victims, patience_s), signal.SIGKILL)
     return _await_exit(family, 5.0)
 
 
-def _await_exit(processes: Sequence[Process], patience_s: float) -> list[Process]:
+def _send(processes: Iterable[psutil.Process], number: int) -> None:
+    """psutil checks each start time first, so a process that took over a pid gets no signal."""
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            process.send_signal(number)
+
+
+def _is_running(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _await_exit(processes: Sequence[psutil.Process], patience_s: float) -> list[psutil.Process]:
+    """`psutil.wait_procs` would wait for a zombie that its parent does not reap."""
     give_up_at = time.monotonic() + patience_s
-    while (alive := list(filter(Process.is_running, processes))) and time.monotonic() < give_up_at:
-        time.sleep(0.001)
+    while (alive := list(filter(_is_running, processes))) and time.monotonic() < give_up_at:
+        time.sleep(0.002)
     return alive

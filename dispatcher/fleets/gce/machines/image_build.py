@@ -4,7 +4,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +16,7 @@ from dispatcher.config.names import image_tag
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.gce.machines.images import dispatcher_image, worker_images
 from dispatcher.package import __version__, shipped
+from measurer.shared.scratch import scratch_folder
 
 ENGINES = ("docker", "podman", "buildah")
 
@@ -54,14 +54,14 @@ def build_images(
     arguments = {"PACKAGES": " ".join(packages), "VERSION": __version__}
     if base is not None:
         arguments["BASE"] = base
-    with tempfile.TemporaryDirectory(prefix="dispatcher-image-") as context:
-        _stage(Path(context))
+    with scratch_folder("image") as context:
+        _stage(context)
         for target, architecture, image in targets:
             _run(
                 [
                     *(engine, "build", "--platform", _PLATFORMS[architecture], "--target", target),
                     *(f"--build-arg={name}={value}" for name, value in arguments.items()),
-                    *("--tag", image, "--file", f"{context}/docker/Dockerfile", context),
+                    *("--tag", image, "--file", f"{context}/docker/Dockerfile", str(context)),
                 ],
                 remedy=_build_remedy(engine, architecture),
             )
