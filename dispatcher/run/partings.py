@@ -5,6 +5,7 @@ import time
 
 import msgspec
 
+from dispatcher.loop.tasks.work import Work
 from dispatcher.store.manifest import read_manifest
 from dispatcher.store.worker_files import parting_heartbeats
 from measurer.shared.filestore import Filestore
@@ -15,8 +16,6 @@ def take_in_partings(store: Filestore) -> bool:
     """Count it as a dispatcher would, and say whether there was any. None may be in charge."""
     if not (partings := dict(parting_heartbeats(store))):
         return False
-    from dispatcher.loop.tasks.work import Work
-
     work = Work(read_manifest(store), store, secrets.token_hex(8), time.time())
     for heartbeat in partings.values():
         work.counting.accept_parting(heartbeat)

@@ -13,6 +13,7 @@ from dispatcher.package import __version__
 from dispatcher.statistics.sequential.rules import least_repetitions
 from dispatcher.store import control
 from dispatcher.store.continuing import Continuation, continuation, describe_refusal, reopen
+from dispatcher.store.input_secrets import check_inputs
 from dispatcher.store.inputs import archive_path, digest_inputs, store_inputs
 from dispatcher.store.manifest import PATH, Manifest, create_manifest, find_manifest, write_manifest
 from dispatcher.store.recipe import recipe_of
@@ -41,8 +42,6 @@ def prepare(
     experiment, now = loaded.experiment, time.time()
     digests = digest_inputs(experiment.inputs, store.url)
     if experiment.secrets:
-        from dispatcher.store.input_secrets import check_inputs
-
         check_inputs(experiment)
     stored = None if restart else find_manifest(store)
     way = _continuation(loaded, stored, digests, store, retry_failed) if stored else Continuation()

@@ -1,6 +1,7 @@
 """`DISPATCHER_HOME`, which maps the names of experiments to their filestores."""
 
 import contextlib
+import difflib
 import os
 import re
 from collections.abc import Callable
@@ -281,8 +282,6 @@ def locate_anywhere(name: str, file: "Whereabouts | None", project: str | None) 
 
 
 def _unknown(name: str, remedy: str) -> UsageError:
-    import difflib
-
     if _is_listed(name):
         return UsageError(f"{home()}/{_FOLDER}/{name}.json is damaged\n  -> {remedy}")
     if kept := [entry.filestore for entry in unnamed() if entry.name == name]:

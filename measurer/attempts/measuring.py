@@ -7,6 +7,7 @@ from measurer.attempts.execution import Execution
 from measurer.attempts.metrics import MAX_METRICS_BYTES, parse_metrics
 from measurer.attempts.scripts import CannotStart
 from measurer.files.merging import move_into
+from measurer.harnesses.reading import failed_benchmarks, read_output
 from measurer.processes.readings import Limits, Reading
 from measurer.shared.causes import Cause, Failure
 from measurer.shared.recipe import Harness, Recipe
@@ -64,8 +65,6 @@ def read_harness(
     harness: Harness, reading: Reading, failure: Failure | None, beside: bytes = b""
 ) -> tuple[Metrics, Failure | None]:
     """The metrics in a command's output, or why there are none. `failure` is the command's."""
-    from measurer.harnesses.reading import failed_benchmarks, read_output
-
     output = reading.whole_stdout or reading.stdout
     if reading.cut == "output":
         return {}, Failure(

@@ -13,13 +13,6 @@ from measurer.shared.filestore import Filestore, FilestoreUnavailable
 
 _T = TypeVar("_T")
 
-_retry = tenacity.retry(
-    retry=tenacity.retry_if_exception_type(FilestoreUnavailable),
-    wait=tenacity.wait_exponential(multiplier=0.1, max=10),
-    stop=tenacity.stop_after_delay(600),
-    reraise=True,
-)
-
 
 class Storage:
     def __init__(self, store: Filestore) -> None:
@@ -73,10 +66,15 @@ class Storage:
     def _download(self, path: str, target: Path) -> None:
         self._patiently(lambda: self.store.download(path, target))
 
-    @_retry
     def _patiently(self, call: Callable[[], _T]) -> _T:
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(FilestoreUnavailable),
+            wait=tenacity.wait_exponential(multiplier=0.1, max=10),
+            stop=tenacity.stop_after_delay(600),
+            reraise=True,
+        )
         try:
-            return call()
+            return retrying(call)
         except PermissionError as error:
             raise Unfit(
                 f"cannot use {self.store.url}: {error}; "

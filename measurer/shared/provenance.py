@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 import msgspec
 
+from measurer.shared.masking import Masker
 from measurer.shared.recipe import Briefing
 from measurer.shared.results import Host
 from measurer.shared.tasks import digest_of
@@ -48,8 +49,6 @@ def with_provenance(host: Host, briefing: Briefing, environment: Mapping[str, st
 
 def _without(secrets: tuple[str, ...], environment: Mapping[str, str]) -> dict[str, str]:
     """Nor may one count as a part of another variable."""
-    from measurer.shared.masking import Masker
-
     masker = Masker({name: environment.get(name, "") for name in secrets})
     return {name: masker.name(value) for name, value in environment.items() if name not in secrets}
 

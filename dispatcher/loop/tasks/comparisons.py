@@ -3,9 +3,9 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
 from dispatcher.config import Experiment
+from dispatcher.loop.tasks.bisect_steps import Member, members_of_a_step
 from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.statistics.sequential.candidate import Candidate, Need
 from dispatcher.statistics.sequential.decisions import Decision, Gate
@@ -13,9 +13,6 @@ from dispatcher.statistics.sequential.rules import rule_of
 from dispatcher.store.ledger.records import Decided
 from dispatcher.store.status import ComparisonCounts
 from measurer.shared.results import Row
-
-if TYPE_CHECKING:
-    from dispatcher.loop.tasks.bisect_steps import Member
 
 
 class Combination:
@@ -43,8 +40,6 @@ class Comparisons:
         for members in cells.combinations:
             candidates: Mapping[int, Candidate | Member]
             if experiment.bisect_steps:
-                from dispatcher.loop.tasks.bisect_steps import members_of_a_step
-
                 baseline, *others = members
                 candidates = members_of_a_step(experiment, self._rule, cells[baseline], others)
             else:

@@ -6,6 +6,8 @@ import shlex
 from dataclasses import dataclass
 from typing import Any
 
+import yaml
+
 from gcp.emulator.guest.hardware import BootError
 
 _FILE_KEYS = {"path", "content", "permissions", "owner", "encoding"}
@@ -19,8 +21,6 @@ class CloudConfig:
 
 
 def parse_cloud_config(text: str) -> CloudConfig:
-    import yaml
-
     if text.partition("\n")[0].strip() != "#cloud-config":
         raise BootError("user-data does not start with #cloud-config")
     try:
