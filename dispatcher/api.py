@@ -63,7 +63,8 @@ class Run:
 
     def report(self) -> dict[str, Any]:
         """What `dispatcher report --json` prints, also in mid-run."""
-        from dispatcher.analysis.result import analyse, analysis_json
+        from dispatcher.analysis.result import analyse
+        from dispatcher.reporting.json_report import analysis_json
         from dispatcher.reporting.stored.loading import load_run_data
 
         state = self._watch.status().state

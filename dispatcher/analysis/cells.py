@@ -1,17 +1,23 @@
 """Sorts the values of finished trials into cells."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
+from typing import TypeVar
 
 from dispatcher.analysis.data import COST, RunData
 from dispatcher.statistics.failures import variant_failed
+from dispatcher.statistics.fewest import too_many_pairs
 from dispatcher.statistics.metrics import Metric, values_of
 from dispatcher.statistics.samples import Sample
 from measurer.shared.results import Row
 
 Where = tuple[tuple[str, str], ...]
+
+
+_Key = TypeVar("_Key")
+_Item = TypeVar("_Item")
 
 
 class Cell:
@@ -45,6 +51,17 @@ class Combination:
         if metric.better == "lower":
             return [*values, *[inf] * failures]
         return [*[-inf] * failures, *values]
+
+
+def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> defaultdict[_Key, list[_Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def compares_only_the_first(data: RunData, combinations: Sequence[Combination]) -> bool:
+    return data.baseline is None and too_many_pairs([len(each.cells) for each in combinations])
 
 
 def place_of(data: RunData, params: Mapping[str, str]) -> tuple[Where, str]:

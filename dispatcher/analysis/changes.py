@@ -5,9 +5,9 @@ from math import exp, fsum, log, nan
 
 from msgspec.structs import replace
 
+from dispatcher.analysis.cautions.kinds import CautionKind
 from dispatcher.analysis.cells import Cell, Combination
-from dispatcher.analysis.comparisons import MIRRORED, Comparison
-from dispatcher.reporting.wording import UNBOUNDED
+from dispatcher.analysis.comparisons import UNBOUNDED, Comparison
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import Ratio, ratio_of_medians
 from dispatcher.statistics.samples import median
@@ -50,7 +50,7 @@ def often_failed(failed: int, values: int) -> bool:
     return failed * ONE_FAILURE_IN > failed + values
 
 
-def is_spoilt(test: Comparison) -> bool:
+def has_many_failures(test: Comparison) -> bool:
     return often_failed(test.failed_a, test.n_a) or often_failed(test.failed_b, test.n_b)
 
 
@@ -59,13 +59,14 @@ def both_only_failed(test: Comparison) -> bool:
 
 
 def is_lost(test: Comparison) -> bool:
-    """The variant's trials succeed without this value of the baseline's, as if a benchmark errs."""
-    return test.median_a is None and test.median_b is not None and "missing values" in test.cautions
+    """Whether the variant's trials succeed, but lack a value that the baseline gives."""
+    is_missing = CautionKind.MISSING_VALUES in test.cautions
+    return is_missing and test.median_a is None and test.median_b is not None
 
 
 def size_of(test: Comparison) -> float:
     """What "largest change first" sorts by. A failure of one side is the largest."""
-    if is_spoilt(test):
+    if has_many_failures(test):
         return 0.0 if both_only_failed(test) else _FAILED
     if is_lost(test):
         return _FAILED
@@ -80,29 +81,9 @@ def spans_no_change(ratio: Ratio) -> bool:
     return ratio.interval is not None and ratio.interval[0] <= 1 <= ratio.interval[1]
 
 
-def turned(test: Comparison) -> Comparison:
-    """`b` against `a`, of a run with a fixed `trials`."""
-    ratio = Ratio(test.ratio, test.ratio_ci).inverted() if test.ratio else None
-    return replace(
-        test,
-        a=test.b,
-        b=test.a,
-        verdict=MIRRORED.get(test.verdict, test.verdict),
-        a12=None if test.a12 is None else 1 - test.a12,
-        n_a=test.n_b,
-        n_b=test.n_a,
-        median_a=test.median_b,
-        median_b=test.median_a,
-        failed_a=test.failed_b,
-        failed_b=test.failed_a,
-        ratio=ratio.value if ratio else None,
-        ratio_ci=ratio.interval if ratio else None,
-    )
-
-
 def with_failures_last(test: Comparison, metric: Metric, combination: Combination) -> Comparison:
     """Each of a few failures takes the worst value seen. A paired ratio counts them already."""
-    if test.pairs is not None or not (test.failed_a or test.failed_b) or is_spoilt(test):
+    if test.pairs is not None or not (test.failed_a or test.failed_b) or has_many_failures(test):
         return test
     samples = [combination.sample(variant, metric.name) for variant in (test.a, test.b)]
     if not all(samples):
@@ -110,14 +91,8 @@ def with_failures_last(test: Comparison, metric: Metric, combination: Combinatio
     worst = (max if metric.better == "lower" else min)([*samples[0], *samples[1]])
     a = sorted([*samples[0], *[worst] * test.failed_a])
     b = sorted([*samples[1], *[worst] * test.failed_b])
-    ratio = ratio_of_medians([(a, b)])
-    return replace(
-        test,
-        median_a=median(a),
-        median_b=median(b),
-        ratio=ratio.value if ratio else None,
-        ratio_ci=ratio.interval if ratio else None,
-    )
+    test = replace(test, median_a=median(a), median_b=median(b))
+    return test.with_ratio(ratio_of_medians([(a, b)]))
 
 
 def mean_of_intervals(tests: Sequence[Comparison]) -> Ratio | None:

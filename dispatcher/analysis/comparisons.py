@@ -1,13 +1,26 @@
-"""One pair of variants in one combination, on one metric."""
+"""The verdict on one pair of variants, on one metric."""
 
-from typing import Literal
+import sys
+from typing import Literal, Self
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
 
+from dispatcher.analysis.cautions.kinds import CautionKind
+from dispatcher.statistics.ratios import Ratio
 from dispatcher.statistics.sequential.decisions import Gate
 
+# The end of an interval that has none. JSON has no infinity, and in jq null is below any number.
+UNBOUNDED = sys.float_info.max
+
 Outcome = Literal[
-    "better", "worse", "no difference found", "too few trials", "within threshold", "undecided"
+    "better",
+    "worse",
+    "no difference found",
+    "too few trials",
+    "within threshold",
+    "undecided",
+    "withheld",
 ]
 
 WhyUndecided = Literal[
@@ -25,27 +38,63 @@ WhyUndecided = Literal[
 MIRRORED: dict[Outcome, Outcome] = {"better": "worse", "worse": "better"}
 
 
-class Comparison(Struct, frozen=True, kw_only=True, gc=False):
-    """`a` against `b`. Counts, medians and ratios are of values, which only successes give."""
+class Judgement(Struct, frozen=True, kw_only=True, gc=False):
+    """`a` against `b`, in one combination or across them."""
 
     metric: str
-    where: dict[str, str]
     a: str
     b: str
     verdict: Outcome  # what `a` is
     p_value: float | None = None  # None where nothing could be tested
     p_adjusted: float | None = None
+    ratio: float | None = None  # `a` over `b`
+    ratio_ci: tuple[float, float] | None = None
+    cautions: tuple[CautionKind, ...] = ()
+
+    @property
+    def estimate(self) -> Ratio | None:
+        return Ratio(self.ratio, self.ratio_ci) if self.ratio else None
+
+    @property
+    def winner(self) -> str | None:
+        return {"better": self.a, "worse": self.b}.get(self.verdict)
+
+    @property
+    def may_be_chance(self) -> bool:
+        return CautionKind.MANY_METRICS in self.cautions
+
+    def rival_of(self, variant: str) -> str:
+        return self.b if variant == self.a else self.a
+
+    def with_ratio(self, ratio: Ratio | None) -> Self:
+        value, interval = (ratio.value, ratio.interval) if ratio else (None, None)
+        return replace(self, ratio=value, ratio_ci=interval)
+
+    def seen_from(self, variant: str) -> Self:
+        """The same finding with this variant as `a`. Only a fixed `trials` needs it turned."""
+        return self if variant == self.a else self._turned()
+
+    def _turned(self) -> Self:
+        turned = replace(self, a=self.b, b=self.a, verdict=MIRRORED.get(self.verdict, self.verdict))
+        return turned.with_ratio(self.estimate.inverted() if self.estimate else None)
+
+
+class Comparison(Judgement, frozen=True, kw_only=True, gc=False):
+    """In one combination. Only successes give the values behind counts, medians and ratios.
+
+    The ratio is that of the medians or, under `trials: auto`, that of the typical pair.
+    """
+
+    where: dict[str, str]
     a12: float | None = None
     n_a: int = 0
     n_b: int = 0
     median_a: float | None = None
     median_b: float | None = None
-    ratio: float | None = None  # `a` over `b`: of the medians, or in the typical pair
-    ratio_ci: tuple[float, float] | None = None
     trials_needed: int | None = None  # of each variant, where there were too few
     failed_a: int = 0  # by its own doing
     failed_b: int = 0
-    cautions: tuple[str, ...] = ()  # the kind of each caveat that bears on it
+    why_withheld: CautionKind | UnsetType = UNSET
 
     # Only under `trials: auto`.
     pairs: int | None = None
@@ -55,8 +104,22 @@ class Comparison(Struct, frozen=True, kw_only=True, gc=False):
     difference: float | None = None  # `a` less `b`, where a value of 0 or less leaves no ratio
     difference_ci: tuple[float, float] | None = None
 
-    def rival_of(self, variant: str) -> str:
-        return self.b if variant == self.a else self.a
+    @property
+    def place(self) -> tuple[tuple[str, str], ...]:
+        return tuple(self.where.items())
 
-    def verdict_on(self, variant: str) -> Outcome:
-        return self.verdict if variant == self.a else MIRRORED.get(self.verdict, self.verdict)
+    def withheld(self, why: CautionKind) -> Self:
+        gate: Gate | None = "undecided" if self.gate else None
+        return replace(self, verdict="withheld", why_withheld=why, gate=gate, why_undecided=None)
+
+    def _turned(self) -> Self:
+        return replace(
+            super()._turned(),
+            a12=None if self.a12 is None else 1 - self.a12,
+            n_a=self.n_b,
+            n_b=self.n_a,
+            median_a=self.median_b,
+            median_b=self.median_a,
+            failed_a=self.failed_b,
+            failed_b=self.failed_a,
+        )

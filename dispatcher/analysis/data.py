@@ -1,19 +1,42 @@
-"""What a report is made from."""
+"""What an analysis and its views are made from."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
+from msgspec import Struct
+
+from dispatcher.config import Cells, Experiment
 from dispatcher.config.model import Revision
-from dispatcher.reporting.stored.builds import Build
-from dispatcher.reporting.stored.failures import Failure
+from dispatcher.config.sizes import axes_without_effect, machine_axes
 from dispatcher.statistics.sequential.decisions import Rule
+from dispatcher.statistics.sequential.rules import rule_of
 from dispatcher.statistics.units import benchmark_and_unit
 from dispatcher.store.ledger.records import Decided, FleetSample
 from measurer.shared.results import Row, SnapshotRow
 
 COST = "cost_usd"
+
+
+class Build(Struct, frozen=True, kw_only=True):
+    name: str
+    step: int  # from 1
+    params: dict[str, str]
+    reason: str | None  # why it failed
+    wall_s: float | None
+    cpu_s: float | None
+    max_rss_bytes: int | None
+    product_bytes: int | None
+    changed_nothing: bool = False  # in $BUILD
+
+
+class Failure(Struct):
+    reason: str
+    example: Row
+    log: list[str]  # the example's first and last lines
+    count: int = 0
+    is_mixed: bool = False  # their logs end in various ways
 
 
 @dataclass(frozen=True)
@@ -57,11 +80,38 @@ class RunData:
     live: Sequence[LiveCurve] = ()
     fleet: Sequence[FleetSample] = ()
     revisions: Mapping[str, Revision] = field(default_factory=dict)
+    has_file: bool = True  # `dispatcher compare` has none, so it cannot be continued
     source: str = ""  # the experiment file's text
     overrides: Sequence[str] = ()  # each `--set`
     seed: int = 0
     image: str | None = None
     versions: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, experiment: Experiment) -> Self:
+        """What the file alone says, before any trial has run."""
+        cells, is_auto = Cells(experiment), experiment.is_auto
+        return cls(
+            name=experiment.experiment,
+            description=experiment.description,
+            axes=cells.axes,
+            compare=experiment.compare,
+            variants=cells.values(experiment.compare) if experiment.compare else (),
+            values={axis: cells.values(axis) for axis in cells.axes},
+            baseline=experiment.baseline,
+            rule=rule_of(experiment, cells) if is_auto else None,
+            cells=cells if is_auto else (),
+            directions=experiment.metrics,
+            fixed_time=experiment.max_total_time is not None,
+            instrumented=experiment.instrument is not None,
+            harness=experiment.harness is not None,
+            axes_without_effect=axes_without_effect(experiment),
+            machine_axes=machine_axes(experiment),
+            total_trials=0 if is_auto else len(cells) * experiment.most_trials,
+            timeout_of=lambda params: experiment.settings_of(params).timeout or experiment.timeout,
+            revisions=experiment.revisions,
+            image=experiment.image,
+        )
 
     def kind_of(self, metric: str) -> str:
         """Metrics of one kind may share a mean."""

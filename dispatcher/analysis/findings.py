@@ -1,6 +1,5 @@
 """What the tests of a run find: within combinations, across them, and in ranks."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as copy_with
@@ -9,14 +8,17 @@ from math import exp, inf, isnan
 
 from msgspec.structs import replace
 
-from dispatcher.analysis.cautions.checker import Cautions
-from dispatcher.analysis.cells import Combination, Where, gather
+from dispatcher.analysis.cautions.checker import cautions_across
+from dispatcher.analysis.cautions.conditions import Sides
+from dispatcher.analysis.cautions.evidence import may_be_chance, may_depend_on_speed
+from dispatcher.analysis.cautions.kinds import CautionKind
+from dispatcher.analysis.cells import Combination, Where, gather, grouped
 from dispatcher.analysis.changes import mean_of_intervals
 from dispatcher.analysis.comparisons import Comparison
 from dispatcher.analysis.data import RunData
-from dispatcher.analysis.fixed import compare
+from dispatcher.analysis.fixed import compare, pairs_in
 from dispatcher.analysis.overall import Contest, Overall, judge
-from dispatcher.analysis.ranks import Friedman, Rank, Standing, friedman_of, rank, standings
+from dispatcher.analysis.ranks import Friedman, Rank, Score, friedman_of, rank, scores_in
 from dispatcher.analysis.sequential import Reading, comparisons_of
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import LARGEST_LOG, Ratio, ratio_of_medians
@@ -40,24 +42,27 @@ def of_fixed_trials(
     combinations: Sequence[Combination],
     untested: Collection[str] = (),
 ) -> Findings:
-    found, cautions = Findings(), Cautions(data, len(metrics))
+    found, pairs = Findings(), pairs_in(data, combinations, len(metrics))
     by_place = {each.where: each for each in combinations}
     for metric in metrics:
         if metric.name in untested:
             continue
-        comparisons = compare(data, metric, combinations, cautions)
-        places = {each.where: standings(metric, each) for each in combinations}
+        comparisons = compare(metric, pairs)
+        places = {each.where: scores_in(metric, each) for each in combinations}
         contests = [
-            _fixed_contest(data, metric, tests, by_place, places, cautions)
-            for tests in _by_pair(comparisons)
+            _fixed_contest(data, metric, tests, by_place, places) for tests in _by_pair(comparisons)
         ]
         found.comparisons += comparisons
         for each in judge(contests, partial(_ratio_of_medians, by_place), is_auto=False):
-            kinds = [kind for kind in each.cautions if kind != "many metrics"]
-            kinds += cautions.on_finding(each.p_adjusted)
+            kinds: list[CautionKind] = [
+                kind for kind in each.cautions if kind != CautionKind.MANY_METRICS
+            ]
+            kinds += [CautionKind.MANY_METRICS] * may_be_chance(data, each.p_adjusted, len(metrics))
             found.overall.append(replace(each, cautions=tuple(kinds)))
-        found.ranks += rank(metric, list(places.values()))
-        if test := friedman_of(metric, list(places.values())):
+        withheld = {test.place for test in comparisons if test.why_withheld}
+        fair = [scores for where, scores in places.items() if where not in withheld]
+        found.ranks += rank(metric, fair)
+        if test := friedman_of(metric, fair):
             found.friedman.append(test)
     return found
 
@@ -65,9 +70,9 @@ def of_fixed_trials(
 def of_auto_trials(
     data: RunData, metrics: Sequence[Metric], readings: Sequence[Reading]
 ) -> Findings:
-    found, cautions = Findings(), Cautions(data, len(metrics))
+    found = Findings()
     order = {metric.name: place for place, metric in enumerate(metrics)}
-    tests = [test for each in readings for test in comparisons_of(each, metrics, cautions)]
+    tests = [test for each in readings for test in comparisons_of(data, each, metrics)]
     found.comparisons = sorted(tests, key=lambda test: order[test.metric])
     summaries = {
         (summary.metric.name, each.where, each.variant): summary
@@ -79,8 +84,10 @@ def of_auto_trials(
     # Later blocks lack the variants that were decided.
     _, opening = gather(copy_with(data, rows=[row for row in data.rows if row.repetition <= first]))
     whole = [each for each in opening if all(len(c.rows) == first for c in each.cells.values())]
+    withheld = {(test.metric, test.place) for test in tests if test.why_withheld}
     for metric in metrics:
-        found.ranks += rank(metric, [standings(metric, each) for each in whole])
+        fair = [each for each in whole if (metric.name, each.where) not in withheld]
+        found.ranks += rank(metric, [scores_in(metric, each) for each in fair])
     contests = [_auto_contest(tests, summaries, first) for tests in _by_pair(found.comparisons)]
     found.overall += judge(contests, mean_of_intervals, is_auto=True)
     return found
@@ -92,10 +99,7 @@ def first_blocks(data: RunData) -> int | None:
 
 
 def _by_pair(comparisons: Iterable[Comparison]) -> Iterable[list[Comparison]]:
-    groups = defaultdict(list)
-    for test in comparisons:
-        groups[test.metric, test.a, test.b].append(test)
-    return groups.values()
+    return grouped(comparisons, lambda test: (test.metric, test.a, test.b)).values()
 
 
 def _fixed_contest(
@@ -103,35 +107,34 @@ def _fixed_contest(
     metric: Metric,
     tests: Sequence[Comparison],
     combinations: Mapping[Where, Combination],
-    places: Mapping[Where, Mapping[str, Standing]],
-    cautions: Cautions,
+    places: Mapping[Where, Mapping[str, Score]],
 ) -> Contest:
     tested = [test for test in tests if test.p_value is not None]
-    differences, ratios, cells = [], [], []
+    differences, ratios, sides = [], [], []
     for test in tested:
-        where = tuple(test.where.items())
-        a, b = combinations[where].cells[test.a], combinations[where].cells[test.b]
+        cells, scores = combinations[test.place].cells, places[test.place]
+        a, b = cells[test.a].rows, cells[test.b].rows
         # Quick trials end first, so the side that is behind would be judged by its quickest.
-        if data.state != "finished" and len(a.rows) != len(b.rows):
+        if test.why_withheld or (data.state != "finished" and len(a) != len(b)):
             continue
-        differences.append(_difference(metric, places[where][test.a], places[where][test.b]))
-        cells.append((a, b))
+        differences.append(_difference(metric, scores[test.a], scores[test.b]))
+        sides.append(Sides(data, a, b))
         if test.n_a and test.n_b:
             ratios.append(test.ratio or 0.0)
     return Contest(
         comparisons=tested or tests,
         differences=differences,
         ratios=ratios,
-        cautions=cautions.across(metric, cells) if len(cells) > 1 else (),
+        cautions=cautions_across(sides, depends_on_speed=may_depend_on_speed(data, metric)),
     )
 
 
-def _difference(metric: Metric, a: Standing, b: Standing) -> float:
-    if inf in (a.score, b.score):
+def _difference(metric: Metric, a: Score, b: Score) -> float:
+    if inf in (a.value, b.value):
         return 0.0 if a == b else inf if a > b else -inf
     if metric.better == "lower":
-        return relative_difference(a.score, b.score)
-    return relative_difference(-b.score, -a.score)
+        return relative_difference(a.value, b.value)
+    return relative_difference(-b.value, -a.value)
 
 
 def _ratio_of_medians(
@@ -140,7 +143,7 @@ def _ratio_of_medians(
     samples = []
     for test in tests:
         if test.n_a and test.n_b:
-            each = combinations[tuple(test.where.items())]
+            each = combinations[test.place]
             samples.append((each.sample(test.a, test.metric), each.sample(test.b, test.metric)))
     return ratio_of_medians(samples)
 
@@ -151,11 +154,11 @@ def _auto_contest(
     """Only the `first` pairs count, which run whatever they show, and only once all have ended.
 
     Later pairs exist or not according to the earlier ones. A gate stops soonest where a variant
-    was lucky, so over many combinations a variant would beat itself.
+    did well by chance, so over many combinations a variant would beat itself.
     """
     differences, ratios = [], []
-    for test in tests:
-        summary = summaries.get((test.metric, tuple(test.where.items()), test.a))
+    for test in (each for each in tests if not each.why_withheld):
+        summary = summaries.get((test.metric, test.place, test.a))
         if summary is None or (typical := _typical(summary.differences[:first])) is None:
             continue
         differences.append(typical)

@@ -3,32 +3,33 @@
 from collections.abc import Iterable, Sequence
 from itertools import combinations as every_pair
 
-from dispatcher.analysis.cautions.checker import Cautions
-from dispatcher.analysis.cells import Combination
+from dispatcher.analysis.cautions.checker import Checker
+from dispatcher.analysis.cautions.conditions import Sides
+from dispatcher.analysis.cells import Combination, compares_only_the_first
 from dispatcher.analysis.comparisons import Comparison, Outcome
 from dispatcher.analysis.data import RunData
-from dispatcher.statistics.fewest import too_many_pairs
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import ratio_of_medians
-from dispatcher.statistics.samples import Sample, median
+from dispatcher.statistics.samples import Sample
 from dispatcher.statistics.significance import ALPHA, a12, holm, p_values, smallest_p, trials_needed
 
-
-def compares_only_the_first(data: RunData, combinations: Sequence[Combination]) -> bool:
-    return data.baseline is None and too_many_pairs([len(each.cells) for each in combinations])
+Pair = tuple[Combination, str, str, Checker]
 
 
-def compare(
-    data: RunData, metric: Metric, combinations: Sequence[Combination], cautions: Cautions
-) -> list[Comparison]:
-    """All of one metric's tests, over every pair and combination, are one family for Holm."""
+def pairs_in(data: RunData, combinations: Sequence[Combination], metrics: int) -> list[Pair]:
+    """The variants that are compared with each other, on each of so many `metrics`."""
     only_first = compares_only_the_first(data, combinations)
-    pairs = [
-        (each, a, b, _scores(each, a, b, metric))
+    return [
+        (each, a, b, Checker(Sides(data, each.cells[a].rows, each.cells[b].rows), metrics))
         for each in combinations
         for a, b in _pairs(list(each.cells), data.baseline, only_first)
     ]
-    testable = [scores for *_, scores in pairs if scores]
+
+
+def compare(metric: Metric, pairs: Sequence[Pair]) -> list[Comparison]:
+    """All of one metric's tests, over every pair and combination, are one family for Holm."""
+    scored = [_scores(each, a, b, metric) for each, a, b, _ in pairs]
+    testable = [scores for scores in scored if scores]
     raw = p_values(testable)
     # Holm is monotone, so the best that each test could give bounds what any outcome could give.
     best_case = holm([smallest_p(len(first), len(second)) for first, second in testable])
@@ -36,7 +37,7 @@ def compare(
     needed = trials_needed(len(pairs))
 
     comparisons = []
-    for each, a, b, scores in pairs:
+    for (each, a, b, checker), scores in zip(pairs, scored, strict=True):
         p_value = p_adjusted = effect = None
         verdict: Outcome = "too few trials"
         if scores:
@@ -46,34 +47,22 @@ def compare(
                 verdict = "better" if (effect > 0.5) == (metric.better == "higher") else "worse"
             elif lowest_possible < ALPHA:
                 verdict = "no difference found"
-        first, second = each.sample(a, metric.name), each.sample(b, metric.name)
-        ratio = ratio_of_medians([(first, second)]) if first and second else None
-        sides = cautions.conditions(each.cells[a]), cautions.conditions(each.cells[b])
-        comparisons.append(
-            Comparison(
-                metric=metric.name,
-                where=dict(each.where),
-                a=a,
-                b=b,
-                verdict=verdict,
-                p_value=p_value,
-                p_adjusted=p_adjusted,
-                a12=effect,
-                n_a=len(first),
-                n_b=len(second),
-                median_a=median(first) if first else None,
-                median_b=median(second) if second else None,
-                ratio=ratio.value if ratio else None,
-                ratio_ci=ratio.interval if ratio else None,
-                trials_needed=needed if verdict == "too few trials" else None,
-                failed_a=each.cells[a].own_failures,
-                failed_b=each.cells[b].own_failures,
-                cautions=(
-                    *cautions.on(metric, sides, (first, second)),
-                    *cautions.on_finding(p_adjusted),
-                ),
-            )
+        test = Comparison(
+            metric=metric.name,
+            where=dict(each.where),
+            a=a,
+            b=b,
+            verdict=verdict,
+            p_value=p_value,
+            p_adjusted=p_adjusted,
+            a12=effect,
+            trials_needed=needed if verdict == "too few trials" else None,
+            failed_a=each.cells[a].own_failures,
+            failed_b=each.cells[b].own_failures,
         )
+        samples = each.sample(a, metric.name), each.sample(b, metric.name)
+        ratio = ratio_of_medians([samples]) if all(samples) else None
+        comparisons.append(checker.checked(test.with_ratio(ratio), metric, samples))
     return comparisons
 
 

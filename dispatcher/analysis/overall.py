@@ -4,28 +4,20 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from msgspec import Struct
-
-from dispatcher.analysis.comparisons import MIRRORED, Comparison, Outcome
+from dispatcher.analysis.cautions.kinds import CautionKind
+from dispatcher.analysis.comparisons import MIRRORED, Comparison, Judgement, Outcome
 from dispatcher.statistics.across import combinations_needed, geometric_mean, signed_rank
 from dispatcher.statistics.ratios import Ratio
 from dispatcher.statistics.significance import ALPHA, holm
 
 
-class Overall(Struct, frozen=True, kw_only=True):
-    metric: str
-    a: str
-    b: str
-    verdict: Outcome  # what `a` is
+class Overall(Judgement, frozen=True, kw_only=True, gc=False):
+    """Its ratio is the geometric mean over the combinations in which both have a value."""
+
     test: Literal["signed rank", "unanimous"]
-    p_value: float | None
-    p_adjusted: float | None
-    ratio: float | None  # the geometric mean of `a` over `b`, where both have a value
-    ratio_ci: tuple[float, float] | None
     combinations: int  # that the verdict rests on
     combinations_in_ratio: int
     combinations_needed: int | None  # for the signed-rank test, where there were too few
-    cautions: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +28,7 @@ class Contest:
     differences: Sequence[float]  # one for each that counts; above 0 where `a` did worse
     ratios: Sequence[float]
     may_be_tested: bool = True
-    cautions: Sequence[str] = ()  # further to those of the comparisons
+    cautions: Sequence[CautionKind] = ()  # further to those of the comparisons
 
 
 def judge(
@@ -56,6 +48,7 @@ def judge(
     for contest, test, corrected in zip(contests, tests, adjusted, strict=True):
         comparisons = contest.comparisons
         verdicts = {each.verdict for each in comparisons}
+        fair = [each for each in comparisons if not each.why_withheld]
         verdict: Outcome = "undecided" if is_auto else "too few trials"
         p_value: float | None
         p_adjusted: float | None
@@ -67,12 +60,12 @@ def judge(
                 verdict = "no difference found"
         else:
             p_value = p_adjusted = None
-            ratio = mean_ratio(comparisons)
+            ratio = mean_ratio(fair)
             if len(verdicts) == 1:
                 # A claim about every combination is as sure as its weakest part.
                 weakest = max(comparisons, key=lambda each: each.p_value or 0)
                 verdict, p_value, p_adjusted = weakest.verdict, weakest.p_value, weakest.p_adjusted
-        in_ratio = len(contest.ratios) if test else sum(bool(each.ratio) for each in comparisons)
+        in_ratio = len(contest.ratios) if test else sum(bool(each.ratio) for each in fair)
         is_short = len(comparisons) > 1 and len(contest.differences) < needed
         kinds = [*(kind for each in comparisons for kind in each.cautions), *contest.cautions]
         if test and verdict in MIRRORED and _points_the_other_way(verdict, contest, verdicts):
@@ -80,7 +73,7 @@ def judge(
             if is_auto and verdict not in verdicts:
                 verdict = "undecided"
             else:
-                kinds.append("mixed outcomes")
+                kinds.append(CautionKind.MIXED_OUTCOMES)
         yield Overall(
             metric=comparisons[0].metric,
             a=comparisons[0].a,
@@ -89,16 +82,14 @@ def judge(
             test="signed rank" if test else "unanimous",
             p_value=p_value,
             p_adjusted=p_adjusted,
-            ratio=ratio.value if ratio else None,
-            ratio_ci=ratio.interval if ratio else None,
             combinations=len(contest.differences if test else comparisons),
             combinations_in_ratio=in_ratio if ratio else 0,
             combinations_needed=needed if is_short else None,
             cautions=tuple(dict.fromkeys(kinds)),
-        )
+        ).with_ratio(ratio)
 
 
 def _points_the_other_way(verdict: Outcome, contest: Contest, verdicts: Collection[str]) -> bool:
-    """Some combination does, or the mean of the differences, in which a failure outweighs all."""
+    """Whether a combination opposes the verdict, or the mean does. A failure outweighs all."""
     total = sum(contest.differences) * (1 if verdict == "worse" else -1)
     return MIRRORED[verdict] in verdicts or total < 0

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dispatcher.analysis.cells import grouped
 from dispatcher.analysis.findings import first_blocks
 from dispatcher.analysis.ranks import Friedman
 from dispatcher.analysis.result import Analysis
@@ -14,7 +15,6 @@ from dispatcher.statistics.failures import machine_failed
 from dispatcher.statistics.metrics import Metric, values_of
 from dispatcher.statistics.sequential.benchmarks import benchmarks_with
 from dispatcher.statistics.units import benchmark_and_unit
-from dispatcher.wording import counted
 from measurer.shared.results import BENCHMARK_ERROR, Row
 
 # Of variants, benchmarks and blocks. With two benchmarks no ranks could ever be told apart.
@@ -24,22 +24,20 @@ MOST_VARIANTS = 30
 
 class Ranking(NamedTuple):
     name: str  # a metric, or a harness's unit
-    over: str
+    over: int  # combinations, or a harness's benchmarks
     means: Mapping[str, float]  # by variant, the best first
     independent: int  # how many rankings the critical difference may count on
     friedman: Friedman | None = None
+    blocks: int = 0  # only with a harness
 
 
 def rankings(analysis: Analysis, metrics: Sequence[Metric]) -> Iterator[Ranking]:
     """Across a harness's benchmarks for each unit, and otherwise across the combinations."""
     if not FEWEST <= len(analysis.variants) <= MOST_VARIANTS:
         return
-    kinds: dict[tuple[str, str], list[Metric]] = defaultdict(list)
-    for metric in metrics:
-        kinds[analysis.data.kind_of(metric.name), metric.better].append(metric)
-    tests, ranks = {test.metric: test for test in analysis.friedman}, defaultdict(list)
-    for rank in analysis.ranks:
-        ranks[rank.metric].append(rank)
+    kinds = grouped(metrics, lambda metric: (analysis.data.kind_of(metric.name), metric.better))
+    tests = {test.metric: test for test in analysis.friedman}
+    ranks = grouped(analysis.ranks, lambda rank: rank.metric)
     for (unit, _), group in kinds.items():
         if len(group) > 1 and (found := _of_a_suite(analysis, unit, group)):
             yield found
@@ -47,7 +45,7 @@ def rankings(analysis: Analysis, metrics: Sequence[Metric]) -> Iterator[Ranking]
         for name in (metric.name for metric in group):
             if len(own := ranks[name]) >= FEWEST and (number := own[0].combinations) >= FEWEST:
                 means = {rank.variant: rank.mean_rank for rank in own}
-                yield Ranking(name, counted(number, "combination"), means, number, tests.get(name))
+                yield Ranking(name, number, means, number, tests.get(name))
 
 
 def _of_a_suite(analysis: Analysis, unit: str, metrics: Sequence[Metric]) -> Ranking | None:
@@ -77,8 +75,7 @@ def _of_a_suite(analysis: Analysis, unit: str, metrics: Sequence[Metric]) -> Ran
     if (independent := min(benchmarks, len(means))) < FEWEST:
         return None
     order = sorted(zip(variants, np.mean(means, axis=0).tolist(), strict=True), key=lambda x: x[1])
-    over = f"{counted(benchmarks, 'benchmark')} in {counted(len(means), 'block')}"
-    return Ranking(unit, over, dict(order), independent)
+    return Ranking(unit, benchmarks, dict(order), independent, blocks=len(means))
 
 
 def _scores(row: Row, metrics: Sequence[Metric]) -> list[float]:

@@ -18,10 +18,10 @@ from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.samples import median
 
 
-class Standing(NamedTuple):
-    """Of a variant in one combination. The smaller is the better."""
+class Score(NamedTuple):
+    """How a variant did in one combination. The smaller is the better."""
 
-    score: float  # infinite if the median trial failed
+    value: float  # infinite if the median trial failed
     failing: float = 0.0  # in that case, the share of the trials that failed
 
 
@@ -39,7 +39,7 @@ class Friedman(Struct, frozen=True, kw_only=True):
     combinations: int
 
 
-def standings(metric: Metric, combination: Combination) -> dict[str, Standing]:
+def scores_in(metric: Metric, combination: Combination) -> dict[str, Score]:
     """By median, with failures last. There are none where no trial gave the metric."""
     if not any(combination.sample(variant, metric.name) for variant in combination.cells):
         return {}
@@ -48,18 +48,18 @@ def standings(metric: Metric, combination: Combination) -> dict[str, Standing]:
     for variant, cell in combination.cells.items():
         if scores := combination.scores(variant, metric):
             score = sign * median(scores)
-            found[variant] = Standing(score, cell.own_failures / len(scores) if score == inf else 0)
+            found[variant] = Score(score, cell.own_failures / len(scores) if score == inf else 0)
     return found
 
 
-def rank(metric: Metric, places: Sequence[Mapping[str, Standing]]) -> list[Rank]:
+def rank(metric: Metric, places: Sequence[Mapping[str, Score]]) -> list[Rank]:
     complete = _complete(places)
     totals: dict[str, float] = defaultdict(float)
     sums: dict[str, float] = defaultdict(float)  # orders variants with the same mean rank
     for place in complete:
         for variant, value in _ranks(place).items():
             totals[variant] += value
-            sums[variant] += 0 if isinf(place[variant].score) else place[variant].score
+            sums[variant] += 0 if isinf(place[variant].value) else place[variant].value
     return [
         Rank(
             metric=metric.name,
@@ -71,7 +71,7 @@ def rank(metric: Metric, places: Sequence[Mapping[str, Standing]]) -> list[Rank]
     ]
 
 
-def friedman_of(metric: Metric, places: Sequence[Mapping[str, Standing]]) -> Friedman | None:
+def friedman_of(metric: Metric, places: Sequence[Mapping[str, Score]]) -> Friedman | None:
     """None with two variants, or with too few combinations for its approximation."""
     complete = _complete(places)
     if len(complete) < combinations_needed(1) or len(complete[0]) < 3:
@@ -85,11 +85,11 @@ def friedman_of(metric: Metric, places: Sequence[Mapping[str, Standing]]) -> Fri
     )
 
 
-def _complete(places: Sequence[Mapping[str, Standing]]) -> list[Mapping[str, Standing]]:
+def _complete(places: Sequence[Mapping[str, Score]]) -> list[Mapping[str, Score]]:
     """A combination that lacks a variant is left out, since it would flatter the others."""
     entrants = {variant for place in places for variant in place}
     return [place for place in places if len(place) == len(entrants) > 1]
 
 
-def _ranks(place: Mapping[str, Standing]) -> dict[str, float]:
+def _ranks(place: Mapping[str, Score]) -> dict[str, float]:
     return dict(zip(place, mid_ranks(list(place.values())), strict=True))

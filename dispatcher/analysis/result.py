@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
-from dispatcher.analysis.cautions.run_facts import Caveat, find_caveats
+from dispatcher.analysis.cautions.checker import cautions_of_run
+from dispatcher.analysis.cautions.kinds import CautionKind
+from dispatcher.analysis.cautions.run_facts import RunFacts
 from dispatcher.analysis.cells import Combination, gather
 from dispatcher.analysis.changes import largest_changes
-from dispatcher.analysis.comparisons import Comparison
+from dispatcher.analysis.comparisons import Comparison, Judgement
 from dispatcher.analysis.data import COST, RunData
 from dispatcher.analysis.findings import of_auto_trials, of_fixed_trials
 from dispatcher.analysis.overall import Overall
@@ -18,11 +18,7 @@ from dispatcher.analysis.ranks import Friedman, Rank
 from dispatcher.analysis.sequential import gate_of, read_pairs
 from dispatcher.analysis.solving import Solved, solved_by
 from dispatcher.statistics.metrics import Metric, choose_metrics
-from dispatcher.statistics.samples import median
 from dispatcher.statistics.sequential.decisions import Gate
-from dispatcher.statistics.significance import ALPHA
-
-JSON_VERSION = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,16 +33,34 @@ class Analysis:
     friedman: Sequence[Friedman]
     solved: Sequence[Solved]
     gate: Gate | None  # of the whole run
-    caveats: Sequence[Caveat]
+    cautions: Sequence[CautionKind]  # of the run, and of any of its verdicts
+    facts: RunFacts  # what those cautions rest on
     untested: Mapping[str, float]  # metrics that were passed over, with their largest change
 
     @property
     def done(self) -> int:
-        return sum(cell.done for each in self.combinations for cell in each.cells.values())
+        return self.facts.done
 
     @property
     def failed(self) -> int:
-        return sum(cell.failed for each in self.combinations for cell in each.cells.values())
+        return sum(cell.failed for cell in self.facts.cells)
+
+    @property
+    def baseline(self) -> str | None:
+        """The file's, or else the first variant that was compared. None if none was."""
+        if self.comparisons and self.data.baseline is not None:
+            return self.data.baseline
+        compared = {name for test in self.comparisons for name in (test.a, test.b)}
+        return next((variant for variant in self.variants if variant in compared), None)
+
+    @property
+    def regressions(self) -> list[Judgement]:
+        baseline, tests = self.baseline, [*self.comparisons, *self.overall]
+        return [test for test in tests if baseline is not None and test.winner == baseline]
+
+    @property
+    def has_regression(self) -> bool:
+        return bool(self.regressions) if self.gate is None else self.gate == "fail"
 
 
 def analyse(data: RunData, most_tested: int | None = None) -> Analysis:
@@ -63,7 +77,7 @@ def analyse(data: RunData, most_tested: int | None = None) -> Analysis:
         decided = choose_metrics(data, sorted(names))
         metrics = (*decided, *(replace(m, compared=False) for m in metrics if m.name not in names))
         findings = of_auto_trials(data, decided, readings)
-        gate = gate_of(readings) if data.rule.gate else None
+        gate = gate_of(readings, findings.comparisons) if data.rule.gate else None
     else:
         compared = [each for each in metrics if each.compared]
         if most_tested is not None and len(compared) > most_tested and len(variants) > 1:
@@ -71,6 +85,7 @@ def analyse(data: RunData, most_tested: int | None = None) -> Analysis:
             sizes = largest_changes(compared, combinations, baseline)
             untested = dict(sorted(sizes.items(), key=lambda item: -item[1])[most_tested:])
         findings = of_fixed_trials(data, compared, combinations, untested)
+    facts = RunFacts(data, metrics, combinations)
     return Analysis(
         data=data,
         variants=variants,
@@ -82,7 +97,8 @@ def analyse(data: RunData, most_tested: int | None = None) -> Analysis:
         friedman=findings.friedman,
         solved=solved_by(data, variants, combinations),
         gate=gate,
-        caveats=find_caveats(data, metrics, combinations, findings),
+        cautions=cautions_of_run(facts, [*findings.comparisons, *findings.overall]),
+        facts=facts,
         untested=untested,
     )
 
@@ -94,43 +110,3 @@ def _with_cost_like_time(metrics: Sequence[Metric]) -> tuple[Metric, ...]:
     at = [metric.name for metric in others].index("wall_s")
     cost = Metric(name=COST, better="lower", assumed=False, compared=others[at].compared)
     return (*others[: at + 1], cost, *others[at + 1 :])
-
-
-def analysis_json(analysis: Analysis) -> dict[str, Any]:
-    """What `dispatcher report --json` prints. What is unknown is null, never NaN."""
-    data = analysis.data
-    document: dict[str, Any] = msgspec.to_builtins(
-        {
-            "version": JSON_VERSION,
-            "experiment": data.name,
-            "state": data.state,
-            "emulated": data.emulated,
-            "compare": data.compare,
-            "alpha": ALPHA,
-            "baseline": data.baseline,
-            "revisions": {value: each.commit for value, each in data.revisions.items()},
-            "subjects": {each.commit: each.subject for each in data.revisions.values()},
-            "threshold": data.rule.threshold if data.rule else None,
-            "gate": analysis.gate,
-            "metrics": list(analysis.metrics),
-            "comparisons": analysis.comparisons,
-            "overall": analysis.overall,
-            "ranks": analysis.ranks,
-            "friedman": analysis.friedman,
-            "solved": analysis.solved,
-            "builds": list(data.builds),
-            "cells": [
-                {
-                    "where": dict(each.where),
-                    "variant": variant if data.compare else None,
-                    "done": cell.done,
-                    "failed": cell.failed,
-                    "medians": {name: median(sample) for name, sample in cell.samples.items()},
-                }
-                for each in analysis.combinations
-                for variant, cell in each.cells.items()
-            ],
-            "caveats": list(analysis.caveats),
-        }
-    )
-    return document

@@ -5,14 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import inf
 
-from dispatcher.analysis.cautions.checker import Cautions
-from dispatcher.analysis.cautions.conditions import Conditions
+from dispatcher.analysis.cautions.checker import Checker
+from dispatcher.analysis.cautions.conditions import Sides
 from dispatcher.analysis.cells import Combination, Where, place_of
-from dispatcher.analysis.comparisons import Comparison, WhyUndecided
+from dispatcher.analysis.comparisons import UNBOUNDED, Comparison, WhyUndecided
 from dispatcher.analysis.data import RunData
-from dispatcher.reporting.wording import UNBOUNDED
 from dispatcher.statistics.metrics import Metric, values_of
-from dispatcher.statistics.samples import median
 from dispatcher.statistics.sequential.blocks import pairs_by_variant
 from dispatcher.statistics.sequential.candidate import Candidate
 from dispatcher.statistics.sequential.decisions import Decision, Gate
@@ -55,32 +53,31 @@ def read_pairs(data: RunData, combinations: Sequence[Combination]) -> list[Readi
     return readings
 
 
-def gate_of(readings: Sequence[Reading]) -> Gate:
+def gate_of(readings: Sequence[Reading], comparisons: Sequence[Comparison]) -> Gate:
+    """A verdict that is withheld neither passes the gate nor fails it."""
     gates = {reading.candidate.gate for reading in readings}
+    if any(test.why_withheld for test in comparisons):
+        gates = {test.gate for test in comparisons}
     return "fail" if "fail" in gates else "pass" if gates == {"pass"} else "undecided"
 
 
 def comparisons_of(
-    reading: Reading, metrics: Sequence[Metric], cautions: Cautions
+    data: RunData, reading: Reading, metrics: Sequence[Metric]
 ) -> Iterator[Comparison]:
-    """`metrics` are all that the run decides."""
+    """`metrics` are all that the run decides. The rows come from `reading`, not from `data`."""
     values = [[_values(row) for row in pair] for pair in reading.pairs[: reading.candidate.pairs]]
-    conditions: dict[int, tuple[Conditions, Conditions]] = {}
+    checkers: dict[int, Checker] = {}  # by the number of pairs that a metric's test read
     for summary in reading.summaries:
         name, read = summary.metric.name, summary.pairs
-        if read not in conditions:
-            a, b = (Conditions([pair[side] for pair in reading.pairs[:read]]) for side in (0, 1))
-            conditions[read] = a, b
+        if read not in checkers:
+            a, b = ([pair[side] for pair in reading.pairs[:read]] for side in (0, 1))
+            checkers[read] = Checker(Sides(data, a, b), len(metrics))
         first, second = (
             sorted(pair[side][name] for pair in values[:read] if name in pair[side])
             for side in (0, 1)
         )
         ratio, difference = summary.ratio, summary.difference
-        kinds = cautions.on(summary.metric, conditions[read], (first, second))
-        if effect := ratio or difference:
-            kinds += ["effect changed"] if effect.changed else []
-            kinds += ["totals differ"] if effect.overall_outside else []
-        yield Comparison(
+        test = Comparison(
             metric=name,
             where=dict(reading.where),
             a=reading.variant,
@@ -88,15 +85,10 @@ def comparisons_of(
             verdict=summary.verdict,
             p_value=summary.p_value if first or second else None,
             p_adjusted=summary.p_adjusted if first or second else None,
-            n_a=len(first),
-            n_b=len(second),
-            median_a=median(first) if first else None,
-            median_b=median(second) if second else None,
             ratio=finite(ratio.value) if ratio else None,
             ratio_ci=bounds_of(ratio, 0.0),
             failed_a=summary.failed_a,
             failed_b=summary.failed_b,
-            cautions=tuple(kinds),
             pairs=read,
             gate=summary.gate,
             why_undecided=_why_undecided(summary, reading.candidate),
@@ -104,12 +96,13 @@ def comparisons_of(
             difference=finite(difference.value) if difference else None,
             difference_ci=bounds_of(difference, -inf),
         )
+        yield checkers[read].checked(test, summary.metric, (first, second), ratio or difference)
     if not reading.pairs or not reading.summaries:
         yield from _awaited(reading, metrics)
 
 
 def _awaited(reading: Reading, metrics: Sequence[Metric]) -> Iterator[Comparison]:
-    """On the metrics that only other combinations have given so far."""
+    """Empty comparisons on the metrics that only other combinations have given so far."""
     known = {summary.metric.name for summary in reading.summaries}
     for metric in metrics:
         if metric.name not in known:

@@ -1,8 +1,8 @@
 """What `compare` does, once its arguments are read. It needs no typer."""
 
-import re
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -35,8 +35,6 @@ _FAILED = 1  # as `run` exits
 _WIDEST_NAME = 50
 _LOG_LINES = 20
 _MOST_LINES = 200
-# There is one metric here, and no run to continue.
-_OF_A_FILE = re.compile(r"^wall_s: |(, and|:) run the file again[^.]*")
 
 
 def carry_out_comparison(
@@ -83,17 +81,18 @@ def _until_a_failure(launch: Launch) -> Status:
 
 
 def _conclude(launch: Launch, status: Status, as_json: bool) -> int:
-    from dispatcher.analysis.result import analyse, analysis_json
+    from dispatcher.analysis.result import analyse
+    from dispatcher.reporting.json_report import analysis_json
     from dispatcher.reporting.stored.loading import load_run_data
     from dispatcher.reporting.text.verdicts import verdict_lines
 
     store, has_failed = launch.backend.entry.open(), status.trials.failed > 0
     state = "stopped" if has_failed else status.state
-    analysis = analyse(load_run_data(launch.manifest, store, state))
+    analysis = analyse(replace(load_run_data(launch.manifest, store, state), has_file=False))
     if as_json:
         show_json(analysis_json(analysis))
     elif status.trials.done and not has_failed:
-        verdicts = [_OF_A_FILE.sub("", line) for line in verdict_lines(analysis, _MOST_LINES)]
+        verdicts = verdict_lines(analysis, _MOST_LINES)
         show("\n".join([_table(analysis), "", *verdicts]))
     if has_failed:
         _tell_failures(store)

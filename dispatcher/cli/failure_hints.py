@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from dispatcher.analysis.data import Failure
 from dispatcher.config import Experiment
-from dispatcher.reporting.stored.failures import Failure
 from measurer.shared.causes import Cause
 
 _SOLVERS_CODES = (10, 20)

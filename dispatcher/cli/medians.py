@@ -11,7 +11,7 @@ import msgspec
 from dispatcher.cli.output import table
 from dispatcher.config import Cells, Experiment
 from dispatcher.config.sizes import machine_axes
-from dispatcher.reporting.wording import amount, label
+from dispatcher.reporting.wording import amount, one_line
 from measurer.shared.results import Row
 
 MOST_METRICS = 5
@@ -66,10 +66,10 @@ class Medians:
 
     def as_text(self) -> str:
         metrics = list(self._shown)
-        header = [*self._axes, "done", "failed", *(f"median {label(m, 30)}" for m in metrics)]
+        header = [*self._axes, "done", "failed", *(f"median {one_line(m)}" for m in metrics)]
         rows = [
             [
-                *(label(value, 50) for value in key),
+                *map(one_line, key),
                 f"{line.done:,}",
                 f"{line.failed:,}",
                 *(

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -40,17 +41,17 @@ def emit(chunks: Iterable[bytes]) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def terminal_width() -> int | None:
+    """None where standard output is no terminal, so that a log gets each line whole."""
+    return max(60, shutil.get_terminal_size().columns) if sys.stdout.isatty() else None
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int) -> str:
     """The first `text_columns` are set to the left, and the numbers after them to the right."""
-    lines = [header, *rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.ljust(width) if index < text_columns else cell.rjust(width)
-            for index, (cell, width) in enumerate(zip(line, widths, strict=True))
-        ).rstrip()
-        for line in lines
-    )
+    from dispatcher.reporting.terminal.grid import grid
+
+    lines = ([printable(text) for text in row] for row in (header, *rows))
+    return grid(lines, ("<" * text_columns).ljust(len(header), ">"), width=terminal_width())
 
 
 def span(seconds: float) -> str:

@@ -50,7 +50,8 @@ def report(
     ] = None,
 ) -> None:
     """Write a self-contained page with verdicts and plots, or Markdown, also in mid-run."""
-    from dispatcher.analysis.result import analyse, analysis_json
+    from dispatcher.analysis.result import analyse
+    from dispatcher.reporting.json_report import analysis_json
     from dispatcher.reporting.stored.loading import load_run_data
     from dispatcher.reporting.stored.rereading import reread
     from dispatcher.run.watch import Watch

@@ -1,29 +1,33 @@
 """What `dispatcher run` prints at its end."""
 
 import shlex
-import shutil
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from dispatcher.analysis.cautions.omissions import KINDS, Omissions
+from dispatcher.analysis.cautions.omissions import Omissions
+from dispatcher.analysis.data import Failure, RunData
+from dispatcher.analysis.result import Analysis, analyse
 from dispatcher.cli.failure_hints import hints
 from dispatcher.cli.medians import Medians
-from dispatcher.cli.output import dollars, show, span, table, tell
+from dispatcher.cli.output import dollars, show, span, table, tell, terminal_width
 from dispatcher.config import Cells
-from dispatcher.reporting.stored.failures import Failure, Failures
-from dispatcher.reporting.wording import commit_lines, label
+from dispatcher.reporting.stored.builds import builds_of
+from dispatcher.reporting.stored.failures import Failures
+from dispatcher.reporting.stored.loading import load_run_data
+from dispatcher.reporting.tables.side_tables import SideTable, of_builds, of_solving
+from dispatcher.reporting.terminal.opening import table_text
+from dispatcher.reporting.text.bisect_command import bisect_command
+from dispatcher.reporting.text.cautions import LEFT_WORK
+from dispatcher.reporting.text.omissions import warnings_of
+from dispatcher.reporting.text.verdicts import verdict_lines
+from dispatcher.reporting.wording import GATES, commit_lines, label, one_line
 from dispatcher.store.ledger.reader import read_results
-from dispatcher.store.ledger.records import Opened, Result
+from dispatcher.store.ledger.records import Built, Opened, Reopened, Result
 from dispatcher.store.ledger.segments import Listing
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
 from dispatcher.wording import counted
 from measurer.shared.filestore import Filestore
 from measurer.shared.results import Row
-
-if TYPE_CHECKING:
-    from dispatcher.analysis.result import Analysis
-    from dispatcher.reporting.tables.side_tables import SideTable
 
 _MOST_FAILURES = 8
 # Verdicts hold every row in memory.
@@ -32,52 +36,44 @@ _MOST_ROWS_FOR_VERDICTS = 50_000
 _MOST_SAMPLES_TESTED = 10_000
 _MOST_SENTENCES = 6
 _MOST_SIDE_ROWS = 12
-
-_GATES = {"pass": "passed", "fail": "failed", "undecided": "is undecided"}
+_WIDTH_OF_A_LOG = 100
 
 
 def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
     experiment, counts, listing = manifest.experiment, status.trials, Listing.of(store)
-    variants = Cells(experiment).values(experiment.compare) if experiment.compare else ()
+    data = RunData.of(experiment)
     gate = status.comparisons.gate if status.comparisons else None
     fits = counts.done <= _MOST_ROWS_FOR_VERDICTS
     if experiment.revisions:
         show("\n".join([*commit_lines(experiment.revisions), ""]))
-    if fits and len(variants) > 1 and (counts.done or gate):
+    if fits and len(data.variants) > 1 and (counts.done or gate):
         analysis = _show_analysis(manifest, store, status)
-        data, warnings = analysis.data, [c.text for c in analysis.caveats if c.kind in KINDS]
+        data, omitted = analysis.data, analysis.facts.omissions
         failures, newest_at = data.failures, max(map(_ended_at, data.rows), default=0.0)
         is_new = data.has_new_rows
     else:
         medians, found, killed, newest_at = Medians(experiment), Failures(store), 0, 0.0
-        is_new = False
-        omitted = Omissions(
-            experiment.metrics, experiment.compare, harness=bool(experiment.harness)
-        )
+        omitted = Omissions(data)
         for result in read_results(store, listing):
             row = result.row
             omitted.add(row, result.unmatched)
             killed += row.state == "done" and bool(row.killed_processes)
             newest_at = max(newest_at, _ended_at(row))
-            is_new = is_new or row.launch == manifest.launch
             if row.parent is None:
                 medians.add(row)
             if row.state == "failed":
                 found.add(result)
-        failures, warnings = found.commonest_first(), [text for _, text in omitted]
-        is_new = is_new or _has_new_results(store, listing)
+        failures, (built, is_new) = found.commonest_first(), _builds_and_news(store, listing)
         if fits and medians.has_more_metrics:
             _show_analysis(manifest, store, status)
         elif counts.done or counts.failed:
-            show(medians.as_text())
-            if experiment.build:
-                _show_builds(manifest, store, listing)
+            builds = _as_text(of_builds(builds_of(manifest, built), _MOST_SIDE_ROWS))
+            show(f"{medians.as_text()}\n\n{builds}".rstrip())
         if gate:
-            show(f"\nThe gate {_GATES[gate]}. `dispatcher report` has the verdicts.")
+            show(f"\nThe gate {GATES[gate]}. `dispatcher report` has the verdicts.")
         elif killed:
-            work = "left work running, which was killed and is not timed"
-            tell(f"\n{counted(killed, 'trial')} {work}.")
-    for warning in warnings:
+            tell(f"\n{counted(killed, 'trial')} {LEFT_WORK}.")
+    for warning in warnings_of(omitted):
         tell(f"\nWarning: {warning}")
     _tell_failures(failures[:_MOST_FAILURES], counts.failed)
     for hint in hints(failures[:_MOST_FAILURES], experiment):
@@ -88,42 +84,25 @@ def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
     _tell_ending(status, failures)
 
 
-def _show_analysis(manifest: Manifest, store: Filestore, status: Status) -> "Analysis":
-    from dispatcher.analysis.result import analyse
-    from dispatcher.reporting.stored.loading import load_run_data
-    from dispatcher.reporting.tables import side_tables
-    from dispatcher.reporting.terminal import table_text
-    from dispatcher.reporting.text.verdicts import verdict_lines
-
+def _show_analysis(manifest: Manifest, store: Filestore, status: Status) -> Analysis:
     most = max(1, _MOST_SAMPLES_TESTED // len(Cells(manifest.experiment)))
-    analysis = analyse(load_run_data(manifest, store, status.state), most)
+    analysis, width = analyse(load_run_data(manifest, store, status.state), most), terminal_width()
+    command = bisect_command(manifest, analysis)
     parts = [
-        table_text(analysis, max(60, shutil.get_terminal_size((100, 0)).columns)),
-        _as_text(side_tables.of_solving(analysis.solved, _MOST_SIDE_ROWS)),
-        _as_text(side_tables.of_builds(analysis.data.builds, _MOST_SIDE_ROWS)),
+        table_text(analysis, width or _WIDTH_OF_A_LOG, wraps_names=width is not None),
+        _as_text(of_solving(analysis.solved, _MOST_SIDE_ROWS)),
+        _as_text(of_builds(analysis.data.builds, _MOST_SIDE_ROWS)),
         "\n".join(verdict_lines(analysis, _MOST_SENTENCES, details=False)),
+        command and f"To find the commit: {command}",
     ]
-    if analysis.gate == "fail":
-        from dispatcher.reporting.text.bisect_command import bisect_command
-
-        if command := bisect_command(manifest, analysis):
-            parts.append(f"To find the commit: {command}")
     show("\n\n".join(filter(None, parts)))
     return analysis
 
 
-def _show_builds(manifest: Manifest, store: Filestore, listing: Listing) -> None:
-    from dispatcher.reporting.stored.builds import read_builds
-    from dispatcher.reporting.tables.side_tables import of_builds
-
-    if text := _as_text(of_builds(read_builds(manifest, store, listing), _MOST_SIDE_ROWS)):
-        show(f"\n{text}")
-
-
-def _as_text(side: "SideTable | None") -> str:
+def _as_text(side: SideTable | None) -> str:
     if side is None:
         return ""
-    rows = [[label(name, 36), *rest] for name, *rest in side.rows]
+    rows = [[one_line(name), *rest] for name, *rest in side.rows]
     return "\n".join([side.title, table(side.header, rows, text_columns=1), side.note]).rstrip()
 
 
@@ -131,14 +110,20 @@ def _ended_at(row: Row) -> float:
     return (row.started_at or 0) + (row.wall_s or 0)
 
 
-def _has_new_results(store: Filestore, listing: Listing) -> bool:
-    """Whether any came in the last launch. Few segments need decoding for that."""
-    found = False
+def _builds_and_news(store: Filestore, listing: Listing) -> tuple[dict[str, Built], bool]:
+    """The builds that have ended, and whether the last launch added a result."""
+    built: dict[str, Built] = {}
+    is_new = False
     for segment in listing.segments():
-        if not found or b'"opened"' in segment.lines:
+        # Once there is a result, few segments can change the answer, and the rest are not decoded.
+        if not is_new or any(k in segment.lines for k in (b'"opened"', b'"built"', b'"reopened"')):
             for record in segment.records(store):
-                found = isinstance(record, Result) or (found and not isinstance(record, Opened))
-    return found
+                is_new = isinstance(record, Result) or (is_new and not isinstance(record, Opened))
+                if isinstance(record, Built):
+                    built[record.task] = record
+                elif isinstance(record, Reopened):
+                    built.pop(record.task, None)
+    return built, is_new
 
 
 def _tell_failures(failures: Sequence[Failure], total: int) -> None:

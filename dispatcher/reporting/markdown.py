@@ -10,13 +10,13 @@ from collections.abc import Iterable, Sequence
 
 from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.tables import side_tables
-from dispatcher.reporting.tables.entries import Entry
+from dispatcher.reporting.tables.entries import TableEntry
 from dispatcher.reporting.tables.means import MEAN
 from dispatcher.reporting.tables.opening import Table, table_of
 from dispatcher.reporting.tables.rows import HIGHER, Line, findings_in
-from dispatcher.reporting.terminal import title_of
+from dispatcher.reporting.text.cautions import notes_of
 from dispatcher.reporting.text.verdicts import verdict_lines
-from dispatcher.reporting.wording import commit_lines, label
+from dispatcher.reporting.wording import GATES, commit_lines, label
 from dispatcher.wording import counted
 
 # GitHub takes 65,536 characters. Counting bytes is safe whatever it calls one, and the rest is
@@ -27,21 +27,20 @@ _OPEN_LINES = 25
 _MOST_LINES = 2000  # more never fit
 _MOST_BLOCK_BYTES = 6000
 _MOST_SIDE_ROWS = 20
-_GATES = {"pass": "passed", "fail": "failed", "undecided": "is undecided"}
 
 
 def render_markdown(analysis: Analysis) -> str:
     data = analysis.data
     facts = [data.state, f"{counted(analysis.done, 'trial')} succeeded"]
     facts += [f"**{analysis.failed:,} failed**"] * bool(analysis.failed)
-    gate = f": the gate {_GATES[analysis.gate]}" if analysis.gate else ""
+    gate = f": the gate {GATES[analysis.gate]}" if analysis.gate else ""
     head = f"### {_code(data.name)}{gate}"
     tail = [
         *_side_table(side_tables.of_solving(analysis.solved, _MOST_SIDE_ROWS), is_open=True),
         *_side_table(side_tables.of_builds(data.builds, _MOST_SIDE_ROWS), is_open=False),
         *_block("Commits", commit_lines(data.revisions)),
         *_block("Verdicts", verdict_lines(analysis, details=False)),
-        *_block("What could bias it", [caveat.text for caveat in analysis.caveats]),
+        *_block("What could bias it", list(notes_of(analysis).values())),
         f"Run: {', '.join(facts)}.",
     ]
     most_lines, most_variants = _MOST_LINES, 12
@@ -64,7 +63,7 @@ def _table(table: Table) -> list[str]:
         name = f"**{MEAN}**{of}{f' {HIGHER}' * line.higher_is_better}"
         means.append([name, *[""] * (len(table.headings) - 1), *map(_entry, line.entries)])
     rows = [_row(line) for line in table.lines]
-    parts = [title_of(table, _code) + ":", _grid(header, sides, [*rows[:_OPEN_LINES], *means])]
+    parts = [table.title(_code) + ":", _grid(header, sides, [*rows[:_OPEN_LINES], *means])]
     if rest := rows[_OPEN_LINES:]:
         title = counted(len(rest), "more row") + findings_in(table.lines[_OPEN_LINES:])
         parts += _folded(title, _grid(header, sides, rest))
@@ -86,7 +85,7 @@ def _row(line: Line) -> list[str]:
     return [*names, *map(_entry, line.entries)]
 
 
-def _entry(entry: Entry) -> str:
+def _entry(entry: TableEntry) -> str:
     bold = "**" if entry.tone in ("better", "worse") else ""
     main, verdict = (text and f"{bold}{_plain(text)}{bold}" for text in (entry.main, entry.verdict))
     return " ".join(filter(None, [main, _plain(entry.interval), verdict, entry.marks]))

@@ -5,16 +5,12 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from dispatcher.analysis.comparisons import Comparison
-from dispatcher.analysis.overall import Overall
 from dispatcher.analysis.result import Analysis
 from dispatcher.config import Experiment
 from dispatcher.reporting.stored.loading import REPORT_NAME
-from dispatcher.reporting.tables.entries import TOO_FEW
 from dispatcher.reporting.tables.opening import table_of
-from dispatcher.reporting.terminal import title_of
 from dispatcher.reporting.text.bisect_command import bisect_command
-from dispatcher.reporting.text.sentences import CAUTIONS
+from dispatcher.reporting.text.cautions import as_caution, phrases_of
 from dispatcher.reporting.wording import label
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
@@ -66,24 +62,6 @@ def of_no_start(name: str, reason: str) -> Message:
     return Message(name, "could not start.", _reason(reason))
 
 
-def has_regression(analysis: Analysis) -> bool:
-    return bool(_regressions(analysis)) if analysis.gate is None else analysis.gate == "fail"
-
-
-def _regressions(analysis: Analysis) -> list[Comparison | Overall]:
-    """Without a `baseline`, the first variant stands in, as it does in the table."""
-    tests: list[Comparison | Overall] = [*analysis.comparisons, *analysis.overall]
-    baseline = analysis.data.baseline
-    if baseline is None and tests:
-        baseline = analysis.variants[0]
-    return [
-        test
-        for test in tests
-        if (test.b, test.verdict) == (baseline, "worse")
-        or (test.a, test.verdict) == (baseline, "better")
-    ]
-
-
 def as_chat_text(message: Message, mask: Callable[[str], str]) -> str:
     """Users' text stands in code, which formats nothing. It cannot end that, or mention anyone."""
 
@@ -98,9 +76,9 @@ def as_chat_text(message: Message, mask: Callable[[str], str]) -> str:
 def _outcome(analysis: Analysis) -> str:
     if analysis.gate:
         return _GATES[analysis.gate]
-    if not (regressions := _regressions(analysis)):
+    if not (regressions := analysis.regressions):
         return "finished"
-    if all("many metrics" in test.cautions for test in regressions):
+    if all(test.may_be_chance for test in regressions):
         return "found a change for the worse that may be chance"
     return "found a regression"
 
@@ -117,17 +95,17 @@ def _changes(analysis: Analysis) -> Iterator[str]:
     ]
     # The table has the largest change first, which may be one for the better.
     worse = [each for each in entries if each[2].tone == "worse"]
-    worse += [each for each in entries if each[2].verdict.startswith(f"worse{TOO_FEW}")]
+    worse += [each for each in entries if (each[2].outcome, each[2].tone) == ("worse", "open")]
     chosen = worse or [each for each in entries if each[2].tone == "better"] or entries
-    yield f"{title_of(table, label)}:"
+    yield f"{table.title()}:"
     for line, variant, entry in chosen[:_MOST_CHANGES]:
         words = (entry.main, entry.interval, entry.verdict)
         yield f"  {' '.join(map(label, (variant, *line.names)))}: {' '.join(filter(None, words))}"
     if more := len(chosen[_MOST_CHANGES:]):
         yield f"  and {more:,} more"
     kinds = {kind for *_, entry in chosen[:_MOST_CHANGES] for kind in entry.cautions}
-    if cautions := [text for kind, text in CAUTIONS.items() if kind in kinds]:
-        yield f"Caution: {'; '.join(cautions)}."
+    if phrases := phrases_of(kinds):
+        yield as_caution(phrases.values())
 
 
 def _commits(experiment: Experiment) -> Iterator[str]:

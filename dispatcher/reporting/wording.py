@@ -1,19 +1,18 @@
 """Numbers and names as a reader sees them, the same in the terminal and on the page."""
 
-import sys
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
 from math import floor, log10
 
+from dispatcher.analysis.comparisons import UNBOUNDED
 from dispatcher.config.model import Revision
 from dispatcher.statistics.ratios import Ratio
 from dispatcher.statistics.units import is_size, seconds_in_unit
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 
-# The end of an interval that has none. JSON has no infinity, and in jq null is below any number.
-UNBOUNDED = sys.float_info.max
+GATES = {"pass": "passed", "fail": "failed", "undecided": "is undecided"}
 
 _SECONDS = (
     *((3600.0, "h"), (60.0, "min"), (1.0, "s")),
@@ -30,6 +29,11 @@ def label(text: str, width: int = 60) -> str:
     if len(text) > width:
         mark = zlib.crc32(text.encode(errors="replace")) & 0xFFFF
         text = f"{text[: width // 2]}…{text[8 - width // 2 :]} #{mark:04x}"
+    return one_line(text)
+
+
+def one_line(text: str) -> str:
+    """The whole text, with an escape for each character that cannot be printed."""
     if not text.strip():
         text = f'"{text}"'
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

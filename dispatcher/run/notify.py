@@ -55,7 +55,7 @@ def notify_of_no_start(
 def _events_of(status: Status, analysis: Analysis | None) -> list[str]:
     has_failed = status.state != "finished" or status.trials.failed > 0
     happened = {
-        "regression": analysis is not None and messages.has_regression(analysis),
+        "regression": analysis is not None and analysis.has_regression,
         "failure": has_failed and not _was_asked_to_end(status),
     }
     return [event for event, applies in happened.items() if applies]

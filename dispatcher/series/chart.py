@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import log
 
-from dispatcher.reporting.wording import UNBOUNDED
+from dispatcher.analysis.comparisons import UNBOUNDED
 from dispatcher.series.summary import Finding
 from dispatcher.series.trends import Point, Trend
 from dispatcher.statistics.nightly import margins, running_sums

@@ -94,7 +94,7 @@ def _findings(analysis: Analysis) -> Iterator[Finding]:
 
 
 def _key_of(test: Comparison) -> object:
-    return test.metric, tuple(test.where.items()), test.a, test.b
+    return test.metric, test.place, test.a, test.b
 
 
 def _fixed_steps(analysis: Analysis) -> dict[object, NightlyChange | None]:
@@ -106,7 +106,7 @@ def _fixed_steps(analysis: Analysis) -> dict[object, NightlyChange | None]:
     }
     steps: dict[object, NightlyChange | None] = {}
     for test in analysis.comparisons:
-        a, b = (values[tuple(test.where.items()), side] for side in (test.a, test.b))
+        a, b = (values[test.place, side] for side in (test.a, test.b))
         pairs = ((a[n].get(test.metric, 0), b[n].get(test.metric, 0)) for n in a.keys() & b.keys())
         logs = [log(x) - log(y) for x, y in pairs if min(x, y) > 0]
         steps[_key_of(test)] = change_of_pairs(logs, trim_from=_FEWEST_TO_TRIM)

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from dispatcher.analysis.data import Failure
 from dispatcher.cli.failure_hints import hints
 from dispatcher.config import Experiment
 from dispatcher.errors import UsageError
-from dispatcher.reporting.stored.failures import Failure
 from dispatcher.simulation.store import MemoryStore
 from dispatcher.store.continuing import continuation, describe_refusal
 from dispatcher.store.ledger.records import Result

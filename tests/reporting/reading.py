@@ -2,7 +2,8 @@
 
 import json
 
-from dispatcher.analysis.result import analyse, analysis_json
+from dispatcher.analysis.result import analyse
+from dispatcher.reporting.json_report import analysis_json
 from dispatcher.reporting.text.verdicts import verdict_lines
 from tests.reporting.runs import row, run_of
 

@@ -126,9 +126,9 @@ def fuzzing():
     noise = random.Random(2)
 
     def curve(scale, points):
-        luck = noise.gauss(scale, 60)
+        level = noise.gauss(scale, 60)
         return tuple(
-            SnapshotRow(time_s=900 * n + noise.random(), metrics={"edges": int(luck * n**0.2)})
+            SnapshotRow(time_s=900 * n + noise.random(), metrics={"edges": int(level * n**0.2)})
             for n in range(1, points + 1)
         )
 
@@ -198,9 +198,9 @@ def solvers(instances=30, trials=1):
             "kissat": 0.25,
             "glucose": 0.9,
         }.items():
-            luck = noise.lognormvariate(0, 0.5)
+            level = noise.lognormvariate(0, 0.5)
             for _ in range(trials):
-                time = hardness * speed * luck * noise.gauss(1, 0.02)
+                time = hardness * speed * level * noise.gauss(1, 0.02)
                 end = {"state": "failed", "reason": TIMEOUT} if time > 60 else {}
                 rows.append(row(tool, min(time, 60), where={"instance": f"uf-{n}.cnf"}, **end))
     return run_of(rows, timeout_of=lambda _: 60)

@@ -3,7 +3,8 @@ import random
 import msgspec
 import pytest
 
-from dispatcher.analysis.result import analyse, analysis_json
+from dispatcher.analysis.result import analyse
+from dispatcher.reporting.json_report import analysis_json
 from dispatcher.reporting.page.interval_chart import WIDTH, lay_out_intervals
 from dispatcher.statistics.sequential.decisions import Decision
 from dispatcher.store.ledger.records import Decided

@@ -188,6 +188,19 @@ def test_a_size_does_not_depend_on_the_core():
     assert cautions(rows, "bytes", directions={"bytes": "lower"}) == []
 
 
+@pytest.mark.parametrize("name", ["edges", "corpus_size", "corpus_bytes", "instructions"])
+@pytest.mark.parametrize("spread", [0, 1])
+def test_in_a_fixed_time_a_wait_for_the_core_bears_on_every_metric(name, spread):
+    values = {
+        tool: [level + spread * n for n in range(5)] for tool, level in (("a", 90), ("b", 40))
+    }
+    rows = under(scored(name, **values), cpu_s=[1] * 5 + [0.5] * 5, cpu_wait_s=[0] * 5 + [0.5] * 5)
+
+    found = cautions(rows, name, directions={name: "higher"}, fixed_time=True)
+
+    assert found == ["waited for a core"]
+
+
 @pytest.mark.parametrize(
     ("name", "a", "b", "expected"),
     [

@@ -62,7 +62,7 @@ def test_a_run_that_is_cut_short_still_names_its_failed_gate():
     ids=range(8),
 )
 def test_a_regression_is_a_failed_gate_or_else_a_worse_verdict(data, expected):
-    assert messages.has_regression(analyse(data)) is expected
+    assert analyse(data).has_regression is expected
     assert ("regression" in text_of(data)) is expected
 
 

@@ -35,7 +35,7 @@ def test_another_axis_is_compared_with_a_caution():
     assert [(t.where["tool"], t.a, t.ratio, t.cautions) for t in analysis.comparisons] == [
         (tool, "big", 2, ("not interleaved",)) for tool in "ab"
     ]
-    assert [caveat.kind for caveat in analysis.caveats] == ["not interleaved"]
+    assert analysis.cautions == ["not interleaved"]
     assert reread(FIXED, "a", "tool") is FIXED
 
 

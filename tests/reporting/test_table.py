@@ -8,7 +8,8 @@ from dispatcher.analysis.result import analyse
 from dispatcher.reporting.markdown import render_markdown
 from dispatcher.reporting.page.render import render_html
 from dispatcher.reporting.tables.opening import table_of
-from dispatcher.reporting.terminal import table_text
+from dispatcher.reporting.terminal.grid import grid
+from dispatcher.reporting.terminal.opening import table_text
 from dispatcher.reporting.text.verdicts import verdict_lines
 from tests.reporting.reading import HIGH, LOW
 from tests.reporting.runs import (
@@ -277,6 +278,27 @@ def test_the_terminal_keeps_to_80_columns_and_shows_every_variant():
 
         assert max(map(len, text.splitlines())) <= 80
         assert all(variant[-2:] in text for variant in run.variants)
+
+
+def test_a_long_name_is_wrapped_in_a_terminal_and_whole_in_a_log():
+    name = f"{'Strict' * 15}/v{{}}/{'Parser' * 15}".format
+    analysis = analyse(suite(2, name=name))
+
+    wrapped = table_text(analysis, 80).splitlines()
+    column = "".join(line[: wrapped[1].index("main")].strip() for line in wrapped[2:])
+
+    for number in (0, 1):
+        assert name(number) in column
+        assert name(number) in table_text(analysis, 80, wraps_names=False)
+
+
+def test_text_in_columns_is_not_markup_and_wide_letters_line_up(monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", "10")
+
+    text = grid([["[red]x[/y] :smile:", "1"], ["語語", "22"]], "<>")
+
+    assert text.splitlines() == ["[red]x[/y] :smile:   1", "語語                22"]
 
 
 @pytest.mark.parametrize("tools", [2, 20])

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from typer.testing import CliRunner
 
 from benchmarks.history import nights
+from dispatcher.analysis.comparisons import UNBOUNDED
 from dispatcher.analysis.result import analyse
 from dispatcher.cli.app import app
 from dispatcher.config.model import Revision
 from dispatcher.errors import NewerFormat, UsageError
-from dispatcher.reporting.wording import UNBOUNDED
 from dispatcher.series.history import as_text
 from dispatcher.series.page import render_html
 from dispatcher.series.store import Series

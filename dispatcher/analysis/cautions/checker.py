@@ -1,133 +1,75 @@
-"""Which caveats bear on one comparison."""
+"""Applies the cautions' tests to comparisons and to the run, and withholds verdicts."""
 
-import re
-from collections.abc import Iterator, Sequence
-from functools import cache, lru_cache
+from collections.abc import Iterable, Sequence
 
-from dispatcher.analysis.cautions.conditions import (
-    DISTURBANCES,
-    Conditions,
-    differences,
-    ran_apart,
-    uneven_places,
-)
-from dispatcher.analysis.cells import Cell
-from dispatcher.analysis.data import COST, RunData
-from dispatcher.statistics.metrics import BUILT_IN, Metric
-from dispatcher.statistics.samples import Sample
-from dispatcher.statistics.significance import ALPHA
+from msgspec.structs import replace
 
-MANY_METRICS = 5
-_FEW_LOST = 0.25
-# One VM of a type can be slower than another, and with fewer than this that does not show.
-ENOUGH_VMS = 3
-
-# These change how fast a trial runs, and nothing else.
-_OF_SPEED = {
-    *("lost", "paused", "waited for a core", "different times", "not interleaved"),
-    *("mixed CPU models", "mixed machine types", "uneven VMs", "uneven cores", "few VMs"),
-}
-# Variants that are machine types cannot have these alike.
-_OF_MACHINES = {
-    *("mixed CPU models", "mixed machine types", "uneven VMs", "uneven cores", "different images"),
-}
-
-_TIMED = {
-    *("s", "ms", "us", "ns", "sec", "secs", "seconds", "millis", "micros", "nanos", "time"),
-    *("runtime", "duration", "elapsed", "latency", "throughput", "speed", "qps", "rps", "fps"),
-}
-_EXACT = {
-    *("size", "bytes", "kb", "kib", "mb", "mib", "gb", "gib", "ratio", "count", "percent"),
-    *("share", "coverage", "accuracy", "score", "loss", "error", "objective"),
-}
+from dispatcher.analysis.cautions.conditions import Sides
+from dispatcher.analysis.cautions.evidence import Evidence
+from dispatcher.analysis.cautions.kinds import CautionKind
+from dispatcher.analysis.cautions.omissions import Omissions
+from dispatcher.analysis.cautions.records import CAUTIONS
+from dispatcher.analysis.cautions.run_facts import RunFacts
+from dispatcher.analysis.comparisons import Comparison, Judgement
+from dispatcher.statistics.metrics import Metric
+from dispatcher.statistics.samples import Sample, median
+from dispatcher.statistics.sequential.summaries import Effect
 
 
-class Cautions:
-    def __init__(self, data: RunData, metrics: int) -> None:
-        """`metrics` is how many are compared."""
-        self._data = data
-        self._metrics = metrics
-        self._conditions: dict[Cell, Conditions] = {}
-        self._unlike = cache(lambda a, b: tuple(differences(a, b)))  # the same for each metric
+class Checker:
+    """Checks two variants in one combination. The tests that no metric changes run only once."""
 
-    def conditions(self, cell: Cell) -> Conditions:
-        if cell not in self._conditions:
-            self._conditions[cell] = Conditions(cell.rows)
-        return self._conditions[cell]
+    def __init__(self, sides: Sides, metrics: int) -> None:
+        """`metrics` is how many the run compares."""
+        self.sides, self._metrics = sides, metrics
+        self._possible = [
+            each
+            for each in CAUTIONS
+            if (each.cell or each.combination or each.metric)
+            and (not each.cell or each.holds_in_cell(sides.a) or each.holds_in_cell(sides.b))
+            and (not each.combination or each.combination(sides))
+        ]
 
-    def on(
-        self, metric: Metric, sides: tuple[Conditions, Conditions], samples: tuple[Sample, Sample]
-    ) -> list[str]:
-        a, b = sides
-        befell = a.disturbances | b.disturbances
-        # The whole block ran again. But if that is common, a variant may be crashing its worker.
-        if self._data.rule and a.lost <= _FEW_LOST * a.done:
-            befell.discard("lost")
-        kinds = [*(kind for kind in DISTURBANCES if kind in befell), *self._unlike(a, b)]
-        if self._are_of_different_types(a, b):
-            kinds = [kind for kind in kinds if kind not in _OF_MACHINES]
-            kinds += ["few VMs"] * (min(a.vms, b.vms) < ENOUGH_VMS)
-            kinds += ["different times"] * ran_apart(a, b)
-        kinds += ["not interleaved"] * (not self._data.interleaved)
-        is_constant = all(len(sample) > 1 and sample[0] == sample[-1] for sample in samples)
-        if _ignores_speed(metric) or (is_constant and not is_timed(metric.name)):
-            kinds = [kind for kind in kinds if kind not in _OF_SPEED]
-        if is_constant and _looks_measured(metric.name, samples):
-            kinds.append("constant")
-        if a.done > len(samples[0]) or b.done > len(samples[1]):
-            kinds.append("missing values")
-        return [*kinds, *self._on_metric(metric)]
-
-    def on_finding(self, p_adjusted: float | None) -> list[str]:
-        """With a fixed `trials`: a difference that would not stand if the metrics shared ALPHA."""
-        is_weak = p_adjusted is not None and p_adjusted < ALPHA <= p_adjusted * self._metrics
-        return ["many metrics"] if is_weak and self._metrics >= MANY_METRICS else []
-
-    def across(self, metric: Metric, cells: Sequence[tuple[Cell, Cell]]) -> list[str]:
-        """With one trial in each combination, a variant that keeps to one core shows only here."""
-        if _ignores_speed(metric):
-            return []
-        sides = [(self.conditions(a), self.conditions(b)) for a, b in cells]
-        return list(uneven_places([s for s in sides if not self._are_of_different_types(*s)]))
-
-    def _are_of_different_types(self, a: Conditions, b: Conditions) -> bool:
-        """Because the file says so."""
-        first, second = a.machine_types, b.machine_types
-        return self._data.compares_machines and bool(first and second) and first.isdisjoint(second)
-
-    def _on_metric(self, metric: Metric) -> Iterator[str]:
-        data = self._data
-        if data.emulated and (
-            is_timed(metric.name) or (metric.name == COST and data.compares_cost)
-        ):
-            yield "emulated"
-        if data.instrumented and metric.name in BUILT_IN:
-            yield "instrumented"
-        if data.state != "finished" and not data.rule:
-            yield "unfinished"
-        if metric.name == "max_rss_bytes":
-            yield "largest process"
-        if metric.assumed:
-            yield "assumed direction"
+    def checked(
+        self,
+        test: Comparison,
+        metric: Metric,
+        samples: tuple[Sample, Sample],
+        effect: Effect | None = None,
+    ) -> Comparison:
+        """Add the medians and cautions, and withhold the verdict if a caution could reverse it."""
+        a, b = samples
+        median_a, median_b = median(a) if a else None, median(b) if b else None
+        test = replace(test, n_a=len(a), n_b=len(b), median_a=median_a, median_b=median_b)
+        evidence = Evidence(test, metric, self._metrics, self.sides, samples, effect)
+        found = [
+            each
+            for each in self._possible
+            if (not each.metric or each.metric(evidence))
+            and (not each.of_speed or evidence.depends_on_speed())
+        ]
+        test = replace(test, cautions=tuple(each.kind for each in found))
+        why = next(
+            (each.kind for each in found if each.withholds and each.withholds(evidence)), None
+        )
+        return test.withheld(why) if why else test
 
 
-def is_timed(name: str) -> bool:
-    return not _TIMED.isdisjoint(_words(name))
+def cautions_across(every: Sequence[Sides], *, depends_on_speed: bool) -> list[CautionKind]:
+    """With one trial in each combination, a variant that keeps to one core shows only here."""
+    relevant = (each for each in CAUTIONS if depends_on_speed or not each.of_speed)
+    return [each.kind for each in relevant if len(every) > 1 and each.across and each.across(every)]
 
 
-def _ignores_speed(metric: Metric) -> bool:
-    name = metric.name
-    return name == "instructions" or (not is_timed(name) and _words(name)[-1] in ("size", "bytes"))
+def cautions_of_output(omissions: Omissions) -> list[CautionKind]:
+    return [each.kind for each in CAUTIONS if each.output and each.output(omissions)]
 
 
-def _looks_measured(name: str, samples: Sequence[Sample]) -> bool:
-    """By its name, or by having fractions where its name does not explain them."""
-    if name in BUILT_IN or samples[0][0] == samples[1][0]:
-        return False
-    has_fraction = not all(float(sample[0]).is_integer() for sample in samples)
-    return is_timed(name) or (has_fraction and _EXACT.isdisjoint(_words(name)))
-
-
-@lru_cache(maxsize=1024)
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)] or [""]
+def cautions_of_run(run: RunFacts, tests: Iterable[Judgement]) -> list[CautionKind]:
+    found = {kind for test in tests for kind in test.cautions}
+    found.update(cautions_of_output(run.omissions))
+    for each in CAUTIONS:
+        in_a_cell = each.cell and any(each.holds_in_cell(cell.rows) for cell in run.cells)
+        if in_a_cell or (each.run and each.run(run)):
+            found.add(each.kind)
+    return [kind for kind in CautionKind if kind in found]

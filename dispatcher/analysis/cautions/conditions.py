@@ -1,15 +1,18 @@
-"""The conditions that trials ran under, and where those of two variants differ."""
+"""The conditions that trials ran under, and tests of whether two variants had the same."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple
 
-from dispatcher.statistics.failures import machine_failed, variant_failed, was_retried
+from dispatcher.analysis.data import RunData
 from measurer.shared.results import Row
 
-# A wait counts from this share of a trial's time, and only if it befell this share of the trials.
-_LONG_WAIT = 0.1
-_MANY_WAITS = 0.2
+_LONG_WAIT = 0.1  # as a share of the trial's time
 _LEAST_WAIT_S = 0.005
+# One VM of a type can be slower than another, and with fewer than this that does not show.
+_ENOUGH_VMS = 3
+
+_Setting = Callable[[Row], Hashable]  # it gives None where the value is unknown
 
 
 def waited(row: Row) -> bool:
@@ -20,119 +23,90 @@ def waited(row: Row) -> bool:
     return min(row.cpu_wait_s, not_its_own_s) > max(_LONG_WAIT * row.wall_s, _LEAST_WAIT_S)
 
 
-# By the kind of caveat: whether it befell a trial.
-DISTURBANCES: dict[str, Callable[[Row], bool]] = {
-    "failed": variant_failed,
-    "machine failures": machine_failed,
-    "retried": was_retried,
-    "lost": lambda row: row.lost_attempts > 0,
-    "paused": lambda row: row.state == "done" and bool(row.paused_s),
-    "restored": lambda row: row.state == "done" and row.restored,
-    "waited for a core": waited,
-    "killed work": lambda row: row.state == "done" and bool(row.killed_processes),
-}
+def cpu_model(row: Row) -> str | None:
+    return row.cpu_model if row.state == "done" else None
+
+
+def machine_type(row: Row) -> str | None:
+    return row.machine_type if row.state == "done" else None
 
 
 def _vm(row: Row) -> str | None:
-    """Local workers have a new name in each launch, on the same machine."""
+    """A local worker is no VM: it has a new name in each launch, on the same machine."""
     return row.host if row.machine_type else None
 
 
-# By the kind of caveat: what the variants should have alike. None is unknown.
-_SETTINGS: dict[str, Callable[[Row], Hashable]] = {
-    "different launches": lambda row: row.launch,
-    "different inputs": lambda row: row.inputs_digest,
-    "different images": lambda row: row.image_digest,
-    "different environments": lambda row: row.env_digest,
-    "mixed CPU models": lambda row: row.cpu_model if row.state == "done" else None,
-    "mixed machine types": lambda row: row.machine_type if row.state == "done" else None,
-}
-PLACES: dict[str, Callable[[Row], Hashable]] = {
-    "uneven VMs": _vm,
-    "uneven cores": lambda row: row.cpus and (_vm(row), row.cpus),
-}
+class Sides(NamedTuple):
+    """The trials of two variants in one combination."""
 
+    data: RunData
+    a: Sequence[Row]
+    b: Sequence[Row]
 
-class Conditions:
-    """Of one side of a comparison."""
-
-    __slots__ = ("_rows", "disturbances", "done", "lost", "tallies")
-
-    def __init__(self, rows: Sequence[Row]) -> None:
-        self._rows = rows
-        self.done = sum(row.state == "done" for row in rows)
-        self.lost = sum(row.lost_attempts > 0 for row in rows)
-        self.disturbances = {
-            kind for kind, befell in DISTURBANCES.items() if any(map(befell, rows))
-        }
-        if "waited for a core" in self.disturbances and not often_waited(rows):
-            self.disturbances.remove("waited for a core")
-        self.tallies: dict[str, dict[Hashable, int]] = defaultdict(dict)
-        for kind, read in (_SETTINGS | PLACES).items():
-            for value in map(read, rows):
-                if value is not None:
-                    tally = self.tallies[kind]
-                    tally[value] = tally.get(value, 0) + 1
-
-    @property
-    def vms(self) -> int:
-        return len(self.tallies.get("uneven VMs", ()))
-
-    @property
-    def machine_types(self) -> set[Hashable]:
-        return set(self.tallies.get("mixed machine types", ()))
-
-    @property
-    def widths(self) -> set[int]:
-        return {len(row.cpus) for row in self._rows if row.cpus}
-
-    def span(self) -> tuple[float, float] | None:
-        """From the first start to the last end."""
-        times = [(r.started_at, r.started_at + (r.wall_s or 0)) for r in self._rows if r.started_at]
-        return (min(times)[0], max(end for _, end in times)) if times else None
-
-
-def ran_apart(a: Conditions, b: Conditions) -> bool:
-    """Whether under half of the shorter side's time lies within the other's."""
-    first, second = a.span(), b.span()
-    if not (first and second):
-        return False
-    shared_s = min(first[1], second[1]) - max(first[0], second[0])
-    return shared_s < min(first[1] - first[0], second[1] - second[0]) / 2
-
-
-def often_waited(rows: Sequence[Row]) -> bool:
-    waits = sum(map(waited, rows))
-    return waits > 0 and waits >= _MANY_WAITS * sum(row.state == "done" for row in rows)
-
-
-def differences(a: Conditions, b: Conditions) -> Iterator[str]:
-    """The kinds of condition that the two sides did not have in like shares."""
-    for kind in _SETTINGS:
-        first, second = a.tallies.get(kind), b.tallies.get(kind)
+    def differ_in(self, setting: _Setting) -> bool:
+        first, second = _tally(self.a, setting), _tally(self.b, setting)
         # A run that is cut short and continued leaves one variant a trial ahead.
-        if first and second and (_gap(first, second, 0) > 0.5 or _gap(first, second, 1) > 0.05):
-            yield kind
-    yield from uneven_places([(a, b)])
+        return _gap(first, second, 0) > 0.5 or _gap(first, second, 1) > 0.05
+
+    def machines_differ_in(self, setting: _Setting) -> bool:
+        return not self.compare_machine_types() and self.differ_in(setting)
+
+    def compare_machine_types(self) -> bool:
+        """Whether the file itself asks for each side to run on other machines."""
+        if not self.data.compares_machines:
+            return False
+        first, second = _tally(self.a, machine_type), _tally(self.b, machine_type)
+        return bool(first and second) and first.keys().isdisjoint(second)
+
+    def have_few_vms(self) -> bool:
+        counts = (len(_tally(rows, _vm)) for rows in (self.a, self.b))
+        return self.compare_machine_types() and min(counts) < _ENOUGH_VMS
+
+    def ran_apart(self) -> bool:
+        """Whether two machine types overlapped for under half of the shorter one's time."""
+        if not self.compare_machine_types():
+            return False
+        first, second = _span(self.a), _span(self.b)
+        if not (first and second):
+            return False
+        shared_s = min(first[1], second[1]) - max(first[0], second[0])
+        return shared_s < min(first[1] - first[0], second[1] - second[0]) / 2
 
 
-def uneven_places(sides: Sequence[tuple[Conditions, Conditions]]) -> Iterator[str]:
-    """A trial on a VM or a core of its own is only noise. Several on one share its speed."""
-    for kind in PLACES:
-        first: Counter[Hashable] = Counter()
-        second: Counter[Hashable] = Counter()
-        for a, b in sides:
-            if kind == "uneven cores" and a.widths != b.widths:
-                continue  # the file gives them different cores
-            first.update(a.tallies.get(kind))
-            second.update(b.tallies.get(kind))
-        if first and second and _gap(first, second, 1) >= 0.25:
-            yield kind
-            return  # other VMs have other cores
+def uneven_vms(every: Sequence[Sides]) -> bool:
+    return _are_uneven(every, _vm)
 
 
-def _gap(a: dict[Hashable, int], b: dict[Hashable, int], forgiven: int) -> float:
-    """The share of the trials that would have to move, but for so many of each value."""
-    n, m = sum(a.values()), sum(b.values())
-    gaps = (abs(a.get(value, 0) * m - b.get(value, 0) * n) for value in a.keys() | b.keys())
+def uneven_cores(every: Sequence[Sides]) -> bool:
+    def widths(rows: Sequence[Row]) -> set[int]:
+        return {len(row.cpus) for row in rows if row.cpus}
+
+    # The file may give the variants different numbers of cores, and other VMs have other cores.
+    alike = [sides for sides in every if widths(sides.a) == widths(sides.b)]
+    return _are_uneven(alike, lambda r: r.cpus and (_vm(r), r.cpus)) and not uneven_vms(every)
+
+
+def _are_uneven(every: Sequence[Sides], place: _Setting) -> bool:
+    """One trial on a VM or a core is only noise, but several on the same one share its speed."""
+    alike = [sides for sides in every if not sides.compare_machine_types()]
+    first = _tally((row for sides in alike for row in sides.a), place)
+    second = _tally((row for sides in alike for row in sides.b), place)
+    return _gap(first, second, 1) >= 0.25
+
+
+def _tally(rows: Iterable[Row], setting: _Setting) -> Counter[Hashable]:
+    return Counter(value for value in map(setting, rows) if value is not None)
+
+
+def _span(rows: Sequence[Row]) -> tuple[float, float] | None:
+    times = [(r.started_at, r.started_at + (r.wall_s or 0)) for r in rows if r.started_at]
+    return (min(times)[0], max(end for _, end in times)) if times else None
+
+
+def _gap(a: Counter[Hashable], b: Counter[Hashable], forgiven: int) -> float:
+    """The share of trials that must move to even the sides out, less `forgiven` of each value."""
+    if not (a and b):
+        return 0.0
+    n, m = a.total(), b.total()
+    gaps = (abs(a[value] * m - b[value] * n) for value in a.keys() | b.keys())
     return sum(max(0, gap - forgiven * max(n, m)) for gap in gaps) / (2 * n * m)

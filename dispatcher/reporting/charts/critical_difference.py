@@ -10,6 +10,7 @@ from dispatcher.reporting.charts.frame import INK, WIDTH, Chart, Positions, colo
 from dispatcher.reporting.wording import label, probability
 from dispatcher.statistics.across import critical_difference
 from dispatcher.statistics.significance import ALPHA
+from dispatcher.wording import counted
 
 _LINE = 0.22  # inches, as are all heights here
 _BAR = 0.09
@@ -20,7 +21,7 @@ def critical_difference_chart(ranking: Ranking, positions: Positions) -> Chart:
     return Chart(
         "ranks",
         label(ranking.name),
-        f"mean rank over {ranking.over}; 1 is best",
+        f"mean rank over {_over(ranking)}; 1 is best",
         partial(_draw, ranking, positions),
         note=f"A bar joins ranks that may differ by chance.{test}",
     )
@@ -80,3 +81,9 @@ def _draw(ranking: Ranking, positions: Positions) -> Figure:
         y = 0.13 + _BAR * line
         plot([first - slack / 2, last + slack / 2], [y, y], linewidth=3.5, solid_capstyle="round")
     return figure
+
+
+def _over(ranking: Ranking) -> str:
+    if ranking.blocks:
+        return f"{counted(ranking.over, 'benchmark')} in {counted(ranking.blocks, 'block')}"
+    return counted(ranking.over, "combination")

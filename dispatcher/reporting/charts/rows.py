@@ -20,7 +20,6 @@ from dispatcher.reporting.charts.frame import (
 from dispatcher.reporting.tables.means import MEAN
 from dispatcher.reporting.tables.opening import Table
 from dispatcher.reporting.tables.rows import HIGHER
-from dispatcher.reporting.terminal import title_of
 from dispatcher.reporting.wording import TIMES, amount, label, percent, place, unit_for
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.samples import median
@@ -31,10 +30,10 @@ MOST_STRIPS = 30
 def changes_chart(table: Table, threshold: float | None, positions: Positions) -> Chart:
     notes = ["A bar is a 95% interval. A hollow dot was not found better or worse."]
     notes += [f"The band is the threshold of {percent(threshold)}."] if threshold else []
-    notes += [f"{key}." for key in table.legend.split("; ") if key and not key.startswith("[")]
+    notes += [f"{key}." for key in table.symbols]
     return Chart(
         "changes",
-        title_of(table, label),
+        table.title(),
         "",
         partial(_changes, table, threshold, positions),
         dict.fromkeys(table.variants[1:], ""),

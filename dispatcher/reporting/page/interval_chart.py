@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import exp, inf, log, log1p
 
-from dispatcher.analysis.comparisons import Comparison
+from dispatcher.analysis.cautions.kinds import CautionKind
+from dispatcher.analysis.comparisons import UNBOUNDED, Comparison
 from dispatcher.reporting.text.auto_sentences import urgency
-from dispatcher.reporting.wording import UNBOUNDED, factor
+from dispatcher.reporting.wording import factor
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.sequential.decisions import Rule
 
@@ -46,15 +47,12 @@ def lay_out_intervals(metric: Metric, tests: Sequence[Comparison], rule: Rule) -
         if test.ratio_ci:
             return x_of(_log(test.ratio_ci[0])), x_of(_log(test.ratio_ci[1]))
         # No bounds yet, which a bare dot would pass off as certainty.
-        return (0, WIDTH) if test.ratio and "effect changed" not in test.cautions else None
+        return (
+            (0, WIDTH) if test.ratio and CautionKind.EFFECT_CHANGED not in test.cautions else None
+        )
 
     bars = [
-        Bar(
-            test,
-            x_of(log(test.ratio)) if test.ratio else None,
-            span_of(test),
-        )
-        for test in shown
+        Bar(test, x_of(log(test.ratio)) if test.ratio else None, span_of(test)) for test in shown
     ]
     worse = 1 if metric.better == "lower" else -1
     return IntervalChart(

@@ -11,6 +11,7 @@ from operator import attrgetter
 
 import jinja2
 
+from dispatcher.analysis.cautions.kinds import CautionKind
 from dispatcher.analysis.cells import Combination
 from dispatcher.analysis.comparisons import Comparison
 from dispatcher.analysis.data import RunData
@@ -25,6 +26,7 @@ from dispatcher.reporting.page.strips import Panel, lay_out
 from dispatcher.reporting.tables import side_tables
 from dispatcher.reporting.tables.opening import table_of
 from dispatcher.reporting.tables.rows import findings_in
+from dispatcher.reporting.text.cautions import notes_of
 from dispatcher.reporting.text.fixed_sentences import of_friedman
 from dispatcher.reporting.text.verdicts import (
     gate_sentence,
@@ -80,6 +82,8 @@ def render_html(data: RunData, analysis: Analysis | None = None) -> str:
     page = _template(positions).render(
         data=data,
         analysis=analysis,
+        notes=notes_of(analysis),
+        banners=(CautionKind.EMULATED, CautionKind.UNFINISHED),
         verdicts={each.metric.name: each for each in found[:MOST_METRICS]},
         further_verdicts=found[MOST_METRICS:],
         table=table_of(analysis, MOST_OPENING_LINES),

@@ -2,13 +2,11 @@
 
 import re
 
-import msgspec
-
+from dispatcher.analysis.data import Failure
 from dispatcher.reporting.stored.logs import log_of
 from dispatcher.statistics.failures import timed_out
 from dispatcher.store.ledger.records import Result
 from measurer.shared.filestore import Filestore
-from measurer.shared.results import Row
 
 _FIRST_LINES = 5
 _LAST_LINES = 2
@@ -18,14 +16,6 @@ _MOST_FILES = 100  # each may be a request to a bucket
 
 # Addresses, times and process ids differ from one trial to the next.
 _NOISE = re.compile(r"0x[0-9a-fA-F]+|\d+(?:[.:]\d+)+|\d{4,}")
-
-
-class Failure(msgspec.Struct):
-    reason: str
-    example: Row
-    log: list[str]  # the example's first and last lines
-    count: int = 0
-    is_mixed: bool = False  # their logs end in various ways
 
 
 class Failures:

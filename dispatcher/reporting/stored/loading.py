@@ -1,5 +1,6 @@
 """Gathers from a filestore what a report is made from."""
 
+import dataclasses
 from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Any
@@ -7,13 +8,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from dispatcher.analysis.data import LiveCurve, RunData
-from dispatcher.config import Cells
-from dispatcher.config.sizes import axes_without_effect, machine_axes
 from dispatcher.errors import UsageError
 from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.reporting.stored.builds import builds_of
 from dispatcher.reporting.stored.failures import Failures
-from dispatcher.statistics.sequential.rules import rule_of
 from dispatcher.store.ledger.records import FleetSample, Opened, Reopened, Result, Sampled
 from dispatcher.store.ledger.segments import Listing
 from dispatcher.store.ledger.state import LedgerState
@@ -64,40 +62,23 @@ def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
     failures = Failures(store)
     for result in failed.values():
         failures.add(result)
-    cells, is_auto = Cells(experiment), experiment.is_auto
-    return RunData(
-        name=experiment.experiment,
-        description=experiment.description,
+    data = RunData.of(experiment)
+    return dataclasses.replace(
+        data,
         state=state,
         emulated=manifest.emulated,
-        axes=cells.axes,
-        compare=experiment.compare,
-        variants=cells.values(experiment.compare) if experiment.compare else (),
-        values={axis: cells.values(axis) for axis in cells.axes},
-        baseline=experiment.baseline,
-        rule=rule_of(experiment, cells) if is_auto else None,
-        cells=cells if is_auto else (),
         decisions=ledger.decisions,
-        directions=experiment.metrics,
-        fixed_time=experiment.max_total_time is not None,
-        instrumented=experiment.instrument is not None,
-        harness=experiment.harness is not None,
-        axes_without_effect=axes_without_effect(experiment),
-        machine_axes=machine_axes(experiment),
-        total_trials=0 if is_auto else len(cells) * experiment.most_trials + len(ledger.children),
+        total_trials=0 if data.rule else data.total_trials + len(ledger.children),
         rows=list(rows.values()),
         has_new_rows=has_new_rows,
         failures=failures.commonest_first(),
         builds=builds_of(manifest, ledger.built),
-        timeout_of=lambda params: experiment.settings_of(params).timeout or experiment.timeout,
         unmatched=unmatched,
         live=_live_curves(manifest, ledger),
         fleet=fleet,
-        revisions=experiment.revisions,
         source=manifest.source,
         overrides=manifest.overrides,
         seed=manifest.seed,
-        image=experiment.image,
         versions=manifest.versions,
     )
 
@@ -113,7 +94,7 @@ def publish_report(manifest: Manifest, store: Filestore, state: str) -> None:
 
 
 def _with_launch(row: Row, launches: Sequence[Opened]) -> Row:
-    """Rows of release 0.1.0 name none. It goes by time, since `remeasure` stores a row anew."""
+    """Rows of release 0.1.0 name no launch, so this finds it from the time of their start."""
     if row.launch is not None or row.started_at is None or not launches:
         return row
     begun = bisect_right(launches, row.started_at, key=lambda opened: opened.at)

@@ -17,7 +17,6 @@ from measurer.shared.filestore import Filestore
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import attempt_folder
 
-_FAILED = "failed: "
 _NOT_NEEDED = "ended early: it was not needed"
 _NOT_COUNTED = "not counted: its block failed"
 
@@ -28,6 +27,7 @@ class AttemptLog(msgspec.Struct, frozen=True):
     ending: str
     stdout: str | None = None
     stderr: str | None = None
+    has_failed: bool = False
 
     @property
     def owner(self) -> str:
@@ -51,7 +51,7 @@ class Logs:
     def __init__(self, store: Filestore) -> None:
         self._listing, self._state = Listing.of(store), LedgerState()
         # Measuring a snapshot, or measuring again, changes an attempt's end after the fact.
-        self._last_words: dict[str | None, str | None] = {}
+        self._final_reasons: dict[str | None, str | None] = {}
         self._unpaired: set[str] = set()  # their cells went on under other numbers
         for record in self._listing.records():
             self._state.apply(record)
@@ -59,8 +59,8 @@ class Logs:
                 self._unpaired.update(record.trials)
             if isinstance(record, records.Result):
                 folder, reason = record.row.folder, record.row.reason
-                if folder in self._last_words or measure_failed(record.row):
-                    self._last_words[folder] = reason
+                if folder in self._final_reasons or measure_failed(record.row):
+                    self._final_reasons[folder] = reason
         manifest = read_manifest(store)
         self._catalog = Catalog(manifest.experiment, manifest.seed)
         for child in self._state.children.values():
@@ -91,7 +91,7 @@ class Logs:
             return False
         if owner in self._unpaired and owner not in state.failed:
             return False
-        return attempt.ending.startswith(_FAILED) or attempt.task in state.failed
+        return attempt.has_failed or attempt.task in state.failed
 
     def attempts(self) -> Iterator[AttemptLog]:
         """Every attempt once, in the order of ending, and then those that are running."""
@@ -113,9 +113,9 @@ class Logs:
             )
 
     def _as_it_ended(self, attempt: AttemptLog) -> AttemptLog:
-        if attempt.folder not in self._last_words:
+        if attempt.folder not in self._final_reasons:
             return attempt
-        return replace(attempt, ending=_ending(self._last_words[attempt.folder]))
+        return _ending_in(attempt, self._final_reasons[attempt.folder])
 
 
 def _ended(record: records.Record, running: dict[str, records.Began]) -> Iterator[AttemptLog]:
@@ -123,8 +123,8 @@ def _ended(record: records.Record, running: dict[str, records.Began]) -> Iterato
         case records.Ran():
             yield from _ended(record.draft, running)
         case records.Result(row=row):
-            ending = _ending(row.reason)
-            yield AttemptLog(row.trial, row.folder, ending, record.stdout, record.stderr)
+            attempt = AttemptLog(row.trial, row.folder, "", record.stdout, record.stderr)
+            yield _ending_in(attempt, row.reason)
         case records.Lost():
             lost = f"lost: {record.detail or record.cause}"
             ending = _NOT_NEEDED if record.cause == "unneeded" else lost
@@ -142,7 +142,7 @@ def _ended(record: records.Record, running: dict[str, records.Began]) -> Iterato
 
 
 def _from(task: str, folder: str | None, end: Outcome) -> AttemptLog:
-    return AttemptLog(task, folder, _ending(end.failure), end.stdout, end.stderr)
+    return _ending_in(AttemptLog(task, folder, "", end.stdout, end.stderr), end.failure)
 
 
 def _of_each_trial(began: records.Began, ending: str) -> Iterator[AttemptLog]:
@@ -150,5 +150,6 @@ def _of_each_trial(began: records.Began, ending: str) -> Iterator[AttemptLog]:
         yield AttemptLog(task, attempt_folder(task, began.attempt), ending)
 
 
-def _ending(failure: str | None) -> str:
-    return f"{_FAILED}{failure}" if failure else "done"
+def _ending_in(attempt: AttemptLog, failure: str | None) -> AttemptLog:
+    ending = f"failed: {failure}" if failure else "done"
+    return replace(attempt, ending=ending, has_failed=bool(failure))

@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 from math import ceil, floor, isclose
 from typing import Literal
 
+from dispatcher.analysis.cautions.kinds import CautionKind
 from dispatcher.analysis.cells import Cell
 from dispatcher.analysis.changes import (
+    has_many_failures,
     is_lost,
-    is_spoilt,
     mean_of_intervals,
     often_failed,
     spans_no_change,
 )
-from dispatcher.analysis.comparisons import MIRRORED, Comparison, Outcome
+from dispatcher.analysis.comparisons import MIRRORED, UNBOUNDED, Comparison, Judgement, Outcome
 from dispatcher.analysis.overall import Overall
-from dispatcher.reporting.wording import TIMES, UNBOUNDED, amount, digits, percent
+from dispatcher.reporting.wording import TIMES, amount, digits, percent
 from dispatcher.statistics.ratios import Ratio
 from dispatcher.statistics.samples import median
 from dispatcher.statistics.sequential.decisions import Gate
@@ -31,35 +32,39 @@ _LARGEST_IN_PERCENT = 100.0  # a ratio, beyond which it is shown as a factor
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry:
+class TableEntry:
     main: str  # the change, or what stands in its place
     interval: str = ""
     verdict: str = ""
     median: str = ""  # where `main` is a change
     tone: Literal["better", "worse", "open", ""] = ""
     ratio: Ratio | None = None  # that `main` shows
-    cautions: tuple[str, ...] = ()
+    outcome: Outcome | None = None  # that `verdict` puts into words
+    by_rank: bool = False  # the verdict holds, though the interval spans no change
+    cautions: tuple[CautionKind, ...] = ()
     marks: str = ""  # of the notes on those cautions
 
 
-def of_a_cell(cell: Cell | None, metric: str, *, with_range: bool) -> Entry:
+def of_a_cell(cell: Cell | None, metric: str, *, with_range: bool) -> TableEntry:
     """A variant by itself."""
     if cell is None:
-        return Entry(main=NOTHING, tone="open")
+        return TableEntry(main=NOTHING, tone="open")
     sample, failed = cell.samples.get(metric, ()), cell.own_failures
     if often_failed(failed, len(sample)):
-        return Entry(main=_failures(failed, len(sample)), tone="worse")
+        return TableEntry(main=_failures(failed, len(sample)), tone="worse")
     if not sample:
-        return Entry(main="no value" if cell.done else NOTHING, tone="open")
-    entry = Entry(main=amount(metric, median(sample)), verdict=f"{failed:,} failed" * bool(failed))
+        return TableEntry(main="no value" if cell.done else NOTHING, tone="open")
+    entry = TableEntry(
+        main=amount(metric, median(sample)), verdict=f"{failed:,} failed" * bool(failed)
+    )
     if with_range and sample[0] != sample[-1]:
         low, high = (amount(metric, end, beside=abs(sample[-1])) for end in (sample[0], sample[-1]))
         return replace(entry, interval=f"[{low}, {high}]")
     return entry
 
 
-def of_a_comparison(test: Comparison, baseline: Cell | None, threshold: float) -> Entry:
-    ratio = Ratio(test.ratio, test.ratio_ci) if test.ratio and not is_spoilt(test) else None
+def of_a_comparison(test: Comparison, baseline: Cell | None, threshold: float) -> TableEntry:
+    ratio = None if has_many_failures(test) else test.estimate
     entry = _judged(test, test.gate, threshold, ratio if test.pairs is None else None)
     word = entry.verdict
     if often_failed(test.failed_a, test.n_a):
@@ -72,7 +77,7 @@ def of_a_comparison(test: Comparison, baseline: Cell | None, threshold: float) -
     if test.failed_a:
         entry = replace(entry, verdict=f"{word}, {test.failed_a:,} failed")
     own = amount(test.metric, test.median_a, beside=abs(test.median_b or 0))
-    if is_spoilt(test) or test.median_b is None:
+    if has_many_failures(test) or test.median_b is None:
         return replace(entry, main=own)
     # The baseline's column has all its trials, and a variant may be paired with only some.
     sample = baseline.samples.get(test.metric) if baseline else None
@@ -87,39 +92,39 @@ def of_a_comparison(test: Comparison, baseline: Cell | None, threshold: float) -
     return replace(entry, main=_signed(test.metric, difference), interval=interval, median=own)
 
 
-def of_the_baseline(cells: Sequence[tuple[Cell | None, str]]) -> Entry:
+def of_the_baseline(cells: Sequence[tuple[Cell | None, str]]) -> TableEntry:
     """In a line of means, given the cell and the metric of each benchmark."""
     failed = sum(
         often_failed(cell.own_failures, len(cell.samples.get(metric, ())))
         for cell, metric in cells
         if cell
     )
-    return Entry(main=f"failed in {failed:,}", tone="worse") if failed else Entry(main="")
+    return TableEntry(main=f"failed in {failed:,}", tone="worse") if failed else TableEntry(main="")
 
 
 def of_a_mean(
     tests: Sequence[Comparison], rows: int, overall: Overall | None, threshold: float
-) -> Entry:
+) -> TableEntry:
     """`overall` is the run's own verdict on the same comparisons, if it has one."""
-    usable = [test for test in tests if test.ratio]
+    usable = [test for test in tests if test.ratio and not test.why_withheld]
     ratio, counted = mean_of_intervals(usable), len(usable)
     if overall and overall.ratio and not any(test.failed_a or test.failed_b for test in usable):
-        ratio, counted = Ratio(overall.ratio, overall.ratio_ci), min(counted, overall.combinations)
-    if any(map(is_spoilt, tests)):
+        ratio, counted = overall.estimate, min(counted, overall.combinations)
+    if any(map(has_many_failures, tests)):
         ratio = None
     if overall is None:
-        theirs = (kind for test in tests for kind in test.cautions if kind != "many metrics")
-        entry = Entry(main=NOTHING, cautions=tuple(dict.fromkeys(theirs)))
+        theirs = {kind for test in tests for kind in test.cautions} - {CautionKind.MANY_METRICS}
+        entry = TableEntry(main=NOTHING, cautions=tuple(sorted(theirs)))
     else:
         entry = _judged(overall, None, threshold, ratio)
         verdicts = {test.verdict for test in tests}
         # More trials would not help.
         if overall.verdict in _OPEN and sum(test.gate == "pass" for test in tests) == rows:
-            entry = replace(entry, verdict="all pass", tone="")
+            entry = replace(entry, verdict="all pass", outcome=None, tone="")
         elif overall.verdict in _OPEN and len(verdicts) > 1 and verdicts.isdisjoint(_OPEN):
-            entry = replace(entry, verdict="mixed")
+            entry = replace(entry, verdict="mixed", outcome=None)
     # A mean of the rest would favour the side that gave up on the hard ones.
-    if any(map(is_spoilt, tests)):
+    if any(map(has_many_failures, tests)):
         word = entry.verdict if overall and overall.verdict in MIRRORED else ""
         own = sum(often_failed(test.failed_a, test.n_a) for test in tests)
         main = (f"failed in {own:,}" if own else "no mean") + "," * bool(word)
@@ -134,18 +139,21 @@ def of_a_mean(
 
 
 def _judged(
-    test: Comparison | Overall, gate: Gate | None, threshold: float, ratio: Ratio | None
-) -> Entry:
+    test: Judgement, gate: Gate | None, threshold: float, ratio: Ratio | None
+) -> TableEntry:
     """Give the `ratio` that will be shown, unless the verdict rests on its interval."""
     word, tone = _word(test.verdict, gate, threshold), _tone(test.verdict, gate)
-    if "many metrics" in test.cautions:
-        word, tone = word + TOO_FEW, "open"
-    elif test.verdict in MIRRORED and ratio and spans_no_change(ratio):
-        word += f" {BY_RANK}"
-    return Entry(main=NOTHING, verdict=word, tone=tone, cautions=test.cautions)
+    entry = TableEntry(
+        main=NOTHING, verdict=word, tone=tone, outcome=test.verdict, cautions=test.cautions
+    )
+    if test.may_be_chance:
+        return replace(entry, verdict=word + TOO_FEW, tone="open")
+    if test.winner is not None and ratio and spans_no_change(ratio):
+        return replace(entry, verdict=f"{word} {BY_RANK}", by_rank=True)
+    return entry
 
 
-def _with_ratio(entry: Entry, ratio: Ratio) -> Entry:
+def _with_ratio(entry: TableEntry, ratio: Ratio) -> TableEntry:
     """The interval is rounded outwards, so that it never looks surer than it is."""
     low, high = ratio.interval or (ratio.value, ratio.value)
     if ratio.value >= _LARGEST_IN_PERCENT:

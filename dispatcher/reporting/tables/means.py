@@ -1,16 +1,11 @@
 """The geometric means under the opening table."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from msgspec import structs
-
-from dispatcher.analysis.comparisons import MIRRORED
-from dispatcher.analysis.overall import Overall
+from dispatcher.analysis.cells import grouped
 from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.tables import entries
 from dispatcher.reporting.tables.rows import Benchmark, Line
-from dispatcher.statistics.ratios import Ratio
 
 MEAN = "geometric mean"
 MOST_MEANS = 6
@@ -20,10 +15,13 @@ def means_of(
     analysis: Analysis, benchmarks: Sequence[Benchmark], variants: Sequence[str], threshold: float
 ) -> Iterator[Line]:
     """One for each metric or, of a harness, for each unit. None mixes two directions."""
-    groups: dict[tuple[str, str], list[Benchmark]] = defaultdict(list)
-    for each in benchmarks:
-        groups[analysis.data.kind_of(each.metric.name), each.metric.better].append(each)
-    overall = {(each.metric, each.a, each.b): each for each in analysis.overall}
+    groups = grouped(benchmarks, lambda b: (analysis.data.kind_of(b.metric.name), b.metric.better))
+    overall = {
+        (each.metric, variant): each.seen_from(variant)
+        for each in analysis.overall
+        if variants[0] in (each.a, each.b)
+        for variant in [each.rival_of(variants[0])]
+    }
     partial = {analysis.data.kind_of(name) for name in analysis.untested}
     for (kind, better), group in groups.items():
         if len(group) < 2 or kind in partial:
@@ -36,22 +34,6 @@ def means_of(
         found = [entries.of_the_baseline(cells)]
         for variant in variants[1:]:
             tests = [each.tests[variant] for each in fair if variant in each.tests]
-            own = _facing(overall, name, variant, variants[0]) if len(names) == 1 else None
+            own = overall.get((name, variant)) if len(names) == 1 else None
             found.append(entries.of_a_mean(tests, len(group), own, threshold))
         yield Line((name,), better == "higher", tuple(found))
-
-
-def _facing(
-    overall: Mapping[tuple[str, str, str], Overall], metric: str, variant: str, baseline: str
-) -> Overall | None:
-    if (other := overall.get((metric, baseline, variant))) is None:
-        return overall.get((metric, variant, baseline))
-    ratio = Ratio(other.ratio, other.ratio_ci).inverted() if other.ratio else None
-    return structs.replace(
-        other,
-        a=variant,
-        b=baseline,
-        verdict=MIRRORED.get(other.verdict, other.verdict),
-        ratio=ratio.value if ratio else None,
-        ratio_ci=ratio.interval if ratio else None,
-    )

@@ -1,18 +1,17 @@
 """The table that every report opens with: benchmarks down, variants across."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from dispatcher.analysis.cells import Where
-from dispatcher.analysis.changes import (
-    size_of,
-)
+from dispatcher.analysis.changes import size_of
 from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.tables import entries
-from dispatcher.reporting.tables.entries import Entry
+from dispatcher.reporting.tables.entries import TableEntry
 from dispatcher.reporting.tables.means import MOST_MEANS, means_of
-from dispatcher.reporting.tables.notes import left_out, legend, with_marks
+from dispatcher.reporting.tables.notes import left_out, symbols_in, with_marks
 from dispatcher.reporting.tables.rows import Benchmark, Line, benchmarks_of, urgency
+from dispatcher.reporting.wording import label
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,13 +23,25 @@ class Table:
     lines: Sequence[Line]
     means: Sequence[Line]  # named by their metric alone
     left_out: Sequence[str]
-    legend: str
+    symbols: Sequence[str]  # each with its meaning
     cautions: Sequence[str]
+
+    @property
+    def legend(self) -> str:
+        brackets = "[ ] least and greatest" if self.baseline is None else "[ ] 95% interval"
+        has_any = any(each.interval for line in (*self.lines, *self.means) for each in line.entries)
+        return "; ".join([*[brackets] * has_any, *self.symbols])
+
+    def title(self, quote: Callable[[str], str] = label) -> str:
+        if self.baseline is None:
+            return "Medians" if self.metric is None else f"Median {quote(self.metric)}"
+        what = "" if self.metric is None else f" in {quote(self.metric)}"
+        return f"Change{what} against {quote(self.baseline)}"
 
 
 def table_of(analysis: Analysis, most_lines: int, most_variants: int = 12) -> Table | None:
     """None if no trial gave a value. Without a `baseline`, the first variant stands in."""
-    baseline = _baseline(analysis)
+    baseline = analysis.baseline
     benchmarks = sorted(benchmarks_of(analysis, baseline), key=lambda each: -each.size)
     if not benchmarks:
         return None
@@ -69,18 +80,9 @@ def table_of(analysis: Analysis, most_lines: int, most_variants: int = 12) -> Ta
         lines=marked[: len(lines)],
         means=marked[len(lines) :],
         left_out=list(left_out(analysis, hidden, len(variants), len(means))),
-        legend=legend(marked, baseline),
+        symbols=symbols_in(marked),
         cautions=cautions,
     )
-
-
-def _baseline(analysis: Analysis) -> str | None:
-    if not analysis.comparisons:
-        return None
-    if analysis.data.baseline is not None:
-        return analysis.data.baseline
-    compared = {name for test in analysis.comparisons for name in (test.a, test.b)}
-    return next(variant for variant in analysis.variants if variant in compared)
 
 
 def _variants(
@@ -101,7 +103,9 @@ def _varies(axis: str, places: set[Where]) -> bool:
     return len({dict(where)[axis] for where in places}) > 1
 
 
-def _entry(benchmark: Benchmark, variant: str, baseline: str | None, threshold: float) -> Entry:
+def _entry(
+    benchmark: Benchmark, variant: str, baseline: str | None, threshold: float
+) -> TableEntry:
     if test := benchmark.tests.get(variant):
         return entries.of_a_comparison(test, benchmark.combination.cells.get(test.b), threshold)
     cell = benchmark.combination.cells.get(variant)

@@ -7,15 +7,14 @@ from typing import NamedTuple
 from dispatcher.analysis.cells import Combination, Where
 from dispatcher.analysis.changes import (
     both_only_failed,
+    has_many_failures,
     is_lost,
-    is_spoilt,
     size_of,
-    turned,
     with_failures_last,
 )
 from dispatcher.analysis.comparisons import MIRRORED, Comparison
 from dispatcher.analysis.result import Analysis
-from dispatcher.reporting.tables.entries import Entry
+from dispatcher.reporting.tables.entries import TableEntry
 from dispatcher.statistics.metrics import Metric
 from dispatcher.wording import listed
 
@@ -25,7 +24,7 @@ HIGHER = "\N{UPWARDS ARROW}"
 class Line(NamedTuple):
     names: tuple[str, ...]  # one under each heading
     higher_is_better: bool
-    entries: tuple[Entry, ...]  # one under each variant
+    entries: tuple[TableEntry, ...]  # one under each variant
     found: tuple[str, ...] = ()  # for a count of the lines that are out of sight
 
 
@@ -41,14 +40,14 @@ class Benchmark(NamedTuple):
     @property
     def found(self) -> tuple[str, ...]:
         tests = self.tests.values()
-        sure = {test.verdict for test in tests if "many metrics" not in test.cautions}
+        sure = {test.verdict for test in tests if not test.may_be_chance}
         kinds = {
             "failing the gate": any(test.gate == "fail" for test in tests),
             "with failures": any(test.failed_a or test.failed_b for test in tests),
             "with no value": any(map(is_lost, tests)),
             "worse": "worse" in sure,
             "better": "better" in sure,
-            "in doubt": any("many metrics" in test.cautions for test in tests),
+            "in doubt": any(test.may_be_chance for test in tests),
         }
         return tuple(kind for kind, applies in kinds.items() if applies)
 
@@ -62,9 +61,9 @@ def findings_in(lines: Iterable[Line | Benchmark]) -> str:
 def benchmarks_of(analysis: Analysis, baseline: str | None) -> Iterator[Benchmark]:
     tests: dict[tuple[str, Where], dict[str, Comparison]] = defaultdict(dict)
     for test in analysis.comparisons:
-        if baseline in (test.a, test.b):
-            facing = test if test.b == baseline else turned(test)
-            tests[test.metric, tuple(test.where.items())][facing.a] = facing
+        if baseline is not None and baseline in (test.a, test.b):
+            facing = test.seen_from(test.rival_of(baseline))
+            tests[test.metric, test.place][facing.a] = facing
     metrics = [
         metric
         for metric in analysis.metrics
@@ -82,13 +81,11 @@ def benchmarks_of(analysis: Analysis, baseline: str | None) -> Iterator[Benchmar
 
 
 def urgency(benchmark: Benchmark) -> int:
-    """Where not all fit, large noise must not push out a small finding."""
+    """Orders rows where not all fit, so that large noise does not push out a small finding."""
     tests = benchmark.tests.values()
     if any(test.gate == "fail" for test in tests):
         return 0
-    if any(is_lost(t) or (is_spoilt(t) and not both_only_failed(t)) for t in tests):
+    if any(is_lost(t) or (has_many_failures(t) and not both_only_failed(t)) for t in tests):
         return 1
     # 2 is a finding that may be chance.
-    return min(
-        (1 + ("many metrics" in t.cautions) for t in tests if t.verdict in MIRRORED), default=3
-    )
+    return min((1 + t.may_be_chance for t in tests if t.verdict in MIRRORED), default=3)

@@ -1,15 +1,13 @@
 """The small tables that follow the opening one in the terminal, the page and Markdown."""
 
 from collections.abc import Sequence
-from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from dispatcher.reporting.stored.builds import Build
+from dispatcher.analysis.cells import grouped
+from dispatcher.analysis.data import Build
+from dispatcher.analysis.solving import Solved
 from dispatcher.reporting.wording import amount
 from dispatcher.wording import counted
-
-if TYPE_CHECKING:
-    from dispatcher.analysis.solving import Solved
 
 
 class SideTable(NamedTuple):
@@ -21,7 +19,7 @@ class SideTable(NamedTuple):
     note: str
 
 
-def of_solving(solved: Sequence["Solved"], most: int) -> SideTable | None:
+def of_solving(solved: Sequence[Solved], most: int) -> SideTable | None:
     if not solved:
         return None
     rows = [
@@ -44,29 +42,27 @@ def of_solving(solved: Sequence["Solved"], most: int) -> SideTable | None:
 
 
 def of_builds(builds: Sequence[Build], most: int) -> SideTable | None:
-    """Of too many, the failed and the slowest."""
+    """If there are too many, it shows those that failed and the slowest."""
     if not builds:
         return None
     kept = sorted(builds, key=lambda each: (not each.reason, -(each.wall_s or 0)))[:most]
-    has_steps = builds[-1].step > 1
+    axes = [" ".join(f"{axis}={value}" for axis, value in each.params.items()) for each in builds]
+    axes_suffice = builds[-1].step == 1 and len(set(filter(None, axes))) == len(builds)
     rows = [
         [
-            each.name if has_steps or not each.params else each.name.removeprefix("build 1 "),
+            short if axes_suffice else each.name,
             "failed" if each.reason else _shown("wall_s", each.wall_s),
             _shown("cpu_s", None if each.reason else each.cpu_s),
             _shown("bytes", None if each.reason else each.max_rss_bytes),
             _shown("bytes", each.product_bytes),
         ]
-        for each in builds
+        for each, short in zip(builds, axes, strict=True)
         if each in kept
     ]
     header = ["build", "time", "CPU time", "memory", "size"]
-    note = _rest(len(builds) - most, "build") + "".join(map(_of_no_effect, _by_step(builds)))
+    steps = grouped(builds, lambda each: each.step).values()
+    note = _rest(len(builds) - most, "build") + "".join(map(_of_no_effect, steps))
     return SideTable("Builds, each run once", header, rows, note.strip())
-
-
-def _by_step(builds: Sequence[Build]) -> list[list[Build]]:
-    return [list(own) for _, own in groupby(builds, lambda each: each.step)]
 
 
 def _of_no_effect(builds: Sequence[Build]) -> str:

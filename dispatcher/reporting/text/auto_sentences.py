@@ -3,20 +3,21 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from dispatcher.analysis.comparisons import MIRRORED, Comparison, WhyUndecided
+from dispatcher.analysis.cautions.kinds import CautionKind as Kind
+from dispatcher.analysis.comparisons import MIRRORED, Comparison, Judgement, WhyUndecided
 from dispatcher.analysis.data import RunData
 from dispatcher.analysis.overall import Overall
-from dispatcher.reporting.text.sentences import Sentence, across, by_rank, doubts, failures
-from dispatcher.reporting.wording import amount, ends, factor, interval, label, percent, place
+from dispatcher.reporting.text.cautions import as_caution, failures, phrases_of, why_withheld
+from dispatcher.reporting.text.sentences import Sentence, across, by_rank, ratio_text
+from dispatcher.reporting.wording import amount, ends, label, percent, place
 from dispatcher.statistics.metrics import Metric
-from dispatcher.statistics.ratios import Ratio
 from dispatcher.statistics.sequential.decisions import Gate
 from dispatcher.statistics.sequential.rules import fewest_pairs
 from dispatcher.wording import counted, listed
 
 _ADVICE: dict[WhyUndecided, str] = {
     "unfinished": "The run has not finished.",
-    "max_trials": "It reached max_trials, so raise that or the threshold, and run the file again.",
+    "max_trials": "It reached max_trials, so raise that or the threshold{again}.",
     "both fail": "Both sides fail: `dispatcher logs` shows why.",
     "one side fails": "One side fails, needs retries or lacks a value more often: see "
     "`dispatcher results` and `dispatcher logs`.",
@@ -35,6 +36,9 @@ _GATES: dict[Gate | None, str] = {
 }
 
 
+_DOUBTS_ON_A_PASS = {Kind.TOTALS_DIFFER, Kind.KILLED_WORK, Kind.RETRIED, Kind.MISSING_VALUES}
+
+
 def urgency(test: Comparison) -> tuple[bool, bool, bool, bool]:
     """A key that sorts first what the reader must act on."""
     return (
@@ -48,8 +52,7 @@ def urgency(test: Comparison) -> tuple[bool, bool, bool, bool]:
 def of_one(data: RunData, test: Comparison, metric: Metric) -> Sentence:
     """A variant against the baseline in one combination."""
     evidence = f"{_effect(test)} {_advice(data, [test])}".rstrip()
-    winner = {"better": test.a, "worse": test.b}.get(test.verdict)
-    return Sentence(_claim(data, test, metric), evidence, winner)
+    return Sentence(_claim(data, test, metric), evidence, test.winner)
 
 
 def of_a_pair(data: RunData, overall: Overall, tests: Sequence[Comparison]) -> Sentence:
@@ -60,32 +63,32 @@ def of_a_pair(data: RunData, overall: Overall, tests: Sequence[Comparison]) -> S
     total = counted(len(tests), "combination")
     if overall.test == "signed rank" and overall.verdict in MIRRORED:
         claim = f"{a} is {overall.verdict} than {b} {across(overall)}. One by one: {parts}."
-    elif overall.verdict != "undecided":
+    elif overall.verdict not in ("undecided", "withheld"):
         gates = f": {parts}" if tests[0].gate else ""
         claim = f"{_verdict(data, overall)} in each of {total}{gates}."
     else:
         claim = f"{a} against {b} in {total}: {parts}."
     evidence = _advice(data, tests)
-    if overall.ratio is not None:
-        ratio = Ratio(overall.ratio, overall.ratio_ci)
+    if ratio := overall.estimate:
         included = overall.combinations_in_ratio
         mean = f"In {included:,} of the {total}, the" if included < len(tests) else "The"
-        mean += f" geometric mean of the ratios is {factor(ratio.value)} ({interval(ratio)})."
+        mean += f" geometric mean of the ratios is {ratio_text(ratio)}."
         evidence = f"{mean}{by_rank(overall)} {evidence}".rstrip()
-    return Sentence(claim, evidence, {"better": overall.a, "worse": overall.b}.get(overall.verdict))
+    return Sentence(claim, evidence, overall.winner)
 
 
 def of_the_gate(
     data: RunData, gate: Gate, tests: Sequence[Comparison], metrics: Sequence[Metric]
 ) -> Sentence:
-    """It may be the only line that is read, so it says what was judged and what casts doubt."""
+    """This may be the only line that is read, so it says what was judged and what casts doubt."""
     assert data.rule
     threshold, baseline = data.rule.threshold, label(data.baseline or "")
     hit = [test for test in tests if test.gate == gate]
     names, judged = listed([_name(test) for test in hit]), dict.fromkeys(t.metric for t in tests)
     failed = [test for test in hit if test.failed_a or test.failed_b]
+    kinds = {kind for test in hit for kind in test.cautions}
     remarks = [failures(failed)] if failed else []
-    if data.harness and failed and not any("failed" in test.cautions for test in failed):
+    if data.harness and failed and not any(Kind.FAILED in test.cautions for test in failed):
         remarks = ["a benchmark failed, which ranks below every success"]
     if gate == "pass":
         limit = f" by {percent(threshold)} or more" if threshold else ""
@@ -95,21 +98,21 @@ def of_the_gate(
         others = (m.name for m in metrics if m.name not in (*judged, "cpu_s", "max_rss_bytes"))
         if left_out := [label(name) for name in others]:
             evidence += f" Not judged: {listed(left_out, 4)}."
-        remarks += doubts(hit, ("totals differ", "killed work", "retried", "missing values"))
+        remarks += phrases_of(kinds & _DOUBTS_ON_A_PASS).values()
     elif gate == "fail":
         higher = {metric.name for metric in metrics if metric.better == "higher"}
         limit = _failing_limit(threshold, {test.metric in higher for test in hit})
         claim = f"The gate failed on {names}."
         evidence = f"It fails on what is shown to be worse than {baseline}{limit}."
-        if any("assumed direction" in test.cautions for test in hit):
-            remarks.append("which way is better was guessed, so name it in `metrics`")
+        remarks += phrases_of(kinds & {Kind.ASSUMED_DIRECTION}).values()
     elif hit:
-        claim, evidence = f"The gate is undecided on {names}.", _advice(data, hit)
+        claim = f"The gate is undecided on {names}."
+        evidence = f"{why_withheld(hit)} {_advice(data, hit)}".strip()
     elif tests and data.harness:
         claim, evidence = "The gate is undecided.", f"A benchmark failed, and never in {baseline}."
     else:
         claim, evidence = "The gate is undecided.", "No trial has given a metric to judge."
-    return Sentence(claim, evidence, caution=f"Caution: {'; '.join(remarks)}." if remarks else "")
+    return Sentence(claim, evidence, caution=as_caution(remarks))
 
 
 def _failing_limit(threshold: float, are_falls: set[bool]) -> str:
@@ -132,7 +135,7 @@ def _name(test: Comparison) -> str:
     return f"{label(test.metric)} of {label(test.a)}{where}"
 
 
-def _verdict(data: RunData, test: Comparison | Overall) -> str:
+def _verdict(data: RunData, test: Judgement) -> str:
     assert data.rule
     a, b = label(test.a), label(test.b)
     if test.verdict == "within threshold":
@@ -173,9 +176,8 @@ def _effect(test: Comparison) -> str:
     if not test.pairs:
         return "No pair has ended."
     pairs = counted(test.pairs, "pair")
-    if test.ratio:
-        ratio = Ratio(test.ratio, test.ratio_ci)
-        return f"The ratio is {factor(ratio.value)} ({interval(ratio)}) after {pairs}."
+    if ratio := test.estimate:
+        return f"The ratio is {ratio_text(ratio)} after {pairs}."
     if test.difference is not None:
         bounds = f" (95% CI {ends(test.difference_ci, test.metric)})" if test.difference_ci else ""
         return f"The difference is {amount(test.metric, test.difference)}{bounds} after {pairs}."
@@ -187,12 +189,17 @@ def _advice(data: RunData, tests: Sequence[Comparison]) -> str:
     advice = dict(_ADVICE)
     if data.rule.max_pairs < (least := fewest_pairs(data.rule)):
         advice["max_trials"] = (
-            f"No verdict comes before {least} pairs, so raise max_trials, and run the file again."
+            f"No verdict comes before {least} pairs, so raise max_trials{{again}}."
         )
     if data.state not in ("running", "paused"):
-        advice["unfinished"] = "The run ended early: run the file again to go on."
+        advice["unfinished"] = (
+            "The run ended early" + ": run the file again to go on" * data.has_file + "."
+        )
     reasons = Counter(test.why_undecided for test in tests if test.why_undecided)
-    said = [(advice[why], number) for why, number in reasons.most_common() if why in advice]
+    again = ", and run the file again" * data.has_file
+    said = [
+        (advice[why].format(again=again), n) for why, n in reasons.most_common() if why in advice
+    ]
     if len(tests) == 1:
         return said[0][0] if said else ""
     return " ".join(f"{text.removesuffix('.')} ({n:,} undecided)." for text, n in said)

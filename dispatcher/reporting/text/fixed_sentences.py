@@ -4,17 +4,24 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from dispatcher.analysis.cautions.kinds import CautionKind
 from dispatcher.analysis.cells import Combination
+from dispatcher.analysis.changes import both_only_failed
 from dispatcher.analysis.comparisons import MIRRORED, Comparison, Outcome
 from dispatcher.analysis.overall import Overall
-from dispatcher.analysis.ranks import Friedman, Rank, standings
-from dispatcher.reporting.text.sentences import Sentence, across, by_rank, mean_ratio
-from dispatcher.reporting.wording import amounts, factor, interval, label, probability
+from dispatcher.analysis.ranks import Friedman, Rank, scores_in
+from dispatcher.reporting.text.sentences import Sentence, across, by_rank, ratio_text
+from dispatcher.reporting.wording import TIMES, amounts, factor, interval, label, probability
 from dispatcher.statistics.metrics import Metric
-from dispatcher.statistics.ratios import Ratio
 from dispatcher.wording import counted, listed
 
-_OUTCOMES: tuple[Outcome, ...] = ("better", "worse", "no difference found", "too few trials")
+_OUTCOMES: tuple[Outcome, ...] = (
+    "better",
+    "worse",
+    "no difference found",
+    "too few trials",
+    "withheld",
+)
 
 
 def of_one(test: Comparison) -> Sentence:
@@ -22,12 +29,11 @@ def of_one(test: Comparison) -> Sentence:
     a, b = label(test.a), label(test.b)
     if test.p_value is None:
         return _untested([test])
-    if test.verdict in MIRRORED:
-        winner = test.a if test.verdict == "better" else test.b
-        return Sentence(f"{a} is {test.verdict} than {b}.", _medians(test, test.a), winner)
+    if test.winner is not None:
+        return Sentence(f"{a} is {test.verdict} than {b}.", _medians(test), test.winner)
     if test.verdict == "too few trials":
-        return Sentence(_too_few(test), _medians(test, test.a))
-    return Sentence(f"no difference found between {a} and {b}.", _medians(test, test.a))
+        return Sentence(_too_few(test), _medians(test))
+    return Sentence(f"no difference found between {a} and {b}.", _medians(test))
 
 
 def of_the_best(metric: Metric, combination: Combination, tests: Sequence[Comparison]) -> Sentence:
@@ -35,14 +41,14 @@ def of_the_best(metric: Metric, combination: Combination, tests: Sequence[Compar
     tested = [test for test in tests if test.p_value is not None]
     if not tested:
         return _untested(tests)
-    standing = standings(metric, combination)
-    leader, rival, (duel,) = _top_two(tested, standing)
-    if duel.verdict_on(leader) == "worse":  # the test weighs all values, not just medians
+    scores = scores_in(metric, combination)
+    leader, rival, (duel,) = _top_two(tested, scores)
+    if duel.winner == rival:  # the test weighs all values, not just medians
         leader, rival = rival, leader
-    a, b, evidence = label(leader), label(rival), _medians(duel, leader)
+    a, b, evidence = label(leader), label(rival), _medians(duel.seen_from(leader))
     beaten = sorted(
-        (test.rival_of(leader) for test in tested if _beats(leader, test)),
-        key=standing.__getitem__,
+        (test.rival_of(leader) for test in tested if test.winner == leader),
+        key=scores.__getitem__,
     )
     claim = f"{a} is better than {listed([label(name) for name in beaten], 3)}."
     if rival in beaten:
@@ -53,30 +59,26 @@ def of_the_best(metric: Metric, combination: Combination, tests: Sequence[Compar
     return Sentence(f"{undecided}; {claim}" if beaten else f"{undecided}.", evidence)
 
 
-def of_a_pair(
-    overall: Overall, tests: Sequence[Comparison], first: str, among: str = ""
-) -> Sentence:
-    """The variant `first` against the other, over several combinations."""
+def of_a_pair(overall: Overall, tests: Sequence[Comparison], among: str = "") -> Sentence:
+    """`overall.a` against `overall.b`, over several combinations."""
     tested = [test for test in tests if test.p_value is not None]
     if not tested:
         return Sentence("too few trials.", "No combination has values of two variants.")
-    other = tested[0].rival_of(first)
+    first, other = overall.a, overall.b
     a, b = label(first), f"{label(other)}{among}"
-    tally = Counter(test.verdict_on(first) for test in tested)
-    evidence = mean_ratio(overall, first, "failed" in overall.cautions)
+    tally = Counter(test.seen_from(first).verdict for test in tested)
+    evidence = _mean_ratio(overall)
     if untested := len(tests) - len(tested):
         left_out = f"{counted(untested, 'more combination')} gave nothing to compare."
         evidence = f"{evidence} {left_out}".lstrip()
     rest = {outcome: f"{outcome} in {tally[outcome]:,}" for outcome in _OUTCOMES if tally[outcome]}
     if overall.test == "signed rank":
-        verdict = overall.verdict if first == overall.a else MIRRORED.get(overall.verdict)
-        winner = {"better": first, "worse": other}.get(verdict or "")
         claim = f"no difference found between {a} and {b} {across(overall)}"
-        if winner is not None:
-            claim = f"{a} is {verdict} than {b} {across(overall)}"
+        if overall.winner is not None:
+            claim = f"{a} is {overall.verdict} than {b} {across(overall)}"
         if tally["better"] or tally["worse"]:
             claim += f". One by one, for {a}: {listed(list(rest.values()))}"
-        return Sentence(f"{claim}.", evidence, winner)
+        return Sentence(f"{claim}.", evidence, overall.winner)
 
     total = counted(len(tested), "combination")
     if rest.keys() == {"too few trials"}:
@@ -102,20 +104,16 @@ def of_the_field(
     """The variant that ranks first against the runner-up, over several combinations."""
     tested = [test for test in tests if test.p_value is not None]
     if not tested:
-        return of_a_pair(overall[0], tests, tests[0].a)
+        return of_a_pair(overall[0], tests)
     # Where no combination has every variant there are no ranks, and wins decide the order.
-    standing = {rank.variant: float(n) for n, rank in enumerate(ranks)} or _net_losses(tested)
-    leader, rival, duels = _top_two(tested, standing)
+    scores = {rank.variant: float(n) for n, rank in enumerate(ranks)} or _net_losses(tested)
+    leader, rival, duels = _top_two(tested, scores)
     (pair,) = [each for each in overall if (each.a, each.b) == (duels[0].a, duels[0].b)]
     duels = [test for test in tests if {test.a, test.b} == {leader, rival}]
-    said = of_a_pair(pair, duels, leader, ", the runner-up," if len(standing) > 2 else "")
+    said = of_a_pair(pair.seen_from(leader), duels, ", the runner-up," if len(scores) > 2 else "")
     evidence = [said.evidence]
-    if len(standing) > 2 and said.winner is None:
-        beaten = [
-            label(each.b if each.a == leader else each.a)
-            for each in overall
-            if _beats(leader, each)
-        ]
+    if len(scores) > 2 and said.winner is None:
+        beaten = [label(each.rival_of(leader)) for each in overall if each.winner == leader]
         found = sum(test.verdict in MIRRORED for test in tested)
         if beaten:
             evidence.append(f"Overall, {label(leader)} is better than {listed(beaten, 3)}.")
@@ -136,27 +134,30 @@ def of_friedman(test: Friedman) -> str:
     )
 
 
-def _medians(test: Comparison, first: str) -> str:
-    medians = {test.a: test.median_a, test.b: test.median_b}
-    other = test.rival_of(first)
-    values = [value for name in (first, other) if (value := medians[name]) is not None]
-    if len(values) < 2:
-        return f"No trial of {label(first if medians[first] is None else other)} gave a value."
-    ours, theirs = amounts(test.metric, values)
+def _medians(test: Comparison) -> str:
+    a, b = label(test.a), label(test.b)
+    if test.median_a is None or test.median_b is None:
+        return f"No trial of {a if test.median_a is None else b} gave a value."
+    ours, theirs = amounts(test.metric, [test.median_a, test.median_b])
     whose = " of the successes" if test.failed_a or test.failed_b else ""
-    text = f"The medians{whose} are {ours} for {label(first)} and {theirs} for {label(other)}"
-    if test.ratio is None:
-        return f"{text}."
-    # Taken in the table's order and turned round, so that both show the same interval.
-    ratio = Ratio(test.ratio, test.ratio_ci)
-    ratio = ratio if first == test.a else ratio.inverted()
-    return f"{text}, a ratio of {factor(ratio.value)} ({interval(ratio)}).{by_rank(test)}"
+    ratio = f", a ratio of {ratio_text(test.estimate)}" if test.estimate else ""
+    return f"The medians{whose} are {ours} for {a} and {theirs} for {b}{ratio}.{by_rank(test)}"
+
+
+def _mean_ratio(overall: Overall) -> str:
+    if (ratio := overall.estimate) is None:
+        return ""
+    the = "Where both succeeded, the" if CautionKind.FAILED in overall.cautions else "The"
+    return (
+        f"{the} median of {label(overall.a)} is {factor(ratio.value)}{TIMES} that of "
+        f"{label(overall.b)} (geometric mean; {interval(ratio)}).{by_rank(overall)}"
+    )
 
 
 def _untested(tests: Sequence[Comparison]) -> Sentence:
     sides = [side for test in tests for side in ((test.a, test.n_a), (test.b, test.n_b))]
     lacking = [label(name) for name, values in dict(sides).items() if not values]
-    if all(test.failed_a and test.failed_b and not (test.n_a or test.n_b) for test in tests):
+    if all(map(both_only_failed, tests)):
         return Sentence("no verdict.", f"Every trial of {listed(lacking)} failed.")
     return Sentence("too few trials.", f"There is no value for {listed(lacking)}.")
 
@@ -166,13 +167,13 @@ def _too_few(test: Comparison) -> str:
 
 
 def _top_two(
-    tested: Sequence[Comparison], standing: Mapping[str, Any]
+    tested: Sequence[Comparison], scores: Mapping[str, Any]
 ) -> tuple[str, str, list[Comparison]]:
-    """The variant that stands best, the best of those it was tested with, and those tests."""
+    """The variant with the best score, the best of those it was tested with, and those tests."""
     entrants = dict.fromkeys(name for test in tested for name in (test.a, test.b))
-    leader = min(entrants, key=standing.__getitem__)
+    leader = min(entrants, key=scores.__getitem__)
     own = [test for test in tested if leader in (test.a, test.b)]
-    rival = min((test.rival_of(leader) for test in own), key=standing.__getitem__)
+    rival = min((test.rival_of(leader) for test in own), key=scores.__getitem__)
     return leader, rival, [test for test in own if rival in (test.a, test.b)]
 
 
@@ -180,9 +181,5 @@ def _net_losses(tested: Sequence[Comparison]) -> dict[str, float]:
     losses: dict[str, float] = defaultdict(float)
     for test in tested:
         for name in (test.a, test.b):
-            losses[name] += _beats(test.rival_of(name), test) - _beats(name, test)
+            losses[name] += (test.winner == test.rival_of(name)) - (test.winner == name)
     return losses
-
-
-def _beats(variant: str, test: Comparison | Overall) -> bool:
-    return (variant, test.verdict) in ((test.a, "better"), (test.b, "worse"))

@@ -2,58 +2,48 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import TypeVar
+from dataclasses import dataclass, replace
 
-from dispatcher.analysis.cautions.checker import MANY_METRICS
-from dispatcher.analysis.cells import Combination, Where
+from dispatcher.analysis.cautions.evidence import MANY_METRICS
+from dispatcher.analysis.cautions.kinds import CautionKind
+from dispatcher.analysis.cells import Combination, grouped
 from dispatcher.analysis.changes import size_of
-from dispatcher.analysis.comparisons import MIRRORED, Comparison
+from dispatcher.analysis.comparisons import Comparison
 from dispatcher.analysis.overall import Overall
 from dispatcher.analysis.ranks import Friedman, Rank
 from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.text import auto_sentences, fixed_sentences
 from dispatcher.reporting.text.auto_sentences import urgency
-from dispatcher.reporting.text.sentences import Sentence, caution
+from dispatcher.reporting.text.cautions import caution, note_on, why_withheld
+from dispatcher.reporting.text.sentences import Sentence
 from dispatcher.reporting.wording import label, place
 from dispatcher.statistics.metrics import TIMINGS, Metric
-from dispatcher.wording import counted
+from dispatcher.wording import counted, listed
 
 # Of variants against a baseline, for one metric. The tables have the rest.
 MOST_SENTENCES = 8
 
-_Finding = TypeVar("_Finding", Comparison, Overall, Rank)
 
-
-class Verdict:
+@dataclass
+class MetricVerdicts:
     """What the tests of one metric say, overall and in each combination."""
 
-    def __init__(
-        self,
-        analysis: Analysis,
-        metric: Metric,
-        tests: Sequence[Comparison],
-        overall: Sequence[Overall],
-        ranks: Sequence[Rank],
-        friedman: Friedman | None,
-    ) -> None:
-        self.metric = metric
-        self.comparisons = tests
-        self.overall = overall
-        self.ranks = ranks
-        self.friedman = friedman
-        self._data = analysis.data
-        self._by_place: dict[Where, list[Comparison]] = defaultdict(list)
-        self._by_variant: dict[str, list[Comparison]] = defaultdict(list)
-        for test in tests:
-            self._by_place[tuple(test.where.items())].append(test)
-            self._by_variant[test.a].append(test)
-        self.combinations = [each for each in analysis.combinations if each.where in self._by_place]
+    analysis: Analysis
+    metric: Metric
+    comparisons: Sequence[Comparison]
+    overall: Sequence[Overall]
+    ranks: Sequence[Rank]
+    friedman: Friedman | None
+
+    def __post_init__(self) -> None:
+        self._data = self.analysis.data
+        self._by_place = grouped(self.comparisons, lambda test: test.place)
+        self._by_variant = grouped(self.comparisons, lambda test: test.a)
+        self.combinations = [c for c in self.analysis.combinations if c.where in self._by_place]
 
     @property
     def shows_a_difference(self) -> bool:
-        tests: list[Comparison | Overall] = [*self.comparisons, *self.overall]
-        return any(test.verdict in MIRRORED for test in tests)
+        return any(test.winner is not None for test in (*self.comparisons, *self.overall))
 
     def headlines(self) -> list[Sentence]:
         """One for each variant against the baseline or, without a baseline, one for all."""
@@ -62,7 +52,7 @@ class Verdict:
         if self._data.baseline is None:
             tests = self.comparisons
             said = fixed_sentences.of_the_field(tests, self.overall, self.ranks, self.friedman)
-            return [replace(said, caution=caution(self.metric, tests, self.overall))]
+            return [self._with_cautions(said, tests, self.overall)]
         pairs = sorted(self.overall, key=lambda each: min(map(urgency, self._by_variant[each.a])))
         return _with_the_rest([self._of_a_pair(each) for each in pairs[:MOST_SENTENCES]], pairs)
 
@@ -70,7 +60,7 @@ class Verdict:
         tests = self._by_place.get(combination.where, [])
         if tests and self._data.baseline is None:
             said = fixed_sentences.of_the_best(self.metric, combination, tests)
-            return [replace(said, caution=caution(self.metric, tests))]
+            return [self._with_cautions(said, tests)]
         tests = sorted(tests, key=urgency)
         return _with_the_rest([self.of_one(test) for test in tests[:MOST_SENTENCES]], tests)
 
@@ -79,24 +69,37 @@ class Verdict:
             said = auto_sentences.of_one(self._data, test, self.metric)
         else:
             said = fixed_sentences.of_one(test)
-        return replace(said, caution=caution(self.metric, [test]))
+        return self._with_cautions(said, [test])
 
     def _of_a_pair(self, overall: Overall) -> Sentence:
         tests = self._by_variant[overall.a]
         if self._data.rule:
             said = auto_sentences.of_a_pair(self._data, overall, tests)
         else:
-            said = fixed_sentences.of_a_pair(overall, tests, overall.a)
-        return replace(said, caution=caution(self.metric, tests, [overall]))
+            said = fixed_sentences.of_a_pair(overall, tests)
+        return self._with_cautions(said, tests, [overall])
+
+    def _with_cautions(
+        self, said: Sentence, tests: Sequence[Comparison], across: Sequence[Overall] = ()
+    ) -> Sentence:
+        withheld = [test for test in tests if test.why_withheld]
+        # Without a baseline the sentence ranks all variants, so one withheld verdict is enough.
+        if withheld and (len(withheld) == len(tests) or self._data.baseline is None):
+            names = dict.fromkeys(label(name) for test in withheld for name in (test.a, test.b))
+            return Sentence(f"no verdict on {listed(list(names))}.", why_withheld(withheld))
+        return replace(said, caution=caution(self.metric, tests, across))
 
 
-def verdicts(analysis: Analysis) -> list[Verdict]:
+def verdicts(analysis: Analysis) -> list[MetricVerdicts]:
     """One for each metric that has anything to compare. Of many, the largest change is first."""
-    tests, overall = _by_metric(analysis.comparisons), _by_metric(analysis.overall)
-    ranks = _by_metric(analysis.ranks)
+    tests = grouped(analysis.comparisons, lambda each: each.metric)
+    overall = grouped(analysis.overall, lambda each: each.metric)
+    ranks = grouped(analysis.ranks, lambda each: each.metric)
     friedman = {test.metric: test for test in analysis.friedman}
     found = [
-        Verdict(analysis, metric, tests[name], overall[name], ranks[name], friedman.get(name))
+        MetricVerdicts(
+            analysis, metric, tests[name], overall[name], ranks[name], friedman.get(name)
+        )
         for metric in analysis.metrics
         if (name := metric.name) in tests
     ]
@@ -108,13 +111,6 @@ def verdicts(analysis: Analysis) -> list[Verdict]:
 def metrics_in_order(analysis: Analysis) -> list[Metric]:
     """Those with a verdict first, in its order."""
     return list(dict.fromkeys([*(each.metric for each in verdicts(analysis)), *analysis.metrics]))
-
-
-def _by_metric(findings: Sequence[_Finding]) -> dict[str, list[_Finding]]:
-    groups = defaultdict(list)
-    for each in findings:
-        groups[each.metric].append(each)
-    return groups
 
 
 def gate_sentence(analysis: Analysis) -> Sentence | None:
@@ -147,18 +143,19 @@ def verdict_lines(analysis: Analysis, limit: int = 12, *, details: bool = True) 
         lines = _lines(analysis, found, limit, details)
     else:
         lines = [why_no_verdict(analysis)] if len(analysis.variants) > 1 else []
-    if any(verdict.shows_a_difference for verdict in found):
-        lines += [caveat.text for caveat in analysis.caveats if caveat.kind == "many metrics"]
+    if CautionKind.MANY_METRICS in analysis.cautions and any(v.shows_a_difference for v in found):
+        lines.append(note_on(CautionKind.MANY_METRICS, analysis))
     if gate := gate_sentence(analysis):
         lines.append(str(gate))
     return [line.replace("\N{NO-BREAK SPACE}", " ") for line in lines]
 
 
 def _lines(
-    analysis: Analysis, found: Sequence[Verdict], limit: int, has_details: bool
+    analysis: Analysis, found: Sequence[MetricVerdicts], limit: int, has_details: bool
 ) -> list[str]:
+    is_named = analysis.data.has_file or len(found) > 1
     headlines = [
-        [f"{label(verdict.metric.name)}: {said}" for said in verdict.headlines()]
+        [f"{label(verdict.metric.name)}: " * is_named + str(said) for said in verdict.headlines()]
         for verdict in found[:limit]
     ]
     if len(found) > limit or sum(map(len, headlines)) > limit:
@@ -179,7 +176,9 @@ def _lines(
     return lines
 
 
-def _details(analysis: Analysis, found: Sequence[Verdict], room: int) -> dict[str, list[str]]:
+def _details(
+    analysis: Analysis, found: Sequence[MetricVerdicts], room: int
+) -> dict[str, list[str]]:
     """By metric: every combination if all fit, or else the worst against a baseline."""
     data = analysis.data
     lines: dict[str, list[str]] = defaultdict(list)

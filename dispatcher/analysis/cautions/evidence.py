@@ -1,0 +1,84 @@
+"""What is known of one comparison on one metric, for the tests of cautions."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from dispatcher.analysis.cautions.conditions import Sides
+from dispatcher.analysis.comparisons import Comparison
+from dispatcher.analysis.data import COST, RunData
+from dispatcher.statistics.metrics import BUILT_IN, Metric
+from dispatcher.statistics.samples import Sample
+from dispatcher.statistics.sequential.summaries import Effect
+from dispatcher.statistics.significance import ALPHA
+
+MANY_METRICS = 5
+
+_TIMED = {
+    *("s", "ms", "us", "ns", "sec", "secs", "seconds", "millis", "micros", "nanos", "time"),
+    *("runtime", "duration", "elapsed", "latency", "throughput", "speed", "qps", "rps", "fps"),
+}
+_EXACT = {
+    *("size", "bytes", "kb", "kib", "mb", "mib", "gb", "gib", "ratio", "count", "percent"),
+    *("share", "coverage", "accuracy", "score", "loss", "error", "objective"),
+}
+
+
+class Evidence(NamedTuple):
+    comparison: Comparison  # as the statistical test left it
+    metric: Metric
+    metrics: int  # how many the run compares
+    sides: Sides
+    samples: tuple[Sample, Sample]
+    effect: Effect | None  # only under `trials: auto`
+
+    @property
+    def data(self) -> RunData:
+        return self.sides.data
+
+    def depends_on_speed(self) -> bool:
+        is_exact = self._is_constant() and not _is_timed(self.metric.name)
+        return self.data.fixed_time or (
+            may_depend_on_speed(self.data, self.metric) and not is_exact
+        )
+
+    def is_a_timing(self) -> bool:
+        name = self.metric.name
+        return _is_timed(name) or (name == COST and self.data.compares_cost)
+
+    def lacks_values(self) -> bool:
+        done = sum(row.state == "done" for row in (*self.sides.a, *self.sides.b))
+        return done > sum(map(len, self.samples))
+
+    def repeats_one_measurement(self) -> bool:
+        """Each side has one value throughout, whose name or fraction suggests a measurement."""
+        name, (a, b) = self.metric.name, self.samples
+        if not self._is_constant() or name in BUILT_IN or a[0] == b[0]:
+            return False
+        has_fraction = not (float(a[0]).is_integer() and float(b[0]).is_integer())
+        return _is_timed(name) or (has_fraction and _EXACT.isdisjoint(_words(name)))
+
+    def _is_constant(self) -> bool:
+        return all(len(sample) > 1 and sample[0] == sample[-1] for sample in self.samples)
+
+
+def may_depend_on_speed(data: RunData, metric: Metric) -> bool:
+    """Under `max_total_time` every metric does, since a slower trial gets less done."""
+    name = metric.name
+    is_a_size = not _is_timed(name) and _words(name)[-1] in ("size", "bytes")
+    return data.fixed_time or not (is_a_size or name == "instructions")
+
+
+def may_be_chance(data: RunData, p_adjusted: float | None, metrics: int) -> bool:
+    """Whether a difference would vanish if the metrics shared ALPHA, as under `trials: auto`."""
+    is_weak = p_adjusted is not None and p_adjusted < ALPHA <= p_adjusted * metrics
+    return is_weak and metrics >= MANY_METRICS and not data.rule
+
+
+def _is_timed(name: str) -> bool:
+    return not _TIMED.isdisjoint(_words(name))
+
+
+@lru_cache(maxsize=1024)
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)] or [""]

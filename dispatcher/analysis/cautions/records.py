@@ -1,0 +1,131 @@
+"""Every caution, with its tests. Its sentences are in `reporting/text/cautions.py`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+
+from dispatcher.analysis.cautions import conditions
+from dispatcher.analysis.cautions.conditions import Sides
+from dispatcher.analysis.cautions.evidence import MANY_METRICS, Evidence, may_be_chance
+from dispatcher.analysis.cautions.kinds import CautionKind as Kind
+from dispatcher.analysis.cautions.omissions import Omissions
+from dispatcher.analysis.cautions.run_facts import RunFacts
+from dispatcher.analysis.cells import compares_only_the_first
+from dispatcher.statistics.failures import machine_failed, variant_failed, was_retried
+from dispatcher.statistics.metrics import BUILT_IN
+from measurer.shared.results import BENCHMARK_ERROR, BENCHMARK_SKIPPED, Row
+
+
+@dataclass(frozen=True)
+class Caution:
+    """Each test is named after its scope, and holds if it returns a true value.
+
+    A comparison has the caution if all the tests of `cell`, `combination` and `metric` that are
+    given hold. The run has it if any comparison or cell does, or if `run` or `output` holds.
+    """
+
+    kind: Kind
+    _: KW_ONLY
+    cell: Callable[[Row], object] | None = None  # asked of each trial of either variant
+    least_share: float = 0.0  # of a cell's successes, that `cell` must hold for
+    combination: Callable[[Sides], object] | None = None
+    across: Callable[[Sequence[Sides]], object] | None = None  # all of them, for `overall`
+    metric: Callable[[Evidence], object] | None = None
+    run: Callable[[RunFacts], object] | None = None
+    output: Callable[[Omissions], object] | None = None  # like `run`, but it needs no rows held
+    of_speed: bool = False  # it bears only on metrics that depend on how fast a trial ran
+    withholds: Callable[[Evidence], object] | None = None  # whether it could reverse this verdict
+
+    def holds_in_cell(self, rows: Sequence[Row]) -> bool:
+        hits = len(list(filter(self.cell, rows))) if self.cell else 0
+        return hits > 0 and hits >= self.least_share * sum(row.state == "done" for row in rows)
+
+
+def _losses_matter(sides: Sides) -> bool:
+    """Under `trials: auto` the whole block runs again, unless a variant keeps crashing workers."""
+    lost = sum(row.lost_attempts > 0 for row in sides.a)
+    return not sides.data.rule or 4 * lost > sum(row.state == "done" for row in sides.a)
+
+
+def _mixed(kind: Kind, setting: Callable[[Row], str | None]) -> Caution:
+    return Caution(
+        kind,
+        combination=lambda sides: sides.machines_differ_in(setting),
+        run=lambda run: run.mixes(setting),
+        of_speed=True,
+    )
+
+
+def _uneven(kind: Kind, test: Callable[[Sequence[Sides]], bool]) -> Caution:
+    return Caution(kind, combination=lambda sides: test([sides]), across=test, of_speed=True)
+
+
+# A comparison lists its cautions in this order.
+CAUTIONS = (
+    Caution(Kind.FAILED, cell=variant_failed),
+    Caution(Kind.MACHINE_FAILURES, cell=machine_failed),
+    Caution(Kind.RETRIED, cell=was_retried),
+    Caution(Kind.LOST, cell=lambda r: r.lost_attempts, combination=_losses_matter, of_speed=True),
+    Caution(Kind.PAUSED, cell=lambda row: row.state == "done" and row.paused_s, of_speed=True),
+    Caution(Kind.RESTORED, cell=lambda row: row.state == "done" and row.restored),
+    Caution(Kind.WAITED_FOR_A_CORE, cell=conditions.waited, least_share=0.2, of_speed=True),
+    Caution(Kind.KILLED_WORK, cell=lambda row: row.state == "done" and row.killed_processes),
+    Caution(Kind.DIFFERENT_LAUNCHES, combination=lambda s: s.differ_in(lambda r: r.launch)),
+    Caution(Kind.DIFFERENT_INPUTS, combination=lambda s: s.differ_in(lambda r: r.inputs_digest)),
+    Caution(
+        Kind.DIFFERENT_IMAGES, combination=lambda s: s.machines_differ_in(lambda r: r.image_digest)
+    ),
+    Caution(Kind.DIFFERENT_ENVIRONMENTS, combination=lambda s: s.differ_in(lambda r: r.env_digest)),
+    _mixed(Kind.MIXED_CPU_MODELS, conditions.cpu_model),
+    _mixed(Kind.MIXED_MACHINE_TYPES, conditions.machine_type),
+    _uneven(Kind.UNEVEN_VMS, conditions.uneven_vms),
+    _uneven(Kind.UNEVEN_CORES, conditions.uneven_cores),
+    Caution(Kind.FEW_VMS, combination=Sides.have_few_vms, of_speed=True),
+    Caution(Kind.DIFFERENT_TIMES, combination=Sides.ran_apart, of_speed=True),
+    Caution(Kind.NOT_INTERLEAVED, combination=lambda s: not s.data.interleaved, of_speed=True),
+    Caution(Kind.CONSTANT, metric=Evidence.repeats_one_measurement),
+    Caution(Kind.MISSING_VALUES, metric=Evidence.lacks_values, run=lambda run: run.missing_values),
+    Caution(
+        Kind.EMULATED,
+        metric=lambda e: e.data.emulated and e.is_a_timing(),
+        run=lambda run: run.data.emulated,
+    ),
+    Caution(
+        Kind.INSTRUMENTED,
+        metric=lambda e: e.data.instrumented and e.metric.name in BUILT_IN,
+        run=lambda run: run.data.instrumented,
+    ),
+    Caution(
+        Kind.UNFINISHED,
+        metric=lambda e: e.data.state != "finished" and not e.data.rule,
+        run=lambda run: run.data.state != "finished",
+    ),
+    Caution(Kind.LARGEST_PROCESS, metric=lambda e: e.metric.name == "max_rss_bytes"),
+    Caution(Kind.ASSUMED_DIRECTION, metric=lambda e: e.metric.assumed, run=lambda run: run.assumed),
+    Caution(
+        Kind.MANY_METRICS,
+        metric=lambda e: may_be_chance(e.data, e.comparison.p_adjusted, e.metrics),
+        run=lambda r: len(r.compared) >= MANY_METRICS and r.data.variants[1:] and not r.data.rule,
+    ),
+    Caution(Kind.EFFECT_CHANGED, metric=lambda e: e.effect and e.effect.changed),
+    Caution(Kind.TOTALS_DIFFER, metric=lambda e: e.effect and e.effect.overall_outside),
+    Caution(Kind.MIXED_OUTCOMES),  # `overall.judge` finds it, as a part of reaching its verdict
+    Caution(Kind.AXIS_WITHOUT_EFFECT, run=lambda run: run.data.axes_without_effect),
+    Caution(Kind.CHILDREN, run=lambda run: run.children),
+    Caution(Kind.UNMEASURED_SNAPSHOTS, run=lambda run: run.snapshot_errors),
+    Caution(Kind.UNEQUAL_COUNTS, run=lambda run: run.unequal_counts and not run.data.rule),
+    Caution(
+        Kind.NO_BASELINE,
+        run=lambda r: (
+            r.data.baseline is not None and r.data.state == "finished" and r.without_baseline
+        ),
+    ),
+    Caution(Kind.MANY_VARIANTS, run=lambda r: compares_only_the_first(r.data, r.combinations)),
+    Caution(Kind.BENCHMARK_ERRORS, output=lambda o: o.benchmarks_with(BENCHMARK_ERROR)),
+    Caution(Kind.SKIPPED_BENCHMARKS, output=lambda o: o.benchmarks_with(BENCHMARK_SKIPPED)),
+    Caution(Kind.ONE_SIDED_BENCHMARKS, output=Omissions.one_sided_benchmarks),
+    Caution(Kind.UNREAD_BENCHMARKS, output=Omissions.missing_harness),
+    Caution(Kind.NOT_NUMBERS, output=lambda o: o.names_holding(bool, list, dict)),
+    Caution(Kind.UNMATCHED_METRICS, output=Omissions.unmatched_keys),
+    Caution(Kind.REVERSED_DIRECTION, output=Omissions.reversed_metrics),
+    Caution(Kind.UNMATCHED_FILES, output=lambda o: o.unmatched_files),
+)

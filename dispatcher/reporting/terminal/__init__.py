@@ -1,0 +1,1 @@
+"""Tables as plain text, for a terminal or a log."""

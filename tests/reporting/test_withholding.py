@@ -1,0 +1,75 @@
+"""A caution's record says whether it withholds a verdict, and every view follows it."""
+
+from dataclasses import replace
+
+import pytest
+from msgspec import structs
+
+from dispatcher.analysis.cautions import checker
+from dispatcher.analysis.cautions.kinds import CautionKind
+from dispatcher.analysis.cautions.records import CAUTIONS
+from dispatcher.analysis.result import analyse
+from dispatcher.reporting.markdown import render_markdown
+from dispatcher.reporting.page.render import render_html
+from dispatcher.reporting.terminal.opening import table_text
+from dispatcher.reporting.text import omissions
+from dispatcher.reporting.text.cautions import WORDING
+from tests.reporting.reading import HIGH, LOW, lines, report_of
+from tests.reporting.runs import auto, blocks, noisy, run_of, timed
+
+
+@pytest.fixture
+def pauses_withhold(monkeypatch):
+    records = [
+        replace(each, withholds=lambda _: True) if each.kind is CautionKind.PAUSED else each
+        for each in CAUTIONS
+    ]
+    monkeypatch.setattr(checker, "CAUTIONS", records)
+
+
+def paused(rows):
+    return [structs.replace(each, paused_s=1.0) for each in rows]
+
+
+def test_each_kind_has_one_record_and_one_wording():
+    assert sorted(each.kind for each in CAUTIONS) == sorted(CautionKind)
+    assert sorted([*WORDING, *omissions.NOTES]) == sorted(CautionKind)
+    assert all(WORDING[each.kind].phrase for each in CAUTIONS if each.withholds)
+
+
+@pytest.mark.parametrize("ratio", [0.5, 2])
+def test_a_withheld_verdict_neither_passes_nor_fails_the_gate(pauses_withhold, ratio):
+    rows, fields = paused(blocks(noisy(ratio, 40))), auto(gate=True)
+
+    report, analysis = report_of(rows, **fields), analyse(run_of(rows, **fields))
+
+    (test,) = report["comparisons"]
+    assert (test["verdict"], test["why_withheld"]) == ("withheld", "paused")
+    assert (report["gate"], report["ranks"], analysis.has_regression) == ("undecided", [], False)
+    assert all("withheld: some trials were paused" in line for line in lines(rows, **fields))
+    for text in (table_text(analysis), render_markdown(analysis), render_html(analysis.data)):
+        assert "withheld" in text
+
+
+def test_another_comparison_still_fails_the_gate(pauses_withhold):
+    rows = paused(blocks(noisy(0.5, 40), {"n": "1"})) + blocks(noisy(2, 40), {"n": "2"})
+
+    assert report_of(rows, **auto(2, gate=True))["gate"] == "fail"
+
+
+@pytest.mark.parametrize("baseline", ["b", None])
+def test_a_withheld_verdict_has_no_place_in_a_rank_or_a_mean(pauses_withhold, baseline):
+    rows = paused(timed({"n": "1"}, a=HIGH, b=LOW)) + timed({"n": "2"}, a=LOW, b=HIGH)
+
+    report = report_of(rows, baseline=baseline)
+
+    assert [test["verdict"] for test in report["comparisons"]] == ["withheld", "better"]
+    assert [(rank["variant"], rank["mean_rank"]) for rank in report["ranks"]] == [
+        ("a", 1),
+        ("b", 2),
+    ]
+    assert (report["overall"][0]["ratio"], report["overall"][0]["combinations_in_ratio"]) == (
+        0.5,
+        1,
+    )
+    assert "withheld" in lines(rows, baseline=baseline)[0]
