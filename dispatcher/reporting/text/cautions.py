@@ -219,7 +219,7 @@ WORDING = {
         "variant that spreads its memory over several.",
     ),
     Kind.ASSUMED_DIRECTION: Wording(
-        "which way is better was guessed, so name it in `metrics`", _assumed
+        "which way is better was guessed, so name it under metrics in the file", _assumed
     ),
     Kind.AXIS_WITHOUT_EFFECT: Wording(
         "",
