@@ -143,7 +143,8 @@ def test_a_suite_is_ranked_by_unit_with_errors_last():
 
     times, rates = ranked(run_of(rows, harness=True))
 
-    assert times[:4] == ("ns/op", "4 benchmarks in 10 blocks", {"c": 1.5, "b": 1.75, "a": 2.75}, 4)
+    assert times[:4] == ("ns/op", 4, {"c": 1.5, "b": 1.75, "a": 2.75}, 4)
+    assert times.blocks == 10
     assert (rates.name, list(rates.means)) == ("MB/s", ["c", "b", "a"])
 
 
@@ -151,10 +152,10 @@ def test_noise_that_a_trials_benchmarks_share_seldom_sets_variants_apart():
     def differs(seed):
         noise = random.Random(seed)
         rows = [
-            row(tool, metrics={f"b{n} ns/op": n * luck for n in range(1, 13)}, repetition=number)
+            row(tool, metrics={f"b{n} ns/op": n * speed for n in range(1, 13)}, repetition=number)
             for tool in "abc"
             for number in range(1, 4)
-            for luck in [noise.gauss(1, 0.1)]
+            for speed in [noise.gauss(1, 0.1)]
         ]
         (found,) = ranked(run_of(rows, harness=True, baseline="a"))
         return alike(found) != [(min(found.means.values()), max(found.means.values()))]
