@@ -64,9 +64,9 @@ def plan(file: File, name: NewName = None, overrides: Overrides = None, json: Js
 
 def _warn_if_refused(loaded: "LoadedExperiment", backend: "Backend") -> None:
     from dispatcher.errors import DispatcherError
-    from dispatcher.store.continuing import continuation, describe_refusal
     from dispatcher.store.inputs import digest_inputs
     from dispatcher.store.manifest import find_manifest
+    from dispatcher.store.resuming.continuing import continuation, describe_refusal
     from measurer.shared.filestore import is_bucket
 
     if is_bucket(backend.entry.filestore):

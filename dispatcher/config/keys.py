@@ -7,7 +7,7 @@ _Kind = TypeVar("_Kind")
 
 
 class OnChange(Enum):
-    """Whether a stored run may continue after the key was edited. See `store/changes.py`."""
+    """Whether a stored run may continue after the key was edited. See `store/resuming/`."""
 
     REFUSED = auto()  # the default: old and new results could not be mixed
     REFUSED_IN_CLOUD = auto()  # a local run ignores the key

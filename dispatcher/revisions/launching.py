@@ -9,9 +9,9 @@ from dispatcher.config.repository import LAST_RUN
 from dispatcher.revisions.git import Repository
 from dispatcher.revisions.resolving import LastRun, with_commits
 from dispatcher.revisions.sources import is_whole, storing_sources
-from dispatcher.store.continuing import Continuation, continuation
 from dispatcher.store.inputs import digest_inputs
 from dispatcher.store.manifest import find_manifest
+from dispatcher.store.resuming.continuing import Continuation, continuation
 from dispatcher.store.status import read_status
 from measurer.shared.filestore import Filestore
 

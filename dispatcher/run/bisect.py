@@ -21,10 +21,10 @@ from dispatcher.run.start import Launch, Options, start
 from dispatcher.statistics.metrics import BUILT_IN
 from dispatcher.statistics.sequential.bisect_steps import BisectTest, step_for
 from dispatcher.statistics.sequential.rules import rule_of
-from dispatcher.store.changes import conflicts
 from dispatcher.store.inputs import digest_inputs
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.manifest import find_manifest
+from dispatcher.store.resuming.changes import conflicts
 from dispatcher.store.status import Status, read_status
 from measurer.shared.results import Row
 from measurer.shared.tasks import digest_of

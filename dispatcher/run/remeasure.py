@@ -23,8 +23,6 @@ from dispatcher.run.end import record_end, recounted, summarised
 from dispatcher.run.partings import dismiss_workers, take_in_partings
 from dispatcher.run.watch import Watch
 from dispatcher.statistics.failures import measure_failed
-from dispatcher.store.changes import first_of
-from dispatcher.store.input_changes import beyond_measure
 from dispatcher.store.input_secrets import check_inputs
 from dispatcher.store.inputs import archive_path, digest_inputs, store_inputs
 from dispatcher.store.ledger.reader import read_results
@@ -36,6 +34,8 @@ from dispatcher.store.manifest import Manifest, read_manifest, write_manifest
 from dispatcher.store.pruning import prune
 from dispatcher.store.recipe import CellSettings, recipe_of
 from dispatcher.store.registry import RunEntry
+from dispatcher.store.resuming.changes import first_of
+from dispatcher.store.resuming.input_changes import beyond_measure
 from dispatcher.store.run_folder import RunFolder
 from measurer.shared.filestore import Filestore
 from measurer.shared.results import Outcome, Row

@@ -12,11 +12,16 @@ from dispatcher.errors import UsageError
 from dispatcher.package import __version__
 from dispatcher.statistics.sequential.rules import least_repetitions
 from dispatcher.store import control
-from dispatcher.store.continuing import Continuation, continuation, describe_refusal, reopen
 from dispatcher.store.input_secrets import check_inputs
 from dispatcher.store.inputs import archive_path, digest_inputs, store_inputs
 from dispatcher.store.manifest import PATH, Manifest, create_manifest, find_manifest, write_manifest
 from dispatcher.store.recipe import recipe_of
+from dispatcher.store.resuming.continuing import (
+    Continuation,
+    continuation,
+    describe_refusal,
+    reopen,
+)
 from dispatcher.store.status import Status, TrialCounts, read_status, write_status
 from dispatcher.store.worker_files import clear_refusals, may_have_old_workers
 from dispatcher.wording import counted

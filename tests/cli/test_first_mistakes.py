@@ -10,11 +10,11 @@ from dispatcher.cli.failure_hints import hints
 from dispatcher.config import Experiment
 from dispatcher.errors import UsageError
 from dispatcher.simulation.store import MemoryStore
-from dispatcher.store.continuing import continuation, describe_refusal
 from dispatcher.store.ledger.records import Result
 from dispatcher.store.ledger.state import LedgerState
 from dispatcher.store.ledger.writer import Ledger
 from dispatcher.store.manifest import Manifest
+from dispatcher.store.resuming.continuing import continuation, describe_refusal
 from measurer.shared.causes import Cause
 from tests.statistics.pairs import FAILED
 from tests.support.in_process import command

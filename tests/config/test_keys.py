@@ -7,8 +7,8 @@ from dispatcher.config import CellSettings, Experiment, load_experiment
 from dispatcher.config.forms.named_values import CELL_FORMS
 from dispatcher.config.keys import OnChange
 from dispatcher.config.model import FORMS, ON_CHANGE
-from dispatcher.store.changes import conflicts
 from dispatcher.store.manifest import Manifest
+from dispatcher.store.resuming.changes import conflicts
 
 CLOUD = {
     "experiment": "e",

@@ -1,7 +1,7 @@
 import pytest
 
-from dispatcher.store.changes import conflicts
 from dispatcher.store.manifest import Manifest, create_manifest, read_manifest
+from dispatcher.store.resuming.changes import conflicts
 from measurer.shared.filestore import FolderStore
 
 

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 import dispatcher as package
 from dispatcher.config import Experiment
-from dispatcher.store.changes import conflicts
 from dispatcher.store.manifest import Manifest
+from dispatcher.store.resuming.changes import conflicts
 from measurer.shared.filestore import FolderStore
 from tests.support.cli import dispatcher
 from tests.support.lab import MARK

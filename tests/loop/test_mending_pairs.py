@@ -3,8 +3,8 @@
 import pytest
 
 from dispatcher.reporting.stored.logs import Logs
-from dispatcher.store.continuing import continuation, reopen
 from dispatcher.store.manifest import write_manifest
+from dispatcher.store.resuming.continuing import continuation, reopen
 from measurer.shared.messages import Ended
 from measurer.shared.results import Outcome
 from tests.loop.driver import Driver

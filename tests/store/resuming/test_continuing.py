@@ -6,11 +6,11 @@ import pytest
 from msgspec.structs import replace
 
 from dispatcher.config import load_experiment
-from dispatcher.store.changes import conflicts
-from dispatcher.store.continuing import continuation
 from dispatcher.store.ledger.records import Began, Result
 from dispatcher.store.ledger.writer import Ledger
 from dispatcher.store.manifest import Manifest
+from dispatcher.store.resuming.changes import conflicts
+from dispatcher.store.resuming.continuing import continuation
 from measurer.shared.causes import Cause
 from measurer.shared.filestore import FolderStore
 from measurer.shared.results import Host, Row

@@ -2,8 +2,8 @@ import pytest
 from msgspec.structs import replace
 
 from dispatcher.config import Experiment
-from dispatcher.store.input_changes import added_inputs, beyond_measure
 from dispatcher.store.manifest import Manifest
+from dispatcher.store.resuming.input_changes import added_inputs, beyond_measure
 
 STORED = {"in/": "", "in/a": "1", "data": "1", "score.py": "1"}
 

@@ -8,8 +8,8 @@ from dispatcher.config import Cells, Experiment, size_of
 from dispatcher.config.keys import OnChange
 from dispatcher.config.model import ON_CHANGE
 from dispatcher.config.repository import AXIS
-from dispatcher.store.input_changes import added_inputs, changed_inputs
 from dispatcher.store.manifest import Manifest
+from dispatcher.store.resuming.input_changes import added_inputs, changed_inputs
 
 _DECIDE_SETTINGS = ("settings", "runner_machine_type", "runner_memory")
 _WAS_A_VARIABLE = "now sets that key, but was a plain variable when the stored trials ran all alike"

@@ -8,13 +8,13 @@ import msgspec
 
 from dispatcher.config import Experiment
 from dispatcher.statistics.failures import measure_failed
-from dispatcher.store.changes import changed_values, conflicts, key_of, moved_revisions
-from dispatcher.store.input_changes import added_inputs, changed_inputs, values_that_use
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.records import Reopened, Result, Unpaired
 from dispatcher.store.ledger.state import LedgerState
 from dispatcher.store.ledger.writer import Ledger
 from dispatcher.store.manifest import Manifest
+from dispatcher.store.resuming.changes import changed_values, conflicts, key_of, moved_revisions
+from dispatcher.store.resuming.input_changes import added_inputs, changed_inputs, values_that_use
 from dispatcher.store.worker_files import parting_heartbeats
 from measurer.shared.filestore import Filestore
 from measurer.shared.messages import Abandoned, Started

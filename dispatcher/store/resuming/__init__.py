@@ -1,0 +1,1 @@
+"""Whether an edited file may go on with a stored run, and how."""
