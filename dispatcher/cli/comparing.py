@@ -1,4 +1,4 @@
-"""What `compare` does, once its arguments are read. It needs no typer."""
+"""What `compare` does, once its arguments are read."""
 
 import sys
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""What a command does with a launch, once its arguments are read. It needs no typer."""
+"""What a command does with a launch, once its arguments are read."""
 
 import shlex
 import sys

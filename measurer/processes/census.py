@@ -8,7 +8,7 @@ import os
 import time
 from collections.abc import Iterable
 
-from measurer.shared import procfs
+from measurer.processes import procfs
 
 _FEW_THREADS = 8
 _FRESH_S = 0.9

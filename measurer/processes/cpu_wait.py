@@ -9,7 +9,7 @@ import os
 import time
 from collections.abc import Sequence
 
-from measurer.shared import procfs
+from measurer.processes import procfs
 
 _ONE_THREAD = 0.9  # of the tree's CPU time
 _NEGLIGIBLE = 0.1  # of its wall time

@@ -4,8 +4,8 @@ import signal
 import time
 from collections.abc import Callable, Collection
 
+from measurer.processes import procfs
 from measurer.processes.signalling import PATIENCE_S, send
-from measurer.shared import procfs
 
 # Lists the tree as it is now, parents first.
 Tree = Callable[[], list[int]]

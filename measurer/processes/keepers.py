@@ -13,9 +13,8 @@ from pathlib import Path
 
 import psutil
 
-from measurer.processes import linux, signalling, wire
+from measurer.processes import linux, procfs, signalling, wire
 from measurer.processes.readings import Limits, Reading
-from measurer.shared import procfs
 
 # A keeper has the trials' environment, so it ignores that and is told where its packages are.
 _PACKAGES = [str(Path(__file__).parents[2]), str(Path(psutil.__file__).parents[1])]

@@ -13,8 +13,7 @@ import time
 from collections.abc import Collection
 from typing import Any
 
-from measurer.processes import signalling
-from measurer.shared import procfs
+from measurer.processes import procfs, signalling
 
 # The smallest pipe takes this much without blocking.
 MAX_SCRIPT_BYTES = 4096

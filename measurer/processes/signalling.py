@@ -6,7 +6,7 @@ import signal
 import time
 from collections.abc import Callable, Collection, Iterable
 
-from measurer.shared import procfs
+from measurer.processes import procfs
 
 PATIENCE_S = 30.0
 

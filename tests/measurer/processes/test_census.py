@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from measurer.processes import procfs
 from measurer.processes.census import Census
-from measurer.shared import procfs
 from tests.measurer.stand_in import trial
 
 CROWD = """

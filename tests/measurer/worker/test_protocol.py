@@ -7,7 +7,8 @@ import msgspec
 import pytest
 from rq import Worker
 
-from measurer.shared.channels import JOB_FUNCTION
+from measurer.jobs import JobQueue
+from measurer.shared.channels import JOB_FUNCTION, SOCKET_TIMEOUT_S
 from measurer.shared.messages import Abandoned, Ended, Heartbeat, Orders, Started
 from measurer.shared.recipe import BRIEFING_PATH, PROTOCOL, Recipe, Refusal
 from tests.measurer.stand_in import is_alive, trial
@@ -46,6 +47,11 @@ def test_rq_shows_the_worker_and_no_key_is_left(boss):
     worker.terminate()
     assert worker.wait(30) == 0
     wait_until(lambda: boss.redis.keys() == [b"rq:queues"])
+
+
+def test_rq_leaves_the_timeout_of_a_workers_connections_short(boss):
+    JobQueue(boss.redis, "queue", "worker")
+    assert boss.redis.get_connection_kwargs()["socket_timeout"] < 2 * SOCKET_TIMEOUT_S
 
 
 def test_only_our_own_function_runs(boss):

@@ -55,7 +55,7 @@ def with_descendants(roots: Iterable[int]) -> list[int]:
 
 def states(pid: int) -> set[bytes]:
     """The letters that `ps` shows for the threads of a process."""
-    return {state for thread in threads(pid) for state in _stat(f"{pid}/task/{thread}")[:1]}
+    return {state for thread in threads(pid) for state in _state(f"{pid}/task/{thread}")}
 
 
 def run_and_wait_seconds(pid: int) -> tuple[float, float] | None:
@@ -85,13 +85,9 @@ def _number(path: str, label: bytes) -> int:
     return int(rest.split(None, 1)[0]) if rest else 0
 
 
-def _stat(path: str) -> list[bytes]:
-    return _after_name(_read(f"{path}/stat"))
-
-
-def _after_name(stat: bytes) -> list[bytes]:
-    """The name may itself hold spaces and brackets."""
-    return stat.rpartition(b")")[2].split()
+def _state(path: str) -> list[bytes]:
+    """The letter after the name, which may itself hold spaces and brackets."""
+    return _read(f"{path}/stat").rpartition(b")")[2].split()[:1]
 
 
 def _read_again(path: str) -> bytes:
@@ -105,7 +101,7 @@ def _read_again(path: str) -> bytes:
 
 
 def _read(path: str) -> bytes:
-    """In half the system calls that `open` would take."""
+    """Return nothing if the process is gone. This runs for every trial, so it is unbuffered."""
     try:
         file = os.open(f"/proc/{path}", os.O_RDONLY)
     except OSError:
