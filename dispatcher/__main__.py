@@ -12,6 +12,7 @@ def main() -> None:
     if os.name == "nt" and {"--version", "--help"}.isdisjoint(sys.argv[1:]):
         sys.stderr.write("error: this does not run on Windows\n  -> install it inside WSL 2\n")
         sys.exit(UsageError.exit_status)
+    _check_streams()
     restore_users_locale()
     try:
         try:
@@ -21,6 +22,18 @@ def main() -> None:
     except KeyboardInterrupt:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         sys.exit(128 + signal.SIGINT)
+
+
+def _check_streams() -> None:
+    """A closed stream's number would go to the next file that is opened, such as a lock."""
+    sys.stdin = sys.stdin or open(os.devnull)  # noqa: SIM115
+    if None in (sys.stdout, sys.stderr):
+        print(
+            "error: standard output or standard error is closed\n"
+            "  -> redirect it to /dev/null instead of closing it",
+            file=sys.stderr or sys.stdout,
+        )
+        sys.exit(UsageError.exit_status)
 
 
 def _run_command() -> None:

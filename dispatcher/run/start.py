@@ -62,6 +62,8 @@ def start(loaded: LoadedExperiment, options: Options, tell: Callable[[str], None
     for warning in backend.check(experiment, options.cpus):
         tell(f"warning: {warning}")
     _check_this_machine(experiment, backend, options.profile)
+    if options.listed:
+        registry.check_home_is_writable()
     if options.listed and (earlier := registry.check_reuse(backend.entry)):
         tell(f"The earlier results of this name stay in {earlier}")
     if not backend.folder.try_lock():

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 FORMAT = 2
 _FOLDER = "names"
 _UNNAMED = "unnamed"
+_CHOOSE_HOME = "\n  -> set DISPATCHER_HOME to a folder that you can write in"
 _ENDPOINT = "DISPATCHER_GCP_ENDPOINT"
 
 
@@ -79,9 +80,26 @@ class _StoredEntry(RunEntry, frozen=True, kw_only=True):
 
 
 def home() -> Path:
-    given = os.environ.get("DISPATCHER_HOME")
-    folder = Path(given).expanduser() if given else platformdirs.user_state_path("dispatcher")
-    return folder.resolve()
+    """The default folder is kept private, since it holds copies of the user's inputs."""
+    try:
+        if given := os.environ.get("DISPATCHER_HOME"):
+            return Path(given).expanduser().resolve()
+        folder = platformdirs.user_state_path("dispatcher").resolve()
+    except RuntimeError:
+        raise UsageError(f"this user has no home folder to keep runs in{_CHOOSE_HOME}") from None
+    with contextlib.suppress(OSError):  # a read-only home can still be read
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if (mode := folder.stat().st_mode) & 0o077:
+            folder.chmod(mode & ~0o077)
+    return folder
+
+
+def check_home_is_writable() -> None:
+    folder = home()
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        raise DispatcherError(f"cannot write in {folder}, where runs are kept{_CHOOSE_HOME}")
 
 
 def filestore_url(name: str, experiment_filestore: str | None) -> str:

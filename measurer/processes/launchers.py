@@ -8,6 +8,7 @@ lies outside the timed part, and `wait4` gives the command's own status and usag
 
 import fcntl
 import os
+import resource
 import signal
 import time
 from collections.abc import Collection
@@ -46,7 +47,7 @@ class Launchers:
         if not self.idle:
             quick = time.monotonic() - self._filled_at < _BATCH_LIFE_S
             size = self._batch * 2 if quick else self._batch // 2
-            self._fill(min(max(size, _SMALLEST_BATCH), _LARGEST_BATCH))
+            self._fill(min(max(size, _SMALLEST_BATCH), _largest_batch()))
         pid, (self._pipe_in_use, script) = self.idle.popitem()
         os.setpgid(pid, pid)
         return pid, script
@@ -97,6 +98,13 @@ class Launchers:
             raise OSError(f"{_SHELL} could not fork; the limit on processes may have been reached")
         self.idle = dict(zip(pids, pipes, strict=True))
         self._filled_at = time.monotonic()
+
+
+def _largest_batch() -> int:
+    """Idle shells must leave most of `ulimit -u` to the commands."""
+    limit = resource.getrlimit(resource.RLIMIT_NPROC)[0]
+    share = _LARGEST_BATCH if limit < 0 else limit // (4 * (os.cpu_count() or 1))
+    return max(_SMALLEST_BATCH, min(share, _LARGEST_BATCH))
 
 
 def _yield_to_commands() -> dict[str, Any]:

@@ -4,19 +4,23 @@ import os
 import pty
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
+import msgspec
+import psutil
 import pytest
 
 from dispatcher.config import load_experiment
 from dispatcher.errors import UsageError
 from dispatcher.fleets.choose import backend_for
+from dispatcher.fleets.local.fleet import Worker
+from dispatcher.fleets.local.processes import started_s
 from dispatcher.run.end import record_stop
 from dispatcher.store import registry
 from dispatcher.store.place import ComputeEngine
 from dispatcher.store.prepare import prepare
 from dispatcher.store.run_folder import RunFolder
+from measurer.shared.filestore import FolderStore
 from tests.fleets.gce import world
 from tests.support.cli import COMMAND
 from tests.support.emulator import emulator  # noqa: F401
@@ -105,16 +109,14 @@ def test_one_name_that_is_unknown_or_in_use_keeps_them_all(stored):
     with pytest.raises(UsageError, match="b is running"):
         command("rm", "a", "b")
     folder.unlock()
-    # As a worker that has outlived its dispatcher does, it has its log open.
-    folder.workers.mkdir(parents=True)
-    with (
-        (folder.workers / "local-1.log").open("w") as log,
-        subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE, stdout=log) as w,
-    ):
+    # This stands for a worker that has outlived its dispatcher.
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as worker:
+        record = Worker(worker.pid, started_s(psutil.Process(worker.pid)))
+        assert folder.try_lock()
+        FolderStore(folder.workers).write("local-1.json", msgspec.json.encode(record))
+        folder.unlock()
         with pytest.raises(UsageError, match="may still have worker local-1"):
             command("rm", "a", "b")
-        w.kill()
-    shutil.rmtree(folder.path)
     assert names() == ["a", "b"]
 
 

@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -133,6 +134,20 @@ def test_the_next_command_removes_what_a_killed_compare_left(lab, monkeypatch):
             compare.kill()
     dispatcher("list")
     assert list(scratch.iterdir()) == [foreign] and not folder.exists()
+
+
+def test_the_next_command_removes_inputs_whose_packing_a_sigterm_ended(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    script = """
+import signal, types
+from dispatcher.store.inputs import store_inputs
+store = types.SimpleNamespace(upload=lambda *_: signal.raise_signal(signal.SIGTERM))
+store_inputs({"data": "/etc/passwd"}, "inputs.tar", store, new_dates=True)
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -signal.SIGTERM
+    assert list(tmp_path.glob("*/inputs.tar"))
+    dispatcher("list")
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_stop_removes_folders_1200_deep_that_a_killed_worker_left(lab, monkeypatch):

@@ -6,6 +6,7 @@ from dispatcher.config import Experiment
 from dispatcher.errors import UsageError
 from dispatcher.fleets.backend import Backend, Capacity, Finding, Removal
 from dispatcher.fleets.local.fleet import LocalFleet, local_pool, local_slots
+from dispatcher.fleets.local.processes import check_process_limit
 from dispatcher.fleets.pace import LOCAL_PACE
 from dispatcher.fleets.protocol import VmStatus
 from dispatcher.fleets.site import Site
@@ -20,7 +21,7 @@ class LocalBackend(Backend):
     runs_trials_here = True
 
     def check(self, experiment: Experiment, cpus: frozenset[int] | None) -> list[str]:
-        local_slots(experiment, cpus)
+        check_process_limit(local_slots(experiment, cpus))
         unpinned = "this system cannot pin processes to cores, so trials run unpinned"
         return [unpinned] if allowed_cpus() is None else []
 

@@ -1,11 +1,35 @@
-"""Recognises a process although pids are reused, and ends it with all that it started."""
+"""Inspects and ends this machine's processes. Each is known by its pid and its start time."""
 
 import contextlib
+import os
+import resource
 import signal
 import time
 from collections.abc import Iterable, Mapping, Sequence
 
 import psutil
+
+from dispatcher.errors import DispatcherError
+
+# What a run needs of `ulimit -u`, which counts threads too. Above an ample limit, none are counted.
+_THREADS_PER_RUN, _THREADS_PER_SLOT = 20, 25
+_AMPLE_LIMIT = 20_000
+
+
+def check_process_limit(slots: int) -> None:
+    """Refuse to start under a `ulimit -u` that would make trials fail."""
+    limit, user = resource.getrlimit(resource.RLIMIT_NPROC)[0], os.getuid()
+    if user == 0 or limit == resource.RLIM_INFINITY or limit > _AMPLE_LIMIT:
+        return
+    everyone = (each.info for each in psutil.process_iter(["uids", "num_threads"]))
+    used = sum(
+        each["num_threads"] for each in everyone if each["uids"] and each["uids"].real == user
+    )
+    if limit < (needed := used + _THREADS_PER_RUN + _THREADS_PER_SLOT * slots):
+        raise DispatcherError(
+            f"`ulimit -u` allows {limit} processes and threads, and this run needs {needed}, "
+            f"with the {used} that you have\n  -> raise the limit, or use fewer cores with --cpus"
+        )
 
 
 def started_s(process: psutil.Process) -> float:
