@@ -19,7 +19,7 @@ _FAILED = 3.0  # above any `distance`
 
 
 def distance(a: float, b: float) -> float:
-    """From 0 to 2. It orders values above 0 as their ratios do, and serves for the others too."""
+    """A number from 0 to 2 that orders changes as their ratios do, and allows values below 0."""
     return abs(a - b) / max(abs(a), abs(b)) if a != b else 0.0
 
 
@@ -32,7 +32,7 @@ def largest_changes(
     names = [metric.name for metric in metrics]
 
     def medians(cell: Cell) -> "np.ndarray":
-        """Doubled, which changes no distance."""
+        """The medians are doubled, which changes no distance."""
         samples = map(cell.samples.get, names)
         return np.array([s[~(len(s) // 2)] + s[len(s) // 2] if s else nan for s in samples])
 
@@ -96,7 +96,7 @@ def with_failures_last(test: Comparison, metric: Metric, combination: Combinatio
 
 
 def mean_of_intervals(tests: Sequence[Comparison]) -> Ratio | None:
-    """The geometric mean, between those of the intervals' ends.
+    """The geometric mean of the ratios. Its interval joins the means of their ends.
 
     That holds even if the ratios share their noise, as the metrics of one trial do.
     """

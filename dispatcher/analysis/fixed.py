@@ -67,7 +67,7 @@ def compare(metric: Metric, pairs: Sequence[Pair]) -> list[Comparison]:
 
 
 def _scores(each: Combination, a: str, b: str, metric: Metric) -> tuple[Sample, Sample] | None:
-    """None if a side has nothing to rank, or both have only failures."""
+    """Return None if a side has nothing to rank, or if both have only failures."""
     first, second = each.scores(a, metric), each.scores(b, metric)
     has_value = each.sample(a, metric.name) or each.sample(b, metric.name)
     return (first, second) if first and second and has_value else None

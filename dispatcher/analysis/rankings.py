@@ -1,4 +1,4 @@
-"""Mean ranks over several benchmarks, with as many independent parts as stand behind them."""
+"""Mean ranks over several benchmarks, and how many independent rankings they rest on."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -32,7 +32,7 @@ class Ranking(NamedTuple):
 
 
 def rankings(analysis: Analysis, metrics: Sequence[Metric]) -> Iterator[Ranking]:
-    """Across a harness's benchmarks for each unit, and otherwise across the combinations."""
+    """Rank across a harness's benchmarks for each unit, or else across the combinations."""
     if not FEWEST <= len(analysis.variants) <= MOST_VARIANTS:
         return
     kinds = grouped(metrics, lambda metric: (analysis.data.kind_of(metric.name), metric.better))

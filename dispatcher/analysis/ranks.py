@@ -40,7 +40,7 @@ class Friedman(Struct, frozen=True, kw_only=True):
 
 
 def scores_in(metric: Metric, combination: Combination) -> dict[str, Score]:
-    """By median, with failures last. There are none where no trial gave the metric."""
+    """Score each variant by its median, with failures last, if any trial gave the metric."""
     if not any(combination.sample(variant, metric.name) for variant in combination.cells):
         return {}
     sign = 1 if metric.better == "lower" else -1
@@ -72,7 +72,7 @@ def rank(metric: Metric, places: Sequence[Mapping[str, Score]]) -> list[Rank]:
 
 
 def friedman_of(metric: Metric, places: Sequence[Mapping[str, Score]]) -> Friedman | None:
-    """None with two variants, or with too few combinations for its approximation."""
+    """The test needs three variants, and enough combinations for its approximation."""
     complete = _complete(places)
     if len(complete) < combinations_needed(1) or len(complete[0]) < 3:
         return None

@@ -22,10 +22,10 @@ class Solved(Struct, frozen=True, kw_only=True):
 
 
 def solved_by(data: RunData, variants: Sequence[str], every: Sequence[Combination]) -> list[Solved]:
-    """The best first. Empty unless a trial timed out, in a run whose time is its own."""
+    """The best variant is first. There are none unless a trial timed out and times count."""
     if data.fixed_time or data.instrumented or not any(map(timed_out, data.rows)):
         return []
-    # One that a variant has not tried would count for or against the others.
+    # A combination that a variant has not tried would count for or against the others.
     shared = [
         each
         for each in every

@@ -38,8 +38,18 @@ class Message(NamedTuple):
     lines: Sequence[str]
 
 
-def of_end(manifest: Manifest, url: str, status: Status, analysis: Analysis | None) -> Message:
-    """`url` is the run's filestore. There is an `analysis` if it has verdicts that will stay."""
+def of_end(
+    manifest: Manifest,
+    url: str,
+    status: Status,
+    analysis: Analysis | None,
+    *,
+    has_page: bool = True,
+) -> Message:
+    """`url` is the run's filestore. There is an `analysis` if it has verdicts that will stay.
+
+    `has_page` is false if the report could not be written to `report_filestore`.
+    """
     counts = status.trials
     outcomes = [_outcome(analysis)] if analysis else []
     facts = [*_changes(analysis), *_failures(analysis)] if analysis else []
@@ -55,7 +65,7 @@ def of_end(manifest: Manifest, url: str, status: Status, analysis: Analysis | No
         facts.append(f"To find the commit: {command}")
     if status.emulated:
         facts.append("The VMs were emulated, so their timings mean nothing.")
-    return Message(status.experiment, headline, [*facts, *_where(manifest, url, status)])
+    return Message(status.experiment, headline, [*facts, *_where(manifest, url, status, has_page)])
 
 
 def of_no_start(name: str, reason: str) -> Message:
@@ -84,7 +94,7 @@ def _outcome(analysis: Analysis) -> str:
 
 
 def _changes(analysis: Analysis) -> Iterator[str]:
-    """From the opening table, a line for each entry: a chat's window is too narrow for a grid."""
+    """A chat's window is too narrow for a grid, so each entry of the table gets a line."""
     lines = len(analysis.comparisons)
     if not lines or (table := table_of(analysis, lines, len(analysis.variants))) is None:
         return
@@ -132,11 +142,10 @@ def _reason(reason: str) -> list[str]:
     return lines
 
 
-def _where(manifest: Manifest, url: str, status: Status) -> Iterator[str]:
+def _where(manifest: Manifest, url: str, status: Status, has_page: bool) -> Iterator[str]:
     """The filestore, unlike the name, means the same on any machine."""
     folder, name = manifest.experiment.report_filestore, manifest.experiment.experiment
-    has_failed = any("report_filestore" in note for note in status.notes)
-    if folder and status.state == "finished" and not has_failed:
+    if folder and status.state == "finished" and has_page:
         yield f"Report: {folder.rstrip('/')}/{name}/{REPORT_NAME}"
     else:
         yield f"Report: dispatcher report {shlex.quote(url)}"

@@ -42,14 +42,20 @@ def summarised(store: Filestore, manifest: Manifest, status: Status) -> None:
 
 
 def announced(
-    store: Filestore, manifest: Manifest, status: Status, secrets: Secrets, *, aloud: bool = False
+    store: Filestore,
+    manifest: Manifest,
+    status: Status,
+    secrets: Secrets,
+    *,
+    aloud: bool = False,
+    has_page: bool = True,
 ) -> Status:
     """Tell `notify`, and note it if that fails. `aloud` is for a status that nobody will print."""
     if manifest.experiment.notify is None:
         return status
     from dispatcher.run.notify import notify_of_end
 
-    if (warning := notify_of_end(store, manifest, status, secrets)) is None:
+    if (warning := notify_of_end(store, manifest, status, secrets, has_page=has_page)) is None:
         return status
     if aloud:
         logging.getLogger("dispatcher").warning(warning)

@@ -22,7 +22,7 @@ FOLDER = "notified"
 
 
 def notify_of_end(
-    store: Filestore, manifest: Manifest, status: Status, secrets: Secrets
+    store: Filestore, manifest: Manifest, status: Status, secrets: Secrets, *, has_page: bool
 ) -> str | None:
     """Return a warning if a message was due and did not arrive."""
     experiment = manifest.experiment
@@ -31,7 +31,7 @@ def notify_of_end(
         events = _events_of(status, analysis)
         if not _is_wanted(experiment, events):
             return None
-        message = messages.of_end(manifest, store.url, status, analysis)
+        message = messages.of_end(manifest, store.url, status, analysis, has_page=has_page)
         claim = f"{FOLDER}/{_name_of_end(manifest, status, analysis, events)}.json"
         if not _claim(store, claim):
             return None

@@ -81,24 +81,25 @@ def serve(
     if work.ledger.is_committed:
         with contextlib.suppress(OSError):  # the next launch tries again
             prune(store, manifest.experiment, work.ledger.state.has_ended)
-    if manifest.experiment.report_filestore:
-        status = _publish_report(manifest, store, status)
+    problem = manifest.experiment.report_filestore and _publish_report(manifest, store, status)
+    if problem:
+        status = replace(status, notes=(*status.notes, problem))
     summarised(store, manifest, status)
-    status = announced(store, manifest, status, values)
+    status = announced(store, manifest, status, values, has_page=not problem)
     with contextlib.suppress(OSError):  # on a full disk, the caller still hears how it ended
         record_end(store, status)
     return status
 
 
-def _publish_report(manifest: Manifest, store: Filestore, status: Status) -> Status:
+def _publish_report(manifest: Manifest, store: Filestore, status: Status) -> str | None:
+    """Return a note if it could not be written."""
     from dispatcher.reporting.stored.loading import publish_report
 
     try:
         publish_report(manifest, store, status.state)
     except OSError as error:
-        note = f"the report could not be written to report_filestore: {error}"
-        return replace(status, notes=(*status.notes, note))
-    return status
+        return f"the report could not be written to report_filestore: {error}"
+    return None
 
 
 def _run(

@@ -100,3 +100,13 @@ def test_a_failed_build_is_told_with_the_compilers_error():
     run.failures[0].log = ["cc a.c", "a.c:3: error: no such type", "make: *** Error 1"]
 
     assert "1 failed: build failed\n  a.c:3: error: no such type\n" in text_of(run)
+
+
+def test_a_page_that_could_not_be_written_is_not_linked():
+    experiment = Experiment(experiment="night", report_filestore="gs://reports")
+    manifest = Manifest(experiment=experiment, uid="u", seed=1)
+    status = Status(experiment="night", state="finished")
+
+    message = messages.of_end(manifest, "gs://b/night", status, None, has_page=False)
+
+    assert message.lines == ["Report: dispatcher report gs://b/night"]

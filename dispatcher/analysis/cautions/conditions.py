@@ -44,6 +44,8 @@ class Sides(NamedTuple):
     b: Sequence[Row]
 
     def differ_in(self, setting: _Setting) -> bool:
+        if len({*map(setting, self.a), *map(setting, self.b)}) < 2:  # the usual case, and quick
+            return False
         first, second = _tally(self.a, setting), _tally(self.b, setting)
         # A run that is cut short and continued leaves one variant a trial ahead.
         return _gap(first, second, 0) > 0.5 or _gap(first, second, 1) > 0.05
@@ -95,7 +97,9 @@ def _are_uneven(every: Sequence[Sides], place: _Setting) -> bool:
 
 
 def _tally(rows: Iterable[Row], setting: _Setting) -> Counter[Hashable]:
-    return Counter(value for value in map(setting, rows) if value is not None)
+    tally = Counter(map(setting, rows))
+    tally.pop(None, None)
+    return tally
 
 
 def _span(rows: Sequence[Row]) -> tuple[float, float] | None:

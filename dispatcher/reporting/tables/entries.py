@@ -93,7 +93,7 @@ def of_a_comparison(test: Comparison, baseline: Cell | None, threshold: float) -
 
 
 def of_the_baseline(cells: Sequence[tuple[Cell | None, str]]) -> TableEntry:
-    """In a line of means, given the cell and the metric of each benchmark."""
+    """The baseline's entry in a line of means, from the cell and metric of each benchmark."""
     failed = sum(
         often_failed(cell.own_failures, len(cell.samples.get(metric, ())))
         for cell, metric in cells
@@ -141,7 +141,7 @@ def of_a_mean(
 def _judged(
     test: Judgement, gate: Gate | None, threshold: float, ratio: Ratio | None
 ) -> TableEntry:
-    """Give the `ratio` that will be shown, unless the verdict rests on its interval."""
+    """`ratio` is the one that will be shown, or None if the verdict rests on its interval."""
     word, tone = _word(test.verdict, gate, threshold), _tone(test.verdict, gate)
     entry = TableEntry(
         main=NOTHING, verdict=word, tone=tone, outcome=test.verdict, cautions=test.cautions
@@ -166,7 +166,7 @@ def _with_ratio(entry: TableEntry, ratio: Ratio) -> TableEntry:
         places = 2 if ratio.value < 0.001 else places
         scale = 10**places
         steps = [round(100 * scale * (min(end, 1e6) - 1), 6) for end in (low, ratio.value, high)]
-        # Nothing that is above 0 is 100% less.
+        # A value above 0 must not be rounded to -100%.
         main = f"{_plus(max(round(steps[1]), 1 - 100 * scale) / scale, places)}%"
         ends = [_plus(floor(steps[0]) / scale, places), _plus(ceil(steps[2]) / scale, places)]
         if high >= 1e4:

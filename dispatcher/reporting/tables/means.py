@@ -14,7 +14,7 @@ MOST_MEANS = 6
 def means_of(
     analysis: Analysis, benchmarks: Sequence[Benchmark], variants: Sequence[str], threshold: float
 ) -> Iterator[Line]:
-    """One for each metric or, of a harness, for each unit. None mixes two directions."""
+    """There is a mean for each metric, or each unit of a harness, and for each direction."""
     groups = grouped(benchmarks, lambda b: (analysis.data.kind_of(b.metric.name), b.metric.better))
     overall = {
         (each.metric, variant): each.seen_from(variant)
@@ -28,7 +28,7 @@ def means_of(
             continue
         names = {each.metric.name for each in group}
         name = min(names) if len(names) == 1 else kind
-        # One in which every variant failed favours none.
+        # A benchmark in which every variant failed favours none.
         fair = [each for each in group if any(c.done for c in each.combination.cells.values())]
         cells = [(each.combination.cells.get(variants[0]), each.metric.name) for each in fair]
         found = [entries.of_the_baseline(cells)]

@@ -88,7 +88,7 @@ def table_of(analysis: Analysis, most_lines: int, most_variants: int = 12) -> Ta
 def _variants(
     analysis: Analysis, benchmarks: Sequence[Benchmark], baseline: str | None, most: int
 ) -> list[str]:
-    """In the file's order. Of too many, those that fail a gate or changed most."""
+    """They keep the file's order. Of too many, those that fail a gate or changed most stay."""
     weight = dict.fromkeys(analysis.variants, (False, 0.0))
     for each in benchmarks if len(weight) > most else ():
         for name, test in each.tests.items():

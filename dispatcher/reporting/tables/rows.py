@@ -53,7 +53,7 @@ class Benchmark(NamedTuple):
 
 
 def findings_in(lines: Iterable[Line | Benchmark]) -> str:
-    """To follow a count of lines, as in "30 more rows (2 worse)"."""
+    """The words that follow a count of lines, as in "30 more rows (2 worse)"."""
     tally = Counter(kind for line in lines for kind in line.found)
     return f" ({listed([f'{n:,} {kind}' for kind, n in tally.items()])})" if tally else ""
 

@@ -10,7 +10,7 @@ from dispatcher.store.manifest import Manifest
 
 
 def bisect_command(manifest: Manifest, analysis: Analysis) -> str | None:
-    """For the largest change that failed the gate. None unless it lies between two commits."""
+    """The command is for the largest change between two commits that failed the gate."""
     if not manifest.arguments or manifest.experiment.compare != AXIS:
         return None
     commits = {value: each.commit for value, each in manifest.experiment.revisions.items()}
@@ -38,7 +38,7 @@ def _size(test: Comparison) -> float:
 
 
 def _quoted(word: str) -> str:
-    """On one line, and with nothing that a terminal or a chat's block of code would change."""
+    """Quote it on one line, with nothing that a terminal or a chat service would change."""
     if word.isprintable() and set(word).isdisjoint("`"):
         return shlex.quote(word)
     kept = (

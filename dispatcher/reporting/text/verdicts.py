@@ -46,7 +46,7 @@ class MetricVerdicts:
         return any(test.winner is not None for test in (*self.comparisons, *self.overall))
 
     def headlines(self) -> list[Sentence]:
-        """One for each variant against the baseline or, without a baseline, one for all."""
+        """A sentence for each variant against the baseline or, without one, a sentence for all."""
         if len(self.combinations) == 1:
             return self.within(self.combinations[0])
         if self._data.baseline is None:
@@ -109,7 +109,7 @@ def verdicts(analysis: Analysis) -> list[MetricVerdicts]:
 
 
 def metrics_in_order(analysis: Analysis) -> list[Metric]:
-    """Those with a verdict first, in its order."""
+    """Metrics with a verdict come first, in the order of the verdicts."""
     return list(dict.fromkeys([*(each.metric for each in verdicts(analysis)), *analysis.metrics]))
 
 
