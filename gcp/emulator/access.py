@@ -16,7 +16,6 @@ _VERBS = {
     "copy": "create",
     "createInstances": "update",
     "deleteInstances": "update",
-    "listErrors": "get",
     "listManagedInstances": "list",
     "patch": "update",
     "resize": "update",

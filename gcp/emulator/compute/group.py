@@ -3,26 +3,25 @@
 import random
 import string
 import time
-from collections import Counter, deque
+from collections import Counter
 from dataclasses import dataclass, field
 
 from gcp.emulator.access import project_number
 from gcp.emulator.compute.instance import Instance
 from gcp.emulator.compute.lifecycle import Lifecycle, already_exists
 from gcp.emulator.compute.operations import Done
-from gcp.emulator.compute.resources import Address, Resource, timestamp
+from gcp.emulator.compute.resources import Address, Resource
 from gcp.emulator.compute.templates import Template
 from gcp.emulator.errors import Json, OperationError
 from gcp.emulator.rest.request import without_empty
 
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 4.0
-_ERRORS_KEPT = 500
+SIZE_LIMIT = 1000
 
 
 @dataclass(eq=False)
 class Member:
     address: Address
-    metadata: dict[str, str]
     template: Template  # the group's when it was added; a repair uses this one too
     action: str = "CREATING"
     instance: Instance | None = None
@@ -40,28 +39,18 @@ class Group(Resource):
     template: Template
     lifecycle: Lifecycle
     members: dict[str, Member] = field(default_factory=dict)
-    errors: deque[tuple[str, Json]] = field(default_factory=lambda: deque(maxlen=_ERRORS_KEPT))
-    error_count: int = 0
     when_empty: Done | None = None
 
     @property
     def wanted(self) -> list[Member]:
         return [member for member in self.members.values() if member.action != "DELETING"]
 
-    @property
-    def is_paginated(self) -> bool:
-        return bool(self.body["listManagedInstancesResults"] == "PAGINATED")
-
-    @property
-    def size_limit(self) -> int:
-        return 2000 if self.is_paginated else 1000
-
     def uses(self, template: Template) -> bool:
         return template in (self.template, *(member.template for member in self.members.values()))
 
-    def add(self, name: str, metadata: dict[str, str]) -> None:
+    def add(self, name: str) -> None:
         address = Address(self.address.project, self.address.scope, "instances", name)
-        self.members[name] = Member(address, metadata, self.template)
+        self.members[name] = Member(address, self.template)
 
     def dismiss(self, member: Member) -> None:
         if member.action != "DELETING":
@@ -77,11 +66,11 @@ class Group(Resource):
         for member in wanted[size:]:
             self.dismiss(member)
         for _ in range(size - len(wanted)):
-            self.add(self._unused_name(), {})
+            self.add(self._unused_name())
 
-    def reconcile(self, now: float) -> None:
+    def reconcile(self) -> None:
         for member in tuple(self.members.values()):
-            self._tend(member, now)
+            self._tend(member)
         if self.when_empty and not self.members:
             self.when_empty()
 
@@ -115,11 +104,10 @@ class Group(Resource):
                 "currentAction": member.action,
                 "version": {"instanceTemplate": member.template.address.link},
                 "lastAttempt": member.error and {"errors": {"errors": [member.error]}},
-                "preservedStateFromConfig": without_empty({"metadata": member.metadata}),
             }
         )
 
-    def _tend(self, member: Member, now: float) -> None:
+    def _tend(self, member: Member) -> None:
         instance = member.instance
         if instance and instance not in self.lifecycle.instances:
             member.former_id, member.instance = instance.id, None
@@ -139,11 +127,11 @@ class Group(Resource):
                     self.lifecycle.delete(instance)
         elif instance is None:
             if time.monotonic() >= member.retry_at:
-                self._create(member, now)
+                self._create(member)
         elif instance.ready:
             member.action = "NONE"
 
-    def _create(self, member: Member, now: float) -> None:
+    def _create(self, member: Member) -> None:
         lifecycle = self.lifecycle
         instance = lifecycle.define(member.address, self._properties_for(member), self.address)
         if member.former_id and instance.settings.repair_keeps_id:
@@ -158,42 +146,31 @@ class Group(Resource):
         except OperationError as error:
             if member.error is None:
                 member.stopping_until = time.monotonic() + instance.settings.stockout_stopping_s
-            self._note_failure(member, error, now)
+            self._note_failure(member, error)
             return
         if kept:
             lifecycle.kept_disks.remove(kept)
         member.instance, member.error = lifecycle.instances.add(instance), None
         member.retry_s = _FIRST_RETRY_S
 
-    def _note_failure(self, member: Member, error: OperationError, now: float) -> None:
+    def _note_failure(self, member: Member, error: OperationError) -> None:
         message = f"Instance '{member.address.name}' creation failed: {error}"
         member.error = {**error.render(), "message": message}
         member.retry_at = time.monotonic() + member.retry_s
         member.retry_s = min(member.retry_s * 2, _LONGEST_RETRY_S)
-        self.error_count += 1
-        entry = {
-            "error": {"code": error.code, "message": message},
-            "timestamp": timestamp(now),
-            "instanceActionDetails": {"action": member.action, "instance": member.address.link},
-        }
-        self.errors.append((f"{10**12 - self.error_count}", entry))
 
     def _properties_for(self, member: Member) -> Json:
         template = member.template
         properties = template.properties
-        shared = self.body.get("allInstancesConfig", {}).get("properties", {})
         items = properties.get("metadata", {}).get("items", ())
         project = f"projects/{project_number(self.address.project)}"
         metadata = {
             **{item["key"]: item.get("value", "") for item in items},
-            **shared.get("metadata", {}),
-            **member.metadata,
             "instance-template": f"{project}/global/instanceTemplates/{template.address.name}",
             "created-by": f"{project}/{str(self.address).split('/', 2)[2]}",
         }
         return {
             **properties,
-            "labels": properties.get("labels", {}) | shared.get("labels", {}),
             "metadata": {"items": [{"key": k, "value": v} for k, v in metadata.items()]},
         }
 

@@ -4,26 +4,21 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from gcp.emulator.compute.group import Group
+from gcp.emulator.compute.group import SIZE_LIMIT, Group
 from gcp.emulator.compute.lifecycle import Lifecycle, already_exists
 from gcp.emulator.compute.operations import Done, Operations
 from gcp.emulator.compute.properties import (
-    check_metadata,
     check_name,
     check_region,
-    has_time_limit,
     is_spot,
 )
 from gcp.emulator.compute.resources import (
-    PAGE_LIMIT,
     Address,
     Collection,
-    check_page_size,
     parse_reference,
 )
 from gcp.emulator.compute.templates import Template, Templates
 from gcp.emulator.errors import ApiError, Json, OperationError, invalid, not_emulated, required
-from gcp.emulator.rest.paging import take_page
 from gcp.emulator.rest.request import Handlers, Request, without_empty
 from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.timeline import Timeline
@@ -31,6 +26,7 @@ from gcp.emulator.timeline import Timeline
 _PER_CALL_LIMIT = 1000
 _REGIONAL_ONLY = ("distributionPolicy", "instanceFlexibilityPolicy")
 _NOT_MODELLED = (
+    "allInstancesConfig",
     "autoHealingPolicies",
     "statefulPolicy",
     "targetStoppedSize",
@@ -68,14 +64,13 @@ class Groups:
             "deleteInstances": self._delete_instances,
             "setInstanceTemplate": self._set_template,
             "listManagedInstances": self._list_members,
-            "listErrors": self._list_errors,
         }
         return {f"compute.instanceGroupManagers.{name}": it for name, it in methods.items()}
 
     def reconcile(self) -> None:
         for group in self.all:
             if group.ready or group.when_empty:
-                group.reconcile(self._timeline.now())
+                group.reconcile()
 
     def _user_of(self, template: Template) -> Address | None:
         return next((group.address for group in self.all if group.uses(template)), None)
@@ -160,7 +155,7 @@ class Groups:
         group = self.all.find(request)
         if group.body["updatePolicy"]["type"] != "OPPORTUNISTIC":
             raise ApiError(400, "createInstances needs an OPPORTUNISTIC update policy.")
-        wanted: dict[str, dict[str, str]] = {}
+        wanted: list[str] = []
         for index, config in enumerate(_instances_of(request)):
             where, name = f"resource.instances[{index}]", config.get("name", "")
             check_name(f"{where}.name", name)
@@ -171,18 +166,19 @@ class Groups:
                 raise ApiError(
                     status, f"The resource '{group.members[name].address}' already exists"
                 )
-            wanted[name] = config.get("preservedState", {}).get("metadata", {})
-            check_metadata(where, [{"key": k, "value": v} for k, v in wanted[name].items()])
+            if "preservedState" in config:
+                raise not_emulated("preservedState")
+            wanted.append(name)
         _check_size(group, "resource.instances", len(group.wanted) + len(wanted))
 
         def change() -> None:
             # Another call may have been accepted since this one was.
-            if taken := wanted.keys() & group.members.keys():
+            if taken := group.members.keys() & wanted:
                 raise already_exists(group.members[min(taken)].address)
-            if len(group.wanted) + len(wanted) > group.size_limit:
+            if len(group.wanted) + len(wanted) > SIZE_LIMIT:
                 raise OperationError("MAX_INSTANCES_IN_INSTANCE_GROUP", 400, "The group is full.")
-            for name, metadata in wanted.items():
-                group.add(name, metadata)
+            for name in wanted:
+                group.add(name)
 
         return self._change(request, group, change)
 
@@ -211,21 +207,8 @@ class Groups:
         group = self.all.find(request)
         if request.get("filter") or request.get("orderBy"):
             raise not_emulated("filter and orderBy in listManagedInstances")
-        members, token = [group.members[name] for name in sorted(group.members)], None
-        if group.is_paginated:
-            check_page_size(request)
-            members, token = take_page(request, self._settings, group.members, most=PAGE_LIMIT)
-        rendered = [group.render_member(member) for member in members]
-        return without_empty({"managedInstances": rendered, "nextPageToken": token})
-
-    def _list_errors(self, request: Request) -> Json:
-        group = self.all.find(request)
-        for name in ("filter", "orderBy"):
-            if request.get(name):
-                raise invalid(name, request[name], "listErrors does not support it.")
-        check_page_size(request)
-        items, token = take_page(request, self._settings, dict(group.errors), most=PAGE_LIMIT)
-        return without_empty({"items": items, "nextPageToken": token})
+        rendered = [group.render_member(group.members[name]) for name in sorted(group.members)]
+        return without_empty({"managedInstances": rendered})
 
 
 def _instances_of(request: Request) -> list[Any]:
@@ -247,6 +230,8 @@ def _check_group(body: Json) -> None:
     for name in _NOT_MODELLED:
         if body.get(name):
             raise not_emulated(name)
+    if body.get("listManagedInstancesResults") == "PAGINATED":
+        raise not_emulated("a paginated group")
 
 
 def _check_template(template: Template, group: Address) -> None:
@@ -254,9 +239,9 @@ def _check_template(template: Template, group: Address) -> None:
     scheduling = template.properties.get("scheduling", {})
     deletes = scheduling.get("instanceTerminationAction") == "DELETE"
     why = None
-    if is_spot(scheduling) and (deletes or has_time_limit(scheduling)):
+    if is_spot(scheduling) and (deletes or "maxRunDuration" in scheduling):
         why = "Spot VMs in a group can have neither the termination action DELETE nor a time limit."
-    elif has_time_limit(scheduling) and not deletes:
+    elif "maxRunDuration" in scheduling and not deletes:
         why = "A time limit in a group needs the termination action DELETE."
     if why:
         raise invalid("resource.instanceTemplate", template.address, why)
@@ -265,6 +250,6 @@ def _check_template(template: Template, group: Address) -> None:
 def _check_size(group: Group, where: str, size: int) -> None:
     if size < 0:
         raise invalid(where, size, "Must not be negative.")
-    if size > group.size_limit:
-        why = f"Exceeded limit 'MAX_INSTANCES_IN_INSTANCE_GROUP'. Limit: {group.size_limit}.0"
+    if size > SIZE_LIMIT:
+        why = f"Exceeded limit 'MAX_INSTANCES_IN_INSTANCE_GROUP'. Limit: {SIZE_LIMIT}.0"
         raise ApiError(400, f"{why} on resource '{group.address.name}'.", "limitExceeded")

@@ -13,9 +13,7 @@ from gcp.emulator.guest.console import Console
 from gcp.emulator.guest.disk import Disk
 from gcp.emulator.guest.hardware import Hardware
 from gcp.emulator.settings import EmulatorSettings
-from gcp.emulator.timeline import Timeline, parse_rfc3339
-
-_LEGACY_LIFETIME_S = 24 * 3600
+from gcp.emulator.timeline import Timeline
 
 
 def _nothing() -> None:
@@ -131,12 +129,8 @@ class Lifecycle:
         now = self._timeline.now()
         for instance in self.instances:
             if instance.expires and instance.expires <= now:
-                instance.expires = None
-                if instance.scheduling.get("provisioningModel") != "SPOT" and instance.spot:
-                    self.preempt(instance)
-                else:
-                    instance.dropped = True
-                    self._end(instance)
+                instance.expires, instance.dropped = None, True
+                self._end(instance)
 
     def close(self) -> None:
         """End every VM. Called without the lock, once nothing can start another."""
@@ -171,10 +165,6 @@ class Lifecycle:
         instance.status, instance.started, instance.ready = "RUNNING", now, True
         if "maxRunDuration" in scheduling:
             instance.expires = now + scheduling["maxRunDuration"]["seconds"]
-        elif "terminationTime" in scheduling:
-            instance.expires = parse_rfc3339(scheduling["terminationTime"])
-        elif instance.spot and scheduling.get("provisioningModel") != "SPOT":
-            instance.expires = now + _LEGACY_LIFETIME_S
         if instance.spot and self._settings.preempt_after_s is not None:
             self._later(instance, self._settings.preempt_after_s, lambda: self.preempt(instance))
         self._boot(instance)
@@ -221,9 +211,6 @@ class Lifecycle:
         image = instance.boot_disk["initializeParams"]["sourceImage"]
         if not instance.boots and settings.lacks_image(image):
             raise OperationError("RESOURCE_NOT_FOUND", 404, f"The resource '{image}' was not found")
-        ends = instance.scheduling.get("terminationTime")
-        if ends and parse_rfc3339(ends) <= self._timeline.now():
-            raise OperationError("INVALID_FIELD_VALUE", 400, f"terminationTime {ends} has passed.")
         if settings.member_error and instance.group:
             raise OperationError(settings.member_error, 400, "A failure injected by the emulator.")
         for constraint in sorted(settings.constraints):

@@ -7,17 +7,12 @@ from gcp.emulator.compute.resources import NAME, Address, parse_reference
 from gcp.emulator.errors import ApiError, Json, invalid, not_emulated, not_found, required
 from gcp.emulator.labels import check_labels
 from gcp.emulator.settings import EmulatorSettings
-from gcp.emulator.timeline import parse_rfc3339
 
 _TIME_LIMITS_S = range(30, 120 * 86400 + 1)
 
 
 def is_spot(scheduling: Json) -> bool:
-    return scheduling.get("provisioningModel") == "SPOT" or bool(scheduling.get("preemptible"))
-
-
-def has_time_limit(scheduling: Json) -> bool:
-    return "maxRunDuration" in scheduling or "terminationTime" in scheduling
+    return scheduling.get("provisioningModel") == "SPOT"
 
 
 def check_properties(
@@ -28,7 +23,7 @@ def check_properties(
     if machine is None:
         raise invalid(f"{where}.machineType", properties["machineType"], "No such machine type.")
     check_labels(f"{where}.labels", properties.get("labels", {}))
-    check_metadata(f"{where}.metadata", properties.get("metadata", {}).get("items", []))
+    _check_metadata(f"{where}.metadata", properties.get("metadata", {}).get("items", []))
     _check_disks(f"{where}.disks", properties.get("disks", []), machine, project)
     _check_scheduling(f"{where}.scheduling", properties.get("scheduling", {}), machine)
     _check_processor(where, properties, machine)
@@ -64,7 +59,7 @@ def check_region(properties: Json, project: str, zone: str) -> None:
                 raise invalid("networkInterfaces.subnetwork", subnetwork, why)
 
 
-def check_metadata(where: str, items: list[Json]) -> None:
+def _check_metadata(where: str, items: list[Json]) -> None:
     seen, total = set(), 0
     for item in items:
         key, size = item.get("key", ""), len(item.get("value", "").encode())
@@ -105,8 +100,8 @@ def _check_scheduling(where: str, scheduling: Json, machine: MachineType) -> Non
     model, spot = scheduling.get("provisioningModel"), is_spot(scheduling)
     if model not in (None, "SPOT", "STANDARD"):
         raise not_emulated(f"the provisioning model {model}")
-    if spot and model == "STANDARD":
-        raise refuse("preemptible", "A STANDARD VM cannot be preemptible.")
+    if "terminationTime" in scheduling or (scheduling.get("preemptible") and not spot):
+        raise not_emulated("terminationTime and legacy preemptible VMs")
     if spot and scheduling.get("automaticRestart"):
         raise refuse("automaticRestart", "A preemptible VM cannot restart automatically.")
     if spot and scheduling.get("onHostMaintenance") == "MIGRATE":
@@ -115,26 +110,13 @@ def _check_scheduling(where: str, scheduling: Json, machine: MachineType) -> Non
         raise refuse("onHostMaintenance", "E2 VMs must MIGRATE unless they are preemptible.")
     if "preemptionNoticeDuration" in scheduling:
         notice_s = scheduling["preemptionNoticeDuration"].get("seconds", 0)
-        if model != "SPOT" or notice_s not in (0, 120):
+        if not spot or notice_s not in (0, 120):
             raise refuse("preemptionNoticeDuration", "Only 0 or 120 s, and only for Spot VMs.")
-    if not has_time_limit(scheduling):
-        if "instanceTerminationAction" in scheduling and model != "SPOT":
-            raise refuse("instanceTerminationAction", "It needs a Spot VM or a time limit.")
-        return
-    if spot and model != "SPOT":
-        raise refuse("preemptible", "A legacy preemptible VM cannot have a time limit.")
-    if "instanceTerminationAction" not in scheduling and not spot:
-        raise refuse("instanceTerminationAction", "A time limit needs a termination action.")
-    if "maxRunDuration" in scheduling:
-        if "terminationTime" in scheduling:
-            raise refuse("terminationTime", "It cannot be combined with maxRunDuration.")
-        if scheduling["maxRunDuration"].get("seconds", 0) not in _TIME_LIMITS_S:
-            raise refuse("maxRunDuration", "Must be between 30 seconds and 120 days.")
-        return
-    try:
-        parse_rfc3339(scheduling["terminationTime"])
-    except ValueError:
-        raise refuse("terminationTime", "Must be an RFC 3339 time.") from None
+    has_limit = "maxRunDuration" in scheduling
+    if not spot and has_limit != ("instanceTerminationAction" in scheduling):
+        raise refuse("instanceTerminationAction", "A standard VM has it just with a time limit.")
+    if has_limit and scheduling["maxRunDuration"].get("seconds", 0) not in _TIME_LIMITS_S:
+        raise refuse("maxRunDuration", "Must be between 30 seconds and 120 days.")
 
 
 def _check_processor(where: str, properties: Json, machine: MachineType) -> None:

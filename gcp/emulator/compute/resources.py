@@ -3,14 +3,14 @@
 import functools
 import random
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import ClassVar, Generic, TypeVar
 from zoneinfo import ZoneInfo
 
 from gcp.emulator.compute.catalog import REGIONS, ZONES
-from gcp.emulator.errors import ApiError, Json, invalid, not_found
+from gcp.emulator.errors import ApiError, Json, invalid, not_emulated, not_found
 from gcp.emulator.rest.filters import parse_filter
 from gcp.emulator.rest.paging import take_page
 from gcp.emulator.rest.request import Request, without_empty
@@ -159,8 +159,6 @@ class Collection(Generic[R]):
         return self.find(request).render()
 
     def listing(self, request: Request) -> Json:
-        if request.get("filter") and request.get("orderBy"):
-            raise invalid("orderBy", request["orderBy"], "It cannot be combined with a filter.")
         page, token = self._page(request, self._within(request))
         items = [item.render() for item in page]
         kind = f"compute#{self._kind}List"
@@ -194,14 +192,9 @@ class Collection(Generic[R]):
 
     def _page(self, request: Request, items: Iterable[R]) -> tuple[list[R], str | None]:
         check_page_size(request)
-        order = request.get("orderBy") or "name"
-        keyed: Mapping[str, R]
-        if order in ("name", "name asc"):
-            keyed = {f"{i.address.scope} {i.address.name}": i for i in items}
-        elif order == "creationTimestamp desc":
-            keyed = {f"{i.address.scope} {1e11 - i.created:020.6f} {i.id}": i for i in items}
-        else:
-            raise invalid("orderBy", order, "Only name and creationTimestamp desc are supported.")
+        if request.get("orderBy"):
+            raise not_emulated("orderBy")
+        keyed = {f"{item.address.scope} {item.address.name}": item for item in items}
         fields = request.method.document["schemas"][self._schema]["properties"]
         wanted = parse_filter(request.get("filter", ""), fields)
         return take_page(

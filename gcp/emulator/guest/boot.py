@@ -136,7 +136,7 @@ class Boot:
         path = self.hardware.disk.locate(f"/etc/systemd/system/{name}")
         if not name.endswith(".service") or not path.is_file():
             raise BootError(f"Unit {name} not found.")
-        return UnitFile(name, path.read_text(), self.hardware.name)
+        return UnitFile(name, path.read_text())
 
     def start(self, name: str, *, wait: bool) -> None:
         if name.endswith(_UNITS_OF_THE_OS) and not self._is_own_unit(name):

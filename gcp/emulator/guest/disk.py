@@ -7,14 +7,6 @@ from pathlib import Path, PurePosixPath
 
 _WRITABLE = ("/etc", "/home", "/mnt/disks", "/mnt/stateful_partition", "/run", "/tmp", "/var")
 _LOST_ON_REBOOT = ("/etc", "/mnt/disks", "/run", "/tmp", "/var/lib/cloud")
-_EXECUTABLE = (
-    "/etc",
-    "/mnt/disks",
-    "/var/lib/cloud",
-    "/var/lib/docker",
-    "/var/lib/google",
-    "/var/lib/toolbox",
-)
 
 
 class Disk:
@@ -48,10 +40,6 @@ class Disk:
 
     def destroy(self) -> None:
         self._folder.cleanup()
-
-
-def allows_programs(guest_path: str) -> bool:
-    return _below(guest_path, _EXECUTABLE)
 
 
 def _normal(guest_path: str) -> str:

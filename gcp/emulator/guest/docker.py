@@ -11,7 +11,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from gcp.emulator.guest.container import Container
-from gcp.emulator.guest.disk import allows_programs
 from gcp.emulator.guest.hardware import BootError, Hardware, Invocation
 from gcp.emulator.guest.options import split_options
 
@@ -162,7 +161,7 @@ class Docker:
     def _start(
         self, options: Mapping[str, list[str]], argv: list[str], invocation: Invocation
     ) -> Container:
-        volumes = dict(self._volume(text, invocation) for text in options.get("--volume", ()))
+        volumes = dict(self._volume(text) for text in options.get("--volume", ()))
         private = Path(tempfile.mkdtemp(prefix="", dir=self._disk.locate("/run")))
         env = self._own_environment(private)
         for text in options.get("--env", ()):
@@ -200,7 +199,7 @@ class Docker:
         path = os.path.dirname(sys.executable) + os.pathsep + os.environ.get("PATH", os.defpath)
         return {"PATH": path, "LANG": "C.UTF-8"} | {k: str(v) for k, v in folders.items()}
 
-    def _volume(self, text: str, invocation: Invocation) -> tuple[str, Path]:
+    def _volume(self, text: str) -> tuple[str, Path]:
         found = re.fullmatch(r"([^:]+):(/[^:]*[^:/])/?(:r[ow])?", text)
         if not found:
             raise _DockerError(f"invalid volume specification: '{text}'")
@@ -208,8 +207,6 @@ class Docker:
         path = self._disk.locate_writable(source)
         if not path.exists():
             path.mkdir(parents=True)
-        if path.is_dir() and not allows_programs(source):
-            invocation.write(f"emulator: on Container-Optimized OS, {source} is mounted noexec")
         return found[2], path
 
     def _stop(self, arguments: list[str], _: Invocation) -> int:

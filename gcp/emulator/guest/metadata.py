@@ -1,15 +1,11 @@
 """A VM's own metadata server."""
 
-import json
 import re
-import secrets
 import threading
 import zlib
-from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 from gcp.emulator.access import project_number
-from gcp.emulator.errors import Json
 from gcp.emulator.guest.hardware import Hardware
 from gcp.emulator.rest.listener import HttpRequest, HttpResponse, Listener
 
@@ -18,7 +14,7 @@ _ROOT = "/computeMetadata/v1/"
 
 class MetadataServer:
     def __init__(self, hardware: Hardware) -> None:
-        self._tree = _describe(hardware)
+        self._values = _describe(hardware)
         self._changed = threading.Condition()
         self._closed = False
         self._listener = Listener(hardware.address, 0, self._respond)
@@ -26,7 +22,7 @@ class MetadataServer:
 
     def announce_preemption(self) -> None:
         with self._changed:
-            self._tree["instance"]["preempted"] = "TRUE"
+            self._values["instance/preempted"] = "TRUE"
             self._changed.notify_all()
 
     def close(self) -> None:
@@ -46,103 +42,42 @@ class MetadataServer:
             return _reply(405, "Method not allowed.\n")
         if not re.fullmatch(r"[1-9]\d{0,5}", query.get("timeout_sec", "1")):
             return _reply(400, "timeout_sec must be a positive integer.\n")
+        if path.endswith("/") or query.keys() & {"alt", "recursive"}:
+            return _reply(501, "The emulator serves only single values, as text.\n")
         with self._changed:
-            first = self._read(path, query)
+            first = self._read(path)
             if first.status == 200 and query.get("wait_for_change", "").lower() == "true":
                 seen = query.get("last_etag", first.headers["ETag"])
                 self._changed.wait_for(
-                    lambda: self._closed or self._read(path, query).headers["ETag"] != seen,
+                    lambda: self._closed or self._read(path).headers["ETag"] != seen,
                     int(query["timeout_sec"]) if "timeout_sec" in query else None,
                 )
-            return self._read(path, query)
+            return self._read(path)
 
-    def _read(self, path: str, query: dict[str, str]) -> HttpResponse:
-        node: Any = self._tree if path.startswith(_ROOT) else None
-        names = [unquote(name) for name in path.removeprefix(_ROOT).split("/") if name]
-        for name in names:
-            node = _entries(node).get(name)
-        if node is None:
-            return _reply(404, "Not found.\n")
-        if isinstance(node, _Token):
-            return _reply(200, json.dumps(node.grant), "application/json")
-        is_folder = bool(_entries(node)) or node == {}
-        if query.get("alt") == "json" or (
-            is_folder and query.get("recursive", "").lower() == "true"
-        ):
-            verbatim = names[-1:] in (["attributes"], ["service-accounts"])
-            return _reply(200, json.dumps(_as_json(node, verbatim)), "application/json")
-        if is_folder:
-            lines = (name + "/" * bool(_entries(item)) for name, item in _entries(node).items())
-            return _reply(200, "".join(f"{line}\n" for line in sorted(lines)))
-        if isinstance(node, tuple):
-            return _reply(200, "".join(f"{line}\n" for line in node))
-        return _reply(200, str(node))
+    def _read(self, path: str) -> HttpResponse:
+        value = self._values.get(unquote(path).removeprefix(_ROOT))
+        return _reply(404, "Not found.\n") if value is None else _reply(200, value)
 
 
-class _Token:
-    """Served by its own path only, and never in a recursive reply."""
-
-    def __init__(self) -> None:
-        token = f"emulated-{secrets.token_hex(8)}"
-        self.grant = {"access_token": token, "expires_in": 3599, "token_type": "Bearer"}
-
-
-def _describe(hardware: Hardware) -> Json:
+def _describe(hardware: Hardware) -> dict[str, str]:
     instance, number = hardware.instance, project_number(hardware.project)
     zone = instance["zone"].rpartition("/")[2]
     machine_type = instance["machineType"].rpartition("/")[2]
-    accounts = {}
-    if account := hardware.service_account:
-        entry = {
-            "aliases": ("default",),
-            "email": account["email"],
-            "scopes": tuple(account.get("scopes", ())),
-            "token": _Token(),
-        }
-        accounts = {"default": entry, account["email"]: entry}
     return {
-        "instance": {
-            "attributes": hardware.attributes,
-            "cpu-platform": instance["cpuPlatform"],
-            "hostname": f"{hardware.name}.{zone}.c.{hardware.project}.internal",
-            "id": int(instance["id"]),
-            "machine-type": f"projects/{number}/machineTypes/{machine_type}",
-            "maintenance-event": "NONE",
-            "name": hardware.name,
-            "network-interfaces": [{"ip": hardware.address}],
-            "preempted": "FALSE",
-            "scheduling": {"preemptible": str(instance["scheduling"]["preemptible"]).upper()},
-            "service-accounts": accounts,
-            "zone": f"projects/{number}/zones/{zone}",
-        },
-        "project": {"project-id": hardware.project, "numeric-project-id": number},
-        "universe": {"universe-domain": "googleapis.com"},
+        **{f"instance/attributes/{key}": value for key, value in hardware.attributes.items()},
+        "instance/cpu-platform": instance["cpuPlatform"],
+        "instance/id": instance["id"],
+        "instance/machine-type": f"projects/{number}/machineTypes/{machine_type}",
+        "instance/name": hardware.name,
+        "instance/network-interfaces/0/ip": hardware.address,
+        "instance/preempted": "FALSE",
+        "instance/zone": f"projects/{number}/zones/{zone}",
+        "project/project-id": hardware.project,
     }
 
 
-def _entries(node: object) -> Json:
-    if isinstance(node, list):
-        return {str(index): item for index, item in enumerate(node)}
-    return node if isinstance(node, dict) else {}
-
-
-def _as_json(node: object, verbatim: bool = False) -> object:
-    """JSON replies spell Google's own keys in camel case, and leave the user's alone."""
-    if isinstance(node, list):
-        return [_as_json(item) for item in node]
-    if not isinstance(node, dict):
-        return node
-    return {
-        name if verbatim else re.sub("-(.)", lambda found: found[1].upper(), name): _as_json(
-            item, name in ("attributes", "service-accounts")
-        )
-        for name, item in node.items()
-        if not isinstance(item, _Token)
-    }
-
-
-def _reply(status: int, text: str, content_type: str = "application/text") -> HttpResponse:
+def _reply(status: int, text: str) -> HttpResponse:
     data = text.encode()
     etag = f"{zlib.crc32(data):016x}"
-    headers = {"Metadata-Flavor": "Google", "Content-Type": content_type, "ETag": etag}
+    headers = {"Metadata-Flavor": "Google", "Content-Type": "application/text", "ETag": etag}
     return HttpResponse(status, data, headers)

@@ -123,21 +123,18 @@ class Service:
             may_restart = str(status) not in unit.words("RestartPreventExitStatus")
             if succeeded and not self._stopping.is_set():
                 succeeded = self._run_all("ExecStop") == 0
-        result = "success" if succeeded else "exit-code"
-        cleaned = self._run_all("ExecStopPost", SERVICE_RESULT=result, EXIT_STATUS=str(status)) == 0
-        succeeded = succeeded and cleaned
+        succeeded = self._run_all("ExecStopPost") == 0 and succeeded
         self._say("Deactivated successfully." if succeeded else "Failed with result 'exit-code'.")
         return succeeded, may_restart and not self._stopping.is_set()
 
-    def _run_all(self, key: str, **variables: str) -> int:
-        env = self._unit.environment | variables
+    def _run_all(self, key: str) -> int:
         for command in self._unit.commands[key]:
-            invocation = Invocation(env, self._write)
+            invocation = Invocation(self._unit.environment, self._write)
             if key.startswith("ExecStart"):
                 self._current = invocation
                 if self._stopping.is_set():
                     return _TERMINATED
-            status = self._system.execute(command.expand(env), invocation)
+            status = self._system.execute(command.words, invocation)
             if self._timed_out and key.startswith("ExecStart"):
                 return _TERMINATED
             if status and not command.may_fail:

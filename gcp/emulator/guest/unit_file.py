@@ -1,9 +1,8 @@
-"""Reads a systemd service unit, with its quoting, specifiers and variables."""
+"""Reads a systemd service unit, with its quoting. A specifier or a variable is refused."""
 
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gcp.emulator.guest.hardware import BootError
@@ -49,28 +48,10 @@ class Command:
     words: list[str]
     may_fail: bool
 
-    def expand(self, env: Mapping[str, str]) -> list[str]:
-        argv = []
-        for word in self.words:
-            if re.fullmatch(r"\$\w+", word):
-                argv += env.get(word[1:], "").split()
-            else:
-                argv.append(
-                    re.sub(r"\$\$|\$\{(\w+)\}", lambda m: env.get(m[1], "") if m[1] else "$", word)
-                )
-        return argv
-
 
 class UnitFile:
-    def __init__(self, name: str, text: str, hostname: str) -> None:
+    def __init__(self, name: str, text: str) -> None:
         self.name = name
-        self._specifiers = {
-            "%": "%",
-            "H": hostname,
-            "l": hostname,
-            "n": name,
-            "N": name.removesuffix(".service"),
-        }
         self._values = _read_settings(name, text)
         self.environment = dict(self._assignment(word) for word in self.words("Environment"))
         self.commands = {
@@ -96,6 +77,7 @@ class UnitFile:
         words = self._split(line.removeprefix("-"))
         if not words or ";" in _WORD.findall(line):
             raise BootError(f"{self.name}: expected one command in {line!r}")
+        words = [self._literal("$", word) for word in words]
         return Command(words, may_fail=line.startswith("-"))
 
     def _assignment(self, word: str) -> tuple[str, str]:
@@ -111,7 +93,7 @@ class UnitFile:
         for word in _WORD.findall(line):
             unquoted = "".join("".join(groups) for groups in _PIECE.findall(word))
             unescaped = re.sub(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|.)", self._unescape, unquoted)
-            words.append(re.sub(r"%(.)", self._specify, unescaped))
+            words.append(self._literal("%", unescaped))
         return words
 
     def _unescape(self, found: re.Match[str]) -> str:
@@ -121,10 +103,11 @@ class UnitFile:
             raise BootError(f"{self.name}: the emulator does not know the escape {found[0]}")
         return _ESCAPES[found[1]]
 
-    def _specify(self, found: re.Match[str]) -> str:
-        if found[1] not in self._specifiers:
-            raise BootError(f"{self.name}: the emulator does not know the specifier {found[0]}")
-        return self._specifiers[found[1]]
+    def _literal(self, sign: str, word: str) -> str:
+        """A doubled sign stands for itself. systemd would replace a single one with a value."""
+        if sign in word.replace(2 * sign, ""):
+            raise BootError(f"{self.name}: the emulator expands no specifier or variable: {word}")
+        return word.replace(2 * sign, sign)
 
     def _seconds(self, key: str, default: str) -> float:
         text = self.value(key, default)

@@ -8,7 +8,6 @@ import pytest
 
 from gcp.emulator.guest.unit_file import UnitFile
 from tests.gcp.emulator.google_clients import (
-    ACCOUNT,
     HERE,
     IMAGE,
     PROJECT,
@@ -43,35 +42,32 @@ def processes(emulator):
 def test_a_container_has_its_own_address_metadata_and_disk(emulator, google, monkeypatch):
     monkeypatch.setenv("OF_THE_HOST", "1")
     script = """
-import json, os, socket
-import google.auth.compute_engine as gce, google.auth.transport.requests as transport
-request, credentials = transport.Request(), gce.Credentials()
-credentials.refresh(request)
-address = gce._metadata.get(request, "instance/network-interfaces/0/ip")
+import json, os, socket, requests
+from gcp import metadata
+address = metadata.internal_address()
 socket.create_server((address, 6379)).close()
+root = f"http://{os.environ['GCE_METADATA_HOST']}/computeMetadata/v1/"
 with open(os.environ["OUT"], "w") as file:
     json.dump({
-        "account": credentials.service_account_email,
         "address": address,
-        "project": gce._metadata.get_project_id(request),
-        "zone": gce._metadata.get(request, "instance/zone"),
-        "attributes": list(gce._metadata.get(request, "instance/attributes/", recursive=True)),
-        "no header": request(f"http://{os.environ['GCE_METADATA_HOST']}/computeMetadata/v1/").status,
+        "project": metadata.project_id(),
+        "zone": metadata.instance_zone(),
+        "no header": requests.get(root).status_code,
+        "folder": requests.get(root, headers={"Metadata-Flavor": "Google"}).status_code,
         "env": dict(os.environ),
     }, file)
 """
-    flags = "--env OUT=/data/out --env NAME=%H --env GCE_METADATA_HOST=127.0.0.1:1"
+    flags = "--env OUT=/data/out --env NAME=vm --env GCE_METADATA_HOST=127.0.0.1:1"
     boot(google, container_config(script, "python", "SuccessAction=poweroff", flags=flags))
     printed(emulator, "Main process exited")
     (vm,) = emulator.vms()
     seen = json.loads((vm.disk / "var/data/out").read_text())
     env = seen.pop("env")
-    assert seen.pop("zone").endswith(f"/zones/{ZONE}")
     assert seen == {
-        "account": ACCOUNT,
+        "zone": ZONE,
         "address": google.vm()["networkInterfaces"][0]["networkIP"],
         "project": PROJECT,
-        "attributes": ["user-data"],
+        "folder": 501,
         "no header": 403,
     }
     assert (env["NAME"], env["DISPATCHER_GCP_ENDPOINT"]) == ("vm", emulator.endpoint)
@@ -231,6 +227,7 @@ def test_workers_can_be_made_to_fail_at_boot(emulator, google):
         (container_config("", service="Nice=5"), "Nice=5"),
         (container_config("", service="SuccessAction=poweroff"), "in [Service]"),
         (container_config("", flags="--env A=%z"), "specifier"),
+        (container_config("", flags="--env A=${HOME}"), "variable"),
     ],
     ids=lambda value: value[-16:],
 )
@@ -257,10 +254,9 @@ def test_a_units_output_stays_off_the_serial_port_by_default(emulator, google):
 def test_command_lines_are_read_as_systemd_reads_them():
     text = r"""[Service]
 Environment="TWO=a b" ONE=1
-ExecStart=/bin/echo "x \"y\"" 'p q' 100%% $$HOME $TWO ${TWO} n=${ONE} "\x3b" "" %H
+ExecStart=/bin/echo "x \"y\"" 'p q' 100%% $$HOME "\x3b" ""
 """
-    unit = UnitFile("app.service", text, "vm")
-    assert unit.commands["ExecStart"][0].expand(unit.environment) == [
-        *("/bin/echo", 'x "y"', "p q", "100%", "$HOME"),
-        *("a", "b", "a b", "n=1", ";", "", "vm"),
-    ]
+    unit = UnitFile("app.service", text)
+    (command,) = unit.commands["ExecStart"]
+    assert unit.environment == {"TWO": "a b", "ONE": "1"}
+    assert command.words == ["/bin/echo", 'x "y"', "p q", "100%", "$HOME", ";", ""]

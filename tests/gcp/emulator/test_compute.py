@@ -87,7 +87,9 @@ def test_templates_that_google_refuses(emulator, google):
         (400, {"scheduling": SPOT | {"onHostMaintenance": "MIGRATE"}}),
         (400, {"scheduling": SPOT | {"preemptionNoticeDuration": {"seconds": "60"}}}),
         (400, {"scheduling": {"instanceTerminationAction": "STOP"}}),
-        (400, {"scheduling": {"preemptible": True, **HOUR}}),
+        (400, {"scheduling": HOUR}),
+        (501, {"scheduling": {"preemptible": True}}),
+        (501, {"scheduling": {"terminationTime": "2020-01-01T00:00:00Z"}}),
         (400, {"scheduling": SPOT | {"maxRunDuration": {"seconds": "29"}}}),
         (400, {"machineType": "t2d-standard-2", "advancedMachineFeatures": {"threadsPerCore": 1}}),
         (400, {"machineType": "e2-standard-2", "minCpuPlatform": "AMD Milan"}),
@@ -136,8 +138,6 @@ def test_a_time_limit_ends_only_a_vm_that_is_running(emulator, google):
         "stopped": "TERMINATED",
         "vm": "TERMINATED",
     }
-    past = {"terminationTime": "2020-01-01T00:00:00Z", "instanceTerminationAction": "DELETE"}
-    assert google.failure(google.insert_vm("late", scheduling=past))[0] == 400
 
 
 def test_maintenance_preempts_a_spot_vm_and_leaves_a_record(google):

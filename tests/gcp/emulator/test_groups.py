@@ -61,8 +61,6 @@ def test_a_stockout_fails_no_call_and_the_vm_comes_later(emulator, google, group
 
     emulator.settings.stockout_zones.clear()
     wait_until(lambda: statuses(google) == {"a": "RUNNING"})
-    error = google.groups.listErrors(**GROUP).execute()["items"][0]
-    assert error["instanceActionDetails"]["instance"].endswith("/instances/a")
 
 
 def test_a_quota_holds_back_only_the_members_beyond_it(emulator, google, group):
@@ -138,17 +136,12 @@ def test_a_new_template_serves_new_members_only(google, group):
     assert refusal(delete_first) == (400, "resourceInUseByAnotherResource")
 
 
-def test_a_paginated_group_holds_1200_vms(emulator, google):
+def test_a_group_holds_1000_vms_and_lists_them_in_one_piece(emulator, google):
     google.make_template()
     assert refusal(google.insert_group(size=1001))[0] == 400
-    google.do(google.insert_group(size=1200, listManagedInstancesResults="PAGINATED"))
+    assert refusal(google.insert_group(listManagedInstancesResults="PAGINATED"))[0] == 501
+    google.do(google.insert_group(size=1000))
     settle(google)
-    sizes, token = [], None
-    while token or not sizes:
-        page = google.groups.listManagedInstances(**GROUP, pageToken=token).execute()
-        sizes.append(len(page["managedInstances"]))
-        token = page.get("nextPageToken")
-    assert sizes == [500, 500, 200]
-    assert len(emulator.vms()) == 1200
+    assert len(google.members()) == len(emulator.vms()) == 1000
     google.do(google.groups.delete(**GROUP))
     assert emulator.inventory() == ["instanceTemplates/template"]

@@ -34,7 +34,8 @@ def send(google, verb, target, body=None, content_type="application/json"):
         ("GET", f"{INSTANCES}?maxResults=501", None, 400, "500"),
         ("GET", f"{INSTANCES}?pageToken=made-up", None, 400, "pageToken"),
         ("GET", f"{INSTANCES}?fields=items(colour)", None, 400, "colour"),
-        ("GET", f"{INSTANCES}?filter=name%3Da&orderBy=name", None, 400, "combined"),
+        ("GET", f"{INSTANCES}?orderBy=name", None, 501, "orderBy"),
+        ("GET", f"{INSTANCES}?filter=name%3Da+OR+name%3Db", None, 501, "OR"),
         ("GET", f"{INSTANCES}/Capital", None, 400, "regex"),
         ("GET", INSTANCES.replace(ZONE, "us-east1-a"), None, 400, "Unknown zone"),
         ("POST", INSTANCES, "{", 400, "Invalid JSON"),
@@ -84,14 +85,13 @@ def test_filters_and_pages(emulator, google):
     emulator.settings.page_size = 1
 
     assert len(google.instances.list(**HERE).execute()["items"]) == 1
-    assert names(google, orderBy="creationTimestamp desc") == ["foo", "bar", "foo-2"]
     for text, expected in {
         "": ["bar", "foo", "foo-2"],
         'labels.run = "foo"': ["foo-2"],
         "labels.run:*": ["foo", "foo-2"],
         "name != foo": ["bar", "foo-2"],
         "(labels.run:*) (labels.x = 1)": ["foo-2"],
-        "(name = bar) OR (name = foo) AND (labels.run:*)": ["foo"],
+        "name != foo-2 AND labels.run:*": ["foo"],
         "scheduling.automaticRestart = false": [],
         "name eq foo": ["foo"],
         "name eq (bar|foo)-.*": ["foo-2"],
