@@ -45,7 +45,9 @@ _HELPER = r"""!f() { printf 'username=%s\npassword=%s\n' "$LOGIN_USER" "$LOGIN_P
 
 
 class GitError(UsageError):
-    """Git's own words, and a remedy."""
+    def __init__(self, problem: str, remedy: str) -> None:
+        super().__init__(f"repository: {problem}\n  -> {remedy}")
+        self.problem = problem
 
 
 class Repository:
@@ -88,7 +90,7 @@ class Repository:
         """With its submodules. It is a repository of that one commit, which names no other."""
         if self.find(commit) is None:
             remedy = "push it again, or pass --restart to measure what is there now"
-            raise GitError(f"repository: {self.address} has no commit {commit}\n  -> {remedy}")
+            raise GitError(f"{self.address} has no commit {commit}", remedy)
         target.mkdir(parents=True, exist_ok=True)
         kind = "sha1" if len(commit) == 40 else "sha256"
         self._git("init", "--quiet", "--template=", f"--object-format={kind}", folder=target)
@@ -106,12 +108,11 @@ class Repository:
 
     def _of_submodule(self, path: str, commit: str, error: GitError) -> GitError:
         """Its URL is not in the user's file, so a remedy for that URL would not help."""
-        problem = str(error).rpartition("\n  -> ")[0]
         remedy = "check its URL and commit; a token in `repository` serves that host alone"
         if self._is_folder:
             remedy = f"run `git submodule update --init --recursive` in {self.address}"
         place = f"it is the submodule {path!r} of {commit[:12]}"
-        return GitError(f"{problem}\n  {place}\n  -> {remedy}")
+        return GitError(f"{error.problem}\n  {place}", remedy)
 
     def _open(self) -> None:
         if self._is_open:
@@ -120,7 +121,7 @@ class Repository:
             if above := self._git("rev-parse", "--show-cdup").strip():
                 top = os.path.normpath(self._folder / above)
                 problem = f"{self.address} is only a folder within a repository"
-                raise GitError(f"repository: {problem}\n  -> name its top, {top}")
+                raise GitError(problem, f"name its top, {top}")
         else:
             self._fetch("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
         self._is_open = True
@@ -192,7 +193,7 @@ class Repository:
             url = _joined(base, url)
         if _is_on_this_machine(url) and not _is_on_this_machine(self.address):
             problem = f"the submodule {path!r} of {self.address} names a folder of this machine"
-            raise GitError(f"repository: {problem}\n  -> give it a URL in .gitmodules")
+            raise GitError(problem, "give it a URL in .gitmodules")
         # The login is in our environment, for our own host. What a commit says is never expanded.
         return Repository(location_of(url).address, self._environment)
 
@@ -212,7 +213,7 @@ class Repository:
             )
         except FileNotFoundError:
             remedy = "install it, for example with `sudo apt-get install git`"
-            raise GitError(f"repository: git is not on PATH\n  -> {remedy}") from None
+            raise GitError("git is not on PATH", remedy) from None
         with process:
             try:
                 output, complaint = process.communicate(timeout=_TIMEOUT_S)
@@ -232,7 +233,7 @@ class Repository:
         remedy = "check the path" if self._is_folder else "check the URL and your access to it"
         if self.address.startswith("http"):
             remedy += "; a token goes in `secrets`, and into the URL as https://user:$NAME@host/..."
-        return GitError(f"repository: cannot read {self.address}{said}\n  -> {remedy}")
+        return GitError(f"cannot read {self.address}{said}", remedy)
 
 
 def _environment_for(
@@ -269,7 +270,7 @@ def _as_variables(settings: Iterable[tuple[str, str]], count: int) -> dict[str, 
 def _expanded(text: str, environment: Mapping[str, str]) -> str:
     def value_of(found: re.Match[str]) -> str:
         if not (value := environment.get(name := found[1] or found[2], "").strip()):
-            raise GitError(f"repository: ${name} is not set\n  -> export it, and try again")
+            raise GitError(f"${name} is not set", "export it, and try again")
         return value
 
     return _VARIABLE.sub(value_of, unquote(text))

@@ -120,7 +120,7 @@ class Bisecting:
                 if not is_halving:
                     raise
                 self._experiment = before
-                raise NoCheckout(str(error).partition("\n  ->")[0]) from None
+                raise NoCheckout(f"repository: {error.problem}") from None
             self.has_launched = True
             status = attend(launch)
             if status.state != "finished":

@@ -27,7 +27,7 @@ from measurer.shared.tasks import (
 from measurer.shared.worker_state import AttemptState
 
 
-class Moment(NamedTuple):
+class TimedEvents(NamedTuple):
     """At this trial time these events happen, or it spawns these children and waits for them."""
 
     time_s: float
@@ -49,7 +49,7 @@ class ModelAttempt(AttemptState):
             self.set_time(task.restore.time_s, running_since=None)
 
 
-def _steps(task: Task, attempt: str, scenario: Scenario) -> Iterator[Moment]:
+def _steps(task: Task, attempt: str, scenario: Scenario) -> Iterator[TimedEvents]:
     folder = attempt_folder(task.id, attempt)
     match task:
         case TrialTask():
@@ -67,10 +67,10 @@ def _steps(task: Task, attempt: str, scenario: Scenario) -> Iterator[Moment]:
             outcome = Outcome(archive=state, slot_s=seconds, measured={"seen": state.split()})
     if not outcome.trials and scenario.fails(task):
         outcome = Outcome(failure="exit code 1", cause=Cause.EXIT_CODE, exit_code=1, slot_s=seconds)
-    yield Moment(seconds, [messages.Ended(task=task.id, attempt=attempt, outcome=outcome)])
+    yield TimedEvents(seconds, [messages.Ended(task=task.id, attempt=attempt, outcome=outcome)])
 
 
-def _trial_steps(task: TrialTask, attempt: str, scenario: Scenario) -> Iterator[Moment]:
+def _trial_steps(task: TrialTask, attempt: str, scenario: Scenario) -> Iterator[TimedEvents]:
     experiment, restore = scenario.experiment, task.restore
     start_s = restore.time_s if restore else 0.0
     outcome = _outcome(task, scenario)
@@ -94,7 +94,7 @@ def _trial_steps(task: TrialTask, attempt: str, scenario: Scenario) -> Iterator[
         period_s = experiment.snapshot_period if experiment.snapshot or experiment.checkpoint else 0
         before_s, time_s = time_s, min(end_s, time_s + period_s) if period_s else end_s
         if children and time_s >= end_s / 2:
-            yield Moment(max(before_s, end_s / 2), (), children)
+            yield TimedEvents(max(before_s, end_s / 2), (), children)
             children = ()
         events = capture(time_s)
         if time_s == end_s:
@@ -102,10 +102,12 @@ def _trial_steps(task: TrialTask, attempt: str, scenario: Scenario) -> Iterator[
         if experiment.checkpoint:
             saved = Checkpoint(archive=" ".join(snapshots), time_s=time_s, snapshots=len(snapshots))
             events.append(messages.Checkpointed(task=task.id, attempt=attempt, checkpoint=saved))
-        yield Moment(time_s, events)
+        yield TimedEvents(time_s, events)
     if snapshots:
         outcome = replace(outcome, metrics={"snapshots": snapshots})
-    yield Moment(end_s, [*events, messages.Ended(task=task.id, attempt=attempt, outcome=outcome)])
+    yield TimedEvents(
+        end_s, [*events, messages.Ended(task=task.id, attempt=attempt, outcome=outcome)]
+    )
 
 
 def _outcome(task: TrialTask, scenario: Scenario) -> Outcome:

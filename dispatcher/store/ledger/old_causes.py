@@ -16,7 +16,7 @@ _BUILD = r"build \d+( \S+=.*?)?( for \w+)? failed: "
 _PATTERNS = {
     Cause.LOST: _LOST,
     Cause.BUILD_LOST: _BUILD + _LOST,
-    Cause.MEASURE_LOST: r"measure failed[^:]*: " + _LOST,
+    Cause.MEASURE_LOST: f"measure failed[^:]*: ({_BUILD})?{_LOST}",
     Cause.BUILD: r"build ",
     Cause.MEASURE: r"measure failed",
     Cause.SETUP: r"setup failed: ",

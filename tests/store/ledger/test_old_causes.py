@@ -16,6 +16,7 @@ LOST = "lost 10 times, which is the limit; last: preempted"
         (LOST, "lost"),
         (f"measure failed: {LOST}", "measure_lost"),
         (f"measure failed on a snapshot: {LOST}", "measure_lost"),
+        (f"measure failed on a snapshot: build 1 failed: {LOST}", "measure_lost"),
         (f"build 1 failed: {LOST}", "build_lost"),
         (f"build 1 for arm64 failed: {LOST}", "build_lost"),
         (f"build 2 cc=gcc -O2 os=linux failed: {LOST}", "build_lost"),

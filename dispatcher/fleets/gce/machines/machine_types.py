@@ -58,7 +58,7 @@ def slots_of(machines: Machines, machine: str, vcpus: int) -> int:
     threads = 1 if family_of(machine) in _ONE_THREAD_A_CORE else 2
     cores = max(1, vcpus // threads)
     if wanted > cores:
-        raise _refusal(
+        raise refusal(
             "runner_num_cpu_cores",
             f"a trial needs {wanted} physical cores; {machine} has {cores}",
             f"use at most {cores}, or a runner_machine_type with {wanted * threads} vCPUs or more",
@@ -104,7 +104,7 @@ def pools_for(experiment: Experiment, vcpus: Mapping[str, int] | None = None) ->
             example = f"{{{kind}: 0.10}}"
             if len(machine_types_in(experiment)) > 1:
                 example = f"{{{pool.machine_type}: {example}}}"
-            raise _refusal(
+            raise refusal(
                 "budget_usd",
                 f"no price is known for a {kind} {pool.machine_type} in {region_of(pool.zone)}",
                 f"give the dollars for an hour of one VM, as in `prices: {example}`",
@@ -151,5 +151,5 @@ def _list_price(spec: VmSpec, zone: str) -> float | None:
     return None
 
 
-def _refusal(key: str, problem: str, remedy: str) -> ConfigError:
+def refusal(key: str, problem: str, remedy: str) -> ConfigError:
     return ConfigError([Problem(key, problem, remedy)])

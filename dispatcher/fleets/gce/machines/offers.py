@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from dispatcher.config import Experiment, machine_types_in
 from dispatcher.config.families import ARM, architecture_of
-from dispatcher.errors import ConfigError, Problem
-from dispatcher.fleets.gce.machines.machine_types import pools_for, vcpus_by_name
+from dispatcher.fleets.gce.machines.machine_types import pools_for, refusal, vcpus_by_name
 from gcp.compute import Compute
 from gcp.discovery import Json
 from gcp.errors import CloudError, Kind
@@ -44,7 +43,9 @@ def checked_offers(compute: Compute, experiment: Experiment) -> Offers:
                 if len(types) == 1 or lacking >= {(each, machine) for each in zones}:
                     command = f"gcloud compute machine-types list --filter=name={machine}"
                     problem = f"{zone} has no {machine}: {error}"
-                    raise _refusal(problem, f"see `{command}` for its zones") from error
+                    raise refusal(
+                        "runner_machine_type", problem, f"see `{command}` for its zones"
+                    ) from error
         _check_shape(machine, shapes[machine])
     offers = Offers(shapes, frozenset(lacking))
     pools_for(experiment, offers.vcpus)
@@ -55,11 +56,7 @@ def _check_shape(machine: str, shape: Json) -> None:
     """For a family that is newer than this release, whose name therefore tells us nothing."""
     if shape.get("accelerators"):
         problem = f"{machine} has GPUs or TPUs, for which no driver is installed"
-        raise _refusal(problem, "choose a type without them")
+        raise refusal("runner_machine_type", problem, "choose a type without them")
     if shape.get("architecture") == "ARM64" and architecture_of(machine) != ARM:
         problem = f"{machine} is of an Arm family that this release does not know"
-        raise _refusal(problem, "choose a t2a, c4a or n4a type")
-
-
-def _refusal(problem: str, remedy: str) -> ConfigError:
-    return ConfigError([Problem("runner_machine_type", problem, remedy)])
+        raise refusal("runner_machine_type", problem, "choose a t2a, c4a or n4a type")
