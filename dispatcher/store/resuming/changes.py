@@ -9,6 +9,7 @@ from dispatcher.config.keys import OnChange
 from dispatcher.config.model import ON_CHANGE
 from dispatcher.config.repository import AXIS
 from dispatcher.store.manifest import Manifest
+from dispatcher.store.place import ComputeEngine, place_of
 from dispatcher.store.resuming.input_changes import added_inputs, changed_inputs
 
 _DECIDE_SETTINGS = ("settings", "runner_machine_type", "runner_memory")
@@ -23,7 +24,7 @@ def conflicts(
     """Say how each key changed, for the keys whose change keeps the stored run from continuing."""
     old = stored.experiment
     compared = {OnChange.REFUSED, OnChange.MAY_RISE}
-    if not (old.local_experiment or new.local_experiment):
+    if _are_in_cloud(old, new):
         compared.add(OnChange.REFUSED_IN_CLOUD)
     found = {
         key: how
@@ -83,6 +84,10 @@ def key_of(value: Value) -> str:
     return f"matrix.{value[0]}"
 
 
+def _are_in_cloud(*experiments: Experiment) -> bool:
+    return all(isinstance(place_of(each), ComputeEngine) for each in experiments)
+
+
 def _change_of(
     key: str, before: Any, after: Any, new: Experiment, retry_failed: bool
 ) -> str | None:
@@ -108,7 +113,7 @@ def _changes_by_cell(
     for values in dict.fromkeys(tuple(cell.get(axis, "") for axis in axes) for cell in cells):
         params = dict(zip(axes, values, strict=True))
         before, after, is_explained = _in_force(old, params), _in_force(new, params), False
-        if old.local_experiment or new.local_experiment:
+        if not _are_in_cloud(old, new):
             del before["runner_machine_type"]
         for key in before:
             if not (how := _change_of(key, before[key], after[key], new, retry_failed)):
