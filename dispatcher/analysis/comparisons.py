@@ -108,8 +108,8 @@ class Comparison(Judgement, frozen=True, kw_only=True, gc=False):
     def place(self) -> tuple[tuple[str, str], ...]:
         return tuple(self.where.items())
 
-    def withheld(self, why: CautionKind) -> Self:
-        gate: Gate | None = "undecided" if self.gate else None
+    def withheld(self, why: CautionKind, *, fails_gate: bool = False) -> Self:
+        gate: Gate | None = ("fail" if fails_gate else "undecided") if self.gate else None
         return replace(self, verdict="withheld", why_withheld=why, gate=gate, why_undecided=None)
 
     def _turned(self) -> Self:

@@ -64,6 +64,7 @@ class RunData:
     cells: Sequence[Mapping[str, str]] = ()  # also those that have no row yet
     decisions: Sequence[Decided] = ()
     directions: Mapping[str, Literal["lower", "higher"]] = field(default_factory=dict)
+    ignored: Sequence[str] = ()  # the keys of `metrics` that are not to be compared
     fixed_time: bool = False  # `max_total_time` is set, so wall time is no finding
     instrumented: bool = False  # `instrument` is set, so the times are valgrind's
     harness: bool = False  # `harness` is set: `units.benchmark_and_unit` splits the metrics' names
@@ -101,7 +102,8 @@ class RunData:
             baseline=experiment.baseline,
             rule=rule_of(experiment, cells) if is_auto else None,
             cells=cells if is_auto else (),
-            directions=experiment.metrics,
+            directions=experiment.directions,
+            ignored=experiment.ignored,
             fixed_time=experiment.max_total_time is not None,
             instrumented=experiment.instrument is not None,
             harness=experiment.harness is not None,
@@ -112,6 +114,9 @@ class RunData:
             revisions=experiment.revisions,
             image=experiment.image,
         )
+
+    def threshold_of(self, metric: str) -> float:
+        return self.rule.threshold_of(metric) if self.rule else 0.0
 
     def kind_of(self, metric: str) -> str:
         """Metrics of one kind may share a mean."""

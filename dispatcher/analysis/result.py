@@ -77,7 +77,7 @@ def analyse(data: RunData, most_tested: int | None = None) -> Analysis:
         decided = choose_metrics(data, sorted(names))
         metrics = (*decided, *(replace(m, compared=False) for m in metrics if m.name not in names))
         findings = of_auto_trials(data, decided, readings)
-        gate = gate_of(readings, findings.comparisons) if data.rule.gate else None
+        gate = gate_of(readings) if data.rule.gate else None
     else:
         compared = [each for each in metrics if each.compared]
         if most_tested is not None and len(compared) > most_tested and len(variants) > 1:

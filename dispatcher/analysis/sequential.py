@@ -1,9 +1,11 @@
 """The comparisons of a run with `trials: auto`, read as the loop reads them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
+
+from msgspec.structs import replace
 
 from dispatcher.analysis.cautions.checker import Checker
 from dispatcher.analysis.cautions.conditions import Sides
@@ -11,11 +13,118 @@ from dispatcher.analysis.cells import Combination, Where, place_of
 from dispatcher.analysis.comparisons import UNBOUNDED, Comparison, WhyUndecided
 from dispatcher.analysis.data import RunData
 from dispatcher.statistics.metrics import Metric, values_of
+from dispatcher.statistics.samples import Sample
 from dispatcher.statistics.sequential.blocks import pairs_by_variant
-from dispatcher.statistics.sequential.candidate import Candidate
+from dispatcher.statistics.sequential.candidate import HOPELESS_AFTER, Candidate
 from dispatcher.statistics.sequential.decisions import Decision, Gate
-from dispatcher.statistics.sequential.summaries import Effect, Summary
+from dispatcher.statistics.sequential.summaries import Effect, Summary, summarise
 from measurer.shared.results import Row
+
+_Values = Sequence[Sequence[Mapping[str, float]]]  # of the successes of each side
+
+
+class CheckedCandidate(Candidate):
+    """A candidate whose verdicts the cautions may withhold. The loop and the report both use it."""
+
+    def __init__(
+        self, data: RunData, where: Where, variant: str, earlier: Iterable[Decision] = ()
+    ) -> None:
+        """The rows of `data` are not read."""
+        assert data.rule
+        super().__init__(data.rule, earlier)
+        self._data, self._where, self._variant = data, where, variant
+        self._rows: tuple[list[Row], list[Row]] = [], []
+        self._final: dict[str, Comparison] = {}  # of the metrics that read no further pairs
+        self._summaries: dict[str, Summary] = {}  # likewise
+
+    @property
+    def gate(self) -> Gate | None:
+        if (unchecked := super().gate) is None:
+            return None
+        gates = {test.gate for test in self._final.values()}
+        return (
+            "fail"
+            if "fail" in gates
+            else "pass"
+            if {unchecked, *gates} == {"pass"}
+            else "undecided"
+        )
+
+    @property
+    def withheld_decisions(self) -> int:
+        return sum(
+            bool(t.why_withheld) for name, t in self._final.items() if name in self._decisions
+        )
+
+    def add(self, variant: Row, baseline: Row) -> list[Decision]:
+        before, made = self.pairs, super().add(variant, baseline)
+        if self.pairs == before:
+            return made
+        self._rows[0].append(variant)
+        self._rows[1].append(baseline)
+        rounds, rest = divmod(self.pairs, HOPELESS_AFTER)
+        lasting = self._withheld_for_good() if not rest and rounds.bit_count() == 1 else {}
+        for name in lasting:
+            self.give_up(name)
+        ended = [name for name, each in self._decisions.items() if each.pairs == self.pairs]
+        ended += lasting if self.is_open else [n for n in self.undecided if n not in self._final]
+        for summary, test in self._checked(ended):
+            self._summaries[test.metric] = summary
+            self._final[test.metric] = _withheld_like(test, lasting.get(test.metric))
+        return made
+
+    def summaries(self) -> list[Summary]:
+        return [self._summaries.get(name) or self._summary(name) for name in self._tests]
+
+    def comparisons(self) -> list[Comparison]:
+        still_open = self._checked([name for name in self._tests if name not in self._final])
+        found = self._final | {test.metric: test for _, test in still_open}
+        return [found[name] for name in self._tests]
+
+    def _summary(self, name: str) -> Summary:
+        return summarise(self._tests[name], self._decisions.get(name))
+
+    def _withheld_for_good(self) -> dict[str, Comparison]:
+        """This leaves out the intervals, which would slow the loop."""
+        if not (tests := self._open_tests()):
+            return {}
+        checker = Checker(Sides(self._data, *self._rows), len(self._tests), only_lasting=True)
+        values = self._values()
+        found = (
+            checker.checked(self._blank(each.metric), each.metric, _samples(values, each.metric))
+            for each in tests
+        )
+        return {test.metric: test for test in found if test.why_withheld}
+
+    def _checked(self, names: Sequence[str]) -> Iterator[tuple[Summary, Comparison]]:
+        if not names:
+            return
+        checker, values = Checker(Sides(self._data, *self._rows), len(self._tests)), self._values()
+        for name in names:
+            summary, decision = self._summary(name), self._decisions.get(name)
+            samples = _samples(values, summary.metric)
+            test = _filled(self._blank(summary.metric), summary, has_values=any(samples))
+            test = replace(test, why_undecided=_why_undecided(summary, self))
+            effect = summary.ratio or summary.difference
+            is_old = decision is not None and decision.is_of_an_old_format
+            yield (
+                summary,
+                checker.checked(test, summary.metric, samples, effect, may_withhold=not is_old),
+            )
+
+    def _values(self) -> _Values:
+        return [[values_of(row) for row in side if row.state == "done"] for side in self._rows]
+
+    def _blank(self, metric: Metric) -> Comparison:
+        return Comparison(
+            metric=metric.name,
+            where=dict(self._where),
+            a=self._variant,
+            b=str(self._data.baseline),
+            verdict="undecided",
+            pairs=self.pairs,
+            gate="undecided" if self._rule.gate else None,
+        )
 
 
 @dataclass(frozen=True)
@@ -25,7 +134,7 @@ class Reading:
     where: Where
     variant: str
     baseline: str
-    candidate: Candidate
+    candidate: CheckedCandidate
     pairs: Sequence[tuple[Row, Row]]  # the unbroken prefix, which may go on past a decision
     summaries: Sequence[Summary]
 
@@ -42,7 +151,7 @@ def read_pairs(data: RunData, combinations: Sequence[Combination]) -> list[Readi
         for variant in each.cells:
             if variant == data.baseline:
                 continue
-            candidate = Candidate(data.rule, earlier[each.where, variant])
+            candidate = CheckedCandidate(data, each.where, variant, earlier[each.where, variant])
             pairs = by_variant.get(variant, [])
             for pair in pairs:
                 candidate.add(*pair)
@@ -53,52 +162,47 @@ def read_pairs(data: RunData, combinations: Sequence[Combination]) -> list[Readi
     return readings
 
 
-def gate_of(readings: Sequence[Reading], comparisons: Sequence[Comparison]) -> Gate:
-    """A verdict that is withheld neither passes the gate nor fails it."""
+def gate_of(readings: Sequence[Reading]) -> Gate:
     gates = {reading.candidate.gate for reading in readings}
-    if any(test.why_withheld for test in comparisons):
-        gates = {test.gate for test in comparisons}
     return "fail" if "fail" in gates else "pass" if gates == {"pass"} else "undecided"
 
 
-def comparisons_of(
-    data: RunData, reading: Reading, metrics: Sequence[Metric]
-) -> Iterator[Comparison]:
-    """`metrics` are all that the run decides. The rows come from `reading`, not from `data`."""
-    values = [[_values(row) for row in pair] for pair in reading.pairs[: reading.candidate.pairs]]
-    checkers: dict[int, Checker] = {}  # by the number of pairs that a metric's test read
-    for summary in reading.summaries:
-        name, read = summary.metric.name, summary.pairs
-        if read not in checkers:
-            a, b = ([pair[side] for pair in reading.pairs[:read]] for side in (0, 1))
-            checkers[read] = Checker(Sides(data, a, b), len(metrics))
-        first, second = (
-            sorted(pair[side][name] for pair in values[:read] if name in pair[side])
-            for side in (0, 1)
-        )
-        ratio, difference = summary.ratio, summary.difference
-        test = Comparison(
-            metric=name,
-            where=dict(reading.where),
-            a=reading.variant,
-            b=reading.baseline,
-            verdict=summary.verdict,
-            p_value=summary.p_value if first or second else None,
-            p_adjusted=summary.p_adjusted if first or second else None,
-            ratio=finite(ratio.value) if ratio else None,
-            ratio_ci=bounds_of(ratio, 0.0),
-            failed_a=summary.failed_a,
-            failed_b=summary.failed_b,
-            pairs=read,
-            gate=summary.gate,
-            why_undecided=_why_undecided(summary, reading.candidate),
-            ratio_of_totals=finite(ratio.overall) if ratio else None,
-            difference=finite(difference.value) if difference else None,
-            difference_ci=bounds_of(difference, -inf),
-        )
-        yield checkers[read].checked(test, summary.metric, (first, second), ratio or difference)
+def comparisons_of(reading: Reading, metrics: Sequence[Metric]) -> Iterator[Comparison]:
+    """`metrics` are all that the run decides."""
+    yield from reading.candidate.comparisons()
     if not reading.pairs or not reading.summaries:
         yield from _awaited(reading, metrics)
+
+
+def _samples(values: _Values, metric: Metric) -> tuple[Sample, Sample]:
+    a, b = (sorted(each[metric.name] for each in side if metric.name in each) for side in values)
+    return a, b
+
+
+def _withheld_like(test: Comparison, other: Comparison | None) -> Comparison:
+    if other is None or not other.why_withheld:
+        return test
+    test = replace(test, cautions=tuple(dict.fromkeys(test.cautions + other.cautions)))
+    return test.withheld(other.why_withheld, fails_gate=other.gate == "fail")
+
+
+def _filled(test: Comparison, summary: Summary, *, has_values: bool) -> Comparison:
+    ratio, difference = summary.ratio, summary.difference
+    return replace(
+        test,
+        verdict=summary.verdict,
+        p_value=summary.p_value if has_values else None,
+        p_adjusted=summary.p_adjusted if has_values else None,
+        ratio=finite(ratio.value) if ratio else None,
+        ratio_ci=bounds_of(ratio, 0.0),
+        failed_a=summary.failed_a,
+        failed_b=summary.failed_b,
+        pairs=summary.pairs,
+        gate=summary.gate,
+        ratio_of_totals=finite(ratio.overall) if ratio else None,
+        difference=finite(difference.value) if difference else None,
+        difference_ci=bounds_of(difference, -inf),
+    )
 
 
 def _awaited(reading: Reading, metrics: Sequence[Metric]) -> Iterator[Comparison]:
@@ -135,10 +239,6 @@ def _why_undecided(summary: Summary, candidate: Candidate) -> WhyUndecided | Non
         "one side fails": summary.lopsided,
     }
     return next((reason for reason, holds in reasons.items() if holds), "max_trials")
-
-
-def _values(row: Row) -> dict[str, float]:
-    return values_of(row) if row.state == "done" else {}
 
 
 def finite(value: float | None) -> float | None:

@@ -26,10 +26,12 @@ from dispatcher.config.keys import OnChange, declared
 from dispatcher.config.repository import repository_address
 
 DEFAULT_MAX_TRIALS = 200
+DEFAULT_MIN_TRIALS = 30
 DEFAULT_THRESHOLD = 0.02
 BISECT_AXIS = "BISECT_STEP"
 
 Harness = Literal["google-benchmark", "pytest-benchmark", "go", "cargo"]
+Direction = Literal["lower", "higher"]
 Instrument = Literal["memcheck", "callgrind"]
 Event = Literal["regression", "failure", "always"]
 
@@ -59,6 +61,13 @@ class BisectStep(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     comparisons: int = 1  # that share the error rate
     threshold: float = 0.0
     max_blocks: int
+
+
+class MetricOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A value of `metrics` that is a mapping."""
+
+    better: Direction | None = None
+    threshold: float | None = None
 
 
 class Prices(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -123,6 +132,10 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # With `trials: auto`, `baseline`, `max_trials` and `threshold` are always set.
     max_trials: Annotated[int | None, count(1, limits.MAX_TRIALS), OWN_RULE] = None
     """The most repetitions of a cell under trials: auto. Default: 200."""
+    min_trials: Annotated[int | None, count(1, limits.MAX_TRIALS), ACCEPTED] = None
+    """The fewest pairs on which a gate passes. Default: 30, or max_trials if that is lower."""
+    precision: Annotated[float | None, quantities.PRECISION, ACCEPTED] = None
+    """Under trials: auto, go on until each interval reaches at most this far either way."""
     threshold: Annotated[float | None, quantities.THRESHOLD, ACCEPTED] = None
     """The smallest difference that matters under trials: auto. Default: 2%."""
     gate: Annotated[bool, TRUTH, ACCEPTED] = False
@@ -157,8 +170,10 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """An untimed command that prints one JSON object."""
     harness: Annotated[Harness | None, choice(*get_args(Harness))] = None
     """The format of what `measure` prints or, without it, of what `command` prints."""
-    metrics: Annotated[dict[str, Literal["lower", "higher"]], work.METRICS, ACCEPTED] = {}
-    """Which way is better, for each metric."""
+    metrics: Annotated[
+        dict[str, Direction | Literal["ignore"] | MetricOptions], work.METRICS, ACCEPTED
+    ] = {}
+    """For each metric: lower, higher, ignore, or a mapping with better and threshold."""
 
     timeout: Annotated[float | None, DURATION, MAY_RISE] = None
     """Reaching it fails the trial."""
@@ -279,6 +294,25 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         if not self.machine_prices:
             return self.prices
         return self.machine_prices.get(machine_type, Prices(dispatcher=self.prices.dispatcher))
+
+    @property
+    def directions(self) -> dict[str, Direction]:
+        """The keys of `metrics` that say which way is better."""
+        said = {k: v.better if isinstance(v, MetricOptions) else v for k, v in self.metrics.items()}
+        return {key: way for key, way in said.items() if way is not None and way != "ignore"}
+
+    @property
+    def ignored(self) -> tuple[str, ...]:
+        return tuple(key for key, value in self.metrics.items() if value == "ignore")
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """The keys of `metrics` that have a threshold of their own."""
+        return {
+            key: value.threshold
+            for key, value in self.metrics.items()
+            if isinstance(value, MetricOptions) and value.threshold is not None
+        }
 
     @property
     def is_auto(self) -> bool:

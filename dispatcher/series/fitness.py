@@ -48,7 +48,8 @@ def _is_suspect(analysis: Analysis, candidate: str | None) -> bool:
     powers = {each.name: 1 if each.better == "lower" else -1 for each in analysis.metrics}
     return any(
         (test.a, test.b, test.why_undecided) == (candidate, LAST_RUN, "max_trials")
-        and (test.ratio or 1) ** powers[test.metric] >= 1 + analysis.data.rule.threshold
+        and (test.ratio or 1) ** powers[test.metric]
+        >= 1 + analysis.data.rule.threshold_of(test.metric)
         for test in analysis.comparisons
     )
 

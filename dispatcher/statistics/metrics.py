@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -29,6 +29,9 @@ class MetricSettings(Protocol):
 
     @property
     def directions(self) -> Mapping[str, Direction]: ...
+
+    @property
+    def ignored(self) -> Sequence[str]: ...
 
     @property
     def fixed_time(self) -> bool: ...
@@ -71,7 +74,7 @@ def values_of(row: Row) -> dict[str, float]:
 
 def choose_metrics(settings: MetricSettings, found: Iterable[str]) -> tuple[Metric, ...]:
     """Those that the file names come first, in its order, and those only described come last."""
-    keys = Keys(settings.directions)
+    keys = Keys([*settings.directions, *settings.ignored])
     places = {key: place for place, key in enumerate(settings.directions)}
     named = {name: keys.of(name) for name in found}
     order = sorted(named, key=lambda n: (places.get(named[n] or "", len(places)), n != "wall_s"))
@@ -97,13 +100,14 @@ def certain_direction(name: str, *, harness: bool) -> Direction | None:
 
 
 def _metric(settings: MetricSettings, name: str, key: str | None) -> Metric:
-    known = settings.directions[key] if key is not None else None
+    known = settings.directions.get(key) if key is not None else None
     # A harness's CPU times are only described, like a trial's.
     is_extra = name in BUILT_IN or (settings.harness and name.endswith(" cpu-ns/op"))
     compared = known is not None or not is_extra
     if name == "wall_s":
         says_little = settings.instrumented or settings.harness
         compared = not settings.fixed_time and (compared or not says_little)
+    compared = compared and key not in settings.ignored
     known = known or certain_direction(name, harness=settings.harness)
     # A benchmark's name says what it runs, and only its unit what is counted.
     counts = benchmark_and_unit(name)[1] if settings.harness else name

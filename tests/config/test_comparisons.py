@@ -29,6 +29,15 @@ def test_auto_settles_its_defaults(read):
     )
 
 
+def test_a_metric_may_be_ignored_or_have_options(read):
+    metrics = "{a: max, b: ignore, c: {better: min, threshold: 10%}, d: {threshold: 0}}"
+
+    found = read(f"{GRID}trials: auto\nmetrics: {metrics}").experiment
+
+    assert (found.directions, found.ignored) == ({"a": "higher", "c": "lower"}, ("b",))
+    assert found.thresholds == {"c": 0.1, "d": 0}
+
+
 @pytest.mark.parametrize("text", ["3%", "0.03"])
 def test_a_threshold_is_a_share(read, text):
     assert read(f"{GRID}trials: auto\nthreshold: {text}").experiment.threshold == 0.03
@@ -39,6 +48,11 @@ def test_a_threshold_is_a_share(read, text):
     [
         ("baseline: c", "baseline: `c` is no value of v"),
         ("gate: true", "gate: needs `trials: auto`"),
+        ("trials: auto\nmin_trials: 300", "min_trials: is above `max_trials`"),
+        ("trials: auto\nprecision: 0", "precision: no interval"),
+        ("metrics: {x: {}}", "the mapping is empty"),
+        ("metrics: {x: {treshold: 1%}}", "unknown key"),
+        ("metrics: {x: {better: ignore}}", "is not lower or higher"),
         ("trials: automatic", "or `auto`"),
         ("trials: auto\nthreshold: 5", "not a share"),
         ("trials: auto\nthreshold: 1", "would mean 100%"),

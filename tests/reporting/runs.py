@@ -68,7 +68,13 @@ def noisy(ratio, count=200, sigma=0.02, seed=0):
 def auto(candidates=1, **rule):
     """The fields of a run with `trials: auto`."""
     rule = Rule(**{"threshold": 0.05, "max_pairs": 200, "candidates": candidates, **rule})
-    return {"baseline": "old", "rule": rule, "directions": rule.directions, "total_trials": 0}
+    return {
+        "baseline": "old",
+        "rule": rule,
+        "directions": rule.directions,
+        "ignored": rule.ignored,
+        "total_trials": 0,
+    }
 
 
 def gated_suite():

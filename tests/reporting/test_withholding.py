@@ -1,6 +1,7 @@
 """A caution's record says whether it withholds a verdict, and every view follows it."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from msgspec import structs
@@ -9,6 +10,8 @@ from dispatcher.analysis.cautions import checker
 from dispatcher.analysis.cautions.kinds import CautionKind
 from dispatcher.analysis.cautions.records import CAUTIONS
 from dispatcher.analysis.result import analyse
+from dispatcher.config import Cells, Experiment
+from dispatcher.loop.tasks.comparisons import Comparisons
 from dispatcher.reporting.markdown import render_markdown
 from dispatcher.reporting.page.render import render_html
 from dispatcher.reporting.terminal.opening import table_text
@@ -25,6 +28,32 @@ def pauses_withhold(monkeypatch):
         for each in CAUTIONS
     ]
     monkeypatch.setattr(checker, "CAUTIONS", records)
+
+
+def withhold_pauses(monkeypatch, **fields):
+    records = [
+        replace(each, **fields) if each.kind is CautionKind.PAUSED else each
+        for each in checker.CAUTIONS
+    ]
+    monkeypatch.setattr(checker, "CAUTIONS", records)
+
+
+def in_the_loop(pairs):
+    """Returns the counts that `status` and the exit status come from, and the pairs that ran."""
+    experiment = Experiment(
+        experiment="gate",
+        matrix={"tool": ("old", "new")},
+        compare="tool",
+        baseline="old",
+        trials="auto",
+        threshold=0.05,
+        gate=True,
+    )
+    comparisons = Comparisons(experiment, SimpleNamespace(cells=Cells(experiment)), ())
+    (combination,), rows = comparisons.combinations, iter(paused(blocks(pairs)))
+    while combination.open:
+        comparisons.add(combination, combination.read + 1, {0: next(rows), 1: next(rows)})
+    return comparisons.counts(), combination.read
 
 
 def paused(rows):
@@ -49,6 +78,27 @@ def test_a_withheld_verdict_neither_passes_nor_fails_the_gate(pauses_withhold, r
     assert all("withheld: some trials were paused" in line for line in lines(rows, **fields))
     for text in (table_text(analysis), render_markdown(analysis), render_html(analysis.data)):
         assert "withheld" in text
+
+
+@pytest.mark.parametrize("ratio", [0.5, 2])
+def test_the_loop_withholds_what_the_report_does(pauses_withhold, ratio):
+    counts, _ = in_the_loop(noisy(ratio))
+
+    assert (counts.gate, counts.decided, counts.undecided) == ("undecided", 0, 1)
+
+
+@pytest.mark.parametrize(("fails_gate", "gate"), [(False, "undecided"), (True, "fail")])
+def test_a_lasting_cause_ends_the_comparison(pauses_withhold, monkeypatch, fails_gate, gate):
+    withhold_pauses(monkeypatch, lasting=True, fails_gate=fails_gate)
+    pairs = noisy(1.03, sigma=0.3)
+
+    counts, ran = in_the_loop(pairs)
+    report = report_of(paused(blocks(pairs)), **auto(gate=True))
+
+    (test,) = report["comparisons"]
+    assert (counts.gate, ran) == (report["gate"], test["pairs"]) == (gate, 10)
+    assert (test["verdict"], test["gate"]) == ("withheld", gate)
+    assert "some trials were paused" in lines(paused(blocks(pairs)), **auto(gate=True))[-1]
 
 
 def test_another_comparison_still_fails_the_gate(pauses_withhold):

@@ -150,3 +150,13 @@ def test_the_loop_needs_no_numpy():
         "import sys, dispatcher.statistics.sequential.candidate; sys.exit('numpy' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_metric_may_have_its_own_threshold_or_be_ignored():
+    pairs = [({"a": 108, "b": 108, "c": 500}, {"a": 100, "b": 100, "c": 100})] * 40
+    directions = {"*": "lower"}
+
+    found = run(pairs, gate=True, directions=directions, thresholds={"b": 0.2}, ignored=("c",))
+
+    assert {each.metric: each.gate for each in found.decisions} == {"a": "fail", "b": "pass"}
+    assert not found.undecided

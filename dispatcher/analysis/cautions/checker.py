@@ -19,13 +19,14 @@ from dispatcher.statistics.sequential.summaries import Effect
 class Checker:
     """Checks two variants in one combination. The tests that no metric changes run only once."""
 
-    def __init__(self, sides: Sides, metrics: int) -> None:
+    def __init__(self, sides: Sides, metrics: int, *, only_lasting: bool = False) -> None:
         """`metrics` is how many the run compares."""
         self.sides, self._metrics = sides, metrics
         self._possible = [
             each
             for each in CAUTIONS
             if (each.cell or each.combination or each.metric)
+            and (each.lasting or not only_lasting)
             and (not each.cell or each.holds_in_cell(sides.a) or each.holds_in_cell(sides.b))
             and (not each.combination or each.combination(sides))
         ]
@@ -36,6 +37,8 @@ class Checker:
         metric: Metric,
         samples: tuple[Sample, Sample],
         effect: Effect | None = None,
+        *,
+        may_withhold: bool = True,
     ) -> Comparison:
         """Add the medians and cautions, and withhold the verdict if a caution could reverse it."""
         a, b = samples
@@ -49,10 +52,13 @@ class Checker:
             and (not each.of_speed or evidence.depends_on_speed())
         ]
         test = replace(test, cautions=tuple(each.kind for each in found))
-        why = next(
-            (each.kind for each in found if each.withholds and each.withholds(evidence)), None
-        )
-        return test.withheld(why) if why else test
+        causes = [
+            each for each in found if may_withhold and each.withholds and each.withholds(evidence)
+        ]
+        if not causes:
+            return test
+        cause = max(causes, key=lambda each: each.fails_gate)
+        return test.withheld(cause.kind, fails_gate=cause.fails_gate)
 
 
 def cautions_across(every: Sequence[Sides], *, depends_on_speed: bool) -> list[CautionKind]:

@@ -34,6 +34,10 @@ class Caution:
     output: Callable[[Omissions], object] | None = None  # like `run`, but it needs no rows held
     of_speed: bool = False  # it bears only on metrics that depend on how fast a trial ran
     withholds: Callable[[Evidence], object] | None = None  # whether it could reverse this verdict
+    # More pairs cannot lift it, so `trials: auto` stops. Its tests are then also asked in mid-run,
+    # of a comparison that is undecided and has no ratio and no effect.
+    lasting: bool = False
+    fails_gate: bool = False  # a verdict that it withholds fails the gate
 
     def holds_in_cell(self, rows: Sequence[Row]) -> bool:
         hits = len(list(filter(self.cell, rows))) if self.cell else 0

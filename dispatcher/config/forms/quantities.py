@@ -142,6 +142,12 @@ def _threshold(text: str) -> float:
     return value
 
 
+def _precision(text: str) -> float:
+    if not (value := _threshold(text)):
+        raise Refused("no interval of a noisy metric is that narrow", "write a share such as 1%")
+    return value
+
+
 def count(least: int, most: int) -> Form[int]:
     schema = {"type": ["integer", "string"], "minimum": least, "maximum": most}
     return scalar(lambda text: _whole_number(text, least, most), schema)
@@ -155,5 +161,6 @@ MEMORY = scalar(_size_bytes, _AMOUNT | {"examples": ["512 MiB", "12GB"]})
 DISK = scalar(_disk_bytes, _AMOUNT | {"examples": ["100GB"]})
 SHARE = scalar(_share, _AMOUNT | {"maximum": 1, "examples": ["10%"]})
 THRESHOLD = scalar(_threshold, _AMOUNT | {"maximum": 1, "examples": ["3%", 0.03]})
+PRECISION = scalar(_precision, _AMOUNT | {"maximum": 1, "examples": ["1%"]})
 BUDGET = scalar(_budget, _AMOUNT)
 TRUTH = scalar(_truth, {"type": ["boolean", "string", "integer"]})

@@ -1,15 +1,16 @@
 """The forms of what a trial runs: commands, exit codes, build steps, variables and metrics."""
 
 import re
+from typing import Any
 
 import msgspec
 
 from dispatcher.config import limits, names
 from dispatcher.config.findings import Refused, Scope, quoted
-from dispatcher.config.forms import basic
+from dispatcher.config.forms import basic, quantities
 from dispatcher.config.forms.basic import ANY_SCALAR, Form, among, as_typed, named, table_of
 from dispatcher.config.forms.quantities import count
-from dispatcher.config.syntax.nodes import Items, Node, Place, Scalar, is_null, listed
+from dispatcher.config.syntax.nodes import Items, Node, Place, Scalar, Table, is_null, listed
 
 Command = str | tuple[str, ...]
 
@@ -131,15 +132,34 @@ def by_variable(values: basic.Schema) -> basic.Schema:
 
 
 ENV = Form(_env, by_variable(ANY_SCALAR))
-_DIRECTION = basic.choice(
-    "lower", "higher", min="lower", minimize="lower", max="higher", maximize="higher"
-)
+_SYNONYMS = {"min": "lower", "minimize": "lower", "max": "higher", "maximize": "higher"}
+_METRIC_WORD = basic.choice("lower", "higher", "ignore", **_SYNONYMS)
+_METRIC_OPTIONS: dict[str, Form[Any]] = {
+    "better": basic.choice("lower", "higher", **_SYNONYMS),
+    "threshold": quantities.THRESHOLD,
+}
 
 
-def _metrics(node: Node, scope: Scope) -> dict[str, str]:
+def _metric(node: Node, scope: Scope) -> str | dict[str, Any]:
+    if not isinstance(node, Table):
+        return _METRIC_WORD.read(node, scope)
+    if not node.entries:
+        raise Refused("the mapping is empty", "write it as in `{better: lower, threshold: 10%}`")
+    return {
+        key: (scope / key).read(_METRIC_OPTIONS[key].read, value)
+        for key, value in named(node.entries, scope, among(*_METRIC_OPTIONS))
+        if key in _METRIC_OPTIONS
+    }
+
+
+def _metrics(node: Node, scope: Scope) -> dict[str, str | dict[str, Any]]:
     entries = table_of(node, "metrics: {bytes: lower}").entries
-    read = {name: (scope / name).read(_DIRECTION.read, e.value) for name, e in entries.items()}
-    return {name: direction for name, direction in read.items() if direction}
+    read = {name: (scope / name).read(_metric, entry.value) for name, entry in entries.items()}
+    return {name: value for name, value in read.items() if value}
 
 
-METRICS = Form(_metrics, {"type": "object", "additionalProperties": _DIRECTION.schema})
+_OPTIONS_SCHEMA = basic.object_with({key: form.schema for key, form in _METRIC_OPTIONS.items()})
+METRICS = Form(
+    _metrics,
+    {"type": "object", "additionalProperties": {"anyOf": [_METRIC_WORD.schema, _OPTIONS_SCHEMA]}},
+)

@@ -37,9 +37,12 @@ def resolve_comparisons(draft: Draft, cells: Cells) -> None:
 def _check_fixed(draft: Draft) -> None:
     if draft.values.get("gate"):
         draft.add("gate", "needs `trials: auto`", "set `trials: auto`, or remove `gate`")
-    for key in ("max_trials", "threshold"):
+    for key in ("max_trials", "min_trials", "precision", "threshold"):
         if draft.values.pop(key, None) is not None:
             draft.warn(key, "has no effect without `trials: auto`")
+    metrics = draft.values.get("metrics", {}).values()
+    if any(isinstance(each, dict) and "threshold" in each for each in metrics):
+        draft.warn("metrics", "a threshold has no effect without `trials: auto`")
 
 
 def _warn_if_nothing_is_compared(draft: Draft, cells: Cells) -> None:
@@ -64,7 +67,12 @@ def _check_auto(draft: Draft, cells: Cells) -> None:
             draft.add(
                 key, f"cannot be combined with `trials: auto`: it {why}", f"remove it, {_FIXED}"
             )
-    named = values.get("metrics", {}).keys() - {"wall_s"}
+    if (least := values.get("min_trials")) and least > values["max_trials"]:
+        problem = f"is above `max_trials`, which is {values['max_trials']}, so no gate could pass"
+        draft.add("min_trials", problem, "lower it, or raise `max_trials`")
+    elif least and not values.get("gate"):
+        draft.warn("min_trials", "has no effect without `gate: true`")
+    named = {key for key, way in values.get("metrics", {}).items() if way != "ignore"} - {"wall_s"}
     has_metrics = named or not draft.lacks("measure", "harness", "worker", "instrument")
     if "max_total_time" in values and not has_metrics:
         problem = "leaves `trials: auto` nothing to decide, since every trial takes that long"

@@ -16,6 +16,7 @@ class Member:
 
     gate = None
     undecided = ()
+    withheld_decisions = 0
 
     def __init__(self, step: BisectTest, block: list[Row], *, is_last: bool) -> None:
         self._step, self._block, self._is_last = step, block, is_last

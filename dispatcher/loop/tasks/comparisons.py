@@ -4,10 +4,13 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
+from dispatcher.analysis.cells import place_of
+from dispatcher.analysis.data import RunData
+from dispatcher.analysis.sequential import CheckedCandidate
 from dispatcher.config import Experiment
 from dispatcher.loop.tasks.bisect_steps import Member, members_of_a_step
 from dispatcher.loop.tasks.catalog import Catalog
-from dispatcher.statistics.sequential.candidate import Candidate, Need
+from dispatcher.statistics.sequential.candidate import Need
 from dispatcher.statistics.sequential.decisions import Decision, Gate
 from dispatcher.statistics.sequential.rules import rule_of
 from dispatcher.store.ledger.records import Decided
@@ -18,7 +21,7 @@ from measurer.shared.results import Row
 class Combination:
     """Variants are known here by their cells."""
 
-    def __init__(self, baseline: int, candidates: "Mapping[int, Candidate | Member]") -> None:
+    def __init__(self, baseline: int, candidates: Mapping[int, CheckedCandidate | Member]) -> None:
         self.baseline = baseline
         self.open = dict(candidates)
         self.read = 0  # the blocks up to this number have ended
@@ -37,8 +40,9 @@ class Comparisons:
         earlier: dict[int | None, list[Decision]] = defaultdict(list)
         for record in stored:
             earlier[catalog.cell_with(record.params)].append(record.decision)
+        data = RunData.of(experiment)
         for members in cells.combinations:
-            candidates: Mapping[int, Candidate | Member]
+            candidates: Mapping[int, CheckedCandidate | Member]
             if experiment.bisect_steps:
                 baseline, *others = members
                 candidates = members_of_a_step(experiment, self._rule, cells[baseline], others)
@@ -46,7 +50,8 @@ class Comparisons:
                 variants = {cells[cell][str(experiment.compare)]: cell for cell in members}
                 baseline = variants.pop(str(experiment.baseline))
                 candidates = {
-                    c: Candidate(self._rule, earlier.get(c, ())) for c in variants.values()
+                    c: CheckedCandidate(data, *place_of(data, cells[c]), earlier.get(c, ()))
+                    for c in variants.values()
                 }
             self.combinations.append(Combination(baseline, candidates))
             self._take_stock(self.combinations[-1])
@@ -97,8 +102,9 @@ class Comparisons:
     def _take_stock(self, combination: Combination) -> None:
         needs, decided, still_open, failed = [], 0, 0, 0
         for cell, candidate in list(combination.open.items()):
-            decisions = len(candidate.decisions)
-            undecided = len(candidate.undecided) or int(not decisions)
+            withheld = candidate.withheld_decisions
+            decisions = len(candidate.decisions) - withheld
+            undecided = len(candidate.undecided) + withheld or int(not decisions)
             if candidate.is_open:
                 needs.append(candidate.need())
                 decided, still_open = decided + decisions, still_open + undecided

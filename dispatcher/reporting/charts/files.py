@@ -48,7 +48,8 @@ def _charts(analysis: Analysis, positions: Positions) -> tuple[list[Chart], list
     charts, omissions = overview_charts(analysis, metrics, positions)
     table = table_of(analysis, _MOST_CHANGES, 8)
     if table and any(entry.ratio for line in table.lines for entry in line.entries):
-        charts.append(changes_chart(table, data.rule.threshold if data.rule else None, positions))
+        shared = data.rule.threshold if data.rule and not data.rule.thresholds else None
+        charts.append(changes_chart(table, shared, positions))
     kinds: dict[str, Iterator[Chart]] = {
         "charts of curves": (
             curves_chart(metric, where, traces, positions)

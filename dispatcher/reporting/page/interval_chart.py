@@ -25,6 +25,7 @@ class Bar:
 @dataclass(frozen=True)
 class IntervalChart:
     bars: Sequence[Bar]
+    threshold: float
     band: tuple[int, int]  # within the threshold
     gate_x: int | None  # the gate fails on an interval that lies wholly beyond this
     ticks: Sequence[tuple[int, str]]
@@ -34,7 +35,8 @@ class IntervalChart:
 def lay_out_intervals(metric: Metric, tests: Sequence[Comparison], rule: Rule) -> IntervalChart:
     """On a log scale with 1 in the middle. What needs attention comes first, then large changes."""
     shown = sorted(tests, key=lambda test: (urgency(test), -abs(log(test.ratio or 1))))[:MOST_BARS]
-    margin = log1p(rule.threshold)
+    threshold = rule.threshold_of(metric.name)
+    margin = log1p(threshold)
     reach = max(1.5 * margin, 0.005, *(abs(log(test.ratio)) for test in shown if test.ratio))
     # An early interval may be vast, and must not squeeze the others.
     bounds = [abs(_log(end)) for test in shown for end in test.ratio_ci or ()]
@@ -57,8 +59,9 @@ def lay_out_intervals(metric: Metric, tests: Sequence[Comparison], rule: Rule) -
     worse = 1 if metric.better == "lower" else -1
     return IntervalChart(
         bars=bars,
+        threshold=threshold,
         band=(x_of(-margin), x_of(margin)),
-        gate_x=x_of(worse * log1p(rule.threshold / 2)) if rule.gate else None,
+        gate_x=x_of(worse * log1p(threshold / 2)) if rule.gate else None,
         ticks=[(x_of(at), factor(exp(at))) for at in (-0.8 * reach, 0.0, 0.8 * reach)],
         left_out=len(tests) - len(shown),
     )

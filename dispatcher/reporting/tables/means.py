@@ -12,7 +12,7 @@ MOST_MEANS = 6
 
 
 def means_of(
-    analysis: Analysis, benchmarks: Sequence[Benchmark], variants: Sequence[str], threshold: float
+    analysis: Analysis, benchmarks: Sequence[Benchmark], variants: Sequence[str]
 ) -> Iterator[Line]:
     """There is a mean for each metric, or each unit of a harness, and for each direction."""
     groups = grouped(benchmarks, lambda b: (analysis.data.kind_of(b.metric.name), b.metric.better))
@@ -35,5 +35,6 @@ def means_of(
         for variant in variants[1:]:
             tests = [each.tests[variant] for each in fair if variant in each.tests]
             own = overall.get((name, variant)) if len(names) == 1 else None
+            threshold = analysis.data.threshold_of(name)
             found.append(entries.of_a_mean(tests, len(group), own, threshold))
         yield Line((name,), better == "higher", tuple(found))

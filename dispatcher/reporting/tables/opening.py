@@ -56,7 +56,6 @@ def table_of(analysis: Analysis, most_lines: int, most_variants: int = 12) -> Ta
     axes = [axis for axis, _ in shown[0].combination.where if _varies(axis, places)]
     metrics = {each.metric.name for each in benchmarks}
     has_metrics = len(metrics) > 1 or not axes or bool(analysis.untested)
-    threshold = analysis.data.rule.threshold if analysis.data.rule else 0.0
     lines = [
         Line(
             (
@@ -64,12 +63,12 @@ def table_of(analysis: Analysis, most_lines: int, most_variants: int = 12) -> Ta
                 *[each.metric.name] * has_metrics,
             ),
             baseline is not None and each.metric.better == "higher",
-            tuple(_entry(each, variant, baseline, threshold) for variant in variants),
+            tuple(_entry(analysis, each, variant, baseline) for variant in variants),
             each.found,
         )
         for each in shown
     ]
-    means = [] if baseline is None else list(means_of(analysis, benchmarks, variants, threshold))
+    means = [] if baseline is None else list(means_of(analysis, benchmarks, variants))
     hidden = [each for each in benchmarks if id(each) not in kept]
     marked, cautions = with_marks([*lines, *means[:MOST_MEANS]])
     return Table(
@@ -104,9 +103,10 @@ def _varies(axis: str, places: set[Where]) -> bool:
 
 
 def _entry(
-    benchmark: Benchmark, variant: str, baseline: str | None, threshold: float
+    analysis: Analysis, benchmark: Benchmark, variant: str, baseline: str | None
 ) -> TableEntry:
     if test := benchmark.tests.get(variant):
+        threshold = analysis.data.threshold_of(test.metric)
         return entries.of_a_comparison(test, benchmark.combination.cells.get(test.b), threshold)
     cell = benchmark.combination.cells.get(variant)
     return entries.of_a_cell(cell, benchmark.metric.name, with_range=baseline is None)

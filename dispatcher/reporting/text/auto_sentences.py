@@ -99,6 +99,8 @@ def of_the_gate(
         if left_out := [label(name) for name in others]:
             evidence += f" Not judged: {listed(left_out, 4)}."
         remarks += phrases_of(kinds & _DOUBTS_ON_A_PASS).values()
+    elif gate == "fail" and all(test.why_withheld for test in hit):
+        claim, evidence = f"The gate failed on {names}.", why_withheld(hit)
     elif gate == "fail":
         higher = {metric.name for metric in metrics if metric.better == "higher"}
         limit = _failing_limit(threshold, {test.metric in higher for test in hit})
@@ -139,7 +141,7 @@ def _verdict(data: RunData, test: Judgement) -> str:
     assert data.rule
     a, b = label(test.a), label(test.b)
     if test.verdict == "within threshold":
-        return f"{a} is within {percent(data.rule.threshold)} of {b}"
+        return f"{a} is within {percent(data.rule.threshold_of(test.metric))} of {b}"
     if test.verdict == "undecided":
         return f"{a} against {b} is undecided"
     return f"{a} is {test.verdict} than {b}"
@@ -148,9 +150,10 @@ def _verdict(data: RunData, test: Judgement) -> str:
 def _claim(data: RunData, test: Comparison, metric: Metric) -> str:
     assert data.rule
     a, b, verdict = label(test.a), label(test.b), _verdict(data, test)
-    whole, half = percent(data.rule.threshold), percent(data.rule.threshold / 2)
+    threshold = data.rule.threshold_of(test.metric)
+    whole, half = percent(threshold), percent(threshold / 2)
     if metric.better == "higher":
-        half = _as_a_fall(data.rule.threshold / 2)
+        half = _as_a_fall(threshold / 2)
     match test.gate, test.verdict:
         case "fail", "worse":
             return f"{verdict}, and fails the gate."

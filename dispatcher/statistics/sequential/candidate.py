@@ -43,6 +43,7 @@ class Candidate:
         self._found: dict[str, None] = {}
         self._tests: dict[str, PairedTest] = {}
         self._decisions: dict[str, Decision] = {}
+        self._given_up: set[str] = set()
         self._benchmarks = Benchmarks() if rule.harness else None
         self._choose_metrics()
 
@@ -106,6 +107,8 @@ class Candidate:
             decision = self._decisions.get(name)
             if counts.pairs > (decision.pairs if decision else self._rule.max_pairs):
                 continue
+            if name in self._given_up:
+                continue
             test.counts, erred_a, erred_b = counts, False, False
             if self._benchmarks:
                 test.counts, erred_a, erred_b = self._benchmarks.failures(test, counts)
@@ -114,6 +117,10 @@ class Candidate:
             if decision is None and test.is_decided:
                 made.append(self._decide(test))
         return made
+
+    def give_up(self, metric: str) -> None:
+        """Read no further pairs for this metric, which stays undecided."""
+        self._given_up.add(metric)
 
     def need(self) -> Need:
         if not self.is_open:
@@ -152,7 +159,9 @@ class Candidate:
         return [
             test
             for name, test in self._tests.items()
-            if name not in self._decisions and (test.has_data or self.pairs < HOPELESS_AFTER)
+            if name not in self._decisions
+            and name not in self._given_up
+            and (test.has_data or self.pairs < HOPELESS_AFTER)
         ]
 
     def _is_catching_up(self) -> bool:
@@ -181,9 +190,10 @@ class Candidate:
             gate=test.gate,
             pairs=self.pairs,
             comparisons=test.comparisons,
-            threshold=self._rule.threshold,
+            threshold=self._rule.threshold_of(test.metric.name),
             better=test.metric.better,
             assumed=test.metric.assumed,
+            min_pairs=self._rule.min_pairs,
         )
         self._decisions[decision.metric] = decision
         return decision

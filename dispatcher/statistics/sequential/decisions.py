@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from dispatcher.statistics.metric_keys import Keys
 from dispatcher.statistics.metrics import Direction, Metric
 
 Verdict = Literal["better", "worse", "within threshold", "undecided"]
@@ -12,11 +13,15 @@ Gate = Literal["pass", "fail", "undecided"]
 
 
 class Rule(Struct, frozen=True, kw_only=True):
-    threshold: float  # 0.02 is 2%
+    threshold: float  # 0.02 is 2%. Ask `threshold_of` for that of a metric.
     gate: bool = False
     max_pairs: int
+    min_pairs: int = 1  # on which a gate passes
+    precision: float | None = None
     candidates: int = 1  # in the whole run: the combinations times the variants but the baseline
     directions: Mapping[str, Direction] = {}  # the file's `metrics`
+    ignored: tuple[str, ...] = ()
+    thresholds: Mapping[str, float] = {}
     fixed_time: bool = False  # `max_total_time` is set
     instrumented: bool = False  # `instrument` is set
     harness: bool = False  # `harness` is set
@@ -24,6 +29,10 @@ class Rule(Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not self.threshold >= 0 or self.max_pairs < 1 or self.candidates < 1:
             raise ValueError(f"nothing can be decided under {self}")
+
+    def threshold_of(self, metric: str) -> float:
+        key = Keys(self.thresholds).of(metric) if self.thresholds else None
+        return self.threshold if key is None else self.thresholds[key]
 
 
 class Decision(Struct, frozen=True, kw_only=True):
@@ -35,10 +44,17 @@ class Decision(Struct, frozen=True, kw_only=True):
     threshold: float
     better: Direction
     assumed: bool
+    min_pairs: int | None = None  # None in stored formats 1 and 2
+
+    @property
+    def is_of_an_old_format(self) -> bool:
+        """It was made under fewer rules, and is shown as it was made."""
+        return self.min_pairs is None
 
     def stands_under(self, rule: Rule, metric: Metric) -> bool:
         return (
             (self.metric, self.better) == (metric.name, metric.better)
-            and (self.threshold, self.gate is not None) == (rule.threshold, rule.gate)
+            and self.threshold == rule.threshold_of(metric.name)
+            and (self.gate is not None) == rule.gate
             and (self.assumed == metric.assumed or not rule.gate)
         )

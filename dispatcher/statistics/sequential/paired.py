@@ -51,9 +51,10 @@ class PairedTest:
         self.differences = Differences()
         self.measured: list[tuple[float, float]] = []
         self._gated = rule.gate
+        threshold = rule.threshold_of(metric.name)
         # Even under a threshold of 0, identical values are within it.
-        margin = max(log1p(rule.threshold), 4 * LEAST_SCALE)
-        half = log1p(rule.threshold / 2)
+        margin = max(log1p(threshold), 4 * LEAST_SCALE)
+        half = log1p(threshold / 2)
         self._worse, self._better = Evidence(ABOVE, 0.0), Evidence(BELOW, 0.0)
         self._not_much_worse = Evidence(BELOW, margin)
         self._not_much_better = Evidence(ABOVE, -margin)

@@ -1,6 +1,7 @@
 """The rule that an experiment with `trials: auto` decides its comparisons under."""
 
 from dispatcher.config import Cells, Experiment
+from dispatcher.config.model import DEFAULT_MIN_TRIALS
 from dispatcher.statistics.metrics import metrics_to_decide
 from dispatcher.statistics.sequential.decisions import Rule
 from dispatcher.statistics.sequential.evidence import least_pairs
@@ -12,8 +13,12 @@ def rule_of(experiment: Experiment, cells: Cells) -> Rule:
         threshold=experiment.threshold,
         gate=experiment.gate,
         max_pairs=experiment.most_trials,
+        min_pairs=min(experiment.min_trials or DEFAULT_MIN_TRIALS, experiment.most_trials),
+        precision=experiment.precision,
         candidates=len(cells) - len(cells.combinations),
-        directions=experiment.metrics,
+        directions=experiment.directions,
+        ignored=experiment.ignored,
+        thresholds=experiment.thresholds,
         fixed_time=experiment.max_total_time is not None,
         instrumented=experiment.instrument is not None,
         harness=experiment.harness is not None,
