@@ -1,7 +1,7 @@
-"""Whether a dispatcher on another machine lives. Each status vouches for it until `stale_at`.
+"""Whether a dispatcher on another machine is alive. A status counts until its `stale_at`.
 
-That is a date on its clock, and ours may be wrong or be stepped. So a date is trusted only within
-what the monotonic clock has shown.
+That date comes from the other machine's clock, and this machine's clock may be wrong or be set. So
+the age of a status is bounded by what the monotonic clock has shown.
 """
 
 import math
@@ -30,7 +30,7 @@ class Liveness:
 
 
 def is_renewed(store: Filestore, lapsed: Status) -> bool:
-    """Wait for a newer status. For what would harm a run that only seems dead at first sight."""
+    """Wait for a newer status. Call this before an action that would harm a live run."""
     give_up_at = time.monotonic() + RENEWAL_S
     while not lapsed.has_ended and time.monotonic() < give_up_at:
         if read_status(store) not in (None, lapsed):
