@@ -1,6 +1,7 @@
 import gc
 import os
 import runpy
+import shutil
 import signal
 import socket
 import sys
@@ -18,6 +19,11 @@ def pytest_configure(config):
     nobody = socket.socket()
     nobody.bind(("127.0.0.1", 0))
     scratch = tempfile.TemporaryDirectory(prefix="guard-")
+    # Trials that run as another user inherit PYTHONPATH, and may be unable to read this checkout.
+    guard = tempfile.TemporaryDirectory(prefix="guard-")
+    os.chmod(guard.name, 0o755)
+    os.chmod(shutil.copy(GUARD_FOLDER / "sitecustomize.py", guard.name), 0o644)
+    config.add_cleanup(guard.cleanup)
     config.add_cleanup(nobody.close)
     config.add_cleanup(scratch.cleanup)
     address = "{}:{}".format(*nobody.getsockname())
@@ -29,7 +35,7 @@ def pytest_configure(config):
         DISPATCHER_GCP_ENDPOINT=f"http://{address}",
         CLOUDSDK_CONFIG=scratch.name,
         LOOPBACK_GUARD_LOG=os.path.join(scratch.name, "refused"),
-        PYTHONPATH=str(GUARD_FOLDER),
+        PYTHONPATH=guard.name,
         PATH=os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"],
     )
     # A shell's background job ignores Ctrl-C, and so would every process that a test interrupts.

@@ -1,34 +1,40 @@
 """An attempt at one build step."""
 
+import os
 import stat
 from pathlib import Path
 
-from measurer.attempts.execution import Execution
-from measurer.attempts.supervisor import Interrupted
+from measurer.attempts.execution import CommandEnd, Execution
 from measurer.errors import Unfit
-from measurer.files.build_archives import LeadsToCopy
+from measurer.files.build_archives import pack_step
+from measurer.files.build_copies import BuildCopy
+from measurer.files.build_folders import PRODUCT, WORK, build_path
+from measurer.files.layouts import StoredFile
+from measurer.files.mentions import differ_only_in_path
+from measurer.files.plans import BuildPlan
 from measurer.processes.readings import Limits
-from measurer.shared.archives import BadArchive, walk
+from measurer.shared.archives import BadArchive, chunks_of, link_of, walk
 from measurer.shared.causes import Cause
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import BuildTask
 
+_SHARED_PATH = (
+    "an earlier step names its own path, and when it ran again at another, {}. So the builds over "
+    "it take turns on each machine. To avoid that, give that step the `per` of this one"
+)
+
 
 def run_build(execution: Execution, task: BuildTask) -> Outcome:
-    if task.settings and task.settings.source:
-        _check_out(execution, task.settings.source)
+    resources, recipe = execution.resources, execution.recipe
+    steps = resources.builds.steps(task.builds)
+    plan = BuildPlan(steps, resources.inputs, resources.inputs.layout(recipe.inputs))
+    own_path = build_path(beside=plan.headers[-1].folder if plan.headers else None)
+    copy = _remake(execution, task, plan, own_path)
+    copy = copy or _lay_out(execution, plan, plan.paths or [own_path])
     product = Path(execution.places.build)
-    result = execution.run(execution.arguments_of(execution.recipe.build[task.step]), Limits())
+    result = _run_step(execution, task)
     execution.keep_logs(result.reading)
     failure, stored, has_changes = result.failure.reason if result.failure else None, None, True
-    if execution.workspace.shared_changed_steps():
-        execution.resources.builds.suspects.add(task.id)
-        raise Interrupted("stopped", "the folders of an earlier step changed while it ran")
-    if name := execution.workspace.changed_in_own_work():
-        failure = (
-            f"the step changed {name!r} in the working folder of an earlier step, which all "
-            "variants share; work on a copy, or do both in one step"
-        )
     if failure is None and (product.is_symlink() or not product.is_dir()):
         failure = "the step removed $BUILD; leave its product in that folder"
     if failure is None:
@@ -36,15 +42,18 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
         if execution.guard:
             for folder in (execution.places.build, execution.places.work):
                 execution.guard.mask_clones(folder, execution.note)
+        is_last_of_all = len(task.builds) == task.step == len(recipe.build) - 1
         try:
-            has_changes = execution.workspace.pack_step(task, packed)
+            has_changes = pack_step(
+                copy.path,
+                copy.copies,
+                packed,
+                over=task.builds,
+                inputs=recipe.inputs,
+                keeps_work=plan.leads_to_work or not is_last_of_all,
+            )
         except PermissionError as error:
             failure = f"the step left {error.filename}, which cannot be read"
-        except LeadsToCopy as error:
-            failure = (
-                f"{error} has a relative path to a passing copy of an earlier step's working "
-                "folder; use an absolute one, or mend the step or trial that writes there"
-            )
         else:
             failure = execution.guard.refusal_of_build(packed) if execution.guard else None
         if failure is None:
@@ -64,14 +73,70 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
     )
 
 
+def _lay_out(execution: Execution, plan: BuildPlan, paths: list[str]) -> BuildCopy:
+    copy, places = execution.workspace.lay_out_step(plan, paths, execution.rest)
+    execution.move_to(places)
+    return copy
+
+
+def _run_step(execution: Execution, task: BuildTask) -> CommandEnd:
+    if task.settings and task.settings.source:
+        _check_out(execution, task.settings.source)
+    return execution.run(execution.arguments_of(execution.recipe.build[task.step]), Limits())
+
+
+def _remake(execution: Execution, task: BuildTask, plan: BuildPlan, path: str) -> BuildCopy | None:
+    """Run the earlier steps again at `path`, so that this variant need not share their path.
+
+    Only files that name the path are taken from this run, and only if they differ in nothing else.
+    So all variants get the same data, even from a step that makes it at random.
+    """
+    if len(task.earlier) != task.step or not any(
+        earlier.params != task.params and step.header and step.header.folder in plan.paths
+        for earlier, step in zip(task.earlier, plan.steps, strict=True)
+    ):
+        return None
+    inputs = execution.resources.inputs
+    copy = _lay_out(
+        execution, BuildPlan((), inputs, inputs.layout(execution.recipe.inputs)), [path]
+    )
+    for earlier in task.earlier:
+        if _run_step(execution.for_step(earlier), earlier).failure:
+            execution.note(_SHARED_PATH.format(f"step {earlier.step + 1} failed"))
+            return None
+    for top in (PRODUCT, WORK):
+        files = plan.layouts[top].entries
+        for name in (remade := plan.files_that_name_paths(top)):
+            if not _is_same(files[name], path + top + name):
+                execution.note(_SHARED_PATH.format(f"{top[1:]}{name} came out differently"))
+                return None
+            os.utime(
+                path + top + name, ns=(files[name].member.mtime_ns,) * 2, follow_symlinks=False
+            )
+        copy.copies[top].switch_to(plan.layouts[top])
+        copy.copies[top].restore(path + top, keep=remade)
+    return copy
+
+
+def _is_same(stored: StoredFile, path: str) -> bool:
+    if stored.member.link:
+        return differ_only_in_path([os.fsencode(stored.member.link)], [os.fsencode(link_of(path))])
+    assert stored.archive
+    content = stored.archive.chunks(stored.member)
+    return os.path.isfile(path) and differ_only_in_path(content, chunks_of(path))
+
+
 def _size_of(product: Path) -> int:
     files = (found.status for found in walk("", product, verbatim=True, on_error=lambda *_: None))
     return sum({each.st_ino: each.st_size for each in files if stat.S_ISREG(each.st_mode)}.values())
 
 
 def _check_out(execution: Execution, archive: str) -> None:
-    """In the step's working folder, which is kept only if the product points at it."""
+    """Make the checkout in the working folder, unless an earlier step has it there."""
     folder = Path(execution.places.work, f"source-{Path(archive).stem[:12]}")
+    execution.variables.setdefault("SOURCE", str(folder))
+    if folder.exists():
+        return
     try:
         execution.storage.unpack(archive, folder)
     except (BadArchive, FileNotFoundError) as error:
@@ -80,4 +145,3 @@ def _check_out(execution: Execution, archive: str) -> None:
         problem = f"{archive} is damaged or missing"
         raise Unfit(f"{problem}; run the experiment again to store it anew") from error
     execution.resources.give_to_trials(folder)
-    execution.variables.setdefault("SOURCE", str(folder))

@@ -14,7 +14,7 @@ from measurer.attempts import scripts
 from measurer.attempts.attempt import Attempt
 from measurer.attempts.monitor import StateMonitor
 from measurer.attempts.resources import Resources
-from measurer.attempts.supervisor import CommandSupervisor, PeriodicWork
+from measurer.attempts.supervisor import CommandSupervisor, Interrupted, PeriodicWork
 from measurer.attempts.workspace import Places, Workspace
 from measurer.errors import Unfit
 from measurer.processes.launchers import MAX_SCRIPT_BYTES
@@ -27,6 +27,10 @@ from measurer.shared.variables import ATTEMPT_VARIABLE
 
 _FIRST_LOG_UPLOAD_S = 1.0
 _LOG_UPLOAD_PERIOD_S = 60.0
+
+
+class BuildDisturbed(Interrupted):
+    """The task has to run again, and will then have a copy of the build to itself."""
 
 
 class CommandEnd(msgspec.Struct, frozen=True):
@@ -80,6 +84,32 @@ class Execution:
         self.places = places
         self.variables["BUILD"] = places.build
         self._plan_command()
+
+    def for_step(self, task: BuildTask) -> "Execution":
+        """Another step in the same folders, with its own variables and logs."""
+        around = (self.monitor, self.resources, self.workspace, self.supervisor)
+        other = Execution(self.attempt, task, *around)
+        other.folder = self.folder
+        other.move_to(self.places)
+        other.variables["TMPDIR"] = str(self.workspace.extra_folder("earlier-tmp"))
+        other.variables["TRIAL_PARAMS"] = other._write_extra("earlier.json", other.params)
+        return other
+
+    def rest(self) -> None:
+        self.supervisor.rest(self.attempt)
+
+    def start_over(self) -> None:
+        """Forget a run of the task that does not count, with all that it stored."""
+        self.finish_uploads()
+        for path in list(self.storage.store.list(self.folder)):
+            self.storage.store.delete(path)
+        self.logs, self._stored_logs = {"stdout": b"", "stderr": b""}, {}
+        self.supervisor.last_reading = None
+        self.attempt.spawn_counts.clear()
+
+    def raise_if_build_is_disturbed(self) -> None:
+        if self.workspace.is_build_disturbed():
+            raise BuildDisturbed("stopped", "$BUILD was written to while another attempt used it")
 
     def renew_port(self) -> None:
         """Before each run of the command, and before its arguments are made."""
@@ -222,6 +252,7 @@ class Execution:
     def look(self) -> None:
         now_s = self.attempt.time_s(time.monotonic())
         if now_s >= self._logs_due_s:
+            self.raise_if_build_is_disturbed()  # so that a long trial wastes little time
             self._logs_due_s = now_s + min(now_s - self._started_s, _LOG_UPLOAD_PERIOD_S)
             reading = self.supervisor.read(with_logs=True)
             logs = {stream: log + getattr(reading, stream) for stream, log in self.logs.items()}

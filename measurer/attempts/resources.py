@@ -15,7 +15,7 @@ from measurer.errors import FilesDeleted, Unfit
 from measurer.files.builds import Builds
 from measurer.files.inputs import Inputs
 from measurer.files.storage import Storage
-from measurer.files.watching import Watcher
+from measurer.files.watching import FileEvents
 from measurer.processes.keepers import Keepers
 from measurer.shared.archives import Archive, walk
 from measurer.shared.filestore import Filestore
@@ -41,9 +41,9 @@ class Resources:
         self.socket = self.folder / "trials.sock"
         self.programs = self.folder / "bin"
         self.keepers = Keepers(self.folder, self.user)
-        self.watcher = Watcher()
+        self.file_events = FileEvents()
         self.inputs = Inputs(self._fetch, str(self.folder))
-        self.builds = Builds(self._fetch, self.inputs, self.watcher, self.user)
+        self.builds = Builds(self._fetch, self.inputs, self.file_events, self.user)
         # Those that were not inherited. They stay out of the worker's own environment.
         self.secrets: dict[str, str] = {}
         self._guard: Guard | None = None

@@ -12,7 +12,7 @@ from measurer.attempts import disks, python_workers
 from measurer.attempts.attempt import Attempt
 from measurer.attempts.builds import run_build
 from measurer.attempts.captures import DamagedCheckpoint
-from measurer.attempts.execution import Execution
+from measurer.attempts.execution import BuildDisturbed, Execution
 from measurer.attempts.measuring import run_measurement
 from measurer.attempts.monitor import StateMonitor
 from measurer.attempts.resources import Resources
@@ -32,9 +32,6 @@ from measurer.shared.worker_state import Loss
 
 _PLANNED_AT_ONCE = 64
 _MAX_FAILURE_CHARS = 500
-# To run a longer attempt again, on a suspicion, would double the bill of a fleet.
-_RUN_AGAIN_UP_TO_S = 600.0
-_SHARED = "$BUILD was written to while another attempt used it"
 
 
 class Planned(NamedTuple):
@@ -53,10 +50,10 @@ class Slot:
     ) -> None:
         self._monitor = monitor
         self._resources = resources
-        self._supervisor = CommandSupervisor(
-            monitor, resources.keepers, resources.environment(secret)
-        )
         self._workspace = Workspace(resources, kept)
+        self._supervisor = CommandSupervisor(
+            monitor, resources.keepers, resources.environment(secret), self._workspace.turn
+        )
         self.last_cpus: tuple[int, ...] | None = None
 
     def take_over(self, lease: Lease) -> None:
@@ -104,7 +101,7 @@ class Slot:
                 outcome = self._complete(executions[0], attempt.began_at)
             return Ended(task=attempt.task.id, attempt=attempt.id, outcome=outcome)
         except Interrupted as interruption:
-            loss = Loss(*interruption.args)
+            loss, fault = Loss(*interruption.args), interruption
         except (OSError, RecursionError, Unfit) as error:
             loss, fault = self._blame_the_machine(error), error
         # The one that was cut short goes first, since the supervisor's last reading is its own.
@@ -115,7 +112,7 @@ class Slot:
         return msgspec.structs.replace(
             abandoned,
             damaged_build=fault.archive if isinstance(fault, DamagedBuild) else None,
-            damaged_checkpoint=isinstance(fault, DamagedCheckpoint),
+            damaged_checkpoint=isinstance(fault, DamagedCheckpoint | BuildDisturbed),
         )
 
     def check_python_worker(self, planned: Planned) -> str | None:
@@ -144,8 +141,13 @@ class Slot:
         return Planned(attempt, [Execution(attempt, part, *around) for part in parts])
 
     def _prepare(self, execution: Execution) -> None:
-        inputs = execution.recipe.inputs
-        places = self._workspace.prepare(execution.task, inputs, execution.places, execution.params)
+        places = self._workspace.prepare(
+            execution.task,
+            execution.recipe.inputs,
+            execution.places,
+            execution.params,
+            execution.rest,
+        )
         if places is not execution.places:
             execution.move_to(places)
 
@@ -155,8 +157,16 @@ class Slot:
         # The loop expects as long again of later trials. A block's dates rest on the full time.
         if execution.task is execution.attempt.task:
             began_at += self._workspace.laying_out_s - laying_out_s
-        outcome = self._run(execution)
-        self._resources.check_folder()
+        try:
+            outcome = self._run(execution)
+        except BuildDisturbed:
+            recipe = execution.recipe
+            if isinstance(execution.task, TrialTask) and (recipe.snapshot or recipe.checkpoint):
+                raise  # the dispatcher has to forget those
+            execution.start_over()
+            self._workspace.release()
+            self._prepare(execution)
+            outcome = self._run(execution)
         if execution.guard:
             outcome = execution.guard.outcome(outcome)
         if execution.recipe.folder and not outcome.failure:
@@ -185,21 +195,17 @@ class Slot:
                 outcome = run_measurement(execution, task)
         except CannotStart as error:
             return Outcome(failure=str(error), cause=Cause.CANNOT_START)
-        if self._workspace.was_cleaned(has_failed=bool(outcome.failure)):
-            raise OSError("something on this machine removed some while the attempt ran")
+        self._workspace.check_folders(has_failed=bool(outcome.failure))
         if outcome.failure and (folder := disks.full_folder(execution)):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), folder)
-        if self._workspace.shared_a_changed_build():
-            if time.monotonic() - execution.attempt.began_at <= _RUN_AGAIN_UP_TO_S:
-                raise Interrupted("stopped", _SHARED)  # it will have a copy of its own
-            execution.note(_SHARED)
+        execution.raise_if_build_is_disturbed()
         return outcome
 
     def _blame_the_machine(self, error: Exception) -> Loss:
         try:
-            self._resources.check_folder()
-        except Unfit as cause:
-            error = cause
+            self._workspace.check_folders()
+        except Unfit as cleaned:
+            error = cleaned
         if isinstance(error, Unfit):
             self._monitor.refuse(str(error))
         elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):

@@ -15,6 +15,7 @@ from typing import Protocol
 from measurer.attempts.attempt import Attempt
 from measurer.attempts.monitor import StateMonitor
 from measurer.errors import Unfit
+from measurer.files.turns import Turn
 from measurer.processes.core_pool import Lease
 from measurer.processes.keepers import KeeperDied, KeeperHandle, Keepers
 from measurer.processes.leftovers import Leftovers
@@ -24,6 +25,7 @@ from measurer.processes.wakeup import Wakeup
 # A shutdown may reach a command a moment before it reaches the worker.
 _SHUTDOWN_LAG_S = 0.3
 _SHUTDOWN_STATUSES = {-signal.SIGTERM, -signal.SIGKILL, 128 + signal.SIGTERM, 128 + signal.SIGKILL}
+_TURN_POLL_S = 0.01
 _KEEPER_KILLED = "the process that watched it was killed"
 
 
@@ -50,7 +52,7 @@ class _Finished(Exception):
 
 class CommandSupervisor:
     def __init__(
-        self, monitor: StateMonitor, keepers: Keepers, environment: Mapping[str, str]
+        self, monitor: StateMonitor, keepers: Keepers, environment: Mapping[str, str], turn: Turn
     ) -> None:
         self.wakeup = Wakeup()
         self.lease: Lease | None = None
@@ -58,6 +60,7 @@ class CommandSupervisor:
         self.last_reading: Reading | None = None  # of a tree that was interrupted
         self._monitor, self._state = monitor, monitor.state
         self._keepers = keepers
+        self._turn = turn
         self._environment = environment
         self._keeper: KeeperHandle | None = None
         self._leftovers: Leftovers | None = None
@@ -172,6 +175,13 @@ class CommandSupervisor:
         if loss := self._state.loss_of(attempt):
             raise Interrupted(*loss)
 
+    def rest(self, attempt: Attempt) -> None:
+        """Wait a moment for the turn at a build's path. None of the attempt's processes runs."""
+        with self._monitor.lock:
+            self.raise_if_interrupted(attempt)
+            self._monitor.comply(attempt, self._state.generation)
+        time.sleep(_TURN_POLL_S)
+
     def close(self) -> None:
         self.release_cores()
         self._dismiss_keeper()
@@ -225,17 +235,24 @@ class CommandSupervisor:
             self._thaw_leftovers(attempt)
 
     def _stand_by(self, attempt: Attempt, frozen: KeeperHandle | None) -> None:
-        """Do without cores until the attempt may run again, and has them."""
-        monitor, began = self._monitor, time.monotonic()
-        try:
-            with monitor.cores.going_first(lambda: self._state.may_run(attempt)):
-                self.release_cores()
-                while (lease := self._ask_for_cores(attempt, frozen)) is None:
-                    pass
-        finally:
-            self.held_s += time.monotonic() - began
-        self.hold(lease)
-        attempt.run_on(lease.cpus)
+        """Do without cores and the build's path until the attempt may run again, and has both."""
+        monitor = self._monitor
+        while True:
+            self._turn.give_up()
+            began = time.monotonic()
+            try:
+                with monitor.cores.going_first(lambda: self._state.may_run(attempt)):
+                    self.release_cores()
+                    while (lease := self._ask_for_cores(attempt, frozen)) is None:
+                        pass
+                self.hold(lease)
+                attempt.run_on(lease.cpus)
+                self._turn.take_again(lambda: self.rest(attempt))
+            finally:
+                self.held_s += time.monotonic() - began
+            with monitor.lock:
+                if self._may_run(attempt):
+                    return
 
     def _ask_for_cores(self, attempt: Attempt, frozen: KeeperHandle | None) -> Lease | None:
         """None if something changes before there are any."""

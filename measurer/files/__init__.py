@@ -1,1 +1,1 @@
-"""The inputs and builds on a worker's disk, which look untouched to every attempt."""
+"""Inputs and builds, which look untouched to every attempt, and the files that attempts store."""

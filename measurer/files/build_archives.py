@@ -1,14 +1,15 @@
-"""`build.tar`: what one step changed in `$BUILD` and, if that names it, in its working folder.
+"""`build.tar`: what one step changed in `$BUILD` and in the working folder.
 
-Format 1 has no header, and holds all of `$BUILD`.
+In format 3 the steps have one working folder, and in format 2 each has its own. Format 1 has no
+header, and holds all of `$BUILD`.
 """
 
-import mmap
 import os
 import stat
 import tarfile
+import weakref
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -16,19 +17,21 @@ import msgspec
 from measurer.errors import Unfit
 from measurer.files.build_folders import NAME, PRODUCT, WORK
 from measurer.files.copies import Copy
-from measurer.files.inputs import Inputs
-from measurer.files.layouts import Layout, Moves
-from measurer.shared.archives import Archive, BadArchive, Found, walk, write
+from measurer.files.mentions import Mention, mentions_in
+from measurer.shared.archives import (
+    Archive,
+    BadArchive,
+    Found,
+    Member,
+    chunks_of,
+    link_of,
+    walk,
+    write,
+)
 from measurer.shared.versions import check_version
 
-_VERSION = 2
+_VERSION = 3
 _HEADER = "MEASURE.build"
-
-Pairs = Sequence[tuple[str, str]]
-
-
-class LeadsToCopy(Exception):
-    """Takes the name of a file with a path that `origins` cannot put right."""
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True):
@@ -39,34 +42,28 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     keeps_work: bool
     inputs: str | None
     checksum: int  # of the files' content
-    origins: tuple[tuple[str, str], ...] = ()  # of the copies of working folders that it saw
+    origins: tuple[tuple[str, str], ...] = ()  # format 2: other paths of earlier working folders
 
 
 def pack_step(
     folder: str,
-    product: Copy,
-    work: Copy,
+    copies: Mapping[str, Copy],
+    target: Path,
+    *,
     over: Sequence[str],
     inputs: str | None,
-    target: Path,
-    origins: Pairs = (),
+    keeps_work: bool,
 ) -> bool:
-    """Returns whether the step changed anything in `$BUILD`."""
-    files, removed = _changes(folder, PRODUCT, product)
-    has_changes = bool(removed) or any(_is_news(found, product) for found in files)
-    # An editable install, or an rpath into cmake's own tree, points back at the working folder.
-    if keeps_work := any(_names(found, folder + WORK) for found in files):
-        more_files, more_removed = _changes(folder, WORK, work)
+    """Store what differs from the copies' layouts. Return whether the step changed `$BUILD`."""
+    files, removed = _changes(folder, PRODUCT, copies[PRODUCT])
+    has_changes = bool(removed) or any(_is_news(found, copies[PRODUCT]) for found in files)
+    if keeps_work := keeps_work or any(map(_leads_to_work, files)):
+        more_files, more_removed = _changes(folder, WORK, copies[WORK])
         files, removed = files + more_files, removed + more_removed
-    for found in files:
-        if any(_holds(found, f"../{os.path.basename(copy)}") for copy, _ in origins):
-            raise LeadsToCopy(found.path)
     checksum = 0
     for found in files:
-        if stat.S_ISREG(found.status.st_mode):
-            with open(found.path, "rb") as file:
-                while chunk := file.read(2**20):
-                    checksum = zlib.crc32(chunk, checksum)
+        for chunk in chunks_of(found.path):
+            checksum = zlib.crc32(chunk, checksum)
     header = Header(
         folder=folder,
         over=tuple(over),
@@ -74,7 +71,6 @@ def pack_step(
         keeps_work=keeps_work,
         inputs=inputs,
         checksum=checksum,
-        origins=tuple(origins),
     )
     # Padded, so that a small archive that turned to zeros is not an empty one of format 1.
     write(files, target, {_HEADER: msgspec.json.encode(header).decode().ljust(tarfile.RECORDSIZE)})
@@ -90,59 +86,41 @@ def _changes(folder: str, top: str, copy: Copy) -> tuple[list[Found], list[str]]
 
 
 def _is_news(found: Found, product: Copy) -> bool:
-    """Running Python leaves caches, and with them new dates on their folders."""
+    """Python's caches do not count, nor does a file that an earlier step made again."""
     name = f"/{found.name}".removeprefix(PRODUCT)
-    was_folder = stat.S_ISDIR(found.status.st_mode) and name in product.layout.children
-    return not was_folder and "/__pycache__" not in name
+    if entry := product.layout.entries.get(name):
+        is_folder = stat.S_ISDIR(found.status.st_mode)
+        if is_folder or found.status.st_mtime_ns == entry.member.mtime_ns:
+            return False
+    return "/__pycache__" not in name
 
 
-def _names(found: Found, path: str) -> bool:
-    if stat.S_ISLNK(found.status.st_mode):
-        link = os.path.join(os.path.dirname(found.path), os.readlink(found.path))
-        return os.path.normpath(link).startswith(path)
-    return _holds(found, path)
+def _leads_to_work(found: Found) -> bool:
+    """An editable install does, and so does an rpath into cmake's own tree."""
+    mentions = mentions_in(f"/{found.name}", link_of(found.path), chunks_of(found.path))
+    return any(mention.is_of_work for mention in mentions)
 
 
-def _holds(found: Found, path: str) -> bool:
-    if not stat.S_ISREG(found.status.st_mode) or not found.status.st_size:
-        return False
-    with open(found.path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-        return data.find(os.fsencode(path)) >= 0
-
-
-class Step:
-    """The archive of one step, checked."""
+class StoredStep:
+    """The archive of one step, checked. It is closed when no build refers to it."""
 
     def __init__(self, archive: Archive) -> None:
+        weakref.finalize(self, archive.close)
         self.archive = archive
-        self.header = _header_of(archive)
+        self.header = header = _header_of(archive)
+        self.mentions: dict[str, set[Mention]] = {}
+        if header and header.version == 2:
+            archive.members = [_with_absolute_link(each, header.folder) for each in archive.members]
+        for member in archive.members if header else ():
+            if found := mentions_in(member.name, member.link, archive.chunks(member)):
+                self.mentions[member.name] = found
 
-    def lay_product(self, layout: Layout, folder: str, moves: Pairs = ()) -> None:
-        """At another build's path, what names its own `$BUILD` has to name that one."""
-        if self.header is None:
-            layout.lay(self.archive)
-        else:
-            self._lay(layout, PRODUCT, folder, moves)
 
-    def work(self, inputs: Inputs, folder: str, moves: Pairs = ()) -> Layout:
-        assert self.header
-        layout = inputs.layout(self.header.inputs).copy()
-        self._lay(layout, WORK, folder, moves)
-        return layout
-
-    def _lay(self, layout: Layout, top: str, folder: str, moves: Pairs) -> None:
-        assert self.header
-        made_at, removed = self.header.folder, self.header.removed
-        wanted = [*self.header.origins, (made_at + PRODUCT, folder + PRODUCT), *moves]
-        pairs = tuple(
-            (old, new)
-            for old, new in dict.fromkeys(wanted)
-            if old != new and len(os.fsencode(old)) == len(os.fsencode(new))
-        )
-        for name in removed:
-            if name.startswith(top):
-                layout.drop(os.fsdecode(name.encode("latin-1")).removeprefix(top))
-        layout.lay(self.archive, top, Moves(made_at, pairs) if pairs else None)
+def _with_absolute_link(member: Member, folder: str) -> Member:
+    """In format 2, the working folder beside `$BUILD` may be that of another step."""
+    target = os.path.normpath(f"{os.path.dirname(member.name)}/{member.link}")
+    is_across = member.link.startswith("..") and target.split("/")[1] != member.name.split("/")[1]
+    return member._replace(link=folder + target) if is_across else member
 
 
 def _header_of(archive: Archive) -> Header | None:

@@ -1,37 +1,32 @@
-"""The builds on a worker's disk: laid out when first needed, and dropped when room is short."""
+"""The builds on a worker's disk: laid out when first needed, and dropped when room is short.
 
-import errno
+Attempts share one copy of a build until one of them writes to it. From then on each has a copy to
+itself, which is put right before it starts.
+"""
+
+import contextlib
 import os
 import pwd
 import random
 import resource
 import shutil
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from measurer.files.build_archives import Pairs, Step
-from measurer.files.build_folders import (
-    PRODUCT,
-    WORK,
-    BuildFolder,
-    build_dir,
-    path_for,
-    remove_unused,
-)
-from measurer.files.copies import Copy
+from measurer.files.build_archives import StoredStep
+from measurer.files.build_copies import BuildCopy, SharedCopy
+from measurer.files.build_folders import HeldFolder, build_path, remove_unused_builds
 from measurer.files.inputs import Inputs
-from measurer.files.layouts import Layout
-from measurer.files.own_work import OwnWork
-from measurer.files.sentinels import has_sentinel, leave_sentinel
-from measurer.files.visits import Visit, first_change
-from measurer.files.watching import Watcher
+from measurer.files.plans import BuildPlan
+from measurer.files.turns import Rest, Turn
+from measurer.files.watching import FileEvents
 from measurer.shared.archives import Archive, BadArchive
 
 _SHARE_OF_DISK = 0.25
-_SHARE_OF_OPEN_FILES = 0.125  # a build keeps two open
-# What a running trial causes when it writes where a build is being put right.
-_RACES = (errno.ENOENT, errno.ENOTEMPTY, errno.EEXIST)
-_MOST_TRIES = 20
+_OPEN_FILES_PER_COPY = 16  # a copy keeps about three open, and trials need most of the rest
 
 
 class DamagedBuild(OSError):
@@ -42,76 +37,21 @@ class DamagedBuild(OSError):
         self.archive = archive
 
 
-class Build:
-    """One step at the path where it was made, or several steps joined at a path of their own."""
+class BuildInUse(NamedTuple):
+    copy: BuildCopy
+    # Whether this attempt may have seen what another wrote, or the other way round.
+    is_disturbed: Callable[[], bool] = lambda: False
 
+
+class _Build:
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.step: Step | None = None
-        self.below: list[Build] = []  # the steps that it lies over, which it may point at
-        self.folder: BuildFolder | None = None
-        self.copies: dict[str, Copy] = {}
-        self.is_ready = False
+        self.plan: BuildPlan | None = None
+        self.shared: SharedCopy | None = None
+        self.copies: list[BuildCopy] = []  # that one too
+        self.idle: list[BuildCopy] = []
         self.disk_bytes = 0
-        self.holders = 0  # attempts, and builds that lie over it
-        self.attempts = 0  # that have it as `$BUILD` now
-        self.sharings = 0  # how often an attempt has joined another
-        self.is_written_to = False
-        self.cleanings = 0  # how often something else has taken files from it
-        self.has_own_work = False  # copies of the working folders of the steps below
-        self.visits: set[Visit] = set()
-
-    @property
-    def product(self) -> str:
-        assert self.folder
-        return self.folder.path + PRODUCT
-
-    @property
-    def with_shared_work(self) -> list["Build"]:
-        """The steps whose working folders its product leads to."""
-        return [] if self.has_own_work else [b for b in (*self.below, self) if WORK in b.copies]
-
-    def restore(self, *, as_base: bool = False, as_stranger: bool = False) -> None:
-        """A base's product is left to the attempts that have it as `$BUILD`, if there are any.
-
-        A stranger, which has copies of its own, leaves all to the visitors likewise.
-        """
-        if not (folder := self.folder):
-            return
-        with self.lock, folder.restoring() as vouched_ns:
-            if was_cleaned := not has_sentinel(folder.path):
-                leave_sentinel(folder.path)
-            for top, copy in self.copies.items():
-                is_in_use = top == PRODUCT and as_base and self.attempts
-                if (is_in_use or (as_stranger and self.visits)) and not was_cleaned:
-                    continue
-                wrong = _restore(copy, folder, top, vouched_ns)
-                if was_cleaned:
-                    self.cleanings += bool(wrong)
-                elif changed := first_change(folder.path + top, wrong, copy.visited):
-                    self.is_written_to |= top == PRODUCT
-                    for visit in list(self.visits) if top == WORK or as_base else ():
-                        visit.changed = visit.changed or changed
-
-    def hold_if_laid_out(self) -> bool:
-        if self.folder:
-            self.folder.hold()
-        return self.has_sentinel()
-
-    def has_sentinel(self) -> bool:
-        return not self.folder or has_sentinel(self.folder.path)
-
-    def lacks_files(self) -> bool:
-        folder = self.folder
-        return bool(folder and any(c.lacks_files(folder.path + t) for t, c in self.copies.items()))
-
-    def close(self) -> None:
-        for copy in self.copies.values():
-            copy.close()
-        if self.folder:
-            self.folder.let_go()
-        if self.step:
-            self.step.archive.close()
+        self.users = 0
 
 
 class Builds:
@@ -119,233 +59,157 @@ class Builds:
         self,
         fetch: Callable[[str], Archive],
         inputs: Inputs,
-        watcher: Watcher,
+        events: FileEvents,
         user: pwd.struct_passwd | None,
         most_bytes: int | None = None,
     ) -> None:
+        self.are_shared = True  # trials that write to one build probably write to all
         self._fetch = fetch
         self._inputs = inputs
-        self._watcher = watcher
+        self._events = events
         self._user = user
         self._most_bytes = most_bytes
-        self._token = os.urandom(8).hex()
-        self._lock = threading.RLock()
-        self._builds: dict[object, Build] = {}
-        self._is_swept = False
-        self._trials_write = False  # to one build, and so probably to all
-        self._trials_write_to_work = False
-        self.suspects: set[str] = set()  # steps under which an earlier one's folders changed
-        # A guest has a `$BUILD` of its own, and changes no file that another worker has laid out.
-        self.is_guest = False
+        self._lock = threading.Lock()
+        self._builds: dict[tuple[str, ...], _Build] = defaultdict(_Build)
+        self._steps = weakref.WeakValueDictionary[str, StoredStep]()
+        self._fetching: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        remove_unused_builds()
 
-    def take(self, archives: tuple[str, ...], visit: Visit) -> Build:
-        """These archives, each over the one before, as they were stored. Give it back after."""
-        build = self._hold_step(archives[-1])
-        header = build.step and build.step.header
-        spare = int(self.is_guest)
-        if spare or not header or header.over != archives[:-1]:
-            build = self._instead(build, archives, spare)
-        while True:
+    def take(
+        self, archives: tuple[str, ...], turn: Turn, rest: Rest, held: contextlib.ExitStack
+    ) -> BuildInUse:
+        """These steps, each over the one before, as they were stored, until `held` is closed."""
+        build = self._hold(archives, held)
+        with build.lock:
+            plan = build.plan = build.plan or BuildPlan(self.steps(archives), self._inputs)
+        if self.are_shared:
+            with contextlib.ExitStack() as sharing:
+                use = self._share(build, plan, turn, rest, sharing)
+                if self.are_shared:
+                    held.push(sharing.pop_all())
+                    return use
+        return BuildInUse(self._take_own(build, plan, turn, rest, held))
+
+    def take_for_step(
+        self, plan: BuildPlan, paths: list[str], turn: Turn, rest: Rest, held: contextlib.ExitStack
+    ) -> BuildCopy:
+        """The files that another step has left serve again, as far as they are the same."""
+        build = self._hold((os.path.dirname(paths[-1]),), held)
+        copy = self._idle_copy(build, plan, paths, None, held)
+        held.callback(copy.let_go_of_paths)
+        held.callback(turn.move_out_and_give_up)
+        copy.follow(plan, paths)
+        turn.take(copy.targets, copy.folder.path, rest)
+        copy.restore()
+        return copy
+
+    def steps(self, archives: Sequence[str]) -> list[StoredStep]:
+        steps = []
+        for archive in archives:
             with self._lock:
-                if not self._is_taken(build, spare):
-                    build.sharings += bool(build.attempts)
-                    build.attempts += 1
-                    for step in build.with_shared_work:
-                        visit.join(step.visits)
-                    break
-            build = self._instead(build, archives, spare := spare + 1)
-        try:
-            for base in build.below:
-                if not (self.is_guest and base.hold_if_laid_out()):
-                    base.restore(as_base=True, as_stranger=build.has_own_work)
-            build.restore()
-        except BaseException:
-            self.give_back(build, visit)
-            raise
-        visit.changed = None
-        return build
-
-    def _is_taken(self, build: Build, spare: int) -> bool:
-        """Trials that write to a build would see each other's files."""
-        if build.attempts and (self._trials_write or build.is_written_to or spare):
-            return True
-        return self._trials_write_to_work and any(step.visits for step in build.with_shared_work)
-
-    def was_written_to(self, build: Build) -> bool:
-        """Also puts it right."""
-        build.restore()
-        self._trials_write |= build.is_written_to
-        return build.is_written_to
-
-    def changed_during(self, visit: Visit, steps: Sequence[Build]) -> str | None:
-        """A path in their folders, which this also puts right."""
-        for step in steps:
-            step.restore(as_base=True)
-        self._trials_write_to_work |= bool(visit.changed)
-        return visit.changed
-
-    def give_back(self, build: Build, visit: Visit) -> None:
-        with self._lock:
-            build.attempts -= 1
-            build.holders -= 1
-            visit.leave()
-
-    def take_steps(self, archives: Sequence[str], visit: Visit, *, visits: bool) -> list[Build]:
-        """Each at its own path, for a later step to lie over."""
-        held: list[Build] = []
-        try:
-            held.extend(map(self._hold_step, archives))
-            with self._lock:
-                for build in held if visits else ():
-                    visit.join(build.visits)
-            for build in held:
-                build.restore(as_base=True, as_stranger=not visits)
-        except BaseException:
-            self.give_back_steps(held, visit)
-            raise
-        visit.changed = None
-        return held
-
-    def give_back_steps(self, held: Sequence[Build], visit: Visit) -> None:
-        with self._lock:
-            for build in held:
-                build.holders -= 1
-            visit.leave()
-
-    def new_folder(self, earlier: Sequence[Step]) -> BuildFolder:
-        """Beside those of the earlier steps, since only equally long paths can replace theirs."""
-        self._make_room()
-        made_at = [step.header.folder for step in earlier if step.header]
-        parent = os.path.dirname(made_at[-1]) if made_at else None
-        return self._folder_at(path_for(os.urandom(16).hex(), parent))
+                fetching = self._fetching[archive]
+            try:
+                with fetching:
+                    step = self._steps.get(archive) or StoredStep(self._fetch(archive))
+                    steps.append(self._steps.setdefault(archive, step))
+            except BadArchive as error:
+                raise DamagedBuild(archive, str(error)) from error
+        return steps
 
     def close(self) -> None:
         with self._lock:
             while self._builds:
-                self._empty(self._builds.popitem()[1])
-        remove_unused()
+                self._drop(next(iter(self._builds)))
+        remove_unused_builds()
 
-    def _instead(self, build: Build, archives: tuple[str, ...], spare: int) -> Build:
-        key = (archives, spare, bool(spare) and self._trials_write_to_work)
-        try:
-            return self._hold(key, lambda new: self._join(new, *key))
-        finally:
-            with self._lock:
-                build.holders -= 1
-
-    def _hold_step(self, archive: str) -> Build:
-        return self._hold(archive, lambda new: self._load(new, archive))
-
-    def _hold(self, key: object, fill: Callable[[Build], None]) -> Build:
-        with self._lock:
-            if (build := self._builds.get(key)) is None:
-                build = self._builds[key] = Build()
-            build.holders += 1
-        if build.is_ready:
-            return build
+    def _share(
+        self, build: _Build, plan: BuildPlan, turn: Turn, rest: Rest, held: contextlib.ExitStack
+    ) -> BuildInUse:
         with build.lock:
-            try:
-                if not build.is_ready:
-                    fill(build)
-                    build.disk_bytes = sum(copy.layout.disk_bytes for copy in build.copies.values())
-                    build.disk_bytes += build.step.archive.size if build.step else 0
-                    self._make_room()
-                    build.is_ready = True
-            except BaseException:
-                with self._lock:
-                    build.holders -= 1
-                    self._empty(build)
-                raise
+            if build.shared is None:
+                folder = build_path(plan.identity, *plan.usual_paths[-1:])
+                new = SharedCopy(folder, self._events, self._user)
+                self._add(build, new, plan, plan.usual_paths)
+                build.shared = new
+        copy = build.shared
+        held.callback(turn.give_up)
+        turn.take(copy.targets, copy.folder.path, rest)
+        has_had_company = copy.join(held)
+
+        def is_disturbed() -> bool:
+            if has_changed := copy.has_changed():
+                self.are_shared = False
+            return has_changed and has_had_company()
+
+        is_disturbed()
+        return BuildInUse(copy, is_disturbed)
+
+    def _take_own(
+        self, build: _Build, plan: BuildPlan, turn: Turn, rest: Rest, held: contextlib.ExitStack
+    ) -> BuildCopy:
+        chosen: list[BuildCopy] = []
+
+        def choose() -> str:
+            chosen.append(self._idle_copy(build, plan, plan.paths, self._events, held))
+            return chosen[0].folder.path
+
+        held.callback(turn.give_up)
+        for path in plan.paths:
+            held.callback(HeldFolder(path, self._user).let_go)
+        turn.take(plan.targets(plan.paths), choose, rest)
+        chosen[0].restore()
+        return chosen[0]
+
+    def _idle_copy(
+        self,
+        build: _Build,
+        plan: BuildPlan,
+        paths: list[str],
+        events: FileEvents | None,
+        held: contextlib.ExitStack,
+    ) -> BuildCopy:
+        with build.lock:
+            if build.idle:
+                copy = build.idle.pop()
+            else:
+                copy = BuildCopy(build_path(None, *paths[-1:]), events, self._user)
+                self._add(build, copy, plan, paths)
+        held.callback(build.idle.append, copy)
+        return copy
+
+    def _add(self, build: _Build, copy: BuildCopy, plan: BuildPlan, paths: Sequence[str]) -> None:
+        if not build.copies:
+            build.disk_bytes += sum(step.archive.size for step in plan.steps)
+        build.disk_bytes += sum(layout.disk_bytes for layout in plan.layouts.values())
+        build.copies.append(copy)
+        copy.follow(plan, paths)
+        self._make_room(copy.folder.path)
+
+    def _hold(self, key: tuple[str, ...], held: contextlib.ExitStack) -> _Build:
+        with self._lock:
+            build = self._builds[key]
+            build.users += 1
+        held.callback(self._give_back, build)
         return build
 
-    def _load(self, build: Build, path: str) -> None:
-        archive = None
-        try:
-            step = build.step = Step(archive := self._fetch(path))
-        except BadArchive as error:
-            if archive:
-                archive.close()
-            raise DamagedBuild(path, str(error)) from error
-        if header := step.header:
-            try:
-                build.below.extend(map(self._hold_step, header.over))
-            except DamagedBuild as error:
-                raise DamagedBuild(path, str(error)) from error  # it is of no use without that one
-            self._plan(build, header.folder)
-            if header.keeps_work:
-                build.copies[WORK] = self._copy_of(step.work(self._inputs, header.folder))
-
-    def _join(self, build: Build, archives: tuple[str, ...], spare: int, with_work: bool) -> None:
-        build.below.extend(map(self._hold_step, archives))
-        steps = list(steps_of(build))
-        made_at = [step.header and step.header.folder for step in steps]
-        # Nothing says that archives of format 1 with equal names are equal.
-        owner = self._token if spare or None in made_at else None
-        parent = os.path.dirname(made_at[-1]) if made_at[-1] else None
-        path = path_for([archives, made_at, owner, -spare if with_work else spare], parent)
-        own = OwnWork(path, steps if with_work else ())
-        self._plan(build, path, own.moves)
-        build.has_own_work = with_work
-        for top, layout in own.layouts(self._inputs).items():
-            build.copies[top] = self._copy_of(layout)
-
-    def _plan(self, build: Build, path: str, moves: Pairs = ()) -> None:
-        build.folder = self._folder_at(path)
-        build.copies[PRODUCT] = self._copy_of(product_at(path, list(steps_of(build)), moves))
-
-    def _copy_of(self, layout: Layout) -> Copy:
-        return Copy(layout, self._watcher, self._user, shared=True)
-
-    def _folder_at(self, path: str) -> BuildFolder:
-        return BuildFolder(path, self._user.pw_gid if self._user else None)
-
-    def _make_room(self) -> None:
+    def _give_back(self, build: _Build) -> None:
         with self._lock:
-            if not self._is_swept:
-                self._is_swept = True
-                remove_unused()
-            builds = self._builds
-            held = sum(build.disk_bytes for build in builds.values())
-            most = self._most_bytes or (_free_bytes() + held) * _SHARE_OF_DISK
-            most_builds = resource.getrlimit(resource.RLIMIT_NOFILE)[0] * _SHARE_OF_OPEN_FILES
-            while held > most or len(builds) > most_builds:
-                if not (idle := [key for key, build in builds.items() if not build.holders]):
+            build.users -= 1
+
+    def _make_room(self, folder: str) -> None:
+        with self._lock:
+            builds = self._builds.values()
+            taken = sum(build.disk_bytes for build in builds)
+            most = self._most_bytes or (shutil.disk_usage(folder).free + taken) * _SHARE_OF_DISK
+            most_copies = resource.getrlimit(resource.RLIMIT_NOFILE)[0] / _OPEN_FILES_PER_COPY
+            while taken > most or sum(len(build.copies) for build in builds) > most_copies:
+                if not (idle := [key for key, build in self._builds.items() if not build.users]):
                     return
-                # Variants take turns, so the one that has waited longest is the next to be needed.
-                dropped = builds.pop(random.choice(idle))
-                held -= dropped.disk_bytes
-                self._empty(dropped)
+                # Variants alternate, so the one that has waited longest is the next to be needed.
+                taken -= self._drop(random.choice(idle))
 
-    def _empty(self, build: Build) -> None:
-        build.close()
-        for below in build.below:
-            below.holders -= 1
-        build.step, build.folder, build.below, build.copies = None, None, [], {}
-        build.disk_bytes = 0
-
-
-def steps_of(build: Build) -> Iterator[Step]:
-    return (part.step for part in (*build.below, build) if part.step)
-
-
-def product_at(folder: str, steps: Sequence[Step], moves: Pairs = ()) -> Layout:
-    layout = Layout()
-    for step in steps:
-        step.lay_product(layout, folder, moves)
-    return layout
-
-
-def _restore(copy: Copy, folder: BuildFolder, top: str, vouched_ns: range) -> list[str]:
-    for _ in range(_MOST_TRIES - 1):
-        try:
-            return copy.restore(folder.path + top, vouched_ns)
-        except OSError as error:
-            if error.errno not in _RACES:
-                raise
-            folder.hold()
-    return copy.restore(folder.path + top, vouched_ns)
-
-
-def _free_bytes() -> int:
-    os.makedirs(parent := build_dir(), exist_ok=True)
-    return shutil.disk_usage(parent).free
+    def _drop(self, archives: tuple[str, ...]) -> int:
+        build = self._builds.pop(archives)
+        for copy in build.copies:
+            copy.close()
+        return build.disk_bytes

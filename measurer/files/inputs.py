@@ -5,12 +5,10 @@ import threading
 from collections.abc import Callable
 
 from measurer.errors import Unfit
-from measurer.files.layouts import Entry, Layout
-from measurer.files.marks import Mark, mark_of
+from measurer.files.layouts import Layout, StoredFile
 from measurer.shared.archives import Archive, BadArchive
-from measurer.shared.removal import remove
 
-# A file of this size is shared between slots by a hard link, where mode bits protect it.
+# A file of this size is shared between slots by a hard link, where trials run as another user.
 LINK_FROM_BYTES = 8 * 1024 * 1024
 
 
@@ -20,7 +18,7 @@ class Inputs:
         self._folder = folder
         self._lock = threading.Lock()
         self._layouts: dict[str, Layout] = {}
-        self._linked: dict[Entry, tuple[str, Mark]] = {}
+        self._linked: dict[StoredFile, str] = {}
 
     def layout(self, archive: str | None) -> Layout:
         if archive is None:
@@ -36,20 +34,14 @@ class Inputs:
                 self._layouts[archive] = Layout(fetched)
             return self._layouts[archive]
 
-    def link(self, entry: Entry, target: str, mode: int) -> None:
+    def link(self, entry: StoredFile, target: str, mode: int) -> None:
         """Share a large file with the other slots, if the file system can."""
         with self._lock:
-            source, mark = self._linked.get(entry, (f"{self._folder}/{os.urandom(8).hex()}", None))
-            if mark_of(source) != mark:
-                remove(source)
-                entry.write(source, mode)
+            source = self._linked.get(entry)
+            if source is None:
+                entry.write(source := f"{self._folder}/{os.urandom(8).hex()}", mode)
+                self._linked[entry] = source
             try:
                 os.link(source, target)
             except PermissionError:
-                os.rename(source, target)
-            self._linked[entry] = (source, mark_of(target))
-
-    def is_intact(self, entry: Entry, path: str) -> bool:
-        """Each new link changes the file's ctime, so a slot's own mark of it cannot tell."""
-        with self._lock:
-            return entry in self._linked and mark_of(path) == self._linked[entry][1]
+                os.rename(self._linked.pop(entry), target)

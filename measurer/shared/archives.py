@@ -69,6 +69,26 @@ def walk(
                 waiting.append((f"{name}/{child}", f"{path}/{child}", above))
 
 
+def chunks_of(path: str | Path) -> Iterator[bytes]:
+    """The content of a file. A link or a folder has none."""
+    if stat.S_ISREG(os.lstat(path).st_mode):
+        with open(path, "rb") as file:
+            while chunk := file.read(_CHUNK_BYTES):
+                yield chunk
+
+
+def overlapping(chunks: Iterable[bytes], overlap: int) -> Iterator[tuple[int, bytes]]:
+    """Pieces with their offsets, such that any `overlap` bytes in a row are whole in one."""
+    end, tail = 0, b""
+    for chunk in chunks:
+        yield end - len(tail), tail + chunk
+        end, tail = end + len(chunk), chunk[-overlap:]
+
+
+def link_of(path: str) -> str:
+    return os.readlink(path) if os.path.islink(path) else ""
+
+
 def pack(entries: Mapping[str, Path], target: Path, *, verbatim: bool = False) -> None:
     """Store each file or folder under its name. With `verbatim`, links stay links."""
     tops = sorted(entries)

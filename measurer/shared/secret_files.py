@@ -1,11 +1,11 @@
 """Finds the values of secrets in files that are about to be stored."""
 
-import mmap
 import os
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from measurer.shared.archives import chunks_of, overlapping
 from measurer.shared.masking import is_ordinary
 
 
@@ -25,21 +25,23 @@ def held_in_archive(path: Path, secrets: Mapping[str, str]) -> tuple[str, str] |
 
 def mask(path: Path, secrets: Mapping[str, str]) -> None:
     """Each value becomes as many asterisks, so that all else stays where it is."""
-    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as content:
+    with path.open("r+b", buffering=0) as file:
         for value in sorted(_values(secrets).values(), key=len, reverse=True):
-            end = 0
-            while (start := content.find(value, end)) >= 0:
-                end = start + len(value)
-                content[start:end] = b"*" * len(value)
+            for start in _places_of(value, path):
+                os.pwrite(file.fileno(), b"*" * len(value), start)
 
 
 def _find(path: Path, secrets: Mapping[str, str]) -> tuple[str, int] | None:
-    with path.open("rb") as file:
-        if not os.fstat(file.fileno()).st_size:
-            return None
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            places = ((name, content.find(value, 0)) for name, value in _values(secrets).items())
-            return next((place for place in places if place[1] >= 0), None)
+    values = _values(secrets).items()
+    return next(((name, at) for name, value in values for at in _places_of(value, path)), None)
+
+
+def _places_of(value: bytes, path: Path) -> Iterator[int]:
+    for offset, text in overlapping(chunks_of(path.resolve()), len(value)):
+        end = 0
+        while (start := text.find(value, end)) >= 0:
+            yield offset + start
+            end = start + len(value)
 
 
 def _values(secrets: Mapping[str, str]) -> dict[str, bytes]:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
@@ -36,7 +37,7 @@ def replay(request: Replay, host: Host) -> int:
     with scratch_folder("replay") as scratch:
         store = ReplayStore(open_filestore(request.filestore), scratch / "stored")
         resources = Resources(store, scratch, None)
-        resources.builds.is_guest = True
+        resources.builds.are_shared = False  # a shell may write there at any time
         try:
             return _Replayer(request, host, store, resources).run()
         finally:
@@ -162,6 +163,7 @@ class _Replayer:
             del variables[name]
         if execution.planned:
             _say(f"Its command: {shlex.join(execution.planned)}")
+        execution.workspace.turn.take_again(lambda: time.sleep(0.1))
         _say("This shell has its variables. $BUILD lasts until you exit.")
         work = variables["PWD"] = execution.places.work
         shell = subprocess.Popen([os.environ.get("SHELL") or "bash"], cwd=work, env=variables)

@@ -1,15 +1,17 @@
 """Trials see their files as in the user's shell, and the machine's faults fail none."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support.cli import dispatcher
+from tests.support.cli import COMMAND, dispatcher
 from tests.support.lab import CPUS, HOLD, MARK, ONE_CPU
 from tests.support.projects import needs_compilers, write_projects
+from tests.support.users import USERS
 
 PYTHON = Path(sys.base_prefix, "bin", "python3")
 
@@ -148,7 +150,6 @@ def test_trials_that_write_to_one_build_at_once_never_report_each_others_numbers
     lab.write(
         matrix={"n": [1, 2]},
         trials=trials,
-        max_lost_attempts=1,
         build=build,
         command=f"cd {folder}; {also}; echo $n > out; {MARK}; {HOLD}",
         measure=f"""printf '{{"n": %d}}' "$(cat {folder}/out)" """,
@@ -157,21 +158,49 @@ def test_trials_that_write_to_one_build_at_once_never_report_each_others_numbers
     lab.wait_for_starts(2)
     lab.open_gate()
     assert run.wait() == 0, lab.output_of(run)
+    assert {row["attempts"] for row in lab.rows()} == {1}
     found = sorted((row["params"]["n"], row["metrics"]["n"]) for row in lab.rows())
     assert found == [("1", 1)] * trials + [("2", 2)] * trials
 
 
-@pytest.mark.skipif(len(CPUS) < 2, reason="needs two cores")
-def test_a_step_does_not_fail_for_what_another_wrote_beside_it(lab):
-    second = f"test $v = good || touch $BUILD/src/new; touch $BUILD/own; {MARK}; {HOLD}"
-    steps = ["mkdir src; ln -s $PWD/src $BUILD", {"per": ["v"], "command": second}]
-    lab.write(matrix={"v": ["good", "bad"]}, trials=1, build=steps, command="true")
-    run = lab.start()
-    lab.wait_for_starts(2)
-    lab.open_gate()
-    assert run.wait() == 1
-    states = {row["params"]["v"]: row["state"] for row in lab.rows()}
-    assert states == {"good": "done", "bad": "failed"}
+@pytest.mark.parametrize("prefix", USERS)
+def test_a_later_step_that_patches_the_sources_is_measured_patched(lab, prefix):
+    (lab.folder / "src").write_text("100")
+    makefile = """printf 'all:\\n\\tcp %s/src %s/cost\\n' $PWD $BUILD > $BUILD/Makefile"""
+    patch = '[ $v = old ] || echo 200 > src; make -f "$BUILD/Makefile"'
+    lab.write(
+        matrix={"v": ["old", "new"]},
+        trials=2,
+        inputs=["src"],
+        build=[makefile, {"per": ["v"], "command": patch}],
+        command="true",
+        measure="""printf '{"cost": %d}' "$(cat $BUILD/cost)" """,
+    )
+    subprocess.run([*prefix, *COMMAND, "run", lab.file], check=True)
+    found = {(row["params"]["v"], row["metrics"]["cost"]) for row in lab.rows()}
+    assert found == {("old", 100), ("new", 200)}
+
+
+@pytest.mark.parametrize("prefix", USERS)
+def test_pytest_writes_in_its_build_on_every_slot_with_no_loss_and_no_caution(lab, prefix):
+    (lab.folder / "test_sum.py").write_text("def test_sum(benchmark): benchmark(sum, range(99))")
+    pytest_command = (
+        "cd $BUILD && pytest -q -p pytest_benchmark.plugin --benchmark-only "
+        "--benchmark-max-time=0.01 --benchmark-json=/dev/stdout"
+    )
+    lab.write(
+        matrix={"v": ["old", "new"]},
+        trials="auto",
+        max_trials=2,
+        env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1},
+        inputs=["test_sum.py"],
+        build='cp test_sum.py "$BUILD"',
+        command=f"test ! -e $BUILD/.pytest_cache; {pytest_command}",
+        harness="pytest-benchmark",
+    )
+    subprocess.run([*prefix, *COMMAND, "run", lab.file], check=True)
+    assert [(row["state"], row["attempts"]) for row in lab.rows()] == [("done", 1)] * 4
+    assert not re.search(r"\blost\b", dispatcher("report", "lab").stdout)
 
 
 def test_a_step_whose_values_all_get_the_same_build_is_named(lab):

@@ -74,15 +74,15 @@ class Builds:
         return replace(broken, outcome=outcome)
 
     def describe(self, task: str, number: int) -> BuildTask:
+        needs = self._catalog.builds[task].needs
+        earlier = tuple(self._task(need, number) for need in needs)
+        return replace(self._task(task, number), builds=self.archives(needs), earlier=earlier)
+
+    def _task(self, task: str, number: int) -> BuildTask:
         build = self._catalog.builds[task]
-        archives = self.archives(build.needs)
+        settings = self._catalog.settings.of_build(build.params)
         return BuildTask(
-            id=task,
-            number=number,
-            params=build.params,
-            builds=archives,
-            settings=self._catalog.settings.of_build(build.params),
-            step=build.step,
+            id=task, number=number, params=build.params, settings=settings, step=build.step
         )
 
     def _ended(self, needs: Sequence[str]) -> list[Built]:

@@ -5,21 +5,16 @@ import tarfile
 
 import pytest
 
-from measurer.files.copies import Copy
-from measurer.files.inputs import LINK_FROM_BYTES, Inputs
-from measurer.shared.archives import Archive, pack
+from measurer.files.inputs import LINK_FROM_BYTES
 from measurer.shared.filestore import FolderStore
 from measurer.shared.messages import Abandoned, Captured, Ended
 from measurer.shared.tasks import BuildTask
 from tests.measurer.attempts.test_endings import as_root, works
 from tests.measurer.stand_in import trial
 from tests.support.projects import needs_compilers, write_projects
-from tests.support.waiting import wait_until
+from tests.support.users import ORDINARY, as_ordinary
 
 PYTHON = "/usr/bin/python3"
-# A user other than root, for whom mode bits count, and who can still read this checkout.
-ORDINARY = ("unshare", "--user", "--map-user=1000", "--map-group=1000") if not os.geteuid() else ()
-as_ordinary = pytest.mark.skipif(not works(*ORDINARY, "true"), reason="needs a user namespace")
 
 
 @needs_compilers
@@ -133,83 +128,10 @@ def test_a_pattern_searches_folders_of_any_depth(boss):
     assert boss.files_of("a") == ["outputs/f"]
 
 
-FIRST = "mkdir src; echo 1 > src/n; echo $BUILD > src/prefix; ln -s $PWD/src $BUILD/src"
-
-
-def later_step(boss, first, number):
-    before = len(boss.all(Ended | Abandoned, "later"))
-    boss.submit(BuildTask(id="later", number=number, params={}, step=1, builds=(first,)))
-    return wait_until(lambda: boss.all(Ended | Abandoned, "later")[before:])[0]
-
-
-@pytest.mark.parametrize(
-    ("second", "changed"),
-    [
-        ("chmod u+w $BUILD/src/n; echo 2 > $BUILD/src/n", "src/n"),
-        ("cd $BUILD/src; touch new; cp new $BUILD", "src/new"),
-        ("touch $BUILD/src/new; rm $BUILD/src/new", "src"),
-        ("mkdir $BUILD/src/.git; touch $BUILD/src/.git/index", "src/.git"),
-    ],
-)
-def test_a_step_that_changes_the_working_folder_of_an_earlier_one_fails(boss, second, changed):
-    boss.start(build=(FIRST, second))
-    first = boss.run(BuildTask(id="b0", number=1, params={}, step=0)).archive
-    assert isinstance(later_step(boss, first, 1), Abandoned)
-    assert f"the step changed {changed!r} in" in later_step(boss, first, 2).outcome.failure
-
-
-def test_a_steps_second_attempt_installs_into_its_own_build_and_names_no_copy(boss):
-    second = "touch $(cat $BUILD/src/prefix)/installed; readlink $BUILD/src > $BUILD/seen"
-    boss.start(build=(FIRST, second), command="ls $BUILD/installed >&2; cat $(cat $BUILD/seen)/n")
-    first = boss.run(BuildTask(id="b0", number=1, params={}, step=0)).archive
-    assert isinstance(later_step(boss, first, 1), Abandoned)
-    builds = (first, later_step(boss, first, 2).outcome.archive)
-    assert boss.run(trial("a", builds=builds)).stdout == "1\n"
-
-
-def test_a_relative_path_to_a_passing_copy_is_never_stored(boss):
-    way = "realpath --relative-to $BUILD $BUILD/src > $BUILD/way"
-    boss.start(build=(FIRST, f"touch $(cat $BUILD/src/prefix)/installed; {way}"))
-    first = boss.run(BuildTask(id="b0", number=1, params={}, step=0)).archive
-    assert isinstance(later_step(boss, first, 1), Abandoned)
-    assert "/build/way has a relative path" in later_step(boss, first, 2).outcome.failure
-
-
-def test_a_retry_sees_earlier_steps_at_their_own_paths_and_lies_beside_them(boss, tmp_path):
-    worker = boss.start(build=(FIRST + "; echo -n $PWD", "readlink $BUILD/src; echo $PWD"))
-    made = boss.run(BuildTask(id="b0", number=1, params={}, step=0))
-    worker.terminate()
-    worker.wait()
-    boss.start_worker(prefix=("env", f"MEASURE_WORKER_BUILD_DIR={tmp_path}/another-length"))
-    seen, own = later_step(boss, made.archive, 2).outcome.stdout.split()
-    assert (seen, len(own)) == (f"{made.stdout}/src", len(made.stdout))
-
-
-def test_caches_copies_and_hard_links_change_no_earlier_step(boss):
-    second = "mkdir $BUILD/{src/,}__pycache__; cp -rL $BUILD/src copy; ln $BUILD/src/n link"
-    boss.start(build=(FIRST, second))
-    made = boss.run(BuildTask(id="b0", number=1, params={}, step=0))
-    later = later_step(boss, made.archive, 1).outcome
-    assert (later.failure, later.changed_nothing, made.changed_nothing) == (None, True, False)
-
-
-@as_ordinary
-def test_a_large_input_is_put_right_though_a_trial_hides_its_change(boss, tmp_path):
+@as_root
+def test_trials_of_another_user_share_a_large_input_that_they_cannot_change(boss, tmp_path):
     (large := tmp_path / "large").write_bytes(bytes(LINK_FROM_BYTES))
-    hide = "touch -r large date; chmod u+w large; echo z 1<> large; chmod u-w large"
-    script = f"tr -d '\\0' < large; {hide}; touch -r date large"
-    boss.brief(command=script, inputs={"large": large})
-    boss.start_worker("--slots=1", prefix=ORDINARY)
-    assert [(boss.run(trial(name))).stdout for name in "abc"] == [""] * 3
-
-
-def test_slots_share_a_large_input_without_writing_it_again(tmp_path):
-    (large := tmp_path / "large").write_bytes(bytes(LINK_FROM_BYTES))
-    pack({"large": large}, tmp_path / "inputs.tar")
-    inputs = Inputs(lambda name: Archive(tmp_path / name), str(tmp_path))
-    copies = {name: Copy(inputs.layout("inputs.tar"), None, None, links=inputs) for name in "ab"}
-    for name, copy in copies.items():
-        copy.restore(str(tmp_path / name))
-    assert [copy.restore(str(tmp_path / name)) for name, copy in copies.items()] == [[], []]
-    assert (tmp_path / "a/large").samefile(tmp_path / "b/large")
-    inputs.layout("inputs.tar").entries["/large"].archive.close()
+    script = "chmod u+w large || stat -c %i large; rm -f large"
+    boss.start("--trial-user=nobody", command=script, inputs={"large": large})
+    boss.submit(trial("a"), trial("b"))
+    assert boss.outcome("a").stdout == boss.outcome("b").stdout != ""

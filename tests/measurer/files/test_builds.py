@@ -1,21 +1,29 @@
 """A worker's builds: shared with other workers, bounded, and safe in a folder open to all."""
 
+import contextlib
 import os
 from pathlib import Path
 
 import pytest
 
 from measurer.errors import Unfit
-from measurer.files import build_folders
+from measurer.files import build_folders, copies
 from measurer.files.build_archives import pack_step
 from measurer.files.builds import Builds, DamagedBuild
-from measurer.files.copies import Copy
 from measurer.files.inputs import Inputs
 from measurer.files.layouts import Layout
-from measurer.files.visits import Visit
-from measurer.files.watching import Watcher
+from measurer.files.turns import Turn
+from measurer.files.watching import FileEvents
 from measurer.shared.archives import Archive
 from measurer.shared.removal import remove
+
+
+class WouldWait(Exception):
+    pass
+
+
+def would_wait():
+    raise WouldWait
 
 
 class Machine:
@@ -24,15 +32,13 @@ class Machine:
         self.fetched = []
         self.workers = []
 
-    def build(self, name, files=20):
-        folder, copies = build_folders.path_for(name), []
-        os.makedirs(folder)
-        for top in ("/build", "/work"):
-            copies.append(Copy(Layout(), None, None))
-            copies[-1].restore(folder + top)
+    def build(self, name, files=20, *, names_path=False):
+        folder = build_folders.build_path(name)
+        empty = {top: copies.Copy(Layout(), None, None) for top in ("/build", "/work")}
+        os.makedirs(f"{folder}/build")
         for n in range(files):
-            Path(folder, "build", str(n)).write_text(f"{name} content")
-        pack_step(folder, *copies, (), None, self.folder / name)
+            Path(folder, "build", str(n)).write_text(f"{name} content" + folder * names_path)
+        pack_step(folder, empty, self.folder / name, over=(), inputs=None, keeps_work=False)
         remove(folder)
         return (name,)
 
@@ -41,7 +47,8 @@ class Machine:
         return Archive(self.folder / name)
 
     def worker(self, most_bytes=None):
-        self.workers.append(Builds(self.fetch, Inputs(self.fetch, ""), Watcher(), None, most_bytes))
+        inputs = Inputs(self.fetch, "")
+        self.workers.append(Builds(self.fetch, inputs, FileEvents(), None, most_bytes))
         return self.workers[-1]
 
     def on_disk(self):
@@ -56,9 +63,16 @@ def machine(tmp_path, monkeypatch):
         worker.close()
 
 
+@contextlib.contextmanager
+def using(worker, archives):
+    with contextlib.ExitStack() as held:
+        use = worker.take(archives, Turn(), would_wait, held)
+        yield Path(use.copy.path, "build"), use.is_disturbed
+
+
 def use(worker, archives):
-    worker.give_back(build := worker.take(archives, visit := Visit()), visit)
-    return Path(build.product)
+    with using(worker, archives) as (product, _):
+        return product
 
 
 def test_many_builds_in_turn_are_each_laid_out_once(machine):
@@ -70,50 +84,79 @@ def test_many_builds_in_turn_are_each_laid_out_once(machine):
 
 def test_the_disk_is_bounded_and_a_build_in_use_stays(machine):
     builds, worker = [machine.build(f"b{n}") for n in range(12)], machine.worker(500_000)
-    held = worker.take(builds[0], Visit())
-    for build in builds[1:] * 2:
-        assert (use(worker, build) / "0").read_text() == f"{build[0]} content"
-        assert len(machine.on_disk()) <= 4
-    assert Path(held.product, "0").exists()
+    with using(worker, builds[0]) as (held, _):
+        for build in builds[1:] * 2:
+            assert (use(worker, build) / "0").read_text() == f"{build[0]} content"
+            assert len(list(machine.folder.glob("builds/*/build"))) <= 4
+        assert (held / "0").exists()
 
 
-def test_two_workers_share_one_copy_and_the_last_removes_it(machine):
-    build, first, second = machine.build("b"), machine.worker(), machine.worker()
-    file = use(first, build) / "0"
-    placed = file.stat()
-    assert use(second, build) == file.parent and file.stat().st_ctime_ns == placed.st_ctime_ns
-    for worker in (first, second):
-        file.unlink()
-        file.write_text("changed")
-        assert (use(worker, build) / "0").read_text() == "b content"
+@pytest.mark.parametrize("names_path", [False, True])
+def test_two_workers_share_one_copy_and_the_last_removes_it(machine, names_path):
+    build = machine.build("b", names_path=names_path)
+    first, second = machine.worker(), machine.worker()
+    with using(first, build) as (one, is_disturbed), using(second, build) as (other, _):
+        assert one == other and not is_disturbed()
     first.close()
-    assert file.exists()
+    assert (one / "0").exists()
     second.close()
     assert machine.on_disk() == []
 
 
-def test_a_build_that_trials_write_to_is_no_longer_shared(machine):
-    build, worker = machine.build("b"), machine.worker()
-    (use(worker, build) / "__pycache__").mkdir()
-    both = worker.take(build, Visit()), worker.take(build, Visit())
-    assert both[0] is both[1]
-    Path(both[0].product, "scratch").touch()
-    for taken in both:
-        worker.give_back(taken, Visit())
-    paths = [worker.take(build, Visit()).product for _ in range(3)]
-    assert paths[0] == both[0].product and len(set(paths)) == 3
-    assert {(len(path), len(os.listdir(path))) for path in paths} == {(len(paths[0]), 20)}
+@pytest.mark.parametrize("has_looked_before", [False, True])
+def test_a_worker_never_uses_what_another_workers_trial_wrote(machine, has_looked_before):
+    build, first, second = machine.build("b"), machine.worker(), machine.worker()
+    if has_looked_before:
+        use(second, build)
+    with using(first, build) as (product, is_disturbed):
+        (product / "0").write_text("changed")
+        assert not is_disturbed()
+    assert [(use(each, build) / "0").read_text() for each in (second, first)] == ["b content"] * 2
 
 
-def test_a_removed_copy_is_made_again_with_no_fetch(machine):
-    build, worker = machine.build("b"), machine.worker()
-    remove(str(use(worker, build).parent))
-    assert len(os.listdir(use(worker, build))) == 20 and machine.fetched == ["b"]
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_file_that_came_and_went_disturbs_all_that_overlapped(machine, workers):
+    build, first = machine.build("b"), machine.worker()
+    second = first if workers == 1 else machine.worker()
+    with using(first, build) as (product, one), using(second, build) as (_, other):
+        (product / "scratch").touch()
+        (product / "scratch").unlink()
+        assert one() and other()
+    with using(first, build) as (one, _), using(second, build) as (other, _):
+        assert one != other and len(str(one)) == len(str(other)) == len(str(product))
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_trials_that_write_take_turns_with_a_build_that_names_its_path(machine, workers):
+    build, first = machine.build("b", names_path=True), machine.worker()
+    second = first if workers == 1 else machine.worker()
+    (use(first, build) / "new").touch()
+    for one, other in [(first, second), (second, first)] * 2:
+        with using(one, build) as (product, _):
+            assert str(product.parent) in (product / "0").read_text()
+            (product / "new").touch(exist_ok=False)
+            with pytest.raises(WouldWait):
+                use(other, build)
+
+
+@pytest.mark.parametrize("writes", [False, True])
+@pytest.mark.parametrize("names_path", [False, True])
+def test_an_attempt_looks_at_few_of_many_files(machine, monkeypatch, writes, names_path):
+    build, worker = machine.build("b", files=500, names_path=names_path), machine.worker()
+    looked, mark_of = [], copies.mark_of
+    monkeypatch.setattr(copies, "mark_of", lambda path: looked.append(path) or mark_of(path))
+    for _ in range(3):
+        looked.clear()
+        with using(worker, build) as (product, is_disturbed):
+            if writes:
+                (product / "0").write_text("changed")
+            assert not is_disturbed()
+    assert len(looked) < 10
 
 
 @pytest.mark.parametrize("trap", ["link", "open to all"])
 def test_a_folder_that_another_user_could_have_made_is_refused(machine, tmp_path, trap):
-    build, path = machine.build("b"), Path(build_folders.path_for("b"))
+    build, worker, path = machine.build("b"), machine.worker(), Path(build_folders.build_path("b"))
     (elsewhere := tmp_path / "elsewhere").mkdir(0o700)
     if trap == "link":
         path.symlink_to(elsewhere)
@@ -121,7 +164,7 @@ def test_a_folder_that_another_user_could_have_made_is_refused(machine, tmp_path
         path.mkdir()
         path.chmod(0o777)
     with pytest.raises(Unfit, match=path.name):
-        machine.worker().take(build, Visit())
+        use(worker, build)
     assert not os.listdir(path)
 
 
@@ -138,19 +181,4 @@ def test_a_damaged_archive_is_never_used(machine, tmp_path, damage):
     build = machine.build("b")
     (tmp_path / "b").write_bytes(damage((tmp_path / "b").read_bytes()))
     with pytest.raises(DamagedBuild):
-        machine.worker().take(build, Visit())
-
-
-@pytest.mark.parametrize("files", [3, 20])
-def test_a_file_that_came_and_went_counts_as_written_and_a_cache_does_not(machine, files):
-    archives, worker = machine.build("b", files), machine.worker()
-    build = worker.take(archives, Visit())
-    for _ in range(2):
-        Path(build.product, "__pycache__").mkdir()
-        assert not worker.was_written_to(build)
-    assert not worker.was_written_to(build)
-    (scratch := Path(build.product, "scratch")).touch()
-    scratch.unlink()
-    assert worker.was_written_to(build)
-    other = machine.build("other")
-    assert worker.take(other, Visit()) is not worker.take(other, Visit())
+        use(machine.worker(), build)

@@ -9,7 +9,7 @@ import pytest
 from measurer.files import copies
 from measurer.files.copies import Copy
 from measurer.files.layouts import Layout
-from measurer.files.watching import Watcher
+from measurer.files.watching import FileEvents
 from measurer.shared.archives import Archive, pack
 from measurer.shared.removal import remove
 
@@ -61,39 +61,51 @@ def looks(monkeypatch):
     return looked
 
 
-@pytest.mark.parametrize("shared", [False, True])
 @pytest.mark.parametrize("watches", [0, 30, 1000])
-def test_every_change_is_put_right_however_few_watches_there_are(layout, tmp_path, watches, shared):
-    copy, folder = Copy(layout, Watcher(watches), None, shared=shared), tmp_path / "copy"
+def test_every_change_is_put_right_however_few_watches_there_are(layout, tmp_path, watches):
+    copy, folder = Copy(layout, FileEvents(watches), None), tmp_path / "copy"
     copy.restore(str(folder))
     first, source = listing(folder), listing(tmp_path / "source")
     for script in VANDALS:
         subprocess.run(["sh", "-ec", script], cwd=folder, check=True)
         copy.restore(str(folder))
         assert listing(folder) == first, script
-        assert copy.restore(str(folder)) == []
     assert listing(tmp_path / "source") == source
 
 
+@pytest.mark.parametrize("watches", [0, 30, 1000])
+def test_every_change_to_a_shared_copy_is_noticed(layout, tmp_path, watches):
+    for n, script in enumerate(VANDALS):
+        folder = str(tmp_path / f"copy-{n}")
+        Copy(layout, None, None, writable=True).restore(folder)
+        (copy := Copy(layout, FileEvents(watches), None, writable=True)).adopt(folder)
+        listing(Path(folder))
+        assert not copy.has_changed(folder)
+        subprocess.run(
+            ["sh", "-ec", script.replace("../away", f"../away-{n}")], cwd=folder, check=True
+        )
+        assert copy.has_changed(folder), script
+
+
 def test_only_what_was_touched_is_looked_at(layout, tmp_path, looks):
-    copy, folder = Copy(layout, Watcher(), None), tmp_path / "copy"
+    copy, folder = Copy(layout, FileEvents(), None), tmp_path / "copy"
     copy.restore(str(folder))
     for _ in range(3):
         (folder / "a" / "out").write_text((folder / "a" / "1").read_text())
         looks.clear()
-        assert copy.restore(str(folder)) == ["/a/out"]
-        assert len(looks) <= 5
+        copy.restore(str(folder))
+        assert len(looks) <= 5 and not (folder / "a" / "out").exists()
 
 
 def test_a_change_is_found_after_the_queue_of_events_has_overflowed(layout, tmp_path):
-    copy, folder = Copy(layout, watcher := Watcher(), None), tmp_path / "copy"
+    copy, folder = Copy(layout, events := FileEvents(), None), tmp_path / "copy"
     copy.restore(str(folder))
     first = listing(folder)
     for n in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())):
         os.utime(folder / "a" / str(n % 2))
     (folder / "b" / "1").unlink()
     copy.restore(str(folder))
-    assert watcher.overflows and listing(folder) == first
+    assert events.overflows and listing(folder) == first
 
 
 def test_folders_of_any_depth_are_removed(tmp_path):
@@ -122,4 +134,5 @@ def test_a_restore_that_fails_half_way_forgets_nothing(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(OSError, match="just written"):
         patch.setattr(copies, "remove", remove_only_one)
         copy.restore(str(folder))
-    assert sorted(copy.restore(str(folder))) == ["/a", "/b"]
+    copy.restore(str(folder))
+    assert not os.listdir(folder)

@@ -1,0 +1,94 @@
+"""A build on disk: a copy that one attempt has to itself, or one that all share and only read."""
+
+import contextlib
+import fcntl
+import os
+import pwd
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from measurer.files.build_folders import HeldFolder
+from measurer.files.copies import Copy
+from measurer.files.plans import BuildPlan
+from measurer.files.turns import open_lock, try_lock
+from measurer.files.watching import FileEvents
+
+
+class BuildCopy:
+    def __init__(self, folder: str, events: FileEvents | None, user: pwd.struct_passwd | None):
+        self.folder = HeldFolder(folder, user)
+        self.copies: dict[str, Copy] = {}
+        self._events = events
+        self._user = user
+        self._paths: list[HeldFolder] = []
+
+    def follow(self, plan: BuildPlan, paths: Sequence[str]) -> None:
+        """With `paths`, it is used there and not in its folder, which takes a `Turn`."""
+        self.let_go_of_paths()
+        self._paths.extend(HeldFolder(path, self._user) for path in paths)
+        self.plan, self.targets = plan, plan.targets(paths)
+        self.path = paths[-1] if paths else self.folder.path
+        self._where = {top: self.folder.path + top for top in plan.layouts}
+        self._where |= {top: target for target, top in reversed(self.targets.items())}
+        for top, layout in plan.layouts.items():
+            if top not in self.copies:
+                self.copies[top] = Copy(layout, self._events, self._user, writable=True)
+            self.copies[top].switch_to(layout)
+
+    def restore(self) -> None:
+        for top, path in self._where.items():
+            self.copies[top].restore(path)
+
+    def lacks_files(self) -> bool:
+        return any(self.copies[top].lacks_files(path) for top, path in self._where.items())
+
+    def check_folders(self) -> None:
+        for folder in (self.folder, *self._paths):
+            folder.check()
+
+    def let_go_of_paths(self) -> None:
+        while self._paths:
+            self._paths.pop().let_go()
+
+    def close(self) -> None:
+        for copy in self.copies.values():
+            copy.close()
+        self.let_go_of_paths()
+        self.folder.let_go()
+
+
+class SharedCopy(BuildCopy):
+    """All workers on the machine use it. It is laid out once, and is of no use after a write."""
+
+    def __init__(self, folder: str, events: FileEvents, user: pwd.struct_passwd | None):
+        super().__init__(folder, events, user)
+        self._lock = threading.Lock()
+        self._was_whole: bool | None = None  # when this worker first looked
+
+    def join(self, held: contextlib.ExitStack) -> Callable[[], bool]:
+        """Use it until `held` is closed. The result tells whether another attempt did meanwhile."""
+        users = open_lock(f"{self.folder.path}/users", held)
+        with contextlib.ExitStack() as one_at_a_time:
+            fcntl.flock(open_lock(f"{self.folder.path}/joining", one_at_a_time), fcntl.LOCK_EX)
+            if self._was_whole is None:
+                self._was_whole = self._lay_out_or_adopt()
+            was_alone = try_lock(users, fcntl.LOCK_EX)
+            fcntl.flock(users, fcntl.LOCK_SH)
+            os.pwrite(users, token := os.urandom(8), 0)
+        return lambda: not was_alone or os.pread(users, 8, 0) != token
+
+    def has_changed(self) -> bool:
+        with self._lock:
+            changes = (self.copies[top].has_changed(path) for top, path in self._where.items())
+            return not self._was_whole or any(changes)
+
+    def _lay_out_or_adopt(self) -> bool:
+        record = Path(self.folder.path, "digest")
+        if is_first := not record.exists():
+            for top, path in self._where.items():
+                Copy(self.plan.layouts[top], None, self._user, writable=True).restore(path)
+        digest = "".join(self.copies[top].adopt(path) for top, path in self._where.items())
+        if is_first:
+            record.write_text(digest)
+        return record.read_text() == digest
