@@ -1,1 +1,1 @@
-"""The command line. Each command imports what it needs when it runs, to keep start-up short."""
+"""The command line. What loads matplotlib or serves only the cloud is imported when used."""

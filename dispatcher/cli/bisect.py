@@ -1,11 +1,19 @@
 """`bisect`."""
 
+import functools
+import os
+import shlex
+import signal
 import sys
+import threading
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from dispatcher.cli.launching import load
+from dispatcher.cli.output import dollars, show, show_json, tell
 from dispatcher.cli.parameters import (
     Emulate,
     File,
@@ -18,7 +26,29 @@ from dispatcher.cli.parameters import (
     selection,
     target_of,
 )
+from dispatcher.cli.progress import progress
+from dispatcher.config import Cells
+from dispatcher.config.repository import AXIS
+from dispatcher.config.secret_values import from_shell
 from dispatcher.errors import UsageError
+from dispatcher.planning.bisection import Question
+from dispatcher.reporting.stored.failures import Failures
+from dispatcher.reporting.text.bisections import Finding
+from dispatcher.reporting.wording import label
+from dispatcher.revisions.between import Line, line_between
+from dispatcher.revisions.git import Repository
+from dispatcher.run.bisect import Bisecting, NoCheckout, Unfinished, check_can_bisect
+from dispatcher.run.complete import complete
+from dispatcher.run.signals import stop_on_signals
+from dispatcher.run.start import Launch, Options
+from dispatcher.statistics.sequential.bisect_steps import BisectTest, Confirming
+from dispatcher.store.ledger.reader import read_results
+from dispatcher.store.status import Status, read_status
+from dispatcher.wording import counted, listed
+
+_NO_CULPRIT = 5
+_INTERRUPTED = 128 + signal.SIGINT
+_MOST_FAILURES = 3
 
 
 def bisect(
@@ -37,12 +67,6 @@ def bisect(
     here: Here = False,
 ) -> None:
     """Find the commit behind a regression, or continue that search."""
-    from dispatcher.cli.bisecting import carry_out_bisection
-    from dispatcher.config import Cells
-    from dispatcher.config.repository import AXIS
-    from dispatcher.run.bisect import check_can_bisect
-    from dispatcher.run.start import Options
-
     loaded = load(file, name, overrides, target_of(local, emulate))
     check_can_bisect(loaded, metric)
     cells = Cells(loaded.experiment)
@@ -55,4 +79,94 @@ def bisect(
         raise UsageError("--where: no cell has all of these values\n  -> leave one out")
     combinations = [dict(zip(axes, values, strict=True)) for values in found]
     options = Options(emulate=emulate, here=here)
-    sys.exit(carry_out_bisection(loaded, options, good, bad, combinations, metric, as_json=json))
+    assert loaded.experiment.repository
+    from_shell(loaded.experiment)
+    line = line_between(Repository(loaded.experiment.repository, os.environ), good, bad)
+    # Each step is a launch, with the same warnings.
+    run = Bisecting(loaded, options, line.commits, combinations, metric, functools.cache(tell))
+    tell(f"{run.name}: {counted(len(line.commits) - 1, 'commit')} after {good}, up to {bad}")
+    exit_status = _search(run, line)
+    finding = Finding(run.name, run.search, line, combinations)
+    if json:
+        show_json(finding.as_json())
+    else:
+        show("\n".join(finding.lines()))
+    if exit_status is None:
+        _tell_ending(run, has_culprit=finding.culprit is not None)
+        exit_status = 0 if finding.culprit else _NO_CULPRIT
+    sys.exit(exit_status)
+
+
+def _search(run: Bisecting, line: Line) -> int | None:
+    """The exit status, if it is cut short."""
+    stops: list[threading.Event] = []
+
+    def attend(launch: Launch) -> Status:
+        announce = functools.partial(tell, "Stopping: removing the workers.")
+        # A loop elsewhere outlives a closed terminal, and ends with its step.
+        signals = stop_on_signals(announce, only_ctrl_c=not launch.backend.needs_this_machine)
+        with signals as stop, progress(launch.backend) as draw:
+            stops.append(stop)
+            return complete(launch, stop, lambda status: draw(replace(status, comparisons=None)))
+
+    try:
+        while question := run.search.question:
+            if stops and stops[-1].is_set():  # just as its step finished
+                raise KeyboardInterrupt
+            tell(_describe(question, line))
+            try:
+                steps = run.answer(question, attend)
+            except NoCheckout as error:
+                tell(f"  stepping past it: {error}")
+                run.search.skip()
+                continue
+            _check_metric(question, steps)
+            run.search.take(steps)
+            if question.plan.kind == "halve" and question.commits[1] in run.search.skipped:
+                reason = steps[0].blocks[-1][1].reason or f"it gives no {question.plan.metric}"
+                tell(f"  stepping past it: {label(reason, 200)}")
+    except Unfinished as unfinished:
+        tell(unfinished.status.reason)
+        return unfinished.status.exit_status
+    except KeyboardInterrupt:
+        tell("interrupted; run again to continue")
+        return _INTERRUPTED
+    return None
+
+
+def _describe(question: Question, line: Line) -> str:
+    low, tried, *_ = (line.commits[at] for at in question.commits)
+    name = f"{tried.commit[:12]} ({label(tried.subject)})"
+    if question.plan.kind == "halve":
+        return f"{question.commits[2] - question.commits[0]:,} commits left: trying {name}"
+    verb = "Confirming" if question.plan.kind == "confirm" else "Measuring afresh"
+    return f"{verb}: {name} against {low.commit[:12]}"
+
+
+def _check_metric(question: Question, steps: Sequence[BisectTest]) -> None:
+    found = {name: None for step in steps if isinstance(step, Confirming) for name in step.found}
+    if found and question.plan.metric not in (None, *found):
+        raise UsageError(
+            f"--metric: no trial gave {question.plan.metric!r}\n"
+            f"  -> they gave {listed([repr(name) for name in found], 30)}"
+        )
+
+
+def _tell_ending(run: Bisecting, *, has_culprit: bool) -> None:
+    failures, status = Failures(run.store), read_status(run.store)
+    for result in () if has_culprit else read_results(run.store):
+        if result.row.state == "failed":
+            failures.add(result)
+    for failure in failures.commonest_first()[:_MOST_FAILURES]:
+        tell(f"\n{counted(failure.count, 'trial')} failed: {failure.reason}")
+        for text in failure.log:
+            tell(f"  | {text}")
+    if status:
+        spend = status.estimated_spend_usd
+        took = counted(status.trials.done + status.trials.failed, "trial")
+        took += f" and an estimated {dollars(spend)}" if spend else ""
+        tell(f"\nIt took {took}. They are kept until `dispatcher rm {shlex.quote(run.name)}`.")
+        if not run.has_launched:
+            tell("No trial ran now: this is the stored answer. Remove it to search afresh.")
+        if status.emulated:
+            tell("The VMs were emulated, so their timings and cost mean nothing.")

@@ -10,6 +10,7 @@ from dispatcher.cli.launching import load
 from dispatcher.cli.output import show, tell
 from dispatcher.cli.parameters import File, NewName, Overrides, project_id
 from dispatcher.errors import DispatcherError
+from dispatcher.fleets.choose import backend_for
 
 
 def doctor(file: File, name: NewName = None, overrides: Overrides = None) -> None:
@@ -19,8 +20,6 @@ def doctor(file: File, name: NewName = None, overrides: Overrides = None) -> Non
 
     Example: dispatcher doctor experiment.yaml
     """
-    from dispatcher.fleets.choose import backend_for
-
     experiment = load(file, name, overrides).experiment
     problems = 0
     for check, finding in backend_for(experiment).examine(experiment, str(file)):

@@ -3,17 +3,22 @@
 import contextlib
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from dispatcher.cli.output import show, show_json
 from dispatcher.cli.parameters import Json, project_id
 from dispatcher.errors import UsageError
-
-if TYPE_CHECKING:
-    from dispatcher.series.store import Series
-    from dispatcher.series.summary import Summary
+from dispatcher.schedules.projects import known_projects
+from dispatcher.schedules.store import ScheduleStore
+from dispatcher.series import places
+from dispatcher.series.history import as_json, as_text
+from dispatcher.series.store import Series
+from dispatcher.series.summary import Summary
+from dispatcher.store import registry
+from dispatcher.store.registry import filestore_url
+from measurer.shared.filestore import absolute_url
 
 _MOST_REGISTERED = 10
 
@@ -34,9 +39,6 @@ def history(
     json: Json = False,
 ) -> None:
     """Show each run of a schedule, or of `run --dated`: its commits, ratios and gate."""
-    from dispatcher.schedules.store import ScheduleStore
-    from dispatcher.series.history import as_json, as_text
-
     if json and output:
         raise UsageError("-o and --json exclude each other")
     if output and output.suffix.lower() not in (".html", ".htm"):
@@ -77,14 +79,8 @@ def _remedy_for(name: str) -> str:
     )
 
 
-def _locate(name: str, project: str | None) -> tuple["Series", bool]:
+def _locate(name: str, project: str | None) -> tuple[Series, bool]:
     """With whether anything says that it exists."""
-    from dispatcher.schedules.projects import known_projects
-    from dispatcher.series import places
-    from dispatcher.series.store import Series
-    from dispatcher.store.registry import filestore_url
-    from measurer.shared.filestore import absolute_url
-
     if "/" in name:
         url = absolute_url(name)
         return Series.beside(url, url.rpartition("/")[2]), False
@@ -92,17 +88,14 @@ def _locate(name: str, project: str | None) -> tuple["Series", bool]:
         return series, True
     for each in [project_id(project)] if project else known_projects(name):
         from dispatcher.schedules.jobs import find_schedules
-        from dispatcher.schedules.store import ScheduleStore
 
         for schedule in find_schedules(each, name):
             return ScheduleStore(schedule.store_url).series, True
     return Series.beside(filestore_url("any", None), name), False
 
 
-def _register(series: "Series", runs: "list[Summary]") -> None:
+def _register(series: Series, runs: list[Summary]) -> None:
     """So that `report` knows the latest runs by their names."""
-    from dispatcher.store import registry
-
     for run in runs[-_MOST_REGISTERED:]:
         with contextlib.suppress(OSError):
             if not registry.find(run.name) and (entry := registry.find(series.run(run.name).url)):

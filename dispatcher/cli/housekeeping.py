@@ -2,23 +2,25 @@
 
 import os
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+from rich.filesize import decimal
 
 from dispatcher.cli.output import show, show_json, table, tell
-from dispatcher.cli.parameters import Json, Names, locate
+from dispatcher.cli.parameters import Json, Names
 from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.run.remove import check_removable, remove
+from dispatcher.run.watch import Watch
+from dispatcher.series.places import recall
+from dispatcher.store import registry
+from dispatcher.store.contents import size_bytes
+from dispatcher.store.registry import RunEntry, locate
 from dispatcher.wording import counted, listed
-
-if TYPE_CHECKING:
-    from dispatcher.store.registry import RunEntry
 
 
 def list_experiments(json: Json = False) -> None:
     """List the experiments that were started from this machine, and what was set aside."""
-    from dispatcher.store import registry
-
     named = registry.entries(lambda error: tell(f"warning: {error}"))
     has_name = set(named)
     found: dict[tuple[str, bool], dict[str, Any]] = {}
@@ -42,10 +44,7 @@ def list_experiments(json: Json = False) -> None:
         tell("No experiments yet. `dispatcher init` writes a first one.")
 
 
-def _describe(entry: "RunEntry", *, has_name: bool) -> dict[str, Any]:
-    from dispatcher.run.watch import Watch
-    from dispatcher.store.contents import size_bytes
-
+def _describe(entry: RunEntry, *, has_name: bool) -> dict[str, Any]:
     status = size = None
     try:
         entry.check_cloud()
@@ -76,8 +75,6 @@ def _line(found: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _size(size_bytes: int | None) -> str:
-    from rich.filesize import decimal
-
     return "" if size_bytes is None else decimal(size_bytes)
 
 
@@ -89,10 +86,6 @@ def rm(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
 ) -> None:
     """Remove the results and the names of runs that have ended."""
-    from dispatcher.run.remove import check_removable, remove
-    from dispatcher.series.places import recall
-    from dispatcher.store import registry
-
     for name in names:
         if registry.find(name) is None and (series := recall(name)):
             raise UsageError(
@@ -125,9 +118,7 @@ def rm(
             tell(f"  Left, as set aside: {listed(aside)}")
 
 
-def _ask(entries: list["RunEntry"]) -> None:
-    from dispatcher.store.contents import size_bytes
-
+def _ask(entries: list[RunEntry]) -> None:
     for entry in entries:
         tell(f"{entry.name}: {_size(size_bytes(entry.filestore))} in {entry.filestore}")
     question = f"Remove the results of {counted(len(entries), 'run')} for good?"

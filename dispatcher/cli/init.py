@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from dispatcher.cli.output import show, table, tell
+from dispatcher.config import json_schema
 from dispatcher.errors import UsageError
 from dispatcher.package import shipped
 
@@ -47,6 +48,4 @@ def init(
 
 def schema() -> None:
     """Print the JSON Schema of experiment files, for editors."""
-    from dispatcher.config import json_schema
-
     show(json.dumps(json_schema(), indent=2))

@@ -4,21 +4,22 @@ import shlex
 import sys
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from dispatcher.cli.output import span, tell
+from dispatcher.cli.progress import progress
+from dispatcher.cli.summary import summarise
+from dispatcher.config import Cells, LoadedExperiment, Target, load_experiment
+from dispatcher.run.complete import complete
+from dispatcher.run.detach import detach as detach_run
+from dispatcher.run.signals import stop_on_signals
+from dispatcher.run.start import Launch, Options, start
+from dispatcher.statistics.sequential.rules import least_repetitions, pairs_needed
 from dispatcher.wording import between, listed
-
-if TYPE_CHECKING:
-    from dispatcher.config import LoadedExperiment, Target
-    from dispatcher.run.start import Launch, Options
 
 
 def load(
-    file: Path, name: str | None, overrides: list[str] | None, target: "Target" = "file"
-) -> "LoadedExperiment":
-    from dispatcher.config import load_experiment
-
+    file: Path, name: str | None, overrides: list[str] | None, target: Target = "file"
+) -> LoadedExperiment:
     loaded = load_experiment(file, name=name, overrides=overrides or (), target=target)
     for warning in loaded.warnings:
         tell(f"warning: {warning}")
@@ -26,14 +27,14 @@ def load(
 
 
 def carry_out(
-    loaded: "LoadedExperiment", options: "Options", *, detach: bool = False, dated: bool = False
+    loaded: LoadedExperiment, options: Options, *, detach: bool = False, dated: bool = False
 ) -> None:
     if dated:
-        from dispatcher.run.dated import start_dated as start
-    else:
-        from dispatcher.run.start import start
+        from dispatcher.run.dated import start_dated
 
-    launch = start(loaded, options, tell)
+        launch = start_dated(loaded, options, tell)
+    else:
+        launch = start(loaded, options, tell)
     _announce(launch)
     if detach:
         _detach(launch)
@@ -41,10 +42,7 @@ def carry_out(
         sys.exit(_attend(launch))
 
 
-def _announce(launch: "Launch") -> None:
-    from dispatcher.config import Cells
-    from dispatcher.statistics.sequential.rules import least_repetitions, pairs_needed
-
+def _announce(launch: Launch) -> None:
     experiment = launch.manifest.experiment
     cells = Cells(experiment)
     least, most = least_repetitions(experiment, cells), experiment.most_trials
@@ -63,26 +61,18 @@ def _announce(launch: "Launch") -> None:
         tell(f"The deadline is in {span(experiment.deadline)}{budget}.")
 
 
-def _detach(launch: "Launch") -> None:
-    from dispatcher.run.detach import detach
-
-    detach(launch)
+def _detach(launch: Launch) -> None:
+    detach_run(launch)
     name = shlex.quote(launch.backend.entry.name)
     tell(f"Detached. Follow it with `dispatcher status {name} --watch`.")
 
 
-def _attend(launch: "Launch") -> int:
-    from dispatcher.cli.progress import progress
-    from dispatcher.run.complete import complete
-    from dispatcher.run.signals import stop_on_signals
-
+def _attend(launch: Launch) -> int:
     announce = partial(tell, "Stopping: removing the workers, and keeping the results.")
     # A loop elsewhere outlives a closed terminal, or a laptop that shuts down.
     signals = stop_on_signals(announce, only_ctrl_c=not launch.backend.needs_this_machine)
     with signals as stop, progress(launch.backend) as on_status:
         status = complete(launch, stop, on_status)
-
-    from dispatcher.cli.summary import summarise
 
     summarise(launch.manifest, launch.backend.entry.open(), status)
     if launch.manifest.series and (status.state != "finished" or status.exit_status == 5):

@@ -2,17 +2,17 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from dispatcher.cli.output import emit, printable, tell
-from dispatcher.cli.parameters import Name, Selection, Where, locate, selection
+from dispatcher.cli.parameters import Name, Selection, Where, selection
 from dispatcher.errors import UsageError
-
-if TYPE_CHECKING:
-    from dispatcher.reporting.stored.logs import AttemptLog, Logs
-    from measurer.shared.filestore import Filestore
+from dispatcher.reporting.stored.logs import AttemptLog, Logs, log_of
+from dispatcher.reporting.wording import label
+from dispatcher.store.registry import locate
+from measurer.shared.filestore import Filestore
 
 
 def logs(
@@ -25,8 +25,6 @@ def logs(
     where: Where = None,
 ) -> None:
     """Show the standard output and error of each attempt."""
-    from dispatcher.reporting.stored.logs import Logs
-
     store = locate(name).open()
     run = Logs(store)
     cells = selection(where, run.axes()) if where else None
@@ -51,9 +49,7 @@ def _is_among(params: dict[str, str], cells: Selection) -> bool:
     return all(params[axis] in values for axis, values in cells.values.items() if axis in params)
 
 
-def _sections(store: "Filestore", run: "Logs", attempts: Iterable["AttemptLog"]) -> Iterator[bytes]:
-    from dispatcher.reporting.wording import label
-
+def _sections(store: Filestore, run: Logs, attempts: Iterable[AttemptLog]) -> Iterator[bytes]:
     builds: set[str] = set()
     attempt = None
     for attempt in attempts:
@@ -71,9 +67,7 @@ def _sections(store: "Filestore", run: "Logs", attempts: Iterable["AttemptLog"])
         tell("There is no such attempt so far.")
 
 
-def _streams(store: "Filestore", attempt: "AttemptLog") -> Iterator[bytes]:
-    from dispatcher.reporting.stored.logs import log_of
-
+def _streams(store: Filestore, attempt: AttemptLog) -> Iterator[bytes]:
     for stream, inline in (("stdout", attempt.stdout), ("stderr", attempt.stderr)):
         if log := log_of(store, attempt.folder, stream, inline):
             if sys.stdout.isatty():

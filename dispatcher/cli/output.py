@@ -9,6 +9,8 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from dispatcher.reporting.terminal.grid import grid
+
 # Everything that a terminal would act on, but tabs and line ends.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -48,8 +50,6 @@ def terminal_width() -> int | None:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int) -> str:
     """The first `text_columns` are set to the left, and the numbers after them to the right."""
-    from dispatcher.reporting.terminal.grid import grid
-
     lines = ([printable(text) for text in row] for row in (header, *rows))
     return grid(lines, ("<" * text_columns).ljust(len(header), ">"), width=terminal_width())
 

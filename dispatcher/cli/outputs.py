@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from dispatcher.cli.output import tell
-from dispatcher.cli.parameters import Name, locate
+from dispatcher.cli.parameters import Name
+from dispatcher.reporting.stored.outputs import copy_outputs
+from dispatcher.store.registry import locate
 from dispatcher.wording import counted
 
 
@@ -17,8 +19,6 @@ def outputs(
     ],
 ) -> None:
     """Copy the files that trials kept to DIR/AXIS=VALUE/.../REPETITION/."""
-    from dispatcher.reporting.stored.outputs import copy_outputs
-
     copied = copy_outputs(locate(name).open(), folder)
     tell(f"{folder} has {counted(copied.files, 'file')} of {counted(copied.trials, 'trial')}.")
     if failed := copied.failed_trials:

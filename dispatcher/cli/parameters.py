@@ -3,21 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from dispatcher.config import Target
+from dispatcher.config.findings import Refused
+from dispatcher.config.forms import cloud
 from dispatcher.errors import UsageError
+from dispatcher.store import registry
 from dispatcher.wording import listed
-
-if TYPE_CHECKING:
-    from dispatcher.config import Target
-    from dispatcher.store.registry import RunEntry
+from measurer.shared.cores import parse_cpus
 
 
 def _known_names(incomplete: str) -> list[str]:
-    from dispatcher.store import registry
-
     return [entry.name for entry in registry.entries() if entry.name.startswith(incomplete)]
 
 
@@ -89,31 +88,20 @@ def selection(where: Sequence[str] | None, axes: Mapping[str, Sequence[str]]) ->
     return Selection(chosen)
 
 
-def target_of(local: bool, emulate: bool) -> "Target":
+def target_of(local: bool, emulate: bool) -> Target:
     if local and emulate:
         raise UsageError("--local and --emulate exclude each other")
     return "local" if local else "emulate" if emulate else "file"
 
 
 def cpu_set(text: str) -> frozenset[int]:
-    from measurer.shared.cores import parse_cpus
-
     try:
         return parse_cpus(text)
     except ValueError as error:
         raise UsageError(f"--cpus: {error}") from error
 
 
-def locate(name: str) -> "RunEntry":
-    from dispatcher.store import registry
-
-    return registry.locate(name)
-
-
 def project_id(project: str) -> str:
-    from dispatcher.config.findings import Refused
-    from dispatcher.config.forms import cloud
-
     try:
         return cloud.project(project)
     except Refused as refused:

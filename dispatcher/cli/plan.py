@@ -1,19 +1,26 @@
 """`plan`."""
 
 import shlex
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from dispatcher.cli.launching import load
 from dispatcher.cli.output import dollars, show, show_json, span, tell
 from dispatcher.cli.parameters import File, Json, NewName, Overrides
+from dispatcher.config import Cells, Experiment, LoadedExperiment
+from dispatcher.errors import DispatcherError
+from dispatcher.fleets.backend import Backend
+from dispatcher.fleets.choose import backend_for
+from dispatcher.reporting.wording import label
+from dispatcher.simulation.forecast import forecast
+from dispatcher.statistics.fewest import fewest_trials
+from dispatcher.statistics.sequential.rules import least_repetitions
+from dispatcher.store.inputs import digest_inputs
+from dispatcher.store.manifest import find_manifest
+from dispatcher.store.resuming.continuing import continuation, describe_refusal
 from dispatcher.wording import between, counted
-
-if TYPE_CHECKING:
-    from dispatcher.config import Experiment, LoadedExperiment
-    from dispatcher.fleets.backend import Backend
-
+from measurer.shared.filestore import is_bucket
 
 _MOST_VALUES = 1000
 
@@ -50,8 +57,6 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
 
 def plan(file: File, name: NewName = None, overrides: Overrides = None, json: Json = False) -> None:
     """Check a file and show what it would run. Nothing runs, and no network is used."""
-    from dispatcher.fleets.choose import backend_for
-
     loaded = load(file, name, overrides)
     experiment = loaded.experiment
     found = _preview(experiment, backend := backend_for(experiment))
@@ -62,13 +67,7 @@ def plan(file: File, name: NewName = None, overrides: Overrides = None, json: Js
         show(_describe(found, backend))
 
 
-def _warn_if_refused(loaded: "LoadedExperiment", backend: "Backend") -> None:
-    from dispatcher.errors import DispatcherError
-    from dispatcher.store.inputs import digest_inputs
-    from dispatcher.store.manifest import find_manifest
-    from dispatcher.store.resuming.continuing import continuation, describe_refusal
-    from measurer.shared.filestore import is_bucket
-
+def _warn_if_refused(loaded: LoadedExperiment, backend: Backend) -> None:
     if is_bucket(backend.entry.filestore):
         return
     experiment, store = loaded.experiment, backend.entry.open()
@@ -84,19 +83,13 @@ def _warn_if_refused(loaded: "LoadedExperiment", backend: "Backend") -> None:
         tell(f"warning: `run` will refuse this file. {problem}")
 
 
-def _preview(experiment: "Experiment", backend: "Backend") -> Preview:
-    from dispatcher.config import Cells
-    from dispatcher.statistics.fewest import fewest_trials
-    from dispatcher.statistics.sequential.rules import least_repetitions
-
+def _preview(experiment: Experiment, backend: Backend) -> Preview:
     cells = Cells(experiment)
     values = {axis: cells.values(axis) for axis in cells.axes}
     capacity = backend.capacity(experiment)
     least, most = least_repetitions(experiment, cells), experiment.most_trials
     fewest, expected = fewest_trials(experiment, cells), {}
     for count in {least, most} if experiment.expected_duration or experiment.max_total_time else ():
-        from dispatcher.simulation.forecast import forecast
-
         limited = msgspec.structs.replace(experiment, max_instances=capacity.max_instances)
         found = forecast(limited, capacity.pools, backend.pace, capacity.overhead_per_hour, count)
         expected[count] = _Expected(found.peak_vms, found.finish_s, found.cost_usd)
@@ -127,9 +120,7 @@ def _preview(experiment: "Experiment", backend: "Backend") -> Preview:
     )
 
 
-def _describe(found: Preview, backend: "Backend") -> str:
-    from dispatcher.reporting.wording import label
-
+def _describe(found: Preview, backend: Backend) -> str:
     repetitions = between(found.least_repetitions, found.repetitions, "repetition")
     trials = between(found.least_trials, found.trials, "trial")
     lines = [f"{found.experiment}: {trials} ({counted(found.cells, 'cell')} x {repetitions})"]
@@ -192,7 +183,7 @@ def _describe_settings(settings: dict[str, Any]) -> str:
     return "; ".join(parts)
 
 
-def _sum_up(expected: _Expected, backend: "Backend") -> str:
+def _sum_up(expected: _Expected, backend: Backend) -> str:
     cost = "" if expected.cost_usd is None else f", for about {dollars(expected.cost_usd)}"
     fleet = f" on up to {size}" if (size := backend.describe_size(expected.vms)) else ""
     return f"done in {span(expected.finish_s)}{fleet}{cost}"

@@ -8,6 +8,10 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column
+
 from dispatcher.cli.output import dollars, printable, span, table, tell
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend
@@ -57,10 +61,6 @@ def _plain_lines(backend: Backend) -> Iterator[Callable[[Status], None]]:
 
 @contextlib.contextmanager
 def _live_bar(backend: Backend) -> Iterator[Callable[[Status], None]]:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-    from rich.table import Column
-
     columns = (
         BarColumn(10),
         TimeElapsedColumn(Column(min_width=7)),

@@ -5,7 +5,10 @@ from typing import Annotated
 import typer
 
 from dispatcher.cli.output import tell
-from dispatcher.cli.parameters import Name, locate
+from dispatcher.cli.parameters import Name
+from dispatcher.reporting.wording import place
+from dispatcher.run.replay import become_worker, plan_replay
+from dispatcher.store.registry import locate
 
 
 def replay(
@@ -16,9 +19,6 @@ def replay(
     ] = False,
 ) -> None:
     """Run one trial again here, record nothing, and keep its folder."""
-    from dispatcher.reporting.wording import place
-    from dispatcher.run.replay import become_worker, plan_replay
-
     planned = plan_replay(locate(name), trial, tell, shell=shell)
     axes = f" ({place(planned.task.params.items())})" if planned.task.params else ""
     tell(f"Replaying {planned.task.id}{axes}. Nothing is recorded.")

@@ -6,10 +6,20 @@ from typing import Annotated
 
 import typer
 
+from dispatcher.analysis.result import analyse
 from dispatcher.cli.launching import load
 from dispatcher.cli.output import emit, show, show_json, tell
-from dispatcher.cli.parameters import File, Json, Name, Overrides, locate
+from dispatcher.cli.parameters import File, Json, Name, Overrides
 from dispatcher.errors import UsageError
+from dispatcher.reporting.json_report import analysis_json
+from dispatcher.reporting.markdown import render_markdown
+from dispatcher.reporting.stored import export
+from dispatcher.reporting.stored.loading import load_run_data
+from dispatcher.reporting.stored.rereading import reread
+from dispatcher.run.remeasure import remeasure as remeasure_run
+from dispatcher.run.watch import Watch
+from dispatcher.store.manifest import read_manifest
+from dispatcher.store.registry import locate
 from dispatcher.wording import counted
 
 
@@ -23,8 +33,6 @@ def results(
     form: Annotated[Format, typer.Option("--format", help="How to print.")] = Format.JSONL,
 ) -> None:
     """Print one row for each ended trial."""
-    from dispatcher.reporting.stored import export
-
     store = locate(name).open()
     emit(export.as_csv(store) if form is Format.CSV else export.as_json_lines(store))
 
@@ -50,13 +58,6 @@ def report(
     ] = None,
 ) -> None:
     """Write a self-contained page with verdicts and plots, or Markdown, also in mid-run."""
-    from dispatcher.analysis.result import analyse
-    from dispatcher.reporting.json_report import analysis_json
-    from dispatcher.reporting.stored.loading import load_run_data
-    from dispatcher.reporting.stored.rereading import reread
-    from dispatcher.run.watch import Watch
-    from dispatcher.store.manifest import read_manifest
-
     if json and output:
         raise UsageError("-o and --json exclude each other")
     if output and output.suffix.lower() not in (".html", ".htm", ".md", ""):
@@ -75,8 +76,6 @@ def report(
         return
     target = output or Path(f"{entry.name}.html")
     if target.suffix.lower() == ".md":
-        from dispatcher.reporting.markdown import render_markdown
-
         text = render_markdown(analysis)
     else:
         from dispatcher.reporting.page.render import render_html
@@ -89,8 +88,6 @@ def report(
 
 def remeasure(name: Name, file: File, overrides: Overrides = None) -> None:
     """Apply the file's `measure` to stored snapshots and outputs. No trial runs."""
-    from dispatcher.run.remeasure import remeasure
-
     entry = locate(name)
-    number = remeasure(entry, load(file, entry.name, overrides, "local").experiment)
+    number = remeasure_run(entry, load(file, entry.name, overrides, "local").experiment)
     tell(f"Measured {counted(number, 'trial')} again.")

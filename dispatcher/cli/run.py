@@ -16,6 +16,7 @@ from dispatcher.cli.parameters import (
     cpu_set,
     target_of,
 )
+from dispatcher.run.start import Options
 
 
 def run(
@@ -41,8 +42,6 @@ def run(
     ] = None,
 ) -> None:
     """Run an experiment, or continue it."""
-    from dispatcher.run.start import Options
-
     options = Options(
         emulate=emulate,
         here=here,

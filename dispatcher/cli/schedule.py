@@ -11,6 +11,11 @@ from dispatcher.cli.launching import load
 from dispatcher.cli.output import show, tell
 from dispatcher.cli.parameters import File, Json, NewName, Overrides, project_id
 from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.schedules.projects import forget, known_projects, remember
+from dispatcher.schedules.store import ScheduleStore
+from dispatcher.series import places
+from dispatcher.store import registry
+from dispatcher.store.place import ComputeEngine
 
 if TYPE_CHECKING:
     from dispatcher.schedules.history import ScheduleHistory
@@ -29,9 +34,6 @@ def add_schedule(file: File, name: NewName = None, overrides: Overrides = None) 
     Example: dispatcher schedule add nightly.yaml
     """
     from dispatcher.schedules import jobs
-    from dispatcher.schedules.projects import remember
-    from dispatcher.schedules.store import ScheduleStore
-    from dispatcher.series import places
 
     loaded = load(file, name, overrides)
     experiment, next_at = loaded.experiment, jobs.add_schedule(loaded, tell)
@@ -48,9 +50,6 @@ def list_schedules(project: Project = None, as_json: Json = False) -> None:
     """
     from dispatcher.schedules.history import history_of
     from dispatcher.schedules.jobs import find_schedules
-    from dispatcher.schedules.projects import known_projects
-    from dispatcher.store import registry
-    from dispatcher.store.place import ComputeEngine
 
     projects = [project_id(project)] if project else known_projects()
     schedules = (schedule for each in projects for schedule in find_schedules(each))
@@ -86,7 +85,6 @@ def remove_schedule(
     Example: dispatcher schedule remove nightly
     """
     from dispatcher.schedules import jobs
-    from dispatcher.schedules.projects import forget, known_projects
 
     projects = [project_id(project)] if project else known_projects(name)
     if len(projects) != 1:

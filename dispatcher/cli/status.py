@@ -7,7 +7,11 @@ from typing import Annotated
 import typer
 
 from dispatcher.cli.output import emit, show, show_json
-from dispatcher.cli.parameters import Json, Name, locate
+from dispatcher.cli.parameters import Json, Name
+from dispatcher.cli.progress import describe
+from dispatcher.fleets.choose import backend_in
+from dispatcher.run.watch import Watch
+from dispatcher.store.registry import locate
 
 _CLEAR_SCREEN = b"\x1b[H\x1b[2J"
 
@@ -18,10 +22,6 @@ def status(
     json: Json = False,
 ) -> None:
     """Show the trials, the fleet and the spend of a run."""
-    from dispatcher.cli.progress import describe
-    from dispatcher.fleets.choose import backend_in
-    from dispatcher.run.watch import Watch
-
     run, last = Watch(locate(name)), None
     found = run.status()
     backend = backend_in(run.entry)

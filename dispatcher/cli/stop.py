@@ -7,7 +7,11 @@ import typer
 
 import dispatcher
 from dispatcher.cli.output import tell
-from dispatcher.cli.parameters import Name, cpu_set, locate
+from dispatcher.cli.parameters import Name, cpu_set
+from dispatcher.fleets.choose import backend_in
+from dispatcher.run.stop import stop as stop_run
+from dispatcher.store.registry import locate
+from measurer.shared.cores import format_cpus
 
 _MOST_NAMED = 30
 
@@ -20,9 +24,7 @@ def stop(
     project: Annotated[str | None, typer.Option(metavar="P", help="Its cloud project.")] = None,
 ) -> None:
     """Remove all that a run has running, and keep its results."""
-    from dispatcher.run.stop import stop
-
-    removed = stop(name, file, project)
+    removed = stop_run(name, file, project)
     # The VMs come first, and may be thousands.
     if len(removed) > _MOST_NAMED:
         tell(f"Removed {len(removed) - _MOST_NAMED:,} resources, and these:")
@@ -33,8 +35,6 @@ def stop(
 
 def pause(name: Name) -> None:
     """Freeze every trial, and start none."""
-    from dispatcher.fleets.choose import backend_in
-
     dispatcher.Run(name).pause()
     tell(f"{name} is paused.")
     if warning := backend_in(locate(name)).pause_warning:
@@ -51,8 +51,6 @@ def pin(
     name: Name, cpus: Annotated[str, typer.Option(metavar="2-3", help="The CPUs to move to.")]
 ) -> None:
     """Move a live run, with its running trials, to other CPUs."""
-    from measurer.shared.cores import format_cpus
-
     run = dispatcher.Run(name)
     run.pin(cpu_set(cpus))
     in_force = {cpu for instance in run.status()["instances"] for cpu in instance["cpus"] or ()}

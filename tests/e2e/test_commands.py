@@ -50,7 +50,7 @@ def imported(stderr):
 def test_help_and_a_local_run_load_no_google_client(lab):
     timing = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
     google = {"google", "googleapiclient"}
-    heavy = google | {"redis", "rq", "scipy", "matplotlib", "rich"}
+    heavy = google | {"redis", "rq", "scipy", "matplotlib"}
     assert imported(dispatcher("--help", env=timing).stderr) & heavy == set()
     lab.write(command="true")
     loaded = imported(lab.run(env=timing).stderr)
