@@ -91,7 +91,8 @@ def _remake(execution: Execution, task: BuildTask, plan: BuildPlan, path: str) -
     Only files that name the path are taken from this run, and only if they differ in nothing else.
     So all variants get the same data, even from a step that makes it at random.
     """
-    if len(task.earlier) != task.step or not any(
+    can_repeat = len(task.earlier) == task.step and plan.layouts.keys() == {PRODUCT, WORK}
+    if not can_repeat or not any(
         earlier.params != task.params and step.header and step.header.folder in plan.paths
         for earlier, step in zip(task.earlier, plan.steps, strict=True)
     ):
@@ -139,9 +140,7 @@ def _check_out(execution: Execution, archive: str) -> None:
         return
     try:
         execution.storage.unpack(archive, folder)
-    except (BadArchive, FileNotFoundError) as error:
-        if isinstance(error, FileNotFoundError) and execution.storage.store.exists(archive):
-            raise
+    except BadArchive as error:
         problem = f"{archive} is damaged or missing"
         raise Unfit(f"{problem}; run the experiment again to store it anew") from error
     execution.resources.give_to_trials(folder)

@@ -217,10 +217,6 @@ class Captures:
             execution.storage.unpack(archive, restored)
         except BadArchive as error:
             raise DamagedCheckpoint(str(error)) from error
-        except FileNotFoundError as error:
-            if execution.storage.store.exists(archive):
-                raise
-            raise DamagedCheckpoint(f"{archive} is missing from the filestore") from error
         if not (restored / _PROGRESS).is_file():
             raise DamagedCheckpoint(f"{archive} is damaged: it has no {_PROGRESS}")
         data = (restored / _PROGRESS).read_bytes()

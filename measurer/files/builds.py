@@ -26,7 +26,7 @@ from measurer.files.watching import FileEvents
 from measurer.shared.archives import Archive, BadArchive
 
 _SHARE_OF_DISK = 0.25
-_OPEN_FILES_PER_COPY = 16  # a copy keeps about three open, and trials need most of the rest
+_OPEN_FILES_PER_COPY = 12  # a copy keeps about three open, and trials need most of the rest
 
 
 class DamagedBuild(OSError):

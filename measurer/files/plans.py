@@ -85,8 +85,12 @@ class BuildPlan:
         kept = [
             (step, step.header) for step in self.steps if step.header and step.header.keeps_work
         ]
-        # In format 2 each step has a working folder of its own. Later steps go on in the last one.
-        for step, header in [each for each in kept if each[1].version == 2][:-1]:
+        # In format 2 each step has a working folder of its own. A newer step goes on in the last
+        # one that it saw.
+        old = [(step, header) for step, header in kept if header.version == 2]
+        seen = {name for header in self.headers if header.version > 2 for name in header.over}
+        old.sort(key=lambda each: each[0].archive.name in seen)
+        for step, header in old[:-1]:
             top = self._work_at[header.folder + WORK] = f"{WORK}-{len(self.layouts)}"
             self.layouts[top] = inputs.layout(header.inputs).copy()
             _lay(step, WORK, self.layouts[top])

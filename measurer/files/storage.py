@@ -1,5 +1,6 @@
 """The filestore as attempts use it: a fault that may pass is retried for ten minutes."""
 
+import contextlib
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -8,7 +9,9 @@ from typing import TypeVar
 import tenacity
 
 from measurer.errors import Unfit
-from measurer.shared.archives import Archive, BadArchive, pack, unpack
+from measurer.files.copies import Copy
+from measurer.files.layouts import Layout
+from measurer.shared.archives import Archive, BadArchive, pack
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
 
 _T = TypeVar("_T")
@@ -41,14 +44,10 @@ class Storage:
         archive.unlink()
 
     def unpack(self, path: str, folder: Path) -> None:
-        archive = folder.with_name(f"{folder.name}.tar")
-        try:
-            self._download(path, archive)
-            unpack(archive, folder)
-        except BadArchive as error:
-            raise BadArchive(str(error).replace(archive.name, path, 1)) from error
-        finally:
-            archive.unlink(missing_ok=True)
+        """Make the folder hold just this archive. Nothing is written through a link, or outside."""
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.closing(self.open_archive(path, folder.parent)) as archive:
+            Copy(Layout(archive), None, None, writable=True).restore(str(folder))
 
     def open_archive(self, path: str, scratch: Path) -> Archive:
         """Our copy has no name on disk, so nothing can change or remove it."""

@@ -9,8 +9,6 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
-from measurer.shared.removal import remove
-
 _CHUNK_BYTES = 1024 * 1024
 _END_BYTES = 2 * tarfile.BLOCKSIZE
 _KINDS = (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR)
@@ -166,39 +164,3 @@ def _member_of(info: tarfile.TarInfo) -> Member:
         raise BadArchive(f"{info.name!r} in it is no file, folder or symbolic link")
     mode = 0o755 if info.mode & stat.S_IXUSR else 0o644
     return Member(name, stat.S_IFREG, mode, mtime_ns, info.size, info.offset_data)
-
-
-def unpack(path: Path, folder: Path) -> None:
-    """Lay the archive over `folder`. Nothing is ever written through a link, or outside."""
-    folder.mkdir(parents=True, exist_ok=True)
-    archive = Archive(path)
-    try:
-        made = None
-        for member in archive.members:
-            is_folder = member.kind == stat.S_IFDIR
-            parent = member.name if is_folder else member.name.rpartition("/")[0]
-            if parent != made:
-                _make_folders(str(folder), made := parent)
-            if not is_folder:
-                _extract(archive, member, f"{folder}{member.name}")
-    finally:
-        archive.close()
-
-
-def _make_folders(path: str, name: str) -> None:
-    for part in name.split("/")[1:]:
-        path += f"/{part}"
-        if os.path.islink(path) or not os.path.isdir(path):
-            remove(path)
-            os.mkdir(path)
-
-
-def _extract(archive: Archive, member: Member, path: str) -> None:
-    remove(path)
-    if member.kind == stat.S_IFLNK:
-        os.symlink(member.link, path)
-        return
-    with open(path, "xb") as file:
-        file.writelines(archive.chunks(member))
-    os.chmod(path, member.mode)
-    os.utime(path, ns=(member.mtime_ns, member.mtime_ns))

@@ -132,10 +132,17 @@ def test_a_large_input_that_one_trial_changes_stays_whole_for_the_others(boss, t
 
 @each_user
 def test_a_file_may_be_larger_than_the_workers_address_space(boss, prefix):
-    limited = (*prefix, "prlimit", f"--as={800_000 * 1024}", "env", "TOKEN=not-in-any-file")
-    build = ("truncate -s 900M $BUILD/large",)
+    limited = (
+        *prefix,
+        "prlimit",
+        f"--as={300 * 2**20}",
+        "env",
+        "TOKEN=not-in-any-file",
+        "MALLOC_ARENA_MAX=1",
+    )
+    build = ("truncate -s 300M $BUILD/large",)
     start(boss, limited, build=build, command="stat -c %s $BUILD/large", secrets=("TOKEN",))
-    assert boss.run(trial("a", builds=first_step(boss))).stdout == f"{900 * 2**20}\n"
+    assert boss.run(trial("a", builds=first_step(boss))).stdout == f"{300 * 2**20}\n"
 
 
 def test_a_later_step_goes_on_in_the_working_folder_of_the_earlier_one(boss):
@@ -155,6 +162,18 @@ def test_variants_over_a_step_that_names_its_path_run_at_once_on_the_same_data(b
     start(boss, build=(first, "echo $v > own"), command=script)
     a, b = (text.split() for text in run_at_once(boss, **both_steps(boss, "a", "b")))
     assert (a[:2], b[:2]) == (["a", "none"], ["b", "none"]) and a[3:] == b[3:] != []
+
+
+@needs_compilers
+def test_a_program_with_an_rpath_is_made_again_for_each_variant(boss):
+    library = 'echo "int n(void) { return ${v:-0}; }" | cc -shared -x c - -o libn.so'
+    main = "echo 'int n(void); int main(void) { return n(); }' > main.c"
+    link = "cc main.c -L. -ln -Wl,-rpath,$PWD -o $BUILD/main"
+    script = "$BUILD/main || echo $? $BUILD"
+    start(boss, build=(f"{library}; {main}; {link}", library), command=script)
+    builds = both_steps(boss, "1", "2")
+    one, two = (boss.run(trial(v, builds=builds[v])).stdout.split() for v in "12")
+    assert (one[0], two[0]) == ("1", "2") and one[1] != two[1]
 
 
 def test_variants_get_the_same_random_data_from_a_file_that_also_names_its_path(boss):

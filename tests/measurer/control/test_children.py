@@ -60,7 +60,7 @@ def test_mistakes_with_children_are_explained(boss):
         ("spawn colour=red", 0, "'colour' is not an axis; `matrix` has words"),
         ("spawn words", 0, "AXIS=VALUE"),
         ("spawn", MAX_DEPTH, f"depth of {MAX_DEPTH}"),
-        ("wait stranger", 0, "no child of this trial"),
+        ("wait unknown", 0, "no child of this trial"),
     ]
     for n, (words, depth, message) in enumerate(cases):
         outcome = boss.run(trial(f"t{n}", words=words, depth=depth))

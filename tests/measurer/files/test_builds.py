@@ -1,13 +1,15 @@
 """A worker's builds: shared with other workers, bounded, and safe in a folder open to all."""
 
 import contextlib
+import functools
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from measurer.errors import Unfit
-from measurer.files import build_folders, copies
+from measurer.files import build_archives, build_folders, copies
 from measurer.files.build_archives import pack_step
 from measurer.files.builds import Builds, DamagedBuild
 from measurer.files.inputs import Inputs
@@ -41,6 +43,19 @@ class Machine:
         pack_step(folder, empty, self.folder / name, over=(), inputs=None, keeps_work=False)
         remove(folder)
         return (name,)
+
+    def step(self, name, script, *, version, over=()):
+        folder = build_folders.build_path(name)
+        empty = {top: copies.Copy(Layout(), None, None) for top in ("/build", "/work")}
+        for top in empty:
+            os.makedirs(folder + top)
+        subprocess.run(["sh", "-ec", script], cwd=f"{folder}/work", check=True)
+        with pytest.MonkeyPatch.context() as patch:
+            header = functools.partial(build_archives.Header, version=version)
+            patch.setattr(build_archives, "Header", header)
+            pack_step(folder, empty, self.folder / name, over=over, inputs=None, keeps_work=False)
+        remove(folder)
+        return name
 
     def fetch(self, name):
         self.fetched.append(name)
@@ -152,6 +167,20 @@ def test_an_attempt_looks_at_few_of_many_files(machine, monkeypatch, writes, nam
                 (product / "0").write_text("changed")
             assert not is_disturbed()
     assert len(looked) < 10
+
+
+def test_steps_of_format_2_keep_their_own_working_folders_beside_a_newer_step(machine):
+    script = "echo {0} > n; touch {0}; ln -s {1}/n ../build/{0}"
+    one = machine.step(
+        "one", script.format("one", "$PWD") + "; ln -s ../work ../build/up", version=2
+    )
+    two = machine.step("two", script.format("two", "$PWD"), version=2)
+    new = machine.step("new", "ln -s $PWD ../build/new", version=3, over=(one,))
+    for archives in [(one, two), (one, new, two)]:
+        with using(machine.worker(), archives) as (product, _):
+            texts = [(product / name).read_text() for name in ("one", "up/n", "two")]
+            assert texts == ["one\n", "one\n", "two\n"]
+    assert sorted(os.listdir(product / "new")) == ["n", "one"]
 
 
 @pytest.mark.parametrize("trap", ["link", "open to all"])

@@ -4,7 +4,13 @@ import tarfile
 
 import pytest
 
-from measurer.shared.archives import BadArchive, pack, unpack
+from measurer.files.storage import Storage
+from measurer.shared.archives import BadArchive, pack
+from measurer.shared.filestore import FolderStore
+
+
+def unpack(archive, folder):
+    Storage(FolderStore(archive.parent)).unpack(archive.name, folder)
 
 
 def archive_of(path, *members):
@@ -50,7 +56,7 @@ def test_a_loop_of_links_is_refused(tmp_path):
 def test_what_could_reach_outside_is_refused(tmp_path, member):
     with pytest.raises(BadArchive):
         unpack(archive_of(tmp_path / "a.tar", member), tmp_path / "out")
-    assert sorted(os.listdir(tmp_path)) == ["a.tar", "out"]
+    assert os.listdir(tmp_path) == ["a.tar"]
 
 
 def test_an_absolute_name_is_refused(tmp_path):
