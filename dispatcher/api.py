@@ -16,8 +16,8 @@ from dispatcher.run.detach import detach
 from dispatcher.run.signals import stop_on_signals
 from dispatcher.run.start import Launch, Options
 from dispatcher.run.start import start as start_launch
+from dispatcher.run.status_reader import StatusReader
 from dispatcher.run.stop import stop as stop_run
-from dispatcher.run.watch import Watch
 from dispatcher.store import control, registry
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.manifest import read_manifest
@@ -39,8 +39,8 @@ class Run:
 
     def __init__(self, name: str) -> None:
         self._entry = registry.locate(name)
-        self._watch = Watch(self._entry)
-        self._store, self._backend = self._watch.store, backend_of(self._entry)
+        self._status_reader = StatusReader(self._entry)
+        self._store, self._backend = self._status_reader.store, backend_of(self._entry)
         self._poll_s = self._backend.pace.control_s / 2
 
     @property
@@ -55,7 +55,7 @@ class Run:
 
     def status(self) -> dict[str, Any]:
         """What `dispatcher status --json` prints."""
-        return _plain(self._watch.status())
+        return _plain(self._status_reader.status())
 
     def results(self) -> list[dict[str, Any]]:
         """The rows that `dispatcher results` prints, also in mid-run."""
@@ -67,14 +67,14 @@ class Run:
         from dispatcher.reporting.json_report import analysis_json
         from dispatcher.reporting.stored.loading import load_run_data
 
-        state = self._watch.status().state
+        state = self._status_reader.status().state
         data = load_run_data(read_manifest(self._store), self._store, state)
         return _plain(analysis_json(analyse(data)))
 
     def wait(self, timeout: float | None = None) -> dict[str, Any]:
         """Return the last status, or raise `TimeoutError` after `timeout` seconds."""
         began, folder = time.monotonic(), self._backend.folder
-        while folder.is_locked() or not self._watch.status().has_ended:
+        while folder.is_locked() or not self._status_reader.status().has_ended:
             if timeout is not None and time.monotonic() - began >= timeout:
                 raise TimeoutError(f"{self.name} is still running after {timeout} s")
             time.sleep(self._poll_s)
@@ -95,7 +95,7 @@ class Run:
             raise UsageError("pin needs at least one CPU")
         backend_for(experiment).check(experiment, chosen)
         self._ask("pin", cpus=tuple(sorted(chosen)))
-        for instance in self._watch.status().instances:
+        for instance in self._status_reader.status().instances:
             if instance.cpus and not chosen.issuperset(instance.cpus):
                 self._ask("pin", cpus=instance.cpus)  # or the next worker would try too
                 raise UsageError(
@@ -110,14 +110,14 @@ class Run:
     def _ask(
         self, verb: str, paused: bool | None = None, cpus: tuple[int, ...] | None = None
     ) -> None:
-        status = self._watch.status()
+        status = self._status_reader.status()
         if status.has_ended:
             raise UsageError(f"cannot {verb} {self.name}: it is {status.state}")
         asked = control.request(self._store, paused=paused, cpus=cpus)
         # Workers obey, or are given up as silent, so this ends while the loop lives.
         while not status.has_ended and status.control != asked.token:
             time.sleep(self._poll_s)
-            status = self._watch.status()
+            status = self._status_reader.status()
             latest = control.read_control(self._store)
             if (latest.paused, latest.cpus) != (asked.paused, asked.cpus):
                 raise DispatcherError(f"another command changed {self.name} in the meantime")

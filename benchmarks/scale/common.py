@@ -11,7 +11,7 @@ from typing import cast
 from dispatcher.config import Experiment
 from dispatcher.loop.redis_bus import RedisBus
 from dispatcher.planning.pools import Pool
-from dispatcher.run.redis_server import RedisServer
+from dispatcher.run.serving.redis_server import RedisServer
 from measurer.shared.channels import connect
 from measurer.shared.tasks import TrialTask
 

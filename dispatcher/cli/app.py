@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli import (
+from dispatcher.cli.commands import (
     bisect,
     compare,
     doctor,

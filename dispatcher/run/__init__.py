@@ -1,1 +1,1 @@
-"""One file for each thing that is done to a run, and the private Redis."""
+"""One file for each thing that is done to a run."""

@@ -21,7 +21,7 @@ def complete(
     try:
         with launch.backend.connected() as backend:
             if backend.remote is None:
-                from dispatcher.run.serve import serve
+                from dispatcher.run.serving.serve import serve
 
                 password, profile = launch.redis_password, launch.options.profile
                 status = serve(manifest, backend, password, stop, on_status, profile)

@@ -21,7 +21,7 @@ from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.reporting.stored.loading import publish_report
 from dispatcher.run.end import record_end, recounted, summarised
 from dispatcher.run.partings import dismiss_workers, take_in_partings
-from dispatcher.run.watch import Watch
+from dispatcher.run.status_reader import StatusReader
 from dispatcher.statistics.failures import measure_failed
 from dispatcher.store.input_secrets import check_inputs
 from dispatcher.store.inputs import archive_path, digest_inputs, store_inputs
@@ -51,7 +51,7 @@ class MeasureFailed(DispatcherError):
 
 def remeasure(entry: RunEntry, corrected: Experiment) -> int:
     store, folder = entry.open(), RunFolder(entry.filestore)
-    status = Watch(entry).status(make_sure=True)
+    status = StatusReader(entry).status(make_sure=True)
     if not status.has_ended or not folder.try_lock():
         raise UsageError(f"{entry.name} is running\n  -> wait for it to end, or stop it")
     try:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dispatcher.errors import UsageError
 from dispatcher.fleets.choose import backend_of
-from dispatcher.run.watch import Watch
+from dispatcher.run.status_reader import StatusReader
 from dispatcher.store import registry
 from dispatcher.store.contents import remove_run
 from dispatcher.store.manifest import PATH, find_manifest
@@ -55,7 +55,7 @@ def _at_rest(entry: RunEntry) -> Iterator[None]:
     with contextlib.suppress(Damaged):
         find_manifest(store)  # refuses a newer format, whose files we may not know
     status = read_status(store) if store.exists(PATH) else None
-    is_live = status is not None and not Watch(entry).status(make_sure=True).has_ended
+    is_live = status is not None and not StatusReader(entry).status(make_sure=True).has_ended
     if is_live or not backend.folder.try_lock():
         raise UsageError(f"{entry.name} is running\n  {remedy}")
     try:

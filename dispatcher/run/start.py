@@ -15,7 +15,7 @@ from dispatcher.config.secret_values import from_shell
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.backend import Backend
 from dispatcher.fleets.choose import backend_for
-from dispatcher.run.redis_server import require_server
+from dispatcher.run.serving.redis_server import require_server
 from dispatcher.run.stop import tear_down
 from dispatcher.store import registry
 from dispatcher.store.inputs import digest_inputs

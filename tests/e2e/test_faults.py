@@ -10,7 +10,7 @@ import redis
 import rq
 from rq.serializers import JSONSerializer
 
-from dispatcher.run.redis_server import RedisServer, require_server
+from dispatcher.run.serving.redis_server import RedisServer, require_server
 from measurer.shared.channels import Channels
 from tests.support.cli import dispatcher
 from tests.support.lab import HOLD, MARK, ONE_CPU, is_gone

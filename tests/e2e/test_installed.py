@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from dispatcher.run.redis_server import require_server
+from dispatcher.run.serving.redis_server import require_server
 from tests.support import cli
 from tests.support.cloud_lab import CLOUD
 from tests.support.lab import HOLD, MARK, ONE_CPU, is_gone
@@ -96,7 +96,9 @@ def test_the_stand_in_dies_with_its_dispatcher_and_the_run_resumes(without_redis
     run = lab.start(*ONE_CPU)
     lab.wait_for_starts(1)
     children = psutil.Process(run.pid).children()
-    (server,) = (child for child in children if "dispatcher.run.redis_stand_in" in child.cmdline())
+    (server,) = (
+        child for child in children if "dispatcher.run.serving.redis_stand_in" in child.cmdline()
+    )
     run.kill()
     run.wait()
     wait_until(lambda: is_gone(server.pid))

@@ -14,8 +14,8 @@ from redis import Redis
 
 from dispatcher.errors import DispatcherError
 from dispatcher.loop.redis_bus import RedisBus
-from dispatcher.run import redis_server
-from dispatcher.run.redis_server import RedisServer
+from dispatcher.run.serving import redis_server
+from dispatcher.run.serving.redis_server import RedisServer
 from measurer.shared.channels import Channels
 from measurer.shared.messages import Heartbeat
 from measurer.shared.results import Host

@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
 from dispatcher.config import Experiment
-from dispatcher.run.serve_on_vm import _at_new_commits
+from dispatcher.run.serving.serve_on_vm import _at_new_commits
 from dispatcher.series.store import Series
 from dispatcher.series.summary import Summary
 from dispatcher.store.manifest import Manifest

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from dispatcher.cli.app import app
 from dispatcher.fleets.choose import backend_for
 from dispatcher.fleets.gce.workers import fleet, group
-from dispatcher.run.serve import serve
+from dispatcher.run.serving.serve import serve
 from tests.fleets.gce import world
 from tests.support.cli import COMMAND
 from tests.support.emulator import emulator  # noqa: F401

@@ -20,7 +20,7 @@ import pytest
 
 from dispatcher.fleets.choose import backend_for
 from dispatcher.fleets.gce.machines.boot import WORKER_CAPABILITIES
-from dispatcher.run.serve import serve
+from dispatcher.run.serving.serve import serve
 from tests.fleets.gce.world import experiment_file, files_of, prepared, workers
 from tests.support.cli import dispatcher, results
 from tests.support.waiting import wait_until

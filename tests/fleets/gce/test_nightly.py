@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dispatcher.errors import UsageError
-from dispatcher.run import serve_on_vm
+from dispatcher.run.serving import serve_on_vm
 from dispatcher.store import registry
 from gcp.compute import Compute
 from tests.fleets.gce.test_schedules import VM, hourly_cron, outcomes, to_next_time

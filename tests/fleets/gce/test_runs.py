@@ -14,7 +14,7 @@ from dispatcher.fleets.gce import dispatcher_vm
 from dispatcher.fleets.gce.cleanup.inventory import secret_name
 from dispatcher.fleets.gce.ownership import Owner
 from dispatcher.run.follow import follow
-from dispatcher.run.serve import serve
+from dispatcher.run.serving.serve import serve
 from gcp import secrets
 from gcp.compute import Collection, Compute, Ref
 from tests.fleets.gce.world import (

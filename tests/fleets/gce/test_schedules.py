@@ -7,8 +7,8 @@ from dispatcher.errors import ConfigError, UsageError
 from dispatcher.fleets.gce.cleanup.garbage import find_remains
 from dispatcher.fleets.gce.cleanup.removal import remove_experiment
 from dispatcher.fleets.gce.ownership import Owner
-from dispatcher.run import serve_on_vm
 from dispatcher.run.end import record_failure
+from dispatcher.run.serving import serve_on_vm
 from dispatcher.schedules.store import ScheduleStore
 from dispatcher.store import registry
 from gcp.compute import Collection, Compute, Ref

@@ -15,8 +15,8 @@ from dispatcher.fleets.gce.workers import changes
 from dispatcher.loop import publisher
 from dispatcher.loop.loop import Loop
 from dispatcher.loop.vms import deletions, shortages
-from dispatcher.run import serve
 from dispatcher.run.follow import follow
+from dispatcher.run.serving import serve
 from dispatcher.store.status import write_status
 from measurer.shared.recipe import RedisAddress
 from tests.fleets.gce.world import ZONE_A, ZONE_B, calls, files_of, prepared, status_of, workers

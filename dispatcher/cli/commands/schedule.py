@@ -102,14 +102,14 @@ def remove_schedule(
 
 def serve_run(filestore: str) -> None:
     """What a dispatcher's VM runs."""
-    from dispatcher.run import serve_on_vm
+    from dispatcher.run.serving import serve_on_vm
 
     serve_on_vm.serve_run(filestore)
 
 
 def serve_schedule(schedule: str) -> None:
     """What a dispatcher's VM runs when a schedule made it."""
-    from dispatcher.run import serve_on_vm
+    from dispatcher.run.serving import serve_on_vm
 
     serve_on_vm.serve_schedule(schedule)
 

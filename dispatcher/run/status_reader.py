@@ -18,7 +18,7 @@ _DEAD = (
 )
 
 
-class Watch:
+class StatusReader:
     def __init__(self, entry: RunEntry) -> None:
         self.entry, self.store, self._liveness = entry, entry.open(), Liveness()
 

@@ -18,7 +18,6 @@ from dispatcher.loop.loop import Ending, Loop
 from dispatcher.loop.ports import BusUnreachable, SystemClock
 from dispatcher.loop.redis_bus import RedisBus
 from dispatcher.loop.tasks.work import Work
-from dispatcher.run.deleted_store import StoreDeleted, check_not_deleted, clear_late_writes
 from dispatcher.run.end import (
     INTERRUPTED,
     announced,
@@ -27,7 +26,8 @@ from dispatcher.run.end import (
     record_failure,
     summarised,
 )
-from dispatcher.run.redis_server import RedisServer
+from dispatcher.run.serving.deleted_store import StoreDeleted, check_not_deleted, clear_late_writes
+from dispatcher.run.serving.redis_server import RedisServer
 from dispatcher.store.ledger.writer import Superseded
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.pruning import prune

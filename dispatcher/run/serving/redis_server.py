@@ -71,7 +71,7 @@ class RedisServer:
         self._password = password
         if isinstance(listen, Path) and not password and not find_server():
             self._name = "the stand-in for Redis"
-            stand_in = "dispatcher.run.redis_stand_in"
+            stand_in = "dispatcher.run.serving.redis_stand_in"
             self._command = [sys.executable, "-P", "-m", stand_in, str(listen)]
         else:
             self._name = require_server()

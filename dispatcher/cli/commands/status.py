@@ -10,7 +10,7 @@ from dispatcher.cli.output import emit, show, show_json
 from dispatcher.cli.parameters import Json, Name
 from dispatcher.cli.progress import describe
 from dispatcher.fleets.choose import backend_in
-from dispatcher.run.watch import Watch
+from dispatcher.run.status_reader import StatusReader
 from dispatcher.store.registry import locate
 
 _CLEAR_SCREEN = b"\x1b[H\x1b[2J"
@@ -22,7 +22,7 @@ def status(
     json: Json = False,
 ) -> None:
     """Show the trials, the fleet and the spend of a run."""
-    run, last = Watch(locate(name)), None
+    run, last = StatusReader(locate(name)), None
     found = run.status()
     backend = backend_in(run.entry)
     while True:

@@ -17,7 +17,7 @@ from dispatcher.reporting.stored import export
 from dispatcher.reporting.stored.loading import load_run_data
 from dispatcher.reporting.stored.rereading import reread
 from dispatcher.run.remeasure import remeasure as remeasure_run
-from dispatcher.run.watch import Watch
+from dispatcher.run.status_reader import StatusReader
 from dispatcher.store.manifest import read_manifest
 from dispatcher.store.registry import locate
 from dispatcher.wording import counted
@@ -64,7 +64,7 @@ def report(
         raise UsageError(f"-o {output}: a report is FILE.html (a page) or FILE.md (Markdown)")
     entry = locate(name)
     store = entry.open()
-    data = load_run_data(read_manifest(store), store, Watch(entry).status().state)
+    data = load_run_data(read_manifest(store), store, StatusReader(entry).status().state)
     analysis = analyse(reread(data, baseline, compare))
     if figures:
         from dispatcher.reporting.charts.files import write_figures

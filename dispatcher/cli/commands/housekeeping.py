@@ -11,7 +11,7 @@ from dispatcher.cli.output import show, show_json, table, tell
 from dispatcher.cli.parameters import Json, Names
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.run.remove import check_removable, remove
-from dispatcher.run.watch import Watch
+from dispatcher.run.status_reader import StatusReader
 from dispatcher.series.places import recall
 from dispatcher.store import registry
 from dispatcher.store.contents import size_bytes
@@ -49,7 +49,7 @@ def _describe(entry: RunEntry, *, has_name: bool) -> dict[str, Any]:
     try:
         entry.check_cloud()
         size = size_bytes(entry.filestore)
-        status = Watch(entry).status()
+        status = StatusReader(entry).status()
     except (DispatcherError, OSError) as error:
         tell(f"warning: {entry.name}: {error}")
     return {

@@ -14,7 +14,7 @@ from dispatcher.fleets.gce.ownership import Owner
 from dispatcher.fleets.gce.preflight import NameTaken
 from dispatcher.fleets.gce.remedies import explained
 from dispatcher.run.end import describe_failure, record_failure
-from dispatcher.run.serve import serve
+from dispatcher.run.serving.serve import serve
 from dispatcher.schedules.nights import at_new_commits, dated_copy
 from dispatcher.schedules.store import ScheduleStore, copy_file, run_name
 from dispatcher.series.store import Series
