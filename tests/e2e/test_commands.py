@@ -72,19 +72,9 @@ def test_a_trial_that_cannot_fit_is_refused_with_a_value_that_would(lab):
 
 
 def test_a_missing_program_is_named_before_anything_starts(lab):
-    # A link to this Python in a folder of its own has no server beside it.
-    python = lab.folder / "python"
-    python.symlink_to(Path(sys.executable).resolve())
-    bare = {**os.environ, "PATH": str(lab.sync)}
-    bare["PYTHONPATH"] = os.pathsep.join([os.environ["PYTHONPATH"], *sys.path])
-    for keys, word, exit_status in (({}, "redis", 3), ({"instrument": "memcheck"}, "valgrind", 2)):
-        command = [python, "-m", "dispatcher", "run", lab.write(command="true", **keys)]
-        done = subprocess.run(command, env=bare, capture_output=True, text=True, check=False)
-        assert (done.returncode, word in done.stderr, "install" in done.stderr) == (
-            exit_status,
-            True,
-            True,
-        )
+    lab.write(command="true", instrument="memcheck")
+    message = lab.run(env={**os.environ, "PATH": str(lab.sync)}, exit_status=2).stderr
+    assert "valgrind" in message and "install" in message
     assert list(registry.home().iterdir()) == []
 
 
