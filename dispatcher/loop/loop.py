@@ -37,7 +37,7 @@ from dispatcher.store.status import (
     tearing_down,
     write_status,
 )
-from dispatcher.store.worker_files import check_refusals, parting_heartbeats
+from dispatcher.store.worker_files import check_refusals, final_heartbeats
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
 from measurer.shared.messages import LossCause
 
@@ -46,7 +46,7 @@ REDIS_PATIENCE_S = 300.0
 CLAIM_PATIENCE_S = 20.0
 CLOSING_PATIENCE_S = 120.0
 # Each takes two calls of the filestore, and a whole fleet may be preempted at once.
-PARTINGS_PER_PLAN = 4
+FINAL_HEARTBEATS_PER_PLAN = 4
 
 
 class Ending(msgspec.Struct, frozen=True):
@@ -97,7 +97,7 @@ class Loop:
         self._heartbeats_per_s = 0.0
         self._opened_at = self._ticked_at = self._redis_heard_at = now
         self._planned_at = self._controlled_at = -math.inf
-        self._has_adopted = self._has_read_partings = False
+        self._has_adopted = self._has_read_final_heartbeats = False
 
     def tick(self, wait_s: float = 0.0) -> Ending | None:
         try:
@@ -134,7 +134,7 @@ class Loop:
         with contextlib.suppress(BusUnreachable):
             self._heartbeats.hear(self._bus.receive(0.0), now)
         with contextlib.suppress(OSError):
-            self._read_partings(now)
+            self._read_final_heartbeats(now)
         self._vms.note_teardown(now)
         self._publisher.sample(now, closing=True)
         try:
@@ -159,7 +159,7 @@ class Loop:
             return Ending("stopped", STOPPED_ON_REQUEST)
         if is_plan_due:
             self._planned_at = began
-            self._look_for_partings(now)
+            self._look_for_final_heartbeats(now)
             self._vms.review(listing, began, now)
         if self._work.is_complete:
             return Ending("finished")
@@ -220,7 +220,7 @@ class Loop:
 
     def _is_adoption_over(self, now: float) -> bool:
         """Workers of an earlier dispatcher get a moment to say what they hold and have done."""
-        if not self._has_adopted and self._vms.has_listing and self._has_read_partings:
+        if not self._has_adopted and self._vms.has_listing and self._has_read_final_heartbeats:
             self._has_adopted = now - self._opened_at > 5 * self._pace.heartbeat_s or all(
                 vm.link.is_in_step if vm.link and vm.is_supply else vm.state is not VmState.ADOPTED
                 for vm in self._vms.by_name.values()
@@ -234,21 +234,21 @@ class Loop:
                 self._control = read_control(self._store)
                 self._controlled_at = now
 
-    def _look_for_partings(self, now: float) -> None:
+    def _look_for_final_heartbeats(self, now: float) -> None:
         """Only a worker that is coming or going writes one."""
         with contextlib.suppress(FilestoreUnavailable):
-            if not self._has_read_partings:
-                self._read_partings(now)
+            if not self._has_read_final_heartbeats:
+                self._read_final_heartbeats(now)
             elif not all(vm.link and vm.is_supply for vm in self._vms.by_name.values()):
-                self._read_partings(now, PARTINGS_PER_PLAN)
+                self._read_final_heartbeats(now, FINAL_HEARTBEATS_PER_PLAN)
                 for refusal in check_refusals(self._store):
                     self._vms.note_cut_off(refusal.instance, refusal.reason, now)
 
-    def _read_partings(self, now: float, most: int | None = None) -> None:
-        for path, heartbeat in itertools.islice(parting_heartbeats(self._store), most):
-            self._heartbeats.hear_parting(heartbeat, now)
+    def _read_final_heartbeats(self, now: float, most: int | None = None) -> None:
+        for path, heartbeat in itertools.islice(final_heartbeats(self._store), most):
+            self._heartbeats.hear_final_heartbeat(heartbeat, now)
             self._committer.delete_when_committed(path)
-        self._has_read_partings = True
+        self._has_read_final_heartbeats = True
 
     def _note_committed(self) -> None:
         self._heartbeats.acknowledge()

@@ -20,7 +20,7 @@ from dispatcher.loop.tasks.builds import Builds
 from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.reporting.stored.loading import publish_report
 from dispatcher.run.end import record_end, recounted, summarised
-from dispatcher.run.partings import dismiss_workers, take_in_partings
+from dispatcher.run.final_heartbeats import count_final_heartbeats, dismiss_workers
 from dispatcher.run.status_reader import StatusReader
 from dispatcher.statistics.failures import measure_failed
 from dispatcher.store.input_secrets import check_inputs
@@ -60,7 +60,7 @@ def remeasure(entry: RunEntry, corrected: Experiment) -> int:
         _check(stored, corrected, digests)
         from_shell(corrected)
         check_inputs(corrected)
-        if take_in_partings(store):
+        if count_final_heartbeats(store):
             record_end(store, recounted(store, status))
         ledger = Ledger(store, secrets.token_hex(8))
         ledger.replay()

@@ -9,7 +9,7 @@ from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend, Removal, tell_of_wait
 from dispatcher.fleets.choose import backend_of
 from dispatcher.run.end import record_end, record_stop, recounted
-from dispatcher.run.partings import take_in_partings
+from dispatcher.run.final_heartbeats import count_final_heartbeats
 from dispatcher.store import control, registry
 from dispatcher.store.manifest import read_manifest
 from dispatcher.store.status import read_status
@@ -52,7 +52,7 @@ def tear_down(backend: Backend) -> Removal:
 
 def _keep_last_results(store: Filestore) -> None:
     """A dead dispatcher's workers left them on their way out."""
-    if take_in_partings(store) and (last := read_status(store)) and last.has_ended:
+    if count_final_heartbeats(store) and (last := read_status(store)) and last.has_ended:
         record_end(store, recounted(store, last))
 
 

@@ -14,7 +14,7 @@ from dispatcher.simulation.clock import VirtualClock
 from dispatcher.simulation.scenario import Scenario
 from dispatcher.simulation.store import MemoryStore
 from measurer.shared.messages import Abandoned, Ended, Event, LossCause, Orders
-from measurer.shared.recipe import PARTING_FOLDER
+from measurer.shared.recipe import FINAL_HEARTBEATS_FOLDER
 from measurer.shared.results import Host
 from measurer.shared.tasks import Task
 from measurer.shared.worker_state import SLOW_TASK_S, WorkerState
@@ -96,9 +96,9 @@ class ModelWorker:
             for event in self.state.abandon_all(now):
                 self._note(event)
             self._send_news()
-            if parting := self.state.parting_heartbeat(now, self._pool.slots):
-                path = f"{PARTING_FOLDER}/{self.name}.json"
-                self._world.store.write(path, msgspec.json.encode(parting))
+            if final_heartbeat := self.state.final_heartbeat(now, self._pool.slots):
+                path = f"{FINAL_HEARTBEATS_FOLDER}/{self.name}.json"
+                self._world.store.write(path, msgspec.json.encode(final_heartbeat))
             self.kill()
 
     def kill(self) -> None:

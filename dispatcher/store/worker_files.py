@@ -11,19 +11,19 @@ from dispatcher.store.ledger.old_causes import outcome_with_cause
 from measurer.shared.filestore import Filestore
 from measurer.shared.messages import Ended, Event, Heartbeat
 from measurer.shared.recipe import (
-    BRIEFING_PATH,
     CUT_OFF_SUFFIX,
-    PARTING_FOLDER,
+    FINAL_HEARTBEATS_FOLDER,
     PROTOCOL,
     REFUSALS_FOLDER,
+    WORKER_SETUP_PATH,
     Refusal,
 )
 from measurer.shared.versions import version_of
 
 
-def parting_heartbeats(store: Filestore) -> Iterator[tuple[str, Heartbeat]]:
+def final_heartbeats(store: Filestore) -> Iterator[tuple[str, Heartbeat]]:
     """The last heartbeats of workers that exited with results which no dispatcher had confirmed."""
-    for path in list(store.list(PARTING_FOLDER)):
+    for path in list(store.list(FINAL_HEARTBEATS_FOLDER)):
         # One from a newer release is left where it is, and its trials run again.
         with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
             heartbeat = msgspec.json.decode(store.read(path), type=Heartbeat)
@@ -41,7 +41,7 @@ def _with_cause(event: Event) -> Event:
 def may_have_old_workers(store: Filestore) -> bool:
     """Say whether the last workers of this run were set up for an earlier protocol."""
     with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
-        return version_of(store.read(BRIEFING_PATH), "protocol") < PROTOCOL
+        return version_of(store.read(WORKER_SETUP_PATH), "protocol") < PROTOCOL
     return False
 
 

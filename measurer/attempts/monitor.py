@@ -204,9 +204,9 @@ class StateMonitor:
             self.state.abandon_all(time.monotonic())
             self._changed.notify_all()
 
-    def parting_heartbeat(self) -> Heartbeat | None:
+    def final_heartbeat(self) -> Heartbeat | None:
         with self.lock:
-            return self.state.parting_heartbeat(time.monotonic(), self.cores.slots)
+            return self.state.final_heartbeat(time.monotonic(), self.cores.slots)
 
     def _wake(self) -> None:
         for attempt in self.state.attempts.values():

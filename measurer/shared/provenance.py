@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import msgspec
 
 from measurer.shared.masking import Masker
-from measurer.shared.recipe import Briefing
+from measurer.shared.recipe import WorkerSetup
 from measurer.shared.results import Host
 from measurer.shared.tasks import digest_of
 
@@ -32,17 +32,19 @@ _IGNORED = (
 )
 
 
-def with_provenance(host: Host, briefing: Briefing, environment: Mapping[str, str]) -> Host:
+def with_provenance(host: Host, worker_setup: WorkerSetup, environment: Mapping[str, str]) -> Host:
     """True for a worker's whole life, since it leaves when the recipe changes."""
-    if not (salt := briefing.salt):
+    if not (salt := worker_setup.salt):
         return host
-    recipe = briefing.recipe
+    recipe = worker_setup.recipe
     if recipe.secrets:
         environment = _without(recipe.secrets, environment)
     return msgspec.structs.replace(
         host,
         inputs_digest=recipe.inputs and digest_of([salt, recipe.inputs]),
-        image_digest=briefing.arm_image_digests.get(host.machine_type or "", briefing.image_digest),
+        image_digest=worker_setup.arm_image_digests.get(
+            host.machine_type or "", worker_setup.image_digest
+        ),
         env_digest=digest_of([salt, _that_matter(environment) | recipe.env]),
     )
 

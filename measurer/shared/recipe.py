@@ -7,14 +7,14 @@ from msgspec.structs import replace
 
 from measurer.shared.tasks import TaskSettings
 
-# Raised whenever a briefing, task, heartbeat or order changes in a way that the other side would
-# misread. Both sides refuse any other number.
+# Raised whenever `WorkerSetup`, a task, a heartbeat or an order changes in a way that the other
+# side would misread. Both sides refuse any other number.
 PROTOCOL = 3
 
-BRIEFING_PATH = "briefing.json"
+WORKER_SETUP_PATH = "briefing.json"
 REFUSALS_FOLDER = "refusals"
 CUT_OFF_SUFFIX = ".no-redis.json"  # of a refusal whose worker keeps trying
-PARTING_FOLDER = "parting"
+FINAL_HEARTBEATS_FOLDER = "parting"
 
 # Text runs in bash; a sequence runs with no shell.
 Command = str | tuple[str, ...]
@@ -80,7 +80,7 @@ class RedisAddress(Struct, frozen=True, kw_only=True):
     password_secret: str | None = None  # projects/P/secrets/S/versions/V
 
 
-class Briefing(Struct, frozen=True, kw_only=True):
+class WorkerSetup(Struct, frozen=True, kw_only=True):
     """A worker reads this again whenever it loses Redis, so a dispatcher may come back anywhere."""
 
     protocol: int = PROTOCOL

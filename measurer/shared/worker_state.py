@@ -330,7 +330,7 @@ class WorkerState(Generic[A]):
             self.end(event, now)
         return events
 
-    def parting_heartbeat(self, now: float, slots: int) -> Heartbeat | None:
+    def final_heartbeat(self, now: float, slots: int) -> Heartbeat | None:
         """What to leave in the filestore. None if the ledger has every event."""
         self._sent = 0
         heartbeat = self.heartbeat(now, slots)

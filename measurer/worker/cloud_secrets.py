@@ -11,7 +11,7 @@ def fetch_secrets(version: str) -> dict[str, str]:
     try:
         return dict(json.loads(read_secret(version)))
     except CloudError as error:
-        # A version that is gone belongs to an outdated briefing, and a refusal would end the run.
+        # A version that is gone belongs to an outdated setup, and a refusal would end the run.
         if error.kind is not Kind.DENIED:
             raise
         raise Unfit(

@@ -70,7 +70,7 @@ class Intake:
         monitor = self._monitor
         if monitor.cores.widest == monitor.cores.per_trial or not (task := jobs.first_task(job)):
             return lease
-        count = monitor.cores_for(task, self._link.briefing.recipe)
+        count = monitor.cores_for(task, self._link.worker_setup.recipe)
         return lease if count == len(lease.cores) else monitor.trade(lease, count, job.id)
 
     def _perform(self, job: Job, lease: Lease) -> None:
@@ -97,7 +97,7 @@ class Intake:
 
     def _run_tasks(self, slot: Slot, job: str, tasks: Sequence[Task]) -> None:
         monitor = self._monitor
-        for planned in slot.plan(self._link.briefing.recipe, tasks, job):
+        for planned in slot.plan(self._link.worker_setup.recipe, tasks, job):
             attempt = planned.attempt
             if not slot.make_room_for(attempt):
                 return

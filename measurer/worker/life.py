@@ -1,4 +1,4 @@
-"""A worker's life: from its briefing to its parting heartbeat."""
+"""A worker's life: from its setup to its final heartbeat."""
 
 import contextlib
 import functools
@@ -25,25 +25,25 @@ from measurer.shared.messages import TOLD_TO_STOP, Lane
 from measurer.shared.provenance import with_provenance
 from measurer.shared.recipe import (
     CUT_OFF_SUFFIX,
-    PARTING_FOLDER,
+    FINAL_HEARTBEATS_FOLDER,
     PROTOCOL,
     REFUSALS_FOLDER,
-    Briefing,
     Refusal,
+    WorkerSetup,
 )
 from measurer.shared.results import Host
 from measurer.shared.scratch import hold
 from measurer.shared.worker_state import Loss
-from measurer.worker.briefings import read_briefing
 from measurer.worker.core_holders import find_holders
 from measurer.worker.intake import Intake
 from measurer.worker.readiness import check_readiness
 from measurer.worker.redis_link import RedisLink
+from measurer.worker.worker_setup import read_worker_setup
 
 _TICK_S = 0.25
 # Experiments that take turns wait this long for each other's short jobs.
 _QUIET_WAIT_S = 2.0
-_BRIEFING_PATIENCE_S = 600.0
+_WORKER_SETUP_PATIENCE_S = 600.0
 # A Spot VM is off 30 s after it is told to shut down. Its notice may come this long before that.
 _LONGEST_NOTICE_S = 120.0
 _LEAVE_WITHIN_S = 22.0
@@ -67,8 +67,8 @@ def run_worker(settings: WorkerOptions, signalled: Callable[[], bool]) -> int:
     """Serve one experiment, and return the exit status. Threads may be left running."""
     store = open_filestore(settings.filestore)
     try:
-        briefing = _await_briefing(store, signalled)
-        return Worker(settings, store, briefing, signalled).run() if briefing else 0
+        worker_setup = _await_worker_setup(store, signalled)
+        return Worker(settings, store, worker_setup, signalled).run() if worker_setup else 0
     except Unfit as error:
         print(f"measure-worker: {error}", file=sys.stderr)
         name = settings.host.name
@@ -77,12 +77,12 @@ def run_worker(settings: WorkerOptions, signalled: Callable[[], bool]) -> int:
         return 2
 
 
-def _await_briefing(store: Filestore, signalled: Callable[[], bool]) -> Briefing | None:
+def _await_worker_setup(store: Filestore, signalled: Callable[[], bool]) -> WorkerSetup | None:
     began = time.monotonic()
     while not signalled():
-        if briefing := read_briefing(store):
-            return briefing
-        if (waited_s := time.monotonic() - began) > _BRIEFING_PATIENCE_S:
+        if worker_setup := read_worker_setup(store):
+            return worker_setup
+        if (waited_s := time.monotonic() - began) > _WORKER_SETUP_PATIENCE_S:
             print(f"measure-worker: no dispatcher has used {store.url}", file=sys.stderr)
             break
         time.sleep(next_look_s(waited_s))
@@ -101,17 +101,17 @@ class Worker:
         self,
         settings: WorkerOptions,
         store: Filestore,
-        briefing: Briefing,
+        worker_setup: WorkerSetup,
         signalled: Callable[[], bool],
     ) -> None:
         self._settings = settings
         self._store = store
         self._signalled = signalled
         self._crashed = self._is_asking = False
-        narrowest, widest = briefing.recipe.cores_on(settings.host.machine_type)
+        narrowest, widest = worker_setup.recipe.cores_on(settings.host.machine_type)
         try:
             self._monitor = StateMonitor(
-                with_provenance(settings.host, briefing, os.environ),
+                with_provenance(settings.host, worker_setup, os.environ),
                 cores_each=narrowest,
                 widest=widest,
                 cpus=settings.cpus,
@@ -120,7 +120,7 @@ class Worker:
             self._resources = Resources(store, settings.work_dir, settings.trial_user)
         except OSError as error:
             raise Unfit(f"cannot make its folders: {error}") from error
-        self._link = RedisLink(self._monitor, store, briefing, settings.lane)
+        self._link = RedisLink(self._monitor, store, worker_setup, settings.lane)
         self._control_socket = lock_folder() / f"worker-{os.urandom(8).hex()}.sock"
 
     def run(self) -> int:
@@ -147,7 +147,7 @@ class Worker:
         return int(self._crashed)
 
     def _open_sockets(self) -> None:
-        monitor, experiment = self._monitor, self._link.briefing.recipe.experiment
+        monitor, experiment = self._monitor, self._link.worker_setup.recipe.experiment
         operators = functools.partial(server.answer_operator, monitor, experiment, self._store.url)
         self._listen(self._control_socket, operators)
         self._listen(self._resources.socket, functools.partial(server.answer_trial, self._monitor))
@@ -172,11 +172,11 @@ class Worker:
         self._in_background(functools.partial(server.serve, listener, answer))
 
     def _start_work(self) -> None:
-        if version := self._link.briefing.secrets_version:
+        if version := self._link.worker_setup.secrets_version:
             from measurer.worker.cloud_secrets import fetch_secrets
 
             self._resources.secrets = fetch_secrets(version)
-        check_readiness(self._link.briefing.recipe, self._monitor, self._resources)
+        check_readiness(self._link.worker_setup.recipe, self._monitor, self._resources)
         self._in_background(lambda: self._link.keep_in_touch(self._report_cut_off))
         Intake(self._monitor, self._link, self._resources, self._in_background).serve()
 
@@ -204,7 +204,7 @@ class Worker:
         if self._signalled():
             self._heed_signal()
             return
-        self._monitor.tick(self._link.briefing.orphan_s)
+        self._monitor.tick(self._link.worker_setup.orphan_s)
         self._resources.keepers.reap_foreign()
         self._check_folders()
         if self._monitor.cores.kept_out_s() > _QUIET_WAIT_S and not self._is_asking:
@@ -222,16 +222,21 @@ class Worker:
 
     def _publish_and_rest(self) -> None:
         monitor, link = self._monitor, self._link
-        if monitor.has_news() or time.monotonic() - link.published_at >= link.briefing.heartbeat_s:
+        if (
+            monitor.has_news()
+            or time.monotonic() - link.published_at >= link.worker_setup.heartbeat_s
+        ):
             link.publish()
-        next_heartbeat_s = link.published_at + link.briefing.heartbeat_s - time.monotonic()
+        next_heartbeat_s = link.published_at + link.worker_setup.heartbeat_s - time.monotonic()
         monitor.news.wait(min(next_heartbeat_s, 0.01 if monitor.state.leaving else _TICK_S))
 
     def _wind_down(self) -> None:
         state = self._monitor.state
-        patience_s = _LEAVE_WITHIN_S if self._link.briefing.recipe.checkpoint else GRACE_S + 2
+        patience_s = _LEAVE_WITHIN_S if self._link.worker_setup.recipe.checkpoint else GRACE_S + 2
         deadline = time.monotonic() + patience_s
-        if self._link.briefing.recipe.checkpoint and state.leaving == Loss("preempted", _NOTICE):
+        if self._link.worker_setup.recipe.checkpoint and state.leaving == Loss(
+            "preempted", _NOTICE
+        ):
             deadline += _LONGEST_NOTICE_S
         while (state.attempts or state.taking) and time.monotonic() < deadline:
             if self._signalled():
@@ -245,13 +250,17 @@ class Worker:
         closing = threading.Thread(target=self._link.close, daemon=True)
         closing.start()
         closing.join(_LAST_HEARTBEAT_WITHIN_S)
-        if (parting := self._monitor.parting_heartbeat()) and self._is_same_experiment():
-            _leave_note(self._store, f"{PARTING_FOLDER}/{parting.worker}.json", parting)
+        if (final_heartbeat := self._monitor.final_heartbeat()) and self._is_same_experiment():
+            _leave_note(
+                self._store,
+                f"{FINAL_HEARTBEATS_FOLDER}/{final_heartbeat.worker}.json",
+                final_heartbeat,
+            )
 
     def _is_same_experiment(self) -> bool:
         with contextlib.suppress(Unfit):
-            if briefing := read_briefing(self._store):
-                return briefing.uid == self._link.briefing.uid
+            if worker_setup := read_worker_setup(self._store):
+                return worker_setup.uid == self._link.worker_setup.uid
         return True
 
     def _in_background(self, work: Callable[[], None]) -> None:

@@ -18,8 +18,8 @@ from measurer.processes.polling import next_look_s
 from measurer.shared.channels import Channels, connect
 from measurer.shared.filestore import Filestore
 from measurer.shared.messages import Lane, Orders
-from measurer.shared.recipe import Briefing, RedisAddress
-from measurer.worker.briefings import check_protocol, read_briefing
+from measurer.shared.recipe import RedisAddress, WorkerSetup
+from measurer.worker.worker_setup import check_protocol, read_worker_setup
 
 _LISTEN_S = 1
 _UNREAD_REPLIES = 64
@@ -29,16 +29,16 @@ _CUT_OFF_AFTER_HEARTBEATS = 10
 
 class RedisLink:
     def __init__(
-        self, monitor: StateMonitor, store: Filestore, briefing: Briefing, lane: Lane
+        self, monitor: StateMonitor, store: Filestore, worker_setup: WorkerSetup, lane: Lane
     ) -> None:
-        self.briefing = briefing
+        self.worker_setup = worker_setup
         self.queue: JobQueue | None = None
         self.password: str | None = None
         self.published_at = float("-inf")
         self._monitor, self._state = monitor, monitor.state
         self._store = store
         self._lane = lane
-        self._channels = Channels(briefing.uid)
+        self._channels = Channels(worker_setup.uid)
         self._sending = threading.Lock()
         self._sender: AbstractConnection | None = None
         self._unread = 0
@@ -69,7 +69,9 @@ class RedisLink:
         lost_at, has_reached, has_told, failure = time.monotonic(), False, False, ""
         while not self._state.leaving:
             try:
-                with connect(self.briefing.redis.url, self._password(self.briefing.redis)) as redis:
+                with connect(
+                    self.worker_setup.redis.url, self._password(self.worker_setup.redis)
+                ) as redis:
                     self._attach(redis)
                     has_reached = True
                     try:
@@ -82,17 +84,17 @@ class RedisLink:
                 if isinstance(error, AuthenticationError):
                     self._secret = None
                 is_first = not failure
-                failure = f"cannot reach Redis at {self.briefing.redis.url}: {error}"
+                failure = f"cannot reach Redis at {self.worker_setup.redis.url}: {error}"
                 if is_first and not has_reached:
                     print(f"measure-worker: {failure}", file=sys.stderr)
-            # Each try also reads the briefing, so a large fleet has to slow down.
+            # Each try also reads the worker setup, so a large fleet has to slow down.
             waited_s = time.monotonic() - lost_at
-            is_long = waited_s > _CUT_OFF_AFTER_HEARTBEATS * self.briefing.heartbeat_s
+            is_long = waited_s > _CUT_OFF_AFTER_HEARTBEATS * self.worker_setup.heartbeat_s
             if is_long and not (has_reached or has_told):
                 on_cut_off(failure)
                 has_told = True
             time.sleep(max(next_look_s(waited_s), min(waited_s / 20, _SLOWEST_RETRY_S)))
-            self._reread_briefing()
+            self._reread_worker_setup()
 
     def close(self) -> None:
         """See a last heartbeat into Redis, and leave no key behind."""
@@ -113,34 +115,34 @@ class RedisLink:
 
     def _listen(self, redis: Redis) -> None:
         """Returns when this connection is of no more use."""
-        state, address = self._state, self.briefing.redis
+        state, address = self._state, self.worker_setup.redis
         key = self._channels.orders(state.name)
         heard_at = time.monotonic()
-        while self._sender and self.briefing.redis == address:
+        while self._sender and self.worker_setup.redis == address:
             popped = redis.blpop([key], _LISTEN_S)
             if isinstance(popped, tuple | list):
                 heard_at = time.monotonic()
                 check_protocol(popped[1])
                 orders = msgspec.json.decode(popped[1], type=Orders)
                 if orders.stamp[0] > state.orders.stamp[0] and state.orders.stamp != (0, 0):
-                    self._reread_briefing()
+                    self._reread_worker_setup()
                 self._monitor.obey(orders)
-            elif time.monotonic() - heard_at > 2 * self.briefing.heartbeat_s:
+            elif time.monotonic() - heard_at > 2 * self.worker_setup.heartbeat_s:
                 # The dispatcher may have come back with another server, while this one lives on.
                 heard_at = time.monotonic()
-                self._reread_briefing()
+                self._reread_worker_setup()
             if self.queue and not state.leaving:
                 self.queue.show_worker(busy=bool(state.attempts))
 
-    def _reread_briefing(self) -> None:
-        if (briefing := read_briefing(self._store)) is None:
+    def _reread_worker_setup(self) -> None:
+        if (worker_setup := read_worker_setup(self._store)) is None:
             return
-        if briefing.uid != self.briefing.uid:
+        if worker_setup.uid != self.worker_setup.uid:
             self._monitor.leave("stopped", "the experiment was started afresh")
-        elif briefing.secrets_version != self.briefing.secrets_version:
+        elif worker_setup.secrets_version != self.worker_setup.secrets_version:
             self._monitor.leave("stopped", "the secrets have changed")
         else:
-            self.briefing = briefing
+            self.worker_setup = worker_setup
 
     def _send(self, sender: AbstractConnection, *command: str | bytes) -> None:
         sender.send_command(*command)  # type: ignore[no-untyped-call]
@@ -175,7 +177,7 @@ def _read_secret(version: str) -> str:
     try:
         return read_secret(version)
     except CloudError as error:
-        # A secret that is gone belongs to a run that has ended, or to an outdated briefing.
+        # A secret that is gone belongs to a run that has ended, or to an outdated worker setup.
         if error.transient or error.kind is Kind.NOT_FOUND:
             raise ConnectionError(str(error)) from error
         raise Unfit(

@@ -122,11 +122,11 @@ def test_jobs_are_rq_jobs_and_rqs_housekeeping_reruns_nothing(lab):
     lab.write(trials=10, command=HOLD_THE_SEVENTH)
     run = lab.start(*ONE_CPU)
     lab.wait_for(done=6, running=1)
-    name = Channels(lab.briefing()["uid"]).queue("main")
+    name = Channels(lab.worker_setup()["uid"]).queue("main")
     queue = rq.Queue(name, lab.redis(), serializer=JSONSerializer)
     (job, *_) = wait_until(lambda: queue.jobs)
     assert job.func_name == "measurer.jobs.run_tasks"
-    url = lab.briefing()["redis"]["url"]
+    url = lab.worker_setup()["redis"]["url"]
     info = subprocess.run(["rq", "info", "--url", url], capture_output=True, text=True, check=True)
     assert name in info.stdout
 

@@ -54,10 +54,12 @@ def test_a_thawed_worker_neither_counts_nor_overwrites(emulator, cloud_lab):  # 
     wait_until(lambda: is_idle(stale), what="the stale attempt to end")
     stale.terminate()
     wait_until(lambda: is_gone(stale.pid))
-    (parting,) = stored.glob("parting/*")
-    assert "ended" in [event["kind"] for event in json.loads(parting.read_text())["events"]]
+    (final_heartbeat,) = stored.glob("parting/*")
+    assert "ended" in [event["kind"] for event in json.loads(final_heartbeat.read_text())["events"]]
     run.send_signal(signal.SIGCONT)
-    wait_until(lambda: not parting.exists(), what="the dispatcher to deal with its last report")
+    wait_until(
+        lambda: not final_heartbeat.exists(), what="the dispatcher to deal with its last report"
+    )
     assert [row["repetition"] for row in lab.rows()] == [2]
 
     emulator.faults.clear()

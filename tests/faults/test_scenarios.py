@@ -363,7 +363,7 @@ def test_a_result_that_outlived_its_dispatcher_and_its_worker_still_counts():
     assert not list(world.store.list("parting"))
 
 
-def test_parting_reports_do_not_pile_up():
+def test_final_heartbeats_do_not_pile_up():
     world = audited(600, trials=10)
     for began in wait_for_attempts(world, 10):
         world.fleet.preempt(began.host.name)

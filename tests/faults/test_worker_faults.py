@@ -64,7 +64,7 @@ def ignore_the_rows_of_children(patch):
 
 
 def part_with_only_the_unsent_events(patch):
-    patch(WorkerState, "parting_heartbeat", WorkerState.heartbeat)
+    patch(WorkerState, "final_heartbeat", WorkerState.heartbeat)
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ class FaultyWorker(ModelWorker):
             self.kill()
         else:
             super().leave(cause)
-            self.audit.check_parting(self._world.store)
+            self.audit.check_final_heartbeat(self._world.store)
 
     def _obey(self, orders: Orders) -> None:
         self.audit.note_orders(orders)

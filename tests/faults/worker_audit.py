@@ -6,7 +6,7 @@ import msgspec
 
 from measurer.shared.filestore import Filestore
 from measurer.shared.messages import Event, Heartbeat, Orders, Started
-from measurer.shared.recipe import PARTING_FOLDER
+from measurer.shared.recipe import FINAL_HEARTBEATS_FOLDER
 from tests.faults.audit import Audit
 
 
@@ -58,8 +58,8 @@ class WorkerAudit:
                 self._fail(f"said that it had drained, and holds {heartbeat.jobs}")
         self._claimed = claimed
 
-    def check_parting(self, store: Filestore) -> None:
-        path, left = f"{PARTING_FOLDER}/{self._name}.json", []
+    def check_final_heartbeat(self, store: Filestore) -> None:
+        path, left = f"{FINAL_HEARTBEATS_FOLDER}/{self._name}.json", []
         if store.exists(path):
             left = [*msgspec.json.decode(store.read(path), type=Heartbeat).events]
         if left != self.unacknowledged:

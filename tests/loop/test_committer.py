@@ -35,7 +35,7 @@ def test_it_writes_once_a_second_unless_it_is_forced(committer, store):
     assert len(store.files) == 1
 
 
-def test_a_parting_heartbeat_is_deleted_only_once_the_ledger_has_it(committer, store):
+def test_a_final_heartbeat_is_deleted_only_once_the_ledger_has_it(committer, store):
     store.write("parting/w.json", b"")
     committer.delete_when_committed("parting/w.json")
     for now, is_down in ((1.0, True), (2.0, False)):

@@ -22,7 +22,7 @@ from measurer.shared.archives import pack
 from measurer.shared.channels import JOB_FUNCTION, Channels, connect
 from measurer.shared.filestore import FolderStore
 from measurer.shared.messages import Abandoned, Ended, Heartbeat, Orders, Started
-from measurer.shared.recipe import BRIEFING_PATH, Briefing, Recipe, RedisAddress
+from measurer.shared.recipe import WORKER_SETUP_PATH, Recipe, RedisAddress, WorkerSetup
 from measurer.shared.tasks import TrialTask, attempt_folder
 from tests.support.waiting import wait_until
 
@@ -64,7 +64,7 @@ class StandIn:
         self._lock = threading.RLock()
         self._closing = False
         self._server = None
-        self._briefing = None
+        self._worker_setup = None
         self.start_redis()
         self._thread = threading.Thread(target=self._serve)
         self._thread.start()
@@ -85,31 +85,31 @@ class StandIn:
             self.channels.queue("main"), connection=self.redis, serializer=JSONSerializer
         )
         wait_until(self._redis_answers)
-        if self._briefing:
-            self.rebrief(redis=self.address)
+        if self._worker_setup:
+            self.change_setup(redis=self.address)
 
     def kill_redis(self):
         self._server.kill()
         self._server.wait()
 
-    def brief(self, *, orphan_s=600.0, inputs=None, **recipe):
+    def write_setup(self, *, orphan_s=600.0, inputs=None, **recipe):
         if inputs:
             pack(inputs, self.folder / "inputs.tar")
             self.store.upload("inputs/all.tar", self.folder / "inputs.tar")
             recipe["inputs"] = "inputs/all.tar"
         recipe["env"] = {"SHARED": str(self.shared), **recipe.get("env", {})}
-        self._briefing = Briefing(
+        self._worker_setup = WorkerSetup(
             uid=self.channels.uid,
             recipe=Recipe(experiment="test", **recipe),
             redis=self.address,
             heartbeat_s=0.3,
             orphan_s=orphan_s,
         )
-        self.rebrief()
+        self.change_setup()
 
-    def rebrief(self, **changes):
-        self._briefing = msgspec.structs.replace(self._briefing, **changes)
-        self.store.write(BRIEFING_PATH, msgspec.json.encode(self._briefing))
+    def change_setup(self, **changes):
+        self._worker_setup = msgspec.structs.replace(self._worker_setup, **changes)
+        self.store.write(WORKER_SETUP_PATH, msgspec.json.encode(self._worker_setup))
 
     def start_worker(self, *options, prefix=(), **popen):
         where = ["--filestore", self.store.url, "--work-dir", self.folder / "work"]
@@ -131,7 +131,7 @@ class StandIn:
         return worker
 
     def start(self, *options, **recipe):
-        self.brief(**recipe)
+        self.write_setup(**recipe)
         return self.start_worker(*options)
 
     def submit(self, *tasks):

@@ -91,11 +91,11 @@ class Lab:
     def filestore(self):
         return Path(registry.locate(self.name).filestore)
 
-    def briefing(self):
+    def worker_setup(self):
         return json.loads((self.filestore / "briefing.json").read_text())
 
     def redis(self):
-        return redis.Redis.from_url(self.briefing()["redis"]["url"])
+        return redis.Redis.from_url(self.worker_setup()["redis"]["url"])
 
     def processes(self):
         """What this test's commands have started, known by the environment that they inherit."""

@@ -115,7 +115,7 @@ class Counting:
                 # Its parent may hold the only VM, so its builds come to that lane.
                 self._waiting.reroute(self._tasks.needs(event.child))
 
-    def accept_parting(self, heartbeat: messages.Heartbeat) -> None:
+    def accept_final_heartbeat(self, heartbeat: messages.Heartbeat) -> None:
         """From a worker that this dispatcher has no link to."""
         for event in heartbeat.events:
             if isinstance(event, messages.Started):

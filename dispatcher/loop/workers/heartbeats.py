@@ -59,13 +59,13 @@ class Heartbeats:
             if vm.link is link and link.is_in_step:
                 self._compare(vm, link)
 
-    def hear_parting(self, heartbeat: Heartbeat, now: float) -> None:
+    def hear_final_heartbeat(self, heartbeat: Heartbeat, now: float) -> None:
         """From a worker that has exited, though another may run under its VM's name."""
         vm = self._vms.by_name.get(heartbeat.host.name)
         if vm and vm.link and vm.link.worker == heartbeat.worker:
             self._take_events(vm, vm.link, heartbeat, now)
         else:
-            self._counting.accept_parting(heartbeat)
+            self._counting.accept_final_heartbeat(heartbeat)
 
     def capacity(self) -> dict[Lane, tuple[int, int]]:
         """The slots of each lane that take jobs, and how many of them are free."""

@@ -6,9 +6,9 @@ from dispatcher.errors import DispatcherError
 from dispatcher.store import manifest, status
 from dispatcher.store.ledger.segments import pack_path, segment_path
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
-from measurer.shared.recipe import BRIEFING_PATH, PARTING_FOLDER, REFUSALS_FOLDER
+from measurer.shared.recipe import FINAL_HEARTBEATS_FOLDER, REFUSALS_FOLDER, WORKER_SETUP_PATH
 
-_WRITTEN_IN_MID_RUN = ("ledger", "attempts", PARTING_FOLDER, REFUSALS_FOLDER)
+_WRITTEN_IN_MID_RUN = ("ledger", "attempts", FINAL_HEARTBEATS_FOLDER, REFUSALS_FOLDER)
 
 
 class StoreDeleted(DispatcherError):
@@ -30,5 +30,5 @@ def clear_late_writes(store: Filestore) -> None:
     with contextlib.suppress(OSError):
         if not any(map(store.exists, (manifest.PATH, segment_path(1), pack_path(1)))):
             late = [path for folder in _WRITTEN_IN_MID_RUN for path in store.list(folder)]
-            for path in (*late, status.PATH, BRIEFING_PATH):
+            for path in (*late, status.PATH, WORKER_SETUP_PATH):
                 store.delete(path)

@@ -35,9 +35,9 @@ from dispatcher.store.recipe import recipe_of
 from dispatcher.store.run_folder import RunFolder
 from dispatcher.store.status import Status
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
-from measurer.shared.recipe import BRIEFING_PATH, Briefing, RedisAddress
+from measurer.shared.recipe import WORKER_SETUP_PATH, RedisAddress, WorkerSetup
 
-_REBRIEF_S = 10.0
+_RESTORE_SETUP_S = 10.0
 _FOLDER_REMOVED = (
     "something deleted the run's files in {}\n"
     "  -> exclude that folder from whatever cleans /tmp, and run again to continue"
@@ -114,7 +114,7 @@ def _run(
     pace = backend.pace
     try:
         with _redis(manifest, site) as (url, bus):
-            briefing = Briefing(
+            worker_setup = WorkerSetup(
                 uid=manifest.uid,
                 recipe=recipe_of(manifest),
                 redis=RedisAddress(
@@ -127,9 +127,9 @@ def _run(
                 image_digest=site.image_digest,
                 arm_image_digests=site.arm_image_digests,
             )
-            store.write(BRIEFING_PATH, msgspec.json.encode(briefing))
+            store.write(WORKER_SETUP_PATH, msgspec.json.encode(worker_setup))
             loop = Loop(manifest, store, work, site, bus, SystemClock(), pace, on_status=on_status)
-            ending = _tick_until_ending(loop, pace, stop, store, briefing, backend.folder)
+            ending = _tick_until_ending(loop, pace, stop, store, worker_setup, backend.folder)
             check_not_deleted(store)
             return loop.close(ending)
     except Superseded:
@@ -145,10 +145,10 @@ def _tick_until_ending(
     pace: Pace,
     stop: threading.Event,
     store: Filestore,
-    briefing: Briefing,
+    worker_setup: WorkerSetup,
     folder: RunFolder,
 ) -> Ending:
-    briefed_at = checked_at = time.monotonic()
+    restored_at = checked_at = time.monotonic()
     wait_s = 0.0
     while not stop.is_set():
         began = time.monotonic()
@@ -159,20 +159,20 @@ def _tick_until_ending(
             checked_at = began
         if ending := loop.tick(wait_s):
             return ending
-        if began - briefed_at > _REBRIEF_S:
-            _restore(briefing, store)
-            briefed_at = began
+        if began - restored_at > _RESTORE_SETUP_S:
+            _restore(worker_setup, store)
+            restored_at = began
         gap_s, wait_s = loop.next_tick()
         time.sleep(max(0.0, began + gap_s - time.monotonic()))
     return Ending("interrupted", INTERRUPTED)
 
 
-def _restore(briefing: Briefing, store: Filestore) -> None:
+def _restore(worker_setup: WorkerSetup, store: Filestore) -> None:
     """A dispatcher that started at the same moment, and lost, may have written its own."""
-    wanted = msgspec.json.encode(briefing)
+    wanted = msgspec.json.encode(worker_setup)
     with contextlib.suppress(FilestoreUnavailable):
-        if not store.exists(BRIEFING_PATH) or store.read(BRIEFING_PATH) != wanted:
-            store.write(BRIEFING_PATH, wanted)
+        if not store.exists(WORKER_SETUP_PATH) or store.read(WORKER_SETUP_PATH) != wanted:
+            store.write(WORKER_SETUP_PATH, wanted)
 
 
 @contextlib.contextmanager

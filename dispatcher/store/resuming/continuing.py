@@ -15,7 +15,7 @@ from dispatcher.store.ledger.writer import Ledger
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.resuming.changes import changed_values, conflicts, key_of, moved_revisions
 from dispatcher.store.resuming.input_changes import added_inputs, changed_inputs, values_that_use
-from dispatcher.store.worker_files import parting_heartbeats
+from dispatcher.store.worker_files import final_heartbeats
 from measurer.shared.filestore import Filestore
 from measurer.shared.messages import Abandoned, Started
 
@@ -116,7 +116,7 @@ def describe_refusal(file: Path, experiment: Experiment, way: Continuation) -> s
 
 def _has_unfinished_work(state: LedgerState, store: Filestore) -> bool:
     """Anything that may yet become a success."""
-    events = (event for _, heartbeat in parting_heartbeats(store) for event in heartbeat.events)
+    events = (event for _, heartbeat in final_heartbeats(store) for event in heartbeat.events)
     return (
         bool(state.running)
         or any(each.checkpoint or each.snapshots for each in state.histories.values())

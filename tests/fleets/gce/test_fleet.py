@@ -18,7 +18,7 @@ from dispatcher.fleets.protocol import (
 )
 from gcp.compute import Collection, Compute, Ref
 from measurer.shared.filestore import open_filestore
-from measurer.shared.recipe import BRIEFING_PATH, Briefing, Recipe, RedisAddress
+from measurer.shared.recipe import WORKER_SETUP_PATH, Recipe, RedisAddress, WorkerSetup
 from tests.fleets.gce.world import (
     FILESTORE,
     PROJECT,
@@ -265,8 +265,8 @@ def test_a_worker_with_no_work_and_no_dispatcher_powers_its_vm_off(emulator, ope
     fleet = open_fleet(preemptible_runners=False)
     redis = RedisAddress(url=f"redis://{os.environ['GCE_METADATA_HOST']}")  # refuses connections
     recipe = Recipe(experiment="exp", command="true")
-    briefing = Briefing(uid="u", recipe=recipe, redis=redis, heartbeat_s=0.1, orphan_s=0.2)
-    open_filestore(f"{FILESTORE}/exp").write(BRIEFING_PATH, msgspec.json.encode(briefing))
+    worker_setup = WorkerSetup(uid="u", recipe=recipe, redis=redis, heartbeat_s=0.1, orphan_s=0.2)
+    open_filestore(f"{FILESTORE}/exp").write(WORKER_SETUP_PATH, msgspec.json.encode(worker_setup))
     (name,) = launch(fleet, 1)
     wait_until(lambda: seen(fleet)[name].state is VmStatus.STOPPED)
     assert boot.WORKER_FAILED not in emulator.console(name)

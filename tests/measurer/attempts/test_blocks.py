@@ -26,7 +26,9 @@ def stored(boss, name, file):
 
 
 def test_a_block_is_one_attempt_that_runs_its_trials_in_order_on_the_same_cores(boss):
-    boss.brief(command="echo $TRIAL_ID $v >> $SHARED/order; echo $v; grep Cpus_a /proc/$$/status")
+    boss.write_setup(
+        command="echo $TRIAL_ID $v >> $SHARED/order; echo $v; grep Cpus_a /proc/$$/status"
+    )
     boss.start_worker()
     outcome = boss.run(block(trial("c", v="1"), trial("a", v="2"), trial("b", v="3")))
     assert [(type(e), e.task) for e in boss.events] == [(Started, "block"), (Ended, "block")]

@@ -23,7 +23,7 @@ HOLD = "echo > $SHARED/$TRIAL_ID; until [ -e $SHARED/go ]; do sleep 0.02; done"
 
 
 def start(boss, prefix=(), **recipe):
-    boss.brief(**recipe)
+    boss.write_setup(**recipe)
     return boss.start_worker(prefix=prefix)
 
 

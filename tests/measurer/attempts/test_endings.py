@@ -79,7 +79,7 @@ def test_a_trial_that_exits_cleanly_on_shutdown_is_no_success(boss):
 
 
 def test_a_worker_leaves_alone_children_that_it_did_not_start(boss):
-    boss.brief(command="true")
+    boss.write_setup(command="true")
     wrapper = ["sh", "-c", f'sleep 600 & echo $! > {boss.shared}/other; exec "$@"', "sh"]
     worker = boss.start_worker(prefix=wrapper)
     other = int(boss.line("other"))
@@ -104,7 +104,9 @@ def test_the_preemption_notice_saves_a_checkpoint(boss):
     with http.server.HTTPServer(("127.0.0.1", 0), Metadata) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         address = f"127.0.0.1:{server.server_port}"
-        boss.brief(command="echo 1 > state; echo > $SHARED/up; sleep 600", checkpoint=("state",))
+        boss.write_setup(
+            command="echo 1 > state; echo > $SHARED/up; sleep 600", checkpoint=("state",)
+        )
         worker = boss.start_worker(
             "--watch-preemption",
             env={**os.environ, "GCE_METADATA_HOST": address, "GCE_METADATA_IP": address},
@@ -134,7 +136,7 @@ def test_a_shutdown_that_outruns_the_notice_is_told_by_the_flag(boss, flag, caus
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Metadata) as server:
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         address = f"127.0.0.1:{server.server_port}"
-        boss.brief(command="echo > $SHARED/up; sleep 600")
+        boss.write_setup(command="echo > $SHARED/up; sleep 600")
         worker = boss.start_worker(
             "--watch-preemption",
             env={**os.environ, "GCE_METADATA_HOST": address, "GCE_METADATA_IP": address},
@@ -154,7 +156,7 @@ def test_a_shutdown_that_outruns_the_notice_is_told_by_the_flag(boss, flag, caus
 
 @pytest.mark.skipif(not works(*NEW_PIDS, "true"), reason="needs a PID namespace")
 def test_as_pid_1_a_worker_reaps_orphans_and_heeds_sigterm(boss):
-    boss.brief(command="true")
+    boss.write_setup(command="true")
     outer = boss.start_worker(prefix=NEW_PIDS)
     assert boss.run(trial("a")).failure is None
     (worker,) = psutil.Process(outer.pid).children()
@@ -188,7 +190,7 @@ def test_trials_run_as_the_trial_user(boss, tmp_path):
 def test_a_full_disk_stops_the_worker_and_fails_no_trial(boss):
     (small := boss.folder / "work").mkdir()
     mount = f'mount -t tmpfs -o size=8m tmpfs {small} && exec "$@"'
-    boss.brief(command="head -c 20000000 /dev/zero > out")
+    boss.write_setup(command="head -c 20000000 /dev/zero > out")
     worker = boss.start_worker(prefix=["unshare", "--mount", "sh", "-c", mount, "sh"])
     boss.submit(trial("a"))
     assert worker.wait(60) == 2

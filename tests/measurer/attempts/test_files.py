@@ -30,7 +30,7 @@ def test_what_one_worker_built_works_on_another(boss, tmp_path, prefix, options)
     keys = write_projects(tmp_path, PYTHON)
     steps = tuple(step if isinstance(step, str) else step["command"] for step in keys["build"])
     inputs = {name: tmp_path / name for name in keys["inputs"]}
-    boss.brief(build=steps, command=keys["command"], inputs=inputs)
+    boss.write_setup(build=steps, command=keys["command"], inputs=inputs)
     worker, made = boss.start_worker(*options, prefix=prefix), []
     for step in range(3):
         over = tuple(made[:1])
@@ -58,7 +58,7 @@ def test_a_build_is_used_where_it_was_made_and_what_a_step_removes_stays_away(bo
 def test_awkward_outputs_are_kept_or_noted(boss):
     script = """mkdir -p out/shut; touch out/shut/f "out/a\N{NO-BREAK SPACE}b"; chmod 0 out/shut
     deep=out$(printf '/d%.0s' {1..1200}); mkdir -p $deep; touch $deep/f"""
-    boss.brief(command=script, outputs=("out",))
+    boss.write_setup(command=script, outputs=("out",))
     boss.start_worker("--slots=1", prefix=ORDINARY)
     for name in "ab":
         assert boss.run(trial(name)).failure is None
@@ -71,7 +71,7 @@ def test_awkward_outputs_are_kept_or_noted(boss):
 def test_a_disk_that_sort_fills_and_frees_fails_no_trial(boss):
     (small := boss.folder / "work").mkdir()
     mount = f'mount -t tmpfs -o size=4m tmpfs {small} && exec "$@"'
-    boss.brief(command="seq 2000000 | sort -S 1M > /dev/null")
+    boss.write_setup(command="seq 2000000 | sort -S 1M > /dev/null")
     worker = boss.start_worker(prefix=["unshare", "--mount", "sh", "-c", mount, "sh"])
     boss.submit(trial("a"))
     assert worker.wait(60) == 2

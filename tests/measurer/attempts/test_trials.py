@@ -283,7 +283,7 @@ def test_inputs_are_fetched_once(boss, tmp_path):
 
 
 def test_trials_inherit_the_environment_without_the_password(boss):
-    boss.brief(command="env; measure-worker --help")
+    boss.write_setup(command="env; measure-worker --help")
     inherited = {"KEPT": "1", "REDISCLI_AUTH": PASSWORD, "URL": f"redis://:{PASSWORD}@host"}
     boss.start_worker(env={**os.environ, **inherited, "PATH": os.defpath})
     outcome = boss.run(trial("a"))

@@ -229,7 +229,7 @@ def test_without_affinity_a_worker_says_so_once_and_runs_unpinned(boss, tmp_path
         "import os, sys\ndel os.sched_setaffinity\ndel sys.argv[1:4]\n"
         "from measurer.__main__ import main\nmain()\n"
     )
-    boss.brief(command="true")
+    boss.write_setup(command="true")
     with (tmp_path / "stderr").open("w") as stderr:
         boss.start_worker(prefix=[sys.executable, tmp_path / "without.py"], stderr=stderr)
     outcomes = [boss.run(trial(name)) for name in "ab"]

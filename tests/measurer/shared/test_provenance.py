@@ -1,7 +1,7 @@
 import pytest
 
 from measurer.shared.provenance import with_provenance
-from measurer.shared.recipe import Briefing, Recipe, RedisAddress
+from measurer.shared.recipe import Recipe, RedisAddress, WorkerSetup
 from measurer.shared.results import Host
 
 SHELL = {"PATH": "/opt/bin:/bin", "LANG": "C", "SHLVL": "1", "HOSTNAME": "vm-1"}
@@ -9,10 +9,10 @@ SHELL = {"PATH": "/opt/bin:/bin", "LANG": "C", "SHLVL": "1", "HOSTNAME": "vm-1"}
 
 def host(salt="salt", **variables):
     recipe = Recipe(experiment="e", inputs="inputs/1.tar", env={"LEVEL": "9"})
-    briefing = Briefing(
+    worker_setup = WorkerSetup(
         uid="u", recipe=recipe, redis=RedisAddress(url=""), heartbeat_s=1, orphan_s=1, salt=salt
     )
-    return with_provenance(Host(name="vm"), briefing, SHELL | variables)
+    return with_provenance(Host(name="vm"), worker_setup, SHELL | variables)
 
 
 @pytest.mark.parametrize(

@@ -212,15 +212,19 @@ def test_a_paused_orphan_leaves(state):
     assert state.leaving
 
 
-def test_the_parting_heartbeat_holds_all_that_was_not_acknowledged(state):
+def test_the_final_heartbeat_holds_all_that_was_not_acknowledged(state):
     run(state)
     beat(state)
     state.leave("preempted", "notice")
     state.leave("stopped", "the first cause counts")
     state.abandon_all(0.0)
     beat(state)
-    parting = state.parting_heartbeat(0.0, slots=1)
-    assert parting.leaving and not parting.running and numbers(parting) == [0, 1]
-    assert parting.events[1].cause == "preempted"
+    final_heartbeat = state.final_heartbeat(0.0, slots=1)
+    assert (
+        final_heartbeat.leaving
+        and not final_heartbeat.running
+        and numbers(final_heartbeat) == [0, 1]
+    )
+    assert final_heartbeat.events[1].cause == "preempted"
     order(state, 2, acknowledged=2)
-    assert state.parting_heartbeat(0.0, slots=1) is None
+    assert state.final_heartbeat(0.0, slots=1) is None

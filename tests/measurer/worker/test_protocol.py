@@ -10,7 +10,7 @@ from rq import Worker
 from measurer.jobs import JobQueue
 from measurer.shared.channels import JOB_FUNCTION, SOCKET_TIMEOUT_S
 from measurer.shared.messages import Abandoned, Ended, Heartbeat, Orders, Started
-from measurer.shared.recipe import BRIEFING_PATH, PROTOCOL, Recipe, Refusal
+from measurer.shared.recipe import PROTOCOL, WORKER_SETUP_PATH, Recipe, Refusal
 from tests.measurer.stand_in import is_alive, trial
 from tests.support.waiting import wait_until
 
@@ -22,11 +22,11 @@ def refusal_of(boss, worker):
     return msgspec.json.decode(boss.store.read("refusals/vm.json"), type=Refusal).reason
 
 
-def test_a_worker_waits_for_its_briefing_and_for_its_first_orders(boss):
+def test_a_worker_waits_for_its_worker_setup_and_for_its_first_orders(boss):
     boss.answering = False
     boss.submit(trial("a"))
     boss.start_worker("--zone=z", "--machine-type=m")
-    boss.brief(command="true")
+    boss.write_setup(command="true")
     boss.await_heartbeats(3)
     assert boss.queue.count == 1
     host = boss.heartbeats[0].host
@@ -146,7 +146,7 @@ def test_a_new_dispatcher_gets_all_that_was_not_acknowledged_and_its_own_recipe(
     boss.acknowledging = False
     boss.start(command="echo old")
     boss.run(trial("a"))
-    boss.rebrief(recipe=Recipe(experiment="test", command="echo new"))
+    boss.change_setup(recipe=Recipe(experiment="test", command="echo new"))
     boss.order(new_term=True)
     heartbeat = boss.heartbeat_where(
         lambda heartbeat: heartbeat.obeyed[0] == 2 and len(heartbeat.events) == 2
@@ -199,14 +199,14 @@ def test_a_worker_leaves_an_experiment_that_was_started_afresh(boss):
     worker = boss.start(command=GATED)
     boss.submit(trial("a"))
     boss.line("a")
-    boss.rebrief(uid="another")
+    boss.change_setup(uid="another")
     boss.kill_redis()
     assert worker.wait(60) == 0 and not list(boss.store.list("parting"))
 
 
 @pytest.mark.parametrize("other", [PROTOCOL - 1, PROTOCOL + 1])
 def test_another_protocol_version_is_refused(boss, other):
-    boss.store.write(BRIEFING_PATH, json.dumps({"protocol": other, "new": []}).encode())
+    boss.store.write(WORKER_SETUP_PATH, json.dumps({"protocol": other, "new": []}).encode())
     reason = refusal_of(boss, boss.start_worker())
     assert f"version {other}, and this worker {PROTOCOL}" in reason
 
@@ -216,7 +216,7 @@ def test_a_worker_that_cannot_serve_says_why_before_any_trial(boss):
     assert "at most" in refusal_of(boss, boss.start(command="true", cores=5000))
     assert "No module named 'absent'" in refusal_of(boss, boss.start(worker="absent:Class"))
     assert "no user 'ghost-user'" in refusal_of(boss, boss.start_worker("--trial-user=ghost-user"))
-    boss.brief(command=("true",), instrument="memcheck")
+    boss.write_setup(command=("true",), instrument="memcheck")
     assert "needs valgrind" in refusal_of(boss, boss.start_worker(env=without_path()))
     assert boss.queue.count == 1 and list(boss.store.list("attempts")) == []
 

@@ -12,7 +12,7 @@ from dispatcher.config.names import image_tag
 from dispatcher.errors import DispatcherError, NewerFormat
 from dispatcher.store.ledger.records import CheckpointStored, Ran, Record, Result
 from dispatcher.store.ledger.segments import Listing
-from dispatcher.store.worker_files import parting_heartbeats
+from dispatcher.store.worker_files import final_heartbeats
 from gcp import project
 from gcp.compute import Compute
 from gcp.errors import CloudError, Kind
@@ -134,7 +134,7 @@ def is_in_use(store: Filestore, has_workers: bool, after_segment: int = 0) -> bo
     """Whether a trial has succeeded on the stored images, or may turn out to have."""
     if has_workers or any(map(_is_success, Listing.of(store).records(after_segment + 1))):
         return True
-    left = (event for _, heartbeat in parting_heartbeats(store) for event in heartbeat.events)
+    left = (event for _, heartbeat in final_heartbeats(store) for event in heartbeat.events)
     return any(isinstance(event, Ended) and not event.outcome.failure for event in left)
 
 

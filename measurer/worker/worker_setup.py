@@ -4,7 +4,7 @@ import msgspec
 
 from measurer.errors import Unfit
 from measurer.shared.filestore import Filestore
-from measurer.shared.recipe import BRIEFING_PATH, PROTOCOL, Briefing
+from measurer.shared.recipe import PROTOCOL, WORKER_SETUP_PATH, WorkerSetup
 from measurer.shared.versions import check_version
 
 
@@ -19,21 +19,22 @@ def _other_protocol(found: int) -> Unfit:
     )
 
 
-def read_briefing(store: Filestore) -> Briefing | None:
+def read_worker_setup(store: Filestore) -> WorkerSetup | None:
     """None while there is none to be had."""
     try:
-        text = store.read(BRIEFING_PATH)
+        text = store.read(WORKER_SETUP_PATH)
     except PermissionError as error:
         raise Unfit(
-            f"cannot read {store.url}/{BRIEFING_PATH}: {error}; "
+            f"cannot read {store.url}/{WORKER_SETUP_PATH}: {error}; "
             "let the worker's account read and write the filestore"
         ) from error
     except OSError:
         return None
     try:
         check_protocol(text)
-        return msgspec.json.decode(text, type=Briefing)
+        return msgspec.json.decode(text, type=WorkerSetup)
     except msgspec.DecodeError as error:
         raise Unfit(
-            f"{store.url}/{BRIEFING_PATH} is damaged ({error}); `dispatcher run` writes it again"
+            f"{store.url}/{WORKER_SETUP_PATH} is damaged ({error}); "
+            "`dispatcher run` writes it again"
         ) from error
