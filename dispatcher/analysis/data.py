@@ -72,6 +72,8 @@ class RunData:
     total_trials: int = 0  # under `trials: auto` there is no total, and this is 0
     rows: Sequence[Row] = ()
     has_new_rows: bool = True  # the last launch added some
+    newest_at: float = 0.0  # when the last trial ended
+    left_work: int = 0  # how many successes left processes running
     failures: Sequence[Failure] = ()  # the commonest first
     builds: Sequence[Build] = ()
     timeout_of: Callable[[Mapping[str, str]], float | None] = lambda _: None  # of a cell

@@ -39,7 +39,7 @@ def render_markdown(analysis: Analysis) -> str:
         *_side_table(side_tables.of_solving(analysis.solved, _MOST_SIDE_ROWS), is_open=True),
         *_side_table(side_tables.of_builds(data.builds, _MOST_SIDE_ROWS), is_open=False),
         *_block("Commits", commit_lines(data.revisions)),
-        *_block("Verdicts", verdict_lines(analysis, details=False)),
+        *_block("Verdicts", verdict_lines(analysis)),
         *_block("What could bias it", list(notes_of(analysis).values())),
         f"Run: {', '.join(facts)}.",
     ]

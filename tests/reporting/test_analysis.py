@@ -7,6 +7,7 @@ from math import comb
 import pytest
 
 from dispatcher.analysis.result import analyse
+from dispatcher.reporting.page.render import render_html
 from dispatcher.reporting.text.verdicts import verdict_lines
 from measurer.shared.results import SnapshotRow
 from tests.reporting.reading import HIGH, LOW, caveats, lines, outcomes, report_of, scored
@@ -57,7 +58,7 @@ def test_too_few_trials_says_how_many_would_do_and_those_do():
     tests = report_of(run(5))["comparisons"]
 
     assert {(test["verdict"], test["trials_needed"]) for test in tests} == {("too few trials", 6)}
-    assert "too few trials: it takes at least 6 of each" in lines(run(5))[1]
+    assert "too few trials: it takes at least 6 of each" in render_html(run_of(run(5)))
     assert set(outcomes(run(6))) == {("wall_s", "better")}
 
 
@@ -224,12 +225,10 @@ def test_a_winner_over_combinations_does_not_hide_its_losses():
     rows = [each for file in "12" for each in timed({"file": file}, a=LOW, b=HIGH)]
     rows += timed({"file": "3"}, a=HIGH, b=LOW)
 
-    headline, *details = lines(rows)
+    (headline,) = lines(rows)
 
     assert "a is better than b in 2 of 3 combinations (worse in 1)." in headline
     assert "0.79" in headline  # the cube root of 1/2 * 1/2 * 2
-    assert details[2].startswith("  file=3: b is better than a.")
-    assert lines(rows, limit=3) == [headline]
 
 
 def test_variants_that_never_all_meet_still_get_a_verdict():

@@ -104,7 +104,7 @@ def test_the_page_and_the_terminal_say_the_same():
 
     lines = verdict_lines(analyse(run))
 
-    assert len(lines) == 6
+    assert len(lines) == 2
     for line in lines:
         assert line.split(": ", 1)[1] in text
 

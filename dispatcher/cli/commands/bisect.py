@@ -27,6 +27,7 @@ from dispatcher.cli.parameters import (
     target_of,
 )
 from dispatcher.cli.progress import progress
+from dispatcher.cli.summary import tell_failures
 from dispatcher.config import Cells
 from dispatcher.config.repository import AXIS
 from dispatcher.config.secret_values import from_shell
@@ -48,7 +49,6 @@ from dispatcher.wording import counted, listed
 
 _NO_CULPRIT = 5
 _INTERRUPTED = 128 + signal.SIGINT
-_MOST_FAILURES = 3
 
 
 def bisect(
@@ -153,15 +153,13 @@ def _check_metric(question: Question, steps: Sequence[BisectTest]) -> None:
 
 
 def _tell_ending(run: Bisecting, *, has_culprit: bool) -> None:
-    failures, status = Failures(run.store), read_status(run.store)
-    for result in () if has_culprit else read_results(run.store):
-        if result.row.state == "failed":
+    if not has_culprit:
+        failures = Failures(run.store)
+        failed = [each for each in read_results(run.store) if each.row.state == "failed"]
+        for result in failed:
             failures.add(result)
-    for failure in failures.commonest_first()[:_MOST_FAILURES]:
-        tell(f"\n{counted(failure.count, 'trial')} failed: {failure.reason}")
-        for text in failure.log:
-            tell(f"  | {text}")
-    if status:
+        tell_failures(failures.commonest_first(), len(failed))
+    if status := read_status(run.store):
         spend = status.estimated_spend_usd
         took = counted(status.trials.done + status.trials.failed, "trial")
         took += f" and an estimated {dollars(spend)}" if spend else ""

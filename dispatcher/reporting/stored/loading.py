@@ -27,7 +27,10 @@ _COMMON = (
 )
 
 
-def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
+def load_run_data(
+    manifest: Manifest, store: Filestore, state: str, *, with_rows: bool = True
+) -> RunData:
+    """Without `with_rows`, the rows and their failures are left out, to save memory."""
     experiment, ledger = manifest.experiment, LedgerState()
     if experiment.bisect_steps:  # its steps have no baseline in common, and a rule of their own
         raise UsageError(
@@ -40,16 +43,21 @@ def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
     unmatched: dict[str, Sequence[str]] = {}
     launches: list[Opened] = []
     shared: dict[Any, Any] = {}
-    has_new_rows = False
+    has_new_rows, newest_at, left_work = False, 0.0, set[str]()
     for record in Listing.of(store).records():
         ledger.apply(record)
         if isinstance(record, Result):
-            rows[record.row.trial] = _sharing(_with_launch(record.row, launches), shared)
-            has_new_rows = True
-            if record.row.state == "failed":
-                failed[record.row.trial] = record
+            row, has_new_rows = record.row, True
+            newest_at = max(newest_at, (row.started_at or 0) + (row.wall_s or 0))
+            if row.state == "done" and row.killed_processes:
+                left_work.add(row.trial)
+            if not with_rows:
+                continue
+            rows[row.trial] = _sharing(_with_launch(row, launches), shared)
+            if row.state == "failed":
+                failed[row.trial] = record
             elif record.unmatched:
-                unmatched[record.row.trial] = shared.setdefault(record.unmatched, record.unmatched)
+                unmatched[row.trial] = record.unmatched
         elif isinstance(record, Opened):
             launches.append(record)
             has_new_rows = False
@@ -71,6 +79,8 @@ def load_run_data(manifest: Manifest, store: Filestore, state: str) -> RunData:
         total_trials=0 if data.rule else data.total_trials + len(ledger.children),
         rows=list(rows.values()),
         has_new_rows=has_new_rows,
+        newest_at=newest_at,
+        left_work=len(left_work),
         failures=failures.commonest_first(),
         builds=builds_of(manifest, ledger.built),
         unmatched=unmatched,

@@ -1,6 +1,5 @@
 """The verdicts in sentences, for the terminal and the page alike."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -16,8 +15,8 @@ from dispatcher.reporting.text import auto_sentences, fixed_sentences
 from dispatcher.reporting.text.auto_sentences import urgency
 from dispatcher.reporting.text.cautions import caution, note_on, why_withheld
 from dispatcher.reporting.text.sentences import Sentence
-from dispatcher.reporting.wording import label, place
-from dispatcher.statistics.metrics import TIMINGS, Metric
+from dispatcher.reporting.wording import label
+from dispatcher.statistics.metrics import Metric
 from dispatcher.wording import counted, listed
 
 # Of variants against a baseline, for one metric. The tables have the rest.
@@ -132,15 +131,15 @@ def why_no_verdict(analysis: Analysis) -> str:
     return "No verdict: no combination has results of two variants."
 
 
-def verdict_lines(analysis: Analysis, limit: int = 12, *, details: bool = True) -> list[str]:
-    """About `limit` lines: those of each metric and, if they fit, of each combination.
+def verdict_lines(analysis: Analysis, limit: int = 12) -> list[str]:
+    """About `limit` lines, with the headlines of each metric.
 
     What is said of the whole run follows, with the gate last. They are plain text, not markup. An
     experiment with one variant has none.
     """
     found = verdicts(analysis)
     if found:
-        lines = _lines(analysis, found, limit, details)
+        lines = _lines(analysis, found, limit)
     else:
         lines = [why_no_verdict(analysis)] if len(analysis.variants) > 1 else []
     if CautionKind.MANY_METRICS in analysis.cautions and any(v.shows_a_difference for v in found):
@@ -150,9 +149,7 @@ def verdict_lines(analysis: Analysis, limit: int = 12, *, details: bool = True) 
     return [line.replace("\N{NO-BREAK SPACE}", " ") for line in lines]
 
 
-def _lines(
-    analysis: Analysis, found: Sequence[MetricVerdicts], limit: int, has_details: bool
-) -> list[str]:
+def _lines(analysis: Analysis, found: Sequence[MetricVerdicts], limit: int) -> list[str]:
     is_named = analysis.data.has_file or len(found) > 1
     headlines = [
         [f"{label(verdict.metric.name)}: " * is_named + str(said) for said in verdict.headlines()]
@@ -161,50 +158,11 @@ def _lines(
     if len(found) > limit or sum(map(len, headlines)) > limit:
         while len(headlines) > 1 and sum(map(len, headlines)) >= limit:
             headlines.pop()
-    rest = found[len(headlines) :]
-    room = 0 if rest else limit - sum(map(len, headlines))
-    details = _details(analysis, found, room) if has_details else {}
-    lines = [
-        line
-        for verdict, own in zip(found, headlines, strict=False)
-        for line in (*own, *details.get(verdict.metric.name, ()))
-    ]
-    if rest:
+    lines = [line for own in headlines for line in own]
+    if rest := found[len(headlines) :]:
         differing = sum(verdict.shows_a_difference for verdict in rest)
         share = f", with a difference in {differing:,}" if differing else ""
         lines.append(f"The report has {counted(len(rest), 'more metric')}{share}.")
-    return lines
-
-
-def _details(
-    analysis: Analysis, found: Sequence[MetricVerdicts], room: int
-) -> dict[str, list[str]]:
-    """By metric: every combination if all fit, or else the worst against a baseline."""
-    data = analysis.data
-    lines: dict[str, list[str]] = defaultdict(list)
-    found = [
-        verdict
-        for verdict in found
-        if len(verdict.combinations) > 1 and not (data.emulated and verdict.metric.name in TIMINGS)
-    ]
-    if data.baseline is not None:
-        tests = [(verdict, test) for verdict in found for test in verdict.comparisons]
-        if len(tests) > room:
-            tests = [
-                (v, test) for v, test in tests if test.gate == "fail" or test.verdict == "worse"
-            ]
-            tests = sorted(tests, key=lambda each: urgency(each[1]))[: max(0, room)]
-        for verdict, test in tests:
-            lines[test.metric].append(f"  {place(test.where.items())}: {verdict.of_one(test)}")
-    elif sum(len(verdict.combinations) for verdict in found) <= room:
-        for verdict in found:
-            if verdict.overall and all(t.n_a == t.n_b == 1 for t in verdict.comparisons):
-                continue  # with one trial each, the only verdict is across them
-            lines[verdict.metric.name] = [
-                f"  {place(each.where)}: {said}"
-                for each in verdict.combinations
-                for said in verdict.within(each)
-            ]
     return lines
 
 
