@@ -5,7 +5,6 @@ import pytest
 
 from dispatcher.analysis.result import analyse
 from dispatcher.reporting.json_report import analysis_json
-from dispatcher.reporting.page.interval_chart import WIDTH, lay_out_intervals
 from dispatcher.statistics.sequential.decisions import Decision
 from dispatcher.store.ledger.records import Decided
 from tests.reporting.reading import lines, report_of
@@ -331,9 +330,3 @@ def test_blocks_that_keep_being_lost_are_a_caution():
 )
 def test_the_gates_own_line_says_what_it_judged_and_what_casts_doubt(rows, rule, words):
     assert words in lines(rows, **auto(gate=True, **rule))[-1]
-
-
-def test_an_interval_with_no_bounds_spans_the_chart():
-    analysis = analyse(run_of(blocks(noisy(1.3, count=3)), state="running", **auto()))
-    chart = lay_out_intervals(analysis.metrics[0], analysis.comparisons, analysis.data.rule)
-    assert [bar.span for bar in chart.bars] == [(0, WIDTH)]

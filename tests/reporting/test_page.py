@@ -1,4 +1,5 @@
 import html
+import math
 import re
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from dispatcher.analysis.data import LiveCurve
 from dispatcher.analysis.result import analyse
 from dispatcher.reporting.charts.curves import Trace, band_of
+from dispatcher.reporting.charts.rows import changes_chart
 from dispatcher.reporting.page import render as page
 from dispatcher.reporting.page.render import render_html
 from dispatcher.reporting.text.verdicts import verdict_lines
@@ -18,6 +20,7 @@ from tests.reporting.runs import (
     fuzzing,
     gated_suite,
     many_cells,
+    noisy,
     one_cell,
     row,
     run_of,
@@ -109,21 +112,29 @@ def test_the_page_and_the_terminal_say_the_same():
         assert line.split(": ", 1)[1] in text
 
 
+def bars(axes):
+    return {line.get_ydata()[0]: line.get_xdata() for line in axes.lines if line.get_lw() == 2}
+
+
+def test_an_interval_with_no_bounds_spans_the_chart():
+    analysis = analyse(run_of(blocks(noisy(1.3, count=3)), state="running", **auto()))
+    (axes,) = changes_chart(analysis, dict.fromkeys(analysis.variants, 0)).draw().axes
+    assert [tuple(span) for span in bars(axes).values()] == [axes.get_xlim()]
+
+
 def test_each_interval_is_drawn_against_the_threshold():
-    text = render_html(gated_suite())
-    drawn = dict(re.findall(r"bench=(\w+)</small></span>\s*(<svg.*?</svg>)", text, re.S))
+    analysis = analyse(gated_suite())
+    (axes,) = changes_chart(analysis, dict.fromkeys(analysis.variants, 0)).draw().axes
+    names = {text.get_text(): text.get_position()[1] for text in axes.texts}
+    band = math.log1p(analysis.data.rule.threshold)
 
-    def span(name):
-        return map(int, re.search(r'"span" d="M(\d+) 15H(\d+)', drawn[name]).groups())
-
-    left, width = map(int, re.search(r'<rect x="(\d+)" width="(\d+)"', drawn["lex"]).groups())
-    assert len(drawn) == 8
-    assert max(span("emit")) < left < 500 < left + width < min(span("parse"))
-    assert max(span("lex")) <= left + width
-    assert "span" not in drawn["waiting"]
+    assert max(bars(axes)[names["emit"]]) < -band < band < min(bars(axes)[names["parse"]])
+    assert max(bars(axes)[names["lex"]]) <= band
+    assert names["waiting"] not in bars(axes)
+    assert 'class="changes-chart"' in render_html(gated_suite())
     words = text_of(gated_suite())
     for line in verdict_lines(analyse(gated_suite())):
-        assert re.sub(r"^(wall_s|  bench=\w+): ", "", line) in words or "No pair" in line
+        assert re.sub(r"^wall_s: ", "", line) in words
 
 
 def test_names_and_values_stay_text():

@@ -17,13 +17,11 @@ from dispatcher.reporting.charts.curves import gather_traces
 from dispatcher.reporting.charts.frame import Chart, Positions, colour, dashes, style
 from dispatcher.reporting.charts.over_time import curves_chart, fleet_charts
 from dispatcher.reporting.charts.rows import changes_chart, trials_chart
-from dispatcher.reporting.tables.opening import table_of
 from dispatcher.reporting.text.verdicts import metrics_in_order
 from dispatcher.reporting.wording import label
 
 # Of curves, and of trials as dots. Each takes a few tenths of a second.
 MOST_OF_A_KIND = 40
-_MOST_CHANGES = 30
 
 
 def write_figures(analysis: Analysis, folder: Path) -> tuple[int, list[str]]:
@@ -46,9 +44,8 @@ def write_figures(analysis: Analysis, folder: Path) -> tuple[int, list[str]]:
 def _charts(analysis: Analysis, positions: Positions) -> tuple[list[Chart], list[str]]:
     data, metrics = analysis.data, metrics_in_order(analysis)
     charts, omissions = overview_charts(analysis, metrics, positions)
-    table = table_of(analysis, _MOST_CHANGES, 8)
-    if table and any(entry.ratio for line in table.lines for entry in line.entries):
-        charts.append(changes_chart(table, data.rule.threshold if data.rule else None, positions))
+    if changes := changes_chart(analysis, positions):
+        charts.append(changes)
     kinds: dict[str, Iterator[Chart]] = {
         "charts of curves": (
             curves_chart(metric, where, traces, positions)

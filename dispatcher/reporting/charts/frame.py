@@ -109,13 +109,13 @@ def scale_y(axes: Axes, metric: str, values: Sequence[float]) -> float:
 def inline(chart: Chart) -> Markup:
     buffer = io.StringIO()
     with style():
-        figure = chart.draw()
-        figure.savefig(buffer, format="svg", transparent=True)
+        chart.draw().savefig(buffer, format="svg", transparent=True, bbox_inches="tight")
+    head, _, body = buffer.getvalue().partition("</defs>")
     # Inside a page, a document's prologue, style sheet and group names would clash with others'.
-    drawing = re.sub(r"<[^>]*>", _tag_for_a_page, buffer.getvalue().partition("</defs>")[2])
+    drawing = re.sub(r"<[^>]*>", _tag_for_a_page, body)
     drawing = re.sub(r">\s+<", "><", drawing)
-    width, height = figure.get_size_inches() * 72
-    return Markup(f'<svg class="chart" role="img" viewBox="0 0 {width:g} {height:g}">{drawing}')
+    box = re.findall(r'viewBox="[^"]*"', head)[0]
+    return Markup(f'<svg class="chart" role="img" {box}>{drawing}')
 
 
 def _tag_for_a_page(tag: re.Match[str]) -> str:

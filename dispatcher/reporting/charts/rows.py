@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from functools import partial
-from math import exp, log, log1p
+from math import exp, inf, log, log1p
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dispatcher.analysis.cells import Combination
+from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.charts.frame import (
     INK,
     Chart,
@@ -18,16 +19,22 @@ from dispatcher.reporting.charts.frame import (
     in_unit,
 )
 from dispatcher.reporting.tables.means import MEAN
-from dispatcher.reporting.tables.opening import Table
+from dispatcher.reporting.tables.opening import Table, table_of
 from dispatcher.reporting.tables.rows import HIGHER
 from dispatcher.reporting.wording import TIMES, amount, label, percent, place, unit_for
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.samples import median
 
 MOST_STRIPS = 30
+_MOST_CHANGES = 30
 
 
-def changes_chart(table: Table, threshold: float | None, positions: Positions) -> Chart:
+def changes_chart(analysis: Analysis, positions: Positions) -> Chart | None:
+    """None if no change is a ratio."""
+    table = table_of(analysis, _MOST_CHANGES, 8)
+    if not (table and any(entry.ratio for line in table.lines for entry in line.entries)):
+        return None
+    threshold = analysis.data.rule.threshold if analysis.data.rule else None
     notes = ["A bar is a 95% interval. A hollow dot was not found better or worse."]
     notes += [f"The band is the threshold of {percent(threshold)}."] if threshold else []
     notes += [f"{key}." for key in table.symbols]
@@ -67,7 +74,8 @@ def _changes(table: Table, threshold: float | None, positions: Positions) -> Fig
             axes.plot(1.025, y, "s", color=shade, markersize=3.5, transform=across, clip_on=False)
             axes.text(1.045, y, words, size=8, va="center", transform=across)
             if entry.ratio:
-                if bounds := entry.ratio.interval:
+                # Under `trials: auto`, a bare dot would pass off a lack of bounds as certainty.
+                if bounds := entry.ratio.interval or (None if threshold is None else (0, inf)):
                     span = [min(high, max(low, log(max(end, 1e-300)))) for end in bounds]
                     axes.plot(span, [y, y], color=shade, linewidth=2, solid_capstyle="butt")
                 fill = shade if entry.tone in ("better", "worse") else "white"

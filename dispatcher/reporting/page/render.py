@@ -21,7 +21,7 @@ from dispatcher.reporting.charts.choice import overview_charts
 from dispatcher.reporting.charts.curves import gather_traces
 from dispatcher.reporting.charts.frame import MOST_LINES, PALETTE, Chart, inline, is_dashed
 from dispatcher.reporting.charts.over_time import curves_chart, fleet_charts
-from dispatcher.reporting.page.interval_chart import lay_out_intervals
+from dispatcher.reporting.charts.rows import changes_chart
 from dispatcher.reporting.page.strips import Panel, lay_out
 from dispatcher.reporting.tables import side_tables
 from dispatcher.reporting.tables.opening import table_of
@@ -75,6 +75,8 @@ def render_html(data: RunData, analysis: Analysis | None = None) -> str:
     metrics = metrics_in_order(analysis)
     cards, omissions = _cards(analysis, metrics[:MOST_METRICS], positions)
     charts, charts_omitted = overview_charts(analysis, metrics, positions)
+    if data.rule and (changes := changes_chart(analysis, positions)):
+        charts.insert(0, changes)
     kinds = groupby(charts, attrgetter("kind"))
     open_charts = {id(chart) for _, own in kinds for chart in islice(own, OPEN_CHARTS_OF_A_KIND)}
     started = min((row.started_at for row in data.rows if row.started_at), default=None)
@@ -127,7 +129,6 @@ def _template(positions: Mapping[str, int]) -> jinja2.Template:
         counted=counted,
         factor=wording.factor,
         ends=wording.ends,
-        percent=wording.percent,
         friedman=of_friedman,
         probability=wording.probability,
         findings=findings_in,
@@ -135,7 +136,6 @@ def _template(positions: Mapping[str, int]) -> jinja2.Template:
     )
     environment.globals.update(
         amount=wording.amount,
-        lay_out_intervals=lay_out_intervals,
         palette=PALETTE,
         alpha=ALPHA,
         most_rows=MOST_TABLE_ROWS,
