@@ -5,12 +5,9 @@ The template draws these. A matplotlib figure for each would take minutes at a t
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import floor, log10
-
-from matplotlib.ticker import MaxNLocator
 
 from dispatcher.analysis.cells import Combination
-from dispatcher.reporting.wording import amount, amounts, unit_for
+from dispatcher.reporting.wording import amount, amounts
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.samples import Sample, median
 
@@ -18,8 +15,6 @@ WIDTH = 1000
 
 # The heights that points take in turn, so that neighbours in value do not hide each other.
 _LANES = (15, 9, 21, 12, 18, 6, 24)
-
-_LOCATOR = MaxNLocator(nbins=4, steps=[1, 2, 5, 10])
 
 
 @dataclass(frozen=True)
@@ -37,7 +32,7 @@ class Strip:
 class Panel:
     metric: Metric
     strips: Sequence[Strip]
-    ticks: Sequence[tuple[int, str]]
+    ticks: Sequence[tuple[int, str]]  # the least value and the greatest
 
 
 def lay_out(metric: Metric, combination: Combination, most: int) -> Panel | None:
@@ -73,23 +68,5 @@ def lay_out(metric: Metric, combination: Combination, most: int) -> Panel | None
             )
         else:
             strips.append(Strip(name, 0, failed))
-    ticks = [(x_of(value), text) for value, text in _ticks(metric.name, low, high)]
-    return Panel(metric, strips, ticks)
-
-
-def _ticks(metric: str, low: float, high: float) -> list[tuple[float, str]]:
-    size = max(abs(low), abs(high))
-    if high - low <= size * 1e-9 or not 1e-9 < size < 1e18:
-        return [(value, amount(metric, value)) for value in {low, high}]
-    factor, unit = unit_for(metric, size)
-    margin = 0.04 * (high - low)
-    values = list(map(float, _LOCATOR.tick_values(low / factor, high / factor)))
-    decimals = max(0, -floor(log10(values[1] - values[0]) + 1e-6))
-    inside = [value for value in values if low - margin <= value * factor <= high + margin]
-    return [
-        (
-            value * factor,
-            f"{value + 0.0:,.{decimals}f} {unit if value == inside[-1] else ''}".strip(),
-        )
-        for value in inside
-    ]
+    ends = dict(zip(map(x_of, (low, high)), amounts(metric.name, [low, high]), strict=True))
+    return Panel(metric, strips, list(ends.items()))
