@@ -1,23 +1,17 @@
 """Lays out one benchmark's chart, in a square of 1,000 that the page stretches."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import log
 
 from dispatcher.analysis.comparisons import UNBOUNDED
+from dispatcher.reporting.charts.rows import ratio_ticks
 from dispatcher.series.summary import Finding
 from dispatcher.series.trends import Point, Trend
 from dispatcher.statistics.nightly import margins, running_sums
 
 _SIZE = 1000
 _LEAST_REACH = log(1.01)
-_MOST_TICKS = 6
-# Each ladder of ticks is finer than the next.
-_LADDERS = (
-    *([1 + step * n for n in range(-9, 10)] for step in (0.005, 0.01, 0.02, 0.05, 0.1)),
-    [0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4],
-    *([float(base) ** n for n in range(-9, 10)] for base in (2, 10, 10**3, 10**30)),
-)
 
 
 @dataclass(frozen=True)
@@ -64,7 +58,7 @@ def lay_out(trend: Trend, runs: int, tests: int) -> Chart:
     edge = [(x, y(size + margin)) for x, size, margin in known]
     edge += [(x, y(size - margin)) for x, size, margin in reversed(known)]
     return Chart(
-        ticks=[(y(log(tick)) / 10, f"{tick:g}") for tick in _ticks(low, high)],
+        ticks=[(y(at) / 10, text) for at, text in ratio_ticks(low, high).items()],
         one=y(0),
         whiskers="".join(f"M{xs[run]} {y(first)}V{y(last)}" for run, first, last in spans),
         dots={kind: path for kind, path in dots.items() if path},
@@ -82,14 +76,6 @@ def _logs(interval: tuple[float, float]) -> tuple[float, float]:
 
 def _kind(finding: Finding) -> str:
     return "worse" if finding.is_bad else "better" if finding.verdict == "better" else "plain"
-
-
-def _ticks(low: float, high: float) -> Sequence[float]:
-    for ladder in _LADDERS:
-        inside = [tick for tick in ladder if low <= log(tick) <= high]
-        if len(inside) <= _MOST_TICKS and log(ladder[0]) <= low and high <= log(ladder[-1]):
-            return inside
-    return [1]
 
 
 def _path(corners: Iterable[tuple[float, int]]) -> str:

@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 
-import jinja2
-
-from dispatcher.reporting.wording import label
+from dispatcher.reporting.page.render import page_environment
 from dispatcher.series import wording
 from dispatcher.series.chart import lay_out
 from dispatcher.series.history import EMULATED
 from dispatcher.series.summary import Summary
 from dispatcher.series.trends import Trend, tests_in, trends_of
-from dispatcher.wording import counted
 
 _MOST_CHARTS = 500
 _CROWDED = 60  # runs, beyond which dots of the full size overlap
@@ -19,18 +16,9 @@ _CROWDED = 60  # runs, beyond which dots of the full size overlap
 def render_html(name: str, runs: Sequence[Summary]) -> str:
     trends = sorted(trends_of(runs), key=_urgency)
     tests = tests_in(trends)
-    environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader(
-            [jinja2.PackageLoader(__package__), jinja2.PackageLoader("dispatcher.reporting.page")]
-        ),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(label=label, counted=counted)
+    template = page_environment(__package__).get_template("history.html")
     places = sorted({0, len(runs) // 2, len(runs) - 1})
-    page = environment.get_template("history.html").render(
+    page = template.render(
         name=name,
         runs=runs,
         charts=[(trend, lay_out(trend, len(runs), tests)) for trend in trends[:_MOST_CHARTS]],

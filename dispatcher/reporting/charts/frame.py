@@ -65,12 +65,10 @@ def style() -> Iterator[None]:
         yield
 
 
-def frame(height: float, x_label: str = "", left: float = 0.8) -> tuple[Figure, Axes]:
-    """`left` is the room for labels, in inches."""
-    bottom = 0.55 if x_label else 0.3
+def frame(height: float, x_label: str = "") -> tuple[Figure, Axes]:
+    """Labels may reach past the figure, which is cut to what was drawn when it is saved."""
     figure = Figure(figsize=(WIDTH, height))
-    box = (left / WIDTH, bottom / height, 0.96 - left / WIDTH, 1 - (bottom + 0.1) / height)
-    axes = figure.add_axes(box)
+    axes = figure.add_axes((0.15, 0.3 / height, 0.8, 1 - 0.4 / height))
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.spines["bottom"].set(color=INK, alpha=0.4)
     axes.tick_params(which="both", length=0, pad=6, labelsize=10, labelcolor=INK)

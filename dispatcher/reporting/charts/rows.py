@@ -78,18 +78,19 @@ def _changes(table: Table, threshold: float | None, positions: Positions) -> Fig
                 if bounds := entry.ratio.interval or (None if threshold is None else (0, inf)):
                     span = [min(high, max(low, log(max(end, 1e-300)))) for end in bounds]
                     axes.plot(span, [y, y], color=shade, linewidth=2, solid_capstyle="butt")
-                fill = shade if entry.tone in ("better", "worse") else "white"
+                fill = shade if entry.tone in ("better", "worse") else "none"
                 axes.plot(log(entry.ratio.value), y, "o", color=shade, mfc=fill, markersize=5)
     axes.axvline(0, color=INK, alpha=0.6, linewidth=0.8)
     if threshold:
         axes.axvspan(-log1p(threshold), log1p(threshold), color=INK, alpha=0.08, linewidth=0)
     if table.means:
         axes.axhline(len(table.lines) - 0.5, color=INK, alpha=0.4, linewidth=0.8)
-    _ratio_ticks(axes, low, high)
+    ticks = ratio_ticks(low, high)
+    axes.set(xticks=list(ticks), xticklabels=list(ticks.values()), xlim=(low, high))
     return figure
 
 
-def _ratio_ticks(axes: Axes, low: float, high: float) -> None:
+def ratio_ticks(low: float, high: float) -> dict[float, str]:
     """The axis holds logs, so that half and double are as far from no change."""
     if high - low < 1.2:
         shares = MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(exp(low) - 1, exp(high) - 1)
@@ -98,8 +99,7 @@ def _ratio_ticks(axes: Axes, low: float, high: float) -> None:
         base = 2 if high - low < 5 else 10
         powers = MaxNLocator(6, integer=True).tick_values(low / log(base), high / log(base))
         ticks = {x * log(base): f"{base ** min(x, 300):.3g}{TIMES}" for x in powers}
-    axes.set_xticks(list(ticks), list(ticks.values()))
-    axes.set_xlim(low, high)
+    return {at: text for at, text in ticks.items() if low <= at <= high}
 
 
 def trials_chart(metric: Metric, combination: Combination, positions: Positions) -> Chart:
@@ -136,7 +136,6 @@ def _trials(metric: str, combination: Combination, positions: Positions) -> Figu
 
 
 def _rows(names: Sequence[str], height: float) -> tuple[Figure, Axes]:
-    """Names may reach past the figure, since a file is cut to what was drawn."""
     figure, axes = frame(0.4 + height * len(names))
     axes.grid(axis="y", visible=False)
     axes.set(ylim=(len(names) - 0.5, -0.5), yticks=[])

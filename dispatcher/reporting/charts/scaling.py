@@ -1,12 +1,12 @@
 """A metric along a numeric axis, with a line for each variant."""
 
 from functools import partial
-from math import log, nan
+from math import nan
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.ticker import NullFormatter
 
 from dispatcher.reporting.charts.frame import (
     MOST_LINES,
@@ -77,22 +77,12 @@ def _draw(scaling: Scaling, positions: dict[str | None, int]) -> Figure:
 
 def _scale_x(axes: Axes, xs: list[float]) -> None:
     """Logarithmic if that spaces the values more evenly. A few values are the ticks."""
-    places = np.array(xs)
-    if xs[0] > 0 and _widest_gap(logs := np.array([log(x) for x in xs])) < _widest_gap(places):
+    if xs[0] > 0 and _widest_gap(np.log(xs)) < _widest_gap(np.array(xs)):
         axes.set_xscale("log")
-        places = logs
-    elif len(xs) > 2 * _TICKS:
-        in_unit(axes.xaxis, "")
-        return
-    texts = {x: f"{x:,.0f}" if x.is_integer() and abs(x) < 1e9 else f"{x:g}" for x in xs}
-    room = (places[-1] - places[0]) * max(1 / (_TICKS + 3), max(map(len, texts.values())) / 42)
-    ticks = [0]
-    for at in range(1, len(xs)):
-        if places[at] - places[ticks[-1]] >= room:
-            ticks.append(at)
-    axes.set_xticks([xs[at] for at in ticks])
-    axes.xaxis.set_minor_locator(NullLocator())
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: texts.get(x, "")))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    if len(xs) <= _TICKS:
+        axes.set_xticks(xs)
+    in_unit(axes.xaxis, "")
 
 
 def _widest_gap(places: np.ndarray) -> float:

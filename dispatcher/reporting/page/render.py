@@ -109,24 +109,29 @@ def render_html(data: RunData, analysis: Analysis | None = None) -> str:
     return page.encode(errors="replace").decode()
 
 
-def _template(positions: Mapping[str, int]) -> jinja2.Template:
-    def colour(variant: str) -> str:
-        position = positions[variant]
-        return f"c{position % len(PALETTE)}{' dashed' if is_dashed(position) else ''}"
-
+def page_environment(package: str) -> jinja2.Environment:
+    """It finds the templates of `package`, and the report's style sheet."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(each) for each in (package, __package__)]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters.update(label=wording.label, counted=counted)
+    return environment
+
+
+def _template(positions: Mapping[str, int]) -> jinja2.Template:
+    def colour(variant: str) -> str:
+        position = positions[variant]
+        return f"c{position % len(PALETTE)}{' dashed' if is_dashed(position) else ''}"
+
+    environment = page_environment(__package__)
     environment.filters.update(
         colour=colour,
         inline=inline,
-        label=wording.label,
         place=wording.place,
-        counted=counted,
         factor=wording.factor,
         ends=wording.ends,
         friedman=of_friedman,
