@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from dispatcher.analysis.result import Analysis
-from dispatcher.config import Experiment
 from dispatcher.reporting.stored.loading import REPORT_NAME
 from dispatcher.reporting.tables.opening import table_of
 from dispatcher.reporting.text.bisect_command import bisect_command
 from dispatcher.reporting.text.cautions import as_caution, phrases_of
-from dispatcher.reporting.wording import label
+from dispatcher.reporting.wording import commit_lines, label
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
 from dispatcher.wording import counted
@@ -60,7 +59,7 @@ def of_end(
     elif counts.failed:
         outcomes += [f"{counted(counts.failed, 'trial')} failed"]
     headline = f"{', and '.join(outcomes)}."
-    facts += _commits(manifest.experiment)
+    facts += commit_lines(manifest.experiment.revisions, _MOST_COMMITS)
     if analysis and (command := bisect_command(manifest, analysis)):
         facts.append(f"To find the commit: {command}")
     if status.emulated:
@@ -116,13 +115,6 @@ def _changes(analysis: Analysis) -> Iterator[str]:
     kinds = {kind for *_, entry in chosen[:_MOST_CHANGES] for kind in entry.cautions}
     if phrases := phrases_of(kinds):
         yield as_caution(phrases.values())
-
-
-def _commits(experiment: Experiment) -> Iterator[str]:
-    for value, revision in [*experiment.revisions.items()][:_MOST_COMMITS]:
-        yield f"{label(value)} is {revision.commit[:12]} {revision.subject[:_WIDTH]}".rstrip()
-    if (more := len(experiment.revisions) - _MOST_COMMITS) > 0:
-        yield f"and {counted(more, 'more revision')}"
 
 
 def _failures(analysis: Analysis) -> Iterator[str]:

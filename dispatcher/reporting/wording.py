@@ -2,13 +2,14 @@
 
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from math import floor, log10
 
 from dispatcher.analysis.comparisons import UNBOUNDED
 from dispatcher.config.model import Revision
 from dispatcher.statistics.ratios import Ratio
 from dispatcher.statistics.units import is_size, seconds_in_unit
+from dispatcher.wording import counted
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 
@@ -45,10 +46,12 @@ def place(where: Iterable[tuple[str, str]]) -> str:
 
 def commit_lines(revisions: Mapping[str, Revision], most: int = 12) -> list[str]:
     lines = [
-        f"{label(value)} is {each.commit[:12]} {each.subject}".rstrip()
+        f"{label(value)} is {each.commit[:12]} {each.subject[:200]}".rstrip()
         for value, each in [*revisions.items()][:most]
     ]
-    return lines + [f"and {len(revisions) - most:,} more revisions"] * (len(revisions) > most)
+    return lines + [f"and {counted(len(revisions) - most, 'more revision')}"] * (
+        len(revisions) > most
+    )
 
 
 def digits(value: float, significant: int = 3) -> str:
@@ -64,7 +67,8 @@ def unit_for(metric: str, size: float) -> tuple[float, str]:
     """The factor and the name of a unit that suits values of this size, by the metric's name."""
     units: Sequence[tuple[float, str]] = _COUNTS
     if one := seconds_in_unit(metric):
-        units = _times(one)[0 if size * one >= 600 else 2 :]
+        names = _SECONDS[0 if size * one >= 600 else 2 :]
+        units = [(round(seconds / one, 9), name) for seconds, name in names]
     elif is_size(metric):
         units = _BYTES
     elif metric.endswith(" MB/s"):
@@ -72,11 +76,6 @@ def unit_for(metric: str, size: float) -> tuple[float, str]:
     elif metric == "cost_usd":
         units = _DOLLARS
     return next((unit for unit in units if (size or 1) >= unit[0]), units[-1])
-
-
-@cache
-def _times(one_s: float) -> Sequence[tuple[float, str]]:
-    return [(round(seconds / one_s, 9), name) for seconds, name in _SECONDS]
 
 
 def amount(metric: str, value: float, significant: int = 3, beside: float = 0.0) -> str:
