@@ -23,8 +23,6 @@ _Item = TypeVar("_Item")
 class Cell:
     """One variant in one combination of the other axes."""
 
-    __slots__ = ("done", "failed", "own_failures", "rows", "samples")
-
     def __init__(self) -> None:
         self.done = 0
         self.failed = 0
@@ -110,10 +108,6 @@ def gather(data: RunData) -> tuple[tuple[str, ...], tuple[Combination, ...]]:
 
 
 def _samples(trials: Sequence[Mapping[str, float]]) -> dict[str, list[float]]:
-    names = list(trials[0]) if trials else []
-    if all(list(trial) == names for trial in trials):  # as is usual, and much quicker
-        columns = zip(*(trial.values() for trial in trials), strict=True)
-        return dict(zip(names, map(sorted, columns), strict=True))
     samples: dict[str, list[float]] = {}
     for trial in trials:
         for name, value in trial.items():

@@ -1,12 +1,12 @@
 """How far a variant is from the baseline, as a number that no failure flatters."""
 
 from collections.abc import Iterable, Sequence
-from math import exp, fsum, log, nan
+from math import exp, fsum, log
 
 from msgspec.structs import replace
 
 from dispatcher.analysis.cautions.kinds import CautionKind
-from dispatcher.analysis.cells import Cell, Combination
+from dispatcher.analysis.cells import Combination
 from dispatcher.analysis.comparisons import UNBOUNDED, Comparison
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import Ratio, ratio_of_medians
@@ -26,24 +26,14 @@ def distance(a: float, b: float) -> float:
 def largest_changes(
     metrics: Iterable[Metric], combinations: Sequence[Combination], baseline: str
 ) -> dict[str, float]:
-    """The greatest `distance` between medians, with no test. There may be a million samples."""
-    import numpy as np
-
-    names = [metric.name for metric in metrics]
-
-    def medians(cell: Cell) -> "np.ndarray":
-        """The medians are doubled, which changes no distance."""
-        samples = map(cell.samples.get, names)
-        return np.array([s[~(len(s) // 2)] + s[len(s) // 2] if s else nan for s in samples])
-
-    largest = np.zeros(len(names))
-    for each in combinations:
-        if baseline in each.cells:
-            b = medians(each.cells[baseline])
-            for a in (medians(cell) for name, cell in each.cells.items() if name != baseline):
-                with np.errstate(invalid="ignore"):  # fmax passes over what is NaN
-                    largest = np.fmax(largest, abs(a - b) / np.maximum(abs(a), abs(b)))
-    return dict(zip(names, largest.tolist(), strict=True))
+    """The greatest `distance` between medians, with no test."""
+    largest = {metric.name: 0.0 for metric in metrics}
+    for each in (each for each in combinations if baseline in each.cells):
+        for name in largest.keys() & each.cells[baseline].samples.keys():
+            b = median(each.sample(baseline, name))
+            others = (each.sample(variant, name) for variant in each.cells if variant != baseline)
+            largest[name] = max([largest[name], *(distance(median(a), b) for a in others if a)])
+    return largest
 
 
 def often_failed(failed: int, values: int) -> bool:
