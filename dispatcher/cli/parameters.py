@@ -1,7 +1,6 @@
 """Arguments and options that several commands share."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -62,18 +61,10 @@ Where = Annotated[
 _MOST_LISTED = 20
 
 
-@dataclass(frozen=True)
-class Selection:
-    """A cell must have, for each axis here, one of its values."""
-
-    values: Mapping[str, tuple[str, ...]]
-
-    def matches(self, params: Mapping[str, str]) -> bool:
-        return all(params.get(axis, "") in values for axis, values in self.values.items())
-
-
-def selection(where: Sequence[str] | None, axes: Mapping[str, Sequence[str]]) -> Selection:
-    """Reads `--where`. `axes` has the values that each axis takes."""
+def selection(
+    where: Sequence[str] | None, axes: Mapping[str, Sequence[str]]
+) -> Callable[[Mapping[str, str]], bool]:
+    """Turn `--where` into a test of a cell. `axes` has the values that each axis takes."""
     chosen: dict[str, tuple[str, ...]] = {}
     for text in where or ():
         axis, equals, value = text.partition("=")
@@ -85,7 +76,8 @@ def selection(where: Sequence[str] | None, axes: Mapping[str, Sequence[str]]) ->
             known = listed([repr(each[:60]) for each in axes[axis]], _MOST_LISTED)
             raise UsageError(f"--where {text}: no cell has this value\n  -> {axis} has {known}")
         chosen[axis] = (*chosen.get(axis, ()), value)
-    return Selection(chosen)
+    # A build serves every value of an axis that it lacks.
+    return lambda cell: all(cell[axis] in chosen[axis] for axis in chosen.keys() & cell.keys())
 
 
 def target_of(local: bool, emulate: bool) -> Target:

@@ -9,9 +9,9 @@ AXES = {"cc": ["gcc", "clang", "icc"], "flags": ["-DN=1", ""]}
 def test_axes_must_all_match_and_one_that_is_repeated_may_have_either_value():
     chosen = selection(["cc=gcc", "cc=clang", "flags=-DN=1"], AXES)
     cells = [{"cc": cc, "flags": flags} for cc in AXES["cc"] for flags in AXES["flags"]]
-    assert [cell["cc"] for cell in cells if chosen.matches(cell)] == ["gcc", "clang"]
-    assert selection(["flags="], AXES).matches({"cc": "gcc"})
-    assert all(map(selection(None, AXES).matches, cells))
+    assert [cell["cc"] for cell in cells if chosen(cell)] == ["gcc", "clang"]
+    assert selection(["flags="], AXES)({"cc": "gcc"})
+    assert all(map(selection(None, AXES), cells))
 
 
 @pytest.mark.parametrize(

@@ -72,9 +72,7 @@ def bisect(
     cells = Cells(loaded.experiment)
     axes = [axis for axis in cells.axes if axis != AXIS]
     chosen = selection(where, {axis: cells.values(axis) for axis in axes})
-    found = dict.fromkeys(
-        tuple(cell[axis] for axis in axes) for cell in filter(chosen.matches, cells)
-    )
+    found = dict.fromkeys(tuple(cell[axis] for axis in axes) for cell in filter(chosen, cells))
     if not found:
         raise UsageError("--where: no cell has all of these values\n  -> leave one out")
     combinations = [dict(zip(axes, values, strict=True)) for values in found]

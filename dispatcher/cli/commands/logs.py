@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from dispatcher.cli.output import emit, printable, tell
-from dispatcher.cli.parameters import Name, Selection, Where, selection
+from dispatcher.cli.parameters import Name, Where, selection
 from dispatcher.errors import UsageError
 from dispatcher.reporting.stored.logs import AttemptLog, Logs, log_of
 from dispatcher.reporting.wording import label
@@ -27,7 +27,7 @@ def logs(
     """Show the standard output and error of each attempt."""
     store = locate(name).open()
     run = Logs(store)
-    cells = selection(where, run.axes()) if where else None
+    is_chosen = selection(where, run.axes()) if where else None
     chosen: Iterable[AttemptLog] = run.attempts()
     if trial is not None:
         near = [a for a in chosen if a.task.startswith(trial) or a.owner.startswith(trial)]
@@ -39,14 +39,9 @@ def logs(
         chosen = [a for a in near if trial in (a.task, a.owner)] or near
     if failed:
         chosen = filter(run.explains_a_failure, chosen)
-    if cells:
-        chosen = (a for a in chosen if _is_among(run.params(a), cells))
+    if is_chosen:
+        chosen = (a for a in chosen if is_chosen(run.params(a)))
     emit(_sections(store, run, chosen))
-
-
-def _is_among(params: dict[str, str], cells: Selection) -> bool:
-    """A build serves every value of an axis that it lacks."""
-    return all(params[axis] in values for axis, values in cells.values.items() if axis in params)
 
 
 def _sections(store: Filestore, run: Logs, attempts: Iterable[AttemptLog]) -> Iterator[bytes]:
