@@ -49,11 +49,8 @@ def sizes_in(experiment: Experiment) -> tuple[Size, ...]:
     if not axes:
         return (size_of(experiment, {}),)
     cells = Cells(experiment)
-    patterns = []
-    for groups in product(*(_alike(experiment, axis, cells) for axis in axes)):
-        each = (dict(zip(axes, values, strict=True)) for values in product(*groups))
-        if found := next(filter(cells.matrix_has, each), None):
-            patterns.append(found)
+    every = (dict(zip(axes, values, strict=True)) for values in product(*map(cells.values, axes)))
+    patterns = filter(cells.matrix_has, every)
     sizes = (size_of(experiment, params) for params in (*patterns, *experiment.include))
     return tuple(dict.fromkeys(sizes))
 
@@ -100,13 +97,3 @@ def _to_fit(experiment: Experiment, cores: int, memory: int | None) -> tuple[int
         max(experiment.runner_num_cpu_cores, *cores_set) if cores_set else cores,
         max(experiment.runner_memory or 0, *memory_set) if memory_set else memory,
     )
-
-
-def _alike(experiment: Experiment, axis: str, cells: Cells) -> list[list[str]]:
-    """The values of an axis, grouped by what they say of a size."""
-    groups: dict[object, list[str]] = {}
-    for value in cells.values(axis):
-        own = experiment.settings_of({axis: value})
-        said = (own.runner_machine_type, own.runner_num_cpu_cores, own.runner_memory)
-        groups.setdefault(said, []).append(value)
-    return list(groups.values())

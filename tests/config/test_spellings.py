@@ -28,7 +28,6 @@ SAVED = {
     "tabs on empty lines": TEXT.replace("trials:", "\t\n\t# note\ntrials:").encode(),
     "tab after a colon": TEXT.replace("trials: ", "trials:\t").encode(),
     "quoted numbers": TEXT.replace("1200", '"1200"').replace("0.25", "'0.25'").encode(),
-    "markdown": f"```yaml\n{TEXT}```\n".encode(),
     "a decomposed name": TEXT.replace("café", unicodedata.normalize("NFD", "café")).encode(),
 }
 

@@ -19,7 +19,6 @@ _QUOTE = "put the whole value in quotes, or write `|` and give it a line of its 
 
 
 def parse_document(text: str, findings: Findings) -> Table:
-    text = _without_fence(text)
     _refuse_special_spaces(text, findings)
     # Each mending costs another pass, so a large file gets few.
     passes = min(limits.PROBLEMS, 3 + limits.VALUES // (len(text) + 1))
@@ -42,14 +41,6 @@ def parse_document(text: str, findings: Findings) -> Table:
             "write lines such as `command: sleep 1`, with a space after the colon",
         )
     return root
-
-
-def _without_fence(text: str) -> str:
-    """A file that was copied from a Markdown page keeps its line numbers."""
-    opening = re.match(r"(\s*+)```.*", text)
-    if not opening or not text.rstrip().endswith("\n```"):
-        return text
-    return opening[1] + text.rstrip()[opening.end() : -3]
 
 
 def _refuse_special_spaces(text: str, findings: Findings) -> None:
