@@ -2,7 +2,6 @@
 
 from array import array
 from collections import defaultdict
-from functools import partial
 from math import prod
 from statistics import median
 
@@ -20,7 +19,7 @@ class Medians:
     """There is a line for each cell if they are few, or else for each variant, or one for all."""
 
     def __init__(self, data: RunData) -> None:
-        choices = (data.axes, [data.compare] if data.compare else [], [])
+        choices = (tuple(data.axes), (data.compare,) if data.compare else (), ())
         self._axes = next(c for c in choices if prod(len(data.values[a]) for a in c) <= _MOST_LINES)
         self._lines: dict[tuple[str, ...], dict[str, array[float]]] = {}
         self._metrics = {"wall_s": None}  # and the first others to be found
@@ -29,7 +28,7 @@ class Medians:
         if row.state != "done" or row.parent is not None:
             return
         key = tuple(row.params.get(axis, "") for axis in self._axes)
-        line = self._lines.setdefault(key, defaultdict(partial(array, "d")))
+        line = self._lines.setdefault(key, defaultdict(lambda: array("d")))
         for metric, value in values_of(row).items():
             if metric in self._metrics or len(self._metrics) < _MOST_METRICS:
                 self._metrics[metric] = None

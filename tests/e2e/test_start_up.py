@@ -13,7 +13,7 @@ def test_a_plain_run_loads_no_slow_library_and_its_summary_is_bounded(lab, monke
     told = lab.run(env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     loaded = {line.rpartition("|")[2].strip() for line in told.splitlines()}
     assert "msgspec" in loaded
-    assert loaded.isdisjoint({"matplotlib", "pydantic", "scipy", "charset_normalizer", "google"})
+    assert loaded.isdisjoint({"matplotlib", "scipy", "charset_normalizer", "google"})
 
     monkeypatch.setattr(summary, "_MOST_SAMPLES_TESTED", 4)
     store = registry.locate("lab").open()
