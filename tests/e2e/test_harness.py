@@ -76,5 +76,5 @@ def test_one_variant_with_snapshots_is_told_too_and_keeps_both_wall_times(lab):
     done = lab.run()
     assert 'No successful trial had a file for "corpus/*" in' in done.stderr
     assert "True and false are kept, but not compared: ok." in done.stderr
-    assert " wall_s" in done.stdout and "metrics.wall_s" in done.stdout and "1.17" in done.stdout
+    assert "\nwall_s" in done.stdout and "metrics.wall_s" in done.stdout and "1.17" in done.stdout
     assert lab.rows()[0]["metrics"] == {"wall_s": 4200, "ok": True, "x": None}
