@@ -20,7 +20,7 @@ _DOUBT_S = 2 / os.sysconf("SC_CLK_TCK")
 
 
 class SetupAndTeardown:
-    """After `around`, `failure` says why a step failed, and `keep_logs` adds what they printed."""
+    """Call `around` and then `finish`. A step that the recipe lacks is skipped."""
 
     def __init__(self, execution: Execution) -> None:
         self.failure: Failure | None = None
@@ -28,7 +28,7 @@ class SetupAndTeardown:
         self._printed = {"setup": b"", "teardown": b""}
 
     def around(self, run: Callable[[], CommandEnd], offset_s: float) -> CommandEnd | None:
-        """None if `setup` failed. An attempt that is cut short gets no `teardown`."""
+        """Return None if `setup` failed. An attempt that is cut short gets no `teardown`."""
         execution = self._execution
         try:
             self._run_step("setup", execution.recipe.setup, offset_s)
@@ -38,26 +38,32 @@ class SetupAndTeardown:
         except BaseException:
             with contextlib.suppress(Interrupted):
                 self._end_leftovers()
-            self.keep_logs(None, has_failed=False)
+            self.finish(None, None)
             raise
         self._end_leftovers()
         return result
 
-    def keep_logs(self, command: Reading | None, *, has_failed: bool) -> None:
-        """Standard output is the command's alone. In standard error, what failed comes last."""
+    def finish(self, command: Reading | None, failure: Failure | None) -> Failure | None:
+        """Add all output to the logs, and return the command's failure or else a step's.
+
+        Standard output is the command's alone. In standard error, what failed comes last.
+        """
         execution = self._execution
+        if failure and self.failure:
+            execution.note(self.failure.reason)
         parts = [(f"output of {name}", text) for name, text in self._printed.items()]
         if command is None:
             parts.reverse()
         else:
             execution.logs["stdout"] += command.stdout
-            parts.insert(2 if has_failed else 1, ("standard error of command", command.stderr))
-        if not any(self._printed.values()):
-            execution.logs["stderr"] += command.stderr if command else b""
-            return
-        for title, text in parts:
-            if text:
-                execution.note(title, text)
+            parts.insert(2 if failure else 1, ("standard error of command", command.stderr))
+        if any(self._printed.values()):
+            for title, text in parts:
+                if text:
+                    execution.note(title, text)
+        elif command:
+            execution.logs["stderr"] += command.stderr
+        return failure or self.failure
 
     def _run_step(self, name: str, command: Command | None, offset_s: float) -> None:
         if command is None:
@@ -80,7 +86,7 @@ class SetupAndTeardown:
             self.failure = self.failure or Failure(cause, f"{name} failed: {problem}")
 
     def _beside_leftovers(self, run: Callable[[], CommandEnd]) -> CommandEnd:
-        """The command shares its cores with them, and to wait for them is no disturbance."""
+        """Run the command. Time that it waits for processes of `setup` is no disturbance."""
         supervisor = self._execution.supervisor
         if (before_s := supervisor.leftovers_cpu_s()) is None:
             return run()

@@ -9,7 +9,7 @@ from measurer.attempts.measuring import measure, read_harness
 from measurer.attempts.outputs import keep_outputs
 from measurer.attempts.scripts import CannotStart
 from measurer.attempts.setup_teardown import SetupAndTeardown
-from measurer.processes.readings import Limits, Reading
+from measurer.processes.readings import Limits
 from measurer.shared.causes import Cause, Failure
 from measurer.shared.recipe import Recipe
 from measurer.shared.results import MAX_HARNESS_BYTES, Metrics, Outcome
@@ -31,15 +31,15 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
     if recipe.snapshot or recipe.checkpoint:
         captures = Captures(execution, start)
 
-    result, steps = _run(execution, arguments, captures, start.time_s)
-    if result is None:
+    steps = SetupAndTeardown(execution)
+    if (result := _run(execution, steps, arguments, captures, start.time_s)) is None:
         return _failed_in_setup(execution, steps)
     reading, cpus = result.reading, execution.attempt.cpus
     failure = _failure(recipe, result)
     metrics: Metrics = {}
     if recipe.worker and reading.cut is None:
         metrics, failure = python_workers.collect(execution, failure)
-    failure = _keep_logs(execution, reading, steps, failure)
+    failure = steps.finish(reading, failure)
     if recipe.instrument:
         counted, finding = instruments.collect(execution)
         metrics = {**metrics, **counted}
@@ -90,9 +90,13 @@ def _arguments(execution: Execution) -> Sequence[str]:
 
 
 def _run(
-    execution: Execution, arguments: Sequence[str], captures: Captures | None, start_s: float
-) -> tuple[CommandEnd | None, SetupAndTeardown | None]:
-    """The command's end is None if `setup` failed."""
+    execution: Execution,
+    steps: SetupAndTeardown,
+    arguments: Sequence[str],
+    captures: Captures | None,
+    start_s: float,
+) -> CommandEnd | None:
+    """Run the command between its steps. Return None if `setup` failed."""
     recipe = execution.recipe
 
     def run() -> CommandEnd:
@@ -105,41 +109,23 @@ def _run(
             captures.finish(start_s + result.reading.wall_s)
         return result
 
-    if recipe.setup is None and recipe.teardown is None:
-        return run(), None
-    steps = SetupAndTeardown(execution)
-    return steps.around(run, start_s), steps
+    return steps.around(run, start_s)
 
 
-def _keep_logs(
-    execution: Execution, reading: Reading, steps: SetupAndTeardown | None, failure: Failure | None
-) -> Failure | None:
-    """Returns the command's failure, or else that of `teardown`."""
-    if steps is None:
-        execution.keep_logs(reading)
-        return failure
-    if failure and steps.failure:
-        execution.note(steps.failure.reason)
-    steps.keep_logs(reading, has_failed=bool(failure))
-    return failure or steps.failure
-
-
-def _failed_in_setup(
-    execution: Execution, steps: SetupAndTeardown | None, when: str = ""
-) -> Outcome:
-    assert steps and steps.failure
-    steps.keep_logs(None, has_failed=False)
+def _failed_in_setup(execution: Execution, steps: SetupAndTeardown, when: str = "") -> Outcome:
+    failure = steps.finish(None, None)
+    assert failure
     if execution.recipe.outputs:
         keep_outputs(execution)  # a server's log may say why
-    return Outcome(failure=f"{steps.failure.reason}{when}", cause=steps.failure.cause)
+    return Outcome(failure=f"{failure.reason}{when}", cause=failure.cause)
 
 
 def _warm_up(execution: Execution) -> Outcome | None:
-    """The outcome if a warm-up fails."""
+    """Run the warm-ups, and return the outcome of the first that fails."""
     recipe = execution.recipe
     for number in range(1, recipe.warmup + 1):
-        result, steps = _run(execution, _arguments(execution), None, 0.0)
-        if result is None:
+        steps = SetupAndTeardown(execution)
+        if (result := _run(execution, steps, _arguments(execution), None, 0.0)) is None:
             return _failed_in_setup(execution, steps, f", in warm-up {number}")
         execution.attempt.spawn_counts.clear()  # each run asks for the same children
         failure = _failure(recipe, result)
@@ -147,9 +133,7 @@ def _warm_up(execution: Execution) -> Outcome | None:
             _, failure = python_workers.collect(execution, failure)
         if recipe.harness and (failure or result.reading.cut == "output"):
             _, failure = read_harness(recipe.harness, result.reading, failure)
-        if failure or (steps and steps.failure):
-            failure = _keep_logs(execution, result.reading, steps, failure)
-        if failure:
+        if (failure or steps.failure) and (failure := steps.finish(result.reading, failure)):
             reason = f"{failure.reason}, in warm-up {number}"
             return Outcome(failure=reason, cause=failure.cause, exit_code=result.exit_code)
     return None
