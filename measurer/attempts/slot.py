@@ -54,11 +54,9 @@ class Slot:
         self._supervisor = CommandSupervisor(
             monitor, resources.keepers, resources.environment(secret), self._workspace.turn
         )
-        self.last_cpus: tuple[int, ...] | None = None
 
     def take_over(self, lease: Lease) -> None:
         self._supervisor.hold(lease)
-        self.last_cpus = lease.cpus
 
     def make_room_for(self, attempt: Attempt) -> bool:
         """Get as many cores as it needs. False if its job is given back first."""

@@ -64,7 +64,6 @@ class CommandSupervisor:
         self._environment = environment
         self._keeper: KeeperHandle | None = None
         self._leftovers: Leftovers | None = None
-        self._spare_keeper: KeeperHandle | None = None  # it had the last leftovers
         self._poller = select.poll()
         self._poller.register(self.wakeup.read_end, select.POLLIN)
         self._offset_s = 0.0
@@ -112,7 +111,7 @@ class CommandSupervisor:
         return reading, self.held_s - held_before_s
 
     def read(self, *, with_logs: bool = False) -> Reading:
-        """For periodic work."""
+        """Return the running command's usage so far, or its logs."""
         assert self._keeper
         return _unless_finished(self._keeper.read(with_logs=with_logs))
 
@@ -132,12 +131,12 @@ class CommandSupervisor:
         attempt.set_time(attempt.time_s(now), running_since=now)
 
     def leftovers_cpu_s(self) -> float | None:
-        """None if `setup` left nothing running."""
+        """Return the CPU time of what `setup` left running, or None if it left nothing."""
         with self._between_commands():
             return self._leftovers.cpu_s() if self._leftovers else None
 
     def freeze_leftovers(self) -> None:
-        """Until the next command starts."""
+        """Freeze what `setup` left running until the next command starts."""
         if self._leftovers:
             with self._between_commands():
                 self._leftovers.freeze()
@@ -148,19 +147,13 @@ class CommandSupervisor:
         self._leftovers = None
         with self._between_commands():
             try:
-                reading = leftovers.end()
-            except KeeperDied:
-                self._keepers.dismiss(leftovers.keeper)
-                raise
+                return leftovers.end()
             finally:
+                self._keepers.dismiss(leftovers.keeper)
                 self._monitor.comply(attempt, None)
-        if self._spare_keeper:  # no command ran after `setup`
-            self._keepers.dismiss(self._spare_keeper)
-        self._spare_keeper = leftovers.keeper
-        return reading
 
     def hold(self, lease: Lease) -> None:
-        """The calling thread joins the cores, so its chores disturb no other slot's trial."""
+        """Pin the calling thread to these cores, so that it disturbs no other slot's trial."""
         self.lease = lease
         if lease.cpus:
             with contextlib.suppress(OSError):
@@ -185,8 +178,6 @@ class CommandSupervisor:
     def close(self) -> None:
         self.release_cores()
         self._dismiss_keeper()
-        if self._spare_keeper:
-            self._keepers.dismiss(self._spare_keeper)
         self.wakeup.close()
 
     def _follow(self, attempt: Attempt, keeper: KeeperHandle, periodic: PeriodicWork) -> Reading:
@@ -255,7 +246,7 @@ class CommandSupervisor:
                     return
 
     def _ask_for_cores(self, attempt: Attempt, frozen: KeeperHandle | None) -> Lease | None:
-        """None if something changes before there are any."""
+        """Wait for cores. Return None if the orders change first."""
         monitor, state = self._monitor, self._state
 
         def outdated() -> bool:
@@ -321,8 +312,7 @@ class CommandSupervisor:
         self.raise_if_interrupted(attempt)
 
     def _start_keeper(self) -> KeeperHandle:
-        spare, self._spare_keeper = self._spare_keeper, None
-        keeper = self._keeper = spare or self._keepers.start(self._environment)
+        keeper = self._keeper = self._keepers.start(self._environment)
         self._poller.register(keeper.line, select.POLLIN)
         return keeper
 

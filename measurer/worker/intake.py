@@ -76,8 +76,6 @@ class Intake:
     def _perform(self, job: Job, lease: Lease) -> None:
         monitor = self._monitor
         with monitor.lock:
-            # A slot that was on these cores before has no processes to move.
-            self._idle_slots.sort(key=lambda slot: slot.last_cpus == lease.cpus)
             slot = self._idle_slots.pop() if self._idle_slots else None
         slot = slot or Slot(monitor, self._resources, secret=self._link.password)
         slot.take_over(lease)
