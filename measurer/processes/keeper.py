@@ -15,9 +15,9 @@ import psutil
 from measurer.processes import cpu_wait, freezing, linux, procfs, signalling, usage, wire
 from measurer.processes.census import Census
 from measurer.processes.launchers import Launchers
-from measurer.processes.lifeline import Lifeline
 from measurer.processes.logs import Log
 from measurer.processes.readings import Cut, Limits, Reading
+from measurer.shared.lifeline import Lifeline
 from measurer.shared.user_locale import restore_users_locale
 
 GRACE_S = 3.0

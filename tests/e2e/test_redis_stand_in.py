@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import platform
 import subprocess
 import tempfile
 from pathlib import Path
@@ -75,6 +74,5 @@ def test_another_user_cannot_connect_even_through_an_open_folder(path):
 
 
 def test_vms_get_no_stand_in_and_the_error_gives_a_way_that_needs_no_root(monkeypatch):
-    monkeypatch.setattr(platform, "freedesktop_os_release", lambda: {"ID": "debian"})
     with pytest.raises(DispatcherError, match=r"apt-get install .* without root, .*conda-forge"):
         RedisServer(("127.0.0.1", 6379), "password")

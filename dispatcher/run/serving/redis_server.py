@@ -4,9 +4,7 @@ A local run uses a stand-in if no Redis is installed. A server that VMs connect 
 """
 
 import contextlib
-import fcntl
 import os
-import platform
 import shutil
 import signal
 import socket
@@ -19,18 +17,12 @@ from pathlib import Path
 from typing import Self
 
 from dispatcher.errors import DispatcherError
+from measurer.shared.lifeline import Lifeline
 
 _START_PATIENCE_S = 20.0
 _RESTART_GAP_S = 0.2
 # The server starts only once its lifeline is tied. Its configuration follows that first line.
 _WHEN_TIED = 'read -r _ && exec "$@"'
-_INSTALL = {
-    "debian": "sudo apt-get install redis-server",
-    "fedora": "sudo dnf install valkey",
-    "arch": "sudo pacman -S valkey",
-    "alpine": "sudo apk add redis",
-    "suse": "sudo zypper install redis",
-}
 
 
 def find_server() -> str | None:
@@ -47,18 +39,9 @@ def require_server() -> str:
         return found
     raise DispatcherError(
         "--emulate and --here need a real Redis, and no redis-server or valkey-server was found\n"
-        f"  -> install one with {_ways_to_install()}"
+        "  -> install one, for example with `sudo apt-get install redis-server` or, without root, "
+        "`conda install -c conda-forge redis-server`"
     )
-
-
-def _ways_to_install() -> str:
-    conda = "`conda install -c conda-forge redis-server`"
-    with contextlib.suppress(OSError):
-        system = platform.freedesktop_os_release()
-        for family in (system["ID"], *system.get("ID_LIKE", "").split()):
-            if family in _INSTALL:
-                return f"`{_INSTALL[family]}` or, without root, {conda}"
-    return conda
 
 
 class RedisServer:
@@ -86,7 +69,7 @@ class RedisServer:
         return "redis://{}:{}".format(*self._listen)
 
     def __enter__(self) -> Self:
-        self._log = tempfile.TemporaryFile()
+        self._log, self._lifeline = tempfile.TemporaryFile(), Lifeline()
         self._spawn()
         self._supervisor = threading.Thread(target=self._supervise, daemon=True)
         self._supervisor.start()
@@ -98,6 +81,7 @@ class RedisServer:
             if self._process.returncode is None:
                 os.killpg(self._process.pid, signal.SIGKILL)
         self._supervisor.join()
+        self._lifeline.discard()
         self._log.close()
         if isinstance(self._listen, Path):
             self._listen.unlink(missing_ok=True)
@@ -127,22 +111,18 @@ class RedisServer:
         return "\n".join(lines) + "\n"
 
     def _spawn(self) -> None:
-        """When our end of the lifeline closes, however we end, the kernel kills the server."""
-        theirs, self._lifeline = os.pipe()
         self._process = subprocess.Popen(
             ["/bin/sh", "-c", _WHEN_TIED, "sh", *self._command],
             cwd="/",
             stdin=subprocess.PIPE,
             stdout=self._log,
             stderr=self._log,
-            pass_fds=[theirs],
             start_new_session=True,
         )
-        _lower_priority(self._process.pid)
-        fcntl.fcntl(theirs, fcntl.F_SETOWN, -self._process.pid)
-        fcntl.fcntl(theirs, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(theirs, fcntl.F_SETFL, os.O_ASYNC)
-        os.close(theirs)
+        self._lifeline.tie(self._process.pid)
+        # At this priority, a heartbeat cannot give it the core on which a trial is about to start.
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(self._process.pid, os.SCHED_BATCH, os.sched_param(0))
         assert self._process.stdin is not None
         with contextlib.suppress(BrokenPipeError), self._process.stdin as configuration:
             configuration.write(f"\n{self._configuration()}".encode())
@@ -154,19 +134,11 @@ class RedisServer:
             with self._guard:
                 os.killpg(self._process.pid, signal.SIGKILL)
                 self._process.wait()
-                os.close(self._lifeline)
             self._closed.wait(_RESTART_GAP_S)
             with self._guard:
                 if self._closed.is_set():
                     return
                 self._spawn()
-
-
-def _lower_priority(pid: int) -> None:
-    """Keep a heartbeat from giving the server the core on which a trial is about to start."""
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError):
-            os.sched_setscheduler(pid, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _quote(text: str) -> str:
