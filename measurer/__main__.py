@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from measurer.control import client
 from measurer.control.sockets import Refused
+from measurer.errors import Unfit
 from measurer.shared.user_locale import restore_users_locale
 
 if TYPE_CHECKING:
@@ -25,9 +26,13 @@ def main() -> NoReturn:
         if options.command == "run":
             _run(options)
         if options.command == "measure":
-            status = _measure(options)
+            from measurer.worker.remeasuring import measure_each_line
+
+            status = measure_each_line(options.filestore, options.recipe, _host())
         elif options.command == "replay":
-            status = _replay(options.descriptor)
+            from measurer.worker.replaying import replay
+
+            status = replay(options.descriptor, _host())
         elif options.command == "spawn":
             status = client.spawn(options.assignments)
         elif options.command == "wait":
@@ -35,7 +40,7 @@ def main() -> NoReturn:
         else:
             status = client.control(options.command)
         sys.stdout.flush()
-    except Refused as error:
+    except (Refused, Unfit) as error:
         print(f"measure-worker: {error}", file=sys.stderr)
         status = 2
     except BrokenPipeError:
@@ -71,32 +76,6 @@ def _run(options: argparse.Namespace) -> NoReturn:
     os._exit(status)  # threads that wait on the network must not hold up a shutdown
 
 
-def _measure(options: argparse.Namespace) -> int:
-    from measurer.errors import Unfit
-    from measurer.worker.remeasuring import measure_each_line
-
-    try:
-        measure_each_line(options.filestore, options.recipe, _host(None, None, None))
-    except Unfit as error:
-        raise Refused(str(error)) from error
-    return 0
-
-
-def _replay(descriptor: int) -> int:
-    import msgspec
-
-    from measurer.errors import Unfit
-    from measurer.shared.replays import Replay
-    from measurer.worker.replaying import replay
-
-    with open(descriptor, "rb") as file:
-        request = msgspec.json.decode(file.read(), type=Replay)
-    try:
-        return replay(request, _host(None, None, None))
-    except (Unfit, OSError) as error:
-        raise Refused(str(error)) from error
-
-
 def _name_from_metadata() -> str:
     from gcp.errors import CloudError
     from gcp.metadata import instance_name
@@ -107,7 +86,7 @@ def _name_from_metadata() -> str:
         raise Refused(f"{error}; off Compute Engine, use --instance NAME") from error
 
 
-def _host(name: str | None, zone: str | None, machine_type: str | None) -> "Host":
+def _host(name: str = "", zone: str | None = None, machine_type: str | None = None) -> "Host":
     from measurer.shared.results import Host
 
     with open("/proc/cpuinfo") as lines:

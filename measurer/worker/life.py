@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import json
 import os
 import signal
 import sys
@@ -173,9 +174,9 @@ class Worker:
 
     def _start_work(self) -> None:
         if version := self._link.worker_setup.secrets_version:
-            from measurer.worker.cloud_secrets import fetch_secrets
+            from measurer.worker.cloud_secrets import fetch_secret
 
-            self._resources.secrets = fetch_secrets(version)
+            self._resources.secrets = json.loads(fetch_secret(version, "`secrets`"))
         check_readiness(self._link.worker_setup.recipe, self._monitor, self._resources)
         self._in_background(lambda: self._link.keep_in_touch(self._report_cut_off))
         Intake(self._monitor, self._link, self._resources, self._in_background).serve()

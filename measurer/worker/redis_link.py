@@ -12,7 +12,6 @@ from redis import AuthenticationError, Redis, RedisError
 from redis.connection import AbstractConnection
 
 from measurer.attempts.monitor import StateMonitor
-from measurer.errors import Unfit
 from measurer.jobs import JobQueue
 from measurer.processes.polling import next_look_s
 from measurer.shared.channels import Channels, connect
@@ -162,25 +161,11 @@ class RedisLink:
     def _password(self, address: RedisAddress) -> str | None:
         if address.password_secret:
             if self._secret != address.password_secret:
-                self.password = _read_secret(address.password_secret)
+                from measurer.worker.cloud_secrets import fetch_secret
+
+                self.password = fetch_secret(address.password_secret, "the Redis password")
                 self._secret = address.password_secret
         else:
             file, self._secret = address.password_file, None
             self.password = Path(file).read_text().removesuffix("\n") if file else None
         return self.password
-
-
-def _read_secret(version: str) -> str:
-    from gcp.errors import CloudError, Kind
-    from gcp.secrets import read_secret
-
-    try:
-        return read_secret(version)
-    except CloudError as error:
-        # A secret that is gone belongs to a run that has ended, or to an outdated worker setup.
-        if error.transient or error.kind is Kind.NOT_FOUND:
-            raise ConnectionError(str(error)) from error
-        raise Unfit(
-            f"cannot read the Redis password from {version}: {error}; "
-            "grant roles/secretmanager.secretAccessor to the VMs' service account"
-        ) from error

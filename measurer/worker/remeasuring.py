@@ -17,7 +17,7 @@ from measurer.shared.results import Host, Outcome
 from measurer.shared.tasks import MeasureTask
 
 
-def measure_each_line(filestore: str, recipe_file: Path, host: Host) -> None:
+def measure_each_line(filestore: str, recipe_file: Path, host: Host) -> int:
     """Read one `MeasureTask` a line from standard input, and print one `Outcome` a line."""
     recipe = msgspec.json.decode(recipe_file.read_bytes(), type=Recipe)
     monitor = StateMonitor(host, cores_each=recipe.cores, cpus=None, most_slots=1)
@@ -38,3 +38,4 @@ def measure_each_line(filestore: str, recipe_file: Path, host: Host) -> None:
             sys.stdout.buffer.flush()
     finally:
         resources.close()
+    return 0

@@ -1,5 +1,6 @@
 """Runs one stored trial again, with no dispatcher and no Redis, in a folder that stays."""
 
+import contextlib
 import os
 import shlex
 import signal
@@ -32,16 +33,18 @@ _JOB = "replay"
 _COULD_NOT_RUN = 3
 
 
-def replay(request: Replay, host: Host) -> int:
-    """The exit status: 0 if the trial succeeded, and 1 if it failed."""
-    with scratch_folder("replay") as scratch:
-        store = ReplayStore(open_filestore(request.filestore), scratch / "stored")
-        resources = Resources(store, scratch, None)
-        resources.builds.are_shared = False  # a shell may write there at any time
-        try:
-            return _Replayer(request, host, store, resources).run()
-        finally:
-            resources.close()
+def replay(descriptor: int, host: Host) -> int:
+    """Run the `Replay` in that file. Return 0 if the trial succeeded, and 1 if it failed."""
+    with open(descriptor, "rb") as file:
+        request = msgspec.json.decode(file.read(), type=Replay)
+    try:
+        with scratch_folder("replay") as scratch:
+            store = ReplayStore(open_filestore(request.filestore), scratch / "stored")
+            with contextlib.closing(Resources(store, scratch, None)) as resources:
+                resources.builds.are_shared = False  # a shell may write there at any time
+                return _Replayer(request, host, store, resources).run()
+    except OSError as error:
+        raise Refused(str(error)) from error
 
 
 class _Replayer:
@@ -97,7 +100,7 @@ class _Replayer:
         return int(bool(outcome.failure))
 
     def _measure_snapshots(self, trial: Ended) -> Ended | Abandoned:
-        """The end of the last measurement, or of the first that fails."""
+        """Measure each snapshot. Return the last measurement's end, or the first failure."""
         if self._recipe.measure is None:
             return trial
         task, last, state = self._request.task, trial, None
