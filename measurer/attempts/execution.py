@@ -77,13 +77,11 @@ class Execution:
         self._periodic: PeriodicWork | None = None
         self._logs_due_s = 0.0
         self._started_s = 0.0
-        self._plan_command()
 
     def move_to(self, places: Places) -> None:
         """A build's path is known only once its archive has been read."""
         self.places = places
         self.variables["BUILD"] = places.build
-        self._plan_command()
 
     def for_step(self, task: BuildTask) -> "Execution":
         """Another step in the same folders, with its own variables and logs."""
@@ -112,21 +110,9 @@ class Execution:
             raise BuildDisturbed("stopped", "$BUILD was written to while another attempt used it")
 
     def renew_port(self) -> None:
-        """Before each run of the command, and before its arguments are made."""
+        """Call this before each run of the command, and before its arguments are made."""
         if self._has_port:
-            port = str(self.workspace.port.free_number())
-            if port != self.variables["TRIAL_PORT"]:
-                self.variables["TRIAL_PORT"] = port
-                self._plan_command()
-
-    def _plan_command(self) -> None:
-        """The usual command and its script are made ahead. Any other is made when it is run."""
-        self.planned: Sequence[str] = ()
-        command = self.recipe.command
-        if command is not None and isinstance(self.task, TrialTask):
-            with contextlib.suppress(scripts.CannotStart):
-                self.planned = scripts.arguments_of(command, self.variables, self._absent)
-        self._planned_script = self._script_of(self.planned)
+            self.variables["TRIAL_PORT"] = str(self.workspace.port.free_number())
 
     def _add_own_variables(self) -> None:
         task, places, variables = self.task, self.places, self.variables
@@ -140,18 +126,12 @@ class Execution:
         if not isinstance(task, BuildTask):
             variables["TRIAL_REPETITION"] = str(task.repetition)
             variables["TRIAL_SEED"] = str(task.seed)
-        if self._has_port:
-            variables["TRIAL_PORT"] = str(self.workspace.port.number)
         if isinstance(task, MeasureTask) and task.time_s is not None:
             variables.setdefault("SNAPSHOT_TIME_S", f"{task.time_s:.6f}".rstrip("0").rstrip("."))
         variables["TRIAL_PARAMS"] = places.params
         variables["BUILD"] = places.build
         variables["TMPDIR"] = places.tmp
         variables[ATTEMPT_VARIABLE] = self.attempt.id
-
-    def _script_of(self, arguments: Sequence[str]) -> bytes:
-        folder = self.recipe.folder or self.places.work
-        return scripts.script_of(arguments, folder, self.variables, self._absent)
 
     def arguments_of(self, command: Command) -> Sequence[str]:
         if isinstance(command, str) and not scripts.fits_as_argument(command):
@@ -166,7 +146,8 @@ class Execution:
         offset_s: float = 0.0,
         success_codes: Collection[int] = (0,),
     ) -> CommandEnd:
-        script = self._planned_script if arguments is self.planned else self._script_of(arguments)
+        folder = self.recipe.folder or self.places.work
+        script = scripts.script_of(arguments, folder, self.variables, self._absent)
         if len(script) > MAX_SCRIPT_BYTES:
             script = scripts.script_that_reads(self._write_extra("launch.sh", script))
         self._periodic, self._started_s = periodic, offset_s
@@ -220,7 +201,7 @@ class Execution:
                 upload.result()
 
     def store_log(self, stream: str) -> str | None:
-        """The log itself if it can travel with the outcome, or else None once it is stored."""
+        """Return a log that is short text. Store any other as a file, and return None."""
         log = self.logs[stream]
         if not log:
             return ""

@@ -3,7 +3,7 @@
 import errno
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -30,7 +30,6 @@ from measurer.shared.results import Outcome
 from measurer.shared.tasks import BlockTask, BuildTask, Task, TrialTask
 from measurer.shared.worker_state import Loss
 
-_PLANNED_AT_ONCE = 64
 _MAX_FAILURE_CHARS = 500
 
 
@@ -72,15 +71,13 @@ class Slot:
     def release_cores(self) -> None:
         self._supervisor.release_cores()
 
-    def plan(self, recipe: Recipe, tasks: Sequence[Task], job: str) -> Iterator[Planned]:
-        """Work out many attempts ahead, which touches no file.
-
-        Each command leaves the processor's caches cold, so the same code takes several times as
-        long between two commands as it does here.
-        """
-        for start in range(0, len(tasks), _PLANNED_AT_ONCE):
-            batch = tasks[start : start + _PLANNED_AT_ONCE]
-            yield from [self._plan_one(recipe, task, job) for task in batch]
+    def plan(self, recipe: Recipe, task: Task, job: str) -> Planned:
+        """Make an attempt at the task. This touches no file."""
+        cores = self._monitor.cores_for(task, recipe)
+        attempt = Attempt(task, recipe, job, self._supervisor.wakeup, cores)
+        around = (self._monitor, self._resources, self._workspace, self._supervisor)
+        parts = task.trials if isinstance(task, BlockTask) else (task,)
+        return Planned(attempt, [Execution(attempt, part, *around) for part in parts])
 
     def carry_out(self, planned: Planned) -> Ended | Abandoned:
         """Returns once the attempt's processes are gone and its files are stored."""
@@ -114,7 +111,7 @@ class Slot:
         )
 
     def check_python_worker(self, planned: Planned) -> str | None:
-        """What keeps the recipe's class from being loaded, if anything is known to."""
+        """Return why the recipe's class cannot be loaded, or None if no reason is known."""
         (execution,) = planned.executions
         try:
             self._prepare(execution)
@@ -130,13 +127,6 @@ class Slot:
         self._supervisor.close()
         self._workspace.port.close()
         self._workspace.discard()
-
-    def _plan_one(self, recipe: Recipe, task: Task, job: str) -> Planned:
-        cores = self._monitor.cores_for(task, recipe)
-        attempt = Attempt(task, recipe, job, self._supervisor.wakeup, cores)
-        around = (self._monitor, self._resources, self._workspace, self._supervisor)
-        parts = task.trials if isinstance(task, BlockTask) else (task,)
-        return Planned(attempt, [Execution(attempt, part, *around) for part in parts])
 
     def _prepare(self, execution: Execution) -> None:
         places = self._workspace.prepare(

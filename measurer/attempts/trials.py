@@ -79,8 +79,6 @@ def _take_share(execution: Execution) -> None:
 
 def _arguments(execution: Execution) -> Sequence[str]:
     execution.renew_port()
-    if execution.planned:
-        return execution.planned
     command = execution.recipe.command
     if command is None and execution.recipe.worker is None:
         raise CannotStart("none of its values sets `command`, and the file has none")

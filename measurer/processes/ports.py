@@ -4,7 +4,6 @@ A port is claimed by binding an abstract Unix socket that is named after it. Suc
 by just those processes that share ports, and the kernel drops one when its holder dies.
 """
 
-import contextlib
 import errno
 import os
 import socket
@@ -17,14 +16,6 @@ class Port:
     def __init__(self) -> None:
         self._number = 0
         self._claim: socket.SocketType | None = None
-
-    @property
-    def number(self) -> int:
-        """The port that `free_number` will return, unless something takes it first."""
-        if not self._number:
-            with contextlib.suppress(OSError):
-                self.free_number()
-        return self._number
 
     def free_number(self) -> int:
         """Claim another port if ours is in use, as it is for a minute after a server closed it."""
@@ -54,7 +45,7 @@ def _is_free(number: int) -> bool:
 
 
 def _bound(family: int, address: str | tuple[str, int]) -> socket.SocketType | None:
-    """None if the address is taken. With no network at all, trials must run all the same."""
+    """Return None if the address is taken. Other errors pass, so trials need no network."""
     bound = socket.SocketType(family)
     try:
         bound.bind(address)

@@ -95,11 +95,12 @@ class Intake:
 
     def _run_tasks(self, slot: Slot, job: str, tasks: Sequence[Task]) -> None:
         monitor = self._monitor
-        for planned in slot.plan(self._link.worker_setup.recipe, tasks, job):
+        for task in tasks:
+            planned = slot.plan(self._link.worker_setup.recipe, task, job)
             attempt = planned.attempt
             if not slot.make_room_for(attempt):
                 return
-            if not monitor.begin(attempt, last=attempt.task is tasks[-1]):
+            if not monitor.begin(attempt, last=task is tasks[-1]):
                 return
             self._link.publish()
             monitor.end(attempt, slot.carry_out(planned))

@@ -28,7 +28,7 @@ def check_readiness(recipe: Recipe, monitor: StateMonitor, resources: Resources)
         slot = Slot(monitor, resources, secret=None)
         task = TrialTask(id="import-check", number=1, params={}, repetition=1, seed=0)
         try:
-            problem = slot.check_python_worker(*slot.plan(recipe, [task], task.id))
+            problem = slot.check_python_worker(slot.plan(recipe, task, task.id))
         finally:
             slot.close()
         if problem:

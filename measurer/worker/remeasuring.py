@@ -26,7 +26,7 @@ def measure_each_line(filestore: str, recipe_file: Path, host: Host) -> int:
     try:
         for line in sys.stdin.buffer:
             task = msgspec.json.decode(line, type=MeasureTask)
-            event = slot.carry_out(*slot.plan(recipe, [task], task.id))
+            event = slot.carry_out(slot.plan(recipe, task, task.id))
             slot.release_cores()
             if isinstance(event, Ended):
                 outcome = event.outcome

@@ -26,7 +26,7 @@ from measurer.shared.messages import Abandoned, Captured, Ended
 from measurer.shared.replays import BUILD_AGAIN, Replay
 from measurer.shared.results import Host
 from measurer.shared.scratch import scratch_folder
-from measurer.shared.tasks import MeasureTask, Task
+from measurer.shared.tasks import MeasureTask
 from measurer.worker.replay_store import ReplayStore
 
 _JOB = "replay"
@@ -64,7 +64,7 @@ class _Replayer:
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, self._on_signal)
         slot = self._slot(kept=f"{self._folder}/trial")
-        planned = self._plan(slot, self._request.task)
+        planned = slot.plan(self._request.recipe, self._request.task, _JOB)
         # A slot pins the thread that runs it, and the shell is to have every CPU.
         with ThreadPoolExecutor(1) as pool:
             status = pool.submit(self._run_trial, slot, planned).result()
@@ -120,7 +120,7 @@ class _Replayer:
                     time_s=snapshot.time_s,
                     state=state,
                 )
-                event = self._carry_out(slot, self._plan(slot, measuring))
+                event = self._carry_out(slot, slot.plan(self._request.recipe, measuring, _JOB))
                 if isinstance(event, Abandoned) or event.outcome.failure:
                     return event
                 state = event.outcome.archive
@@ -131,9 +131,6 @@ class _Replayer:
 
     def _slot(self, kept: str | None) -> Slot:
         return Slot(self._monitor, self._resources, secret=None, kept=kept)
-
-    def _plan(self, slot: Slot, task: Task) -> Planned:
-        return next(slot.plan(self._request.recipe, [task], _JOB))
 
     def _carry_out(self, slot: Slot, planned: Planned) -> Ended | Abandoned:
         self._monitor.hold(_JOB)
@@ -164,8 +161,9 @@ class _Replayer:
         variables = self._resources.environment(None) | execution.variables
         for name in scripts.left_out(execution.variables):
             del variables[name]
-        if execution.planned:
-            _say(f"Its command: {shlex.join(execution.planned)}")
+        if command := execution.recipe.command:
+            with contextlib.suppress(scripts.CannotStart):
+                _say(f"Its command: {shlex.join(execution.arguments_of(command))}")
         execution.workspace.turn.take_again(lambda: time.sleep(0.1))
         _say("This shell has its variables. $BUILD lasts until you exit.")
         work = variables["PWD"] = execution.places.work
