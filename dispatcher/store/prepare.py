@@ -46,8 +46,7 @@ def prepare(
     """Every refusal comes before the first change. `clear_fleet` removes unusable workers."""
     experiment, now = loaded.experiment, time.time()
     digests = digest_inputs(experiment.inputs, store.url)
-    if experiment.secrets:
-        check_inputs(experiment)
+    check_inputs(experiment)
     stored = None if restart else find_manifest(store)
     way = _continuation(loaded, stored, digests, store, retry_failed) if stored else Continuation()
     replaces_workers = stored is not None and (bool(way.mends) or may_have_old_workers(store))

@@ -95,7 +95,7 @@ class Captures:
                 self._save_checkpoint(reading)
 
     def check_restored(self) -> None:
-        """After `setup`. With no files, the trial would start afresh on a clock that goes on."""
+        """Fail if `setup` removed the restored files, or the trial would lose its past work."""
         if self._restored and not any(map(os.path.lexists, self._restored)):
             raise CannotStart(
                 "setup removed the files that were restored from a checkpoint; "
@@ -143,17 +143,14 @@ class Captures:
         mark = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         if self._settled.get(name) == mark:
             return False
-        digest = hashlib.sha256()
         try:
             with open(path, "rb", buffering=0) as content:
-                while chunk := content.read(65536):
-                    digest.update(chunk)
+                now = hashlib.file_digest(content, "sha256").hexdigest()[:32]
         except PermissionError as error:
             self._leave_out(name, error)
             return False
         if status.st_ctime_ns < settled_ns:
             self._settled[name] = mark
-        now = digest.hexdigest()[:32]
         is_new = now not in self._seen or self._latest.get(name, now) != now
         self._seen.add(now)
         self._latest[name] = now
@@ -169,7 +166,7 @@ class Captures:
             self._execution.note(f"{name!r} is left out of a snapshot: {error.strerror}")
 
     def _save_checkpoint(self, reading: Reading) -> int:
-        """Of a tree that is frozen. Returns how many bytes there are to store."""
+        """The tree must be frozen. Returns how many bytes there are to store."""
         execution, start = self._execution, self._start
         time_s = start.time_s + reading.wall_s
         # With no files, the next attempt would start from nothing on a clock that goes on.

@@ -209,10 +209,8 @@ class Execution:
             log = self.guard.log(log)
         text = None
         if len(log) <= INLINE_LOG_BYTES:
-            try:
+            with contextlib.suppress(UnicodeDecodeError):
                 text = log.decode()
-            except UnicodeDecodeError:
-                text = None
         if text is None or stream in self._stored_logs:
             self.storage.write(f"{self.folder}/{stream}", log)
             self._stored_logs[stream] = log

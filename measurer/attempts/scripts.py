@@ -27,7 +27,7 @@ class CannotStart(Exception):
 
 
 def fits_as_argument(text: str) -> bool:
-    return len(text) < _MAX_STRING_BYTES // 4 or len(os.fsencode(text)) < _MAX_STRING_BYTES
+    return len(os.fsencode(text)) < _MAX_STRING_BYTES
 
 
 def left_out(variables: Mapping[str, str]) -> set[str]:
@@ -42,11 +42,10 @@ def left_out(variables: Mapping[str, str]) -> set[str]:
     }
     sizes = [(_size(f"{n}={value}"), n) for n, value in variables.items() if n not in names]
     excess = sum(size for size, _ in sizes) - _MAX_TOTAL_BYTES
-    if excess > 0:
-        for size, name in sorted(sizes, reverse=True):
-            if excess > 0:
-                names.add(name)
-                excess -= size
+    for size, name in sorted(sizes, reverse=True):
+        if excess > 0:
+            names.add(name)
+            excess -= size
     return names
 
 
@@ -103,5 +102,5 @@ def _quote(text: str) -> str:
 
 
 def _size(text: str) -> int:
-    """With its NUL and its pointer."""
-    return (len(text) if text.isascii() else len(os.fsencode(text))) + 9
+    """Count the bytes that the system charges for it, with its NUL and its pointer."""
+    return len(os.fsencode(text)) + 9

@@ -31,7 +31,7 @@ def thread_count(pid: int) -> int:
 
 
 def parent(pid: int) -> int:
-    """0 if it has none."""
+    """Return 0 if the process has no parent or is gone."""
     return _number(f"{pid}/status", b"PPid:")
 
 
@@ -67,7 +67,7 @@ def run_and_wait_seconds(pid: int) -> tuple[float, float] | None:
 
 
 def idle_seconds(cpus: Collection[int]) -> float | None:
-    """Of these CPUs together, since boot. Waiting for a disk is idling too."""
+    """Return the total idle time of these CPUs since boot, waits for a disk included."""
     text, ticks = _read_again("stat"), 0
     for cpu in cpus:
         if len(fields := text.partition(b"\ncpu%d " % cpu)[2].split(None, 5)) < 5:
@@ -91,7 +91,7 @@ def _state(path: str) -> list[bytes]:
 
 
 def _read_again(path: str) -> bytes:
-    """For a file that is read before and after every command, and so stays open."""
+    """Keep the file open, since it is read before and after every command."""
     try:
         if path not in _kept_open:
             _kept_open[path] = os.open(f"/proc/{path}", os.O_RDONLY)
@@ -103,15 +103,7 @@ def _read_again(path: str) -> bytes:
 def _read(path: str) -> bytes:
     """Return nothing if the process is gone. This runs for every trial, so it is unbuffered."""
     try:
-        file = os.open(f"/proc/{path}", os.O_RDONLY)
+        with open(f"/proc/{path}", "rb", buffering=0) as file:
+            return file.read()
     except OSError:
         return b""
-    try:
-        text = b""
-        while more := os.read(file, 65536):
-            text += more
-        return text
-    except OSError:
-        return b""
-    finally:
-        os.close(file)

@@ -14,14 +14,10 @@ from measurer.shared.filestore import BUCKET_SCHEME, FilestoreUnavailable
 
 class BucketStore:
     def __init__(self, url: str) -> None:
-        self._url = url.rstrip("/")
-        bucket, _, folder = self._url.removeprefix(BUCKET_SCHEME).partition("/")
+        self.url = url.rstrip("/")
+        bucket, _, folder = self.url.removeprefix(BUCKET_SCHEME).partition("/")
         self._bucket = Bucket(bucket)
         self._prefix = f"{folder}/" if folder else ""
-
-    @property
-    def url(self) -> str:
-        return self._url
 
     def read(self, path: str) -> bytes:
         with self._object(path) as name:
@@ -92,17 +88,17 @@ class BucketStore:
             [*pool.map(copy, paths)]
             [*pool.map(self.delete, (path for path in paths if "/" in path))]
             [*pool.map(self.delete, (path for path in paths if "/" not in path))]
-        return self._url + suffix
+        return self.url + suffix
 
     @contextlib.contextmanager
     def _object(self, path: str) -> Iterator[str]:
         """The object's name, for a block whose failures become those of a file."""
         if path.startswith("/") or ".." in path.split("/"):
-            raise PermissionError(f"{path!r} is outside the filestore {self._url}")
+            raise PermissionError(f"{path!r} is outside the filestore {self.url}")
         try:
             yield self._prefix + path
         except CloudError as error:
-            raise _as_os_error(error, f"{self._url}/{path}") from error
+            raise _as_os_error(error, f"{self.url}/{path}") from error
 
 
 def _as_os_error(error: CloudError, url: str) -> OSError:

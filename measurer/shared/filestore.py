@@ -35,13 +35,13 @@ class Filestore(Protocol):
     def exists(self, path: str) -> bool: ...
 
     def list(self, folder: str) -> Iterator[str]:
-        """The path of every file below `folder` ("" for all), in sorted order."""
+        """Yield the path of every file below `folder` ("" for all), in sorted order."""
 
     def delete(self, path: str) -> None:
         """A missing file counts as deleted."""
 
     def upload(self, path: str, source: Path) -> None:
-        """Durable if it is a `.tar`, since the ledger will name that and later work needs it."""
+        """A `.tar` is written durably, since the ledger will name it and later work needs it."""
 
     def download(self, path: str, target: Path) -> None: ...
 
@@ -55,7 +55,7 @@ def is_bucket(url: str) -> bool:
 
 
 def absolute_url(given: str) -> str:
-    """The one spelling of a filestore that a user has typed."""
+    """Normalise a filestore that a user has typed, so that equal ones compare equal."""
     return given.rstrip("/") if is_bucket(given) else str(Path(given).resolve())
 
 
@@ -87,10 +87,8 @@ class FolderStore:
     def create(self, path: str, data: bytes) -> bool:
         target = self._locate(path)
         with _partial_beside(target) as partial:
-            with partial.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
+            partial.write_bytes(data)
+            _sync(partial)
             try:
                 os.link(partial, target)
             except FileExistsError:
