@@ -27,24 +27,24 @@ def check_removable(entry: RunEntry) -> None:
 
 class Removed(NamedTuple):
     had_results: bool
-    strange: list[str]  # what is there and not the run's own
+    other_files: list[str]  # what is there and not the run's own
 
 
 def remove(entry: RunEntry) -> Removed:
-    """What it had set aside stays, and stays listed."""
+    """Remove a run. Earlier runs that `--restart` set aside are kept, and stay listed."""
     with _at_rest(entry):
         for aside in registry.set_aside(entry):
             registry.remember(aside)
         is_link = not is_bucket(entry.filestore) and os.path.islink(entry.filestore)
         had_results = not is_link and entry.open().exists(PATH)
         if is_link:
-            strange = [entry.filestore]
+            other_files = [entry.filestore]
         else:
-            strange = [f"{entry.filestore}/{path}" for path in remove_run(entry.open())]
+            other_files = [f"{entry.filestore}/{path}" for path in remove_run(entry.open())]
         if registry.forget(entry):
             (registry.home() / "logs" / f"{entry.name}.log").unlink(missing_ok=True)
         _remove_emulators_files(entry)
-        return Removed(had_results, strange)
+        return Removed(had_results, other_files)
 
 
 @contextlib.contextmanager

@@ -64,9 +64,9 @@ def prepare(
         clear_fleet()
         suffix = time.strftime(".replaced-%Y%m%d-%H%M%S-", time.gmtime(now)) + secrets.token_hex(2)
         tell(f"The earlier run is kept in {store.move_aside(suffix)}")
-    elif stored is None and (strange := next(store.list(""), None)) and not store.exists(PATH):
+    elif stored is None and (other_file := next(store.list(""), None)) and not store.exists(PATH):
         raise UsageError(
-            f"{store.url} holds files that are not an experiment's, such as {strange}\n"
+            f"{store.url} holds files that are not an experiment's, such as {other_file}\n"
             "  -> choose another --name or experiment_filestore"
         )
 

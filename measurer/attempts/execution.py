@@ -84,7 +84,7 @@ class Execution:
         self.variables["BUILD"] = places.build
 
     def for_step(self, task: BuildTask) -> "Execution":
-        """Another step in the same folders, with its own variables and logs."""
+        """Prepare another build step in the same folders, with its own variables and logs."""
         around = (self.monitor, self.resources, self.workspace, self.supervisor)
         other = Execution(self.attempt, task, *around)
         other.folder = self.folder

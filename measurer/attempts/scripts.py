@@ -31,7 +31,7 @@ def fits_as_argument(text: str) -> bool:
 
 
 def left_out(variables: Mapping[str, str]) -> set[str]:
-    """The names that only `TRIAL_PARAMS` can carry."""
+    """Name the variables that do not fit in the environment, only in `TRIAL_PARAMS`."""
     names = {
         name
         for name, value in variables.items()

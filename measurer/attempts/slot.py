@@ -58,7 +58,7 @@ class Slot:
         self._supervisor.hold(lease)
 
     def make_room_for(self, attempt: Attempt) -> bool:
-        """Get as many cores as it needs. False if its job is given back first."""
+        """Get the cores that the attempt needs. Return False if its job is given back first."""
         lease = self._supervisor.lease
         if lease is None or len(lease.cores) == attempt.cores:
             return True
@@ -98,7 +98,7 @@ class Slot:
         except Interrupted as interruption:
             loss, fault = Loss(*interruption.args), interruption
         except (OSError, RecursionError, Unfit) as error:
-            loss, fault = self._blame_the_machine(error), error
+            loss, fault = self._loss_from(error), error
         # The one that was cut short goes first, since the supervisor's last reading is its own.
         for execution in reversed(executions[: len(outcomes) + 1]):
             execution.salvage()
@@ -189,7 +189,7 @@ class Slot:
         execution.raise_if_build_is_disturbed()
         return outcome
 
-    def _blame_the_machine(self, error: Exception) -> Loss:
+    def _loss_from(self, error: Exception) -> Loss:
         try:
             self._workspace.check_folders()
         except Unfit as cleaned:

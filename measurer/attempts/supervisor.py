@@ -107,7 +107,7 @@ class CommandSupervisor:
             if not self._leftovers:
                 self._monitor.comply(attempt, None)
         attempt.set_time(offset_s + reading.wall_s, running_since=None)
-        self._distrust_a_shutdown(attempt, reading, success_codes)
+        self._raise_if_cut_off(attempt, reading, success_codes)
         return reading, self.held_s - held_before_s
 
     def read(self, *, with_logs: bool = False) -> Reading:
@@ -291,7 +291,7 @@ class CommandSupervisor:
             self._monitor.wait_for(lambda: self._state.leaving, _SHUTDOWN_LAG_S)
             raise Interrupted(*(self._state.leaving or ("crashed", _KEEPER_KILLED))) from None
 
-    def _distrust_a_shutdown(
+    def _raise_if_cut_off(
         self, attempt: Attempt, reading: Reading, success_codes: Collection[int]
     ) -> None:
         """A command that a shutdown may have ended has neither failed nor succeeded."""

@@ -311,7 +311,7 @@ class Keeper:
         return procfs.with_descendants(self._roots())
 
     def _glance(self) -> list[int]:
-        """The tree, for looks that recur while it runs, on its own core."""
+        """List the tree cheaply, for periodic checks that take time on the trial's core."""
         return self._census.with_descendants(self._roots())
 
 

@@ -18,7 +18,7 @@ class Port:
         self._claim: socket.SocketType | None = None
 
     def free_number(self) -> int:
-        """Claim another port if ours is in use, as it is for a minute after a server closed it."""
+        """Return our port, or claim another if it is in use or a server has just closed it."""
         if self._number and _is_free(self._number):
             return self._number
         self.close()

@@ -53,7 +53,7 @@ class BucketStore:
                     yield name.removeprefix(prefix), size
 
     def folders_beside(self, suffix: str) -> Sequence[str]:
-        """The URLs of those whose names start with this one's and `suffix`."""
+        """List the URLs of the folders whose names start with this one's name and `suffix`."""
         with self._object(""):
             found = self._bucket.folders(self._prefix.removesuffix("/") + suffix)
             return [f"gs://{self._bucket.name}/{name.removesuffix('/')}" for name in found]
@@ -92,7 +92,7 @@ class BucketStore:
 
     @contextlib.contextmanager
     def _object(self, path: str) -> Iterator[str]:
-        """The object's name, for a block whose failures become those of a file."""
+        """Yield the object's name, and turn a `CloudError` in the block into an `OSError`."""
         if path.startswith("/") or ".." in path.split("/"):
             raise PermissionError(f"{path!r} is outside the filestore {self.url}")
         try:

@@ -66,7 +66,7 @@ class Intake:
         return job is not None
 
     def _fit(self, lease: Lease, job: Job) -> Lease | None:
-        """The first task gets its cores before another job can take the free ones."""
+        """Get the first task's cores before another job can take the free ones."""
         monitor = self._monitor
         if monitor.cores.widest == monitor.cores.per_trial or not (task := jobs.first_task(job)):
             return lease

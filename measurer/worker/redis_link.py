@@ -96,7 +96,7 @@ class RedisLink:
             self._reread_worker_setup()
 
     def close(self) -> None:
-        """See a last heartbeat into Redis, and leave no key behind."""
+        """Send a last heartbeat, wait until Redis has it, and delete this worker's keys."""
         self.publish()
         with self._sending, contextlib.suppress(RedisError):
             if (sender := self._sender) and (queue := self.queue):
