@@ -18,15 +18,11 @@ _VERBS = {
     "deleteInstances": "update",
     "listManagedInstances": "list",
     "patch": "update",
-    "resize": "update",
-    "resume": "enable",
-    "rewrite": "create",
     "setInstanceTemplate": "update",
     "wait": "get",
 }
 _IRREGULAR = {
     "secretmanager.projects.secrets.addVersion": "secretmanager.versions.add",
-    "cloudresourcemanager.projects.get": "resourcemanager.projects.get",
     "cloudresourcemanager.projects.getIamPolicy": "resourcemanager.projects.getIamPolicy",
 }
 

@@ -17,7 +17,6 @@ class Project:
     def handlers(self) -> Handlers:
         return {
             "serviceusage.services.get": self._service,
-            "cloudresourcemanager.projects.get": _describe,
             "cloudresourcemanager.projects.getIamPolicy": self._project_policy,
             "storage.buckets.getIamPolicy": self._resource_policy,
             "artifactregistry.projects.locations.repositories.getIamPolicy": self._resource_policy,
@@ -68,10 +67,3 @@ class Project:
             raise ApiError(404, "Requested entity was not found.")
         digest = hashlib.sha256(image.encode()).hexdigest()
         return {"name": name, "version": f"{name.rpartition('/tags/')[0]}/versions/sha256:{digest}"}
-
-
-def _describe(request: Request) -> Json:
-    project, number = request.project, project_number(request.project)
-    if request.method.document["version"] == "v3":
-        return {"name": f"projects/{number}", "projectId": project, "state": "ACTIVE"}
-    return {"projectId": project, "projectNumber": str(number), "lifecycleState": "ACTIVE"}

@@ -28,7 +28,6 @@ class _Job:
     body: Json
     due: float
     updated: float
-    paused: bool = False
     delivering: bool = False
     attempted: float | None = None
     code: int = _NEVER_ATTEMPTED
@@ -38,14 +37,14 @@ class _Job:
     def render(self) -> Json:
         times = {
             "userUpdateTime": rfc3339(self.updated),
-            "scheduleTime": None if self.paused else rfc3339(self.due),
+            "scheduleTime": rfc3339(self.due),
             "lastAttemptTime": self.attempted and rfc3339(self.attempted),
         }
         return {
             "name": self.name,
             **self.body,
             **without_empty(times),
-            "state": "PAUSED" if self.paused else "ENABLED",
+            "state": "ENABLED",
             "status": {"code": self.code} if self.code else {},
         }
 
@@ -78,9 +77,6 @@ class Scheduler:
             "list": self._list,
             "patch": self._patch,
             "delete": self._delete,
-            "run": self._run,
-            "pause": self._pause,
-            "resume": self._resume,
         }
         return {
             "cloudscheduler.projects.locations.list": self._list_locations,
@@ -94,9 +90,9 @@ class Scheduler:
 
     def fire_due_jobs(self) -> None:
         for job in self._jobs.values():
-            if job.due <= self._timeline.now() and not job.paused and not job.delivering:
-                due, job.due = job.due, self._next_due(job.body)
-                self._fire(job, due)
+            if job.due <= self._timeline.now() and not job.delivering:
+                job.due = self._next_due(job.body)
+                self._fire(job)
 
     def skip_due_jobs(self) -> None:
         for job in self._jobs.values():
@@ -110,25 +106,20 @@ class Scheduler:
             literal_wall_clock=self._settings.literal_wall_clock,
         )
 
-    def _fire(self, job: _Job, due: float) -> None:
+    def _fire(self, job: _Job) -> None:
         target, started = job.body["httpTarget"], self._timeline.now()
-        headers = {
-            "x-cloudscheduler": "true",
-            "x-cloudscheduler-jobname": job.name.rpartition("/")[2],
-            "x-cloudscheduler-scheduletime": rfc3339(due),
-        }
 
         def deliver() -> None:
-            status = self._deliver(target, headers)
+            status = self._deliver(target)
             if self._settings.double_delivery:
-                status = self._deliver(target, headers)
+                status = self._deliver(target)
             with self._timeline.lock:
                 self._note_outcome(job, started, status)
 
         job.delivering = True
         threading.Thread(target=deliver, daemon=True).start()
 
-    def _deliver(self, target: Json, own_headers: dict[str, str]) -> int:
+    def _deliver(self, target: Json) -> int:
         url, verb = urlsplit(target["uri"]), target["httpMethod"]
         if not _is_google(target["uri"]):
             return 503
@@ -140,7 +131,7 @@ class Scheduler:
             return 404
         if "oauthToken" not in target:
             return 401
-        headers = {name.lower(): value for name, value in target["headers"].items()} | own_headers
+        headers = {name.lower(): value for name, value in target["headers"].items()}
         payload = decode_base64(target.get("body", ""))
         response = self._respond(HttpRequest(verb, f"{url.path}?{url.query}", headers, payload))
         return response.status if response else 503
@@ -185,14 +176,12 @@ class Scheduler:
         mask = request.get("updateMask")
         changed = dict(job.body)
         for path in mask.split(",") if mask else set(request.body) & set(_WRITABLE):
-            field, _, inner = re.sub("_(.)", lambda found: found[1].upper(), path).partition(".")
+            if "." in path:
+                raise not_emulated("an updateMask that names part of a field")
+            field = re.sub("_(.)", lambda found: found[1].upper(), path)
             if field not in _WRITABLE:
                 raise invalid("updateMask", path, "That field cannot be changed.")
-            value = request.body.get(field)
-            if inner:
-                below = {**changed.get(field, {}), inner: (value or {}).get(inner)}
-                value = without_empty(below)
-            changed[field] = value
+            changed[field] = request.body.get(field)
         body = self._checked(without_empty(changed), request.project)
         job.due, job.body, job.updated = self._next_due(body), body, self._timeline.now()
         return job.render()
@@ -214,21 +203,6 @@ class Scheduler:
     def _delete(self, request: Request) -> Json:
         del self._jobs[self._find(request).name]
         return {}
-
-    def _run(self, request: Request) -> Json:
-        job = _in_state(self._find(request), paused=False)
-        self._fire(job, self._timeline.now())
-        return job.render()
-
-    def _pause(self, request: Request) -> Json:
-        job = _in_state(self._find(request), paused=False)
-        job.paused = True
-        return job.render()
-
-    def _resume(self, request: Request) -> Json:
-        job = _in_state(self._find(request), paused=True)
-        job.paused, job.due = False, self._next_due(job.body)
-        return job.render()
 
     def _checked(self, sent: Json, project: str) -> Json:
         if "pubsubTarget" in sent or "appEngineHttpTarget" in sent:
@@ -256,13 +230,6 @@ def _parent(request: Request) -> str:
     if location not in _LOCATIONS:
         raise ApiError(400, f"Location '{location}' is not a valid location.")
     return f"projects/{request.project}/locations/{location}"
-
-
-def _in_state(job: _Job, *, paused: bool) -> _Job:
-    if job.paused != paused:
-        state = "PAUSED" if paused else "ENABLED"
-        raise ApiError(400, f"Job.state must be {state}.", rpc_status="FAILED_PRECONDITION")
-    return job
 
 
 def _is_google(uri: str) -> bool:

@@ -74,7 +74,6 @@ _SHARED_CORE = {
     "g1-small": (1, 1740),
 }
 _CLASSES = ("standard", "highmem", "highcpu")
-CPU_PLATFORMS = sorted({family.platform for family in _FAMILIES.values()} | {"Intel Ice Lake"})
 CPU_QUOTAS = sorted({family.quota for family in _FAMILIES.values()} - {"CPUS_PER_VM_FAMILY"})
 
 

@@ -1,7 +1,5 @@
 """One managed instance group: its members, and the work that it does by itself."""
 
-import random
-import string
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -57,16 +55,6 @@ class Group(Resource):
             member.action = "DELETING"
             if member.instance:
                 self.lifecycle.delete(member.instance)
-
-    def resize(self, size: int) -> None:
-        wanted = self.wanted
-        # Stopped and unfinished VMs go first. Among the others, a busy one is as likely as any.
-        random.shuffle(wanted)
-        wanted.sort(key=lambda m: not (m.instance and m.instance.status == "RUNNING"))
-        for member in wanted[size:]:
-            self.dismiss(member)
-        for _ in range(size - len(wanted)):
-            self.add(self._unused_name())
 
     def reconcile(self) -> None:
         for member in tuple(self.members.values()):
@@ -139,17 +127,12 @@ class Group(Resource):
         try:
             if lifecycle.instances.at(member.address):
                 raise already_exists(member.address)
-            kept = lifecycle.kept_disks.at(instance.disk_address)
-            if kept and member.action == "CREATING":
-                raise already_exists(kept.address)
             lifecycle.start(instance)
         except OperationError as error:
             if member.error is None:
                 member.stopping_until = time.monotonic() + instance.settings.stockout_stopping_s
             self._note_failure(member, error)
             return
-        if kept:
-            lifecycle.kept_disks.remove(kept)
         member.instance, member.error = lifecycle.instances.add(instance), None
         member.retry_s = _FIRST_RETRY_S
 
@@ -173,9 +156,3 @@ class Group(Resource):
             **properties,
             "metadata": {"items": [{"key": k, "value": v} for k, v in metadata.items()]},
         }
-
-    def _unused_name(self) -> str:
-        while True:
-            suffix = "".join(random.choices(string.ascii_lowercase + string.digits, k=4))
-            if (name := f"{self.body['baseInstanceName']}-{suffix}") not in self.members:
-                return name

@@ -29,8 +29,10 @@ _NOT_MODELLED = (
     "allInstancesConfig",
     "autoHealingPolicies",
     "statefulPolicy",
+    "targetSize",
     "targetStoppedSize",
     "targetSuspendedSize",
+    "versions",
 )
 
 
@@ -59,7 +61,6 @@ class Groups:
             "list": self.all.listing,
             "aggregatedList": self.all.aggregated_listing,
             "delete": self._delete,
-            "resize": self._resize,
             "createInstances": self._create_instances,
             "deleteInstances": self._delete_instances,
             "setInstanceTemplate": self._set_template,
@@ -79,12 +80,8 @@ class Groups:
         body = request.body
         address = self.all.address(request, body["name"])
         _check_group(body)
-        versions = body.get("versions") or [body]
-        if len(versions) > 1:
-            raise not_emulated("a group with several templates")
-        if "instanceTemplate" not in versions[0]:
+        if not (reference := body.get("instanceTemplate")):
             raise required("resource.instanceTemplate")
-        reference = versions[0]["instanceTemplate"]
         template = self._templates.use("resource.instanceTemplate", reference, request.project)
         _check_template(template, address)
         notice = "preemptionNoticeDuration"
@@ -105,8 +102,6 @@ class Groups:
             template=template,
             lifecycle=self._lifecycle,
         )
-        _check_size(group, "resource.targetSize", body["targetSize"])
-        group.resize(body["targetSize"])
         return self._operations.insert(request, self.all, group)
 
     def _delete(self, request: Request) -> Json:
@@ -118,7 +113,8 @@ class Groups:
                 done()
 
             group.when_empty = remove
-            group.resize(0)
+            for member in group.wanted:
+                group.dismiss(member)
 
         return self._operations.delete(request, group, work)
 
@@ -132,11 +128,6 @@ class Groups:
 
         group.require_ready()
         return self._operations.begin(request, group, work)
-
-    def _resize(self, request: Request) -> Json:
-        group = self.all.find(request)
-        _check_size(group, "size", request["size"])
-        return self._change(request, group, lambda: group.resize(request["size"]))
 
     def _set_template(self, request: Request) -> Json:
         group = self.all.find(request)
@@ -169,7 +160,9 @@ class Groups:
             if "preservedState" in config:
                 raise not_emulated("preservedState")
             wanted.append(name)
-        _check_size(group, "resource.instances", len(group.wanted) + len(wanted))
+        if len(group.wanted) + len(wanted) > SIZE_LIMIT:
+            why = f"Exceeded limit 'MAX_INSTANCES_IN_INSTANCE_GROUP'. Limit: {SIZE_LIMIT}.0"
+            raise ApiError(400, f"{why} on resource '{group.address.name}'.", "limitExceeded")
 
         def change() -> None:
             # Another call may have been accepted since this one was.
@@ -245,11 +238,3 @@ def _check_template(template: Template, group: Address) -> None:
         why = "A time limit in a group needs the termination action DELETE."
     if why:
         raise invalid("resource.instanceTemplate", template.address, why)
-
-
-def _check_size(group: Group, where: str, size: int) -> None:
-    if size < 0:
-        raise invalid(where, size, "Must not be negative.")
-    if size > SIZE_LIMIT:
-        why = f"Exceeded limit 'MAX_INSTANCES_IN_INSTANCE_GROUP'. Limit: {SIZE_LIMIT}.0"
-        raise ApiError(400, f"{why} on resource '{group.address.name}'.", "limitExceeded")

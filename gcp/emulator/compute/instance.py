@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from gcp.emulator.access import default_service_account
 from gcp.emulator.compute.catalog import ZONES, MachineType, find_machine_type
 from gcp.emulator.compute.properties import is_spot, networks_of
-from gcp.emulator.compute.resources import Address, Resource, timestamp
+from gcp.emulator.compute.resources import Address, Resource
 from gcp.emulator.errors import Json
 from gcp.emulator.guest.boot import Boot
 from gcp.emulator.guest.console import Console
@@ -39,15 +39,13 @@ class Instance(Resource):
     disk: Disk | None = None
     boot: Boot | None = None
     boots: int = 0
-    started: float | None = None
-    stopped: float | None = None
     expires: float | None = None
     holds_cpus: bool = False
     preempted: bool = False
     resetting: bool = False
     ghost: bool = False  # still listed, but gone
     dropped: bool = False  # its group is to forget it
-    # Raised by each start and stop, so that timers of an earlier one do nothing.
+    # Raised by each stop, so that timers from before it do nothing.
     epoch: int = 0
     when_off: list[Callable[[], None]] = field(default_factory=list)
 
@@ -70,14 +68,6 @@ class Instance(Resource):
         return is_spot(self.scheduling)
 
     @property
-    def boot_disk(self) -> Json:
-        return dict(self.body["disks"][0])
-
-    @property
-    def disk_address(self) -> Address:
-        return Address(self.address.project, self.address.scope, "disks", self.address.name)
-
-    @property
     def label_fingerprint(self) -> str:
         labels = repr(sorted(self.body.get("labels", {}).items()))
         return base64.b64encode(hashlib.sha256(labels.encode()).digest()[:8]).decode()
@@ -97,9 +87,6 @@ class Instance(Resource):
                 "networkInterfaces": [self._render_card(c) for c in self.body["networkInterfaces"]],
                 "serviceAccounts": self._render_accounts(),
                 "scheduling": self._render_scheduling(),
-                "deletionProtection": self.body.get("deletionProtection", False),
-                "lastStartTimestamp": self.started and timestamp(self.started),
-                "lastStopTimestamp": self.stopped and timestamp(self.stopped),
             }
         )
 
@@ -110,9 +97,9 @@ class Instance(Resource):
             "mode": "READ_WRITE",
             "index": 0,
             "boot": True,
-            "autoDelete": self.boot_disk.get("autoDelete", False),
-            "source": self.disk_address.link,
-            "diskSizeGb": str(self.boot_disk["initializeParams"].get("diskSizeGb", 10)),
+            "autoDelete": True,
+            "source": f"{self.address.scope_link}/disks/{self.address.name}",
+            "diskSizeGb": str(self.body["disks"][0]["initializeParams"].get("diskSizeGb", 10)),
         }
 
     def _render_card(self, card: Json) -> Json:

@@ -1,15 +1,23 @@
-"""The methods on single VMs, and on the disks that they leave behind."""
+"""The methods on single VMs."""
 
 import copy
+from functools import partial
 
 from gcp.emulator.access import ACT_AS, Access
 from gcp.emulator.compute.instance import Instance
-from gcp.emulator.compute.lifecycle import Lifecycle, already_exists
+from gcp.emulator.compute.lifecycle import Lifecycle
 from gcp.emulator.compute.operations import Done, Operations
 from gcp.emulator.compute.properties import check_properties, check_region
 from gcp.emulator.compute.resources import Address, parse_reference
-from gcp.emulator.compute.templates import Templates
-from gcp.emulator.errors import ApiError, Json, OperationError, invalid, not_found, required
+from gcp.emulator.errors import (
+    ApiError,
+    Json,
+    OperationError,
+    invalid,
+    not_emulated,
+    not_found,
+    required,
+)
 from gcp.emulator.labels import check_labels
 from gcp.emulator.rest.request import Handlers, Request
 from gcp.emulator.rest.validation import decode_base64
@@ -22,13 +30,11 @@ class Instances:
         settings: EmulatorSettings,
         access: Access,
         operations: Operations,
-        templates: Templates,
         lifecycle: Lifecycle,
     ) -> None:
         self._settings = settings
         self._access = access
         self._operations = operations
-        self._templates = templates
         self._lifecycle = lifecycle
         self._all = lifecycle.instances
 
@@ -40,14 +46,8 @@ class Instances:
             "compute.instances.aggregatedList": self._all.aggregated_listing,
             "compute.instances.delete": self._delete,
             "compute.instances.setLabels": self._set_labels,
-            "compute.instances.reset": self._reset,
-            "compute.instances.stop": self._stop,
-            "compute.instances.start": self._start,
             "compute.instances.getSerialPortOutput": self._serial_port,
             "compute.instances.simulateMaintenanceEvent": self._maintain,
-            "compute.disks.delete": lambda request: self._operations.delete_from(
-                request, self._lifecycle.kept_disks
-            ),
         }
 
     def _find(self, request: Request) -> Instance:
@@ -59,10 +59,8 @@ class Instances:
     def _insert(self, request: Request) -> Json:
         address = self._all.address(request, request.body["name"])
         properties = _with_bare_names(request.body, address)
-        if reference := request.get("sourceInstanceTemplate"):
-            # A field of the request replaces the template's whole field, also `metadata`.
-            template = self._templates.use("sourceInstanceTemplate", reference, request.project)
-            properties = template.properties | properties
+        if request.get("sourceInstanceTemplate") or properties.get("deletionProtection"):
+            raise not_emulated("sourceInstanceTemplate and deletionProtection")
         if "machineType" not in properties:
             raise required("resource.machineType")
         check_properties("resource", properties, request.project, self._settings)
@@ -70,12 +68,7 @@ class Instances:
         if properties.get("serviceAccounts"):
             self._access.require(ACT_AS)
         instance = self._all.add(self._lifecycle.define(address, properties))
-
-        def work(done: Done) -> None:
-            if self._lifecycle.kept_disks.at(instance.disk_address):
-                raise already_exists(instance.disk_address)
-            self._lifecycle.start(instance, done)
-
+        work = partial(self._lifecycle.start, instance)
         return self._operations.begin(request, instance, work, lambda: self._all.remove(instance))
 
     def _delete(self, request: Request) -> Json:
@@ -83,12 +76,7 @@ class Instances:
         if instance.ghost:
             self._lifecycle.delete(instance)
             raise not_found(str(instance.address))
-        if instance.body.get("deletionProtection"):
-            raise invalid("deletionProtection", True, "The instance is protected.")
-        gently = not request.get("noGracefulShutdown")
-        return self._operations.delete(
-            request, instance, lambda done: self._lifecycle.delete(instance, done, gently=gently)
-        )
+        return self._operations.delete(request, instance, partial(self._lifecycle.delete, instance))
 
     def _set_labels(self, request: Request) -> Json:
         instance, labels = self._find(request), request.body.get("labels", {})
@@ -104,35 +92,6 @@ class Instances:
                 raise OperationError("CONDITION_NOT_MET", 412, stale)
             instance.body["labels"] = labels
             done()
-
-        return self._operations.begin(request, instance, work)
-
-    def _reset(self, request: Request) -> Json:
-        instance = self._find(request)
-        _require_running(instance)
-
-        def work(done: Done) -> None:
-            self._lifecycle.reset(instance)
-            done()
-
-        return self._operations.begin(request, instance, work)
-
-    def _stop(self, request: Request) -> Json:
-        instance = self._find(request)
-        instance.require_ready()
-        return self._operations.begin(
-            request, instance, lambda done: self._lifecycle.stop(instance, done)
-        )
-
-    def _start(self, request: Request) -> Json:
-        instance = self._find(request)
-        instance.require_ready()
-
-        def work(done: Done) -> None:
-            if instance.status == "TERMINATED" and instance in self._all:
-                self._lifecycle.start(instance, done)
-            else:
-                done()
 
         return self._operations.begin(request, instance, work)
 

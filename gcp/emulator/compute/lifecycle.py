@@ -1,12 +1,11 @@
 """How VMs start, stop, are preempted and go away. Callers hold the timeline's lock."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from gcp.emulator.compute.instance import Instance
 from gcp.emulator.compute.operations import Done, Operations
-from gcp.emulator.compute.resources import Address, Collection, Resource
+from gcp.emulator.compute.resources import Address, Collection
 from gcp.emulator.errors import Json, OperationError
 from gcp.emulator.guest.boot import Boot
 from gcp.emulator.guest.console import Console
@@ -20,19 +19,11 @@ def _nothing() -> None:
     pass
 
 
-@dataclass(eq=False, kw_only=True)
-class KeptDisk(Resource):
-    """A boot disk without `autoDelete`, whose VM is gone."""
-
-    kind = "disk"
-
-
 class Lifecycle:
     def __init__(
         self, timeline: Timeline, settings: EmulatorSettings, operations: Operations, consoles: Path
     ) -> None:
         self.instances = Collection[Instance]("instances", "Instance", settings)
-        self.kept_disks = Collection[KeptDisk]("disks", "Disk", settings)
         self.endpoint = ""
         self._timeline = timeline
         self._settings = settings
@@ -61,8 +52,7 @@ class Lifecycle:
     def start(self, instance: Instance, then: Done = _nothing) -> None:
         """Raises `OperationError` if there is no room. `then` runs even if the start is cut off."""
         self._check_start(instance)
-        instance.epoch += 1
-        instance.status, instance.holds_cpus, instance.preempted = "PROVISIONING", True, False
+        instance.holds_cpus = True
         boot_s = self._settings.boot_s
 
         def stage() -> None:
@@ -85,10 +75,6 @@ class Lifecycle:
 
     def delete(self, instance: Instance, then: Done = _nothing, *, gently: bool = True) -> None:
         def remove() -> None:
-            kept = not instance.boot_disk.get("autoDelete") and instance in self.instances
-            if kept and not self.kept_disks.at(instance.disk_address):
-                address, created = instance.disk_address, instance.created
-                self.kept_disks.add(KeptDisk(address=address, body={}, created=created, ready=True))
             self.instances.remove(instance)
             if instance.disk:
                 instance.disk.destroy()
@@ -162,7 +148,7 @@ class Lifecycle:
 
     def _run(self, instance: Instance) -> None:
         now, scheduling = self._timeline.now(), instance.scheduling
-        instance.status, instance.started, instance.ready = "RUNNING", now, True
+        instance.status, instance.ready = "RUNNING", True
         if "maxRunDuration" in scheduling:
             instance.expires = now + scheduling["maxRunDuration"]["seconds"]
         if instance.spot and self._settings.preempt_after_s is not None:
@@ -198,7 +184,7 @@ class Lifecycle:
 
     def _powered_off(self, instance: Instance) -> None:
         instance.epoch += 1
-        instance.status, instance.stopped = "TERMINATED", self._timeline.now()
+        instance.status = "TERMINATED"
         # A time limit does not run on for a stopped VM, so nothing will delete it.
         instance.holds_cpus, instance.expires = False, None
         instance.ready = instance.ready or instance.boots == 0
@@ -208,8 +194,8 @@ class Lifecycle:
 
     def _check_start(self, instance: Instance) -> None:
         settings, address, machine = self._settings, instance.address, instance.machine
-        image = instance.boot_disk["initializeParams"]["sourceImage"]
-        if not instance.boots and settings.lacks_image(image):
+        image = instance.body["disks"][0]["initializeParams"]["sourceImage"]
+        if settings.lacks_image(image):
             raise OperationError("RESOURCE_NOT_FOUND", 404, f"The resource '{image}' was not found")
         if settings.member_error and instance.group:
             raise OperationError(settings.member_error, 400, "A failure injected by the emulator.")

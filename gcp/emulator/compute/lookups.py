@@ -3,11 +3,9 @@
 from gcp.emulator.access import default_service_account, project_number
 from gcp.emulator.compute import catalog
 from gcp.emulator.compute.lifecycle import Lifecycle
-from gcp.emulator.compute.resources import LINKS, PAGE_LIMIT, Address, check_page_size, scope_of
+from gcp.emulator.compute.resources import LINKS, Address, scope_of
 from gcp.emulator.errors import Json, not_found
-from gcp.emulator.rest.filters import parse_filter
-from gcp.emulator.rest.paging import take_page
-from gcp.emulator.rest.request import Handlers, Request, without_empty
+from gcp.emulator.rest.request import Handlers, Request
 from gcp.emulator.settings import EmulatorSettings
 
 _AMPLE = 100_000
@@ -23,7 +21,6 @@ class Lookups:
             "compute.projects.get": self._project,
             "compute.regions.get": self._region,
             "compute.zones.get": lambda request: _zone(request.project, request["zone"]),
-            "compute.zones.list": self._zones,
             "compute.machineTypes.get": self._machine_type,
             "compute.networks.get": self._network,
             "compute.subnetworks.get": self._subnetwork,
@@ -67,14 +64,6 @@ class Lookups:
     def _reported_quota(self, metric: str) -> Json:
         limit = self._settings.reported_quotas.get(metric, _AMPLE)
         return {"metric": metric, "limit": limit, "usage": 0}
-
-    def _zones(self, request: Request) -> Json:
-        check_page_size(request)
-        fields = request.method.document["schemas"]["Zone"]["properties"]
-        wanted = parse_filter(request.get("filter", ""), fields)
-        zones = {name: _zone(request.project, name) for name in catalog.ZONES}
-        items, token = take_page(request, self._settings, zones, most=PAGE_LIMIT, keep=wanted)
-        return without_empty({"kind": "compute#zoneList", "items": items, "nextPageToken": token})
 
     def _address(self, request: Request, collection: str, name: str) -> Address:
         return Address(request.project, scope_of(request, self._settings), collection, name)
@@ -147,5 +136,4 @@ def _zone(project: str, name: str) -> Json:
         "status": "UP",
         "selfLink": f"{LINKS}projects/{project}/zones/{name}",
         "region": f"{LINKS}projects/{project}/regions/{catalog.ZONES[name]}",
-        "availableCpuPlatforms": catalog.CPU_PLATFORMS,
     }

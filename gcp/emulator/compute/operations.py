@@ -15,7 +15,7 @@ from gcp.emulator.timeline import Timeline
 
 _LONGEST_WAIT_S = 120
 _HOLD_CHECK_S = 0.1
-_PLAIN_TYPES = ("insert", "delete", "start", "stop", "reset", "setLabels")
+_PLAIN_TYPES = ("insert", "delete", "setLabels")
 
 Done = Callable[[], None]
 # Makes the change and calls `Done`, at once or later. It may raise `OperationError` instead.

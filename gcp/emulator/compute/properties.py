@@ -76,8 +76,8 @@ def _check_metadata(where: str, items: list[Json]) -> None:
 def _check_disks(where: str, disks: list[Json], machine: MachineType, project: str) -> None:
     if not disks or not disks[0].get("boot"):
         raise invalid(where, "", "The first disk must be a boot disk.")
-    if len(disks) > 1 or "source" in disks[0]:
-        raise not_emulated("any disk but a new boot disk")
+    if len(disks) > 1 or "source" in disks[0] or not disks[0].get("autoDelete"):
+        raise not_emulated("any disk but a new boot disk with autoDelete")
     where += "[0].initializeParams"
     parameters = disks[0].get("initializeParams", {})
     if "sourceImage" not in parameters:

@@ -18,16 +18,12 @@ from gcp.emulator.settings import EmulatorSettings
 
 LINKS = "https://www.googleapis.com/compute/v1/"
 NAME = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
-PAGE_LIMIT = 500
+_PAGE_LIMIT = 500
 _REFERENCE = re.compile(
     r"(?:https://(?:www|compute)\.googleapis\.com/compute/(?:v1|beta)/|/)?"
     r"(?:projects/(?P<project>[^/]+)/)?(?P<scope>global|(?:zones|regions)/[^/]+)/"
     r"(?P<collection>\w+)/(?P<name>(?:family/)?[-a-z0-9]+)"
 )
-
-
-def new_id() -> int:
-    return random.randrange(10**18, 2**63)
 
 
 def timestamp(instant: float) -> str:
@@ -88,7 +84,7 @@ class Resource:
     address: Address
     body: Json
     created: float
-    id: int = field(default_factory=new_id)
+    id: int = field(default_factory=lambda: random.randrange(10**18, 2**63))
     ready: bool = False  # False while it is being inserted or deleted
 
     def require_ready(self) -> None:
@@ -145,12 +141,8 @@ class Collection(Generic[R]):
             del self._items[resource.address]
 
     def find(self, request: Request) -> R:
-        """The resource that the request's URL names, by name or by id."""
+        """The resource that the request's URL names."""
         address = self.address(request, request[self._kind])
-        if address.name.isdecimal():
-            for item in self._within(request):
-                if str(item.id) == address.name:
-                    return item
         if address not in self._items:
             raise not_found(str(address))
         return self._items[address]
@@ -191,17 +183,13 @@ class Collection(Generic[R]):
         return (item for item in self if (item.address.project, item.address.scope) == place)
 
     def _page(self, request: Request, items: Iterable[R]) -> tuple[list[R], str | None]:
-        check_page_size(request)
+        if request.get("maxResults", 0) > _PAGE_LIMIT:
+            raise invalid("maxResults", request["maxResults"], f"Must be at most {_PAGE_LIMIT}.")
         if request.get("orderBy"):
             raise not_emulated("orderBy")
         keyed = {f"{item.address.scope} {item.address.name}": item for item in items}
         fields = request.method.document["schemas"][self._schema]["properties"]
         wanted = parse_filter(request.get("filter", ""), fields)
         return take_page(
-            request, self._settings, keyed, most=PAGE_LIMIT, keep=lambda i: wanted(i.render())
+            request, self._settings, keyed, most=_PAGE_LIMIT, keep=lambda i: wanted(i.render())
         )
-
-
-def check_page_size(request: Request) -> None:
-    if request.get("maxResults", 0) > PAGE_LIMIT:
-        raise invalid("maxResults", request["maxResults"], f"Must be at most {PAGE_LIMIT}.")

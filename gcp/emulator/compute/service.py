@@ -30,7 +30,7 @@ class Compute:
         lifecycle = self.lifecycle = Lifecycle(timeline, settings, operations, consoles)
         templates = self._templates = Templates(timeline, settings, access, operations)
         self.groups = Groups(timeline, settings, operations, templates, lifecycle)
-        self._instances = Instances(settings, access, operations, templates, lifecycle)
+        self._instances = Instances(settings, access, operations, lifecycle)
         self._firewalls = Firewalls(timeline, settings, operations)
         self._lookups = Lookups(settings, lifecycle)
 
@@ -52,7 +52,6 @@ class Compute:
     def inventory(self) -> list[str]:
         resources: list[Resource] = [
             *(instance for instance in self.lifecycle.instances if not instance.ghost),
-            *self.lifecycle.kept_disks,
             *self.groups.all,
             *self._templates.all,
             *self._firewalls.all,

@@ -23,7 +23,6 @@ _DOCUMENTS_BY_ROOT = {
         "artifactregistry.v1",
         "iam.v1",
     ),
-    "v3": ("cloudresourcemanager.v3",),
 }
 _MEDIA_ROOTS = {"upload": "supportsMediaUpload", "download": "supportsMediaDownload"}
 

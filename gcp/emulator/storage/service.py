@@ -35,14 +35,12 @@ class Storage:
 
     def handlers(self) -> Handlers:
         return {
-            "storage.buckets.get": self._get_bucket,
             "storage.buckets.testIamPermissions": self._test_permissions,
             "storage.objects.insert": lambda r: self._uploads.receive(r, self._bucket(r["bucket"])),
             "storage.objects.get": self._get,
             "storage.objects.list": self._list,
             "storage.objects.delete": self._delete,
             "storage.objects.copy": self._copy,
-            "storage.objects.rewrite": self._rewrite,
         }
 
     def close(self) -> None:
@@ -54,19 +52,6 @@ class Storage:
         if name in self._settings.missing_buckets:
             raise ApiError(404, "The specified bucket does not exist.")
         return BucketFolder(self._root / name)
-
-    def _get_bucket(self, request: Request) -> Json:
-        name = self._bucket(request["bucket"]).name
-        return {
-            "kind": "storage#bucket",
-            "id": name,
-            "name": name,
-            "selfLink": f"{_LINKS}/b/{name}",
-            "location": "US",
-            "locationType": "multi-region",
-            "storageClass": "STANDARD",
-            "metageneration": "1",
-        }
 
     def _test_permissions(self, request: Request) -> Json:
         self._bucket(request["bucket"])
@@ -90,17 +75,15 @@ class Storage:
 
     def _list(self, request: Request) -> Json:
         bucket = self._bucket(request["bucket"])
-        for name in ("matchGlob", "filter", "softDeleted"):
+        for name in ("matchGlob", "filter", "softDeleted", "startOffset", "endOffset"):
             if request.get(name):
                 raise not_emulated(f"the parameter {name}")
         prefix, delimiter = request.get("prefix", ""), request.get("delimiter")
-        start, end = request.get("startOffset", ""), request.get("endOffset")
         entries = {}
         for name in bucket.names(prefix):
-            if name >= start and (not end or name < end):
-                cut = name.find(delimiter, len(prefix)) if delimiter else -1
-                entry = name if cut < 0 else name[: cut + len(delimiter)]
-                entries[entry] = (entry, cut >= 0)
+            cut = name.find(delimiter, len(prefix)) if delimiter else -1
+            entry = name if cut < 0 else name[: cut + len(delimiter)]
+            entries[entry] = (entry, cut >= 0)
         page, token = take_page(request, self._settings, entries, most=1000)
         items = []
         for name, is_prefix in page:
@@ -138,16 +121,6 @@ class Storage:
             upload = Upload(request, target, metadata, target.new_partial(name))
             upload.append(blob.blocks())
         return self._commit(upload)
-
-    def _rewrite(self, request: Request) -> Json:
-        copy = self._copy(request)
-        return {
-            "kind": "storage#rewriteResponse",
-            "totalBytesRewritten": copy["size"],
-            "objectSize": copy["size"],
-            "done": True,
-            "resource": copy,
-        }
 
     def _commit(self, upload: Upload) -> Json:
         bucket, name, request = upload.bucket, upload.metadata["name"], upload.request

@@ -80,14 +80,14 @@ with open(os.environ["OUT"], "w") as file:
     assert not vm.disk.exists()
 
 
-@pytest.mark.parametrize("end", ["delete", "stop", "preempt", "vanish", "ghost"])
+@pytest.mark.parametrize("end", ["delete", "preempt", "vanish", "ghost"])
 def test_no_process_outlives_its_vm(emulator, google, end):
     boot(google, container_config(SPRAWL), scheduling=SPOT)
     printed(emulator, "ready")
     tree = processes(emulator)
     assert len(tree) == 4
-    if end in ("delete", "stop"):
-        google.do(getattr(google.instances, end)(**VM))
+    if end == "delete":
+        google.do(google.instances.delete(**VM))
     else:
         getattr(emulator, end)("vm")
         printed(emulator, "Power down")
@@ -143,7 +143,7 @@ def test_a_reset_keeps_the_disk_and_boots_again(emulator, google):
     boot(google, container_config(script))
     printed(emulator, "ready 1")
     before = processes(emulator)
-    google.do(google.instances.reset(**VM))
+    emulator.reset("vm")
     assert google.vm()["status"] == "RUNNING"
     printed(emulator, "ready 2")
     assert not any(process.is_running() for process in before)

@@ -12,6 +12,7 @@ from tests.gcp.emulator.google_clients import (
     SPOT,
     ZONE,
     boot_disk,
+    cloud_config,
     properties,
     refusal,
 )
@@ -49,7 +50,9 @@ def test_the_compute_client_takes_a_group_through_its_life(emulator):
     group = {"name": "g", "instance_template": "global/instanceTemplates/t", "target_size": 0}
     finish(groups.insert_unary(**HERE, instance_group_manager_resource=group))
     named = {**HERE, "instance_group_manager": "g"}
-    finish(groups.resize_unary(**named, size=3))
+    members = {"instances": [{"name": name} for name in "abc"]}
+    request = {"instance_group_managers_create_instances_request_resource": members}
+    finish(groups.create_instances_unary(**named, **request))
     wait_until(lambda: groups.get(**named).status.is_stable)
 
     assert [m.instance_status for m in groups.list_managed_instances(**named)] == ["RUNNING"] * 3
@@ -72,6 +75,7 @@ def test_templates_that_google_refuses(emulator, google):
         (400, {"machineType": "n2-standard-3"}),
         (400, {"machineType": "t2a-standard-2"}),
         (400, {"disks": []}),
+        (501, {"disks": boot_disk(auto_delete=False)}),
         (400, {"disks": boot_disk(diskSizeGb="9")}),
         (400, {"disks": boot_disk(sourceImage="cos-stable")}),
         (400, {"disks": boot_disk(diskType=f"zones/{ZONE}/diskTypes/pd-ssd")}),
@@ -100,15 +104,13 @@ def test_templates_that_google_refuses(emulator, google):
     assert emulator.inventory() == []
 
 
-def test_a_vm_from_a_template_takes_the_fields_of_the_request_first(google):
-    google.make_template(labels={"from": "template"}, description="kept")
-    source = f"projects/{PROJECT}/global/instanceTemplates/template"
-    body = {"name": "vm", "labels": {"own": "1"}}
-    operation = google.do(google.instances.insert(**HERE, sourceInstanceTemplate=source, body=body))
+def test_a_single_vm_has_the_fields_of_its_request(google):
+    operation = google.do(google.insert_vm(labels={"own": "1"}, description="kept"))
     vm = google.vm()
     assert (vm["labels"], vm["description"], vm["status"]) == ({"own": "1"}, "kept", "RUNNING")
     assert (operation["targetId"], operation["targetLink"]) == (vm["id"], vm["selfLink"])
     assert refusal(google.insert_vm("bare", machineType="n2-standard-2")) == (400, "invalid")
+    assert refusal(google.insert_vm("protected", deletionProtection=True))[0] == 501
 
 
 def test_scarcity_fails_the_operation_of_a_single_vm(emulator, google):
@@ -118,19 +120,22 @@ def test_scarcity_fails_the_operation_of_a_single_vm(emulator, google):
     region = google.compute.regions().get(project=PROJECT, region="us-central1").execute()
     assert {"metric": "N2_CPUS", "limit": 3, "usage": 2} in region["quotas"]
 
-    google.do(google.instances.stop(**VM))
+    google.do(google.instances.delete(**VM))
     emulator.settings.stockout_zones.add(ZONE)
-    assert google.failure(google.instances.start(**VM)) == (503, "ZONE_RESOURCE_POOL_EXHAUSTED")
-    assert [(vm.name, vm.status) for vm in emulator.vms()] == [("vm", "TERMINATED")]
+    assert google.failure(google.insert_vm()) == (503, "ZONE_RESOURCE_POOL_EXHAUSTED")
+    assert emulator.vms() == []
     emulator.settings.stockout_zones.clear()
-    google.do(google.instances.start(**VM))
+    google.do(google.insert_vm())
     assert google.vm()["status"] == "RUNNING"
 
 
 def test_a_time_limit_ends_only_a_vm_that_is_running(emulator, google):
-    for name, action in (("deleted", "DELETE"), ("stopped", "STOP"), ("vm", "DELETE")):
+    for name, action in (("deleted", "DELETE"), ("stopped", "STOP")):
         google.do(google.insert_vm(name, scheduling={**HOUR, "instanceTerminationAction": action}))
-    google.do(google.instances.stop(**VM))
+    emulator.settings.run_processes = True
+    limit = {**HOUR, "instanceTerminationAction": "DELETE"}
+    google.do(google.insert_vm(scheduling=limit, user_data=cloud_config(runcmd=["poweroff"])))
+    wait_until(lambda: google.vm()["status"] == "TERMINATED")
     emulator.advance_clock(3000)
     assert google.vm("deleted")["status"] == "RUNNING"
     emulator.advance_clock(600)
@@ -171,8 +176,8 @@ def test_switches_take_away_what_the_documents_do_not_promise(emulator, google):
     assert google.instances.getSerialPortOutput(**VM).execute()["contents"] == ""
 
     settings.record_preemptions, settings.preemption_listing_lag_s = True, 600
-    google.do(google.instances.start(**VM))
-    emulator.preempt("vm")
+    google.do(google.insert_vm("second", scheduling=SPOT))
+    emulator.preempt("second")
     assert "items" not in events.execute()
 
 
@@ -183,15 +188,6 @@ def test_a_ghost_is_listed_but_not_found(emulator, google):
     assert refusal(google.instances.get(**VM)) == (404, "notFound")
     assert refusal(google.instances.delete(**VM)) == (404, "notFound")
     assert "items" not in google.instances.list(**HERE).execute()
-
-
-def test_a_disk_without_auto_delete_stays_and_blocks_its_name(emulator, google):
-    google.do(google.insert_vm(disks=boot_disk(auto_delete=False)))
-    google.do(google.instances.delete(**VM))
-    assert emulator.inventory() == ["disks/vm"]
-    assert google.failure(google.insert_vm()) == (409, "RESOURCE_ALREADY_EXISTS")
-    google.do(google.compute.disks().delete(**HERE, disk="vm"))
-    assert emulator.inventory() == []
 
 
 def test_labels_change_only_with_the_current_fingerprint(google):
@@ -227,12 +223,6 @@ def test_everything_exists_until_a_setting_says_otherwise(emulator, google):
     machine = compute.machineTypes().get(**HERE, machineType="n2-highmem-4").execute()
     assert (machine["guestCpus"], machine["memoryMb"]) == (4, 32768)
     assert compute.zones().get(**HERE).execute()["region"].endswith("/us-central1")
-    assert (
-        len(
-            compute.zones().list(project=PROJECT, filter="name eq us-central1-.").execute()["items"]
-        )
-        == 4
-    )
     assert image.execute()["family"] == "cos-stable"
     assert network.execute()["autoCreateSubnetworks"]
     assert subnetwork.execute()["privateIpGoogleAccess"]

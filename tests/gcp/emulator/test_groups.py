@@ -68,7 +68,7 @@ def test_a_quota_holds_back_only_the_members_beyond_it(emulator, google, group):
     google.do(google.create_members("a", "b", "c"))
     wait_until(lambda: statuses(google) == {"a": "RUNNING", "b": "RUNNING", "c": None})
     assert google.members()["c"]["lastAttempt"]["errors"]["errors"][0]["code"] == "QUOTA_EXCEEDED"
-    google.do(google.groups.resize(**GROUP, size=2))
+    google.do(delete_members(google, "c"))
     wait_until(lambda: statuses(google) == {"a": "RUNNING", "b": "RUNNING"})
 
 
@@ -87,7 +87,8 @@ def test_without_repair_a_dead_vm_stays_a_member(emulator, google, group):
 def test_repair_brings_a_vm_back_under_its_name(emulator, google, keeps_id):
     emulator.settings.repair_keeps_id = keeps_id
     google.make_template(scheduling=SPOT)
-    google.do(google.insert_group(size=1, repair=True))
+    google.do(google.insert_group(repair=True))
+    google.do(google.create_members("a"))
     settle(google)
     ((name, before),) = google.members().items()
     emulator.preempt(name)
@@ -117,7 +118,8 @@ def test_a_group_refuses_a_template_that_a_single_vm_could_use(google, schedulin
 def test_an_expired_member_lowers_the_target(emulator, google):
     limit = {"maxRunDuration": {"seconds": "60"}, "instanceTerminationAction": "DELETE"}
     google.make_template(scheduling=limit)
-    google.do(google.insert_group(size=1, repair=True))
+    google.do(google.insert_group(repair=True))
+    google.do(google.create_members("a"))
     settle(google)
     emulator.advance_clock(60)
     wait_until(lambda: target_size(google) == 0)
@@ -138,9 +140,11 @@ def test_a_new_template_serves_new_members_only(google, group):
 
 def test_a_group_holds_1000_vms_and_lists_them_in_one_piece(emulator, google):
     google.make_template()
-    assert refusal(google.insert_group(size=1001))[0] == 400
+    assert refusal(google.insert_group(size=1))[0] == 501
     assert refusal(google.insert_group(listManagedInstancesResults="PAGINATED"))[0] == 501
-    google.do(google.insert_group(size=1000))
+    google.do(google.insert_group())
+    google.do(google.create_members(*(f"vm-{number}" for number in range(1000))))
+    assert refusal(google.create_members("one-more")) == (400, "limitExceeded")
     settle(google)
     assert len(google.members()) == len(emulator.vms()) == 1000
     google.do(google.groups.delete(**GROUP))

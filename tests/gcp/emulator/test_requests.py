@@ -51,8 +51,8 @@ def send(google, verb, target, body=None, content_type="application/json"):
             "one of",
         ),
         ("POST", f"{INSTANCES}/a/reset", '{"name": "a"}', 400, "no request body"),
-        ("POST", f"{INSTANCES}/a/reset?requestId=1", None, 400, "UUID"),
-        ("POST", f"{INSTANCES}/a/reset?requestId={uuid.UUID(int=0)}", None, 400, "UUID"),
+        ("DELETE", f"{INSTANCES}/a?requestId=1", None, 400, "UUID"),
+        ("DELETE", f"{INSTANCES}/a?requestId={uuid.UUID(int=0)}", None, 400, "UUID"),
     ],
 )
 def test_a_request_that_the_documents_do_not_allow_is_refused(

@@ -69,7 +69,7 @@ def test_missed_slots_are_not_made_up(emulator, jobs):
 def test_a_delivery_can_be_doubled(emulator, jobs):
     emulator.settings.double_delivery = True
     create(jobs).execute()
-    jobs.run(name=NAME, body={}).execute()
+    emulator.advance_clock(DAY_S)
     attempted(jobs)
     assert deliveries(emulator) == [200, 409]
 
@@ -111,13 +111,9 @@ def test_a_target_outside_google_is_never_dialled(emulator, jobs):
             server.accept()
 
 
-def test_a_job_can_be_paused_changed_and_deleted(emulator, jobs):
+def test_a_job_can_be_changed_and_deleted(emulator, jobs):
     create(jobs).execute()
     assert refusal(create(jobs)) == (409, "ALREADY_EXISTS")
-    assert jobs.pause(name=NAME, body={}).execute()["state"] == "PAUSED"
-    emulator.advance_clock(DAY_S)
-    assert refusal(jobs.run(name=NAME, body={})) == (400, "FAILED_PRECONDITION")
-    jobs.resume(name=NAME, body={}).execute()
     body = {"schedule": "30 6 * * MON-SAT,7", "description": "not in the mask"}
     jobs.patch(name=NAME, updateMask="schedule", body=body).execute()
     (job,) = jobs.list(parent=PARENT).execute()["jobs"]

@@ -64,9 +64,6 @@ def test_look_ups_report_what_the_settings_took_away(emulator, google):
     assert service.execute()["state"] == "ENABLED"
     assert permissions.execute()["permissions"] == asked
     assert tag.execute()["version"].startswith(f"{package}/versions/sha256:")
-    number = projects.get(projectId=PROJECT).execute()["projectNumber"]
-    version_3 = google.api("cloudresourcemanager", "v3").projects()
-    assert version_3.get(name=f"projects/{number}").execute()["projectId"] == PROJECT
 
     emulator.settings.disabled_apis.add("run.googleapis.com")
     emulator.settings.denied_permissions.add("compute.firewalls.create")

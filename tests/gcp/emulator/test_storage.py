@@ -89,7 +89,6 @@ def test_ranges_copies_and_hashes(bucket):
     assert source.download_as_bytes(start=2, end=4) == b"345"
     assert source.download_as_bytes(start=-2) == b"89"
     assert bucket.copy_blob(source, bucket, "copy").download_as_bytes() == b"123456789"
-    assert bucket.blob("rewritten").rewrite(source) == (None, 9, 9)
     damaged = bucket.blob("damaged")
     damaged.md5_hash = source.md5_hash
     with pytest.raises(exceptions.BadRequest):
@@ -138,7 +137,6 @@ def test_a_folder_that_was_emptied_frees_its_name(bucket):
 
 
 def test_a_bucket_that_is_missing_forbidden_or_busy(emulator, bucket):
-    assert bucket.exists()
     bucket.blob("a").upload_from_string("")
     emulator.settings.object_write_interval_s = 600
     with pytest.raises(exceptions.TooManyRequests):
@@ -149,4 +147,5 @@ def test_a_bucket_that_is_missing_forbidden_or_busy(emulator, bucket):
     with pytest.raises(exceptions.Forbidden):
         bucket.blob("a").upload_from_string("replacing needs the permission to delete")
     emulator.settings.missing_buckets.add(bucket.name)
-    assert not bucket.exists()
+    with pytest.raises(exceptions.NotFound):
+        bucket.test_iam_permissions(asked)
