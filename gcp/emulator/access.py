@@ -4,8 +4,7 @@ import zlib
 from collections.abc import Iterable
 
 from gcp.emulator.errors import ApiError
-from gcp.emulator.rest.discovery import Method
-from gcp.emulator.settings import EmulatorSettings
+from gcp.emulator.rest.request import Request
 
 ACT_AS = "iam.serviceAccounts.actAs"
 
@@ -35,34 +34,22 @@ def default_service_account(project: str) -> str:
     return f"{project_number(project)}-compute@developer.gserviceaccount.com"
 
 
-class Access:
-    def __init__(self, settings: EmulatorSettings) -> None:
-        self._settings = settings
-        self._ids: dict[str, str] = {}
+def admit(request: Request) -> None:
+    method, project, settings = request.method, request.project, request.settings
+    if project in settings.missing_projects:
+        if method.service == "compute":
+            raise ApiError(404, f"The resource 'projects/{project}' was not found")
+        raise ApiError(403, f"Permission denied on resource project {project}.")
+    api = f"{method.service}.googleapis.com"
+    if api in settings.disabled_apis:
+        raise _disabled(api, settings.quota_project or project)
+    *_, collection, verb = method.id.split(".")
+    regular = f"{method.service}.{collection}.{_VERBS.get(verb, verb)}"
+    request.require(_IRREGULAR.get(method.id, regular))
 
-    def project_id(self, id_or_number: str) -> str:
-        project = self._ids.get(id_or_number, id_or_number)
-        self._ids[str(project_number(project))] = project
-        return project
 
-    def admit(self, method: Method, project: str) -> None:
-        if project in self._settings.missing_projects:
-            if method.service == "compute":
-                raise ApiError(404, f"The resource 'projects/{project}' was not found")
-            raise ApiError(403, f"Permission denied on resource project {project}.")
-        api = f"{method.service}.googleapis.com"
-        if api in self._settings.disabled_apis:
-            raise _disabled(api, self._settings.quota_project or project)
-        *_, collection, verb = method.id.split(".")
-        regular = f"{method.service}.{collection}.{_VERBS.get(verb, verb)}"
-        self.require(_IRREGULAR.get(method.id, regular))
-
-    def require(self, permission: str) -> None:
-        if permission in self._settings.denied_permissions:
-            raise ApiError(403, f"Required '{permission}' permission for this resource.")
-
-    def granted(self, permissions: Iterable[str]) -> list[str]:
-        return [name for name in permissions if name not in self._settings.denied_permissions]
+def granted(request: Request, permissions: Iterable[str]) -> list[str]:
+    return [name for name in permissions if name not in request.settings.denied_permissions]
 
 
 def _disabled(api: str, project: str) -> ApiError:

@@ -4,6 +4,7 @@ import random
 import threading
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import Any
 
 from gcp.emulator.errors import ApiError, OperationError
 from gcp.emulator.settings import EmulatorSettings
@@ -11,13 +12,15 @@ from gcp.emulator.settings import EmulatorSettings
 
 @dataclass(kw_only=True)
 class Fault:
+    """From the `nth` matching call on, it fails `times` of them (None: all)."""
+
     method: str = "*"
     nth: int = 1
     times: int | None = 1
     status: int = 503
     reason: str | None = None
-    after: bool = False
-    drop: bool = False
+    after: bool = False  # the call takes effect first
+    drop: bool = False  # the call gets no answer at all
     seen: int = 0
     hits: int = 0
 
@@ -47,30 +50,9 @@ class Faults:
         self._operations: list[Fault] = []
         self._stuck: list[Fault] = []
 
-    def fail(
-        self,
-        method: str = "*",
-        *,
-        nth: int = 1,
-        times: int | None = 1,
-        status: int = 503,
-        reason: str | None = None,
-        after: bool = False,
-        drop: bool = False,
-    ) -> Fault:
-        """From the `nth` matching call on, fail `times` of them (None: all).
-
-        With `after`, the call takes effect first. With `drop`, it gets no answer at all.
-        """
-        fault = Fault(
-            method=method,
-            nth=nth,
-            times=times,
-            status=status,
-            reason=reason,
-            after=after,
-            drop=drop,
-        )
+    def fail(self, method: str = "*", **how: Any) -> Fault:
+        """Fail the matching calls. `how` holds fields of `Fault`."""
+        fault = Fault(method=method, **how)
         self._calls.append(fault)
         return fault
 

@@ -3,67 +3,67 @@
 import hashlib
 from urllib.parse import unquote
 
-from gcp.emulator.access import Access, default_service_account, project_number
+from gcp.emulator.access import default_service_account, granted, project_number
 from gcp.emulator.errors import ApiError, Json, invalid
 from gcp.emulator.rest.request import Handlers, Request, without_empty
-from gcp.emulator.settings import EmulatorSettings
 
 
-class Project:
-    def __init__(self, settings: EmulatorSettings, access: Access) -> None:
-        self._settings = settings
-        self._access = access
+def handlers() -> Handlers:
+    return {
+        "serviceusage.services.get": _service,
+        "cloudresourcemanager.projects.getIamPolicy": _project_policy,
+        "storage.buckets.getIamPolicy": _resource_policy,
+        "artifactregistry.projects.locations.repositories.getIamPolicy": _resource_policy,
+        "iam.projects.serviceAccounts.getIamPolicy": _resource_policy,
+        "cloudresourcemanager.projects.testIamPermissions": _test_permissions,
+        "artifactregistry.projects.locations.repositories.packages.tags.get": _tag,
+    }
 
-    def handlers(self) -> Handlers:
-        return {
-            "serviceusage.services.get": self._service,
-            "cloudresourcemanager.projects.getIamPolicy": self._project_policy,
-            "storage.buckets.getIamPolicy": self._resource_policy,
-            "artifactregistry.projects.locations.repositories.getIamPolicy": self._resource_policy,
-            "iam.projects.serviceAccounts.getIamPolicy": self._resource_policy,
-            "cloudresourcemanager.projects.testIamPermissions": self._test_permissions,
-            "artifactregistry.projects.locations.repositories.packages.tags.get": self._tag,
-        }
 
-    def _service(self, request: Request) -> Json:
-        api = request["name"].rpartition("/")[2]
-        parent = f"projects/{project_number(request.project)}"
-        return {
-            "name": f"{parent}/services/{api}",
-            "parent": parent,
-            "config": {"name": api},
-            "state": "DISABLED" if api in self._settings.disabled_apis else "ENABLED",
-        }
+def _service(request: Request) -> Json:
+    api = request["name"].rpartition("/")[2]
+    parent = f"projects/{project_number(request.project)}"
+    return {
+        "name": f"{parent}/services/{api}",
+        "parent": parent,
+        "config": {"name": api},
+        "state": "DISABLED" if api in request.settings.disabled_apis else "ENABLED",
+    }
 
-    def _project_policy(self, request: Request) -> Json:
-        return self._policy(request, self._settings.project_roles)
 
-    def _resource_policy(self, request: Request) -> Json:
-        return self._policy(request, self._settings.resource_roles)
+def _project_policy(request: Request) -> Json:
+    return _policy(request, request.settings.project_roles)
 
-    def _policy(self, request: Request, granted: dict[str, set[str]]) -> Json:
-        default = default_service_account(request.project)
-        bindings = [
-            {"role": role, "members": [f"serviceAccount:{email}" for email in emails]}
-            for role in sorted(granted)
-            if (emails := sorted(default if it == "default" else it for it in granted[role]))
-        ]
-        return without_empty({"version": 1, "etag": "ACAB", "bindings": bindings})
 
-    def _test_permissions(self, request: Request) -> Json:
-        permissions = request.body.get("permissions", [])
-        if len(permissions) > 100:
-            raise invalid("permissions", len(permissions), "At most 100 are allowed.")
-        for permission in permissions:
-            if permission.count(".") != 2 or "*" in permission:
-                raise invalid("permissions", permission, "That is no permission.")
-        return without_empty({"permissions": self._access.granted(permissions)})
+def _resource_policy(request: Request) -> Json:
+    return _policy(request, request.settings.resource_roles)
 
-    def _tag(self, request: Request) -> Json:
-        name = request["name"]
-        _, project, _, location, _, repository, _, package, _, tag = map(unquote, name.split("/"))
-        image = f"{location}-docker.pkg.dev/{project}/{repository}/{package}:{tag}"
-        if self._settings.lacks_image(image):
-            raise ApiError(404, "Requested entity was not found.")
-        digest = hashlib.sha256(image.encode()).hexdigest()
-        return {"name": name, "version": f"{name.rpartition('/tags/')[0]}/versions/sha256:{digest}"}
+
+def _policy(request: Request, roles: dict[str, set[str]]) -> Json:
+    default = default_service_account(request.project)
+    bindings = [
+        {"role": role, "members": [f"serviceAccount:{email}" for email in emails]}
+        for role in sorted(roles)
+        if (emails := sorted(default if it == "default" else it for it in roles[role]))
+    ]
+    return without_empty({"version": 1, "etag": "ACAB", "bindings": bindings})
+
+
+def _test_permissions(request: Request) -> Json:
+    permissions = request.body.get("permissions", [])
+    if len(permissions) > 100:
+        raise invalid("permissions", len(permissions), "At most 100 are allowed.")
+    for permission in permissions:
+        if permission.count(".") != 2 or "*" in permission:
+            raise invalid("permissions", permission, "That is no permission.")
+    return without_empty({"permissions": granted(request, permissions)})
+
+
+def _tag(request: Request) -> Json:
+    name = request["name"]
+    _, project, _, location, _, repository, _, package, _, tag = map(unquote, name.split("/"))
+    image = f"{location}-docker.pkg.dev/{project}/{repository}/{package}:{tag}"
+    if request.settings.lacks_image(image):
+        raise ApiError(404, "Requested entity was not found.")
+    digest = hashlib.sha256(image.encode()).hexdigest()
+    return {"name": name, "version": f"{name.rpartition('/tags/')[0]}/versions/sha256:{digest}"}

@@ -5,7 +5,7 @@ import threading
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from gcp.emulator.access import ACT_AS, Access, default_service_account
+from gcp.emulator.access import ACT_AS, default_service_account
 from gcp.emulator.cron import next_due
 from gcp.emulator.errors import ApiError, Json, invalid, not_emulated, required, rpc_code
 from gcp.emulator.rest.discovery import find_method
@@ -60,12 +60,9 @@ class _Job:
 
 
 class Scheduler:
-    def __init__(
-        self, timeline: Timeline, settings: EmulatorSettings, access: Access, respond: Responder
-    ) -> None:
+    def __init__(self, timeline: Timeline, settings: EmulatorSettings, respond: Responder) -> None:
         self._timeline = timeline
         self._settings = settings
-        self._access = access
         self._respond = respond
         self._jobs: dict[str, _Job] = {}
         timeline.each_tick(self.fire_due_jobs)
@@ -164,7 +161,7 @@ class Scheduler:
         ):
             raise invalid("name", name, f"Must be {parent}/jobs/ and 1-500 of [a-zA-Z0-9_-].")
         name = f"{parent}/jobs/{job_id}"
-        body = self._checked(request.body, request.project)
+        body = self._checked(request.body, request)
         due = self._next_due(body)
         if name in self._jobs:
             raise ApiError(409, f"Job {name} already exists.")
@@ -182,14 +179,14 @@ class Scheduler:
             if field not in _WRITABLE:
                 raise invalid("updateMask", path, "That field cannot be changed.")
             changed[field] = request.body.get(field)
-        body = self._checked(without_empty(changed), request.project)
+        body = self._checked(without_empty(changed), request)
         job.due, job.body, job.updated = self._next_due(body), body, self._timeline.now()
         return job.render()
 
     def _list(self, request: Request) -> Json:
         prefix = f"{_parent(request)}/"
         own = {name: job for name, job in self._jobs.items() if name.startswith(prefix)}
-        page, token = take_page(request, self._settings, own, most=500)
+        page, token = take_page(request, own, most=500)
         return without_empty({"jobs": [job.render() for job in page], "nextPageToken": token})
 
     def _list_locations(self, request: Request) -> Json:
@@ -197,14 +194,14 @@ class Scheduler:
             region: {"name": f"projects/{request.project}/locations/{region}", "locationId": region}
             for region in _LOCATIONS
         }
-        page, token = take_page(request, self._settings, places, most=100)
+        page, token = take_page(request, places, most=100)
         return without_empty({"locations": page, "nextPageToken": token})
 
     def _delete(self, request: Request) -> Json:
         del self._jobs[self._find(request).name]
         return {}
 
-    def _checked(self, sent: Json, project: str) -> Json:
+    def _checked(self, sent: Json, request: Request) -> Json:
         if "pubsubTarget" in sent or "appEngineHttpTarget" in sent:
             raise not_emulated("any target but httpTarget")
         body: Json = {"timeZone": "Etc/UTC", "attemptDeadline": "180s"}
@@ -219,9 +216,9 @@ class Scheduler:
         retries = body.get("retryConfig", {}).get("retryCount", 0)
         if not 0 <= retries <= 5:
             raise invalid("retryConfig.retryCount", retries, "Must be between 0 and 5.")
-        body["httpTarget"] = _checked_target(body["httpTarget"], project)
+        body["httpTarget"] = _checked_target(body["httpTarget"], request.project)
         if {"oauthToken", "oidcToken"} & set(body["httpTarget"]):
-            self._access.require(ACT_AS)
+            request.require(ACT_AS)
         return body
 
 

@@ -12,7 +12,6 @@ from gcp.emulator.rest.filters import parse_filter
 from gcp.emulator.rest.paging import take_page
 from gcp.emulator.rest.request import Handlers, Request, without_empty
 from gcp.emulator.rest.validation import decode_base64, parse_duration
-from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.timeline import Timeline, parse_rfc3339, rfc3339
 
 _PAYLOAD_LIMIT = 64 * 1024
@@ -29,9 +28,8 @@ class _Secret:
 
 
 class SecretManager:
-    def __init__(self, timeline: Timeline, settings: EmulatorSettings) -> None:
+    def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
-        self._settings = settings
         self._secrets: dict[str, _Secret] = {}
         timeline.each_tick(self.expire)
 
@@ -98,7 +96,7 @@ class SecretManager:
             for name, secret in self._secrets.items()
             if name.startswith(_prefix(request))
         }
-        page, token = take_page(request, self._settings, own, most=25_000, keep=wanted)
+        page, token = take_page(request, own, most=25_000, keep=wanted)
         return without_empty({"secrets": page, "nextPageToken": token})
 
     def _delete(self, request: Request) -> Json:
@@ -137,7 +135,7 @@ class SecretManager:
         }
         fields = request.method.document["schemas"]["SecretVersion"]["properties"]
         wanted = parse_filter(request.get("filter", ""), fields)
-        page, token = take_page(request, self._settings, newest_first, most=25_000, keep=wanted)
+        page, token = take_page(request, newest_first, most=25_000, keep=wanted)
         return without_empty({"versions": page, "nextPageToken": token})
 
     def _undestroyed(self, request: Request) -> tuple[Json, bytes]:

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from gcp.emulator.access import Access
+from gcp.emulator import project
 from gcp.emulator.compute.instance import Instance
 from gcp.emulator.compute.service import Compute
 from gcp.emulator.faults import Faults
 from gcp.emulator.guest.container import Container
-from gcp.emulator.project import Project
 from gcp.emulator.rest.gateway import Call, Gateway
 from gcp.emulator.rest.listener import Listener
 from gcp.emulator.scheduler import Scheduler
@@ -70,18 +69,18 @@ class Emulator:
         self._cleanup.close()
 
     def _assemble(self, cleanup: contextlib.ExitStack) -> None:
-        settings, access = self.settings, Access(self.settings)
-        gateway = self._gateway = Gateway(access, self.faults)
+        settings = self.settings
         timeline = self._timeline = Timeline()
-        self._compute = Compute(timeline, settings, access, self.faults, self._consoles)
+        gateway = self._gateway = Gateway(timeline, settings, self.faults)
+        self._compute = Compute(timeline, settings, self.faults, self._consoles)
         self._lifecycle = self._compute.lifecycle
-        self._secrets = SecretManager(timeline, settings)
-        self._scheduler = Scheduler(timeline, settings, access, gateway.respond)
-        storage = Storage(self.data_dir / "buckets", settings, access)
+        self._secrets = SecretManager(timeline)
+        self._scheduler = Scheduler(timeline, settings, gateway.respond)
+        storage = Storage(self.data_dir / "buckets")
         for service in (self._compute, self._secrets, self._scheduler):
             gateway.serve(service.handlers(), timeline.lock)
         gateway.serve(storage.handlers())
-        gateway.serve(Project(settings, access).handlers())
+        gateway.serve(project.handlers())
         cleanup.callback(storage.close)
         cleanup.callback(self._lifecycle.close)
         cleanup.callback(timeline.close)

@@ -9,8 +9,6 @@ from gcp.emulator.compute.properties import check_name
 from gcp.emulator.compute.resources import Collection, Resource, parse_reference
 from gcp.emulator.errors import Json, invalid, not_found
 from gcp.emulator.rest.request import Handlers, Request
-from gcp.emulator.settings import EmulatorSettings
-from gcp.emulator.timeline import Timeline
 
 _PROTOCOLS = ("tcp", "udp", "icmp", "esp", "ah", "ipip", "sctp", "all")
 _SOURCES = ("sourceRanges", "sourceTags", "sourceServiceAccounts")
@@ -22,12 +20,8 @@ class Firewall(Resource):
 
 
 class Firewalls:
-    def __init__(
-        self, timeline: Timeline, settings: EmulatorSettings, operations: Operations
-    ) -> None:
-        self.all = Collection[Firewall]("firewalls", "Firewall", settings)
-        self._timeline = timeline
-        self._settings = settings
+    def __init__(self, operations: Operations) -> None:
+        self.all = Collection[Firewall]("firewalls", "Firewall")
         self._operations = operations
 
     def handlers(self) -> Handlers:
@@ -42,7 +36,7 @@ class Firewalls:
         body = {"direction": "INGRESS", "priority": 1000, "disabled": False, **request.body}
         reference = body.get("network", "global/networks/default")
         network = parse_reference("resource.network", reference, "networks", request.project)
-        if network.name in self._settings.missing_networks:
+        if network.name in request.settings.missing_networks:
             raise not_found(str(network))
         _check_rule(body)
         if body["direction"] == "INGRESS" and not any(map(body.get, _SOURCES)):
@@ -50,7 +44,7 @@ class Firewalls:
         firewall = Firewall(
             address=self.all.address(request, body["name"]),
             body={**body, "network": network.link},
-            created=self._timeline.now(),
+            created=request.received_at,
         )
         return self._operations.insert(request, self.all, firewall)
 

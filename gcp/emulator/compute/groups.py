@@ -7,21 +7,11 @@ from typing import Any
 from gcp.emulator.compute.group import SIZE_LIMIT, Group
 from gcp.emulator.compute.lifecycle import Lifecycle, already_exists
 from gcp.emulator.compute.operations import Done, Operations
-from gcp.emulator.compute.properties import (
-    check_name,
-    check_region,
-    is_spot,
-)
-from gcp.emulator.compute.resources import (
-    Address,
-    Collection,
-    parse_reference,
-)
+from gcp.emulator.compute.properties import check_name, check_region, is_spot
+from gcp.emulator.compute.resources import Address, Collection, parse_reference
 from gcp.emulator.compute.templates import Template, Templates
 from gcp.emulator.errors import ApiError, Json, OperationError, invalid, not_emulated, required
 from gcp.emulator.rest.request import Handlers, Request, without_empty
-from gcp.emulator.settings import EmulatorSettings
-from gcp.emulator.timeline import Timeline
 
 _PER_CALL_LIMIT = 1000
 _REGIONAL_ONLY = ("distributionPolicy", "instanceFlexibilityPolicy")
@@ -37,22 +27,12 @@ _NOT_MODELLED = (
 
 
 class Groups:
-    def __init__(
-        self,
-        timeline: Timeline,
-        settings: EmulatorSettings,
-        operations: Operations,
-        templates: Templates,
-        lifecycle: Lifecycle,
-    ) -> None:
-        self.all = Collection[Group]("instanceGroupManagers", "InstanceGroupManager", settings)
-        self._timeline = timeline
-        self._settings = settings
+    def __init__(self, operations: Operations, templates: Templates, lifecycle: Lifecycle) -> None:
+        self.all = Collection[Group]("instanceGroupManagers", "InstanceGroupManager")
         self._operations = operations
         self._templates = templates
         self._lifecycle = lifecycle
         templates.find_user = self._user_of
-        timeline.each_tick(self.reconcile)
 
     def handlers(self) -> Handlers:
         methods = {
@@ -82,11 +62,11 @@ class Groups:
         _check_group(body)
         if not (reference := body.get("instanceTemplate")):
             raise required("resource.instanceTemplate")
-        template = self._templates.use("resource.instanceTemplate", reference, request.project)
+        template = self._templates.use("resource.instanceTemplate", reference, request)
         _check_template(template, address)
         notice = "preemptionNoticeDuration"
         has_notice = notice in template.properties.get("scheduling", {})
-        if has_notice and not self._settings.groups_take_notice:
+        if has_notice and not request.settings.groups_take_notice:
             raise invalid("resource.instanceTemplate", reference, f"A group takes no {notice}.")
         policy = {"defaultActionOnFailure": "REPAIR", **body.get("instanceLifecyclePolicy", {})}
         group = Group(
@@ -98,7 +78,7 @@ class Groups:
                 "instanceLifecyclePolicy": policy,
                 "updatePolicy": {"type": "OPPORTUNISTIC", **body.get("updatePolicy", {})},
             },
-            created=self._timeline.now(),
+            created=request.received_at,
             template=template,
             lifecycle=self._lifecycle,
         )
@@ -134,7 +114,7 @@ class Groups:
         if group.body["updatePolicy"]["type"] != "OPPORTUNISTIC":
             raise not_emulated("rolling updates")
         reference = request.body.get("instanceTemplate", "")
-        template = self._templates.use("resource.instanceTemplate", reference, request.project)
+        template = self._templates.use("resource.instanceTemplate", reference, request)
         _check_template(template, group.address)
 
         def change() -> None:
@@ -153,7 +133,7 @@ class Groups:
             if name in wanted:
                 raise invalid(f"{where}.name", name, "It is given twice.")
             if name in group.members:
-                status = self._settings.duplicate_member_status
+                status = request.settings.duplicate_member_status
                 raise ApiError(
                     status, f"The resource '{group.members[name].address}' already exists"
                 )

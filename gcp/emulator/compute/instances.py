@@ -3,7 +3,7 @@
 import copy
 from functools import partial
 
-from gcp.emulator.access import ACT_AS, Access
+from gcp.emulator.access import ACT_AS
 from gcp.emulator.compute.instance import Instance
 from gcp.emulator.compute.lifecycle import Lifecycle
 from gcp.emulator.compute.operations import Done, Operations
@@ -21,19 +21,10 @@ from gcp.emulator.errors import (
 from gcp.emulator.labels import check_labels
 from gcp.emulator.rest.request import Handlers, Request
 from gcp.emulator.rest.validation import decode_base64
-from gcp.emulator.settings import EmulatorSettings
 
 
 class Instances:
-    def __init__(
-        self,
-        settings: EmulatorSettings,
-        access: Access,
-        operations: Operations,
-        lifecycle: Lifecycle,
-    ) -> None:
-        self._settings = settings
-        self._access = access
+    def __init__(self, operations: Operations, lifecycle: Lifecycle) -> None:
         self._operations = operations
         self._lifecycle = lifecycle
         self._all = lifecycle.instances
@@ -63,10 +54,10 @@ class Instances:
             raise not_emulated("sourceInstanceTemplate and deletionProtection")
         if "machineType" not in properties:
             raise required("resource.machineType")
-        check_properties("resource", properties, request.project, self._settings)
+        check_properties("resource", properties, request)
         check_region(properties, request.project, address.zone)
         if properties.get("serviceAccounts"):
-            self._access.require(ACT_AS)
+            request.require(ACT_AS)
         instance = self._all.add(self._lifecycle.define(address, properties))
         work = partial(self._lifecycle.start, instance)
         return self._operations.begin(request, instance, work, lambda: self._all.remove(instance))
@@ -109,7 +100,7 @@ class Instances:
 
     def _serial_port(self, request: Request) -> Json:
         instance = self._find(request)
-        if not self._settings.console_when_stopped:
+        if not request.settings.console_when_stopped:
             _require_running(instance)
         contents, start, end = "", 0, 0
         if request.get("port", 1) == 1:

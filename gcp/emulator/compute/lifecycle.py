@@ -23,7 +23,7 @@ class Lifecycle:
     def __init__(
         self, timeline: Timeline, settings: EmulatorSettings, operations: Operations, consoles: Path
     ) -> None:
-        self.instances = Collection[Instance]("instances", "Instance", settings)
+        self.instances = Collection[Instance]("instances", "Instance")
         self.endpoint = ""
         self._timeline = timeline
         self._settings = settings

@@ -6,14 +6,12 @@ from gcp.emulator.compute.lifecycle import Lifecycle
 from gcp.emulator.compute.resources import LINKS, Address, scope_of
 from gcp.emulator.errors import Json, not_found
 from gcp.emulator.rest.request import Handlers, Request
-from gcp.emulator.settings import EmulatorSettings
 
 _AMPLE = 100_000
 
 
 class Lookups:
-    def __init__(self, settings: EmulatorSettings, lifecycle: Lifecycle) -> None:
-        self._settings = settings
+    def __init__(self, lifecycle: Lifecycle) -> None:
         self._lifecycle = lifecycle
 
     def handlers(self) -> Handlers:
@@ -37,7 +35,7 @@ class Lookups:
             "id": str(project_number(project) * 7_654_321),
             "selfLink": f"{LINKS}projects/{project}",
             "defaultServiceAccount": default_service_account(project),
-            "quotas": [self._reported_quota("CPUS_ALL_REGIONS")],
+            "quotas": [_reported_quota(request, "CPUS_ALL_REGIONS")],
         }
 
     def _region(self, request: Request) -> Json:
@@ -51,25 +49,18 @@ class Lookups:
             "selfLink": f"{LINKS}{project}/regions/{name}",
             "zones": [f"{LINKS}{project}/zones/{zone}" for zone in catalog.REGIONS[name]],
         }
-        if not self._settings.report_quotas:
+        if not request.settings.report_quotas:
             warning = {"code": "QUOTA_INFO_UNAVAILABLE", "message": "Quotas are not available."}
             return {**region, "quotaStatusWarning": warning}
-        limit = _AMPLE if self._settings.quota_cpus is None else self._settings.quota_cpus
+        limit = _AMPLE if request.settings.quota_cpus is None else request.settings.quota_cpus
         usage = self._lifecycle.cpus_in_use(request.project, name)
         quotas = [{"metric": name, "limit": limit, "usage": usage} for name in catalog.CPU_QUOTAS]
         # A project that never asked for it has none, and its Spot VMs use the ordinary quota.
         quotas.append({"metric": "PREEMPTIBLE_CPUS", "limit": 0, "usage": 0})
-        return {**region, "quotas": [*quotas, self._reported_quota("SSD_TOTAL_GB")]}
-
-    def _reported_quota(self, metric: str) -> Json:
-        limit = self._settings.reported_quotas.get(metric, _AMPLE)
-        return {"metric": metric, "limit": limit, "usage": 0}
-
-    def _address(self, request: Request, collection: str, name: str) -> Address:
-        return Address(request.project, scope_of(request, self._settings), collection, name)
+        return {**region, "quotas": [*quotas, _reported_quota(request, "SSD_TOTAL_GB")]}
 
     def _machine_type(self, request: Request) -> Json:
-        address = self._address(request, "machineTypes", request["machineType"])
+        address = _address(request, "machineTypes", request["machineType"])
         machine = catalog.find_machine_type(address.name)
         if machine is None:
             raise not_found(str(address))
@@ -83,8 +74,8 @@ class Lookups:
         }
 
     def _network(self, request: Request) -> Json:
-        address = self._address(request, "networks", request["network"])
-        if address.name in self._settings.missing_networks:
+        address = _address(request, "networks", request["network"])
+        if address.name in request.settings.missing_networks:
             raise not_found(str(address))
         subnetworks = [
             Address(address.project, f"regions/{region}", "subnetworks", address.name).link
@@ -94,26 +85,28 @@ class Lookups:
         return {**identity, "autoCreateSubnetworks": True, "subnetworks": subnetworks}
 
     def _subnetwork(self, request: Request) -> Json:
-        address = self._address(request, "subnetworks", request["subnetwork"])
-        if address.name in self._settings.missing_networks:
+        address = _address(request, "subnetworks", request["subnetwork"])
+        if address.name in request.settings.missing_networks:
             raise not_found(str(address))
         return {
             **_identity("subnetwork", address),
             "region": address.scope_link,
             "network": Address(address.project, "global", "networks", address.name).link,
             "ipCidrRange": "127.0.0.0/8",
-            "privateIpGoogleAccess": self._settings.private_google_access,
+            "privateIpGoogleAccess": request.settings.private_google_access,
         }
 
     def _image_of_family(self, request: Request) -> Json:
         family = request["family"]
-        if self._settings.lacks_image(f"projects/{request.project}/global/images/family/{family}"):
+        if request.settings.lacks_image(
+            f"projects/{request.project}/global/images/family/{family}"
+        ):
             raise not_found(f"projects/{request.project}/global/images/family/{family}")
         return {**self._image(request, f"{family[:54]}-emulated"), "family": family}
 
     def _image(self, request: Request, name: str) -> Json:
-        address = self._address(request, "images", name)
-        if self._settings.lacks_image(str(address)):
+        address = _address(request, "images", name)
+        if request.settings.lacks_image(str(address)):
             raise not_found(str(address))
         return {
             **_identity("image", address),
@@ -121,6 +114,15 @@ class Lookups:
             "diskSizeGb": "10",
             "architecture": "ARM64" if "arm64" in name else "X86_64",
         }
+
+
+def _reported_quota(request: Request, metric: str) -> Json:
+    limit = request.settings.reported_quotas.get(metric, _AMPLE)
+    return {"metric": metric, "limit": limit, "usage": 0}
+
+
+def _address(request: Request, collection: str, name: str) -> Address:
+    return Address(request.project, scope_of(request), collection, name)
 
 
 def _identity(kind: str, address: Address) -> Json:

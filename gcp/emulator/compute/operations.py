@@ -37,7 +37,7 @@ class Operations:
         self._timeline = timeline
         self._settings = settings
         self._faults = faults
-        self._all = Collection[Operation]("operations", "Operation", settings)
+        self._all = Collection[Operation]("operations", "Operation")
         self._by_request_id: dict[tuple[str, str], Operation] = {}
         self._finished = threading.Condition(timeline.lock)
 

@@ -6,7 +6,7 @@ from gcp.emulator.compute.catalog import MachineType, find_machine_type
 from gcp.emulator.compute.resources import NAME, Address, parse_reference
 from gcp.emulator.errors import ApiError, Json, invalid, not_emulated, not_found, required
 from gcp.emulator.labels import check_labels
-from gcp.emulator.settings import EmulatorSettings
+from gcp.emulator.rest.request import Request
 
 _TIME_LIMITS_S = range(30, 120 * 86400 + 1)
 
@@ -15,16 +15,14 @@ def is_spot(scheduling: Json) -> bool:
     return scheduling.get("provisioningModel") == "SPOT"
 
 
-def check_properties(
-    where: str, properties: Json, project: str, settings: EmulatorSettings
-) -> None:
+def check_properties(where: str, properties: Json, request: Request) -> None:
     """`machineType` and `diskType` are bare names here, as in a template."""
     machine = find_machine_type(properties["machineType"])
     if machine is None:
         raise invalid(f"{where}.machineType", properties["machineType"], "No such machine type.")
     check_labels(f"{where}.labels", properties.get("labels", {}))
     _check_metadata(f"{where}.metadata", properties.get("metadata", {}).get("items", []))
-    _check_disks(f"{where}.disks", properties.get("disks", []), machine, project)
+    _check_disks(f"{where}.disks", properties.get("disks", []), machine, request.project)
     _check_scheduling(f"{where}.scheduling", properties.get("scheduling", {}), machine)
     _check_processor(where, properties, machine)
     _check_accounts(f"{where}.serviceAccounts", properties.get("serviceAccounts", []))
@@ -32,8 +30,8 @@ def check_properties(
     if not cards:
         raise invalid(f"{where}.networkInterfaces", "", "At least one interface is required.")
     for card in cards:
-        for address in networks_of(card, project):
-            if address.name in settings.missing_networks:
+        for address in networks_of(card, request.project):
+            if address.name in request.settings.missing_networks:
                 raise not_found(str(address))
         if card.get("nicType") == "VIRTIO_NET" and machine.family.default_disk != "pd-standard":
             raise invalid(

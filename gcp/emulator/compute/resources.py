@@ -14,7 +14,6 @@ from gcp.emulator.errors import ApiError, Json, invalid, not_emulated, not_found
 from gcp.emulator.rest.filters import parse_filter
 from gcp.emulator.rest.paging import take_page
 from gcp.emulator.rest.request import Request, without_empty
-from gcp.emulator.settings import EmulatorSettings
 
 LINKS = "https://www.googleapis.com/compute/v1/"
 NAME = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
@@ -63,11 +62,11 @@ def parse_reference(where: str, text: str, collection: str, project: str) -> Add
     return Address(found["project"] or project, found["scope"], collection, found["name"])
 
 
-def scope_of(request: Request, settings: EmulatorSettings) -> str:
+def scope_of(request: Request) -> str:
     if zone := request.get("zone"):
         if zone not in ZONES:
             raise invalid("zone", zone, "Unknown zone.")
-        if zone in settings.unreachable_zones:
+        if zone in request.settings.unreachable_zones:
             raise ApiError(503, f"The zone {zone} cannot be reached.")
         return f"zones/{zone}"
     if region := request.get("region"):
@@ -111,11 +110,10 @@ R = TypeVar("R", bound=Resource)
 
 
 class Collection(Generic[R]):
-    def __init__(self, name: str, schema: str, settings: EmulatorSettings) -> None:
+    def __init__(self, name: str, schema: str) -> None:
         self.name = name
         self._schema = schema
         self._kind = schema[0].lower() + schema[1:]
-        self._settings = settings
         self._items: dict[Address, R] = {}
 
     def __iter__(self) -> Iterator[R]:
@@ -128,7 +126,7 @@ class Collection(Generic[R]):
         return self._items.get(address)
 
     def address(self, request: Request, name: str) -> Address:
-        return Address(request.project, scope_of(request, self._settings), self.name, name)
+        return Address(request.project, scope_of(request), self.name, name)
 
     def add(self, resource: R) -> R:
         if resource.address in self._items:
@@ -157,7 +155,7 @@ class Collection(Generic[R]):
         return without_empty({"kind": kind, "items": items, "nextPageToken": token})
 
     def aggregated_listing(self, request: Request) -> Json:
-        lost = {f"zones/{zone}" for zone in self._settings.unreachable_zones}
+        lost = {f"zones/{zone}" for zone in request.settings.unreachable_zones}
         own = [item for item in self if item.address.project == request.project]
         page, token = self._page(request, (i for i in own if i.address.scope not in lost))
         scopes: Json = {}
@@ -179,7 +177,7 @@ class Collection(Generic[R]):
         )
 
     def _within(self, request: Request) -> Iterator[R]:
-        place = request.project, scope_of(request, self._settings)
+        place = request.project, scope_of(request)
         return (item for item in self if (item.address.project, item.address.scope) == place)
 
     def _page(self, request: Request, items: Iterable[R]) -> tuple[list[R], str | None]:
@@ -190,6 +188,4 @@ class Collection(Generic[R]):
         keyed = {f"{item.address.scope} {item.address.name}": item for item in items}
         fields = request.method.document["schemas"][self._schema]["properties"]
         wanted = parse_filter(request.get("filter", ""), fields)
-        return take_page(
-            request, self._settings, keyed, most=_PAGE_LIMIT, keep=lambda i: wanted(i.render())
-        )
+        return take_page(request, keyed, most=_PAGE_LIMIT, keep=lambda i: wanted(i.render()))

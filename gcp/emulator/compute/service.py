@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from gcp.emulator.access import Access
 from gcp.emulator.compute.firewalls import Firewalls
 from gcp.emulator.compute.groups import Groups
 from gcp.emulator.compute.instances import Instances
@@ -19,29 +18,23 @@ from gcp.emulator.timeline import Timeline
 
 class Compute:
     def __init__(
-        self,
-        timeline: Timeline,
-        settings: EmulatorSettings,
-        access: Access,
-        faults: Faults,
-        consoles: Path,
+        self, timeline: Timeline, settings: EmulatorSettings, faults: Faults, consoles: Path
     ) -> None:
         operations = self._operations = Operations(timeline, settings, faults)
         lifecycle = self.lifecycle = Lifecycle(timeline, settings, operations, consoles)
-        templates = self._templates = Templates(timeline, settings, access, operations)
-        self.groups = Groups(timeline, settings, operations, templates, lifecycle)
-        self._instances = Instances(settings, access, operations, lifecycle)
-        self._firewalls = Firewalls(timeline, settings, operations)
-        self._lookups = Lookups(settings, lifecycle)
+        templates = self._templates = Templates(operations)
+        self._groups = Groups(operations, templates, lifecycle)
+        self._firewalls = Firewalls(operations)
+        timeline.each_tick(self._groups.reconcile)
 
     def handlers(self) -> Handlers:
         parts = (
             self._operations,
             self._templates,
-            self.groups,
-            self._instances,
+            self._groups,
+            Instances(self._operations, self.lifecycle),
             self._firewalls,
-            self._lookups,
+            Lookups(self.lifecycle),
         )
         return {
             method: self._operations.once_per_request_id(handler)
@@ -52,7 +45,7 @@ class Compute:
     def inventory(self) -> list[str]:
         resources: list[Resource] = [
             *(instance for instance in self.lifecycle.instances if not instance.ghost),
-            *self.groups.all,
+            *self._groups.all,
             *self._templates.all,
             *self._firewalls.all,
         ]

@@ -4,15 +4,13 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gcp.emulator.access import ACT_AS, Access
+from gcp.emulator.access import ACT_AS
 from gcp.emulator.compute.instance import render_durations
 from gcp.emulator.compute.operations import Operations
 from gcp.emulator.compute.properties import check_properties
 from gcp.emulator.compute.resources import Address, Collection, Resource, parse_reference
 from gcp.emulator.errors import ApiError, Json, not_found, required
 from gcp.emulator.rest.request import Handlers, Request
-from gcp.emulator.settings import EmulatorSettings
-from gcp.emulator.timeline import Timeline
 
 
 @dataclass(eq=False, kw_only=True)
@@ -33,14 +31,9 @@ class Template(Resource):
 
 
 class Templates:
-    def __init__(
-        self, timeline: Timeline, settings: EmulatorSettings, access: Access, operations: Operations
-    ) -> None:
-        self.all = Collection[Template]("instanceTemplates", "InstanceTemplate", settings)
+    def __init__(self, operations: Operations) -> None:
+        self.all = Collection[Template]("instanceTemplates", "InstanceTemplate")
         self.find_user: Callable[[Template], Address | None] = lambda _: None
-        self._timeline = timeline
-        self._settings = settings
-        self._access = access
         self._operations = operations
 
     def handlers(self) -> Handlers:
@@ -52,15 +45,15 @@ class Templates:
             "compute.instanceTemplates.delete": self._delete,
         }
 
-    def use(self, where: str, reference: str, project: str) -> Template:
-        address = parse_reference(where, reference, "instanceTemplates", project)
+    def use(self, where: str, reference: str, request: Request) -> Template:
+        address = parse_reference(where, reference, "instanceTemplates", request.project)
         template = self.all.at(address)
         if template is None:
             raise not_found(str(address))
         template.require_ready()
-        self._access.require("compute.instanceTemplates.useReadOnly")
+        request.require("compute.instanceTemplates.useReadOnly")
         if template.properties.get("serviceAccounts"):
-            self._access.require(ACT_AS)
+            request.require(ACT_AS)
         return template
 
     def _insert(self, request: Request) -> Json:
@@ -70,9 +63,9 @@ class Templates:
         if "/" in properties["machineType"]:
             # Google gives no hint that a bare name is wanted, and no retry will help.
             raise ApiError(503, "Internal error. Please try again or contact Google Support.")
-        check_properties("resource.properties", properties, request.project, self._settings)
+        check_properties("resource.properties", properties, request)
         address = self.all.address(request, request.body["name"])
-        template = Template(address=address, body=request.body, created=self._timeline.now())
+        template = Template(address=address, body=request.body, created=request.received_at)
         return self._operations.insert(request, self.all, template)
 
     def _delete(self, request: Request) -> Json:

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from urllib.parse import parse_qs
 
-from gcp.emulator.access import Access
+from gcp.emulator.access import admit, project_number
 from gcp.emulator.errors import ApiError, Json, not_emulated
 from gcp.emulator.faults import Faults
 from gcp.emulator.rest.discovery import Method, find_method
@@ -15,6 +15,8 @@ from gcp.emulator.rest.listener import HttpRequest, HttpResponse
 from gcp.emulator.rest.partial_response import parse_fields, select
 from gcp.emulator.rest.request import Handler, Handlers, Request, json_response, parse_json
 from gcp.emulator.rest.validation import check_body, check_parameters
+from gcp.emulator.settings import EmulatorSettings
+from gcp.emulator.timeline import Timeline
 
 _CALLS_KEPT = 100_000
 logger = logging.getLogger(__name__)
@@ -31,10 +33,12 @@ class Call:
 
 
 class Gateway:
-    def __init__(self, access: Access, faults: Faults) -> None:
+    def __init__(self, timeline: Timeline, settings: EmulatorSettings, faults: Faults) -> None:
         self.calls: deque[Call] = deque(maxlen=_CALLS_KEPT)
-        self._access = access
+        self._timeline = timeline
+        self._settings = settings
         self._faults = faults
+        self._projects: dict[str, str] = {}  # by number
         self._routes: dict[str, tuple[Handler, AbstractContextManager[object]]] = {}
 
     def serve(self, handlers: Handlers, lock: AbstractContextManager[object] | None = None) -> None:
@@ -90,11 +94,14 @@ class Gateway:
             body = check_body(method, sent)
             call.body = body or None
         named = re.match(r"(?:/compute)?/v\d/projects/([^/]+?)(?::[a-z]+[A-Z]\w+)?(/|$)", call.path)
-        project = self._access.project_id(named[1]) if named else ""
-        self._access.admit(method, project)
-        return Request(method, parameters, body, http, project)
+        project = self._projects.get(named[1], named[1]) if named else ""
+        self._projects[str(project_number(project))] = project
+        return Request(
+            method, parameters, body, http, project, self._settings, self._timeline.now()
+        )
 
     def _handle(self, request: Request) -> HttpResponse:
+        admit(request)
         if request.method.id not in self._routes:
             raise not_emulated(request.method.id)
         selection = parse_fields(request.method, request.get("fields", ""))

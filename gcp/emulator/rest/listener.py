@@ -2,11 +2,13 @@
 
 import contextlib
 import socket
+import socketserver
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 from typing import Any
+from weakref import WeakSet
 
 
 @dataclass(frozen=True)
@@ -30,41 +32,27 @@ class HttpResponse:
 Responder = Callable[[HttpRequest], HttpResponse | None]
 
 
-class Listener:
+class Listener(socketserver.ThreadingTCPServer):
+    allow_reuse_address = daemon_threads = True
+    request_queue_size = 512
+
     def __init__(self, address: str, port: int, respond: Responder) -> None:
+        super().__init__((address, port), _Conversation)
         self.respond = respond
-        self._socket = socket.create_server((address, port), backlog=512)
-        self.address = f"{address}:{self._socket.getsockname()[1]}"
-        self._connections: set[socket.socket] = set()
-        self._closed = threading.Event()
-        self._acceptor = threading.Thread(target=self._accept, daemon=True)
-        self._acceptor.start()
+        self.address = f"{address}:{self.server_address[1]}"
+        self._connections: WeakSet[socket.socket] = WeakSet()
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        self._connections.add(request)
+        super().process_request(request, client_address)
 
     def close(self) -> None:
-        self._closed.set()
-        _hang_up(self._socket)
-        self._acceptor.join()
-        self._socket.close()
+        _hang_up(self.socket)  # which wakes the loop before its next poll
+        self.shutdown()
+        self.server_close()
         for connection in tuple(self._connections):
             _hang_up(connection)
-
-    def _accept(self) -> None:
-        while not self._closed.is_set():
-            try:
-                connection, peer = self._socket.accept()
-            except OSError:
-                # Either closed, or short of descriptors, which may pass.
-                self._closed.wait(0.05)
-                continue
-            self._connections.add(connection)
-            threading.Thread(target=self._converse, args=(connection, peer), daemon=True).start()
-
-    def _converse(self, connection: socket.socket, peer: tuple[str, int]) -> None:
-        try:
-            with connection, contextlib.suppress(OSError):
-                _Conversation(connection, peer, self)  # type: ignore[arg-type]
-        finally:
-            self._connections.discard(connection)
 
 
 def _hang_up(connection: socket.socket) -> None:
@@ -77,10 +65,16 @@ class _Conversation(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
     server: Any
 
+    def handle(self) -> None:
+        with contextlib.suppress(OSError):  # a client may hang up at any moment
+            super().handle()
+
     def _exchange(self) -> None:
-        try:
-            payload = self._read_payload()
-        except ValueError:
+        if "Transfer-Encoding" in self.headers:
+            self.send_error(501, "The emulator does not model chunked requests")
+            return
+        size = self.headers.get("Content-Length", "0")
+        if not size.isdecimal() or len(payload := self.rfile.read(int(size))) != int(size):
             self.send_error(400, "Incomplete or malformed body")
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
@@ -96,22 +90,6 @@ class _Conversation(BaseHTTPRequestHandler):
             self.wfile.write(block)
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _exchange
-
-    def _read_payload(self) -> bytes:
-        if self.headers.get("Transfer-Encoding", "").lower() != "chunked":
-            return self._read_exactly(int(self.headers.get("Content-Length", 0)))
-        chunks = []
-        while size := int(self.rfile.readline().split(b";")[0], 16):
-            chunks.append(self._read_exactly(size))
-            self.rfile.readline()
-        self.rfile.readline()
-        return b"".join(chunks)
-
-    def _read_exactly(self, size: int) -> bytes:
-        data = self.rfile.read(max(size, 0))
-        if len(data) != size:
-            raise ValueError("the client went away in mid-request")
-        return data
 
     def log_message(self, format: str, *args: Any) -> None:
         """Standard error stays quiet; `Emulator.calls` is the log."""

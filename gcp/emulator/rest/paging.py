@@ -8,14 +8,12 @@ from typing import TypeVar
 
 from gcp.emulator.errors import invalid
 from gcp.emulator.rest.request import Request
-from gcp.emulator.settings import EmulatorSettings
 
 Item = TypeVar("Item")
 
 
 def take_page(
     request: Request,
-    settings: EmulatorSettings,
     items: Mapping[str, Item],
     *,
     most: int,
@@ -25,7 +23,7 @@ def take_page(
     asked = request.get("maxResults") or request.get("pageSize") or most
     if asked < 0:
         raise invalid("pageSize", asked, "Must not be negative.")
-    size = min(asked, most, settings.page_size or most)
+    size = min(asked, most, request.settings.page_size or most)
     path = request.http.target.partition("?")[0]
     listing = (path, request.get("filter", ""), request.get("prefix", ""))
     stamp = f"{zlib.crc32(repr(listing).encode()):08x}"

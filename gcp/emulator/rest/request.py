@@ -8,6 +8,7 @@ from typing import Any
 from gcp.emulator.errors import ApiError, Json
 from gcp.emulator.rest.discovery import Method
 from gcp.emulator.rest.listener import HttpRequest, HttpResponse
+from gcp.emulator.settings import EmulatorSettings
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,18 @@ class Request:
     body: Json
     http: HttpRequest
     project: str  # its id, even where the URL gave its number; empty for Storage
+    settings: EmulatorSettings
+    received_at: float  # on the emulator's clock
 
     def __getitem__(self, name: str) -> Any:
         return self.parameters[name]
 
     def get(self, name: str, default: Any = None) -> Any:
         return self.parameters.get(name, default)
+
+    def require(self, permission: str) -> None:
+        if permission in self.settings.denied_permissions:
+            raise ApiError(403, f"Required '{permission}' permission for this resource.")
 
 
 Handler = Callable[[Request], Json | HttpResponse]

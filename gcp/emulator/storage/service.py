@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from gcp.emulator.access import Access
+from gcp.emulator.access import granted
 from gcp.emulator.errors import ApiError, Json, invalid, not_emulated
 from gcp.emulator.rest.listener import HttpResponse
 from gcp.emulator.rest.paging import take_page
 from gcp.emulator.rest.request import Handlers, Request, without_empty
-from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.storage.folder import Blob, BucketFolder, open_blob
 from gcp.emulator.storage.uploads import Upload, Uploads
 from gcp.emulator.timeline import rfc3339
@@ -24,10 +23,11 @@ _KEPT_METADATA = ("contentType", "cacheControl", "contentDisposition", "metadata
 
 
 class Storage:
-    def __init__(self, root: Path, settings: EmulatorSettings, access: Access) -> None:
+    def __init__(
+        self,
+        root: Path,
+    ) -> None:
         self._root = root
-        self._settings = settings
-        self._access = access
         self._writing = threading.Lock()
         self._uploads = Uploads(self._commit)
         # What is known of an object's latest generation, beyond its bytes.
@@ -36,7 +36,7 @@ class Storage:
     def handlers(self) -> Handlers:
         return {
             "storage.buckets.testIamPermissions": self._test_permissions,
-            "storage.objects.insert": lambda r: self._uploads.receive(r, self._bucket(r["bucket"])),
+            "storage.objects.insert": lambda r: self._uploads.receive(r, self._bucket(r)),
             "storage.objects.get": self._get,
             "storage.objects.list": self._list,
             "storage.objects.delete": self._delete,
@@ -46,20 +46,21 @@ class Storage:
     def close(self) -> None:
         self._uploads.close()
 
-    def _bucket(self, name: str) -> BucketFolder:
+    def _bucket(self, request: Request, parameter: str = "bucket") -> BucketFolder:
+        name = request[parameter]
         if not _BUCKET_NAME.fullmatch(name) or any(len(part) > 63 for part in name.split(".")):
             raise ApiError(400, f"Invalid bucket name: '{name}'")
-        if name in self._settings.missing_buckets:
+        if name in request.settings.missing_buckets:
             raise ApiError(404, "The specified bucket does not exist.")
         return BucketFolder(self._root / name)
 
     def _test_permissions(self, request: Request) -> Json:
-        self._bucket(request["bucket"])
-        granted = self._access.granted(request["permissions"])
-        return without_empty({"kind": "storage#testIamPermissionsResponse", "permissions": granted})
+        self._bucket(request)
+        held = granted(request, request["permissions"])
+        return without_empty({"kind": "storage#testIamPermissionsResponse", "permissions": held})
 
     def _get(self, request: Request) -> Json | HttpResponse:
-        bucket = self._bucket(request["bucket"])
+        bucket = self._bucket(request)
         with contextlib.ExitStack() as cleanup:
             blob = _open(bucket, request["object"], request.get("generation"))
             cleanup.enter_context(blob.file)
@@ -74,7 +75,7 @@ class Storage:
             return response
 
     def _list(self, request: Request) -> Json:
-        bucket = self._bucket(request["bucket"])
+        bucket = self._bucket(request)
         for name in ("matchGlob", "filter", "softDeleted", "startOffset", "endOffset"):
             if request.get(name):
                 raise not_emulated(f"the parameter {name}")
@@ -84,7 +85,7 @@ class Storage:
             cut = name.find(delimiter, len(prefix)) if delimiter else -1
             entry = name if cut < 0 else name[: cut + len(delimiter)]
             entries[entry] = (entry, cut >= 0)
-        page, token = take_page(request, self._settings, entries, most=1000)
+        page, token = take_page(request, entries, most=1000)
         items = []
         for name, is_prefix in page:
             if not is_prefix and (blob := bucket.open(name)):
@@ -101,7 +102,7 @@ class Storage:
         )
 
     def _delete(self, request: Request) -> HttpResponse:
-        bucket, name = self._bucket(request["bucket"]), request["object"]
+        bucket, name = self._bucket(request), request["object"]
         with self._writing:
             blob = _open(bucket, name, request.get("generation"))
             blob.file.close()
@@ -111,9 +112,9 @@ class Storage:
         return HttpResponse(204)
 
     def _copy(self, request: Request) -> Json:
-        self._access.require("storage.objects.get")
-        source = self._bucket(request["sourceBucket"])
-        target, name = self._bucket(request["destinationBucket"]), request["destinationObject"]
+        request.require("storage.objects.get")
+        source = self._bucket(request, "sourceBucket")
+        target, name = self._bucket(request, "destinationBucket"), request["destinationObject"]
         blob = _open(source, request["sourceObject"], request.get("sourceGeneration"))
         with blob.file:
             _require_match(request, blob.generation, "ifSource")
@@ -150,8 +151,8 @@ class Storage:
     def _admit_write(self, request: Request, generation: int) -> None:
         _require_match(request, generation)
         if generation:
-            self._access.require("storage.objects.delete")
-            interval_s = self._settings.object_write_interval_s
+            request.require("storage.objects.delete")
+            interval_s = request.settings.object_write_interval_s
             if interval_s and time.time() - generation / 1e6 < interval_s:
                 raise ApiError(429, "The object exceeded the rate limit for mutation operations.")
 
