@@ -152,7 +152,7 @@ class SecretManager:
 
     def _access(self, request: Request) -> Json:
         version, data = self._undestroyed(request)
-        payload = {"data": base64.b64encode(data).decode(), "dataCrc32c": str(_crc32c(data))}
+        payload = {"data": base64.b64encode(data).decode(), "dataCrc32c": _crc32c(data)}
         return {"name": version["name"], "payload": payload}
 
     def _set_policy(self, request: Request) -> Json:
@@ -178,7 +178,7 @@ def _prefix(request: Request) -> str:
     return f"projects/{project_number(request.project)}/secrets/"
 
 
-def _crc32c(data: bytes) -> int:
+def _crc32c(data: bytes) -> str:
     import google_crc32c
 
-    return int(google_crc32c.value(data))
+    return str(google_crc32c.value(data))

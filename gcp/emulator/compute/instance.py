@@ -99,7 +99,7 @@ class Instance(Resource):
             "boot": True,
             "autoDelete": True,
             "source": f"{self.address.scope_link}/disks/{self.address.name}",
-            "diskSizeGb": str(self.body["disks"][0]["initializeParams"].get("diskSizeGb", 10)),
+            "diskSizeGb": self.body["disks"][0]["initializeParams"].get("diskSizeGb", "10"),
         }
 
     def _render_card(self, card: Json) -> Json:
@@ -127,18 +127,8 @@ class Instance(Resource):
             "onHostMaintenance": "TERMINATE" if self.spot else "MIGRATE",
             "automaticRestart": not self.spot,
             "preemptible": self.spot and self.settings.spot_reads_preemptible,
-            **render_durations(self.scheduling),
+            **self.scheduling,
         }
         if scheduling["provisioningModel"] == "SPOT":
             scheduling.setdefault("instanceTerminationAction", "STOP")
         return scheduling
-
-
-def render_durations(scheduling: Json) -> Json:
-    """Numbers of 64 bits are text in Google's JSON."""
-    return {
-        name: {**value, "seconds": str(value["seconds"])}
-        if isinstance(value, dict) and "seconds" in value
-        else value
-        for name, value in scheduling.items()
-    }

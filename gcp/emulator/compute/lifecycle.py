@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gcp.emulator.compute.instance import Instance
 from gcp.emulator.compute.operations import Done, Operations
+from gcp.emulator.compute.properties import seconds_of
 from gcp.emulator.compute.resources import Address, Collection
 from gcp.emulator.errors import Json, OperationError
 from gcp.emulator.guest.boot import Boot
@@ -105,7 +106,7 @@ class Lifecycle:
             self._operations.record_event(instance, event, "Instance was preempted.")
         if notice and instance.boot:
             instance.boot.metadata.announce_preemption()
-        if notice and instance.scheduling.get("preemptionNoticeDuration", {}).get("seconds"):
+        if notice and seconds_of(instance.scheduling, "preemptionNoticeDuration"):
             # Shortened like the grace period, which stands for 30 s.
             self._later(instance, self._settings.preempt_grace_s, lambda: self._end(instance))
         else:
@@ -147,10 +148,9 @@ class Lifecycle:
         self._timeline.after(delay_s, step_unless_overtaken)
 
     def _run(self, instance: Instance) -> None:
-        now, scheduling = self._timeline.now(), instance.scheduling
         instance.status, instance.ready = "RUNNING", True
-        if "maxRunDuration" in scheduling:
-            instance.expires = now + scheduling["maxRunDuration"]["seconds"]
+        if limit_s := seconds_of(instance.scheduling, "maxRunDuration"):
+            instance.expires = self._timeline.now() + limit_s
         if instance.spot and self._settings.preempt_after_s is not None:
             self._later(instance, self._settings.preempt_after_s, lambda: self.preempt(instance))
         self._boot(instance)

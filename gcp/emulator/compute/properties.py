@@ -15,6 +15,10 @@ def is_spot(scheduling: Json) -> bool:
     return scheduling.get("provisioningModel") == "SPOT"
 
 
+def seconds_of(scheduling: Json, field: str) -> int:
+    return int(scheduling.get(field, {}).get("seconds", 0))
+
+
 def check_properties(where: str, properties: Json, request: Request) -> None:
     """`machineType` and `diskType` are bare names here, as in a template."""
     machine = find_machine_type(properties["machineType"])
@@ -83,7 +87,7 @@ def _check_disks(where: str, disks: list[Json], machine: MachineType, project: s
     image = parse_reference(f"{where}.sourceImage", parameters["sourceImage"], "images", project)
     if image.project == "cos-cloud" and ("arm64" in image.name) != machine.is_arm:
         raise invalid(f"{where}.sourceImage", image, f"{machine.name} has another architecture.")
-    if parameters.get("diskSizeGb", 10) < 10:
+    if int(parameters.get("diskSizeGb", 10)) < 10:
         raise invalid(f"{where}.diskSizeGb", parameters["diskSizeGb"], "Must be at least 10.")
     disk_type = parameters.get("diskType", machine.family.default_disk)
     if not machine.boots_from(disk_type):
@@ -107,13 +111,13 @@ def _check_scheduling(where: str, scheduling: Json, machine: MachineType) -> Non
     if not spot and machine.series == "e2" and scheduling.get("onHostMaintenance") == "TERMINATE":
         raise refuse("onHostMaintenance", "E2 VMs must MIGRATE unless they are preemptible.")
     if "preemptionNoticeDuration" in scheduling:
-        notice_s = scheduling["preemptionNoticeDuration"].get("seconds", 0)
+        notice_s = seconds_of(scheduling, "preemptionNoticeDuration")
         if not spot or notice_s not in (0, 120):
             raise refuse("preemptionNoticeDuration", "Only 0 or 120 s, and only for Spot VMs.")
     has_limit = "maxRunDuration" in scheduling
     if not spot and has_limit != ("instanceTerminationAction" in scheduling):
         raise refuse("instanceTerminationAction", "A standard VM has it just with a time limit.")
-    if has_limit and scheduling["maxRunDuration"].get("seconds", 0) not in _TIME_LIMITS_S:
+    if has_limit and seconds_of(scheduling, "maxRunDuration") not in _TIME_LIMITS_S:
         raise refuse("maxRunDuration", "Must be between 30 seconds and 120 days.")
 
 

@@ -1,11 +1,9 @@
 """Instance templates."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from gcp.emulator.access import ACT_AS
-from gcp.emulator.compute.instance import render_durations
 from gcp.emulator.compute.operations import Operations
 from gcp.emulator.compute.properties import check_properties
 from gcp.emulator.compute.resources import Address, Collection, Resource, parse_reference
@@ -20,14 +18,6 @@ class Template(Resource):
     @property
     def properties(self) -> Json:
         return dict(self.body["properties"])
-
-    def render(self) -> Json:
-        properties = copy.deepcopy(self.properties)
-        properties["scheduling"] = render_durations(properties.get("scheduling", {}))
-        disk = properties["disks"][0]["initializeParams"]
-        if "diskSizeGb" in disk:
-            disk["diskSizeGb"] = str(disk["diskSizeGb"])
-        return {**super().render(), "properties": properties}
 
 
 class Templates:

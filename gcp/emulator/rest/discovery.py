@@ -1,14 +1,14 @@
 """Finds the method that a URL means, in the documents that google-api-python-client ships."""
 
 import functools
-import importlib.util
 import json
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from urllib.parse import unquote
+
+from googleapiclient.discovery_cache import get_static_doc
 
 from gcp.emulator.errors import Json
 
@@ -87,12 +87,7 @@ def compute_methods() -> list[str]:
 
 @functools.cache
 def _index(name: str) -> dict[tuple[str, int], list[Method]]:
-    # Found without importing the package, which would slow down the start.
-    package = importlib.util.find_spec("googleapiclient")
-    if package is None or package.origin is None:
-        raise ModuleNotFoundError("the emulator needs google-api-python-client")
-    path = Path(package.origin).parent / "discovery_cache" / "documents" / f"{name}.json"
-    document = json.loads(path.read_bytes())
+    document = json.loads(get_static_doc(*name.split(".")))
     index = defaultdict(list)
     for spec in _methods_below(document):
         segments = tuple((document["servicePath"] + spec.get("flatPath", spec["path"])).split("/"))

@@ -59,7 +59,7 @@ def check_parameters(
 
 
 def check_body(method: Method, body: object) -> Json:
-    """The body without its nulls, and with every integer as an `int`."""
+    """The body without its nulls, and as Google would send it: a number of 64 bits is text."""
     if "request" not in method.spec:
         if body:
             raise ApiError(400, f"{method.id} takes no request body.")
@@ -81,7 +81,8 @@ def check_value(method: Method, where: str, value: Any, schema: Json) -> Any:
         return [
             check_value(method, f"{where}[{index}]", item, each) for index, item in enumerate(value)
         ]
-    return _scalar(where, value, schema)
+    checked = _scalar(where, value, schema)
+    return str(checked) if schema["type"] == "string" else checked
 
 
 def _object(method: Method, where: str, value: object, schema: Json) -> Json:
