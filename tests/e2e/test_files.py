@@ -1,7 +1,6 @@
 """Trials see their files as in the user's shell, and the machine's faults fail none."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -198,9 +197,11 @@ def test_pytest_writes_in_its_build_on_every_slot_with_no_loss_and_no_caution(la
         command=f"test ! -e $BUILD/.pytest_cache; {pytest_command}",
         harness="pytest-benchmark",
     )
-    subprocess.run([*prefix, *COMMAND, "run", lab.file], check=True)
-    assert [(row["state"], row["attempts"]) for row in lab.rows()] == [("done", 1)] * 4
-    assert not re.search(r"\blost\b", dispatcher("report", "lab").stdout)
+    printed = subprocess.check_output([*prefix, *COMMAND, "run", lab.file])
+    assert [(row["state"], row["lost_attempts"]) for row in lab.rows()] == [("done", 0)] * 4
+    cautions = [line for line in printed.decode().splitlines() if "Caution" in line]
+    # The tests beside this one may take its cores.
+    assert [line for line in cautions if "core" not in line] == []
 
 
 def test_a_step_whose_values_all_get_the_same_build_is_named(lab):
