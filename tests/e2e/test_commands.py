@@ -102,8 +102,9 @@ def test_plan_gives_the_slots_of_each_machine_type(lab):
 
 def test_a_metric_named_wall_s_stands_beside_the_real_one(lab):
     lab.write(command="true", measure="""echo '{"wall_s": 77.7}'""")
-    header, *_, line = dispatcher("run", lab.file).stdout.splitlines()[:3]
-    assert (header.count("wall_s"), line.count("77.7\N{NO-BREAK SPACE}s")) == (2, 1)
+    lines = dispatcher("run", lab.file).stdout.splitlines()
+    medians = {name: rest for name, *rest in map(str.split, lines)}
+    assert medians["metrics.wall_s"] == ["77.7", "s"] != medians["wall_s"]
 
 
 def test_an_unknown_name_is_a_usage_error_that_suggests_a_known_one():
