@@ -1,23 +1,21 @@
 """Arguments and options that several commands share."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from dispatcher.config import Target
+from dispatcher.config.findings import Refused
+from dispatcher.config.forms import cloud
 from dispatcher.errors import UsageError
+from dispatcher.store import registry
 from dispatcher.wording import listed
-
-if TYPE_CHECKING:
-    from dispatcher.config import Target
-    from dispatcher.store.registry import RunEntry
+from measurer.shared.cores import parse_cpus
 
 
 def _known_names(incomplete: str) -> list[str]:
-    from dispatcher.store import registry
-
     return [entry.name for entry in registry.entries() if entry.name.startswith(incomplete)]
 
 
@@ -63,18 +61,10 @@ Where = Annotated[
 _MOST_LISTED = 20
 
 
-@dataclass(frozen=True)
-class Selection:
-    """A cell must have, for each axis here, one of its values."""
-
-    values: Mapping[str, tuple[str, ...]]
-
-    def matches(self, params: Mapping[str, str]) -> bool:
-        return all(params.get(axis, "") in values for axis, values in self.values.items())
-
-
-def selection(where: Sequence[str] | None, axes: Mapping[str, Sequence[str]]) -> Selection:
-    """Reads `--where`. `axes` has the values that each axis takes."""
+def selection(
+    where: Sequence[str] | None, axes: Mapping[str, Sequence[str]]
+) -> Callable[[Mapping[str, str]], bool]:
+    """Turn `--where` into a test of a cell. `axes` has the values that each axis takes."""
     chosen: dict[str, tuple[str, ...]] = {}
     for text in where or ():
         axis, equals, value = text.partition("=")
@@ -86,34 +76,24 @@ def selection(where: Sequence[str] | None, axes: Mapping[str, Sequence[str]]) ->
             known = listed([repr(each[:60]) for each in axes[axis]], _MOST_LISTED)
             raise UsageError(f"--where {text}: no cell has this value\n  -> {axis} has {known}")
         chosen[axis] = (*chosen.get(axis, ()), value)
-    return Selection(chosen)
+    # A build serves every value of an axis that it lacks.
+    return lambda cell: all(cell[axis] in chosen[axis] for axis in chosen.keys() & cell.keys())
 
 
-def target_of(local: bool, emulate: bool) -> "Target":
+def target_of(local: bool, emulate: bool) -> Target:
     if local and emulate:
         raise UsageError("--local and --emulate exclude each other")
     return "local" if local else "emulate" if emulate else "file"
 
 
 def cpu_set(text: str) -> frozenset[int]:
-    from measurer.shared.cores import parse_cpus
-
     try:
         return parse_cpus(text)
     except ValueError as error:
         raise UsageError(f"--cpus: {error}") from error
 
 
-def locate(name: str) -> "RunEntry":
-    from dispatcher.store import registry
-
-    return registry.locate(name)
-
-
 def project_id(project: str) -> str:
-    from dispatcher.config.findings import Refused
-    from dispatcher.config.forms import cloud
-
     try:
         return cloud.project(project)
     except Refused as refused:

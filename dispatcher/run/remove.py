@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dispatcher.errors import UsageError
 from dispatcher.fleets.choose import backend_of
-from dispatcher.run.watch import Watch
+from dispatcher.run.status_reader import StatusReader
 from dispatcher.store import registry
 from dispatcher.store.contents import remove_run
 from dispatcher.store.manifest import PATH, find_manifest
@@ -27,24 +27,24 @@ def check_removable(entry: RunEntry) -> None:
 
 class Removed(NamedTuple):
     had_results: bool
-    strange: list[str]  # what is there and not the run's own
+    other_files: list[str]  # what is there and not the run's own
 
 
 def remove(entry: RunEntry) -> Removed:
-    """What it had set aside stays, and stays listed."""
+    """Remove a run. Earlier runs that `--restart` set aside are kept, and stay listed."""
     with _at_rest(entry):
         for aside in registry.set_aside(entry):
             registry.remember(aside)
         is_link = not is_bucket(entry.filestore) and os.path.islink(entry.filestore)
         had_results = not is_link and entry.open().exists(PATH)
         if is_link:
-            strange = [entry.filestore]
+            other_files = [entry.filestore]
         else:
-            strange = [f"{entry.filestore}/{path}" for path in remove_run(entry.open())]
+            other_files = [f"{entry.filestore}/{path}" for path in remove_run(entry.open())]
         if registry.forget(entry):
             (registry.home() / "logs" / f"{entry.name}.log").unlink(missing_ok=True)
         _remove_emulators_files(entry)
-        return Removed(had_results, strange)
+        return Removed(had_results, other_files)
 
 
 @contextlib.contextmanager
@@ -55,7 +55,7 @@ def _at_rest(entry: RunEntry) -> Iterator[None]:
     with contextlib.suppress(Damaged):
         find_manifest(store)  # refuses a newer format, whose files we may not know
     status = read_status(store) if store.exists(PATH) else None
-    is_live = status is not None and not Watch(entry).status(make_sure=True).has_ended
+    is_live = status is not None and not StatusReader(entry).status(make_sure=True).has_ended
     if is_live or not backend.folder.try_lock():
         raise UsageError(f"{entry.name} is running\n  {remedy}")
     try:

@@ -46,8 +46,7 @@ def prepare(
     """Every refusal comes before the first change. `clear_fleet` removes unusable workers."""
     experiment, now = loaded.experiment, time.time()
     digests = digest_inputs(experiment.inputs, store.url)
-    if experiment.secrets:
-        check_inputs(experiment)
+    check_inputs(experiment)
     stored = None if restart else find_manifest(store)
     way = _continuation(loaded, stored, digests, store, retry_failed) if stored else Continuation()
     replaces_workers = stored is not None and (bool(way.mends) or may_have_old_workers(store))
@@ -65,9 +64,9 @@ def prepare(
         clear_fleet()
         suffix = time.strftime(".replaced-%Y%m%d-%H%M%S-", time.gmtime(now)) + secrets.token_hex(2)
         tell(f"The earlier run is kept in {store.move_aside(suffix)}")
-    elif stored is None and (strange := next(store.list(""), None)) and not store.exists(PATH):
+    elif stored is None and (other_file := next(store.list(""), None)) and not store.exists(PATH):
         raise UsageError(
-            f"{store.url} holds files that are not an experiment's, such as {strange}\n"
+            f"{store.url} holds files that are not an experiment's, such as {other_file}\n"
             "  -> choose another --name or experiment_filestore"
         )
 

@@ -5,7 +5,7 @@ import threading
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from gcp.emulator.access import ACT_AS, Access, default_service_account
+from gcp.emulator.access import ACT_AS, default_service_account
 from gcp.emulator.cron import next_due
 from gcp.emulator.errors import ApiError, Json, invalid, not_emulated, required, rpc_code
 from gcp.emulator.rest.discovery import find_method
@@ -28,7 +28,6 @@ class _Job:
     body: Json
     due: float
     updated: float
-    paused: bool = False
     delivering: bool = False
     attempted: float | None = None
     code: int = _NEVER_ATTEMPTED
@@ -38,14 +37,14 @@ class _Job:
     def render(self) -> Json:
         times = {
             "userUpdateTime": rfc3339(self.updated),
-            "scheduleTime": None if self.paused else rfc3339(self.due),
+            "scheduleTime": rfc3339(self.due),
             "lastAttemptTime": self.attempted and rfc3339(self.attempted),
         }
         return {
             "name": self.name,
             **self.body,
             **without_empty(times),
-            "state": "PAUSED" if self.paused else "ENABLED",
+            "state": "ENABLED",
             "status": {"code": self.code} if self.code else {},
         }
 
@@ -61,12 +60,9 @@ class _Job:
 
 
 class Scheduler:
-    def __init__(
-        self, timeline: Timeline, settings: EmulatorSettings, access: Access, respond: Responder
-    ) -> None:
+    def __init__(self, timeline: Timeline, settings: EmulatorSettings, respond: Responder) -> None:
         self._timeline = timeline
         self._settings = settings
-        self._access = access
         self._respond = respond
         self._jobs: dict[str, _Job] = {}
         timeline.each_tick(self.fire_due_jobs)
@@ -78,9 +74,6 @@ class Scheduler:
             "list": self._list,
             "patch": self._patch,
             "delete": self._delete,
-            "run": self._run,
-            "pause": self._pause,
-            "resume": self._resume,
         }
         return {
             "cloudscheduler.projects.locations.list": self._list_locations,
@@ -94,9 +87,9 @@ class Scheduler:
 
     def fire_due_jobs(self) -> None:
         for job in self._jobs.values():
-            if job.due <= self._timeline.now() and not job.paused and not job.delivering:
-                due, job.due = job.due, self._next_due(job.body)
-                self._fire(job, due)
+            if job.due <= self._timeline.now() and not job.delivering:
+                job.due = self._next_due(job.body)
+                self._fire(job)
 
     def skip_due_jobs(self) -> None:
         for job in self._jobs.values():
@@ -110,25 +103,20 @@ class Scheduler:
             literal_wall_clock=self._settings.literal_wall_clock,
         )
 
-    def _fire(self, job: _Job, due: float) -> None:
+    def _fire(self, job: _Job) -> None:
         target, started = job.body["httpTarget"], self._timeline.now()
-        headers = {
-            "x-cloudscheduler": "true",
-            "x-cloudscheduler-jobname": job.name.rpartition("/")[2],
-            "x-cloudscheduler-scheduletime": rfc3339(due),
-        }
 
         def deliver() -> None:
-            status = self._deliver(target, headers)
+            status = self._deliver(target)
             if self._settings.double_delivery:
-                status = self._deliver(target, headers)
+                status = self._deliver(target)
             with self._timeline.lock:
                 self._note_outcome(job, started, status)
 
         job.delivering = True
         threading.Thread(target=deliver, daemon=True).start()
 
-    def _deliver(self, target: Json, own_headers: dict[str, str]) -> int:
+    def _deliver(self, target: Json) -> int:
         url, verb = urlsplit(target["uri"]), target["httpMethod"]
         if not _is_google(target["uri"]):
             return 503
@@ -140,7 +128,7 @@ class Scheduler:
             return 404
         if "oauthToken" not in target:
             return 401
-        headers = {name.lower(): value for name, value in target["headers"].items()} | own_headers
+        headers = {name.lower(): value for name, value in target["headers"].items()}
         payload = decode_base64(target.get("body", ""))
         response = self._respond(HttpRequest(verb, f"{url.path}?{url.query}", headers, payload))
         return response.status if response else 503
@@ -173,7 +161,7 @@ class Scheduler:
         ):
             raise invalid("name", name, f"Must be {parent}/jobs/ and 1-500 of [a-zA-Z0-9_-].")
         name = f"{parent}/jobs/{job_id}"
-        body = self._checked(request.body, request.project)
+        body = self._checked(request.body, request)
         due = self._next_due(body)
         if name in self._jobs:
             raise ApiError(409, f"Job {name} already exists.")
@@ -185,22 +173,20 @@ class Scheduler:
         mask = request.get("updateMask")
         changed = dict(job.body)
         for path in mask.split(",") if mask else set(request.body) & set(_WRITABLE):
-            field, _, inner = re.sub("_(.)", lambda found: found[1].upper(), path).partition(".")
+            if "." in path:
+                raise not_emulated("an updateMask that names part of a field")
+            field = re.sub("_(.)", lambda found: found[1].upper(), path)
             if field not in _WRITABLE:
                 raise invalid("updateMask", path, "That field cannot be changed.")
-            value = request.body.get(field)
-            if inner:
-                below = {**changed.get(field, {}), inner: (value or {}).get(inner)}
-                value = without_empty(below)
-            changed[field] = value
-        body = self._checked(without_empty(changed), request.project)
+            changed[field] = request.body.get(field)
+        body = self._checked(without_empty(changed), request)
         job.due, job.body, job.updated = self._next_due(body), body, self._timeline.now()
         return job.render()
 
     def _list(self, request: Request) -> Json:
         prefix = f"{_parent(request)}/"
         own = {name: job for name, job in self._jobs.items() if name.startswith(prefix)}
-        page, token = take_page(request, self._settings, own, most=500)
+        page, token = take_page(request, own, most=500)
         return without_empty({"jobs": [job.render() for job in page], "nextPageToken": token})
 
     def _list_locations(self, request: Request) -> Json:
@@ -208,29 +194,14 @@ class Scheduler:
             region: {"name": f"projects/{request.project}/locations/{region}", "locationId": region}
             for region in _LOCATIONS
         }
-        page, token = take_page(request, self._settings, places, most=100)
+        page, token = take_page(request, places, most=100)
         return without_empty({"locations": page, "nextPageToken": token})
 
     def _delete(self, request: Request) -> Json:
         del self._jobs[self._find(request).name]
         return {}
 
-    def _run(self, request: Request) -> Json:
-        job = _in_state(self._find(request), paused=False)
-        self._fire(job, self._timeline.now())
-        return job.render()
-
-    def _pause(self, request: Request) -> Json:
-        job = _in_state(self._find(request), paused=False)
-        job.paused = True
-        return job.render()
-
-    def _resume(self, request: Request) -> Json:
-        job = _in_state(self._find(request), paused=True)
-        job.paused, job.due = False, self._next_due(job.body)
-        return job.render()
-
-    def _checked(self, sent: Json, project: str) -> Json:
+    def _checked(self, sent: Json, request: Request) -> Json:
         if "pubsubTarget" in sent or "appEngineHttpTarget" in sent:
             raise not_emulated("any target but httpTarget")
         body: Json = {"timeZone": "Etc/UTC", "attemptDeadline": "180s"}
@@ -245,9 +216,9 @@ class Scheduler:
         retries = body.get("retryConfig", {}).get("retryCount", 0)
         if not 0 <= retries <= 5:
             raise invalid("retryConfig.retryCount", retries, "Must be between 0 and 5.")
-        body["httpTarget"] = _checked_target(body["httpTarget"], project)
+        body["httpTarget"] = _checked_target(body["httpTarget"], request.project)
         if {"oauthToken", "oidcToken"} & set(body["httpTarget"]):
-            self._access.require(ACT_AS)
+            request.require(ACT_AS)
         return body
 
 
@@ -256,13 +227,6 @@ def _parent(request: Request) -> str:
     if location not in _LOCATIONS:
         raise ApiError(400, f"Location '{location}' is not a valid location.")
     return f"projects/{request.project}/locations/{location}"
-
-
-def _in_state(job: _Job, *, paused: bool) -> _Job:
-    if job.paused != paused:
-        state = "PAUSED" if paused else "ENABLED"
-        raise ApiError(400, f"Job.state must be {state}.", rpc_status="FAILED_PRECONDITION")
-    return job
 
 
 def _is_google(uri: str) -> bool:

@@ -12,7 +12,6 @@ from gcp.emulator.rest.filters import parse_filter
 from gcp.emulator.rest.paging import take_page
 from gcp.emulator.rest.request import Handlers, Request, without_empty
 from gcp.emulator.rest.validation import decode_base64, parse_duration
-from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.timeline import Timeline, parse_rfc3339, rfc3339
 
 _PAYLOAD_LIMIT = 64 * 1024
@@ -29,9 +28,8 @@ class _Secret:
 
 
 class SecretManager:
-    def __init__(self, timeline: Timeline, settings: EmulatorSettings) -> None:
+    def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
-        self._settings = settings
         self._secrets: dict[str, _Secret] = {}
         timeline.each_tick(self.expire)
 
@@ -98,7 +96,7 @@ class SecretManager:
             for name, secret in self._secrets.items()
             if name.startswith(_prefix(request))
         }
-        page, token = take_page(request, self._settings, own, most=25_000, keep=wanted)
+        page, token = take_page(request, own, most=25_000, keep=wanted)
         return without_empty({"secrets": page, "nextPageToken": token})
 
     def _delete(self, request: Request) -> Json:
@@ -137,7 +135,7 @@ class SecretManager:
         }
         fields = request.method.document["schemas"]["SecretVersion"]["properties"]
         wanted = parse_filter(request.get("filter", ""), fields)
-        page, token = take_page(request, self._settings, newest_first, most=25_000, keep=wanted)
+        page, token = take_page(request, newest_first, most=25_000, keep=wanted)
         return without_empty({"versions": page, "nextPageToken": token})
 
     def _undestroyed(self, request: Request) -> tuple[Json, bytes]:
@@ -154,7 +152,7 @@ class SecretManager:
 
     def _access(self, request: Request) -> Json:
         version, data = self._undestroyed(request)
-        payload = {"data": base64.b64encode(data).decode(), "dataCrc32c": str(_crc32c(data))}
+        payload = {"data": base64.b64encode(data).decode(), "dataCrc32c": _crc32c(data)}
         return {"name": version["name"], "payload": payload}
 
     def _set_policy(self, request: Request) -> Json:
@@ -180,7 +178,7 @@ def _prefix(request: Request) -> str:
     return f"projects/{project_number(request.project)}/secrets/"
 
 
-def _crc32c(data: bytes) -> int:
+def _crc32c(data: bytes) -> str:
     import google_crc32c
 
-    return int(google_crc32c.value(data))
+    return str(google_crc32c.value(data))

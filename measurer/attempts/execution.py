@@ -14,7 +14,7 @@ from measurer.attempts import scripts
 from measurer.attempts.attempt import Attempt
 from measurer.attempts.monitor import StateMonitor
 from measurer.attempts.resources import Resources
-from measurer.attempts.supervisor import CommandSupervisor, PeriodicWork
+from measurer.attempts.supervisor import CommandSupervisor, Interrupted, PeriodicWork
 from measurer.attempts.workspace import Places, Workspace
 from measurer.errors import Unfit
 from measurer.processes.launchers import MAX_SCRIPT_BYTES
@@ -27,6 +27,10 @@ from measurer.shared.variables import ATTEMPT_VARIABLE
 
 _FIRST_LOG_UPLOAD_S = 1.0
 _LOG_UPLOAD_PERIOD_S = 60.0
+
+
+class BuildDisturbed(Interrupted):
+    """The task has to run again, and will then have a copy of the build to itself."""
 
 
 class CommandEnd(msgspec.Struct, frozen=True):
@@ -73,30 +77,42 @@ class Execution:
         self._periodic: PeriodicWork | None = None
         self._logs_due_s = 0.0
         self._started_s = 0.0
-        self._plan_command()
 
     def move_to(self, places: Places) -> None:
         """A build's path is known only once its archive has been read."""
         self.places = places
         self.variables["BUILD"] = places.build
-        self._plan_command()
+
+    def for_step(self, task: BuildTask) -> "Execution":
+        """Prepare another build step in the same folders, with its own variables and logs."""
+        around = (self.monitor, self.resources, self.workspace, self.supervisor)
+        other = Execution(self.attempt, task, *around)
+        other.folder = self.folder
+        other.move_to(self.places)
+        other.variables["TMPDIR"] = str(self.workspace.extra_folder("earlier-tmp"))
+        other.variables["TRIAL_PARAMS"] = other._write_extra("earlier.json", other.params)
+        return other
+
+    def rest(self) -> None:
+        self.supervisor.rest(self.attempt)
+
+    def start_over(self) -> None:
+        """Forget a run of the task that does not count, with all that it stored."""
+        self.finish_uploads()
+        for path in list(self.storage.store.list(self.folder)):
+            self.storage.store.delete(path)
+        self.logs, self._stored_logs = {"stdout": b"", "stderr": b""}, {}
+        self.supervisor.last_reading = None
+        self.attempt.spawn_counts.clear()
+
+    def raise_if_build_is_disturbed(self) -> None:
+        if self.workspace.is_build_disturbed():
+            raise BuildDisturbed("stopped", "$BUILD was written to while another attempt used it")
 
     def renew_port(self) -> None:
-        """Before each run of the command, and before its arguments are made."""
+        """Call this before each run of the command, and before its arguments are made."""
         if self._has_port:
-            port = str(self.workspace.port.free_number())
-            if port != self.variables["TRIAL_PORT"]:
-                self.variables["TRIAL_PORT"] = port
-                self._plan_command()
-
-    def _plan_command(self) -> None:
-        """The usual command and its script are made ahead. Any other is made when it is run."""
-        self.planned: Sequence[str] = ()
-        command = self.recipe.command
-        if command is not None and isinstance(self.task, TrialTask):
-            with contextlib.suppress(scripts.CannotStart):
-                self.planned = scripts.arguments_of(command, self.variables, self._absent)
-        self._planned_script = self._script_of(self.planned)
+            self.variables["TRIAL_PORT"] = str(self.workspace.port.free_number())
 
     def _add_own_variables(self) -> None:
         task, places, variables = self.task, self.places, self.variables
@@ -110,18 +126,12 @@ class Execution:
         if not isinstance(task, BuildTask):
             variables["TRIAL_REPETITION"] = str(task.repetition)
             variables["TRIAL_SEED"] = str(task.seed)
-        if self._has_port:
-            variables["TRIAL_PORT"] = str(self.workspace.port.number)
         if isinstance(task, MeasureTask) and task.time_s is not None:
             variables.setdefault("SNAPSHOT_TIME_S", f"{task.time_s:.6f}".rstrip("0").rstrip("."))
         variables["TRIAL_PARAMS"] = places.params
         variables["BUILD"] = places.build
         variables["TMPDIR"] = places.tmp
         variables[ATTEMPT_VARIABLE] = self.attempt.id
-
-    def _script_of(self, arguments: Sequence[str]) -> bytes:
-        folder = self.recipe.folder or self.places.work
-        return scripts.script_of(arguments, folder, self.variables, self._absent)
 
     def arguments_of(self, command: Command) -> Sequence[str]:
         if isinstance(command, str) and not scripts.fits_as_argument(command):
@@ -136,7 +146,8 @@ class Execution:
         offset_s: float = 0.0,
         success_codes: Collection[int] = (0,),
     ) -> CommandEnd:
-        script = self._planned_script if arguments is self.planned else self._script_of(arguments)
+        folder = self.recipe.folder or self.places.work
+        script = scripts.script_of(arguments, folder, self.variables, self._absent)
         if len(script) > MAX_SCRIPT_BYTES:
             script = scripts.script_that_reads(self._write_extra("launch.sh", script))
         self._periodic, self._started_s = periodic, offset_s
@@ -190,7 +201,7 @@ class Execution:
                 upload.result()
 
     def store_log(self, stream: str) -> str | None:
-        """The log itself if it can travel with the outcome, or else None once it is stored."""
+        """Return a log that is short text. Store any other as a file, and return None."""
         log = self.logs[stream]
         if not log:
             return ""
@@ -198,10 +209,8 @@ class Execution:
             log = self.guard.log(log)
         text = None
         if len(log) <= INLINE_LOG_BYTES:
-            try:
+            with contextlib.suppress(UnicodeDecodeError):
                 text = log.decode()
-            except UnicodeDecodeError:
-                text = None
         if text is None or stream in self._stored_logs:
             self.storage.write(f"{self.folder}/{stream}", log)
             self._stored_logs[stream] = log
@@ -222,6 +231,7 @@ class Execution:
     def look(self) -> None:
         now_s = self.attempt.time_s(time.monotonic())
         if now_s >= self._logs_due_s:
+            self.raise_if_build_is_disturbed()  # so that a long trial wastes little time
             self._logs_due_s = now_s + min(now_s - self._started_s, _LOG_UPLOAD_PERIOD_S)
             reading = self.supervisor.read(with_logs=True)
             logs = {stream: log + getattr(reading, stream) for stream, log in self.logs.items()}

@@ -15,6 +15,7 @@ from typing import Protocol
 from measurer.attempts.attempt import Attempt
 from measurer.attempts.monitor import StateMonitor
 from measurer.errors import Unfit
+from measurer.files.turns import Turn
 from measurer.processes.core_pool import Lease
 from measurer.processes.keepers import KeeperDied, KeeperHandle, Keepers
 from measurer.processes.leftovers import Leftovers
@@ -24,6 +25,7 @@ from measurer.processes.wakeup import Wakeup
 # A shutdown may reach a command a moment before it reaches the worker.
 _SHUTDOWN_LAG_S = 0.3
 _SHUTDOWN_STATUSES = {-signal.SIGTERM, -signal.SIGKILL, 128 + signal.SIGTERM, 128 + signal.SIGKILL}
+_TURN_POLL_S = 0.01
 _KEEPER_KILLED = "the process that watched it was killed"
 
 
@@ -50,7 +52,7 @@ class _Finished(Exception):
 
 class CommandSupervisor:
     def __init__(
-        self, monitor: StateMonitor, keepers: Keepers, environment: Mapping[str, str]
+        self, monitor: StateMonitor, keepers: Keepers, environment: Mapping[str, str], turn: Turn
     ) -> None:
         self.wakeup = Wakeup()
         self.lease: Lease | None = None
@@ -58,10 +60,10 @@ class CommandSupervisor:
         self.last_reading: Reading | None = None  # of a tree that was interrupted
         self._monitor, self._state = monitor, monitor.state
         self._keepers = keepers
+        self._turn = turn
         self._environment = environment
         self._keeper: KeeperHandle | None = None
         self._leftovers: Leftovers | None = None
-        self._spare_keeper: KeeperHandle | None = None  # it had the last leftovers
         self._poller = select.poll()
         self._poller.register(self.wakeup.read_end, select.POLLIN)
         self._offset_s = 0.0
@@ -105,11 +107,11 @@ class CommandSupervisor:
             if not self._leftovers:
                 self._monitor.comply(attempt, None)
         attempt.set_time(offset_s + reading.wall_s, running_since=None)
-        self._distrust_a_shutdown(attempt, reading, success_codes)
+        self._raise_if_cut_off(attempt, reading, success_codes)
         return reading, self.held_s - held_before_s
 
     def read(self, *, with_logs: bool = False) -> Reading:
-        """For periodic work."""
+        """Return the running command's usage so far, or its logs."""
         assert self._keeper
         return _unless_finished(self._keeper.read(with_logs=with_logs))
 
@@ -129,12 +131,12 @@ class CommandSupervisor:
         attempt.set_time(attempt.time_s(now), running_since=now)
 
     def leftovers_cpu_s(self) -> float | None:
-        """None if `setup` left nothing running."""
+        """Return the CPU time of what `setup` left running, or None if it left nothing."""
         with self._between_commands():
             return self._leftovers.cpu_s() if self._leftovers else None
 
     def freeze_leftovers(self) -> None:
-        """Until the next command starts."""
+        """Freeze what `setup` left running until the next command starts."""
         if self._leftovers:
             with self._between_commands():
                 self._leftovers.freeze()
@@ -145,19 +147,13 @@ class CommandSupervisor:
         self._leftovers = None
         with self._between_commands():
             try:
-                reading = leftovers.end()
-            except KeeperDied:
-                self._keepers.dismiss(leftovers.keeper)
-                raise
+                return leftovers.end()
             finally:
+                self._keepers.dismiss(leftovers.keeper)
                 self._monitor.comply(attempt, None)
-        if self._spare_keeper:  # no command ran after `setup`
-            self._keepers.dismiss(self._spare_keeper)
-        self._spare_keeper = leftovers.keeper
-        return reading
 
     def hold(self, lease: Lease) -> None:
-        """The calling thread joins the cores, so its chores disturb no other slot's trial."""
+        """Pin the calling thread to these cores, so that it disturbs no other slot's trial."""
         self.lease = lease
         if lease.cpus:
             with contextlib.suppress(OSError):
@@ -172,11 +168,16 @@ class CommandSupervisor:
         if loss := self._state.loss_of(attempt):
             raise Interrupted(*loss)
 
+    def rest(self, attempt: Attempt) -> None:
+        """Wait a moment for the turn at a build's path. None of the attempt's processes runs."""
+        with self._monitor.lock:
+            self.raise_if_interrupted(attempt)
+            self._monitor.comply(attempt, self._state.generation)
+        time.sleep(_TURN_POLL_S)
+
     def close(self) -> None:
         self.release_cores()
         self._dismiss_keeper()
-        if self._spare_keeper:
-            self._keepers.dismiss(self._spare_keeper)
         self.wakeup.close()
 
     def _follow(self, attempt: Attempt, keeper: KeeperHandle, periodic: PeriodicWork) -> Reading:
@@ -225,20 +226,27 @@ class CommandSupervisor:
             self._thaw_leftovers(attempt)
 
     def _stand_by(self, attempt: Attempt, frozen: KeeperHandle | None) -> None:
-        """Do without cores until the attempt may run again, and has them."""
-        monitor, began = self._monitor, time.monotonic()
-        try:
-            with monitor.cores.going_first(lambda: self._state.may_run(attempt)):
-                self.release_cores()
-                while (lease := self._ask_for_cores(attempt, frozen)) is None:
-                    pass
-        finally:
-            self.held_s += time.monotonic() - began
-        self.hold(lease)
-        attempt.run_on(lease.cpus)
+        """Do without cores and the build's path until the attempt may run again, and has both."""
+        monitor = self._monitor
+        while True:
+            self._turn.give_up()
+            began = time.monotonic()
+            try:
+                with monitor.cores.going_first(lambda: self._state.may_run(attempt)):
+                    self.release_cores()
+                    while (lease := self._ask_for_cores(attempt, frozen)) is None:
+                        pass
+                self.hold(lease)
+                attempt.run_on(lease.cpus)
+                self._turn.take_again(lambda: self.rest(attempt))
+            finally:
+                self.held_s += time.monotonic() - began
+            with monitor.lock:
+                if self._may_run(attempt):
+                    return
 
     def _ask_for_cores(self, attempt: Attempt, frozen: KeeperHandle | None) -> Lease | None:
-        """None if something changes before there are any."""
+        """Wait for cores. Return None if the orders change first."""
         monitor, state = self._monitor, self._state
 
         def outdated() -> bool:
@@ -283,7 +291,7 @@ class CommandSupervisor:
             self._monitor.wait_for(lambda: self._state.leaving, _SHUTDOWN_LAG_S)
             raise Interrupted(*(self._state.leaving or ("crashed", _KEEPER_KILLED))) from None
 
-    def _distrust_a_shutdown(
+    def _raise_if_cut_off(
         self, attempt: Attempt, reading: Reading, success_codes: Collection[int]
     ) -> None:
         """A command that a shutdown may have ended has neither failed nor succeeded."""
@@ -304,8 +312,7 @@ class CommandSupervisor:
         self.raise_if_interrupted(attempt)
 
     def _start_keeper(self) -> KeeperHandle:
-        spare, self._spare_keeper = self._spare_keeper, None
-        keeper = self._keeper = spare or self._keepers.start(self._environment)
+        keeper = self._keeper = self._keepers.start(self._environment)
         self._poller.register(keeper.line, select.POLLIN)
         return keeper
 

@@ -15,9 +15,9 @@ import psutil
 from measurer.processes import cpu_wait, freezing, linux, procfs, signalling, usage, wire
 from measurer.processes.census import Census
 from measurer.processes.launchers import Launchers
-from measurer.processes.lifeline import Lifeline
 from measurer.processes.logs import Log
 from measurer.processes.readings import Cut, Limits, Reading
+from measurer.shared.lifeline import Lifeline
 from measurer.shared.user_locale import restore_users_locale
 
 GRACE_S = 3.0
@@ -311,7 +311,7 @@ class Keeper:
         return procfs.with_descendants(self._roots())
 
     def _glance(self) -> list[int]:
-        """The tree, for looks that recur while it runs, on its own core."""
+        """List the tree cheaply, for periodic checks that take time on the trial's core."""
         return self._census.with_descendants(self._roots())
 
 

@@ -66,18 +66,16 @@ class Intake:
         return job is not None
 
     def _fit(self, lease: Lease, job: Job) -> Lease | None:
-        """The first task gets its cores before another job can take the free ones."""
+        """Get the first task's cores before another job can take the free ones."""
         monitor = self._monitor
         if monitor.cores.widest == monitor.cores.per_trial or not (task := jobs.first_task(job)):
             return lease
-        count = monitor.cores_for(task, self._link.briefing.recipe)
+        count = monitor.cores_for(task, self._link.worker_setup.recipe)
         return lease if count == len(lease.cores) else monitor.trade(lease, count, job.id)
 
     def _perform(self, job: Job, lease: Lease) -> None:
         monitor = self._monitor
         with monitor.lock:
-            # A slot that was on these cores before has no processes to move.
-            self._idle_slots.sort(key=lambda slot: slot.last_cpus == lease.cpus)
             slot = self._idle_slots.pop() if self._idle_slots else None
         slot = slot or Slot(monitor, self._resources, secret=self._link.password)
         slot.take_over(lease)
@@ -97,11 +95,12 @@ class Intake:
 
     def _run_tasks(self, slot: Slot, job: str, tasks: Sequence[Task]) -> None:
         monitor = self._monitor
-        for planned in slot.plan(self._link.briefing.recipe, tasks, job):
+        for task in tasks:
+            planned = slot.plan(self._link.worker_setup.recipe, task, job)
             attempt = planned.attempt
             if not slot.make_room_for(attempt):
                 return
-            if not monitor.begin(attempt, last=attempt.task is tasks[-1]):
+            if not monitor.begin(attempt, last=task is tasks[-1]):
                 return
             self._link.publish()
             monitor.end(attempt, slot.carry_out(planned))

@@ -17,7 +17,7 @@ from measurer.shared.results import Host, Outcome
 from measurer.shared.tasks import MeasureTask
 
 
-def measure_each_line(filestore: str, recipe_file: Path, host: Host) -> None:
+def measure_each_line(filestore: str, recipe_file: Path, host: Host) -> int:
     """Read one `MeasureTask` a line from standard input, and print one `Outcome` a line."""
     recipe = msgspec.json.decode(recipe_file.read_bytes(), type=Recipe)
     monitor = StateMonitor(host, cores_each=recipe.cores, cpus=None, most_slots=1)
@@ -26,7 +26,7 @@ def measure_each_line(filestore: str, recipe_file: Path, host: Host) -> None:
     try:
         for line in sys.stdin.buffer:
             task = msgspec.json.decode(line, type=MeasureTask)
-            event = slot.carry_out(*slot.plan(recipe, [task], task.id))
+            event = slot.carry_out(slot.plan(recipe, task, task.id))
             slot.release_cores()
             if isinstance(event, Ended):
                 outcome = event.outcome
@@ -38,3 +38,4 @@ def measure_each_line(filestore: str, recipe_file: Path, host: Host) -> None:
             sys.stdout.buffer.flush()
     finally:
         resources.close()
+    return 0

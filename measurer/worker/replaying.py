@@ -1,5 +1,6 @@
 """Runs one stored trial again, with no dispatcher and no Redis, in a folder that stays."""
 
+import contextlib
 import os
 import shlex
 import signal
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
@@ -24,23 +26,25 @@ from measurer.shared.messages import Abandoned, Captured, Ended
 from measurer.shared.replays import BUILD_AGAIN, Replay
 from measurer.shared.results import Host
 from measurer.shared.scratch import scratch_folder
-from measurer.shared.tasks import MeasureTask, Task
+from measurer.shared.tasks import MeasureTask
 from measurer.worker.replay_store import ReplayStore
 
 _JOB = "replay"
 _COULD_NOT_RUN = 3
 
 
-def replay(request: Replay, host: Host) -> int:
-    """The exit status: 0 if the trial succeeded, and 1 if it failed."""
-    with scratch_folder("replay") as scratch:
-        store = ReplayStore(open_filestore(request.filestore), scratch / "stored")
-        resources = Resources(store, scratch, None)
-        resources.builds.is_guest = True
-        try:
-            return _Replayer(request, host, store, resources).run()
-        finally:
-            resources.close()
+def replay(descriptor: int, host: Host) -> int:
+    """Run the `Replay` in that file. Return 0 if the trial succeeded, and 1 if it failed."""
+    with open(descriptor, "rb") as file:
+        request = msgspec.json.decode(file.read(), type=Replay)
+    try:
+        with scratch_folder("replay") as scratch:
+            store = ReplayStore(open_filestore(request.filestore), scratch / "stored")
+            with contextlib.closing(Resources(store, scratch, None)) as resources:
+                resources.builds.are_shared = False  # a shell may write there at any time
+                return _Replayer(request, host, store, resources).run()
+    except OSError as error:
+        raise Refused(str(error)) from error
 
 
 class _Replayer:
@@ -60,7 +64,7 @@ class _Replayer:
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, self._on_signal)
         slot = self._slot(kept=f"{self._folder}/trial")
-        planned = self._plan(slot, self._request.task)
+        planned = slot.plan(self._request.recipe, self._request.task, _JOB)
         # A slot pins the thread that runs it, and the shell is to have every CPU.
         with ThreadPoolExecutor(1) as pool:
             status = pool.submit(self._run_trial, slot, planned).result()
@@ -96,7 +100,7 @@ class _Replayer:
         return int(bool(outcome.failure))
 
     def _measure_snapshots(self, trial: Ended) -> Ended | Abandoned:
-        """The end of the last measurement, or of the first that fails."""
+        """Measure each snapshot. Return the last measurement's end, or the first failure."""
         if self._recipe.measure is None:
             return trial
         task, last, state = self._request.task, trial, None
@@ -116,7 +120,7 @@ class _Replayer:
                     time_s=snapshot.time_s,
                     state=state,
                 )
-                event = self._carry_out(slot, self._plan(slot, measuring))
+                event = self._carry_out(slot, slot.plan(self._request.recipe, measuring, _JOB))
                 if isinstance(event, Abandoned) or event.outcome.failure:
                     return event
                 state = event.outcome.archive
@@ -127,9 +131,6 @@ class _Replayer:
 
     def _slot(self, kept: str | None) -> Slot:
         return Slot(self._monitor, self._resources, secret=None, kept=kept)
-
-    def _plan(self, slot: Slot, task: Task) -> Planned:
-        return next(slot.plan(self._request.recipe, [task], _JOB))
 
     def _carry_out(self, slot: Slot, planned: Planned) -> Ended | Abandoned:
         self._monitor.hold(_JOB)
@@ -160,8 +161,10 @@ class _Replayer:
         variables = self._resources.environment(None) | execution.variables
         for name in scripts.left_out(execution.variables):
             del variables[name]
-        if execution.planned:
-            _say(f"Its command: {shlex.join(execution.planned)}")
+        if command := execution.recipe.command:
+            with contextlib.suppress(scripts.CannotStart):
+                _say(f"Its command: {shlex.join(execution.arguments_of(command))}")
+        execution.workspace.turn.take_again(lambda: time.sleep(0.1))
         _say("This shell has its variables. $BUILD lasts until you exit.")
         work = variables["PWD"] = execution.places.work
         shell = subprocess.Popen([os.environ.get("SHELL") or "bash"], cwd=work, env=variables)

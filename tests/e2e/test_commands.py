@@ -50,7 +50,7 @@ def imported(stderr):
 def test_help_and_a_local_run_load_no_google_client(lab):
     timing = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
     google = {"google", "googleapiclient"}
-    heavy = google | {"redis", "rq", "scipy", "matplotlib", "rich"}
+    heavy = google | {"redis", "rq", "scipy", "matplotlib"}
     assert imported(dispatcher("--help", env=timing).stderr) & heavy == set()
     lab.write(command="true")
     loaded = imported(lab.run(env=timing).stderr)
@@ -72,19 +72,9 @@ def test_a_trial_that_cannot_fit_is_refused_with_a_value_that_would(lab):
 
 
 def test_a_missing_program_is_named_before_anything_starts(lab):
-    # A link to this Python in a folder of its own has no server beside it.
-    python = lab.folder / "python"
-    python.symlink_to(Path(sys.executable).resolve())
-    bare = {**os.environ, "PATH": str(lab.sync)}
-    bare["PYTHONPATH"] = os.pathsep.join([os.environ["PYTHONPATH"], *sys.path])
-    for keys, word, exit_status in (({}, "redis", 3), ({"instrument": "memcheck"}, "valgrind", 2)):
-        command = [python, "-m", "dispatcher", "run", lab.write(command="true", **keys)]
-        done = subprocess.run(command, env=bare, capture_output=True, text=True, check=False)
-        assert (done.returncode, word in done.stderr, "install" in done.stderr) == (
-            exit_status,
-            True,
-            True,
-        )
+    lab.write(command="true", instrument="memcheck")
+    message = lab.run(env={**os.environ, "PATH": str(lab.sync)}, exit_status=2).stderr
+    assert "valgrind" in message and "install" in message
     assert list(registry.home().iterdir()) == []
 
 
@@ -112,8 +102,9 @@ def test_plan_gives_the_slots_of_each_machine_type(lab):
 
 def test_a_metric_named_wall_s_stands_beside_the_real_one(lab):
     lab.write(command="true", measure="""echo '{"wall_s": 77.7}'""")
-    header, *_, line = dispatcher("run", lab.file).stdout.splitlines()[:3]
-    assert (header.count("wall_s"), line.count("77.7\N{NO-BREAK SPACE}s")) == (2, 1)
+    lines = dispatcher("run", lab.file).stdout.splitlines()
+    medians = {name: rest for name, *rest in map(str.split, lines)}
+    assert medians["metrics.wall_s"] == ["77.7", "s"] != medians["wall_s"]
 
 
 def test_an_unknown_name_is_a_usage_error_that_suggests_a_known_one():

@@ -65,12 +65,10 @@ def style() -> Iterator[None]:
         yield
 
 
-def frame(height: float, x_label: str = "", left: float = 0.8) -> tuple[Figure, Axes]:
-    """`left` is the room for labels, in inches."""
-    bottom = 0.55 if x_label else 0.3
+def frame(height: float, x_label: str = "") -> tuple[Figure, Axes]:
+    """Labels may reach past the figure, which is cut to what was drawn when it is saved."""
     figure = Figure(figsize=(WIDTH, height))
-    box = (left / WIDTH, bottom / height, 0.96 - left / WIDTH, 1 - (bottom + 0.1) / height)
-    axes = figure.add_axes(box)
+    axes = figure.add_axes((0.15, 0.3 / height, 0.8, 1 - 0.4 / height))
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.spines["bottom"].set(color=INK, alpha=0.4)
     axes.tick_params(which="both", length=0, pad=6, labelsize=10, labelcolor=INK)
@@ -109,13 +107,13 @@ def scale_y(axes: Axes, metric: str, values: Sequence[float]) -> float:
 def inline(chart: Chart) -> Markup:
     buffer = io.StringIO()
     with style():
-        figure = chart.draw()
-        figure.savefig(buffer, format="svg", transparent=True)
+        chart.draw().savefig(buffer, format="svg", transparent=True, bbox_inches="tight")
+    head, _, body = buffer.getvalue().partition("</defs>")
     # Inside a page, a document's prologue, style sheet and group names would clash with others'.
-    drawing = re.sub(r"<[^>]*>", _tag_for_a_page, buffer.getvalue().partition("</defs>")[2])
+    drawing = re.sub(r"<[^>]*>", _tag_for_a_page, body)
     drawing = re.sub(r">\s+<", "><", drawing)
-    width, height = figure.get_size_inches() * 72
-    return Markup(f'<svg class="chart" role="img" viewBox="0 0 {width:g} {height:g}">{drawing}')
+    box = re.findall(r'viewBox="[^"]*"', head)[0]
+    return Markup(f'<svg class="chart" role="img" {box}>{drawing}')
 
 
 def _tag_for_a_page(tag: re.Match[str]) -> str:

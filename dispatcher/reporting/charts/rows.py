@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from functools import partial
-from math import exp, log, log1p
+from math import exp, inf, log, log1p
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dispatcher.analysis.cells import Combination
+from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.charts.frame import (
     INK,
     Chart,
@@ -18,16 +19,24 @@ from dispatcher.reporting.charts.frame import (
     in_unit,
 )
 from dispatcher.reporting.tables.means import MEAN
-from dispatcher.reporting.tables.opening import Table
+from dispatcher.reporting.tables.opening import Table, table_of
 from dispatcher.reporting.tables.rows import HIGHER
 from dispatcher.reporting.wording import TIMES, amount, label, percent, place, unit_for
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.samples import median
 
 MOST_STRIPS = 30
+_MOST_CHANGES = 30
 
 
-def changes_chart(table: Table, threshold: float | None, positions: Positions) -> Chart:
+def changes_chart(analysis: Analysis, positions: Positions) -> Chart | None:
+    """None if no change is a ratio."""
+    table = table_of(analysis, _MOST_CHANGES, 8)
+    if not (table and any(entry.ratio for line in table.lines for entry in line.entries)):
+        return None
+    rule = analysis.data.rule
+    # Where metrics have thresholds of their own, no one band is right for all rows.
+    threshold = rule and (0.0 if rule.thresholds else rule.threshold)
     notes = ["A bar is a 95% interval. A hollow dot was not found better or worse."]
     notes += [f"The band is the threshold of {percent(threshold)}."] if threshold else []
     notes += [f"{key}." for key in table.symbols]
@@ -67,21 +76,23 @@ def _changes(table: Table, threshold: float | None, positions: Positions) -> Fig
             axes.plot(1.025, y, "s", color=shade, markersize=3.5, transform=across, clip_on=False)
             axes.text(1.045, y, words, size=8, va="center", transform=across)
             if entry.ratio:
-                if bounds := entry.ratio.interval:
+                # Under `trials: auto`, a bare dot would pass off a lack of bounds as certainty.
+                if bounds := entry.ratio.interval or (None if threshold is None else (0, inf)):
                     span = [min(high, max(low, log(max(end, 1e-300)))) for end in bounds]
                     axes.plot(span, [y, y], color=shade, linewidth=2, solid_capstyle="butt")
-                fill = shade if entry.tone in ("better", "worse") else "white"
+                fill = shade if entry.tone in ("better", "worse") else "none"
                 axes.plot(log(entry.ratio.value), y, "o", color=shade, mfc=fill, markersize=5)
     axes.axvline(0, color=INK, alpha=0.6, linewidth=0.8)
     if threshold:
         axes.axvspan(-log1p(threshold), log1p(threshold), color=INK, alpha=0.08, linewidth=0)
     if table.means:
         axes.axhline(len(table.lines) - 0.5, color=INK, alpha=0.4, linewidth=0.8)
-    _ratio_ticks(axes, low, high)
+    ticks = ratio_ticks(low, high)
+    axes.set(xticks=list(ticks), xticklabels=list(ticks.values()), xlim=(low, high))
     return figure
 
 
-def _ratio_ticks(axes: Axes, low: float, high: float) -> None:
+def ratio_ticks(low: float, high: float) -> dict[float, str]:
     """The axis holds logs, so that half and double are as far from no change."""
     if high - low < 1.2:
         shares = MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(exp(low) - 1, exp(high) - 1)
@@ -90,8 +101,7 @@ def _ratio_ticks(axes: Axes, low: float, high: float) -> None:
         base = 2 if high - low < 5 else 10
         powers = MaxNLocator(6, integer=True).tick_values(low / log(base), high / log(base))
         ticks = {x * log(base): f"{base ** min(x, 300):.3g}{TIMES}" for x in powers}
-    axes.set_xticks(list(ticks), list(ticks.values()))
-    axes.set_xlim(low, high)
+    return {at: text for at, text in ticks.items() if low <= at <= high}
 
 
 def trials_chart(metric: Metric, combination: Combination, positions: Positions) -> Chart:
@@ -128,7 +138,6 @@ def _trials(metric: str, combination: Combination, positions: Positions) -> Figu
 
 
 def _rows(names: Sequence[str], height: float) -> tuple[Figure, Axes]:
-    """Names may reach past the figure, since a file is cut to what was drawn."""
     figure, axes = frame(0.4 + height * len(names))
     axes.grid(axis="y", visible=False)
     axes.set(ylim=(len(names) - 0.5, -0.5), yticks=[])

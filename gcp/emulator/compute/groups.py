@@ -7,21 +7,11 @@ from typing import Any
 from gcp.emulator.compute.group import SIZE_LIMIT, Group
 from gcp.emulator.compute.lifecycle import Lifecycle, already_exists
 from gcp.emulator.compute.operations import Done, Operations
-from gcp.emulator.compute.properties import (
-    check_name,
-    check_region,
-    is_spot,
-)
-from gcp.emulator.compute.resources import (
-    Address,
-    Collection,
-    parse_reference,
-)
+from gcp.emulator.compute.properties import check_name, check_region, is_spot
+from gcp.emulator.compute.resources import Address, Collection, parse_reference
 from gcp.emulator.compute.templates import Template, Templates
 from gcp.emulator.errors import ApiError, Json, OperationError, invalid, not_emulated, required
 from gcp.emulator.rest.request import Handlers, Request, without_empty
-from gcp.emulator.settings import EmulatorSettings
-from gcp.emulator.timeline import Timeline
 
 _PER_CALL_LIMIT = 1000
 _REGIONAL_ONLY = ("distributionPolicy", "instanceFlexibilityPolicy")
@@ -29,28 +19,20 @@ _NOT_MODELLED = (
     "allInstancesConfig",
     "autoHealingPolicies",
     "statefulPolicy",
+    "targetSize",
     "targetStoppedSize",
     "targetSuspendedSize",
+    "versions",
 )
 
 
 class Groups:
-    def __init__(
-        self,
-        timeline: Timeline,
-        settings: EmulatorSettings,
-        operations: Operations,
-        templates: Templates,
-        lifecycle: Lifecycle,
-    ) -> None:
-        self.all = Collection[Group]("instanceGroupManagers", "InstanceGroupManager", settings)
-        self._timeline = timeline
-        self._settings = settings
+    def __init__(self, operations: Operations, templates: Templates, lifecycle: Lifecycle) -> None:
+        self.all = Collection[Group]("instanceGroupManagers", "InstanceGroupManager")
         self._operations = operations
         self._templates = templates
         self._lifecycle = lifecycle
         templates.find_user = self._user_of
-        timeline.each_tick(self.reconcile)
 
     def handlers(self) -> Handlers:
         methods = {
@@ -59,7 +41,6 @@ class Groups:
             "list": self.all.listing,
             "aggregatedList": self.all.aggregated_listing,
             "delete": self._delete,
-            "resize": self._resize,
             "createInstances": self._create_instances,
             "deleteInstances": self._delete_instances,
             "setInstanceTemplate": self._set_template,
@@ -79,17 +60,13 @@ class Groups:
         body = request.body
         address = self.all.address(request, body["name"])
         _check_group(body)
-        versions = body.get("versions") or [body]
-        if len(versions) > 1:
-            raise not_emulated("a group with several templates")
-        if "instanceTemplate" not in versions[0]:
+        if not (reference := body.get("instanceTemplate")):
             raise required("resource.instanceTemplate")
-        reference = versions[0]["instanceTemplate"]
-        template = self._templates.use("resource.instanceTemplate", reference, request.project)
+        template = self._templates.use("resource.instanceTemplate", reference, request)
         _check_template(template, address)
         notice = "preemptionNoticeDuration"
         has_notice = notice in template.properties.get("scheduling", {})
-        if has_notice and not self._settings.groups_take_notice:
+        if has_notice and not request.settings.groups_take_notice:
             raise invalid("resource.instanceTemplate", reference, f"A group takes no {notice}.")
         policy = {"defaultActionOnFailure": "REPAIR", **body.get("instanceLifecyclePolicy", {})}
         group = Group(
@@ -101,12 +78,10 @@ class Groups:
                 "instanceLifecyclePolicy": policy,
                 "updatePolicy": {"type": "OPPORTUNISTIC", **body.get("updatePolicy", {})},
             },
-            created=self._timeline.now(),
+            created=request.received_at,
             template=template,
             lifecycle=self._lifecycle,
         )
-        _check_size(group, "resource.targetSize", body["targetSize"])
-        group.resize(body["targetSize"])
         return self._operations.insert(request, self.all, group)
 
     def _delete(self, request: Request) -> Json:
@@ -118,7 +93,8 @@ class Groups:
                 done()
 
             group.when_empty = remove
-            group.resize(0)
+            for member in group.wanted:
+                group.dismiss(member)
 
         return self._operations.delete(request, group, work)
 
@@ -133,17 +109,12 @@ class Groups:
         group.require_ready()
         return self._operations.begin(request, group, work)
 
-    def _resize(self, request: Request) -> Json:
-        group = self.all.find(request)
-        _check_size(group, "size", request["size"])
-        return self._change(request, group, lambda: group.resize(request["size"]))
-
     def _set_template(self, request: Request) -> Json:
         group = self.all.find(request)
         if group.body["updatePolicy"]["type"] != "OPPORTUNISTIC":
             raise not_emulated("rolling updates")
         reference = request.body.get("instanceTemplate", "")
-        template = self._templates.use("resource.instanceTemplate", reference, request.project)
+        template = self._templates.use("resource.instanceTemplate", reference, request)
         _check_template(template, group.address)
 
         def change() -> None:
@@ -162,14 +133,16 @@ class Groups:
             if name in wanted:
                 raise invalid(f"{where}.name", name, "It is given twice.")
             if name in group.members:
-                status = self._settings.duplicate_member_status
+                status = request.settings.duplicate_member_status
                 raise ApiError(
                     status, f"The resource '{group.members[name].address}' already exists"
                 )
             if "preservedState" in config:
                 raise not_emulated("preservedState")
             wanted.append(name)
-        _check_size(group, "resource.instances", len(group.wanted) + len(wanted))
+        if len(group.wanted) + len(wanted) > SIZE_LIMIT:
+            why = f"Exceeded limit 'MAX_INSTANCES_IN_INSTANCE_GROUP'. Limit: {SIZE_LIMIT}.0"
+            raise ApiError(400, f"{why} on resource '{group.address.name}'.", "limitExceeded")
 
         def change() -> None:
             # Another call may have been accepted since this one was.
@@ -245,11 +218,3 @@ def _check_template(template: Template, group: Address) -> None:
         why = "A time limit in a group needs the termination action DELETE."
     if why:
         raise invalid("resource.instanceTemplate", template.address, why)
-
-
-def _check_size(group: Group, where: str, size: int) -> None:
-    if size < 0:
-        raise invalid(where, size, "Must not be negative.")
-    if size > SIZE_LIMIT:
-        why = f"Exceeded limit 'MAX_INSTANCES_IN_INSTANCE_GROUP'. Limit: {SIZE_LIMIT}.0"
-        raise ApiError(400, f"{why} on resource '{group.address.name}'.", "limitExceeded")

@@ -15,7 +15,7 @@ from gcp.emulator.timeline import Timeline
 
 _LONGEST_WAIT_S = 120
 _HOLD_CHECK_S = 0.1
-_PLAIN_TYPES = ("insert", "delete", "start", "stop", "reset", "setLabels")
+_PLAIN_TYPES = ("insert", "delete", "setLabels")
 
 Done = Callable[[], None]
 # Makes the change and calls `Done`, at once or later. It may raise `OperationError` instead.
@@ -37,7 +37,7 @@ class Operations:
         self._timeline = timeline
         self._settings = settings
         self._faults = faults
-        self._all = Collection[Operation]("operations", "Operation", settings)
+        self._all = Collection[Operation]("operations", "Operation")
         self._by_request_id: dict[tuple[str, str], Operation] = {}
         self._finished = threading.Condition(timeline.lock)
 

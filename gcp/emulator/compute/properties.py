@@ -6,7 +6,7 @@ from gcp.emulator.compute.catalog import MachineType, find_machine_type
 from gcp.emulator.compute.resources import NAME, Address, parse_reference
 from gcp.emulator.errors import ApiError, Json, invalid, not_emulated, not_found, required
 from gcp.emulator.labels import check_labels
-from gcp.emulator.settings import EmulatorSettings
+from gcp.emulator.rest.request import Request
 
 _TIME_LIMITS_S = range(30, 120 * 86400 + 1)
 
@@ -15,16 +15,18 @@ def is_spot(scheduling: Json) -> bool:
     return scheduling.get("provisioningModel") == "SPOT"
 
 
-def check_properties(
-    where: str, properties: Json, project: str, settings: EmulatorSettings
-) -> None:
+def seconds_of(scheduling: Json, field: str) -> int:
+    return int(scheduling.get(field, {}).get("seconds", 0))
+
+
+def check_properties(where: str, properties: Json, request: Request) -> None:
     """`machineType` and `diskType` are bare names here, as in a template."""
     machine = find_machine_type(properties["machineType"])
     if machine is None:
         raise invalid(f"{where}.machineType", properties["machineType"], "No such machine type.")
     check_labels(f"{where}.labels", properties.get("labels", {}))
     _check_metadata(f"{where}.metadata", properties.get("metadata", {}).get("items", []))
-    _check_disks(f"{where}.disks", properties.get("disks", []), machine, project)
+    _check_disks(f"{where}.disks", properties.get("disks", []), machine, request.project)
     _check_scheduling(f"{where}.scheduling", properties.get("scheduling", {}), machine)
     _check_processor(where, properties, machine)
     _check_accounts(f"{where}.serviceAccounts", properties.get("serviceAccounts", []))
@@ -32,8 +34,8 @@ def check_properties(
     if not cards:
         raise invalid(f"{where}.networkInterfaces", "", "At least one interface is required.")
     for card in cards:
-        for address in networks_of(card, project):
-            if address.name in settings.missing_networks:
+        for address in networks_of(card, request.project):
+            if address.name in request.settings.missing_networks:
                 raise not_found(str(address))
         if card.get("nicType") == "VIRTIO_NET" and machine.family.default_disk != "pd-standard":
             raise invalid(
@@ -76,8 +78,8 @@ def _check_metadata(where: str, items: list[Json]) -> None:
 def _check_disks(where: str, disks: list[Json], machine: MachineType, project: str) -> None:
     if not disks or not disks[0].get("boot"):
         raise invalid(where, "", "The first disk must be a boot disk.")
-    if len(disks) > 1 or "source" in disks[0]:
-        raise not_emulated("any disk but a new boot disk")
+    if len(disks) > 1 or "source" in disks[0] or not disks[0].get("autoDelete"):
+        raise not_emulated("any disk but a new boot disk with autoDelete")
     where += "[0].initializeParams"
     parameters = disks[0].get("initializeParams", {})
     if "sourceImage" not in parameters:
@@ -85,7 +87,7 @@ def _check_disks(where: str, disks: list[Json], machine: MachineType, project: s
     image = parse_reference(f"{where}.sourceImage", parameters["sourceImage"], "images", project)
     if image.project == "cos-cloud" and ("arm64" in image.name) != machine.is_arm:
         raise invalid(f"{where}.sourceImage", image, f"{machine.name} has another architecture.")
-    if parameters.get("diskSizeGb", 10) < 10:
+    if int(parameters.get("diskSizeGb", 10)) < 10:
         raise invalid(f"{where}.diskSizeGb", parameters["diskSizeGb"], "Must be at least 10.")
     disk_type = parameters.get("diskType", machine.family.default_disk)
     if not machine.boots_from(disk_type):
@@ -109,13 +111,13 @@ def _check_scheduling(where: str, scheduling: Json, machine: MachineType) -> Non
     if not spot and machine.series == "e2" and scheduling.get("onHostMaintenance") == "TERMINATE":
         raise refuse("onHostMaintenance", "E2 VMs must MIGRATE unless they are preemptible.")
     if "preemptionNoticeDuration" in scheduling:
-        notice_s = scheduling["preemptionNoticeDuration"].get("seconds", 0)
+        notice_s = seconds_of(scheduling, "preemptionNoticeDuration")
         if not spot or notice_s not in (0, 120):
             raise refuse("preemptionNoticeDuration", "Only 0 or 120 s, and only for Spot VMs.")
     has_limit = "maxRunDuration" in scheduling
     if not spot and has_limit != ("instanceTerminationAction" in scheduling):
         raise refuse("instanceTerminationAction", "A standard VM has it just with a time limit.")
-    if has_limit and scheduling["maxRunDuration"].get("seconds", 0) not in _TIME_LIMITS_S:
+    if has_limit and seconds_of(scheduling, "maxRunDuration") not in _TIME_LIMITS_S:
         raise refuse("maxRunDuration", "Must be between 30 seconds and 120 days.")
 
 

@@ -14,20 +14,15 @@ from gcp.emulator.errors import ApiError, Json, invalid, not_emulated, not_found
 from gcp.emulator.rest.filters import parse_filter
 from gcp.emulator.rest.paging import take_page
 from gcp.emulator.rest.request import Request, without_empty
-from gcp.emulator.settings import EmulatorSettings
 
 LINKS = "https://www.googleapis.com/compute/v1/"
 NAME = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
-PAGE_LIMIT = 500
+_PAGE_LIMIT = 500
 _REFERENCE = re.compile(
     r"(?:https://(?:www|compute)\.googleapis\.com/compute/(?:v1|beta)/|/)?"
     r"(?:projects/(?P<project>[^/]+)/)?(?P<scope>global|(?:zones|regions)/[^/]+)/"
     r"(?P<collection>\w+)/(?P<name>(?:family/)?[-a-z0-9]+)"
 )
-
-
-def new_id() -> int:
-    return random.randrange(10**18, 2**63)
 
 
 def timestamp(instant: float) -> str:
@@ -67,11 +62,11 @@ def parse_reference(where: str, text: str, collection: str, project: str) -> Add
     return Address(found["project"] or project, found["scope"], collection, found["name"])
 
 
-def scope_of(request: Request, settings: EmulatorSettings) -> str:
+def scope_of(request: Request) -> str:
     if zone := request.get("zone"):
         if zone not in ZONES:
             raise invalid("zone", zone, "Unknown zone.")
-        if zone in settings.unreachable_zones:
+        if zone in request.settings.unreachable_zones:
             raise ApiError(503, f"The zone {zone} cannot be reached.")
         return f"zones/{zone}"
     if region := request.get("region"):
@@ -88,7 +83,7 @@ class Resource:
     address: Address
     body: Json
     created: float
-    id: int = field(default_factory=new_id)
+    id: int = field(default_factory=lambda: random.randrange(10**18, 2**63))
     ready: bool = False  # False while it is being inserted or deleted
 
     def require_ready(self) -> None:
@@ -115,11 +110,10 @@ R = TypeVar("R", bound=Resource)
 
 
 class Collection(Generic[R]):
-    def __init__(self, name: str, schema: str, settings: EmulatorSettings) -> None:
+    def __init__(self, name: str, schema: str) -> None:
         self.name = name
         self._schema = schema
         self._kind = schema[0].lower() + schema[1:]
-        self._settings = settings
         self._items: dict[Address, R] = {}
 
     def __iter__(self) -> Iterator[R]:
@@ -132,7 +126,7 @@ class Collection(Generic[R]):
         return self._items.get(address)
 
     def address(self, request: Request, name: str) -> Address:
-        return Address(request.project, scope_of(request, self._settings), self.name, name)
+        return Address(request.project, scope_of(request), self.name, name)
 
     def add(self, resource: R) -> R:
         if resource.address in self._items:
@@ -145,12 +139,8 @@ class Collection(Generic[R]):
             del self._items[resource.address]
 
     def find(self, request: Request) -> R:
-        """The resource that the request's URL names, by name or by id."""
+        """The resource that the request's URL names."""
         address = self.address(request, request[self._kind])
-        if address.name.isdecimal():
-            for item in self._within(request):
-                if str(item.id) == address.name:
-                    return item
         if address not in self._items:
             raise not_found(str(address))
         return self._items[address]
@@ -165,7 +155,7 @@ class Collection(Generic[R]):
         return without_empty({"kind": kind, "items": items, "nextPageToken": token})
 
     def aggregated_listing(self, request: Request) -> Json:
-        lost = {f"zones/{zone}" for zone in self._settings.unreachable_zones}
+        lost = {f"zones/{zone}" for zone in request.settings.unreachable_zones}
         own = [item for item in self if item.address.project == request.project]
         page, token = self._page(request, (i for i in own if i.address.scope not in lost))
         scopes: Json = {}
@@ -187,21 +177,15 @@ class Collection(Generic[R]):
         )
 
     def _within(self, request: Request) -> Iterator[R]:
-        place = request.project, scope_of(request, self._settings)
+        place = request.project, scope_of(request)
         return (item for item in self if (item.address.project, item.address.scope) == place)
 
     def _page(self, request: Request, items: Iterable[R]) -> tuple[list[R], str | None]:
-        check_page_size(request)
+        if request.get("maxResults", 0) > _PAGE_LIMIT:
+            raise invalid("maxResults", request["maxResults"], f"Must be at most {_PAGE_LIMIT}.")
         if request.get("orderBy"):
             raise not_emulated("orderBy")
         keyed = {f"{item.address.scope} {item.address.name}": item for item in items}
         fields = request.method.document["schemas"][self._schema]["properties"]
         wanted = parse_filter(request.get("filter", ""), fields)
-        return take_page(
-            request, self._settings, keyed, most=PAGE_LIMIT, keep=lambda i: wanted(i.render())
-        )
-
-
-def check_page_size(request: Request) -> None:
-    if request.get("maxResults", 0) > PAGE_LIMIT:
-        raise invalid("maxResults", request["maxResults"], f"Must be at most {PAGE_LIMIT}.")
+        return take_page(request, keyed, most=_PAGE_LIMIT, keep=lambda i: wanted(i.render()))

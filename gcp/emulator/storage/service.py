@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from gcp.emulator.access import Access
+from gcp.emulator.access import granted
 from gcp.emulator.errors import ApiError, Json, invalid, not_emulated
 from gcp.emulator.rest.listener import HttpResponse
 from gcp.emulator.rest.paging import take_page
 from gcp.emulator.rest.request import Handlers, Request, without_empty
-from gcp.emulator.settings import EmulatorSettings
 from gcp.emulator.storage.folder import Blob, BucketFolder, open_blob
 from gcp.emulator.storage.uploads import Upload, Uploads
 from gcp.emulator.timeline import rfc3339
@@ -24,10 +23,11 @@ _KEPT_METADATA = ("contentType", "cacheControl", "contentDisposition", "metadata
 
 
 class Storage:
-    def __init__(self, root: Path, settings: EmulatorSettings, access: Access) -> None:
+    def __init__(
+        self,
+        root: Path,
+    ) -> None:
         self._root = root
-        self._settings = settings
-        self._access = access
         self._writing = threading.Lock()
         self._uploads = Uploads(self._commit)
         # What is known of an object's latest generation, beyond its bytes.
@@ -35,46 +35,32 @@ class Storage:
 
     def handlers(self) -> Handlers:
         return {
-            "storage.buckets.get": self._get_bucket,
             "storage.buckets.testIamPermissions": self._test_permissions,
-            "storage.objects.insert": lambda r: self._uploads.receive(r, self._bucket(r["bucket"])),
+            "storage.objects.insert": lambda r: self._uploads.receive(r, self._bucket(r)),
             "storage.objects.get": self._get,
             "storage.objects.list": self._list,
             "storage.objects.delete": self._delete,
             "storage.objects.copy": self._copy,
-            "storage.objects.rewrite": self._rewrite,
         }
 
     def close(self) -> None:
         self._uploads.close()
 
-    def _bucket(self, name: str) -> BucketFolder:
+    def _bucket(self, request: Request, parameter: str = "bucket") -> BucketFolder:
+        name = request[parameter]
         if not _BUCKET_NAME.fullmatch(name) or any(len(part) > 63 for part in name.split(".")):
             raise ApiError(400, f"Invalid bucket name: '{name}'")
-        if name in self._settings.missing_buckets:
+        if name in request.settings.missing_buckets:
             raise ApiError(404, "The specified bucket does not exist.")
         return BucketFolder(self._root / name)
 
-    def _get_bucket(self, request: Request) -> Json:
-        name = self._bucket(request["bucket"]).name
-        return {
-            "kind": "storage#bucket",
-            "id": name,
-            "name": name,
-            "selfLink": f"{_LINKS}/b/{name}",
-            "location": "US",
-            "locationType": "multi-region",
-            "storageClass": "STANDARD",
-            "metageneration": "1",
-        }
-
     def _test_permissions(self, request: Request) -> Json:
-        self._bucket(request["bucket"])
-        granted = self._access.granted(request["permissions"])
-        return without_empty({"kind": "storage#testIamPermissionsResponse", "permissions": granted})
+        self._bucket(request)
+        held = granted(request, request["permissions"])
+        return without_empty({"kind": "storage#testIamPermissionsResponse", "permissions": held})
 
     def _get(self, request: Request) -> Json | HttpResponse:
-        bucket = self._bucket(request["bucket"])
+        bucket = self._bucket(request)
         with contextlib.ExitStack() as cleanup:
             blob = _open(bucket, request["object"], request.get("generation"))
             cleanup.enter_context(blob.file)
@@ -89,19 +75,17 @@ class Storage:
             return response
 
     def _list(self, request: Request) -> Json:
-        bucket = self._bucket(request["bucket"])
-        for name in ("matchGlob", "filter", "softDeleted"):
+        bucket = self._bucket(request)
+        for name in ("matchGlob", "filter", "softDeleted", "startOffset", "endOffset"):
             if request.get(name):
                 raise not_emulated(f"the parameter {name}")
         prefix, delimiter = request.get("prefix", ""), request.get("delimiter")
-        start, end = request.get("startOffset", ""), request.get("endOffset")
         entries = {}
         for name in bucket.names(prefix):
-            if name >= start and (not end or name < end):
-                cut = name.find(delimiter, len(prefix)) if delimiter else -1
-                entry = name if cut < 0 else name[: cut + len(delimiter)]
-                entries[entry] = (entry, cut >= 0)
-        page, token = take_page(request, self._settings, entries, most=1000)
+            cut = name.find(delimiter, len(prefix)) if delimiter else -1
+            entry = name if cut < 0 else name[: cut + len(delimiter)]
+            entries[entry] = (entry, cut >= 0)
+        page, token = take_page(request, entries, most=1000)
         items = []
         for name, is_prefix in page:
             if not is_prefix and (blob := bucket.open(name)):
@@ -118,7 +102,7 @@ class Storage:
         )
 
     def _delete(self, request: Request) -> HttpResponse:
-        bucket, name = self._bucket(request["bucket"]), request["object"]
+        bucket, name = self._bucket(request), request["object"]
         with self._writing:
             blob = _open(bucket, name, request.get("generation"))
             blob.file.close()
@@ -128,9 +112,9 @@ class Storage:
         return HttpResponse(204)
 
     def _copy(self, request: Request) -> Json:
-        self._access.require("storage.objects.get")
-        source = self._bucket(request["sourceBucket"])
-        target, name = self._bucket(request["destinationBucket"]), request["destinationObject"]
+        request.require("storage.objects.get")
+        source = self._bucket(request, "sourceBucket")
+        target, name = self._bucket(request, "destinationBucket"), request["destinationObject"]
         blob = _open(source, request["sourceObject"], request.get("sourceGeneration"))
         with blob.file:
             _require_match(request, blob.generation, "ifSource")
@@ -138,16 +122,6 @@ class Storage:
             upload = Upload(request, target, metadata, target.new_partial(name))
             upload.append(blob.blocks())
         return self._commit(upload)
-
-    def _rewrite(self, request: Request) -> Json:
-        copy = self._copy(request)
-        return {
-            "kind": "storage#rewriteResponse",
-            "totalBytesRewritten": copy["size"],
-            "objectSize": copy["size"],
-            "done": True,
-            "resource": copy,
-        }
 
     def _commit(self, upload: Upload) -> Json:
         bucket, name, request = upload.bucket, upload.metadata["name"], upload.request
@@ -177,8 +151,8 @@ class Storage:
     def _admit_write(self, request: Request, generation: int) -> None:
         _require_match(request, generation)
         if generation:
-            self._access.require("storage.objects.delete")
-            interval_s = self._settings.object_write_interval_s
+            request.require("storage.objects.delete")
+            interval_s = request.settings.object_write_interval_s
             if interval_s and time.time() - generation / 1e6 < interval_s:
                 raise ApiError(429, "The object exceeded the rate limit for mutation operations.")
 

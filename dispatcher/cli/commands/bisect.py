@@ -1,17 +1,35 @@
-"""What `bisect` does and says, once its arguments are read."""
+"""`bisect`."""
 
 import functools
 import os
 import shlex
 import signal
+import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import Annotated
 
+import typer
 from msgspec.structs import replace
 
+from dispatcher.cli.launching import load
 from dispatcher.cli.output import dollars, show, show_json, tell
+from dispatcher.cli.parameters import (
+    Emulate,
+    File,
+    Here,
+    Json,
+    Local,
+    NewName,
+    Overrides,
+    Where,
+    selection,
+    target_of,
+)
 from dispatcher.cli.progress import progress
-from dispatcher.config import LoadedExperiment
+from dispatcher.cli.summary import tell_failures
+from dispatcher.config import Cells
+from dispatcher.config.repository import AXIS
 from dispatcher.config.secret_values import from_shell
 from dispatcher.errors import UsageError
 from dispatcher.planning.bisection import Question
@@ -20,7 +38,7 @@ from dispatcher.reporting.text.bisections import Finding
 from dispatcher.reporting.wording import label
 from dispatcher.revisions.between import Line, line_between
 from dispatcher.revisions.git import Repository
-from dispatcher.run.bisect import Bisecting, NoCheckout, Unfinished
+from dispatcher.run.bisect import Bisecting, NoCheckout, Unfinished, check_can_bisect
 from dispatcher.run.complete import complete
 from dispatcher.run.signals import stop_on_signals
 from dispatcher.run.start import Launch, Options
@@ -31,19 +49,34 @@ from dispatcher.wording import counted, listed
 
 _NO_CULPRIT = 5
 _INTERRUPTED = 128 + signal.SIGINT
-_MOST_FAILURES = 3
 
 
-def carry_out_bisection(
-    loaded: LoadedExperiment,
-    options: Options,
-    good: str,
-    bad: str,
-    combinations: Sequence[Mapping[str, str]],
-    metric: str | None,
-    *,
-    as_json: bool,
-) -> int:
+def bisect(
+    file: File,
+    good: Annotated[str, typer.Option(metavar="REV", help="A commit before the regression.")],
+    bad: Annotated[str, typer.Option(metavar="REV", help="A later commit that has it.")],
+    metric: Annotated[
+        str | None, typer.Option(metavar="M", help="Default: the first that is shown to be worse.")
+    ] = None,
+    where: Where = None,
+    json: Json = False,
+    name: NewName = None,
+    overrides: Overrides = None,
+    local: Local = False,
+    emulate: Emulate = False,
+    here: Here = False,
+) -> None:
+    """Find the commit behind a regression, or continue that search."""
+    loaded = load(file, name, overrides, target_of(local, emulate))
+    check_can_bisect(loaded, metric)
+    cells = Cells(loaded.experiment)
+    axes = [axis for axis in cells.axes if axis != AXIS]
+    chosen = selection(where, {axis: cells.values(axis) for axis in axes})
+    found = dict.fromkeys(tuple(cell[axis] for axis in axes) for cell in filter(chosen, cells))
+    if not found:
+        raise UsageError("--where: no cell has all of these values\n  -> leave one out")
+    combinations = [dict(zip(axes, values, strict=True)) for values in found]
+    options = Options(emulate=emulate, here=here)
     assert loaded.experiment.repository
     from_shell(loaded.experiment)
     line = line_between(Repository(loaded.experiment.repository, os.environ), good, bad)
@@ -52,14 +85,14 @@ def carry_out_bisection(
     tell(f"{run.name}: {counted(len(line.commits) - 1, 'commit')} after {good}, up to {bad}")
     exit_status = _search(run, line)
     finding = Finding(run.name, run.search, line, combinations)
-    if as_json:
+    if json:
         show_json(finding.as_json())
     else:
         show("\n".join(finding.lines()))
     if exit_status is None:
         _tell_ending(run, has_culprit=finding.culprit is not None)
-        return 0 if finding.culprit else _NO_CULPRIT
-    return exit_status
+        exit_status = 0 if finding.culprit else _NO_CULPRIT
+    sys.exit(exit_status)
 
 
 def _search(run: Bisecting, line: Line) -> int | None:
@@ -118,15 +151,13 @@ def _check_metric(question: Question, steps: Sequence[BisectTest]) -> None:
 
 
 def _tell_ending(run: Bisecting, *, has_culprit: bool) -> None:
-    failures, status = Failures(run.store), read_status(run.store)
-    for result in () if has_culprit else read_results(run.store):
-        if result.row.state == "failed":
+    if not has_culprit:
+        failures = Failures(run.store)
+        failed = [each for each in read_results(run.store) if each.row.state == "failed"]
+        for result in failed:
             failures.add(result)
-    for failure in failures.commonest_first()[:_MOST_FAILURES]:
-        tell(f"\n{counted(failure.count, 'trial')} failed: {failure.reason}")
-        for text in failure.log:
-            tell(f"  | {text}")
-    if status:
+        tell_failures(failures.commonest_first(), len(failed))
+    if status := read_status(run.store):
         spend = status.estimated_spend_usd
         took = counted(status.trials.done + status.trials.failed, "trial")
         took += f" and an estimated {dollars(spend)}" if spend else ""

@@ -1,12 +1,15 @@
-"""What `compare` does, once its arguments are read."""
+"""`compare`."""
 
 import sys
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Annotated
 
+import typer
+
+from dispatcher.analysis.result import Analysis, analyse
 from dispatcher.cli.output import show, show_json, table, tell
+from dispatcher.cli.parameters import Json
 from dispatcher.cli.progress import progress
 from dispatcher.config import Cells
 from dispatcher.config.commands import (
@@ -17,6 +20,11 @@ from dispatcher.config.commands import (
     names_of,
 )
 from dispatcher.fleets.local.fleet import slots_here
+from dispatcher.reporting.json_report import analysis_json
+from dispatcher.reporting.stored.loading import load_run_data
+from dispatcher.reporting.stored.logs import log_of
+from dispatcher.reporting.text.verdicts import verdict_lines
+from dispatcher.reporting.wording import amount
 from dispatcher.run.complete import complete
 from dispatcher.run.signals import stop_on_signals
 from dispatcher.run.start import Launch, Options, start
@@ -28,33 +36,47 @@ from measurer.shared.causes import Cause
 from measurer.shared.filestore import Filestore
 from measurer.shared.scratch import scratch_folder
 
-if TYPE_CHECKING:
-    from dispatcher.analysis.result import Analysis
-
 _FAILED = 1  # as `run` exits
 _WIDEST_NAME = 50
 _LOG_LINES = 20
 _MOST_LINES = 200
 
 
-def carry_out_comparison(
-    commands: Sequence[str],
-    setup: str | None = None,
-    keys: Mapping[str, object] | None = None,
-    *,
-    as_json: bool = False,
+def compare(
+    commands: Annotated[
+        list[str], typer.Argument(metavar="CMD CMD...", help="The first is the baseline.")
+    ],
+    threshold: Annotated[
+        str | None,
+        typer.Option(metavar="T", help="The smallest difference that matters. Default: 2%"),
+    ] = None,
+    max_trials: Annotated[
+        str | None, typer.Option(metavar="N", help="The most runs of a command. Default: 200")
+    ] = None,
+    warmup: Annotated[
+        str | None, typer.Option(metavar="N", help="Untimed runs before each timed one.")
+    ] = None,
+    setup: Annotated[
+        str | None, typer.Option(metavar="CMD", help="An untimed command before each run.")
+    ] = None,
+    gate: Annotated[
+        bool, typer.Option("--gate", help="Exit with 4 if a command is slower than the first.")
+    ] = False,
+    json: Json = False,
 ) -> None:
+    """Time commands in this folder until it is known which is faster."""
+    keys = {"threshold": threshold, "max_trials": max_trials, "warmup": warmup, "gate": gate}
     check_commands(commands, setup)
     names = names_of(commands)
     # To shorten them would hide just the part in which they differ.
-    is_numbered = not as_json and any(len(n) > _WIDEST_NAME or not n.isprintable() for n in names)
+    is_numbered = not json and any(len(n) > _WIDEST_NAME or not n.isprintable() for n in names)
     if is_numbered:
         names = [f"command {number}" for number in range(1, len(names) + 1)]
     by_name = dict(zip(names, commands, strict=True))
     with scratch_folder("compare") as folder:
         # A trial that holds every core runs alone, also beside another `compare`.
         site = {"experiment_filestore": str(folder), "runner_num_cpu_cores": slots_here(1)}
-        loaded = experiment_of(by_name, setup, {**(keys or {}), **site})
+        loaded = experiment_of(by_name, setup, {**keys, **site})
         if loaded.experiment.most_trials < (
             needed := pairs_needed(loaded.experiment, Cells(loaded.experiment))
         ):
@@ -65,7 +87,7 @@ def carry_out_comparison(
         if is_numbered:
             show("".join(f"{name}: {command}\n" for name, command in by_name.items()))
         launch = start(loaded, Options(listed=False), tell)
-        sys.exit(_conclude(launch, _until_a_failure(launch), as_json))
+        sys.exit(_conclude(launch, _until_a_failure(launch), json))
 
 
 def _until_a_failure(launch: Launch) -> Status:
@@ -81,11 +103,6 @@ def _until_a_failure(launch: Launch) -> Status:
 
 
 def _conclude(launch: Launch, status: Status, as_json: bool) -> int:
-    from dispatcher.analysis.result import analyse
-    from dispatcher.reporting.json_report import analysis_json
-    from dispatcher.reporting.stored.loading import load_run_data
-    from dispatcher.reporting.text.verdicts import verdict_lines
-
     store, has_failed = launch.backend.entry.open(), status.trials.failed > 0
     state = "stopped" if has_failed else status.state
     analysis = analyse(replace(load_run_data(launch.manifest, store, state), has_file=False))
@@ -103,9 +120,7 @@ def _conclude(launch: Launch, status: Status, as_json: bool) -> int:
     return status.exit_status
 
 
-def _table(analysis: "Analysis") -> str:
-    from dispatcher.reporting.wording import amount
-
+def _table(analysis: Analysis) -> str:
     (combination,) = analysis.combinations
     lines = []
     for name, cell in combination.cells.items():
@@ -121,8 +136,6 @@ def _table(analysis: "Analysis") -> str:
 
 def _tell_failures(store: Filestore) -> None:
     """The first of each command, with the end of its output."""
-    from dispatcher.reporting.stored.logs import log_of
-
     told = set()
     for result in read_results(store):
         row = result.row

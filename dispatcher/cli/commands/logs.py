@@ -2,17 +2,17 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from dispatcher.cli.output import emit, printable, tell
-from dispatcher.cli.parameters import Name, Selection, Where, locate, selection
+from dispatcher.cli.parameters import Name, Where, selection
 from dispatcher.errors import UsageError
-
-if TYPE_CHECKING:
-    from dispatcher.reporting.stored.logs import AttemptLog, Logs
-    from measurer.shared.filestore import Filestore
+from dispatcher.reporting.stored.logs import AttemptLog, Logs, log_of
+from dispatcher.reporting.wording import label
+from dispatcher.store.registry import locate
+from measurer.shared.filestore import Filestore
 
 
 def logs(
@@ -25,11 +25,9 @@ def logs(
     where: Where = None,
 ) -> None:
     """Show the standard output and error of each attempt."""
-    from dispatcher.reporting.stored.logs import Logs
-
     store = locate(name).open()
     run = Logs(store)
-    cells = selection(where, run.axes()) if where else None
+    is_chosen = selection(where, run.axes()) if where else None
     chosen: Iterable[AttemptLog] = run.attempts()
     if trial is not None:
         near = [a for a in chosen if a.task.startswith(trial) or a.owner.startswith(trial)]
@@ -41,19 +39,12 @@ def logs(
         chosen = [a for a in near if trial in (a.task, a.owner)] or near
     if failed:
         chosen = filter(run.explains_a_failure, chosen)
-    if cells:
-        chosen = (a for a in chosen if _is_among(run.params(a), cells))
+    if is_chosen:
+        chosen = (a for a in chosen if is_chosen(run.params(a)))
     emit(_sections(store, run, chosen))
 
 
-def _is_among(params: dict[str, str], cells: Selection) -> bool:
-    """A build serves every value of an axis that it lacks."""
-    return all(params[axis] in values for axis, values in cells.values.items() if axis in params)
-
-
-def _sections(store: "Filestore", run: "Logs", attempts: Iterable["AttemptLog"]) -> Iterator[bytes]:
-    from dispatcher.reporting.wording import label
-
+def _sections(store: Filestore, run: Logs, attempts: Iterable[AttemptLog]) -> Iterator[bytes]:
     builds: set[str] = set()
     attempt = None
     for attempt in attempts:
@@ -71,9 +62,7 @@ def _sections(store: "Filestore", run: "Logs", attempts: Iterable["AttemptLog"])
         tell("There is no such attempt so far.")
 
 
-def _streams(store: "Filestore", attempt: "AttemptLog") -> Iterator[bytes]:
-    from dispatcher.reporting.stored.logs import log_of
-
+def _streams(store: Filestore, attempt: AttemptLog) -> Iterator[bytes]:
     for stream, inline in (("stdout", attempt.stdout), ("stderr", attempt.stderr)):
         if log := log_of(store, attempt.folder, stream, inline):
             if sys.stdout.isatty():
