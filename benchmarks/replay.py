@@ -18,6 +18,7 @@ from pathlib import Path
 from random import Random
 from statistics import mean, median
 
+from dispatcher.config.model import DEFAULT_MIN_TRIALS
 from dispatcher.statistics.sequential.candidate import Candidate
 from dispatcher.statistics.sequential.decisions import Rule
 from dispatcher.statistics.significance import ALPHA, a12, p_values
@@ -28,7 +29,8 @@ FIXED_TRIALS = 20
 SUITE_BENCHMARKS = 40
 SUITE_SLOWER = 4
 
-Pair = tuple[float, float]  # the variant's time, and the baseline's
+Pair = tuple[float, float]  # the first time, and the second
+Rows = tuple[Row, Row]  # the variant's, and the baseline's
 
 
 @dataclass(frozen=True)
@@ -68,39 +70,55 @@ def read_noise(path: Path) -> list[Pair]:
     return noise
 
 
-def replayed(noise: Sequence[Pair], slowdown: float, seed: int) -> Iterator[Pair]:
+def replayed(noise: Sequence[Pair], slowdown: float, seed: int) -> Iterator[Rows]:
     random = Random(seed)
     for line in count(random.randrange(len(noise))):
-        a, b = noise[line % len(noise)][:: random.choice((1, -1))]
-        yield a * (1 + slowdown), b
+        (a_at, a), (b_at, b) = [*enumerate(noise[line % len(noise)])][:: random.choice((1, -1))]
+        yield row(a * (1 + slowdown), a_at), row(b, b_at)
 
 
-def log_normal(sigma: float, slowdown: float, random: Random) -> Iterator[Pair]:
+def log_normal(sigma: float, slowdown: float, random: Random) -> Iterator[Rows]:
     while True:
-        yield random.lognormvariate(0, sigma) * (1 + slowdown), random.lognormvariate(0, sigma)
+        yield (
+            row(random.lognormvariate(0, sigma) * (1 + slowdown)),
+            row(random.lognormvariate(0, sigma)),
+        )
 
 
-def row(wall_s: float) -> Row:
-    return Row(trial="", params={}, repetition=0, state="done", wall_s=wall_s)
+def row(wall_s: float, started_at: float | None = None) -> Row:
+    return Row(
+        trial="", params={}, repetition=0, state="done", wall_s=wall_s, started_at=started_at
+    )
 
 
-def sequential(case: Case, pairs: Iterator[Pair]) -> tuple[str, int]:
-    candidate = Candidate(Rule(threshold=case.threshold, gate=case.gate, max_pairs=MAX_PAIRS))
+def sequential(case: Case, pairs: Iterator[Rows]) -> tuple[str, int]:
+    candidate = Candidate(
+        Rule(
+            threshold=case.threshold,
+            gate=case.gate,
+            max_pairs=MAX_PAIRS,
+            min_pairs=DEFAULT_MIN_TRIALS,
+        )
+    )
     while candidate.is_open:
-        for decision in candidate.add(*map(row, next(pairs))):
+        for decision in candidate.add(*next(pairs)):
             return decision.gate or decision.verdict, decision.pairs
     return "undecided", candidate.pairs
 
 
-def mann_whitney(case: Case, runs: Sequence[Iterator[Pair]]) -> list[str]:
+def mann_whitney(case: Case, runs: Sequence[Iterator[Rows]]) -> list[str]:
     """As a gate it fails on `worse`."""
     columns = (zip(*islice(pairs, FIXED_TRIALS), strict=True) for pairs in runs)
-    samples = [(sorted(a), sorted(b)) for a, b in columns]
+    samples = [(_times(a), _times(b)) for a, b in columns]
     worse = "fail" if case.gate else "worse"
     return [
         "no difference found" if p >= ALPHA else worse if a12(a, b) > 0.5 else "better"
         for (a, b), p in zip(samples, p_values(samples), strict=True)
     ]
+
+
+def _times(rows: Sequence[Row]) -> list[float]:
+    return sorted(each.wall_s or 0.0 for each in rows)
 
 
 def table_line(case: Case, noise: Sequence[Pair], seeds: range) -> str:
@@ -123,13 +141,13 @@ def table_line(case: Case, noise: Sequence[Pair], seeds: range) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def in_rounds(rule: Rule, pairs: Iterator[Pair]) -> Rounds:
+def in_rounds(rule: Rule, pairs: Iterator[Rows]) -> Rounds:
     candidate = Candidate(rule)
     sizes = []
     while candidate.is_open:
         sizes.append(candidate.need().surely)
         for pair in islice(pairs, sizes[-1]):
-            candidate.add(*map(row, pair))
+            candidate.add(*pair)
     return Rounds(candidate.pairs, sizes)
 
 
@@ -159,27 +177,34 @@ def suite_lines(seeds: range) -> str:
     )
 
 
-def main() -> None:
+def parser_with_noise(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--pairs", type=Path, required=True, metavar="CSV", help="the noise")
     parser.add_argument("--runs", type=int, default=2000, help="of each case (2000)")
-    parser.add_argument("--suites", type=int, default=50, help="run in rounds (50)")
     parser.add_argument(
         "--first-seed", type=int, default=1_000_000, help="tune only below 100000 (1000000)"
     )
-    options = parser.parse_args()
+    return parser
+
+
+def noise_of(parser: argparse.ArgumentParser, options: argparse.Namespace) -> list[Pair]:
     if min(options.runs, options.suites) < 1:
         parser.error("--runs and --suites must be at least 1")
     try:
-        noise = read_noise(options.pairs)
+        return read_noise(options.pairs)
     except KeyError as error:
         parser.error(f"{options.pairs} has no column {error}")
     except (OSError, TypeError, ValueError, csv.Error) as error:
         parser.error(f"cannot use {options.pairs}: {error}")
 
-    first = options.first_seed
+
+def main() -> None:
+    parser = parser_with_noise(__doc__)
+    parser.add_argument("--suites", type=int, default=50, help="run in rounds (50)")
+    options = parser.parse_args()
+    noise, first = noise_of(parser, options), options.first_seed
     print(f"{options.runs} replays of each case, from seed {first}; {MAX_PAIRS} pairs at most.\n")
     print(
         "| Case | Counted | `trials: auto` | Median pairs | Undecided "

@@ -33,6 +33,7 @@ WhyUndecided = Literal[
     "assumed direction",
     "effect changed",
     "gate settled",
+    "gate failed",
 ]
 
 MIRRORED: dict[Outcome, Outcome] = {"better": "worse", "worse": "better"}
@@ -100,6 +101,7 @@ class Comparison(Judgement, frozen=True, kw_only=True, gc=False):
     pairs: int | None = None
     gate: Gate | None = None
     why_undecided: WhyUndecided | None = None
+    ruled_out: float | UnsetType = UNSET  # the gate is undecided, but would pass at this threshold
     ratio_of_totals: float | None = None
     difference: float | None = None  # `a` less `b`, where a value of 0 or less leaves no ratio
     difference_ci: tuple[float, float] | None = None
@@ -110,7 +112,8 @@ class Comparison(Judgement, frozen=True, kw_only=True, gc=False):
 
     def withheld(self, why: CautionKind, *, fails_gate: bool = False) -> Self:
         gate: Gate | None = ("fail" if fails_gate else "undecided") if self.gate else None
-        return replace(self, verdict="withheld", why_withheld=why, gate=gate, why_undecided=None)
+        test = replace(self, why_undecided=None, ruled_out=UNSET)
+        return replace(test, verdict="withheld", why_withheld=why, gate=gate)
 
     def _turned(self) -> Self:
         return replace(

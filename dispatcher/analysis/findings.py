@@ -72,7 +72,7 @@ def of_auto_trials(
 ) -> Findings:
     found = Findings()
     order = {metric.name: place for place, metric in enumerate(metrics)}
-    tests = [test for each in readings for test in comparisons_of(each, metrics)]
+    tests = list(comparisons_of(data, readings, metrics))
     found.comparisons = sorted(tests, key=lambda test: order[test.metric])
     summaries = {
         (summary.metric.name, each.where, each.variant): summary

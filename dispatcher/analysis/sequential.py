@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from dispatcher.analysis.cautions.checker import Checker
@@ -167,11 +168,18 @@ def gate_of(readings: Sequence[Reading]) -> Gate:
     return "fail" if "fail" in gates else "pass" if gates == {"pass"} else "undecided"
 
 
-def comparisons_of(reading: Reading, metrics: Sequence[Metric]) -> Iterator[Comparison]:
+def comparisons_of(
+    data: RunData, readings: Sequence[Reading], metrics: Sequence[Metric]
+) -> Iterator[Comparison]:
     """`metrics` are all that the run decides."""
-    yield from reading.candidate.comparisons()
-    if not reading.pairs or not reading.summaries:
-        yield from _awaited(reading, metrics)
+    was_cut_short = data.state == "finished" and gate_of(readings) == "fail"
+    for reading in readings:
+        tests = reading.candidate.comparisons()
+        if not reading.pairs or not reading.summaries:
+            tests += _awaited(reading, metrics)
+        for test in tests:
+            is_left = was_cut_short and test.why_undecided == "unfinished"
+            yield replace(test, why_undecided="gate failed") if is_left else test
 
 
 def _samples(values: _Values, metric: Metric) -> tuple[Sample, Sample]:
@@ -199,6 +207,7 @@ def _filled(test: Comparison, summary: Summary, *, has_values: bool) -> Comparis
         failed_b=summary.failed_b,
         pairs=summary.pairs,
         gate=summary.gate,
+        ruled_out=UNSET if summary.ruled_out is None else summary.ruled_out,
         ratio_of_totals=finite(ratio.overall) if ratio else None,
         difference=finite(difference.value) if difference else None,
         difference_ci=bounds_of(difference, -inf),

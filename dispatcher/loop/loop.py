@@ -52,6 +52,7 @@ FINAL_HEARTBEATS_PER_PLAN = 4
 class Ending(msgspec.Struct, frozen=True):
     state: State
     reason: str = ""
+    at_a_limit: bool = False  # the deadline or the budget
 
 
 class Loop:
@@ -147,7 +148,7 @@ class Loop:
             warning = f"could not remove: {', '.join(left)}\n  -> run `dispatcher stop {name}`"
             ending = Ending("stopped", f"{ending.reason}\n{warning}".strip())
         status = self._publisher.status(self._clock.now(), "running")
-        return ended(status, ending.state, ending.reason)
+        return ended(status, ending.state, ending.reason, at_a_limit=ending.at_a_limit)
 
     def _tick(self, wait_s: float) -> Ending | None:
         began = self._clock.now()
@@ -164,7 +165,10 @@ class Loop:
         if self._work.is_complete:
             return Ending("finished")
         if is_plan_due:
-            self._check_limits(now)
+            try:
+                self._check_limits(now)
+            except DispatcherError as limit:
+                return Ending("stopped", str(limit), at_a_limit=True)
             if listing is not None:
                 self._scaler.scale(now, paused=self._control.paused)
             self._publisher.sample(now)

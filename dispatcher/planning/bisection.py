@@ -61,7 +61,7 @@ class Bisection:
         self.whole: PairedTest | None = None  # the bad commit against the good one
         self.last_left: int | None = None  # once it is shown to be worse than its parent
         self.size: PairedTest | None = None  # that commit against its parent
-        # Half the threshold is what fails a gate.
+        # A failed gate has shown a change of only half the threshold for certain.
         self._margin = log1p(threshold / 2)
         self._plan = BisectStep(
             kind="confirm",

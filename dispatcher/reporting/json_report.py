@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from dispatcher.analysis.means import means_of_a_harness
 from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.text.cautions import notes_of
 from dispatcher.statistics.samples import median
@@ -31,6 +32,7 @@ def analysis_json(analysis: Analysis) -> dict[str, Any]:
             "metrics": list(analysis.metrics),
             "comparisons": analysis.comparisons,
             "overall": analysis.overall,
+            "means": [each for own in means_of_a_harness(analysis).values() for each in own],
             "ranks": analysis.ranks,
             "friedman": analysis.friedman,
             "solved": analysis.solved,

@@ -32,7 +32,7 @@ def complete(
                 status = follow(manifest, backend, stop, on_status)
     finally:
         folder.unlock()
-    if status.exit_status != DispatcherError.exit_status:
+    if status.state != "stopped" and status.exit_status != DispatcherError.exit_status:
         registry.note_cleared(entry)
     return status
 

@@ -27,7 +27,8 @@ INTERRUPTED = "interrupted; run again to continue"
 
 
 def record_end(store: Filestore, status: Status) -> Status:
-    status = ended(status, status.state, status.reason)
+    at_a_limit = status.state == "stopped" and status.exit_status == 4
+    status = ended(status, status.state, status.reason, at_a_limit=at_a_limit)
     write_status(store, status)
     return status
 

@@ -112,8 +112,8 @@ def tearing_down(status: Status) -> Status:
     return replace(status, stage="ending", reason="ending", stale_at=stale_at)
 
 
-def ended(status: Status, state: State, reason: str) -> Status:
-    """What `status` comes to when nothing runs any more."""
+def ended(status: Status, state: State, reason: str, *, at_a_limit: bool = False) -> Status:
+    """What `status` comes to when nothing runs any more. A limit is a deadline or a budget."""
     counts = status.trials
     return replace(
         status,
@@ -125,14 +125,19 @@ def ended(status: Status, state: State, reason: str) -> Status:
         cores_held_by=(),
         builds_running=(),
         time_left_s=None,
-        exit_status={"finished": _exit_status(status), "interrupted": 130}.get(state, 3),
+        exit_status=_exit_status(status, state, at_a_limit),
     )
 
 
-def _exit_status(finished: Status) -> int:
-    gate = finished.comparisons.gate if finished.comparisons else None
-    if gate == "fail":
+def _exit_status(status: Status, state: State, at_a_limit: bool) -> int:
+    if state == "interrupted":
+        return 130
+    gate = status.comparisons.gate if status.comparisons else None
+    # No further trial could undo a failed gate, so it outranks a deadline or a budget.
+    if gate == "fail" and (at_a_limit or state == "finished"):
         return 4
-    if finished.trials.failed:
+    if state != "finished":
+        return 3
+    if status.trials.failed:
         return 1
     return 5 if gate == "undecided" else 0

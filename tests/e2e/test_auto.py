@@ -68,11 +68,20 @@ def test_it_stops_when_it_knows_and_running_again_changes_nothing(lab):
     ],
 )
 def test_the_gate_gives_the_exit_status(lab, keys, variant, gate, exit_status):
-    write(lab, variant, **{"gate": True, "threshold": "5%"} | keys)
+    write(lab, variant, **{"gate": True, "threshold": "5%", "min_trials": 3} | keys)
     lab.run(exit_status=exit_status)
     assert [each["gate"] for each in comparisons(lab).values()] == [gate]
     assert lab.status()["comparisons"]["gate"] == gate
     assert len(lab.rows()) <= 2 * (10 + 1)  # a round is of two blocks by then, so one may be spare
+
+
+def test_a_gate_watches_the_time_unless_it_is_ignored(lab):
+    keys = {"gate": True, "min_trials": 12, "command": '[ "$v" = old-100 ] || sleep 0.3'}
+    write(lab, "slow-100", **keys | {"min_trials": 100})
+    assert "The gate failed on wall_s of slow-100" in lab.run(exit_status=4).stdout
+
+    write(lab, "slow-100", **keys, metrics={"cost": "lower", "wall_s": "ignore"})
+    assert "Not judged: wall_s" in lab.run().stdout
 
 
 def test_a_run_grows_by_max_trials_a_combination_and_a_variant(lab):
@@ -165,8 +174,14 @@ def test_plan_says_how_many_repetitions_any_verdict_takes(lab, keys, needed):
 
 
 def test_a_combination_may_bring_a_new_axis(lab):
-    write(lab, "new-100", gate=True)
+    write(lab, "new-100", gate=True, min_trials=8)
     lab.run()
-    write(lab, "new-100", gate=True, include=[{"v": v, "o": 1} for v in ("old-100", "new-100")])
+    write(
+        lab,
+        "new-100",
+        gate=True,
+        min_trials=8,
+        include=[{"v": v, "o": 1} for v in ("old-100", "new-100")],
+    )
     assert "The gate passed" in lab.run().stdout
     assert comparisons(lab).keys() == {("new-100", ""), ("new-100", "1")}

@@ -39,6 +39,7 @@ def test_a_failed_gate_gives_the_command_which_resumes_and_steps_past_a_broken_c
         harness="go",
         trials="auto",
         gate=True,
+        min_trials=8,
     )
     told = lab.run("--set", "threshold=5%", exit_status=4).stdout
     rows = lab.rows()

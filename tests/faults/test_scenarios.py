@@ -6,6 +6,7 @@ from random import Random
 import msgspec
 import pytest
 
+from dispatcher.run.end import record_end
 from dispatcher.simulation.scenario import Stockout
 from dispatcher.store.ledger import records
 from dispatcher.store.status import read_status
@@ -396,6 +397,27 @@ def test_the_run_stops_at_its_deadline_and_keeps_what_it_has():
     assert status.reason.startswith("the deadline was reached")
     assert status.trials.done == len(rows(world)) == 6
     assert max(vm.stopped_at for vm in world.fleet.history) <= 101
+
+
+@pytest.mark.parametrize(("slow_s", "exit_status"), [(2, 4), (1, 3)])
+def test_a_failed_gate_outranks_the_deadline(slow_s, exit_status):
+    def duration_s(params, _):
+        return 5000 if params["n"] == "long" else slow_s if params["v"] == "new" else 1
+
+    world = audited(
+        matrix={"v": ("old", "new"), "n": ("short", "long")},
+        compare="v",
+        baseline="old",
+        trials="auto",
+        max_trials=200,
+        threshold=0.05,
+        gate=True,
+        deadline=600,
+        duration_s=duration_s,
+    )
+    status = finish(world, "stopped")
+    assert (status.comparisons.open, status.exit_status) == (1, exit_status)
+    assert record_end(world.store, status).exit_status == exit_status
 
 
 @pytest.mark.parametrize("seed", range(10))

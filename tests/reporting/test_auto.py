@@ -134,12 +134,11 @@ def test_why_a_comparison_is_undecided_and_what_to_do(pairs, rule, why, advice):
 
 
 def test_where_higher_is_better_the_gate_names_the_fall_at_which_it_fails():
-    rows = blocks([({"qps": 952}, {"qps": 1000})] * 20)
+    rows = blocks([({"qps": 905}, {"qps": 1000})] * 20)
 
-    verdict, gate = lines(rows, **auto(gate=True, threshold=0.1, directions={"qps": "higher"}))
+    _, gate = lines(rows, **auto(gate=True, threshold=0.1, directions={"qps": "higher"}))
 
-    assert "but by more than 4.76%, where the gate begins to fail" in verdict
-    assert "by more than 4.76%, the fall that matches half the threshold" in gate
+    assert "by 10% or more, which is a fall of 9.09% where higher is better" in gate
 
 
 @pytest.mark.parametrize(
@@ -188,7 +187,7 @@ def test_rare_slow_runs_show_in_the_totals():
         (noisy(1.0), "pass", "passes the gate", "The gate passed."),
         (noisy(1.2), "fail", "is worse than old, and fails", "The gate failed on wall_s of new."),
         ([(None, 1.0)] * 20, "fail", "8 trials of new failed", "The gate failed"),
-        ([(1.04, 1.0)] * 20, "fail", "less than the threshold of 5%, but by more than 2.5%", "The"),
+        ([(1.04, 1.0)] * 20, "pass", "is within 5% of old, and passes", "The gate passed."),
         (noisy(1.0, 3), "undecided", "is undecided", "The gate is undecided on wall_s of new."),
     ],
 )
@@ -311,10 +310,10 @@ def test_blocks_that_keep_being_lost_are_a_caution():
         (
             blocks([({"bytes": 9}, {"bytes": 9})] * 9),
             {"directions": {"bytes": "lower"}},
-            "on bytes. Not judged: wall_s.",
+            "on bytes. wall_s was only watched",
         ),
         (
-            blocks([(10.0 if n % 7 == 0 else new, old) for n, (new, old) in enumerate(noisy(1.0))]),
+            blocks([(1.8 if n % 7 == 0 else new, old) for n, (new, old) in enumerate(noisy(1.0))]),
             {},
             "Caution: the ratio of totals",
         ),

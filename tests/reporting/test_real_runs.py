@@ -81,7 +81,7 @@ def test_the_summary_and_the_report_come_to_the_loops_gate(lab, size, exit_statu
     assert f"The gate {gate}ed" in said
     assert found["gate"] == gate
     assert [(t["gate"], t["ratio"], t["pairs"]) for t in found["comparisons"]] == [
-        (gate, size / 100, 8)
+        (gate, size / 100, 30 if gate == "pass" else 8)
     ]
 
 

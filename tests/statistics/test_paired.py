@@ -35,9 +35,11 @@ def by_the_formula(differences, comparisons, gate):
             return ever_reached(differences[:n], side, point, comparisons)
 
         if gate:
-            if shown(1, log1p(0.025)):
+            has_reached = median(differences[:n]) >= log1p(0.05)
+            if has_reached and shown(1, log1p(0.025)):
                 return "fail", n
-            if shown(-1, log1p(0.05)):
+            may_pass = not has_reached and n >= least_pairs(comparisons)
+            if may_pass and ever_reached(differences[:n], -1, log1p(0.05), 0.5):  # evidence of 20
                 return "pass", n
         elif shown(1, -log1p(0.05)) and shown(-1, log1p(0.05)):
             return "within threshold", n
@@ -112,7 +114,8 @@ def test_a_gate_stops_a_slowdown_of_its_threshold_and_passes_none():
         return Counter(outcome(noisy(Random(seed), ratio), gate=True) for seed in range(200))
 
     assert gates(1.0) == {"pass": 200}
-    assert gates(1.05)["fail"] >= 195
+    assert gates(1.05)["pass"] <= 10
+    assert gates(1.075) == {"fail": 200}
 
 
 @pytest.mark.parametrize("noise", NO_DIFFERENCE)
@@ -169,8 +172,8 @@ def test_identical_values_are_exactly_equal_even_under_a_threshold_of_zero():
 def test_ties_of_a_coarse_clock_do_not_hide_a_difference():
     pairs = [(10, 10), (10, 10), (10, 10), (10, 10), (20, 10)]
     assert outcome(cycle(pairs)) == "worse"
-    assert outcome(cycle(pairs), gate=True) == "fail"
-    assert outcome(cycle([(0, 0), (0, 0), (0, 0), (3, 0)]), gate=True) == "fail"
+    assert outcome(cycle(pairs), gate=True) == "undecided"  # the median pair is level
+    assert outcome(cycle([(0, 0), (0, 0), (0, 0), (3, 0)]), gate=True) == "undecided"
 
 
 def test_a_late_zero_keeps_the_evidence_and_gives_a_difference():
@@ -215,8 +218,8 @@ def test_nothing_passes_while_failures_or_missing_values_are_lopsided(gap):
 
 
 def test_a_stray_failure_only_delays_a_pass():
-    found = summary(chain([(FAILED, 1)], repeat((1, 1))), gate=True)
-    assert (found.gate, found.pairs) == ("pass", 50)
+    found = summary(chain([(FAILED, 1)], repeat((1, 1))), gate=True, min_pairs=30)
+    assert (found.gate, found.pairs) == ("pass", 80)
 
 
 def test_a_variant_cannot_win_by_giving_only_its_good_values():
@@ -234,7 +237,7 @@ def test_a_changed_effect_has_no_interval_and_does_not_pass():
 
 
 def test_rare_slow_runs_are_flagged():
-    found = summary(chain([(3, 1)], noisy(Random(0), sigma=0.005)))
+    found = summary(chain([(1.9, 1)], noisy(Random(0), sigma=0.005)))
     assert found.verdict == "within threshold"
     assert found.ratio.overall_outside and found.ratio.overall > 1.05
     assert not summary(noisy(Random(0))).ratio.overall_outside

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from benchmarks import replay
+from benchmarks import gate, replay
 from tests.statistics.pairs import noisy
 
 
@@ -18,6 +18,10 @@ def test_it_prints_every_case(tmp_path, monkeypatch, capsys):
     replay.main()
     printed = capsys.readouterr().out
     assert all(case.name in printed for case in replay.CASES)
+
+    gate.main()
+    printed = capsys.readouterr().out
+    assert all(case.name in printed for case in gate.CASES)
 
     path.write_text("first_s,second_s\n1,1\n")
     with pytest.raises(SystemExit):

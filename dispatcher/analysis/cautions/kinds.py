@@ -45,6 +45,7 @@ class CautionKind(StrEnum):
     DIFFERENT_TIMES = "different times"
     CONSTANT = "constant"
     LARGEST_PROCESS = "largest process"
+    CARRY_OVER = "carry-over"
     EFFECT_CHANGED = "effect changed"
     MIXED_OUTCOMES = "mixed outcomes"
     TOTALS_DIFFER = "totals differ"

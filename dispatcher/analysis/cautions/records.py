@@ -110,6 +110,11 @@ CAUTIONS = (
         metric=lambda e: may_be_chance(e.data, e.comparison.p_adjusted, e.metrics),
         run=lambda r: len(r.compared) >= MANY_METRICS and r.data.variants[1:] and not r.data.rule,
     ),
+    Caution(
+        Kind.CARRY_OVER,
+        metric=lambda e: e.effect and e.effect.carries_over,
+        withholds=lambda e: e.comparison.winner is not None or e.comparison.gate == "fail",
+    ),
     Caution(Kind.EFFECT_CHANGED, metric=lambda e: e.effect and e.effect.changed),
     Caution(Kind.TOTALS_DIFFER, metric=lambda e: e.effect and e.effect.overall_outside),
     Caution(Kind.MIXED_OUTCOMES),  # `overall.judge` finds it, as a part of reaching its verdict

@@ -17,6 +17,9 @@ from dispatcher.store.ledger.records import Decided
 from dispatcher.store.status import ComparisonCounts
 from measurer.shared.results import Row
 
+# Once the gate has failed, the other comparisons get this many pairs more than the failure took.
+PAIRS_AFTER_A_FAILURE = 30
+
 
 class Combination:
     """Variants are known here by their cells."""
@@ -35,6 +38,7 @@ class Comparisons:
         self.combinations: list[Combination] = []
         self._cells = cells = catalog.cells
         self._rule = rule_of(experiment, cells)
+        self._most_pairs = math.inf  # until the gate has failed
         self._tally: Counter[str] = Counter()
         self._widths: dict[Combination, float] = {}  # of those that are open
         earlier: dict[int | None, list[Decision]] = defaultdict(list)
@@ -105,10 +109,13 @@ class Comparisons:
             withheld = candidate.withheld_decisions
             decisions = len(candidate.decisions) - withheld
             undecided = len(candidate.undecided) + withheld or int(not decisions)
-            if candidate.is_open:
-                needs.append(candidate.need())
+            if has_failed := candidate.gate == "fail":
+                most = max(candidate.pairs + PAIRS_AFTER_A_FAILURE, self._rule.min_pairs)
+                self._most_pairs = min(self._most_pairs, most)
+            if candidate.is_open and (left := self._most_pairs - candidate.pairs) > 0:
+                needs.append(Need(*(int(min(pairs, left)) for pairs in candidate.need())))
                 decided, still_open = decided + decisions, still_open + undecided
-                failed += candidate.gate == "fail"
+                failed += has_failed
             else:
                 del combination.open[cell]
                 self._tally.update(decided=decisions, undecided=undecided)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from dispatcher.analysis.cells import grouped
+from dispatcher.analysis.means import means_of_a_harness
 from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.tables import entries
 from dispatcher.reporting.tables.rows import Benchmark, Line
@@ -16,12 +17,8 @@ def means_of(
 ) -> Iterator[Line]:
     """There is a mean for each metric, or each unit of a harness, and for each direction."""
     groups = grouped(benchmarks, lambda b: (analysis.data.kind_of(b.metric.name), b.metric.better))
-    overall = {
-        (each.metric, variant): each.seen_from(variant)
-        for each in analysis.overall
-        if variants[0] in (each.a, each.b)
-        for variant in [each.rival_of(variants[0])]
-    }
+    by_metric = grouped(analysis.overall, lambda each: each.metric)
+    by_unit = means_of_a_harness(analysis)
     partial = {analysis.data.kind_of(name) for name in analysis.untested}
     for (kind, better), group in groups.items():
         if len(group) < 2 or kind in partial:
@@ -32,9 +29,13 @@ def means_of(
         fair = [each for each in group if any(c.done for c in each.combination.cells.values())]
         cells = [(each.combination.cells.get(variants[0]), each.metric.name) for each in fair]
         found = [entries.of_the_baseline(cells)]
+        judged = by_metric[name] if len(names) == 1 else by_unit.get((kind, better), [])
+        overall = {
+            each.rival_of(variants[0]): each for each in judged if variants[0] in (each.a, each.b)
+        }
         for variant in variants[1:]:
             tests = [each.tests[variant] for each in fair if variant in each.tests]
-            own = overall.get((name, variant)) if len(names) == 1 else None
+            own = overall[variant].seen_from(variant) if variant in overall else None
             threshold = analysis.data.threshold_of(name)
             found.append(entries.of_a_mean(tests, len(group), own, threshold))
         yield Line((name,), better == "higher", tuple(found))

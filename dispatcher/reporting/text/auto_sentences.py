@@ -1,7 +1,10 @@
 """The verdicts and the gate of a run with `trials: auto`, in words."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from math import ceil
+
+from msgspec import UNSET
 
 from dispatcher.analysis.cautions.kinds import CautionKind as Kind
 from dispatcher.analysis.comparisons import MIRRORED, Comparison, Judgement, WhyUndecided
@@ -12,15 +15,16 @@ from dispatcher.reporting.text.sentences import Sentence, across, by_rank, ratio
 from dispatcher.reporting.wording import amount, ends, label, percent, place
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.sequential.decisions import Gate
-from dispatcher.statistics.sequential.rules import fewest_pairs
+from dispatcher.statistics.sequential.rules import fewest_pairs, watched_metric
 from dispatcher.wording import counted, listed
 
 _ADVICE: dict[WhyUndecided, str] = {
     "unfinished": "The run has not finished.",
     "max_trials": "It reached max_trials, so raise that or the threshold{again}.",
     "both fail": "Both sides fail: `dispatcher logs` shows why.",
-    "one side fails": "One side fails, needs retries or lacks a value more often: see "
-    "`dispatcher results` and `dispatcher logs`.",
+    "one side fails": "One side fails, needs retries, lacks a value or does over twice as badly "
+    "more often: see `dispatcher results` and `dispatcher logs`.",
+    "gate failed": "It was stopped because the gate had already failed.",
     "machine failures": "Its trials kept losing their machines: run again with --restart.",
     "no value": "The metric never came from both sides: check its name and `measure`.",
     "assumed direction": "It changed, and the file does not say which way is better: name the "
@@ -36,6 +40,8 @@ _GATES: dict[Gate | None, str] = {
 }
 
 
+_LARGEST_RULED_OUT = 100.0  # a share; any larger one says nothing
+
 _DOUBTS_ON_A_PASS = {Kind.TOTALS_DIFFER, Kind.KILLED_WORK, Kind.RETRIED, Kind.MISSING_VALUES}
 
 
@@ -49,10 +55,10 @@ def urgency(test: Comparison) -> tuple[bool, bool, bool, bool]:
     )
 
 
-def of_one(data: RunData, test: Comparison, metric: Metric) -> Sentence:
+def of_one(data: RunData, test: Comparison) -> Sentence:
     """A variant against the baseline in one combination."""
     evidence = f"{_effect(test)} {_advice(data, [test])}".rstrip()
-    return Sentence(_claim(data, test, metric), evidence, test.winner)
+    return Sentence(_claim(data, test), evidence, test.winner)
 
 
 def of_a_pair(data: RunData, overall: Overall, tests: Sequence[Comparison]) -> Sentence:
@@ -82,7 +88,7 @@ def of_the_gate(
 ) -> Sentence:
     """This may be the only line that is read, so it says what was judged and what casts doubt."""
     assert data.rule
-    threshold, baseline = data.rule.threshold, label(data.baseline or "")
+    baseline = label(data.baseline or "")
     hit = [test for test in tests if test.gate == gate]
     names, judged = listed([_name(test) for test in hit]), dict.fromkeys(t.metric for t in tests)
     failed = [test for test in hit if test.failed_a or test.failed_b]
@@ -91,11 +97,15 @@ def of_the_gate(
     if data.harness and failed and not any(Kind.FAILED in test.cautions for test in failed):
         remarks = ["a benchmark failed, which ranks below every success"]
     if gate == "pass":
-        limit = f" by {percent(threshold)} or more" if threshold else ""
+        limit = _limit(data, hit)
         claim = "The gate passed."
         evidence = f"In the typical run, no variant is worse than {baseline}{limit} on "
         evidence += f"{listed([label(name) for name in judged], 4)}."
-        others = (m.name for m in metrics if m.name not in (*judged, "cpu_s", "max_rss_bytes"))
+        skipped = {*judged, "cpu_s", "max_rss_bytes"}
+        if (watched := watched_metric(data.rule)) and watched.name not in judged:
+            skipped.add(watched.name)
+            evidence += f" {watched.name} was only watched, and was not shown to be worse."
+        others = (metric.name for metric in metrics if metric.name not in skipped)
         if left_out := [label(name) for name in others]:
             evidence += f" Not judged: {listed(left_out, 4)}."
         remarks += phrases_of(kinds & _DOUBTS_ON_A_PASS).values()
@@ -103,13 +113,17 @@ def of_the_gate(
         claim, evidence = f"The gate failed on {names}.", why_withheld(hit)
     elif gate == "fail":
         higher = {metric.name for metric in metrics if metric.better == "higher"}
-        limit = _failing_limit(threshold, {test.metric in higher for test in hit})
+        limit = _limit(data, hit, {test.metric in higher for test in hit})
         claim = f"The gate failed on {names}."
-        evidence = f"It fails on what is shown to be worse than {baseline}{limit}."
+        evidence = f"It fails on what is worse than {baseline}{limit}."
+        if (watched := watched_metric(data.rule)) and watched.name in judged:
+            evidence += f" If time does not matter, add `{watched.name}: ignore` to `metrics`."
         remarks += phrases_of(kinds & {Kind.ASSUMED_DIRECTION}).values()
     elif hit:
         claim = f"The gate is undecided on {names}."
-        evidence = f"{why_withheld(hit)} {_advice(data, hit)}".strip()
+        evidence = " ".join(
+            filter(None, [why_withheld(hit), _ruled_out(data, tests), _advice(data, hit)])
+        )
     elif tests and data.harness:
         claim, evidence = "The gate is undecided.", f"A benchmark failed, and never in {baseline}."
     else:
@@ -117,14 +131,26 @@ def of_the_gate(
     return Sentence(claim, evidence, caution=as_caution(remarks))
 
 
-def _failing_limit(threshold: float, are_falls: set[bool]) -> str:
+def _limit(data: RunData, tests: Sequence[Comparison], are_falls: Collection[bool] = ()) -> str:
+    threshold, *others = {data.threshold_of(test.metric) for test in tests}
+    if others:
+        return " by the metric's threshold or more"
     if not threshold:
         return ""
-    half, fall = percent(threshold / 2), _as_a_fall(threshold / 2)
-    if are_falls == {True}:
-        return f" by more than {fall}, the fall that matches half the threshold"
-    limit = f" by more than {half}, half the threshold"
-    return f"{limit}, or {fall} where higher is better" if True in are_falls else limit
+    limit = f" by {percent(threshold)} or more"
+    if True not in are_falls:
+        return limit
+    return f"{limit}, which is a fall of {_as_a_fall(threshold)} where higher is better"
+
+
+def _ruled_out(data: RunData, tests: Sequence[Comparison]) -> str:
+    """A comparison that passed has ruled out its threshold."""
+    bounds = [data.threshold_of(t.metric) if t.gate == "pass" else t.ruled_out for t in tests]
+    known = [bound for bound in bounds if bound is not UNSET]
+    if len(known) < len(bounds) or max(known) > _LARGEST_RULED_OUT:
+        return ""
+    bound = max(1, ceil(round(1000 * max(known), 6))) / 1000
+    return f"In the typical run, it has ruled out a regression of {percent(bound)} or more."
 
 
 def _as_a_fall(share: float) -> str:
@@ -147,21 +173,12 @@ def _verdict(data: RunData, test: Judgement) -> str:
     return f"{a} is {test.verdict} than {b}"
 
 
-def _claim(data: RunData, test: Comparison, metric: Metric) -> str:
-    assert data.rule
+def _claim(data: RunData, test: Comparison) -> str:
     a, b, verdict = label(test.a), label(test.b), _verdict(data, test)
-    threshold = data.rule.threshold_of(test.metric)
-    whole, half = percent(threshold), percent(threshold / 2)
-    if metric.better == "higher":
-        half = _as_a_fall(threshold / 2)
+    whole = percent(data.threshold_of(test.metric))
     match test.gate, test.verdict:
         case "fail", "worse":
             return f"{verdict}, and fails the gate."
-        case "fail", "within threshold":
-            return (
-                f"{a} fails the gate: it is worse than {b} by less than the threshold of {whole}, "
-                f"but by more than {half}, where the gate begins to fail."
-            )
         case "fail", _:
             return f"{a} fails the gate: for part of the run it was worse than {b}."
         case "pass", "worse":

@@ -181,6 +181,10 @@ WORDING = {
             f"({_shares(run.missing_values)}). Those values are left out, not counted as 0."
         ),
     ),
+    Kind.CARRY_OVER: Wording(
+        "one variant does worse only just after a run of the other, so add a `warmup`, or a "
+        "`setup` that clears what a run leaves behind"
+    ),
     Kind.EFFECT_CHANGED: Wording(
         "the effect changed during the run",
         "no one ratio fits both the early pairs and the late ones.",

@@ -65,7 +65,7 @@ class MetricVerdicts:
 
     def of_one(self, test: Comparison) -> Sentence:
         if self._data.rule:
-            said = auto_sentences.of_one(self._data, test, self.metric)
+            said = auto_sentences.of_one(self._data, test)
         else:
             said = fixed_sentences.of_one(test)
         return self._with_cautions(said, [test])

@@ -55,7 +55,7 @@ class BisectTest:
     def _test(self, metric: Metric | None = None) -> PairedTest:
         metric = metric or choose_metrics(self._rule, [str(self.plan.metric)])[0]
         rule = Rule(threshold=self.plan.threshold, max_pairs=self.plan.max_blocks)
-        return PairedTest(metric, rule, self.plan.comparisons)
+        return PairedTest(metric, rule, self.plan.comparisons, counts_far_pairs=False)
 
     def _add(self, test: PairedTest, older: Row, newer: Row) -> None:
         add_pair([test], older, newer, counts_failures=self.plan.counts_failures)

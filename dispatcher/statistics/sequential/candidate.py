@@ -1,15 +1,17 @@
 """One variant against the baseline in one combination, on every metric that is to be decided."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from math import ceil, inf
 from typing import NamedTuple
 
 from dispatcher.statistics.failures import machine_failed, variant_failed, was_retried
-from dispatcher.statistics.metrics import metrics_to_decide, values_of
+from dispatcher.statistics.metrics import Metric, metrics_to_decide, values_of
 from dispatcher.statistics.sequential.benchmarks import Benchmarks
 from dispatcher.statistics.sequential.decisions import Decision, Gate, Rule
 from dispatcher.statistics.sequential.evidence import least_pairs
+from dispatcher.statistics.sequential.order import Order, order_of
 from dispatcher.statistics.sequential.paired import Counts, PairedTest
+from dispatcher.statistics.sequential.rules import watched_metric
 from dispatcher.statistics.sequential.summaries import Summary, summarise
 from measurer.shared.results import Row
 
@@ -45,6 +47,13 @@ class Candidate:
         self._decisions: dict[str, Decision] = {}
         self._given_up: set[str] = set()
         self._benchmarks = Benchmarks() if rule.harness else None
+        # It need not be decided, and joins the other tests only if it fails the gate.
+        self._watched: PairedTest | None = None
+        if metric := self._metric_to_watch():
+            self._watched = PairedTest(metric, rule, rule.candidates)
+            if (stored := self._standing(metric)) and stored.gate == "fail":
+                self._watched.comparisons = stored.comparisons
+                self._tests[metric.name], self._decisions[metric.name] = self._watched, stored
         self._choose_metrics()
 
     @property
@@ -102,21 +111,25 @@ class Candidate:
             retried_b=self._counts.retried_b + was_retried(baseline),
             lost=self._counts.lost + lost,
         )
-        made = []
+        made, order = [], order_of(variant, baseline)
         for name, test in self._tests.items():
             decision = self._decisions.get(name)
             if counts.pairs > (decision.pairs if decision else self._rule.max_pairs):
                 continue
-            if name in self._given_up:
+            if name in self._given_up or test is self._watched:
                 continue
             test.counts, erred_a, erred_b = counts, False, False
             if self._benchmarks:
                 test.counts, erred_a, erred_b = self._benchmarks.failures(test, counts)
             if not lost:
-                test.add(a.get(name), b.get(name), failed_a or erred_a, failed_b or erred_b)
-            if decision is None and test.is_decided:
+                known = 0 if decision and decision.is_of_an_old_format else order
+                test.add(a.get(name), b.get(name), failed_a or erred_a, failed_b or erred_b, known)
+            is_last = counts.pairs == self._rule.max_pairs
+            if decision is None and (test.has_answer if is_last else test.is_decided):
                 made.append(self._decide(test))
-        return made
+        if self._watched:
+            made += self._watch(self._watched, a, b, order)
+        return [each for each in made if each not in self._earlier.get(each.metric, ())]
 
     def give_up(self, metric: str) -> None:
         """Read no further pairs for this metric, which stays undecided."""
@@ -153,7 +166,9 @@ class Candidate:
 
     @property
     def _comparisons(self) -> int:
-        return self._rule.candidates * max(1, len(self._tests))
+        return self._rule.candidates * max(
+            1, sum(t is not self._watched for t in self._tests.values())
+        )
 
     def _open_tests(self) -> list[PairedTest]:
         return [
@@ -170,18 +185,44 @@ class Candidate:
     def _choose_metrics(self) -> None:
         metrics = metrics_to_decide(self._rule, self._found)
         for glob in self._tests.keys() - {metric.name for metric in metrics}:
-            del self._tests[glob]  # it stood for the metrics that it now matches
+            if self._tests[glob] is not self._watched:
+                del self._tests[glob]  # it stood for the metrics that it now matches
         for metric in metrics:
             if metric.name in self._tests:
                 continue
-            self._tests[metric.name] = test = PairedTest(metric, self._rule, self._comparisons)
-            for decision in self._earlier.get(metric.name, ()):
-                if decision.stands_under(self._rule, metric):
-                    self._decisions[metric.name] = decision
-                    test.comparisons = decision.comparisons
-                    break
-        for name in self.undecided:
-            self._tests[name].comparisons = self._comparisons
+            self._tests[metric.name] = test = PairedTest(metric, self._rule, 1)
+            if decision := self._standing(metric):
+                self._decisions[metric.name] = decision
+                test.comparisons = decision.comparisons
+        comparisons = self._comparisons
+        for test in filter(None, [*self._tests.values(), self._watched]):
+            if test.metric.name not in self._decisions:
+                test.comparisons = comparisons
+
+    def _standing(self, metric: Metric) -> Decision | None:
+        earlier = self._earlier.get(metric.name, ())
+        return next((each for each in earlier if each.stands_under(self._rule, metric)), None)
+
+    def _metric_to_watch(self) -> Metric | None:
+        stored = (each for decisions in self._earlier.values() for each in decisions)
+        if any(each.is_of_an_old_format and each.gate for each in stored):
+            return None
+        return watched_metric(self._rule)
+
+    def _watch(
+        self, test: PairedTest, a: Mapping[str, float], b: Mapping[str, float], order: Order
+    ) -> list[Decision]:
+        """Failed trials are left to the other metrics."""
+        name = test.metric.name
+        decision = self._decisions.get(name)
+        if name not in a or name not in b or (decision and self.pairs > decision.pairs):
+            return []
+        test.counts = self._counts
+        test.add(a[name], b[name], False, False, order)
+        if decision or test.gate != "fail" or (test.carries_over and not test.is_decided):
+            return []
+        self._tests[name] = test
+        return [self._decide(test)]
 
     def _decide(self, test: PairedTest) -> Decision:
         decision = Decision(
@@ -194,6 +235,7 @@ class Candidate:
             better=test.metric.better,
             assumed=test.metric.assumed,
             min_pairs=self._rule.min_pairs,
+            precision=self._rule.precision if test.is_precise else None,
         )
         self._decisions[decision.metric] = decision
         return decision

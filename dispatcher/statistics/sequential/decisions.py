@@ -1,6 +1,7 @@
 """The rule that comparisons are decided under, and what is kept of a decision."""
 
 from collections.abc import Mapping
+from math import inf
 from typing import Literal
 
 from msgspec import Struct
@@ -45,6 +46,7 @@ class Decision(Struct, frozen=True, kw_only=True):
     better: Direction
     assumed: bool
     min_pairs: int | None = None  # None in stored formats 1 and 2
+    precision: float | None = None  # that was asked for and reached
 
     @property
     def is_of_an_old_format(self) -> bool:
@@ -57,4 +59,6 @@ class Decision(Struct, frozen=True, kw_only=True):
             and self.threshold == rule.threshold_of(metric.name)
             and (self.gate is not None) == rule.gate
             and (self.assumed == metric.assumed or not rule.gate)
+            and (self.gate != "pass" or self.is_of_an_old_format or self.pairs >= rule.min_pairs)
+            and (self.precision or inf) <= (rule.precision or inf)
         )

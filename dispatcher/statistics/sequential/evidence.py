@@ -17,6 +17,10 @@ WEIGHTS = (0.04, 0.15, 0.35, 0.65, 0.95)
 # Each with the most that one pair adds to the log of its product.
 _FASTEST = tuple((weight, log(1 + weight)) for weight in reversed(WEIGHTS))
 
+# A run passes its gate only if every comparison does, so passing needs no correction for their
+# number (an intersection-union test).
+EVIDENCE_TO_PASS = 1 / ALPHA
+
 Side = Literal[1, -1]
 ABOVE: Side = 1
 BELOW: Side = -1

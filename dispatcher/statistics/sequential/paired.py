@@ -1,7 +1,7 @@
 """The paired sequential test of one metric. It stays valid however often it is read."""
 
 from collections.abc import Iterable, Sequence
-from math import inf, log, log1p, nan, sqrt
+from math import inf, isfinite, log, log1p, nan, sqrt
 
 from msgspec import Struct
 
@@ -15,15 +15,22 @@ from dispatcher.statistics.sequential.differences import (
 from dispatcher.statistics.sequential.evidence import (
     ABOVE,
     BELOW,
+    EVIDENCE_TO_PASS,
     Evidence,
+    ever_reaches,
     evidence_needed,
     least_pairs,
     most_contrary,
 )
+from dispatcher.statistics.sequential.intervals import centre, interval, is_centred_above
+from dispatcher.statistics.sequential.order import Order, carries_over
 
 # Failures are lopsided while one side has more of them than the other by over one in this many
 # pairs. A stray one thus delays a verdict, and a habit prevents it.
 PAIRS_PER_FAILURE = 50
+
+# Noise can look like one side harming the other, but seldom for this many pairs.
+_PAIRS_TO_RULE_OUT_NOISE = 40
 
 # Up to this many pairs, a few outliers can hold an interval far wider than its scale suggests.
 _FEW_PAIRS = 64
@@ -43,17 +50,20 @@ class Counts(Struct, frozen=True, kw_only=True):
 class PairedTest:
     """Its differences are above 0 where the variant did worse, whichever way is better."""
 
-    def __init__(self, metric: Metric, rule: Rule, comparisons: int) -> None:
+    def __init__(
+        self, metric: Metric, rule: Rule, comparisons: int, *, counts_far_pairs: bool = True
+    ) -> None:
         self.metric = metric
         self.comparisons = comparisons  # may be raised at any time
         self.counts = Counts()
         self.missing_a = self.missing_b = 0  # it succeeded, and only the other side gave a value
-        self.differences = Differences()
         self.measured: list[tuple[float, float]] = []
-        self._gated = rule.gate
+        self._rule, self._gated = rule, rule.gate
         threshold = rule.threshold_of(metric.name)
         # Even under a threshold of 0, identical values are within it.
-        margin = max(log1p(threshold), 4 * LEAST_SCALE)
+        self._margin = margin = max(log1p(threshold), 4 * LEAST_SCALE)
+        # A pair that is over twice apart counts towards lopsided failures, like one that was lost.
+        self.differences = Differences(max(log(2), 2 * margin) if counts_far_pairs else inf)
         half = log1p(threshold / 2)
         self._worse, self._better = Evidence(ABOVE, 0.0), Evidence(BELOW, 0.0)
         self._not_much_worse = Evidence(BELOW, margin)
@@ -65,7 +75,9 @@ class PairedTest:
             if metric.assumed:
                 self._evidence.append(self._improved)
 
-    def add(self, a: float | None, b: float | None, failed_a: bool, failed_b: bool) -> None:
+    def add(
+        self, a: float | None, b: float | None, failed_a: bool, failed_b: bool, order: Order = 0
+    ) -> None:
         """A side that failed has no value. A pair with no value at all says nothing."""
         if a is not None and b is not None:
             self.measured.append((a, b))
@@ -79,9 +91,9 @@ class PairedTest:
             self.missing_a += a is None
             self.missing_b += b is None
             difference = nan
+        self.differences.add(difference, order)
         for evidence in self._evidence:
-            evidence.add(difference, self.differences.next_scale)
-        self.differences.add(difference)
+            evidence.add(self.differences.values[-1], self.differences.scales[-1])
 
     @property
     def has_data(self) -> bool:
@@ -90,6 +102,13 @@ class PairedTest:
     @property
     def lopsided(self) -> bool:
         return self._pairs_until_even(1) > 0 or self._pairs_until_even(-1) > 0
+
+    @property
+    def is_held_back(self) -> bool:
+        """It is lopsided, and not only by the far pairs of a metric that is too noisy to judge."""
+        has_evidence = max(each.peak for each in self._evidence) >= EVIDENCE_TO_PASS
+        has_failures = self._lead_in_failures() != 0 or self.missing_a != self.missing_b
+        return self.lopsided and (has_evidence or has_failures)
 
     @property
     def p_value(self) -> float:
@@ -104,49 +123,102 @@ class PairedTest:
         close = self._shows(self._not_much_worse) and self._shows(self._not_much_better)
         if close and not self.lopsided:
             return "within threshold"
-        return "worse" if worse else "better" if better else "undecided"
+        # No side wins while it has more failures. A gate still has to say that a variant is slow.
+        if worse and (self._gated or self._pairs_until_a_win(-1) <= 0):
+            return "worse"
+        return "better" if better and self._pairs_until_a_win(1) <= 0 else "undecided"
 
     @property
     def gate(self) -> Gate | None:
         if not self._gated:
             return None
-        if self._shows(self._regressed):
+        if self._shows(self._regressed) and self._has_reached_the_threshold():
             return "fail"
         if self._shows(self._worse) and self._shows(self._better):
             return "undecided"
         # If nobody said which way is better, an improvement may well be a regression.
-        if self.metric.assumed and not self._shows(self._not_much_better):
+        if self.metric.assumed and self._not_much_better.peak < EVIDENCE_TO_PASS:
             return "undecided"
-        passes = self._shows(self._not_much_worse) and self._pairs_until_even(1) <= 0
+        passes = (
+            self._not_much_worse.peak >= EVIDENCE_TO_PASS
+            and self._pairs_until_a_pass() <= 0
+            and not is_centred_above(self.differences, self._margin - 2 * LEAST_SCALE)
+        )
         return "pass" if passes else "undecided"
 
     @property
-    def is_decided(self) -> bool:
+    def has_answer(self) -> bool:
         if self._gated:
             return self.gate != "undecided" or self._shows(self._improved)
         return self.verdict != "undecided"
 
+    @property
+    def is_decided(self) -> bool:
+        """It has an answer, and no reason to go on."""
+        if not self.has_answer:
+            return False
+        if self.carries_over:
+            return self.counts.pairs >= _PAIRS_TO_RULE_OUT_NOISE
+        return self.is_precise
+
+    @property
+    def carries_over(self) -> bool:
+        return carries_over(self.differences.by_order, self._margin)
+
+    @property
+    def is_precise(self) -> bool:
+        """An interval that failures or a changing effect have taken away will not narrow."""
+        differences = self.differences
+        if self._rule.precision is None or 2 * len(differences.finite) <= len(differences.values):
+            return True
+        reach = log1p(self._rule.precision)
+        if inf > self.rough_width() > 4 * reach:  # this saves the bisections
+            return False
+        low, high = interval(differences, evidence_needed(self.comparisons))
+        typical = max(low, min(high, centre(differences)))
+        return low > high or max(high - typical, typical - low) <= reach
+
+    def ruled_out(self) -> float | None:
+        """The log of the least threshold that the evidence would pass, if nothing else objects."""
+        low, high = interval(self.differences, EVIDENCE_TO_PASS)
+        if low > high + 2 * LEAST_SCALE or self._pairs_until_even(1) > 0:
+            return None
+        least = max(0.0, high, -low if self.metric.assumed else 0.0)
+        return least if isfinite(least) else None
+
     def pairs_to_decide(self, margins: Sequence[float]) -> Iterable[float]:
         """A forecast of the further pairs for each margin. A larger margin gives fewer pairs."""
+        pairs = self._pairs_to_answer(margins)
+        if self._rule.precision is None or (width := self.rough_width()) == inf:
+            return pairs
+        more = self.counts.pairs * ((width / 2 / log1p(self._rule.precision)) ** 2 - 1)
+        return map(max, pairs, (more / (1 + margin) ** 2 for margin in margins))
+
+    def _pairs_to_answer(self, margins: Sequence[float]) -> Iterable[float]:
         needed = evidence_needed(self.comparisons)
 
-        def until(evidence: Evidence) -> list[float]:
+        def until(evidence: Evidence, needed: float = needed) -> list[float]:
             return evidence.pairs_to_reach(needed, margins)
 
         def until_even(pairs: int) -> list[float]:
             """A failure on the other side may even things out sooner."""
             return [pairs / (1 + margin) for margin in margins]
 
-        close: Iterable[float] = until(self._not_much_worse)
+        close: Iterable[float]
         if not self._gated:
-            uneven = max(self._pairs_until_even(1), self._pairs_until_even(-1))
-            close = map(max, close, until(self._not_much_better), until_even(uneven))
-            return map(min, close, until(self._worse), until(self._better))
-        close = map(max, close, until_even(self._pairs_until_even(1)))
+            uneven = until_even(max(self._pairs_until_even(1), self._pairs_until_even(-1)))
+            close = map(max, until(self._not_much_worse), until(self._not_much_better), uneven)
+            worse = map(max, until(self._worse), until_even(self._pairs_until_a_win(-1)))
+            better = map(max, until(self._better), until_even(self._pairs_until_a_win(1)))
+            return map(min, close, worse, better)
+        least = [self._rule.min_pairs - self.counts.pairs] * len(margins)
+        close = until(self._not_much_worse, EVIDENCE_TO_PASS)
+        close = map(max, close, until_even(self._pairs_until_a_pass()), least)
         if self._shows(self._worse) and self._shows(self._better):
             close = [inf] * len(margins)
         if self.metric.assumed:
-            close = map(min, map(max, close, until(self._not_much_better)), until(self._improved))
+            close = map(max, close, until(self._not_much_better, EVIDENCE_TO_PASS))
+            close = map(min, close, until(self._improved))
         return map(min, close, until(self._regressed))
 
     def rough_width(self) -> float:
@@ -164,9 +236,31 @@ class PairedTest:
     def _shows(self, evidence: Evidence) -> bool:
         return evidence.peak >= evidence_needed(self.comparisons)
 
-    def _pairs_until_even(self, side: int) -> int:
-        """Above 0 while failures, retries or missing values lean against `a` (1) or `b` (-1)."""
+    def _has_reached_the_threshold(self) -> bool:
+        """Whether the change that a report shows is at least the threshold."""
+        point, needed = self._margin - 2 * LEAST_SCALE, evidence_needed(self.comparisons)
+        if not is_centred_above(self.differences, point):
+            return False
+        # A report keeps the change inside its interval, unless that is empty.
+        scaled = zip(self.differences.values, self.differences.scales, strict=True)
+        return not self._shows(self._not_much_worse) or ever_reaches(needed, ABOVE, point, scaled)
+
+    def _pairs_until_a_pass(self) -> int:
+        """The pairs that make up for a failure come on top of the fewest that any pass takes."""
+        fewest = max(self._rule.min_pairs, least_pairs(self.comparisons))
+        failed = max(0, self._lead_in_failures())
+        on_top = self._rule.min_pairs + failed * PAIRS_PER_FAILURE
+        return max(max(fewest, on_top) - self.counts.pairs, self._pairs_until_even(1))
+
+    def _pairs_until_a_win(self, side: int) -> int:
+        """Far pairs do not hold a side back if the other one fails more often."""
+        return 0 if side * self._lead_in_failures() < 0 else self._pairs_until_even(side)
+
+    def _lead_in_failures(self) -> int:
         counts = self.counts
-        failed = side * (counts.failed_a + counts.retried_a - counts.failed_b - counts.retried_b)
-        missing = side * (self.missing_a - self.missing_b)
-        return max(failed, missing, failed + missing) * PAIRS_PER_FAILURE - counts.pairs
+        return counts.failed_a + counts.retried_a - counts.failed_b - counts.retried_b
+
+    def _pairs_until_even(self, side: int) -> int:
+        """Above 0 while failures, missing values or far pairs lean against `a` (1) or `b` (-1)."""
+        leads = self._lead_in_failures(), self.missing_a - self.missing_b, self.differences.far_lead
+        return sum(max(0, side * lead) for lead in leads) * PAIRS_PER_FAILURE - self.counts.pairs

@@ -2,7 +2,7 @@
 
 from dispatcher.config import Cells, Experiment
 from dispatcher.config.model import DEFAULT_MIN_TRIALS
-from dispatcher.statistics.metrics import metrics_to_decide
+from dispatcher.statistics.metrics import Metric, choose_metrics, metrics_to_decide
 from dispatcher.statistics.sequential.decisions import Rule
 from dispatcher.statistics.sequential.evidence import least_pairs
 
@@ -23,6 +23,13 @@ def rule_of(experiment: Experiment, cells: Cells) -> Rule:
         instrumented=experiment.instrument is not None,
         harness=experiment.harness is not None,
     )
+
+
+def watched_metric(rule: Rule) -> Metric | None:
+    """`wall_s`, if a gate leaves it out only because the file names other metrics."""
+    if not (rule.gate and rule.directions) or "wall_s" in rule.directions:
+        return None
+    return next((each for each in choose_metrics(rule, ["wall_s"]) if each.compared), None)
 
 
 def pairs_needed(experiment: Experiment, cells: Cells) -> int:

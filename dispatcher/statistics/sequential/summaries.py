@@ -1,9 +1,10 @@
 """What a report says of one paired comparison."""
 
 from collections.abc import Callable
-from math import exp, fsum, inf, isfinite, log
+from math import exp, expm1, fsum, inf, isfinite, log
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import LARGEST_LOG
@@ -23,6 +24,7 @@ class Effect(Struct, frozen=True, kw_only=True):
     overall: float  # the ratio of the totals, or the mean difference
     changed: bool  # the interval is empty: the effect changed in mid-run
     overall_outside: bool  # the typical pair is not the whole story
+    carries_over: bool = False  # one side may win only because it harms the run after it
 
 
 class Summary(Struct, frozen=True, kw_only=True):
@@ -43,17 +45,20 @@ class Summary(Struct, frozen=True, kw_only=True):
     missing_a: int
     missing_b: int
     lost: int
-    lopsided: bool  # failures or missing values are mostly on one side
+    lopsided: bool  # failures, missing values or far pairs are mostly on one side
+    ruled_out: float | None  # under an undecided gate: it is not worse by this share or more
     differences: tuple[float, ...]  # of the pairs that said anything; above 0 where `a` did worse
 
 
 def summarise(test: PairedTest, decision: Decision | None) -> Summary:
     positive = all(min(pair) > 0 for pair in test.measured)
     verdict = decision.verdict if decision else test.verdict
+    gate = decision.gate if decision else test.gate and "undecided"
+    ruled_out = test.ruled_out() if gate == "undecided" else None
     return Summary(
         metric=test.metric,
         verdict=verdict,
-        gate=decision.gate if decision else test.gate,
+        gate=gate,
         ratio=_ratio(test) if test.measured and positive else None,
         difference=None if positive else _difference(test, verdict),
         p_value=test.p_value,
@@ -66,7 +71,10 @@ def summarise(test: PairedTest, decision: Decision | None) -> Summary:
         missing_a=test.missing_a,
         missing_b=test.missing_b,
         lost=test.counts.lost,
-        lopsided=test.lopsided,
+        lopsided=test.is_held_back,
+        ruled_out=None
+        if ruled_out is None
+        else round(expm1(min(ruled_out, LARGEST_LOG)), _DECIMALS),
         differences=tuple(test.differences.values),
     )
 
@@ -81,7 +89,8 @@ def _ratio(test: PairedTest) -> Effect:
         value = round(sign * value, _DECIMALS + 1)
         return inf if value > LARGEST_LOG else float(f"{exp(value):.{_DECIMALS}g}")
 
-    return _effect(centre(test.differences), low, high, overall, shown)
+    effect = _effect(centre(test.differences), low, high, overall, shown)
+    return replace(effect, carries_over=test.carries_over)
 
 
 def _difference(test: PairedTest, verdict: Verdict) -> Effect:
@@ -90,8 +99,8 @@ def _difference(test: PairedTest, verdict: Verdict) -> Effect:
     unit = median(sorted(abs(a - b) for a, b in test.measured if a != b) or [1.0])
     plain = (max(-1e100, min(1e100, sign * (a - b) / unit)) for a, b in test.measured)
     differences = Differences()
-    for value in test.differences.values:
-        differences.add(next(plain) if isfinite(value) else value)
+    for value, order in zip(test.differences.values, test.differences.orders, strict=True):
+        differences.add(next(plain) if isfinite(value) else value, order)
     low, high = interval(differences, evidence_needed(test.comparisons))
     # The verdict rests on relative differences, which may have settled the sign first.
     low = max(low, 0.0) if verdict == "worse" else low
@@ -101,7 +110,8 @@ def _difference(test: PairedTest, verdict: Verdict) -> Effect:
     def shown(value: float) -> float:
         return float(f"{round(sign * value, _DECIMALS) * unit:.{_DECIMALS}g}") + 0.0  # not -0.0
 
-    return _effect(centre(differences), low, high, overall, shown)
+    effect = _effect(centre(differences), low, high, overall, shown)
+    return replace(effect, carries_over=test.carries_over)
 
 
 def _effect(

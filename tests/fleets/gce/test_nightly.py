@@ -24,6 +24,7 @@ KEYS = {
     "metrics": {"cost": "lower"},
     "trials": "auto",
     "gate": True,
+    "min_trials": 8,
     "max_instances": 1,
     "secrets": ["GIT_TOKEN", "CHAT_WEBHOOK"],
     "notify": "$CHAT_WEBHOOK",
