@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from itertools import count, takewhile
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from dispatcher.config import Cells, Experiment, LoadedExperiment
@@ -18,6 +19,7 @@ from dispatcher.errors import UsageError
 from dispatcher.planning.bisection import Bisection, Question
 from dispatcher.revisions.git import GitError
 from dispatcher.run.start import Launch, Options, start
+from dispatcher.statistics.metric_keys import Keys
 from dispatcher.statistics.metrics import BUILT_IN
 from dispatcher.statistics.sequential.bisect_steps import BisectTest, step_for
 from dispatcher.statistics.sequential.rules import rule_of
@@ -69,11 +71,13 @@ class Bisecting:
     ) -> None:
         file = loaded.experiment
         threshold = DEFAULT_THRESHOLD if file.threshold is None else file.threshold
+        if metric and (key := Keys(file.thresholds).of(metric)):
+            threshold = file.thresholds[key]
         most = file.max_trials or DEFAULT_MAX_TRIALS
         self.search = Bisection(len(commits), len(combinations), metric, threshold, most)
         # All that chooses the steps is in the name, so the stored ones are those asked for again.
         ends = [commits[0].commit, commits[-1].commit]
-        asked = digest_of([ends, metric, combinations, threshold, file.metrics])[:8]
+        asked = digest_of([ends, metric, combinations, threshold, to_builtins(file.metrics)])[:8]
         stem = file.experiment.encode()[:_NAME_BYTES].decode(errors="ignore")
         self.name = f"{stem}-bisect-{asked}"
         self._experiment = replace(

@@ -88,3 +88,20 @@ def test_a_commit_that_git_cannot_check_out_is_stepped_past_also_on_resuming(lab
         assert (found["culprit"], found["skipped"]) == (culprit, [broken])
         assert said in done.stderr
     assert len(lab.lines("builds")) == 3
+
+
+def test_a_metric_is_bisected_under_its_own_threshold(lab):
+    repo = Repo(lab.folder / "repo")
+    good, bad = repo.commit("good", cost=100), repo.commit("slower", cost=103)
+    lab.write(
+        repository="repo",
+        matrix={"revision": [good, "main"]},
+        build=[{"command": BUILD, "per": ["revision"]}],
+        command='read -r cost < "$BUILD/cost" || echo "BenchmarkParse 1 $cost ns/op"',
+        harness="go",
+        trials="auto",
+        threshold="20%",
+        metrics={"* ns/op": {"threshold": "2%"}},
+    )
+    asked = ("--good", good, "--bad", "main", "--metric", "BenchmarkParse ns/op", "--json")
+    assert json.loads(dispatcher("bisect", lab.file, *asked).stdout)["culprit"] == bad
