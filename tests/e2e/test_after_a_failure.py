@@ -38,7 +38,7 @@ def titles(*flags):
 
 
 def dates_in(folder):
-    return {path: path.stat().st_ctime_ns for path in folder.rglob("*")}
+    return {path: path.lstat().st_ctime_ns for path in folder.rglob("*")}
 
 
 def test_a_failed_cell_is_found_replayed_copied_out_and_removed(lab, replay, hook, monkeypatch):  # noqa: F811
