@@ -29,8 +29,11 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
     steps = resources.builds.steps(task.builds)
     plan = BuildPlan(steps, resources.inputs, resources.inputs.layout(recipe.inputs))
     own_path = build_path(beside=plan.headers[-1].folder if plan.headers else None)
+    # A step stays at the path of the one before if it can, since some mentions of it go unseen.
+    has_same_values = bool(task.earlier) and task.earlier[-1].params == task.params
+    inherited = plan.usual_paths if has_same_values and not plan.paths else []
     copy = _remake(execution, task, plan, own_path)
-    copy = copy or _lay_out(execution, plan, plan.paths or [own_path])
+    copy = copy or _lay_out(execution, plan, plan.paths or inherited or [own_path])
     product = Path(execution.places.build)
     result = _run_step(execution, task)
     execution.keep_logs(result.reading)
@@ -51,6 +54,7 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
                 over=task.builds,
                 inputs=recipe.inputs,
                 keeps_work=plan.leads_to_work or not is_last_of_all,
+                inherits_path=bool(inherited),
             )
         except PermissionError as error:
             failure = f"the step left {error.filename}, which cannot be read"

@@ -80,6 +80,7 @@ class Captures:
             if (time_s := self._start.time_s + reading.wall_s) < self._due_s - _EARLY_S:
                 supervisor.thaw(self._attempt)
                 return
+            self._check_build()
             size = self._take_snapshot(time_s)
             size += self._save_checkpoint(reading)
             if size >= _LARGE_BYTES:
@@ -91,7 +92,7 @@ class Captures:
     def before_leaving(self) -> None:
         if self._recipe.checkpoint:
             reading = self._execution.supervisor.freeze(self._attempt)
-            if not _is_ending(reading):
+            if not _is_ending(reading) and not self._execution.workspace.is_build_disturbed():
                 self._save_checkpoint(reading)
 
     def check_restored(self) -> None:
@@ -103,7 +104,14 @@ class Captures:
             )
 
     def finish(self, time_s: float) -> None:
-        self._take_snapshot(time_s)
+        if self._recipe.snapshot:
+            self._check_build()
+            self._take_snapshot(time_s)
+
+    def _check_build(self) -> None:
+        """Nothing is captured after a disturbance, so every stored checkpoint stays good."""
+        self._execution.raise_if_build_is_disturbed()
+        self._execution.has_captures = True
 
     def _next_period(self, after_s: float) -> float:
         period_s, total_s = self._recipe.snapshot_period_s, self._recipe.max_total_time_s

@@ -70,6 +70,7 @@ class Execution:
         self._absent = scripts.left_out(self.variables)
         self._has_port = isinstance(task, TrialTask) and "TRIAL_PORT" not in self.variables
         self._add_own_variables()
+        self.has_captures = False  # a snapshot or checkpoint of this attempt
         self.logs = {"stdout": b"", "stderr": b""}
         self._stored_logs: dict[str, bytes] = {}
         self._uploader: ThreadPoolExecutor | None = None
@@ -81,7 +82,7 @@ class Execution:
     def move_to(self, places: Places) -> None:
         """A build's path is known only once its archive has been read."""
         self.places = places
-        self.variables["BUILD"] = places.build
+        self.variables.update(TRIAL_PARAMS=places.params, BUILD=places.build, TMPDIR=places.tmp)
 
     def for_step(self, task: BuildTask) -> "Execution":
         """Prepare another build step in the same folders, with its own variables and logs."""
@@ -104,9 +105,10 @@ class Execution:
         self.logs, self._stored_logs = {"stdout": b"", "stderr": b""}, {}
         self.supervisor.last_reading = None
         self.attempt.spawn_counts.clear()
+        self.move_to(self.workspace.places_of(self.task))
 
-    def raise_if_build_is_disturbed(self) -> None:
-        if self.workspace.is_build_disturbed():
+    def raise_if_build_is_disturbed(self, *, closely: bool = True) -> None:
+        if self.workspace.is_build_disturbed(closely=closely):
             raise BuildDisturbed("stopped", "$BUILD was written to while another attempt used it")
 
     def renew_port(self) -> None:
@@ -115,7 +117,7 @@ class Execution:
             self.variables["TRIAL_PORT"] = str(self.workspace.port.free_number())
 
     def _add_own_variables(self) -> None:
-        task, places, variables = self.task, self.places, self.variables
+        task, variables = self.task, self.variables
         if self.recipe.folder:  # a Makefile may well read $BUILD
             self.variables, self._has_port = {ATTEMPT_VARIABLE: self.attempt.id}, False
             return
@@ -128,9 +130,7 @@ class Execution:
             variables["TRIAL_SEED"] = str(task.seed)
         if isinstance(task, MeasureTask) and task.time_s is not None:
             variables.setdefault("SNAPSHOT_TIME_S", f"{task.time_s:.6f}".rstrip("0").rstrip("."))
-        variables["TRIAL_PARAMS"] = places.params
-        variables["BUILD"] = places.build
-        variables["TMPDIR"] = places.tmp
+        self.move_to(self.places)
         variables[ATTEMPT_VARIABLE] = self.attempt.id
 
     def arguments_of(self, command: Command) -> Sequence[str]:
@@ -231,7 +231,7 @@ class Execution:
     def look(self) -> None:
         now_s = self.attempt.time_s(time.monotonic())
         if now_s >= self._logs_due_s:
-            self.raise_if_build_is_disturbed()  # so that a long trial wastes little time
+            self.raise_if_build_is_disturbed(closely=False)  # so a long trial wastes little time
             self._logs_due_s = now_s + min(now_s - self._started_s, _LOG_UPLOAD_PERIOD_S)
             reading = self.supervisor.read(with_logs=True)
             logs = {stream: log + getattr(reading, stream) for stream, log in self.logs.items()}

@@ -107,7 +107,7 @@ class Slot:
         return msgspec.structs.replace(
             abandoned,
             damaged_build=fault.archive if isinstance(fault, DamagedBuild) else None,
-            damaged_checkpoint=isinstance(fault, DamagedCheckpoint | BuildDisturbed),
+            damaged_checkpoint=isinstance(fault, DamagedCheckpoint),
         )
 
     def check_python_worker(self, planned: Planned) -> str | None:
@@ -138,6 +138,9 @@ class Slot:
         )
         if places is not execution.places:
             execution.move_to(places)
+        # To write Python's caches would make trials take turns. Only a warm-up is worth that.
+        if self._workspace.would_cache_python_in_build() and not execution.recipe.warmup:
+            execution.variables.setdefault("PYTHONDONTWRITEBYTECODE", "1")
 
     def _complete(self, execution: Execution, began_at: float) -> Outcome:
         held_before_s, laying_out_s = self._supervisor.held_s, self._workspace.laying_out_s
@@ -148,9 +151,8 @@ class Slot:
         try:
             outcome = self._run(execution)
         except BuildDisturbed:
-            recipe = execution.recipe
-            if isinstance(execution.task, TrialTask) and (recipe.snapshot or recipe.checkpoint):
-                raise  # the dispatcher has to forget those
+            if execution.has_captures:
+                raise  # the dispatcher has them, and starts the trial from its last checkpoint
             execution.start_over()
             self._workspace.release()
             self._prepare(execution)

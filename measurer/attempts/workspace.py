@@ -95,8 +95,14 @@ class Workspace:
         self._places = self._places._replace(work=copy.path + WORK, build=copy.path + PRODUCT)
         return copy, self._places
 
-    def is_build_disturbed(self) -> bool:
-        return bool(self._build and self._build.is_disturbed())
+    def is_build_disturbed(self, *, closely: bool = True) -> bool:
+        """To look closely takes time on the trial's core, so it is not done while a trial runs."""
+        return bool(self._build and self._build.is_disturbed(closely))
+
+    def would_cache_python_in_build(self) -> bool:
+        """Whether the build names its path, and holds Python sources that are not compiled."""
+        plan = self._build and self._build.copy.plan
+        return bool(plan and plan.paths and plan.has_uncompiled_python)
 
     def check_folders(self, *, has_failed: bool = False) -> None:
         """Raise `Unfit` if another program has cleaned them."""

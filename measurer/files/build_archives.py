@@ -42,6 +42,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     keeps_work: bool
     inputs: str | None
     checksum: int  # of the files' content
+    inherits_path: bool = False  # from the step before, which no other variant shares
     origins: tuple[tuple[str, str], ...] = ()  # format 2: other paths of earlier working folders
 
 
@@ -53,6 +54,7 @@ def pack_step(
     over: Sequence[str],
     inputs: str | None,
     keeps_work: bool,
+    inherits_path: bool = False,
 ) -> bool:
     """Store what differs from the copies' layouts. Return whether the step changed `$BUILD`."""
     files, removed = _changes(folder, PRODUCT, copies[PRODUCT])
@@ -71,6 +73,7 @@ def pack_step(
         keeps_work=keeps_work,
         inputs=inputs,
         checksum=checksum,
+        inherits_path=inherits_path,
     )
     # Padded, so that a small archive that turned to zeros is not an empty one of format 1.
     write(files, target, {_HEADER: msgspec.json.encode(header).decode().ljust(tarfile.RECORDSIZE)})

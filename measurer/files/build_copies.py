@@ -66,21 +66,27 @@ class SharedCopy(BuildCopy):
         self._lock = threading.Lock()
         self._was_whole: bool | None = None  # when this worker first looked
 
-    def join(self, held: contextlib.ExitStack) -> Callable[[], bool]:
-        """Use it until `held` is closed. The result tells whether another attempt did meanwhile."""
+    def join(self, held: contextlib.ExitStack) -> Callable[[], bool] | None:
+        """Use it until `held` is closed. The result tells whether another attempt did meanwhile.
+
+        After a write, this returns None, and the writer does not count it as company.
+        """
         users = open_lock(f"{self.folder.path}/users", held)
         with contextlib.ExitStack() as one_at_a_time:
             fcntl.flock(open_lock(f"{self.folder.path}/joining", one_at_a_time), fcntl.LOCK_EX)
             if self._was_whole is None:
                 self._was_whole = self._lay_out_or_adopt()
+            if self.has_changed(closely=False):
+                return None
             was_alone = try_lock(users, fcntl.LOCK_EX)
             fcntl.flock(users, fcntl.LOCK_SH)
             os.pwrite(users, token := os.urandom(8), 0)
         return lambda: not was_alone or os.pread(users, 8, 0) != token
 
-    def has_changed(self) -> bool:
+    def has_changed(self, *, closely: bool) -> bool:
         with self._lock:
-            changes = (self.copies[top].has_changed(path) for top, path in self._where.items())
+            where = self._where.items()
+            changes = (self.copies[top].has_changed(path, closely=closely) for top, path in where)
             return not self._was_whole or any(changes)
 
     def _lay_out_or_adopt(self) -> bool:

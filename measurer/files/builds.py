@@ -39,8 +39,9 @@ class DamagedBuild(OSError):
 
 class BuildInUse(NamedTuple):
     copy: BuildCopy
-    # Whether this attempt may have seen what another wrote, or the other way round.
-    is_disturbed: Callable[[], bool] = lambda: False
+    # Whether this attempt may have seen what another wrote, or the other way round. Its
+    # argument says whether to look closely.
+    is_disturbed: Callable[[bool], bool] = lambda closely: False
 
 
 class _Build:
@@ -84,10 +85,10 @@ class Builds:
             plan = build.plan = build.plan or BuildPlan(self.steps(archives), self._inputs)
         if self.are_shared:
             with contextlib.ExitStack() as sharing:
-                use = self._share(build, plan, turn, rest, sharing)
-                if self.are_shared:
+                if use := self._share(build, plan, turn, rest, sharing):
                     held.push(sharing.pop_all())
                     return use
+            self.are_shared = False
         return BuildInUse(self._take_own(build, plan, turn, rest, held))
 
     def take_for_step(
@@ -124,7 +125,7 @@ class Builds:
 
     def _share(
         self, build: _Build, plan: BuildPlan, turn: Turn, rest: Rest, held: contextlib.ExitStack
-    ) -> BuildInUse:
+    ) -> BuildInUse | None:
         with build.lock:
             if build.shared is None:
                 folder = build_path(plan.identity, *plan.usual_paths[-1:])
@@ -134,14 +135,14 @@ class Builds:
         copy = build.shared
         held.callback(turn.give_up)
         turn.take(copy.targets, copy.folder.path, rest)
-        has_had_company = copy.join(held)
+        if (has_had_company := copy.join(held)) is None:
+            return None
 
-        def is_disturbed() -> bool:
-            if has_changed := copy.has_changed():
+        def is_disturbed(closely: bool) -> bool:
+            if has_changed := copy.has_changed(closely=closely and has_had_company()):
                 self.are_shared = False
             return has_changed and has_had_company()
 
-        is_disturbed()
         return BuildInUse(copy, is_disturbed)
 
     def _take_own(

@@ -34,6 +34,7 @@ class Copy:
         self._links = links
         self._watch = WatchedFiles(events) if events else None
         self._marks: dict[str, Mark] = {}
+        self._ever_opened: set[str] = set()
         self._is_whole = False
         self._has_changed = False
 
@@ -88,14 +89,20 @@ class Copy:
     def adopt(self, folder: str) -> str:
         """Take the folder as it is, for `has_changed`. Return a digest of its state."""
         for name, entry in self.layout.entries.items():
-            self._note(name, folder + name, entry)
+            self._note(name, folder + name, entry, opens=True)
         self._is_whole = True
         return digest_of({name: _unmoved(name, mark) for name, mark in self._marks.items()})
 
-    def has_changed(self, folder: str) -> bool:
-        """To open a file for writing counts too, since that is how cargo locks a build."""
+    def has_changed(self, folder: str, *, closely: bool) -> bool:
+        """To open a file for writing counts too, since that is how cargo locks a build.
+
+        inotify misses a write through a memory map, so a close look takes in all opened files.
+        """
         if not self._has_changed:
-            names = self._in_layout(self._to_check(folder, forget=True))
+            names = set(self._in_layout(self._to_check(folder, forget=True)))
+            self._ever_opened |= self._watch.take_opened(folder) if self._watch else set()
+            if closely:
+                names |= self._ever_opened
             self._has_changed = bool(self._watch and self._watch.has_heard) or any(
                 _unmoved(name, mark_of(folder + name)) != _unmoved(name, self._marks[name])
                 for name in names
@@ -132,12 +139,12 @@ class Copy:
         if self._user and self._writable:
             os.lchown(path, self._user.pw_uid, self._user.pw_gid)
 
-    def _note(self, name: str, path: str, entry: StoredFile) -> None:
+    def _note(self, name: str, path: str, entry: StoredFile, *, opens: bool = False) -> None:
         # Another user cannot write to our files, and their folder's watch hears of the rest.
         can_change = entry.member.kind == stat.S_IFREG and (self._writable or not self._user)
         is_folder = entry.member.kind == stat.S_IFDIR
         if self._watch and (can_change or is_folder):
-            self._watch.add(name, path, is_folder=is_folder)
+            self._watch.add(name, path, is_folder=is_folder, opens=opens)
         self._marks[name] = mark_of(path)
 
     def _open_folder(self, name: str, path: str, mark: Mark, *, watch: bool) -> None:

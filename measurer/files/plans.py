@@ -1,12 +1,13 @@
 """What the folders of a build hold when its steps lie over each other, and where they must be."""
 
+import functools
 import os
 from collections.abc import Sequence
 
 from measurer.files.build_archives import StoredStep
 from measurer.files.build_folders import PRODUCT, WORK
 from measurer.files.inputs import Inputs
-from measurer.files.layouts import Layout
+from measurer.files.layouts import Layout, parent_of
 from measurer.files.mentions import Mention
 
 
@@ -39,10 +40,16 @@ class BuildPlan:
         if self.paths or len(self.headers) != len(self.steps):
             return self.paths
         *earlier, last = self.headers
-        is_its_own = len(last.over) == len(earlier) and all(
-            h.folder != last.folder for h in earlier
+        is_its_own = last.inherits_path or all(h.folder != last.folder for h in earlier)
+        return [last.folder] if is_its_own and len(last.over) == len(earlier) else []
+
+    @functools.cached_property
+    def has_uncompiled_python(self) -> bool:
+        return any(
+            name.endswith(".py") and f"{parent_of(name)}/__pycache__" not in layout.children
+            for layout in self.layouts.values()
+            for name in layout.entries
         )
-        return [last.folder] if is_its_own else []
 
     @property
     def identity(self) -> object:

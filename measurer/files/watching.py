@@ -47,7 +47,10 @@ class FileEvents:
             self.overflows += bool(mask & flags.Q_OVERFLOW)
             for files, watched in self._names.get(number, {}).items():
                 name = f"{watched}/{child}" if child else watched
-                files.heard[name] = files.heard.get(name, False) or not mask & flags.ATTRIB
+                if mask & flags.OPEN:
+                    files.opened.add(name)
+                else:
+                    files.heard[name] = files.heard.get(name, False) or not mask & flags.ATTRIB
             if mask & flags.IGNORED:
                 self._names.pop(number, None)
 
@@ -57,14 +60,16 @@ class WatchedFiles:
 
     def __init__(self, events: FileEvents) -> None:
         self.heard: dict[str, bool] = {}
+        self.opened: set[str] = set()
         self.has_heard = False  # of anything, ever
         self._events = events
         self._overflows = events.overflows
         self._unwatched: set[str] = set()
 
-    def add(self, name: str, path: str, *, is_folder: bool) -> None:
+    def add(self, name: str, path: str, *, is_folder: bool, opens: bool = False) -> None:
+        mask = _OF_FOLDER if is_folder else _OF_FILE | (flags.OPEN if opens else 0)
         with self._events.lock:
-            if self._events.add(self, name, path, _OF_FOLDER if is_folder else _OF_FILE):
+            if self._events.add(self, name, path, mask):
                 self._unwatched.discard(name)
             else:
                 self._unwatched.add(name)
@@ -80,6 +85,14 @@ class WatchedFiles:
             if has_overflowed or "" in self._unwatched:
                 return {"": True}
             return heard | dict.fromkeys(self._unwatched, True)
+
+    def take_opened(self, folder: str) -> set[str]:
+        """Return the files that were opened. Each is told once, since events cost trials time."""
+        with self._events.lock:
+            opened, self.opened = self.opened, set()
+        for name in opened:
+            self.add(name, folder + name, is_folder=False)
+        return opened
 
     def close(self) -> None:
         with self._events.lock:

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from measurer.files.inputs import LINK_FROM_BYTES
-from measurer.shared.messages import Abandoned, Spawned, Started
+from measurer.shared.messages import Abandoned, Captured, Checkpointed, Spawned, Started
 from measurer.shared.results import Row
 from measurer.shared.tasks import BuildTask
 from tests.measurer.stand_in import trial
@@ -77,21 +77,64 @@ def test_long_trials_that_write_start_again_without_running_to_their_end(boss, p
 
 
 @two_cores
-def test_a_disturbed_trial_drops_its_outputs_and_checkpoints(boss, other_boss):
-    script = f"touch $BUILD/$v; {HOLD}; cp $BUILD/? ."
+def test_a_disturbed_trial_drops_its_outputs_and_starts_again_in_another_folder(boss):
+    script = f"echo $PWD $TMPDIR >> $SHARED/paths; touch $BUILD/$v; {HOLD}; cp $BUILD/? ."
+    script = f"echo > $SHARED/$v; until [ -e $SHARED/a -a -e $SHARED/b ]; do :; done; {script}"
+    script += "; cp $TRIAL_PARAMS $TMPDIR"
     start(boss, build=("true",), command=script, outputs=("?",))
     built = first_step(boss)
     run_at_once(boss, a=built, b=built)
     assert [boss.files_of(name) for name in "ab"] == [["outputs/a"], ["outputs/b"]]
+    assert len(set(boss.line("paths").split())) == 8
 
-    script = f"{HOLD}; touch $BUILD/$v; sleep 600"
-    start(other_boss, build=("true",), command=script, checkpoint=("*",))
-    built = first_step(other_boss)
+
+@two_cores
+@pytest.mark.parametrize("key", ["snapshot", "checkpoint"])
+def test_a_trial_that_is_disturbed_before_its_first_capture_is_not_lost(boss, key):
+    script = f"{HOLD}; echo $v >> $BUILD/out; tee seen < $BUILD/out"
+    start(boss, build=("true",), command=script, **{key: ("seen",)})
+    built = first_step(boss)
+    assert run_at_once(boss, a=built, b=built) == ["a\n", "b\n"]
+    assert len(boss.all(Captured)) == (2 if key == "snapshot" else 0)
+
+
+@two_cores
+def test_a_disturbed_trial_goes_on_from_a_checkpoint_that_is_older_than_the_write(boss):
+    script = f"""[ ! -e saved ] || exec cat saved; echo clean > saved; {HOLD}
+    echo $v >> $BUILD/out; cp $BUILD/out saved; sleep 600"""
+    start(boss, build=("true",), command=script, checkpoint=("saved",), snapshot_period_s=0.1)
+    built = first_step(boss)
     for name in "ab":
-        other_boss.submit(trial(name, v=name, builds=built))
-        other_boss.line(name)
-    other_boss.touch("go")
-    assert all(other_boss.first(Abandoned, name).damaged_checkpoint for name in "ab")
+        boss.submit(trial(name, v=name, builds=built))
+        boss.line(name)
+        boss.first(Checkpointed, name)
+    boss.touch("go")
+    for name in "ab":
+        assert not boss.first(Abandoned, name).damaged_checkpoint
+        last = boss.all(Checkpointed, name)[-1].checkpoint
+        assert boss.run(trial(f"{name}2", v=name, builds=built, restore=last)).stdout == "clean\n"
+
+
+@two_cores
+@each_user
+def test_trials_that_import_uncompiled_python_run_at_once(boss, prefix):
+    build = f"{NAMES_ITS_PATH}; echo 'print(7)' > $BUILD/seven.py"
+    script = f"cd $BUILD; {sys.executable} -S -c 'import seven'; {HOLD}; ls"
+    start(boss, ("env", "-u", "PYTHONDONTWRITEBYTECODE", *prefix), build=(build,), command=script)
+    built = first_step(boss)
+    assert run_at_once(boss, a=built, b=built) == ["7\npath\nseven.py\n"] * 2
+
+
+def test_a_path_in_compressed_data_still_leads_to_the_build_after_later_steps(boss):
+    steps = ("echo $BUILD | gzip > $BUILD/z", "touch $(gunzip < $BUILD/z)/two", "touch $BUILD/x")
+    start(boss, build=steps, command="ls $(gunzip < $BUILD/z)")
+    tasks = [BuildTask(id=f"s{step}", number=1, params={}, step=step) for step in range(3)]
+    built = ()
+    for task in tasks:
+        outcome = boss.run(replace(task, builds=built, earlier=tuple(tasks[: task.step])))
+        assert outcome.failure is None, outcome.stderr
+        built += (outcome.archive,)
+    assert boss.run(trial("a", builds=built)).stdout == "two\nx\nz\n"
 
 
 @each_user

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import mmap
 import os
 import subprocess
 from pathlib import Path
@@ -82,7 +83,7 @@ def machine(tmp_path, monkeypatch):
 def using(worker, archives):
     with contextlib.ExitStack() as held:
         use = worker.take(archives, Turn(), would_wait, held)
-        yield Path(use.copy.path, "build"), use.is_disturbed
+        yield Path(use.copy.path, "build"), functools.partial(use.is_disturbed, True)
 
 
 def use(worker, archives):
@@ -139,6 +140,29 @@ def test_a_file_that_came_and_went_disturbs_all_that_overlapped(machine, workers
         assert one() and other()
     with using(first, build) as (one, _), using(second, build) as (other, _):
         assert one != other and len(str(one)) == len(str(other)) == len(str(product))
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_write_through_a_map_that_is_still_open_disturbs_a_reader(machine, workers):
+    build, first = machine.build("b"), machine.worker()
+    second = first if workers == 1 else machine.worker()
+    with using(first, build) as (product, _), (product / "0").open("r+b") as file:
+        mapped = mmap.mmap(file.fileno(), 0)
+        with using(second, build) as (_, is_disturbed):
+            (product / "0").read_text()
+            assert not is_disturbed()
+        with using(second, build) as (_, is_disturbed), mapped:
+            mapped[:1] = b"c"
+            assert (product / "0").read_text() == "c content" and is_disturbed()
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_writer_is_not_disturbed_by_an_attempt_that_takes_another_copy(machine, workers):
+    build, first = machine.build("b"), machine.worker()
+    with using(first, build) as (product, is_disturbed):
+        (product / "new").touch()
+        assert use(first if workers == 1 else machine.worker(), build) != product
+        assert not is_disturbed()
 
 
 @pytest.mark.parametrize("workers", [1, 2])

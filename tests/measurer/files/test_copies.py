@@ -80,11 +80,11 @@ def test_every_change_to_a_shared_copy_is_noticed(layout, tmp_path, watches):
         Copy(layout, None, None, writable=True).restore(folder)
         (copy := Copy(layout, FileEvents(watches), None, writable=True)).adopt(folder)
         listing(Path(folder))
-        assert not copy.has_changed(folder)
+        assert not copy.has_changed(folder, closely=False)
         subprocess.run(
             ["sh", "-ec", script.replace("../away", f"../away-{n}")], cwd=folder, check=True
         )
-        assert copy.has_changed(folder), script
+        assert copy.has_changed(folder, closely=False), script
 
 
 def test_only_what_was_touched_is_looked_at(layout, tmp_path, looks):
