@@ -36,7 +36,7 @@ def changes_chart(analysis: Analysis, positions: Positions) -> Chart | None:
         return None
     rule = analysis.data.rule
     # Where metrics have thresholds of their own, no one band is right for all rows.
-    threshold = rule and (0.0 if rule.thresholds else rule.threshold)
+    threshold = (0.0 if rule.thresholds else rule.threshold) if rule else None
     notes = ["A bar is a 95% interval. A hollow dot was not found better or worse."]
     notes += [f"The band is the threshold of {percent(threshold)}."] if threshold else []
     notes += [f"{key}." for key in table.symbols]
