@@ -4,13 +4,16 @@ import re
 from collections.abc import Callable
 
 from measurer.harnesses.suite import Suite
+from measurer.shared.results import UNREADABLE
 
 REMEDY = "run `go test -run '^$' -bench .`, without -json"
 
 _NAME = re.compile(r"Benchmark(?![a-z])\S*")
+_NAME_OF_A_RESULT = re.compile(rf"{_NAME.pattern} *\t")
 _VALUE = r"[-+]?(?:\d+(?:\.\d+)?(?:e[-+]?\d+)?|NaN|Inf)"
 _RESULT = re.compile(rf"\s+(\d+)((?:\s+{_VALUE}\s+\S+)+)")
 _ITERATIONS = re.compile(r"(?<!\d)\d+\t")
+_TIME = re.compile(r"\d\t +\S+ ns/op\b")
 _OUTCOME = re.compile(r"--- (FAIL|SKIP): (Benchmark\S*)")
 _LOGGED = re.compile(r" +\S+\.go:\d+: (.*)")
 _PACKAGE_FAILED = re.compile(r"FAIL\t(\S+)")
@@ -28,12 +31,13 @@ class _Reader:
         self.broken: dict[str, str] = {}  # packages
         self.bare: set[_Benchmark] = set()  # printed with no -N
         self.is_verbose = False
-        self._package = self._logged = self._panic = ""
+        self._package = self._announced = self._logged = self._panic = ""
         self._waiting: _Benchmark | None = None  # named, but it printed before its result came
         self._untold: tuple[str, _Benchmark] | None = None  # without -v, the reason comes after
 
     def take(self, line: str) -> None:
         untold, self._untold = self._untold, None
+        line = self._without_printed_text(line)
         if name := _NAME.match(line):
             self._take_name((self._package, name[0]), line[name.end() :])
         elif logged := _LOGGED.match(line):
@@ -53,13 +57,20 @@ class _Reader:
 
     def finish(self) -> None:
         if self._waiting:
-            self.outcomes["FAIL"][self._waiting] = self._panic or "its result could not be read"
+            self.outcomes["FAIL"][self._waiting] = self._panic or UNREADABLE
             self._waiting = None
+
+    def _without_printed_text(self, line: str) -> str:
+        """What a benchmark prints with no newline comes before its name, on the same line."""
+        if _LOGGED.match(line) or not (found := _NAME_OF_A_RESULT.search(line)):
+            return line
+        announced = line.rfind(self._announced, 0, found.end()) if self._announced else -1
+        return line[max(found.start(), announced) :]
 
     def _take_name(self, benchmark: _Benchmark, rest: str) -> None:
         if not rest.strip() and "\t" not in rest:
             self.bare.add(benchmark)
-            self.is_verbose, self._logged = True, ""
+            self.is_verbose, self._announced, self._logged = True, benchmark[1], ""
         elif _RESULT.fullmatch(rest.rstrip()) or rest.lstrip(" ").startswith("\t"):
             self.finish()
             self._waiting = benchmark
@@ -77,6 +88,8 @@ class _Reader:
             self._untold = None if self.is_verbose else (outcome[1], benchmark)
         elif self._waiting and (found := _ITERATIONS.search(text)):
             self._take_result(f" {text[found.start() :]}")
+        elif not self._waiting and _TIME.search(text):
+            self.outcomes["FAIL"][self._package, self._announced or "a benchmark"] = UNREADABLE
 
     def _take_result(self, text: str) -> bool:
         if not (result := _RESULT.fullmatch(text.rstrip())):

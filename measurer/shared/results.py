@@ -15,6 +15,7 @@ MAX_HARNESS_BYTES = 256 * 2**20
 # With `harness`, a benchmark with no numbers has text under `NAME error` or `NAME skipped`.
 BENCHMARK_ERROR = "error"
 BENCHMARK_SKIPPED = "skipped"
+UNREADABLE = "its result could not be read"  # the message of an error that is not the benchmark's
 
 
 class Host(Struct, frozen=True, kw_only=True):

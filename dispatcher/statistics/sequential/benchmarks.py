@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from dispatcher.statistics.failures import variant_failed
 from dispatcher.statistics.sequential.paired import Counts, PairedTest
 from dispatcher.statistics.units import benchmark_and_unit
-from measurer.shared.results import BENCHMARK_ERROR, Row
+from measurer.shared.results import BENCHMARK_ERROR, UNREADABLE, Row
 
 
 def benchmarks_with(row: Row, note: str) -> dict[str, str]:
@@ -29,6 +29,7 @@ class Benchmarks:
         self._is_baseline_known = False
         self._errors_a: Counter[str] = Counter()
         self._errors_b: Counter[str] = Counter()
+        self._unreadable: set[str] = set()
 
     def add(
         self, variant: Row, baseline: Row, a: Iterable[str], b: Iterable[str]
@@ -43,10 +44,13 @@ class Benchmarks:
         )
         self._errors_a.update(now_a.keys())
         self._errors_b.update(now_b.keys())
+        unread = [name for name, why in (*now_a.items(), *now_b.items()) if why == UNREADABLE]
+        self._unreadable.update(unread)
         self._is_baseline_known |= baseline.state == "done"
         if self._is_baseline_known or not variant_failed(baseline):
             a = [name for name in a if benchmark_and_unit(name)[0] in now_b] if now_b else ()
-        return dict.fromkeys([*b, *a, *(f"{name} ns/op" for name in now_a if name not in now_b)])
+        lacking = [*(name for name in now_a if name not in now_b), *unread]
+        return dict.fromkeys([*b, *a, *(f"{name} ns/op" for name in lacking)])
 
     def failures(self, test: PairedTest, counts: Counts) -> tuple[Counts, bool, bool]:
         """The counts with its benchmark's errors, and whether each side erred in the last pair."""
@@ -59,6 +63,6 @@ class Benchmarks:
         return counts, name in self._now[0], name in self._now[1]
 
     def broke_any(self, metrics: Iterable[str]) -> bool:
-        """One of these erred in the variant, however seldom, and never in the baseline."""
-        broken = self._errors_a.keys() - self._errors_b.keys()
+        """One of these erred only in the variant, however seldom, or could not be read."""
+        broken = (self._errors_a.keys() - self._errors_b.keys()) | self._unreadable
         return bool(broken) and any(benchmark_and_unit(name)[0] in broken for name in metrics)

@@ -56,6 +56,36 @@ bench:        2835 cycles/iter (+/- 14)
 test result: FAILED. 0 passed; 1 failed
 test crash ... """
 
+# From Criterion 0.3.6, shortened.
+CRITERION = """\
+     Running unittests src/lib.rs (target/release/deps/demo-30d6221a378a2f14)
+running 1 test
+test adds ... ignored
+test result: ok. 0 passed; 0 failed; 1 ignored; 0 measured; 0 filtered out; finished in 0.00s
+     Running benches/speed.rs (target/release/deps/speed-eeb6162a330da2f3)
+Benchmarking fib 20
+Benchmarking fib 20: Warming up for 5.0000 ms
+Benchmarking fib 20: Analyzing
+fib 20                  time:   [22.745 ns 63.294 ns 147.42 ns]
+                        change: [-71.631% -9.3854% +193.35%] (p = 0.97 > 0.05)
+Benchmarking a name that is too long for its column
+Benchmarking a name that is too long for its column: Warming up for 5.0000 ms
+Benchmarking a name that is too long for its column: Analyzing
+a name that is too long for its column
+                        time:   [3.6299 \xb5s 22.881 \xb5s 56.665 \xb5s]
+                        change: [-92.755% -55.184% +469.37%] (p = 0.58 > 0.05)
+Benchmarking copy/1024
+Benchmarking copy/1024: Warming up for 5.0000 ms
+loading...Benchmarking copy/1024: Analyzing
+copy/1024               time:   [121.71 ns 134.21 ns 143.99 ns]
+                        thrpt:  [6.6230 GiB/s 7.1057 GiB/s 7.8358 GiB/s]
+                 change:
+                        time:   [+3.6931% +9.2024% +14.563%] (p = 0.01 < 0.05)
+                        thrpt:  [-12.712% -8.4270% -3.5615%]
+Benchmarking bad
+Benchmarking bad: Warming up for 5.0000 ms
+"""
+
 
 def read(harness, text, beside=""):
     return read_output(harness, text.encode(), beside.encode())
@@ -112,10 +142,46 @@ def test_cargo():
         "with spaces/8 (one) cycles/op": 2835,
         "slow (lib) skipped": "ignored, needs a disk",
         "bad (one) error": "it panicked",
-        "crash (one) error": "it printed no result",
+        "crash (one) error": "its result could not be read",
     }
     line = "test a ... bench: {} ns/iter (+/- 1)\n"
     assert read("cargo", line.format(1) + line.format(2)) == {"a ns/op": 1, "a #2 ns/op": 2}
+
+
+def test_criterions_own_format_after_ignored_unit_tests():
+    times = {
+        "fib 20": 63.294,
+        "a name that is too long for its column": 22_881,
+        "copy/1024": 134.21,
+    }
+
+    assert read("cargo", CRITERION) == {
+        **{f"{name} (speed) ns/op": pytest.approx(time) for name, time in times.items()},
+        "adds (demo) skipped": "ignored",
+        "bad (speed) error": "its result could not be read",
+    }
+    lines = CRITERION.splitlines()
+    stdout = [line for line in lines if "Benchmarking" not in line and "Running" not in line]
+    assert read("cargo", "\n".join(stdout)) == {
+        **{f"{name} ns/op": pytest.approx(time) for name, time in times.items()},
+        "adds skipped": "ignored",
+    }
+
+
+@pytest.mark.parametrize("printed", ["loading...", "step 1", "a\tb ", "Benchmarking: "])
+def test_text_that_a_benchmark_prints_with_no_newline_hides_no_result(printed):
+    other = "BenchmarkY-2 \t     100\t        10 ns/op\n"
+    for text in (
+        f"{printed}BenchmarkX-2 \t{printed * 2}     100\t        30 ns/op\n",
+        f"BenchmarkX\n{printed * 3}BenchmarkX-2 \t     100\t        30 ns/op\n",
+    ):
+        assert read("go", text + other) == {"BenchmarkX ns/op": 30, "BenchmarkY ns/op": 10}
+    assert read("cargo", f"test a ... {printed}bench: 30 ns/iter (+/- 1)") == {"a ns/op": 30}
+
+
+def test_a_go_result_that_lost_its_name_is_an_error():
+    text = "BenchmarkY \t9\t4 ns/op\nBenchmarkX\nBenchmaoops\nrkX \t     100\t   30 ns/op\n"
+    assert read("go", text)["BenchmarkX error"] == "its result could not be read"
 
 
 def test_google_benchmark():
@@ -184,7 +250,8 @@ def test_a_failure_that_pytest_only_counts_is_not_lost(totals, has_failed):
         ("go", "BenchmarkA \t1\t1,234 ns/op\n", "no benchmark succeeded; BenchmarkA failed"),
         ("cargo", "test a ... bench: 1.234.567 ns/iter (+/- 1)", "cannot be read"),
         ("cargo", "test a ... bench: 12,5 ns/iter (+/- 1)", "cannot be read"),
-        ("cargo", "fib   time:   [1.0 ns 1.1 ns 1.2 ns]", "--output-format bencher"),
+        ("cargo", "test unit ... ignored\nfib  fastest 1 ns", "it holds no benchmark"),
+        ("cargo", "fib   time:   [1,0 ns 1,1 ns 1,2 ns]", "fib failed"),
         ("google-benchmark", "BM_a  12 ns  12 ns  100", "--benchmark_format=json"),
         ("google-benchmark", google({"name": "a", "real_time": 1})[:-9], "cut short"),
         ("google-benchmark", '{"context": {}, "benchmarks": [hello {}]}', "at 'hello"),
