@@ -30,6 +30,14 @@ class Cell:
         self.rows: list[Row] = []
         self.samples: dict[str, list[float]] = {}
 
+    def fill(self, rows: list[Row], data: RunData) -> None:
+        done = [row for row in rows if row.state == "done"]
+        self.rows, self.done, self.failed = rows, len(done), len(rows) - len(done)
+        self.own_failures = sum(variant_failed(row) for row in rows if row.state != "done")
+        self.samples = _samples([values_of(row) for row in done])
+        if data.compares_cost and (costs := [r.cost_usd for r in done if r.cost_usd is not None]):
+            self.samples[COST] = sorted(costs)
+
 
 @dataclass(frozen=True)
 class Combination:
@@ -40,6 +48,14 @@ class Combination:
 
     def sample(self, variant: str, metric: str) -> Sample:
         return self.cells[variant].samples.get(metric, ())
+
+    def after(self, repetition: int, variants: Sequence[str], data: RunData) -> "Combination":
+        """These variants, with only their later repetitions."""
+        cells = {variant: Cell() for variant in variants}
+        for variant, cell in cells.items():
+            rows = self.cells[variant].rows
+            cell.fill([row for row in rows if row.repetition > repetition], data)
+        return Combination(self.where, cells)
 
     def scores(self, variant: str, metric: Metric) -> Sample:
         """The values, and for each failure one that is worse than any."""
@@ -78,25 +94,14 @@ def gather(data: RunData) -> tuple[tuple[str, ...], tuple[Combination, ...]]:
         if row.parent is not None:
             continue
         where, variant = place_of(data, row.params)
-        cell = found[where][variant]
-        cell.rows.append(row)
-        if row.state != "done":
-            cell.failed += 1
-            cell.own_failures += variant_failed(row)
-            continue
-        cell.done += 1
+        found[where][variant].rows.append(row)
     for params in (*data.cells, *(curve.params for curve in data.live)):
         where, variant = place_of(data, params)
         found[where].setdefault(variant, Cell())
 
     for cells in found.values():
         for cell in cells.values():
-            done = [row for row in cell.rows if row.state == "done"]
-            cell.samples = _samples([values_of(row) for row in done])
-            if data.compares_cost and (
-                costs := [r.cost_usd for r in done if r.cost_usd is not None]
-            ):
-                cell.samples[COST] = sorted(costs)
+            cell.fill(cell.rows, data)
     seen = sorted({variant for cells in found.values() for variant in cells})
     variants = tuple(dict.fromkeys([*data.variants, *seen]))
     position = {variant: index for index, variant in enumerate(variants)}

@@ -60,10 +60,6 @@ class Judgement(Struct, frozen=True, kw_only=True, gc=False):
     def winner(self) -> str | None:
         return {"better": self.a, "worse": self.b}.get(self.verdict)
 
-    @property
-    def may_be_chance(self) -> bool:
-        return CautionKind.MANY_METRICS in self.cautions
-
     def rival_of(self, variant: str) -> str:
         return self.b if variant == self.a else self.a
 

@@ -71,7 +71,9 @@ class RunData:
     axes_without_effect: Sequence[str] = ()  # they ask for sizes that the trials did not get
     machine_axes: Sequence[str] = ()  # their values run on different machine types
     total_trials: int = 0  # under `trials: auto` there is no total, and this is 0
-    rows: Sequence[Row] = ()
+    rows: Sequence[Row] = ()  # in the order in which they ended
+    earlier_trials: Sequence[int] = ()  # how many had run, each time that `trials` was raised
+    holds_means: bool = False  # the rows' metrics are the means of a harness's benchmarks
     has_new_rows: bool = True  # the last launch added some
     newest_at: float = 0.0  # when the last trial ended
     left_work: int = 0  # how many successes left processes running
@@ -127,6 +129,18 @@ class RunData:
     @property
     def compares_machines(self) -> bool:
         return self.compare in self.machine_axes
+
+    @cached_property
+    def launches(self) -> Mapping[str | None, int]:
+        """The number of each launch, in their order."""
+        names = dict.fromkeys(row.launch for row in self.rows)
+        return {name: number for number, name in enumerate(names)}
+
+    @cached_property
+    def first_launches(self) -> Mapping[str, int]:
+        """For each variant, the number of the launch in which it first ran."""
+        axis = self.compare or ""
+        return {row.params.get(axis, ""): self.launches[row.launch] for row in reversed(self.rows)}
 
     @cached_property
     def compares_cost(self) -> bool:

@@ -1,31 +1,33 @@
 """What the tests of a run find: within combinations, across them, and in ranks."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as copy_with
 from functools import partial
 from math import exp, inf, isnan
 
-from msgspec.structs import replace
-
 from dispatcher.analysis.cautions.checker import cautions_across
 from dispatcher.analysis.cautions.conditions import Sides
-from dispatcher.analysis.cautions.evidence import may_be_chance, may_depend_on_speed
-from dispatcher.analysis.cautions.kinds import CautionKind
+from dispatcher.analysis.cautions.evidence import may_depend_on_speed
 from dispatcher.analysis.cells import Combination, Where, gather, grouped
-from dispatcher.analysis.changes import mean_of_intervals
+from dispatcher.analysis.changes import largest_changes, mean_of_intervals
 from dispatcher.analysis.comparisons import Comparison
 from dispatcher.analysis.data import RunData
-from dispatcher.analysis.fixed import compare, pairs_in
+from dispatcher.analysis.fixed import FixedTests
 from dispatcher.analysis.overall import Contest, Overall, judge
 from dispatcher.analysis.ranks import Friedman, Rank, Score, friedman_of, rank, scores_in
 from dispatcher.analysis.sequential import Reading, comparisons_of
+from dispatcher.statistics.across import signed_rank
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import LARGEST_LOG, Ratio, ratio_of_medians
 from dispatcher.statistics.samples import median
 from dispatcher.statistics.sequential.differences import relative_difference
 from dispatcher.statistics.sequential.evidence import least_pairs
 from dispatcher.statistics.sequential.summaries import Summary
+from dispatcher.statistics.significance import ALPHA
+
+_Scorer = Callable[[Combination], Mapping[str, Score]]
+_Sources = Mapping[int, Combination]  # the trials behind each comparison, by its `id`
 
 
 @dataclass
@@ -34,37 +36,70 @@ class Findings:
     overall: list[Overall] = field(default_factory=list)
     ranks: list[Rank] = field(default_factory=list)  # for each metric, the best first
     friedman: list[Friedman] = field(default_factory=list)
+    left_out: dict[str, float] = field(default_factory=dict)  # metrics, with their largest change
 
 
 def of_fixed_trials(
     data: RunData,
     metrics: Sequence[Metric],
     combinations: Sequence[Combination],
-    untested: Collection[str] = (),
+    most_metrics: int | None = None,
 ) -> Findings:
-    found, pairs = Findings(), pairs_in(data, combinations, len(metrics))
-    by_place = {each.where: each for each in combinations}
-    for metric in metrics:
-        if metric.name in untested:
-            continue
-        comparisons = compare(metric, pairs)
-        places = {each.where: scores_in(metric, each) for each in combinations}
-        contests = [
-            _fixed_contest(data, metric, tests, by_place, places) for tests in _by_pair(comparisons)
-        ]
+    """`most_metrics` keeps only so many: those with a difference, and then the largest changes."""
+    found, tests = Findings(), FixedTests(data, metrics, combinations)
+    if most_metrics is not None and len(metrics) > most_metrics and tests.design.contests:
+        baseline = tests.pairs[metrics[0].name][0].a if data.baseline is None else data.baseline
+        sizes = largest_changes(metrics, combinations, baseline)
+        order = sorted(metrics, key=lambda m: (not _may_differ(m, tests), -sizes[m.name]))
+        found.left_out = {metric.name: sizes[metric.name] for metric in order[most_metrics:]}
+    contests: list[Contest] = []
+    sources: dict[int, Combination] = {}
+    for metric in (each for each in metrics if each.name not in found.left_out):
+        comparisons, pairs = list(tests.comparisons(metric)), tests.pairs[metric.name]
         found.comparisons += comparisons
-        for each in judge(contests, partial(_ratio_of_medians, by_place), is_auto=False):
-            kinds: list[CautionKind] = [
-                kind for kind in each.cautions if kind != CautionKind.MANY_METRICS
-            ]
-            kinds += [CautionKind.MANY_METRICS] * may_be_chance(data, each.p_adjusted, len(metrics))
-            found.overall.append(replace(each, cautions=tuple(kinds)))
-        withheld = {test.place for test in comparisons if test.why_withheld}
-        fair = [scores for where, scores in places.items() if where not in withheld]
+        for test, pair in zip(comparisons, pairs, strict=True):
+            sources[id(test)] = pair.combination
+        score = _scorer(metric)
+        contests += (_fixed_contest(data, metric, t, sources, score) for t in _by_pair(comparisons))
+        # Ranks are of all trials, so they leave out a combination in which only some are compared.
+        unfair = {
+            test.place
+            for test, pair in zip(comparisons, pairs, strict=True)
+            if test.why_withheld or pair.is_partial
+        }
+        fair = [score(each) for each in combinations if each.where not in unfair]
         found.ranks += rank(metric, fair)
-        if test := friedman_of(metric, fair):
-            found.friedman.append(test)
+        if friedman := friedman_of(metric, fair):
+            found.friedman.append(friedman)
+    left_out = tests.design.contests - len(contests)
+    mean_ratio = partial(_ratio_of_medians, sources)
+    found.overall += judge(contests, mean_ratio, False, tests.shares.across, left_out)
     return found
+
+
+def _scorer(metric: Metric) -> _Scorer:
+    """`scores_in`, worked out once for each combination, however many pairs it has."""
+    known: dict[int, Mapping[str, Score]] = {}
+
+    def score(combination: Combination) -> Mapping[str, Score]:
+        if id(combination) not in known:
+            known[id(combination)] = scores_in(metric, combination)
+        return known[id(combination)]
+
+    return score
+
+
+def _may_differ(metric: Metric, tests: FixedTests) -> bool:
+    """Whether a test within or across the combinations finds a difference, cautions aside."""
+    if metric.name in tests.differing:
+        return True
+    score, level = _scorer(metric), ALPHA * tests.shares.across / tests.design.contests
+    for (a, b), pairs in grouped(tests.pairs[metric.name], lambda pair: (pair.a, pair.b)).items():
+        scores = (score(pair.combination) for pair in pairs)
+        differences = [_difference(metric, s[a], s[b]) for s in scores if a in s and b in s]
+        if signed_rank(differences).p_value < level:
+            return True
+    return False
 
 
 def of_auto_trials(
@@ -106,13 +141,13 @@ def _fixed_contest(
     data: RunData,
     metric: Metric,
     tests: Sequence[Comparison],
-    combinations: Mapping[Where, Combination],
-    places: Mapping[Where, Mapping[str, Score]],
+    sources: _Sources,
+    score: _Scorer,
 ) -> Contest:
     tested = [test for test in tests if test.p_value is not None]
     differences, ratios, sides = [], [], []
     for test in tested:
-        cells, scores = combinations[test.place].cells, places[test.place]
+        cells, scores = sources[id(test)].cells, score(sources[id(test)])
         a, b = cells[test.a].rows, cells[test.b].rows
         # Quick trials end first, so the side that is behind would be judged by its quickest.
         if test.why_withheld or (data.state != "finished" and len(a) != len(b)):
@@ -137,13 +172,11 @@ def _difference(metric: Metric, a: Score, b: Score) -> float:
     return relative_difference(-b.value, -a.value)
 
 
-def _ratio_of_medians(
-    combinations: Mapping[Where, Combination], tests: Sequence[Comparison]
-) -> Ratio | None:
+def _ratio_of_medians(sources: _Sources, tests: Sequence[Comparison]) -> Ratio | None:
     samples = []
     for test in tests:
         if test.n_a and test.n_b:
-            each = combinations[test.place]
+            each = sources[id(test)]
             samples.append((each.sample(test.a, test.metric), each.sample(test.b, test.metric)))
     return ratio_of_medians(samples)
 

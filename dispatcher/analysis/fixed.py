@@ -1,69 +1,120 @@
 """The comparisons of a run with a fixed number of trials."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations as every_pair
+from typing import NamedTuple
 
 from dispatcher.analysis.cautions.checker import Checker
 from dispatcher.analysis.cautions.conditions import Sides
-from dispatcher.analysis.cells import Combination, compares_only_the_first
+from dispatcher.analysis.cautions.evidence import may_depend_on_speed
+from dispatcher.analysis.cells import Combination, compares_only_the_first, grouped
 from dispatcher.analysis.comparisons import Comparison, Outcome
 from dispatcher.analysis.data import RunData
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import ratio_of_medians
 from dispatcher.statistics.samples import Sample
-from dispatcher.statistics.significance import ALPHA, a12, holm, p_values, smallest_p, trials_needed
-
-Pair = tuple[Combination, str, str, Checker]
-
-
-def pairs_in(data: RunData, combinations: Sequence[Combination], metrics: int) -> list[Pair]:
-    """The variants that are compared with each other, on each of so many `metrics`."""
-    only_first = compares_only_the_first(data, combinations)
-    return [
-        (each, a, b, Checker(Sides(data, each.cells[a].rows, each.cells[b].rows), metrics))
-        for each in combinations
-        for a, b in _pairs(list(each.cells), data.baseline, only_first)
-    ]
+from dispatcher.statistics.shares import SET_ASIDE, Design
+from dispatcher.statistics.significance import ALPHA, a12, holm, smallest_p
+from dispatcher.statistics.spreads import confirmed_p_values
 
 
-def compare(metric: Metric, pairs: Sequence[Pair]) -> list[Comparison]:
-    """All of one metric's tests, over every pair and combination, are one family for Holm."""
-    scored = [_scores(each, a, b, metric) for each, a, b, _ in pairs]
-    testable = [scores for scores in scored if scores]
-    raw = p_values(testable)
-    # Holm is monotone, so the best that each test could give bounds what any outcome could give.
-    best_case = holm([smallest_p(len(first), len(second)) for first, second in testable])
-    results = zip(raw, holm(raw), best_case, strict=True)
-    needed = trials_needed(len(pairs))
+class Pair(NamedTuple):
+    """Two variants in one combination, which holds the trials that they are compared on."""
 
-    comparisons = []
-    for (each, a, b, checker), scores in zip(pairs, scored, strict=True):
-        p_value = p_adjusted = effect = None
-        verdict: Outcome = "too few trials"
-        if scores:
-            p_value, p_adjusted, lowest_possible = next(results)
-            effect = a12(*scores)
-            if p_adjusted < ALPHA:
-                verdict = "better" if (effect > 0.5) == (metric.better == "higher") else "worse"
-            elif lowest_possible < ALPHA:
-                verdict = "no difference found"
-        test = Comparison(
-            metric=metric.name,
-            where=dict(each.where),
-            a=a,
-            b=b,
-            verdict=verdict,
-            p_value=p_value,
-            p_adjusted=p_adjusted,
-            a12=effect,
-            trials_needed=needed if verdict == "too few trials" else None,
-            failed_a=each.cells[a].own_failures,
-            failed_b=each.cells[b].own_failures,
-        )
-        samples = each.sample(a, metric.name), each.sample(b, metric.name)
-        ratio = ratio_of_medians([samples]) if all(samples) else None
-        comparisons.append(checker.checked(test.with_ratio(ratio), metric, samples))
-    return comparisons
+    combination: Combination
+    a: str
+    b: str
+    checker: Checker
+    is_partial: bool = False  # it leaves out the repetitions from before both variants ran
+
+
+class FixedTests:
+    """The tests of every metric, pair of variants and combination, as one family for Holm."""
+
+    def __init__(
+        self, data: RunData, metrics: Sequence[Metric], combinations: Sequence[Combination]
+    ) -> None:
+        only_first = compares_only_the_first(data, combinations)
+        whole = [
+            _pair(data, each, a, b)
+            for each in combinations
+            for a, b in _pairs(list(each.cells), data.baseline, only_first)
+        ]
+        fresh = [_side_by_side(data, pair) for pair in whole]
+        self.pairs = {m.name: fresh if may_depend_on_speed(data, m) else whole for m in metrics}
+
+        # A test whose values are all equal cannot err, so it takes nothing from the others.
+        family = {
+            (metric.name, index): scores
+            for metric in metrics
+            for index, (each, a, b, *_) in enumerate(self.pairs[metric.name])
+            if (scores := _scores(each, a, b, metric)) and not _are_equal(*scores)
+        }
+        best_case = [smallest_p(len(a), len(b)) for a, b in family.values()]
+        rivals = grouped(whole, lambda pair: (pair.a, pair.b)).values()
+        share = SET_ASIDE if data.holds_means else 1 - SET_ASIDE * data.harness
+        most = max(map(len, rivals), default=0)
+        self.design = Design(len(family), len(metrics) * len(rivals), most, share)
+        self.shares = self.design.shares(data.earlier_trials, min(best_case, default=1.0))
+
+        raw, within = confirmed_p_values(list(family.values())), self.shares.within
+        # Holm is monotone, so the best that each test could give bounds what any outcome could.
+        results = zip(raw, holm(raw, within), holm(best_case, within), strict=True)
+        self._results = dict(zip(family, results, strict=True))
+        self.differing = {name for (name, _), (_, p, _) in self._results.items() if p < ALPHA}
+        # Raising `trials` is another look, but waiting for those that were asked for is not.
+        reached = max((row.repetition for row in data.rows), default=1)
+        looks = [*data.earlier_trials, *[reached] * (data.state == "finished" and data.has_file)]
+        design = self.design._replace(tests=len(family) or len(whole) * len(metrics))
+        self._needed = design.trials_needed(looks)
+
+    def comparisons(self, metric: Metric) -> Iterator[Comparison]:
+        for index, (each, a, b, checker, _) in enumerate(self.pairs[metric.name]):
+            p_value = p_adjusted = effect = None
+            verdict: Outcome = "too few trials"
+            if scores := _scores(each, a, b, metric):
+                result = self._results.get((metric.name, index)) or self._of_equal_values(*scores)
+                (p_value, p_adjusted, lowest_possible), effect = result, a12(*scores)
+                if p_adjusted < ALPHA:
+                    verdict = "better" if (effect > 0.5) == (metric.better == "higher") else "worse"
+                elif lowest_possible < ALPHA:
+                    verdict = "no difference found"
+            test = Comparison(
+                metric=metric.name,
+                where=dict(each.where),
+                a=a,
+                b=b,
+                verdict=verdict,
+                p_value=p_value,
+                p_adjusted=p_adjusted,
+                a12=effect,
+                trials_needed=self._needed if verdict == "too few trials" else None,
+                failed_a=each.cells[a].own_failures,
+                failed_b=each.cells[b].own_failures,
+            )
+            samples = each.sample(a, metric.name), each.sample(b, metric.name)
+            ratio = ratio_of_medians([samples]) if all(samples) else None
+            yield checker.checked(test.with_ratio(ratio), metric, samples)
+
+    def _of_equal_values(self, a: Sample, b: Sample) -> tuple[float, float, float]:
+        return 1.0, 1.0, max(1, self.design.tests) * smallest_p(len(a), len(b)) / self.shares.within
+
+
+def _pair(data: RunData, each: Combination, a: str, b: str) -> Pair:
+    return Pair(each, a, b, Checker(Sides(data, each.cells[a].rows, each.cells[b].rows)))
+
+
+def _side_by_side(data: RunData, pair: Pair) -> Pair:
+    """If a variant was added later, keep only the repetitions in which both took turns, if any."""
+    if before := pair.checker.sides.repetitions_before_both():
+        later = pair.combination.after(before, (pair.a, pair.b), data)
+        if all(cell.rows for cell in later.cells.values()):
+            return _pair(data, later, pair.a, pair.b)._replace(is_partial=True)
+    return pair
+
+
+def _are_equal(a: Sample, b: Sample) -> bool:
+    return a[0] == a[-1] == b[0] == b[-1]
 
 
 def _scores(each: Combination, a: str, b: str, metric: Metric) -> tuple[Sample, Sample] | None:

@@ -53,6 +53,7 @@ def means_of_a_harness(analysis: Analysis) -> dict[Group, list[Overall]]:
     means = replace(
         data, rows=rows, rule=rule, decisions=(), directions=directions, ignored=("wall_s",)
     )
+    means = replace(means, holds_means=True)
     found = grouped(analyse(means).overall if directions else (), lambda each: each.metric)
     return {
         group: [

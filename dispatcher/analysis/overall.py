@@ -35,17 +35,22 @@ def judge(
     contests: Sequence[Contest],
     mean_ratio: Callable[[Sequence[Comparison]], Ratio | None],
     is_auto: bool,
+    share: float = 1.0,
+    left_out: int = 0,
 ) -> Iterator[Overall]:
-    """The contests are one family for Holm. `mean_ratio` serves where there is no such test."""
-    needed = combinations_needed(len(contests))
+    """The contests and those `left_out` are one family for Holm, with this `share` of ALPHA.
+
+    `mean_ratio` serves where there is no test across the combinations.
+    """
+    needed = combinations_needed((len(contests) + left_out) / share)
     tests = [
         signed_rank(each.differences)
         if each.may_be_tested and len(each.differences) >= needed
         else None
         for each in contests
     ]
-    adjusted = holm([test.p_value if test else 1.0 for test in tests])
-    for contest, test, corrected in zip(contests, tests, adjusted, strict=True):
+    adjusted = holm([test.p_value if test else 1.0 for test in tests] + [1.0] * left_out, share)
+    for contest, test, corrected in zip(contests, tests, adjusted, strict=False):
         comparisons = contest.comparisons
         verdicts = {each.verdict for each in comparisons}
         fair = [each for each in comparisons if not each.why_withheld]

@@ -9,7 +9,6 @@ from dispatcher.analysis.cautions.checker import cautions_of_run
 from dispatcher.analysis.cautions.kinds import CautionKind
 from dispatcher.analysis.cautions.run_facts import RunFacts
 from dispatcher.analysis.cells import Combination, gather
-from dispatcher.analysis.changes import largest_changes
 from dispatcher.analysis.comparisons import Comparison, Judgement
 from dispatcher.analysis.data import COST, RunData
 from dispatcher.analysis.findings import of_auto_trials, of_fixed_trials
@@ -64,13 +63,12 @@ class Analysis:
 
 
 def analyse(data: RunData, most_tested: int | None = None) -> Analysis:
-    """With a fixed `trials`, `most_tested` tests only the metrics that changed most."""
+    """With a fixed `trials`, `most_tested` gives verdicts on only so many metrics."""
     variants, combinations = gather(data)
     found = {name for each in combinations for cell in each.cells.values() for name in cell.samples}
     metrics, gate = choose_metrics(data, sorted(found)), None
     if data.compares_cost and COST not in data.directions:
         metrics = _with_cost_like_time(metrics)
-    untested: dict[str, float] = {}
     if data.rule:
         readings = read_pairs(data, combinations)
         names = {summary.metric.name for each in readings for summary in each.summaries}
@@ -80,11 +78,7 @@ def analyse(data: RunData, most_tested: int | None = None) -> Analysis:
         gate = gate_of(readings) if data.rule.gate else None
     else:
         compared = [each for each in metrics if each.compared]
-        if most_tested is not None and len(compared) > most_tested and len(variants) > 1:
-            baseline = variants[0] if data.baseline is None else data.baseline
-            sizes = largest_changes(compared, combinations, baseline)
-            untested = dict(sorted(sizes.items(), key=lambda item: -item[1])[most_tested:])
-        findings = of_fixed_trials(data, compared, combinations, untested)
+        findings = of_fixed_trials(data, compared, combinations, most_tested)
     facts = RunFacts(data, metrics, combinations)
     return Analysis(
         data=data,
@@ -99,7 +93,7 @@ def analyse(data: RunData, most_tested: int | None = None) -> Analysis:
         gate=gate,
         cautions=cautions_of_run(facts, [*findings.comparisons, *findings.overall]),
         facts=facts,
-        untested=untested,
+        untested=findings.left_out,
     )
 
 

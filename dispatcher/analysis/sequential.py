@@ -89,7 +89,7 @@ class CheckedCandidate(Candidate):
         """This leaves out the intervals, which would slow the loop."""
         if not (tests := self._open_tests()):
             return {}
-        checker = Checker(Sides(self._data, *self._rows), len(self._tests), only_lasting=True)
+        checker = Checker(Sides(self._data, *self._rows), only_lasting=True)
         values = self._values()
         found = (
             checker.checked(self._blank(each.metric), each.metric, _samples(values, each.metric))
@@ -100,7 +100,7 @@ class CheckedCandidate(Candidate):
     def _checked(self, names: Sequence[str]) -> Iterator[tuple[Summary, Comparison]]:
         if not names:
             return
-        checker, values = Checker(Sides(self._data, *self._rows), len(self._tests)), self._values()
+        checker, values = Checker(Sides(self._data, *self._rows)), self._values()
         for name in names:
             summary, decision = self._summary(name), self._decisions.get(name)
             samples = _samples(values, summary.metric)

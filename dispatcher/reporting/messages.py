@@ -85,11 +85,7 @@ def as_chat_text(message: Message, mask: Callable[[str], str]) -> str:
 def _outcome(analysis: Analysis) -> str:
     if analysis.gate:
         return _GATES[analysis.gate]
-    if not (regressions := analysis.regressions):
-        return "finished"
-    if all(test.may_be_chance for test in regressions):
-        return "found a change for the worse that may be chance"
-    return "found a regression"
+    return "found a regression" if analysis.regressions else "finished"
 
 
 def _changes(analysis: Analysis) -> Iterator[str]:
@@ -104,7 +100,6 @@ def _changes(analysis: Analysis) -> Iterator[str]:
     ]
     # The table has the largest change first, which may be one for the better.
     worse = [each for each in entries if each[2].tone == "worse"]
-    worse += [each for each in entries if (each[2].outcome, each[2].tone) == ("worse", "open")]
     chosen = worse or [each for each in entries if each[2].tone == "better"] or entries
     yield f"{table.title()}:"
     for line, variant, entry in chosen[:_MOST_CHANGES]:

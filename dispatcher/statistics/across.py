@@ -25,7 +25,7 @@ class SignedRank(NamedTuple):
     above: bool  # the differences lean above 0
 
 
-def combinations_needed(family: int) -> int:
+def combinations_needed(family: float) -> int:
     """The fewest with which one of `family` signed-rank tests can be significant."""
     return next(n for n in count(1) if family * 2 / 2**n < ALPHA)
 

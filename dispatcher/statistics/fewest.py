@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from dispatcher.config import Cells, Experiment
 from dispatcher.statistics.across import combinations_needed
+from dispatcher.statistics.metric_keys import is_glob
 from dispatcher.statistics.sequential.rules import pairs_needed
-from dispatcher.statistics.significance import trials_needed
+from dispatcher.statistics.shares import SET_ASIDE, Design
 
 # Past this many pairs for one metric, each variant is compared with the first one only.
 MOST_PAIRS = 10_000
@@ -49,5 +50,11 @@ def fewest_trials(experiment: Experiment, cells: Cells) -> Fewest | None:
         pairs, comparisons = variants - 1, sum(sizes) - len(sizes)
     else:
         pairs, comparisons = comb(variants, 2), sum(comb(size, 2) for size in sizes)
-    each = trials_needed(comparisons)
-    return Fewest(each, 1 if len(sizes) >= combinations_needed(pairs) else each)
+    # Which other metrics the trials will print is not known yet.
+    named = {key for key in experiment.directions if not is_glob(key)}
+    is_timed = not (experiment.max_total_time or experiment.harness or experiment.instrument)
+    metrics = max(1, len(named.union(["wall_s"] * is_timed).difference(experiment.ignored)))
+    share = 1 - SET_ASIDE if experiment.harness else 1.0
+    design = Design(metrics * comparisons, metrics * pairs, len(sizes), share)
+    each, alone = design.trials_needed(()), design.shares((), lowest_p=1.0).across
+    return Fewest(each, 1 if len(sizes) >= combinations_needed(design.contests / alone) else each)

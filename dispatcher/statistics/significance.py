@@ -33,12 +33,12 @@ def normal_p(deviation: float, variance: float) -> float:
     return min(1.0, erfc((abs(deviation) - 0.5) / sqrt(2 * variance)))
 
 
-def holm(p: Sequence[float]) -> list[float]:
-    """Adjust a family of p-values, so that the chance of any false finding is at most ALPHA."""
+def holm(p: Sequence[float], share: float = 1.0) -> list[float]:
+    """Adjust a family of p-values, so that a false finding has at most this share of ALPHA."""
     adjusted = [1.0] * len(p)
     highest = 0.0
     for place, index in enumerate(sorted(range(len(p)), key=p.__getitem__)):
-        highest = max(highest, min(1.0, (len(p) - place) * p[index]))
+        highest = max(highest, min(1.0, (len(p) - place) * p[index] / share))
         adjusted[index] = highest
     return adjusted
 
@@ -51,7 +51,7 @@ def smallest_p(n: int, m: int) -> float:
     return 2 * exp(lgamma(n + 1) + lgamma(m + 1) - lgamma(n + m + 1))
 
 
-def trials_needed(family: int) -> int:
+def trials_needed(family: float) -> int:
     """The fewest trials of each variant with which one of `family` tests can be significant."""
     return next(n for n in count(1) if family * smallest_p(n, n) < ALPHA)
 

@@ -18,7 +18,7 @@ def test_a_plain_run_loads_no_slow_library_and_its_summary_is_bounded(lab, monke
     monkeypatch.setattr(summary, "_MOST_SAMPLES_TESTED", 4)
     store = registry.locate("lab").open()
     summary.summarise(read_manifest(store), store, read_status(store))
-    assert "only 2 of its 3 metrics were tested here" in capfd.readouterr().out
+    assert "only 2 of its 3 metrics are here" in capfd.readouterr().out
 
 
 def test_the_summary_of_too_many_rows_has_medians_builds_and_failures(lab, monkeypatch, capfd):

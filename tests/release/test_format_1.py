@@ -49,14 +49,16 @@ def cloud(emulator, home):  # noqa: F811
 
 
 def corrected_report(name):
-    """What the release printed, but for what it had wrong: it left failed trials out of tests."""
+    """What the release printed, but for what it had wrong in verdicts, which are not stored.
+
+    It left failed trials out of tests, and gave each metric its own 5% chance of a false verdict.
+    """
     report = json.loads(RELEASE.printed(name, "report.json"))
     if name == "finished":
         # The one failure of `long` ranks last, which makes it four against four.
         size, time = report["comparisons"]
-        size.update(verdict="better", p_value=2 / 70, p_adjusted=2 / 70, trials_needed=None)
-        time.update(verdict="no difference found", p_value=14 / 70, p_adjusted=14 / 70)
-        time.update(a12=3 / 16, trials_needed=None)
+        size.update(p_value=2 / 70, p_adjusted=2 * 2 / 70 / 0.8, trials_needed=5)
+        time.update(p_value=14 / 70, p_adjusted=14 / 70 / 0.8, trials_needed=5, a12=3 / 16)
         report["caveats"][0]["text"] = (
             "1 of 8 trials failed (long: 1). A failure ranks below every success. "
             "Medians and ratios are of the successes alone."

@@ -26,7 +26,7 @@ def test_a_comparison_holds_the_whole_evidence():
         "b": "new",
         "verdict": "worse",
         "p_value": pytest.approx(2 / 252),
-        "p_adjusted": pytest.approx(2 / 252),
+        "p_adjusted": pytest.approx(2 / 252 / 0.8),
         "a12": 1,
         "n_a": 5,
         "n_b": 5,
@@ -42,24 +42,24 @@ def test_a_comparison_holds_the_whole_evidence():
     }
 
 
-def test_each_metric_is_one_family_over_all_pairs_and_combinations():
+def test_all_metrics_pairs_and_combinations_are_one_family():
     tests = analyse(many_cells(tools=3, files=2)).comparisons
 
     sizes = [test for test in tests if test.metric == "bytes"]
     assert len(tests) == 12
-    assert [test.p_adjusted for test in sizes] == pytest.approx([6 * 2 / comb(20, 10)] * 6)
+    assert [test.p_adjusted for test in sizes] == pytest.approx([12 * 2 / comb(20, 10) / 0.8] * 6)
 
 
 def test_too_few_trials_says_how_many_would_do_and_those_do():
     def run(trials):
         values = {"a": range(1, trials + 1), "b": range(50, 50 + trials)}
-        return [each for file in "1234567" for each in timed({"file": file}, **values)]
+        return [each for file in "12345" for each in timed({"file": file}, **values)]
 
-    tests = report_of(run(5))["comparisons"]
+    tests = report_of(run(4))["comparisons"]
 
-    assert {(test["verdict"], test["trials_needed"]) for test in tests} == {("too few trials", 6)}
-    assert "too few trials: it takes at least 6 of each" in render_html(run_of(run(5)))
-    assert set(outcomes(run(6))) == {("wall_s", "better")}
+    assert {(test["verdict"], test["trials_needed"]) for test in tests} == {("too few trials", 5)}
+    assert "too few trials: it takes at least 5 of each" in render_html(run_of(run(4)))
+    assert set(outcomes(run(5))) == {("wall_s", "better")}
 
 
 def test_a_small_sample_is_enough_when_the_other_tests_clear_its_way():
@@ -106,7 +106,7 @@ def test_a_variant_that_only_lost_machines_has_no_statistics_and_costs_the_other
 
     first, *others = report_of(rows)["comparisons"]
 
-    assert first["p_adjusted"] == first["p_value"]
+    assert first["p_adjusted"] == first["p_value"] / 0.8
     assert {(t["verdict"], t["p_value"], t["a12"], t["n_b"]) for t in others} == {
         ("too few trials", None, None, 0)
     }

@@ -1,7 +1,5 @@
 """With a fixed `trials`: failures, the baseline, and all that makes a comparison unfair."""
 
-import random
-
 import pytest
 from msgspec.structs import replace
 
@@ -109,7 +107,6 @@ def test_a_combination_without_the_baseline_is_named():
 @pytest.mark.parametrize(
     ("field", "kind", "words"),
     [
-        ("launch", "different launches", "ran in different launches"),
         ("inputs_digest", "different inputs", "different inputs"),
         ("image_digest", "different images", "different images"),
         ("env_digest", "different environments", "different environment"),
@@ -129,10 +126,11 @@ def test_what_the_variants_did_not_share_is_in_the_sentence(field, kind, words):
 
 
 def test_a_caution_bears_only_on_its_own_comparisons():
-    rows = under(timed(a=LOW, b=HIGH, late=LOW), launch="x" * 10 + "y" * 5)
+    rows = under(timed(a=LOW, b=HIGH, late=LOW), launch="x" * 11 + "y" * 4)
 
     assert cautions(rows) == [[], ["different launches"], ["different launches"]]
     assert "different launches (2 of 3 comparisons)" in lines(rows)[0]
+    assert cautions(under(timed(a=LOW, b=HIGH), launch="xxxyyxxyyy")) == []  # cut short, continued
 
 
 def test_variants_that_keep_to_a_core_or_a_vm():
@@ -226,17 +224,3 @@ def test_peak_memory_is_said_to_be_of_the_largest_process():
 
     assert "four is better" in line
     assert "largest process" in line
-
-
-def test_among_many_metrics_a_difference_may_be_chance():
-    noise = random.Random(0)
-    rows = [
-        row(tool, metrics={f"m{n}": noise.gauss(1, 0.05) for n in range(200)}) for tool in "ab" * 10
-    ]
-
-    found = [t for t in report_of(rows)["comparisons"] if t["verdict"] in ("better", "worse")]
-
-    assert found
-    assert all("many metrics" in test["cautions"] for test in found)
-    assert "Each of the 201 metrics has its own 5%" in lines(rows)[-1]
-    assert "with a difference in" in lines(rows)[-2]

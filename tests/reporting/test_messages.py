@@ -75,20 +75,6 @@ def test_users_text_neither_mentions_anyone_nor_leaves_its_block():
     assert text.count("`") == 8 and not re.search(r"[<>]|@\w", text)
 
 
-def test_a_regression_that_may_be_chance_is_listed_as_such():
-    rows = [
-        row(tool, metrics={f"m{n}": 100 + trial + shift * (n == 7) for n in range(9)})
-        for tool, shift in (("old", 0), ("new", 50))
-        for trial in range(4)
-    ]
-
-    text = text_of(run_of(rows))
-    lines = re.findall(r"^  new .*", text, re.M)
-
-    assert len(lines) == 1 and re.fullmatch(r"  new m7: .* worse\?", lines[0])
-    assert text.startswith("`night` found a change for the worse that may be chance.")
-
-
 def test_a_night_that_never_had_trials_counts_none():
     manifest = Manifest(experiment=Experiment(experiment="night"), uid="u", seed=1)
     status = Status(experiment="night", state="stopped", reason="repository: cannot read it")

@@ -8,6 +8,7 @@ from tests.reporting.runs import auto, blocks, row
 BOTH = {"a ns/op": 5, "b ns/op": 7}
 ONE = {"a ns/op": 5}
 ERRS = ONE | {"b error": "boom"}
+UNREAD = ONE | {"b error": "its result could not be read"}
 SKIPS = ONE | {"b skipped": "no gpu"}
 
 
@@ -22,6 +23,8 @@ def gated(**rule):
         (ERRS, ONE, "undecided", "benchmark errors", "b in new (boom)"),
         (BOTH, ERRS, "pass", "benchmark errors", "b in old (boom)"),
         (ERRS, ERRS, "pass", "benchmark errors", "b in new and old (boom)"),
+        (UNREAD, UNREAD, "undecided", "benchmark errors", "b in new and old (its result could"),
+        (BOTH, UNREAD, "undecided", "benchmark errors", "b in old (its result could"),
         (SKIPS, BOTH, "undecided", "skipped benchmarks", "b in new (no gpu)"),
         (SKIPS, SKIPS, "pass", "skipped benchmarks", "b in new and old (no gpu)"),
         (ONE, BOTH, "undecided", "one-sided benchmarks", "b is not in new"),
@@ -34,6 +37,18 @@ def test_a_benchmark_with_no_number_is_named(new, old, gate, kind, words):
     assert words in caveats(rows, **gated())[kind]
     assert words in caveats(rows, harness=True)[kind]
     assert "wall_s" not in {test["metric"] for test in report_of(rows, **gated())["comparisons"]}
+
+
+def test_a_benchmark_whose_name_a_new_one_may_have_taken_is_withheld():
+    rows = blocks([(BOTH | {"b ns/op": 21, "b #2 ns/op": 7}, BOTH)] * 40)
+    for fields in (gated(), {"harness": True, "baseline": "old"}):
+        tests = {test["metric"]: test for test in report_of(rows, **fields)["comparisons"]}
+        assert tests["b ns/op"].get("why_withheld") == "namesakes"
+        assert tests["a ns/op"]["verdict"] != "withheld"
+    assert report_of(rows, **gated())["gate"] == "undecided"
+
+    both = BOTH | {"b #2 ns/op": 9}
+    assert report_of(blocks([(both, both)] * 40), **gated())["gate"] == "pass"
 
 
 def test_one_error_of_the_variant_alone_passes_no_gate_unless_it_is_not_gated():

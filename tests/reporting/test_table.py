@@ -47,14 +47,14 @@ def test_the_last_of_33_metrics_comes_first_when_it_is_50_percent_worse():
             tool, metrics={f"m{n:02}": (100 + trial) * (worse if n == 32 else 1) for n in range(33)}
         )
         for tool, worse in (("old", 1), ("new", 1.5))
-        for trial in range(6)
+        for trial in range(7)
     ]
     for tested in (None, 2):
         analysis = analyse(run_of(rows), tested)
 
-        assert re.match(r"m32 .* \+50\.0% \[.*\] worse\?", table_text(analysis).splitlines()[2])
+        assert re.match(r"m32 .* \+50\.0% \[.*\] worse", table_text(analysis).splitlines()[2])
         assert verdict_lines(analysis)[0].startswith("m32: old is better than new")
-    assert "only 2 of its 34 metrics were tested" in table_text(analysis)
+    assert "only 2 of its 34 metrics are here" in table_text(analysis)
 
 
 def test_chance_among_200_benchmarks_is_not_shown_as_a_finding():
@@ -68,11 +68,10 @@ def test_chance_among_200_benchmarks_is_not_shown_as_a_finding():
     run = run_of(rows, harness=True, baseline="a")
 
     assert [line.names for line in table(run, 1).lines] == [("real ns/op",)]
-    assert table(run, 1).left_out == ["Not shown: 200 more rows (11 in doubt)."]
+    assert table(run, 1).left_out == ["Not shown: 200 more rows."]
     for tested in (None, 5):
         shown = {(e.verdict, e.tone) for line in table(run, 9, tested).lines for e in line.entries}
-        assert {("worse?", "open"), ("better?", "open")} <= shown
-        assert ("better", "better") not in shown
+        assert {verdict for verdict, _ in shown} == {"", "~", "worse"}
 
 
 def test_a_benchmark_that_the_variant_lost_comes_first():

@@ -19,9 +19,8 @@ from dispatcher.statistics.sequential.summaries import Effect
 class Checker:
     """Checks two variants in one combination. The tests that no metric changes run only once."""
 
-    def __init__(self, sides: Sides, metrics: int, *, only_lasting: bool = False) -> None:
-        """`metrics` is how many the run compares."""
-        self.sides, self._metrics = sides, metrics
+    def __init__(self, sides: Sides, *, only_lasting: bool = False) -> None:
+        self.sides = sides
         self._possible = [
             each
             for each in CAUTIONS
@@ -44,7 +43,7 @@ class Checker:
         a, b = samples
         median_a, median_b = median(a) if a else None, median(b) if b else None
         test = replace(test, n_a=len(a), n_b=len(b), median_a=median_a, median_b=median_b)
-        evidence = Evidence(test, metric, self._metrics, self.sides, samples, effect)
+        evidence = Evidence(test, metric, self.sides, samples, effect)
         found = [
             each
             for each in self._possible

@@ -50,6 +50,19 @@ class Sides(NamedTuple):
         # A run that is cut short and continued leaves one variant a trial ahead.
         return _gap(first, second, 0) > 0.5 or _gap(first, second, 1) > 0.05
 
+    def repetitions_before_both(self) -> int:
+        """If one variant was added in a later launch: how many repetitions the other had by then.
+
+        Under `trials: auto` there are none, since a new variant is paired with fresh trials.
+        """
+        data = self.data
+        if data.rule or not self.differ_in(lambda row: row.launch):
+            return 0
+        variants = (rows[0].params.get(data.compare or "", "") for rows in (self.a, self.b))
+        joined = max(data.first_launches[variant] for variant in variants)
+        earlier = (row for row in (*self.a, *self.b) if data.launches[row.launch] < joined)
+        return max((row.repetition for row in earlier), default=0)
+
     def machines_differ_in(self, setting: _Setting) -> bool:
         return not self.compare_machine_types() and self.differ_in(setting)
 

@@ -1,6 +1,7 @@
 """What is known of one comparison on one metric, for the tests of cautions."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,9 +11,8 @@ from dispatcher.analysis.data import COST, RunData
 from dispatcher.statistics.metrics import BUILT_IN, Metric
 from dispatcher.statistics.samples import Sample
 from dispatcher.statistics.sequential.summaries import Effect
-from dispatcher.statistics.significance import ALPHA
-
-MANY_METRICS = 5
+from dispatcher.statistics.units import benchmark_and_unit
+from measurer.shared.results import BENCHMARK_ERROR, BENCHMARK_SKIPPED, Row
 
 _TIMED = {
     *("s", "ms", "us", "ns", "sec", "secs", "seconds", "millis", "micros", "nanos", "time"),
@@ -27,7 +27,6 @@ _EXACT = {
 class Evidence(NamedTuple):
     comparison: Comparison  # as the statistical test left it
     metric: Metric
-    metrics: int  # how many the run compares
     sides: Sides
     samples: tuple[Sample, Sample]
     effect: Effect | None  # only under `trials: auto`
@@ -58,6 +57,13 @@ class Evidence(NamedTuple):
         has_fraction = not (float(a[0]).is_integer() and float(b[0]).is_integer())
         return _is_timed(name) or (has_fraction and _EXACT.isdisjoint(_words(name)))
 
+    def may_be_a_namesake(self) -> bool:
+        """Benchmarks of one name are told apart by their order, which a further one can shift."""
+        if not self.data.harness:
+            return False
+        a, b = (_namesakes(rows, self.metric.name) for rows in (self.sides.a, self.sides.b))
+        return bool(a and b) and a != b
+
     def _is_constant(self) -> bool:
         return all(len(sample) > 1 and sample[0] == sample[-1] for sample in self.samples)
 
@@ -69,10 +75,16 @@ def may_depend_on_speed(data: RunData, metric: Metric) -> bool:
     return data.fixed_time or not (is_a_size or name == "instructions")
 
 
-def may_be_chance(data: RunData, p_adjusted: float | None, metrics: int) -> bool:
-    """Whether a difference would vanish if the metrics shared ALPHA, as under `trials: auto`."""
-    is_weak = p_adjusted is not None and p_adjusted < ALPHA <= p_adjusted * metrics
-    return is_weak and metrics >= MANY_METRICS and not data.rule
+def _namesakes(rows: Sequence[Row], metric: str) -> int | None:
+    """How many benchmarks have this one's name. All but the first have ` #2` and so on added."""
+    if (row := next((row for row in rows if row.state == "done"), None)) is None:
+        return None
+    benchmark, unit = benchmark_and_unit(metric)
+    name, number = re.sub(r" #\d+$", "", benchmark), 1
+    endings = unit, "ns/op", BENCHMARK_ERROR, BENCHMARK_SKIPPED
+    while any(f"{name} #{number + 1} {ending}" in row.metrics for ending in endings):
+        number += 1
+    return number
 
 
 def _is_timed(name: str) -> bool:

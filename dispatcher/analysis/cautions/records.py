@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from dispatcher.analysis.cautions import conditions
 from dispatcher.analysis.cautions.conditions import Sides
-from dispatcher.analysis.cautions.evidence import MANY_METRICS, Evidence, may_be_chance
+from dispatcher.analysis.cautions.evidence import Evidence
 from dispatcher.analysis.cautions.kinds import CautionKind as Kind
 from dispatcher.analysis.cautions.omissions import Omissions
 from dispatcher.analysis.cautions.run_facts import RunFacts
@@ -73,6 +73,15 @@ CAUTIONS = (
     Caution(Kind.RESTORED, cell=lambda row: row.state == "done" and row.restored),
     Caution(Kind.WAITED_FOR_A_CORE, cell=conditions.waited, least_share=0.2, of_speed=True),
     Caution(Kind.KILLED_WORK, cell=lambda row: row.state == "done" and row.killed_processes),
+    Caution(
+        Kind.ADDED_LATER,
+        combination=Sides.repetitions_before_both,
+        of_speed=True,
+        withholds=lambda _: True,
+    ),
+    Caution(
+        Kind.NAMESAKES, metric=Evidence.may_be_a_namesake, withholds=lambda _: True, lasting=True
+    ),
     Caution(Kind.DIFFERENT_LAUNCHES, combination=lambda s: s.differ_in(lambda r: r.launch)),
     Caution(Kind.DIFFERENT_INPUTS, combination=lambda s: s.differ_in(lambda r: r.inputs_digest)),
     Caution(
@@ -105,11 +114,6 @@ CAUTIONS = (
     ),
     Caution(Kind.LARGEST_PROCESS, metric=lambda e: e.metric.name == "max_rss_bytes"),
     Caution(Kind.ASSUMED_DIRECTION, metric=lambda e: e.metric.assumed, run=lambda run: run.assumed),
-    Caution(
-        Kind.MANY_METRICS,
-        metric=lambda e: may_be_chance(e.data, e.comparison.p_adjusted, e.metrics),
-        run=lambda r: len(r.compared) >= MANY_METRICS and r.data.variants[1:] and not r.data.rule,
-    ),
     Caution(
         Kind.CARRY_OVER,
         metric=lambda e: e.effect and e.effect.carries_over,

@@ -36,7 +36,8 @@ class Work:
             broken_builds = [task for task, built in state.built.items() if built.outcome.failure]
             for task in [*broken_builds, *state.failed]:
                 self.ledger.add(Reopened(task=task))
-        self.ledger.add(Opened(at=opened_at, launch=manifest.launch))
+        trials = 0 if manifest.experiment.is_auto else manifest.experiment.most_trials
+        self.ledger.add(Opened(at=opened_at, launch=manifest.launch, trials=trials))
         self.counting.resume()
 
     def counts(self) -> TrialCounts:

@@ -42,6 +42,7 @@ def load_run_data(
     failed: dict[str, Result] = {}
     unmatched: dict[str, Sequence[str]] = {}
     launches: list[Opened] = []
+    earlier_trials: list[int] = []
     shared: dict[Any, Any] = {}
     has_new_rows, newest_at, left_work = False, 0.0, set[str]()
     for record in Listing.of(store).records():
@@ -59,6 +60,9 @@ def load_run_data(
             elif record.unmatched:
                 unmatched[row.trial] = record.unmatched
         elif isinstance(record, Opened):
+            if launches and 0 < launches[-1].trials < record.trials:
+                reached = (row.repetition for row in rows.values() if row.state == "done")
+                earlier_trials.append(max(reached, default=0))
             launches.append(record)
             has_new_rows = False
         elif isinstance(record, Reopened):
@@ -78,6 +82,7 @@ def load_run_data(
         decisions=ledger.decisions,
         total_trials=0 if data.rule else data.total_trials + len(ledger.children),
         rows=list(rows.values()),
+        earlier_trials=[trials for trials in earlier_trials if trials],
         has_new_rows=has_new_rows,
         newest_at=newest_at,
         left_work=len(left_work),

@@ -113,7 +113,7 @@ def of_a_mean(
     if any(map(has_many_failures, tests)):
         ratio = None
     if overall is None:
-        theirs = {kind for test in tests for kind in test.cautions} - {CautionKind.MANY_METRICS}
+        theirs = {kind for test in tests for kind in test.cautions}
         entry = TableEntry(main=NOTHING, cautions=tuple(sorted(theirs)))
     else:
         entry = _judged(overall, None, threshold, ratio)
@@ -146,8 +146,6 @@ def _judged(
     entry = TableEntry(
         main=NOTHING, verdict=word, tone=tone, outcome=test.verdict, cautions=test.cautions
     )
-    if test.may_be_chance:
-        return replace(entry, verdict=word + TOO_FEW, tone="open")
     if test.winner is not None and ratio and spans_no_change(ratio):
         return replace(entry, verdict=f"{word} {BY_RANK}", by_rank=True)
     return entry

@@ -20,7 +20,10 @@ def means_of(
     by_metric = grouped(analysis.overall, lambda each: each.metric)
     by_unit = means_of_a_harness(analysis)
     partial = {analysis.data.kind_of(name) for name in analysis.untested}
-    for (kind, better), group in groups.items():
+    every = (*analysis.overall, *(each for own in by_unit.values() for each in own))
+    differing = {each.metric for each in every if each.winner is not None}
+    # Only a few means are shown, and large noise must not push out a small finding.
+    for (kind, better), group in sorted(groups.items(), key=lambda x: x[0][0] not in differing):
         if len(group) < 2 or kind in partial:
             continue
         names = {each.metric.name for each in group}

@@ -29,7 +29,7 @@ def left_out(
         compared = sum(metric.compared for metric in analysis.metrics)
         yield (
             f"The run is large, so only {compared - len(analysis.untested):,} of its {compared:,} "
-            "metrics were tested here: those with the largest changes. The report tests them all."
+            "metrics are here: those with a difference or the largest changes. The report has all."
         )
 
 

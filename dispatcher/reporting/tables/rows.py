@@ -40,14 +40,13 @@ class Benchmark(NamedTuple):
     @property
     def found(self) -> tuple[str, ...]:
         tests = self.tests.values()
-        sure = {test.verdict for test in tests if not test.may_be_chance}
+        verdicts = {test.verdict for test in tests}
         kinds = {
             "failing the gate": any(test.gate == "fail" for test in tests),
             "with failures": any(test.failed_a or test.failed_b for test in tests),
             "with no value": any(map(is_lost, tests)),
-            "worse": "worse" in sure,
-            "better": "better" in sure,
-            "in doubt": any(test.may_be_chance for test in tests),
+            "worse": "worse" in verdicts,
+            "better": "better" in verdicts,
         }
         return tuple(kind for kind, applies in kinds.items() if applies)
 
@@ -87,5 +86,4 @@ def urgency(benchmark: Benchmark) -> int:
         return 0
     if any(is_lost(t) or (has_many_failures(t) and not both_only_failed(t)) for t in tests):
         return 1
-    # 2 is a finding that may be chance.
-    return min((1 + t.may_be_chance for t in tests if t.verdict in MIRRORED), default=3)
+    return 1 if any(test.verdict in MIRRORED for test in tests) else 3

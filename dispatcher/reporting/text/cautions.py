@@ -14,7 +14,6 @@ from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.text import omissions
 from dispatcher.reporting.wording import factor, label
 from dispatcher.statistics.metrics import Metric
-from dispatcher.statistics.significance import ALPHA
 from dispatcher.wording import counted, listed
 from measurer.shared.results import Row
 
@@ -140,6 +139,13 @@ WORDING = {
         "Something else was using it, and wall time includes the wait.",
         happened="spent over a tenth of the time waiting for a core",
     ),
+    Kind.ADDED_LATER: Wording(
+        "one variant was added later, and the machine's speed may have changed, so raise `trials` "
+        "to run both side by side"
+    ),
+    Kind.NAMESAKES: Wording(
+        "one variant has more benchmarks of this name than the other, so give each its own name"
+    ),
     Kind.DIFFERENT_LAUNCHES: Wording(
         "the variants ran in different launches",
         "the variants ran in different launches, and the machine may have changed in between. "
@@ -197,13 +203,6 @@ WORDING = {
         "the ratio of totals lies outside the interval",
         "the totals lie outside the interval. A verdict is about the typical pair, and misses "
         "what happens in only a few.",
-    ),
-    Kind.MANY_METRICS: Wording(
-        "among so many metrics, this may be chance",
-        lambda run: (
-            f"Each of the {len(run.compared):,} metrics has its own {ALPHA:.0%} chance of a false "
-            "difference. Under trials: auto, they share one."
-        ),
     ),
     Kind.EMULATED: Wording(
         "the run was emulated, so this timing means nothing",

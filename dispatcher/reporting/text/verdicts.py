@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from dispatcher.analysis.cautions.evidence import MANY_METRICS
-from dispatcher.analysis.cautions.kinds import CautionKind
 from dispatcher.analysis.cells import Combination, grouped
 from dispatcher.analysis.changes import size_of
 from dispatcher.analysis.comparisons import Comparison
@@ -13,7 +11,7 @@ from dispatcher.analysis.ranks import Friedman, Rank
 from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.text import auto_sentences, fixed_sentences
 from dispatcher.reporting.text.auto_sentences import urgency
-from dispatcher.reporting.text.cautions import caution, note_on, why_withheld
+from dispatcher.reporting.text.cautions import caution, why_withheld
 from dispatcher.reporting.text.sentences import Sentence
 from dispatcher.reporting.wording import label
 from dispatcher.statistics.metrics import Metric
@@ -21,6 +19,8 @@ from dispatcher.wording import counted, listed
 
 # Of variants against a baseline, for one metric. The tables have the rest.
 MOST_SENTENCES = 8
+# From this many on, metrics are sorted by what they show, and not as in the file.
+_MANY_METRICS = 5
 
 
 @dataclass
@@ -102,7 +102,7 @@ def verdicts(analysis: Analysis) -> list[MetricVerdicts]:
         for metric in analysis.metrics
         if (name := metric.name) in tests
     ]
-    if len(found) >= MANY_METRICS or analysis.untested:
+    if len(found) >= _MANY_METRICS or analysis.untested:
         found.sort(key=lambda v: (not v.shows_a_difference, -max(map(size_of, v.comparisons))))
     return found
 
@@ -142,8 +142,6 @@ def verdict_lines(analysis: Analysis, limit: int = 12) -> list[str]:
         lines = _lines(analysis, found, limit)
     else:
         lines = [why_no_verdict(analysis)] if len(analysis.variants) > 1 else []
-    if CautionKind.MANY_METRICS in analysis.cautions and any(v.shows_a_difference for v in found):
-        lines.append(note_on(CautionKind.MANY_METRICS, analysis))
     if gate := gate_sentence(analysis):
         lines.append(str(gate))
     return [line.replace("\N{NO-BREAK SPACE}", " ") for line in lines]

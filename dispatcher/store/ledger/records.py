@@ -30,6 +30,7 @@ class Opened(_Record, frozen=True, kw_only=True, tag="opened"):
 
     at: float
     launch: str = ""
+    trials: int = 0  # the file's, if it is a number; formats 1 and 2 do not say
 
 
 class Closing(_Record, frozen=True, kw_only=True, tag="closing"):
