@@ -51,6 +51,16 @@ class Instance(Struct, frozen=True, kw_only=True):
     cpus: tuple[int, ...] | None = None  # those in force, after `--cpus` or `pin`
 
 
+class Price(Struct, frozen=True, kw_only=True):
+    """What an hour of one VM costs, and who says so. Both are None if nobody does."""
+
+    machine_type: str
+    zone: str
+    spot: bool
+    usd_per_hour: float | None
+    source: Literal["file", "google", "built in"] | None
+
+
 class Status(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     experiment: str
@@ -71,6 +81,7 @@ class Status(Struct, frozen=True, kw_only=True):
     preemptions: int = 0
     time_left_s: float | None = None
     estimated_spend_usd: float | None = None
+    prices: tuple[Price, ...] = ()  # a local run has none
     budget_usd: float | None = None
     deadline_at: float | None = None
     emulated: bool = False
