@@ -7,6 +7,7 @@ from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from dispatcher.analysis.cautions.kinds import CautionKind
+from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import Ratio
 from dispatcher.statistics.sequential.decisions import Gate
 
@@ -16,6 +17,9 @@ UNBOUNDED = sys.float_info.max
 Outcome = Literal[
     "better",
     "worse",
+    "higher",
+    "lower",
+    "mixed",
     "no difference found",
     "too few trials",
     "within threshold",
@@ -36,7 +40,19 @@ WhyUndecided = Literal[
     "gate failed",
 ]
 
-MIRRORED: dict[Outcome, Outcome] = {"better": "worse", "worse": "better"}
+MIRRORED: dict[Outcome, Outcome] = {
+    "better": "worse",
+    "worse": "better",
+    "higher": "lower",
+    "lower": "higher",
+}
+
+
+def in_terms_of(metric: Metric, verdict: Outcome) -> Outcome:
+    """The tests go by a guessed direction, but their verdict must not."""
+    if not metric.assumed or verdict not in ("better", "worse"):
+        return verdict
+    return metric.better if verdict == "better" else MIRRORED[metric.better]
 
 
 class Judgement(Struct, frozen=True, kw_only=True, gc=False):
@@ -51,6 +67,7 @@ class Judgement(Struct, frozen=True, kw_only=True, gc=False):
     ratio: float | None = None  # `a` over `b`
     ratio_ci: tuple[float, float] | None = None
     cautions: tuple[CautionKind, ...] = ()
+    why_withheld: CautionKind | UnsetType = UNSET
 
     @property
     def estimate(self) -> Ratio | None:
@@ -59,6 +76,15 @@ class Judgement(Struct, frozen=True, kw_only=True, gc=False):
     @property
     def winner(self) -> str | None:
         return {"better": self.a, "worse": self.b}.get(self.verdict)
+
+    @property
+    def differs(self) -> bool:
+        return self.verdict in MIRRORED
+
+    @property
+    def lacks_direction(self) -> bool:
+        """It differs, and nobody knows whether for the better."""
+        return self.verdict in ("higher", "lower")
 
     def rival_of(self, variant: str) -> str:
         return self.b if variant == self.a else self.a
@@ -91,7 +117,6 @@ class Comparison(Judgement, frozen=True, kw_only=True, gc=False):
     trials_needed: int | None = None  # of each variant, where there were too few
     failed_a: int = 0  # by its own doing
     failed_b: int = 0
-    why_withheld: CautionKind | UnsetType = UNSET
 
     # Only under `trials: auto`.
     pairs: int | None = None

@@ -66,6 +66,9 @@ class RunData:
     directions: Mapping[str, Literal["lower", "higher"]] = field(default_factory=dict)
     ignored: Sequence[str] = ()  # the keys of `metrics` that are not to be compared
     fixed_time: bool = False  # `max_total_time` is set, so wall time is no finding
+    total_time_s: float | None = None  # its value
+    agreed: Sequence[str] = ()  # the file's `agree`, or its default
+    whole_nanoseconds: bool = False  # the harness may round its times down to those
     instrumented: bool = False  # `instrument` is set, so the times are valgrind's
     harness: bool = False  # `harness` is set: `units.benchmark_and_unit` splits the metrics' names
     axes_without_effect: Sequence[str] = ()  # they ask for sizes that the trials did not get
@@ -109,6 +112,9 @@ class RunData:
             directions=experiment.directions,
             ignored=experiment.ignored,
             fixed_time=experiment.max_total_time is not None,
+            total_time_s=experiment.max_total_time,
+            agreed=experiment.agreed,
+            whole_nanoseconds=experiment.harness == "cargo",
             instrumented=experiment.instrument is not None,
             harness=experiment.harness is not None,
             axes_without_effect=axes_without_effect(experiment),

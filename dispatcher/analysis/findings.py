@@ -9,6 +9,7 @@ from math import exp, inf, isnan
 from dispatcher.analysis.cautions.checker import cautions_across
 from dispatcher.analysis.cautions.conditions import Sides
 from dispatcher.analysis.cautions.evidence import may_depend_on_speed
+from dispatcher.analysis.cautions.kinds import CautionKind
 from dispatcher.analysis.cells import Combination, Where, gather, grouped
 from dispatcher.analysis.changes import largest_changes, mean_of_intervals
 from dispatcher.analysis.comparisons import Comparison
@@ -62,11 +63,8 @@ def of_fixed_trials(
         score = _scorer(metric)
         contests += (_fixed_contest(data, metric, t, sources, score) for t in _by_pair(comparisons))
         # Ranks are of all trials, so they leave out a combination in which only some are compared.
-        unfair = {
-            test.place
-            for test, pair in zip(comparisons, pairs, strict=True)
-            if test.why_withheld or pair.is_partial
-        }
+        unfair = {where for _, where in _unranked(comparisons)}
+        unfair.update(pair.combination.where for pair in pairs if pair.is_partial)
         fair = [score(each) for each in combinations if each.where not in unfair]
         found.ranks += rank(metric, fair)
         if friedman := friedman_of(metric, fair):
@@ -119,11 +117,14 @@ def of_auto_trials(
     # Later blocks lack the variants that were decided.
     _, opening = gather(copy_with(data, rows=[row for row in data.rows if row.repetition <= first]))
     whole = [each for each in opening if all(len(c.rows) == first for c in each.cells.values())]
-    withheld = {(test.metric, test.place) for test in tests if test.why_withheld}
+    withheld = _unranked(tests)
     for metric in metrics:
         fair = [each for each in whole if (metric.name, each.where) not in withheld]
         found.ranks += rank(metric, [scores_in(metric, each) for each in fair])
-    contests = [_auto_contest(tests, summaries, first) for tests in _by_pair(found.comparisons)]
+    contests = [
+        _auto_contest(metrics[order[tests[0].metric]], tests, summaries, first)
+        for tests in _by_pair(found.comparisons)
+    ]
     found.overall += judge(contests, mean_of_intervals, is_auto=True)
     return found
 
@@ -131,6 +132,12 @@ def of_auto_trials(
 def first_blocks(data: RunData) -> int | None:
     """Under `trials: auto`, how many blocks run with every variant, whatever they show."""
     return min(data.rule.max_pairs, least_pairs(1)) if data.rule else None
+
+
+def _unranked(tests: Sequence[Comparison]) -> set[tuple[str, Where]]:
+    """Where variants disagree, the other combinations would rank one first that only guesses."""
+    unranked = {test.metric for test in tests if test.why_withheld is CautionKind.DISAGREEMENT}
+    return {(t.metric, t.place) for t in tests if t.why_withheld or t.metric in unranked}
 
 
 def _by_pair(comparisons: Iterable[Comparison]) -> Iterable[list[Comparison]]:
@@ -145,19 +152,21 @@ def _fixed_contest(
     score: _Scorer,
 ) -> Contest:
     tested = [test for test in tests if test.p_value is not None]
-    differences, ratios, sides = [], [], []
+    differences, ratios, sides = {}, [], []
     for test in tested:
         cells, scores = sources[id(test)].cells, score(sources[id(test)])
         a, b = cells[test.a].rows, cells[test.b].rows
         # Quick trials end first, so the side that is behind would be judged by its quickest.
         if test.why_withheld or (data.state != "finished" and len(a) != len(b)):
             continue
-        differences.append(_difference(metric, scores[test.a], scores[test.b]))
+        differences[test.place] = _difference(metric, scores[test.a], scores[test.b])
         sides.append(Sides(data, a, b))
         if test.n_a and test.n_b:
             ratios.append(test.ratio or 0.0)
     return Contest(
-        comparisons=tested or tests,
+        metric=metric,
+        comparisons=[test for test in tests if test.p_value is not None or test.why_withheld]
+        or tests,
         differences=differences,
         ratios=ratios,
         cautions=cautions_across(sides, depends_on_speed=may_depend_on_speed(data, metric)),
@@ -182,19 +191,22 @@ def _ratio_of_medians(sources: _Sources, tests: Sequence[Comparison]) -> Ratio |
 
 
 def _auto_contest(
-    tests: Sequence[Comparison], summaries: Mapping[tuple[str, Where, str], Summary], first: int
+    metric: Metric,
+    tests: Sequence[Comparison],
+    summaries: Mapping[tuple[str, Where, str], Summary],
+    first: int,
 ) -> Contest:
     """Only the `first` pairs count, which run whatever they show, and only once all have ended.
 
     Later pairs exist or not according to the earlier ones. A gate stops soonest where a variant
     did well by chance, so over many combinations a variant would beat itself.
     """
-    differences, ratios = [], []
+    differences, ratios = {}, []
     for test in (each for each in tests if not each.why_withheld):
         summary = summaries.get((test.metric, test.place, test.a))
         if summary is None or (typical := _typical(summary.differences[:first])) is None:
             continue
-        differences.append(typical)
+        differences[test.place] = typical
         if abs(typical) < LARGEST_LOG:
             sign = 1 if summary.metric.better == "lower" else -1
             ratios.append(exp(sign * typical) if summary.ratio else 0.0)
@@ -202,6 +214,7 @@ def _auto_contest(
     verdicts = {test.verdict for test in tests}
     is_shared = len(verdicts) == 1 and "undecided" not in verdicts
     return Contest(
+        metric=metric,
         comparisons=tests,
         differences=differences,
         ratios=ratios,

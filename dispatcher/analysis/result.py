@@ -55,11 +55,20 @@ class Analysis:
     @property
     def regressions(self) -> list[Judgement]:
         baseline, tests = self.baseline, [*self.comparisons, *self.overall]
-        return [test for test in tests if baseline is not None and test.winner == baseline]
+        mixed = [each for each in self.overall if each.exceptions and baseline in (each.a, each.b)]
+        return [*(test for test in tests if test.differs and test.winner == baseline), *mixed]
+
+    @property
+    def changes_without_direction(self) -> list[Judgement]:
+        """Any of these may be a regression."""
+        tests = [*self.comparisons, *self.overall]
+        changed = [t for t in tests if t.lacks_direction and self.baseline in (t.a, t.b)]
+        return [] if self.gate == "pass" else changed
 
     @property
     def has_regression(self) -> bool:
-        return bool(self.regressions) if self.gate is None else self.gate == "fail"
+        is_shown = bool(self.regressions) if self.gate is None else self.gate == "fail"
+        return is_shown or bool(self.changes_without_direction)
 
 
 def analyse(data: RunData, most_tested: int | None = None) -> Analysis:

@@ -174,6 +174,8 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         dict[str, Direction | Literal["ignore"] | MetricOptions], work.METRICS, ACCEPTED
     ] = {}
     """For each metric: lower, higher, ignore, or a mapping with better and threshold."""
+    agree: Annotated[tuple[str, ...] | None, several(AS_TYPED), ACCEPTED] = None
+    """What variants must have in common: exit_code, stdout or metrics. Default: exit_code."""
 
     timeout: Annotated[float | None, DURATION, MAY_RISE] = None
     """Reaching it fails the trial."""
@@ -300,6 +302,12 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """The keys of `metrics` that say which way is better."""
         said = {k: v.better if isinstance(v, MetricOptions) else v for k, v in self.metrics.items()}
         return {key: way for key, way in said.items() if way is not None and way != "ignore"}
+
+    @property
+    def agreed(self) -> tuple[str, ...]:
+        if self.agree is not None:
+            return self.agree
+        return () if self.harness else ("exit_code",)
 
     @property
     def ignored(self) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.stored.loading import REPORT_NAME
 from dispatcher.reporting.tables.opening import table_of
 from dispatcher.reporting.text.bisect_command import bisect_command
-from dispatcher.reporting.text.cautions import as_caution, phrases_of
+from dispatcher.reporting.text.cautions import as_caution, phrases_of, why_withheld
 from dispatcher.reporting.wording import commit_lines, label
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
@@ -85,7 +85,14 @@ def as_chat_text(message: Message, mask: Callable[[str], str]) -> str:
 def _outcome(analysis: Analysis) -> str:
     if analysis.gate:
         return _GATES[analysis.gate]
-    return "found a regression" if analysis.regressions else "finished"
+    if not (regressions := analysis.regressions):
+        if analysis.changes_without_direction:
+            return "found a change, and the file does not say which way is better"
+        is_withheld = any(test.why_withheld for test in analysis.comparisons)
+        return "finished" + ", with a withheld verdict" * is_withheld
+    if all(test.verdict == "mixed" for test in regressions):
+        return "found changes in both directions"
+    return "found a regression"
 
 
 def _changes(analysis: Analysis) -> Iterator[str]:
@@ -100,6 +107,11 @@ def _changes(analysis: Analysis) -> Iterator[str]:
     ]
     # The table has the largest change first, which may be one for the better.
     worse = [each for each in entries if each[2].tone == "worse"]
+    worse += [
+        each
+        for each in entries
+        if each[2].tone == "open" and each[2].outcome in ("higher", "lower", "withheld")
+    ]
     chosen = worse or [each for each in entries if each[2].tone == "better"] or entries
     yield f"{table.title()}:"
     for line, variant, entry in chosen[:_MOST_CHANGES]:
@@ -108,7 +120,9 @@ def _changes(analysis: Analysis) -> Iterator[str]:
     if more := len(chosen[_MOST_CHANGES:]):
         yield f"  and {more:,} more"
     kinds = {kind for *_, entry in chosen[:_MOST_CHANGES] for kind in entry.cautions}
-    if phrases := phrases_of(kinds):
+    if withheld := why_withheld(analysis.comparisons):
+        yield withheld
+    if phrases := phrases_of(kinds - {test.why_withheld for test in analysis.comparisons}):
         yield as_caution(phrases.values())
 
 

@@ -65,7 +65,7 @@ def _details(run: Summary) -> Iterator[str]:
 def _totals(runs: Sequence[Summary]) -> Iterator[str]:
     totals = [total for trend in trends_of(runs) for total in trend.totals]
     totals.sort(key=lambda each: (each.verdict != "worse", -abs(log(each.ratio))))
-    clear = [each for each in totals if each.verdict in ("worse", "better")]
+    clear = [each for each in totals if each.verdict in ("worse", "better", "higher", "lower")]
     shown = (totals if len(totals) <= _MOST_TOTALS else clear)[:_MOST_TOTALS]
     yield from (f"  {wording.benchmark(each)}, {wording.total(each)}" for each in shown)
     if len(clear) > len(shown):

@@ -6,6 +6,7 @@ from math import isfinite, log
 import msgspec
 from msgspec.structs import replace
 
+from dispatcher.analysis.cautions.kinds import CautionKind
 from dispatcher.analysis.comparisons import Comparison
 from dispatcher.analysis.result import Analysis, analyse
 from dispatcher.analysis.sequential import read_pairs
@@ -78,7 +79,7 @@ def _findings(analysis: Analysis) -> Iterator[Finding]:
     better = {metric.name: metric.better for metric in analysis.metrics}
     steps = _paired_steps(analysis) if analysis.data.rule else _fixed_steps(analysis)
     for test in analysis.comparisons:
-        has_step = test.ratio and analysis.data.state == "finished"
+        has_step = test.ratio and not test.why_withheld and analysis.data.state == "finished"
         yield Finding(
             metric=test.metric,
             where=test.where,
@@ -89,6 +90,8 @@ def _findings(analysis: Analysis) -> Iterator[Finding]:
             ratio_ci=test.ratio_ci,
             gate=test.gate,
             better=better[test.metric],
+            why_withheld=test.why_withheld,
+            assumed=CautionKind.ASSUMED_DIRECTION in test.cautions or msgspec.UNSET,
             step=steps.get(_key_of(test)) if has_step else None,
         )
 

@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
+from dispatcher.analysis.cautions.kinds import CautionKind
 from dispatcher.analysis.comparisons import Outcome
 from dispatcher.config.model import Revision
 from dispatcher.statistics.nightly import NightlyChange
@@ -27,6 +28,8 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
     gate: Gate | None = None
     better: Literal["lower", "higher"] = "lower"
     step: NightlyChange | None = None
+    why_withheld: CautionKind | UnsetType = UNSET
+    assumed: bool | UnsetType = UNSET  # set if `better` is only a guess
 
     @property
     def is_bad(self) -> bool:

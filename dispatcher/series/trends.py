@@ -103,6 +103,8 @@ def _total(latest: Finding, links: Sequence[Link], tests: int) -> Total:
     verdict = "too few trials" if interval is None else "no difference found"
     if interval and not interval[0] <= 1 <= interval[1]:
         verdict = "worse" if (total.size > 0) == (latest.better == "lower") else "better"
+        if latest.assumed:
+            verdict = "higher" if total.size > 0 else "lower"
     return Total(
         metric=latest.metric,
         where=latest.where,

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from math import log
 
+from dispatcher.analysis.comparisons import MIRRORED
+from dispatcher.reporting.text.cautions import as_withheld
 from dispatcher.reporting.wording import TIMES, ends, factor, label, place
 from dispatcher.series.summary import Finding, Summary
 from dispatcher.series.trends import Total
@@ -45,7 +47,7 @@ def harm(each: Finding) -> tuple[bool, bool, bool, float]:
     """The worst is the largest."""
     size = log(each.ratio) if each.ratio else 0.0
     worse = size if each.better == "lower" else -size
-    return each.gate == "fail", each.is_bad, each.verdict == "better", worse
+    return each.gate == "fail", each.is_bad, each.verdict in (*MIRRORED, "withheld"), worse
 
 
 def findings(run: Summary, most: int = _MOST_SHOWN) -> list[str]:
@@ -54,6 +56,8 @@ def findings(run: Summary, most: int = _MOST_SHOWN) -> list[str]:
     lines = [_sentence(each) for each in ordered[:most]]
     if rest := Counter(map(verdict, ordered[most:])):
         lines.append("also " + "; ".join(f"{n:,} {word}" for word, n in rest.most_common()))
+    if why := as_withheld(each.why_withheld for each in ordered if each.why_withheld):
+        lines.append(why)
     return lines
 
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from dispatcher.statistics.metric_keys import BUILT_IN as BUILT_IN
 from dispatcher.statistics.metric_keys import Keys, unmatched
-from dispatcher.statistics.units import HARNESS_UNITS, benchmark_and_unit, is_throughput
+from dispatcher.statistics.units import HARNESS_UNITS, benchmark_and_unit, direction_of_unit
 from dispatcher.statistics.units import Direction as Direction
 from measurer.shared.results import Row
 
@@ -20,7 +20,7 @@ COSTS = (*BUILT_IN, "instructions")
 class Metric(Struct, frozen=True, kw_only=True):
     name: str
     better: Direction
-    assumed: bool  # nobody said which way is better
+    assumed: bool  # neither the file nor the unit says which way is better
     compared: bool  # otherwise it is only described
 
 
@@ -111,6 +111,7 @@ def _metric(settings: MetricSettings, name: str, key: str | None) -> Metric:
     known = known or certain_direction(name, harness=settings.harness)
     # A benchmark's name says what it runs, and only its unit what is counted.
     counts = benchmark_and_unit(name)[1] if settings.harness else name
-    # A trial that runs to its end has costs. One that is given a fixed time has a yield.
-    guess: Direction = "higher" if settings.fixed_time or is_throughput(counts) else "lower"
+    known = known or direction_of_unit(counts, fixed_time=settings.fixed_time)
+    # The guess only orders the variants. A trial that is given a fixed time usually has a yield.
+    guess: Direction = "higher" if settings.fixed_time else "lower"
     return Metric(name=name, better=known or guess, assumed=known is None, compared=compared)

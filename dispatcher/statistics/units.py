@@ -17,6 +17,16 @@ _UNWANTED = re.compile(
     re.IGNORECASE,
 )
 _TIME = re.compile(r"_(s|ms|us|ns)$|[ _-](s|sec|ms|us|ns)/op$|[ ]\S*-(ns)$")
+_COST_UNIT = re.compile(
+    r"(^|[_ .-])(s|ms|us|ns|secs?|seconds|millis|micros|nanos|bytes|[kmg]i?b)(/op)?$", re.IGNORECASE
+)
+_BYTES = re.compile(r"(b|bytes)$", re.IGNORECASE)
+# `requests_s` may be a rate, and more of `saved_bytes` is good.
+_MAYBE_NO_COST = re.compile(
+    r"([^sui]s|req|op|msg|tx|tok|iter)_(s|sec)$"
+    r"|(?<![a-z])(saved|savings?|free|freed|available|remaining|uptime)(?![a-z])",
+    re.IGNORECASE,
+)
 _SECONDS = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 # The harnesses' own units. Any other may count errors as well as work.
@@ -39,6 +49,15 @@ def is_rate(name: str) -> bool:
 def is_throughput(name: str) -> bool:
     """A rate of work, as far as its name tells, and not one of errors or costs."""
     return is_rate(name) and _UNWANTED.search(name) is None
+
+
+def direction_of_unit(name: str, *, fixed_time: bool) -> Direction | None:
+    """Return None unless the unit makes it plain. In a fixed time, bytes may be the work done."""
+    if is_rate(name):
+        return "higher" if is_throughput(name) else None
+    if _MAYBE_NO_COST.search(name) or (fixed_time and _BYTES.search(name)):
+        return None
+    return "lower" if _COST_UNIT.search(name) else None
 
 
 def seconds_in_unit(name: str) -> float | None:

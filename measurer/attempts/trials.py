@@ -64,6 +64,7 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
         cpus=cpus,
         cpu_wait_s=None if wait_s is None else round(wait_s, 4),
         killed_processes=reading.killed_processes,
+        stdout_digest=None if task.restore else reading.stdout_digest,
         metrics=metrics,
         measured=measured,
         unmatched=(*unmatched, *captures.unmatched) if captures else unmatched,
@@ -141,7 +142,8 @@ def _limits(recipe: Recipe, spent_s: float) -> Limits:
     time_s = recipe.max_total_time_s if _ends_by_the_clock(recipe) else recipe.timeout_s
     left_s = None if time_s is None else max(time_s - spent_s, 0.0)
     is_read = recipe.harness and recipe.measure is None
-    return Limits(left_s, recipe.memory_bytes, MAX_HARNESS_BYTES if is_read else None)
+    stdout_bytes = MAX_HARNESS_BYTES if is_read else None
+    return Limits(left_s, recipe.memory_bytes, stdout_bytes, digests_stdout=recipe.digests_stdout)
 
 
 def _ends_by_the_clock(recipe: Recipe) -> bool:

@@ -49,7 +49,7 @@ class _Run:
     def __init__(self, root: int, limits: Limits, wait: cpu_wait.CpuWait) -> None:
         self.root = root
         self.wait = wait
-        self.time_s, self.memory_bytes, self.stdout_bytes, self.may_leave = limits
+        self.time_s, self.memory_bytes, self.stdout_bytes, self.may_leave, *_ = limits
         self.origin = monotonic()
 
     def clock_s(self) -> float:
@@ -125,7 +125,7 @@ class Keeper:
     def _start(self, script: bytes, cpus: Sequence[int] | None, limits: Limits) -> None:
         if cpus is not None and cpus != self._cpus:
             self._pin(cpus)
-        self._stdout.reset(limits.stdout_bytes or 0)
+        self._stdout.reset(limits.stdout_bytes or 0, with_digest=limits.digests_stdout)
         self._stderr.reset()
         root, pipe = self._launchers.take()
         self._lifeline.tie(root)
@@ -262,7 +262,8 @@ class Keeper:
         totals = (run.wall_s, run.cpu_s, run.max_rss_bytes)
         logs = (self._stdout.text(), self._stderr.text())
         whole = self._stdout.whole()
-        self._send(Reading(True, run.status, run.cut, *totals, *logs, wait_s, killed, False, whole))
+        reading = Reading(True, run.status, run.cut, *totals, *logs, wait_s, killed, False, whole)
+        self._send(reading._replace(stdout_digest=self._stdout.digest()))
 
     def _report(self, run: _Run, with_logs: bool, *, left_running: bool = False) -> None:
         """Send a `Reading` of a tree that still lives."""

@@ -1,5 +1,6 @@
 """A command's output, bounded by keeping its start and its end."""
 
+import hashlib
 import os
 
 KEPT_AT_EACH_END_BYTES = 2 * 1024 * 1024
@@ -18,9 +19,11 @@ class Log:
         self._tail = bytearray()
         self._wanted_bytes = 0
         self._middle = bytearray()
+        self._hash: hashlib._Hash | None = None
 
-    def reset(self, wanted_bytes: int = 0) -> None:
+    def reset(self, wanted_bytes: int = 0, *, with_digest: bool = False) -> None:
         """Up to this size, `whole` gives all of the output."""
+        self._hash = hashlib.sha256() if with_digest else None
         self._wanted_bytes = wanted_bytes
         if self.size:
             self.size = 0
@@ -36,6 +39,8 @@ class Log:
         except BlockingIOError:
             return
         self.size += len(data)
+        if self._hash:
+            self._hash.update(data)
         room = KEPT_AT_EACH_END_BYTES - len(self._head)
         self._head += data[:room]
         self._tail += data[room:]
@@ -50,6 +55,9 @@ class Log:
         whole = b"".join((self._head, self._middle, self._tail)) if self._middle else b""
         self._middle.clear()
         return whole
+
+    def digest(self) -> str | None:
+        return self._hash.hexdigest() if self._hash else None
 
     def text(self) -> bytes:
         if not self.size:

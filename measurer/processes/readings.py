@@ -11,6 +11,7 @@ class Limits(NamedTuple):
     memory_bytes: int | None = None
     stdout_bytes: int | None = None
     may_leave: bool = False
+    digests_stdout: bool = False
 
 
 class Reading(NamedTuple):
@@ -29,3 +30,4 @@ class Reading(NamedTuple):
     killed_processes: int | None = None  # None if the command did not end by itself
     left_running: bool = False
     whole_stdout: bytes = b""  # under a limit on it, where `stdout` has only its two ends
+    stdout_digest: str | None = None

@@ -42,6 +42,7 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cpus: tuple[int, ...] | None = None
     cpu_wait_s: float | None = None
     killed_processes: int | None = None
+    stdout_digest: str | None = None
     slot_s: float | None = None  # how long it kept its cores, but for a slot's first inputs
     metrics: Metrics = {}  # from a Python worker or an instrument
     measured: Metrics = {}  # from `measure` or `harness`
@@ -97,3 +98,4 @@ class Row(Struct, frozen=True, kw_only=True):
     killed_processes: int | None = None  # that still ran when its command had ended
     cost_usd: float | None = None  # the price of its slots for `wall_s`, where one is known
     cause: Cause | None = None  # of a failure, which `reason` puts in words
+    stdout_digest: str | None = None  # SHA-256 of the command's whole output, if `agree` names it

@@ -117,8 +117,17 @@ def test_a_variant_that_only_lost_machines_has_no_statistics_and_costs_the_other
     [
         ("score", {"directions": {"score": "higher"}}, "worse", False),
         ("score", {"directions": {"score": "lower"}, "fixed_time": True}, "better", False),
-        ("score", {}, "better", True),
-        ("score", {"fixed_time": True}, "worse", True),
+        ("score", {}, "lower", True),
+        ("score", {"fixed_time": True}, "lower", True),
+        ("p99_ms", {"fixed_time": True}, "better", False),
+        ("seconds", {}, "better", False),
+        ("ops_per_s", {}, "worse", False),
+        ("errors_per_s", {}, "lower", True),
+        ("requests_s", {}, "lower", True),
+        ("compress_s", {}, "better", False),
+        ("heap_mb", {}, "better", False),
+        ("saved_bytes", {}, "lower", True),
+        ("bytes", {"fixed_time": True}, "lower", True),
         ("instructions", {"fixed_time": True}, "better", False),
     ],
 )
@@ -126,7 +135,7 @@ def test_which_way_is_better(name, fields, verdict, assumed):
     rows = scored(name, a=LOW, b=HIGH)
 
     assert (name, verdict) in outcomes(rows, **fields)
-    assert ("This assumes" in "".join(lines(rows, **fields))) == assumed
+    assert ("does not say which way" in "".join(lines(rows, **fields))) == assumed
 
 
 def test_which_built_in_metrics_are_compared():

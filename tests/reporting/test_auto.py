@@ -134,7 +134,7 @@ def test_why_a_comparison_is_undecided_and_what_to_do(pairs, rule, why, advice):
 
 
 def test_where_higher_is_better_the_gate_names_the_fall_at_which_it_fails():
-    rows = blocks([({"qps": 905}, {"qps": 1000})] * 20)
+    rows = blocks([({"qps": 905 + n}, {"qps": 1000 + n}) for n in (0, 1)] * 10)
 
     _, gate = lines(rows, **auto(gate=True, threshold=0.1, directions={"qps": "higher"}))
 
@@ -322,9 +322,9 @@ def test_blocks_that_keep_being_lost_are_a_caution():
         (
             changed(blocks(noisy(0.1)), ["new"], killed_processes=1),
             {},
-            "Caution: trials left work running",
+            "withheld: trials left work running",
         ),
-        (blocks([({"won": 200}, {"won": 100})] * 20), {}, "which way is better was guessed"),
+        (blocks([({"won": 200}, {"won": 100})] * 20), {}, "does not say which way is better"),
     ],
 )
 def test_the_gates_own_line_says_what_it_judged_and_what_casts_doubt(rows, rule, words):

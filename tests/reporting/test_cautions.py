@@ -174,7 +174,7 @@ def test_waiting_for_a_core_counts_unless_the_trial_itself_had_it():
     ],
 )
 def test_a_trial_that_was_disturbed(fields, kind):
-    rows = [*timed(a=LOW[:4], b=HIGH), row("a", **fields)]
+    rows = [*timed(a=LOW * 2, b=[*HIGH * 2, 3.0]), row("a", **fields)]
 
     assert cautions(rows) == [kind]
     assert "Caution: " in lines(rows)[0]

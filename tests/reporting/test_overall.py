@@ -86,7 +86,7 @@ def test_few_combinations_give_a_verdict_only_if_they_agree():
     (split,) = report_of(rows + timed({"n": "3"}, a=HIGH, b=LOW))["overall"]
 
     assert (agreed["verdict"], agreed["test"], agreed["ratio"]) == ("better", "unanimous", 0.5)
-    assert (split["verdict"], split["combinations_needed"]) == ("too few trials", 8)
+    assert (split["verdict"], split["combinations_needed"]) == ("mixed", 8)
 
 
 def test_the_overall_verdict_does_not_hide_a_loss():

@@ -52,8 +52,8 @@ def test_the_last_of_33_metrics_comes_first_when_it_is_50_percent_worse():
     for tested in (None, 2):
         analysis = analyse(run_of(rows), tested)
 
-        assert re.match(r"m32 .* \+50\.0% \[.*\] worse", table_text(analysis).splitlines()[2])
-        assert verdict_lines(analysis)[0].startswith("m32: old is better than new")
+        assert re.match(r"m32 .* \+50\.0% \[.*\] higher", table_text(analysis).splitlines()[2])
+        assert verdict_lines(analysis)[0].startswith("m32: old is lower than new")
     assert "only 2 of its 34 metrics are here" in table_text(analysis)
 
 

@@ -16,7 +16,7 @@ from dispatcher.reporting.markdown import render_markdown
 from dispatcher.reporting.page.render import render_html
 from dispatcher.reporting.terminal.opening import table_text
 from dispatcher.reporting.text import omissions
-from dispatcher.reporting.text.cautions import WORDING
+from dispatcher.reporting.text.cautions import WORDING, cause_of
 from tests.reporting.reading import HIGH, LOW, lines, report_of
 from tests.reporting.runs import auto, blocks, noisy, run_of, timed
 
@@ -63,7 +63,7 @@ def paused(rows):
 def test_each_kind_has_one_record_and_one_wording():
     assert sorted(each.kind for each in CAUTIONS) == sorted(CautionKind)
     assert sorted([*WORDING, *omissions.NOTES]) == sorted(CautionKind)
-    assert all(WORDING[each.kind].phrase for each in CAUTIONS if each.withholds)
+    assert all(cause_of(each.kind) for each in CAUTIONS if each.withholds)
 
 
 @pytest.mark.parametrize("ratio", [0.5, 2])

@@ -52,14 +52,13 @@ def test_a_benchmarks_name_says_nothing_of_its_direction():
     assert list(directions(names, harness=True).values()) == ["higher", "lower", "lower"]
 
 
-def test_only_the_units_of_harnesses_have_a_certain_direction():
+def test_only_a_plain_unit_gives_a_direction():
     names = ["a ns/op", "a MB/s", "a errors/s", "failed_requests_per_s", "a hits/op"]
     metrics = choose_metrics(rule(directions={}, harness=True), names)
     assert [metric.name for metric in metrics if metric.assumed] == names[2:]
-    assert all(metric.assumed for metric in choose_metrics(rule(directions={}), names))
     rows = scored("n", a=LOW, b=HIGH) + scored("qps", a=LOW, b=HIGH)
     text = caveats(rows)["assumed direction"]
-    assert "Lower is assumed to be better for n. Higher is assumed to be better for qps." in text
+    assert "Nothing says which way is better for n, so" in text
 
 
 def test_a_name_wins_over_a_glob_and_a_longer_glob_over_a_shorter():

@@ -10,7 +10,7 @@ from dispatcher.analysis.cautions.kinds import CautionKind
 from dispatcher.analysis.cautions.omissions import Omissions
 from dispatcher.analysis.cautions.records import CAUTIONS
 from dispatcher.analysis.cautions.run_facts import RunFacts
-from dispatcher.analysis.comparisons import Comparison, Judgement
+from dispatcher.analysis.comparisons import Comparison, Judgement, in_terms_of
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.samples import Sample, median
 from dispatcher.statistics.sequential.summaries import Effect
@@ -55,9 +55,19 @@ class Checker:
             each for each in found if may_withhold and each.withholds and each.withholds(evidence)
         ]
         if not causes:
-            return test
+            return _without_a_guess(evidence, test) if may_withhold and metric.assumed else test
         cause = max(causes, key=lambda each: each.fails_gate)
         return test.withheld(cause.kind, fails_gate=cause.fails_gate)
+
+
+def _without_a_guess(evidence: Evidence, test: Comparison) -> Comparison:
+    """A failure is bad whichever way is better. Anything else cannot win, lose or fail a gate."""
+    if evidence.rests_on_failures():
+        return test
+    test = replace(test, verdict=in_terms_of(evidence.metric, test.verdict))
+    if test.gate == "fail":
+        return replace(test, gate="undecided", why_undecided="assumed direction")
+    return test
 
 
 def cautions_across(every: Sequence[Sides], *, depends_on_speed: bool) -> list[CautionKind]:

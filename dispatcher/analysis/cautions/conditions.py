@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from dispatcher.analysis.data import RunData
@@ -23,6 +24,10 @@ def waited(row: Row) -> bool:
     return min(row.cpu_wait_s, not_its_own_s) > max(_LONG_WAIT * row.wall_s, _LEAST_WAIT_S)
 
 
+def reached_the_limit(data: RunData, row: Row) -> bool:
+    return data.total_time_s is not None and (row.wall_s or 0) >= data.total_time_s
+
+
 def cpu_model(row: Row) -> str | None:
     return row.cpu_model if row.state == "done" else None
 
@@ -31,9 +36,13 @@ def machine_type(row: Row) -> str | None:
     return row.machine_type if row.state == "done" else None
 
 
-def _vm(row: Row) -> str | None:
+def vm(row: Row) -> str | None:
     """A local worker is no VM: it has a new name in each launch, on the same machine."""
     return row.host if row.machine_type else None
+
+
+def cores(row: Row) -> Hashable:
+    return row.cpus and (vm(row), row.cpus)
 
 
 class Sides(NamedTuple):
@@ -66,6 +75,16 @@ class Sides(NamedTuple):
     def machines_differ_in(self, setting: _Setting) -> bool:
         return not self.compare_machine_types() and self.differ_in(setting)
 
+    def time_factor(self) -> float:
+        """How many times longer one side ran, if `max_total_time` stopped any trial."""
+        if not self.data.fixed_time:
+            return 1.0
+        a, b = ([r for r in rows if r.state == "done" and r.wall_s] for rows in (self.a, self.b))
+        if not (a and b and any(reached_the_limit(self.data, row) for row in (*a, *b))):
+            return 1.0
+        means = [fmean(row.wall_s or 0 for row in rows) for rows in (a, b)]
+        return max(means) / min(means)
+
     def compare_machine_types(self) -> bool:
         """Whether the file itself asks for each side to run on other machines."""
         if not self.data.compares_machines:
@@ -74,7 +93,7 @@ class Sides(NamedTuple):
         return bool(first and second) and first.keys().isdisjoint(second)
 
     def have_few_vms(self) -> bool:
-        counts = (len(_tally(rows, _vm)) for rows in (self.a, self.b))
+        counts = (len(_tally(rows, vm)) for rows in (self.a, self.b))
         return self.compare_machine_types() and min(counts) < _ENOUGH_VMS
 
     def ran_apart(self) -> bool:
@@ -89,7 +108,7 @@ class Sides(NamedTuple):
 
 
 def uneven_vms(every: Sequence[Sides]) -> bool:
-    return _are_uneven(every, _vm)
+    return _are_uneven(every, vm)
 
 
 def uneven_cores(every: Sequence[Sides]) -> bool:
@@ -98,7 +117,7 @@ def uneven_cores(every: Sequence[Sides]) -> bool:
 
     # The file may give the variants different numbers of cores, and other VMs have other cores.
     alike = [sides for sides in every if widths(sides.a) == widths(sides.b)]
-    return _are_uneven(alike, lambda r: r.cpus and (_vm(r), r.cpus)) and not uneven_vms(every)
+    return _are_uneven(alike, cores) and not uneven_vms(every)
 
 
 def _are_uneven(every: Sequence[Sides], place: _Setting) -> bool:

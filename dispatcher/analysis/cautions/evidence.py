@@ -3,13 +3,16 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from math import log, log1p
 from typing import NamedTuple
 
 from dispatcher.analysis.cautions.conditions import Sides
+from dispatcher.analysis.changes import often_failed
 from dispatcher.analysis.comparisons import Comparison
 from dispatcher.analysis.data import COST, RunData
 from dispatcher.statistics.metrics import BUILT_IN, Metric
 from dispatcher.statistics.samples import Sample
+from dispatcher.statistics.sequential.differences import relative_difference
 from dispatcher.statistics.sequential.summaries import Effect
 from dispatcher.statistics.units import benchmark_and_unit
 from measurer.shared.results import BENCHMARK_ERROR, BENCHMARK_SKIPPED, Row
@@ -34,6 +37,48 @@ class Evidence(NamedTuple):
     @property
     def data(self) -> RunData:
         return self.sides.data
+
+    def favours(self) -> tuple[bool, bool]:
+        """For `a` and for `b`: whether the verdict would be wrong if that side really did worse."""
+        test = self.comparison
+        if self.rests_on_failures():
+            return False, False
+        is_tie = test.verdict in ("within threshold", "no difference found")
+        return (
+            is_tie or test.verdict == "better" or test.gate == "pass",
+            is_tie or test.verdict == "worse" or test.gate == "fail",
+        )
+
+    def rests_on_failures(self) -> bool:
+        """The side that lost failed often, or its values alone would not have lost."""
+        test = self.comparison
+        if test.verdict == "worse" or test.gate == "fail":
+            failed, values, sign = test.failed_a, test.n_a, 1
+        elif test.verdict == "better":
+            failed, values, sign = test.failed_b, test.n_b, -1
+        else:
+            return False
+        return failed > 0 and (often_failed(failed, values) or sign * (self.harm() or 0) <= 0)
+
+    def harm(self) -> float | None:
+        """About the log of the ratio, above 0 where `a` did worse. None if a side has no value."""
+        test = self.comparison
+        if test.median_a is None or test.median_b is None:
+            return None
+        size = log(test.ratio) if test.ratio else relative_difference(test.median_a, test.median_b)
+        return size if self.metric.better == "lower" else -size
+
+    def yields_to(self, factor: float) -> bool:
+        """Whether a bias of this factor, for either side, could have made the verdict."""
+        test, harm = self.comparison, self.harm()
+        if harm is None or not any(self.favours()):
+            return False
+        margin = log1p(self.data.threshold_of(self.metric.name))
+        if test.gate == "pass" and test.verdict != "better":
+            return log(factor) > margin - harm
+        if test.verdict == "within threshold":
+            return log(factor) > margin - abs(harm)
+        return test.verdict != "no difference found" and log(factor) >= abs(harm)
 
     def depends_on_speed(self) -> bool:
         is_exact = self._is_constant() and not _is_timed(self.metric.name)

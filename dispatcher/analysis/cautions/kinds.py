@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class CautionKind(StrEnum):
+    DISAGREEMENT = "disagreement"
+    UNCHECKED_AGREEMENT = "unchecked agreement"
     EMULATED = "emulated"
     INSTRUMENTED = "instrumented"
     AXIS_WITHOUT_EFFECT = "axis without effect"
@@ -14,6 +16,7 @@ class CautionKind(StrEnum):
     ONE_SIDED_BENCHMARKS = "one-sided benchmarks"
     UNREAD_BENCHMARKS = "unread benchmarks"
     NOT_NUMBERS = "not numbers"
+    UNREAD_VALUES = "unread values"
     UNMATCHED_METRICS = "unmatched metrics"
     REVERSED_DIRECTION = "reversed direction"
     UNMATCHED_FILES = "unmatched files"
@@ -44,6 +47,8 @@ class CautionKind(StrEnum):
     UNEVEN_VMS = "uneven VMs"
     UNEVEN_CORES = "uneven cores"
     DIFFERENT_TIMES = "different times"
+    UNEQUAL_TIME = "unequal time"
+    COARSE_STEPS = "coarse steps"
     CONSTANT = "constant"
     LARGEST_PROCESS = "largest process"
     CARRY_OVER = "carry-over"

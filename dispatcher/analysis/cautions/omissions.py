@@ -47,7 +47,7 @@ class Omissions:
                     self._numbers.add(name)
                 elif self.data.harness and type(value) is str:
                     self._notes[name].setdefault(variant, value)
-                elif value is not None:
+                elif value is not None and name not in self.data.agreed:
                     self.not_numbers[name] = value
         if self.data.harness:
             where = frozenset(item for item in row.params.items() if item[0] != self.data.compare)

@@ -1,13 +1,20 @@
 """Every caution, with its tests. Its sentences are in `reporting/text/cautions.py`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
 
-from dispatcher.analysis.cautions import conditions
+from dispatcher.analysis.cautions import answers, conditions, reversals
 from dispatcher.analysis.cautions.conditions import Sides
 from dispatcher.analysis.cautions.evidence import Evidence
 from dispatcher.analysis.cautions.kinds import CautionKind as Kind
 from dispatcher.analysis.cautions.omissions import Omissions
+from dispatcher.analysis.cautions.reversals import (
+    DRIFT,
+    OTHER_CPU,
+    SAME_TYPE,
+    by_a_factor,
+    by_setting,
+)
 from dispatcher.analysis.cautions.run_facts import RunFacts
 from dispatcher.analysis.cells import compares_only_the_first
 from dispatcher.statistics.failures import machine_failed, variant_failed, was_retried
@@ -56,23 +63,50 @@ def _mixed(kind: Kind, setting: Callable[[Row], str | None]) -> Caution:
         combination=lambda sides: sides.machines_differ_in(setting),
         run=lambda run: run.mixes(setting),
         of_speed=True,
+        withholds=by_setting(setting, OTHER_CPU),
     )
 
 
-def _uneven(kind: Kind, test: Callable[[Sequence[Sides]], bool]) -> Caution:
-    return Caution(kind, combination=lambda sides: test([sides]), across=test, of_speed=True)
+def _uneven(
+    kind: Kind, test: Callable[[Sequence[Sides]], bool], place: Callable[[Row], Hashable]
+) -> Caution:
+    return Caution(
+        kind,
+        combination=lambda sides: test([sides]),
+        across=test,
+        of_speed=True,
+        withholds=by_setting(place, SAME_TYPE),
+    )
 
 
-# A comparison lists its cautions in this order.
+def _different(
+    kind: Kind,
+    setting: Callable[[Row], Hashable],
+    test: Callable[[Sides, Callable[[Row], Hashable]], bool] = Sides.differ_in,
+) -> Caution:
+    return Caution(kind, combination=lambda s: test(s, setting), withholds=by_setting(setting))
+
+
+# A comparison lists its cautions in this order, and the first that withholds is named as the cause.
 CAUTIONS = (
-    Caution(Kind.FAILED, cell=variant_failed),
+    Caution(
+        Kind.DISAGREEMENT,
+        combination=answers.disagreements,
+        withholds=lambda _: True,
+        lasting=True,
+        fails_gate=True,
+    ),
+    Caution(
+        Kind.UNCHECKED_AGREEMENT,
+        combination=answers.unchecked,
+        withholds=lambda e: not e.rests_on_failures(),
+        lasting=True,
+    ),
+    Caution(Kind.FAILED, cell=variant_failed, withholds=reversals.by_failures),
     Caution(Kind.MACHINE_FAILURES, cell=machine_failed),
-    Caution(Kind.RETRIED, cell=was_retried),
+    Caution(Kind.RETRIED, cell=was_retried, withholds=reversals.by_failures),
     Caution(Kind.LOST, cell=lambda r: r.lost_attempts, combination=_losses_matter, of_speed=True),
     Caution(Kind.PAUSED, cell=lambda row: row.state == "done" and row.paused_s, of_speed=True),
-    Caution(Kind.RESTORED, cell=lambda row: row.state == "done" and row.restored),
-    Caution(Kind.WAITED_FOR_A_CORE, cell=conditions.waited, least_share=0.2, of_speed=True),
-    Caution(Kind.KILLED_WORK, cell=lambda row: row.state == "done" and row.killed_processes),
     Caution(
         Kind.ADDED_LATER,
         combination=Sides.repetitions_before_both,
@@ -82,21 +116,72 @@ CAUTIONS = (
     Caution(
         Kind.NAMESAKES, metric=Evidence.may_be_a_namesake, withholds=lambda _: True, lasting=True
     ),
-    Caution(Kind.DIFFERENT_LAUNCHES, combination=lambda s: s.differ_in(lambda r: r.launch)),
-    Caution(Kind.DIFFERENT_INPUTS, combination=lambda s: s.differ_in(lambda r: r.inputs_digest)),
     Caution(
-        Kind.DIFFERENT_IMAGES, combination=lambda s: s.machines_differ_in(lambda r: r.image_digest)
+        Kind.RESTORED,
+        cell=lambda row: row.state == "done" and row.restored,
+        withholds=by_setting(lambda row: row.restored),
     ),
-    Caution(Kind.DIFFERENT_ENVIRONMENTS, combination=lambda s: s.differ_in(lambda r: r.env_digest)),
+    Caution(
+        Kind.WAITED_FOR_A_CORE,
+        cell=conditions.waited,
+        least_share=0.2,
+        of_speed=True,
+        withholds=reversals.by_waiting,
+    ),
+    Caution(
+        Kind.KILLED_WORK,
+        cell=lambda row: row.state == "done" and row.killed_processes,
+        withholds=reversals.by_killed_work,
+    ),
+    Caution(Kind.DIFFERENT_LAUNCHES, combination=lambda s: s.differ_in(lambda r: r.launch)),
+    _different(Kind.DIFFERENT_INPUTS, lambda row: row.inputs_digest),
+    _different(Kind.DIFFERENT_IMAGES, lambda row: row.image_digest, Sides.machines_differ_in),
+    _different(Kind.DIFFERENT_ENVIRONMENTS, lambda row: row.env_digest),
     _mixed(Kind.MIXED_CPU_MODELS, conditions.cpu_model),
     _mixed(Kind.MIXED_MACHINE_TYPES, conditions.machine_type),
-    _uneven(Kind.UNEVEN_VMS, conditions.uneven_vms),
-    _uneven(Kind.UNEVEN_CORES, conditions.uneven_cores),
-    Caution(Kind.FEW_VMS, combination=Sides.have_few_vms, of_speed=True),
-    Caution(Kind.DIFFERENT_TIMES, combination=Sides.ran_apart, of_speed=True),
-    Caution(Kind.NOT_INTERLEAVED, combination=lambda s: not s.data.interleaved, of_speed=True),
-    Caution(Kind.CONSTANT, metric=Evidence.repeats_one_measurement),
-    Caution(Kind.MISSING_VALUES, metric=Evidence.lacks_values, run=lambda run: run.missing_values),
+    _uneven(Kind.UNEVEN_VMS, conditions.uneven_vms, conditions.vm),
+    _uneven(Kind.UNEVEN_CORES, conditions.uneven_cores, conditions.cores),
+    Caution(
+        Kind.FEW_VMS,
+        combination=Sides.have_few_vms,
+        of_speed=True,
+        withholds=by_a_factor(SAME_TYPE),
+    ),
+    Caution(
+        Kind.DIFFERENT_TIMES,
+        combination=Sides.ran_apart,
+        of_speed=True,
+        withholds=by_a_factor(SAME_TYPE),
+    ),
+    Caution(
+        Kind.NOT_INTERLEAVED,
+        combination=lambda s: not s.data.interleaved,
+        of_speed=True,
+        withholds=by_a_factor(DRIFT),
+    ),
+    Caution(
+        Kind.CONSTANT,
+        metric=Evidence.repeats_one_measurement,
+        withholds=reversals.by_one_measurement,
+        lasting=True,
+    ),
+    Caution(Kind.COARSE_STEPS, metric=reversals.coarse_step, withholds=reversals.by_steps),
+    Caution(
+        Kind.MISSING_VALUES,
+        metric=Evidence.lacks_values,
+        run=lambda run: run.missing_values,
+        withholds=reversals.by_missing_values,
+    ),
+    Caution(
+        Kind.UNEQUAL_TIME,
+        combination=lambda sides: sides.time_factor() > SAME_TYPE,
+        withholds=reversals.by_unequal_time,
+    ),
+    Caution(
+        Kind.UNREAD_VALUES,
+        combination=answers.has_unread_values,
+        withholds=lambda e: e.comparison.gate == "pass",
+    ),
     Caution(
         Kind.EMULATED,
         metric=lambda e: e.data.emulated and e.is_a_timing(),
@@ -106,6 +191,7 @@ CAUTIONS = (
         Kind.INSTRUMENTED,
         metric=lambda e: e.data.instrumented and e.metric.name in BUILT_IN,
         run=lambda run: run.data.instrumented,
+        withholds=reversals.any_verdict,
     ),
     Caution(
         Kind.UNFINISHED,
@@ -122,7 +208,13 @@ CAUTIONS = (
     Caution(Kind.EFFECT_CHANGED, metric=lambda e: e.effect and e.effect.changed),
     Caution(Kind.TOTALS_DIFFER, metric=lambda e: e.effect and e.effect.overall_outside),
     Caution(Kind.MIXED_OUTCOMES),  # `overall.judge` finds it, as a part of reaching its verdict
-    Caution(Kind.AXIS_WITHOUT_EFFECT, run=lambda run: run.data.axes_without_effect),
+    Caution(
+        Kind.AXIS_WITHOUT_EFFECT,
+        combination=lambda sides: sides.data.compare in sides.data.axes_without_effect,
+        run=lambda run: run.data.axes_without_effect,
+        of_speed=True,
+        withholds=reversals.any_verdict,
+    ),
     Caution(Kind.CHILDREN, run=lambda run: run.children),
     Caution(Kind.UNMEASURED_SNAPSHOTS, run=lambda run: run.snapshot_errors),
     Caution(Kind.UNEQUAL_COUNTS, run=lambda run: run.unequal_counts and not run.data.rule),

@@ -88,6 +88,7 @@ class Trials:
             env_digest=host.env_digest if host else None,
             cpu_wait_s=end.cpu_wait_s,
             killed_processes=end.killed_processes,
+            stdout_digest=end.stdout_digest,
         )
         return Result(
             row=row,

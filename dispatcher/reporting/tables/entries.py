@@ -14,7 +14,7 @@ from dispatcher.analysis.changes import (
     often_failed,
     spans_no_change,
 )
-from dispatcher.analysis.comparisons import MIRRORED, UNBOUNDED, Comparison, Judgement, Outcome
+from dispatcher.analysis.comparisons import UNBOUNDED, Comparison, Judgement, Outcome
 from dispatcher.analysis.overall import Overall
 from dispatcher.reporting.wording import TIMES, amount, digits, percent
 from dispatcher.statistics.ratios import Ratio
@@ -42,6 +42,7 @@ class TableEntry:
     outcome: Outcome | None = None  # that `verdict` puts into words
     by_rank: bool = False  # the verdict holds, though the interval spans no change
     cautions: tuple[CautionKind, ...] = ()
+    why_withheld: CautionKind | None = None
     marks: str = ""  # of the notes on those cautions
 
 
@@ -68,7 +69,7 @@ def of_a_comparison(test: Comparison, baseline: Cell | None, threshold: float) -
     entry = _judged(test, test.gate, threshold, ratio if test.pairs is None else None)
     word = entry.verdict
     if often_failed(test.failed_a, test.n_a):
-        word = word if test.verdict in MIRRORED or test.gate else ""
+        word = word if test.differs or test.why_withheld or test.gate else ""
         return replace(entry, main=_failures(test.failed_a, test.n_a), verdict=word, tone="worse")
     if test.median_a is None:
         main, tone = NOTHING if test.pairs == 0 else "no value", entry.tone
@@ -110,22 +111,23 @@ def of_a_mean(
     ratio, counted = mean_of_intervals(usable), len(usable)
     if overall and overall.ratio and not any(test.failed_a or test.failed_b for test in usable):
         ratio, counted = overall.estimate, min(counted, overall.combinations)
-    if any(map(has_many_failures, tests)):
+    disagrees = any(test.why_withheld is CautionKind.DISAGREEMENT for test in tests)
+    if disagrees or any(map(has_many_failures, tests)):
         ratio = None
     if overall is None:
         theirs = {kind for test in tests for kind in test.cautions}
         entry = TableEntry(main=NOTHING, cautions=tuple(sorted(theirs)))
     else:
         entry = _judged(overall, None, threshold, ratio)
-        verdicts = {test.verdict for test in tests}
         # More trials would not help.
-        if overall.verdict in _OPEN and sum(test.gate == "pass" for test in tests) == rows:
+        if (
+            overall.verdict in (*_OPEN, "mixed")
+            and sum(test.gate == "pass" for test in tests) == rows
+        ):
             entry = replace(entry, verdict="all pass", outcome=None, tone="")
-        elif overall.verdict in _OPEN and len(verdicts) > 1 and verdicts.isdisjoint(_OPEN):
-            entry = replace(entry, verdict="mixed", outcome=None)
     # A mean of the rest would favour the side that gave up on the hard ones.
     if any(map(has_many_failures, tests)):
-        word = entry.verdict if overall and overall.verdict in MIRRORED else ""
+        word = entry.verdict if overall and (overall.differs or overall.exceptions) else ""
         own = sum(often_failed(test.failed_a, test.n_a) for test in tests)
         main = (f"failed in {own:,}" if own else "no mean") + "," * bool(word)
         return replace(
@@ -144,9 +146,14 @@ def _judged(
     """`ratio` is the one that will be shown, or None if the verdict rests on its interval."""
     word, tone = _word(test.verdict, gate, threshold), _tone(test.verdict, gate)
     entry = TableEntry(
-        main=NOTHING, verdict=word, tone=tone, outcome=test.verdict, cautions=test.cautions
+        main=NOTHING,
+        verdict=word,
+        tone=tone,
+        outcome=test.verdict,
+        cautions=test.cautions,
+        why_withheld=test.why_withheld or None,
     )
-    if test.winner is not None and ratio and spans_no_change(ratio):
+    if test.differs and ratio and spans_no_change(ratio):
         return replace(entry, verdict=f"{word} {BY_RANK}", by_rank=True)
     return entry
 
@@ -196,8 +203,8 @@ def _word(verdict: Outcome, gate: Gate | None, threshold: float) -> str:
     word = words.get(verdict, verdict)
     if gate == "fail":
         return "FAILS gate"
-    if gate == "pass" and verdict in ("worse", "undecided"):
-        return "worse, passes" if verdict == "worse" else "passes"
+    if gate == "pass" and verdict in ("worse", "higher", "lower", "undecided"):
+        return "passes" if verdict == "undecided" else f"{verdict}, passes"
     return f"{word}, gate undecided" if gate == "undecided" and verdict != "undecided" else word
 
 

@@ -9,7 +9,7 @@ from dispatcher.reporting.tables import entries
 from dispatcher.reporting.tables.entries import TableEntry
 from dispatcher.reporting.tables.means import MOST_MEANS
 from dispatcher.reporting.tables.rows import HIGHER, Benchmark, Line, findings_in
-from dispatcher.reporting.text.cautions import as_caution, phrases_of
+from dispatcher.reporting.text.cautions import WORDING, as_caution, as_withheld, phrases_of
 from dispatcher.wording import counted
 
 _BY_RANK = f"{entries.BY_RANK}: it holds for most values, but the size of the change is in doubt"
@@ -36,18 +36,29 @@ def left_out(
 def with_marks(lines: Sequence[Line]) -> tuple[list[Line], list[str]]:
     """A caution that bears on every change needs no mark."""
     changes = [entry for line in lines for entry in line.entries if entry.cautions or entry.ratio]
-    counts = Counter(kind for entry in changes for kind in entry.cautions)
-    kinds = phrases_of(counts)
-    partial = [kind for kind in kinds if counts[kind] < len(changes)]
-    marks = {kind: str(number).translate(_RAISED) for number, kind in enumerate(partial, 1)}
+    counts = Counter(note for entry in changes for note in _notes_on(entry))
+    order = [
+        *(as_withheld([k]) for k in WORDING),
+        *(as_caution([w.phrase]) for w in WORDING.values()),
+    ]
+    notes = sorted(counts, key=order.index)
+    partial = [note for note in notes if counts[note] < len(changes)]
+    marks = {note: str(number).translate(_RAISED) for number, note in enumerate(partial, 1)}
 
     def marked(entry: TableEntry) -> TableEntry:
-        return replace(entry, marks=" ".join(marks[k] for k in partial if k in entry.cautions))
+        own = _notes_on(entry)
+        return replace(entry, marks=" ".join(marks[note] for note in partial if note in own))
 
     return (
         [line._replace(entries=tuple(map(marked, line.entries))) for line in lines],
-        [f"{marks.get(kind, '')} {as_caution([text])}".lstrip() for kind, text in kinds.items()],
+        [f"{marks.get(note, '')} {note}".lstrip() for note in notes],
     )
+
+
+def _notes_on(entry: TableEntry) -> list[str]:
+    cause = entry.why_withheld
+    phrases = phrases_of([kind for kind in entry.cautions if kind is not cause]).values()
+    return [*([as_withheld([cause])] if cause else ()), *(as_caution([each]) for each in phrases)]
 
 
 def symbols_in(lines: Sequence[Line]) -> list[str]:

@@ -12,7 +12,7 @@ from dispatcher.analysis.changes import (
     size_of,
     with_failures_last,
 )
-from dispatcher.analysis.comparisons import MIRRORED, Comparison
+from dispatcher.analysis.comparisons import Comparison
 from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.tables.entries import TableEntry
 from dispatcher.statistics.metrics import Metric
@@ -45,8 +45,10 @@ class Benchmark(NamedTuple):
             "failing the gate": any(test.gate == "fail" for test in tests),
             "with failures": any(test.failed_a or test.failed_b for test in tests),
             "with no value": any(map(is_lost, tests)),
-            "worse": "worse" in verdicts,
-            "better": "better" in verdicts,
+            **{
+                word: word in verdicts
+                for word in ("withheld", "worse", "higher", "lower", "better")
+            },
         }
         return tuple(kind for kind, applies in kinds.items() if applies)
 
@@ -86,4 +88,4 @@ def urgency(benchmark: Benchmark) -> int:
         return 0
     if any(is_lost(t) or (has_many_failures(t) and not both_only_failed(t)) for t in tests):
         return 1
-    return 1 if any(test.verdict in MIRRORED for test in tests) else 3
+    return 1 if any(test.differs or test.why_withheld for test in tests) else 3

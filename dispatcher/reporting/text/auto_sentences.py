@@ -11,7 +11,7 @@ from dispatcher.analysis.comparisons import MIRRORED, Comparison, Judgement, Why
 from dispatcher.analysis.data import RunData
 from dispatcher.analysis.overall import Overall
 from dispatcher.reporting.text.cautions import as_caution, failures, phrases_of, why_withheld
-from dispatcher.reporting.text.sentences import Sentence, across, by_rank, ratio_text
+from dispatcher.reporting.text.sentences import Sentence, across, by_rank, mixed, ratio_text
 from dispatcher.reporting.wording import amount, ends, label, percent, place
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.sequential.decisions import Gate
@@ -51,7 +51,7 @@ def urgency(test: Comparison) -> tuple[bool, bool, bool, bool]:
         test.gate != "fail",
         test.verdict != "worse",
         test.why_undecided not in _ADVICE,
-        test.verdict != "better",
+        not test.differs,
     )
 
 
@@ -67,9 +67,11 @@ def of_a_pair(data: RunData, overall: Overall, tests: Sequence[Comparison]) -> S
     tally = Counter(_GATES.get(test.gate, test.verdict) for test in sorted(tests, key=urgency))
     parts = listed([f"{outcome} in {number:,}" for outcome, number in tally.items()], 9)
     total = counted(len(tests), "combination")
-    if overall.test == "signed rank" and overall.verdict in MIRRORED:
+    if overall.exceptions:
+        claim = f"{mixed(overall)}. One by one: {parts}."
+    elif overall.test == "signed rank" and overall.verdict in MIRRORED:
         claim = f"{a} is {overall.verdict} than {b} {across(overall)}. One by one: {parts}."
-    elif overall.verdict not in ("undecided", "withheld"):
+    elif overall.verdict not in ("undecided", "withheld", "mixed"):
         gates = f": {parts}" if tests[0].gate else ""
         claim = f"{_verdict(data, overall)} in each of {total}{gates}."
     else:
@@ -118,6 +120,7 @@ def of_the_gate(
         evidence = f"It fails on what is worse than {baseline}{limit}."
         if (watched := watched_metric(data.rule)) and watched.name in judged:
             evidence += f" If time does not matter, add `{watched.name}: ignore` to `metrics`."
+        evidence = f"{evidence} {why_withheld(hit)}".rstrip()
         remarks += phrases_of(kinds & {Kind.ASSUMED_DIRECTION}).values()
     elif hit:
         claim = f"The gate is undecided on {names}."
@@ -181,13 +184,13 @@ def _claim(data: RunData, test: Comparison) -> str:
             return f"{verdict}, and fails the gate."
         case "fail", _:
             return f"{a} fails the gate: for part of the run it was worse than {b}."
-        case "pass", "worse":
+        case "pass", "worse" | "higher" | "lower":
             return f"{verdict}, but by less than {whole}, and passes the gate."
         case "pass", "undecided":
             return f"{a} passes the gate: it is not worse than {b} by {whole} or more."
         case "pass", _:
             return f"{verdict}, and passes the gate."
-        case "undecided", "better" | "worse" | "within threshold":
+        case "undecided", "better" | "worse" | "higher" | "lower" | "within threshold":
             return f"{verdict}, but the gate is undecided."
     return f"{verdict}."
 

@@ -2,22 +2,26 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
-from dispatcher.analysis.cautions import conditions
+from dispatcher.analysis.cautions import answers, conditions
 from dispatcher.analysis.cautions.kinds import CautionKind as Kind
 from dispatcher.analysis.cautions.records import CAUTIONS
 from dispatcher.analysis.cautions.run_facts import RunFacts
+from dispatcher.analysis.cells import grouped
 from dispatcher.analysis.comparisons import Comparison
 from dispatcher.analysis.overall import Overall
 from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.text import omissions
-from dispatcher.reporting.wording import factor, label
+from dispatcher.reporting.wording import factor, label, place
 from dispatcher.statistics.metrics import Metric
 from dispatcher.wording import counted, listed
 from measurer.shared.results import Row
 
 LEFT_WORK = "left work running, which was killed and is not timed"
+
+_MOST_PLACES = 10
 
 _Text = str | Callable[[RunFacts], str]
 
@@ -85,16 +89,35 @@ def _unequal_counts(run: RunFacts) -> str:
 
 
 def _assumed(run: RunFacts) -> str:
-    guesses = (
-        f"{way.capitalize()} is assumed to be better for "
-        f"{listed([label(metric.name) for metric in run.assumed if metric.better == way])}."
-        for way in dict.fromkeys(metric.better for metric in run.assumed)
+    return (
+        f"Nothing says which way is better for {listed([label(m.name) for m in run.assumed])}, so "
+        "a verdict can only be higher or lower. Say which under metrics: in the experiment file."
     )
-    return f"{' '.join(guesses)} Say which way is better under metrics: in the experiment file."
+
+
+def _disagreements(run: RunFacts) -> str:
+    names = dict.fromkeys(
+        label(name)
+        for each in run.combinations
+        for a, b in combinations(each.cells.values(), 2)
+        for name in answers.disagreements(conditions.Sides(run.data, a.rows, b.rows))
+    )
+    return f"The variants do not agree on {listed(list(names))}."
 
 
 # Phrases are said in this order. `omissions.py` has the cautions about a trial's output.
 WORDING = {
+    Kind.DISAGREEMENT: Wording("the variants gave different answers", _disagreements),
+    Kind.UNCHECKED_AGREEMENT: Wording("a value that `agree` names is missing"),
+    Kind.UNREAD_VALUES: Wording(
+        "some values vary but are not plain numbers, so nothing judged them"
+    ),
+    Kind.UNEQUAL_TIME: Wording(
+        "one variant ended early more often, and the other ran until max_total_time"
+    ),
+    Kind.COARSE_STEPS: Wording(
+        "the times are printed in steps that are coarser than the threshold"
+    ),
     Kind.FAILED: Wording(
         "",  # `failures` says whose trials failed, and a table shows it in place
         "A failure ranks below every success. Medians and ratios are of the successes alone.",
@@ -222,10 +245,10 @@ WORDING = {
         "variant that spreads its memory over several.",
     ),
     Kind.ASSUMED_DIRECTION: Wording(
-        "which way is better was guessed, so name it under metrics in the file", _assumed
+        "which way is better is not known, so name it under metrics in the file", _assumed
     ),
     Kind.AXIS_WITHOUT_EFFECT: Wording(
-        "",
+        "the run did not use the machines that the variants name",
         lambda run: (
             f"The values of {listed(run.data.axes_without_effect)} name machines or sizes that "
             "this run did not use, so it does not compare those."
@@ -257,9 +280,61 @@ WORDING = {
 }
 
 
+_RESTART = "measure them side by side with --restart"
+_ONE_TYPE = "name one machine type, set min_cpu_platform, and run again with --restart"
+
+# What follows a phrase if its caution withholds a verdict. Other phrases give their own remedy.
+_REMEDIES = {
+    Kind.DISAGREEMENT: "mend the one that is wrong, or change `agree` if they may differ",
+    Kind.UNCHECKED_AGREEMENT: "check its name, or run again with --restart to record it",
+    Kind.UNREAD_VALUES: "print them as plain numbers, set `harness`, or `ignore` them in `metrics`",
+    Kind.UNEQUAL_TIME: "make both run for the whole time, or use `timeout` and compare wall_s",
+    Kind.COARSE_STEPS: "print more digits, time more work at once, or raise the threshold",
+    Kind.FAILED: "mend the failures that `dispatcher logs --failed` shows",
+    Kind.RETRIED: "mend the failures that `dispatcher logs` shows",
+    Kind.RESTORED: "raise `trials`, or use VMs that are not preempted",
+    Kind.KILLED_WORK: "end the command with `wait`, or start a server in `setup`",
+    Kind.WAITED_FOR_A_CORE: "stop the other load and run again with --restart",
+    Kind.NOT_INTERLEAVED: "set `compare` in the file and run it under a new --name",
+    Kind.DIFFERENT_INPUTS: _RESTART,
+    Kind.DIFFERENT_IMAGES: _RESTART,
+    Kind.DIFFERENT_ENVIRONMENTS: _RESTART,
+    Kind.MIXED_CPU_MODELS: _ONE_TYPE,
+    Kind.MIXED_MACHINE_TYPES: _ONE_TYPE,
+    Kind.UNEVEN_VMS: "use `trials: auto`, which runs each pair on one VM",
+    Kind.UNEVEN_CORES: "use `trials: auto`, which runs each pair on the same cores",
+    Kind.FEW_VMS: "raise `trials` and max_instances until each type gets three",
+    Kind.DIFFERENT_TIMES: "raise max_instances and run again with --restart",
+    Kind.CONSTANT: "time the work in each trial, or `ignore` the metric",
+    Kind.MISSING_VALUES: "print a number in every trial: for time-to-event data, such as the "
+    "time to a crash, print the time limit if the event never came",
+    Kind.INSTRUMENTED: "compare `instructions`, or remove `instrument`",
+    Kind.AXIS_WITHOUT_EFFECT: "run the file on those machines",
+}
+
+
+def cause_of(kind: Kind) -> str:
+    """Why this caution withholds a verdict, and what to do about it."""
+    phrase = (
+        "the variant that won fails more often" if kind is Kind.FAILED else WORDING[kind].phrase
+    )
+    if kind not in _REMEDIES:
+        return phrase
+    return f"{phrase}{'; ' if ', so ' in phrase else ', so '}{_REMEDIES[kind]}"
+
+
+def as_withheld(kinds: Iterable[Kind]) -> str:
+    causes = [cause_of(kind) for kind in dict.fromkeys(kinds)]
+    return f"The verdict is withheld: {'; '.join(causes)}." if causes else ""
+
+
 def notes_of(analysis: Analysis) -> dict[Kind, str]:
     """The note on each of the run's cautions."""
-    return {kind: note_on(kind, analysis) for kind in analysis.cautions}
+    withheld = grouped(analysis.comparisons, lambda test: test.why_withheld)
+    return {
+        kind: f"{note_on(kind, analysis)} {why_withheld(withheld[kind])}".rstrip()
+        for kind in analysis.cautions
+    }
 
 
 def note_on(kind: Kind, analysis: Analysis) -> str:
@@ -292,6 +367,7 @@ def caution(metric: Metric, tests: Sequence[Comparison], across: Iterable[Overal
     """What follows a sentence that rests on these tests."""
     counts = Counter(kind for test in tests for kind in test.cautions)
     kinds = {*counts, *(kind for each in across for kind in each.cautions)}
+    kinds -= {test.why_withheld for test in tests}
     phrases = [failures(tests)] if Kind.FAILED in kinds else []
     for kind, phrase in phrases_of(kinds - {Kind.ASSUMED_DIRECTION}).items():
         if kind is Kind.TOTALS_DIFFER and len(tests) == 1:
@@ -299,13 +375,20 @@ def caution(metric: Metric, tests: Sequence[Comparison], across: Iterable[Overal
         else:
             share = f" ({counts[kind]:,} of {len(tests):,} comparisons)"
             phrases.append(phrase + share if 0 < counts[kind] < len(tests) else phrase)
-    assumption = f" This assumes that {metric.better} is better, since the file does not say."
-    return (as_caution(phrases) + assumption * metric.assumed).lstrip()
+    assumption = " The file does not say which way is better, so name that under `metrics`."
+    said = f"{why_withheld(tests)} {as_caution(phrases)}".strip()
+    return (said + assumption * metric.assumed).lstrip()
 
 
-def why_withheld(tests: Iterable[Comparison]) -> str:
-    phrases = phrases_of({test.why_withheld for test in tests if test.why_withheld}).values()
-    return f"The verdict is withheld: {'; '.join(phrases)}." if phrases else ""
+def why_withheld(tests: Sequence[Comparison]) -> str:
+    """One sentence for each cause, which names the combinations."""
+    sentences = []
+    for kind, own in grouped(tests, lambda test: test.why_withheld).items():
+        if kind:
+            places = list(dict.fromkeys(place(test.place) for test in own if test.where))
+            where = f" for {listed(places, _MOST_PLACES)}" if places else ""
+            sentences.append(f"The verdict is withheld{where}: {cause_of(kind)}.")
+    return " ".join(sentences)
 
 
 def failures(tests: Sequence[Comparison]) -> str:

@@ -7,10 +7,10 @@ from typing import Any
 from dispatcher.analysis.cautions.kinds import CautionKind
 from dispatcher.analysis.cells import Combination
 from dispatcher.analysis.changes import both_only_failed
-from dispatcher.analysis.comparisons import MIRRORED, Comparison, Outcome
+from dispatcher.analysis.comparisons import MIRRORED, Comparison, Outcome, in_terms_of
 from dispatcher.analysis.overall import Overall
 from dispatcher.analysis.ranks import Friedman, Rank, scores_in
-from dispatcher.reporting.text.sentences import Sentence, across, by_rank, ratio_text
+from dispatcher.reporting.text.sentences import Sentence, across, by_rank, mixed, ratio_text
 from dispatcher.reporting.wording import TIMES, amounts, factor, interval, label, probability
 from dispatcher.statistics.metrics import Metric
 from dispatcher.wording import counted, listed
@@ -18,6 +18,8 @@ from dispatcher.wording import counted, listed
 _OUTCOMES: tuple[Outcome, ...] = (
     "better",
     "worse",
+    "higher",
+    "lower",
     "no difference found",
     "too few trials",
     "withheld",
@@ -29,7 +31,7 @@ def of_one(test: Comparison) -> Sentence:
     a, b = label(test.a), label(test.b)
     if test.p_value is None:
         return _untested([test])
-    if test.winner is not None:
+    if test.differs:
         return Sentence(f"{a} is {test.verdict} than {b}.", _medians(test), test.winner)
     if test.verdict == "too few trials":
         return Sentence(_too_few(test), _medians(test))
@@ -43,16 +45,19 @@ def of_the_best(metric: Metric, combination: Combination, tests: Sequence[Compar
         return _untested(tests)
     scores = scores_in(metric, combination)
     leader, rival, (duel,) = _top_two(tested, scores)
-    if duel.winner == rival:  # the test weighs all values, not just medians
+    if _leads(metric, duel, rival):  # the test weighs all values, not just medians
         leader, rival = rival, leader
     a, b, evidence = label(leader), label(rival), _medians(duel.seen_from(leader))
     beaten = sorted(
-        (test.rival_of(leader) for test in tested if test.winner == leader),
+        (test.rival_of(leader) for test in tested if _leads(metric, test, leader)),
         key=scores.__getitem__,
     )
-    claim = f"{a} is better than {listed([label(name) for name in beaten], 3)}."
+    word = in_terms_of(metric, "better")
+    if duel.winner == leader:
+        word = "better"  # the rival failed
+    claim = f"{a} is {word} than {listed([label(name) for name in beaten], 3)}."
     if rival in beaten:
-        return Sentence(claim, evidence, leader)
+        return Sentence(claim, evidence, duel.winner)
     if duel.verdict == "too few trials":
         return Sentence(_too_few(duel), evidence)
     undecided = f"no difference found between {a} and {b}"
@@ -72,11 +77,14 @@ def of_a_pair(overall: Overall, tests: Sequence[Comparison], among: str = "") ->
         left_out = f"{counted(untested, 'more combination')} gave nothing to compare."
         evidence = f"{evidence} {left_out}".lstrip()
     rest = {outcome: f"{outcome} in {tally[outcome]:,}" for outcome in _OUTCOMES if tally[outcome]}
-    if overall.test == "signed rank":
-        claim = f"no difference found between {a} and {b} {across(overall)}"
-        if overall.winner is not None:
+    if overall.test == "signed rank" or overall.exceptions:
+        if overall.verdict == "mixed":
+            claim = mixed(overall)
+        elif overall.differs:
             claim = f"{a} is {overall.verdict} than {b} {across(overall)}"
-        if tally["better"] or tally["worse"]:
+        else:
+            claim = f"no difference found between {a} and {b} {across(overall)}"
+        if tally.keys() & MIRRORED.keys():
             claim += f". One by one, for {a}: {listed(list(rest.values()))}"
         return Sentence(f"{claim}.", evidence, overall.winner)
 
@@ -85,17 +93,20 @@ def of_a_pair(overall: Overall, tests: Sequence[Comparison], among: str = "") ->
         return Sentence(_too_few(tested[0]), evidence)
     if rest.keys() == {"no difference found"}:
         return Sentence(f"no difference found between {a} and {b} in {total}.", evidence)
-    if not tally["better"] and not tally["worse"]:
+    if not tally.keys() & MIRRORED.keys():
         return Sentence(f"{a} against {b} in {total}: {listed(list(rest.values()))}.", evidence)
-    lead: Outcome = "better" if tally["better"] > tally["worse"] else "worse"
+    lead = max(MIRRORED, key=lambda outcome: (tally[outcome], outcome == "worse"))
     del rest[lead]
     others = f" ({listed(list(rest.values()))})" if rest else ""
-    winner = None if tally["better"] == tally["worse"] else first if lead == "better" else other
+    winner = (
+        {"better": first, "worse": other}.get(lead) if tally[lead] > tally[MIRRORED[lead]] else None
+    )
     claim = f"{a} is {lead} than {b} in {tally[lead]:,} of {total}{others}."
     return Sentence(claim, evidence, winner)
 
 
 def of_the_field(
+    metric: Metric,
     tests: Sequence[Comparison],
     overall: Sequence[Overall],
     ranks: Sequence[Rank],
@@ -106,13 +117,13 @@ def of_the_field(
     if not tested:
         return of_a_pair(overall[0], tests)
     # Where no combination has every variant there are no ranks, and wins decide the order.
-    scores = {rank.variant: float(n) for n, rank in enumerate(ranks)} or _net_losses(tested)
+    scores = {rank.variant: float(n) for n, rank in enumerate(ranks)} or _net_losses(metric, tested)
     leader, rival, duels = _top_two(tested, scores)
     (pair,) = [each for each in overall if (each.a, each.b) == (duels[0].a, duels[0].b)]
     duels = [test for test in tests if {test.a, test.b} == {leader, rival}]
     said = of_a_pair(pair.seen_from(leader), duels, ", the runner-up," if len(scores) > 2 else "")
     evidence = [said.evidence]
-    if len(scores) > 2 and said.winner is None:
+    if len(scores) > 2 and said.winner is None and not pair.differs:
         beaten = [label(each.rival_of(leader)) for each in overall if each.winner == leader]
         found = sum(test.verdict in MIRRORED for test in tested)
         if beaten:
@@ -131,6 +142,14 @@ def of_friedman(test: Friedman) -> str:
     return (
         f"Friedman's p is {probability(test.p_value)}, and the critical difference "
         f"{test.critical_difference:.2f}."
+    )
+
+
+def _leads(metric: Metric, test: Comparison, variant: str) -> bool:
+    """Whether the variant is shown to come first, in the order in which the metric is ranked."""
+    return variant in (test.a, test.b) and test.seen_from(variant).verdict in (
+        "better",
+        metric.better,
     )
 
 
@@ -177,9 +196,9 @@ def _top_two(
     return leader, rival, [test for test in own if rival in (test.a, test.b)]
 
 
-def _net_losses(tested: Sequence[Comparison]) -> dict[str, float]:
+def _net_losses(metric: Metric, tested: Sequence[Comparison]) -> dict[str, float]:
     losses: dict[str, float] = defaultdict(float)
     for test in tested:
         for name in (test.a, test.b):
-            losses[name] += (test.winner == test.rival_of(name)) - (test.winner == name)
+            losses[name] += _leads(metric, test, test.rival_of(name)) - _leads(metric, test, name)
     return losses

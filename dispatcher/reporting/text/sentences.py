@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from dispatcher.analysis.changes import spans_no_change
 from dispatcher.analysis.comparisons import Judgement
 from dispatcher.analysis.overall import Overall
-from dispatcher.reporting.wording import factor, interval, probability
+from dispatcher.reporting.wording import factor, interval, label, place, probability
 from dispatcher.statistics.ratios import Ratio
-from dispatcher.wording import counted
+from dispatcher.wording import counted, listed
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,15 @@ def by_rank(test: Judgement) -> str:
     """A remark that follows a ratio, so that its interval does not seem to deny the verdict."""
     is_wide = test.estimate and spans_no_change(test.estimate)
     remark = " That interval includes 1: the verdict rests on ranks, not on sizes."
-    return remark if is_wide and test.winner is not None else ""
+    return remark if is_wide and test.differs else ""
+
+
+def mixed(overall: Overall) -> str:
+    claim = f"{label(overall.a)} against {label(overall.b)} is mixed"
+    if not overall.exceptions:
+        return claim
+    places = listed([place(where.items()) for where in overall.exceptions])
+    return f"{claim}: a failure or a large change in {places} goes against the other combinations"
 
 
 def across(overall: Overall) -> str:

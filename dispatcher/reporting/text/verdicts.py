@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from dispatcher.analysis.cells import Combination, grouped
 from dispatcher.analysis.changes import size_of
-from dispatcher.analysis.comparisons import Comparison
+from dispatcher.analysis.comparisons import Comparison, Judgement
 from dispatcher.analysis.overall import Overall
 from dispatcher.analysis.ranks import Friedman, Rank
 from dispatcher.analysis.result import Analysis
@@ -42,7 +42,7 @@ class MetricVerdicts:
 
     @property
     def shows_a_difference(self) -> bool:
-        return any(test.winner is not None for test in (*self.comparisons, *self.overall))
+        return any(test.differs for test in (*self.comparisons, *self.overall))
 
     def headlines(self) -> list[Sentence]:
         """A sentence for each variant against the baseline or, without one, a sentence for all."""
@@ -50,7 +50,9 @@ class MetricVerdicts:
             return self.within(self.combinations[0])
         if self._data.baseline is None:
             tests = self.comparisons
-            said = fixed_sentences.of_the_field(tests, self.overall, self.ranks, self.friedman)
+            said = fixed_sentences.of_the_field(
+                self.metric, tests, self.overall, self.ranks, self.friedman
+            )
             return [self._with_cautions(said, tests, self.overall)]
         pairs = sorted(self.overall, key=lambda each: min(map(urgency, self._by_variant[each.a])))
         return _with_the_rest([self._of_a_pair(each) for each in pairs[:MOST_SENTENCES]], pairs)
@@ -83,7 +85,8 @@ class MetricVerdicts:
     ) -> Sentence:
         withheld = [test for test in tests if test.why_withheld]
         # Without a baseline the sentence ranks all variants, so one withheld verdict is enough.
-        if withheld and (len(withheld) == len(tests) or self._data.baseline is None):
+        deciding: Sequence[Judgement] = across or tests
+        if withheld and any(each.why_withheld for each in deciding):
             names = dict.fromkeys(label(name) for test in withheld for name in (test.a, test.b))
             return Sentence(f"no verdict on {listed(list(names))}.", why_withheld(withheld))
         return replace(said, caution=caution(self.metric, tests, across))

@@ -5,6 +5,7 @@ from math import inf
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dispatcher.statistics.metric_keys import Keys
 from dispatcher.statistics.metrics import Direction, Metric
@@ -54,6 +55,9 @@ class Decision(Struct, frozen=True, kw_only=True):
         return self.min_pairs is None
 
     def stands_under(self, rule: Rule, metric: Metric) -> bool:
+        if self.is_of_an_old_format and self.assumed and not Keys(rule.directions).of(metric.name):
+            # Those formats took no direction from a unit.
+            metric = replace(metric, better=self.better, assumed=True)
         return (
             (self.metric, self.better) == (metric.name, metric.better)
             and self.threshold == rule.threshold_of(metric.name)

@@ -1,0 +1,40 @@
+"""`agree` and withheld verdicts, in whole runs."""
+
+import hashlib
+import json
+
+from tests.support.cli import dispatcher
+
+GATE = {"matrix": {"v": ["old", "new"]}, "trials": "auto", "gate": True, "max_trials": 10}
+
+
+def causes():
+    report = json.loads(dispatcher("report", "lab", "--json").stdout)
+    return {test.get("why_withheld") for test in report["comparisons"]}
+
+
+def test_another_exit_code_fails_the_gate(lab):
+    lab.write(**GATE, success_codes=[10, 20], command="exit $([ $v = old ] && echo 10 || echo 20)")
+    lab.run(exit_status=4)
+
+    assert causes() == {"disagreement"}
+
+
+def test_the_whole_output_is_compared_though_its_middle_is_not_kept(lab):
+    zeros = "head -c 3000000 /dev/zero"
+    keys = {"matrix": GATE["matrix"], "agree": "stdout"}
+    lab.write(**keys, command=f"{zeros}; printf $v; {zeros}")
+    lab.run()
+
+    assert causes() == {"disagreement"}
+    for row in lab.rows():
+        output = bytes(3_000_000) + row["params"]["v"].encode() + bytes(3_000_000)
+        assert row["stdout_digest"] == hashlib.sha256(output).hexdigest()
+
+
+def test_a_variant_that_is_stopped_by_the_clock_does_not_pass(lab):
+    keys = {"max_total_time": "0.3s", "measure": """echo '{"errors": 0}'""", "min_trials": 8}
+    lab.write(**GATE, **keys, command="[ $v = old ] || sleep 60")
+    lab.run(exit_status=5)
+
+    assert causes() == {"unequal time"}
