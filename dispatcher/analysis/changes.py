@@ -76,7 +76,8 @@ def with_failures_last(test: Comparison, metric: Metric, combination: Combinatio
     if test.pairs is not None or not (test.failed_a or test.failed_b) or has_many_failures(test):
         return test
     samples = [combination.sample(variant, metric.name) for variant in (test.a, test.b)]
-    if not all(samples):
+    # The counts differ if the test left out the trials from before both variants ran.
+    if not all(samples) or list(map(len, samples)) != [test.n_a, test.n_b]:
         return test
     worst = (max if metric.better == "lower" else min)([*samples[0], *samples[1]])
     a = sorted([*samples[0], *[worst] * test.failed_a])

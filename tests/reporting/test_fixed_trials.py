@@ -5,6 +5,7 @@ import random
 import pytest
 
 from dispatcher.analysis.result import analyse
+from dispatcher.reporting.tables.opening import table_of
 from dispatcher.reporting.terminal.opening import table_text
 from dispatcher.reporting.text.verdicts import verdict_lines
 from tests.reporting.reading import HIGH, LOW, lines, outcomes, report_of
@@ -96,6 +97,11 @@ def test_a_variant_that_is_added_while_the_machine_is_slower_is_not_blamed():
     assert (time["verdict"], time["ratio"], time["n_a"]) == ("no difference found", 1, 10)
     assert (time["cautions"], size["n_a"]) == ([], 20)
 
+    rows.append(row("newer", None, state="failed", repetition=21, launch="z"))
+    rows += launch("z", "old", [21], 1.5)
+    (_, line) = table_of(analyse(run_of(rows, **fields)), 9).lines
+    assert line.entries[1].ratio.value == pytest.approx(1, abs=0.001)
+
 
 def test_trials_that_ran_again_in_a_later_launch_still_count():
     rows = launch("x", "a", range(1, 6), 1.0) + launch("x", "b", [1], 2.0)
@@ -122,3 +128,12 @@ def test_the_summary_shows_a_small_change_that_is_everywhere(trials):
     assert verdict_lines(analysis)[0].startswith("real_s: new is worse than old across 50")
     assert "geometric mean real_s" in table_text(analysis, 120)
     assert {test.metric for test in analysis.regressions} == {"real_s"}
+
+
+def test_six_trials_of_three_solvers_on_eight_instances_get_verdicts():
+    times = {"a": [*LOW, 1.5], "b": [*HIGH, 3.0], "c": [*LOW, 1.5]}
+    rows = [each for n in range(8) for each in timed({"instance": str(n)}, **times)]
+
+    found = {(t["a"], t["verdict"]) for t in report_of(rows, baseline="a")["comparisons"]}
+
+    assert found == {("b", "worse"), ("c", "no difference found")}
