@@ -11,6 +11,7 @@ from dispatcher.fleets.gce.cleanup.garbage import find_remains, remove_remains
 from dispatcher.fleets.gce.cleanup.inventory import USERS, secret_name
 from dispatcher.fleets.gce.cleanup.removal import remove_experiment
 from dispatcher.fleets.gce.ownership import Owner
+from dispatcher.fleets.gce.site import cloud_site
 from dispatcher.schedules.jobs import find_schedules
 from gcp import scheduler, secrets
 from gcp.errors import CloudError
@@ -138,4 +139,23 @@ def test_a_rotated_secret_replaces_the_workers_and_keeps_the_results(
     assert status.result(120).trials.done == 2
     assert (tmp_path / "lengths").read_text().split() == ["24", "24", "26"]
     assert len({row["env_digest"] for row in results(files_of(emulator).url)}) == 1
+    assert emulator.inventory() == []
+
+
+@pytest.mark.parametrize(
+    ("status", "said"), [(403, "cannot read `secrets`"), (404, "failed before starting any trial")]
+)
+def test_a_secret_that_workers_cannot_read_ends_the_run_and_leaves_nothing(
+    emulator, run_here, monkeypatch, status, said
+):
+    def set_up_and_lose_secrets(*arguments, **keywords):
+        site = cloud_site(*arguments, **keywords)
+        emulator.faults.fail("secretmanager.*.access", status=status, times=None)
+        return site
+
+    monkeypatch.setattr("dispatcher.fleets.gce.backend.cloud_site", set_up_and_lose_secrets)
+    monkeypatch.setenv("KEY", TOKEN)
+    ended = run_here(secrets=["KEY"], max_instances=1).result(120)
+    assert (ended.state, ended.trials.done, ended.trials.failed) == ("stopped", 0, 0)
+    assert said in ended.reason
     assert emulator.inventory() == []
