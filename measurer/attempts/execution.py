@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import msgspec
 
-from measurer.attempts import scripts
+from measurer.attempts import scripts, shell_text
 from measurer.attempts.attempt import Attempt
 from measurer.attempts.monitor import StateMonitor
 from measurer.attempts.resources import Resources
@@ -68,6 +68,7 @@ class Execution:
         self.variables = {**self.recipe.env, **task.params}
         self.params = msgspec.json.encode(self.variables)
         self._absent = scripts.left_out(self.variables)
+        self.exported: Mapping[str, str | None] = {}  # by `setup`; None if it unset the variable
         self._has_port = isinstance(task, TrialTask) and "TRIAL_PORT" not in self.variables
         self._add_own_variables()
         self.has_captures = False  # a snapshot or checkpoint of this attempt
@@ -119,7 +120,8 @@ class Execution:
     def _add_own_variables(self) -> None:
         task, variables = self.task, self.variables
         if self.recipe.folder:  # a Makefile may well read $BUILD
-            self.variables, self._has_port = {ATTEMPT_VARIABLE: self.attempt.id}, False
+            self.variables = {**self.recipe.env, ATTEMPT_VARIABLE: self.attempt.id}
+            self._has_port = False
             return
         if "PATH" in variables:
             variables["PATH"] += f":{self.resources.programs}"
@@ -136,7 +138,12 @@ class Execution:
     def arguments_of(self, command: Command) -> Sequence[str]:
         if isinstance(command, str) and not scripts.fits_as_argument(command):
             return (*scripts.BASH, self._write_extra("command.sh", command.encode()))
-        return scripts.arguments_of(command, self.variables, self._absent)
+        return scripts.arguments_of(command, *self._environment())
+
+    def _environment(self) -> tuple[dict[str, str], set[str]]:
+        """The variables to set, and the names to leave unset."""
+        given = {name: value for name, value in self.exported.items() if value is not None}
+        return self.variables | given, (self._absent | self.exported.keys()) - given.keys()
 
     def run(
         self,
@@ -147,7 +154,7 @@ class Execution:
         success_codes: Collection[int] = (0,),
     ) -> CommandEnd:
         folder = self.recipe.folder or self.places.work
-        script = scripts.script_of(arguments, folder, self.variables, self._absent)
+        script = scripts.script_of(arguments, folder, *self._environment())
         if len(script) > MAX_SCRIPT_BYTES:
             script = scripts.script_that_reads(self._write_extra("launch.sh", script))
         self._periodic, self._started_s = periodic, offset_s
@@ -167,7 +174,10 @@ class Execution:
             if reading.status and scripts.is_error_of_bash(reading.status, reading.stderr):
                 reason = f"exit code {reading.status}, from an error of bash itself"
                 return CommandEnd(reading, paused_s, Failure(Cause.EXIT_CODE, reason))
-            unstarted = self._why_unstarted(reading, arguments[0]) if reading.status else None
+            unstarted = self._why_unstarted(reading, arguments[0])
+            if not unstarted and scripts.could_not_start(reading):
+                reason = f"exit code {reading.status} with an error, so a program could not start"
+                unstarted = Failure(Cause.CANNOT_START, reason)
             return CommandEnd(reading, paused_s, unstarted)
         return CommandEnd(reading, paused_s, self._failure_of(reading, arguments[0], limits))
 
@@ -276,7 +286,8 @@ class Execution:
                 f"exit code {status} (SIGPIPE): a pipe's reader, such as `head`, ended before its "
                 "writer; if that is meant, start with `set +o pipefail`",
             )
-        return Failure(Cause.EXIT_CODE, f"exit code {status}")
+        reason = shell_text.refusal_in(reading.stderr) or f"exit code {status}"
+        return Failure(Cause.EXIT_CODE, reason)
 
     def _why_unstarted(self, reading: Reading, program: str) -> Failure | None:
         if reading.status not in (126, 127):

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
+from measurer.processes.readings import Reading
 from measurer.shared.recipe import Command
 
 MAX_VALUE_CHARS = 48_000
@@ -20,6 +21,7 @@ _REFERENCE = re.compile(rf"\$(?:({_NAME.pattern})|\{{({_NAME.pattern})\}})")
 # As in "bash: line 1: x: unbound variable", in any language. In a function it is "environment".
 _COMPLAINT = re.compile(rb"(bash|environment): (-c: )?\S+ \d+: (?!warning)")
 _CODES_OF_BASH = (1, 2, 126, 127)
+_NOT_STARTED = re.compile(rb"error while loading shared libraries|symbol lookup error|\benv: ")
 
 
 class CannotStart(Exception):
@@ -95,6 +97,13 @@ def script_that_reads(path: str) -> bytes:
 def is_error_of_bash(status: int | None, stderr: bytes) -> bool:
     """Whether bash itself gave up, with a code that a program may use for an answer."""
     return status in _CODES_OF_BASH and bool(_COMPLAINT.match(stderr.rstrip().rpartition(b"\n")[2]))
+
+
+def could_not_start(reading: Reading) -> bool:
+    """The loader, `env` and shells all exit with these codes, and none does so in silence."""
+    if reading.status not in (126, 127):
+        return False
+    return bool(reading.stderr.strip() or _NOT_STARTED.search(reading.stdout))  # after `2>&1`
 
 
 def _quote(text: str) -> str:

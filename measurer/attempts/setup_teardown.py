@@ -4,9 +4,11 @@ import contextlib
 import os
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import msgspec
 
+from measurer.attempts import shell_text
 from measurer.attempts.execution import CommandEnd, Execution
 from measurer.attempts.measuring import time_limit_s
 from measurer.attempts.scripts import CannotStart
@@ -31,7 +33,7 @@ class SetupAndTeardown:
         """Return None if `setup` failed. An attempt that is cut short gets no `teardown`."""
         execution = self._execution
         try:
-            self._run_step("setup", execution.recipe.setup, offset_s)
+            execution.exported = self._set_up(offset_s)
             result = None if self.failure else self._beside_leftovers(run)
             now_s = execution.attempt.time_s(time.monotonic())
             self._run_step("teardown", execution.recipe.teardown, now_s)
@@ -40,6 +42,8 @@ class SetupAndTeardown:
                 self._end_leftovers()
             self.finish(None, None)
             raise
+        finally:
+            execution.exported = {}
         self._end_leftovers()
         return result
 
@@ -64,6 +68,19 @@ class SetupAndTeardown:
         elif command:
             execution.logs["stderr"] += command.stderr
         return failure or self.failure
+
+    def _set_up(self, offset_s: float) -> dict[str, str | None]:
+        """Run `setup`, and return the variables that it changed."""
+        setup, path = self._execution.recipe.setup, Path(self._execution.places.tmp, ".exports")
+        if not (isinstance(setup, str) and shell_text.may_export(setup)):
+            self._run_step("setup", setup, offset_s)
+            return {}
+        self._run_step("setup", shell_text.with_exports_listed(setup, str(path)), offset_s)
+        if path.is_symlink() or not path.is_file():
+            return {}
+        listed = path.read_bytes()
+        path.unlink()
+        return shell_text.exports_in(listed)
 
     def _run_step(self, name: str, command: Command | None, offset_s: float) -> None:
         if command is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from measurer.attempts import instruments, python_workers
+from measurer.attempts import instruments, python_workers, shell_text
 from measurer.attempts.captures import Captures
 from measurer.attempts.execution import CommandEnd, Execution
 from measurer.attempts.measuring import measure, read_harness
@@ -24,15 +24,12 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
     start = task.restore or _FROM_SCRATCH
     if recipe.warmup and not task.restore and (failed := _warm_up(execution)):
         return failed
-    arguments = _arguments(execution)
-    if recipe.instrument:
-        arguments = instruments.wrap(execution, arguments)
     captures = None
     if recipe.snapshot or recipe.checkpoint:
         captures = Captures(execution, start)
 
     steps = SetupAndTeardown(execution)
-    if (result := _run(execution, steps, arguments, captures, start.time_s)) is None:
+    if (result := _run(execution, steps, captures, start.time_s, is_timed=True)) is None:
         return _failed_in_setup(execution, steps)
     reading, cpus = result.reading, execution.attempt.cpus
     failure = _failure(recipe, result)
@@ -79,26 +76,33 @@ def _take_share(execution: Execution) -> None:
 
 
 def _arguments(execution: Execution) -> Sequence[str]:
-    execution.renew_port()
     command = execution.recipe.command
     if command is None and execution.recipe.worker is None:
         raise CannotStart("none of its values sets `command`, and the file has none")
     if command is None:
         return python_workers.arguments(execution)
+    if isinstance(command, str):
+        command = shell_text.with_codes_only_at_the_end(command, execution.recipe.success_codes)
     return execution.arguments_of(command)
 
 
 def _run(
     execution: Execution,
     steps: SetupAndTeardown,
-    arguments: Sequence[str],
     captures: Captures | None,
     start_s: float,
+    *,
+    is_timed: bool,
 ) -> CommandEnd | None:
     """Run the command between its steps. Return None if `setup` failed."""
     recipe = execution.recipe
 
+    execution.renew_port()
+
     def run() -> CommandEnd:
+        arguments = _arguments(execution)  # they may name what `setup` exported
+        if is_timed and recipe.instrument:
+            arguments = instruments.wrap(execution, arguments)
         if captures:
             captures.check_restored()
         limits = _limits(recipe, start_s)
@@ -124,7 +128,7 @@ def _warm_up(execution: Execution) -> Outcome | None:
     recipe = execution.recipe
     for number in range(1, recipe.warmup + 1):
         steps = SetupAndTeardown(execution)
-        if (result := _run(execution, steps, _arguments(execution), None, 0.0)) is None:
+        if (result := _run(execution, steps, None, 0.0, is_timed=False)) is None:
             return _failed_in_setup(execution, steps, f", in warm-up {number}")
         execution.attempt.spawn_counts.clear()  # each run asks for the same children
         failure = _failure(recipe, result)

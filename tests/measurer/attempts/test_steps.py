@@ -159,7 +159,7 @@ def test_success_codes_are_for_the_command_alone(boss):
     boss.start(**STEPS, success_codes=(10, 20))
     cases = {
         "exit 10": (None, 10),
-        "(exit 20) | cat": (None, 20),
+        "sh -c 'exit 20' | tee log": (None, 20),
         "true": ("exit code 0, which is not in success_codes", 0),
         "exit 1": ("exit code 1", 1),
         "kill -USR1 $$": ("killed by signal 10 (SIGUSR1)", None),
@@ -170,6 +170,37 @@ def test_success_codes_are_for_the_command_alone(boss):
     assert boss.run(steps("a", "exit 10")).failure == "setup failed: exit code 10"
     reason = boss.run(steps("b", run="seq 1000000 | head -n 1")).failure
     assert reason.startswith("exit code 141 (SIGPIPE)") and "set +o pipefail" in reason
+
+
+def test_only_the_last_command_may_end_with_a_success_code(boss):
+    boss.start(command='solve() { sh -c "exit $1"; }; eval "$run"', success_codes=(0, 10, 20))
+    early = [
+        *("solve 10; solve 20", "solve 10; solve 10", "solve 10 && solve 20", "(solve 10; true)"),
+        *("for i in 1 2; do solve 10; done", "false | solve 10", "solve 10 | cat"),
+    ]
+    for n, run in enumerate(early):
+        assert "before the last command" in (boss.run(trial(f"t{n}", run=run)).failure or ""), run
+    last = [
+        *("cd /; solve 10 # done", "true && solve 10", "(cd /; solve 10)", "yes | solve 10"),
+        *("trap 'echo bye' EXIT; solve 10", "solve 10; exit $?", "solve 20 || solve 10"),
+        *("set +e; solve 10; code=$?; true; exit $code", "if true; then solve 10; fi"),
+    ]
+    for n, run in enumerate(last):
+        outcome = boss.run(trial(f"u{n}", run=run))
+        assert (outcome.failure, outcome.exit_code) == (None, 10), run
+
+
+@pytest.mark.parametrize("end", ["", "exit", "trap true EXIT", 'rm -rf "$TMPDIR"/.[a-z]*'])
+def test_what_setup_exports_reaches_the_command_and_teardown(boss, end):
+    boss.start(
+        setup=f'export THREADS="$n ${{THREADS-}}é\n"; own=1; unset GONE; cd /; {end}',
+        command=("sh", "-c", 'echo "$0|$(printenv THREADS own GONE)"; ls', "$THREADS"),
+        teardown='test -n "$THREADS"',
+        env={"GONE": "1"},
+        warmup=1,
+    )
+    outcome = boss.run(trial("a", n="4"))
+    assert (outcome.failure, outcome.stdout) == (None, "4 é\n|4 é\n")
 
 
 def test_an_error_of_bash_is_no_success_though_it_has_such_a_code(boss):

@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+from pathlib import Path
 
 from measurer.attempts.measuring import time_limit_s
 from measurer.processes.logs import KEPT_AT_EACH_END_BYTES
@@ -63,6 +64,18 @@ def test_a_program_that_never_ran_fails_whatever_codes_mean_success(boss, tmp_pa
     *failures, last = [boss.run(trial(f"t{n}", program=p)).failure for n, p in enumerate(programs)]
     assert all(failure.startswith("cannot run") for failure in failures) and last is None
     assert "CRLF" in failures[2]
+
+
+def test_a_missing_library_or_interpreter_is_no_success(boss, tmp_path):
+    (tmp_path / "script").write_text("#!/usr/bin/env no-such-interpreter\n")
+    program = Path("/bin/true").read_bytes().replace(b"libc.so.6", b"lost.so.6")
+    (tmp_path / "program").write_bytes(program)
+    boss.start(command='eval "$run"', success_codes=(0, 126, 127))
+    for name in ("script", "program"):
+        (tmp_path / name).chmod(0o755)
+        for n, rest in enumerate(("", "2>&1")):
+            outcome = boss.run(trial(f"{name}{n}", run=f"{tmp_path / name} {rest}"))
+            assert outcome.cause is Cause.CANNOT_START
 
 
 def test_each_way_to_fail_has_its_cause(boss):
