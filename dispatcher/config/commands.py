@@ -23,6 +23,15 @@ _LONGEST_NAME = 1000  # each row holds it
 _PLAIN = re.compile(r"""(?:[\w%+,./:=@ -]|'[^']*'|"[^"$`\\]*")+""")
 # Bash has its own of these, which differ from the programs of the same name.
 _BASH_WORDS = frozenset(("time", "echo", "printf", "kill", "pwd", "test", "cd", "command"))
+_FUNCTION = re.compile(r"BASH_FUNC_([\w.:+-]+)%%")
+_WHICH = "DISPATCHER_COMMAND"
+_PIPE = re.compile(r"(?<![|>])\|(?!\|)")
+# `pipefail` would also fail `yes | head`, whose writer gets SIGPIPE (141). This runs before each
+# command, and looks at the pipeline that has just ended.
+_CHECK_PIPES = (
+    '__check() { while (($# > 1)); do (($1 == 0 || $1 == 141)) || exit "$1"; shift; done; }; '
+    """trap 'case ${PIPESTATUS[1]-} in ?*) __check "${PIPESTATUS[@]}";; esac' DEBUG; """
+)
 
 
 def names_of(commands: Sequence[str]) -> list[str]:
@@ -37,13 +46,18 @@ def names_of(commands: Sequence[str]) -> list[str]:
     return list(names)
 
 
-def check_commands(commands: Sequence[str], setup: str | None) -> None:
+def check_commands(commands: Sequence[str], setups: Sequence[str]) -> None:
     if not 2 <= len(commands) <= _MOST_COMMANDS:
         raise UsageError(
             f"compare takes 2 to {_MOST_COMMANDS} commands, and was given {len(commands):,}\n"
             "  -> put each in quotes, as in: dispatcher compare 'gzip -c data' 'zstd -c data'"
         )
-    for text in [*commands, *([] if setup is None else [setup])]:
+    if len(setups) not in (0, 1, len(commands)):
+        raise UsageError(
+            f"--setup was given {len(setups)} times, for {len(commands)} commands\n"
+            "  -> give it once for all commands, or once for each"
+        )
+    for text in [*commands, *setups]:
         if not text.strip():
             raise UsageError("a command is empty\n  -> check the variables that it is made of")
         if not _is_utf8(text):
@@ -56,17 +70,20 @@ def check_commands(commands: Sequence[str], setup: str | None) -> None:
 
 
 def experiment_of(
-    commands: Mapping[str, str], setup: str | None, keys: Mapping[str, object]
+    commands: Mapping[str, str], setups: Sequence[str], keys: Mapping[str, object]
 ) -> LoadedExperiment:
     """`commands` are by name. A fault in one of `keys` is laid to the option of that name."""
     if not _is_utf8(folder := os.getcwd()):
         raise UsageError(f"the path {folder} is not UTF-8\n  -> work in another folder")
-    # Starting bash takes as long as a short command does, so all pay for it or none.
-    arguments = shlex.split if all(map(_needs_no_shell, commands.values())) else _in_bash
-    values = [{"name": name, "command": arguments(text)} for name, text in commands.items()]
+    arguments = _arguments_of([*commands.values()])
+    values: list[dict[str, object]] = [
+        {"name": name, "command": each} for name, each in zip(commands, arguments, strict=True)
+    ]
+    for number, value in enumerate(values) if setups[1:] else ():
+        value["env"] = {_WHICH: f"{number:02}"}
     given = {"experiment": "compare", "matrix": {AXIS: values}, "trials": "auto", **keys}
     try:
-        loaded = load_experiment(given if setup is None else given | {"setup": _in_bash(setup)})
+        loaded = load_experiment(given | {"setup": _setup_of(setups)} if setups else given)
     except ConfigError as error:
         raise ConfigError([_of_an_option(each, keys) for each in error.problems]) from None
     return dataclasses.replace(loaded, experiment=replace(loaded.experiment, folder=folder))
@@ -83,7 +100,8 @@ def missing_program(command: str) -> str | None:
 
 def _needs_no_shell(command: str) -> bool:
     program = _program_of(command)
-    return bool(program and program not in _BASH_WORDS and shutil.which(program))
+    is_of_bash = program in _BASH_WORDS or f"BASH_FUNC_{program}%%" in os.environ
+    return bool(program and not is_of_bash and shutil.which(program))
 
 
 def _program_of(command: str) -> str | None:
@@ -92,9 +110,33 @@ def _program_of(command: str) -> str | None:
     return program if re.fullmatch(r"[\w./][\w./+-]*", program) else None
 
 
-def _in_bash(command: str) -> list[str]:
-    """Without a file's `-euo pipefail`: it means what it does at a prompt."""
-    return ["bash", "-c", "--", command]
+def _arguments_of(commands: Sequence[str]) -> list[list[str]]:
+    """Starting bash takes as long as a short command does, so all pay for it or none."""
+    if all(map(_needs_no_shell, commands)):
+        return [*map(shlex.split, commands)]
+    has_pipe = any(map(_PIPE.search, commands))
+    texts = [_with_pipes_checked(text) if has_pipe else text for text in commands]
+    # Without a file's `-euo pipefail`: a command means what it does at a prompt.
+    return [["bash", "-c", "--", _functions() + text] for text in texts]
+
+
+def _with_pipes_checked(text: str) -> str:
+    """With `||`, the author has decided what follows a failure."""
+    return f"{'' if '||' in text else _CHECK_PIPES}{text}\n\nexit"
+
+
+def _setup_of(setups: Sequence[str]) -> str:
+    """This is text, and no list, so that what it exports reaches the command."""
+    runs = [f"eval {shlex.quote(text)}" for text in setups]
+    cases = " ".join(f"{number:02}) {run};;" for number, run in enumerate(runs))
+    run = f"case ${_WHICH} in {cases} esac" if runs[1:] else runs[0]
+    return f"set +euo pipefail; {_functions()}{run}"
+
+
+def _functions() -> str:
+    """Define the functions that the user's bash exports. A worker does not hand them on."""
+    found = {m[1]: body for name, body in os.environ.items() if (m := _FUNCTION.fullmatch(name))}
+    return "".join(f"function {name} {body}\nexport -f {name}; " for name, body in found.items())
 
 
 def _is_utf8(text: str) -> bool:

@@ -7,7 +7,7 @@ from dispatcher.config.commands import check_commands, experiment_of, missing_pr
 
 
 def arguments(*commands):
-    experiment = experiment_of(dict(zip("ab", commands, strict=True)), None, {}).experiment
+    experiment = experiment_of(dict(zip("ab", commands, strict=True)), (), {}).experiment
     return [each.command for each in experiment.settings["command"].values()]
 
 
@@ -21,7 +21,7 @@ def test_plain_words_need_no_shell():
 @pytest.mark.parametrize(
     "command",
     [
-        *("ls *", "ls ~", "ls $X", 'ls "$X"', "ls | cat", "ls > x", "ls # x", "ls\nls", r"ls \x"),
+        *("ls *", "ls ~", "ls $X", 'ls "$X"', "ls > x", "ls # x", "ls\nls", r"ls \x"),
         *("ls {a,b}", "ls 'open", "X=1 ls", "time ls", "exit 1", "no-such-program", "''"),
     ],
 )
@@ -44,12 +44,13 @@ def test_names_are_distinct_and_bounded():
 @pytest.mark.parametrize(
     ("commands", "setup", "said"),
     [
-        (["a"], None, "2 to 100 commands"),
-        (["a"] * 101, None, "was given 101"),
-        (["a", " "], None, "is empty"),
-        (["a", "b"], "", "is empty"),
-        (["a", "\udcff"], None, "not valid UTF-8"),
-        (["a", "b" * 120_001], None, "longer than the limit"),
+        (["a"], [], "2 to 100 commands"),
+        (["a"] * 101, [], "was given 101"),
+        (["a", " "], [], "is empty"),
+        (["a", "b"], [""], "is empty"),
+        (["a", "b", "c"], ["x", "y"], "once for each"),
+        (["a", "\udcff"], [], "not valid UTF-8"),
+        (["a", "b" * 120_001], [], "longer than the limit"),
     ],
 )
 def test_commands_that_cannot_run_are_refused(commands, setup, said):
@@ -59,4 +60,4 @@ def test_commands_that_cannot_run_are_refused(commands, setup, said):
 
 def test_a_bad_option_is_named_as_it_was_typed():
     with pytest.raises(UsageError, match=r"^--max-trials: "):
-        experiment_of({"a": "ls", "b": "ls"}, None, {"max_trials": "0"})
+        experiment_of({"a": "ls", "b": "ls"}, (), {"max_trials": "0"})

@@ -48,6 +48,42 @@ def test_a_failure_ends_it_with_the_output(here):
     assert "no-such-program: command not found" in done.stderr
 
 
+@pytest.mark.parametrize("rest", ["", "; true", " && true"])
+def test_a_broken_pipeline_fails(here, rest):
+    good = "yes | head -1 && false | true || true", "yes | head -1 && touch reached"
+    done = dispatcher(
+        "compare", *good, f"gzip -c dta | wc -c{rest}", "--max-trials", 2, exit_status=1
+    )
+    errors = [line for line in done.stderr.splitlines() if line.startswith("error")]
+    assert errors == [f"error: `gzip -c dta | wc -c{rest}` failed: exit code 1"]
+    assert (here / "reached").exists()
+
+
+def test_each_command_may_have_its_own_setup(here):
+    commands = ['echo "a$N" >> seen', 'echo "b$N" >> seen']
+    setups = ["--setup", "export N=1", "--setup", "false; export N='2'"]
+    dispatcher("compare", *commands, *setups, "--max-trials", 2)
+    assert sorted((here / "seen").read_text().split()) == ["a1", "a1", "b2", "b2"]
+
+
+def test_an_exported_function_is_timed_in_place_of_its_program(here):
+    script = 'note() { echo "$1" >> seen; }; sleep() { note "$1"; }; export -f note sleep; "$@"'
+    arguments = ["compare", "sleep 0", "sleep 0.0", "--max-trials", "1"]
+    subprocess.run(["bash", "-c", script, "bash", *COMMAND, *arguments], check=True)
+    assert sorted((here / "seen").read_text().split()) == ["0", "0.0"]
+
+
+@pytest.mark.parametrize("script", ['"$@" < data', 'cat data | "$@"'])
+def test_input_that_the_commands_would_not_get_is_refused(here, script):
+    (here / "data").write_text("text")
+    arguments = [*COMMAND, "compare", "gzip", "xz", "--max-trials", "1"]
+    done = subprocess.run(
+        ["bash", "-c", script, "bash", *arguments], capture_output=True, check=False
+    )
+    assert (done.returncode, done.stdout) == (2, b"")
+    assert b"'gzip < data'" in done.stderr
+
+
 def test_a_failed_setup_is_not_laid_to_the_commands(here):
     done = dispatcher("compare", "true", "true", "--setup", "exit 3", exit_status=1)
     errors = [line for line in done.stderr.splitlines() if line.startswith("error")]

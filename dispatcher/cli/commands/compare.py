@@ -1,6 +1,11 @@
 """`compare`."""
 
+import array
+import contextlib
+import fcntl
+import os
 import sys
+import termios
 from dataclasses import replace
 from functools import partial
 from typing import Annotated
@@ -19,6 +24,7 @@ from dispatcher.config.commands import (
     missing_program,
     names_of,
 )
+from dispatcher.errors import UsageError
 from dispatcher.fleets.local.fleet import slots_here
 from dispatcher.reporting.json_report import analysis_json
 from dispatcher.reporting.stored.loading import load_run_data
@@ -57,7 +63,10 @@ def compare(
         str | None, typer.Option(metavar="N", help="Untimed runs before each timed one.")
     ] = None,
     setup: Annotated[
-        str | None, typer.Option(metavar="CMD", help="An untimed command before each run.")
+        list[str] | None,
+        typer.Option(
+            metavar="CMD", help="An untimed command before each run. Give one, or one for each."
+        ),
     ] = None,
     gate: Annotated[
         bool, typer.Option("--gate", help="Exit with 4 if a command is slower than the first.")
@@ -66,7 +75,8 @@ def compare(
 ) -> None:
     """Time commands in this folder until it is known which is faster."""
     keys = {"threshold": threshold, "max_trials": max_trials, "warmup": warmup, "gate": gate}
-    check_commands(commands, setup)
+    check_commands(commands, setup or ())
+    _refuse_input()
     names = names_of(commands)
     # To shorten them would hide just the part in which they differ.
     is_numbered = not json and any(len(n) > _WIDEST_NAME or not n.isprintable() for n in names)
@@ -76,7 +86,7 @@ def compare(
     with scratch_folder("compare") as folder:
         # A trial that holds every core runs alone, also beside another `compare`.
         site = {"experiment_filestore": str(folder), "runner_num_cpu_cores": slots_here(1)}
-        loaded = experiment_of(by_name, setup, {**keys, **site})
+        loaded = experiment_of(by_name, setup or (), {**keys, **site})
         if loaded.experiment.most_trials < (
             needed := pairs_needed(loaded.experiment, Cells(loaded.experiment))
         ):
@@ -87,7 +97,20 @@ def compare(
         if is_numbered:
             show("".join(f"{name}: {command}\n" for name, command in by_name.items()))
         launch = start(loaded, Options(listed=False), tell)
-        sys.exit(_conclude(launch, _until_a_failure(launch), json))
+        status = _until_a_failure(launch)
+        _refuse_input()  # a pipe's writer may have been slow to start
+        sys.exit(_conclude(launch, status, json))
+
+
+def _refuse_input() -> None:
+    waiting = array.array("i", [0])
+    with contextlib.suppress(OSError):  # as from /dev/null
+        fcntl.ioctl(0, termios.FIONREAD, waiting)
+    if waiting[0] and not os.isatty(0):
+        raise UsageError(
+            "compare was given standard input, but the commands would not get it\n"
+            "  -> redirect it inside each command, as in 'gzip < data', or add `< /dev/null`"
+        )
 
 
 def _until_a_failure(launch: Launch) -> Status:
