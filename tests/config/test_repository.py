@@ -31,14 +31,24 @@ def test_revisions_keep_their_text_and_a_path_starts_at_the_file(read, tmp_path)
     ],
 )
 def test_refusals(problem, text, said):
-    assert said in problem(text)
+    assert said in problem(text, "setup=./fetch $COMMIT")
 
 
-def test_a_source_that_nothing_gets_is_a_warning(load):
-    text = "repository: .\nmatrix: {revision: [a, b]}\nbuild: make -C $SOURCE\ncommand: x"
-    first, second = load(text).warnings
-    assert "step 1 uses $SOURCE" in first
-    assert "every revision may run the same code" in second
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("build: make -C $SOURCE\ncommand: x", "step 1 uses $SOURCE"),
+        ("build: {per: revision, command: x}\ncommand: [$SOURCE/x]", "a trial uses $SOURCE"),
+        ("build: make\ncommand: x", "every revision would run the same code"),
+    ],
+)
+def test_revisions_that_no_trial_would_run_are_refused(problems, text, said):
+    [problem] = problems(f"repository: .\nmatrix: {{revision: [a, b]}}\n{text}")
+    assert said in problem
+
+
+def test_a_trial_may_fetch_its_commit_itself(load):
+    assert not load("repository: .\nmatrix: {revision: [a, b]}\ncommand: x $COMMIT").warnings
 
 
 @pytest.mark.parametrize(

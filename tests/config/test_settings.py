@@ -111,10 +111,25 @@ def test_machine_types_are_not_compared_on_one_machine(load, problem):
         ("matrix: {opt: [0, 2]}\nbuild: make opt=$opt", "`per: [opt]`"),
         ("matrix: {v: [{name: a, env: {CC: gcc}}, b]}\nbuild: make", "`per: [v]`"),
         ("matrix: {v: [{name: a, env: {N: 1}}]}\nbuild: make N=${N}", "uses $N"),
+        ("env: {DATA: ~/data}", "`~` is not your home"),
+    ],
+)
+def test_a_file_that_would_not_measure_its_variants_is_refused(problem, content, said):
+    assert said in problem(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ("matrix: {CFLAGS: [-O0, -O2]}\nbuild: ./fetch\nsetup: cc $CFLAGS a.c", None),
+        (
+            "env: {CC: cc}\nmatrix: {v: [{name: a, env: {CC: gcc}}, b]}\n"
+            "build: [$CC tool.c, {command: make, per: v}]",
+            None,
+        ),
         ("matrix: {CFLAGS: [-O0, -O2]}\nbuild: [./fetch, {command: make, per: CFLAGS}]", None),
         ("matrix: {n: [1, 2]}\nbuild: for n in 1 2; do make $n; done", None),
         ("matrix: {level: [-1, -9]}\nbuild: make", None),
-        ("env: {DATA: ~/data}", "`~` is not your home"),
         (
             "include: [{variant: fast, delay: 0.01}, {variant: slow, delay: 0.2}]",
             "{name: fast, env: {delay: 0.01}}",

@@ -21,18 +21,7 @@ def test_success_codes_are_a_set_of_exit_codes(read, problem):
     assert "the list is empty" in problem("success_codes: []")
 
 
-@pytest.mark.parametrize(
-    ("command", "warns"),
-    [
-        ("solve a; echo done", True),
-        ("solve a\nsolve b\n", True),
-        ("solve a && check a", True),
-        ("solve a &&\n  check a", True),
-        ("cd a &&\n  solve a 2>&1", False),
-        ("cd a; ulimit -s 100\nsolve 'a;b' \\\n  c |\n  tee log  # a; b\n", False),
-        ("set +e; solve; code=$?; echo done; exit $code", False),
-    ],
-)
-def test_text_that_a_success_code_would_cut_short_gets_a_warning(load, command, warns):
-    text = "success_codes: [10]\ncommand: |\n" + "".join(f"  {c}\n" for c in command.splitlines())
-    assert ["bash stops" in warning for warning in load(text).warnings] == [True] * warns
+@pytest.mark.parametrize("setup", ["ulimit -s unlimited", "mkdir a && cd a", "true; umask 0"])
+def test_a_setup_that_only_changes_its_own_shell_is_refused(problem, read, setup):
+    assert "has no effect on `command`" in problem(f"setup: {setup}")
+    assert read(f"setup: {setup}; touch a").setup

@@ -120,8 +120,8 @@ def _env(node: Node, scope: Scope) -> dict[str, str]:
                 f"write the whole value, or start the command with `export {name}=...`",
             )
         elif env[name] == "~" or env[name].startswith("~/"):
-            warning = "values stay as typed, so `~` is not your home; write the whole path"
-            (scope / name).warn(value.place, warning)
+            problem = "values stay as typed, so `~` is not your home"
+            (scope / name).add(value.place, problem, "write the whole path")
     return env
 
 

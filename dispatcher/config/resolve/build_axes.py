@@ -1,4 +1,4 @@
-"""Warns of a build that looks as if it should differ by an axis that it is not `per`."""
+"""Refuses a build that should differ by an axis, but does not have that axis in `per`."""
 
 import re
 from collections.abc import Sequence
@@ -14,31 +14,44 @@ _USE = re.compile(r"\$\{?(\w+)")
 _ASSIGNMENT = re.compile(r"(?<![\w-])(\w+)=|\bfor\s+(\w+)")
 
 
-def warn_of_shared_builds(draft: Draft, cells: Cells) -> None:
+def check_shared_builds(draft: Draft, cells: Cells) -> None:
     values = draft.values
     if not (steps := values["build"]) or not draft.sound("build"):
         return
     for axis in cells.axes:
         named = values["settings"].get(axis, {}).values()
         names = {axis, *(name for settings in named for name in settings.env)}
+        is_built = any(axis in step.per for step in steps)
+        # A shared step may rely on the file's own value, while another step takes the axis's.
+        unset = names - values.get("env", {}).keys() if is_built else names
         users = [
             (number, min(used))
             for number, step in enumerate(steps, 1)
-            if axis not in step.per and (used := names & _variables_in(step.command))
+            if axis not in step.per and (used := unset & variables_in(step.command))
         ]
         for number, name in users:
-            warning = f"step {number} uses ${name}, which the axis {axis} sets only for a step"
-            draft.warn("build", f"{warning} with `per: [{axis}]`")
-        if users or any(axis in step.per for step in steps):
-            continue
-        in_trials = names & _variables_in(values.get("command"))
+            problem = f"step {number} uses ${name}, but one build would serve every value of {axis}"
+            draft.add("build", problem, f"give that step `per: [{axis}]`")
         listed = cells.values(axis)
-        if len(listed) > 1 and not in_trials and _looks_like_flags(names, listed):
-            warning = f"one build serves every value of {axis}, which looks like build flags"
-            draft.warn("build", f"{warning}; give its step `per: [{axis}]`")
+        if users or is_built or len(listed) < 2 or names & variables_of_trials(draft):
+            continue
+        if _looks_like_flags(names, listed):
+            draft.add(
+                "build",
+                f"one build would serve every value of {axis}, which looks like build flags",
+                f"give its step `per: [{axis}]`; if only the trials read it, use ${axis} in "
+                "`command`",
+            )
 
 
-def _variables_in(command: Command | None) -> set[str]:
+def variables_of_trials(draft: Draft) -> set[str]:
+    """The variables that `setup` or any `command` reads."""
+    values = draft.values
+    named = (own.command for axis in values["settings"].values() for own in axis.values())
+    return set().union(*map(variables_in, (values.get("setup"), values.get("command"), *named)))
+
+
+def variables_in(command: Command | None) -> set[str]:
     """The variables that the command reads, except those that it sets itself."""
     text = text_of(command)
     own = {

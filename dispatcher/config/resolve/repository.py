@@ -1,14 +1,13 @@
 """Settles `repository`, and checks what refers to its revisions. Git is not asked yet."""
 
 import os
-import re
 
 from dispatcher.config import limits
 from dispatcher.config.cells import Cells
 from dispatcher.config.draft import Draft
 from dispatcher.config.findings import quoted
-from dispatcher.config.forms.work import Command, text_of
 from dispatcher.config.repository import AXIS, LAST_RUN, candidate_among, is_path, location_of
+from dispatcher.config.resolve.build_axes import variables_in, variables_of_trials
 from dispatcher.config.secret_values import named_in
 
 
@@ -35,7 +34,7 @@ def resolve_repository(draft: Draft, folder: str, cells: Cells) -> None:
     elif LAST_RUN in revisions:
         _check_last_run(draft, revisions)
     if draft.sound("build"):
-        _warn_of_unused_source(draft)
+        _check_source_is_used(draft)
 
 
 def _check_last_run(draft: Draft, revisions: tuple[str, ...]) -> None:
@@ -50,23 +49,20 @@ def _check_last_run(draft: Draft, revisions: tuple[str, ...]) -> None:
             draft.add("baseline", problem, f"write `baseline: {LAST_RUN}`")
 
 
-def _warn_of_unused_source(draft: Draft) -> None:
-    values = draft.values
-
-    def uses(command: Command | None, names: str) -> bool:
-        return re.search(rf"\$\{{?({names})\b", text_of(command)) is not None
-
-    per = f"`per: [{AXIS}]`"
-    steps, command = values["build"], values.get("command")
-    if "SOURCE" not in values.get("env", {}) and "SOURCE" not in values["matrix"]:
-        users = [
-            f"step {n}"
-            for n, s in enumerate(steps, 1)
-            if AXIS not in s.per and uses(s.command, "SOURCE")
-        ]
-        for user in users + ["`command`"] * uses(command, "SOURCE"):
-            warning = f"{user} uses $SOURCE, which only a build step with {per} gets"
-            draft.warn("repository", warning)
-    if not any(AXIS in step.per for step in steps) and not uses(command, f"COMMIT|{AXIS}"):
-        warning = f"no build step has {per}, so every revision may run the same code"
-        draft.warn("repository", warning)
+def _check_source_is_used(draft: Draft) -> None:
+    values, per = draft.values, f"`per: [{AXIS}]`"
+    steps, in_trials = values["build"], variables_of_trials(draft)
+    users = [
+        f"step {number}"
+        for number, step in enumerate(steps, 1)
+        if AXIS not in step.per and "SOURCE" in variables_in(step.command)
+    ] + ["a trial"] * ("SOURCE" in in_trials)
+    if users and "SOURCE" not in values.get("env", {}) and "SOURCE" not in values["matrix"]:
+        problem = f"{users[0]} uses $SOURCE, which only a build step with {per} gets"
+        draft.add("repository", problem, f"let a step with {per} copy what is needed to $BUILD")
+    elif not any(AXIS in step.per for step in steps) and in_trials.isdisjoint({"COMMIT", AXIS}):
+        draft.add(
+            "repository",
+            f"no build step has {per}, so every revision would run the same code",
+            f"build $SOURCE in a step with {per}, or use $COMMIT in `command` or `setup`",
+        )

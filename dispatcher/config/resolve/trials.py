@@ -9,10 +9,9 @@ from dispatcher.config.cells import Cells
 from dispatcher.config.draft import Draft
 from dispatcher.config.findings import Refused, choose_from, quoted
 from dispatcher.config.forms.matrix import Glob, check_axis_count, excluded, included
-from dispatcher.config.forms.work import Command
 from dispatcher.config.model import DEFAULT_MAX_TRIALS, BuildStep
 from dispatcher.config.repository import AXIS
-from dispatcher.config.resolve.build_axes import warn_of_shared_builds
+from dispatcher.config.resolve.build_axes import check_shared_builds
 from dispatcher.config.resolve.comparisons import resolve_comparisons
 from dispatcher.config.resolve.inputs import Inputs
 from dispatcher.config.resolve.machines import resolve_machines
@@ -20,10 +19,8 @@ from dispatcher.config.resolve.repository import resolve_repository
 from dispatcher.config.resolve.settings import axis_with_commands, check_commands, resolve_settings
 from dispatcher.config.resolve.site import FILESTORES
 
-_NOT_CODE = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*|\|\s*\n""", re.S)
-_HARMLESS = re.compile(r"\s*((cd|set|export|ulimit)\s.*|\w+=\S*)?\s*")
-# With these, the author has decided what follows a code that is not 0.
-_TAKES_CARE = re.compile(r"\|\||\bset\s+\+e|\b(?:case|if|exec)\s")
+# A last line that only changes its own shell. What it exports does reach the command.
+_ENDS_WITH_ITS_SHELL = re.compile(r"(?:^|[;\n]|&&)\s*((?:cd|ulimit|umask) [^;&|\n()]*)\Z")
 
 
 def resolve_trials(draft: Draft, folder: str, *, matrix_overridden: bool) -> None:
@@ -31,6 +28,7 @@ def resolve_trials(draft: Draft, folder: str, *, matrix_overridden: bool) -> Non
     resolve_settings(draft)
     _check_work(draft)
     _check_success_codes(draft)
+    _check_setup(draft)
     _resolve_axes(draft)
     has_cells = _resolve_cells(draft, matrix_overridden)
     resolve_machines(draft, has_cells=has_cells)
@@ -53,28 +51,16 @@ def _check_work(draft: Draft) -> None:
 
 
 def _check_success_codes(draft: Draft) -> None:
-    values = draft.values
-    if not (code := max(values.get("success_codes", (0,)))):
-        return
-    named = (own.command for axis in values["settings"].values() for own in axis.values())
-    if "worker" in values:
+    if any(draft.values.get("success_codes", ())) and "worker" in draft.values:
         remedy = "remove it; a `worker` fails by raising an exception"
         draft.add("success_codes", "is for `command`", remedy)
-    elif any(map(_may_stop_early, (values.get("command"), *named))):
-        draft.warn(
-            "success_codes",
-            f"bash stops at the first command that exits with {code}, and the trial would succeed "
-            "without the rest; move the others to `setup` or `teardown`",
-        )
 
 
-def _may_stop_early(command: Command | None) -> bool:
-    """Whether it is text of several commands, of which `set -e` could skip some."""
-    if not isinstance(command, str):
-        return False
-    code = _NOT_CODE.sub(" ", command)
-    commands = [part for part in re.split(r"[;\n]|&&", code) if not _HARMLESS.fullmatch(part)]
-    return len(commands) > 1 and not _TAKES_CARE.search(code)
+def _check_setup(draft: Draft) -> None:
+    setup = draft.values.get("setup")
+    if isinstance(setup, str) and (idle := _ENDS_WITH_ITS_SHELL.search(setup.strip())):
+        problem = f"ends with {quoted(idle[1])}, which has no effect on `command`"
+        draft.add("setup", problem, "move that to the start of `command`, or remove it")
 
 
 def _resolve_files(draft: Draft, folder: str) -> None:
@@ -158,7 +144,7 @@ def _resolve_cells(draft: Draft, matrix_overridden: bool) -> bool:
     elif draft.sound("matrix", "include", "exclude"):
         check_commands(draft, resolved := _cells(draft))
         resolve_comparisons(draft, resolved)
-        warn_of_shared_builds(draft, resolved)
+        check_shared_builds(draft, resolved)
         return True
     return False
 
