@@ -14,6 +14,9 @@ def main() -> None:
         sys.exit(UsageError.exit_status)
     _check_streams()
     restore_users_locale()
+    if os.name != "nt":
+        # If this is ignored, as a parent may leave it, every child seems to exit with 0.
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     try:
         try:
             _run_command()

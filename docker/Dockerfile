@@ -32,7 +32,7 @@ RUN /opt/pip/bin/pip --python /opt/measure/bin/python install --no-cache-dir \
 FROM python AS dispatcher
 ARG DEBIAN_FRONTEND=noninteractive
 RUN apt-get update \
- && apt-get install --yes --no-install-recommends git redis-server \
+ && apt-get install --yes --no-install-recommends git git-lfs redis-server \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --create-home --uid 10002 dispatcher
 COPY --from=dispatcher-libraries /opt/measure /opt/measure

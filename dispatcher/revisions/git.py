@@ -13,6 +13,7 @@ from urllib.parse import unquote
 from dispatcher.config.model import Revision
 from dispatcher.config.repository import is_path, location_of
 from dispatcher.errors import UsageError
+from dispatcher.store.lfs import is_pointer
 from dispatcher.store.registry import home
 from measurer.shared.tasks import digest_of
 
@@ -41,6 +42,11 @@ _SETTINGS = (
     ("http.lowSpeedTime", "120"),
     ("protocol.version", "2"),  # which lets a commit be fetched by its id
 )
+# Without these, as if `git lfs install` had not been run, `git lfs pull` writes no file.
+_LFS_FILTER = {
+    "filter.lfs.clean": "git-lfs clean -- %f",
+    "filter.lfs.process": "git-lfs filter-process",
+}
 _HELPER = r"""!f() { printf 'username=%s\npassword=%s\n' "$LOGIN_USER" "$LOGIN_PASSWORD"; }; f"""
 
 
@@ -86,6 +92,9 @@ class Repository:
             return self._is_folder and bool(self._git("status", "--porcelain", "-uno"))
         return False
 
+    def files(self, commit: str) -> list[str]:
+        return self._git("ls-tree", "-r", "-z", "--name-only", commit).split("\0")[:-1]
+
     def check_out(self, commit: str, target: Path) -> None:
         """With its submodules. It is a repository of that one commit, which names no other."""
         if self.find(commit) is None:
@@ -99,12 +108,38 @@ class Repository:
         self._git(
             "checkout", "--quiet", "--detach", "--no-recurse-submodules", commit, folder=target
         )
+        self._bring_lfs_files(target)
         for path, url, own_commit in self._submodules(target):
             submodule = self._submodule(path, url, own_commit)
             try:
                 submodule.check_out(own_commit, target / path)
             except GitError as error:
                 raise self._of_submodule(path, commit, error) from None
+
+    def _bring_lfs_files(self, checkout: Path) -> None:
+        """Replace each pointer of Git LFS with its file, from our own store or from the server."""
+        paths = self._git("ls-files", "-z", ":(attr:filter=lfs)", folder=checkout).split("\0")
+        if not (pointers := [path for path in paths if is_pointer(checkout / path)]):
+            return
+        server, said = self.address, ""
+        if self._is_folder:
+            server = self._folder.as_uri()
+            with contextlib.suppress(GitError):
+                server = self._git("config", "remote.origin.url").strip()
+        store = self._folder / self._git("rev-parse", "--git-common-dir").rstrip("\n") / "lfs"
+        # This goes in the checkout's own file: as a variable it would also reach a server's folder.
+        self._git("config", "lfs.storage", str(store), folder=checkout)
+        settings = {"remote.origin.url": server, **_LFS_FILTER}
+        try:
+            self._git("lfs", "pull", "--include=", "--exclude=", folder=checkout, settings=settings)
+        except GitError as error:
+            said = re.sub(r"//[^/\s]*@", "//", "".join(error.problem.partition("\n")[1:]))
+        self._git("config", "--remove-section", "lfs", folder=checkout)
+        if left := [path for path in pointers if is_pointer(checkout / path)]:
+            raise GitError(
+                f"{left[0]!r} is in Git LFS, and only its pointer could be had{said}",
+                f"install git-lfs, and check that `git lfs pull` works for {self.address}",
+            )
 
     def _of_submodule(self, path: str, commit: str, error: GitError) -> GitError:
         """Its URL is not in the user's file, so a remedy for that URL would not help."""
@@ -197,7 +232,11 @@ class Repository:
         # The login is in our environment, for our own host. What a commit says is never expanded.
         return Repository(location_of(url).address, self._environment)
 
-    def _git(self, *arguments: str, folder: Path | None = None) -> str:
+    def _git(
+        self, *arguments: str, folder: Path | None = None, settings: Mapping[str, str] = {}
+    ) -> str:
+        # As variables, since a URL among them may hold a password.
+        more = _as_variables(settings.items(), int(self._environment["GIT_CONFIG_COUNT"]))
         command = ["git", "-C", str(folder or self._folder), *arguments]
         if not (folder or self._is_folder):
             command.insert(3, "--bare")
@@ -205,7 +244,7 @@ class Repository:
             # Without a terminal, ssh cannot ask for anything either.
             process = subprocess.Popen(
                 command,
-                env=self._environment,
+                env=self._environment | more,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dispatcher.config import Experiment, LoadedExperiment
 from dispatcher.config.repository import LAST_RUN
 from dispatcher.revisions.git import Repository
-from dispatcher.revisions.resolving import LastRun, with_commits
+from dispatcher.revisions.resolving import LastRun, check_something_differs, with_commits
 from dispatcher.revisions.sources import is_whole, storing_sources
 from dispatcher.store.inputs import digest_inputs
 from dispatcher.store.manifest import find_manifest
@@ -26,6 +26,7 @@ def at_commits(
     restart: bool = False,
     retry_failed: bool = False,
     last_run: LastRun | None = None,
+    in_series: bool = False,
 ) -> Iterator[LoadedExperiment]:
     """Prepare the filestore within this. Revisions that `loaded` has already are taken as given."""
     experiment = loaded.experiment
@@ -53,6 +54,9 @@ def at_commits(
             fixed = resolved(anew=True)
         elif not (way.refused or is_finished):
             tell("It goes on with the commits that it began with.")
+
+    if (stored is None or way.starts_afresh) and not experiment.bisect_steps:
+        check_something_differs(fixed, repository, tell, may_refuse=not in_series)
 
     def has(path: str) -> bool:
         if stored is None or way.starts_afresh:

@@ -53,6 +53,27 @@ def with_commits(
     return replace(experiment, revisions={value: found[value] for value in values})
 
 
+def check_something_differs(
+    experiment: Experiment, repository: Repository, tell: Callable[[str], None], *, may_refuse: bool
+) -> None:
+    """A gate between two names of one commit would pass whatever the code is."""
+    settings = experiment.settings.get(AXIS, {})
+    codes = {value: (r.commit, settings.get(value)) for value, r in experiment.revisions.items()}
+    baseline = experiment.baseline or next(iter(codes), "")
+    same = [value for value, code in codes.items() if code == codes.get(baseline)]
+    if experiment.compare != AXIS or len(same) < 2:
+        return
+    commit = codes[baseline][0]
+    problem = f"{listed(same)} are the same commit, {commit[:12]}, so no change is compared"
+    head = repository.find("HEAD") if repository.has_changes() else None
+    is_uncommitted = head is not None and head.commit == commit
+    if not (may_refuse and experiment.gate and (is_uncommitted or len(same) == len(codes))):
+        tell(f"{problem} between them.")
+        return
+    remedy = "commit your changes" if is_uncommitted else "name two different commits"
+    raise UsageError(f"matrix.{AXIS}: {problem}\n  -> {remedy}; only commits are measured")
+
+
 def _last_run(
     repository: Repository,
     candidate: str,

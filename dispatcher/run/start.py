@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+import signal
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -16,12 +17,14 @@ from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.backend import Backend
 from dispatcher.fleets.choose import backend_for
 from dispatcher.run.serving.redis_server import require_server
+from dispatcher.run.shared_places import check_builds_stay_apart
 from dispatcher.run.stop import tear_down
 from dispatcher.store import registry
 from dispatcher.store.inputs import digest_inputs
 from dispatcher.store.liveness import Liveness
 from dispatcher.store.manifest import Manifest, find_manifest
 from dispatcher.store.prepare import prepare
+from dispatcher.store.resuming.continuing import measures_afresh
 from dispatcher.store.status import read_status
 
 
@@ -107,6 +110,7 @@ def _prepare(
     loaded: LoadedExperiment, backend: Backend, options: Options, tell: Callable[[str], None]
 ) -> Manifest:
     store = backend.entry.open()
+    restart = options.restart or measures_afresh(loaded.experiment, store)
     with contextlib.ExitStack() as stack:
         if loaded.experiment.repository:
             from dispatcher.revisions.launching import at_commits
@@ -124,15 +128,18 @@ def _prepare(
                 store,
                 os.environ,
                 tell,
-                restart=options.restart,
+                restart=restart,
                 retry_failed=options.retry_failed,
                 last_run=last_run,
+                in_series=bool(options.series),
             )
             loaded = stack.enter_context(commits)
+        if backend.runs_trials_here:
+            check_builds_stay_apart(loaded.experiment)
         return prepare(
             loaded,
             store,
-            restart=options.restart,
+            restart=restart,
             retry_failed=options.retry_failed,
             cpus=options.cpus,
             emulated=backend.is_emulated,
@@ -143,6 +150,11 @@ def _prepare(
 
 
 def _check_this_machine(experiment: Experiment, backend: Backend, profile: str | None) -> None:
+    if signal.getsignal(signal.SIGCHLD) is signal.SIG_IGN:
+        raise UsageError(
+            "this program ignores SIGCHLD, so a command that fails would seem to succeed\n"
+            "  -> call `signal.signal(signal.SIGCHLD, signal.SIG_DFL)` first"
+        )
     if profile and backend.remote:
         raise UsageError("--profile needs the loop in this process\n  -> add --here")
     if profile and not os.access(folder := os.path.dirname(profile) or ".", os.W_OK):

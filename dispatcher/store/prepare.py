@@ -14,6 +14,7 @@ from dispatcher.statistics.sequential.rules import least_repetitions
 from dispatcher.store import control
 from dispatcher.store.input_secrets import check_inputs
 from dispatcher.store.inputs import archive_path, digest_inputs, store_inputs
+from dispatcher.store.lfs import refuse_pointers
 from dispatcher.store.manifest import PATH, Manifest, create_manifest, find_manifest, write_manifest
 from dispatcher.store.recipe import recipe_of
 from dispatcher.store.resuming.continuing import (
@@ -47,6 +48,7 @@ def prepare(
     experiment, now = loaded.experiment, time.time()
     digests = digest_inputs(experiment.inputs, store.url)
     check_inputs(experiment)
+    refuse_pointers(experiment.inputs)
     stored = None if restart else find_manifest(store)
     way = _continuation(loaded, stored, digests, store, retry_failed) if stored else Continuation()
     replaces_workers = stored is not None and (bool(way.mends) or may_have_old_workers(store))

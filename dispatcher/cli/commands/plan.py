@@ -18,7 +18,7 @@ from dispatcher.statistics.fewest import fewest_trials
 from dispatcher.statistics.sequential.rules import least_repetitions
 from dispatcher.store.inputs import digest_inputs
 from dispatcher.store.manifest import find_manifest
-from dispatcher.store.resuming.continuing import continuation, describe_refusal
+from dispatcher.store.resuming.continuing import continuation, describe_refusal, measures_afresh
 from dispatcher.wording import between, counted
 from measurer.shared.filestore import is_bucket
 
@@ -72,7 +72,7 @@ def _warn_if_refused(loaded: LoadedExperiment, backend: Backend) -> None:
         return
     experiment, store = loaded.experiment, backend.entry.open()
     try:
-        if (stored := find_manifest(store)) is None:
+        if (stored := find_manifest(store)) is None or measures_afresh(experiment, store):
             return
         digests = digest_inputs(experiment.inputs, store.url)
         way = continuation(stored, experiment, digests, store, retry_failed=False)

@@ -12,9 +12,10 @@ from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.records import Reopened, Result, Unpaired
 from dispatcher.store.ledger.state import LedgerState
 from dispatcher.store.ledger.writer import Ledger
-from dispatcher.store.manifest import Manifest
+from dispatcher.store.manifest import Manifest, find_manifest
 from dispatcher.store.resuming.changes import changed_values, conflicts, key_of, moved_revisions
 from dispatcher.store.resuming.input_changes import added_inputs, changed_inputs, values_that_use
+from dispatcher.store.status import read_status
 from dispatcher.store.worker_files import final_heartbeats
 from measurer.shared.filestore import Filestore
 from measurer.shared.messages import Abandoned, Started
@@ -29,6 +30,20 @@ class Continuation(msgspec.Struct, frozen=True):
     failures: tuple[str, ...] = ()  # the trials that a mend runs again,
     builds: tuple[str, ...] = ()  # and the builds
     unpaired: tuple[dict[str, str], ...] = ()  # the cells of those trials, under `trials: auto`
+
+
+def measures_afresh(new: Experiment, store: Filestore) -> bool:
+    """Whether `new` is a gate whose run has finished. What it measures may have changed since.
+
+    An undecided gate goes on if it may run more trials. A run of a series is the record of its
+    night, so it stays.
+    """
+    if not new.gate or not (stored := find_manifest(store)) or stored.series:
+        return False
+    if not (status := read_status(store)) or status.state != "finished":
+        return False
+    is_undecided = status.comparisons is not None and status.comparisons.gate == "undecided"
+    return not (is_undecided and new.most_trials > stored.experiment.most_trials)
 
 
 def continuation(
