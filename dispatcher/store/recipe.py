@@ -34,7 +34,7 @@ def recipe_of(manifest: Manifest) -> Recipe:
         setup=experiment.setup,
         teardown=experiment.teardown,
         success_codes=experiment.success_codes,
-        digests_stdout="stdout" in experiment.agreed,
+        stdout_salt=manifest.salt if "stdout" in experiment.agreed else None,
         instrument=experiment.instrument,
         cores=min(size.cores for size in sizes),
         cores_by_type=_cores_by_type(sizes),

@@ -147,7 +147,7 @@ def _limits(recipe: Recipe, spent_s: float) -> Limits:
     left_s = None if time_s is None else max(time_s - spent_s, 0.0)
     is_read = recipe.harness and recipe.measure is None
     stdout_bytes = MAX_HARNESS_BYTES if is_read else None
-    return Limits(left_s, recipe.memory_bytes, stdout_bytes, digests_stdout=recipe.digests_stdout)
+    return Limits(left_s, recipe.memory_bytes, stdout_bytes, stdout_salt=recipe.stdout_salt)
 
 
 def _ends_by_the_clock(recipe: Recipe) -> bool:

@@ -125,7 +125,7 @@ class Keeper:
     def _start(self, script: bytes, cpus: Sequence[int] | None, limits: Limits) -> None:
         if cpus is not None and cpus != self._cpus:
             self._pin(cpus)
-        self._stdout.reset(limits.stdout_bytes or 0, with_digest=limits.digests_stdout)
+        self._stdout.reset(limits.stdout_bytes or 0, salt=limits.stdout_salt)
         self._stderr.reset()
         root, pipe = self._launchers.take()
         self._lifeline.tie(root)

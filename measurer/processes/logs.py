@@ -21,9 +21,9 @@ class Log:
         self._middle = bytearray()
         self._hash: hashlib._Hash | None = None
 
-    def reset(self, wanted_bytes: int = 0, *, with_digest: bool = False) -> None:
-        """Up to this size, `whole` gives all of the output."""
-        self._hash = hashlib.sha256() if with_digest else None
+    def reset(self, wanted_bytes: int = 0, *, salt: str | None = None) -> None:
+        """Up to this size, `whole` gives all of the output. A `digest` needs a salt."""
+        self._hash = None if salt is None else hashlib.sha256(salt.encode())
         self._wanted_bytes = wanted_bytes
         if self.size:
             self.size = 0

@@ -11,7 +11,7 @@ class Limits(NamedTuple):
     memory_bytes: int | None = None
     stdout_bytes: int | None = None
     may_leave: bool = False
-    digests_stdout: bool = False
+    stdout_salt: str | None = None
 
 
 class Reading(NamedTuple):

@@ -48,7 +48,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     setup: Command | None = None
     teardown: Command | None = None
     success_codes: tuple[int, ...] = (0,)
-    digests_stdout: bool = False
+    stdout_salt: str | None = None  # set if the command's output is to be digested
     instrument: Literal["memcheck", "callgrind"] | None = None
     cores: int = 1  # of the narrowest trial
     memory_bytes: int | None = None

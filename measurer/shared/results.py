@@ -98,4 +98,4 @@ class Row(Struct, frozen=True, kw_only=True):
     killed_processes: int | None = None  # that still ran when its command had ended
     cost_usd: float | None = None  # the price of its slots for `wall_s`, where one is known
     cause: Cause | None = None  # of a failure, which `reason` puts in words
-    stdout_digest: str | None = None  # SHA-256 of the command's whole output, if `agree` names it
+    stdout_digest: str | None = None  # of the command's whole output, if `agree` names it

@@ -1,6 +1,5 @@
 """`agree` and withheld verdicts, in whole runs."""
 
-import hashlib
 import json
 
 from tests.support.cli import dispatcher
@@ -22,14 +21,13 @@ def test_another_exit_code_fails_the_gate(lab):
 
 def test_the_whole_output_is_compared_though_its_middle_is_not_kept(lab):
     zeros = "head -c 3000000 /dev/zero"
-    keys = {"matrix": GATE["matrix"], "agree": "stdout"}
-    lab.write(**keys, command=f"{zeros}; printf $v; {zeros}")
+    keys = {"matrix": {"v": ["old", "same", "new"]}, "agree": "stdout"}
+    lab.write(**keys, command=f"{zeros}; echo ${{v/same/old}}; {zeros}")
     lab.run()
 
-    assert causes() == {"disagreement"}
-    for row in lab.rows():
-        output = bytes(3_000_000) + row["params"]["v"].encode() + bytes(3_000_000)
-        assert row["stdout_digest"] == hashlib.sha256(output).hexdigest()
+    digests = {row["params"]["v"]: row["stdout_digest"] for row in lab.rows()}
+    assert digests["old"] == digests["same"] != digests["new"]
+    assert causes() == {None, "disagreement"}
 
 
 def test_a_variant_that_is_stopped_by_the_clock_does_not_pass(lab):

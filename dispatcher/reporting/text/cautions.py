@@ -280,7 +280,7 @@ WORDING = {
 }
 
 
-_RESTART = "measure them side by side with --restart"
+_RESTART = "raise `trials` or use --restart, which runs them side by side"
 _ONE_TYPE = "name one machine type, set min_cpu_platform, and run again with --restart"
 
 # What follows a phrase if its caution withholds a verdict. Other phrases give their own remedy.
