@@ -28,12 +28,24 @@ RULE = Rule(threshold=DEFAULT_THRESHOLD, max_pairs=MAX_PAIRS)
 class History:
     """A good commit and so many after it, of which one brings a slowdown."""
 
-    def __init__(self, noise: Sequence[float], commits: int, slowdown: float, seed: int) -> None:
+    def __init__(
+        self,
+        noise: Sequence[float],
+        commits: int,
+        slowdown: float,
+        seed: int,
+        same_file: float = 0.1,
+    ) -> None:
         self._random = random = Random(seed)
         self.commits, self.culprit, self._slowdown = commits, random.randint(1, commits), slowdown
         start = random.randrange(len(noise))
         self._noise: Iterator[float] = (noise[place % len(noise)] for place in count(start))
         self.trials = 0
+        files = Random(f"files {seed}")
+        self._share_a_file = [place for place in range(commits) if files.random() < same_file]
+
+    def may_undo(self, commit: int) -> list[int]:
+        return [place for place in self._share_a_file if place > commit]
 
     def times(self, commits: Sequence[int]) -> list[float]:
         noise = [next(self._noise) for _ in commits]
@@ -52,7 +64,9 @@ class History:
 
 
 def search(history: History) -> Bisection:
-    bisection = Bisection(history.commits + 1, 1, None, DEFAULT_THRESHOLD, MAX_PAIRS)
+    bisection = Bisection(
+        history.commits + 1, 1, None, DEFAULT_THRESHOLD, MAX_PAIRS, history.may_undo
+    )
     while question := bisection.question:
         bisection.take([history.answer(question)])
     return bisection
@@ -98,6 +112,12 @@ def main() -> None:
     parser.add_argument("--commits", type=int, default=64, help="after the good one (64)")
     parser.add_argument("--slowdown", type=float, default=0.1, help="(0.1)")
     parser.add_argument(
+        "--same-file",
+        type=float,
+        default=0.1,
+        help="the share of commits that change the culprit's file (0.1)",
+    )
+    parser.add_argument(
         "--first-seed", type=int, default=4_000_000, help="tune only below 100000 (4000000)"
     )
     options = parser.parse_args()
@@ -107,7 +127,10 @@ def main() -> None:
     outcomes: Counter[str] = Counter({"found it": 0, "named a wrong commit": 0})
     trials = []
     for seed in range(options.first_seed, options.first_seed + options.runs):
-        history, peer = (History(noise, options.commits, options.slowdown, seed) for _ in range(2))
+        history, peer = (
+            History(noise, options.commits, options.slowdown, seed, options.same_file)
+            for _ in range(2)
+        )
         outcomes.update(outcomes_of(history, search(history), options.slowdown))
         outcomes["measuring each commit once found it"] += measuring_once(peer) == peer.culprit
         trials.append(history.trials)

@@ -131,6 +131,13 @@ class Comparison(Judgement, frozen=True, kw_only=True, gc=False):
     def place(self) -> tuple[tuple[str, str], ...]:
         return tuple(self.where.items())
 
+    @property
+    def is_open(self) -> bool:
+        """It says neither that there is a regression nor that there is none."""
+        if self.gate:
+            return self.gate == "undecided"
+        return self.verdict in ("undecided", "withheld", "too few trials")
+
     def withheld(self, why: CautionKind, *, fails_gate: bool = False) -> Self:
         gate: Gate | None = ("fail" if fails_gate else "undecided") if self.gate else None
         test = replace(self, why_undecided=None, ruled_out=UNSET)

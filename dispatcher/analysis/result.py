@@ -16,6 +16,7 @@ from dispatcher.analysis.overall import Overall
 from dispatcher.analysis.ranks import Friedman, Rank
 from dispatcher.analysis.sequential import gate_of, read_pairs
 from dispatcher.analysis.solving import Solved, solved_by
+from dispatcher.config.repository import AXIS, MOVING
 from dispatcher.statistics.metrics import Metric, choose_metrics
 from dispatcher.statistics.sequential.decisions import Gate
 
@@ -64,6 +65,18 @@ class Analysis:
         tests = [*self.comparisons, *self.overall]
         changed = [t for t in tests if t.lacks_direction and self.baseline in (t.a, t.b)]
         return [] if self.gate == "pass" else changed
+
+    @property
+    def of_different_code(self) -> list[Comparison]:
+        """All comparisons but those of a night on which the candidate was its own baseline."""
+        revisions = self.data.revisions if self.data.compare == AXIS else {}
+        own = {revisions[value].commit for value in MOVING if value in revisions}
+        same = {value for value, each in revisions.items() if each.commit in own}
+        return [test for test in self.comparisons if not {test.a, test.b} <= same]
+
+    @property
+    def is_undecided(self) -> bool:
+        return any(test.is_open for test in self.of_different_code)
 
     @property
     def has_regression(self) -> bool:

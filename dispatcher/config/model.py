@@ -33,7 +33,7 @@ BISECT_AXIS = "BISECT_STEP"
 Harness = Literal["google-benchmark", "pytest-benchmark", "go", "cargo"]
 Direction = Literal["lower", "higher"]
 Instrument = Literal["memcheck", "callgrind"]
-Event = Literal["regression", "failure", "always"]
+Event = Literal["regression", "failure", "undecided", "always"]
 
 ACCEPTED, MAY_RISE, OWN_RULE = OnChange.ACCEPTED, OnChange.MAY_RISE, OnChange.OWN_RULE
 REFUSED_IN_CLOUD = OnChange.REFUSED_IN_CLOUD
@@ -47,9 +47,10 @@ class BuildStep(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     per: tuple[str, ...] = ()
 
 
-class Revision(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Revision(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     commit: str
     subject: str = ""
+    is_aside: bool = False  # a series' baseline that the history of its candidate lacks
 
 
 class BisectStep(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -217,8 +218,9 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     notify_on: Annotated[tuple[Event, ...], words(choice(*get_args(Event))), ACCEPTED] = (
         "regression",
         "failure",
+        "undecided",
     )
-    """Any of regression, failure and always. Default: the first two."""
+    """Any of regression, failure, undecided and always. Default: the first three."""
     local_experiment: Annotated[bool, TRUTH] = True
     """Run on this machine. Default: true unless cloud_project is set."""
 

@@ -1,13 +1,16 @@
 """The address in `repository`, and the values of the axis `revision`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from dispatcher.config.findings import Refused
 
 AXIS = "revision"
 LAST_RUN = "last-run"
+LAST_CHANGE = "last-change"
+# The values whose commits a series chooses.
+MOVING = (LAST_RUN, LAST_CHANGE)
 
 _HTTP = re.compile(r"(https?://)(?:([^/]*)@)?([^/@]+)(.*)", re.DOTALL)
 
@@ -41,8 +44,12 @@ def repository_address(text: str) -> str:
     return text
 
 
+def moving_among(values: Iterable[str]) -> str | None:
+    return next((value for value in values if value in MOVING), None)
+
+
 def candidate_among(values: Sequence[str], baseline: str | None) -> str | None:
     """The revision that a series follows: the last one that is not there to be compared with."""
-    others = [value for value in values if value not in ("", LAST_RUN)]
+    others = [value for value in values if value not in ("", *MOVING)]
     others = [value for value in others if value != baseline] or others
     return others[-1] if others else None

@@ -1,6 +1,6 @@
 """The search for the commit behind a regression: which step comes next, and what is known."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import log1p
 from typing import Literal, NamedTuple
 
@@ -22,6 +22,8 @@ from dispatcher.statistics.sequential.paired import PairedTest
 
 # If the bad commit fails in this share of the blocks more than the good one, failures count.
 _FAILING = 0.25
+# Of the later commits that may have undone a change, this many are measured. Each takes a build.
+_MOST_CHECKED = 8
 
 Ending = Literal[
     "found",
@@ -52,8 +54,15 @@ class Bisection:
     """Commits are known by their places: the good one is 0, and the bad one the last."""
 
     def __init__(
-        self, commits: int, combinations: int, metric: str | None, threshold: float, max_blocks: int
+        self,
+        commits: int,
+        combinations: int,
+        metric: str | None,
+        threshold: float,
+        max_blocks: int,
+        may_undo: Callable[[int], Sequence[int]],
     ) -> None:
+        """`may_undo` gives the later commits that may have undone one, the likeliest first."""
         self.range = self._all = (0, commits - 1)
         self.ending: Ending | None = None
         self.combination = 0
@@ -73,6 +82,8 @@ class Bisection:
         self._combinations = range(combinations)
         self._halvings: list[_Halved] = []
         self._has_gone_back = False
+        self._may_undo = may_undo
+        self._to_check: list[int] = []  # whether they still have the change of `last_left`
 
     @property
     def question(self) -> Question | None:
@@ -82,6 +93,9 @@ class Bisection:
             return None
         if self.whole is None:
             return Question(self._plan, self.range, self._combinations)
+        if self._to_check:
+            commits = (low, self._to_check[0], self._all[1])
+            return Question(self._plan, commits, [self.combination])
         if (middle := self._middle()) is None:
             return Question(replace(self._plan, kind="size"), self.range, [self.combination])
         return Question(self._plan, (low, middle, high), [self.combination])
@@ -89,6 +103,8 @@ class Bisection:
     def take(self, steps: Sequence[BisectTest]) -> None:
         """The answer to `question`: a closed step for each of its combinations."""
         match steps[0]:
+            case Halving() as step if self._to_check:
+                self._take_check(step)
             case Halving() as step:
                 self._take_half(step)
             case Sizing(test=test) if test.verdict == "worse":
@@ -113,6 +129,10 @@ class Bisection:
 
     def skip(self) -> None:
         """Step past the middle commit of `question`."""
+        if self._to_check:
+            self.skipped.append(self._to_check.pop(0))
+            self._conclude()
+            return
         middle = self._middle()
         assert middle is not None
         self.skipped.append(middle)
@@ -171,7 +191,30 @@ class Bisection:
         self.size, self.last_left = test, self.range[1]
         if self.explains() == "a part" and typical(test) < self._margin:
             self.ending, self.range = "gradual", self._all
-        elif self._was_undone():
+            return
+        known = {*self.skipped, *(each.range[1] for each in self._halvings)}
+        later = [place for place in self._may_undo(self.last_left) if place not in known]
+        self._to_check = later[:_MOST_CHECKED]
+        self._conclude()
+
+    def _take_check(self, step: Halving) -> None:
+        """If a later commit is good again, the bad one has another cause, which follows it."""
+        rest = (self.range[0], self._all[1])
+        if step.is_middle_unusable:
+            self.skip()
+        elif step.half == "lower":
+            del self._to_check[0]
+            self._conclude()
+        elif step.half == "upper":
+            self._halvings, self.range = [_Halved(rest, 0.0)], (self._to_check[0], rest[1])
+            self._to_check, self.size, self.last_left = [], None, None
+        else:
+            self.ending, self.range = "undecided", rest if step.ends_differ else self._all
+
+    def _conclude(self) -> None:
+        if self._to_check:
+            return
+        if self._was_undone():
             self.ending, self.range = "undone", self._all
         else:
             self.ending = "found"

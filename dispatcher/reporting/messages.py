@@ -28,7 +28,9 @@ _GATES = {
 }
 # An @ that a chat service may take for a mention.
 _MENTION = re.compile(r"(?<![^\W_])@|@(?=everyone|here|channel|all)")
-_AS_TEXT = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "`": "'"})
+_FOR_SLACK = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+# Google Chat has no escapes. This is a < that it may take for the start of a mention or a link.
+_GOOGLE_MARKUP = re.compile(r"<(?=\w+/|\w+:(?!:)|[^<>]*\|)")
 
 
 class Message(NamedTuple):
@@ -71,12 +73,29 @@ def of_no_start(name: str, reason: str) -> Message:
     return Message(name, "could not start.", _reason(reason))
 
 
-def as_chat_text(message: Message, mask: Callable[[str], str]) -> str:
+def of_no_judgement(series: str, runs: int, latest: str) -> Message:
+    lines = [
+        "Its baseline has not moved, and a regression may have gone unreported.",
+        f"The latest run was {latest}",
+        f"History: dispatcher history {shlex.quote(series)}",
+    ]
+    name = series.rpartition("/")[2]
+    return Message(name, f"has judged no commit in its last {runs:,} runs.", lines)
+
+
+def masked_by(message: Message, mask: Callable[[str], str]) -> Message:
+    return Message(mask(message.name), message.headline, [*map(mask, message.lines)])
+
+
+def as_chat_text(message: Message, url: str) -> str:
     """Users' text stands in code, which formats nothing. It cannot end that, or mention anyone."""
 
     def plain(text: str) -> str:
-        printable = "".join(letter if letter.isprintable() else " " for letter in mask(text))
-        return _MENTION.sub("@\N{ZERO WIDTH SPACE}", printable).translate(_AS_TEXT)
+        text = "".join(letter if letter.isprintable() else " " for letter in text)
+        text = _MENTION.sub("@\N{ZERO WIDTH SPACE}", text).replace("`", "'")
+        if url.startswith("https://chat.googleapis.com/"):
+            return _GOOGLE_MARKUP.sub("<\N{ZERO WIDTH SPACE}", text)
+        return text.translate(_FOR_SLACK)
 
     block = "\n".join(map(plain, message.lines))
     return f"`{plain(message.name)}` {message.headline}\n```\n{block}\n```"
@@ -88,8 +107,9 @@ def _outcome(analysis: Analysis) -> str:
     if not (regressions := analysis.regressions):
         if analysis.changes_without_direction:
             return "found a change, and the file does not say which way is better"
-        is_withheld = any(test.why_withheld for test in analysis.comparisons)
-        return "finished" + ", with a withheld verdict" * is_withheld
+        if any(test.why_withheld for test in analysis.comparisons):
+            return "finished, with a withheld verdict"
+        return "left comparisons undecided" if analysis.is_undecided else "finished"
     if all(test.verdict == "mixed" for test in regressions):
         return "found changes in both directions"
     return "found a regression"
@@ -112,7 +132,8 @@ def _changes(analysis: Analysis) -> Iterator[str]:
         for each in entries
         if each[2].tone == "open" and each[2].outcome in ("higher", "lower", "withheld")
     ]
-    chosen = worse or [each for each in entries if each[2].tone == "better"] or entries
+    unjudged = [each for each in entries if each[2].tone == "open"] * analysis.is_undecided
+    chosen = worse or unjudged or [each for each in entries if each[2].tone == "better"] or entries
     yield f"{table.title()}:"
     for line, variant, entry in chosen[:_MOST_CHANGES]:
         words = (entry.main, entry.interval, entry.verdict)

@@ -29,6 +29,25 @@ def line_between(repository: Repository, good: str, bad: str) -> Line:
     return Line([first, parent, *later], is_unbroken=False)
 
 
+def may_undo(repository: Repository, line: Line, at: int) -> list[int]:
+    """The places of the later commits that change a file which the commit `at` changed.
+
+    Those that take back the most of its lines come first.
+    """
+    ids = [each.commit for each in line.commits]
+
+    def files(place: int) -> set[str]:
+        return {*repository.diff(ids[place - 1], ids[place], "--name-only").splitlines()}
+
+    def lines(old: int, new: int) -> set[str]:
+        patch = repository.diff(ids[old], ids[new], "--unified=0").split("\n")
+        return {each for each in patch if each.startswith(("+", "-"))}
+
+    own_files, reversal = files(at), lines(at, at - 1)
+    later = [place for place in range(at + 1, len(ids) - 1) if own_files & files(place)]
+    return sorted(later, key=lambda place: -len(reversal & lines(place - 1, place)))
+
+
 def _find(repository: Repository, option: str, revision: str) -> Revision:
     is_a_name = revision and revision.isprintable() and not revision.startswith("-")
     if not (is_a_name and (found := repository.find(revision))):

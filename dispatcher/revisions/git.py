@@ -86,6 +86,16 @@ class Repository:
         self._open()
         return self._list("--first-parent", "--reverse", "--end-of-options", f"{good}..{bad}")
 
+    def line_of(self, commit: str) -> list[str]:
+        """The ids of this commit and of its first parents, newest first."""
+        self._open()
+        return self._git("rev-list", "--first-parent", commit, "--").split()
+
+    def diff(self, old: str, new: str, *options: str) -> str:
+        """Between two full ids. The user's settings do not change its form."""
+        self._open()
+        return self._git("diff-tree", "-r", *options, old, new, "--")
+
     def has_changes(self) -> bool:
         """Whether it is a folder in which a tracked file is not as committed."""
         with contextlib.suppress(GitError):

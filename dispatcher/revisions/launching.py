@@ -2,12 +2,12 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from dispatcher.config import Experiment, LoadedExperiment
-from dispatcher.config.repository import LAST_RUN
+from dispatcher.config.repository import MOVING
 from dispatcher.revisions.git import Repository
-from dispatcher.revisions.resolving import LastRun, check_something_differs, with_commits
+from dispatcher.revisions.resolving import Mark, check_something_differs, with_commits
 from dispatcher.revisions.sources import is_whole, storing_sources
 from dispatcher.store.inputs import digest_inputs
 from dispatcher.store.manifest import find_manifest
@@ -25,7 +25,7 @@ def at_commits(
     *,
     restart: bool = False,
     retry_failed: bool = False,
-    last_run: LastRun | None = None,
+    marks: Sequence[Mark] = (),
     in_series: bool = False,
 ) -> Iterator[LoadedExperiment]:
     """Prepare the filestore within this. Revisions that `loaded` has already are taken as given."""
@@ -40,11 +40,11 @@ def at_commits(
     recorded = old.revisions if old and old.repository == experiment.repository else {}
 
     def resolved(*, anew: bool) -> Experiment:
-        # In a series, git cannot tell `last-run` again.
-        stays = LAST_RUN if stored and stored.series else None
-        known = {value: each for value, each in recorded.items() if not anew or value == stays}
+        # In a series, git cannot tell the moving baseline again.
+        stays = MOVING if stored and stored.series else ()
+        known = {value: each for value, each in recorded.items() if not anew or value in stays}
         known |= experiment.revisions
-        return with_commits(experiment, repository, tell, known=known, last_run=last_run)
+        return with_commits(experiment, repository, tell, known=known, marks=marks)
 
     fixed, way = resolved(anew=is_finished), Continuation()
     if stored:
@@ -63,5 +63,5 @@ def at_commits(
             return False
         return bool(way.refused) or (store.exists(path) if is_finished else is_whole(store, path))
 
-    with storing_sources(fixed, repository, store, has, last_run):
+    with storing_sources(fixed, repository, store, has, marks):
         yield dataclasses.replace(loaded, experiment=fixed)

@@ -1,13 +1,13 @@
 """Which commit each value of the axis `revision` stands for."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from dispatcher.config import Cells, Experiment
 from dispatcher.config.model import Revision
-from dispatcher.config.repository import AXIS, LAST_RUN, candidate_among
+from dispatcher.config.repository import AXIS, candidate_among, moving_among
 from dispatcher.errors import UsageError
 from dispatcher.revisions.git import Repository
 from dispatcher.store.recipe import source_path
@@ -15,11 +15,17 @@ from dispatcher.wording import listed
 from measurer.shared.filestore import Filestore
 
 
-class LastRun(NamedTuple):
-    """Its run has a checkout, which serves after a force-push and in a shallow clone."""
+class Mark(NamedTuple):
+    """A commit that a series has come to, and that can serve as its baseline."""
 
     revision: Revision
-    store: Filestore
+    candidate: str  # the value of `revision` that its run followed
+    store: Filestore  # of its run, whose checkout serves after a force-push and in a shallow clone
+
+
+def store_with_checkout(marks: Sequence[Mark], commit: str) -> Filestore | None:
+    stores = (each.store for each in marks if each.revision.commit == commit)
+    return next((store for store in stores if store.exists(source_path(commit))), None)
 
 
 def candidate_of(experiment: Experiment) -> str | None:
@@ -32,11 +38,12 @@ def with_commits(
     tell: Callable[[str], None],
     *,
     known: Mapping[str, Revision] | None = None,
-    last_run: LastRun | None = None,
+    marks: Sequence[Mark] = (),
 ) -> Experiment:
     """Git is asked for those that are not `known`."""
     values, found = [*filter(None, Cells(experiment).values(AXIS))], dict(known or {})
-    asked = {each: repository.find(each) for each in values if each not in {*found, LAST_RUN}}
+    moving = moving_among(values)
+    asked = {each: repository.find(each) for each in values if each not in {*found, moving}}
     if unknown := [repr(value) for value, revision in asked.items() if revision is None]:
         raise UsageError(
             f"matrix.{AXIS}: {repository.address} has no revision {listed(unknown)}\n"
@@ -44,10 +51,10 @@ def with_commits(
             "`git fetch --unshallow --tags`"
         )
     found |= {value: revision for value, revision in asked.items() if revision}
-    if LAST_RUN in values and LAST_RUN not in found:
+    if moving and moving not in found:
         candidate = candidate_of(experiment)
         assert candidate
-        found[LAST_RUN] = _last_run(repository, candidate, found[candidate], last_run, tell)
+        found[moving] = _baseline(repository, moving, candidate, found[candidate], marks, tell)
     if asked and repository.has_changes() and repository.find("HEAD") in asked.values():
         tell(f"warning: {repository.address} has changes that are not committed, so not measured")
     return replace(experiment, revisions={value: found[value] for value in values})
@@ -74,26 +81,50 @@ def check_something_differs(
     raise UsageError(f"matrix.{AXIS}: {problem}\n  -> {remedy}; only commits are measured")
 
 
-def _last_run(
+def _baseline(
     repository: Repository,
+    moving: str,
     candidate: str,
     tip: Revision,
-    last_run: LastRun | None,
+    marks: Sequence[Mark],
     tell: Callable[[str], None],
 ) -> Revision:
-    if last_run:
-        commit = last_run.revision.commit
-        if repository.find(commit) or last_run.store.exists(source_path(commit)):
-            return last_run.revision
+    """A branch is followed by its name, also through a force-push. HEAD may be any branch."""
+    last = next((each.revision for each in marks if each.candidate == candidate), None)
+    kept = None
+    if last and (repository.find(last.commit) or store_with_checkout(marks, last.commit)):
+        kept = last
+    if kept and "HEAD" not in candidate and not candidate.startswith("@"):
+        chosen = kept
+    else:
+        chosen = (
+            _nearest(repository, tip, marks) or kept or _parent(repository, moving, candidate, tip)
+        )
+    left_at = last or (marks[0].revision if marks else chosen)
+    if left_at.commit != chosen.commit and _is_aside(repository, tip, left_at):
+        tell(
+            f"warning: the series left off at {left_at.commit[:12]}, which is not in the history "
+            f"of {candidate}, so `{moving}` is {chosen.commit[:12]}"
+        )
+    return replace(chosen, is_aside=_is_aside(repository, tip, chosen))
+
+
+def _nearest(repository: Repository, tip: Revision, marks: Sequence[Mark]) -> Revision | None:
+    marked = {each.revision.commit: each.revision for each in marks}
+    line = repository.line_of(tip.commit) if marked else ()
+    return next((marked[commit] for commit in line if commit in marked), None)
+
+
+def _parent(repository: Repository, moving: str, candidate: str, tip: Revision) -> Revision:
     if (parent := repository.find(f"{tip.commit}^")) is None:
         raise UsageError(
-            f"matrix.{AXIS}: `{LAST_RUN}` would be the parent of {candidate}, and "
+            f"matrix.{AXIS}: `{moving}` would be the parent of {candidate}, and "
             f"{repository.address} has none\n"
             "  -> commit once more or, in a shallow clone, run `git fetch --unshallow`"
         )
-    if last_run:
-        tell(
-            f"warning: {repository.address} no longer has {commit[:12]}, which was measured "
-            f"last, so `{LAST_RUN}` is the parent of {candidate}"
-        )
     return parent
+
+
+def _is_aside(repository: Repository, tip: Revision, other: Revision) -> bool:
+    is_lost = repository.find(other.commit) is None
+    return is_lost or bool(repository.first_parents(tip.commit, other.commit))

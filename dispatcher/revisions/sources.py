@@ -2,13 +2,13 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from dispatcher.config import Experiment
 from dispatcher.config.repository import AXIS
 from dispatcher.revisions.git import Repository
-from dispatcher.revisions.resolving import LastRun
+from dispatcher.revisions.resolving import Mark, store_with_checkout
 from dispatcher.store.recipe import source_path
 from measurer.shared.archives import Archive, BadArchive, pack
 from measurer.shared.filestore import Filestore
@@ -22,7 +22,7 @@ def storing_sources(
     repository: Repository,
     store: Filestore,
     has: Callable[[str], bool],
-    last_run: LastRun | None = None,
+    marks: Sequence[Mark] = (),
 ) -> Iterator[None]:
     """Packs on entry, where git may refuse, and stores on leaving, when the run exists."""
     commits = {revision.commit for revision in experiment.revisions.values()}
@@ -32,8 +32,8 @@ def storing_sources(
         archives = {}
         for commit in (each for each in sorted(commits) if not has(source_path(each))):
             archive = archives[source_path(commit)] = Path(scratch, f"{commit}.tar")
-            if last_run and last_run.revision.commit == commit and not repository.find(commit):
-                last_run.store.download(source_path(commit), archive)
+            if not repository.find(commit) and (earlier := store_with_checkout(marks, commit)):
+                earlier.download(source_path(commit), archive)
                 continue
             repository.check_out(commit, checkout := Path(scratch, commit))
             pack({name: checkout / name for name in os.listdir(checkout)}, archive, verbatim=True)

@@ -5,19 +5,24 @@ with the stored steps answering at once.
 """
 
 import dataclasses
+import errno
+import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import count, takewhile
+from pathlib import Path
 
 from msgspec import to_builtins
 from msgspec.structs import replace
 
 from dispatcher.config import Cells, Experiment, LoadedExperiment
-from dispatcher.config.model import BISECT_AXIS, DEFAULT_MAX_TRIALS, DEFAULT_THRESHOLD, Revision
+from dispatcher.config.model import BISECT_AXIS, DEFAULT_MAX_TRIALS, DEFAULT_THRESHOLD
 from dispatcher.config.repository import AXIS
-from dispatcher.errors import UsageError
+from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.planning.bisection import Bisection, Question
-from dispatcher.revisions.git import GitError
+from dispatcher.revisions.between import Line, may_undo
+from dispatcher.revisions.git import GitError, Repository
 from dispatcher.run.start import Launch, Options, start
 from dispatcher.statistics.metric_keys import Keys
 from dispatcher.statistics.metrics import BUILT_IN
@@ -29,6 +34,7 @@ from dispatcher.store.manifest import find_manifest
 from dispatcher.store.resuming.changes import conflicts
 from dispatcher.store.status import Status, read_status
 from measurer.shared.results import Row
+from measurer.shared.scratch import scratch_folder
 from measurer.shared.tasks import digest_of
 
 _NAME_BYTES = 80
@@ -64,17 +70,25 @@ class Bisecting:
         self,
         loaded: LoadedExperiment,
         options: Options,
-        commits: Sequence[Revision],
+        repository: Repository,
+        line: Line,
         combinations: Sequence[Mapping[str, str]],
         metric: str | None,
         tell: Callable[[str], None],
     ) -> None:
-        file = loaded.experiment
+        file, commits = loaded.experiment, line.commits
         threshold = DEFAULT_THRESHOLD if file.threshold is None else file.threshold
         if metric and (key := Keys(file.thresholds).of(metric)):
             threshold = file.thresholds[key]
         most = file.max_trials or DEFAULT_MAX_TRIALS
-        self.search = Bisection(len(commits), len(combinations), metric, threshold, most)
+        self.search = Bisection(
+            len(commits),
+            len(combinations),
+            metric,
+            threshold,
+            most,
+            partial(may_undo, repository, line),
+        )
         # All that chooses the steps is in the name, so the stored ones are those asked for again.
         ends = [commits[0].commit, commits[-1].commit]
         asked = digest_of([ends, metric, combinations, threshold, to_builtins(file.metrics)])[:8]
@@ -119,12 +133,10 @@ class Bisecting:
         if any(step.is_open for step in steps) or (last and not last.has_ended):
             loaded = dataclasses.replace(self._loaded, experiment=self._experiment)
             try:
-                launch = start(loaded, self._options, self._tell)
-            except GitError as error:
-                if not is_halving:
-                    raise
+                launch = self._start(loaded, question)
+            except NoCheckout:
                 self._experiment = before
-                raise NoCheckout(f"repository: {error.problem}") from None
+                raise
             self.has_launched = True
             status = attend(launch)
             if status.state != "finished":
@@ -134,6 +146,33 @@ class Bisecting:
             steps = self._read(question, number)
         assert not any(step.is_open for step in steps), "the loop reads the same rows"
         return steps
+
+    def _start(self, loaded: LoadedExperiment, question: Question) -> Launch:
+        """A middle commit is to blame only if git fails on it again, just after its ends worked."""
+        try:
+            return start(loaded, self._options, self._tell)
+        except GitError as error:
+            if question.plan.kind != "halve":
+                raise
+            problem = error.problem
+        low, middle, high = question.commits
+        if not (self._checkout_problem(low) or self._checkout_problem(high)):
+            if (again := self._checkout_problem(middle)) is None:
+                return start(loaded, self._options, self._tell)
+            if not any(os.strerror(full) in again for full in (errno.ENOSPC, errno.EDQUOT)):
+                raise NoCheckout(f"repository: {again}")
+        raise DispatcherError(
+            f"repository: {problem}\n  -> once git works again, the same command goes on"
+        )
+
+    def _checkout_problem(self, place: int) -> str | None:
+        repository = Repository(str(self._experiment.repository), os.environ)
+        with scratch_folder("sources") as scratch:
+            try:
+                repository.check_out(self._commits[place].commit, Path(scratch, "checkout"))
+            except GitError as error:
+                return error.problem
+        return None
 
     def _find_stored(self) -> Experiment | None:
         if (manifest := find_manifest(self.store)) is None:

@@ -14,7 +14,7 @@ from dispatcher.config.findings import Refused
 from dispatcher.config.names import experiment_name
 from dispatcher.config.secret_values import in_shell
 from dispatcher.errors import DispatcherError, UsageError
-from dispatcher.run.notify import notify_of_no_start
+from dispatcher.run.notify import catch_up, notify_of_no_start
 from dispatcher.run.start import Launch, Options, start
 from dispatcher.series import places
 from dispatcher.series.store import STAMP, Series
@@ -32,6 +32,8 @@ def start_dated(loaded: LoadedExperiment, options: Options, tell: Callable[[str]
     options = replace(options, series=experiment.experiment)
     series = Series.beside(options.backend(experiment).entry.filestore, experiment.experiment)
     try:
+        for note in catch_up(series, experiment, in_shell(experiment)):
+            tell(note)
         name = _claim_name(series, experiment)
         dated = dataclasses.replace(loaded, experiment=replace(experiment, experiment=name))
         launch = start(dated, options, tell)
@@ -42,7 +44,9 @@ def start_dated(loaded: LoadedExperiment, options: Options, tell: Callable[[str]
         # Under cron, nobody reads the error.
         if isinstance(error, DispatcherError | OSError):
             reason, secrets = str(error), in_shell(experiment)
-            if warning := notify_of_no_start(experiment, name or series.name, reason, secrets):
+            if warning := notify_of_no_start(
+                series, experiment, name or series.name, reason, secrets
+            ):
                 tell(warning)
         raise
     places.remember(series, is_emulated=launch.manifest.emulated)

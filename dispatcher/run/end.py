@@ -5,6 +5,7 @@ import logging
 import time
 import traceback
 from collections import Counter
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -50,13 +51,18 @@ def announced(
     *,
     aloud: bool = False,
     has_page: bool = True,
+    once_owed: Callable[[], None] = lambda: None,
 ) -> Status:
     """Tell `notify`, and note it if that fails. `aloud` is for a status that nobody will print."""
     if manifest.experiment.notify is None:
+        once_owed()
         return status
     from dispatcher.run.notify import notify_of_end
 
-    if (warning := notify_of_end(store, manifest, status, secrets, has_page=has_page)) is None:
+    warning = notify_of_end(
+        store, manifest, status, secrets, has_page=has_page, once_owed=once_owed
+    )
+    if warning is None:
         return status
     if aloud:
         logging.getLogger("dispatcher").warning(warning)

@@ -92,7 +92,7 @@ def start(loaded: LoadedExperiment, options: Options, tell: Callable[[str], None
 def _as_in_its_series(
     loaded: LoadedExperiment, options: Options
 ) -> tuple[LoadedExperiment, Options]:
-    """A dated run that is given by its own name keeps its series' `last-run`, and its image."""
+    """A dated run that is given by its own name keeps its series' baseline, and its image."""
     experiment, name = loaded.experiment, loaded.experiment.experiment
     if not (dated := re.fullmatch(r"(.+)-\d{8}-\d{4}(-\d+)?", name)):
         return loaded, options
@@ -115,14 +115,14 @@ def _prepare(
         if loaded.experiment.repository:
             from dispatcher.revisions.launching import at_commits
 
-            last_run = None
+            marks = []
             if options.series:
-                from dispatcher.series.last_run import last_measured, last_run_in
+                from dispatcher.series.last_run import marks_of
                 from dispatcher.series.store import Series
 
                 series = Series.beside(store.url, options.series)
                 own = backend.entry.name if read_status(store) else None
-                last_run = last_run_in(series, last_measured(series, own))
+                marks = marks_of(series, loaded.experiment, own)
             commits = at_commits(
                 loaded,
                 store,
@@ -130,7 +130,7 @@ def _prepare(
                 tell,
                 restart=restart,
                 retry_failed=options.retry_failed,
-                last_run=last_run,
+                marks=marks,
                 in_series=bool(options.series),
             )
             loaded = stack.enter_context(commits)

@@ -11,7 +11,7 @@ from dispatcher.config import Experiment
 from dispatcher.revisions.git import Repository
 from dispatcher.revisions.resolving import with_commits
 from dispatcher.revisions.sources import storing_sources
-from dispatcher.series.last_run import has_measured, last_measured, last_run_in
+from dispatcher.series.last_run import marks_of, measured_before
 from dispatcher.series.store import Series
 from dispatcher.series.summarising import file_digest, outline
 from dispatcher.series.summary import Summary
@@ -49,16 +49,13 @@ def at_new_commits(
 ) -> Manifest | None:
     """With its checkouts stored. None if no revision has moved, which the series then says."""
     assert manifest.experiment.repository
-    repository, before = (
-        Repository(manifest.experiment.repository, environment),
-        last_measured(series),
-    )
-    last_run = last_run_in(series, before)
-    experiment = with_commits(manifest.experiment, repository, tell, last_run=last_run)
+    repository = Repository(manifest.experiment.repository, environment)
+    marks = marks_of(series, manifest.experiment)
+    experiment = with_commits(manifest.experiment, repository, tell, marks=marks)
     manifest = replace(manifest, experiment=experiment)
-    if before and has_measured(before, experiment, file_digest(manifest)):
+    if before := measured_before(series, experiment, file_digest(manifest)):
         reason = f"no revision has moved since {before.name}"
         series.write(replace(outline(begun, manifest), state="skipped", reason=reason))
         return None
-    with storing_sources(experiment, repository, series.run(begun.name), lambda _: False, last_run):
+    with storing_sources(experiment, repository, series.run(begun.name), lambda _: False, marks):
         return manifest

@@ -3,9 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from math import inf
 
+from dispatcher.analysis.comparisons import Comparison
 from dispatcher.analysis.result import Analysis
-from dispatcher.config.repository import AXIS, LAST_RUN
+from dispatcher.config.repository import AXIS, moving_among
 from dispatcher.statistics.sequential.benchmarks import benchmarks_with
 from measurer.shared.results import BENCHMARK_ERROR, Row
 from measurer.shared.tasks import digest_of
@@ -25,14 +27,27 @@ class _Tally:
 
 def can_be_baseline(analysis: Analysis, candidate: str | None) -> bool:
     """A baseline that fails loses its pairs, and so would let any regression pass."""
-    own, old = (_tallies(analysis.data.rows, value) for value in (candidate, LAST_RUN))
-    has_broken = any(
-        own[cell].success(benchmark) < before.success(benchmark) / 2
-        for cell, before in old.items()
-        for benchmark in ("", *own[cell].errors)
-    )
+    moving = _moving(analysis)
+    own, old = (_tallies(analysis.data.rows, value) for value in (candidate, moving))
     has_run = any(each.done for each in own.values())
-    return has_run and not has_broken and not _is_suspect(analysis, candidate)
+    is_judged = moving is None or _is_judged(_tests_of(analysis, candidate))
+    return has_run and is_judged and not _fails_more(own, old)
+
+
+def has_changed(analysis: Analysis, candidate: str | None) -> bool:
+    """It is worse, it is better by the threshold, or the two do not measure the same things."""
+    powers = {each.name: 1 if each.better == "lower" else -1 for each in analysis.metrics}
+
+    def has_improved(test: Comparison) -> bool:
+        gain = test.ratio ** -powers[test.metric] if test.ratio else inf
+        return test.verdict == "better" and gain >= 1 + analysis.data.threshold_of(test.metric)
+
+    rows, moving = analysis.data.rows, _moving(analysis)
+    return (
+        any(_has_regressed(test) or has_improved(test) for test in _tests_of(analysis, candidate))
+        or _fails_more(_tallies(rows, moving), _tallies(rows, candidate))
+        or _metrics(rows, moving) != _metrics(rows, candidate)
+    )
 
 
 def failing_cells(rows: Sequence[Row], candidate: str | None) -> tuple[str, ...]:
@@ -41,16 +56,40 @@ def failing_cells(rows: Sequence[Row], candidate: str | None) -> tuple[str, ...]
     return tuple(digest_of(sorted(cell)) for cell, each in tallies if not each.done)
 
 
-def _is_suspect(analysis: Analysis, candidate: str | None) -> bool:
-    """It looks worse by the threshold, and the pairs ran out before anyone could be told."""
-    if analysis.gate != "undecided" or analysis.data.rule is None:
+def _moving(analysis: Analysis) -> str | None:
+    return moving_among(row.params.get(AXIS, "") for row in analysis.data.rows)
+
+
+def _tests_of(analysis: Analysis, candidate: str | None) -> list[Comparison]:
+    """Those of the candidate against the moving baseline or, if the file compares others, all."""
+    sides, tests = {candidate, _moving(analysis)}, analysis.of_different_code
+    own = [test.seen_from(str(candidate)) for test in tests if {test.a, test.b} == sides]
+    return own or tests
+
+
+def _is_judged(tests: Sequence[Comparison]) -> bool:
+    """A regression judges a commit. No later run could compare what one side never gives."""
+    tests = [test for test in tests if test.n_b or not test.failed_b]
+    if any(test.verdict == "withheld" for test in tests):
         return False
-    powers = {each.name: 1 if each.better == "lower" else -1 for each in analysis.metrics}
+    return any(map(_has_regressed, tests)) or not any(
+        test.is_open and test.why_undecided not in ("both fail", "no value") for test in tests
+    )
+
+
+def _has_regressed(test: Comparison) -> bool:
+    return test.gate == "fail" if test.gate else test.verdict == "worse" or test.lacks_direction
+
+
+def _metrics(rows: Iterable[Row], revision: str | None) -> set[str]:
+    return {name for row in rows if row.params.get(AXIS, "") == revision for name in row.metrics}
+
+
+def _fails_more(one: defaultdict[_Cell, _Tally], other: defaultdict[_Cell, _Tally]) -> bool:
     return any(
-        (test.a, test.b, test.why_undecided) == (candidate, LAST_RUN, "max_trials")
-        and (test.ratio or 1) ** powers[test.metric]
-        >= 1 + analysis.data.rule.threshold_of(test.metric)
-        for test in analysis.comparisons
+        one[cell].success(benchmark) < tally.success(benchmark) / 2
+        for cell, tally in other.items()
+        for benchmark in ("", *one[cell].errors)
     )
 
 

@@ -1,5 +1,9 @@
-"""What a series keeps, at `<experiment_filestore>/.series/<name>/`: a summary of each run."""
+"""What a series keeps, at `<experiment_filestore>/.series/<name>/`:
 
+a summary of each run and, in `owed/`, the messages that have not been delivered.
+"""
+
+import contextlib
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 from msgspec.structs import replace
 
+from dispatcher.reporting.messages import Message
 from dispatcher.series.summarising import outline, summarise
 from dispatcher.series.summary import FORMAT, Summary
 from dispatcher.store import registry
@@ -27,10 +32,22 @@ _LATEST = 100
 _START_UP_S = 3600
 
 
+class Owed(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    run: str
+    end: str  # which of that run's messages it is
+    message: Message
+
+    @property
+    def path(self) -> str:
+        return f"owed/{self.run}.{self.end}.json"
+
+
 class Series:
     def __init__(self, results_url: str, name: str) -> None:
         self.results_url, self.name = results_url, name
         self.url = f"{results_url}/.series/{name}"
+        self.address = f"{results_url}/{name}"  # as `dispatcher history` takes it
         self._store = open_filestore(self.url)
 
     @classmethod
@@ -63,6 +80,20 @@ class Series:
         name = manifest.experiment.experiment
         begun = self.stored(name) or Summary(name=name, started_at=status.updated_at)
         self.write(summarise(begun, manifest, store, status))
+
+    def owe(self, owed: Owed) -> None:
+        self._store.write(owed.path, msgspec.json.encode(owed))
+
+    def owed(self) -> Iterator[Owed]:
+        """Newest first."""
+        paths = [path for path in self._store.list("owed") if path.endswith(".json")]
+        for path in reversed(paths):
+            with contextlib.suppress(Damaged):
+                if owed := read_versioned(self._store, path, Owed, FORMAT):
+                    yield owed
+
+    def settle(self, owed: Owed) -> None:
+        self._store.delete(owed.path)
 
     def names(self) -> list[str]:
         stamps = (found[1] for found in map(_FILE.fullmatch, self._store.list("")) if found)

@@ -45,7 +45,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     emulated: bool = False
     revisions: dict[str, Revision] = {}
     candidate: str | None = None  # the value of `revision` that the series follows
-    is_measured: bool = False  # the candidate can serve as the next `last-run`
+    is_measured: bool = False  # the candidate was judged, and can serve as the next `last-run`
+    has_changed: bool = False  # if so, it can also serve as the next `last-change`
     failing: tuple[str, ...] = ()  # digests of the cells in which it had no success
     file_digest: str = ""
     gate: Gate | None = None

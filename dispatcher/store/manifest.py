@@ -1,5 +1,7 @@
 """`experiment.json`: all that a dispatcher needs to run an experiment, without the user's files."""
 
+import re
+
 import msgspec
 
 from dispatcher.config import Experiment
@@ -34,7 +36,18 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def find_manifest(store: Filestore) -> Manifest | None:
-    return read_versioned(store, PATH, Manifest, FORMAT)
+    manifest = read_versioned(store, PATH, Manifest, FORMAT)
+    return _with_default_events(manifest) if manifest and manifest.format < 3 else manifest
+
+
+def _with_default_events(manifest: Manifest) -> Manifest:
+    """Format 2 stored its own default of `notify_on` as if the user had chosen it."""
+    experiment, typed = manifest.experiment, (manifest.source, *manifest.overrides)
+    is_chosen = any(re.search(r"^[^#\n]*notify_on", text, re.MULTILINE) for text in typed)
+    if is_chosen or experiment.notify_on != ("regression", "failure"):
+        return manifest
+    experiment = msgspec.structs.replace(experiment, notify_on=Experiment(experiment="").notify_on)
+    return msgspec.structs.replace(manifest, experiment=experiment)
 
 
 def read_manifest(store: Filestore) -> Manifest:

@@ -1,4 +1,4 @@
-# Guard a repository: each night, compare a branch with the commit that was measured before.
+# Guard a repository: each night, compare a branch with the commit of its last change in speed.
 # Needs: git gcc
 #
 #   export CHAT_WEBHOOK=https://...     # an incoming webhook of your chat
@@ -6,17 +6,18 @@
 #   dispatcher run experiment.yaml --dated
 #   dispatcher history nightly -o history.html
 experiment: nightly
-description: Has main become slower since the last run?
+description: Has main become slower since its last change?
 
 # Put your own here. For a private one, add GIT_TOKEN to `secrets` and write
 # https://ci:$GIT_TOKEN@example.com/project.git
 repository: sample
 
 # Both revisions run every night, in pairs. A timing kept from another night would differ
-# because the machine does.
+# because the machine does. `last-change` stays put until the gate fails or main gets faster, so
+# small steps add up against it.
 matrix:
-  revision: [last-run, main]
-baseline: last-run
+  revision: [last-change, main]
+baseline: last-change
 trials: auto
 # `dispatcher run` exits with 4 if main is slower by about this much, or more.
 threshold: 5%
@@ -30,7 +31,7 @@ build:
 command: [$BUILD/bench]
 timeout: 1m
 
-# One message for a regression or a failure. Remove both lines to go without.
+# One message for a regression, a failure or an undecided night. Remove both lines to go without.
 secrets: [CHAT_WEBHOOK]
 notify: $CHAT_WEBHOOK
 

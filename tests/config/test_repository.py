@@ -20,6 +20,8 @@ def test_revisions_keep_their_text_and_a_path_starts_at_the_file(read, tmp_path)
         ("repository: .\nmatrix: {branch: [a]}", "no axis `revision`"),
         ("repository: .\nmatrix: {revision: [--all]}", "`--all` is no revision"),
         ("repository: .\nmatrix: {revision: [last-run]}", "no other revision"),
+        ("repository: .\nmatrix: {revision: [last-run, last-change, a]}", "keep one of them"),
+        ("repository: .\nmatrix: {revision: [a, last-change, b]}", "no change could move it"),
         (
             "repository: .\nmatrix: {revision: [main, last-run]}\ntrials: auto\ngate: true",
             "write `baseline: last-run`",

@@ -1,9 +1,13 @@
 """`dispatcher bisect`, on a metric with no noise."""
 
 import json
+import os
 import shlex
+import shutil
 import signal
 import subprocess
+
+import pytest
 
 from dispatcher.store import registry
 from tests.support.cli import COMMAND, dispatcher
@@ -105,3 +109,44 @@ def test_a_metric_is_bisected_under_its_own_threshold(lab):
     )
     asked = ("--good", good, "--bad", "main", "--metric", "BenchmarkParse ns/op", "--json")
     assert json.loads(dispatcher("bisect", lab.file, *asked).stdout)["culprit"] == bad
+
+
+def history_of(lab, costs):
+    repo = Repo(lab.folder / "repo")
+    commits = [repo.commit(f"number {n}", cost=cost) for n, cost in enumerate(costs)]
+    lab.write(
+        repository="repo",
+        matrix={"revision": ["main"]},
+        build=[{"command": BUILD, "per": ["revision"]}],
+        command='read -r cost < "$BUILD/cost" || echo "BenchmarkParse 1 $cost ns/op"',
+        harness="go",
+    )
+    return commits, ("bisect", lab.file, "--good", commits[0], "--bad", "main", "--json")
+
+
+def test_a_slow_commit_that_was_reverted_is_not_blamed_for_a_later_one(lab):
+    commits, words = history_of(lab, [100, 130, 130, 100, 130])
+    for _ in range(2):
+        assert json.loads(dispatcher(*words).stdout)["culprit"] == commits[4]
+
+
+@pytest.mark.parametrize(
+    ("fails_on", "said"), [("fetch", "Connection refused"), ("{middle}", "No space left on device")]
+)
+def test_a_passing_fault_of_git_stops_the_search_and_skips_nothing(
+    lab, monkeypatch, fails_on, said
+):
+    commits, words = history_of(lab, [100, 130, 130])
+    # It fails from the first step's builds on.
+    (git := lab.folder / "bin" / "git").parent.mkdir()
+    git.write_text(
+        f'#!/bin/sh\nif [ -e {lab.sync}/builds ]; then case "$*" in *fetch*)\n'
+        f'  case "$*" in *{fails_on.format(middle=commits[1])}*) echo {said} >&2; exit 1; esac\n'
+        f'esac; fi\nexec {shutil.which("git")} "$@"\n'
+    )
+    git.chmod(0o755)
+    with monkeypatch.context() as shell:
+        shell.setenv("PATH", f"{git.parent}:{os.environ['PATH']}")
+        assert said in dispatcher(*words, exit_status=3).stderr
+    found = json.loads(dispatcher(*words).stdout)
+    assert (found["culprit"], found["skipped"]) == (commits[1], [])

@@ -1,5 +1,7 @@
 """When `notify` is told, and what becomes of a hook that fails. No run is needed for that."""
 
+import sys
+
 import pytest
 from msgspec.structs import replace
 
@@ -7,6 +9,7 @@ from dispatcher.config import Experiment
 from dispatcher.run import hook as posting
 from dispatcher.run.end import INTERRUPTED, announced, describe_failure, record_failure
 from dispatcher.run.notify import notify_of_no_start
+from dispatcher.series.store import Series
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status, ended
 from measurer.shared.filestore import FolderStore
@@ -83,6 +86,22 @@ def test_a_hook_that_is_down_changes_only_the_reason_and_is_told_by_the_next_lau
     assert len(hook.texts) == 1
 
 
+def test_a_dispatcher_that_is_killed_while_it_tries_leaves_the_message_due(
+    hook, tmp_path, monkeypatch
+):
+    arguments = (
+        FolderStore(tmp_path),
+        manifest_of(hook.url, notify_on=["always"]),
+        end("finished"),
+        {},
+    )
+    with monkeypatch.context() as killed, pytest.raises(SystemExit):
+        killed.setattr(posting, "post", lambda *_: sys.exit())
+        announced(*arguments)
+    announced(*arguments)
+    assert len(hook.texts) == 1
+
+
 def test_an_ordinary_value_changes_no_figure_or_command_of_a_message(hook, tmp_path):
     store, secrets = FolderStore(tmp_path / "1234"), {"PIN": "1234"}
     record_failure(store, manifest_of(hook.url), "wrong: 1234\n  -> try again", secrets)
@@ -95,9 +114,8 @@ def test_a_failure_is_told_with_its_reason_and_without_secrets(hook, tmp_path):
     manifest = manifest_of("$HOOK", secrets=tuple(secrets))
     reason = describe_failure(store, manifest, KeyError(TOKEN), secrets)
     record_failure(store, manifest, reason, secrets)
-    assert (
-        notify_of_no_start(manifest.experiment, "x-1", f"no way in with {TOKEN}", secrets) is None
-    )
+    series, reason = Series(str(tmp_path), "x"), f"no way in with {TOKEN}"
+    assert notify_of_no_start(series, manifest.experiment, "x-1", reason, secrets) is None
     assert "KeyError('***')" in hook.texts[0]
     assert hook.texts[1] == "`x-1` could not start.\n```\nno way in with ***\n```"
     assert store.exists("tracebacks/a.txt") and traces(TOKEN, tmp_path) == []

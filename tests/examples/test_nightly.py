@@ -49,16 +49,17 @@ def test_three_dated_nights(tmp_path, monkeypatch):
 
     history = json.loads(CliRunner().invoke(app, ["history", "nightly", "--json"]).stdout)
     runs = history["runs"]
+    first = runs[0]["revisions"]["last-change"]
     assert [run["gate"] for run in runs] == ["pass", "fail", "pass"]
     assert [run["revisions"]["main"] for run in runs] == tips
-    assert [run["revisions"]["last-run"] for run in runs[1:]] == tips[:2]
+    assert [run["revisions"]["last-change"] for run in runs[1:]] == [first, tips[1]]
     ratios = [run["comparisons"][0]["ratio"] for run in runs]
     assert ratios == [1, pytest.approx(2, rel=0.05), 1]
     [total] = history["totals"]
-    assert (total["runs"], total["verdict"], total["last"]) == (3, "worse", tips[2])
+    assert (total["runs"], total["verdict"], total["last"]) == (2, "worse", tips[2])
     assert total["ratio_ci"] == pytest.approx([ratios[1]] * 2)
-    assert all(word in hook.texts[0] for word in (runs[1]["name"], tips[0][:12], tips[1][:12]))
-    assert f"--good {tips[0]} --bad {tips[1]} --metric " in hook.texts[0]
+    assert all(word in hook.texts[0] for word in (runs[1]["name"], first[:12], tips[1][:12]))
+    assert f"--good {first} --bad {tips[1]} --metric " in hook.texts[0]
 
     store = registry.locate(runs[1]["name"]).open()
     data = load_run_data(read_manifest(store), store, "finished")

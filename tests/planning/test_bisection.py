@@ -26,10 +26,12 @@ def row(value):
     return Row(state="done", wall_s=1.0 if metrics else value, metrics=metrics, **known)
 
 
-def bisect(*combinations, most=200, metric=None, is_unbroken=True, before_step=None):
+def bisect(
+    *combinations, most=200, metric=None, is_unbroken=True, before_step=None, may_undo=lambda _: ()
+):
     """A commit is its value, or a function that gives one. Returns the JSON, and the text."""
     count = len(combinations[0])
-    bisection = Bisection(count, len(combinations), metric, 0.02, most)
+    bisection = Bisection(count, len(combinations), metric, 0.02, most, may_undo)
     while question := bisection.question:
         if before_step:
             before_step(question)
@@ -120,6 +122,15 @@ def test_on_noise_a_reverted_commit_is_not_named():
     for _ in range(5):
         found, _ = bisect(history)
         assert (found["culprit"], found["last_left"], found["range"]) == (None, "20", ["0", "64"])
+
+
+@pytest.mark.parametrize(
+    ("tenth", "again", "culprit"), [(1, 1.5, "13"), (1, 1.2, "13"), (1.5, 1.5, "3")]
+)
+def test_a_later_commit_that_is_good_again_moves_the_search_past_it(tenth, again, culprit):
+    history = [1] * 3 + [1.5] * 7 + [tenth] + [1.5 if tenth == 1.5 else 1] * 2 + [again] * 4
+    found, _ = bisect(history, may_undo=lambda at: [each for each in (5, 10) if each > at])
+    assert found["culprit"] == culprit
 
 
 def test_a_halving_that_erred_is_done_again():

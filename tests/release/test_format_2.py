@@ -144,6 +144,23 @@ def test_a_stored_night_is_still_known_to_be_of_the_same_file():
     assert file_digest(read_manifest(FolderStore(stored / NIGHTS[1]))) == summary["file_digest"]
 
 
+def test_a_stored_default_of_notify_on_is_todays_and_a_chosen_one_stays(tmp_path):
+    stored = shutil.copytree(KEPT / "home" / "experiments" / NIGHTS[1], tmp_path / "run")
+    assert "undecided" in read_manifest(FolderStore(stored)).experiment.notify_on
+    manifest = json.loads((stored / "experiment.json").read_text())
+    manifest["source"] += "notify_on: [regression, failure]\n"
+    (stored / "experiment.json").write_text(json.dumps(manifest))
+    assert "undecided" not in read_manifest(FolderStore(stored)).experiment.notify_on
+
+
+def test_the_series_goes_on_under_last_change_from_its_failed_gate(files, commit):
+    file = files / "parser.yaml"
+    file.write_text(file.read_text().replace("last-run", "last-change"))
+    dispatcher("run", file, "--dated")
+    (night,) = [run for run in history()["runs"] if run["name"] not in NIGHTS]
+    assert night["revisions"] == {"last-change": commit("c7"), "main": commit("c9")}
+
+
 def test_a_night_that_is_run_again_keeps_its_gate_and_notifies_nobody_again(
     files, commit, tmp_path
 ):
@@ -158,7 +175,8 @@ def test_the_bisection_goes_on_and_names_the_commit(files, commit):
     answer = json.loads(done.stdout)
     assert (answer["experiment"], answer["culprit"]) == (SEARCH, commit("c6"))
     assert len(rows_that_keep_the_released(SEARCH)) > len(RELEASE.rows(SEARCH))
-    assert dispatcher("logs", SEARCH, "build").stdout.count("==> build") == 5
+    # The sixth is c8, which changes one of the culprit's files.
+    assert dispatcher("logs", SEARCH, "build").stdout.count("==> build") == 6
 
 
 def test_the_runs_are_removed_whole_and_the_series_keeps_its_summaries(files, home):

@@ -19,7 +19,7 @@ def text_of(data, name="night", state="finished", **keys):
     )
     status = Status(experiment=name, state=state, reason="" if state == "finished" else "no money")
     message = messages.of_end(manifest, f"gs://b/{name}", status, analyse(data))
-    return messages.as_chat_text(message, str)
+    return messages.as_chat_text(message, "https://hooks.example.com/x")
 
 
 def test_a_failed_gate_names_the_worst_changes_the_commits_and_the_report():
@@ -39,6 +39,14 @@ def test_a_failed_gate_names_the_worst_changes_the_commits_and_the_report():
     assert "and 2 more" in text and f"new is {'b' * 12} Hi" in text
     assert f"dispatcher bisect a.yaml --good {'a' * 40} --bad {'b' * 40}" in text
     assert "Report: gs://reports/night/report.html" in text
+
+
+def test_google_chat_gets_no_escapes_of_slack_and_no_mention_or_link():
+    names = "Sort<int> & Map<std::string>"
+    message = messages.Message("night", "finished.", [names, "<users/all> <https://a.b|c>"])
+    text = messages.as_chat_text(message, "https://chat.googleapis.com/v1/spaces/a/messages")
+    assert names in text and "<users" not in text and "<https" not in text
+    assert "Sort&lt;int&gt; &amp;" in messages.as_chat_text(message, "https://hooks.slack.com/a")
 
 
 def test_a_run_that_is_cut_short_still_names_its_failed_gate():

@@ -79,9 +79,10 @@ def bisect(
     options = Options(emulate=emulate, here=here)
     assert loaded.experiment.repository
     from_shell(loaded.experiment)
-    line = line_between(Repository(loaded.experiment.repository, os.environ), good, bad)
+    repository = Repository(loaded.experiment.repository, os.environ)
+    line = line_between(repository, good, bad)
     # Each step is a launch, with the same warnings.
-    run = Bisecting(loaded, options, line.commits, combinations, metric, functools.cache(tell))
+    run = Bisecting(loaded, options, repository, line, combinations, metric, functools.cache(tell))
     tell(f"{run.name}: {counted(len(line.commits) - 1, 'commit')} after {good}, up to {bad}")
     exit_status = _search(run, line)
     finding = Finding(run.name, run.search, line, combinations)
@@ -111,7 +112,7 @@ def _search(run: Bisecting, line: Line) -> int | None:
         while question := run.search.question:
             if stops and stops[-1].is_set():  # just as its step finished
                 raise KeyboardInterrupt
-            tell(_describe(question, line))
+            tell(_describe(question, line, is_check=run.search.last_left is not None))
             try:
                 steps = run.answer(question, attend)
             except NoCheckout as error:
@@ -132,9 +133,11 @@ def _search(run: Bisecting, line: Line) -> int | None:
     return None
 
 
-def _describe(question: Question, line: Line) -> str:
+def _describe(question: Question, line: Line, *, is_check: bool) -> str:
     low, tried, *_ = (line.commits[at] for at in question.commits)
     name = f"{tried.commit[:12]} ({label(tried.subject)})"
+    if is_check:
+        return f"Checking that the change is still there in {name}"
     if question.plan.kind == "halve":
         return f"{question.commits[2] - question.commits[0]:,} commits left: trying {name}"
     verb = "Confirming" if question.plan.kind == "confirm" else "Measuring afresh"

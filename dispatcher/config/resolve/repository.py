@@ -6,7 +6,15 @@ from dispatcher.config import limits
 from dispatcher.config.cells import Cells
 from dispatcher.config.draft import Draft
 from dispatcher.config.findings import quoted
-from dispatcher.config.repository import AXIS, LAST_RUN, candidate_among, is_path, location_of
+from dispatcher.config.repository import (
+    AXIS,
+    LAST_CHANGE,
+    LAST_RUN,
+    candidate_among,
+    is_path,
+    location_of,
+    moving_among,
+)
 from dispatcher.config.resolve.build_axes import variables_in, variables_of_trials
 from dispatcher.config.secret_values import named_in
 
@@ -31,22 +39,27 @@ def resolve_repository(draft: Draft, folder: str, cells: Cells) -> None:
         draft.add("matrix", problem, "split the experiment")
     elif odd := [each for each in revisions if each.startswith("-") or not each.isprintable()]:
         draft.add("matrix", f"{quoted(odd[0])} is no revision", "name a branch, tag or commit")
-    elif LAST_RUN in revisions:
-        _check_last_run(draft, revisions)
+    elif moving := moving_among(revisions):
+        _check_moving(draft, revisions, moving)
     if draft.sound("build"):
         _check_source_is_used(draft)
 
 
-def _check_last_run(draft: Draft, revisions: tuple[str, ...]) -> None:
+def _check_moving(draft: Draft, revisions: tuple[str, ...], moving: str) -> None:
     values = draft.values
-    if candidate_among(revisions, values.get("baseline")) is None:
-        remedy = f"add the branch, as in `revision: [{LAST_RUN}, main]`"
-        draft.add("matrix", f"`{LAST_RUN}` has no other revision to follow", remedy)
+    if LAST_RUN in revisions and LAST_CHANGE in revisions:
+        draft.add("matrix", f"has both `{LAST_RUN}` and `{LAST_CHANGE}`", "keep one of them")
+    elif candidate_among(revisions, values.get("baseline")) is None:
+        remedy = f"add the branch, as in `revision: [{moving}, main]`"
+        draft.add("matrix", f"`{moving}` has no other revision to follow", remedy)
     elif values["compare"] == AXIS and len(revisions) == 2:
-        baseline = values.setdefault("baseline", LAST_RUN)
-        if baseline != LAST_RUN and (values.get("gate") or values.get("notify")):
+        baseline = values.setdefault("baseline", moving)
+        if baseline != moving and (values.get("gate") or values.get("notify")):
             problem = f"is {quoted(baseline)}, so a change for the better would be the regression"
-            draft.add("baseline", problem, f"write `baseline: {LAST_RUN}`")
+            draft.add("baseline", problem, f"write `baseline: {moving}`")
+    elif moving == LAST_CHANGE and (values["compare"], values.get("baseline")) != (AXIS, moving):
+        problem = f"`{moving}` is not the baseline, so no change could move it"
+        draft.add("matrix", problem, f"write `compare: {AXIS}` and `baseline: {moving}`")
 
 
 def _check_source_is_used(draft: Draft) -> None:

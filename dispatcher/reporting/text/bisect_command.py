@@ -13,7 +13,9 @@ def bisect_command(manifest: Manifest, analysis: Analysis) -> str | None:
     """The command is for the largest change between two commits that failed the gate."""
     if not manifest.arguments or manifest.experiment.compare != AXIS:
         return None
-    commits = {value: each.commit for value, each in manifest.experiment.revisions.items()}
+    # After a force-push, another clone would not have the good commit.
+    revisions = manifest.experiment.revisions.items()
+    commits = {value: each.commit for value, each in revisions if not each.is_aside}
     broken = [build.params for build in analysis.data.builds if build.reason]
     failed = [
         test

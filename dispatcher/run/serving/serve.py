@@ -1,6 +1,7 @@
 """Gives the loop its real surroundings: Redis, a fleet and the clock."""
 
 import contextlib
+import functools
 import secrets
 import threading
 import time
@@ -84,8 +85,9 @@ def serve(
     problem = manifest.experiment.report_filestore and _publish_report(manifest, store, status)
     if problem:
         status = replace(status, notes=(*status.notes, problem))
-    summarised(store, manifest, status)
-    status = announced(store, manifest, status, values, has_page=not problem)
+    # A series moves on only once its message cannot be lost.
+    move_on = functools.partial(summarised, store, manifest, status)
+    status = announced(store, manifest, status, values, has_page=not problem, once_owed=move_on)
     with contextlib.suppress(OSError):  # on a full disk, the caller still hears how it ended
         record_end(store, status)
     return status

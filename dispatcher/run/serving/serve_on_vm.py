@@ -14,6 +14,7 @@ from dispatcher.fleets.gce.ownership import Owner
 from dispatcher.fleets.gce.preflight import NameTaken
 from dispatcher.fleets.gce.remedies import explained
 from dispatcher.run.end import describe_failure, record_failure
+from dispatcher.run.notify import catch_up
 from dispatcher.run.serving.serve import serve
 from dispatcher.schedules.nights import at_new_commits, dated_copy
 from dispatcher.schedules.store import ScheduleStore, copy_file, run_name
@@ -147,6 +148,8 @@ def _at_new_commits(
                 "the schedule's secrets are gone, as after `schedule remove`\n"
                 "  -> if it is still wanted, add it again"
             )
+        for warning in catch_up(series, manifest.experiment, values):
+            _tell(warning)
         return at_new_commits(manifest, series, begun, {**os.environ, **values}, _tell)
     except FilestoreUnavailable:
         raise

@@ -57,7 +57,9 @@ def test_nights_of_a_schedule(emulator, command, tmp_path, monkeypatch):
 
         night()
         tips.append(repo.commit("Slow down", cost='{"cost": 120}'))
+        hook.answers = [503] * 3
         night()
+        assert hook.texts == []
         repo.git("reset", "--hard", "HEAD^")  # a force-push, after which git has lost `last-run`
         tips.append(repo.commit("Slow down more tidily", cost='{"cost": 120.0}'))
         repo.git("reflog", "expire", "--expire=now", "--all")
