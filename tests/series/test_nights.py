@@ -156,6 +156,7 @@ def test_after_a_force_push_no_search_is_offered_from_a_commit_that_a_clone_lack
 
 
 def test_a_shallow_clone_goes_on_from_the_stored_checkout(series):
+    series.night("last-run", "HEAD")
     series.commit(1.5)
     clone = ["git", "clone", "--quiet", "--depth=1", Path(series.repo.path).as_uri(), "shallow"]
     subprocess.run(clone, cwd=series.folder, check=True)
