@@ -7,6 +7,11 @@ from dispatcher.analysis.result import analyse
 from dispatcher.reporting.markdown import render_markdown
 from dispatcher.reporting.page.render import render_html
 from dispatcher.reporting.terminal.opening import table_text
+from dispatcher.series.summarising import _findings
+from dispatcher.series.summary import Summary
+from dispatcher.series.wording import findings
+from dispatcher.statistics.sequential.decisions import Decision
+from dispatcher.store.ledger.records import Decided
 from tests.reporting.reading import HIGH, LOW, caveats, lines, report_of, scored
 from tests.reporting.runs import auto, blocks, noisy, row, run_of, timed
 from tests.reporting.test_messages import text_of
@@ -73,6 +78,16 @@ def test_a_change_with_no_direction_has_no_winner_and_is_announced(factor, verdi
     assert not any("better than" in line or "worse than" in line for line in lines(rows, **fields))
 
 
+@pytest.mark.parametrize("name", ["time_ms", "errors"])
+def test_a_gate_that_an_old_release_failed_on_a_guess_stays_failed(name):
+    fields = {"verdict": "worse", "gate": "fail", "pairs": 8, "comparisons": 2, "threshold": 0.05}
+    old = Decision(metric=name, better="lower", assumed=True, **fields)
+    stored = auto(gate=True) | {"decisions": [Decided(params={"tool": "new"}, decision=old)]}
+    rows = paired(name, [(1.0, 1.0)] * 8)
+
+    assert (found(rows, name, **stored), gate(rows, **stored)) == ("worse", "fail")
+
+
 def test_a_crash_is_worse_whichever_way_is_better():
     rows = blocks([(None, {"accuracy": 0.9})] * 20)
 
@@ -102,6 +117,7 @@ def test_every_view_gives_the_cause_and_the_remedy(fields):
         render_html(analysis.data),
         caveats(rows, **fields)["killed work"],
         text_of(analysis.data),
+        findings(Summary(name="n", started_at=0, comparisons=tuple(_findings(analysis))))[-1],
     ):
         assert "withheld: trials left work running" in view and "so end the command with" in view
 

@@ -58,7 +58,7 @@ def test_only_a_plain_unit_gives_a_direction():
     assert [metric.name for metric in metrics if metric.assumed] == names[2:]
     rows = scored("n", a=LOW, b=HIGH) + scored("qps", a=LOW, b=HIGH)
     text = caveats(rows)["assumed direction"]
-    assert "Nothing says which way is better for n, so" in text
+    assert "Lower is assumed to be better for n. Say" in text
 
 
 def test_a_name_wins_over_a_glob_and_a_longer_glob_over_a_shorter():

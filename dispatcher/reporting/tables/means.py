@@ -41,4 +41,5 @@ def means_of(
             own = overall[variant].seen_from(variant) if variant in overall else None
             threshold = analysis.data.threshold_of(name)
             found.append(entries.of_a_mean(tests, len(group), own, threshold))
-        yield Line((name,), better == "higher", tuple(found))
+        is_known = not any(each.metric.assumed for each in group)
+        yield Line((name,), is_known and better == "higher", tuple(found))

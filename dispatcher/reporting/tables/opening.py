@@ -62,7 +62,7 @@ def table_of(analysis: Analysis, most_lines: int, most_variants: int = 12) -> Ta
                 *(value for axis, value in each.combination.where if axis in axes),
                 *[each.metric.name] * has_metrics,
             ),
-            baseline is not None and each.metric.better == "higher",
+            baseline is not None and each.metric.better == "higher" and not each.metric.assumed,
             tuple(_entry(analysis, each, variant, baseline) for variant in variants),
             each.found,
         )

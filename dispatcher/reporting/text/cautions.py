@@ -89,10 +89,12 @@ def _unequal_counts(run: RunFacts) -> str:
 
 
 def _assumed(run: RunFacts) -> str:
-    return (
-        f"Nothing says which way is better for {listed([label(m.name) for m in run.assumed])}, so "
-        "a verdict can only be higher or lower. Say which under metrics: in the experiment file."
+    guesses = (
+        f"{way.capitalize()} is assumed to be better for "
+        f"{listed([label(metric.name) for metric in run.assumed if metric.better == way])}."
+        for way in dict.fromkeys(metric.better for metric in run.assumed)
     )
+    return f"{' '.join(guesses)} Say which way is better under metrics: in the experiment file."
 
 
 def _disagreements(run: RunFacts) -> str:
