@@ -1,6 +1,7 @@
 """An attempt at one build step."""
 
 import os
+import re
 import stat
 from pathlib import Path
 
@@ -40,6 +41,11 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
     failure, stored, has_changes = result.failure.reason if result.failure else None, None, True
     if failure is None and (product.is_symlink() or not product.is_dir()):
         failure = "the step removed $BUILD; leave its product in that folder"
+    if failure is None and _gives_trials_nothing(execution, task, product):
+        failure = (
+            "the last step left $BUILD empty, so every revision would run the same code; "
+            "put the product there, or use $COMMIT in `command`"
+        )
     if failure is None:
         packed = execution.workspace.extra("build.tar")
         if execution.guard:
@@ -75,6 +81,15 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
         product_bytes=_size_of(product) if stored else None,
         changed_nothing=not has_changes,
     )
+
+
+def _gives_trials_nothing(execution: Execution, task: BuildTask, product: Path) -> bool:
+    """Whether a revision was installed somewhere that all revisions share, as by `pip install`."""
+    recipe, has_source = execution.recipe, task.settings and task.settings.source
+    if not (has_source and recipe.command) or task.step < len(recipe.build) - 1:
+        return False
+    names_its_revision = re.search(r"\$\{?(COMMIT|revision)\b", str((recipe.setup, recipe.command)))
+    return not names_its_revision and not any(product.iterdir())
 
 
 def _lay_out(execution: Execution, plan: BuildPlan, paths: list[str]) -> BuildCopy:

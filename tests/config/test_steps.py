@@ -21,7 +21,9 @@ def test_success_codes_are_a_set_of_exit_codes(read, problem):
     assert "the list is empty" in problem("success_codes: []")
 
 
-@pytest.mark.parametrize("setup", ["ulimit -s unlimited", "mkdir a && cd a", "true; umask 0"])
+@pytest.mark.parametrize(
+    "setup", ["ulimit -s unlimited", "mkdir a && cd a", "true; umask 0", "N=$n"]
+)
 def test_a_setup_that_only_changes_its_own_shell_is_refused(problem, read, setup):
     assert "has no effect on `command`" in problem(f"setup: {setup}")
     assert read(f"setup: {setup}; touch a").setup

@@ -153,6 +153,14 @@ def test_a_search_path_into_the_working_copy_is_refused(lab, repo, monkeypatch):
     begin(lab, env={"PERL5LIB": str(repo.path)})
 
 
+def test_revisions_that_are_installed_in_one_place_fail_their_builds(lab, repo):
+    install = [{"per": ["revision"], "command": 'cp "$SOURCE/size" "$SYNC/size"'}]
+    lab.write(**REVISIONS | {"build": install}, command='cat "$SYNC/size"')
+    done = lab.run(exit_status=1)
+    assert "left $BUILD empty" in done.stdout + done.stderr
+    lab.run("--set", 'command=echo "$COMMIT"')
+
+
 def add_corpus(repo):
     repo.git("lfs", "install", "--local")
     repo.git("lfs", "track", "corpus")

@@ -21,7 +21,7 @@ head -1 "$SOURCE/size" > "$BUILD/size"
 KEYS = {
     "repository": "project",
     "build": [{"per": ["revision"], "command": STEP}],
-    "command": 'test -z "${SOURCE-}$(ls -A)"',
+    "command": 'test -z "$(printenv SOURCE)$(ls -A)"',
     "measure": r'echo "{\"size\": $(cat "$BUILD/size"), \"commit\": \"$COMMIT\"}"',
 }
 

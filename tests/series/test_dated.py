@@ -27,7 +27,7 @@ from tests.support.repositories import Repo
 KEYS = {
     "repository": "project",
     "matrix": {"revision": ["last-run", "main"]},
-    "build": [{"per": ["revision"], "command": "true"}],
+    "build": [{"per": ["revision"], "command": "touch $BUILD/built"}],
     "command": "true",
     "trials": 4,
 }

@@ -46,7 +46,7 @@ class Guarded:
         keys = {
             "repository": "project",
             "matrix": {"revision": list(values)},
-            "build": [{"per": ["revision"], "command": "true"}],
+            "build": [{"per": ["revision"], "command": "touch $BUILD/built"}],
             "command": "true",
             "trials": "auto",
             "max_trials": PAIRS,

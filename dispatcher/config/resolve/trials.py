@@ -20,7 +20,9 @@ from dispatcher.config.resolve.settings import axis_with_commands, check_command
 from dispatcher.config.resolve.site import FILESTORES
 
 # A last line that only changes its own shell. What it exports does reach the command.
-_ENDS_WITH_ITS_SHELL = re.compile(r"(?:^|[;\n]|&&)\s*((?:cd|ulimit|umask) [^;&|\n()]*)\Z")
+_ENDS_WITH_ITS_SHELL = re.compile(
+    r"(?:^|[;\n]|&&)\s*((?:cd|ulimit|umask) [^;&|\n()]*|(?!PATH=)\w+=[^;&|\s()`]*)\Z"
+)
 
 
 def resolve_trials(draft: Draft, folder: str, *, matrix_overridden: bool) -> None:
@@ -60,7 +62,8 @@ def _check_setup(draft: Draft) -> None:
     setup = draft.values.get("setup")
     if isinstance(setup, str) and (idle := _ENDS_WITH_ITS_SHELL.search(setup.strip())):
         problem = f"ends with {quoted(idle[1])}, which has no effect on `command`"
-        draft.add("setup", problem, "move that to the start of `command`, or remove it")
+        remedy = "move that to the start of `command` or, for a variable, write `export` before it"
+        draft.add("setup", problem, remedy)
 
 
 def _resolve_files(draft: Draft, folder: str) -> None:
