@@ -8,7 +8,8 @@ import re
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 
-BUILT_IN = ("wall_s", "cpu_s", "max_rss_bytes")
+MEMORY = ("max_rss_bytes", "peak_memory_bytes")
+BUILT_IN = ("wall_s", "cpu_s", *MEMORY)
 
 
 def is_glob(key: str) -> bool:

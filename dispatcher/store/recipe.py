@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from dispatcher.config import Cells, Experiment, Size, size_of, sizes_in, width_of
 from dispatcher.config.repository import AXIS
+from dispatcher.statistics.metric_keys import MEMORY
 from dispatcher.store.manifest import Manifest
 from measurer.shared.recipe import Recipe
 from measurer.shared.tasks import TaskSettings
@@ -39,7 +40,19 @@ def recipe_of(manifest: Manifest) -> Recipe:
         cores=min(size.cores for size in sizes),
         cores_by_type=_cores_by_type(sizes),
         memory_bytes=experiment.runner_memory,
+        # Only `dispatcher compare` sets `folder`, and its table shows memory.
+        measures_memory=bool(experiment.folder or experiment.directions.keys() & MEMORY),
+        compares_time=_compares_time(experiment),
     )
+
+
+def _compares_time(experiment: Experiment) -> bool:
+    """Whether variants are judged by `wall_s`, or by the clocks of a harness."""
+    if experiment.compare is None or experiment.max_total_time is not None:
+        return False
+    is_usual = experiment.instrument is None and "wall_s" not in experiment.ignored
+    is_timed = is_usual or experiment.harness is not None or "wall_s" in experiment.directions
+    return is_timed and len(Cells(experiment).values(experiment.compare)) > 1
 
 
 def source_path(commit: str) -> str:

@@ -47,6 +47,17 @@ class _Progress(msgspec.Struct):
     latest: dict[str, str] = {}
 
 
+def usage_since(start: Checkpoint, reading: Reading) -> tuple[float | None, int | None, int | None]:
+    """Return a trial's `cpu_s`, `max_rss_bytes` and `peak_memory_bytes`, across its checkpoints."""
+    peak = reading.peak_memory_bytes and max(
+        start.peak_memory_bytes or 0, reading.peak_memory_bytes
+    )
+    if reading.is_partial or start.cpu_s is None:
+        return None, None, peak
+    largest = max(start.max_rss_bytes or 0, reading.max_rss_bytes)
+    return start.cpu_s + reading.cpu_s, largest or None, peak
+
+
 class Captures:
     def __init__(self, execution: Execution, start: Checkpoint) -> None:
         self._execution = execution
@@ -58,6 +69,7 @@ class Captures:
         self._scratch.mkdir(0o700)
         self._snapshots = start.snapshots
         self.unmatched = self._recipe.snapshot  # by every snapshot so far
+        self.frozen_s = start.frozen_s
         self._checkpoints = 0
         self._stored: list[tuple[int, str]] = []  # each checkpoint's event number and archive
         self._seen: set[str] = set()
@@ -74,7 +86,7 @@ class Captures:
 
     def look(self) -> None:
         """The tree is frozen meanwhile, so its clock stops and its files are from one instant."""
-        supervisor = self._execution.supervisor
+        supervisor, began = self._execution.supervisor, time.monotonic()
         if not _is_ending(reading := supervisor.freeze(self._attempt)):
             # The keeper's clock is the trial's. It is behind ours if it was slow to start or thaw.
             if (time_s := self._start.time_s + reading.wall_s) < self._due_s - _EARLY_S:
@@ -86,6 +98,7 @@ class Captures:
             if size >= _LARGE_BYTES:
                 self._execution.await_uploads(_STORED_WITHIN_S)
         supervisor.thaw(self._attempt)
+        self.frozen_s += time.monotonic() - began
         now_s = self._attempt.time_s(time.monotonic())
         self._due_s = self._next_period(max(now_s, self._due_s))
 
@@ -190,13 +203,16 @@ class Captures:
         entries = {os.path.normpath(f"{_FILES}/{name}"): path for name, path in paths.items()}
         pack_verbatim({**entries, _PROGRESS: progress}, packed)
         self._notice_secrets(packed)
+        cpu_s, max_rss_bytes, peak_memory_bytes = usage_since(start, reading)
         checkpoint = Checkpoint(
             archive=f"{execution.folder}/{packed.name}",
             time_s=time_s,
             snapshots=self._snapshots,
-            cpu_s=None if start.cpu_s is None else start.cpu_s + reading.cpu_s,
+            cpu_s=cpu_s,
             paused_s=start.paused_s + execution.supervisor.held_s - self._held_before_s,
-            max_rss_bytes=max(start.max_rss_bytes or 0, reading.max_rss_bytes),
+            max_rss_bytes=max_rss_bytes,
+            peak_memory_bytes=peak_memory_bytes,
+            frozen_s=self.frozen_s,
         )
         size = packed.stat().st_size
         execution.in_background(lambda: self._store_checkpoint(checkpoint, packed))

@@ -13,7 +13,7 @@ from measurer.errors import Unfit
 from measurer.processes.core_pool import CorePool, Lease
 from measurer.processes.lock_folder import lock_folder
 from measurer.processes.wakeup import Wakeup
-from measurer.shared.cores import allowed_cpus, count_slots, format_cpus, read_cores
+from measurer.shared.cores import allowed_cpus, count_slots, format_cpus, usable_cores
 from measurer.shared.messages import (
     Abandoned,
     CoreHolder,
@@ -55,7 +55,7 @@ class StateMonitor:
         except ValueError as error:
             raise Unfit(str(error)) from None
         self.cores = CorePool(
-            read_cores(self._first_cpus),
+            usable_cores(self._first_cpus),
             per_trial=cores_each,
             widest=widest,
             most_slots=most_slots,
@@ -220,7 +220,7 @@ class StateMonitor:
             return
         try:
             wanted = self._first_cpus if cpus is None else self._allowed.intersection(cpus)
-            self.cores.move_to(read_cores(wanted))
+            self.cores.move_to(usable_cores(wanted))
         except ValueError as error:
             print(
                 f"measure-worker: not moving to CPUs {format_cpus(cpus or ())}: {error}",

@@ -26,6 +26,7 @@ class SetupAndTeardown:
 
     def __init__(self, execution: Execution) -> None:
         self.failure: Failure | None = None
+        self.had_server = False  # `setup` left processes running
         self._execution = execution
         self._printed = {"setup": b"", "teardown": b""}
 
@@ -107,6 +108,7 @@ class SetupAndTeardown:
         supervisor = self._execution.supervisor
         if (before_s := supervisor.leftovers_cpu_s()) is None:
             return run()
+        self.had_server = True
         result = run()
         if not (wait_s := result.reading.cpu_wait_s):
             return result

@@ -19,7 +19,7 @@ from measurer.files.turns import Turn
 from measurer.processes.core_pool import Lease
 from measurer.processes.keepers import KeeperDied, KeeperHandle, Keepers
 from measurer.processes.leftovers import Leftovers
-from measurer.processes.readings import Limits, Reading
+from measurer.processes.readings import NEGLIGIBLE_HOLD, Limits, Reading
 from measurer.processes.wakeup import Wakeup
 
 # A shutdown may reach a command a moment before it reaches the worker.
@@ -67,6 +67,7 @@ class CommandSupervisor:
         self._poller = select.poll()
         self._poller.register(self.wakeup.read_end, select.POLLIN)
         self._offset_s = 0.0
+        self._is_timed = False  # the running command's time will be compared
 
     def run(
         self,
@@ -85,6 +86,7 @@ class CommandSupervisor:
             keeper = self._keeper or self._start_keeper()
             self._await_cores(attempt)
             held_before_s, self._offset_s = self.held_s, offset_s
+            self._is_timed = limits.is_trial and attempt.recipe.compares_time
             keeper.run(script, attempt.cpus, limits)
             attempt.set_time(offset_s, running_since=time.monotonic())
             try:
@@ -204,8 +206,13 @@ class CommandSupervisor:
                 if self._may_run(attempt):
                     self._monitor.comply(attempt, self._state.generation)
                     return
-            self.freeze(attempt)
+                awaits_children = attempt.waiting
+            time_s, held_before_s = self._offset_s + self.freeze(attempt).wall_s, self.held_s
             self._stand_by(attempt, keeper)
+            # The program's own clocks ran on, so its time would come out too short.
+            is_long = self.held_s - held_before_s > NEGLIGIBLE_HOLD * time_s
+            if is_long and self._is_timed and not awaits_children:
+                raise Interrupted("stopped", "a pause or a move to other CPUs spoiled its time")
             if attempt.cpus:
                 _unless_finished(keeper.pin(attempt.cpus))
             self.thaw(attempt)
@@ -303,6 +310,8 @@ class CommandSupervisor:
             self.raise_if_interrupted(attempt)
             if reading.cut == "shutdown":
                 raise Interrupted("crashed", "the process that watched it was terminated")
+            if reading.cut == "stalled":
+                raise Interrupted("preempted", "its processes were suspended from outside")
         except Interrupted:
             self.last_reading = reading
             raise

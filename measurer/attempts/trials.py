@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from measurer.attempts import instruments, python_workers, shell_text
-from measurer.attempts.captures import Captures
+from measurer.attempts.captures import Captures, usage_since
 from measurer.attempts.execution import CommandEnd, Execution
 from measurer.attempts.measuring import measure, read_harness
 from measurer.attempts.outputs import keep_outputs
@@ -49,6 +49,7 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
         measured, failure = read_harness(recipe.harness, reading, failure)
     elif recipe.measure is not None and not recipe.snapshot and failure is None:
         measured, failure = measure(execution, reading.stdout)
+    cpu_s, max_rss_bytes, peak_memory_bytes = usage_since(start, reading)
     wait_s = None if task.restore else reading.cpu_wait_s  # earlier attempts' is not known
     return Outcome(
         failure=failure.reason if failure else None,
@@ -56,8 +57,11 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
         exit_code=result.exit_code,
         wall_s=start.time_s + reading.wall_s,
         paused_s=start.paused_s + result.paused_s,
-        cpu_s=None if start.cpu_s is None else start.cpu_s + reading.cpu_s,
-        max_rss_bytes=max(start.max_rss_bytes or 0, reading.max_rss_bytes) or None,
+        frozen_s=captures.frozen_s if captures else None,
+        cpu_s=cpu_s,
+        max_rss_bytes=max_rss_bytes,
+        peak_memory_bytes=peak_memory_bytes,
+        had_server=steps.had_server,
         cpus=cpus,
         cpu_wait_s=None if wait_s is None else round(wait_s, 4),
         killed_processes=reading.killed_processes,
@@ -105,7 +109,7 @@ def _run(
             arguments = instruments.wrap(execution, arguments)
         if captures:
             captures.check_restored()
-        limits = _limits(recipe, start_s)
+        limits = _limits(recipe, start_s, is_trial=is_timed)
         result = execution.run(arguments, limits, captures, start_s, recipe.success_codes)
         if captures:
             execution.supervisor.freeze_leftovers()
@@ -142,12 +146,19 @@ def _warm_up(execution: Execution) -> Outcome | None:
     return None
 
 
-def _limits(recipe: Recipe, spent_s: float) -> Limits:
+def _limits(recipe: Recipe, spent_s: float, *, is_trial: bool) -> Limits:
     time_s = recipe.max_total_time_s if _ends_by_the_clock(recipe) else recipe.timeout_s
     left_s = None if time_s is None else max(time_s - spent_s, 0.0)
     is_read = recipe.harness and recipe.measure is None
     stdout_bytes = MAX_HARNESS_BYTES if is_read else None
-    return Limits(left_s, recipe.memory_bytes, stdout_bytes, stdout_salt=recipe.stdout_salt)
+    return Limits(
+        left_s,
+        recipe.memory_bytes,
+        stdout_bytes,
+        stdout_salt=recipe.stdout_salt,
+        is_trial=is_trial,
+        weighs=is_trial and recipe.measures_memory,
+    )
 
 
 def _ends_by_the_clock(recipe: Recipe) -> bool:

@@ -3,6 +3,7 @@
 Linux counts that wait for each thread, whoever caused it, and forgets it when the thread is gone.
 So it is exact only for a command that is one thread. For any other, it is the time that its cores
 were neither idle nor the command's own, if the command wanted them for much of that time.
+A command that got little of its cores may have slept, which the keeper's few looks at it tell.
 """
 
 import os
@@ -25,13 +26,19 @@ class _Counters:
 
 
 class CpuWait:
-    """It reads only before the command starts and once its time is taken, so it slows nothing."""
+    """It reads counters only before the command starts and once its time is taken."""
 
     def __init__(self, root: int, cpus: Sequence[int] | None) -> None:
         self._root, self._cpus = root, cpus
         self._cores = len(cpus or ())
         self._first = _Counters(root, cpus)
         self._last: _Counters | None = None
+        self._looked_at_s = self._runnable_s = 0.0
+
+    def look(self, tree: Sequence[int], now_s: float) -> None:
+        if any(map(procfs.is_runnable, tree)):
+            self._runnable_s += now_s - self._looked_at_s
+        self._looked_at_s = now_s
 
     def note_freeze(self) -> None:
         """The cores' counters go on while the tree is frozen, and it may thaw on others."""
@@ -59,4 +66,9 @@ class CpuWait:
         if idle_s == 0 and doubt_s < taken_s <= (_MOST_RIVALS - 1) * cpu_s:
             return taken_s / self._cores
         at_most_s = min(unused_s, taken_s + doubt_s) / self._cores
-        return at_least_s if at_most_s - at_least_s <= _NEGLIGIBLE * wall_s else None
+        if at_most_s - at_least_s <= _NEGLIGIBLE * wall_s:
+            return at_least_s
+        if self._runnable_s > self._looked_at_s / 2:
+            wanted_s = wall_s * self._runnable_s / self._looked_at_s
+            at_least_s = max(at_least_s, min(wanted_s - own_s, at_most_s))
+        return at_least_s if at_least_s > _NEGLIGIBLE * wall_s else None

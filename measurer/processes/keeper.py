@@ -16,18 +16,22 @@ from measurer.processes import cpu_wait, freezing, linux, procfs, signalling, us
 from measurer.processes.census import Census
 from measurer.processes.launchers import Launchers
 from measurer.processes.logs import Log
-from measurer.processes.readings import Cut, Limits, Reading
+from measurer.processes.memory import MemoryPeak
+from measurer.processes.readings import NEGLIGIBLE_HOLD, Cut, Limits, Reading
+from measurer.processes.stalls import Stalls
 from measurer.shared.lifeline import Lifeline
 from measurer.shared.user_locale import restore_users_locale
 
 GRACE_S = 3.0
 
-_MEMORY_PERIOD_S = 0.05
-_GROUPS_PERIOD_S = 1.0
+# The time between two surveys of the tree doubles from the first of these to the second.
+_FIRST_SURVEY_S = 0.05
+_SURVEY_PERIOD_S = 1.0
+_BRIEF_S = 0.005
 _KILL_PERIOD_S = 0.01
 _MOST_LIFELINES = 64
 _PEEK = os.WEXITED | os.WNOHANG | os.WNOWAIT
-_SIGTERM_RECORD = signal.SIGTERM.to_bytes(4, sys.byteorder)
+_SIGNALS = (signal.SIGCHLD, signal.SIGTERM, signal.SIGCONT)
 
 
 class _Run:
@@ -39,8 +43,10 @@ class _Run:
     cpu_s = 0.0
     max_rss_bytes = 0
     kill_at_s: float | None = None
-    weigh_at_s = _MEMORY_PERIOD_S
-    tie_at_s = _GROUPS_PERIOD_S / 4
+    survey_at_s = _FIRST_SURVEY_S
+    advanced_at_s = 0.0
+    was_continued = False  # the keeper got SIGCONT, so something had stopped it
+    is_partial = False
     stopped: Collection[int] = ()
     frozen_at_s: float | None = None
     killed_processes = 0
@@ -49,7 +55,9 @@ class _Run:
     def __init__(self, root: int, limits: Limits, wait: cpu_wait.CpuWait) -> None:
         self.root = root
         self.wait = wait
-        self.time_s, self.memory_bytes, self.stdout_bytes, self.may_leave, *_ = limits
+        self.time_s, memory_bytes, self.stdout_bytes, self.may_leave, *_ = limits
+        self.needs_clock = limits.is_trial or self.time_s is not None
+        self.memory = MemoryPeak(memory_bytes) if limits.weighs or memory_bytes else None
         self.origin = monotonic()
 
     def clock_s(self) -> float:
@@ -58,6 +66,12 @@ class _Run:
     def take_time(self) -> None:
         self.wall_s = self.clock_s()
         self.wait.stop()
+        if self.wall_s > _BRIEF_S and procfs.ignores_children(self.root):
+            self.is_partial = True
+
+    def peak_bytes(self, max_rss_bytes: int) -> int | None:
+        """The largest process's own peak is exact, and also shows what fell between two looks."""
+        return max(self.memory.bytes, max_rss_bytes) if self.memory else None
 
 
 class Keeper:
@@ -67,12 +81,13 @@ class Keeper:
         self._launchers = Launchers(self._stdout.sink, self._stderr.sink)
         self._lifeline = Lifeline()
         self._census = Census()
+        self._stalls = Stalls()
         self._other_lifelines: dict[int, Lifeline] = {}
         self._cpus: Sequence[int] | None = None
         self._run: _Run | None = None
         self._left: _Run | None = None  # until the worker says `keep`
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if ignored, no child could be waited for
-        self._signals = linux.signals_as_file([signal.SIGCHLD, signal.SIGTERM])
+        self._signals = linux.signals_as_file(_SIGNALS)
         self._logs = {log.source: log for log in (self._stdout, self._stderr)}
         self._output = select.poll()
         for source in self._logs:
@@ -135,9 +150,10 @@ class Keeper:
 
     def _hear_signals(self) -> None:
         run = self._run
-        records = os.read(self._signals, 2 * linux.SIGNAL_RECORD_BYTES)
-        # There is at most one of each signal, and the lower number comes first.
-        if run and records.startswith(_SIGTERM_RECORD):
+        heard = linux.read_signals(self._signals, len(_SIGNALS))
+        if run and signal.SIGCONT in heard:
+            run.was_continued = True
+        if run and signal.SIGTERM in heard:
             run.cut = "shutdown"
             self._end(run, "shutdown")
         self._reap()
@@ -166,6 +182,9 @@ class Keeper:
 
     def _advance(self, run: _Run) -> float | None:
         """Do what is due, and return how long nothing more will be."""
+        if run.needs_clock and not run.is_kept and self._has_stalled(run):
+            self._end(run, "stalled")
+            run.cut = "stalled"  # even if the command has ended, since its time is wrong
         is_ending = run.status is not None and (not run.is_kept or run.kill_at_s is not None)
         if is_ending and not self._roots():
             self._finish(run)
@@ -185,28 +204,38 @@ class Keeper:
             if now_s >= run.kill_at_s:
                 signalling.send(self._tree(), signal.SIGKILL)
             return max(run.kill_at_s - now_s, _KILL_PERIOD_S)
-        if now_s >= run.tie_at_s:
-            self._tie_groups({self._group_of(pid, run) for pid in self._glance()} - {run.root})
-            run.tie_at_s = now_s + _GROUPS_PERIOD_S
-        due_s = run.tie_at_s
+        if now_s >= run.survey_at_s:
+            self._survey(run, now_s)
+        due_s = run.survey_at_s
         if run.time_s is not None:
             due_s = min(due_s, run.time_s)
-        if run.memory_bytes is not None:
-            due_s = min(due_s, run.weigh_at_s)
+        if run.memory:
+            due_s = min(due_s, run.memory.due_s)
         return due_s - now_s
 
+    def _has_stalled(self, run: _Run) -> bool:
+        now_s = run.clock_s() if run.wall_s is None else run.wall_s
+        gap_s, run.advanced_at_s = now_s - run.advanced_at_s, now_s
+        was_continued, run.was_continued = run.was_continued, False
+        return (self._stalls.is_stall(gap_s) or was_continued) and gap_s > NEGLIGIBLE_HOLD * now_s
+
+    def _survey(self, run: _Run, now_s: float) -> None:
+        tree = self._glance()
+        self._tie_groups({self._group_of(pid, run) for pid in tree} - {run.root})
+        if not run.is_kept:
+            run.wait.look(tree, now_s)
+            run.is_partial = run.is_partial or any(map(procfs.ignores_children, tree))
+        run.survey_at_s = now_s + min(max(now_s, _FIRST_SURVEY_S), _SURVEY_PERIOD_S)
+
     def _limit_reached(self, run: _Run) -> Cut | None:
-        time_s, memory_bytes, stdout_bytes = run.time_s, run.memory_bytes, run.stdout_bytes
+        time_s, memory, stdout_bytes = run.time_s, run.memory, run.stdout_bytes
         now_s = run.clock_s()
         if time_s is not None and now_s >= time_s:
             return "time"
         if stdout_bytes is not None and self._stdout.size > stdout_bytes:
             return "output"
-        if memory_bytes is not None and now_s >= run.weigh_at_s:
-            if usage.exceeds_memory(self._glance(), memory_bytes):
-                return "memory"
-            # Weighing a large tree takes a while, and may use only a small share of its core.
-            run.weigh_at_s = now_s + max(_MEMORY_PERIOD_S, min(50 * (run.clock_s() - now_s), 1.0))
+        if memory and now_s >= memory.due_s and memory.look(self._glance, now_s):
+            return "memory"
         return None
 
     def _end(self, run: _Run, cut: Cut | None) -> None:
@@ -243,7 +272,7 @@ class Keeper:
         signalling.pin(self._tree(), cpus)
 
     def _leave_running(self, run: _Run) -> None:
-        run.is_kept, run.time_s, run.tie_at_s = True, None, 0.0
+        run.is_kept, run.time_s, run.survey_at_s = True, None, 0.0
         self._run, self._left = None, run
         self._report(run, with_logs=False, left_running=True)
 
@@ -255,15 +284,14 @@ class Keeper:
             self._tie_groups(set())
         self._run = None
         assert run.wall_s is not None
-        wait_s = run.wait.seconds(run.wall_s, run.cpu_s)
+        wait_s = None if run.is_partial else run.wait.seconds(run.wall_s, run.cpu_s)
         killed = None if run.cut else run.killed_processes
         if run.stdout_bytes is not None and self._stdout.size > run.stdout_bytes:
             run.cut = run.cut or "output"  # it ended before that was noticed
         totals = (run.wall_s, run.cpu_s, run.max_rss_bytes)
         logs = (self._stdout.text(), self._stderr.text())
-        whole = self._stdout.whole()
-        reading = Reading(True, run.status, run.cut, *totals, *logs, wait_s, killed, False, whole)
-        self._send(reading._replace(stdout_digest=self._stdout.digest()))
+        rest = (self._stdout.whole(), run.peak_bytes(run.max_rss_bytes), run.is_partial)
+        self._send(Reading(True, run.status, run.cut, *totals, *logs, wait_s, killed, False, *rest))
 
     def _report(self, run: _Run, with_logs: bool, *, left_running: bool = False) -> None:
         """Send a `Reading` of a tree that still lives."""
@@ -275,9 +303,8 @@ class Keeper:
             max([run.max_rss_bytes, *map(procfs.peak_resident_bytes, tree)]),
         )
         logs = (self._stdout.text(), self._stderr.text()) if with_logs else (b"", b"")
-        self._send(
-            Reading(left_running, run.status, run.cut, *totals, *logs, left_running=left_running)
-        )
+        rest = (left_running, b"", run.peak_bytes(totals[2]), run.is_partial)
+        self._send(Reading(left_running, run.status, run.cut, *totals, *logs, None, None, *rest))
 
     def _send(self, reading: Reading) -> None:
         wire.send(self._line, tuple(reading))

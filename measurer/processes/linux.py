@@ -8,7 +8,7 @@ from collections.abc import Collection
 _PR_SET_DUMPABLE = 4
 _PR_SET_CHILD_SUBREAPER = 36
 
-SIGNAL_RECORD_BYTES = 128
+_SIGNAL_RECORD_BYTES = 128
 
 
 def adopt_orphans() -> None:
@@ -32,6 +32,12 @@ def signals_as_file(numbers: Collection[int]) -> int:
     for number in numbers:
         library.sigaddset(mask, int(number))
     return _checked(library.signalfd(-1, mask, os.O_CLOEXEC))
+
+
+def read_signals(file: int, most: int) -> list[int]:
+    """Return the numbers of the signals that wait in a `signalfd`."""
+    records = memoryview(os.read(file, most * _SIGNAL_RECORD_BYTES)).cast("I")
+    return records[:: _SIGNAL_RECORD_BYTES // records.itemsize].tolist()
 
 
 def _checked(result: int) -> int:

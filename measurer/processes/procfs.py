@@ -5,7 +5,9 @@ list children it reads every process of the machine, which would take time from 
 """
 
 import os
+import signal
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 import psutil
 
@@ -13,7 +15,17 @@ DEAD = {b"Z", b"X"}  # of `states`
 
 _MOST_BYTES = 100_000  # the lines of some 1,000 CPUs
 
+_PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+_FEW_THREADS = 8
+
 _kept_open: dict[str, int] = {}
+
+
+class Size(NamedTuple):
+    """The memory of a process, in bytes."""
+
+    resident: int
+    anonymous: int  # the part that is neither a file nor shared memory
 
 
 def threads(pid: int) -> list[int]:
@@ -74,6 +86,29 @@ def idle_seconds(cpus: Collection[int]) -> float | None:
             return None
         ticks += int(fields[3]) + int(fields[4])
     return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def is_runnable(pid: int) -> bool:
+    """Whether it runs, or waits for a core. Of many threads, only the first is asked."""
+    few = threads(pid) if 1 < thread_count(pid) <= _FEW_THREADS else [pid]
+    return any(_state(f"{pid}/task/{thread}") == [b"R"] for thread in few)
+
+
+def ignores_children(pid: int) -> bool:
+    """If it ignores SIGCHLD, Linux discards the usage of its children when they end."""
+    fields = _read(f"{pid}/task/{pid}/stat").rpartition(b")")[2].split()
+    return len(fields) > 30 and bool(int(fields[30]) >> (signal.SIGCHLD - 1) & 1)
+
+
+def size(pid: int) -> Size:
+    resident, of_files = map(int, _read(f"{pid}/statm").split()[1:3] or (b"0", b"0"))
+    return Size(resident * _PAGE_BYTES, (resident - of_files) * _PAGE_BYTES)
+
+
+def proportional_bytes(pid: int) -> int | None:
+    """Each shared page is divided among its users. Return None if the process hides its pages."""
+    share = _number(f"{pid}/smaps_rollup", b"Pss:") * 1024
+    return None if not share and size(pid).resident else share
 
 
 def peak_resident_bytes(pid: int) -> int:

@@ -2,8 +2,12 @@
 
 from typing import Literal, NamedTuple
 
-# Why the keeper ended a tree. `shutdown` means that the keeper itself was told to terminate.
-Cut = Literal["time", "memory", "output", "asked", "shutdown"]
+# Why the keeper ended a tree. `shutdown` means that the keeper itself was told to terminate,
+# and `stalled` that it was held still from outside.
+Cut = Literal["time", "memory", "output", "asked", "shutdown", "stalled"]
+
+# A trial goes on after it was held still for up to this share of its time so far.
+NEGLIGIBLE_HOLD = 0.01
 
 
 class Limits(NamedTuple):
@@ -12,6 +16,8 @@ class Limits(NamedTuple):
     stdout_bytes: int | None = None
     may_leave: bool = False
     stdout_salt: str | None = None
+    is_trial: bool = False  # it is the run whose times are recorded
+    weighs: bool = False  # its peak memory is wanted, even with no limit on it
 
 
 class Reading(NamedTuple):
@@ -31,3 +37,6 @@ class Reading(NamedTuple):
     left_running: bool = False
     whole_stdout: bytes = b""  # under a limit on it, where `stdout` has only its two ends
     stdout_digest: str | None = None
+    # In any reading.
+    peak_memory_bytes: int | None = None  # if the tree is weighed
+    is_partial: bool = False  # `cpu_s` and `max_rss_bytes` may lack some processes

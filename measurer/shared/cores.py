@@ -1,5 +1,7 @@
 """Which physical cores a machine has, and which of them a trial gets."""
 
+import contextlib
+import math
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -8,6 +10,8 @@ from pathlib import Path
 import msgspec
 
 _SYSTEM_CPUS = Path("/sys/devices/system/cpu")
+_CGROUPS = Path("/sys/fs/cgroup")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
 _HIGHEST_CPU = 8191
 
 
@@ -67,6 +71,34 @@ def read_cores(cpus: frozenset[int] | None, system: Path = _SYSTEM_CPUS) -> tupl
     return tuple(sorted(cores.values()))
 
 
+def usable_cores(cpus: frozenset[int] | None) -> tuple[Core, ...]:
+    """Return no more cores than a CPU quota keeps running, or trials would be throttled."""
+    cores = read_cores(cpus)
+    quota = _cpu_quota()
+    return cores if quota >= len(cores) else choose_cores(cores, max(int(quota), 1)) or cores
+
+
+def _cpu_quota() -> float:
+    """Return the lowest quota, in CPUs, of this process's cgroup and those above it."""
+    quota, groups = math.inf, ""
+    with contextlib.suppress(OSError):
+        groups = _OWN_CGROUPS.read_text(errors="surrogateescape")
+    for controllers, path in re.findall(r"^\d+:([^:]*):/(.*)", groups, re.MULTILINE):
+        if not controllers:
+            top, files = _CGROUPS, ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            top, files = _CGROUPS / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        # A container may see its own group at the top, and nothing under its path.
+        for group in (Path(path), *Path(path).parents):
+            with contextlib.suppress(OSError, ValueError):  # no quota is `max`, or else -1
+                text = " ".join((top / group / name).read_text() for name in files)
+                allowed, period = map(int, text.split())
+                quota = min(quota, allowed / period) if allowed > 0 else quota
+    return quota
+
+
 def count_slots(cpus: frozenset[int] | None, cores_per_trial: int) -> int:
     """How many trials fit on these CPUs of this machine at once."""
     allowed = allowed_cpus()
@@ -75,7 +107,7 @@ def count_slots(cpus: frozenset[int] | None, cores_per_trial: int) -> int:
             f"CPU {format_cpus(cpus - allowed)} is not available here; "
             f"choose among {format_cpus(allowed)}"
         )
-    return slots_on(read_cores(allowed if cpus is None else cpus), cores_per_trial)
+    return slots_on(usable_cores(allowed if cpus is None else cpus), cores_per_trial)
 
 
 def slots_on(cores: Sequence[Core], cores_per_trial: int) -> int:
@@ -83,6 +115,7 @@ def slots_on(cores: Sequence[Core], cores_per_trial: int) -> int:
         raise ValueError(
             f"each trial needs {cores_per_trial} physical cores, and the CPUs in use have "
             f"{len(cores)}; set runner_num_cpu_cores to at most {len(cores)}, or allow more CPUs"
+            + (" in the CPU quota" if _cpu_quota() < cores_per_trial else "")
         )
     return len(cores) // cores_per_trial
 

@@ -43,6 +43,9 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cpu_wait_s: float | None = None
     killed_processes: int | None = None
     stdout_digest: str | None = None
+    peak_memory_bytes: int | None = None
+    frozen_s: float | None = None
+    had_server: bool = False
     slot_s: float | None = None  # how long it kept its cores, but for a slot's first inputs
     metrics: Metrics = {}  # from a Python worker or an instrument
     measured: Metrics = {}  # from `measure` or `harness`
@@ -99,3 +102,6 @@ class Row(Struct, frozen=True, kw_only=True):
     cost_usd: float | None = None  # the price of its slots for `wall_s`, where one is known
     cause: Cause | None = None  # of a failure, which `reason` puts in words
     stdout_digest: str | None = None  # of the command's whole output, if `agree` names it
+    peak_memory_bytes: int | None = None  # of the whole tree, with shared pages counted once
+    frozen_s: float | None = None  # for snapshots and checkpoints
+    had_server: bool = False  # `setup` left processes running, which are not measured

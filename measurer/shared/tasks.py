@@ -19,6 +19,8 @@ class Checkpoint(Struct, frozen=True, kw_only=True):
     cpu_s: float | None = None
     paused_s: float = 0.0
     max_rss_bytes: int | None = None
+    peak_memory_bytes: int | None = None
+    frozen_s: float = 0.0
 
 
 class TaskSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):

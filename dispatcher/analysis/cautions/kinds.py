@@ -51,6 +51,8 @@ class CautionKind(StrEnum):
     COARSE_STEPS = "coarse steps"
     CONSTANT = "constant"
     LARGEST_PROCESS = "largest process"
+    UNMEASURED_SERVER = "unmeasured server"
+    FROZEN = "frozen"
     CARRY_OVER = "carry-over"
     EFFECT_CHANGED = "effect changed"
     MIXED_OUTCOMES = "mixed outcomes"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
 
-from dispatcher.analysis.cautions import answers, conditions, reversals
+from dispatcher.analysis.cautions import answers, conditions, reversals, usage
 from dispatcher.analysis.cautions.conditions import Sides
 from dispatcher.analysis.cautions.evidence import Evidence
 from dispatcher.analysis.cautions.kinds import CautionKind as Kind
@@ -198,7 +198,25 @@ CAUTIONS = (
         metric=lambda e: e.data.state != "finished" and not e.data.rule,
         run=lambda run: run.data.state != "finished",
     ),
-    Caution(Kind.LARGEST_PROCESS, metric=lambda e: e.metric.name == "max_rss_bytes"),
+    Caution(
+        Kind.LARGEST_PROCESS,
+        metric=usage.may_be_one_of_many,
+        withholds=usage.trees_differ,
+        lasting=True,
+    ),
+    Caution(
+        Kind.UNMEASURED_SERVER,
+        combination=lambda s: any(row.had_server for row in (*s.a, *s.b)),
+        metric=usage.is_of_the_command_alone,
+        withholds=lambda _: True,
+        lasting=True,
+    ),
+    Caution(
+        Kind.FROZEN,
+        combination=lambda s: not s.data.fixed_time and any(map(usage.was_frozen, (*s.a, *s.b))),
+        metric=usage.is_by_a_clock,
+        withholds=usage.freezes_could_reverse,
+    ),
     Caution(Kind.ASSUMED_DIRECTION, metric=lambda e: e.metric.assumed, run=lambda run: run.assumed),
     Caution(
         Kind.CARRY_OVER,

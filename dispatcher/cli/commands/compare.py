@@ -147,11 +147,11 @@ def _table(analysis: Analysis) -> str:
     (combination,) = analysis.combinations
     lines = []
     for name, cell in combination.cells.items():
-        times, cpu, memory = (cell.samples.get(m) for m in ("wall_s", "cpu_s", "max_rss_bytes"))
+        times, cpu, memory = map(cell.samples.get, ("wall_s", "cpu_s", "peak_memory_bytes"))
         values = [
             *(amount("wall_s", of(times)) if times else "-" for of in (median, min, max)),
             amount("cpu_s", median(cpu)) if cpu else "-",
-            amount("max_rss_bytes", median(memory)) if memory else "-",
+            amount("peak_memory_bytes", median(memory)) if memory else "-",
         ]
         lines.append([name, f"{cell.done:,}", *(" ".join(value.split()) for value in values)])
     return table((AXIS, "runs", "median", "min", "max", "CPU", "memory"), lines, text_columns=1)

@@ -89,6 +89,9 @@ class Trials:
             cpu_wait_s=end.cpu_wait_s,
             killed_processes=end.killed_processes,
             stdout_digest=end.stdout_digest,
+            peak_memory_bytes=end.peak_memory_bytes,
+            frozen_s=end.frozen_s,
+            had_server=end.had_server,
         )
         return Result(
             row=row,

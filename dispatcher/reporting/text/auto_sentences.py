@@ -103,7 +103,7 @@ def of_the_gate(
         claim = "The gate passed."
         evidence = f"In the typical run, no variant is worse than {baseline}{limit} on "
         evidence += f"{listed([label(name) for name in judged], 4)}."
-        skipped = {*judged, "cpu_s", "max_rss_bytes"}
+        skipped = {*judged, "cpu_s", "max_rss_bytes", "peak_memory_bytes"}
         if (watched := watched_metric(data.rule)) and watched.name not in judged:
             skipped.add(watched.name)
             evidence += f" {watched.name} was only watched, and was not shown to be worse."

@@ -242,9 +242,16 @@ WORDING = {
     ),
     Kind.UNFINISHED: Wording("the run has not finished", _unfinished),
     Kind.LARGEST_PROCESS: Wording(
-        "this is the largest process, not the sum of a trial's processes",
+        "this is only a trial's largest process, so name peak_memory_bytes under metrics instead",
         "max_rss_bytes is the peak of a trial's largest process, not of their sum. It flatters a "
-        "variant that spreads its memory over several.",
+        "variant that spreads its memory over several. peak_memory_bytes covers them all.",
+    ),
+    Kind.UNMEASURED_SERVER: Wording(
+        "this leaves out the server that `setup` started, so start it in `command` instead"
+    ),
+    Kind.FROZEN: Wording(
+        "trials were frozen for snapshots or checkpoints while their own clocks ran on, so raise "
+        "`snapshot_period` or capture fewer files"
     ),
     Kind.ASSUMED_DIRECTION: Wording(
         "which way is better is not known, so name it under metrics in the file", _assumed

@@ -67,3 +67,20 @@ def test_the_wait_is_measured_after_many_short_trials(boss, busy_loop):
         boss.run(trial(f"short-{number}", do=":"))
     outcome = boss.run(trial("a", do=f"exec {SPIN}"))
     assert outcome.cpu_wait_s == pytest.approx(outcome.wall_s - outcome.cpu_s, rel=0.25)
+
+
+@needs_schedstat
+def test_a_shell_command_that_gets_a_small_part_of_its_core_has_waited(boss):
+    spin = SPIN.replace("0.3", "0.1")
+    boss.start(f"--cpus={CPU}", command=f"{spin}; true")
+    boss.await_heartbeats(1)
+    # Each has a session of its own, in case the kernel shares a core out by session.
+    loop = ["taskset", "-c", str(CPU), "sh", "-c", "while :; do :; done"]
+    rivals = [subprocess.Popen(loop, start_new_session=True) for _ in range(8)]
+    try:
+        outcome = boss.run(trial("a"))
+    finally:
+        for rival in rivals:
+            rival.kill()
+            rival.wait()
+    assert outcome.cpu_wait_s > outcome.wall_s / 2

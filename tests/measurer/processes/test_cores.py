@@ -235,3 +235,28 @@ def test_without_affinity_a_worker_says_so_once_and_runs_unpinned(boss, tmp_path
     outcomes = [boss.run(trial(name)) for name in "ab"]
     assert [(outcome.failure, outcome.cpus) for outcome in outcomes] == [(None, None)] * 2
     assert (tmp_path / "stderr").read_text().count("unpinned") == 1
+
+
+@pytest.mark.parametrize(
+    ("own", "files", "slots"),
+    [
+        ("0::/", {"cpu.max": "200000 100000"}, 2),
+        ("0::/", {"cpu.max": "max 100000"}, 64),
+        ("0::/", {"cpu.max": "50000 100000"}, 1),
+        ("0::/a/b", {"a/cpu.max": "350000 100000", "a/b/cpu.max": "max 100000"}, 3),
+        ("1:cpu,cpuacct:/x", {"cpu/cpu.cfs_quota_us": "2000", "cpu/cpu.cfs_period_us": "1000"}, 2),
+        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "1000"}, 64),
+    ],
+)
+def test_a_cpu_quota_limits_the_slots(tmp_path, monkeypatch, own, files, slots):
+    for name, text in {"own": own, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    module = "measurer.shared.cores"
+    monkeypatch.setattr(f"{module}._CGROUPS", tmp_path)
+    monkeypatch.setattr(f"{module}._OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(f"{module}.read_cores", lambda _: [Core(0, n, n) for n in range(64)])
+
+    assert count_slots(None, 1) == slots
+    with pytest.raises(ValueError, match=f"at most {slots}"):
+        count_slots(None, slots + 1)
