@@ -1,10 +1,10 @@
 """A trial's snapshots and checkpoints: taken each period, and picked up again after a loss."""
 
 import contextlib
-import hashlib
 import math
 import os
 import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -17,6 +17,7 @@ from measurer.files.storage import pack_verbatim
 from measurer.processes.readings import Reading
 from measurer.shared.archives import BadArchive, Found, write
 from measurer.shared.messages import Captured, Checkpointed
+from measurer.shared.snapshots import digest_of_file, list_repeats
 from measurer.shared.tasks import Checkpoint
 from measurer.shared.versions import check_version
 
@@ -141,8 +142,7 @@ class Captures:
         packed = self._scratch / f"snapshot-{index}.tar"
         found = patterns.files(execution.workspace.work, self._recipe.snapshot, self._leave_out)
         self.unmatched = patterns.unmatched(execution.workspace.work, self.unmatched)
-        settled_ns = time.time_ns() - _SETTLED_NS
-        count = write((file for file in found if self._is_new(file, settled_ns)), packed)
+        count = write(self._to_pack(found), packed)
         size = packed.stat().st_size
         self._notice_secrets(packed)
         archive = f"{execution.folder}/{packed.name}" if count else None
@@ -159,23 +159,35 @@ class Captures:
         execution.in_background(store)
         return size
 
-    def _is_new(self, file: Found, settled_ns: int) -> bool:
+    def _to_pack(self, found: Iterable[Found]) -> Iterator[Found]:
+        settled_ns, repeats = time.time_ns() - _SETTLED_NS, {}
+        for file in found:
+            before = self._latest.get(file.name)
+            if not (now := self._digest(file, settled_ns)) or now == before:
+                continue
+            if before is None and now in self._seen:
+                repeats[file.name] = now
+            else:
+                yield file
+            self._seen.add(now)
+            self._latest[file.name] = now
+        if repeats:
+            yield list_repeats(repeats, self._scratch)
+
+    def _digest(self, file: Found, settled_ns: int) -> str | None:
+        """Return None for a file that cannot have changed, or cannot be read."""
         name, path, status = file
         mark = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         if self._settled.get(name) == mark:
-            return False
+            return None
         try:
-            with open(path, "rb", buffering=0) as content:
-                now = hashlib.file_digest(content, "sha256").hexdigest()[:32]
+            now = digest_of_file(path)
         except PermissionError as error:
             self._leave_out(name, error)
-            return False
+            return None
         if status.st_ctime_ns < settled_ns:
             self._settled[name] = mark
-        is_new = now not in self._seen or self._latest.get(name, now) != now
-        self._seen.add(now)
-        self._latest[name] = now
-        return is_new
+        return now
 
     def _notice_secrets(self, packed: Path) -> None:
         if guard := self._execution.guard:

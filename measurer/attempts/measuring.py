@@ -1,5 +1,6 @@
 """Runs `measure`: after a trial in its folder, or later on what was stored."""
 
+import os
 import time
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from measurer.processes.readings import Limits, Reading
 from measurer.shared.causes import Cause, Failure
 from measurer.shared.recipe import Harness, Recipe
 from measurer.shared.results import MAX_HARNESS_BYTES, Metrics, Outcome
+from measurer.shared.snapshots import files_in, take_repeats
 from measurer.shared.tasks import MeasureTask
 
 _SHOWN_OUTPUT_BYTES = 1000
@@ -87,7 +89,7 @@ def run_measurement(execution: Execution, task: MeasureTask) -> Outcome:
         _lay_out_outputs(execution, task.outputs)
     state = None
     if execution.recipe.snapshot:
-        _lay_out(execution, "SNAPSHOT", task.snapshot)
+        _list_names(execution, _lay_out(execution, "SNAPSHOT", task.snapshot))
         state = _lay_out(execution, "STATE", task.state)
     measured, failure = measure(execution)
     stored, cpus = None, execution.attempt.cpus
@@ -106,6 +108,14 @@ def _lay_out(execution: Execution, variable: str, archive: str | None) -> Path:
         execution.resources.give_to_trials(folder)
     execution.variables[variable] = str(folder)
     return folder
+
+
+def _list_names(execution: Execution, snapshot: Path) -> None:
+    names = sorted([*take_repeats(snapshot), *files_in(snapshot)])
+    path = execution.workspace.extra("snapshot-names")
+    path.write_bytes(b"".join(os.fsencode(name).replace(b"\n", rb"\n") + b"\n" for name in names))
+    path.chmod(0o644)
+    execution.variables.setdefault("SNAPSHOT_NAMES", str(path))
 
 
 def _lay_out_outputs(execution: Execution, stored: str) -> None:

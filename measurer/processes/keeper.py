@@ -290,8 +290,9 @@ class Keeper:
             run.cut = run.cut or "output"  # it ended before that was noticed
         totals = (run.wall_s, run.cpu_s, run.max_rss_bytes)
         logs = (self._stdout.text(), self._stderr.text())
-        rest = (self._stdout.whole(), run.peak_bytes(run.max_rss_bytes), run.is_partial)
-        self._send(Reading(True, run.status, run.cut, *totals, *logs, wait_s, killed, False, *rest))
+        last = (wait_s, killed, False, self._stdout.whole(), self._stdout.digest())
+        peak = run.peak_bytes(run.max_rss_bytes)
+        self._send(Reading(True, run.status, run.cut, *totals, *logs, *last, peak, run.is_partial))
 
     def _report(self, run: _Run, with_logs: bool, *, left_running: bool = False) -> None:
         """Send a `Reading` of a tree that still lives."""
@@ -303,8 +304,17 @@ class Keeper:
             max([run.max_rss_bytes, *map(procfs.peak_resident_bytes, tree)]),
         )
         logs = (self._stdout.text(), self._stderr.text()) if with_logs else (b"", b"")
-        rest = (left_running, b"", run.peak_bytes(totals[2]), run.is_partial)
-        self._send(Reading(left_running, run.status, run.cut, *totals, *logs, None, None, *rest))
+        reading = Reading(
+            left_running,
+            run.status,
+            run.cut,
+            *totals,
+            *logs,
+            left_running=left_running,
+            peak_memory_bytes=run.peak_bytes(totals[2]),
+            is_partial=run.is_partial,
+        )
+        self._send(reading)
 
     def _send(self, reading: Reading) -> None:
         wire.send(self._line, tuple(reading))

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -202,3 +203,28 @@ def test_a_rehearsal_takes_no_results_off_the_list_and_a_parent_replays_alone(la
     assert listing() == [real] and files_in(registry.home() / "emulated") == {}
     with pytest.raises(UsageError, match=f"an earlier one is {real['filestore']}"):
         command("rm", "lab")
+
+
+def test_files_of_equal_content_are_all_named_to_measure_and_given_by_outputs(lab):
+    count = """printf '{"names": %d, "files": %d}' \\
+$(wc -l < $SNAPSHOT_NAMES) $(find $SNAPSHOT -type f | wc -l)"""
+    lab.write(
+        command="mkdir d; for n in {0..9}; do echo same > d/$n; done", snapshot="d", measure=count
+    )
+    lab.run()
+
+    command("outputs", "lab", lab.folder / "kept")
+
+    assert lab.rows()[0]["metrics"] == {"names": 10, "files": 1}
+    assert files_in(lab.folder / "kept") == {f"1/snapshot-1/d/{n}": b"same\n" for n in range(10)}
+
+
+@pytest.mark.skipif(not shutil.which("valgrind"), reason="needs valgrind")
+def test_outputs_gives_the_profiles_of_callgrind(lab):
+    lab.write(command=["true"], instrument="callgrind")
+    lab.run()
+
+    command("outputs", "lab", lab.folder / "kept")
+
+    (profile,) = lab.folder.glob("kept/1/instrument/callgrind.out.*")
+    assert "totals:" in profile.read_text()

@@ -1,11 +1,16 @@
-"""Copies the `outputs` that a run kept into folders that are named by their axes."""
+"""Copies a run's outputs, snapshots and Valgrind files into folders named by their axes."""
 
+import contextlib
 import filecmp
 import os
+import re
+import shutil
+import stat
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -14,12 +19,21 @@ from dispatcher.errors import UsageError
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.manifest import read_manifest
 from dispatcher.wording import counted, listed
+from measurer.shared.archives import Archive
 from measurer.shared.filestore import Filestore
 from measurer.shared.results import Row
+from measurer.shared.scratch import scratch_folder
+from measurer.shared.snapshots import digest_of_file, files_in, take_repeats
 from measurer.shared.tasks import digest_of
 
 _MOST_CHARACTERS = 80
 _AT_ONCE = 8
+_KEPT = re.compile(
+    r"(?P<attempt>attempts/[^/]+/[^/]+)/(?:outputs/(?P<output>.+)|(?P<report>instrument/.+))",
+    re.DOTALL,
+)
+
+_Fetch = Callable[[Path], object]  # writes a file there
 
 
 class Copied(NamedTuple):
@@ -43,32 +57,73 @@ def folder_names(pairs: Iterable[tuple[str, str]]) -> dict[tuple[str, str], str]
 def copy_outputs(store: Filestore, folder: Path) -> Copied:
     """Nothing is copied if a file of other content is in the way."""
     experiment = read_manifest(store).experiment
-    if not experiment.outputs:
+    if not (experiment.outputs or experiment.snapshot or experiment.instrument):
         raise UsageError(
             f"{experiment.experiment} kept no files\n  -> name them in `outputs`, and run it again"
         )
     if folder.resolve().is_relative_to(store.url):
         raise UsageError(f"{folder} is among the run's own files\n  -> choose another folder")
-    rows = {result.row.folder: result.row for result in read_results(store)}
-    names = folder_names({pair for row in rows.values() for pair in row.params.items()})
-    targets: dict[str, Path] = {}
+    results = {result.row.folder: result for result in read_results(store)}
+    names = folder_names({pair for each in results.values() for pair in each.row.params.items()})
+    sources: dict[Path, _Fetch] = {}
     states: dict[str, str] = {}
-    for path in store.list("attempts"):
-        attempt, found, name = path.partition("/outputs/")
+
+    def add(row: Row, name: str, fetch: _Fetch) -> None:
         # A bucket takes names that would lead out of the folder.
-        if found and attempt in rows and {"", ".", ".."}.isdisjoint(name.split("/")):
-            targets[path] = folder / _place_of(rows[attempt], names) / name
-            states[attempt] = rows[attempt].state
+        if {"", ".", ".."}.isdisjoint(name.split("/")):
+            sources[folder / _place_of(row, names) / name] = fetch
+            states[row.trial] = row.state
+
+    with scratch_folder("outputs") as scratch:
+        for result in results.values():
+            for name, file in _snapshot_files(store, result.snapshot_archives, scratch):
+                add(result.row, name, partial(shutil.copyfile, file))
+        for path in store.list("attempts"):
+            if (kept := _KEPT.fullmatch(path)) and kept["attempt"] in results:
+                name = kept["output"] or kept["report"]
+                add(results[kept["attempt"]].row, name, partial(store.download, path))
+        _copy_all(sources, folder)
+    return Copied(len(sources), len(states), [*states.values()].count("failed"))
+
+
+def _snapshot_files(
+    store: Filestore, archives: Sequence[str | None], scratch: Path
+) -> Iterator[tuple[str, Path]]:
+    """Unpack a trial's snapshots. A file that repeats another's content gets it from that one."""
+    by_digest: dict[str, Path] = {}
+    for number, archive in enumerate(archives, 1):
+        if archive is None:
+            continue
+        unpacked = scratch / digest_of(archive)
+        _unpack(store, archive, unpacked)
+        repeats, files = take_repeats(unpacked), files_in(unpacked)
+        by_digest |= {digest_of_file(file): file for file in files.values()}
+        files |= {name: by_digest[each] for name, each in repeats.items() if each in by_digest}
+        place = f"snapshot-{number:0{len(str(len(archives)))}}"
+        yield from ((f"{place}/{name}", file) for name, file in files.items())
+
+
+def _unpack(store: Filestore, path: str, folder: Path) -> None:
+    store.download(path, packed := folder.with_suffix(".tar"))
+    with contextlib.closing(Archive(packed, path)) as archive:
+        packed.unlink()
+        for member in (each for each in archive.members if each.kind == stat.S_IFREG):
+            target = Path(f"{folder}{member.name}")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with target.open("wb") as file:
+                file.writelines(archive.chunks(member))
+
+
+def _copy_all(sources: Mapping[Path, _Fetch], folder: Path) -> None:
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        found_there = pool.map(lambda path: _obstacle(store, path, targets[path], folder), targets)
+        found_there = pool.map(partial(_obstacle, top=folder), sources.values(), sources)
         if obstacles := sorted({str(each) for each in found_there if each}):
             raise UsageError(
                 f"{folder} has {counted(len(obstacles), 'file')} in the way, and nothing was "
                 f"copied: {listed(obstacles, 3)}\n  -> move them, or choose another folder"
             )
         folder.mkdir(parents=True, exist_ok=True)
-        list(pool.map(lambda path: _copy(store, path, targets[path]), targets))
-    return Copied(len(targets), len(states), [*states.values()].count("failed"))
+        list(pool.map(_copy, sources.values(), sources))
 
 
 def _place_of(row: Row, names: Mapping[tuple[str, str], str]) -> Path:
@@ -77,7 +132,7 @@ def _place_of(row: Row, names: Mapping[tuple[str, str], str]) -> Path:
     return Path(*axes, trial if row.state == "done" else f"{trial}-failed")
 
 
-def _obstacle(store: Filestore, path: str, target: Path, top: Path) -> Path | None:
+def _obstacle(fetch: _Fetch, target: Path, top: Path) -> Path | None:
     for above in (top / part for part in target.relative_to(top).parents[:-1]):
         if above.is_symlink() or (above.exists() and not above.is_dir()):
             return above
@@ -86,18 +141,18 @@ def _obstacle(store: Filestore, path: str, target: Path, top: Path) -> Path | No
     if target.is_symlink() or not target.is_file():
         return target
     with tempfile.NamedTemporaryFile() as stored:
-        store.download(path, Path(stored.name))
+        fetch(Path(stored.name))
         return None if filecmp.cmp(stored.name, target, shallow=False) else target
 
 
-def _copy(store: Filestore, path: str, target: Path) -> None:
+def _copy(fetch: _Fetch, target: Path) -> None:
     """A copy that is cut short leaves no half file, which would be in the next one's way."""
     if not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".partial-{os.urandom(8).hex()}")
+        unfinished = target.with_name(f".partial-{os.urandom(8).hex()}")
         try:
-            store.download(path, partial)
+            fetch(unfinished)
             target.touch(exist_ok=False)  # two names may be one, where case is ignored
-            partial.replace(target)
+            unfinished.replace(target)
         finally:
-            partial.unlink(missing_ok=True)
+            unfinished.unlink(missing_ok=True)

@@ -27,7 +27,7 @@ def files_in(boss, captures):
     names = []
     for archive in filter(None, (event.archive for event in captures)):
         with tarfile.open(f"{boss.store.url}/{archive}") as tar:
-            names += [member.name for member in tar if member.isfile()]
+            names += [member.name for member in tar if not member.name.startswith(".")]
     return names
 
 
