@@ -290,9 +290,20 @@ class Keeper:
             run.cut = run.cut or "output"  # it ended before that was noticed
         totals = (run.wall_s, run.cpu_s, run.max_rss_bytes)
         logs = (self._stdout.text(), self._stderr.text())
-        last = (wait_s, killed, False, self._stdout.whole(), self._stdout.digest())
-        peak = run.peak_bytes(run.max_rss_bytes)
-        self._send(Reading(True, run.status, run.cut, *totals, *logs, *last, peak, run.is_partial))
+        reading = Reading(
+            True,
+            run.status,
+            run.cut,
+            *totals,
+            *logs,
+            cpu_wait_s=wait_s,
+            killed_processes=killed,
+            whole_stdout=self._stdout.whole(),
+            stdout_digest=self._stdout.digest(),
+            peak_memory_bytes=run.peak_bytes(run.max_rss_bytes),
+            is_partial=run.is_partial,
+        )
+        self._send(reading)
 
     def _report(self, run: _Run, with_logs: bool, *, left_running: bool = False) -> None:
         """Send a `Reading` of a tree that still lives."""

@@ -142,7 +142,7 @@ WORDING = {
             if run.data.rule
             else "The next attempt ran later than the trials that it is compared with."
         ),
-        happened="lost an attempt to a preemption or a dead worker",
+        happened="lost an attempt to a preemption, a pause or a dead worker",
     ),
     Kind.PAUSED: Wording(
         "some trials were paused",
