@@ -18,7 +18,7 @@ from dispatcher.analysis.data import RunData
 from dispatcher.analysis.result import Analysis, analyse
 from dispatcher.analysis.sequential import CheckedCandidate
 from dispatcher.config import Experiment
-from dispatcher.config.model import Revision
+from dispatcher.config.model import Event, Revision
 from dispatcher.config.repository import AXIS, LAST_CHANGE, LAST_RUN
 from dispatcher.run.notify import events_of
 from dispatcher.series.fitness import can_be_baseline, has_changed
@@ -45,7 +45,7 @@ def measure(experiment: Experiment, noise: Sequence[Pair], slowdown: float, seed
     return analyse(dataclasses.replace(data, rows=rows))
 
 
-def series(moving: str, step: float, noise: Sequence[Pair], seed: int) -> list[list[str]]:
+def series(moving: str, step: float, noise: Sequence[Pair], seed: int) -> list[list[Event]]:
     """Each night's events. A commit's id is the number of its night."""
     random, nights = Random(seed), []
     runs: list[Summary] = []
@@ -66,7 +66,7 @@ def series(moving: str, step: float, noise: Sequence[Pair], seed: int) -> list[l
         slowdown = (1 + step) ** (night - int(baseline.commit)) - 1
         analysis = measure(experiment, noise, slowdown, random.getrandbits(64))
         events = events_of(Status(experiment="nights", state="finished"), analysis)
-        nights.append([event for event in events if event in experiment.notify_on])
+        nights.append([event for event in experiment.notify_on if event in events])
         summary = Summary(
             name=str(night),
             started_at=night,

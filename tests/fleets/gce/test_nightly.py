@@ -17,7 +17,7 @@ from tests.support.traces import traces
 from tests.support.waiting import wait_until
 
 KEYS = {
-    "matrix": {"revision": ["last-run", "main"]},
+    "matrix": {"revision": ["last-change", "main"]},
     "build": [{"per": ["revision"], "command": 'cp "$SOURCE/cost" "$BUILD"'}],
     "command": ["true"],
     "measure": ["cat", "$BUILD/cost"],
@@ -60,7 +60,7 @@ def test_nights_of_a_schedule(emulator, command, tmp_path, monkeypatch):
         hook.answers = [503] * 3
         night()
         assert hook.texts == []
-        repo.git("reset", "--hard", "HEAD^")  # a force-push, after which git has lost `last-run`
+        repo.git("reset", "--hard", "HEAD^")  # a force-push, after which git has lost `last-change`
         tips.append(repo.commit("Slow down more tidily", cost='{"cost": 120.0}'))
         repo.git("reflog", "expire", "--expire=now", "--all")
         repo.git("gc", "--quiet", "--prune=now")
@@ -83,7 +83,7 @@ def test_nights_of_a_schedule(emulator, command, tmp_path, monkeypatch):
     assert [run["gate"] for run in runs[:3]] == ["pass", "fail", "pass"]
     assert [run["comparisons"][0]["ratio"] for run in runs[:3]] == [1, 1.2, 1]
     assert [run["revisions"] for run in runs[:3]] == [
-        {"last-run": tips[n], "main": tips[n + 1]} for n in range(3)
+        {"last-change": tips[old], "main": tips[new]} for old, new in ((0, 1), (0, 2), (2, 3))
     ]
     listed = outcomes(command)
     results = [each["result"] for each in listed]
