@@ -39,6 +39,7 @@ CASES = (
     Case("`trials` raised from 5 to 50 in steps of 5", range(5, 51, 5)),
     *(Case(f"Spreads of 1% and 10%, {n} trials", [n], spreads=(0.01, 0.1)) for n in (4, 5, 6)),
     Case("Spreads of 1% and 10% in 12 benchmarks, 6 trials", [6], 12, (0.01, 0.1)),
+    Case("Spreads of 1% and 10% in 12 benchmarks, 20 trials", [20], 12, (0.01, 0.1)),
     *(Case(f"10% slower, {n} trials", [n], slowdown=0.1) for n in (10, 20)),
     *(Case(f"50% slower, {n} trials", [n], slowdown=0.5) for n in (5, 10, 20)),
     Case("One of 12 benchmarks twice as slow, 6 trials", [6], benchmarks=12, slowdown=1.0),
@@ -86,7 +87,9 @@ class Replays:
             analysis = analyse(data)
             if case.slowdown:
                 return any(test.metric == names[0] for test in analysis.regressions)
-            means = (each for own in means_of_a_harness(analysis).values() for each in own)
+            # Lopsided spreads of unequal size do have different means.
+            by_unit = {} if case.spreads else means_of_a_harness(analysis)
+            means = (each for own in by_unit.values() for each in own)
             if any(test.winner for test in (*analysis.comparisons, *analysis.overall, *means)):
                 return True
         return False
