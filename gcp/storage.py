@@ -99,6 +99,12 @@ class Bucket:
         found = _call(lambda: self._bucket().get_iam_policy(requested_policy_version=3, **_ONCE))
         return list(found.bindings)
 
+    def soft_delete_s(self) -> int:
+        """How long the bucket keeps, and bills, an object that was deleted or replaced."""
+        bucket = self._bucket()
+        _call(lambda: bucket.reload(**_ONCE))
+        return int(bucket.soft_delete_policy.retention_duration_seconds or 0)
+
     def _bucket(self) -> Any:
         return clients.storage_client().bucket(self.name)
 

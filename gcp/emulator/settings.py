@@ -37,6 +37,7 @@ class EmulatorSettings:
     quota_project: str | None = None  # of the caller's login: `disabled_apis` are then its own
     constraints: set[str] = field(default_factory=set)  # of the organisation's policy
     private_google_access: bool = True
+    soft_delete_s: int = 0  # how long every bucket says that it keeps deleted objects
     # The service accounts that have each role. This is reported, but not enforced.
     project_roles: dict[str, set[str]] = field(default_factory=lambda: {"roles/owner": {"default"}})
     resource_roles: dict[str, set[str]] = field(default_factory=dict)  # on any other resource
@@ -45,6 +46,7 @@ class EmulatorSettings:
     actions_between_restarts: bool = True
     console_when_stopped: bool = False
     groups_take_notice: bool = True
+    migrating_families: set[str] = field(default_factory=lambda: {"e2", "z3"})
     stockout_stopping_s: float = 0.0
     duplicate_member_status: int = 409
     literal_wall_clock: bool = True

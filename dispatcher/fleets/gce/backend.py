@@ -10,6 +10,7 @@ from dispatcher.fleets.backend import Backend, Capacity, Finding, Removal
 from dispatcher.fleets.gce import dispatcher_vm, user_secrets
 from dispatcher.fleets.gce.checks import doctor
 from dispatcher.fleets.gce.cleanup import removal
+from dispatcher.fleets.gce.machines.hardware import hardware_warnings
 from dispatcher.fleets.gce.machines.machine_types import (
     overhead_per_hour,
     pools_for,
@@ -58,7 +59,7 @@ class GceBackend(Backend):
         if cpus is not None and len(cpus) < cores:
             remedy = f"give --cpus 0-{cores - 1} or more"
             raise UsageError(f"each trial needs {cores} cores\n  -> {remedy}")
-        return price_warnings(experiment)
+        return price_warnings(experiment) + hardware_warnings(experiment)
 
     def check_name(self, experiment: Experiment) -> None:
         check_name_is_free(experiment, self.entry.filestore)

@@ -29,7 +29,11 @@ _BY_CONSTRAINT = {
 _ANY_POLICY = (
     "an organisation policy forbids this: ask its owner for an exception, or use another project"
 )
-_KEYS = {"diskType": "runner_disk_type", "minCpuPlatform": "min_cpu_platform"}
+_KEYS = {
+    "diskType": "runner_disk_type",
+    "minCpuPlatform": "min_cpu_platform",
+    "CPU platform": "min_cpu_platform",
+}
 
 
 def explain(doing: str, error: CloudError) -> str:

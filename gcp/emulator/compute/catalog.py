@@ -64,6 +64,7 @@ _FAMILIES = {
         "AMD Turin", (2, 4, 8, 16, 32, 48, 64, 96, 192, 384), (3.875, 7.875, 1.875), _HYPERDISK
     ),
     "n4": _Family("Intel Emerald Rapids", _N2_SIZES[:8], (4, 8, 2), _HYPERDISK),
+    "z3": _Family("Intel Sapphire Rapids", (88, 176), (0, 8, 0), _HYPERDISK),
 }
 # vCPUs and MB.
 _SHARED_CORE = {

@@ -57,7 +57,8 @@ class Lookups:
         quotas = [{"metric": name, "limit": limit, "usage": usage} for name in catalog.CPU_QUOTAS]
         # A project that never asked for it has none, and its Spot VMs use the ordinary quota.
         quotas.append({"metric": "PREEMPTIBLE_CPUS", "limit": 0, "usage": 0})
-        return {**region, "quotas": [*quotas, _reported_quota(request, "SSD_TOTAL_GB")]}
+        quotas += (_reported_quota(request, disks) for disks in ("SSD_TOTAL_GB", "HDB_TOTAL_GB"))
+        return {**region, "quotas": quotas}
 
     def _machine_type(self, request: Request) -> Json:
         address = _address(request, "machineTypes", request["machineType"])

@@ -27,7 +27,7 @@ def check_properties(where: str, properties: Json, request: Request) -> None:
     check_labels(f"{where}.labels", properties.get("labels", {}))
     _check_metadata(f"{where}.metadata", properties.get("metadata", {}).get("items", []))
     _check_disks(f"{where}.disks", properties.get("disks", []), machine, request.project)
-    _check_scheduling(f"{where}.scheduling", properties.get("scheduling", {}), machine)
+    _check_scheduling(f"{where}.scheduling", properties.get("scheduling", {}), machine, request)
     _check_processor(where, properties, machine)
     _check_accounts(f"{where}.serviceAccounts", properties.get("serviceAccounts", []))
     cards = properties.get("networkInterfaces")
@@ -95,7 +95,7 @@ def _check_disks(where: str, disks: list[Json], machine: MachineType, project: s
     check_labels(f"{where}.labels", parameters.get("labels", {}))
 
 
-def _check_scheduling(where: str, scheduling: Json, machine: MachineType) -> None:
+def _check_scheduling(where: str, scheduling: Json, machine: MachineType, request: Request) -> None:
     def refuse(field: str, why: str) -> ApiError:
         return invalid(f"{where}.{field}", scheduling.get(field, ""), why)
 
@@ -108,8 +108,10 @@ def _check_scheduling(where: str, scheduling: Json, machine: MachineType) -> Non
         raise refuse("automaticRestart", "A preemptible VM cannot restart automatically.")
     if spot and scheduling.get("onHostMaintenance") == "MIGRATE":
         raise refuse("onHostMaintenance", "A preemptible VM must TERMINATE.")
-    if not spot and machine.series == "e2" and scheduling.get("onHostMaintenance") == "TERMINATE":
-        raise refuse("onHostMaintenance", "E2 VMs must MIGRATE unless they are preemptible.")
+    migrates = not spot and machine.series in request.settings.migrating_families
+    if migrates and scheduling.get("onHostMaintenance") == "TERMINATE":
+        why = f"OnHostMaintenance must be set to MIGRATE for machine type - {machine.name}."
+        raise ApiError(400, why, "badRequest")
     if "preemptionNoticeDuration" in scheduling:
         notice_s = seconds_of(scheduling, "preemptionNoticeDuration")
         if not spot or notice_s not in (0, 120):
@@ -128,8 +130,9 @@ def _check_processor(where: str, properties: Json, machine: MachineType) -> None
         field = f"{where}.advancedMachineFeatures.threadsPerCore"
         raise invalid(field, threads, f"{machine.name} does not support that.")
     platform = properties.get("minCpuPlatform")
-    if platform and (machine.series == "e2" or machine.shared_core):
-        raise invalid(f"{where}.minCpuPlatform", platform, f"{machine.name} does not support it.")
+    if platform and (machine.series == "e2" or machine.shared_core or machine.is_arm):
+        why = f"Setting minimum CPU platform is not supported for {machine.name}."
+        raise ApiError(400, why, "badRequest")
 
 
 def _check_accounts(where: str, accounts: list[Json]) -> None:

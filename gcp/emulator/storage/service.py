@@ -35,6 +35,7 @@ class Storage:
 
     def handlers(self) -> Handlers:
         return {
+            "storage.buckets.get": self._describe_bucket,
             "storage.buckets.testIamPermissions": self._test_permissions,
             "storage.objects.insert": lambda r: self._uploads.receive(r, self._bucket(r)),
             "storage.objects.get": self._get,
@@ -53,6 +54,11 @@ class Storage:
         if name in request.settings.missing_buckets:
             raise ApiError(404, "The specified bucket does not exist.")
         return BucketFolder(self._root / name)
+
+    def _describe_bucket(self, request: Request) -> Json:
+        self._bucket(request)
+        policy = {"retentionDurationSeconds": str(request.settings.soft_delete_s)}
+        return {"kind": "storage#bucket", "name": request["bucket"], "softDeletePolicy": policy}
 
     def _test_permissions(self, request: Request) -> Json:
         self._bucket(request)

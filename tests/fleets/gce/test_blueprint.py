@@ -4,6 +4,7 @@ import pytest
 
 from dispatcher.config import load_experiment
 from dispatcher.errors import ConfigError
+from dispatcher.fleets.choose import backend_for
 from dispatcher.fleets.gce import dispatcher_vm
 from tests.fleets.gce.world import ZONE_A, calls, experiment_file, launch_running, prepared
 
@@ -33,6 +34,7 @@ def user_data_of(vm):
         ("n2d-standard-2", "pd-balanced", "TERMINATE"),
         ("e2-standard-2", "pd-balanced", None),
         ("c4-standard-2", None, "TERMINATE"),
+        ("z3-highmem-88", None, None),
     ],
 )
 def test_a_worker_has_no_hard_disk_and_does_not_migrate_if_its_family_allows(
@@ -43,6 +45,20 @@ def test_a_worker_has_no_hard_disk_and_does_not_migrate_if_its_family_allows(
     assert disk_of(vm).get("diskType") == disk
     assert vm["scheduling"].get("onHostMaintenance") == maintenance
     assert "seccomp" not in user_data_of(vm)
+
+
+def test_a_family_that_turns_out_to_need_migration_gets_it(records, worker):
+    records.settings.migrating_families.add("n2d")
+    assert "onHostMaintenance" not in worker(preemptible_runners=False)["scheduling"]
+
+
+@pytest.mark.parametrize("machine", ["e2-standard-2", "t2a-standard-2", "g1-small"])
+def test_a_type_with_no_choice_of_processor_gets_no_minimum(worker, tmp_path, machine):
+    keys = {"runner_machine_type": machine, "min_cpu_platform": "AMD Milan"}
+    assert "minCpuPlatform" not in worker(**keys)
+    experiment = load_experiment(experiment_file(tmp_path, **keys)).experiment
+    (warning,) = backend_for(experiment).check(experiment, None)
+    assert f"min_cpu_platform does not apply to {machine}" in warning
 
 
 def test_an_operators_keys_reach_the_workers(worker):

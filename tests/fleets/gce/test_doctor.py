@@ -67,6 +67,36 @@ def test_a_small_or_unknown_quota_is_only_a_warning(
     assert words in result.stdout
 
 
+@pytest.mark.parametrize("machine", ["c3d-standard-4", "c4-standard-2", "c4a-standard-2"])
+def test_a_quota_that_google_does_not_report_is_never_ok(records, command, tmp_path, machine):
+    said = command("doctor", experiment_file(tmp_path, runner_machine_type=machine)).stdout
+    assert f"unknown  quota: us-central1 does not report the vCPU quota of {machine}" in said
+    assert "ok       quota" not in said
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"runner_machine_type": "c4-standard-2"},
+        {"runner_machine_type": "c3-standard-4", "runner_disk_type": "hyperdisk-balanced"},
+    ],
+)
+def test_hyperdisks_count_against_their_own_quota(records, command, tmp_path, keys):
+    records.settings.reported_quotas = {"HDB_TOTAL_GB": 100}
+    said = command("doctor", experiment_file(tmp_path, **keys)).stdout
+    assert "HDB_TOTAL_GB for us-central1 leaves room for 3 of" in said
+
+
+def test_a_bucket_that_bills_for_deleted_objects_is_a_warning(records, command, tmp_path):
+    file = experiment_file(tmp_path)
+    assert "deleted objects" not in command("doctor", file).stdout
+    records.settings.soft_delete_s = 7 * 86400
+    result = command("doctor", file)
+    assert result.exit_code == 0
+    assert f"warning  bucket: gs://{BUCKET} keeps deleted objects for 7 days" in result.stdout
+    assert f"buckets update gs://{BUCKET} --clear-soft-delete" in result.stdout
+
+
 def test_the_accounts_roles_are_read_on_each_resource_or_called_unchecked(
     records, command, tmp_path
 ):

@@ -1,6 +1,7 @@
 """Checks that a project is ready for an experiment. It changes nothing."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from dispatcher.config import Experiment, sizes_in
 from dispatcher.config.secret_values import problems_in_shell
@@ -8,7 +9,7 @@ from dispatcher.errors import ConfigError
 from dispatcher.fleets.backend import Finding
 from dispatcher.fleets.gce.checks import roles
 from dispatcher.fleets.gce.checks.account_checks import check_accounts
-from dispatcher.fleets.gce.checks.quotas import shortages
+from dispatcher.fleets.gce.checks.quotas import reports_vcpu_quota, shortages
 from dispatcher.fleets.gce.machines.blueprint import REDIS_PORT, subnetwork_path
 from dispatcher.fleets.gce.machines.images import dispatcher_image, worker_images
 from dispatcher.fleets.gce.machines.machine_types import specs_for
@@ -57,6 +58,16 @@ def _findings_of(check: Callable[[], Findings]) -> Findings:
         yield from check()
     except CloudError as error:
         yield Finding("unknown", f"could not be checked: {error}")
+
+
+def _soft_delete(bucket: str) -> Findings:
+    if kept_s := Bucket(bucket).soft_delete_s():
+        yield Finding(
+            "warning",
+            f"gs://{bucket} keeps deleted objects for {kept_s / 86400:.0f} days, "
+            "so you pay for every checkpoint that a run replaces",
+            f"gcloud storage buckets update gs://{bucket} --clear-soft-delete",
+        )
 
 
 class _Doctor:
@@ -136,7 +147,8 @@ class _Doctor:
                     "problem",
                     f"gs://{name} does not exist",
                     f"gcloud storage buckets create gs://{name} --location={self._regions[0]} "
-                    f"--uniform-bucket-level-access --project={self._project}",
+                    "--uniform-bucket-level-access --soft-delete-duration=0 "
+                    f"--project={self._project}",
                 )
                 continue
             if missing:
@@ -151,6 +163,7 @@ class _Doctor:
                 )
             else:
                 yield Finding("ok", f"you may read and write gs://{name}")
+            yield from _findings_of(partial(_soft_delete, name))
 
     def images(self) -> Findings:
         for image in self._images:
@@ -244,12 +257,16 @@ class _Doctor:
             yield Finding("unknown", "not checked, for want of a usable machine type")
             return
         vcpus = {machine: shape["guestCpus"] for machine, shape in shapes.items()}
+        page = f"https://console.cloud.google.com/iam-admin/quotas?project={self._project}"
         for region in self._regions:
-            short = shortages(
-                experiment, vcpus, self._compute.region(region), self._compute.project_quotas()
-            )
+            found = self._compute.region(region)
+            short = shortages(experiment, vcpus, found, self._compute.project_quotas())
+            unread = [each for each in vcpus if not reports_vcpu_quota(experiment, each, found)]
             if short is None:
                 yield Finding("unknown", f"{region} did not report its quotas")
+            elif unread:
+                text = f"{region} does not report the vCPU quota of {', '.join(unread)}"
+                yield Finding("unknown", text, f"look for CPUS_PER_VM_FAMILY at {page}")
             elif not short:
                 yield Finding("ok", f"no quota reported for {region} is below max_instances")
             for shortage in short or ():
@@ -259,8 +276,7 @@ class _Doctor:
                     else "problem",
                     f"{shortage.metric} for {region} leaves room for {shortage.vms} of "
                     f"{experiment.max_instances} VMs",
-                    f"ask for {shortage.needed:.0f} at https://console.cloud.google.com/iam-admin/"
-                    f"quotas?project={self._project}",
+                    f"ask for {shortage.needed:.0f} at {page}",
                 )
 
     def _grant(self, member: str, role: str) -> str:

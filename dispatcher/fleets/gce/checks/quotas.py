@@ -22,6 +22,7 @@ _DISK_METRICS = {
     "pd-standard": "DISKS_TOTAL_GB",
     "pd-balanced": "SSD_TOTAL_GB",
     "pd-ssd": "SSD_TOTAL_GB",
+    "hyperdisk-balanced": "HDB_TOTAL_GB",
 }
 
 
@@ -37,8 +38,7 @@ def shortages(
     experiment: Experiment, vcpus: Mapping[str, int], region: Json, of_project: Sequence[Json] = ()
 ) -> list[Shortage] | None:
     """`vcpus` is by machine type. None if the region reports no quotas."""
-    quotas = {quota["metric"]: quota for quota in region.get("quotas", ())}
-    if not quotas:
+    if not (quotas := _by_metric(region)):
         return None
     quotas |= {each["metric"]: each for each in of_project if each["metric"] == "CPUS_ALL_REGIONS"}
     by_type = {
@@ -55,17 +55,32 @@ def shortages(
     return list(tightest.values())
 
 
+def reports_vcpu_quota(experiment: Experiment, machine: str, region: Json) -> bool:
+    """The newer families count against CPUS_PER_VM_FAMILY, which no region reports."""
+    quotas = _by_metric(region)
+    return _cpu_metric(experiment, machine, quotas) in quotas
+
+
+def _by_metric(region: Json) -> dict[str, Json]:
+    return {quota["metric"]: quota for quota in region.get("quotas", ())}
+
+
+def _cpu_metric(experiment: Experiment, machine: str, quotas: Mapping[str, Json]) -> str:
+    # Spot VMs count against the ordinary quota until a project is given one of their own.
+    if experiment.preemptible_runners and quotas.get("PREEMPTIBLE_CPUS", {}).get("limit"):
+        return "PREEMPTIBLE_CPUS"
+    family = family_of(machine)
+    return "CPUS" if family in ("e2", "n1", "f1", "g1") else f"{family.upper()}_CPUS"
+
+
 def _shortages_of(
     experiment: Experiment, machine: str, vcpus: int, quotas: Mapping[str, Json]
 ) -> Iterator[Shortage]:
-    family = family_of(machine)
-    cpu_metric = "CPUS" if family in ("e2", "n1") else f"{family.upper()}_CPUS"
-    # Spot VMs count against the ordinary quota until a project is given one of their own.
-    if experiment.preemptible_runners and quotas.get("PREEMPTIBLE_CPUS", {}).get("limit"):
-        cpu_metric = "PREEMPTIBLE_CPUS"
+    cpu_metric = _cpu_metric(experiment, machine, quotas)
     per_vm = {cpu_metric: vcpus, "INSTANCES": 1, "IN_USE_ADDRESSES": int(experiment.external_ip)}
     per_vm["CPUS_ALL_REGIONS"] = vcpus
-    if (disk := experiment.runner_disk_type or default_disk_type(machine)) in _DISK_METRICS:
+    disk = experiment.runner_disk_type or default_disk_type(machine) or "hyperdisk-balanced"
+    if disk in _DISK_METRICS:
         per_vm[_DISK_METRICS[disk]] = worker_disk_gb(experiment)
     for metric, each in per_vm.items():
         if each and metric in quotas:

@@ -9,7 +9,11 @@ import msgspec
 from dispatcher.config import Experiment
 from dispatcher.config.families import ARM, architecture_of
 from dispatcher.fleets.gce.machines import boot
-from dispatcher.fleets.gce.machines.hardware import default_disk_type, worker_scheduling
+from dispatcher.fleets.gce.machines.hardware import (
+    default_disk_type,
+    takes_min_cpu_platform,
+    worker_scheduling,
+)
 from dispatcher.fleets.gce.machines.images import ArmImages
 from dispatcher.fleets.gce.machines.machine_types import dispatcher_machine_type
 from dispatcher.fleets.gce.ownership import Mark, VmSpec
@@ -63,8 +67,11 @@ class Blueprint:
     def _worker_tag(self) -> str:
         return f"{self.mark.owner.stem}-worker"
 
-    def template(self, zone: str, spec: VmSpec, *, with_notice: bool = True) -> tuple[Ref, Json]:
-        """A template cannot be changed, so its name holds a digest of what it makes."""
+    def template(self, zone: str, spec: VmSpec, *, without: Sequence[str] = ()) -> tuple[Ref, Json]:
+        """A template cannot be changed, so its name holds a digest of what it makes.
+
+        `without` names fields of `scheduling` that Google has refused.
+        """
         experiment = self.experiment
         arguments = [
             *("run", "--filestore", str(self.mark.filestore), "--instance-from-metadata"),
@@ -88,12 +95,11 @@ class Blueprint:
             ),
         )
         properties["machineType"] = spec.machine_type
-        properties["scheduling"] = worker_scheduling(
-            spec.machine_type,
-            spot=spec.spot,
-            wants_notice=with_notice and bool(experiment.checkpoint),
+        scheduling = worker_scheduling(
+            spec.machine_type, spot=spec.spot, wants_notice=bool(experiment.checkpoint)
         )
-        if experiment.min_cpu_platform:
+        properties["scheduling"] = {k: v for k, v in scheduling.items() if k not in without}
+        if experiment.min_cpu_platform and takes_min_cpu_platform(spec.machine_type):
             properties["minCpuPlatform"] = experiment.min_cpu_platform
         name = f"{self.mark.owner.stem}-{digest_of(properties)}"
         body = {"description": self.mark.text(), "properties": properties}

@@ -12,7 +12,7 @@ from dispatcher.fleets.gce.cleanup.inventory import GROUP, Item, find
 from dispatcher.fleets.gce.cleanup.reapers import arm_reaper
 from dispatcher.fleets.gce.cleanup.removal import remove_experiment
 from dispatcher.fleets.gce.machines.blueprint import Blueprint
-from dispatcher.fleets.gce.machines.hardware import NOTICE_FIELD
+from dispatcher.fleets.gce.machines.hardware import OPTIONAL_FIELDS
 from dispatcher.fleets.gce.machines.machine_types import pool_of
 from dispatcher.fleets.gce.ownership import VmSpec
 from dispatcher.fleets.gce.preflight import project_of
@@ -58,7 +58,7 @@ class GceFleet:
         self._closed = threading.Event()
         self._adopt(existing)
         for chore, period_s in (
-            (self._inspector.look_for_preemptions, LISTING_PERIOD_S / 4),
+            (self._inspector.look_for_preemptions, LISTING_PERIOD_S),
             (self._inspector.look_at_consoles, LISTING_PERIOD_S),
             (self._discover, _DISCOVERY_PERIOD_S),
         ):
@@ -156,18 +156,20 @@ class GceFleet:
         self._groups[ref] = Group(self._compute, ref, pool, spec, provide=provide, adopted=adopted)
         return self._groups[ref]
 
-    def _provide(self, group: Ref, spec: VmSpec) -> None:
+    def _provide(self, group: Ref, spec: VmSpec, without: Sequence[str] = ()) -> None:
+        """If Google refuses an optional field, try again without it."""
         try:
-            self._make_group(group, spec, with_notice=True)
+            self._make_group(group, spec, without)
         except CloudError as error:
-            # Nothing depends on the long notice, and no document says that a group takes it.
-            if error.kind is not Kind.INVALID or NOTICE_FIELD not in str(error):
+            named = (field for field in OPTIONAL_FIELDS if field.lower() in str(error).lower())
+            refused = [field for field in named if field not in without]
+            if error.kind is not Kind.INVALID or not refused:
                 raise
-            self._make_group(group, spec, with_notice=False)
+            self._provide(group, spec, [*without, *refused])
 
-    def _make_group(self, group: Ref, spec: VmSpec, *, with_notice: bool) -> None:
+    def _make_group(self, group: Ref, spec: VmSpec, without: Sequence[str]) -> None:
         """Make the template, the reaper and then the group, or adopt whichever exist."""
-        template, body = self._blueprint.template(str(group.zone), spec, with_notice=with_notice)
+        template, body = self._blueprint.template(str(group.zone), spec, without=without)
         with tolerating(Kind.EXISTS):
             self._compute.insert(template, body)
         self._arm_reaper(group)

@@ -1,6 +1,7 @@
 """Learns what a group's listing does not say: which VMs were preempted, and which are broken."""
 
 import dataclasses
+import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ class _Case:
     next_look_at: float = 0.0
     id: str = ""  # a listing no longer gives it once the VM is gone
     preempted: bool = False
+    asked_at: float = -math.inf  # when its zone's preemptions were last listed
+    pause_s: float = 0.0  # between that listing and the next
     console: str = ""
 
     @property
@@ -36,8 +39,17 @@ class _Case:
 
     def unexplained(self, now: float) -> bool:
         """Whether it is going or gone, and may yet turn out to have been preempted."""
-        recent = self.stopped_since is None or now - self.stopped_since < RECORD_LAG_S
-        return self.vm.state is VmStatus.STOPPED and self.spot and not self.preempted and recent
+        # It waits for one listing from after the record was due, unless listings hang.
+        is_open = max(self.asked_at, now - 2 * RECORD_LAG_S) < self._record_due_at
+        return self.vm.state is VmStatus.STOPPED and self.spot and not self.preempted and is_open
+
+    @property
+    def ask_at(self) -> float:
+        return min(self.asked_at + self.pause_s, self._record_due_at)
+
+    @property
+    def _record_due_at(self) -> float:
+        return math.inf if self.stopped_since is None else self.stopped_since + RECORD_LAG_S
 
     def watched(self, now: float, watch_s: float) -> bool:
         young = self.up_since is not None and now - self.up_since < watch_s
@@ -59,12 +71,21 @@ class Inspector:
             return tuple(_verdict(self._cases[vm.name], vm, now) for vm, _ in listed)
 
     def look_for_preemptions(self) -> None:
+        """Google rations filtered listings, so ask one zone at most, and less often each time."""
         now = monotonic()
         open_cases = [case for case in self._all_cases() if case.unexplained(now)]
-        for zone in {case.vm.pool.zone for case in open_cases}:
+        due = [case for case in open_cases if case.ask_at <= now]
+        if not due:
+            return
+        zone, ids = min(due, key=lambda case: case.asked_at).vm.pool.zone, set[str]()
+        try:
             ids = self._compute.preempted(zone)
-            for case in open_cases:
-                case.preempted |= bool(case.id) and case.id in ids
+        finally:
+            with self._lock:
+                for case in (case for case in open_cases if case.vm.pool.zone == zone):
+                    case.preempted = bool(case.id) and case.id in ids
+                    case.asked_at = now
+                    case.pause_s = min(2 * case.pause_s or RECORD_LAG_S / 10, RECORD_LAG_S / 2)
 
     def look_at_consoles(self) -> None:
         now = monotonic()
