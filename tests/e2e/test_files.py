@@ -181,7 +181,8 @@ def test_a_later_step_that_patches_the_sources_is_measured_patched(lab, prefix):
 
 
 @pytest.mark.parametrize("prefix", USERS)
-def test_pytest_writes_in_its_build_on_every_slot_with_no_loss_and_no_caution(lab, prefix):
+def test_pytest_writes_in_its_build_with_no_loss_and_no_caution(lab, prefix, monkeypatch):
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # it would turn the timing off
     (lab.folder / "test_sum.py").write_text("def test_sum(benchmark): benchmark(sum, range(99))")
     pytest_command = (
         "cd $BUILD && pytest -q -p pytest_benchmark.plugin --benchmark-only "

@@ -112,7 +112,7 @@ def test_a_traceback_outlives_the_dispatcher(records, run_here, monkeypatch):
     monkeypatch.setattr(Loop, "tick", lambda *_: 1 / 0)
     assert isinstance(run_here().exception(120), ZeroDivisionError)
     (path,) = files_of(records).list("tracebacks")
-    assert b"in _start_fleet" in files_of(records).read(path)
+    assert b"in _tick_until_ending" in files_of(records).read(path)
     assert_ended(records, status_of(records), "ZeroDivisionError", path)
 
 
