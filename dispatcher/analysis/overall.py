@@ -133,7 +133,7 @@ def _failures_of_a_winner(contest: Contest) -> list[Where]:
     """Where a variant fails that wins elsewhere. In ranks, the two may cancel out."""
     failed = {where: each for where, each in contest.differences.items() if isinf(each)}
     rest = [each for each in contest.differences.values() if not isinf(each)]
-    if not rest or len(set(failed.values())) != 1:
+    if len(failed) > len(rest) or len(set(failed.values())) != 1:
         return []
     a_fails, test = inf in failed.values(), signed_rank(rest)
     win = in_terms_of(contest.metric, "better" if a_fails else "worse")
