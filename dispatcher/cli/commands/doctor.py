@@ -70,7 +70,8 @@ def gc(
     """
     from dispatcher.fleets.gce.cleanup.garbage import find_remains, remove_remains
 
-    found, left = find_remains(project_id(project)), list[str]()
+    left, silent = list[str](), list[str]()
+    found = find_remains(project_id(project), on_silent_zone=silent.append)
     for remains in found:
         if not remains.is_dead:
             show(f"spared {remains.name}: {remains.reason}")
@@ -83,6 +84,9 @@ def gc(
             left += removal.left
         for item in items:
             show(f"  {item}")
+    left += (
+        f"whatever is in {zone}, which did not answer; run `gc` again later" for zone in silent
+    )
     if left:
         raise DispatcherError("\n  ".join(["could not remove:", *left]))
     if not found:

@@ -107,10 +107,20 @@ def test_a_zone_that_does_not_answer_confirms_nothing_and_holds_gc_back(
     abandoned()
     monkeypatch.setattr("gcp.retries._ATTEMPTS", 2)
     records.settings.unreachable_zones.add(ZONE_A)
-    with pytest.raises(DispatcherError, match=ZONE_A):
-        find_remains(PROJECT)
+    files_of(records).delete("status.json")
+    (remains,) = find_remains(PROJECT)
+    assert not remains.is_dead and ZONE_A in remains.reason
     assert any(ZONE_A in left for left in remove_experiment(PROJECT, "exp").left)
     assert "jobs" in kinds(records)
+
+
+def test_gc_removes_what_it_can_and_names_an_unrelated_zone(records, abandoned, command):
+    abandoned()
+    files_of(records).delete("status.json")
+    records.settings.unreachable_zones.add("asia-east1-a")
+    with pytest.raises(DispatcherError, match="asia-east1-a"):
+        command("gc", "--project", PROJECT)
+    assert records.inventory() == []
 
 
 def test_apis_that_were_never_enabled_hold_nothing(records):

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,6 +16,7 @@ from dispatcher.fleets.gce.dispatcher_vm import trouble_of
 from dispatcher.fleets.gce.ownership import Mark
 from dispatcher.fleets.gce.remedies import explained
 from dispatcher.store.liveness import is_renewed
+from dispatcher.store.manifest import read_manifest
 from dispatcher.store.removals import note_removal
 from dispatcher.store.status import PATH as STATUS_PATH
 from dispatcher.store.status import read_status
@@ -36,25 +37,30 @@ class Remains:
     reason: str
     items: tuple[Item, ...]
     mark: Mark | None = None  # None for a lone VM, or a schedule's secret
+    zones: frozenset[str] | None = None  # that must confirm its removal; None for all
 
 
-def find_remains(project: str, now: float | None = None) -> list[Remains]:
+def find_remains(
+    project: str, now: float | None = None, on_silent_zone: Callable[[str], None] = lambda _: None
+) -> list[Remains]:
     compute, now = Compute(project), time.time() if now is None else now
     inventory = take_inventory(compute, None)
-    if inventory.gaps:  # a dispatcher's VM may be among what we cannot see
+    if inventory.has_failed:  # a dispatcher's VM may be among what we cannot see
         raise DispatcherError("\n".join(inventory.gaps))
+    for zone in sorted(silent := inventory.silent_zones):
+        on_silent_zone(zone)
     by_owner: dict[str, list[Item]] = {}
     for item in inventory.items:
         by_owner.setdefault(item.owner_id, []).append(item)
     with ThreadPoolExecutor(16) as pool:  # each may wait for a status
-        found = pool.map(lambda items: [*_judge(compute, items, now)], by_owner.values())
+        found = pool.map(lambda items: [*_judge(compute, items, now, silent)], by_owner.values())
     return sorted(itertools.chain(*found), key=lambda remains: remains.name)
 
 
 def remove_remains(project: str, remains: Remains) -> Removal:
     compute = Compute(project)
     if remains.mark is not None:
-        removal = remove_experiment(project, remains.mark.name)
+        removal = remove_experiment(project, remains.mark.name, zones=remains.zones)
         urls = {item.mark.filestore for item in remains.items if item.mark}
         for url in () if removal.left else filter(None, urls):
             with contextlib.suppress(OSError, DispatcherError):
@@ -69,7 +75,9 @@ def remove_remains(project: str, remains: Remains) -> Removal:
     return Removal(tuple(map(str, remains.items)), ())
 
 
-def _judge(compute: Compute, items: Sequence[Item], now: float) -> Iterator[Remains]:
+def _judge(
+    compute: Compute, items: Sequence[Item], now: float, silent: set[str]
+) -> Iterator[Remains]:
     marks = [item.mark for item in items if item.mark and not item.mark.is_schedule]
     vms = [item for item in items if item.sort == VM]
     troubles = {vm.name: _trouble(compute, vm) for vm in vms if vm.is_dispatcher_vm}
@@ -78,7 +86,10 @@ def _judge(compute: Compute, items: Sequence[Item], now: float) -> Iterator[Rema
             is_dead, reason = False, "its dispatcher's VM is running"
         else:
             is_dead, reason = _by_its_files(marks, now)
-        yield Remains(marks[0].name, is_dead, reason, tuple(items), marks[0])
+        zones = _zones_of(items, marks) if is_dead and silent else None
+        if is_dead and (unseen := silent if zones is None else silent & zones):
+            is_dead, reason = False, f"its dispatcher may be in {min(unseen)}, which did not answer"
+        yield Remains(marks[0].name, is_dead, reason, tuple(items), marks[0], zones)
         return
     # A schedule's secret is made before its jobs, and goes after them.
     if not any(item.sort == JOB for item in items):
@@ -90,8 +101,22 @@ def _judge(compute: Compute, items: Sequence[Item], now: float) -> Iterator[Rema
         if vm.is_dispatcher_vm:
             trouble = troubles[vm.name]
             yield Remains(vm.name, trouble is not None, trouble or "it is running", (vm,))
-        elif _is_old(vm.resource["creationTimestamp"], now):
+        elif _is_old(vm.resource["creationTimestamp"], now) and not (
+            vm.ref and vm.ref.zone in silent
+        ):
             yield Remains(vm.name, True, "the rest of its run is gone", (vm,))
+
+
+def _zones_of(items: Sequence[Item], marks: Sequence[Mark]) -> frozenset[str] | None:
+    """None if the run's file cannot be read."""
+    zones = {item.ref.zone for item in items if item.ref and item.ref.zone}
+    urls = {mark.filestore for mark in marks if mark.filestore}
+    try:
+        for url in urls:
+            zones.update(read_manifest(open_filestore(url)).experiment.cloud_compute_zone)
+    except (OSError, DispatcherError):
+        return None
+    return frozenset(zones) if urls else None
 
 
 def _is_old(created_at: str, now: float) -> bool:

@@ -52,6 +52,8 @@ class Inventory:
     items: list[Item] = field(default_factory=list)
     # Why more may exist than is listed. A listing that failed never means an empty one.
     gaps: list[str] = field(default_factory=list)
+    silent_zones: set[str] = field(default_factory=set)
+    has_failed: bool = False  # a whole listing, and not only that of some zones
 
     def of(self, sort: str) -> list[Item]:
         return [item for item in self.items if item.sort == sort]
@@ -73,7 +75,9 @@ def take_inventory(
         try:
             whole.items += listing.result().items
             whole.gaps += listing.result().gaps
+            whole.silent_zones |= listing.result().silent_zones
         except CloudError as error:
+            whole.has_failed = True
             failures.setdefault(str(error), (error, []))[1].append(f"{sort}s")
     for failure, sorts in failures.values():
         whole.gaps.append(explain(f"list the {', '.join(sorts)} of {compute.project}", failure))
@@ -95,6 +99,7 @@ def find(
     if sort in _COLLECTIONS:
         listing = compute.find(_COLLECTIONS[sort], _filter(owner, sort))
         silent = {zone for zone in listing.unreachable if zones is None or zone in zones}
+        found.silent_zones = silent
         found.gaps = [f"{zone} did not list its {sort}s" for zone in sorted(silent)]
         candidates = [_item(sort, resource, ref) for ref, resource in listing.items]
     else:
