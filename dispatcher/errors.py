@@ -10,6 +10,10 @@ class DispatcherError(Exception):
     exit_status = 3
 
 
+class Stopped(DispatcherError):
+    """`stop` has overtaken a launch that was starting."""
+
+
 class UsageError(DispatcherError):
     """The request was wrong, and nothing was changed."""
 

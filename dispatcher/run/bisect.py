@@ -7,6 +7,7 @@ with the stored steps answering at once.
 import dataclasses
 import errno
 import os
+import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -24,6 +25,7 @@ from dispatcher.planning.bisection import Bisection, Question
 from dispatcher.revisions.between import Line, may_undo
 from dispatcher.revisions.git import GitError, Repository
 from dispatcher.run.start import Launch, Options, start
+from dispatcher.run.stop_watch import StopWatch
 from dispatcher.statistics.metric_keys import Keys
 from dispatcher.statistics.metrics import BUILT_IN
 from dispatcher.statistics.sequential.bisect_steps import BisectTest, step_for
@@ -75,6 +77,7 @@ class Bisecting:
         combinations: Sequence[Mapping[str, str]],
         metric: str | None,
         tell: Callable[[str], None],
+        began_at: float | None = None,
     ) -> None:
         file, commits = loaded.experiment, line.commits
         threshold = DEFAULT_THRESHOLD if file.threshold is None else file.threshold
@@ -112,7 +115,8 @@ class Bisecting:
         )
         self._loaded, self._options, self._tell = loaded, options, tell
         self._commits, self._combinations = commits, combinations
-        self.store = options.backend(self._experiment).entry.open()
+        entry = options.backend(self._experiment).entry
+        self.store, self._watch = entry.open(), StopWatch(entry, began_at or time.time())
         self.has_launched = False
         self._stored = self._find_stored()
         self._rows = self._read_rows() if self._stored else {}
@@ -150,7 +154,7 @@ class Bisecting:
     def _start(self, loaded: LoadedExperiment, question: Question) -> Launch:
         """A middle commit is to blame only if git fails on it again, just after its ends worked."""
         try:
-            return start(loaded, self._options, self._tell)
+            return start(loaded, self._options, self._tell, self._watch)
         except GitError as error:
             if question.plan.kind != "halve":
                 raise
@@ -158,7 +162,7 @@ class Bisecting:
         low, middle, high = question.commits
         if not (self._checkout_problem(low) or self._checkout_problem(high)):
             if (again := self._checkout_problem(middle)) is None:
-                return start(loaded, self._options, self._tell)
+                return start(loaded, self._options, self._tell, self._watch)
             if not any(os.strerror(full) in again for full in (errno.ENOSPC, errno.EDQUOT)):
                 raise NoCheckout(f"repository: {again}")
         raise DispatcherError(

@@ -4,9 +4,9 @@ import contextlib
 import threading
 from collections.abc import Callable
 
-from dispatcher.errors import DispatcherError
+from dispatcher.errors import DispatcherError, Stopped
 from dispatcher.fleets.backend import Backend
-from dispatcher.run.end import record_failure
+from dispatcher.run.end import record_failure, record_stop
 from dispatcher.run.follow import follow
 from dispatcher.run.start import Launch
 from dispatcher.store import registry
@@ -43,6 +43,10 @@ def start_remote(launch: Launch, backend: Backend) -> None:
     try:
         if not launch.is_running:
             backend.remote.start(launch.manifest, store, redis_password=launch.redis_password)
+    except Stopped:
+        with contextlib.suppress(OSError):
+            record_stop(store)
+        raise
     except DispatcherError as error:
         with contextlib.suppress(OSError):
             record_failure(store, launch.manifest, str(error), aloud=True)

@@ -13,7 +13,7 @@ from dispatcher.config import Experiment, LoadedExperiment
 from dispatcher.config.findings import Refused
 from dispatcher.config.names import experiment_name
 from dispatcher.config.secret_values import in_shell
-from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.errors import DispatcherError, Stopped, UsageError
 from dispatcher.run.notify import catch_up, notify_of_no_start
 from dispatcher.run.start import Launch, Options, start
 from dispatcher.series import places
@@ -42,7 +42,7 @@ def start_dated(loaded: LoadedExperiment, options: Options, tell: Callable[[str]
             if name and not series.run(name).exists(PATH):
                 series.forget(name)
         # Under cron, nobody reads the error.
-        if isinstance(error, DispatcherError | OSError):
+        if isinstance(error, DispatcherError | OSError) and not isinstance(error, Stopped):
             reason, secrets = str(error), in_shell(experiment)
             if warning := notify_of_no_start(
                 series, experiment, name or series.name, reason, secrets

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import time
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -13,12 +14,14 @@ import msgspec
 from dispatcher.config import Experiment, LoadedExperiment
 from dispatcher.config.names import image_tag
 from dispatcher.config.secret_values import from_shell
-from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.errors import DispatcherError, Stopped, UsageError
 from dispatcher.fleets.backend import Backend
 from dispatcher.fleets.choose import backend_for
+from dispatcher.run.end import record_stop
 from dispatcher.run.serving.redis_server import require_server
 from dispatcher.run.shared_places import check_builds_stay_apart
 from dispatcher.run.stop import tear_down
+from dispatcher.run.stop_watch import StopWatch
 from dispatcher.store import registry
 from dispatcher.store.inputs import digest_inputs
 from dispatcher.store.liveness import Liveness
@@ -52,7 +55,14 @@ class Launch(msgspec.Struct, frozen=True):
     is_running: bool = False  # elsewhere, from an earlier `run` of the same file
 
 
-def start(loaded: LoadedExperiment, options: Options, tell: Callable[[str], None]) -> Launch:
+def start(
+    loaded: LoadedExperiment,
+    options: Options,
+    tell: Callable[[str], None],
+    watch: StopWatch | None = None,
+) -> Launch:
+    """`watch` is that of a command that began before this launch."""
+    began_at = time.time()
     if not options.series:
         loaded, options = _as_in_its_series(loaded, options)
     experiment, backend = loaded.experiment, options.backend(loaded.experiment)
@@ -75,14 +85,21 @@ def start(loaded: LoadedExperiment, options: Options, tell: Callable[[str], None
             "  -> follow it with `dispatcher status --watch`, or end it with `dispatcher stop`"
         )
     try:
+        watch = watch or StopWatch(backend.entry, began_at)
         backend.check_name(experiment)
         is_plain = not (options.restart or options.retry_failed)
         running = _running_elsewhere(experiment, backend) if is_plain else None
-        manifest = running or _prepare(loaded, backend, options, tell)
+        manifest = running or _prepare(loaded, backend, options, tell, watch)
         if options.listed:
             registry.register(backend.entry)
         for note in () if running else backend.notes_on_resuming(manifest):
             tell(note)
+        try:
+            watch.check()
+        except Stopped:
+            if not running:
+                record_stop(backend.entry.open())
+            raise
     except BaseException:
         backend.folder.unlock()
         raise
@@ -107,7 +124,11 @@ def _as_in_its_series(
 
 
 def _prepare(
-    loaded: LoadedExperiment, backend: Backend, options: Options, tell: Callable[[str], None]
+    loaded: LoadedExperiment,
+    backend: Backend,
+    options: Options,
+    tell: Callable[[str], None],
+    watch: StopWatch,
 ) -> Manifest:
     store = backend.entry.open()
     restart = options.restart or measures_afresh(loaded.experiment, store)
@@ -136,6 +157,7 @@ def _prepare(
             loaded = stack.enter_context(commits)
         if backend.runs_trials_here:
             check_builds_stay_apart(loaded.experiment)
+        watch.check()
         return prepare(
             loaded,
             store,

@@ -10,6 +10,7 @@ from dispatcher.fleets.backend import Backend, Removal, tell_of_wait
 from dispatcher.fleets.choose import backend_of
 from dispatcher.run.end import record_end, record_stop, recounted
 from dispatcher.run.final_heartbeats import count_final_heartbeats
+from dispatcher.run.stop_watch import note_stop_here, note_stop_in
 from dispatcher.store import control, registry
 from dispatcher.store.manifest import read_manifest
 from dispatcher.store.status import read_status
@@ -24,8 +25,9 @@ def stop(
     """Name what was removed. Raises `DispatcherError` unless everything is confirmed gone."""
     file = None if config_path is None else config.peek(config_path)
     backend = backend_of(registry.locate_anywhere(name, file, project))
+    note_stop_here(backend.entry.name)
     try:
-        removal = tear_down(backend)
+        removal = tear_down(backend, stops_launches=True)
     finally:
         backend.folder.unlock()
     if removal.left:
@@ -35,12 +37,16 @@ def stop(
     return removal.removed
 
 
-def tear_down(backend: Backend) -> Removal:
+def tear_down(backend: Backend, *, stops_launches: bool = False) -> Removal:
+    """`stops_launches` also ends those that are still starting."""
     # Asking first lets a live loop keep its last results. Removal must not depend on that.
     store, obeyed = None, False
     with contextlib.suppress(OSError, DispatcherError):
         if url := backend.find_filestore():
-            obeyed = _ask_and_wait(backend, store := open_filestore(url))
+            store = open_filestore(url)
+            if stops_launches:
+                note_stop_in(store)
+            obeyed = _ask_and_wait(backend, store)
     removal = backend.remove()
     if store is not None and not removal.left:
         with contextlib.suppress(OSError, DispatcherError):

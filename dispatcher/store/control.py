@@ -13,6 +13,7 @@ from measurer.shared.filestore import Filestore
 
 FORMAT = 1
 PATH = "control.json"
+LAST_STOP_PATH = "stops/last.json"  # the time of the latest `stop`, for a launch that is starting
 
 
 class Control(msgspec.Struct, frozen=True, kw_only=True):

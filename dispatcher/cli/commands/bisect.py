@@ -6,6 +6,7 @@ import shlex
 import signal
 import sys
 import threading
+import time
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -67,6 +68,7 @@ def bisect(
     here: Here = False,
 ) -> None:
     """Find the commit behind a regression, or continue that search."""
+    began_at = time.time()
     loaded = load(file, name, overrides, target_of(local, emulate))
     check_can_bisect(loaded, metric)
     cells = Cells(loaded.experiment)
@@ -82,7 +84,9 @@ def bisect(
     repository = Repository(loaded.experiment.repository, os.environ)
     line = line_between(repository, good, bad)
     # Each step is a launch, with the same warnings.
-    run = Bisecting(loaded, options, repository, line, combinations, metric, functools.cache(tell))
+    run = Bisecting(
+        loaded, options, repository, line, combinations, metric, functools.cache(tell), began_at
+    )
     tell(f"{run.name}: {counted(len(line.commits) - 1, 'commit')} after {good}, up to {bad}")
     exit_status = _search(run, line)
     finding = Finding(run.name, run.search, line, combinations)

@@ -4,6 +4,7 @@ import math
 import time
 
 from dispatcher.config.secret_values import in_shell
+from dispatcher.errors import Stopped
 from dispatcher.fleets.backend import tell_of_wait
 from dispatcher.fleets.gce import password, user_secrets
 from dispatcher.fleets.gce.cleanup.inventory import VM, Item, find
@@ -16,7 +17,9 @@ from dispatcher.fleets.gce.preflight import preflight, project_of
 from dispatcher.fleets.gce.remedies import explained
 from dispatcher.fleets.gce.site import undone_on_failure
 from dispatcher.fleets.gce.workers.inspector import CONSOLE_BYTES
+from dispatcher.store.control import is_stop_requested
 from dispatcher.store.manifest import Manifest, read_manifest
+from dispatcher.store.status import STOPPED_ON_REQUEST
 from gcp.compute import Collection, Compute, Ref
 from gcp.errors import CloudError, Kind
 from gcp.retries import tolerating
@@ -60,10 +63,21 @@ def start(manifest: Manifest, store: Filestore, *, redis_password: str | None) -
             if experiment.secrets:
                 user_secrets.keep(experiment, blueprint.mark, in_shell(experiment))
             with tolerating(Kind.EXISTS):
+                _end_if_stopped(manifest, store)
                 _create(compute, blueprint, image)
+                _end_if_stopped(manifest, store)
                 return
             earlier = _dispatcher_vms(compute, blueprint.mark.owner)
         raise CloudError(Kind.EXISTS, f"{blueprint.mark.owner.dispatcher_vm} keeps coming back")
+
+
+def _end_if_stopped(manifest: Manifest, store: Filestore) -> None:
+    """`stop` waits only so long for a launch, and may have found nothing to remove."""
+    if is_stop_requested(store, manifest.launch) and read_manifest(store).launch == manifest.launch:
+        experiment = manifest.experiment
+        zones = experiment.cloud_compute_zone
+        left = remove_experiment(project_of(experiment), experiment.experiment, zones=zones).left
+        raise Stopped("\n  could not remove ".join([STOPPED_ON_REQUEST, *left]))
 
 
 def trouble(manifest: Manifest) -> str | None:
