@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from dispatcher.config.written_secrets import hidden, hidden_in_bytes
 from dispatcher.reporting.terminal.grid import grid
 
 # Everything that a terminal would act on, but tabs and line ends.
@@ -22,7 +23,7 @@ def printable(text: str) -> str:
 def tell(text: str) -> None:
     # A closed terminal must not cut a teardown short.
     with contextlib.suppress(OSError):
-        print(printable(text), file=sys.stderr, flush=True)
+        print(printable(hidden(text)), file=sys.stderr, flush=True)
 
 
 def show(text: str) -> None:
@@ -37,7 +38,7 @@ def emit(chunks: Iterable[bytes]) -> None:
     """Write data until it ends or its reader, such as `head`, has had enough."""
     try:
         for chunk in chunks:
-            sys.stdout.buffer.write(chunk)
+            sys.stdout.buffer.write(hidden_in_bytes(chunk))
         sys.stdout.buffer.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

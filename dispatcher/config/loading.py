@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, get_args
 
 import msgspec
 
+from dispatcher.config import written_secrets
 from dispatcher.config.draft import Draft, read_keys
 from dispatcher.config.findings import Findings, Refused
 from dispatcher.config.forms.redis_url import redact
@@ -83,10 +84,11 @@ def load_experiment(
     resolve_trials(draft, str(file.parent), matrix_overridden=narrowed)
     resolve_secrets(draft)
     findings.raise_any()
-    experiment = msgspec.convert(draft.values, Experiment)
+    experiment = written_secrets.without_values(msgspec.convert(draft.values, Experiment))
 
     def showable(text: str) -> str:
-        return masked(redact(text, password), in_shell(experiment), ordinary=False)
+        text = masked(text, in_shell(experiment), ordinary=False)
+        return redact(written_secrets.showable(text), password)
 
     shown = tuple(map(showable, overrides))
     return LoadedExperiment(
@@ -95,7 +97,7 @@ def load_experiment(
         source=showable(source),
         overrides=shown,
         arguments=() if isinstance(path, Mapping) else _arguments(file, name, shown, target),
-        warnings=tuple(findings.warnings),
+        warnings=tuple(map(written_secrets.hidden, findings.warnings)),
         redis_password=password,
     )
 

@@ -7,8 +7,10 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from dispatcher.config.model import Experiment
+from dispatcher.config.written_secrets import values_of
 from dispatcher.errors import UsageError
 from measurer.shared.masking import SHORTEST, Masker
+from measurer.shared.placeholders import PREFIX
 
 Secrets = Mapping[str, str]
 
@@ -18,8 +20,8 @@ REFERENCE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)
 
 
 def in_shell(experiment: Experiment) -> dict[str, str]:
-    """The secrets that are set in this shell, without any check."""
-    return {name: os.environ[name] for name in experiment.secrets if os.environ.get(name)}
+    """The secrets that are set in this shell or were written in the file, without any check."""
+    return values_of(experiment.secrets)
 
 
 def from_shell(experiment: Experiment) -> dict[str, str]:
@@ -38,7 +40,9 @@ def problems_in_shell(experiment: Experiment) -> list[tuple[str, str]]:
     for name in experiment.secrets:
         if not (value := secrets.get(name, "").strip()):
             state = "is empty" if name in os.environ else "is not set"
-            problems.append((f"{name} {state} in this shell", f"export {name}, and try again"))
+            what = " as the value that the run's file had" if name.startswith(PREFIX) else ""
+            remedy = f"export {name}{what}, and try again"
+            problems.append((f"{name} {state} in this shell", remedy))
         elif len(value) < SHORTEST:
             remedy = f"use at least {SHORTEST} characters, or move it to `env`"
             problems.append((f"{name} is too short to be masked in logs", remedy))

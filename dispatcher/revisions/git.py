@@ -10,11 +10,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
+from dispatcher.config import written_secrets
 from dispatcher.config.model import Revision
 from dispatcher.config.repository import is_path, location_of
 from dispatcher.errors import UsageError
 from dispatcher.store.lfs import is_pointer
 from dispatcher.store.registry import home
+from measurer.shared.placeholders import filled
 from measurer.shared.tasks import digest_of
 
 _TIMEOUT_S = 3600
@@ -63,6 +65,7 @@ class Repository:
         self, repository: str, environment: Mapping[str, str], *, with_helpers: bool = True
     ) -> None:
         """`environment` is git's, and has each `$NAME` that stands before the URL's @."""
+        repository = filled(repository, written_secrets.known())
         self.address = location_of(repository).address
         self._environment = _environment_for(repository, environment, with_helpers)
         self._is_folder = is_path(repository)

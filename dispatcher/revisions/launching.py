@@ -61,7 +61,9 @@ def at_commits(
     def has(path: str) -> bool:
         if stored is None or way.starts_afresh:
             return False
-        return bool(way.refused) or (store.exists(path) if is_finished else is_whole(store, path))
+        if is_finished and stored.experiment.secrets == experiment.secrets:
+            return bool(way.refused) or store.exists(path)
+        return bool(way.refused) or is_whole(store, path, experiment)
 
     with storing_sources(fixed, repository, store, has, marks):
         yield dataclasses.replace(loaded, experiment=fixed)

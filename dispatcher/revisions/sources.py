@@ -7,13 +7,16 @@ from pathlib import Path
 
 from dispatcher.config import Experiment
 from dispatcher.config.repository import AXIS
+from dispatcher.config.secret_values import in_shell
 from dispatcher.revisions.git import Repository
 from dispatcher.revisions.resolving import Mark, store_with_checkout
 from dispatcher.store.recipe import source_path
 from measurer.shared.archives import Archive, BadArchive, pack
 from measurer.shared.filestore import Filestore
+from measurer.shared.placeholders import written_among
 from measurer.shared.removal import remove
 from measurer.shared.scratch import scratch_folder
+from measurer.shared.secret_files import mask_archive, unmask_archive
 
 
 @contextlib.contextmanager
@@ -37,16 +40,18 @@ def storing_sources(
                 continue
             repository.check_out(commit, checkout := Path(scratch, commit))
             pack({name: checkout / name for name in os.listdir(checkout)}, archive, verbatim=True)
+            mask_archive(archive, written_among(in_shell(experiment)))  # the file may be committed
             remove(str(checkout))
         yield
         for path, archive in archives.items():
             store.upload(path, archive)
 
 
-def is_whole(store: Filestore, path: str) -> bool:
+def is_whole(store: Filestore, path: str, experiment: Experiment) -> bool:
     with scratch_folder("sources") as scratch:
         try:
             store.download(path, copy := Path(scratch, "source.tar"))
+            unmask_archive(copy, in_shell(experiment))
             with contextlib.closing(Archive(copy)) as archive:
                 return bool(archive.members)
         except (FileNotFoundError, BadArchive):

@@ -6,6 +6,8 @@ import threading
 
 import msgspec
 
+from dispatcher.config import written_secrets
+from dispatcher.config.secret_values import in_shell
 from dispatcher.run.complete import complete, start_remote
 from dispatcher.run.signals import stop_on_signals
 from dispatcher.run.start import Launch, Options
@@ -39,7 +41,7 @@ def detach(launch: Launch) -> None:
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
-            env=users_environment(),
+            env=users_environment() | in_shell(launch.manifest.experiment),
             pass_fds=[folder.descriptor],
             start_new_session=True,
         )
@@ -54,6 +56,7 @@ def detach(launch: Launch) -> None:
 def _serve() -> None:
     handover = msgspec.json.decode(sys.stdin.buffer.read(), type=_Handover)
     manifest = read_manifest(open_filestore(handover.filestore))
+    written_secrets.remember(in_shell(manifest.experiment))
     backend = handover.options.backend(manifest.experiment)
     backend.folder.inherit(handover.lock)
     with stop_on_signals() as stop:

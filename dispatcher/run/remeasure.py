@@ -1,6 +1,7 @@
 """Measuring stored snapshots and outputs again, on this machine. All rows change, or none."""
 
 import contextlib
+import os
 import queue
 import secrets
 import sys
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 
 from dispatcher.config import Experiment, machine_types_in
 from dispatcher.config.families import ARM, architecture_here, architecture_of
-from dispatcher.config.secret_values import from_shell
+from dispatcher.config.secret_values import from_shell, in_shell
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.local.fleet import slots_here
 from dispatcher.loop.tasks.builds import Builds
@@ -66,7 +67,7 @@ def remeasure(entry: RunEntry, corrected: Experiment) -> int:
         ledger.replay()
         _check_no_curve_is_open(stored.experiment, ledger)
         manifest = _with_measure(stored, corrected, digests)
-        store_inputs(corrected.inputs, manifest.inputs, store)
+        store_inputs(corrected.inputs, manifest.inputs, store, in_shell(corrected))
         results = _measure_all(manifest, store, ledger.state)
         for result in results:
             ledger.add(Reopened(task=result.row.trial))
@@ -159,8 +160,9 @@ def _measure_all(manifest: Manifest, store: Filestore, state: LedgerState) -> li
         recipe.write_bytes(msgspec.json.encode(recipe_of(manifest)))
         command = [sys.executable, "-P", "-m", "measurer", "measure"]
         command += ["--filestore", store.url, "--recipe", str(recipe)]
+        environment = os.environ | in_shell(manifest.experiment)
         for _ in range(slots):
-            idle.put(stack.enter_context(Popen(command, stdin=PIPE, stdout=PIPE)))
+            idle.put(stack.enter_context(Popen(command, stdin=PIPE, stdout=PIPE, env=environment)))
         pool = stack.enter_context(ThreadPoolExecutor(max(1, slots)))
         return list(pool.map(measure, results))
 

@@ -1,5 +1,6 @@
 """Works out how to run one stored trial again, and hands this process to the worker's code."""
 
+import contextlib
 import os
 import shlex
 import sys
@@ -10,7 +11,7 @@ from typing import NoReturn
 import msgspec
 from msgspec.structs import replace
 
-from dispatcher.config import Experiment, size_of
+from dispatcher.config import Experiment, load_experiment, size_of, written_secrets
 from dispatcher.config.families import architecture_here, architecture_of
 from dispatcher.config.secret_values import from_shell, named_in
 from dispatcher.errors import UsageError
@@ -20,11 +21,12 @@ from dispatcher.loop.tasks.tasks import Tasks
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.segments import Listing
 from dispatcher.store.ledger.state import LedgerState
-from dispatcher.store.manifest import read_manifest
+from dispatcher.store.manifest import Manifest, read_manifest
 from dispatcher.store.place import ComputeEngine, place_of
 from dispatcher.store.recipe import recipe_of
 from dispatcher.store.registry import RunEntry
 from dispatcher.wording import counted, listed
+from measurer.shared.placeholders import PREFIX
 from measurer.shared.replays import Replay
 from measurer.shared.tasks import TaskSettings, TrialTask
 
@@ -37,7 +39,7 @@ def plan_replay(entry: RunEntry, trial: str, tell: Callable[[str], None], *, she
         state.apply(record)
     tasks, trial = Tasks(manifest, state), _find(entry.name, trial, state)
     _check_builds(entry.name, trial, tasks, state)
-    _check_secrets(manifest.experiment)
+    _check_secrets(manifest)
     task = replace(tasks.trials.describe(trial, 1), restore=None, width=1)
     recipe = recipe_of(manifest)
     if isinstance(place_of(manifest.experiment), ComputeEngine) and not manifest.emulated:
@@ -60,7 +62,8 @@ def become_worker(replay: Replay) -> NoReturn:
         file.seek(0)
         os.set_inheritable(file.fileno(), True)
         arguments = ["-P", "-m", "measurer", "replay", str(file.fileno())]
-        os.execv(sys.executable, [sys.executable, *arguments])
+        environment = os.environ | written_secrets.values_of(replay.recipe.secrets)
+        os.execve(sys.executable, [sys.executable, *arguments], environment)
 
 
 def _find(name: str, start: str, state: LedgerState) -> str:
@@ -90,8 +93,12 @@ def _check_builds(name: str, trial: str, tasks: Tasks, state: LedgerState) -> No
         raise UsageError(f"{trial} waits for {listed(missing)}\n  -> let the run make that first")
 
 
-def _check_secrets(experiment: Experiment) -> None:
+def _check_secrets(manifest: Manifest) -> None:
     """A replay notifies nobody, so it can do without the hook."""
+    experiment = manifest.experiment
+    if manifest.arguments and any(name.startswith(PREFIX) for name in experiment.secrets):
+        with contextlib.suppress(UsageError):  # reading the file again finds its values
+            load_experiment(manifest.arguments[0], name=experiment.experiment, target="local")
     hook = named_in(experiment.notify or "")
     needed = tuple(name for name in experiment.secrets if name not in hook)
     from_shell(replace(experiment, secrets=needed, notify=None))

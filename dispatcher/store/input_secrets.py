@@ -8,11 +8,12 @@ from dispatcher.config import Experiment
 from dispatcher.config.secret_values import in_shell
 from dispatcher.errors import UsageError
 from measurer.shared.archives import walk
+from measurer.shared.placeholders import listed_among
 from measurer.shared.secret_files import held_in
 
 
 def check_inputs(experiment: Experiment) -> None:
-    secrets = in_shell(experiment)
+    secrets = listed_among(in_shell(experiment))
     for top, source in experiment.inputs.items() if secrets else ():
         with contextlib.suppress(OSError):  # `digest_inputs` says what cannot be read
             for name, path, status in walk(top, Path(source)):

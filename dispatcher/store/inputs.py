@@ -10,7 +10,9 @@ from pathlib import Path
 from dispatcher.errors import UsageError
 from measurer.shared.archives import Archive, BadArchive, Member, pack, walk
 from measurer.shared.filestore import Filestore
+from measurer.shared.placeholders import written_among
 from measurer.shared.scratch import scratch_folder
+from measurer.shared.secret_files import mask_archive, unmask_archive
 from measurer.shared.tasks import digest_of
 
 # Release 0.1.0 gave every input this date, so `make` took an old program for a fresh one.
@@ -49,22 +51,29 @@ def archive_path(digests: Mapping[str, str]) -> str | None:
 
 
 def store_inputs(
-    inputs: Mapping[str, str], path: str | None, store: Filestore, *, new_dates: bool = False
+    inputs: Mapping[str, str],
+    path: str | None,
+    store: Filestore,
+    secrets: Mapping[str, str] | None = None,
+    *,
+    new_dates: bool = False,
 ) -> None:
     """Without `new_dates`, the archive keeps those that the files had when it was stored."""
     if path is None:
         return
     with scratch_folder("inputs") as scratch:
-        archive = scratch / "inputs.tar"
-        if new_dates or not _is_whole(path, store, archive):
+        archive, secrets = scratch / "inputs.tar", written_among(secrets or {})
+        if new_dates or not _is_whole(path, store, archive, secrets):
             pack({name: Path(source) for name, source in inputs.items()}, archive)
+            mask_archive(archive, secrets)
             store.upload(path, archive)
 
 
-def _is_whole(path: str, store: Filestore, copy: Path) -> bool:
+def _is_whole(path: str, store: Filestore, copy: Path, secrets: Mapping[str, str]) -> bool:
     """Its name is the digest of what it should hold."""
     try:
         store.download(path, copy)
+        unmask_archive(copy, secrets)
         with contextlib.closing(Archive(copy)) as archive:
             if all(member.mtime_ns == _RELEASED_DATE_NS for member in archive.members):
                 return False

@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from dispatcher.config import Experiment
+from dispatcher.config import Experiment, written_secrets
 from dispatcher.errors import DispatcherError
 from dispatcher.store.versioned import read_versioned
 from measurer.shared.filestore import Filestore
@@ -28,7 +28,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     series: str | None = None  # the name of the series that it is a run of
 
     # These belong to the latest `dispatcher run`.
-    arguments: tuple[str, ...] = ()  # with a `repository`: what loads its file again
+    arguments: tuple[str, ...] = ()  # with a `repository` or `secrets`: what loads its file again
     launch: str = ""
     cpus: tuple[int, ...] | None = None
     retry_failed: bool = False
@@ -37,7 +37,20 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
 def find_manifest(store: Filestore) -> Manifest | None:
     manifest = read_versioned(store, PATH, Manifest, FORMAT)
-    return _with_default_events(manifest) if manifest and manifest.format < 3 else manifest
+    if manifest and manifest.format < 3:
+        return _without_secrets(_with_default_events(manifest))
+    return manifest
+
+
+def _without_secrets(manifest: Manifest) -> Manifest:
+    """Formats 1 and 2 hold the secrets that were written in the file."""
+    return msgspec.structs.replace(
+        manifest,
+        experiment=written_secrets.without_values(manifest.experiment, keeps_axes=True),
+        source=written_secrets.showable(manifest.source),
+        overrides=tuple(map(written_secrets.showable, manifest.overrides)),
+        arguments=tuple(map(written_secrets.showable, manifest.arguments)),
+    )
 
 
 def _with_default_events(manifest: Manifest) -> Manifest:

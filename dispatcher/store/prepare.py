@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from dispatcher.config import Cells, LoadedExperiment
+from dispatcher.config.secret_values import in_shell
 from dispatcher.errors import UsageError
 from dispatcher.package import __version__
 from dispatcher.statistics.sequential.rules import least_repetitions
@@ -85,7 +86,7 @@ def prepare(
         emulated=emulated or bool(stored and stored.emulated),
         versions={"measure-dispatcher": __version__, "Python": platform.python_version()},
         series=series,
-        arguments=loaded.arguments if experiment.repository else (),
+        arguments=loaded.arguments if experiment.repository or experiment.secrets else (),
         launch=secrets.token_hex(6),
         cpus=None if cpus is None else tuple(sorted(cpus)),
         retry_failed=retry_failed,
@@ -109,7 +110,9 @@ def prepare(
     before = read_status(store)
     # `touch` can mend a build, as long as no success rests on the old dates.
     has_success = stored is not None and (before is None or before.trials.done > 0)
-    store_inputs(experiment.inputs, manifest.inputs, store, new_dates=not has_success)
+    store_inputs(
+        experiment.inputs, manifest.inputs, store, in_shell(experiment), new_dates=not has_success
+    )
     store.delete(control.PATH)
     clear_refusals(store)
     write_status(store, _starting(manifest, before))

@@ -67,6 +67,8 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
         else:
             failure = execution.guard.refusal_of_build(packed) if execution.guard else None
         if failure is None:
+            if execution.guard:
+                execution.guard.mask_archive(packed)
             execution.storage.upload(stored := f"{execution.folder}/build.tar", packed)
     return Outcome(
         failure=failure,

@@ -144,7 +144,7 @@ class Captures:
         self.unmatched = patterns.unmatched(execution.workspace.work, self.unmatched)
         count = write(self._to_pack(found), packed)
         size = packed.stat().st_size
-        self._notice_secrets(packed)
+        self._mask_secrets(packed)
         archive = f"{execution.folder}/{packed.name}" if count else None
         event = Captured(
             task=attempt.task.id, attempt=attempt.id, index=index, time_s=time_s, archive=archive
@@ -189,9 +189,9 @@ class Captures:
             self._settled[name] = mark
         return now
 
-    def _notice_secrets(self, packed: Path) -> None:
+    def _mask_secrets(self, packed: Path) -> None:
         if guard := self._execution.guard:
-            guard.notice(packed, self._execution.note)
+            guard.mask_archive(packed)
 
     def _leave_out(self, name: str, error: OSError) -> None:
         if name not in self._left_out:
@@ -214,7 +214,7 @@ class Captures:
         progress.write_bytes(msgspec.json.encode(so_far))
         entries = {os.path.normpath(f"{_FILES}/{name}"): path for name, path in paths.items()}
         pack_verbatim({**entries, _PROGRESS: progress}, packed)
-        self._notice_secrets(packed)
+        self._mask_secrets(packed)
         cpu_s, max_rss_bytes, peak_memory_bytes = usage_since(start, reading)
         checkpoint = Checkpoint(
             archive=f"{execution.folder}/{packed.name}",

@@ -66,6 +66,8 @@ class Execution:
         self.supervisor = supervisor
         self.places = workspace.places_of(task)
         self.variables = {**self.recipe.env, **task.params}
+        if guard := self.guard:
+            self.recipe, self.variables = guard.filled(self.recipe), guard.filled(self.variables)
         self.params = msgspec.json.encode(self.variables)
         self._absent = scripts.left_out(self.variables)
         self.exported: Mapping[str, str | None] = {}  # by `setup`; None if it unset the variable

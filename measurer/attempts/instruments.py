@@ -41,7 +41,11 @@ def collect(execution: Execution) -> tuple[Metrics, str | None]:
     folder = execution.workspace.extra(_FOLDER)
     files = sorted(path for path in folder.iterdir() if path.is_file() and not path.is_symlink())
     for path in files:
-        execution.storage.upload(f"{execution.folder}/{_FOLDER}/{path.name}", path)
+        name, stored = f"{_FOLDER}/{path.name}", path
+        if guard := execution.guard:  # the tool quotes the command's arguments
+            copy = execution.workspace.extra("masked-output")
+            stored = guard.output(name, path, copy, execution.note)
+        execution.storage.upload(f"{execution.folder}/{name}", stored)
     if execution.recipe.instrument == "memcheck":
         return {}, _judge_memory(execution, files)
     counts = [_instructions(path) for path in files if path.name.startswith("callgrind.out.")]

@@ -97,7 +97,7 @@ def run_measurement(execution: Execution, task: MeasureTask) -> Outcome:
         return Outcome(failure=failure.reason, cause=failure.cause, cpus=cpus)
     if state and state.is_dir() and not state.is_symlink():
         stored = f"{execution.folder}/state.tar"
-        execution.storage.upload_archive(stored, state)
+        execution.storage.upload_archive(stored, state, execution.recipe.secrets)
     return Outcome(measured=measured, archive=stored, cpus=cpus)
 
 

@@ -32,6 +32,8 @@ def keep_outputs(execution: Execution) -> tuple[str, ...]:
         stored = f"{execution.folder}/outputs/{name}"
         if _NOT_TEXT.search(name):
             leave_out(name, "its name is not plain text")
+        elif execution.guard and execution.guard.name(name) != name:
+            leave_out(name, "its name holds a secret")
         elif name.count("/") > _MOST_LEVELS or len(f"{url}/{stored}".encode()) > most_bytes:
             leave_out(name, "its path is too long")
         elif not os.access(path, os.R_OK):

@@ -8,6 +8,7 @@ import stat
 import sys
 import tempfile
 import time
+from collections import ChainMap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ from measurer.files.watching import FileEvents
 from measurer.processes.keepers import Keepers
 from measurer.shared.archives import Archive, walk
 from measurer.shared.filestore import Filestore
+from measurer.shared.placeholders import listed_among
 from measurer.shared.scratch import scratch_folder
 from measurer.shared.variables import SOCKET_VARIABLE
 
@@ -28,7 +30,10 @@ if TYPE_CHECKING:
 
 class Resources:
     def __init__(self, store: Filestore, parent: Path | None, trial_user: str | None) -> None:
-        self.storage = Storage(store)
+        # Those that were not inherited. They stay out of the worker's own environment.
+        self.secrets: dict[str, str] = {}
+        self._known = ChainMap(self.secrets, os.environ)
+        self.storage = Storage(store, self._known)
         self.user = _look_up(trial_user) if trial_user else None
         if parent:
             parent.mkdir(parents=True, exist_ok=True)
@@ -44,8 +49,6 @@ class Resources:
         self.file_events = FileEvents()
         self.inputs = Inputs(self._fetch, str(self.folder))
         self.builds = Builds(self._fetch, self.inputs, self.file_events, self.user)
-        # Those that were not inherited. They stay out of the worker's own environment.
-        self.secrets: dict[str, str] = {}
         self._guard: Guard | None = None
         self._fill_folder()
 
@@ -76,7 +79,7 @@ class Resources:
             for name, value in os.environ.items()
             if not (secret and (value == secret or f":{secret}@" in value))
         }
-        variables |= self.secrets
+        variables = listed_among(variables | self.secrets)
         variables["PATH"] = f"{self.programs}:{variables.get('PATH', os.defpath)}"
         variables[SOCKET_VARIABLE] = str(self.socket)
         if user := self.user:
@@ -87,8 +90,7 @@ class Resources:
         if self._guard is None:
             from measurer.attempts.guard import Guard
 
-            known = os.environ | self.secrets
-            self._guard = Guard({name: known.get(name, "") for name in secrets})
+            self._guard = Guard({name: self._known.get(name, "") for name in secrets})
         return self._guard
 
     def give_to_trials(self, path: Path) -> None:

@@ -12,6 +12,7 @@ import msgspec
 
 from measurer.attempts.attempt import Attempt
 from measurer.attempts.monitor import StateMonitor
+from measurer.attempts.resources import Resources
 from measurer.control.sockets import Message, Refused, read_message, write_message
 from measurer.shared.tasks import MAX_DEPTH, BlockTask, TrialTask
 from measurer.shared.worker_state import NO_CHILDREN_IN_BLOCKS
@@ -81,7 +82,7 @@ def answer_operator(
         }
 
 
-def answer_trial(monitor: StateMonitor, message: Message) -> Message:
+def answer_trial(monitor: StateMonitor, resources: Resources, message: Message) -> Message:
     request = msgspec.convert(message, _Spawn | _Wait)
     with monitor.lock:
         attempt = monitor.state.attempts.get(request.attempt)
@@ -90,7 +91,9 @@ def answer_trial(monitor: StateMonitor, message: Message) -> Message:
         if attempt is None or not isinstance(attempt.task, TrialTask):
             raise Refused("only a running trial can have children")
         if isinstance(request, _Spawn):
-            return {"child": _spawn(monitor, attempt, attempt.task, request.params)}
+            params, secrets = request.params, attempt.recipe.secrets
+            params = resources.guard_of(secrets).of_child(params) if secrets else params
+            return {"child": _spawn(monitor, attempt, attempt.task, params)}
         _wait(monitor, attempt, request.children)
         return {"rows": msgspec.to_builtins([attempt.rows[child] for child in request.children])}
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,13 +13,15 @@ from measurer.files.copies import Copy
 from measurer.files.layouts import Layout
 from measurer.shared.archives import Archive, BadArchive, pack
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
+from measurer.shared.secret_files import mask_archive, unmask_archive
 
 _T = TypeVar("_T")
 
 
 class Storage:
-    def __init__(self, store: Filestore) -> None:
-        self.store = store
+    def __init__(self, store: Filestore, secrets: Mapping[str, str] = os.environ) -> None:
+        """`secrets` has the values that are masked in archives, and may have other variables."""
+        self.store, self._secrets = store, secrets
 
     def write(self, path: str, data: bytes) -> None:
         self._patiently(lambda: self.store.write(path, data))
@@ -36,10 +38,11 @@ class Storage:
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             self._download(path, target / name)
 
-    def upload_archive(self, path: str, folder: Path) -> None:
-        """Store all that is in a folder, as it is."""
+    def upload_archive(self, path: str, folder: Path, secrets: Iterable[str] = ()) -> None:
+        """Store all that is in a folder, with the secrets of these names masked."""
         archive = folder.with_name(f"{folder.name}.tar")
         pack_verbatim({name: folder / name for name in os.listdir(folder)}, archive)
+        mask_archive(archive, {name: self._secrets.get(name, "") for name in secrets})
         self.upload(path, archive)
         archive.unlink()
 
@@ -54,6 +57,7 @@ class Storage:
         copy = scratch / f"{os.urandom(8).hex()}.tar"
         try:
             self._download(path, copy)
+            unmask_archive(copy, self._secrets)
             return Archive(copy, path)
         except FileNotFoundError as error:
             if self._patiently(lambda: self.store.exists(path)):

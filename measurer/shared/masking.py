@@ -26,7 +26,7 @@ def is_ordinary(value: str | bytes) -> bool:
 
 class Masker:
     def __init__(self, secrets: Mapping[str, str]) -> None:
-        self._forms = {form for value in secrets.values() for form in _forms_of(value)}
+        self._forms = {form for value in secrets.values() for form in forms_of(value)}
         self._rare = {form for form in self._forms if not is_ordinary(form)}
         self._worded = {form for form in self._rare if not _LIKE_A_NUMBER.fullmatch(form)}
 
@@ -60,7 +60,7 @@ class Masker:
         return self.text(value) if isinstance(value, str) else value
 
 
-def _forms_of(value: str) -> Iterator[bytes]:
+def forms_of(value: str, *, with_lines: bool = True) -> Iterator[bytes]:
     """As it is, line by line, and as URLs, JSON, Python, `set -x` and HTTP's headers spell it."""
     if not (value := value.strip()):
         return
@@ -76,7 +76,9 @@ def _forms_of(value: str) -> Iterator[bytes]:
         value.replace("'", "'\\''"),
     )
     yield from (each.encode(errors="surrogatepass") for each in spelt)
-    parts = [line.strip() for line in raw.splitlines()]
+    parts = [line.strip() for line in raw.splitlines()] if with_lines else []
+    # The program `base64` breaks its lines.
+    parts.append(base64.encodebytes(raw[: len(raw) // 3 * 3]).strip())
     for before in range(3):
         # Only these letters are the same whatever is encoded before and after the value.
         first, last = (before * 4 + 2) // 3, (before + len(raw)) * 4 // 3
@@ -112,7 +114,7 @@ def _longest_overlap(left: bytes, right: bytes) -> int:
 
 def _hide_in_text(text: str, forms: set[bytes]) -> str:
     data = text.encode(errors="surrogatepass")
-    # A value's odd bytes stand in text as surrogates, which `_forms_of` allows for.
+    # A value's odd bytes stand in text as surrogates, which `forms_of` allows for.
     return _hide(data, _spans(data, forms)).decode(errors="surrogatepass")
 
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import msgspec
 
 from measurer.shared.masking import Masker
+from measurer.shared.placeholders import filled
 from measurer.shared.recipe import WorkerSetup
 from measurer.shared.results import Host
 from measurer.shared.tasks import digest_of
@@ -38,6 +39,7 @@ def with_provenance(host: Host, worker_setup: WorkerSetup, environment: Mapping[
         return host
     recipe = worker_setup.recipe
     if recipe.secrets:
+        recipe = filled(recipe, environment)  # as in rows that were stored with no placeholders
         environment = _without(recipe.secrets, environment)
     return msgspec.structs.replace(
         host,

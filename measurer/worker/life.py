@@ -151,7 +151,10 @@ class Worker:
         monitor, experiment = self._monitor, self._link.worker_setup.recipe.experiment
         operators = functools.partial(server.answer_operator, monitor, experiment, self._store.url)
         self._listen(self._control_socket, operators)
-        self._listen(self._resources.socket, functools.partial(server.answer_trial, self._monitor))
+        self._listen(
+            self._resources.socket,
+            functools.partial(server.answer_trial, self._monitor, self._resources),
+        )
         self._resources.give_to_trials(self._resources.socket)
 
     def _check_folders(self) -> None:
@@ -176,7 +179,7 @@ class Worker:
         if version := self._link.worker_setup.secrets_version:
             from measurer.worker.cloud_secrets import fetch_secret
 
-            self._resources.secrets = json.loads(fetch_secret(version, "`secrets`"))
+            self._resources.secrets.update(json.loads(fetch_secret(version, "`secrets`")))
         check_readiness(self._link.worker_setup.recipe, self._monitor, self._resources)
         self._in_background(lambda: self._link.keep_in_touch(self._report_cut_off))
         Intake(self._monitor, self._link, self._resources, self._in_background).serve()

@@ -147,7 +147,7 @@ class _Replayer:
     def _answer(self, message: Message) -> Message:
         """No child runs. The trial is given the rows that the run has of them."""
         if message.get("do") != "wait":
-            return server.answer_trial(self._monitor, message)
+            return server.answer_trial(self._monitor, self._resources, message)
         rows = self._request.children
         if unknown := [child for child in message["children"] if child not in rows]:
             raise Refused(f"a replay runs no children, and the run has no row of {unknown[0]}")

@@ -1,6 +1,8 @@
 """`secrets` and `notify` on this machine."""
 
+import base64
 import hashlib
+import json
 import os
 
 from tests.support.cli import dispatcher
@@ -117,7 +119,7 @@ class Bench:
 """
 
 
-def test_python_workers_and_steps_are_masked_and_files_are_noticed(lab, monkeypatch):
+def test_python_workers_and_steps_are_masked_and_so_are_snapshots(lab, monkeypatch):
     monkeypatch.setenv("KEY", TOKEN)
     (lab.folder / "bench.py").write_text(WORKER)
     (lab.folder / "data").mkdir()
@@ -139,6 +141,100 @@ def test_python_workers_and_steps_are_masked_and_files_are_noticed(lab, monkeypa
     assert rows["returns"]["metrics"] == {"***": [{"said": "***"}]}
     assert rows["raises"]["reason"].endswith("x***'")
     logs = dispatcher("logs", lab.name).stdout
-    assert all(said in logs for said in ("up ***", "down ***", "'seen' holds the secret KEY"))
-    places = traces(TOKEN[:6], os.environ["DISPATCHER_HOME"])
-    assert places and all("snapshot-0.tar" in place for place in places)
+    assert all(said in logs for said in ("up ***", "down ***"))
+    assert traces(TOKEN[:6], os.environ["DISPATCHER_HOME"]) == []
+
+
+def test_secrets_written_in_the_file_reach_the_commands_and_nothing_else(lab, hook):  # noqa: F811
+    url = f"https://example.com/data?token={ROTATED}"
+    lab.write(
+        env={"A_TOKEN": TOKEN},
+        inputs=[lab.file.name],
+        build='echo "$A_TOKEN" > "$BUILD/key"',
+        command=f"echo $A_TOKEN '{url}' | tee out; grep -c {ROTATED} {lab.file.name} > count",
+        outputs=["out"],
+        measure='KEY=$(cat $BUILD/key out count); echo \'{"digest": "\'' + DIGEST + "'\"}'",
+        notify=hook.url,
+        notify_on="always",
+    )
+    other = "--set=env.B_TOKEN=tok_third_7Gs2Vb9Qe"
+    said = [lab.run(other, "--detach").stderr]
+    wait_until(lambda: hook.texts and lab.status()["state"] == "finished")
+    (row,) = lab.rows()
+    assert row["metrics"] == {"digest": digest(f"{TOKEN}\n{TOKEN} {url}\n1")}
+    said += [lab.run(other).stderr, dispatcher("plan", lab.file, other).stdout, *hook.texts]
+    assert "B_TOKEN" not in os.environ and len(lab.rows()) == 1
+    assert (
+        "export DISPATCHER_SECRET_"
+        in dispatcher("replay", lab.name, row["trial"], exit_status=2).stderr
+    )
+    for name in ("page.html", "page.md"):
+        dispatcher("report", lab.name, "-o", lab.folder / name)
+        said.append((lab.folder / name).read_text())
+    for value in (TOKEN, ROTATED, "tok_third", hook.path):
+        assert traces(value, os.environ["DISPATCHER_HOME"]) == []
+        assert value not in "".join(said)
+    assert "env changed" in lab.run("--set=env.B_TOKEN=tok_fourth_1", exit_status=2).stderr
+
+
+def test_a_replay_finds_a_written_secret_in_the_file(lab):
+    lab.write(env={"A_TOKEN": TOKEN}, command=f"KEY=$A_TOKEN; echo {DIGEST} $KEY")
+    lab.run()
+    replayed = dispatcher("replay", lab.name, lab.rows()[0]["trial"])
+    assert f"{digest(TOKEN)} ***" in replayed.stdout + replayed.stderr
+
+
+def test_a_run_stored_with_a_token_is_shown_without_it_and_goes_on(lab):
+    command = f"{MARK}; echo {TOKEN}; echo said $A_TOKEN"
+    lab.write(env={"A_TOKEN": TOKEN}, command=command)
+    lab.run()
+    path = lab.filestore / "experiment.json"
+    stored = json.loads(path.read_text()) | {"format": 2, "source": lab.file.read_text()}
+    stored["experiment"] |= json.loads(lab.file.read_text()) | {"secrets": []}
+    path.write_text(json.dumps(stored))
+    dispatcher("report", lab.name, "-o", page := lab.folder / "page.html")
+    assert "A_TOKEN" in page.read_text() and TOKEN not in page.read_text()
+
+    lab.run("--set", "trials=2")
+    assert len(lab.lines()) == len(lab.rows()) == 2
+    assert TOKEN not in path.read_text()
+
+
+def test_a_checkpoint_and_a_snapshot_are_stored_masked_and_come_back_whole(lab, monkeypatch):
+    monkeypatch.setenv("KEY", TOKEN)
+    lab.write(
+        command=f"""
+        if [ -e saved ]; then cp saved "$SYNC/restored"; else
+          printf 'a %s b' "$KEY" | base64 > t; echo "$KEY" >> t; mv t saved; {MARK}; sleep 1000
+        fi; cp saved out; touch out-$KEY""",
+        checkpoint=["saved"],
+        snapshot=["saved"],
+        snapshot_period=0.2,
+        outputs=["out*"],
+        measure="[ ! -e $SNAPSHOT/saved ] || cp $SNAPSHOT/saved $STATE; "
+        'KEY=$(cat $STATE/saved || true); echo \'{"digest": "\'' + DIGEST + "'\"}'",
+        secrets=["KEY"],
+    )
+    first = lab.start()
+    lab.wait_for_starts(1)
+    taken = set(lab.filestore.glob("attempts/*/*/checkpoint-*.tar"))
+    wait_until(lambda: set(lab.filestore.glob("attempts/*/*/checkpoint-*.tar")) - taken)
+    dispatcher("stop", lab.name)
+    first.wait()
+    lab.run()
+    encoded = base64.b64encode(f"a {TOKEN} b".encode()).decode()
+    assert lab.lines("restored") == [encoded, TOKEN]
+    assert lab.rows()[0]["metrics"] == {"digest": digest(f"{encoded}\n{TOKEN}")}
+    dispatcher("outputs", lab.name, copies := lab.folder / "copies")
+    assert any(path.read_text().endswith("***\n") for path in copies.glob("*/snapshot-*/saved"))
+    for value in (TOKEN, encoded[4:-8]):
+        assert traces(value, os.environ["DISPATCHER_HOME"], copies) == []
+
+
+def test_a_secret_is_refused_as_an_argument_of_spawn(lab, monkeypatch):
+    monkeypatch.setenv("KEY", TOKEN)
+    command = '[ $a != top ] || measure-worker spawn "a=x$KEY"'
+    lab.write(matrix={"a": ["top"]}, command=command, secrets=["KEY"])
+    lab.run(exit_status=1)
+    assert "the value of a holds a secret" in dispatcher("logs", lab.name).stdout
+    assert traces(TOKEN, os.environ["DISPATCHER_HOME"]) == []

@@ -10,6 +10,7 @@ from dispatcher.analysis.result import analyse
 from dispatcher.cli.launching import load
 from dispatcher.cli.output import emit, show, show_json, tell
 from dispatcher.cli.parameters import File, Json, Name, Overrides
+from dispatcher.config.written_secrets import hidden
 from dispatcher.errors import UsageError
 from dispatcher.reporting.json_report import analysis_json
 from dispatcher.reporting.markdown import render_markdown
@@ -76,7 +77,7 @@ def report(
         return
     target = output or Path(f"{entry.name}.html")
     if target.suffix.lower() == ".md":
-        text = render_markdown(analysis)
+        text = hidden(render_markdown(analysis))
     else:
         from dispatcher.reporting.page.render import render_html
 

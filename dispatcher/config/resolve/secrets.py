@@ -1,4 +1,4 @@
-"""Checks `secrets` and `notify`, and warns of what should be a secret. No value is quoted back."""
+"""Checks `secrets` and `notify`. No value is quoted back."""
 
 import os
 import re
@@ -9,23 +9,9 @@ from dispatcher.config.model import COMMAND_KEYS
 from dispatcher.config.secret_values import expand, is_hook, named_in
 from measurer.shared.masking import SHORTEST, is_ordinary
 
-_USER_IN_URL = re.compile(r"://([^\s/?#@:'\"]{0,256})(?::([^\s/?#@'\"]{1,1024}))?@")
-_TOKEN_IN_QUERY = re.compile(r"[?&](?:\w{1,20}_)?(?:token|password|secret)=[\w%-]", re.IGNORECASE)
-_LIKE_A_TOKEN = re.compile(
-    r"(^|_)(\w*(TOKEN|PASSWORD|PASSWD)|SECRET|(API|ACCESS|PRIVATE|SECRET)_?KEY|PAT|WEBHOOK(_URL)?)$",
-    re.IGNORECASE,
-)
-# GitHub's, GitLab's and Slack's tokens, and AWS's keys, under any name.
-_KNOWN_TOKEN = re.compile(r"(gh[pousr]_|github_pat_|glpat-|xox[abps]-|AKIA)[\w-]{16}")
-_KNOWN_HOOK = re.compile(r"://(hooks\.slack\.com/\w+|discord\.com/api/webhooks)/\w+/\w")
-# People's names are shorter than this. Hosts of git take a token in place of one.
-_TOKEN_AS_USER = 20
-_STORED = "which is stored and shown with the results"
-
 
 def resolve_secrets(draft: Draft) -> None:
     _check_notify(draft)
-    _warn_of_credentials(draft)
     if draft.values.get("secrets"):
         _check_names(draft)
         _warn_of_misuse(draft)
@@ -60,26 +46,6 @@ def _check_names(draft: Draft) -> None:
             draft.add("secrets", f"each machine has its own {name}", "remove it")
 
 
-def _warn_of_credentials(draft: Draft) -> None:
-    for key, env in _envs(draft):
-        for name, value in env.items():
-            is_plain = len(value) < 4 or value.startswith(("$", "/"))
-            if _KNOWN_TOKEN.match(value) or (_LIKE_A_TOKEN.search(name) and not is_plain):
-                remedy = f"export it in your shell, and write `secrets: [{name}]` instead"
-                draft.warn(key, f"{name} looks like a token, {_STORED}; {remedy}")
-    for key, text in _texts(draft):
-        if "://" in text and _has_password(text):
-            remedy = "name a variable under `secrets`, and write its $NAME there instead"
-            draft.warn(key, f"a URL holds a password, {_STORED}; {remedy}")
-
-
-def _has_password(text: str) -> bool:
-    return bool(_TOKEN_IN_QUERY.search(text) or _KNOWN_HOOK.search(text)) or any(
-        "$" not in user + password and (password or len(user) >= _TOKEN_AS_USER)
-        for user, password in _USER_IN_URL.findall(text)
-    )
-
-
 def _warn_of_misuse(draft: Draft) -> None:
     secrets = draft.values["secrets"]
     for key, env in _envs(draft):
@@ -93,12 +59,9 @@ def _warn_of_misuse(draft: Draft) -> None:
 
 
 def _warn_of_values(draft: Draft) -> None:
-    texts = [*_texts(draft)]
     for name in draft.values["secrets"]:
-        if not is_ordinary(value := os.environ.get(name, "").strip()):
-            for key in (key for key, text in texts if value in text):
-                draft.warn(key, f"holds the value of {name}, {_STORED}; write ${name} instead")
-        elif len(value) >= SHORTEST:
+        value = os.environ.get(name, "").strip()
+        if is_ordinary(value) and len(value) >= SHORTEST:
             problem = f"{name} is so plain that files may hold it by chance"
             draft.warn("secrets", f"{problem}; it is masked in logs, but not in files or names")
 
@@ -117,9 +80,3 @@ def _lists(draft: Draft) -> list[tuple[str, tuple[str, ...]]]:
         ("matrix", o.command) for each in values["settings"].values() for o in each.values()
     ]
     return [(key, command) for key, command in commands if isinstance(command, tuple)]
-
-
-def _texts(draft: Draft) -> Iterator[tuple[str, str]]:
-    for key in draft.values:
-        if key not in ("redis_host", "secrets", "inputs"):
-            yield "matrix" if key == "settings" else key, "\n".join(draft.strings(key))

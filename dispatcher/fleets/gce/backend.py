@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from dispatcher.config import Experiment, machine_types_in, sizes_in
+from dispatcher.config import Experiment, machine_types_in, sizes_in, written_secrets
 from dispatcher.config.secret_values import Secrets
 from dispatcher.errors import UsageError
 from dispatcher.fleets.backend import Backend, Capacity, Finding, Removal
@@ -29,6 +29,7 @@ from dispatcher.wording import counted, listed
 from gcp.clients import ENDPOINT_VARIABLE
 from gcp.compute import Ref
 from measurer.shared.filestore import Filestore
+from measurer.shared.placeholders import written_among
 
 
 class GceBackend(Backend):
@@ -94,7 +95,9 @@ class GceBackend(Backend):
         self._secrets = self._secrets or user_secrets.fetch(experiment, Owner(self.entry.name))
         if self._schedule and not self._secrets:
             self._secrets = user_secrets.fetch(experiment, Owner(self._schedule, is_schedule=True))
-        return self._secrets
+        written_secrets.remember(self._secrets)
+        # A file that an earlier release stored has its written secrets in it.
+        return {**written_among(super().secrets(experiment)), **self._secrets}
 
     def find_filestore(self) -> str:
         return removal.find_filestore(self._project, self.entry.name) or self.entry.filestore

@@ -50,7 +50,7 @@ class LocalBackend(Backend):
         cpus = None if manifest.cpus is None else frozenset(manifest.cpus)
         slots = local_slots(manifest.experiment, cpus)
         fleet = LocalFleet(self.folder.workers, store.url, slots)
-        fleet.remove_those_without(self.secrets(manifest.experiment))
+        fleet.give_secrets(self.secrets(manifest.experiment))
         return Site(
             fleet=fleet,
             redis_bind=self.folder.path / "redis.sock",

@@ -83,9 +83,11 @@ class LocalFleet:
         self._filestore_url = filestore_url
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         self._workers = _recorded_workers(folder)
+        self._secrets: dict[str, str] = {}
 
-    def remove_those_without(self, secrets: Mapping[str, str]) -> None:
-        """A worker of an earlier launch has the values of that launch's shell."""
+    def give_secrets(self, secrets: Mapping[str, str]) -> None:
+        """New workers get these values, and workers that have others are removed."""
+        self._secrets = dict(secrets)
         for name in [*self._workers] if secrets else ():
             if (process := self._workers[name].find()) and processes.lacks(process, secrets):
                 self._remove([name], _GRACE_S)
@@ -131,7 +133,7 @@ class LocalFleet:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env=users_environment(),
+                env=users_environment() | self._secrets,
                 start_new_session=True,
             )
         self._workers[name] = Worker(child.pid, processes.started_s(psutil.Process(child.pid)))

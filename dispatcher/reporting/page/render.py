@@ -16,6 +16,7 @@ from dispatcher.analysis.cells import Combination
 from dispatcher.analysis.comparisons import Comparison
 from dispatcher.analysis.data import RunData
 from dispatcher.analysis.result import Analysis, analyse
+from dispatcher.config.written_secrets import hidden
 from dispatcher.reporting import wording
 from dispatcher.reporting.charts.choice import overview_charts
 from dispatcher.reporting.charts.curves import gather_traces
@@ -106,7 +107,7 @@ def render_html(data: RunData, analysis: Analysis | None = None) -> str:
         command=_without_passwords(_command(data)),
     )
     # A file name that is not UTF-8 arrives as lone surrogates, which cannot be written out.
-    return page.encode(errors="replace").decode()
+    return hidden(page).encode(errors="replace").decode()
 
 
 def page_environment(package: str) -> jinja2.Environment:

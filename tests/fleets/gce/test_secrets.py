@@ -48,6 +48,23 @@ def test_a_dispatcher_vm_notifies_with_no_client_and_leaves_no_secret(
         assert traces(value, os.environ["DISPATCHER_HOME"], tmp_path, emulator=emulator) == []
 
 
+def test_secrets_written_in_a_scheduled_file_reach_its_vms_through_secret_manager(
+    emulator,
+    command,
+    hook,  # noqa: F811
+    tmp_path,
+):
+    keys = {"env": {"A_TOKEN": TOKEN}, "command": "echo $A_TOKEN; exit ${#A_TOKEN}"}
+    file = experiment_file(tmp_path, "nightly", schedule="* * * * *", notify=hook.url, **keys)
+    command("schedule", "add", file)
+    file.unlink()
+    emulator.advance_clock(61)
+    wait_until(lambda: hook.texts, 180)
+    assert f"exit code {len(TOKEN)}" in hook.texts[0]
+    for value in (TOKEN, hook.path):
+        assert traces(value, os.environ["DISPATCHER_HOME"], tmp_path, emulator=emulator) == []
+
+
 @pytest.mark.parametrize("way", ["stop", "gc"])
 def test_the_secret_goes_with_a_run_that_never_ended(records, command, tmp_path, monkeypatch, way):
     file = experiment_file(tmp_path, secrets=["KEY"])
