@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.lifetimes import read_lifetimes
+from benchmarks.scaling.advice import STALE, advice_rows, compare_advice, render_advice
 from benchmarks.scaling.production import run_production
 from benchmarks.scaling.scarcity import SCARCE, compare_lists, render_lists
 from benchmarks.scaling.table import OURS, Row, compare, render, run_baseline
@@ -22,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("--lifetimes", type=Path, metavar="CSV", help="VM lifetimes for the 400 x 2 h workload")
     add("--seeds", type=_seeds, default="1-9", metavar="A-B", help="both included (1-9)")
     add("--json", action="store_true", help="print a list of {workload, policy, cost, finish}")
-    names = [workload.name for workload in (*workloads(), SCARCE)]
+    names = [workload.name for workload in (*workloads(), SCARCE, STALE)]
     add("--workload", action="append", choices=names, help="only this one; may be repeated")
     add("--plot", type=Path, metavar="PNG", help="instead, draw the first workload and seed")
     options = parser.parse_args(arguments)
@@ -33,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     chosen = [each for each in workloads(lifetimes) if each.name in (options.workload or names)]
     if options.plot:
         if not chosen:
-            parser.error(f"{SCARCE.name} has no baseline to draw; choose another workload")
+            parser.error(f"{options.workload[0]} has no baseline to draw; choose another workload")
         _plot(draw(chosen[0], options.seeds[0]), options.plot)
         return
 
@@ -42,9 +43,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(f"simulating {workload.name}", file=sys.stderr)
         rows += compare([draw(workload, seed) for seed in options.seeds])
     lists = [*compare_lists(options.seeds)] if SCARCE.name in (options.workload or names) else []
+    advised = compare_advice(options.seeds) if STALE.name in (options.workload or ()) else {}
     if options.json:
-        print(json.dumps([dataclasses.asdict(row) for row in (*rows, *lists)], indent=2))
+        rows += [*lists, *advice_rows(advised)]
+        print(json.dumps([dataclasses.asdict(row) for row in rows], indent=2))
         return
+    if advised:
+        print("\n".join(render_advice(advised)), end="\n\n")
     if lists:
         print("\n".join(render_lists(*lists)), end="\n\n")
     if rows:

@@ -14,6 +14,7 @@ from dispatcher.statistics.sequential.decisions import Rule
 from dispatcher.statistics.sequential.rules import rule_of
 from dispatcher.statistics.units import benchmark_and_unit
 from dispatcher.store.ledger.records import Decided, FleetSample
+from dispatcher.store.status import Price
 from measurer.shared.results import Row, SnapshotRow
 
 COST = "cost_usd"
@@ -87,6 +88,7 @@ class RunData:
     unmatched: Mapping[str, Sequence[str]] = field(default_factory=dict)
     live: Sequence[LiveCurve] = ()
     fleet: Sequence[FleetSample] = ()
+    prices: Sequence[Price] = ()  # the latest of each pool
     revisions: Mapping[str, Revision] = field(default_factory=dict)
     has_file: bool = True  # `dispatcher compare` has none, so it cannot be continued
     source: str = ""  # the experiment file's text

@@ -15,6 +15,7 @@ from rich.table import Column
 from dispatcher.cli.output import dollars, printable, span, table, tell
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend
+from dispatcher.reporting.text.prices import price_sources
 from dispatcher.store import registry
 from dispatcher.store.status import ComparisonCounts, Status
 from dispatcher.wording import counted
@@ -163,6 +164,8 @@ def describe(status: Status, backend: Backend) -> str:
     if status.estimated_spend_usd is not None:
         budget = f" of ${status.budget_usd:g}" if status.budget_usd else ""
         lines.append(f"Spend so far (an estimate): {dollars(status.estimated_spend_usd)}{budget}")
+    if sources := price_sources(status.prices):
+        lines.append(sources)
     if status.time_left_s:
         lines.append(f"Time left: about {span(status.time_left_s)}")
     if status.deadline_at and not status.has_ended:

@@ -17,6 +17,7 @@ from dispatcher.reporting.terminal.opening import table_text
 from dispatcher.reporting.text.bisect_command import bisect_command
 from dispatcher.reporting.text.cautions import LEFT_WORK
 from dispatcher.reporting.text.omissions import warnings_of
+from dispatcher.reporting.text.prices import price_sources
 from dispatcher.reporting.text.verdicts import verdict_lines
 from dispatcher.reporting.wording import GATES, commit_lines, label, one_line
 from dispatcher.store.ledger.reader import read_results
@@ -117,6 +118,8 @@ def _tell_ending(status: Status, failures: Sequence[Failure]) -> None:
         status.estimated_spend_usd and f"an estimated {dollars(status.estimated_spend_usd)} spent",
     ]
     tell(f"\n{status.experiment} {status.state}: {', '.join(str(fact) for fact in facts if fact)}.")
+    if sources := price_sources(status.prices):
+        tell(sources)
     for note in status.notes:
         tell(f"Slowed by {note}")
     if status.emulated:

@@ -1,10 +1,12 @@
 """What an opened backend gives the loop."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 
 from dispatcher.fleets.protocol import Fleet
+from dispatcher.planning.advice import AdviceByPlace
 
 
 class Site(msgspec.Struct, frozen=True, kw_only=True):
@@ -22,3 +24,5 @@ class Site(msgspec.Struct, frozen=True, kw_only=True):
     )  # by machine type
     # What the dispatcher's own VM adds to the bill.
     overhead_per_hour: float = 0.0
+    # Gives the latest advice on Spot VMs. It returns at once, and never fails.
+    advice: Callable[[], AdviceByPlace] = dict

@@ -15,6 +15,7 @@ from dispatcher.loop.ports import Bus, BusUnreachable, Clock
 from dispatcher.loop.publisher import Publisher
 from dispatcher.loop.tasks.work import Work
 from dispatcher.loop.vms.bill import Bill
+from dispatcher.loop.vms.prices import Prices
 from dispatcher.loop.vms.scaler import Scaler
 from dispatcher.loop.vms.tracked import TrackedVm
 from dispatcher.loop.vms.tracker import Tracker
@@ -78,9 +79,10 @@ class Loop:
         last, removed_at = ledger.state.last_sample, math.inf
         if last and last.usd_per_hour:
             removed_at = first_removal_after(store, last.sample.at)
-        bill = Bill(site.fleet.pools, site.overhead_per_hour, last, clock, removed_at)
-        self._bill = bill
-        work.counting.price_by(site.fleet.pools)
+        prices = Prices(site.fleet.pools, ledger)
+        bill = Bill(prices, site.overhead_per_hour, last, clock, removed_at)
+        self._bill, self._advice = bill, site.advice
+        work.counting.price_by(prices)
         self._vms = Tracker(site.fleet, experiment, pace, bill, ledger, now, self._on_loss)
         most_slots = experiment.max_instances * max(pool.slots for pool in site.fleet.pools)
         self._most_slots = most_slots
@@ -154,6 +156,9 @@ class Loop:
         began = self._clock.now()
         is_plan_due = began - self._planned_at >= self._pace.plan_s
         listing = self._vms.list_vms() if is_plan_due else None
+        if is_plan_due and self._bill.follow(self._advice()):
+            # A successor must find the spend and the rate that go with the new price.
+            self._publisher.sample(self._clock.now(), anyway=True)
         now = self._listen(wait_s)
         self._read_control(now)
         if self._must_stop:

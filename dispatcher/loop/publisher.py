@@ -18,7 +18,7 @@ from dispatcher.planning.planner import NO_ROOM
 from dispatcher.planning.vm_states import GIVEN_UP, LEAVING
 from dispatcher.store.ledger.records import FleetSample, Sampled
 from dispatcher.store.manifest import Manifest
-from dispatcher.store.status import Instance, State, Status, write_status
+from dispatcher.store.status import Instance, Price, State, Status, write_status
 from dispatcher.wording import counted
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
 from measurer.shared.messages import CoreHolder
@@ -62,7 +62,7 @@ class Publisher:
         self._trials, self._comparisons = self._work.counts(), self._work.comparison_counts()
         self._awaiting_measurement = self._work.awaiting_measurement()
 
-    def sample(self, now: float, *, closing: bool = False) -> None:
+    def sample(self, now: float, *, closing: bool = False, anyway: bool = False) -> None:
         living = [vm for vm in self._vms.by_name.values() if vm.state not in GIVEN_UP]
         links = [vm.link for vm in living if vm.link]
         sample = FleetSample(
@@ -73,8 +73,8 @@ class Publisher:
             preemptions=self._earlier_preemptions + self._vms.preemptions,
             spend_usd=self._spend_usd(now),
         )
-        last = self._sample
-        if last and not closing and (last.vms, last.slots) == (sample.vms, sample.slots):
+        last = None if closing or anyway else self._sample
+        if last and (last.vms, last.slots) == (sample.vms, sample.slots):
             gap_s = min(60.0, (now - self._opened_at) / 100)
             if now - self._sampled_at < gap_s or replace(last, at=sample.at) == sample:
                 return
@@ -117,6 +117,7 @@ class Publisher:
             preemptions=self._earlier_preemptions + self._vms.preemptions,
             time_left_s=self._scaler.time_left_s,
             estimated_spend_usd=self._spend_usd(now),
+            prices=self._prices(),
             budget_usd=self._manifest.experiment.budget_usd,
             deadline_at=self._manifest.deadline_at,
             emulated=self._manifest.emulated,
@@ -139,6 +140,11 @@ class Publisher:
     def _cores_held_by(self) -> tuple[CoreHolder, ...]:
         links = (vm.link for vm in self._vms.by_name.values() if vm.link and vm.is_supply)
         return next(filter(None, (link.heartbeat.cores_held_by for link in links)), ())
+
+    def _prices(self) -> tuple[Price, ...]:
+        prices = self._bill.prices
+        pools = () if self._manifest.experiment.local_experiment else prices.pools
+        return tuple(dict.fromkeys(map(prices.of, pools)))
 
     def _spend_usd(self, now: float) -> float | None:
         return round(self._bill.spend_usd(now), 6) if self._bill.is_priced else None

@@ -25,8 +25,9 @@ class Pool:
     machine_type: str
     lane: Lane
     slots: int  # for the narrowest trials of its lane
-    price_per_hour: float | None = None
+    price_per_hour: float | None = None  # without asking Google
     spot: bool = True
+    price_is_given: bool = False  # by the file, which outranks Google
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 import msgspec
 from msgspec import Struct
 
+from dispatcher.planning.advice import Advice
 from dispatcher.planning.pools import Pool
 from dispatcher.planning.vm_states import COMING, LEAVING, VmState
 from measurer.shared.messages import Lane
@@ -45,6 +46,10 @@ class PoolView(msgspec.Struct, frozen=True):
     troubled: bool  # it refused a VM not long ago
     trouble: str = ""  # what is said of its type then
     preemptions_per_hour: float = 0.0  # of a VM of its type, of late
+    vm_hours: float = 0.0  # over which that was seen
+    has_delivered: bool = False  # one of its VMs has booted
+    usd_per_hour: float | None = None  # today's price, if it is not the pool's own
+    advice: Advice | None = None
 
 
 class Demand(msgspec.Struct, frozen=True):

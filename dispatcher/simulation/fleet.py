@@ -109,10 +109,8 @@ class SimulatedFleet:
 
     def cost_usd(self) -> float:
         now = self._clock.now()
-        return (
-            sum(vm.billed_s(now) * (vm.listed.pool.price_per_hour or 0) for vm in self.history)
-            / 3600
-        )
+        lives = ((vm.listed.pool, vm.created_at or 0.0, vm.billed_s(now)) for vm in self.history)
+        return sum(self._scenario.cost_usd(pool, at, at + billed_s) for pool, at, billed_s in lives)
 
     def _create(self, vm: SimulatedVm) -> None:
         name, pool, scenario = vm.listed.name, vm.listed.pool, self._scenario

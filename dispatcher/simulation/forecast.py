@@ -9,6 +9,7 @@ from dispatcher.config import Cells, Experiment
 from dispatcher.fleets.pace import Pace
 from dispatcher.planning.choice import slot_prices
 from dispatcher.planning.pools import MAIN, Lanes, Pool
+from dispatcher.planning.views import PoolView
 from dispatcher.simulation.scenario import Scenario
 from dispatcher.simulation.world import World
 from dispatcher.store.recipe import CellSettings
@@ -81,7 +82,7 @@ def _slots_in_round(experiment: Experiment, cells: Cells, tasks: int) -> Mapping
 
 def _cheapest(pools: Sequence[Pool]) -> list[Pool]:
     """Those of the type that is asked for first, as the pools of a run with one lane."""
-    prices = slot_prices(pools)
+    prices = slot_prices([PoolView(pool, open=True, troubled=False) for pool in pools])
     best = min(pools, key=lambda pool: prices[pool])
     return [replace(pool, lane=MAIN) for pool in pools if pool.machine_type == best.machine_type]
 

@@ -6,6 +6,7 @@ from random import Random
 
 from dispatcher.config import Experiment
 from dispatcher.fleets.pace import CLOUD_PACE, Pace
+from dispatcher.planning.advice import AdviceByPlace
 from dispatcher.planning.pools import Pool
 from measurer.shared.tasks import Task, TrialTask
 
@@ -42,9 +43,21 @@ class Scenario:
     stockouts: Sequence[Stockout] = ()
     quota: int | None = None  # in VMs
     family_quotas: Mapping[str, int] = field(default_factory=dict)
+    # By machine type, each true Spot price and the time from which it replaces the pools' own.
+    spot_prices: Mapping[str, Sequence[tuple[float, float]]] = field(default_factory=dict)
+    advice: Callable[[float], AdviceByPlace] = lambda now: {}
     overhead_per_hour: float = 0.0
     orphan_s: float = 600.0
     pace: Pace = CLOUD_PACE
 
     step_s: float = 1.0  # between ticks, while anything is going on
     skip_idle: bool = True
+
+    def cost_usd(self, pool: Pool, from_s: float, until_s: float) -> float:
+        """What one VM truly costs for that time."""
+        price = pool.price_per_hour or 0.0
+        dollar_s = price * (until_s - from_s)
+        for at_s, new in self.spot_prices.get(pool.machine_type, ()) if pool.spot else ():
+            dollar_s += (new - price) * max(0.0, until_s - max(from_s, at_s))
+            price = new
+        return dollar_s / 3600

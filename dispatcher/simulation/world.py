@@ -122,7 +122,11 @@ class World:
         """One dispatcher's life, a tick at a time."""
         work = Work(self.manifest, store, writer, self.clock.wall())
         work.ledger.commit()
-        site = Site(fleet=fleet, overhead_per_hour=self.scenario.overhead_per_hour)
+        site = Site(
+            fleet=fleet,
+            overhead_per_hour=self.scenario.overhead_per_hour,
+            advice=lambda: self.scenario.advice(self.now),
+        )
         loop = Loop(
             self.manifest, store, work, site, bus, self.clock, self.pace, planner=self.planner
         )

@@ -26,6 +26,7 @@ def main(argv: Sequence[str] | None = None, prog: str = "dispatcher emulator") -
     options = vars(_parser(prog).parse_args(argv))
     port, data_dir = options.pop("port", 0), options.pop("data_dir", None)
     watch_stdin = options.pop("exit_with_stdin", False)
+    options["spot_prices"] = dict(options.get("spot_prices", ()))
     options |= {name: set(given) for name, given in options.items() if isinstance(given, list)}
     settings = EmulatorSettings(**options)
 
@@ -78,6 +79,17 @@ def _parser(prog: str) -> argparse.ArgumentParser:
     add("--operation-s", type=seconds, metavar="S", help="time for a change to take effect (0.05)")
     add("--page-size", type=_number(int, 1), metavar="N", help="most items in a page of a list")
     add("--no-processes", dest="run_processes", action="store_false", help="VMs run nothing")
+
+    add = parser.add_argument_group("advice on Spot VMs").add_argument
+    add(
+        "--spot-price",
+        dest="spot_prices",
+        action="append",
+        type=_spot_price,
+        metavar="TYPE=USD",
+        help="the price of an hour of this machine type (may be repeated)",
+    )
+    add("--no-advice", dest="gives_advice", action="store_false", help="refuse advice with 403")
 
     add = parser.add_argument_group("faults").add_argument
     add(
@@ -156,6 +168,15 @@ def _machine_type(text: str) -> str:
     if find_machine_type(text) is None:
         raise argparse.ArgumentTypeError(f"{text} is not a machine type, such as n2d-standard-4")
     return text
+
+
+def _spot_price(text: str) -> tuple[str, float]:
+    machine, _, usd = text.partition("=")
+    try:
+        return _machine_type(machine), _number(float, 0, 1e12)(usd)
+    except ValueError:
+        example = "n2d-standard-4=0.05"
+        raise argparse.ArgumentTypeError(f"{text} is not TYPE=USD, such as {example}") from None
 
 
 def _zone(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import tempfile
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -143,6 +144,12 @@ class Emulator:
         with self._timeline.lock:
             for container in _containers(self._find(name)):
                 container.thaw()
+
+    def change_spot_price(self, machine_type: str, usd_per_hour: float) -> None:
+        """The advice gives this price from now on, and keeps the earlier ones as history."""
+        with self._timeline.lock:
+            changes = self.settings.price_changes.setdefault(machine_type, [])
+            changes.append((time.time(), usd_per_hour))
 
     def advance_clock(self, seconds: float, deliver: bool = True) -> None:
         """Move the clock of jobs, time limits and expiry dates, but not that of the VMs.

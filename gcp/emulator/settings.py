@@ -27,6 +27,13 @@ class EmulatorSettings:
     double_delivery: bool = False
     object_write_interval_s: float = 1.0
 
+    # Advice on Spot VMs. It does not change what happens to them.
+    gives_advice: bool = True
+    spot_prices: dict[str, float] = field(default_factory=dict)  # by type, from the start
+    price_changes: dict[str, list[tuple[float, float]]] = field(default_factory=dict)  # date, USD
+    preempted_shares: dict[str, float] = field(default_factory=dict)  # by type
+    obtainability: dict[str, float] = field(default_factory=dict)  # by zone
+
     # A project that is not set up.
     missing_projects: set[str] = field(default_factory=set)
     missing_buckets: set[str] = field(default_factory=set)

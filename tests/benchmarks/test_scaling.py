@@ -91,6 +91,13 @@ def test_a_list_of_types_gets_round_a_scarce_one(capsys):
     assert three < 0.7 * one
 
 
+def test_advice_gains_where_the_table_is_stale(capsys):
+    main(["--json", "--seeds", "1", "--workload", "stale-prices"])
+
+    costs = {row["policy"]: row["cost"] for row in json.loads(capsys.readouterr().out)}
+    assert costs["noisy-advice"] < costs["no-advice"]
+
+
 @pytest.mark.parametrize("arguments", [["--seeds", "5-1"], ["--lifetimes", "missing.csv"]])
 def test_bad_arguments_are_refused(arguments, capsys):
     with pytest.raises(SystemExit) as refusal:

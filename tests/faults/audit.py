@@ -1,10 +1,10 @@
 """The promises, checked against the world's own truth and the ledger as it is stored."""
 
-import math
 from collections.abc import Sequence
 
 from dispatcher.config import Cells, size_of
 from dispatcher.config.families import ARM, architecture_of
+from dispatcher.planning.pools import Pool
 from dispatcher.simulation.fleet import SimulatedVm
 from dispatcher.simulation.world import World
 from dispatcher.store.ledger import records
@@ -127,7 +127,7 @@ class Audit:
         budget, scenario = self._experiment.budget_usd, self._world.scenario
         if budget is None or self.strays:
             return
-        dearest = max(pool.price_per_hour or 0.0 for pool in scenario.pools)
+        dearest = max(max(self._prices_of(pool)) for pool in scenario.pools)
         per_hour = dearest * self._experiment.max_instances + scenario.overhead_per_hour
         excused_s = max(0.0, self.unwatched_s - BUDGET_MARGIN_S)
         if (cost := self._world.cost_usd()) > budget + per_hour * excused_s / 3600:
@@ -171,9 +171,16 @@ class Audit:
         if any((ARM in archive) != is_arm for archive in result.builds):
             self.fail(f"{row.folder} ran on {pool.machine_type} with the builds {result.builds}")
         if pool.price_per_hour is not None and row.wall_s is not None:
-            cost_usd = pool.price_per_hour / pool.slots * size.cores * row.wall_s / 3600
-            if row.cost_usd is None or not math.isclose(row.cost_usd, cost_usd, rel_tol=1e-4):
-                self.fail(f"{row.folder} cost {cost_usd}, and its row says {row.cost_usd}")
+            vm_hours = size.cores / pool.slots * row.wall_s / 3600
+            costs = [price * vm_hours for price in self._prices_of(pool)]
+            # A row may be stored before the advice tells of a change.
+            if not min(costs) * 0.9999 <= (row.cost_usd or -1.0) <= max(costs) * 1.0001:
+                self.fail(f"{row.folder} cost one of {costs}, and its row says {row.cost_usd}")
+
+    def _prices_of(self, pool: Pool) -> list[float]:
+        """Each price that its VMs truly have at some time."""
+        steps = self._world.scenario.spot_prices.get(pool.machine_type) if pool.spot else None
+        return [price for _, price in steps] if steps else [pool.price_per_hour or 0.0]
 
     def fail(self, problem: str) -> None:
         raise self._violation(problem)

@@ -11,6 +11,7 @@ import msgspec
 
 from benchmarks.lifetimes import at_rate
 from dispatcher.config import BuildStep, CellSettings, Experiment
+from dispatcher.planning.advice import PRICE_PERIOD_S, Advice, AdviceByPlace
 from dispatcher.planning.pools import Lanes, Pool
 from dispatcher.simulation.scenario import Scenario, Stockout
 from measurer.shared.messages import Lane
@@ -27,7 +28,8 @@ TYPE_LISTS = (("n2d-a",), ("c3-a",), ("t2a-a",), ("n2d-a", "c3-a", "n2d-b"), ("t
 def run_seed(seed: int) -> FaultyWorld:
     """Raises `Violation`. A seed always gives the same run.
 
-    Every third has `trials: auto`, and every fourth has several machine types.
+    Every third has `trials: auto`, every fourth has several machine types, and in every fifth
+    the Spot prices change.
     """
     random = Random(f"scenario {seed}")
     scenario = _scenario(random)
@@ -35,6 +37,8 @@ def run_seed(seed: int) -> FaultyWorld:
         scenario = _with_auto(scenario, random)
     if seed % 4 == 3:
         scenario = _with_types(scenario, Random(f"types {seed}"))
+    if seed % 5 == 4:
+        scenario = _with_changing_prices(scenario, Random(f"prices {seed}"))
     world = FaultyWorld(scenario, seed, _faults(random))
     for _ in range(random.randrange(12)):
         name = random.choice(list(INCIDENTS))
@@ -187,6 +191,32 @@ def _with_types(scenario: Scenario, random: Random) -> Scenario:
         stockouts=[*scenario.stockouts, *(Stockout(zone, 0, until_s, scarce) for zone in zones)],
         family_quotas={"n2d": 1} if random.random() < 0.3 else {},
     )
+
+
+def _with_changing_prices(scenario: Scenario, random: Random) -> Scenario:
+    """Prices start away from the table and change once. The advice is late, and its scores lie."""
+    spot = [pool for pool in scenario.pools if pool.spot]
+    prices = {}
+    for pool in spot:
+        first = (pool.price_per_hour or 0.0) * random.uniform(0.5, 1.5)
+        change = (random.uniform(0, FAULTS_S), first * random.choice([0.5, 2.0]))
+        prices[pool.machine_type] = [(0.0, first), change]
+    scores = {(pool.zone, pool.machine_type): (random.random(), random.random()) for pool in spot}
+    late_s = random.uniform(0, PRICE_PERIOD_S)
+
+    def advice(now: float) -> AdviceByPlace:
+        known = {name: steps[steps[1][0] + late_s <= now] for name, steps in prices.items()}
+        return {
+            (zone, name): Advice(known[name][1], known[name][0], *own)
+            for (zone, name), own in scores.items()
+        }
+
+    # Such a run holds back twice as much of its budget.
+    budget_usd = scenario.experiment.budget_usd
+    experiment = msgspec.structs.replace(
+        scenario.experiment, budget_usd=budget_usd and 2 * budget_usd
+    )
+    return replace(scenario, experiment=experiment, spot_prices=prices, advice=advice)
 
 
 def _faults(random: Random) -> Faults:

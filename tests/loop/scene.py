@@ -4,6 +4,7 @@ from dispatcher.fleets.protocol import (
     FleetUnreachable,
 )
 from dispatcher.loop.vms.bill import Bill
+from dispatcher.loop.vms.prices import Prices
 from dispatcher.loop.vms.tracker import Tracker
 from dispatcher.loop.workers.link import WorkerLink
 from dispatcher.simulation.clock import VirtualClock
@@ -42,7 +43,7 @@ class Scene:
         self.fleet, self.losses, self.now = Requests(), [], 0.0
         self.fleet.pools = pools
         self.ledger = ledger or Ledger(MemoryStore(), "writer")
-        self.bill = Bill([SPOT], 0.0, None, VirtualClock())
+        self.bill = Bill(Prices(pools, self.ledger), 0.0, None, VirtualClock())
         self.vms = Tracker(
             self.fleet,
             Experiment(experiment="e", **keys),

@@ -15,6 +15,7 @@ from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.backend import tell_of_wait
 from dispatcher.fleets.gce import password, user_secrets
 from dispatcher.fleets.gce.cleanup.removal import remove_experiment
+from dispatcher.fleets.gce.machines.adviser import Adviser
 from dispatcher.fleets.gce.machines.blueprint import REDIS_PORT, Blueprint
 from dispatcher.fleets.gce.machines.machine_types import overhead_per_hour
 from dispatcher.fleets.gce.preflight import Preflight, network_of, preflight, project_of
@@ -41,6 +42,7 @@ def cloud_site(
 ) -> Site:
     """`redis_password` is that of `redis_host`. The dispatcher's `vm` has it in a secret."""
     experiment = manifest.experiment
+    adviser = Adviser(project_of(experiment), experiment)
     found = preflight(manifest, store)
     blueprint = found.blueprint
     with undone_on_failure(found, spare=vm), explained("set up the run"):
@@ -57,6 +59,7 @@ def cloud_site(
             secret = password.stored_password(blueprint)
         else:
             secret = password.given_password(blueprint, redis_password)
+        adviser.settle()
         return Site(
             fleet=GceFleet(
                 blueprint,
@@ -76,6 +79,7 @@ def cloud_site(
                 if blueprint.arm and architecture_of(spec.machine_type) == ARM
             },
             overhead_per_hour=overhead_per_hour(experiment) if vm else 0.0,
+            advice=adviser.latest,
         )
 
 

@@ -15,7 +15,7 @@ from dispatcher.loop.tasks.costs import Costs
 from dispatcher.loop.tasks.kinds import Kind, kind_of, runs_trials
 from dispatcher.loop.tasks.tasks import Tasks
 from dispatcher.loop.tasks.waiting import Waiting
-from dispatcher.planning.pools import Pool
+from dispatcher.loop.vms.prices import Prices
 from dispatcher.store.ledger import records
 from dispatcher.store.ledger.records import Began, Record, Result
 from dispatcher.store.ledger.rows import with_snapshots
@@ -40,10 +40,10 @@ class Counting:
         self._state = ledger.state
         self._tasks = tasks
         self._waiting = waiting
-        self._costs = Costs((), waiting.routing, self._state)
+        self._costs = Costs(Prices((), ledger), waiting.routing, self._state)
 
-    def price_by(self, pools: Sequence[Pool]) -> None:
-        self._costs = Costs(pools, self._waiting.routing, self._state)
+    def price_by(self, prices: Prices) -> None:
+        self._costs = Costs(prices, self._waiting.routing, self._state)
 
     def resume(self) -> None:
         """Offer all that the ledger leaves open."""

@@ -29,6 +29,9 @@ class Preemptions:
     def note(self, pool: Pool) -> None:
         self._counts[pool.machine_type] += pool.spot
 
+    def vm_hours(self, pool: Pool) -> float:
+        return self._vm_hours[pool.machine_type]
+
     def per_hour(self, pool: Pool) -> float:
         hours = self._vm_hours[pool.machine_type]
         if not pool.spot or not hours:

@@ -23,6 +23,7 @@ from dispatcher.planning.views import (
     Delete,
     Drain,
     Planner,
+    PoolView,
     RunView,
     TaskView,
     Undrain,
@@ -113,10 +114,7 @@ class Scaler:
                 self._view(vm, own, tuple(islice(in_turn, len(own))), now)
                 for vm, own in zip(supply, on_each, strict=True)
             ),
-            pools=tuple(
-                replace(view, preemptions_per_hour=self.preemptions.per_hour(view.pool))
-                for view in self._vms.shortages.views(now)
-            ),
+            pools=tuple(map(self._view_pool, self._vms.shortages.views(now))),
             builds=tuple(view for (task, _), view in building if kind_of(task) is Kind.BUILD),
             checkpoint_s=experiment.snapshot_period if experiment.checkpoint else math.inf,
             room=room if affordable is None else min(room, affordable),
@@ -124,6 +122,15 @@ class Scaler:
             boot_s=self._vms.boot_s,
             paused=paused,
             has_results=bool(self._work.ledger.state.done or self._work.ledger.state.failed),
+        )
+
+    def _view_pool(self, view: PoolView) -> PoolView:
+        return replace(
+            view,
+            preemptions_per_hour=self.preemptions.per_hour(view.pool),
+            vm_hours=self.preemptions.vm_hours(view.pool),
+            usd_per_hour=self._bill.prices.of(view.pool).usd_per_hour,
+            advice=self._bill.prices.advice_on(view.pool),
         )
 
     def _affordable(self, now: float) -> int | None:

@@ -28,6 +28,7 @@ class Shortages:
         self.unlisted: Mapping[Pool, str] = {}  # closed for as long as that lasts
         self._pools = pools
         self._current: dict[Pool, _Shortage] = {}
+        self._delivered: set[Pool] = set()
 
     def views(self, now: float) -> tuple[PoolView, ...]:
         return tuple(self._view(pool, now) for pool in self._pools)
@@ -60,6 +61,7 @@ class Shortages:
         self._remember(f"a deletion in {pool.zone} is stuck", detail)
 
     def note_boot(self, pool: Pool, launched_at: float) -> None:
+        self._delivered.add(pool)
         if pool in self._current and launched_at > self._current[pool].at:
             del self._current[pool]
 
@@ -77,7 +79,7 @@ class Shortages:
             return PoolView(pool, open=False, troubled=True, trouble="cannot be listed")
         shortage = self._current.get(pool)
         if shortage is None or now - shortage.at > TROUBLED_FOR_S:
-            return PoolView(pool, open=True, troubled=False)
+            return PoolView(pool, open=True, troubled=False, has_delivered=pool in self._delivered)
         is_open = now >= shortage.at + shortage.wait_s
         trouble = _TROUBLES.get(shortage.obstacle, "fails to start")
         return PoolView(pool, open=is_open, troubled=True, trouble=trouble)

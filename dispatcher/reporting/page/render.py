@@ -29,6 +29,7 @@ from dispatcher.reporting.tables.opening import table_of
 from dispatcher.reporting.tables.rows import findings_in
 from dispatcher.reporting.text.cautions import notes_of
 from dispatcher.reporting.text.fixed_sentences import of_friedman
+from dispatcher.reporting.text.prices import price_sources
 from dispatcher.reporting.text.verdicts import (
     gate_sentence,
     metrics_in_order,
@@ -101,6 +102,7 @@ def render_html(data: RunData, analysis: Analysis | None = None) -> str:
         omissions=omissions,
         failures=data.failures,
         fleet=_fleet(data.fleet),
+        price_sources=price_sources(data.prices),
         started=started and datetime.fromtimestamp(started, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         cpu_models=list(Counter(row.cpu_model for row in data.rows if row.cpu_model)),
         source=_without_passwords(data.source),

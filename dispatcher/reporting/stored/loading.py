@@ -91,6 +91,7 @@ def load_run_data(
         unmatched=unmatched,
         live=_live_curves(manifest, ledger),
         fleet=fleet,
+        prices=[steps[-1].price for steps in ledger.prices.values()],
         source=manifest.source,
         overrides=manifest.overrides,
         seed=manifest.seed,

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from dispatcher.statistics.sequential.decisions import Decision
+from dispatcher.store.status import Price
 from measurer.shared.messages import Lane, LossCause
 from measurer.shared.results import Host, Metrics, Outcome, Row
 from measurer.shared.tasks import Checkpoint
@@ -44,6 +45,13 @@ class Sampled(_Record, frozen=True, kw_only=True, tag="sampled"):
     sample: FleetSample
     usd_per_hour: float = 0.0
     gone_by: float | None = None  # the date at which that rate ends, even with no dispatcher
+
+
+class Priced(_Record, frozen=True, kw_only=True, tag="priced"):
+    """A price of Google's follows the one before it. Any other replaces all earlier ones."""
+
+    price: Price
+    since: float = 0.0  # the date from which it holds
 
 
 class VmChanged(_Record, frozen=True, kw_only=True, tag="vm"):
@@ -174,6 +182,7 @@ Record = (
     Opened
     | Closing
     | Sampled
+    | Priced
     | VmChanged
     | Began
     | Lost

@@ -74,6 +74,7 @@ class LedgerState(msgspec.Struct):
     lost_attempts: int = 0
     launch: str | None = None
     last_sample: Sampled | None = None
+    prices: dict[tuple[str, str, bool], list[records.Priced]] = {}  # by zone, type and `spot`
     first_failure: str | None = None  # of the latest launch
 
     def history(self, task: str) -> History:
@@ -146,6 +147,10 @@ class LedgerState(msgspec.Struct):
                     self.condemned.add(record.name)
             case Sampled():
                 self.last_sample = record
+            case records.Priced(price=price):
+                key = (price.zone, price.machine_type, price.spot)
+                earlier = self.prices.get(key, []) if price.source == "google" else []
+                self.prices[key] = [*earlier, record]
             case records.Opened():
                 self.launch, self.first_failure = record.launch, None
             case records.Closing():

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from gcp.emulator.compute.advice import Advice
 from gcp.emulator.compute.firewalls import Firewalls
 from gcp.emulator.compute.groups import Groups
 from gcp.emulator.compute.instances import Instances
@@ -35,6 +36,7 @@ class Compute:
             Instances(self._operations, self.lifecycle),
             self._firewalls,
             Lookups(self.lifecycle),
+            Advice(),
         )
         return {
             method: self._operations.once_per_request_id(handler)

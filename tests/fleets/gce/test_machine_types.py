@@ -49,6 +49,7 @@ def test_googles_count_replaces_a_name_that_does_not_say():
             "n2-standard-4 has 2",
         ),
         ({"budget_usd": 5, "runner_machine_type": "n2-highmem-4"}, "prices: {spot"),
+        ({"budget_usd": 5, "prices": Prices(spot=0)}, "a price of 0 is given"),
         ({"budget_usd": 5, "cloud_compute_zone": ("asia-east1-a",)}, "asia-east1"),
     ],
 )
@@ -66,6 +67,12 @@ def test_each_zone_has_a_spot_pool_and_a_standard_fallback():
         (zones[0], "fallback", 0.169),
         (zones[1], "fallback", 0.186),
     ]
+
+
+def test_the_arm_prices_are_of_the_same_date_as_the_others():
+    zones, types = ("us-central1-a", "europe-west4-b"), ("t2a-standard-4", "c4a-standard-4")
+    pools = pools_for(experiment(cloud_compute_zone=zones, runner_machine_type=types))
+    assert [pool.price_per_hour for pool in pools] == [0.0656, 0.0966, 0.0776, 0.0297]
 
 
 def test_standard_vms_need_no_fallback_and_given_prices_win():

@@ -4,12 +4,15 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import psutil
 import pytest
 
+from gcp.advice import SpotAdvice
 from gcp.emulator.cli import main
+from gcp.errors import CloudError
 from tests.gcp.emulator.google_clients import ZONE, Google, container_config
 from tests.support.waiting import wait_until
 
@@ -68,12 +71,32 @@ def test_flags_reach_the_cloud_and_objects_outlive_it(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "flag", ["--api-error-rate=20", "--page-size=0", "--stockout=us-central1", "--boot-s=nan"]
+    "flag",
+    [
+        "--api-error-rate=20",
+        "--page-size=0",
+        "--stockout=us-central1",
+        "--boot-s=nan",
+        "--spot-price=n2-standard-4",
+        "--spot-price=n2=1",
+        "--spot-price=n2-standard-4=-1",
+    ],
 )
 def test_a_bad_value_is_a_usage_error(capsys, flag):
     with pytest.raises(SystemExit, match="2"):
         main([flag])
     assert flag.partition("=")[0] in capsys.readouterr().err
+
+
+def test_the_flags_of_the_advice(monkeypatch):
+    def price(google, machine):
+        monkeypatch.setenv("DISPATCHER_GCP_ENDPOINT", google.endpoint)
+        return SpotAdvice("lab-project").price("us-central1", machine, time.time())[1]
+
+    with serving("--spot-price=n2-standard-4=1.5", "--spot-price=e2-medium=0.25") as (_, google):
+        assert (price(google, "n2-standard-4"), price(google, "e2-medium")) == (1.5, 0.25)
+    with serving("--no-advice") as (_, google), pytest.raises(CloudError, match="permission"):
+        price(google, "n2-standard-4")
 
 
 def test_a_port_in_use_is_explained():

@@ -10,31 +10,30 @@ from dispatcher.errors import ConfigError, Problem
 from dispatcher.fleets.gce.ownership import VmSpec
 from dispatcher.planning.pools import Lanes, Machines, Pool, region_of
 
-# List prices in US dollars, (standard, Spot), for an hour of one vCPU of a `FAMILY-standard-N`
-# with its memory. From pricing.yml of Cyclenerd/google-cloud-pricing-cost-calculator, 2026-07-30.
-# Those of Arm types are from its commit 0166a59.
-_VCPU_PRICES = {
+# List prices in US dollars, (standard, Spot), for an hour of a `FAMILY-standard-4` on 2026-07-30.
+# They are from pricing.yml of Cyclenerd/google-cloud-pricing-cost-calculator, commit fd66b26.
+_PRICES_OF_4_VCPUS = {
     "us-central1": {
-        "n1": (0.0475, 0.0168),
-        "e2": (0.1340 / 4, 0.0804 / 4),
-        "n2": (0.1942 / 4, 0.0921 / 4),
-        "n2d": (0.1690 / 4, 0.0489 / 4),
-        "t2d": (0.1690 / 4, 0.0630 / 4),
-        "c3": (0.2016 / 4, 0.0494 / 4),
-        "c4": (0.1977 / 4, 0.1186 / 4),
-        "t2a": (0.0385, 0.010136),
-        "c4a": (0.3592 / 8, 0.14352 / 8),
+        "n1": (0.1900, 0.0670),
+        "e2": (0.1340, 0.0804),
+        "n2": (0.1942, 0.0921),
+        "n2d": (0.1690, 0.0489),
+        "t2d": (0.1690, 0.0630),
+        "c3": (0.2016, 0.0494),
+        "c4": (0.1977, 0.1186),
+        "t2a": (0.1540, 0.0656),
+        "c4a": (0.1796, 0.0776),
     },
     "europe-west4": {
-        "n1": (0.0523, 0.0304),
-        "e2": (0.1475 / 4, 0.0705 / 4),
-        "n2": (0.2138 / 4, 0.0777 / 4),
-        "n2d": (0.1860 / 4, 0.0651 / 4),
-        "t2d": (0.1860 / 4, 0.0615 / 4),
-        "c3": (0.2117 / 4, 0.0894 / 4),
-        "c4": (0.2076 / 4, 0.0749 / 4),
-        "t2a": (0.040444, 0.013342),
-        "c4a": (0.377152 / 8, 0.12816 / 8),
+        "n1": (0.2092, 0.1215),
+        "e2": (0.1475, 0.0705),
+        "n2": (0.2138, 0.0777),
+        "n2d": (0.1860, 0.0651),
+        "t2d": (0.1860, 0.0615),
+        "c3": (0.2117, 0.0894),
+        "c4": (0.2076, 0.0749),
+        "t2a": (0.1618, 0.0966),
+        "c4a": (0.1886, 0.0297),
     },
 }
 
@@ -72,7 +71,9 @@ def pool_of(experiment: Experiment, zone: str, spec: VmSpec) -> Pool:
     price = _list_price(spec, zone)
     # An adopted VM may be of a type that the file, and so its prices, no longer name.
     if given is not None and (price is None or spec.machine_type in machine_types_in(experiment)):
-        price = given
+        return Pool(
+            zone, spec.machine_type, spec.lane, spec.slots, given, spec.spot, price_is_given=True
+        )
     return Pool(zone, spec.machine_type, spec.lane, spec.slots, price, spec.spot)
 
 
@@ -99,14 +100,15 @@ def pools_for(experiment: Experiment, vcpus: Mapping[str, int] | None = None) ->
         for zone in experiment.cloud_compute_zone
     )
     for pool in pools:
-        if experiment.budget_usd is not None and pool.price_per_hour is None:
+        if experiment.budget_usd is not None and not pool.price_per_hour:
             kind = "spot" if pool.spot else "standard"
             example = f"{{{kind}: 0.10}}"
             if len(machine_types_in(experiment)) > 1:
                 example = f"{{{pool.machine_type}: {example}}}"
+            problem = "a price of 0 is given" if pool.price_is_given else "no price is known"
             raise refusal(
                 "budget_usd",
-                f"no price is known for a {kind} {pool.machine_type} in {region_of(pool.zone)}",
+                f"{problem} for a {kind} {pool.machine_type} in {region_of(pool.zone)}",
                 f"give the dollars for an hour of one VM, as in `prices: {example}`",
             )
     return pools
@@ -123,6 +125,7 @@ def price_warnings(experiment: Experiment) -> list[str]:
     if unpriced := next((pool for pool in pools if pool.price_per_hour is None), None):
         machine, region = unpriced.machine_type, region_of(unpriced.zone)
         problem = f"no price is known for {machine} in {region}, so its trials get no cost_usd"
+        problem += " unless Google gives one" * spot
     elif len(given) == 1 and None not in given:
         machine = pools[0].machine_type
         problem = "`prices` gives every machine type one price, and cost_usd is compared by that"
@@ -139,15 +142,15 @@ def overhead_per_hour(experiment: Experiment) -> float:
     """The price of the dispatcher's VM. In a region that the table lacks, its highest stands in."""
     if experiment.prices.dispatcher is not None:
         return experiment.prices.dispatcher
-    by_region = {region: prices["e2"][0] for region, prices in _VCPU_PRICES.items()}
+    by_region = {region: prices["e2"][0] / 4 for region, prices in _PRICES_OF_4_VCPUS.items()}
     per_vcpu = by_region.get(region_of(experiment.cloud_compute_zone[0]), max(by_region.values()))
     return round(per_vcpu * (vcpus_by_name(dispatcher_machine_type(experiment)) or 1), 6)
 
 
 def _list_price(spec: VmSpec, zone: str) -> float | None:
     standard = re.fullmatch(r"(\w+)-standard-(\d+)", spec.machine_type)
-    if standard and (prices := _VCPU_PRICES.get(region_of(zone), {}).get(standard[1])):
-        return round(prices[spec.spot] * int(standard[2]), 6)
+    if standard and (prices := _PRICES_OF_4_VCPUS.get(region_of(zone), {}).get(standard[1])):
+        return round(prices[spec.spot] * int(standard[2]) / 4, 6)
     return None
 
 
