@@ -48,8 +48,8 @@ def values_of(names: Iterable[str]) -> dict[str, str]:
     return {name: value for name in names if (value := _values.get(name) or os.environ.get(name))}
 
 
-def known() -> Mapping[str, str]:
-    return _values
+def with_values(text: str) -> str:
+    return PLACEHOLDER.sub(lambda found: _values.get(found[1], found[0]), text)
 
 
 def without_values(experiment: Experiment, *, keeps_axes: bool = False) -> Experiment:

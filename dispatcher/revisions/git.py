@@ -16,7 +16,6 @@ from dispatcher.config.repository import is_path, location_of
 from dispatcher.errors import UsageError
 from dispatcher.store.lfs import is_pointer
 from dispatcher.store.registry import home
-from measurer.shared.placeholders import filled
 from measurer.shared.tasks import digest_of
 
 _TIMEOUT_S = 3600
@@ -65,7 +64,7 @@ class Repository:
         self, repository: str, environment: Mapping[str, str], *, with_helpers: bool = True
     ) -> None:
         """`environment` is git's, and has each `$NAME` that stands before the URL's @."""
-        repository = filled(repository, written_secrets.known())
+        repository = written_secrets.with_values(repository)
         self.address = location_of(repository).address
         self._environment = _environment_for(repository, environment, with_helpers)
         self._is_folder = is_path(repository)

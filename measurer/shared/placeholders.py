@@ -39,7 +39,7 @@ def listed_among(secrets: Mapping[str, str]) -> dict[str, str]:
 
 
 def filled(value: _T, secrets: Mapping[str, str]) -> _T:
-    """Put the values back into a string, a dict or a struct."""
+    """Put the values back into a dict or a struct."""
 
     def in_json(found: re.Match[str]) -> str:
         return msgspec.json.encode(secrets.get(found[1], found[0])).decode()[1:-1]

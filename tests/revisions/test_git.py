@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from dispatcher.config import load_experiment
 from dispatcher.revisions.git import GitError, Repository
 from dispatcher.store.registry import home
 from tests.support.git_server import TOKEN, GitServer
@@ -90,6 +91,17 @@ def test_a_token_is_in_no_argument_and_no_file(repo, tmp_path, login):
     assert (tmp_path / "out/library/version").exists()
     assert "remote-http" in log.read_text()
     assert traces(TOKEN, tmp_path, home()) == []
+
+
+def test_a_token_written_in_the_url_reaches_git_and_not_the_experiment(repo, tmp_path):
+    commit = repo.commit("first")
+    with GitServer(tmp_path) as server:
+        url = server.url("project", f"ci:{TOKEN}@")
+        keys = {"command": "x", "repository": url, "matrix": {"revision": ["main"]}}
+        build = [{"command": "x", "per": ["revision"]}]
+        experiment = load_experiment(keys | {"build": build}).experiment
+        assert TOKEN not in repr(experiment)
+        assert Repository(experiment.repository, os.environ).find("main").commit == commit
 
 
 def test_git_asks_nobody_for_a_password(repo, tmp_path):
