@@ -4,7 +4,6 @@ import contextlib
 import os
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import msgspec
 
@@ -72,16 +71,14 @@ class SetupAndTeardown:
 
     def _set_up(self, offset_s: float) -> dict[str, str | None]:
         """Run `setup`, and return the variables that it changed."""
-        setup, path = self._execution.recipe.setup, Path(self._execution.places.tmp, ".exports")
+        setup = self._execution.recipe.setup
         if not (isinstance(setup, str) and shell_text.may_export(setup)):
             self._run_step("setup", setup, offset_s)
             return {}
-        self._run_step("setup", shell_text.with_exports_listed(setup, str(path)), offset_s)
-        if path.is_symlink() or not path.is_file():
-            return {}
-        listed = path.read_bytes()
-        path.unlink()
-        return shell_text.exports_in(listed)
+        folder = self._execution.workspace.extra_folder("exports")
+        lists = folder / "before", folder / "after"
+        self._run_step("setup", shell_text.with_exports_listed(setup, *lists), offset_s)
+        return shell_text.exports_in(*lists)
 
     def _run_step(self, name: str, command: Command | None, offset_s: float) -> None:
         if command is None:

@@ -1,10 +1,10 @@
 """Adds to a command's bash text, so that its exit code and its exports mean what they seem to."""
 
-import base64
 import os
 import re
 import shlex
 from collections.abc import Collection
+from pathlib import Path
 
 _SEVERAL_COMMANDS = re.compile(r"[;|&\n]|\beval\b")
 _MAY_EXPORT = re.compile(r"\b(export|source|declare|eval|unset)\b|(?<![^\s;&(])\.\s|\w=")
@@ -25,15 +25,17 @@ __on_error() {
     local code=$1 parts=("${@:2}") part earlier=0;
     [[ $- = *e* && " CODES " = *" $code "* ]] || return 0;
     [[ $BASH_COMMAND != "eval "* ]] || __refuse "$code";
-    [[ $BASH_COMMAND = tee || $BASH_COMMAND = "tee "* ]] && unset 'parts[-1]';
+    [[ /${BASH_COMMAND%% *} = */tee ]] && unset 'parts[-1]';
+    [[ -o pipefail ]] || parts=();
     for part in "${parts[@]}"; do
         [[ $earlier = 0 || $earlier = 141 ]] || __refuse "$earlier"; earlier=$part;
     done;
-    set +e; __code=$code; trap - ERR; trap '__on_next "$BASH_COMMAND"' DEBUG;
+    set +e -T; __code=$code; trap - ERR; trap '__on_next $? "$BASH_COMMAND"' DEBUG;
 };
 __on_next() {
-    case $1 in
-        '__end $?' | exit | 'exit $?') trap - DEBUG; exit "$__code";;
+    case ${2//\\"} in
+        '__end $?' | exit | 'exit $?') trap - DEBUG; exit "$1";;
+        return | 'return $?') ;;
         *) __refuse "$__code";;
     esac;
 };
@@ -61,18 +63,22 @@ def may_export(text: str) -> bool:
     return bool(_MAY_EXPORT.search(text))
 
 
-def with_exports_listed(text: str, path: str) -> str:
-    """Make the text write its environment to `path`, before and after it runs."""
-    listing = "command -p env -0 | command -p base64 -w 0"  # no variable can hold a NUL
-    save = f'echo "$__before $({listing})" >| {shlex.quote(path)}'
-    # The trap serves a text that calls `exit`, and the last line one that has a trap of its own.
-    start = f"__before=$({listing}); __save() {{ {save}; }}; trap __save EXIT"
-    return f'{start}; {text}\n\n__code=$?; __save; exit "$__code"'
+def with_exports_listed(text: str, before: Path, after: Path) -> str:
+    """Make the text write its environment to two files, before and after it runs."""
+    # The environment goes straight to its file. In a variable, `set -x` would print it to the logs.
+    first, last = (f"command -p env -0 >| {shlex.quote(str(path))}" for path in (before, after))
+    save = f"{{ {last} || exit; }} 2>/dev/null"
+    # `exec` runs no EXIT trap, and the text may well set one of its own.
+    on_leaving = f"{{ case $BASH_COMMAND in exit* | exec*) {save};; esac; }} 2>/dev/null"
+    traps = f"trap {shlex.quote(save)} EXIT; trap {shlex.quote(on_leaving)} DEBUG"
+    return f"{first}; {traps}; {text}\n\nexit"
 
 
-def exports_in(listed: bytes) -> dict[str, str | None]:
-    """The variables that the text changed. Those that it unset are None."""
-    texts = (os.fsdecode(base64.b64decode(each)) for each in listed.partition(b" ")[::2])
+def exports_in(*paths: Path) -> dict[str, str | None]:
+    """The variables that differ between those two files. Those that were unset are None."""
+    if any(path.is_symlink() or not path.is_file() for path in paths):
+        return {}
+    texts = (os.fsdecode(path.read_bytes()) for path in paths)
     before, after = (dict(e.partition("=")[::2] for e in text.split("\0")) for text in texts)
     names = (name for name in before | after if name not in _SET_BY_BASH and _NAME.fullmatch(name))
     return {name: after.get(name) for name in names if before.get(name) != after.get(name)}

@@ -177,6 +177,7 @@ def test_only_the_last_command_may_end_with_a_success_code(boss):
     early = [
         *("solve 10; solve 20", "solve 10; solve 10", "solve 10 && solve 20", "(solve 10; true)"),
         *("for i in 1 2; do solve 10; done", "false | solve 10", "solve 10 | cat"),
+        *("solve 10; (solve 20)", "f() { solve 10; return; }; f; true"),
     ]
     for n, run in enumerate(early):
         assert "before the last command" in (boss.run(trial(f"t{n}", run=run)).failure or ""), run
@@ -184,13 +185,24 @@ def test_only_the_last_command_may_end_with_a_success_code(boss):
         *("cd /; solve 10 # done", "true && solve 10", "(cd /; solve 10)", "yes | solve 10"),
         *("trap 'echo bye' EXIT; solve 10", "solve 10; exit $?", "solve 20 || solve 10"),
         *("set +e; solve 10; code=$?; true; exit $code", "if true; then solve 10; fi"),
+        *("f() { solve 10; return $?; }; f", 'solve 10; exit "$?"', "solve 10 | /usr/bin/tee a"),
+        "set +o pipefail; false | solve 10",
     ]
     for n, run in enumerate(last):
         outcome = boss.run(trial(f"u{n}", run=run))
         assert (outcome.failure, outcome.exit_code) == (None, 10), run
 
 
-@pytest.mark.parametrize("end", ["", "exit", "trap true EXIT", 'rm -rf "$TMPDIR"/.[a-z]*'])
+def test_a_traced_setup_does_not_print_its_environment(boss):
+    boss.start(setup="set -x; export A=1", command="true")
+    stderr = boss.run(trial("a")).stderr
+    assert stderr == "[measure-worker: output of setup]\n+ export A=1\n+ A=1\n+ exit\n"
+
+
+@pytest.mark.parametrize(
+    "end",
+    ["", "exit", "trap true EXIT", "trap true EXIT; exit", "exec true", 'rm -rf "$TMPDIR"'],
+)
 def test_what_setup_exports_reaches_the_command_and_teardown(boss, end):
     boss.start(
         setup=f'export THREADS="$n ${{THREADS-}}é\n"; own=1; unset GONE; cd /; {end}',
