@@ -27,10 +27,13 @@ _FUNCTION = re.compile(r"BASH_FUNC_([\w.:+-]+)%%")
 _WHICH = "DISPATCHER_COMMAND"
 _PIPE = re.compile(r"(?<![|>])\|(?!\|)")
 # `pipefail` would also fail `yes | head`, whose writer gets SIGPIPE (141). This runs before each
-# command, and looks at the pipeline that has just ended.
+# command. It looks at the pipeline that has just ended, if bash took that for a success.
 _CHECK_PIPES = (
-    '__check() { while (($# > 1)); do (($1 == 0 || $1 == 141)) || exit "$1"; shift; done; }; '
-    """trap 'case ${PIPESTATUS[1]-} in ?*) __check "${PIPESTATUS[@]}";; esac' DEBUG; """
+    "__check() { for __code; do ((__code == 0 || __code == 141)) && continue; "
+    "echo 'A program in a pipeline failed. If that is meant, begin with `set +o pipefail;`.' >&2; "
+    'exit "$__code"; done; }; '
+    "trap 'case ${PIPESTATUS[1]+${PIPESTATUS[-1]}} in "
+    """0) __check "${PIPESTATUS[@]}";; esac' DEBUG; """
 )
 
 
@@ -114,15 +117,14 @@ def _arguments_of(commands: Sequence[str]) -> list[list[str]]:
     """Starting bash takes as long as a short command does, so all pay for it or none."""
     if all(map(_needs_no_shell, commands)):
         return [*map(shlex.split, commands)]
-    has_pipe = any(map(_PIPE.search, commands))
-    texts = [_with_pipes_checked(text) if has_pipe else text for text in commands]
     # Without a file's `-euo pipefail`: a command means what it does at a prompt.
-    return [["bash", "-c", "--", _functions() + text] for text in texts]
+    return [["bash", "-c", "--", _functions() + _with_pipes_checked(text)] for text in commands]
 
 
 def _with_pipes_checked(text: str) -> str:
-    """With `||`, the author has decided what follows a failure."""
-    return f"{'' if '||' in text else _CHECK_PIPES}{text}\n\nexit"
+    """The check slows a loop of bash's own commands, so text without a pipe does not get it."""
+    is_checked = _PIPE.search(text) and "pipefail" not in text
+    return f"{_CHECK_PIPES}{text}\n\nexit" if is_checked else text
 
 
 def _setup_of(setups: Sequence[str]) -> str:

@@ -1,5 +1,7 @@
 """The experiment behind `dispatcher compare`."""
 
+import subprocess
+
 import pytest
 
 from dispatcher import UsageError
@@ -61,3 +63,23 @@ def test_commands_that_cannot_run_are_refused(commands, setup, said):
 def test_a_bad_option_is_named_as_it_was_typed():
     with pytest.raises(UsageError, match=r"^--max-trials: "):
         experiment_of({"a": "ls", "b": "ls"}, (), {"max_trials": "0"})
+
+
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [
+        ("false | cat", 1),
+        ("test -e missing || false | cat", 1),
+        ("yes | head -1", 0),
+        ("if echo a | grep b | grep c; then exit 9; fi", 0),
+        ("false | false || true", 0),
+        ("set +o pipefail; false | cat", 0),
+    ],
+)
+def test_a_pipeline_fails_if_its_last_program_hides_a_failure(command, status):
+    done = subprocess.run(arguments(command, "true")[0], capture_output=True, check=False)
+    assert (done.returncode, b"set +o pipefail" in done.stderr) == (status, bool(status))
+
+
+def test_a_command_is_not_slowed_by_the_check_of_the_pipeline_of_another():
+    assert arguments("ls *", "ls | cat")[0] == ("bash", "-c", "--", "ls *")

@@ -50,7 +50,7 @@ def test_a_failure_ends_it_with_the_output(here):
 
 @pytest.mark.parametrize("rest", ["", "; true", " && true"])
 def test_a_broken_pipeline_fails(here, rest):
-    good = "yes | head -1 && false | true || true", "yes | head -1 && touch reached"
+    good = "yes | head -1 && false | false || true", "yes | head -1 && touch reached"
     done = dispatcher(
         "compare", *good, f"gzip -c dta | wc -c{rest}", "--max-trials", 2, exit_status=1
     )
