@@ -76,8 +76,8 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
         exit_code=result.exit_code,
         wall_s=result.reading.wall_s,
         paused_s=result.paused_s,
-        cpu_s=result.reading.cpu_s,
-        max_rss_bytes=result.reading.max_rss_bytes or None,
+        cpu_s=None if result.reading.is_partial else result.reading.cpu_s,
+        max_rss_bytes=None if result.reading.is_partial else result.reading.max_rss_bytes or None,
         cpus=execution.attempt.cpus,
         archive=stored,
         product_bytes=_size_of(product) if stored else None,
@@ -90,7 +90,8 @@ def _gives_trials_nothing(execution: Execution, task: BuildTask, product: Path) 
     recipe, has_source = execution.recipe, task.settings and task.settings.source
     if not (has_source and recipe.command) or task.step < len(recipe.build) - 1:
         return False
-    names_its_revision = re.search(r"\$\{?(COMMIT|revision)\b", str((recipe.setup, recipe.command)))
+    commands = str((recipe.setup, recipe.command, recipe.measure))
+    names_its_revision = re.search(r"\$\{?(COMMIT|revision)\b", commands)
     return not names_its_revision and not any(product.iterdir())
 
 

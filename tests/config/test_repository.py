@@ -51,6 +51,7 @@ def test_revisions_that_no_trial_would_run_are_refused(problems, text, said):
 
 def test_a_trial_may_fetch_its_commit_itself(load):
     assert not load("repository: .\nmatrix: {revision: [a, b]}\ncommand: x $COMMIT").warnings
+    assert load("repository: .\nmatrix: {revision: [a, b]}\ncommand: x\nmeasure: y $COMMIT")
 
 
 @pytest.mark.parametrize(

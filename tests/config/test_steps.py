@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from dispatcher.store.manifest import Manifest, create_manifest, read_manifest
@@ -27,3 +29,37 @@ def test_success_codes_are_a_set_of_exit_codes(read, problem):
 def test_a_setup_that_only_changes_its_own_shell_is_refused(problem, read, setup):
     assert "has no effect on `command`" in problem(f"setup: {setup}")
     assert read(f"setup: {setup}; touch a").setup
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "dd if=/dev/zero of=data \\\n  count=10",
+        "cd data\nmake\ncd ..",
+        "umask 077; touch key; umask 022",
+        "python -c 'import warm; warm=1'",
+        "sh -c 'make; cd data'",
+        "set -a; N=1",
+        "export N; N=1",
+        "HOME=$PWD",
+        "SET_IN_ENV=2",
+        "make  # builds it; cd is not needed",
+    ],
+)
+def test_a_setup_that_only_seems_to_end_idly_is_accepted(read, setup):
+    assert read(f"env: {{SET_IN_ENV: 1}}\nsetup: {json.dumps(setup)}").setup == setup
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "cat > $BUILD/run <<'END'\nexec program $n\nEND",
+        'echo "exec program \\$n" > $BUILD/run',
+        "ls | while read -r name n; do echo $n; done",
+        "make  # the same for each $n",
+    ],
+)
+def test_a_step_that_only_mentions_an_axis_is_accepted(read, problem, step):
+    assert read(f"matrix: {{n: [1, 2]}}\nbuild: {json.dumps(step)}").build
+    used = json.dumps(f"make ${{#n}} N=$n\n{step}".replace("name n", "name"))
+    assert "step 1 uses $n" in problem(f"matrix: {{n: [1, 2]}}\nbuild: {used}")

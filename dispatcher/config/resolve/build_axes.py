@@ -12,6 +12,11 @@ _BUILD_VARIABLE = re.compile(r"CC|CXX|FC|LD|(C|CXX|CPP|F|LD|RUST|GO|MAKE)FLAGS|L
 _COMPILER_FLAG = re.compile(r"(^|\s)-(O[0-3sgz]|Ofast|march=\S+|flto\S*|std=\S+)($|\s)")
 _USE = re.compile(r"\$\{?(\w+)")
 _ASSIGNMENT = re.compile(r"(?<![\w-])(\w+)=|\bfor\s+(\w+)")
+_READ = re.compile(r"\bread((?: +[\w-]+)+)")
+# A comment, an escaped `$`, or a script that is written to a file for later.
+_INERT = re.compile(
+    r"""(?<!\S)#[^\n'"]*$|\\\$|\bcat\b[^\n|]*<<-? *['"](\w+)['"][^\n|]*\n.*?^\s*\1$""", re.M | re.S
+)
 
 
 def check_shared_builds(draft: Draft, cells: Cells) -> None:
@@ -27,7 +32,7 @@ def check_shared_builds(draft: Draft, cells: Cells) -> None:
         users = [
             (number, min(used))
             for number, step in enumerate(steps, 1)
-            if axis not in step.per and (used := unset & variables_in(step.command))
+            if axis not in step.per and (used := unset & variables_of_step(step.command))
         ]
         for number, name in users:
             problem = f"step {number} uses ${name}, but one build would serve every value of {axis}"
@@ -45,13 +50,18 @@ def check_shared_builds(draft: Draft, cells: Cells) -> None:
 
 
 def variables_of_trials(draft: Draft) -> set[str]:
-    """The variables that `setup` or any `command` reads."""
+    """The variables that `setup`, `measure` or any `command` reads."""
     values = draft.values
     named = (own.command for axis in values["settings"].values() for own in axis.values())
-    return set().union(*map(variables_in, (values.get("setup"), values.get("command"), *named)))
+    own = (values.get(key) for key in ("setup", "command", "measure"))
+    return set().union(*map(_variables_in, (*own, *named)))
 
 
-def variables_in(command: Command | None) -> set[str]:
+def variables_of_step(command: Command) -> set[str]:
+    return _variables_in(_INERT.sub("", command) if isinstance(command, str) else command)
+
+
+def _variables_in(command: Command | None) -> set[str]:
     """The variables that the command reads, except those that it sets itself."""
     text = text_of(command)
     own = {
@@ -59,7 +69,7 @@ def variables_in(command: Command | None) -> set[str]:
         for found in _ASSIGNMENT.finditer(text)
         if not re.match(rf'"?\$\{{?{(name := found[1] or found[2])}\b', text[found.end() :])
     }
-    return set(_USE.findall(text)) - own
+    return set(_USE.findall(text)) - own - set(" ".join(_READ.findall(text)).split())
 
 
 def _looks_like_flags(names: set[str], values: Sequence[str]) -> bool:

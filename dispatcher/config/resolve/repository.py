@@ -15,7 +15,7 @@ from dispatcher.config.repository import (
     location_of,
     moving_among,
 )
-from dispatcher.config.resolve.build_axes import variables_in, variables_of_trials
+from dispatcher.config.resolve.build_axes import variables_of_step, variables_of_trials
 from dispatcher.config.secret_values import named_in
 
 
@@ -68,7 +68,7 @@ def _check_source_is_used(draft: Draft) -> None:
     users = [
         f"step {number}"
         for number, step in enumerate(steps, 1)
-        if AXIS not in step.per and "SOURCE" in variables_in(step.command)
+        if AXIS not in step.per and "SOURCE" in variables_of_step(step.command)
     ] + ["a trial"] * ("SOURCE" in in_trials)
     if users and "SOURCE" not in values.get("env", {}) and "SOURCE" not in values["matrix"]:
         problem = f"{users[0]} uses $SOURCE, which only a build step with {per} gets"

@@ -1,5 +1,6 @@
 """Settles what is measured: the cells, their files, and the keys that refer to axes."""
 
+import os
 import re
 from functools import partial
 from math import prod
@@ -19,10 +20,12 @@ from dispatcher.config.resolve.repository import resolve_repository
 from dispatcher.config.resolve.settings import axis_with_commands, check_commands, resolve_settings
 from dispatcher.config.resolve.site import FILESTORES
 
-# A last line that only changes its own shell. What it exports does reach the command.
+# A last command that only changes its own shell. What it exports does reach `command`.
 _ENDS_WITH_ITS_SHELL = re.compile(
-    r"(?:^|[;\n]|&&)\s*((?:cd|ulimit|umask) [^;&|\n()]*|(?!PATH=)\w+=[^;&|\s()`]*)\Z"
+    r"(?:^|[;\n]|&&)\s*((cd|ulimit|umask) [^;&|\n()]*|(\w+)=[^;&|\s()`]*)\Z"
 )
+_NOT_COMMANDS = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*""", re.S)
+_EXPORTS_ALL = re.compile(r"\bset +-\w*a|\ballexport\b")
 
 
 def resolve_trials(draft: Draft, folder: str, *, matrix_overridden: bool) -> None:
@@ -59,11 +62,21 @@ def _check_success_codes(draft: Draft) -> None:
 
 
 def _check_setup(draft: Draft) -> None:
-    setup = draft.values.get("setup")
-    if isinstance(setup, str) and (idle := _ENDS_WITH_ITS_SHELL.search(setup.strip())):
-        problem = f"ends with {quoted(idle[1])}, which has no effect on `command`"
-        remedy = "move that to the start of `command` or, for a variable, write `export` before it"
-        draft.add("setup", problem, remedy)
+    if not isinstance(setup := draft.values.get("setup"), str):
+        return
+    code = _NOT_COMMANDS.sub(lambda found: "-" * len(found[0]), setup := setup.strip())
+    if not (idle := _ENDS_WITH_ITS_SHELL.search(code)):
+        return
+    # A second `cd` or `umask` goes back, and a variable that came up before may be exported.
+    word, earlier = idle[2] or idle[3], code[: idle.start()]
+    if word != "ulimit" and re.search(rf"\b{word}\b", earlier):
+        return
+    is_inherited = word in draft.values.get("env", {}) or word in os.environ
+    if idle[3] and (is_inherited or _EXPORTS_ALL.search(earlier)):
+        return
+    problem = f"ends with {quoted(setup[idle.start(1) :])}, which has no effect on `command`"
+    remedy = "move that to the start of `command` or, for a variable, write `export` before it"
+    draft.add("setup", problem, remedy)
 
 
 def _resolve_files(draft: Draft, folder: str) -> None:

@@ -11,6 +11,7 @@ import pytest
 
 from measurer.processes import stalls
 from measurer.shared.messages import Abandoned, Captured
+from measurer.shared.tasks import BuildTask
 from tests.measurer.stand_in import trial
 from tests.support.waiting import wait_until
 
@@ -76,9 +77,10 @@ if not os.fork():
     while time.process_time() < 0.4: pass
     os._exit(0)
 os.close(alive); os.read(ended, 1)""")
-    boss.start(command=shape.format(program))
-    outcome = boss.run(trial("a"))
-    assert (outcome.failure, outcome.cpu_s, outcome.max_rss_bytes) == (None, None, None)
+    boss.start(command=shape.format(program), build=(shape.format(program),))
+    built = boss.run(BuildTask(id="build", number=1, params={}, step=0))
+    for outcome in (built, boss.run(trial("a", builds=(built.archive,)))):
+        assert (outcome.failure, outcome.cpu_s, outcome.max_rss_bytes) == (None, None, None)
 
 
 def test_the_freezes_for_snapshots_are_recorded(boss):
