@@ -228,3 +228,14 @@ def test_outputs_gives_the_profiles_of_callgrind(lab):
 
     (profile,) = lab.folder.glob("kept/1/instrument/callgrind.out.*")
     assert "totals:" in profile.read_text()
+
+
+def test_an_output_does_not_replace_a_snapshot_of_the_same_name(lab):
+    script = "echo ours > a; mkdir snapshot-1; echo theirs > snapshot-1/a"
+    lab.write(command=script, snapshot="a", outputs="snapshot-1")
+    lab.run()
+
+    command("outputs", "lab", lab.folder / "kept")
+
+    kept = files_in(lab.folder / "kept")
+    assert kept == {"1/snapshot-1/a": b"theirs\n", "1/_snapshot-1/a": b"ours\n"}

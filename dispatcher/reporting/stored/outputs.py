@@ -75,14 +75,22 @@ def copy_outputs(store: Filestore, folder: Path) -> Copied:
             sources[folder / _place_of(row, names) / name] = fetch
             states[row.trial] = row.state
 
+    found = [kept for kept in map(_KEPT.fullmatch, store.list("attempts")) if kept]
+    taken = {(kept["attempt"], kept["output"].split("/")[0]) for kept in found if kept["output"]}
+
+    def beside_outputs(attempt: str | None, name: str) -> str:
+        while (attempt, name.split("/")[0]) in taken:
+            name = f"_{name}"
+        return name
+
     with scratch_folder("outputs") as scratch:
-        for result in results.values():
+        for attempt, result in results.items():
             for name, file in _snapshot_files(store, result.snapshot_archives, scratch):
-                add(result.row, name, partial(shutil.copyfile, file))
-        for path in store.list("attempts"):
-            if (kept := _KEPT.fullmatch(path)) and kept["attempt"] in results:
-                name = kept["output"] or kept["report"]
-                add(results[kept["attempt"]].row, name, partial(store.download, path))
+                add(result.row, beside_outputs(attempt, name), partial(shutil.copyfile, file))
+        for kept in found:
+            if (attempt := kept["attempt"]) in results:
+                name = kept["output"] or beside_outputs(attempt, kept["report"])
+                add(results[attempt].row, name, partial(store.download, kept[0]))
         _copy_all(sources, folder)
     return Copied(len(sources), len(states), [*states.values()].count("failed"))
 
