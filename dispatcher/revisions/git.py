@@ -107,6 +107,12 @@ class Repository:
     def files(self, commit: str) -> list[str]:
         return self._git("ls-tree", "-r", "-z", "--name-only", commit).split("\0")[:-1]
 
+    def text_of(self, commit: str, path: str) -> str:
+        """Return no text for a path that is no file, such as a submodule."""
+        with contextlib.suppress(GitError):
+            return self._git("cat-file", "blob", f"{commit}:{path}")
+        return ""
+
     def check_out(self, commit: str, target: Path) -> None:
         """With its submodules. It is a repository of that one commit, which names no other."""
         if self.find(commit) is None:

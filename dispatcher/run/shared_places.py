@@ -11,7 +11,8 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from dispatcher.config import Experiment
@@ -21,7 +22,9 @@ from dispatcher.errors import UsageError
 from measurer.shared.scratch import scratch_folder
 
 _TIMEOUT_S = 60
+_MOST_CHARACTERS = 100_000
 _WORD = re.compile(r"[\w./+$-]+")
+_FOLDER_OF_FILES = re.compile(r"^(\$BUILD|\$SOURCE|\.|)/")  # `${BUILD}/a` gives the word `/a`
 _CARGO_VARIABLES = {"target": "CARGO_TARGET_DIR", "build": "CARGO_BUILD_BUILD_DIR"}
 _MODULE = re.compile(r"(?:src|lib|python)/(\w+)(?:/.*)?\.py|(\w+)(?:/__init__)?\.py")
 # Installed packages often leave modules of these names behind.
@@ -43,12 +46,36 @@ def check_builds_stay_apart(experiment: Experiment) -> None:
     # What `setup` exports, or a named value sets, is the author's choice for those trials.
     own = (name for axis in experiment.settings.values() for v in axis.values() for name in v.env)
     chosen = " ".join(f"{name}=" for name in own)
-    trials = [f"{chosen} {text_of(experiment.setup)} {text}" for text in trials]
-    _check_cargo([*(f"{chosen} {text}" for text in steps), *trials], environment)
+    files = _files_of(experiment) if experiment.repository else {}
+    scripts = files.copy()
+    scripts.update((name, partial(_text_in, path)) for name, path in experiment.inputs.items())
+    steps = [_with_scripts(f"{chosen} {text}", scripts) for text in steps]
+    setup = text_of(experiment.setup)
+    trials = [_with_scripts(f"{chosen} {setup} {text}", scripts) for text in trials]
+    _check_cargo([*steps, *trials], environment)
     if experiment.repository and any(AXIS in step.per for step in experiment.build):
-        files = _files_of(experiment)
         _check_python(trials, files, environment)
         _check_search_paths(experiment, " ".join(trials), files)
+
+
+def _with_scripts(command: str, files: Mapping[str, Callable[[], str]]) -> str:
+    """Add the text of each shell script or Makefile that the command leads to."""
+    texts, seen = [command], set()
+    for text in texts:  # this grows
+        for word in _WORD.findall(text):
+            name = "Makefile" if word == "make" else _FOLDER_OF_FILES.sub("", word)
+            if name in files and name not in seen and Path(name).suffix in ("", ".sh", ".bash"):
+                seen.add(name)
+                script = files[name]()
+                if name.endswith(("sh", "Makefile")) or re.match(r"#!.*sh\b", script):
+                    texts.append(re.sub(r"(?m)^\s*#.*", "", script))
+    return "\n".join(texts)
+
+
+def _text_in(path: str) -> str:
+    with contextlib.suppress(OSError), open(path, errors="replace") as file:
+        return file.read(_MOST_CHARACTERS)
+    return ""
 
 
 def _check_cargo(commands: Sequence[str], environment: Mapping[str, str]) -> None:
@@ -131,16 +158,17 @@ def _check_search_paths(experiment: Experiment, commands: str, files: Collection
                 )
 
 
-def _files_of(experiment: Experiment) -> set[str]:
-    """The paths in the last revision that the repository still has."""
+def _files_of(experiment: Experiment) -> dict[str, Callable[[], str]]:
+    """The paths in the last revision that the repository still has, and how to read each."""
     from dispatcher.revisions.git import GitError, Repository
 
     assert experiment.repository
     repository = Repository(experiment.repository, os.environ)
     for revision in reversed(experiment.revisions.values()):
         with contextlib.suppress(GitError):
-            return set(repository.files(revision.commit))
-    return set()
+            read = partial(repository.text_of, revision.commit)
+            return {path: partial(read, path) for path in repository.files(revision.commit)}
+    return {}
 
 
 def _answer(command: Sequence[str], folder: Path, environment: Mapping[str, str]) -> dict[str, str]:

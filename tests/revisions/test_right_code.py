@@ -117,6 +117,10 @@ def test_a_target_folder_that_all_revisions_share_is_refused(lab, repo, monkeypa
     monkeypatch.setenv("CARGO_TARGET_DIR", f"{lab.sync}/other")
     with pytest.raises(UsageError, match="CARGO_TARGET_DIR sends every build to"):
         begin(lab, **cargo)
+    (lab.folder / "bench.sh").write_text("cd $BUILD; make bench")
+    repo.commit("Three", Makefile="bench:\n\tcargo bench")
+    with pytest.raises(UsageError, match="CARGO_TARGET_DIR sends every build to"):
+        begin(lab, command="sh ./bench.sh", inputs=["bench.sh"])
     begin(lab, **cargo, env={"CARGO_TARGET_DIR": "target"})
     begin(lab, command="cd $BUILD && cargo bench --target-dir out")
 
@@ -137,7 +141,9 @@ def test_a_module_that_python_finds_outside_the_build_is_refused(lab, repo, monk
         shutil.copytree(repo.path / "src/ourlib", site / "ourlib")
     else:
         (site / "ourlib.pth").write_text(str(repo.path / "src"))
-    for command in ("cd $BUILD && bench", ["python", "$BUILD/bench.py"]):
+    repo.commit("Four", run="#!/bin/sh\npython -m ourlib", own="#!/bin/sh\nPYTHONPATH=src bench")
+    begin(lab, command="cd $BUILD && ./own")
+    for command in ("cd $BUILD && bench", ["python", "$BUILD/bench.py"], "$BUILD/run"):
         with pytest.raises(UsageError, match="finds the repository's module ourlib in"):
             begin(lab, command=command)
     begin(lab, command="cd $BUILD && PYTHONPATH=$BUILD/src bench")
