@@ -28,9 +28,24 @@ def granted(project: str, permissions: Sequence[str]) -> set[str]:
 
 def policy(project: str) -> list[Json]:
     """The bindings of the project's own policy."""
+    return _manager_policy("projects", project)
+
+
+def inherited_policy(project: str) -> list[Json] | None:
+    """The bindings of the project's organisation. None in a folder, whose policy we do not read."""
     projects = clients.discovery_client("cloudresourcemanager", "v1", "projects")
+    parent = send(projects.get(projectId=project)).get("parent")
+    if parent is None:
+        return []
+    if parent["type"] != "organization":
+        return None
+    return _manager_policy("organizations", f"organizations/{parent['id']}")
+
+
+def _manager_policy(collection: str, resource: str) -> list[Json]:
+    client = clients.discovery_client("cloudresourcemanager", "v1", collection)
     body = {"options": {"requestedPolicyVersion": 3}}
-    return list(send(projects.getIamPolicy(resource=project, body=body)).get("bindings", ()))
+    return list(send(client.getIamPolicy(resource=resource, body=body)).get("bindings", ()))
 
 
 def repository_policy(path: str) -> list[Json]:

@@ -26,6 +26,10 @@ def pytest_configure(config):
     config.add_cleanup(guard.cleanup)
     config.add_cleanup(nobody.close)
     config.add_cleanup(scratch.cleanup)
+    # This comes first on PATH, so that no test can run the real gcloud.
+    gcloud = Path(guard.name, "gcloud")
+    gcloud.write_text('#!/bin/sh\necho "gcloud $*" >> "$LOOPBACK_GUARD_LOG"\nexit 1\n')
+    gcloud.chmod(0o755)
     address = "{}:{}".format(*nobody.getsockname())
     os.environ.pop("GOOGLE_APPLICATION_CREDENTIALS", None)
     os.environ.update(
@@ -36,7 +40,7 @@ def pytest_configure(config):
         CLOUDSDK_CONFIG=scratch.name,
         LOOPBACK_GUARD_LOG=os.path.join(scratch.name, "refused"),
         PYTHONPATH=guard.name,
-        PATH=os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"],
+        PATH=os.pathsep.join([guard.name, os.path.dirname(sys.executable), os.environ["PATH"]]),
     )
     # A shell's background job ignores Ctrl-C, and so would every process that a test interrupts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -56,7 +60,7 @@ def only_loopback():
     if log.exists():
         refused = log.read_text()
         log.unlink()
-        pytest.fail(f"a socket was aimed beyond loopback:\n{refused}")
+        pytest.fail(f"a socket or a command was aimed beyond loopback:\n{refused}")
 
 
 @pytest.fixture(autouse=True)

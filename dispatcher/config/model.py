@@ -266,7 +266,7 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     external_ip: Annotated[bool, TRUTH, ACCEPTED] = True
     """Give VMs a public address. Without one they need another way to Google."""
     service_account: Annotated[str | None, cloud.ACCOUNT, ACCEPTED] = None
-    """The VMs' service account."""
+    """The VMs' service account. Default: those of `doctor --script`, or the project's own."""
     dispatcher_service_account: Annotated[str | None, cloud.ACCOUNT, ACCEPTED] = None
     """The account of the dispatcher VM and Scheduler jobs. Default: service_account."""
 

@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 
 import msgspec
 
-from dispatcher.config import Experiment
+from dispatcher.config import Experiment, LoadedExperiment
 from dispatcher.config.secret_values import Secrets, in_shell
 from dispatcher.fleets.pace import Pace
 from dispatcher.fleets.site import Site
@@ -80,6 +80,10 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def check_name(self, experiment: Experiment) -> None:
         """Refuse a name under which another experiment has machines."""
+
+    def check_ready(self, loaded: LoadedExperiment) -> list[str]:
+        """Refuse a place in which workers are sure to fail, and return warnings."""
+        return []
 
     @abc.abstractmethod
     def examine(self, experiment: Experiment, file: str) -> Iterator[tuple[str, Finding]]:

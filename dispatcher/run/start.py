@@ -87,6 +87,8 @@ def start(
     try:
         watch = watch or StopWatch(backend.entry, began_at)
         backend.check_name(experiment)
+        for warning in backend.check_ready(loaded):
+            tell(f"warning: {warning}")
         is_plain = not (options.restart or options.retry_failed)
         running = _running_elsewhere(experiment, backend) if is_plain else None
         manifest = running or _prepare(loaded, backend, options, tell, watch)

@@ -18,6 +18,8 @@ from dispatcher.config.secret_values import from_shell
 from dispatcher.errors import ConfigError, DispatcherError, Problem
 from dispatcher.fleets.choose import backend_for
 from dispatcher.fleets.gce import user_secrets
+from dispatcher.fleets.gce.accounts import accounts_of
+from dispatcher.fleets.gce.checks.readiness import check_ready
 from dispatcher.fleets.gce.cleanup.inventory import JOB, find
 from dispatcher.fleets.gce.machines.blueprint import Blueprint
 from dispatcher.fleets.gce.machines.images import (
@@ -30,7 +32,7 @@ from dispatcher.fleets.gce.machines.images import (
 )
 from dispatcher.fleets.gce.machines.offers import checked_offers
 from dispatcher.fleets.gce.ownership import Owner, mark_for, read_mark
-from dispatcher.fleets.gce.preflight import NameTaken, accounts_of, project_of
+from dispatcher.fleets.gce.preflight import NameTaken, project_of
 from dispatcher.fleets.gce.remedies import explained
 from dispatcher.planning.pools import region_of
 from dispatcher.schedules.cron_times import Timetable, is_ambiguous
@@ -66,6 +68,8 @@ def add_schedule(loaded: LoadedExperiment, tell: Callable[[str], None]) -> datet
             f"{compute.project} already has a schedule named {owner.name}, kept in "
             f"{earlier[0].store_url}\n  -> choose another --name, or remove that one first"
         )
+    for warning in check_ready(loaded):
+        tell(f"warning: {warning}")
     had_secrets = any(map(_names_secrets, earlier))
     if any(file and file.format < FORMAT for file in map(_stored_file, earlier)):
         tell(

@@ -23,6 +23,7 @@ _VERBS = {
 _IRREGULAR = {
     "secretmanager.projects.secrets.addVersion": "secretmanager.versions.add",
     "cloudresourcemanager.projects.getIamPolicy": "resourcemanager.projects.getIamPolicy",
+    "cloudresourcemanager.organizations.getIamPolicy": "resourcemanager.organizations.getIamPolicy",
 }
 
 

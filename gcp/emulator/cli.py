@@ -136,6 +136,13 @@ def _parser(prog: str) -> argparse.ArgumentParser:
     ):
         add(flag, dest=dest, action="append", metavar=metavar, help=text)
     add(
+        "--no-roles",
+        dest="project_roles",
+        action="store_const",
+        const={},
+        help="policies give no service account a role",
+    )
+    add(
         "--no-private-google-access",
         dest="private_google_access",
         action="store_false",

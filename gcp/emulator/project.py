@@ -12,6 +12,8 @@ def handlers() -> Handlers:
     return {
         "serviceusage.services.get": _service,
         "cloudresourcemanager.projects.getIamPolicy": _project_policy,
+        "cloudresourcemanager.projects.get": _project,
+        "cloudresourcemanager.organizations.getIamPolicy": _organisation_policy,
         "storage.buckets.getIamPolicy": _resource_policy,
         "artifactregistry.projects.locations.repositories.getIamPolicy": _resource_policy,
         "iam.projects.serviceAccounts.getIamPolicy": _resource_policy,
@@ -31,6 +33,22 @@ def _service(request: Request) -> Json:
     }
 
 
+def _project(request: Request) -> Json:
+    parent = request.settings.parent
+    return without_empty(
+        {
+            "projectId": request.project,
+            "projectNumber": str(project_number(request.project)),
+            "lifecycleState": "ACTIVE",
+            "parent": parent and {"type": parent, "id": "1"},
+        }
+    )
+
+
+def _organisation_policy(request: Request) -> Json:
+    return _policy(request, request.settings.organisation_roles)
+
+
 def _project_policy(request: Request) -> Json:
     return _policy(request, request.settings.project_roles)
 
@@ -42,7 +60,7 @@ def _resource_policy(request: Request) -> Json:
 def _policy(request: Request, roles: dict[str, set[str]]) -> Json:
     default = default_service_account(request.project)
     bindings = [
-        {"role": role, "members": [f"serviceAccount:{email}" for email in emails]}
+        {"role": role, "members": [it if ":" in it else f"serviceAccount:{it}" for it in emails]}
         for role in sorted(roles)
         if (emails := sorted(default if it == "default" else it for it in roles[role]))
     ]

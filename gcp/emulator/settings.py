@@ -46,7 +46,12 @@ class EmulatorSettings:
     private_google_access: bool = True
     soft_delete_s: int = 0  # how long every bucket says that it keeps deleted objects
     # The service accounts that have each role. This is reported, but not enforced.
-    project_roles: dict[str, set[str]] = field(default_factory=lambda: {"roles/owner": {"default"}})
+    # By default a group is an owner too, so any account that a file names may be one.
+    project_roles: dict[str, set[str]] = field(
+        default_factory=lambda: {"roles/owner": {"default", "group:accounts@example.com"}}
+    )
+    parent: str | None = None  # of every project: "organization" or "folder"
+    organisation_roles: dict[str, set[str]] = field(default_factory=dict)
     resource_roles: dict[str, set[str]] = field(default_factory=dict)  # on any other resource
 
     # What Google's documents leave open. A client should be right with either value.

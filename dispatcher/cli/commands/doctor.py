@@ -1,5 +1,6 @@
 """`doctor`, `image` and `gc`, which look after a project."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -11,16 +12,30 @@ from dispatcher.cli.output import show, tell
 from dispatcher.cli.parameters import File, NewName, Overrides, project_id
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.choose import backend_for
+from dispatcher.store.place import ComputeEngine, place_of
 
 
-def doctor(file: File, name: NewName = None, overrides: Overrides = None) -> None:
+def doctor(
+    file: File,
+    name: NewName = None,
+    overrides: Overrides = None,
+    script: Annotated[
+        bool, typer.Option("--script", help="Print a shell script that sets up the project.")
+    ] = False,
+) -> None:
     """Check that a project is ready for this file, and say how to mend what is not.
 
     It changes nothing, and exits with 1 if it finds a problem.
 
-    Example: dispatcher doctor experiment.yaml
+    Example: dispatcher doctor experiment.yaml --script | sh
     """
     experiment = load(file, name, overrides).experiment
+    # A local file has no project to set up, and `examine` says so.
+    if script and isinstance(place_of(experiment), ComputeEngine):
+        from dispatcher.fleets.gce.checks.script import set_up_script
+
+        show(set_up_script(experiment))
+        return
     problems = 0
     for check, finding in backend_for(experiment).examine(experiment, str(file)):
         show(f"{finding.level:8} {check}: {finding.text}")
@@ -96,4 +111,4 @@ def gc(
 def _for_this_file(remedy: str, file: Path, name: str | None, overrides: list[str] | None) -> str:
     words = [str(file), *([f"--name={name}"] if name else [])]
     words += (f"--set={each}" for each in overrides or () if not each.startswith("redis_host"))
-    return remedy.replace("dispatcher image FILE", f"dispatcher image {shlex.join(words)}")
+    return re.sub(r"^(dispatcher \w+) FILE", lambda it: f"{it[1]} {shlex.join(words)}", remedy)

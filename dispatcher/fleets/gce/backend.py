@@ -3,12 +3,18 @@
 import os
 from collections.abc import Iterator
 
-from dispatcher.config import Experiment, machine_types_in, sizes_in, written_secrets
+from dispatcher.config import (
+    Experiment,
+    LoadedExperiment,
+    machine_types_in,
+    sizes_in,
+    written_secrets,
+)
 from dispatcher.config.secret_values import Secrets
 from dispatcher.errors import UsageError
 from dispatcher.fleets.backend import Backend, Capacity, Finding, Removal
 from dispatcher.fleets.gce import dispatcher_vm, user_secrets
-from dispatcher.fleets.gce.checks import doctor
+from dispatcher.fleets.gce.checks import doctor, readiness
 from dispatcher.fleets.gce.cleanup import removal
 from dispatcher.fleets.gce.machines.hardware import hardware_warnings
 from dispatcher.fleets.gce.machines.machine_types import (
@@ -64,6 +70,9 @@ class GceBackend(Backend):
 
     def check_name(self, experiment: Experiment) -> None:
         check_name_is_free(experiment, self.entry.filestore)
+
+    def check_ready(self, loaded: LoadedExperiment) -> list[str]:
+        return readiness.check_ready(loaded, here=self.remote is None)
 
     def examine(self, experiment: Experiment, file: str) -> Iterator[tuple[str, Finding]]:
         return doctor.examine(experiment)

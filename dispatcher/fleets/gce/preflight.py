@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from dispatcher.config import Experiment
 from dispatcher.errors import DispatcherError, NewerFormat, UsageError
+from dispatcher.fleets.gce.accounts import accounts_of
 from dispatcher.fleets.gce.cleanup.inventory import GROUP, SECRET, TEMPLATE, VM, Item, find_all
 from dispatcher.fleets.gce.machines.blueprint import Blueprint, network_path, subnetwork_path
 from dispatcher.fleets.gce.machines.images import (
@@ -19,7 +20,7 @@ from dispatcher.fleets.gce.machines.offers import checked_offers
 from dispatcher.fleets.gce.ownership import MARK_VERSION, Owner, VmSpec, mark_for
 from dispatcher.fleets.gce.remedies import explained
 from dispatcher.store.manifest import Manifest
-from gcp.compute import Compute
+from gcp.compute import Compute, Ref
 from gcp.errors import CloudError
 from measurer.shared.filestore import Filestore
 
@@ -46,14 +47,14 @@ def project_of(experiment: Experiment) -> str:
     return experiment.cloud_project
 
 
-def preflight(manifest: Manifest, store: Filestore) -> Preflight:
+def preflight(manifest: Manifest, store: Filestore, own_vm: Ref | None = None) -> Preflight:
     experiment = manifest.experiment
     compute = Compute(project_of(experiment))
     existing = check_name_is_free(experiment, store.url)
     with explained(f"prepare a run in {compute.project}"):
         offers = checked_offers(compute, experiment)
         images = fixed_images(compute, experiment, manifest.launch, store, _has_workers(existing))
-        workers, dispatcher = accounts_of(compute, experiment)
+        workers, dispatcher = accounts_of(compute, experiment, own_vm)
     blueprint = Blueprint(
         experiment=experiment,
         mark=mark_for(
@@ -118,16 +119,6 @@ def check_name_is_free(experiment: Experiment, filestore_url: str) -> list[Item]
         if item.mark.is_newer:
             raise NewerFormat(str(item), item.mark.version, MARK_VERSION)
     return existing
-
-
-def accounts_of(compute: Compute, experiment: Experiment) -> tuple[str, str]:
-    """The service accounts of the workers and of the dispatcher."""
-    workers = experiment.service_account or "default"
-    dispatcher = experiment.dispatcher_service_account or workers
-    if "default" not in (workers, dispatcher):
-        return workers, dispatcher
-    named = {"default": compute.default_service_account()}
-    return named.get(workers, workers), named.get(dispatcher, dispatcher)
 
 
 def network_of(experiment: Experiment) -> str:

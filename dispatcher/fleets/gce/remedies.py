@@ -10,7 +10,7 @@ _REMEDIES = {
     Kind.TRANSIENT: "check the connection, and try again",
     Kind.BUSY: "try again in a few minutes",
     Kind.NO_CREDENTIALS: "run `gcloud auth application-default login`",
-    Kind.API_DISABLED: "enable the API: `dispatcher doctor FILE` prints the command. If another "
+    Kind.API_DISABLED: "enable the API, as `dispatcher doctor FILE --script | sh` does. If another "
     "project is named, run `gcloud auth application-default set-quota-project PROJECT`",
     Kind.DENIED: "grant the permission: `dispatcher doctor FILE` prints the command",
     Kind.QUOTA: "ask for more at https://console.cloud.google.com/iam-admin/quotas, "

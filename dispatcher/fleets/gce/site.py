@@ -43,7 +43,7 @@ def cloud_site(
     """`redis_password` is that of `redis_host`. The dispatcher's `vm` has it in a secret."""
     experiment = manifest.experiment
     adviser = Adviser(project_of(experiment), experiment)
-    found = preflight(manifest, store)
+    found = preflight(manifest, store, vm)
     blueprint = found.blueprint
     with undone_on_failure(found, spare=vm), explained("set up the run"):
         bind = version = None

@@ -103,10 +103,11 @@ def test_the_accounts_roles_are_read_on_each_resource_or_called_unchecked(
     worker, dispatcher = (f"{name}@{PROJECT}.iam.gserviceaccount.com" for name in "wd")
     file = experiment_file(tmp_path, service_account=worker, dispatcher_service_account=dispatcher)
     settings = records.settings
-    settings.project_roles = {role: {dispatcher} for role in roles.DISPATCHER_ACCOUNT}
+    settings.project_roles = {role: {dispatcher} for role in roles.CALLER}
     settings.project_roles["roles/secretmanager.secretAccessor"] = {worker}
     said = command("doctor", file).stdout
-    assert said.count("warning  accounts:") == said.count("--condition=None") == 6, said
+    assert said.count("--condition=None") == 6, said
+    assert (said.count("problem  accounts:"), said.count("warning  accounts:")) == (2, 4)
     assert "ok       accounts:" not in said
 
     on_resources = (roles.BUCKET_ROLE, roles.PULL_ROLE, roles.ACT_AS_ROLE)

@@ -7,14 +7,14 @@ from dispatcher.config import Experiment, sizes_in
 from dispatcher.config.secret_values import problems_in_shell
 from dispatcher.errors import ConfigError
 from dispatcher.fleets.backend import Finding
-from dispatcher.fleets.gce.checks import roles
-from dispatcher.fleets.gce.checks.account_checks import check_accounts
+from dispatcher.fleets.gce.accounts import accounts_of, buckets_of
+from dispatcher.fleets.gce.checks import needs, roles
+from dispatcher.fleets.gce.checks.account_checks import check_roles
 from dispatcher.fleets.gce.checks.quotas import reports_vcpu_quota, shortages
 from dispatcher.fleets.gce.machines.blueprint import REDIS_PORT, subnetwork_path
-from dispatcher.fleets.gce.machines.images import dispatcher_image, worker_images
 from dispatcher.fleets.gce.machines.machine_types import specs_for
 from dispatcher.fleets.gce.machines.offers import checked_offers
-from dispatcher.fleets.gce.preflight import accounts_of, network_of, project_of
+from dispatcher.fleets.gce.preflight import network_of, project_of
 from dispatcher.planning.pools import region_of
 from gcp import clients, project
 from gcp.compute import Compute, last_part
@@ -75,9 +75,6 @@ class _Doctor:
         self._experiment, self._project = experiment, project_of(experiment)
         self._compute = Compute(self._project)
         self._regions = [*dict.fromkeys(map(region_of, experiment.cloud_compute_zone))]
-        self._images = (*worker_images(experiment).values(), dispatcher_image(experiment))
-        urls = (experiment.experiment_filestore, experiment.report_filestore)
-        self._buckets = [*dict.fromkeys(url.split("/")[2] for url in urls if url)]
 
     def credentials(self) -> Findings:
         try:
@@ -97,9 +94,8 @@ class _Doctor:
         yield Finding("ok", f"{self._project} answers")
 
     def apis(self) -> Findings:
-        names = ["compute", "cloudscheduler", "secretmanager"]
-        names += ["artifactregistry"] * any(map(project.is_in_artifact_registry, self._images))
-        apis = [f"{name}.googleapis.com" for name in names]
+        apis = needs.apis_of(self._experiment)
+        names = [api.partition(".")[0] for api in apis]
         off = " ".join(api for api in apis if not project.api_is_enabled(self._project, api))
         if off:
             remedy = f"gcloud services enable {off} --project={self._project}"
@@ -109,10 +105,10 @@ class _Doctor:
 
     def permissions(self) -> Findings:
         more = roles.FOR_SECRETS if self._experiment.secrets else {}
-        needs = {role: (*some, *more.get(role, ())) for role, some in roles.CALLER.items()}
-        wanted = [permission for some in needs.values() for permission in some]
+        by_role = {role: (*some, *more.get(role, ())) for role, some in roles.CALLER.items()}
+        wanted = [permission for some in by_role.values() for permission in some]
         held = project.granted(self._project, [*wanted, roles.ACT_AS])
-        for role, permissions in needs.items():
+        for role, permissions in by_role.items():
             if missing := [permission for permission in permissions if permission not in held]:
                 yield Finding("problem", f"you lack {', '.join(missing)}", self._grant(_YOU, role))
         if roles.ACT_AS not in held:
@@ -133,11 +129,17 @@ class _Doctor:
             yield Finding("ok", f"this shell has {', '.join(self._experiment.secrets)}")
 
     def accounts(self) -> Findings:
-        workers, dispatcher = accounts_of(self._compute, self._experiment)
-        yield from check_accounts(self._project, workers, dispatcher, self._buckets, self._images)
+        workers, dispatcher = accounts = accounts_of(self._compute, self._experiment)
+        findings = [*check_roles(self._experiment, needs.role_needs(self._experiment, accounts))]
+        yield from findings
+        if not findings and workers == dispatcher:
+            shared = "which trials can use: see dispatcher_service_account"
+            yield Finding("ok", f"{workers} has its roles, {shared}")
+        elif not findings:
+            yield Finding("ok", f"{workers} and {dispatcher} have their roles")
 
     def buckets(self) -> Findings:
-        for name in self._buckets:
+        for name in buckets_of(self._experiment):
             try:
                 missing = sorted({*roles.BUCKET} - Bucket(name).granted([*roles.BUCKET]))
             except CloudError as error:
@@ -166,7 +168,7 @@ class _Doctor:
             yield from _findings_of(partial(_soft_delete, name))
 
     def images(self) -> Findings:
-        for image in self._images:
+        for image in needs.images_of(self._experiment):
             try:
                 digest = project.image_digest(image)
             except CloudError as error:

@@ -2,9 +2,16 @@
 
 from gcp.discovery import Json
 
+VM_ROLE = "roles/compute.instanceAdmin.v1"
+FIREWALL_ROLE = "roles/compute.securityAdmin"
+SCHEDULER_ROLE = "roles/cloudscheduler.admin"
+SECRETS_ADMIN_ROLE = "roles/secretmanager.admin"
+SECRET_ROLE = "roles/secretmanager.secretAccessor"
+ADVICE_ROLE = "roles/compute.viewer"
+
 # For whoever runs `dispatcher`: each role, with the permissions that show it is held.
 CALLER = {
-    "roles/compute.instanceAdmin.v1": (
+    VM_ROLE: (
         "compute.instances.create",
         "compute.instances.delete",
         "compute.instances.list",
@@ -15,13 +22,13 @@ CALLER = {
         "compute.instanceGroupManagers.update",
         "compute.instanceGroupManagers.delete",
     ),
-    "roles/compute.securityAdmin": ("compute.firewalls.create", "compute.firewalls.delete"),
-    "roles/cloudscheduler.admin": (
+    FIREWALL_ROLE: ("compute.firewalls.create", "compute.firewalls.delete"),
+    SCHEDULER_ROLE: (
         "cloudscheduler.jobs.create",
         "cloudscheduler.jobs.list",
         "cloudscheduler.jobs.delete",
     ),
-    "roles/secretmanager.admin": (
+    SECRETS_ADMIN_ROLE: (
         "secretmanager.secrets.create",
         "secretmanager.secrets.delete",
         "secretmanager.versions.access",
@@ -30,7 +37,7 @@ CALLER = {
 }
 # What a file with `secrets` needs besides, to destroy the values that were replaced.
 FOR_SECRETS = {
-    "roles/secretmanager.admin": ("secretmanager.versions.destroy", "secretmanager.versions.list")
+    SECRETS_ADMIN_ROLE: ("secretmanager.versions.destroy", "secretmanager.versions.list")
 }
 
 ACT_AS_ROLE, ACT_AS = "roles/iam.serviceAccountUser", "iam.serviceAccounts.actAs"
@@ -39,17 +46,15 @@ PULL_ROLE = "roles/artifactregistry.reader"
 BUCKET_ROLE = "roles/storage.objectUser"
 BUCKET = tuple(f"storage.objects.{verb}" for verb in ("create", "delete", "get", "list"))
 
-# On the project. The roles on the bucket, the repository and the accounts are not among these.
-WORKER_ACCOUNT = ("roles/secretmanager.secretAccessor",)
-DISPATCHER_ACCOUNT = tuple(CALLER)
+WORKERS_LEAST = (SECRET_ROLE, PULL_ROLE)
 
 _INCLUDED_IN = {
-    "roles/secretmanager.secretAccessor": {"roles/secretmanager.admin"},
+    SECRET_ROLE: {SECRETS_ADMIN_ROLE},
     # An editor can manage a secret, but cannot read it.
-    "roles/secretmanager.admin": set(),
-    "roles/compute.instanceAdmin.v1": {"roles/compute.admin", "roles/editor"},
-    "roles/compute.securityAdmin": {"roles/compute.admin", "roles/editor"},
-    "roles/cloudscheduler.admin": {"roles/editor"},
+    SECRETS_ADMIN_ROLE: set(),
+    VM_ROLE: {"roles/compute.admin", "roles/editor"},
+    FIREWALL_ROLE: {"roles/compute.admin", "roles/editor"},
+    SCHEDULER_ROLE: {"roles/editor"},
     BUCKET_ROLE: {"roles/storage.objectAdmin", "roles/storage.admin", "roles/editor"},
     PULL_ROLE: {
         *(f"roles/artifactregistry.{role}" for role in ("writer", "repoAdmin", "admin")),
@@ -57,6 +62,8 @@ _INCLUDED_IN = {
     },
     ACT_AS_ROLE: {"roles/editor"},
 }
+_KNOWN = {ADVICE_ROLE, *_INCLUDED_IN}.union(*_INCLUDED_IN.values())
+_SOMEONE_ELSE = ("user:", "serviceAccount:", "domain:", "deleted:")
 
 
 def gives(bindings: list[Json], account: str, role: str) -> bool:
@@ -64,6 +71,17 @@ def gives(bindings: list[Json], account: str, role: str) -> bool:
     enough = {role, "roles/owner", *_INCLUDED_IN[role]}
     member = f"serviceAccount:{account}"
     return any(each["role"] in enough and member in each.get("members", ()) for each in bindings)
+
+
+def may_give(bindings: list[Json], account: str, role: str) -> bool:
+    """A group may hold the account, and a role that we do not know may hold any permission."""
+    too_little = _KNOWN - {role, *_INCLUDED_IN[role]}
+    return any(
+        member == f"serviceAccount:{account}" or not member.startswith(_SOMEONE_ELSE)
+        for each in bindings
+        if each["role"] not in too_little
+        for member in each.get("members", ())
+    )
 
 
 def grant(command: str, member: str, role: str) -> str:
