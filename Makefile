@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 INSTALL := .venv/bin/python -m pip install --quiet --constraint constraints.txt
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint test-image setup
+.PHONY: demo test lint test-image smoke setup
 
 demo: setup
 	.venv/bin/dispatcher run experiment_configs/compressors/experiment.yaml --restart
@@ -20,6 +20,10 @@ lint: .venv/installed
 # Needs root, buildah and docker-registry; see CONTRIBUTING.md.
 test-image: setup
 	DISPATCHER_TEST_IMAGE=1 .venv/bin/pytest tests/fleets/gce/test_image_build.py
+
+# Spends up to a dollar in the file's project, unless ARGS=--emulate; see docs/cloud.md.
+smoke: setup
+	exec .venv/bin/python scripts/smoke.py $(ARGS) -- "$${FILE:?name a cloud file, as in FILE=first.yaml}"
 
 setup: .venv/installed
 	@sh scripts/get-redis.sh

@@ -41,12 +41,12 @@ class EmulatedBackend(LocalBackend):
 
     @contextlib.contextmanager
     def connected(self) -> Iterator[Backend]:
-        with _emulated_cloud(self._data_dir):
+        with emulated_cloud(self._data_dir):
             yield self._cloud
 
 
 @contextlib.contextmanager
-def _emulated_cloud(data_dir: Path) -> Iterator[None]:
+def emulated_cloud(data_dir: Path) -> Iterator[None]:
     """Send this process's Google calls to a new emulator, whose buckets stay in `data_dir`."""
     arguments = ["--port", "0", "--data-dir", str(data_dir), "--exit-with-stdin"]
     # In its own session it survives Ctrl-C, which must still be able to tear the run down.
