@@ -58,7 +58,10 @@ def read_or_refuse(path, content, overrides=()):
 def test_any_text_survives_as_a_value(path, axis, encoding, newline):
     text = yaml.safe_dump({"command": "x", "matrix": {"a": axis}, "env": {"A": axis[0]}})
     experiment = read_or_refuse(path, text.replace("\n", newline).encode(encoding))
-    assert (experiment.matrix, experiment.env) == ({"a": tuple(axis)}, {"A": axis[0]})
+    if axis[0].startswith("~/"):
+        assert experiment is None
+    else:
+        assert (experiment.matrix, experiment.env) == ({"a": tuple(axis)}, {"A": axis[0]})
 
 
 @quick

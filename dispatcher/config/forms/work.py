@@ -119,7 +119,7 @@ def _env(node: Node, scope: Scope) -> dict[str, str]:
                 f"values stay as typed, so ${name} would not be expanded",
                 f"write the whole value, or start the command with `export {name}=...`",
             )
-        elif env[name] == "~" or env[name].startswith("~/"):
+        elif env[name].startswith("~/"):
             problem = "values stay as typed, so `~` is not your home"
             (scope / name).add(value.place, problem, "write the whole path")
     return env
