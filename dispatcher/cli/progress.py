@@ -7,17 +7,22 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import TextIO
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.table import Column
+from msgspec.structs import replace
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Column, Table
 
-from dispatcher.cli.output import dollars, printable, span, table, tell
+from dispatcher.cli.fleet_view import FleetView, plain
+from dispatcher.cli.output import dollars, show, span, table, tell
+from dispatcher.cli.pools import sentence_of, time_of
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend
 from dispatcher.reporting.text.prices import price_sources
 from dispatcher.store import registry
-from dispatcher.store.status import ComparisonCounts, Status
+from dispatcher.store.status import ComparisonCounts, ScalingEvent, Status
 from dispatcher.wording import counted
 from measurer.shared.messages import CoreHolder
 
@@ -25,11 +30,20 @@ _LINE_GAP_S = 5.0
 _MOST_BUILDS = 5
 _MOST_INSTANCES = 20
 
+Draw = Callable[[Status], None]
+
 
 @contextlib.contextmanager
-def progress(backend: Backend) -> Iterator[Callable[[Status], None]]:
+def progress(backend: Backend) -> Iterator[Draw]:
+    """For a command that is running the experiment. It writes to standard error."""
     said: set[str] = set()
-    with _live_bar(backend) if sys.stderr.isatty() else _plain_lines(backend) as draw:
+    began = time.monotonic()
+
+    def view(status: Status) -> RenderableType:
+        top = _bar(status, backend, span(time.monotonic() - began))
+        return FleetView(top, status, _facts(status)) if _has_fleet(status, backend) else top
+
+    with _display(sys.stderr, view, _plain_lines(backend, tell)) as draw:
 
         def on_status(status: Status) -> None:
             for note in status.notes:
@@ -41,47 +55,119 @@ def progress(backend: Backend) -> Iterator[Callable[[Status], None]]:
         yield on_status
 
 
+def watching(backend: Backend) -> contextlib.AbstractContextManager[Draw]:
+    """For `status --watch`. It writes to standard output."""
+
+    def view(status: Status) -> RenderableType:
+        if not _has_fleet(status, backend):
+            return plain(describe(status, backend))
+        top = Group(plain(_title(status), "bold"), _bar(status, backend))
+        return FleetView(top, status, _facts(status))
+
+    return _display(sys.stdout, view, _plain_lines(backend, show))
+
+
 @contextlib.contextmanager
-def _plain_lines(backend: Backend) -> Iterator[Callable[[Status], None]]:
-    last, last_at, failure = None, -math.inf, None
-    holders: set[CoreHolder] = set()
+def _display(
+    stream: TextIO, view: Callable[[Status], RenderableType], otherwise: Draw
+) -> Iterator[Draw]:
+    console, latest = Console(file=stream), None
+    if not stream.isatty() or console.is_dumb_terminal:
+        yield otherwise
+        return
 
     def draw(status: Status) -> None:
-        nonlocal last, last_at, failure
-        gist = (status.state, status.trials, len(status.instances))
+        nonlocal latest
+        is_first, latest = latest is None, status
+        if is_first:
+            live.refresh()
+
+    # Drawn seldom, since it shares the machine with what is being measured.
+    with Live(
+        console=console,
+        get_renderable=lambda: view(latest) if latest else "starting",
+        refresh_per_second=1,
+        transient=True,
+    ) as live:
+        yield draw
+
+
+def _plain_lines(backend: Backend, say: Callable[[str], None]) -> Draw:
+    last, last_at, failure = None, -math.inf, None
+    holders: set[CoreHolder] = set()
+    events: tuple[ScalingEvent, ...] = ()
+
+    def draw(status: Status) -> None:
+        nonlocal last, last_at, failure, events
+        for event in status.scaling:
+            if event not in events:
+                say(f"{time_of(event)} {sentence_of(event)}")
+        events = status.scaling
+        # These two change with the time alone.
+        gist = headline(replace(status, estimated_spend_usd=None, time_left_s=None), backend)
         is_news = status.first_failure != failure
         if is_news or (gist != last and time.monotonic() - last_at >= _LINE_GAP_S):
             last, last_at, failure = gist, time.monotonic(), status.first_failure
-            tell(headline(status, backend) + _first_failure(status) * is_news)
+            say(headline(status, backend) + _first_failure(status) * is_news)
         if not holders.issuperset(status.cores_held_by):
             holders.update(status.cores_held_by)
-            tell(_wait_for_cores(status))
+            say(_wait_for_cores(status))
 
-    yield draw
+    return draw
 
 
-@contextlib.contextmanager
-def _live_bar(backend: Backend) -> Iterator[Callable[[Status], None]]:
-    columns = (
-        BarColumn(10),
-        TimeElapsedColumn(Column(min_width=7)),
-        TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=False)),
+def _has_fleet(status: Status, backend: Backend) -> bool:
+    return bool(status.pools or backend.describe_size(len(status.instances)))
+
+
+def _bar(status: Status, backend: Backend, elapsed: str = "") -> Table:
+    counts = status.trials
+    if _has_fleet(status, backend):  # the spend has a line of its own
+        status = replace(status, estimated_spend_usd=None)
+    text = headline(status, backend) + _first_failure(status)
+    line = Table.grid(Column(width=10), padding=(0, 1))
+    line.add_row(
+        ProgressBar(counts.total or None, counts.done + counts.failed),
+        *([plain(elapsed.rjust(6), "progress.elapsed")] if elapsed else []),
+        plain(". ".join(filter(None, (text, _wait_for_cores(status))))),
     )
-    # Drawn seldom, since it shares the machine with what is being measured.
-    with Progress(
-        *columns, console=Console(stderr=True), refresh_per_second=1, transient=True
-    ) as bar:
-        task = bar.add_task("starting", total=None)
+    return line
 
-        def draw(status: Status) -> None:
-            counts = status.trials
-            text = headline(status, backend) + _first_failure(status)
-            text = printable(". ".join(filter(None, (text, _wait_for_cores(status)))))
-            bar.update(
-                task, total=counts.total, completed=counts.done + counts.failed, description=text
-            )
 
-        yield draw
+def _facts(status: Status) -> list[str]:
+    """The lines below the pools."""
+    earlier = status.preemptions - sum(pool.preemptions for pool in status.pools)
+    lines = [
+        _spend(status) or "Spend so far: unknown, since a price is missing",
+        _deadline(status),
+        earlier and f"Also preempted, earlier in the run: {counted(earlier, 'VM')}",
+        _building(status),
+        status.reason and f"Fleet: {status.reason}",
+    ]
+    return [str(line) for line in lines if line]
+
+
+def _title(status: Status) -> str:
+    return f"{status.experiment}: {status.state}{' (emulated)' * status.emulated}"
+
+
+def _spend(status: Status) -> str:
+    if status.estimated_spend_usd is None:
+        return ""
+    budget = f" of ${status.budget_usd:g}" if status.budget_usd else ""
+    return f"Spend so far (an estimate): {dollars(status.estimated_spend_usd)}{budget}"
+
+
+def _deadline(status: Status) -> str:
+    if not status.deadline_at or status.has_ended:
+        return ""
+    return f"Deadline: in {span(max(0.0, status.deadline_at - time.time()))}"
+
+
+def _building(status: Status) -> str:
+    builds = status.builds_running
+    more = f"; and {n:,} more" if (n := len(builds) - _MOST_BUILDS) > 0 else ""
+    return f"Building: {'; '.join(builds[:_MOST_BUILDS])}{more}" if builds else ""
 
 
 def headline(status: Status, backend: Backend) -> str:
@@ -140,7 +226,7 @@ def describe(status: Status, backend: Backend) -> str:
     counts, size = status.trials, backend.describe_size(len(status.instances))
     is_forecast = bool(status.comparisons and status.comparisons.open)
     lines = [
-        f"{status.experiment}: {status.state}{' (emulated)' * status.emulated}",
+        _title(status),
         f"Trials: {'about ' * is_forecast}{counts.total:,} in all, {counts.done:,} done, "
         f"{counts.failed:,} failed, {counts.running:,} running, {counts.pending:,} pending",
     ]
@@ -155,21 +241,16 @@ def describe(status: Status, backend: Backend) -> str:
     if status.builds_left or status.snapshots_unmeasured:
         builds, snapshots = status.builds_left, status.snapshots_unmeasured
         lines.append(f"Backlog: {counted(builds, 'build')}, {counted(snapshots, 'snapshot')}")
-    if building := status.builds_running:
-        more = f"; and {n:,} more" if (n := len(building) - _MOST_BUILDS) > 0 else ""
-        lines.append(f"Building: {'; '.join(building[:_MOST_BUILDS])}{more}")
+    if building := _building(status):
+        lines.append(building)
     if status.lost_attempts or status.preemptions:
         attempts = counted(status.lost_attempts, "attempt")
         lines.append(f"Lost: {attempts}; {counted(status.preemptions, 'VM')} preempted")
-    if status.estimated_spend_usd is not None:
-        budget = f" of ${status.budget_usd:g}" if status.budget_usd else ""
-        lines.append(f"Spend so far (an estimate): {dollars(status.estimated_spend_usd)}{budget}")
-    if sources := price_sources(status.prices):
-        lines.append(sources)
+    lines += filter(None, (_spend(status), price_sources(status.prices)))
     if status.time_left_s:
         lines.append(f"Time left: about {span(status.time_left_s)}")
-    if status.deadline_at and not status.has_ended:
-        lines.append(f"Deadline: in {span(max(0.0, status.deadline_at - time.time()))}")
+    if deadline := _deadline(status):
+        lines.append(deadline)
     if status.reason and (status.has_ended or size or not status.instances):
         lines.append(f"{'Why' if status.has_ended else 'Fleet'}: {status.reason}")
     lines += (f"Slowed by {note}" for note in status.notes)

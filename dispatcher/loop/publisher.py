@@ -18,7 +18,15 @@ from dispatcher.planning.planner import NO_ROOM
 from dispatcher.planning.vm_states import GIVEN_UP, LEAVING
 from dispatcher.store.ledger.records import FleetSample, Sampled
 from dispatcher.store.manifest import Manifest
-from dispatcher.store.status import Instance, Price, State, Status, write_status
+from dispatcher.store.status import (
+    Instance,
+    PoolStatus,
+    Price,
+    ScalingEvent,
+    State,
+    Status,
+    write_status,
+)
 from dispatcher.wording import counted
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
 from measurer.shared.messages import CoreHolder
@@ -26,6 +34,7 @@ from measurer.shared.messages import CoreHolder
 LEAST_GAP_S = 1.0
 LONGEST_GAP_S = 10.0
 STALE_AFTER_S = 120.0
+MOST_EVENTS = 20
 
 
 class Publisher:
@@ -54,6 +63,8 @@ class Publisher:
         self._sampled_at = self._looked_at = self._written_at = -math.inf
         self._last: Status | None = None
         self._sample: FleetSample | None = None
+        self._scaling: tuple[ScalingEvent, ...] = ()
+        self._is_local = manifest.experiment.local_experiment
         earlier = work.ledger.state.last_sample
         self._earlier_preemptions = earlier.sample.preemptions if earlier else 0
         self.note_committed()
@@ -99,6 +110,7 @@ class Publisher:
 
     def status(self, now: float, state: State) -> Status:
         ledger, tasks, wall = self._work.ledger.state, self._work.tasks, self._clock.wall()
+        self._take_news(wall)
         return Status(
             experiment=self._manifest.experiment.experiment,
             state=state,
@@ -108,7 +120,9 @@ class Publisher:
             first_failure=ledger.first_failure,
             trials_awaiting_measurement=self._awaiting_measurement,
             comparisons=self._comparisons,
-            instances=tuple(map(_describe, self._vms.by_name.values())),
+            instances=tuple(_describe(vm, self._is_local) for vm in self._vms.by_name.values()),
+            pools=() if self._is_local else self._pools(now),
+            scaling=self._scaling,
             cores_held_by=self._cores_held_by(),
             builds_left=len(tasks.builds.outstanding),
             builds_running=tasks.builds.running(),
@@ -125,6 +139,38 @@ class Publisher:
             updated_at=wall,
             stale_at=wall + STALE_AFTER_S,
         )
+
+    def _take_news(self, wall: float) -> None:
+        events = (
+            ScalingEvent(
+                at=wall,
+                action=action,
+                vms=count,
+                machine_type=pool.machine_type,
+                zone=pool.zone,
+                spot=pool.spot,
+                reason=str(reason),
+            )
+            for (action, pool, reason), count in self._vms.news.items()
+        )
+        if not self._is_local:
+            self._scaling = (*self._scaling, *events)[-MOST_EVENTS:]
+        self._vms.news.clear()
+
+    def _pools(self, now: float) -> tuple[PoolStatus, ...]:
+        """Lanes that use the same machines have a pool each, which users see as one."""
+        pools: dict[tuple[str, str, bool], PoolStatus] = {}
+        for view in self._vms.shortages.views(now):
+            pool = view.pool
+            other = pools.get(key := (pool.machine_type, pool.zone, pool.spot))
+            pools[key] = PoolStatus(
+                machine_type=pool.machine_type,
+                zone=pool.zone,
+                spot=pool.spot,
+                preemptions=self._vms.preempted[pool] + (other.preemptions if other else 0),
+                trouble=view.trouble.removeprefix("is ") or (other.trouble if other else ""),
+            )
+        return tuple(pools.values())
 
     def _reason(self, now: float, state: State) -> str:
         """The planner sees only the VMs that can work, and not why the others cannot."""
@@ -143,14 +189,14 @@ class Publisher:
 
     def _prices(self) -> tuple[Price, ...]:
         prices = self._bill.prices
-        pools = () if self._manifest.experiment.local_experiment else prices.pools
+        pools = () if self._is_local else prices.pools
         return tuple(dict.fromkeys(map(prices.of, pools)))
 
     def _spend_usd(self, now: float) -> float | None:
         return round(self._bill.spend_usd(now), 6) if self._bill.is_priced else None
 
 
-def _describe(vm: TrackedVm) -> Instance:
+def _describe(vm: TrackedVm, is_local: bool) -> Instance:
     state = str(vm.state) if vm.state in LEAVING else "running"
     if vm.state in GIVEN_UP:
         state = "deleting"
@@ -158,12 +204,14 @@ def _describe(vm: TrackedVm) -> Instance:
         state = "booting" if vm.is_listed_as(VmStatus.RUNNING) else "pending"
     elif vm.link.heartbeat.paused:
         state = "paused"
-    running = vm.link.busy_slots if vm.link and vm.state not in GIVEN_UP else 0
+    link = None if vm.state in GIVEN_UP else vm.link
     return Instance(
         name=vm.name,
         zone=vm.pool.zone,
         state=state,
-        running=running,
+        running=link.busy_slots if link else 0,
+        slots=link.heartbeat.slots if link else 0,
+        spot=None if is_local else vm.pool.spot,
         reason=vm.reason,
         machine_type=vm.pool.machine_type,
         cpus=vm.link.heartbeat.cpus if vm.link else None,

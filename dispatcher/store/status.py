@@ -18,6 +18,7 @@ STOPPED_ON_REQUEST = "stopped on request"
 
 State = Literal["running", "paused", "finished", "stopped", "interrupted"]
 Stage = Literal["starting", "working", "ending", "ended"]
+ScalingAction = Literal["requested", "cancelled", "released", "kept", "lost"]
 
 _TEARDOWN_S = 900.0
 
@@ -49,6 +50,28 @@ class Instance(Struct, frozen=True, kw_only=True):
     reason: str = ""
     machine_type: str = ""
     cpus: tuple[int, ...] | None = None  # those in force, after `--cpus` or `pin`
+    spot: bool | None = None  # None in a local run, and from an earlier release
+    slots: int = 0  # none until its worker has spoken, or once it is being deleted
+
+
+class PoolStatus(Struct, frozen=True, kw_only=True):
+    """The status's instances and prices belong to a pool by the first three fields."""
+
+    machine_type: str
+    zone: str
+    spot: bool
+    preemptions: int = 0  # since this dispatcher started
+    trouble: str = ""  # why it has refused VMs of late
+
+
+class ScalingEvent(Struct, frozen=True, kw_only=True):
+    at: float
+    action: ScalingAction
+    vms: int
+    machine_type: str
+    zone: str
+    spot: bool
+    reason: str
 
 
 class Price(Struct, frozen=True, kw_only=True):
@@ -72,6 +95,8 @@ class Status(Struct, frozen=True, kw_only=True):
     first_failure: str | None = None  # of an attempt in this launch
     comparisons: ComparisonCounts | None = None
     instances: tuple[Instance, ...] = ()
+    pools: tuple[PoolStatus, ...] = ()  # a local run has none
+    scaling: tuple[ScalingEvent, ...] = ()  # the last few, oldest first
     cores_held_by: tuple[CoreHolder, ...] = ()  # others, for whom a worker has long been waiting
     builds_left: int = 0
     builds_running: tuple[str, ...] = ()  # from the one that has run longest
@@ -133,6 +158,7 @@ def ended(status: Status, state: State, reason: str, *, at_a_limit: bool = False
         reason=reason,
         trials=replace(counts, running=0, pending=counts.pending + counts.running),
         instances=(),
+        pools=tuple(replace(pool, trouble="") for pool in status.pools),
         cores_held_by=(),
         builds_running=(),
         time_left_s=None,

@@ -1,10 +1,11 @@
 import sys
+import time
 from random import Random
 
-from dispatcher.cli.progress import headline, progress
+from dispatcher.cli.progress import headline, progress, watching
 from dispatcher.config import Experiment
 from dispatcher.fleets.choose import backend_for
-from dispatcher.store.status import Status, read_status
+from dispatcher.store.status import ScalingEvent, Status, TrialCounts, read_status
 from measurer.shared.messages import CoreHolder
 from tests.support.worlds import audited
 
@@ -42,3 +43,23 @@ def test_a_terminal_is_told_who_holds_the_cores(capsys, monkeypatch):
     screen = capsys.readouterr().err
     assert "\x1b[2K" in screen and "done. Waiting for cores, held by the experiment gate" in screen
     assert "whose dispatcher is gone; `dispatcher stop '/a b/gate'` ends it" in screen
+
+
+def test_a_pipe_gets_a_line_only_when_something_changes(capsys, monkeypatch):
+    place = {"machine_type": "n2-standard-2", "zone": "z", "spot": True}
+    event = ScalingEvent(at=0, action="lost", vms=1, reason="preempted", **place)
+    with watching(backend_for(Experiment(experiment="e"))) as draw:
+        for second in range(1, 100):
+            monkeypatch.setattr(time, "monotonic", lambda: second)  # noqa: B023
+            status = Status(
+                experiment="e",
+                state="running",
+                trials=TrialCounts(total=2, done=int(second >= 50)),
+                scaling=(event,) * (second >= 20),
+                estimated_spend_usd=second,
+                updated_at=second,
+            )
+            draw(status)
+    first, lost, last = capsys.readouterr().out.splitlines()
+    assert (first, last) == ("0/2 done, about $1.00", "1/2 done, about $50.00")
+    assert lost.endswith(" lost 1 Spot n2-standard-2 VM in z: preempted")

@@ -1,19 +1,18 @@
 """`status`."""
 
-import sys
+import contextlib
 import time
 from typing import Annotated
 
 import typer
 
-from dispatcher.cli.output import emit, show, show_json
+from dispatcher.cli.output import show, show_json
 from dispatcher.cli.parameters import Json, Name
-from dispatcher.cli.progress import describe
+from dispatcher.cli.progress import Draw, describe, watching
 from dispatcher.fleets.choose import backend_in
 from dispatcher.run.status_reader import StatusReader
 from dispatcher.store.registry import locate
-
-_CLEAR_SCREEN = b"\x1b[H\x1b[2J"
+from dispatcher.store.status import Status
 
 
 def status(
@@ -22,17 +21,27 @@ def status(
     json: Json = False,
 ) -> None:
     """Show the trials, the fleet and the spend of a run."""
-    run, last = StatusReader(locate(name)), None
-    found = run.status()
-    backend = backend_in(run.entry)
-    while True:
-        if found != last and json:
+    run = StatusReader(locate(name))
+    found, backend = run.status(), backend_in(run.entry)
+    if watch and not found.has_ended:
+        with contextlib.nullcontext(_json_lines()) if json else watching(backend) as draw:
+            while not found.has_ended:
+                draw(found)
+                time.sleep(1)
+                found = run.status()
+    if json:
+        show_json(found)
+    else:
+        show(describe(found, backend))
+
+
+def _json_lines() -> Draw:
+    last = None
+
+    def draw(found: Status) -> None:
+        nonlocal last
+        if found != last:
             show_json(found)
-        elif found != last:
-            if watch and sys.stdout.isatty():
-                emit([_CLEAR_SCREEN])
-            show(describe(found, backend))
-        if found.has_ended or not watch:
-            return
-        time.sleep(1)
-        last, found = found, run.status()
+        last = found
+
+    return draw

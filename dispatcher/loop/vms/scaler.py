@@ -29,7 +29,7 @@ from dispatcher.planning.views import (
     Undrain,
     VmView,
 )
-from dispatcher.planning.vm_states import COMING, EMPTY, VmEvent
+from dispatcher.planning.vm_states import COMING, EMPTY, LEAVING, VmEvent
 
 
 class Scaler:
@@ -85,6 +85,7 @@ class Scaler:
             self._vms.add(action.pool, count, action.reason, now)
             return count
         vm = self._vms.by_name[action.name]
+        before = vm.state
         match action:
             case Drain():
                 self._vms.change(vm, VmEvent.DRAIN, now, action.reason)
@@ -92,6 +93,10 @@ class Scaler:
                 self._vms.change(vm, VmEvent.UNDRAIN, now, action.reason)
             case Delete() if vm.state in EMPTY:
                 self._vms.change(vm, VmEvent.CONDEMN, now, action.reason)
+        if isinstance(action, Undrain):
+            self._vms.news["kept", vm.pool, action.reason] += 1
+        elif vm.state is not before and before not in LEAVING:  # or its drain was the news
+            self._vms.news["released", vm.pool, action.reason] += 1
         return 0
 
     def _view_run(self, now: float, paused: bool) -> RunView:

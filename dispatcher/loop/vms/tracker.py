@@ -7,7 +7,7 @@ demand has not, so the next plan adds a VM.
 import contextlib
 import itertools
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
@@ -32,6 +32,7 @@ from dispatcher.planning.pools import Pool
 from dispatcher.planning.vm_states import COMING, GIVEN_UP, LEAVING, TRANSITIONS, VmEvent, VmState
 from dispatcher.store.ledger.records import VmChanged
 from dispatcher.store.ledger.writer import Ledger
+from dispatcher.store.status import ScalingAction
 from measurer.shared.messages import LossCause
 
 ASK_AGAIN_S = 10.0
@@ -57,7 +58,9 @@ class Tracker:
         self.shortages = Shortages(fleet.pools)
         self.failed_starts = FailedStarts()
         self.boot_s = pace.boot_s
-        self.preemptions = 0
+        self.preempted: Counter[Pool] = Counter()
+        # How many VMs each thing was done to, and why, since the publisher last emptied this.
+        self.news: Counter[tuple[ScalingAction, Pool, str]] = Counter()
         self._fleet = fleet
         self._experiment = experiment
         self._pace = pace
@@ -76,6 +79,10 @@ class Tracker:
             bill.open(vm.name, self.find(vm.name, now, pool).pool, now)
         for name in ledger.state.running_on:
             self.find(name, now)
+
+    @property
+    def preemptions(self) -> int:
+        return self.preempted.total()
 
     @property
     def has_listing(self) -> bool:
@@ -108,6 +115,7 @@ class Tracker:
             )
             self._bill.open(name, pool, now)
             self._record(vm, "requested")
+            self.news["requested", pool, reason] += 1
 
     def change(self, vm: TrackedVm, event: VmEvent, now: float, reason: str | None = None) -> None:
         before, vm.state = vm.state, TRANSITIONS[vm.state].get(event, vm.state)
@@ -149,6 +157,7 @@ class Tracker:
         vm = self.by_name.get(name)
         if vm is not None and vm.state in COMING and vm.since > self._deaf_until:
             self.change(vm, VmEvent.CONDEMN, now, reason)
+            self.news["lost", vm.pool, f"worker {reason}"] += 1
             if not self._has_working_vm():
                 raise FleetBroken(f"the worker on {name} {reason}\n  -> {_ADMIT_WORKERS}")
             self.shortages.note(vm.pool, Obstacle.BROKEN, reason, now)
@@ -299,6 +308,7 @@ class Tracker:
         self.shortages.note(vm.pool, obstacle, detail, now)
         self._bill.cancel(vm.name)
         self.change(vm, VmEvent.CONDEMN, now, f"withdrawn: {obstacle}")
+        self.news["cancelled", vm.pool, detail if obstacle is Obstacle.ERROR else obstacle] += 1
         if obstacle is Obstacle.ERROR and vm.listed and not self._is_unlisted(vm):
             self.failed_starts.note_error(vm.pool, vm.since, now)
             pools = [pool for pool in self._fleet.pools if pool.lane == vm.pool.lane]
@@ -314,10 +324,12 @@ class Tracker:
         self.change(vm, VmEvent.CONDEMN, now, detail)
         if vm.is_listed_as(VmStatus.PREEMPTED, VmStatus.STOPPED):
             self._bill.close(vm.name, now)
+        # The detail speaks of one attempt, and the news may be of many VMs.
+        self.news["lost", vm.pool, detail.removeprefix("its VM was ").removeprefix("its ")] += 1
         self._on_loss(vm, cause, detail)
         # One that was only ever read of in the ledger may have gone in any way.
         if cause == "preempted" and (was is not VmState.ADOPTED or vm.listed):
-            self.preemptions += 1
+            self.preempted[vm.pool] += 1
         if was not in COMING and was is not VmState.UNTRIED:
             return
         if cause == "preempted":
