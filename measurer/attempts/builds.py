@@ -1,7 +1,6 @@
 """An attempt at one build step."""
 
 import os
-import re
 import stat
 from pathlib import Path
 
@@ -23,6 +22,10 @@ _SHARED_PATH = (
     "an earlier step names its own path, and when it ran again at another, {}. So the builds over "
     "it take turns on each machine. To avoid that, give that step the `per` of this one"
 )
+_SAME_CODE = (
+    "the step put nothing in $BUILD, so every revision would run the same code; "
+    "put the product there, or use $COMMIT in `command`"
+)
 
 
 def run_build(execution: Execution, task: BuildTask) -> Outcome:
@@ -41,11 +44,6 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
     failure, stored, has_changes = result.failure.reason if result.failure else None, None, True
     if failure is None and (product.is_symlink() or not product.is_dir()):
         failure = "the step removed $BUILD; leave its product in that folder"
-    if failure is None and _gives_trials_nothing(execution, task, product):
-        failure = (
-            "the last step left $BUILD empty, so every revision would run the same code; "
-            "put the product there, or use $COMMIT in `command`"
-        )
     if failure is None:
         packed = execution.workspace.extra("build.tar")
         if execution.guard:
@@ -66,6 +64,8 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
             failure = f"the step left {error.filename}, which cannot be read"
         else:
             failure = execution.guard.refusal_of_build(packed) if execution.guard else None
+        if not failure and task.gives_revision and _gives_nothing(task, plan, product, has_changes):
+            failure = _SAME_CODE
         if failure is None:
             if execution.guard:
                 execution.guard.mask_archive(packed)
@@ -85,14 +85,10 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
     )
 
 
-def _gives_trials_nothing(execution: Execution, task: BuildTask, product: Path) -> bool:
+def _gives_nothing(task: BuildTask, plan: BuildPlan, product: Path, has_changes: bool) -> bool:
     """Whether a revision was installed somewhere that all revisions share, as by `pip install`."""
-    recipe, has_source = execution.recipe, task.settings and task.settings.source
-    if not (has_source and recipe.command) or task.step < len(recipe.build) - 1:
-        return False
-    commands = str((recipe.setup, recipe.command, recipe.measure))
-    names_its_revision = re.search(r"\$\{?(COMMIT|revision)\b", commands)
-    return not names_its_revision and not any(product.iterdir())
+    had_source = any(step.settings and step.settings.source for step in task.earlier)
+    return not (any(product.iterdir()) and (has_changes or had_source or plan.leads_to_work))
 
 
 def _lay_out(execution: Execution, plan: BuildPlan, paths: list[str]) -> BuildCopy:

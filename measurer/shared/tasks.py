@@ -64,6 +64,7 @@ class BlockTask(_Task, frozen=True, kw_only=True, tag="block"):
 class BuildTask(_Task, frozen=True, kw_only=True, tag="build"):
     step: int  # an index into `Recipe.build`
     earlier: "tuple[BuildTask, ...]" = ()  # that made `builds`, in case they have to run again
+    gives_revision: bool = False  # trials get their revision only by what is in $BUILD after it
 
 
 class MeasureTask(_Task, frozen=True, kw_only=True, tag="measure"):

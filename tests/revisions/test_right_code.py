@@ -159,11 +159,14 @@ def test_a_search_path_into_the_working_copy_is_refused(lab, repo, monkeypatch):
     begin(lab, env={"PERL5LIB": str(repo.path)})
 
 
-def test_revisions_that_are_installed_in_one_place_fail_their_builds(lab, repo):
+@pytest.mark.parametrize("data_at", [None, 0, 1])
+def test_revisions_that_are_installed_in_one_place_fail_their_builds(lab, repo, data_at):
     install = [{"per": ["revision"], "command": 'cp "$SOURCE/size" "$SYNC/size"'}]
+    if data_at is not None:
+        install.insert(data_at, "touch $BUILD/data")
     lab.write(**REVISIONS | {"build": install}, command='cat "$SYNC/size"')
     done = lab.run(exit_status=1)
-    assert "left $BUILD empty" in done.stdout + done.stderr
+    assert "put nothing in $BUILD" in done.stdout + done.stderr
     lab.run("--set", 'command=echo "$COMMIT"')
 
 
@@ -196,3 +199,10 @@ def test_a_pointer_of_git_lfs_is_never_measured(lab, repo):
     (repo.path / "corpus").unlink()
     with pytest.raises(UsageError, match="'corpus' is in Git LFS"):
         begin(lab)
+
+
+def test_a_revision_may_go_in_the_working_folder_that_the_build_leads_to(lab, repo):
+    link = 'mkdir src; ln -s "$PWD/src" "$BUILD/src"'
+    steps = [link, {"per": ["revision"], "command": 'cp "$SOURCE/size" src'}]
+    lab.write(**REVISIONS | {"build": steps}, command='cat "$BUILD/src/size"')
+    lab.run()

@@ -82,7 +82,12 @@ class Builds:
         build = self._catalog.builds[task]
         settings = self._catalog.settings.of_build(build.params)
         return BuildTask(
-            id=task, number=number, params=build.params, settings=settings, step=build.step
+            id=task,
+            number=number,
+            params=build.params,
+            settings=settings,
+            step=build.step,
+            gives_revision=build.step == self._catalog.step_of_revision,
         )
 
     def _ended(self, needs: Sequence[str]) -> list[Built]:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ import msgspec
 
 from dispatcher.config import Cells, Experiment
 from dispatcher.config.families import ARM
+from dispatcher.config.forms.work import text_of
+from dispatcher.config.repository import AXIS
 from dispatcher.planning.pools import Lanes, Machines
 from dispatcher.store.recipe import CellSettings
 from measurer.shared.messages import Lane
@@ -43,6 +46,7 @@ class Catalog:
         self._most_trials = math.inf if experiment.is_auto else experiment.most_trials
         self.builds: dict[str, Build] = {}
         self.lanes = Lanes(experiment)
+        self.step_of_revision = _step_of_revision(experiment)
         self._seed = seed
         self._steps = [step.per for step in experiment.build]
         self._builds_by_values: dict[tuple[int, bool, tuple[str | None, ...]], str] = {}
@@ -133,3 +137,16 @@ def _cell_id(params: Mapping[str, str]) -> str:
 def _seed_of(experiment_seed: int, repetition: int) -> int:
     # Positive and within 31 bits: many tools take 0 to mean "choose one", and read a C int.
     return int(digest_of([experiment_seed, repetition]), 16) % (2**31 - 1) + 1
+
+
+def _step_of_revision(experiment: Experiment) -> int | None:
+    """The last step that builds each revision, unless the trials find their revision themselves."""
+    named = [own.command for axis in experiment.settings.values() for own in axis.values()]
+    commands = (experiment.setup, experiment.command, experiment.measure, *named)
+    names_it = any(re.search(rf"\$\{{?(COMMIT|{AXIS})\b", text_of(each)) for each in commands)
+    if names_it or experiment.worker or not experiment.repository:
+        return None
+    pers = {n: set(step.per) for n, step in enumerate(experiment.build) if AXIS in step.per}
+    last = max(pers, default=None)
+    # It does not see what an earlier step with other axes has put in $BUILD.
+    return last if last is None or all(per <= pers[last] for per in pers.values()) else None
