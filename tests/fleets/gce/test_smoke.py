@@ -13,6 +13,9 @@ from tests.support.waiting import wait_until
 
 SCRIPT = Path(__file__).parents[3] / "scripts" / "smoke.py"
 
+# Five processes import Google's clients, one after another.
+pytestmark = pytest.mark.timeout(480)
+
 
 @pytest.fixture
 def smoke(tmp_path):
@@ -31,7 +34,7 @@ def smoke(tmp_path):
 
 
 def ending_of(process, exit_status):
-    said = process.communicate(timeout=200)[0]
+    said = process.communicate(timeout=300)[0]
     assert process.returncode == exit_status and "Traceback" not in said, said
     return said
 
@@ -47,7 +50,7 @@ def test_a_rehearsal_passes_and_claims_nothing_about_google(smoke):
 def test_an_assumption_that_does_not_hold_and_a_failed_run_are_reported(emulator, smoke):
     emulator.settings.replay_request_id = False
     process = smoke()
-    wait_until(lambda: calls(emulator, "simulateMaintenanceEvent"), 120)
+    wait_until(lambda: calls(emulator, "simulateMaintenanceEvent") or process.poll(), 300)
     emulator.settings.denied_permissions.add("compute.instanceGroupManagers.update")
     said = ending_of(process, 1)
     assert "| emulator differs | A repeated `requestId`" in said
@@ -57,7 +60,7 @@ def test_an_assumption_that_does_not_hold_and_a_failed_run_are_reported(emulator
 
 def test_an_interrupted_test_leaves_nothing(emulator, smoke):
     process = smoke()
-    wait_until(lambda: workers(emulator), 120)
+    wait_until(lambda: workers(emulator) or process.poll(), 300)
     process.send_signal(signal.SIGTERM)
     said = ending_of(process, 1)
     assert "interrupted" in said and "Nothing is left" in said
