@@ -94,8 +94,9 @@ def _pools(rows: Sequence[PoolRow], width: int) -> RenderableType:
     )
     table = Table.grid(*columns, padding=(0, _GAP, 0, 0))
     table.add_row(*map(plain, header), style="bold")
-    for row, line in zip(rows, lines, strict=True):
-        table.add_row(*line, style="dim" if row.is_unused else None)
+    for row, (name, zone, vms, *rest) in zip(rows, lines, strict=True):
+        cell = vms if len(vms) <= widths[2] else _vms(row, "\n")
+        table.add_row(name, zone, cell, *rest, style="dim" if row.is_unused else None)
     return table
 
 
@@ -110,11 +111,11 @@ def _stacked(row: PoolRow) -> Group:
     return Group(name, Padding(text, (0, 0, 0, _GAP)))
 
 
-def _vms(row: PoolRow) -> Text:
+def _vms(row: PoolRow, separator: str = ", ") -> Text:
     parts = [plain(f"{number:,} {state}", _STYLES.get(state, "")) for state, number in row.states]
     if row.trouble:
         parts.append(plain(row.trouble, "red"))
-    return Text(", ").join(parts or [plain("no VMs")])
+    return Text(separator).join(parts or [plain("no VMs")])
 
 
 def _events(events: Sequence[ScalingEvent]) -> Table:

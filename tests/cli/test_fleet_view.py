@@ -108,3 +108,8 @@ def test_a_status_of_an_earlier_release_gets_rows_for_its_vms():
         fields = {**msgspec.json.decode(path.read_bytes()), "instances": vms}
         row = drawn(msgspec.convert(fields, Status), 120)[3]
         assert row.split() == ["us-central1-a", "1", "running", "2", "unknown"]
+
+
+def test_a_count_stays_beside_its_state_where_the_column_wraps():
+    first, second = drawn(STATUS, 88)[3:5]
+    assert "2 running " in first and second.strip() == "1 booting"
