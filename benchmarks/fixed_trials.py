@@ -16,7 +16,6 @@ from statistics import median
 
 from benchmarks.replay import Pair, read_noise
 from dispatcher.analysis.data import RunData
-from dispatcher.analysis.means import means_of_a_harness
 from dispatcher.analysis.result import analyse
 from measurer.shared.results import Row
 
@@ -88,7 +87,7 @@ class Replays:
             if case.slowdown:
                 return any(test.metric == names[0] for test in analysis.regressions)
             # Lopsided spreads of unequal size do have different means.
-            by_unit = {} if case.spreads else means_of_a_harness(analysis)
+            by_unit = {} if case.spreads else analysis.means
             means = (each for own in by_unit.values() for each in own)
             if any(test.winner for test in (*analysis.comparisons, *analysis.overall, *means)):
                 return True

@@ -26,10 +26,12 @@ class Case:
     threshold: float
     benchmarks: int = 1
     slowdown: float = 0.0
-    slow_runs: float = 0.0  # the share of the variant's runs that take ten times as long
+    slow_runs: float = 0.0  # the share of the variant's runs that take `slow_factor` times as long
     crashes: float = 0.0  # likewise
     first_slower: float = 0.0  # whichever side runs first
     gate: bool = True
+    slow_factor: float = 10
+    carry_over: float = 0.0  # how much a run of the variant slows the baseline's next
 
 
 CASES = (
@@ -44,6 +46,9 @@ CASES = (
     Case("12% slower", 0.2, slowdown=0.12),
     Case("3% slower, first run 20% slower, no gate", 0.02, 1, 0.03, first_slower=0.2, gate=False),
     Case("Unchanged, first run 20% slower, no gate", 0.005, first_slower=0.2, gate=False),
+    Case("1.9 times slower in one run of five", 0.05, slow_runs=0.2, slow_factor=1.9),
+    Case("20% faster, a crash in one run of five, no gate", 0.02, 1, -0.2, crashes=0.2, gate=False),
+    Case("It slows the baseline's next run by 30%, no gate", 0.02, carry_over=0.3, gate=False),
 )
 
 
@@ -51,9 +56,12 @@ def blocks(case: Case, noise: Sequence[Pair], random: Random) -> Iterator[tuple[
     for variant, baseline in replayed(noise, case.slowdown, random.getrandbits(64)):
         rows = [variant, baseline]
         if random.random() < case.slow_runs:
-            rows[0] = _slower(variant, 10)
+            rows[0] = _slower(variant, case.slow_factor)
         if random.random() < case.crashes:
             rows[0] = replace(variant, state="failed")
+        # Half of the blocks follow a run of the variant.
+        if case.carry_over and (variant.started_at == 0 or random.random() < 0.5):
+            rows[1] = _slower(baseline, 1 + case.carry_over)
         a, b = (_slower(row, 1 + case.first_slower * (row.started_at == 0)) for row in rows)
         yield a, b
 

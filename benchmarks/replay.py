@@ -21,6 +21,7 @@ from statistics import mean, median
 from dispatcher.config.model import DEFAULT_MIN_TRIALS
 from dispatcher.statistics.sequential.candidate import Candidate
 from dispatcher.statistics.sequential.decisions import Rule
+from dispatcher.statistics.sequential.rules import PAIRS_TO_WIN
 from dispatcher.statistics.significance import ALPHA, a12, p_values
 from measurer.shared.results import Row
 
@@ -97,7 +98,7 @@ def sequential(case: Case, pairs: Iterator[Rows]) -> tuple[str, int]:
             threshold=case.threshold,
             gate=case.gate,
             max_pairs=MAX_PAIRS,
-            min_pairs=DEFAULT_MIN_TRIALS,
+            min_pairs=DEFAULT_MIN_TRIALS if case.gate else PAIRS_TO_WIN,
         )
     )
     while candidate.is_open:

@@ -32,6 +32,7 @@ WhyUndecided = Literal[
     "max_trials",
     "both fail",
     "one side fails",
+    "totals differ",
     "machine failures",
     "no value",
     "assumed direction",

@@ -4,16 +4,17 @@ The noise of single benchmarks largely cancels in that mean, so it shows a chang
 small to show in any one of them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from statistics import geometric_mean
 
 from msgspec import structs
 
 from dispatcher.analysis.cells import Combination, grouped
+from dispatcher.analysis.comparisons import Comparison, in_terms_of
+from dispatcher.analysis.data import RunData
 from dispatcher.analysis.overall import Overall
-from dispatcher.analysis.result import Analysis, analyse
-from dispatcher.statistics.metrics import Direction, values_of
+from dispatcher.statistics.metrics import Direction, Metric, values_of
 from measurer.shared.results import Row
 
 Group = tuple[str, Direction]  # a unit, and which way is better
@@ -21,18 +22,23 @@ Group = tuple[str, Direction]  # a unit, and which way is better
 _NEVER_REACHED = 1e-9  # as a precision, so that every pair is read
 
 
-def means_of_a_harness(analysis: Analysis) -> dict[Group, list[Overall]]:
+def means_of_a_harness(
+    data: RunData,
+    metrics: Sequence[Metric],
+    combinations: Sequence[Combination],
+    comparisons: Sequence[Comparison],
+    judge: Callable[[RunData], Sequence[Overall]],
+) -> dict[Group, list[Overall]]:
     """Each mean's `combinations` is the number of benchmarks in it, over all combinations."""
-    data = analysis.data
-    compared = (metric for metric in analysis.metrics if metric.compared and data.harness)
+    compared = (metric for metric in metrics if metric.compared and data.harness)
     by_group = grouped(compared, lambda metric: (data.kind_of(metric.name), metric.better))
     groups = {group: [m.name for m in each] for group, each in by_group.items() if len(each) > 1}
     if not groups:
         return {}
-    withheld = {(test.place, test.metric) for test in analysis.comparisons if test.why_withheld}
+    withheld = {(test.place, test.metric) for test in comparisons if test.why_withheld}
     rows: list[Row] = []
     counts = dict.fromkeys(groups, 0)
-    for each in analysis.combinations:
+    for each in combinations:
         members = {
             group: [n for n in names if (each.where, n) not in withheld and _is_whole(each, n)]
             for group, names in groups.items()
@@ -54,10 +60,15 @@ def means_of_a_harness(analysis: Analysis) -> dict[Group, list[Overall]]:
         data, rows=rows, rule=rule, decisions=(), directions=directions, ignored=("wall_s",)
     )
     means = replace(means, holds_means=True)
-    found = grouped(analyse(means).overall if directions else (), lambda each: each.metric)
+    found = grouped(judge(means) if directions else (), lambda each: each.metric)
     return {
         group: [
-            structs.replace(each, metric=group[0], combinations=counts[group])
+            structs.replace(
+                each,
+                metric=group[0],
+                combinations=counts[group],
+                verdict=in_terms_of(max(by_group[group], key=lambda m: m.assumed), each.verdict),
+            )
             for each in found[_name(group)]
         ]
         for group in groups

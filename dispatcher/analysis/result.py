@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ from dispatcher.analysis.cells import Combination, gather
 from dispatcher.analysis.comparisons import Comparison, Judgement
 from dispatcher.analysis.data import COST, RunData
 from dispatcher.analysis.findings import of_auto_trials, of_fixed_trials
+from dispatcher.analysis.means import Group, means_of_a_harness
 from dispatcher.analysis.overall import Overall
 from dispatcher.analysis.ranks import Friedman, Rank
 from dispatcher.analysis.sequential import gate_of, read_pairs
@@ -53,17 +55,26 @@ class Analysis:
         compared = {name for test in self.comparisons for name in (test.a, test.b)}
         return next((variant for variant in self.variants if variant in compared), None)
 
+    @cached_property
+    def means(self) -> Mapping[Group, Sequence[Overall]]:
+        """Over the benchmarks of a harness."""
+        parts = self.data, self.metrics, self.combinations, self.comparisons
+        return means_of_a_harness(*parts, lambda data: analyse(data).overall)
+
+    @property
+    def judgements(self) -> list[Judgement]:
+        return [*self.comparisons, *self.overall, *(m for own in self.means.values() for m in own)]
+
     @property
     def regressions(self) -> list[Judgement]:
-        baseline, tests = self.baseline, [*self.comparisons, *self.overall]
+        baseline, tests = self.baseline, self.judgements
         mixed = [each for each in self.overall if each.exceptions and baseline in (each.a, each.b)]
         return [*(test for test in tests if test.differs and test.winner == baseline), *mixed]
 
     @property
     def changes_without_direction(self) -> list[Judgement]:
         """Any of these may be a regression."""
-        tests = [*self.comparisons, *self.overall]
-        changed = [t for t in tests if t.lacks_direction and self.baseline in (t.a, t.b)]
+        changed = [t for t in self.judgements if t.lacks_direction and self.baseline in (t.a, t.b)]
         return [] if self.gate == "pass" else changed
 
     @property
@@ -111,7 +122,7 @@ def analyse(data: RunData, most_tested: int | None = None) -> Analysis:
         overall=findings.overall,
         ranks=findings.ranks,
         friedman=findings.friedman,
-        solved=solved_by(data, variants, combinations),
+        solved=solved_by(data, variants, combinations, findings.comparisons),
         gate=gate,
         cautions=cautions_of_run(facts, [*findings.comparisons, *findings.overall]),
         facts=facts,

@@ -8,13 +8,17 @@ from math import inf
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from dispatcher.analysis.cautions.answers import disagreements
 from dispatcher.analysis.cautions.checker import Checker
 from dispatcher.analysis.cautions.conditions import Sides
+from dispatcher.analysis.cautions.kinds import CautionKind
 from dispatcher.analysis.cells import Combination, Where, place_of
 from dispatcher.analysis.comparisons import UNBOUNDED, Comparison, WhyUndecided
 from dispatcher.analysis.data import RunData
+from dispatcher.config.model import BISECT_AXIS
 from dispatcher.statistics.metrics import Metric, values_of
 from dispatcher.statistics.samples import Sample
+from dispatcher.statistics.sequential.bisect_steps import Sizing
 from dispatcher.statistics.sequential.blocks import pairs_by_variant
 from dispatcher.statistics.sequential.candidate import HOPELESS_AFTER, Candidate
 from dispatcher.statistics.sequential.decisions import Decision, Gate
@@ -64,7 +68,12 @@ class CheckedCandidate(Candidate):
         self._rows[0].append(variant)
         self._rows[1].append(baseline)
         rounds, rest = divmod(self.pairs, HOPELESS_AFTER)
-        lasting = self._withheld_for_good() if not rest and rounds.bit_count() == 1 else {}
+        is_due = not rest and rounds.bit_count() == 1
+        # One wrong answer settles every metric, also those that were decided before it.
+        if self._data.agreed and disagreements(Sides(self._data, [variant], [baseline])):
+            is_due = True
+            self._withhold_decided()
+        lasting = self._withheld_for_good() if is_due else {}
         for name in lasting:
             self.give_up(name)
         ended = [name for name, each in self._decisions.items() if each.pairs == self.pairs]
@@ -85,12 +94,19 @@ class CheckedCandidate(Candidate):
     def _summary(self, name: str) -> Summary:
         return summarise(self._tests[name], self._decisions.get(name))
 
+    def _withhold_decided(self) -> None:
+        kind = CautionKind.DISAGREEMENT
+        for name, test in self._final.items():
+            if not ((decision := self._decisions.get(name)) and decision.is_of_an_old_format):
+                marked = replace(test, cautions=tuple(dict.fromkeys((kind, *test.cautions))))
+                self._final[name] = marked.withheld(kind, fails_gate=True)
+
     def _withheld_for_good(self) -> dict[str, Comparison]:
         """This leaves out the intervals, which would slow the loop."""
         if not (tests := self._open_tests()):
             return {}
         checker = Checker(Sides(self._data, *self._rows), only_lasting=True)
-        values = self._values()
+        values = _values_of(self._rows)
         found = (
             checker.checked(self._blank(each.metric), each.metric, _samples(values, each.metric))
             for each in tests
@@ -100,7 +116,7 @@ class CheckedCandidate(Candidate):
     def _checked(self, names: Sequence[str]) -> Iterator[tuple[Summary, Comparison]]:
         if not names:
             return
-        checker, values = Checker(Sides(self._data, *self._rows)), self._values()
+        checker, values = Checker(Sides(self._data, *self._rows)), _values_of(self._rows)
         for name in names:
             summary, decision = self._summary(name), self._decisions.get(name)
             samples = _samples(values, summary.metric)
@@ -112,9 +128,6 @@ class CheckedCandidate(Candidate):
                 summary,
                 checker.checked(test, summary.metric, samples, effect, may_withhold=not is_old),
             )
-
-    def _values(self) -> _Values:
-        return [[values_of(row) for row in side if row.state == "done"] for side in self._rows]
 
     def _blank(self, metric: Metric) -> Comparison:
         return Comparison(
@@ -163,6 +176,20 @@ def read_pairs(data: RunData, combinations: Sequence[Combination]) -> list[Readi
     return readings
 
 
+def checked_step(data: RunData, step: Sizing) -> Comparison:
+    """In a bisection, a commit against its parent."""
+    older, newer = zip(*step.blocks, strict=True)
+    summary, (a, b) = (
+        summarise(step.test, None),
+        (place_of(data, s[0].params) for s in (newer, older)),
+    )
+    samples = _samples(_values_of((newer, older)), summary.metric)
+    where = {axis: value for axis, value in a[0] if axis != BISECT_AXIS}
+    test = Comparison(metric=summary.metric.name, where=where, a=a[1], b=b[1], verdict="undecided")
+    test, effect = _filled(test, summary, has_values=True), summary.ratio or summary.difference
+    return Checker(Sides(data, newer, older)).checked(test, summary.metric, samples, effect)
+
+
 def gate_of(readings: Sequence[Reading]) -> Gate:
     gates = {reading.candidate.gate for reading in readings}
     return "fail" if "fail" in gates else "pass" if gates == {"pass"} else "undecided"
@@ -180,6 +207,10 @@ def comparisons_of(
         for test in tests:
             is_left = was_cut_short and test.why_undecided == "unfinished"
             yield replace(test, why_undecided="gate failed") if is_left else test
+
+
+def _values_of(sides: Sequence[Sequence[Row]]) -> _Values:
+    return [[values_of(row) for row in side if row.state == "done"] for side in sides]
 
 
 def _samples(values: _Values, metric: Metric) -> tuple[Sample, Sample]:
@@ -246,6 +277,7 @@ def _why_undecided(summary: Summary, candidate: Candidate) -> WhyUndecided | Non
         "no value": unfailed > 0 and not summary.measured,
         "unfinished": candidate.is_open,
         "one side fails": summary.lopsided,
+        "totals differ": summary.totals_differ,
     }
     return next((reason for reason, holds in reasons.items() if holds), "max_trials")
 

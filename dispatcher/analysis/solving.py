@@ -1,11 +1,15 @@
 """Where trials time out: how many combinations each variant solves, how soon, and its PAR-2."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from math import fsum, inf
 
 from msgspec import Struct
 
+from dispatcher.analysis.cautions.conditions import Sides
+from dispatcher.analysis.cautions.kinds import CautionKind
 from dispatcher.analysis.cells import Cell, Combination
+from dispatcher.analysis.comparisons import Comparison
 from dispatcher.analysis.data import RunData
 from dispatcher.statistics.failures import timed_out
 from dispatcher.statistics.samples import median
@@ -21,14 +25,21 @@ class Solved(Struct, frozen=True, kw_only=True):
     times_s: list[float]  # of each that it solved, rising: the median with failures last
 
 
-def solved_by(data: RunData, variants: Sequence[str], every: Sequence[Combination]) -> list[Solved]:
+def solved_by(
+    data: RunData,
+    variants: Sequence[str],
+    every: Sequence[Combination],
+    tests: Sequence[Comparison],
+) -> list[Solved]:
     """The best variant is first. There are none unless a trial timed out and times count."""
     if data.fixed_time or data.instrumented or not any(map(timed_out, data.rows)):
+        return []
+    if any(test.why_withheld is CautionKind.DISAGREEMENT for test in tests):
         return []
     # A combination that a variant has not tried would count for or against the others.
     shared = [
         each
-        for each in every
+        for each in (_side_by_side(data, each) for each in every)
         if all((cell := each.cells.get(name)) and _times(cell, inf) for name in variants)
     ]
     # The longest limit in a combination counts for all, or a short one would make failing cheap.
@@ -57,6 +68,15 @@ def solved_by(data: RunData, variants: Sequence[str], every: Sequence[Combinatio
             )
         )
     return sorted(found, key=lambda each: each.par2_s)
+
+
+def _side_by_side(data: RunData, each: Combination) -> Combination:
+    """If a variant was added later, keep only the repetitions in which all took turns."""
+    if len(data.launches) < 2:
+        return each
+    pairs = combinations([cell.rows for cell in each.cells.values() if cell.rows], 2)
+    before = max((Sides(data, a, b).repetitions_before_both() for a, b in pairs), default=0)
+    return each.after(before, list(each.cells), data) if before else each
 
 
 def _times(cell: Cell, failure_s: float) -> list[float]:

@@ -58,6 +58,7 @@ class BisectStep(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     kind: Literal["confirm", "halve", "size"]
     metric: str | None = None  # None: any that `trials: auto` would decide
+    better: Direction | None = None  # for a metric with no known direction
     counts_failures: bool = True  # as pairs that their side lost
     comparisons: int = 1  # that share the error rate
     threshold: float = 0.0
@@ -134,7 +135,7 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_trials: Annotated[int | None, count(1, limits.MAX_TRIALS), OWN_RULE] = None
     """The most repetitions of a cell under trials: auto. Default: 200."""
     min_trials: Annotated[int | None, count(1, limits.MAX_TRIALS), ACCEPTED] = None
-    """The fewest pairs on which a gate passes. Default: 30, or max_trials if that is lower."""
+    """The fewest pairs for a pass or a win. Default: 30 with a gate, else 14."""
     precision: Annotated[float | None, quantities.PRECISION, ACCEPTED] = None
     """Under trials: auto, go on until each interval reaches at most this far either way."""
     threshold: Annotated[float | None, quantities.THRESHOLD, ACCEPTED] = None

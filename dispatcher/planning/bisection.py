@@ -36,6 +36,7 @@ Ending = Literal[
     "not borne out",
     "gradual",
     "undone",
+    "withheld",
 ]
 
 
@@ -61,8 +62,12 @@ class Bisection:
         threshold: float,
         max_blocks: int,
         may_undo: Callable[[int], Sequence[int]],
+        why_unfair: Callable[[Sizing], str] = lambda _: "",
     ) -> None:
-        """`may_undo` gives the later commits that may have undone one, the likeliest first."""
+        """`may_undo` gives the later commits that may have undone one, the likeliest first.
+
+        `why_unfair` says what could reverse the verdict on a commit against its parent.
+        """
         self.range = self._all = (0, commits - 1)
         self.ending: Ending | None = None
         self.combination = 0
@@ -82,7 +87,8 @@ class Bisection:
         self._combinations = range(combinations)
         self._halvings: list[_Halved] = []
         self._has_gone_back = False
-        self._may_undo = may_undo
+        self._may_undo, self._why_unfair = may_undo, why_unfair
+        self.why_withheld = ""
         self._to_check: list[int] = []  # whether they still have the change of `last_left`
 
     @property
@@ -107,8 +113,8 @@ class Bisection:
                 self._take_check(step)
             case Halving() as step:
                 self._take_half(step)
-            case Sizing(test=test) if test.verdict == "worse":
-                self._take_size(test)
+            case Sizing() as step if step.test.verdict == "worse":
+                self._take_size(step)
             case Sizing():
                 self._go_back("not borne out")
             case _:
@@ -146,6 +152,9 @@ class Bisection:
 
     def _take_confirmation(self, steps: Sequence[Confirming]) -> None:
         worse = [(test, index) for index, step in enumerate(steps) for test in step.worse]
+        worse = worse or [
+            (t, i) for i, step in enumerate(steps) for t in step.worse_the_other_way()
+        ]
         if not worse:
             if any(build_failed(row) for step in steps for row in step.blocks[-1]):
                 self.ending = "an end does not build"
@@ -161,6 +170,7 @@ class Bisection:
             self._plan,
             kind="halve",
             metric=self.whole.metric.name,
+            better=self.whole.metric.better if self.whole.metric.assumed else None,
             # Otherwise a commit that crashes for a reason of its own would get the blame.
             counts_failures=failures >= _FAILING * len(blocks),
             # The steps need not share one error rate: each is checked by the one after it.
@@ -186,10 +196,13 @@ class Bisection:
         if not self.ending and self._middle() is None and self.range[1] - self.range[0] > 1:
             self.ending = "nothing between is usable"
 
-    def _take_size(self, test: PairedTest) -> None:
+    def _take_size(self, step: Sizing) -> None:
         """A commit can be worse than its parent, and still not be why the bad one is worse."""
-        self.size, self.last_left = test, self.range[1]
-        if self.explains() == "a part" and typical(test) < self._margin:
+        if why := self._why_unfair(step):
+            self.ending, self.why_withheld = "withheld", why
+            return
+        self.size, self.last_left = step.test, self.range[1]
+        if self.explains() == "a part" and typical(step.test) < self._margin:
             self.ending, self.range = "gradual", self._all
             return
         known = {*self.skipped, *(each.range[1] for each in self._halvings)}

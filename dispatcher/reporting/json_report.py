@@ -4,7 +4,6 @@ from typing import Any
 
 import msgspec
 
-from dispatcher.analysis.means import means_of_a_harness
 from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.text.cautions import notes_of
 from dispatcher.statistics.samples import median
@@ -32,7 +31,7 @@ def analysis_json(analysis: Analysis) -> dict[str, Any]:
             "metrics": list(analysis.metrics),
             "comparisons": analysis.comparisons,
             "overall": analysis.overall,
-            "means": [each for own in means_of_a_harness(analysis).values() for each in own],
+            "means": [each for own in analysis.means.values() for each in own],
             "ranks": analysis.ranks,
             "friedman": analysis.friedman,
             "solved": analysis.solved,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.stored.loading import REPORT_NAME
+from dispatcher.reporting.tables.means import MEAN
 from dispatcher.reporting.tables.opening import table_of
 from dispatcher.reporting.text.bisect_command import bisect_command
 from dispatcher.reporting.text.cautions import as_caution, phrases_of, why_withheld
@@ -131,6 +132,13 @@ def _changes(analysis: Analysis) -> Iterator[str]:
         each
         for each in entries
         if each[2].tone == "open" and each[2].outcome in ("higher", "lower", "withheld")
+    ]
+    # A mean can show a change that none of its lines does.
+    worse = worse or [
+        (line._replace(names=(MEAN, *line.names)), variant, entry)
+        for line in table.means
+        for variant, entry in zip(table.variants[1:], line.entries[1:], strict=True)
+        if entry.outcome in ("worse", "higher", "lower")
     ]
     unjudged = [each for each in entries if each[2].tone == "open"] * analysis.is_undecided
     chosen = worse or unjudged or [each for each in entries if each[2].tone == "better"] or entries

@@ -17,18 +17,21 @@ from pathlib import Path
 from msgspec import to_builtins
 from msgspec.structs import replace
 
+from dispatcher.analysis.data import RunData
+from dispatcher.analysis.sequential import checked_step
 from dispatcher.config import Cells, Experiment, LoadedExperiment
 from dispatcher.config.model import BISECT_AXIS, DEFAULT_MAX_TRIALS, DEFAULT_THRESHOLD
 from dispatcher.config.repository import AXIS
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.planning.bisection import Bisection, Question
+from dispatcher.reporting.text.cautions import why_withheld
 from dispatcher.revisions.between import Line, may_undo
 from dispatcher.revisions.git import GitError, Repository
 from dispatcher.run.start import Launch, Options, start
 from dispatcher.run.stop_watch import StopWatch
 from dispatcher.statistics.metric_keys import Keys
 from dispatcher.statistics.metrics import BUILT_IN
-from dispatcher.statistics.sequential.bisect_steps import BisectTest, step_for
+from dispatcher.statistics.sequential.bisect_steps import BisectTest, Sizing, step_for
 from dispatcher.statistics.sequential.rules import rule_of
 from dispatcher.store.inputs import digest_inputs
 from dispatcher.store.ledger.reader import read_results
@@ -91,6 +94,7 @@ class Bisecting:
             threshold,
             most,
             partial(may_undo, repository, line),
+            self._why_unfair,
         )
         # All that chooses the steps is in the name, so the stored ones are those asked for again.
         ends = [commits[0].commit, commits[-1].commit]
@@ -150,6 +154,9 @@ class Bisecting:
             steps = self._read(question, number)
         assert not any(step.is_open for step in steps), "the loop reads the same rows"
         return steps
+
+    def _why_unfair(self, step: Sizing) -> str:
+        return why_withheld([checked_step(RunData.of(self._experiment), step)])
 
     def _start(self, loaded: LoadedExperiment, question: Question) -> Launch:
         """A middle commit is to blame only if git fails on it again, just after its ends worked."""

@@ -41,9 +41,9 @@ def test_it_stops_when_it_knows_and_running_again_changes_nothing(lab):
         ("fast-50",): ("old-100", "better"),
         ("same-100",): ("old-100", "within threshold"),
     }
-    assert [each["pairs"] for each in found.values()] == [10] * 3
+    assert [found[v,]["pairs"] for v in ("slow-150", "fast-50", "same-100")] == [10, 14, 10]
     ran = len(lab.lines())
-    assert 40 <= ran <= 48  # how many blocks go out rests on a forecast
+    assert 48 <= ran <= 56  # how many blocks go out rests on a forecast
     for rows in blocks(lab).values():
         assert len({(row["host"], *row["cpus"], row["launch"]) for row in rows}) == 1
     assert len({tuple(row["params"]["v"] for row in rows) for rows in blocks(lab).values()}) > 1

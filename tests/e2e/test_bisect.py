@@ -150,3 +150,25 @@ def test_a_passing_fault_of_git_stops_the_search_and_skips_nothing(
         assert said in dispatcher(*words, exit_status=3).stderr
     found = json.loads(dispatcher(*words).stdout)
     assert (found["culprit"], found["skipped"]) == (commits[1], [])
+
+
+def test_a_commit_is_not_blamed_against_a_parent_that_gave_a_wrong_answer(lab):
+    repo = Repo(lab.folder / "repo")
+    good = repo.commit("good", cost='{"ops": 100, "sum": "right"}')
+    repo.commit("skips the work", cost='{"ops": 90, "sum": "wrong"}')
+    repo.commit("does the work again", cost='{"ops": 130, "sum": "right"}')
+    lab.write(
+        repository="repo",
+        matrix={"revision": ["main"]},
+        build=[{"command": BUILD, "per": ["revision"]}],
+        command="true",
+        measure='cat "$BUILD/cost"',
+        metrics={"ops": "lower"},
+        agree=["sum"],
+    )
+
+    done = dispatcher("bisect", lab.file, "--good", good, "--bad", "main", "--json", exit_status=5)
+
+    found = json.loads(done.stdout)
+    assert found["culprit"] is None
+    assert "The verdict is withheld" in found["reason"]

@@ -156,3 +156,9 @@ def test_on_noise_it_finds_a_step_and_none_where_there_is_none():
         history = History(noise, 64, 0.1, seed)
         assert search(history).range == (history.culprit - 1, history.culprit)
         assert search(History(noise, 64, 0.0, seed)).last_left is None
+
+
+@pytest.mark.parametrize(("later", "better"), [(0.6, "higher"), (0.99, "lower")])
+def test_a_metric_with_no_known_direction_is_followed_either_way(later, better):
+    found, _ = bisect([{"accuracy": each} for each in (0.9, 0.9, later, later)], metric="accuracy")
+    assert (found["culprit"], found["better"], found["better_is_guessed"]) == ("2", better, True)

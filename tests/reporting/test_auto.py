@@ -315,7 +315,7 @@ def test_blocks_that_keep_being_lost_are_a_caution():
         (
             blocks([(1.8 if n % 7 == 0 else new, old) for n, (new, old) in enumerate(noisy(1.0))]),
             {},
-            "Caution: the ratio of totals",
+            "is undecided on wall_s of new. One side does well in the typical run, but worse in",
         ),
         (blocks([(1.0, None)] * 9), {}, "Caution: 8 trials of old failed"),
         (blocks([(None, 1.0)] * 9), {}, "Caution: 8 trials of new failed"),

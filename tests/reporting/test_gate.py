@@ -1,5 +1,6 @@
 """A gate that a team can require: what must pass, what must not, and what it then says."""
 
+import re
 from collections import Counter
 from random import Random
 
@@ -16,6 +17,7 @@ from dispatcher.statistics.sequential.decisions import Decision
 from dispatcher.store.ledger.records import Decided
 from tests.reporting.reading import lines, report_of
 from tests.reporting.runs import auto, blocks, noisy, run_of
+from tests.reporting.test_messages import text_of
 
 NOISE = noisy(1, 600, sigma=0.035)
 
@@ -215,3 +217,78 @@ def test_the_trials_own_means_show_a_change_that_no_benchmark_of_a_harness_does(
     assert 1.02 < mean["ratio_ci"][0] < 1.04 < mean["ratio_ci"][1] < 1.06
     table = table_text(analyse(run_of(rows, **fields))).splitlines()
     assert any("geometric mean" in line and "worse" in line for line in table)
+
+
+def test_a_crash_in_one_run_of_five_has_time_to_show_before_a_variant_is_better():
+    assert outcomes(100, 0.02, slowdown=-0.2, crashes=0.2, gate=False)["better"] <= 6
+
+
+@pytest.mark.parametrize(
+    ("ratio", "min_pairs", "verdict", "pairs"),
+    [(0.5, 14, "better", 14), (0.5, 1, "better", 8), (2, 14, "worse", 8)],
+)
+def test_only_a_win_waits_for_rare_crashes(ratio, min_pairs, verdict, pairs):
+    test = only(blocks([(ratio, 1.0)] * 30), **auto(min_pairs=min_pairs))
+
+    assert (test["verdict"], test["pairs"]) == (verdict, pairs)
+
+
+@pytest.mark.parametrize("gate", [False, True])
+@pytest.mark.parametrize(
+    ("usual", "slow", "one_in"), [(0.99, 1.9, 6), (0.95, 1.9, 5), (0.4, 12, 6)]
+)
+def test_a_variant_that_is_slower_in_total_neither_passes_nor_wins(usual, slow, one_in, gate):
+    pairs = [
+        (a * (slow if n % one_in == 1 else usual), b)
+        for n, (a, b) in enumerate(noisy(1, sigma=0.003))
+    ]
+
+    test = only(blocks(pairs), **gated(threshold=0.02, gate=gate))
+
+    assert test["verdict"] == "undecided"
+    assert test["why_undecided"] == ("totals differ" if slow < 2 else "one side fails")
+    assert (test["gate"], test.get("ruled_out")) == ("undecided" if gate else None, None)
+
+
+def test_a_wrong_answer_withholds_the_verdicts_that_came_before_it():
+    pairs = [
+        ({"quick_ms": a / 2, "level_ms": a, "sum": str(n == 24)}, {"quick_ms": b, "level_ms": b})
+        for n, (a, b) in enumerate(noisy(1, 26, sigma=0.1))
+    ]
+    rows = blocks([(a, b | {"sum": "False"}) for a, b in pairs])
+    fields = auto(gate=True, directions={"quick_ms": "lower", "level_ms": "lower"})
+
+    report = report_of(rows, agreed=["sum"], state="stopped", **fields)
+
+    assert {test.get("why_withheld") for test in report["comparisons"]} == {"disagreement"}
+    assert report["gate"] == "fail"
+
+
+def harness_rows(unit, trials=8):
+    random = Random(0)
+
+    def trial(factor):
+        return {f"B{n} {unit}": factor * random.lognormvariate(0, 0.08) for n in range(40)}
+
+    return blocks([(trial(1.04), trial(1)) for _ in range(trials)])
+
+
+def test_a_harness_that_is_worse_only_in_its_mean_has_a_regression():
+    analysis = analyse(run_of(harness_rows("ns/op"), baseline="old", harness=True))
+
+    assert not any(test.differs for test in analysis.comparisons)
+    assert analysis.has_regression
+    assert re.search(
+        r"found a regression(.|\n)*geometric mean ns/op: .* worse", text_of(analysis.data)
+    )
+
+
+def test_the_mean_of_a_unit_with_no_known_direction_is_neither_better_nor_worse():
+    rows, fields = harness_rows("hits"), {"baseline": "old", "harness": True}
+
+    assert [mean["verdict"] for mean in report_of(rows, **fields)["means"]] == ["higher"]
+    assert analyse(run_of(rows, **fields)).changes_without_direction
+
+
+def test_a_carry_over_is_seldom_a_win_on_a_noisy_machine():
+    assert outcomes(40, 0.02, carry_over=0.3, gate=False)["better"] <= 4

@@ -13,7 +13,8 @@ from dispatcher.series.wording import findings
 from dispatcher.statistics.sequential.decisions import Decision
 from dispatcher.store.ledger.records import Decided
 from tests.reporting.reading import HIGH, LOW, caveats, lines, report_of, scored
-from tests.reporting.runs import auto, blocks, noisy, row, run_of, timed
+from tests.reporting.runs import TIMEOUT, auto, blocks, noisy, row, run_of, timed
+from tests.reporting.runs import solvers as timed_solvers
 from tests.reporting.test_messages import text_of
 
 CLOSE = [1.0, 1.01, 1.02, 1.03, 1.04]
@@ -248,3 +249,28 @@ def test_a_gate_does_not_pass_over_values_that_it_cannot_read(new, old):
     assert found(changed, **auto(gate=True)) == "unread values"
     assert gate(changed, **auto(gate=True, ignored=("latency",))) == "pass"
     assert gate(given(rows, "new", metrics={"latency": old})) == "pass"
+
+
+def test_a_solver_that_disagrees_leads_no_table_of_solved_instances():
+    data = timed_solvers()
+    rows = [replace(r, exit_code=20 if r.params["tool"] == "kissat" else 10) for r in data.rows]
+
+    assert report_of(rows, timeout_of=data.timeout_of)["solved"]
+    assert not report_of(rows, timeout_of=data.timeout_of, agreed=["exit_code"])["solved"]
+
+
+def test_par2_takes_only_the_repetitions_in_which_all_solvers_took_turns():
+    def trials(tool, launch, repetitions, time):
+        ends = {"easy": {}, "hard": {"state": "failed", "reason": TIMEOUT}}
+        return [
+            row(tool, time, where={"instance": name}, launch=launch, repetition=n, **end)
+            for name, end in ends.items()
+            for n in repetitions
+        ]
+
+    first, late = trials("old", "1", [1, 2, 3], 10), trials("new", "2", [1, 2, 3], 20)
+    both = [*trials("old", "2", [4], 20), *trials("new", "2", [4], 20)]
+
+    solved = report_of([*first, *late, *both], timeout_of=lambda _: 60)["solved"]
+    assert [each["par2_s"] for each in solved] == [70, 70]
+    assert not report_of([*first, *late], timeout_of=lambda _: 60)["solved"]

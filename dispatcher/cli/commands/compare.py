@@ -75,6 +75,7 @@ def compare(
 ) -> None:
     """Time commands in this folder until it is known which is faster."""
     keys = {"threshold": threshold, "max_trials": max_trials, "warmup": warmup, "gate": gate}
+    keys["min_trials"] = None if gate else "1"  # someone is waiting for the answer
     check_commands(commands, setup or ())
     _refuse_input()
     names = names_of(commands)

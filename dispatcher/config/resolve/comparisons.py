@@ -70,8 +70,6 @@ def _check_auto(draft: Draft, cells: Cells) -> None:
     if (least := values.get("min_trials")) and least > values["max_trials"]:
         problem = f"is above `max_trials`, which is {values['max_trials']}, so no gate could pass"
         draft.add("min_trials", problem, "lower it, or raise `max_trials`")
-    elif least and not values.get("gate"):
-        draft.warn("min_trials", "has no effect without `gate: true`")
     named = {key for key, way in values.get("metrics", {}).items() if way != "ignore"} - {"wall_s"}
     has_metrics = named or not draft.lacks("measure", "harness", "worker", "instrument")
     if "max_total_time" in values and not has_metrics:

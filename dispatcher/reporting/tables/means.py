@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from dispatcher.analysis.cells import grouped
-from dispatcher.analysis.means import means_of_a_harness
 from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.tables import entries
 from dispatcher.reporting.tables.rows import Benchmark, Line
@@ -18,10 +17,10 @@ def means_of(
     """There is a mean for each metric, or each unit of a harness, and for each direction."""
     groups = grouped(benchmarks, lambda b: (analysis.data.kind_of(b.metric.name), b.metric.better))
     by_metric = grouped(analysis.overall, lambda each: each.metric)
-    by_unit = means_of_a_harness(analysis)
+    by_unit = analysis.means
     partial = {analysis.data.kind_of(name) for name in analysis.untested}
     every = (*analysis.overall, *(each for own in by_unit.values() for each in own))
-    differing = {each.metric for each in every if each.winner is not None}
+    differing = {each.metric for each in every if each.differs}
     # Only a few means are shown, and large noise must not push out a small finding.
     for (kind, better), group in sorted(groups.items(), key=lambda x: x[0][0] not in differing):
         if len(group) < 2 or kind in partial:

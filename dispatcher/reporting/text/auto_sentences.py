@@ -24,6 +24,8 @@ _ADVICE: dict[WhyUndecided, str] = {
     "both fail": "Both sides fail: `dispatcher logs` shows why.",
     "one side fails": "One side fails, needs retries, lacks a value or does over twice as badly "
     "more often: see `dispatcher results` and `dispatcher logs`.",
+    "totals differ": "One side does well in the typical run, but worse in total: "
+    "`dispatcher results` shows its bad runs.",
     "gate failed": "It was stopped because the gate had already failed.",
     "machine failures": "Its trials kept losing their machines: run again with --restart.",
     "no value": "The metric never came from both sides: check its name and `measure`.",

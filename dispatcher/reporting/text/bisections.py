@@ -29,6 +29,7 @@ _WHY_NONE: dict[Ending | None, str] = {
     "fail a gate. To look for a larger step, bisect before and after it.",
     "undone": "The last commit left is worse than its parent, but later ones took most of that "
     "back. If it was reverted, give the revert as --good.",
+    "withheld": "The last commit left could not be compared fairly with its parent.",
 }
 _OF_THE_REST = {
     "all": "",
@@ -48,6 +49,7 @@ class Finding:
         at = search.last_left
         self._last_left = line.commits[at] if at and (line.is_unbroken or at > 1) else None
         self.culprit = self._last_left if search.ending == "found" else None
+        self._why_none = f"{_WHY_NONE[search.ending]} {search.why_withheld}".rstrip()
         self._skipped = [line.commits[at].commit for at in sorted(search.skipped)]
         self._where = combinations[search.combination] if search.whole else None
 
@@ -62,7 +64,7 @@ class Finding:
             "culprit": self.culprit and self.culprit.commit,
             "last_left": self._last_left and self._last_left.commit,
             "range": [each.commit for each in self._range],
-            "reason": None if self.culprit else _WHY_NONE[search.ending],
+            "reason": None if self.culprit else self._why_none,
             "metric": search.whole and search.whole.metric.name,
             "better": search.whole and search.whole.metric.better,
             "better_is_guessed": search.whole and search.whole.metric.assumed,
@@ -84,7 +86,7 @@ class Finding:
             which = "A bad commit" if explains == "a part" else "The first bad commit"
             yield f"{which} is {_named(self.culprit)}"
         else:
-            yield f"No commit is named. {_WHY_NONE[search.ending]}"
+            yield f"No commit is named. {self._why_none}"
         if search.whole is None:
             return
         if not self.culprit:

@@ -1,8 +1,10 @@
 """When a step of a bisection has its answer. The loop and the search both read blocks by this."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import ceil, inf
 from typing import Literal
+
+from msgspec.structs import replace
 
 from dispatcher.config.model import BisectStep
 from dispatcher.statistics.failures import build_failed, machine_failed, variant_failed
@@ -54,8 +56,9 @@ class BisectTest:
 
     def _test(self, metric: Metric | None = None) -> PairedTest:
         metric = metric or choose_metrics(self._rule, [str(self.plan.metric)])[0]
-        rule = Rule(threshold=self.plan.threshold, max_pairs=self.plan.max_blocks)
-        return PairedTest(metric, rule, self.plan.comparisons, counts_far_pairs=False)
+        metric = replace(metric, better=self.plan.better or metric.better)
+        rule = Rule(threshold=self.plan.threshold, max_pairs=self.plan.max_blocks, min_pairs=0)
+        return PairedTest(metric, rule, self.plan.comparisons, counts_rare_runs=False)
 
     def _add(self, test: PairedTest, older: Row, newer: Row) -> None:
         add_pair([test], older, newer, counts_failures=self.plan.counts_failures)
@@ -72,6 +75,17 @@ class Confirming(BisectTest):
     @property
     def worse(self) -> list[PairedTest]:
         return [test for test in self.tests.values() if test.verdict == "worse"]
+
+    def worse_the_other_way(self) -> Iterator[PairedTest]:
+        """The metrics that are worse if their direction was guessed wrongly."""
+        for metric in (test.metric for test in self.tests.values() if test.metric.assumed):
+            turned = replace(metric, better="higher" if metric.better == "lower" else "lower")
+            test = self._test(turned)
+            test.comparisons = self.tests[metric.name].comparisons
+            for good, bad in self.blocks:
+                self._add(test, good, bad)
+            if test.verdict == "worse":
+                yield test
 
     @property
     def undecided(self) -> list[PairedTest]:

@@ -219,7 +219,7 @@ class Candidate:
             return []
         test.counts = self._counts
         test.add(a[name], b[name], False, False, order)
-        if decision or test.gate != "fail" or (test.carries_over and not test.is_decided):
+        if decision or test.gate != "fail" or test.may_carry_over:
             return []
         self._tests[name] = test
         return [self._decide(test)]

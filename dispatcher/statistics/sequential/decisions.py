@@ -18,7 +18,7 @@ class Rule(Struct, frozen=True, kw_only=True):
     threshold: float  # 0.02 is 2%. Ask `threshold_of` for that of a metric.
     gate: bool = False
     max_pairs: int
-    min_pairs: int = 1  # on which a gate passes
+    min_pairs: int = 1  # on which a gate passes, or a variant is better
     precision: float | None = None
     candidates: int = 1  # in the whole run: the combinations times the variants but the baseline
     directions: Mapping[str, Direction] = {}  # the file's `metrics`
@@ -58,11 +58,12 @@ class Decision(Struct, frozen=True, kw_only=True):
         if self.is_of_an_old_format and self.assumed and not Keys(rule.directions).of(metric.name):
             # Those formats took no direction from a unit.
             metric = replace(metric, better=self.better, assumed=True)
+        is_raised = (self.min_pairs or inf) < rule.min_pairs and self.pairs < rule.min_pairs
         return (
             (self.metric, self.better) == (metric.name, metric.better)
             and self.threshold == rule.threshold_of(metric.name)
             and (self.gate is not None) == rule.gate
             and (self.assumed == metric.assumed or not rule.gate)
-            and (self.gate != "pass" or self.is_of_an_old_format or self.pairs >= rule.min_pairs)
+            and not (is_raised and (self.gate == "pass" or self.verdict == "better"))
             and (self.precision or inf) <= (rule.precision or inf)
         )

@@ -10,6 +10,8 @@ from measurer.shared.results import Row
 Order = Literal[1, 0, -1]  # the variant ran first, it is not known, or the baseline ran first
 ByOrder = Mapping[Order, Sequence[float]]  # differences, above 0 where the variant did worse
 
+CLEAR = 2.5  # standard errors, at which a carry-over counts as shown
+
 
 def order_of(variant: Row, baseline: Row) -> Order:
     a, b = variant.started_at, baseline.started_at
@@ -27,8 +29,8 @@ def order_effect(differences: ByOrder) -> float:
     return effect if abs(effect) > 3 * error else 0.0
 
 
-def carries_over(differences: ByOrder, least: float) -> bool:
-    """Whether one side may win, by `least` or more, only because it harms the run after it.
+def carry_over(differences: ByOrder, least: float) -> float:
+    """The signs, in standard errors, that a side leads by over `least` by harming the next run.
 
     It then wins clearly whenever it runs first. When it runs second, the other side has often had
     no run of it just before, and those pairs are level.
@@ -38,11 +40,11 @@ def carries_over(differences: ByOrder, least: float) -> bool:
         if len(first) < 2:
             continue
         middle, off = _deviations(first)
-        if (lead := -order * middle) > max(least, 6 * median(sorted(off))):
+        if (lead := -order * middle) > max(least, 2 * median(sorted(off))):
             rare, level = (sum(abs(d) < lead / 3 for d in each) for each in (first, second))
-            if level > 3 * rare and 8 * level >= len(second):
-                return True
-    return False
+            if level > rare and 8 * level >= len(second):
+                return (level - rare) / sqrt(level + rare)
+    return 0.0
 
 
 def _deviations(values: Sequence[float]) -> tuple[float, list[float]]:

@@ -23,14 +23,12 @@ from dispatcher.statistics.sequential.evidence import (
     most_contrary,
 )
 from dispatcher.statistics.sequential.intervals import centre, interval, is_centred_above
-from dispatcher.statistics.sequential.order import Order, carries_over
+from dispatcher.statistics.sequential.order import CLEAR, Order, carry_over
+from dispatcher.statistics.sequential.totals import Excess
 
 # Failures are lopsided while one side has more of them than the other by over one in this many
 # pairs. A stray one thus delays a verdict, and a habit prevents it.
 PAIRS_PER_FAILURE = 50
-
-# Noise can look like one side harming the other, but seldom for this many pairs.
-_PAIRS_TO_RULE_OUT_NOISE = 40
 
 # Up to this many pairs, a few outliers can hold an interval far wider than its scale suggests.
 _FEW_PAIRS = 64
@@ -51,7 +49,7 @@ class PairedTest:
     """Its differences are above 0 where the variant did worse, whichever way is better."""
 
     def __init__(
-        self, metric: Metric, rule: Rule, comparisons: int, *, counts_far_pairs: bool = True
+        self, metric: Metric, rule: Rule, comparisons: int, *, counts_rare_runs: bool = True
     ) -> None:
         self.metric = metric
         self.comparisons = comparisons  # may be raised at any time
@@ -63,7 +61,8 @@ class PairedTest:
         # Even under a threshold of 0, identical values are within it.
         self._margin = margin = max(log1p(threshold), 4 * LEAST_SCALE)
         # A pair that is over twice apart counts towards lopsided failures, like one that was lost.
-        self.differences = Differences(max(log(2), 2 * margin) if counts_far_pairs else inf)
+        self.differences = Differences(max(log(2), 2 * margin) if counts_rare_runs else inf)
+        self._excess = {side: Excess(threshold if counts_rare_runs else inf) for side in (1, -1)}
         half = log1p(threshold / 2)
         self._worse, self._better = Evidence(ABOVE, 0.0), Evidence(BELOW, 0.0)
         self._not_much_worse = Evidence(BELOW, margin)
@@ -81,8 +80,10 @@ class PairedTest:
         """A side that failed has no value. A pair with no value at all says nothing."""
         if a is not None and b is not None:
             self.measured.append((a, b))
-            lower = self.metric.better == "lower"
-            difference = relative_difference(a, b) if lower else relative_difference(b, a)
+            costs = (a, b) if self.metric.better == "lower" else (b, a)
+            difference = relative_difference(*costs)
+            for side, excess in self._excess.items():
+                excess.add(*costs[::side])
         elif a is None and b is None:
             return
         elif failed_a or failed_b:
@@ -111,6 +112,13 @@ class PairedTest:
         return self.lopsided and (has_evidence or has_failures)
 
     @property
+    def is_held_back_by_totals(self) -> bool:
+        """The typical pair speaks for a side that does worse in total."""
+        for_a = self._not_much_worse.peak >= EVIDENCE_TO_PASS or self._shows(self._better)
+        for_b = not self._gated and (self._shows(self._not_much_better) or self._shows(self._worse))
+        return (for_a and self._loses_in_total(1)) or (for_b and self._loses_in_total(-1))
+
+    @property
     def p_value(self) -> float:
         """Of there being no difference; before the correction for the number of comparisons."""
         return min(1.0, 2 / max(self._worse.peak, self._better.peak))
@@ -121,7 +129,7 @@ class PairedTest:
         if worse and better:
             return "undecided"  # the effect changed
         close = self._shows(self._not_much_worse) and self._shows(self._not_much_better)
-        if close and not self.lopsided:
+        if close and not (self.lopsided or self._loses_in_total(1) or self._loses_in_total(-1)):
             return "within threshold"
         # No side wins while it has more failures. A gate still has to say that a variant is slow.
         if worse and (self._gated or self._pairs_until_a_win(-1) <= 0):
@@ -155,15 +163,18 @@ class PairedTest:
     @property
     def is_decided(self) -> bool:
         """It has an answer, and no reason to go on."""
-        if not self.has_answer:
+        if not self.has_answer or self.may_carry_over:
             return False
-        if self.carries_over:
-            return self.counts.pairs >= _PAIRS_TO_RULE_OUT_NOISE
-        return self.is_precise
+        return self.is_precise or self.carries_over
+
+    @property
+    def may_carry_over(self) -> bool:
+        """There are signs of it, which further pairs will confirm or dispel."""
+        return 0 < carry_over(self.differences.by_order, self._margin) < CLEAR
 
     @property
     def carries_over(self) -> bool:
-        return carries_over(self.differences.by_order, self._margin)
+        return carry_over(self.differences.by_order, self._margin) >= CLEAR
 
     @property
     def is_precise(self) -> bool:
@@ -181,7 +192,9 @@ class PairedTest:
     def ruled_out(self) -> float | None:
         """The log of the least threshold that the evidence would pass, if nothing else objects."""
         low, high = interval(self.differences, EVIDENCE_TO_PASS)
-        if low > high + 2 * LEAST_SCALE or self._pairs_until_even(1) > 0:
+        if low > high + 2 * LEAST_SCALE or self.is_held_back_by_totals:
+            return None
+        if self._pairs_until_even(1) > 0:
             return None
         least = max(0.0, high, -low if self.metric.assumed else 0.0)
         return least if isfinite(least) else None
@@ -250,11 +263,19 @@ class PairedTest:
         fewest = max(self._rule.min_pairs, least_pairs(self.comparisons))
         failed = max(0, self._lead_in_failures())
         on_top = self._rule.min_pairs + failed * PAIRS_PER_FAILURE
-        return max(max(fewest, on_top) - self.counts.pairs, self._pairs_until_even(1))
+        more = max(fewest, on_top) - self.counts.pairs
+        return max(more, self._pairs_until_even(1), self._loses_in_total(1))
 
     def _pairs_until_a_win(self, side: int) -> int:
-        """Far pairs do not hold a side back if the other one fails more often."""
-        return 0 if side * self._lead_in_failures() < 0 else self._pairs_until_even(side)
+        """Nothing holds a side back if the other one fails more often."""
+        if side * self._lead_in_failures() < 0:
+            return 0
+        may_be_better = side == 1 and not self.metric.assumed
+        more = self._rule.min_pairs - self.counts.pairs if may_be_better else 0
+        return max(more, self._pairs_until_even(side), self._loses_in_total(side))
+
+    def _loses_in_total(self, side: int) -> bool:
+        return self._excess[side].stands_out
 
     def _lead_in_failures(self) -> int:
         counts = self.counts

@@ -6,14 +6,18 @@ from dispatcher.statistics.metrics import Metric, choose_metrics, metrics_to_dec
 from dispatcher.statistics.sequential.decisions import Rule
 from dispatcher.statistics.sequential.evidence import least_pairs
 
+# Without a gate. So many pairs miss a crash that strikes one run in five 4% of the time.
+PAIRS_TO_WIN = 14
+
 
 def rule_of(experiment: Experiment, cells: Cells) -> Rule:
     assert experiment.threshold is not None, "`trials: auto` always has one"
+    least = experiment.min_trials or (DEFAULT_MIN_TRIALS if experiment.gate else PAIRS_TO_WIN)
     return Rule(
         threshold=experiment.threshold,
         gate=experiment.gate,
         max_pairs=experiment.most_trials,
-        min_pairs=min(experiment.min_trials or DEFAULT_MIN_TRIALS, experiment.most_trials),
+        min_pairs=min(least, experiment.most_trials),
         precision=experiment.precision,
         candidates=len(cells) - len(cells.combinations),
         directions=experiment.directions,

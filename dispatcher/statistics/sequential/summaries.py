@@ -46,6 +46,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     missing_b: int
     lost: int
     lopsided: bool  # failures, missing values or far pairs are mostly on one side
+    totals_differ: bool  # the typical pair speaks for a side that does worse in total
     ruled_out: float | None  # under an undecided gate: it is not worse by this share or more
     differences: tuple[float, ...]  # of the pairs that said anything; above 0 where `a` did worse
 
@@ -72,6 +73,7 @@ def summarise(test: PairedTest, decision: Decision | None) -> Summary:
         missing_b=test.missing_b,
         lost=test.counts.lost,
         lopsided=test.is_held_back,
+        totals_differ=test.is_held_back_by_totals,
         ruled_out=None
         if ruled_out is None
         else round(expm1(min(ruled_out, LARGEST_LOG)), _DECIMALS),
