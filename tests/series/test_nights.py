@@ -10,6 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from dispatcher.config import load_experiment
+from dispatcher.config.secret_values import in_shell
 from dispatcher.run import hook as posting
 from dispatcher.run.dated import start_dated
 from dispatcher.run.end import announced, record_end, summarised
@@ -72,7 +73,10 @@ class Guarded:
         ledger.commit()
         status = replace(read_status(store), state=state)
         move_on = partial(summarised, store, manifest, status)
-        record_end(store, announced(store, manifest, status, {}, once_owed=move_on))
+        record_end(
+            store,
+            announced(store, manifest, status, in_shell(manifest.experiment), once_owed=move_on),
+        )
         return Night(commits[0], told)
 
     @property
