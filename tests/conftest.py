@@ -32,6 +32,9 @@ def pytest_configure(config):
     gcloud.chmod(0o755)
     address = "{}:{}".format(*nobody.getsockname())
     os.environ.pop("GOOGLE_APPLICATION_CREDENTIALS", None)
+    # `git bisect run` and hooks set these, which would lead the tests' git to this repository.
+    for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"):
+        os.environ.pop(name, None)
     os.environ.update(
         NO_GCE_CHECK="true",
         GCE_METADATA_HOST=address,
