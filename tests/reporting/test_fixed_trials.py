@@ -9,7 +9,7 @@ from dispatcher.reporting.tables.opening import table_of
 from dispatcher.reporting.terminal.opening import table_text
 from dispatcher.reporting.text.verdicts import verdict_lines
 from tests.reporting.reading import HIGH, LOW, lines, outcomes, report_of
-from tests.reporting.runs import row, run_of, timed
+from tests.reporting.runs import blocks, noisy, row, run_of, timed
 
 
 def differs(rows, **fields):
@@ -137,3 +137,28 @@ def test_six_trials_of_three_solvers_on_eight_instances_get_verdicts():
     found = {(t["a"], t["verdict"]) for t in report_of(rows, baseline="a")["comparisons"]}
 
     assert found == {("b", "worse"), ("c", "no difference found")}
+
+
+def _with_slow_runs(usual, slow_runs):
+    pairs = enumerate(noisy(1, 40, sigma=0.003))
+    return [(a * (10 if n in slow_runs else usual), b) for n, (a, b) in pairs]
+
+
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize("metric", ["wall_s", "ops_per_s"])
+def test_a_side_that_is_worse_in_total_does_not_win(side, metric):
+    pairs = _with_slow_runs(0.97, range(0, 40, 8))
+    if metric == "ops_per_s":
+        pairs = [({metric: 1 / a}, {metric: 1 / b}) for a, b in pairs]
+
+    report = report_of(blocks([pair[::side] for pair in pairs]), baseline="old")
+
+    (test,) = (each for each in report["comparisons"] if each["metric"] == metric)
+    assert (test["verdict"], test.get("why_withheld")) == ("withheld", "worse in total")
+
+
+@pytest.mark.parametrize(("usual", "slow_runs"), [(0.95, [3]), (0.3, [3, 20])])
+def test_one_stray_run_or_a_lower_total_keeps_a_win(usual, slow_runs):
+    (test,) = report_of(blocks(_with_slow_runs(usual, slow_runs)), baseline="old")["comparisons"]
+
+    assert (test["verdict"], test["cautions"]) == ("better", [])

@@ -57,3 +57,4 @@ class CautionKind(StrEnum):
     EFFECT_CHANGED = "effect changed"
     MIXED_OUTCOMES = "mixed outcomes"
     TOTALS_DIFFER = "totals differ"
+    WORSE_IN_TOTAL = "worse in total"

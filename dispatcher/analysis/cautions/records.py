@@ -225,6 +225,7 @@ CAUTIONS = (
     ),
     Caution(Kind.EFFECT_CHANGED, metric=lambda e: e.effect and e.effect.changed),
     Caution(Kind.TOTALS_DIFFER, metric=lambda e: e.effect and e.effect.overall_outside),
+    Caution(Kind.WORSE_IN_TOTAL, metric=reversals.winner_loses_in_total, withholds=lambda _: True),
     Caution(Kind.MIXED_OUTCOMES),  # `overall.judge` finds it, as a part of reaching its verdict
     Caution(
         Kind.AXIS_WITHOUT_EFFECT,

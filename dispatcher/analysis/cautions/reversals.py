@@ -12,6 +12,7 @@ from dispatcher.analysis.data import COST
 from dispatcher.config.model import DEFAULT_THRESHOLD
 from dispatcher.statistics.failures import machine_failed, variant_failed, was_retried
 from dispatcher.statistics.metrics import BUILT_IN, values_of
+from dispatcher.statistics.sequential.totals import Excess
 from dispatcher.statistics.units import seconds_in_unit
 from measurer.shared.results import Row
 
@@ -82,6 +83,25 @@ def by_failures(e: Evidence) -> bool:
         fmean(variant_failed(row) or was_retried(row) for row in rows) for rows in _winner_first(e)
     )
     return winner - loser > 1 / ONE_FAILURE_IN
+
+
+def winner_loses_in_total(e: Evidence) -> bool:
+    """Ranks ignore how bad a few runs are. The paired test applies this rule as it goes."""
+    if e.data.rule or not e.comparison.differs or not all(e.samples) or e.rests_on_failures():
+        return False
+    # Put first the side whose values are the larger if the winner does worse.
+    side = 1 if (e.comparison.verdict == "better") == (e.metric.better == "lower") else -1
+    mean, other_mean = map(fmean, e.samples[::side])
+    if mean <= other_mean:
+        return False
+    values, others = (
+        {row.repetition: value for row in rows if (value := _value(e, row)) is not None}
+        for rows in (e.sides.a, e.sides.b)[::side]
+    )
+    excess = Excess(DEFAULT_THRESHOLD)
+    for repetition in sorted(values.keys() & others.keys()):
+        excess.add(values[repetition], others[repetition])
+    return excess.stands_out
 
 
 def by_missing_values(e: Evidence) -> bool:

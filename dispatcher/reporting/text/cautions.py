@@ -229,6 +229,10 @@ WORDING = {
         "the totals lie outside the interval. A verdict is about the typical pair, and misses "
         "what happens in only a few.",
     ),
+    Kind.WORSE_IN_TOTAL: Wording(
+        "one variant does better in the typical run but worse in total, so look for its bad runs "
+        "in `dispatcher results`"
+    ),
     Kind.EMULATED: Wording(
         "the run was emulated, so this timing means nothing",
         lambda _: (
