@@ -43,6 +43,11 @@ class MetricSettings(Protocol):
     def harness(self) -> bool: ...
 
 
+class DecisionSettings(MetricSettings, Protocol):
+    @property
+    def thresholds(self) -> Mapping[str, float]: ...
+
+
 def numbers_in(metrics: Mapping[str, Any]) -> dict[str, float]:
     """Leave out null, text, true and false, lists, objects, and what no float can hold."""
     values = metrics.values()
@@ -82,14 +87,15 @@ def choose_metrics(settings: MetricSettings, found: Iterable[str]) -> tuple[Metr
     return tuple(sorted(metrics, key=lambda metric: not metric.compared))
 
 
-def metrics_to_decide(settings: MetricSettings, found: Iterable[str]) -> tuple[Metric, ...]:
+def metrics_to_decide(settings: DecisionSettings, found: Iterable[str]) -> tuple[Metric, ...]:
     """Under `trials: auto`. A key that matches nothing counts as a metric, so no gate passes."""
     names = ["wall_s", *found]
+    missing = unmatched(settings.thresholds, {*names, *BUILT_IN})
     if settings.directions:
         keys = Keys(settings.directions)
         names = [name for name in names if keys.of(name) is not None]
         names += unmatched(settings.directions, dict.fromkeys(names))
-    return tuple(metric for metric in choose_metrics(settings, names) if metric.compared)
+    return tuple(metric for metric in choose_metrics(settings, names + missing) if metric.compared)
 
 
 def certain_direction(name: str, *, harness: bool) -> Direction | None:

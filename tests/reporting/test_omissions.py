@@ -97,3 +97,20 @@ def test_a_key_is_unmatched_only_if_no_trial_has_a_number_for_it():
     found = caveats(rows, directions=told)
     assert 'a number for "ok" and "z*" in `metrics`' in found["unmatched metrics"]
     assert "True and false are kept, but not compared: ok." in found["not numbers"]
+
+
+@pytest.mark.parametrize(
+    ("key", "gate"),
+    [("p99ms", "undecided"), ("p9_*", "undecided"), ("p99_*", "pass"), ("cpu_s", "pass")],
+)
+def test_a_threshold_for_no_metric_is_named_and_passes_no_gate(key, gate):
+    rows = blocks([({"p99_ms": 5 + n / 1000}, {"p99_ms": 5 + n / 1000}) for n in range(20)])
+    fields = auto(gate=True, thresholds={key: 0.01}, ignored=("wall_s",))
+    assert report_of(rows, **fields)["gate"] == gate
+    assert (f'"{key}"' in caveats(rows, **fields).get("unmatched metrics", "")) == (gate != "pass")
+
+
+def test_an_ignored_key_that_matches_nothing_is_named():
+    rows = [row("x", metrics={"noise": 1, "ok": True})]
+    found = caveats(rows, ignored=("nose", "ok", "wall_s", "n*"))
+    assert 'a number for "nose" in `metrics`' in found["unmatched metrics"]

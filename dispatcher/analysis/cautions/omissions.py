@@ -88,8 +88,12 @@ class Omissions:
         return sorted(f"metrics.{name}" if name in BUILT_IN else name for name in self._numbers)
 
     def unmatched_keys(self) -> list[str]:
-        keys = self.data.directions if self._has_success else ()
-        return unmatched(keys, {*self.metrics(), *BUILT_IN})
+        if not self._has_success:
+            return []
+        data, numbers = self.data, {*self.metrics(), *BUILT_IN}
+        judged = {**data.directions, **(data.rule.thresholds if data.rule else {})}
+        printed = {*numbers, *self.not_numbers, *data.agreed}
+        return unmatched(judged, numbers) + unmatched(data.ignored, printed)
 
     def reversed_metrics(self) -> list[str]:
         """Those whose known direction a glob in `metrics` turns round."""
