@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
+import msgspec
+
 from dispatcher.config.model import Experiment
 from dispatcher.config.written_secrets import values_of
 from dispatcher.errors import UsageError
@@ -53,6 +55,16 @@ def problems_in_shell(experiment: Experiment) -> list[tuple[str, str]]:
         named = ", ".join(named_in(experiment.notify))
         problems.append((f"with {named}, `notify` is no http or https URL", "check the value"))
     return problems
+
+
+def without_notify(experiment: Experiment) -> Experiment:
+    """Also drop the secrets that only `notify` names. One that is set stays, for scripts."""
+    quiet = msgspec.structs.replace(experiment, notify=None)
+    rest = msgspec.json.encode(msgspec.structs.replace(quiet, secrets=())).decode()
+    needed = {*named_in(rest), *in_shell(experiment)}
+    spare = set(named_in(experiment.notify or "")) - needed
+    secrets = tuple(name for name in experiment.secrets if name not in spare)
+    return msgspec.structs.replace(quiet, secrets=secrets)
 
 
 def masked(text: str, secrets: Secrets, *, ordinary: bool = True) -> str:

@@ -22,6 +22,7 @@ from dispatcher.analysis.sequential import checked_step
 from dispatcher.config import Cells, Experiment, LoadedExperiment
 from dispatcher.config.model import BISECT_AXIS, DEFAULT_MAX_TRIALS, DEFAULT_THRESHOLD
 from dispatcher.config.repository import AXIS
+from dispatcher.config.secret_values import without_notify
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.planning.bisection import Bisection, Question
 from dispatcher.reporting.text.cautions import why_withheld
@@ -102,7 +103,7 @@ class Bisecting:
         stem = file.experiment.encode()[:_NAME_BYTES].decode(errors="ignore")
         self.name = f"{stem}-bisect-{asked}"
         self._experiment = replace(
-            file,
+            without_notify(file),
             experiment=self.name,
             matrix={},
             include=(),
@@ -113,7 +114,6 @@ class Bisecting:
             max_trials=most,
             threshold=threshold,
             gate=False,
-            notify=None,
             schedule=None,
             report_filestore=None,
         )

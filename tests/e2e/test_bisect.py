@@ -172,3 +172,12 @@ def test_a_commit_is_not_blamed_against_a_parent_that_gave_a_wrong_answer(lab):
     found = json.loads(done.stdout)
     assert found["culprit"] is None
     assert "The verdict is withheld" in found["reason"]
+
+
+def test_the_secret_of_notify_is_needed_only_if_a_command_names_it(lab, monkeypatch):
+    commits, asked = history_of(lab, [100, 200])
+    asked += ("--set", "secrets=[HOOK]", "--set", "notify=$HOOK")
+    monkeypatch.delenv("HOOK", raising=False)
+    refused = dispatcher(*asked, "--set", "setup=echo $HOOK", exit_status=2)
+    assert "HOOK is not set" in refused.stderr
+    assert json.loads(dispatcher(*asked).stdout)["culprit"] == commits[1]
