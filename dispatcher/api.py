@@ -9,6 +9,7 @@ from typing import Any, Protocol, Self
 import msgspec
 
 from dispatcher.config import Target, load_experiment
+from dispatcher.config.written_secrets import hidden_in_bytes
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.choose import backend_for, backend_of
 from dispatcher.run.complete import complete
@@ -20,7 +21,7 @@ from dispatcher.run.status_reader import StatusReader
 from dispatcher.run.stop import stop as stop_run
 from dispatcher.store import control, registry
 from dispatcher.store.ledger.reader import read_results
-from dispatcher.store.manifest import read_manifest
+from dispatcher.store.manifest import find_manifest, read_manifest
 from measurer.shared.cores import format_cpus
 
 StrPath = str | os.PathLike[str]
@@ -59,6 +60,7 @@ class Run:
 
     def results(self) -> list[dict[str, Any]]:
         """The rows that `dispatcher results` prints, also in mid-run."""
+        find_manifest(self._store)  # it tells which values to mask
         return [_plain(result.row) for result in read_results(self._store)]
 
     def report(self) -> dict[str, Any]:
@@ -185,4 +187,4 @@ def _start(
 
 
 def _plain(value: object) -> dict[str, Any]:
-    return msgspec.json.decode(msgspec.json.encode(value), type=dict[str, Any])
+    return msgspec.json.decode(hidden_in_bytes(msgspec.json.encode(value)), type=dict[str, Any])

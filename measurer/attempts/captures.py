@@ -165,9 +165,11 @@ class Captures:
             before = self._latest.get(file.name)
             if not (now := self._digest(file, settled_ns)) or now == before:
                 continue
-            if before is None and now in self._seen:
+            is_repeat = before is None and now in self._seen
+            # A file that is stored masked is listed too, or its repeats could not be traced to it.
+            if is_repeat or self._execution.guard:
                 repeats[file.name] = now
-            else:
+            if not is_repeat:
                 yield file
             self._seen.add(now)
             self._latest[file.name] = now

@@ -111,7 +111,7 @@ def _lay_out(execution: Execution, variable: str, archive: str | None) -> Path:
 
 
 def _list_names(execution: Execution, snapshot: Path) -> None:
-    names = sorted([*take_repeats(snapshot), *files_in(snapshot)])
+    names = sorted({*take_repeats(snapshot), *files_in(snapshot)})
     path = execution.workspace.extra("snapshot-names")
     path.write_bytes(b"".join(os.fsencode(name).replace(b"\n", rb"\n") + b"\n" for name in names))
     path.chmod(0o644)

@@ -1,4 +1,7 @@
-"""A snapshot stores each content once. A list in it names the new files that only repeat one."""
+"""A snapshot stores each content once. A list in it names the new files that only repeat one.
+
+In a run with secrets it names the stored files too, since masking changes their digests.
+"""
 
 import hashlib
 import json

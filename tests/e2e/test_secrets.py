@@ -4,6 +4,8 @@ import base64
 import hashlib
 import json
 import os
+import subprocess
+import sys
 
 from tests.support.cli import dispatcher
 from tests.support.hook import hook  # noqa: F401
@@ -238,3 +240,27 @@ def test_a_secret_is_refused_as_an_argument_of_spawn(lab, monkeypatch):
     lab.run(exit_status=1)
     assert "the value of a holds a secret" in dispatcher("logs", lab.name).stdout
     assert traces(TOKEN, os.environ["DISPATCHER_HOME"]) == []
+
+
+def test_outputs_has_a_snapshot_file_that_repeats_a_masked_one(lab, monkeypatch):
+    monkeypatch.setenv("KEY", TOKEN)
+    measure = r'echo "{\"names\": $(wc -l < "$SNAPSHOT_NAMES")}"'
+    lab.write(command="echo $KEY | tee a > b", snapshot=["[ab]"], measure=measure, secrets=["KEY"])
+    lab.run()
+    dispatcher("outputs", lab.name, copies := lab.folder / "copies")
+    found = {path.name: path.read_text().strip() for path in copies.glob("*/snapshot-*/*")}
+    assert found == dict.fromkeys("ab", "*" * len(TOKEN))
+    assert lab.rows()[0]["snapshots"][-1]["metrics"] == {"names": 2}
+
+
+def test_python_is_not_given_a_token_that_a_release_stored(lab):
+    value = "a9f3k2m8q7w1z5x4c6"
+    lab.write(env={"WORD": value}, command="true", measure=r'echo "{\"$WORD\": 1}"')
+    lab.run()
+    path = lab.filestore / "experiment.json"
+    path.write_text(path.read_text().replace("WORD", "A_TOKEN"))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    for method in ("results", "report"):
+        script = f"import dispatcher; print(dispatcher.Run('lab').{method}())"
+        printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+        assert "***" in printed and value not in printed

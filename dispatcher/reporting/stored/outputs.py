@@ -106,7 +106,7 @@ def _snapshot_files(
         unpacked = scratch / digest_of(archive)
         _unpack(store, archive, unpacked)
         repeats, files = take_repeats(unpacked), files_in(unpacked)
-        by_digest |= {digest_of_file(file): file for file in files.values()}
+        by_digest |= {repeats.get(n) or digest_of_file(file): file for n, file in files.items()}
         files |= {name: by_digest[each] for name, each in repeats.items() if each in by_digest}
         place = f"snapshot-{number:0{len(str(len(archives)))}}"
         yield from ((f"{place}/{name}", file) for name, file in files.items())
