@@ -54,7 +54,7 @@ def test_a_threshold_is_a_share(read, text):
         ("metrics: {x: {treshold: 1%}}", "unknown key"),
         ("metrics: {x: {better: ignore}}", "is not lower or higher"),
         ("trials: automatic", "or `auto`"),
-        ("trials: auto\nthreshold: 5", "not a share"),
+        ("trials: auto\nthreshold: 5", "write 5%"),
         ("trials: auto\nthreshold: 1", "would mean 100%"),
         ("trials: auto\nsnapshot: corpus", "snapshot: cannot be combined with `trials: auto`"),
         ("trials: auto\ncheckpoint: corpus", "checkpoint: cannot be combined"),

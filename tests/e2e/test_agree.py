@@ -36,3 +36,10 @@ def test_a_variant_that_is_stopped_by_the_clock_does_not_pass(lab):
     lab.run(exit_status=5)
 
     assert causes() == {"unequal time"}
+
+
+def test_a_run_shows_the_exit_codes_that_differ(lab):
+    matrix = {"solver": ["right", "wrong"], "n": [2, 3]}
+    command = "[ $solver$n = wrong3 ] && exit 20 || exit 10"
+    lab.write(matrix=matrix, command=command, success_codes=[10, 20], trials=1)
+    assert "exit_code (right gave 10 and wrong gave 20 for n=3)" in lab.run().stdout

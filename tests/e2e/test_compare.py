@@ -102,3 +102,10 @@ def test_ctrl_c_shows_what_is_known(here):
     assert "median" in shown
     assert "undecided" in shown
     assert "file" not in shown
+
+
+def test_its_advice_names_flags(here):
+    said = dispatcher("compare", "true", ":", "--max-trials", 2).stdout
+    assert "raise --max-trials" in said
+    refused = dispatcher("compare", "true", ":", "--threshold", 5, exit_status=2)
+    assert "write 5%" in refused.stderr

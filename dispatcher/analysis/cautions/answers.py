@@ -16,6 +16,15 @@ def disagreements(sides: Sides) -> list[str]:
     return [name for name, a, b in _answers(sides) if _differ(name, a, b)]
 
 
+def example(sides: Sides, name: str) -> tuple[object, object]:
+    """The two answers, for a name among the `disagreements`."""
+    a, b = next((a, b) for each, a, b in _answers(sides) if each == name)
+    if name == "exit_code":
+        a, b = _known(a), _known(b)
+    differing = ((a[at], b[at]) for at in sorted(a.keys() & b.keys()) if a[at] != b[at])
+    return next(differing, (a[min(a)], b[min(b)]))
+
+
 def unchecked(sides: Sides) -> list[str]:
     """The names in `agree` that a side never gave. A stopped trial rightly has no exit code."""
     return [

@@ -96,7 +96,9 @@ def _share(text: str) -> float:
     except Refused:
         value = Decimal(-1)
     if not 0 <= value <= 1:
-        raise Refused(f"{quoted(text)} is not a share", "write 0 to 1, or a percentage such as 10%")
+        meant = value if 1 < value <= 100 and not text.endswith("%") else Decimal(10)
+        problem = f"{quoted(text)} is not a percentage up to 100% or a fraction from 0 to 1"
+        raise Refused(problem, f"for {meant} percent, write {meant}% or {meant / 100}")
     return float(value)
 
 

@@ -20,7 +20,7 @@ from dispatcher.wording import counted, listed
 
 _ADVICE: dict[WhyUndecided, str] = {
     "unfinished": "The run has not finished.",
-    "max_trials": "It reached max_trials, so raise that or the threshold{again}.",
+    "max_trials": "It reached {limit}, so raise that or the threshold{again}.",
     "both fail": "Both sides fail: `dispatcher logs` shows why.",
     "one side fails": "One side fails, needs retries, lacks a value or does over twice as badly "
     "more often: see `dispatcher results` and `dispatcher logs`.",
@@ -214,7 +214,7 @@ def _advice(data: RunData, tests: Sequence[Comparison]) -> str:
     advice = dict(_ADVICE)
     if data.rule.max_pairs < (least := fewest_pairs(data.rule)):
         advice["max_trials"] = (
-            f"No verdict comes before {least} pairs, so raise max_trials{{again}}."
+            f"No verdict comes before {least} pairs, so raise {{limit}}{{again}}."
         )
     if data.state not in ("running", "paused"):
         advice["unfinished"] = (
@@ -222,8 +222,11 @@ def _advice(data: RunData, tests: Sequence[Comparison]) -> str:
         )
     reasons = Counter(test.why_undecided for test in tests if test.why_undecided)
     again = ", and run the file again" * data.has_file
+    limit = "max_trials" if data.has_file else "--max-trials"
     said = [
-        (advice[why].format(again=again), n) for why, n in reasons.most_common() if why in advice
+        (advice[why].format(again=again, limit=limit), n)
+        for why, n in reasons.most_common()
+        if why in advice
     ]
     if len(tests) == 1:
         return said[0][0] if said else ""

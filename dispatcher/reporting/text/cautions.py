@@ -1,5 +1,6 @@
 """What is said of each caution: a phrase beside a verdict, and a note on the whole run."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import combinations
@@ -98,13 +99,16 @@ def _assumed(run: RunFacts) -> str:
 
 
 def _disagreements(run: RunFacts) -> str:
-    names = dict.fromkeys(
-        label(name)
-        for each in run.combinations
-        for a, b in combinations(each.cells.values(), 2)
-        for name in answers.disagreements(conditions.Sides(run.data, a.rows, b.rows))
-    )
-    return f"The variants do not agree on {listed(list(names))}."
+    said: dict[str, str] = {}  # one example for each name
+    for each in run.combinations:
+        for (first, a), (second, b) in combinations(each.cells.items(), 2):
+            sides = conditions.Sides(run.data, a.rows, b.rows)
+            for name in answers.disagreements(sides):
+                one, other = (label(json.dumps(it), 40) for it in answers.example(sides, name))
+                where = f" for {place(dict(each.where))}" if each.where else ""
+                values = f" ({label(first)} gave {one} and {label(second)} gave {other}{where})"
+                said.setdefault(name, label(name) + values * (name != "stdout"))
+    return f"The variants do not agree on {listed(list(said.values()))}."
 
 
 # Phrases are said in this order. `omissions.py` has the cautions about a trial's output.

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from dispatcher.analysis.cautions.kinds import CautionKind as Kind
 from dispatcher.analysis.cells import Combination, grouped
 from dispatcher.analysis.changes import size_of
 from dispatcher.analysis.comparisons import Comparison, Judgement
@@ -11,7 +12,7 @@ from dispatcher.analysis.ranks import Friedman, Rank
 from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.text import auto_sentences, fixed_sentences
 from dispatcher.reporting.text.auto_sentences import urgency
-from dispatcher.reporting.text.cautions import caution, why_withheld
+from dispatcher.reporting.text.cautions import caution, note_on, why_withheld
 from dispatcher.reporting.text.sentences import Sentence
 from dispatcher.reporting.wording import label
 from dispatcher.statistics.metrics import Metric
@@ -145,6 +146,8 @@ def verdict_lines(analysis: Analysis, limit: int = 12) -> list[str]:
         lines = _lines(analysis, found, limit)
     else:
         lines = [why_no_verdict(analysis)] if len(analysis.variants) > 1 else []
+    if Kind.DISAGREEMENT in analysis.cautions:
+        lines.append(note_on(Kind.DISAGREEMENT, analysis))
     if gate := gate_sentence(analysis):
         lines.append(str(gate))
     return [line.replace("\N{NO-BREAK SPACE}", " ") for line in lines]
