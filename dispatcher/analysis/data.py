@@ -83,6 +83,8 @@ class RunData:
     left_work: int = 0  # how many successes left processes running
     failures: Sequence[Failure] = ()  # the commonest first
     builds: Sequence[Build] = ()
+    # Of a cell: its variant was to differ by its build alone, and no step made it differ.
+    has_common_build: Callable[[Mapping[str, str]], bool] = lambda _: False
     timeout_of: Callable[[Mapping[str, str]], float | None] = lambda _: None  # of a cell
     # By trial: the patterns of `outputs` and `snapshot` that found nothing.
     unmatched: Mapping[str, Sequence[str]] = field(default_factory=dict)

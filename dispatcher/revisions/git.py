@@ -107,6 +107,9 @@ class Repository:
     def files(self, commit: str) -> list[str]:
         return self._git("ls-tree", "-r", "-z", "--name-only", commit).split("\0")[:-1]
 
+    def changed_files(self, one: str, other: str) -> list[str]:
+        return self._git("diff-tree", "-r", "-z", "--name-only", one, other).split("\0")[:-1]
+
     def text_of(self, commit: str, path: str) -> str:
         """Return no text for a path that is no file, such as a submodule."""
         with contextlib.suppress(GitError):

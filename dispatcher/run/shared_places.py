@@ -13,7 +13,9 @@ import subprocess
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import islice, pairwise
 from pathlib import Path
+from string import Template
 
 from dispatcher.config import Experiment
 from dispatcher.config.forms.work import text_of
@@ -23,6 +25,8 @@ from measurer.shared.scratch import scratch_folder
 
 _TIMEOUT_S = 60
 _MOST_CHARACTERS = 100_000
+_MOST_WATCHED = 500
+_BIN_FOLDER = re.compile(r"(?<![\w.})])(~?/[\w./+-]*)/bin(?:/activate\b|:)")
 _WORD = re.compile(r"[\w./+$-]+")
 _FOLDER_OF_FILES = re.compile(r"^(\$BUILD|\$SOURCE|\.|)/")  # `${BUILD}/a` gives the word `/a`
 _CARGO_VARIABLES = {"target": "CARGO_TARGET_DIR", "build": "CARGO_BUILD_BUILD_DIR"}
@@ -56,6 +60,21 @@ def check_builds_stay_apart(experiment: Experiment) -> None:
     if experiment.repository and any(AXIS in step.per for step in experiment.build):
         _check_python(trials, files, environment)
         _check_search_paths(experiment, " ".join(trials), files)
+
+
+def working_files(experiment: Experiment) -> tuple[str, ...]:
+    """A trial that opens one of these, however it gets there, is not measuring its own revision."""
+    from dispatcher.revisions.git import GitError, Repository
+
+    top = experiment.repository
+    if not (experiment.local_experiment and top and is_path(top)):
+        return ()
+    repository, names = Repository(top, os.environ), set[str]()
+    for pair in pairwise(each.commit for each in experiment.revisions.values()):
+        with contextlib.suppress(GitError):
+            names.update(filter(str.isprintable, repository.changed_files(*pair)))
+    paths = (os.path.join(top, name) for name in sorted(names))
+    return tuple(islice(filter(os.path.isfile, paths), _MOST_WATCHED))
 
 
 def _with_scripts(command: str, files: Mapping[str, Callable[[], str]]) -> str:
@@ -107,9 +126,7 @@ def _check_python(
     found = filter(None, map(_MODULE.fullmatch, files))
     names = {each[1] or each[2] for each in found} - sys.stdlib_module_names - _COMMON_MODULES
     # With these, the file itself says where its Python or its modules are.
-    unsaid = (
-        text for text in commands if not re.search(r"\b(PYTHON)?PATH=|/activate\b|\buv run\b", text)
-    )
+    unsaid = (text for text in commands if not re.search(r"\bPYTHONPATH=|\buv run\b", text))
     pythons = {each for text in unsaid for each in _pythons_in(text, environment)}
     modules = [name for name in sorted(names) if not name.startswith("__")]
     for python in sorted(pythons) if modules else ():
@@ -126,6 +143,13 @@ def _check_python(
 
 def _pythons_in(command: str, environment: Mapping[str, str]) -> Iterator[str]:
     """The interpreters of this machine that the command names, or that run a script it names."""
+    if re.search(r"\bPATH=|/activate\b", command):
+        text = Template(command.replace('"', "")).safe_substitute(environment)
+        folders = map(os.path.expanduser, _BIN_FOLDER.findall(text))
+        yield from (
+            f"{each}/bin/python" for each in folders if os.path.exists(f"{each}/pyvenv.cfg")
+        )
+        return
     for word in _WORD.findall(command):
         if not (program := shutil.which(word, path=environment.get("PATH"))):
             continue

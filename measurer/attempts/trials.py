@@ -9,6 +9,7 @@ from measurer.attempts.measuring import measure, read_harness
 from measurer.attempts.outputs import keep_outputs
 from measurer.attempts.scripts import CannotStart
 from measurer.attempts.setup_teardown import SetupAndTeardown
+from measurer.files.watching import noting_opens
 from measurer.processes.readings import Limits
 from measurer.shared.causes import Cause, Failure
 from measurer.shared.recipe import Recipe
@@ -29,7 +30,9 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
         captures = Captures(execution, start)
 
     steps = SetupAndTeardown(execution)
-    if (result := _run(execution, steps, captures, start.time_s, is_timed=True)) is None:
+    with noting_opens(execution.resources.file_events, recipe.working_files) as opened:
+        result = _run(execution, steps, captures, start.time_s, is_timed=True)
+    if result is None:
         return _failed_in_setup(execution, steps)
     reading, cpus = result.reading, execution.attempt.cpus
     failure = _failure(recipe, result)
@@ -62,6 +65,7 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
         max_rss_bytes=max_rss_bytes,
         peak_memory_bytes=peak_memory_bytes,
         had_server=steps.had_server,
+        opened_working_copy=bool(opened),
         cpus=cpus,
         cpu_wait_s=None if wait_s is None else round(wait_s, 4),
         killed_processes=reading.killed_processes,

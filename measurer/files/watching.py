@@ -1,7 +1,9 @@
 """Which files may have changed, as inotify tells it. Where it cannot tell, all may have."""
 
 import contextlib
+import glob
 import threading
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from inotify_simple import INotify, flags, masks
@@ -97,3 +99,16 @@ class WatchedFiles:
     def close(self) -> None:
         with self._events.lock:
             self._events.drop(self)
+
+
+@contextlib.contextmanager
+def noting_opens(events: FileEvents, paths: Iterable[str]) -> Iterator[set[str]]:
+    """After the block, the set has the files that any process opened during it."""
+    with contextlib.closing(WatchedFiles(events)) as files:
+        for path in map(Path, paths):
+            # Python opens only its cache of a module, if that is up to date.
+            caches = f"__pycache__/{glob.escape(path.stem)}.*.pyc"
+            for each in (path, *(path.parent.glob(caches) if path.suffix == ".py" else ())):
+                files.add(str(each), str(each), is_folder=False, opens=True)
+        yield files.opened
+        files.to_check(forget=False)

@@ -53,6 +53,8 @@ class Recipe(Struct, frozen=True, kw_only=True):
     cores: int = 1  # of the narrowest trial
     memory_bytes: int | None = None
     measures_memory: bool = False  # of the whole tree, even where it has no limit
+    # In a local run: the paths in the user's working copy that differ between the revisions.
+    working_files: tuple[str, ...] = ()
     compares_time: bool = False  # so a trial that was paused runs again
     # Where trials differ: the narrowest and widest on each machine type, or on "" in a local run.
     cores_by_type: dict[str, tuple[int, int]] = {}

@@ -46,6 +46,7 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     peak_memory_bytes: int | None = None
     frozen_s: float | None = None
     had_server: bool = False
+    opened_working_copy: bool = False
     slot_s: float | None = None  # how long it kept its cores, but for a slot's first inputs
     metrics: Metrics = {}  # from a Python worker or an instrument
     measured: Metrics = {}  # from `measure` or `harness`
@@ -105,3 +106,4 @@ class Row(Struct, frozen=True, kw_only=True):
     peak_memory_bytes: int | None = None  # of the whole tree, with shared pages counted once
     frozen_s: float | None = None  # for snapshots and checkpoints
     had_server: bool = False  # `setup` left processes running, which are not measured
+    opened_working_copy: bool = False  # one of `Recipe.working_files` was opened while it ran

@@ -206,3 +206,57 @@ def test_a_revision_may_go_in_the_working_folder_that_the_build_leads_to(lab, re
     steps = [link, {"per": ["revision"], "command": 'cp "$SOURCE/size" src'}]
     lab.write(**REVISIONS | {"build": steps}, command='cat "$BUILD/src/size"')
     lab.run()
+
+
+@pytest.mark.parametrize(
+    ("keys", "exit_status"),
+    [
+        ({}, 5),
+        ({"matrix": {"v": [{"name": n, "env": {"FLAGS": n}} for n in "ab"]}}, 5),
+        ({"step": "echo 1 > $BUILD/size"}, 0),
+        ({"command": "echo $v"}, 0),
+        ({"matrix": {"v": [{"name": n, "env": {"THREADS": n}} for n in "ab"]}}, 0),
+        ({"matrix": {"v": [{"name": n, "command": f"echo {n}"} for n in "ab"]}}, 0),
+    ],
+)
+def test_variants_that_no_step_built_differently_pass_no_gate(lab, keys, exit_status):
+    keys = {"matrix": {"v": ["a", "b"]}, "step": "echo $v ${FLAGS-} > size", **keys}
+    steps = ["echo 1 > $BUILD/size", {"per": ["v"], "command": keys.pop("step")}]
+    lab.write(**{**GATE, **SIZE, **keys}, build=steps)
+    said = " ".join(lab.run(exit_status=exit_status).stdout.split())
+    assert ("the same build and command" in said) == bool(exit_status)
+
+
+def editable_venv(lab, repo):
+    """The working copy has the second of two versions of a module."""
+    (repo.path / "src").mkdir()
+    for size in (1, 3):
+        repo.commit("Grow", **{"src/ourlib.py": f"print('{{\"size\": {size}}}')"})
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", lab.sync], check=True)
+    [site] = lab.sync.glob("lib/*/site-packages")
+    (site / "ourlib.pth").write_text(str(repo.path / "src"))
+
+
+def test_a_venv_that_the_commands_activate_is_asked_too(lab, repo, monkeypatch):
+    editable_venv(lab, repo)
+    monkeypatch.setenv("HOME", str(lab.folder))
+    for keys in (
+        {"setup": f"source {lab.sync}/bin/activate", "command": "pytest"},
+        {"command": '. "${SYNC}/bin/activate" && pytest'},
+        {"command": ". ~/sync/bin/activate; pytest"},
+        {"command": "PATH=$SYNC/bin:$PATH pytest"},
+    ):
+        with pytest.raises(UsageError, match="finds the repository's module ourlib in"):
+            begin(lab, **keys)
+    begin(lab, setup=". $SYNC/bin/activate", command="PYTHONPATH=$BUILD/src pytest")
+    begin(lab, command=". $BUILD/venv/bin/activate; pytest")
+
+
+@pytest.mark.parametrize(("prefix", "exit_status"), [("", 5), ("PYTHONPATH=$BUILD/src", 4)])
+def test_trials_that_read_the_working_copy_get_no_verdict(lab, repo, prefix, exit_status):
+    editable_venv(lab, repo)
+    command = f'{prefix} "$(echo "$SYNC"/b*/python)" -m ourlib > out'
+    lab.write(**{**GATE, **SIZE, **REVISIONS, "command": command, "measure": "cat out"})
+    said = " ".join(lab.run(exit_status=exit_status).stdout.split())
+    assert ("working copy" in said) == (not prefix)
+    assert {row["opened_working_copy"] for row in lab.rows()} == {not prefix}

@@ -9,6 +9,8 @@ class CautionKind(StrEnum):
     EMULATED = "emulated"
     INSTRUMENTED = "instrumented"
     AXIS_WITHOUT_EFFECT = "axis without effect"
+    SAME_BUILD = "same build"
+    WORKING_COPY = "working copy"
     UNFINISHED = "unfinished"
     CHILDREN = "children"
     BENCHMARK_ERRORS = "benchmark errors"

@@ -102,6 +102,21 @@ CAUTIONS = (
         withholds=lambda e: not e.rests_on_failures(),
         lasting=True,
     ),
+    Caution(
+        Kind.WORKING_COPY,
+        cell=lambda row: row.state == "done" and row.opened_working_copy,
+        least_share=0.9,  # the user's editor may open such a file during a few
+        withholds=lambda e: not e.rests_on_failures(),
+    ),
+    Caution(
+        Kind.SAME_BUILD,
+        combination=lambda s: (
+            s.a and s.b and all(s.data.has_common_build(r[0].params) for r in (s.a, s.b))
+        ),
+        # A difference shows that the variable reached the program after all.
+        metric=lambda e: not e.comparison.differs,
+        withholds=lambda e: e.comparison.gate != "fail",
+    ),
     Caution(Kind.FAILED, cell=variant_failed, withholds=reversals.by_failures),
     Caution(Kind.MACHINE_FAILURES, cell=machine_failed),
     Caution(Kind.RETRIED, cell=was_retried, withholds=reversals.by_failures),

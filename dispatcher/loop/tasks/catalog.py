@@ -13,9 +13,12 @@ from dispatcher.config.families import ARM
 from dispatcher.config.forms.work import text_of
 from dispatcher.config.repository import AXIS
 from dispatcher.planning.pools import Lanes, Machines
+from dispatcher.store.ledger.records import Built
 from dispatcher.store.recipe import CellSettings
 from measurer.shared.messages import Lane
 from measurer.shared.tasks import digest_of
+
+_VARIABLE = re.compile(r"\$\{?(\w+)")
 
 
 class Part(NamedTuple):
@@ -47,7 +50,7 @@ class Catalog:
         self.builds: dict[str, Build] = {}
         self.lanes = Lanes(experiment)
         self.step_of_revision = _step_of_revision(experiment)
-        self._seed = seed
+        self._experiment, self._seed = experiment, seed
         self._steps = [step.per for step in experiment.build]
         self._builds_by_values: dict[tuple[int, bool, tuple[str | None, ...]], str] = {}
         self._cell_ids: list[str] = []
@@ -125,6 +128,32 @@ class Catalog:
                 users.append(machines)
         return chosen
 
+    def has_common_build(self, built: Mapping[str, Built], params: Mapping[str, str]) -> bool:
+        """Whether only its build steps could set this variant apart, and none changed $BUILD."""
+        axis = self._experiment.compare or ""
+        if axis == AXIS and self.step_of_revision is not None:
+            return False  # such a build has failed
+        own = [built.get(b) for b in self.builds_for(params) if axis in self.builds[b].params]
+        is_common = bool(own) and all(each and each.outcome.changed_nothing for each in own)
+        return is_common and not _reaches_trials(self._experiment, axis, params[axis])
+
+
+def _reaches_trials(experiment: Experiment, axis: str, value: str) -> bool:
+    """A variable in a value's `env` is taken to be for the trials, unless only a step names it."""
+    own = experiment.settings_of({axis: value})
+    in_trials = _variables_of_trials(experiment)
+    in_steps = {
+        name for step in experiment.build for name in _VARIABLE.findall(text_of(step.command))
+    }
+    names = {axis, "TRIAL_PARAMS", *own.env, *["COMMIT"] * (axis == AXIS)}
+    return bool(experiment.worker or own.command or names & in_trials or own.env.keys() - in_steps)
+
+
+def _variables_of_trials(experiment: Experiment) -> set[str]:
+    named = [own.command for axis in experiment.settings.values() for own in axis.values()]
+    commands = (experiment.setup, experiment.command, experiment.measure, *named)
+    return {name for each in commands for name in _VARIABLE.findall(text_of(each))}
+
 
 def _cell_id(params: Mapping[str, str]) -> str:
     # A new `include` entry may bring an axis, which is then empty in every older cell.
@@ -141,9 +170,7 @@ def _seed_of(experiment_seed: int, repetition: int) -> int:
 
 def _step_of_revision(experiment: Experiment) -> int | None:
     """The last step that builds each revision, unless the trials find their revision themselves."""
-    named = [own.command for axis in experiment.settings.values() for own in axis.values()]
-    commands = (experiment.setup, experiment.command, experiment.measure, *named)
-    names_it = any(re.search(rf"\$\{{?(COMMIT|{AXIS})\b", text_of(each)) for each in commands)
+    names_it = _variables_of_trials(experiment) & {"COMMIT", AXIS}
     if names_it or experiment.worker or not experiment.repository:
         return None
     pers = {n: set(step.per) for n, step in enumerate(experiment.build) if AXIS in step.per}

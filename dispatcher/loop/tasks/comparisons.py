@@ -3,6 +3,8 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
 
 from dispatcher.analysis.cells import place_of
 from dispatcher.analysis.data import RunData
@@ -13,7 +15,7 @@ from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.statistics.sequential.candidate import Need
 from dispatcher.statistics.sequential.decisions import Decision, Gate
 from dispatcher.statistics.sequential.rules import rule_of
-from dispatcher.store.ledger.records import Decided
+from dispatcher.store.ledger.records import Built, Decided
 from dispatcher.store.status import ComparisonCounts
 from measurer.shared.results import Row
 
@@ -34,7 +36,13 @@ class Combination:
 
 
 class Comparisons:
-    def __init__(self, experiment: Experiment, catalog: Catalog, stored: Iterable[Decided]) -> None:
+    def __init__(
+        self,
+        experiment: Experiment,
+        catalog: Catalog,
+        stored: Iterable[Decided],
+        built: Mapping[str, Built] | None = None,
+    ) -> None:
         self.combinations: list[Combination] = []
         self._cells = cells = catalog.cells
         self._rule = rule_of(experiment, cells)
@@ -45,6 +53,8 @@ class Comparisons:
         for record in stored:
             earlier[catalog.cell_with(record.params)].append(record.decision)
         data = RunData.of(experiment)
+        if built is not None:  # it grows as builds end
+            data = replace(data, has_common_build=partial(catalog.has_common_build, built))
         for members in cells.combinations:
             candidates: Mapping[int, CheckedCandidate | Member]
             if experiment.bisect_steps:

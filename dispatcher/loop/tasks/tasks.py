@@ -24,7 +24,7 @@ class Tasks:
         self._state = state
         self._blocks = None
         if experiment.is_auto:
-            comparisons = Comparisons(experiment, catalog, state.decisions)
+            comparisons = Comparisons(experiment, catalog, state.decisions, state.built)
             self._blocks = Blocks(catalog, state, self.builds, self.trials, comparisons, seed)
 
     @property

@@ -92,6 +92,7 @@ class Trials:
             peak_memory_bytes=end.peak_memory_bytes,
             frozen_s=end.frozen_s,
             had_server=end.had_server,
+            opened_working_copy=end.opened_working_copy,
         )
         return Result(
             row=row,

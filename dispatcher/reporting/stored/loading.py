@@ -3,6 +3,7 @@
 import dataclasses
 from bisect import bisect_right
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -75,6 +76,9 @@ def load_run_data(
     for result in failed.values():
         failures.add(result)
     data = RunData.of(experiment)
+    if any(each.outcome.changed_nothing for each in ledger.built.values()):
+        test = Catalog(experiment, manifest.seed).has_common_build
+        data = dataclasses.replace(data, has_common_build=partial(test, ledger.built))
     return dataclasses.replace(
         data,
         state=state,

@@ -105,7 +105,7 @@ def _disagreements(run: RunFacts) -> str:
             sides = conditions.Sides(run.data, a.rows, b.rows)
             for name in answers.disagreements(sides):
                 one, other = (label(json.dumps(it), 40) for it in answers.example(sides, name))
-                where = f" for {place(dict(each.where))}" if each.where else ""
+                where = f" for {place(each.where)}" if each.where else ""
                 values = f" ({label(first)} gave {one} and {label(second)} gave {other}{where})"
                 said.setdefault(name, label(name) + values * (name != "stdout"))
     return f"The variants do not agree on {listed(list(said.values()))}."
@@ -264,6 +264,10 @@ WORDING = {
     Kind.ASSUMED_DIRECTION: Wording(
         "which way is better is not known, so name it under metrics in the file", _assumed
     ),
+    Kind.SAME_BUILD: Wording("the variants ran the same build and command"),
+    Kind.WORKING_COPY: Wording(
+        "a file that differs between the revisions was opened in your working copy during trials"
+    ),
     Kind.AXIS_WITHOUT_EFFECT: Wording(
         "the run did not use the machines that the variants name",
         lambda run: (
@@ -326,6 +330,10 @@ _REMEDIES = {
     Kind.MISSING_VALUES: "print a number in every trial: for time-to-event data, such as the "
     "time to a crash, print the time limit if the event never came",
     Kind.INSTRUMENTED: "compare `instructions`, or remove `instrument`",
+    Kind.SAME_BUILD: "make the step with `per` put its product in $BUILD, or use the axis in "
+    "`command`",
+    Kind.WORKING_COPY: "make the command take its code from $BUILD, as with PYTHONPATH, and list "
+    "the files that all revisions share in `inputs`",
     Kind.AXIS_WITHOUT_EFFECT: "run the file on those machines",
 }
 

@@ -29,6 +29,7 @@ from dispatcher.run.end import (
 )
 from dispatcher.run.serving.deleted_store import StoreDeleted, check_not_deleted, clear_late_writes
 from dispatcher.run.serving.redis_server import RedisServer
+from dispatcher.run.shared_places import working_files
 from dispatcher.store.ledger.writer import Superseded
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.pruning import prune
@@ -118,7 +119,9 @@ def _run(
         with _redis(manifest, site) as (url, bus):
             worker_setup = WorkerSetup(
                 uid=manifest.uid,
-                recipe=recipe_of(manifest),
+                recipe=msgspec.structs.replace(
+                    recipe_of(manifest), working_files=working_files(manifest.experiment)
+                ),
                 redis=RedisAddress(
                     url=url, password_file=site.password_file, password_secret=site.password_secret
                 ),
