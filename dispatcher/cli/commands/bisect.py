@@ -31,7 +31,7 @@ from dispatcher.cli.progress import progress
 from dispatcher.cli.summary import tell_failures
 from dispatcher.config import Cells
 from dispatcher.config.repository import AXIS
-from dispatcher.config.secret_values import from_shell
+from dispatcher.config.secret_values import from_shell, without_notify
 from dispatcher.errors import UsageError
 from dispatcher.planning.bisection import Question
 from dispatcher.reporting.stored.failures import Failures
@@ -80,7 +80,7 @@ def bisect(
     combinations = [dict(zip(axes, values, strict=True)) for values in found]
     options = Options(emulate=emulate, here=here)
     assert loaded.experiment.repository
-    from_shell(loaded.experiment)
+    from_shell(without_notify(loaded.experiment))
     repository = Repository(loaded.experiment.repository, os.environ)
     line = line_between(repository, good, bad)
     # Each step is a launch, with the same warnings.
