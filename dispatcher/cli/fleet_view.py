@@ -10,6 +10,7 @@ from rich.text import Text
 
 from dispatcher.cli.output import printable
 from dispatcher.cli.pools import PoolRow, pool_rows, sentence_of, time_of
+from dispatcher.config.written_secrets import hidden
 from dispatcher.store.status import ScalingEvent, Status
 from dispatcher.wording import counted
 
@@ -28,7 +29,7 @@ _STYLES = {
 
 def plain(text: str, style: str = "") -> Text:
     """rich would read a string as markup, and would pass its control characters on."""
-    return Text(printable(text), style, overflow="fold")
+    return Text(printable(hidden(text)), style, overflow="fold")
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,9 @@ class FleetView:
         rows = pool_rows(self.status)
         for shown, events in _ever_shorter(rows):
             parts = [self.top, Text(), _pools(shown, options.max_width)]
-            if hidden := len(rows) - len(shown):
+            if more := len(rows) - len(shown):
                 vms = len(self.status.instances) - sum(n for r in shown for _, n in r.states)
-                parts.append(
-                    plain(f"and {counted(hidden, 'more pool')}, with {counted(vms, 'VM')}")
-                )
+                parts.append(plain(f"and {counted(more, 'more pool')}, with {counted(vms, 'VM')}"))
             parts += (Text(), *map(plain, self.facts))
             if self.status.scaling:
                 parts += (Text(), _events(self.status.scaling[-events:]))

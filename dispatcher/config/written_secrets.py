@@ -35,6 +35,9 @@ _NAME = (
 )
 _SECRET_NAME = re.compile(rf"{_NAME}$", re.IGNORECASE)
 _ASSIGNED = re.compile(rf"""({_NAME})["']? *[:=] *["']?([^\s"',}}]+)""", re.IGNORECASE)
+_SET_IN_SHELL = re.compile(r"""\b([A-Z][A-Z0-9_]*)=["']?([\w.~+/=-]+)(?=["'\s;]|$)""")
+# `PAT` is also short for a pattern, which is seldom as long and as plain as an access token.
+_ACCESS_TOKEN = re.compile(r"[\w-]{20,}")
 
 _values: dict[str, str] = {}  # by name, of every experiment that this process has read
 
@@ -70,6 +73,9 @@ def without_values(experiment: Experiment, *, keeps_axes: bool = False) -> Exper
         is_hook = key == "notify" and "$" not in text
         if is_hook or _is_secret(key, text):
             return placeholder(text)
+        # `anywhere` replaces these.
+        assigned = _SET_IN_SHELL.findall(text)
+        found.update(value for name, value in assigned if _is_secret(name, value))
         return _replace_secrets(text, placeholder)
 
     def anywhere(_: str, text: str) -> str:
@@ -114,6 +120,8 @@ def _is_secret(name: str, value: str) -> bool:
     """A path is no secret, and nor is a token of a language model, such as `<eos>` or `2`."""
     if not _SECRET_NAME.search(name) or value.startswith(("$", "/", "./", "<", "[")):
         return False
+    if name.upper().endswith("PAT"):
+        return bool(_ACCESS_TOKEN.fullmatch(value.strip()))
     is_password = "PASSW" in name.upper() and value.lower() not in ("true", "false")
     return is_password or not is_ordinary(value)
 

@@ -8,6 +8,7 @@ from rich.console import Console
 
 from dispatcher.cli.fleet_view import FleetView, plain
 from dispatcher.cli.pools import pool_rows
+from dispatcher.config import written_secrets
 from dispatcher.store.status import Instance, PoolStatus, Price, ScalingEvent, Status, ended
 
 A = {"machine_type": "n2d-standard-4", "zone": "us-central1-a", "spot": True}
@@ -113,3 +114,8 @@ def test_a_status_of_an_earlier_release_gets_rows_for_its_vms():
 def test_a_count_stays_beside_its_state_where_the_column_wraps():
     first, second = drawn(STATUS, 88)[3:5]
     assert "2 running " in first and second.strip() == "1 booting"
+
+
+def test_a_secret_in_the_status_of_an_earlier_release_is_masked():
+    written_secrets.remember({"DISPATCHER_SECRET_00": "tok_7Hq2ZmXw91Lc"})
+    assert plain("denied: tok_7Hq2ZmXw91Lc").plain == "denied: ***"

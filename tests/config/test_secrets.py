@@ -42,6 +42,9 @@ def test_mistakes_are_refused_and_no_value_is_repeated(problem, text, expected):
         f"command: x\nnotify: https://me:{VALUE}@example.com/a",
         f"command: x\nnotify: https://chat.example.com/hooks/{VALUE}",
         f"command: x --header=ghp_{VALUE}",
+        f"command: API_TOKEN={VALUE} x",
+        f"command: x\nsetup: export PGPASSWORD='{VALUE}'; y",
+        f"command: x\nenv: {{AZURE_PAT: {VALUE}{VALUE}}}",
         f"command: x {VALUE}\ndescription: {VALUE}\nenv: {{A_TOKEN: {VALUE}}}",
     ],
 )
@@ -81,6 +84,8 @@ def test_a_value_of_an_axis_keeps_its_settings_and_stays_apart_from_the_others(l
         "command: x\nenv: {MAX_TOKENS: 4096, TOKENIZER: fast, TOKEN_FILE: a.txt, SORT_KEY: name}",
         "command: x\nenv: {EOS_TOKEN: '<|endoftext|>', PAD_TOKEN: 50256, PASSWORD: ./file}",
         "command: x\nenv: {USE_PASSWORD: 'true'}",
+        "command: x\nenv: {PAT: Sherlock Holmes, NAME_PAT: '(Sherlock|Watson|Irene)[a-z]+'}",
+        "command: A_TOKEN=$OTHER_VALUE B_TOKEN=read_token_$n PGPASSWORD=postgres x token=a.b_cdef",
         "command: git clone https://me:$T@example.com/a ssh://git@example.com:22/b\nsecrets: [T]",
         "command: [sh, -c, 'test -n \"$T\"']\nsecrets: [T]",
         f"command: x\nredis_host: redis://:{VALUE}@host",
