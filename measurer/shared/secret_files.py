@@ -18,6 +18,7 @@ from measurer.shared.placeholders import fingerprint
 # It ends a masked archive, after the list and its size. A tar file ends with zeros.
 _LAST_BYTES = b"masked-1"
 _SIZE_BYTES = 8
+_CHECKSUM, _MAGIC = slice(148, 156), slice(257, 263)  # fields of a tar header
 
 
 class _Masked(msgspec.Struct):
@@ -64,7 +65,7 @@ def mask_archive(path: Path, secrets: Mapping[str, str]) -> None:
 
 def unmask_archive(path: Path, secrets: Mapping[str, str]) -> None:
     """Undo `mask_archive`. Raises `BadArchive` if a value is missing or has changed."""
-    for each in reversed(take_masks(path)):
+    for each in reversed(_take_masks(path)):
         forms = forms_of(secrets.get(each.secret, ""))
         form = next((form for form in forms if fingerprint(form) == each.fingerprint), None)
         if form is None:
@@ -74,8 +75,19 @@ def unmask_archive(path: Path, secrets: Mapping[str, str]) -> None:
                 os.pwrite(file.fileno(), form, offset)
 
 
-def take_masks(path: Path) -> list[_Masked]:
-    """Cut the list of masks off an archive, which leaves a plain tar file."""
+def keep_masks(path: Path) -> None:
+    """Make a masked archive a plain tar file. A masked name needs a new checksum in its header."""
+    starts = {at - at % tarfile.BLOCKSIZE for each in _take_masks(path) for at in each.offsets}
+    with path.open("r+b", buffering=0) as file:
+        for start in starts:
+            block = os.pread(file.fileno(), tarfile.BLOCKSIZE, start)
+            if block[_MAGIC].startswith(b"ustar"):
+                total = sum(block[: _CHECKSUM.start] + b" " * 8 + block[_CHECKSUM.stop :])
+                os.pwrite(file.fileno(), b"%06o\0 " % total, start + _CHECKSUM.start)
+
+
+def _take_masks(path: Path) -> list[_Masked]:
+    """Cut the list of masks off an archive."""
     with path.open("r+b") as file:
         end = file.seek(max(0, path.stat().st_size - _SIZE_BYTES - len(_LAST_BYTES)))
         size = int.from_bytes(file.read(_SIZE_BYTES))

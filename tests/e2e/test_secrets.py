@@ -233,6 +233,21 @@ def test_a_checkpoint_and_a_snapshot_are_stored_masked_and_come_back_whole(lab, 
         assert traces(value, os.environ["DISPATCHER_HOME"], copies) == []
 
 
+def test_equal_files_with_a_secret_are_copied_from_a_snapshot_whatever_their_names(lab):
+    lab.write(
+        command='echo "$A_TOKEN" | tee a.txt b.txt > $A_TOKEN.txt',
+        env={"A_TOKEN": TOKEN},
+        snapshot=["*.txt"],
+        measure="echo {}",
+        trials=1,
+    )
+    lab.run()
+    dispatcher("outputs", lab.name, copies := lab.folder / "copies")
+    copied = {path.name: path.read_text() for path in copies.glob("*/snapshot-*/*")}
+    masked = "*" * len(TOKEN)
+    assert copied == dict.fromkeys(("a.txt", "b.txt", f"{masked}.txt"), f"{masked}\n")
+
+
 def test_a_secret_is_refused_as_an_argument_of_spawn(lab, monkeypatch):
     monkeypatch.setenv("KEY", TOKEN)
     command = '[ $a != top ] || measure-worker spawn "a=x$KEY"'

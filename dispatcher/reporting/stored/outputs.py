@@ -23,7 +23,7 @@ from measurer.shared.archives import Archive
 from measurer.shared.filestore import Filestore
 from measurer.shared.results import Row
 from measurer.shared.scratch import scratch_folder
-from measurer.shared.secret_files import take_masks
+from measurer.shared.secret_files import keep_masks
 from measurer.shared.snapshots import digest_of_file, files_in, take_repeats
 from measurer.shared.tasks import digest_of
 
@@ -114,7 +114,7 @@ def _snapshot_files(
 
 def _unpack(store: Filestore, path: str, folder: Path) -> None:
     store.download(path, packed := folder.with_suffix(".tar"))
-    take_masks(packed)  # the copies keep their asterisks, as outputs do
+    keep_masks(packed)  # the copies keep their asterisks, as outputs do
     with contextlib.closing(Archive(packed, path)) as archive:
         packed.unlink()
         for member in (each for each in archive.members if each.kind == stat.S_IFREG):
