@@ -51,6 +51,7 @@ class Revision(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
     commit: str
     subject: str = ""
     is_aside: bool = False  # a series' baseline that the history of its candidate lacks
+    branch: str = ""  # that was checked out, if this is a series' candidate `HEAD`
 
 
 class BisectStep(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -98,6 +98,13 @@ class Repository:
         self._open()
         return self._git("diff-tree", "-r", *options, old, new, "--")
 
+    def branch(self) -> str:
+        """The one that is checked out, if it is a folder whose HEAD is not detached."""
+        with contextlib.suppress(GitError):
+            if self._is_folder:
+                return _printable(self._git("symbolic-ref", "--short", "HEAD").strip())
+        return ""
+
     def has_changes(self) -> bool:
         """Whether it is a folder in which a tracked file is not as committed."""
         with contextlib.suppress(GitError):

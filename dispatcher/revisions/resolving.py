@@ -21,6 +21,7 @@ class Mark(NamedTuple):
     revision: Revision
     candidate: str  # the value of `revision` that its run followed
     store: Filestore  # of its run, whose checkout serves after a force-push and in a shallow clone
+    branch: str = ""  # that its run's `HEAD` stood for
 
 
 def store_with_checkout(marks: Sequence[Mark], commit: str) -> Filestore | None:
@@ -54,6 +55,8 @@ def with_commits(
     if moving and moving not in found:
         candidate = candidate_of(experiment)
         assert candidate
+        if _is_head(candidate):
+            found[candidate] = replace(found[candidate], branch=repository.branch())
         found[moving] = _baseline(repository, moving, candidate, found[candidate], marks, tell)
     if asked and repository.has_changes() and repository.find("HEAD") in asked.values():
         tell(f"warning: {repository.address} has changes that are not committed, so not measured")
@@ -90,11 +93,13 @@ def _baseline(
     tell: Callable[[str], None],
 ) -> Revision:
     """A branch is followed by its name, also through a force-push. HEAD may be any branch."""
-    last = next((each.revision for each in marks if each.candidate == candidate), None)
+    own = [each for each in marks if each.candidate == candidate]
+    own = [each for each in own if each.branch == tip.branch] or own
+    last = own[0].revision if own else None
     kept = None
     if last and (repository.find(last.commit) or store_with_checkout(marks, last.commit)):
         kept = last
-    if kept and "HEAD" not in candidate and not candidate.startswith("@"):
+    if kept and not _is_head(candidate):
         chosen = kept
     else:
         chosen = (
@@ -106,7 +111,11 @@ def _baseline(
             f"warning: the series left off at {left_at.commit[:12]}, which is not in the history "
             f"of {candidate}, so `{moving}` is {chosen.commit[:12]}"
         )
-    return replace(chosen, is_aside=_is_aside(repository, tip, chosen))
+    return replace(chosen, is_aside=_is_aside(repository, tip, chosen), branch="")
+
+
+def _is_head(value: str) -> bool:
+    return "HEAD" in value or value.startswith("@")
 
 
 def _nearest(repository: Repository, tip: Revision, marks: Sequence[Mark]) -> Revision | None:

@@ -50,6 +50,13 @@ def has_changed(analysis: Analysis, candidate: str | None) -> bool:
     )
 
 
+def lacks_baseline(analysis: Analysis, candidate: str | None) -> bool:
+    """The baseline failed where the candidate worked, and no regression was found elsewhere."""
+    own, old = (_tallies(analysis.data.rows, value) for value in (candidate, _moving(analysis)))
+    has_regressed = any(map(_has_regressed, _tests_of(analysis, candidate)))
+    return bool(old) and _fails_more(old, own) and not has_regressed
+
+
 def failing_cells(rows: Sequence[Row], candidate: str | None) -> tuple[str, ...]:
     """A digest of each one in which the candidate had no success."""
     tallies = _tallies(rows, candidate).items()

@@ -24,7 +24,7 @@ def marks_of(series: Series, experiment: Experiment, own: str | None = None) -> 
         return []
     runs = _latest(series, own)
     return [
-        Mark(run.revisions[value], str(run.candidate), series.run(run.name))
+        Mark(run.revisions[value], str(run.candidate), series.run(run.name), run.branch)
         for run, value in marked(runs, moving)
     ][::-1]
 
@@ -69,11 +69,19 @@ def _latest(series: Series, own: str | None = None) -> list[Summary]:
 
 
 def _judged(runs: Sequence[Summary]) -> Iterator[tuple[Summary, bool]]:
-    """Where both sides fail in a cell that worked before, the commits were not compared in it."""
+    """Where both sides fail in a cell that worked before, the commits were not compared in it.
+
+    A baseline may fail by chance, so it is given up only when it fails in two runs in a row.
+    """
+    was_lacking: dict[str, bool] = {}  # by the baseline's commit
     failed_before: dict[tuple[str | None, str], set[str]] = {}
     for run in runs:
         key, failing = (run.candidate, run.file_digest), {*run.failing}
         is_judged = run.is_measured and failing <= failed_before.get(key, failing)
+        if run.is_measured and (moving := moving_among(run.revisions)):
+            baseline = run.revisions[moving].commit
+            is_judged &= not run.lacks_baseline or was_lacking.get(baseline, False)
+            was_lacking[baseline] = run.lacks_baseline
         if is_judged:
             failed_before[key] = failing
         yield run, is_judged

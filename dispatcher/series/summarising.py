@@ -13,7 +13,7 @@ from dispatcher.analysis.sequential import read_pairs
 from dispatcher.config import Cells
 from dispatcher.config.repository import AXIS, candidate_among
 from dispatcher.reporting.stored.loading import load_run_data
-from dispatcher.series.fitness import can_be_baseline, failing_cells, has_changed
+from dispatcher.series.fitness import can_be_baseline, failing_cells, has_changed, lacks_baseline
 from dispatcher.series.summary import Finding, Summary
 from dispatcher.statistics.metrics import values_of
 from dispatcher.statistics.nightly import NightlyChange, change_of_pairs
@@ -58,6 +58,7 @@ def summarise(begun: Summary, manifest: Manifest, store: Filestore, status: Stat
         summary,
         is_measured=is_finished and can_be_baseline(analysis, summary.candidate),
         has_changed=is_finished and has_changed(analysis, summary.candidate),
+        lacks_baseline=lacks_baseline(analysis, summary.candidate),
         failing=failing_cells(analysis.data.rows, summary.candidate),
         gate=analysis.gate if is_finished else None,
         comparisons=tuple(_findings(analysis)),

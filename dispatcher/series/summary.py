@@ -47,9 +47,16 @@ class Summary(Struct, frozen=True, kw_only=True):
     candidate: str | None = None  # the value of `revision` that the series follows
     is_measured: bool = False  # the candidate was judged, and can serve as the next `last-run`
     has_changed: bool = False  # if so, it can also serve as the next `last-change`
+    lacks_baseline: bool = False  # it failed where the candidate worked, and hid any regression
     failing: tuple[str, ...] = ()  # digests of the cells in which it had no success
     file_digest: str = ""
     gate: Gate | None = None
     done: int = 0
     failed: int = 0
     comparisons: tuple[Finding, ...] = ()
+
+    @property
+    def branch(self) -> str:
+        """The one that was checked out, if the candidate was `HEAD`."""
+        own = self.revisions.get(str(self.candidate))
+        return own.branch if own else ""

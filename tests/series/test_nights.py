@@ -42,7 +42,7 @@ class Guarded:
         self.times[commit] = time
         return commit
 
-    def night(self, *values, noise=0.0, state="finished", **keys):
+    def night(self, *values, noise=0.0, state="finished", failing=None, **keys):
         values = values or ("last-run", "main")
         keys = {
             "repository": "project",
@@ -67,6 +67,8 @@ class Guarded:
                 values, commits, (1, 1 + noise * (-1) ** n), strict=True
             ):
                 ended = {"state": "done", "wall_s": self.times[commit] * factor, "repetition": n}
+                if value == failing:
+                    ended = {"state": "failed", "reason": "exit status 1", "repetition": n}
                 ledger.add(
                     Result(row=Row(trial=f"{value}-{n}", params={"revision": value}, **ended))
                 )
@@ -165,6 +167,37 @@ def test_a_shallow_clone_goes_on_from_the_stored_checkout(series):
     clone = ["git", "clone", "--quiet", "--depth=1", Path(series.repo.path).as_uri(), "shallow"]
     subprocess.run(clone, cwd=series.folder, check=True)
     assert series.night("last-run", "HEAD", repository="shallow").baseline == series.judged
+
+
+@pytest.mark.parametrize("moving", ["last-run", "last-change"])
+def test_a_side_branch_in_a_shallow_clone_does_not_move_the_series(series, moving):
+    def night_of(branch):
+        folder = f"shallow-{len(series.times)}"
+        clone = ["git", "clone", "--quiet", "--depth=1", f"--branch={branch}"]
+        subprocess.run(
+            [*clone, Path(series.repo.path).as_uri(), folder], cwd=series.folder, check=True
+        )
+        return series.night(moving, "HEAD", repository=folder)
+
+    judged = series.commit(0.5)
+    series.night(moving, "HEAD")
+    series.repo.git("checkout", "--quiet", "-b", "side")
+    series.commit(2.0)
+    assert night_of("side").baseline == judged
+    series.repo.git("checkout", "--quiet", "main")
+    series.commit(0.75)
+    assert night_of("main").baseline == judged
+
+
+@pytest.mark.parametrize("moving", ["last-run", "last-change"])
+def test_a_baseline_is_given_up_only_if_it_fails_on_two_nights_in_a_row(series, moving):
+    series.commit(1.5)
+    baseline = series.night(moving, "main", failing=moving).baseline
+    assert series.night(moving, "main").baseline == baseline
+    assert series.headlines[-1] == "failed its gate."
+    later = series.commit(1.5)
+    baselines = [series.night(moving, "main", failing=moving).baseline for _ in range(3)]
+    assert baselines[0] == baselines[1] != baselines[2] == later
 
 
 def test_a_series_that_keeps_judging_nothing_says_so(series):
