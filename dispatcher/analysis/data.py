@@ -90,7 +90,7 @@ class RunData:
     unmatched: Mapping[str, Sequence[str]] = field(default_factory=dict)
     live: Sequence[LiveCurve] = ()
     fleet: Sequence[FleetSample] = ()
-    prices: Sequence[Price] = ()  # the latest of each pool
+    prices: Sequence[Price] = ()  # the latest of each pool, after earlier ones that rows have
     revisions: Mapping[str, Revision] = field(default_factory=dict)
     has_file: bool = True  # `dispatcher compare` has none, so it cannot be continued
     source: str = ""  # the experiment file's text

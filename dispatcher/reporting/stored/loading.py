@@ -13,10 +13,11 @@ from dispatcher.errors import UsageError
 from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.reporting.stored.builds import builds_of
 from dispatcher.reporting.stored.failures import Failures
-from dispatcher.store.ledger.records import FleetSample, Opened, Reopened, Result, Sampled
+from dispatcher.store.ledger.records import FleetSample, Opened, Priced, Reopened, Result, Sampled
 from dispatcher.store.ledger.segments import Listing
 from dispatcher.store.ledger.state import LedgerState
 from dispatcher.store.manifest import Manifest
+from dispatcher.store.status import Price
 from measurer.shared.filestore import Filestore, open_filestore
 from measurer.shared.results import Row
 
@@ -46,10 +47,17 @@ def load_run_data(
     earlier_trials: list[int] = []
     shared: dict[Any, Any] = {}
     has_new_rows, newest_at, left_work = False, 0.0, set[str]()
+    costed: set[tuple[str | None, str | None]] = set()
+    old_prices: list[Price] = []
     for record in Listing.of(store).records():
+        if isinstance(record, Priced) and (record.price.zone, record.price.machine_type) in costed:
+            key = (record.price.zone, record.price.machine_type, record.price.spot)
+            old_prices += (step.price for step in ledger.prices.get(key, [])[-1:])
         ledger.apply(record)
         if isinstance(record, Result):
             row, has_new_rows = record.row, True
+            if row.cost_usd is not None:
+                costed.add((row.zone, row.machine_type))
             newest_at = max(newest_at, (row.started_at or 0) + (row.wall_s or 0))
             if row.state == "done" and row.killed_processes:
                 left_work.add(row.trial)
@@ -95,7 +103,7 @@ def load_run_data(
         unmatched=unmatched,
         live=_live_curves(manifest, ledger),
         fleet=fleet,
-        prices=[steps[-1].price for steps in ledger.prices.values()],
+        prices=[*old_prices, *(steps[-1].price for steps in ledger.prices.values())],
         source=manifest.source,
         overrides=manifest.overrides,
         seed=manifest.seed,

@@ -10,12 +10,16 @@ _SOURCES = {"file": "from the file", "google": "from Google", "built in": "built
 
 def price_sources(prices: Iterable[Price]) -> str:
     """One sentence, or "" if no price is known."""
-    types: dict[str, dict[str, None]] = {}
+    sources: dict[str, set[str]] = {}
     for price in prices:
         if price.source:
             name = f"{'Spot' if price.spot else 'standard'} {price.machine_type}"
-            types.setdefault(_SOURCES[price.source], {})[name] = None
+            sources.setdefault(name, set()).add(_SOURCES[price.source])
+    types: dict[str, list[str]] = {}
+    for name, own in sources.items():
+        partly = "partly " * (len(own) > 1)
+        types.setdefault(listed([partly + source for source in sorted(own)]), []).append(name)
     if len(types) > 1:
-        parts = (f"{source} for {listed(list(names))}" for source, names in types.items())
+        parts = (f"{source} for {listed(names)}" for source, names in types.items())
         return f"Prices are {', and '.join(parts)}."
     return "".join(f"Prices are {source}." for source in types)
