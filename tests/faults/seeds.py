@@ -211,10 +211,10 @@ def _with_changing_prices(scenario: Scenario, random: Random) -> Scenario:
             for (zone, name), own in scores.items()
         }
 
-    # Such a run holds back twice as much of its budget.
+    # Such a run holds back three times as much of its budget.
     budget_usd = scenario.experiment.budget_usd
     experiment = msgspec.structs.replace(
-        scenario.experiment, budget_usd=budget_usd and 2 * budget_usd
+        scenario.experiment, budget_usd=budget_usd and 3 * budget_usd
     )
     return replace(scenario, experiment=experiment, spot_prices=prices, advice=advice)
 

@@ -106,9 +106,10 @@ class Bill:
         prices = [self.prices.of(pool) for pool in self.prices.pools]
         self.is_priced = all(price.usd_per_hour is not None for price in prices)
         self._dearest = max((price.usd_per_hour or 0.0) / 3600 for price in prices)
-        # A price of Google's may have doubled since it was last asked for.
+        # A price of Google's may have doubled since it was last asked for. That time, and the
+        # removal after it, would then cost as much again.
         may_change = any(price.source == "google" for price in prices)
-        self._reserve_s = TEARDOWN_S + PRICE_PERIOD_S * may_change
+        self._reserve_s = TEARDOWN_S + (PRICE_PERIOD_S + TEARDOWN_S) * may_change
 
     def _rate(self, pool: Pool) -> float:
         """An adopted VM may have no price, and must not be free."""

@@ -73,21 +73,34 @@ def test_without_advice_the_run_finishes_at_the_built_in_prices(emulator, tmp_pa
     assert emulator.inventory() == []
 
 
+def test_the_report_says_if_earlier_trials_had_another_source_of_prices(
+    emulator, tmp_path, command
+):
+    emulator.settings.gives_advice = False
+    dispatcher("run", experiment_file(tmp_path, trials=1), "--here")
+    emulator.settings.gives_advice = True
+    dispatcher("run", experiment_file(tmp_path, trials=2), "--here")
+
+    command("report", "exp", "-o", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert "Prices are partly built in and partly from Google." in page
+
+
 def test_a_price_that_doubles_stops_the_run_and_its_resume_within_the_budget(
     records, run_here, monkeypatch
 ):
-    # The budget holds back 120 s of the VM: $0.15 at first, and then $0.30.
+    # The budget holds back 180 s of the VM: $0.225 at first, and then $0.45.
     monkeypatch.setattr(adviser, "PRICE_PERIOD_S", 0.2)
     monkeypatch.setattr(adviser, "FIRST_ANSWER_S", 60.0)
     records.settings.spot_prices[CHEAP] = 4.5
-    running = run_here(budget_usd=0.28)
+    running = run_here(budget_usd=0.42)
     wait_until(lambda: running.done() or workers(records))
     assert not running.done()
     records.change_spot_price(CHEAP, 9.0)
     ending = running.result(120)
 
     assert ending.reason.startswith("out of budget")
-    assert 4.5 / 60 < ending.estimated_spend_usd <= 0.28
+    assert 4.5 / 60 < ending.estimated_spend_usd <= 0.42
     assert records.inventory() == []
     stored = [r.price for r in Listing.of(files_of(records)).records() if isinstance(r, Priced)]
     assert [price.usd_per_hour for price in stored] == [0.02445, 4.5, 9.0]
@@ -95,7 +108,7 @@ def test_a_price_that_doubles_stops_the_run_and_its_resume_within_the_budget(
     # At the table's price there would be plenty left.
     records.settings.gives_advice = False
     made = len(calls(records, "createInstances"))
-    resumed = run_here(budget_usd=0.28).result(120)
+    resumed = run_here(budget_usd=0.42).result(120)
     assert resumed.reason.startswith("out of budget")
     assert resumed.estimated_spend_usd == pytest.approx(ending.estimated_spend_usd)
     assert [(p.usd_per_hour, p.source) for p in resumed.prices] == [(9.0, "google")]
