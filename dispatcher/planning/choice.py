@@ -14,8 +14,11 @@ from dispatcher.planning.views import AddVms, Demand, PoolView, RunView, VmView
 # Where a price is unknown the file's order decides, as if each type were this much dearer.
 _NEXT_IN_LIST = 1.1
 _HOPELESS = 50.0
-# A pool that Google expects to have no VMs counts as e to this power times as dear.
-_SCARCITY_WEIGHT = 0.5
+# A pool that Google expects to have no VMs counts as e to this power times as dear. It is low,
+# because a refusal costs little time, and the next pool is then asked.
+_SCARCITY_WEIGHT = 0.25
+# Until a trial has ended, Google's word on preemptions is weighed as if one took so long.
+_UNKNOWN_TRIAL_S = 600.0
 # After a type's VMs have run for so long, Google's word on its preemptions has half its weight.
 _ADVICE_VM_HOURS = 10.0
 # VMs are spread over the zones that are at most this many times as bad as the best.
@@ -31,7 +34,7 @@ class Choice(msgspec.Struct, frozen=True):
 def choose(run: RunView, demand: Demand, views: Sequence[PoolView]) -> Choice:
     usable = [view for view in views if view.open]
     choices = [view for view in usable if not view.troubled] or usable
-    prices, doubts = slot_prices(views), _doubts(views)
+    prices, doubts = slot_prices(views), _doubts(views, _harm(run, demand))
     at_risk_s = min((demand.work_s or 0.0) / max(1, demand.tasks), run.checkpoint_s)
 
     def as_seen(view: PoolView) -> float:
@@ -77,7 +80,13 @@ def slot_prices(views: Sequence[PoolView]) -> dict[Pool, float]:
     return {pool: _NEXT_IN_LIST ** types.index(pool.machine_type) for pool in pools}
 
 
-def _doubts(views: Sequence[PoolView]) -> Mapping[Pool, float]:
+def _harm(run: RunView, demand: Demand) -> float:
+    """How much one preemption an hour would hurt this run, from 0 to 1."""
+    trial_s = _UNKNOWN_TRIAL_S if demand.work_s is None else demand.work_s / max(1, demand.tasks)
+    return min(1.0, 2 * math.log(_stretch(1.0, min(trial_s, run.checkpoint_s), run.boot_s)))
+
+
+def _doubts(views: Sequence[PoolView], harm: float) -> Mapping[Pool, float]:
     """How much dearer Google's advice makes each pool seem, until the run has seen for itself."""
     advice = [view.advice or Advice() for view in views]
     chances = _over_mean([each.obtainability for each in advice])
@@ -86,7 +95,7 @@ def _doubts(views: Sequence[PoolView]) -> Mapping[Pool, float]:
     for view, chance, share in zip(views, chances, shares, strict=True):
         scarcity = -(max(chances) if view.has_delivered else chance)
         trust = _ADVICE_VM_HOURS / (_ADVICE_VM_HOURS + view.vm_hours)
-        doubts[view.pool] = math.exp(_SCARCITY_WEIGHT * scarcity + trust * share)
+        doubts[view.pool] = math.exp(_SCARCITY_WEIGHT * scarcity + harm * trust * share)
     return doubts
 
 

@@ -39,6 +39,11 @@ def test_a_warning_does_not_outweigh_a_much_lower_price_or_keep_the_only_pool_em
     assert launched(planned(view(FIRST, Advice(None, 0.0, 0.0, 1.0)))) == {FIRST: 4}
 
 
+def test_a_warning_of_preemptions_does_not_make_short_trials_buy_a_dearer_type():
+    views = (view(FIRST, RISKY), view(SECOND))
+    assert set(launched(plan(run(waiting(1600, 30.0), pools=views)))) == {FIRST}
+
+
 def test_zones_that_are_nearly_as_good_share_the_vms():
     similar = Advice(obtainability=0.8, preempted_share=0.1)
     for advice in (similar, None):
@@ -70,20 +75,20 @@ def doubling(at_s, **settings):
     return audited(spot_prices={SPOT.machine_type: steps}, advice=advice, **settings)
 
 
-@pytest.mark.parametrize("at_s", [100, 280, 340])
+@pytest.mark.parametrize("at_s", [100, 220, 270, 340])
 def test_the_true_cost_stays_within_the_budget_when_a_price_doubles(at_s):
-    world = doubling(at_s, trials=200, max_instances=2, budget_usd=0.5, delete_s=20)
+    world = doubling(at_s, trials=200, max_instances=2, budget_usd=0.5, delete_s=55)
     assert world.run().status.reason.startswith("out of budget")
     assert 0.25 < world.cost_usd() <= 0.5
 
 
 def test_a_price_that_doubled_while_no_dispatcher_ran_is_charged_from_its_date():
-    world = doubling(120, trials=200, max_instances=2, budget_usd=1.0)
+    world = doubling(120, trials=200, max_instances=2, budget_usd=1.2)
     world.clock.at(100, world.kill_dispatchers)
     world.clock.at(300, world.start_dispatcher)
     status = world.run().status
     assert status.reason.startswith("out of budget")
-    assert world.cost_usd() <= 1.0
+    assert world.cost_usd() <= 1.2
     assert status.estimated_spend_usd == pytest.approx(world.cost_usd(), rel=0.02)
 
 
