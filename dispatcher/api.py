@@ -114,7 +114,8 @@ class Run:
     ) -> None:
         status = self._status_reader.status()
         if status.has_ended:
-            raise UsageError(f"cannot {verb} {self.name}: it is {status.state}")
+            remedy = "\n  -> `dispatcher run FILE` continues it" * (status.state != "finished")
+            raise UsageError(f"cannot {verb} {self.name}: it is {status.state}{remedy}")
         asked = control.request(self._store, paused=paused, cpus=cpus)
         # Workers obey, or are given up as silent, so this ends while the loop lives.
         while not status.has_ended and status.control != asked.token:

@@ -15,3 +15,7 @@ def listed(items: Sequence[str], most: int = 5) -> str:
 
 def between(least: int, most: int, noun: str) -> str:
     return counted(most, noun) if least == most else f"{least:,} to {counted(most, noun)}"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"

@@ -5,7 +5,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from dispatcher.cli.output import span, tell
+from dispatcher.cli.output import span, tell, tell_wrapped
 from dispatcher.cli.progress import progress
 from dispatcher.cli.summary import summarise
 from dispatcher.config import Cells, LoadedExperiment, Target, load_experiment
@@ -48,10 +48,10 @@ def _announce(launch: Launch) -> None:
     least, most = least_repetitions(experiment, cells), experiment.most_trials
     trials = between(len(cells) * least, len(cells) * most, "trial")
     where = launch.backend.describe(experiment, emulated=launch.manifest.emulated)
-    tell(f"{experiment.experiment}: {trials} {where}")
+    tell_wrapped(f"{experiment.experiment}: {trials} {where}")
     if experiment.revisions:
         commits = (f"{value} at {each.commit[:12]}" for value, each in experiment.revisions.items())
-        tell(f"It measures {listed([*commits])}.")
+        tell_wrapped(f"It measures {listed([*commits])}.")
     if experiment.is_auto and most < (needed := pairs_needed(experiment, cells)):
         tell(f"warning: no verdict is possible unless max_trials is at least {needed}")
     if launch.is_running:
@@ -64,11 +64,11 @@ def _announce(launch: Launch) -> None:
 def _detach(launch: Launch) -> None:
     detach_run(launch)
     name = shlex.quote(launch.backend.entry.name)
-    tell(f"Detached. Follow it with `dispatcher status {name} --watch`.")
+    tell_wrapped(f"Detached. Follow it with `dispatcher status {name} --watch`.")
 
 
 def _attend(launch: Launch) -> int:
-    announce = partial(tell, "Stopping: removing the workers, and keeping the results.")
+    announce = partial(tell_wrapped, "Stopping: removing the workers, and keeping the results.")
     # A loop elsewhere outlives a closed terminal, or a laptop that shuts down.
     signals = stop_on_signals(announce, only_ctrl_c=not launch.backend.needs_this_machine)
     with signals as stop, progress(launch.backend) as on_status:

@@ -5,7 +5,9 @@ import os
 import re
 import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
+from typing import TextIO
 
 import msgspec
 
@@ -24,6 +26,23 @@ def tell(text: str) -> None:
     # A closed terminal must not cut a teardown short.
     with contextlib.suppress(OSError):
         print(printable(hidden(text)), file=sys.stderr, flush=True)
+
+
+def tell_wrapped(text: str) -> None:
+    tell(wrapped(text, sys.stderr))
+
+
+def wrapped(text: str, stream: TextIO) -> str:
+    """Break sentences between words to fit a terminal. A `command` stays whole, to be copied."""
+    if not stream.isatty():
+        return text
+    width = shutil.get_terminal_size().columns
+    # Secrets are hidden first, since a line break inside one would keep it from being found.
+    text = re.sub("`.*?`", lambda match: match[0].replace(" ", "\0"), printable(hidden(text)))
+    return "\n".join(
+        textwrap.fill(line, width, break_long_words=False, break_on_hyphens=False)
+        for line in text.split("\n")
+    ).replace("\0", " ")
 
 
 def show(text: str) -> None:
@@ -61,7 +80,3 @@ def span(seconds: float) -> str:
     hours, minutes = divmod(minutes, 60)
     parts = ((hours, "h"), (minutes, "m"), (0 if hours else rest, "s"))
     return "".join(f"{number}{unit}" for number, unit in parts if number) or "0s"
-
-
-def dollars(amount: float) -> str:
-    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"

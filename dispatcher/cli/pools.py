@@ -38,14 +38,21 @@ def pool_rows(status: Status) -> list[PoolRow]:
     for vm in status.instances:
         vms[_key(vm)].append(vm)
     keys = sorted({**pools, **vms}, key=lambda key: not key[2])
-    return [_row(key, vms[key], pools.get(key), prices.get(key)) for key in keys]
+    sources = _SOURCES | {"google": "emulator"} if status.emulated else _SOURCES
+    return [_row(key, vms[key], pools.get(key), prices.get(key), sources) for key in keys]
 
 
 def _key(each: Instance | PoolStatus | Price) -> _Key:
     return each.machine_type, each.zone, each.spot
 
 
-def _row(key: _Key, vms: list[Instance], pool: PoolStatus | None, price: Price | None) -> PoolRow:
+def _row(
+    key: _Key,
+    vms: list[Instance],
+    pool: PoolStatus | None,
+    price: Price | None,
+    sources: dict[str, str],
+) -> PoolRow:
     machine_type, zone, spot = key
     states = Counter(dict.fromkeys(_STATES, 0))
     states.update(vm.state for vm in vms)
@@ -57,7 +64,7 @@ def _row(key: _Key, vms: list[Instance], pool: PoolStatus | None, price: Price |
         states=tuple((+states).items()),
         trouble=pool.trouble if pool else "",
         busy=f"{busy:,}/{slots:,}" if slots else f"{busy:,}" if busy else "",
-        price=f"${price.usd_per_hour:.4f} {_SOURCES[price.source]}"
+        price=f"${price.usd_per_hour:.4f} {sources[price.source]}"
         if price and price.source
         else "unknown",
         preemptions=pool.preemptions if pool else None,
@@ -70,4 +77,6 @@ def time_of(event: ScalingEvent) -> str:
 
 def sentence_of(event: ScalingEvent) -> str:
     vms = counted(event.vms, f"{_KINDS[event.spot]} {event.machine_type} VM")
-    return f"{event.action} {vms} in {event.zone}: {event.reason}"
+    # The reason for a request is the limit that it met.
+    lead = ". Why not more" * (event.action == "requested")
+    return f"{event.action} {vms} in {event.zone}{lead}: {event.reason}"

@@ -16,14 +16,14 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 
 from dispatcher.cli.fleet_view import FleetView, plain
-from dispatcher.cli.output import dollars, show, span, table, tell
+from dispatcher.cli.output import show, span, table, tell, wrapped
 from dispatcher.cli.pools import sentence_of, time_of
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend
 from dispatcher.reporting.text.prices import price_sources
 from dispatcher.store import registry
 from dispatcher.store.status import ComparisonCounts, ScalingEvent, Status
-from dispatcher.wording import counted
+from dispatcher.wording import counted, dollars
 from measurer.shared.messages import CoreHolder
 
 _LINE_GAP_S = 5.0
@@ -83,9 +83,11 @@ def _display(
             live.refresh()
 
     # Drawn seldom, since it shares the machine with what is being measured.
+    # The cursor rests on an empty line. After a full one, the echo of Ctrl-C would wrap, and the
+    # display would then erase the wrong lines.
     with Live(
         console=console,
-        get_renderable=lambda: view(latest) if latest else "starting",
+        get_renderable=lambda: Group(view(latest) if latest else "starting", ""),
         refresh_per_second=1,
         transient=True,
     ) as live:
@@ -246,7 +248,7 @@ def describe(status: Status, backend: Backend) -> str:
     if status.lost_attempts or status.preemptions:
         attempts = counted(status.lost_attempts, "attempt")
         lines.append(f"Lost: {attempts}; {counted(status.preemptions, 'VM')} preempted")
-    lines += filter(None, (_spend(status), price_sources(status.prices)))
+    lines += filter(None, (_spend(status), price_sources(status.prices, emulated=status.emulated)))
     if status.time_left_s:
         lines.append(f"Time left: about {span(status.time_left_s)}")
     if deadline := _deadline(status):
@@ -254,11 +256,12 @@ def describe(status: Status, backend: Backend) -> str:
     if status.reason and (status.has_ended or size or not status.instances):
         lines.append(f"{'Why' if status.has_ended else 'Fleet'}: {status.reason}")
     lines += (f"Slowed by {note}" for note in status.notes)
-    if len(status.instances) > _MOST_INSTANCES:
+    if is_large := len(status.instances) > _MOST_INSTANCES:
         states = Counter(instance.state for instance in status.instances)
         listing = ", ".join(f"{number:,} {state}" for state, number in states.most_common())
         lines.append(f"{len(status.instances):,} instances: {listing}")
-    elif size:
+    lines = [wrapped(line, sys.stdout) for line in lines]
+    if size and not is_large:
         rows = [(i.name, i.zone, i.state, str(i.running), i.reason) for i in status.instances]
         lines += ["", table(("instance", "zone", "state", "busy", "reason"), rows, text_columns=5)]
     return "\n".join(lines)

@@ -1,6 +1,7 @@
 """What `dispatcher run` prints at its end."""
 
 import shlex
+import sys
 from collections.abc import Sequence
 
 from dispatcher.analysis.cautions.omissions import Omissions
@@ -8,7 +9,7 @@ from dispatcher.analysis.data import Failure, RunData
 from dispatcher.analysis.result import Analysis, analyse
 from dispatcher.cli.failure_hints import hints
 from dispatcher.cli.medians import Medians
-from dispatcher.cli.output import dollars, show, span, table, tell, terminal_width
+from dispatcher.cli.output import show, span, table, tell, tell_wrapped, terminal_width, wrapped
 from dispatcher.config import Cells
 from dispatcher.reporting.stored.failures import Failures
 from dispatcher.reporting.stored.loading import load_run_data
@@ -23,7 +24,7 @@ from dispatcher.reporting.wording import GATES, commit_lines, label, one_line
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
-from dispatcher.wording import counted
+from dispatcher.wording import counted, dollars
 from measurer.shared.filestore import Filestore
 
 _MOST_FAILURES = 8
@@ -67,7 +68,7 @@ def _show_analysis(manifest: Manifest, data: RunData) -> Analysis:
         table_text(analysis, width or _WIDTH_OF_A_LOG, wraps_names=width is not None),
         _as_text(of_solving(analysis.solved, _MOST_SIDE_ROWS)),
         _as_text(of_builds(data.builds, _MOST_SIDE_ROWS)),
-        "\n".join(verdict_lines(analysis, _MOST_SENTENCES)),
+        wrapped("\n".join(verdict_lines(analysis, _MOST_SENTENCES)), sys.stdout),
         command and f"To find the commit: {command}",
     ]
     show("\n\n".join(filter(None, parts)))
@@ -117,19 +118,20 @@ def _tell_ending(status: Status, failures: Sequence[Failure]) -> None:
         status.lost_attempts and f"{counted(status.lost_attempts, 'attempt')} lost and not counted",
         status.estimated_spend_usd and f"an estimated {dollars(status.estimated_spend_usd)} spent",
     ]
-    tell(f"\n{status.experiment} {status.state}: {', '.join(str(fact) for fact in facts if fact)}.")
-    if sources := price_sources(status.prices):
-        tell(sources)
+    said = ", ".join(str(fact) for fact in facts if fact)
+    tell_wrapped(f"\n{status.experiment} {status.state}: {said}.")
+    if sources := price_sources(status.prices, emulated=status.emulated):
+        tell_wrapped(sources)
     for note in status.notes:
-        tell(f"Slowed by {note}")
+        tell_wrapped(f"Slowed by {note}")
     if status.emulated:
-        tell("The VMs were emulated, so their timings and cost mean nothing.")
+        tell_wrapped("The VMs were emulated, so their timings and cost mean nothing.")
     if status.reason:
-        tell(status.reason)
+        tell_wrapped(status.reason)
     if counts.failed:
         # A trial whose build failed has had no attempt, and has nothing to replay.
         tried = next((f.example.trial for f in failures if f.example.attempts), None)
         last = f"replay {name} {tried}" if tried else f"results {name}"
-        tell(f"Next: `dispatcher logs {name} --failed` or `dispatcher {last}`.")
+        tell_wrapped(f"Next: `dispatcher logs {name} --failed` or `dispatcher {last}`.")
     elif counts.done:
-        tell(f"Next: `dispatcher results {name}` or `dispatcher report {name}`.")
+        tell_wrapped(f"Next: `dispatcher results {name}` or `dispatcher report {name}`.")

@@ -59,7 +59,7 @@ def test_a_wide_terminal_has_a_row_for_each_pool_and_the_last_decisions():
         "",
         "the spend",
     ]
-    said = "requested 2 Spot n2d-standard-4 VMs in us-central1-a: reason"
+    said = "requested 2 Spot n2d-standard-4 VMs in us-central1-a. Why not more: reason"
     assert [line[9:] for line in lines[9:]] == [f"{said} {number}" for number in range(3, 8)]
 
 

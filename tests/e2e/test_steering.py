@@ -37,6 +37,7 @@ def test_stop_ends_every_process_of_a_run_whose_dispatcher_is_dead_and_no_other(
             bystander.kill()
     dispatcher("stop", "lab")
     assert lab.status()["state"] == "stopped"
+    assert "`dispatcher run FILE` continues it" in dispatcher("resume", "lab", exit_status=2).stderr
 
 
 def test_stop_needs_only_the_file_and_spares_a_name_that_starts_alike(lab, tmp_path_factory):

@@ -14,7 +14,7 @@ import typer
 from msgspec.structs import replace
 
 from dispatcher.cli.launching import load
-from dispatcher.cli.output import dollars, show, show_json, tell
+from dispatcher.cli.output import show, show_json, tell
 from dispatcher.cli.parameters import (
     Emulate,
     File,
@@ -46,7 +46,7 @@ from dispatcher.run.start import Launch, Options
 from dispatcher.statistics.sequential.bisect_steps import BisectTest, Confirming
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.status import Status, read_status
-from dispatcher.wording import counted, listed
+from dispatcher.wording import counted, dollars, listed
 
 _NO_CULPRIT = 5
 _INTERRUPTED = 128 + signal.SIGINT

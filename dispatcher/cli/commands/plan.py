@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from dispatcher.cli.launching import load
-from dispatcher.cli.output import dollars, show, show_json, span, tell
+from dispatcher.cli.output import show, show_json, span, tell
 from dispatcher.cli.parameters import File, Json, NewName, Overrides
 from dispatcher.config import Cells, Experiment, LoadedExperiment
 from dispatcher.errors import DispatcherError
@@ -19,7 +19,7 @@ from dispatcher.statistics.sequential.rules import least_repetitions
 from dispatcher.store.inputs import digest_inputs
 from dispatcher.store.manifest import find_manifest
 from dispatcher.store.resuming.continuing import continuation, describe_refusal, measures_afresh
-from dispatcher.wording import between, counted
+from dispatcher.wording import between, counted, dollars
 from measurer.shared.filestore import is_bucket
 
 _MOST_VALUES = 1000

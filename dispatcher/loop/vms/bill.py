@@ -99,8 +99,12 @@ class Bill:
         """How many more could boot, and be removed again, within the budget. None: any number."""
         if not self._dearest:
             return None
-        each_usd = self._dearest * (boot_s + self._reserve_s)
+        each_usd = self.start_usd(boot_s)
         return max(0, int(self.headroom_usd(budget_usd, now) / each_usd))
+
+    def start_usd(self, boot_s: float) -> float:
+        """What is held back to boot one more VM, and to remove it again."""
+        return self._dearest * (boot_s + self._reserve_s)
 
     def _review_prices(self) -> None:
         prices = [self.prices.of(pool) for pool in self.prices.pools]

@@ -30,6 +30,7 @@ from dispatcher.planning.views import (
     VmView,
 )
 from dispatcher.planning.vm_states import COMING, EMPTY, LEAVING, VmEvent
+from dispatcher.wording import dollars
 
 
 class Scaler:
@@ -72,11 +73,20 @@ class Scaler:
             return
         cannot_start = not self._vms.by_name and self._affordable(now) == 0
         if self._bill.headroom_usd(budget, now) <= 0 or cannot_start:
-            raise DispatcherError(
-                f"out of budget: an estimated ${self._bill.spend_usd(now):.2f} is spent, and going "
-                f"on would pass budget_usd (${budget:.2f})\n"
-                "  -> raise budget_usd and run again to continue"
-            )
+            raise DispatcherError(self._out_of_budget(budget, now))
+
+    def _out_of_budget(self, budget: float, now: float) -> str:
+        spent, start = self._bill.spend_usd(now), self._bill.start_usd(self._vms.boot_s)
+        committed = budget - self._bill.headroom_usd(budget, now)
+        held, why = committed - spent, "to pay for the VMs until they are removed"
+        if not self._vms.by_name:
+            held, why = held + start, "to start one VM and remove it, at the dearest pool's price"
+        return (
+            f"out of budget: an estimated {dollars(spent)} is spent, and {dollars(held)} is held "
+            f"back {why}. Together they reach budget_usd (${budget:g})\n"
+            f"  -> raise budget_usd above {dollars(committed + start)}, plus the cost of the "
+            "trials that are left, and run again to continue"
+        )
 
     def _carry_out(self, action: Action, room: int, now: float) -> int:
         """Returns the number of VMs added. The limits hold here, whatever a planner asks."""

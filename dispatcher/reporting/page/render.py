@@ -102,7 +102,7 @@ def render_html(data: RunData, analysis: Analysis | None = None) -> str:
         omissions=omissions,
         failures=data.failures,
         fleet=_fleet(data.fleet),
-        price_sources=price_sources(data.prices),
+        price_sources=price_sources(data.prices, emulated=data.emulated),
         started=started and datetime.fromtimestamp(started, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         cpu_models=list(Counter(row.cpu_model for row in data.rows if row.cpu_model)),
         source=_without_passwords(data.source),

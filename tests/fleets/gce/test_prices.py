@@ -59,7 +59,7 @@ def test_the_run_buys_the_type_that_is_cheaper_today_and_says_so(emulator, tmp_p
         command("status", "exp").stdout,
         (tmp_path / "page.html").read_text(),
     ):
-        assert "Prices are from Google." in text
+        assert "Prices are from the emulator." in text
 
 
 def test_without_advice_the_run_finishes_at_the_built_in_prices(emulator, tmp_path):
@@ -83,7 +83,7 @@ def test_the_report_says_if_earlier_trials_had_another_source_of_prices(
 
     command("report", "exp", "-o", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
-    assert "Prices are partly built in and partly from Google." in page
+    assert "Prices are partly built in and partly from the emulator." in page
 
 
 def test_a_price_that_doubles_stops_the_run_and_its_resume_within_the_budget(

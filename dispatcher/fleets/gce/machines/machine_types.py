@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from dispatcher.config import Experiment, machine_types_in
 from dispatcher.config.families import family_of
+from dispatcher.config.findings import closest
 from dispatcher.config.sizes import machine_axes
 from dispatcher.errors import ConfigError, Problem
 from dispatcher.fleets.gce.ownership import VmSpec
@@ -39,7 +40,8 @@ _PRICES_OF_4_VCPUS = {
 
 _SHARED_CORE = {"e2-micro", "e2-small", "e2-medium", "f1-micro", "g1-small"}
 _ONE_THREAD_A_CORE = {"t2d", "h3", "h4d", "t2a", "c4a", "n4a"}
-_VCPUS = re.compile(r"(?:\w+-)?(?:standard|highcpu|highmem|megamem|ultramem|custom)-(\d+)(?:-.*)?")
+_KINDS = ("standard", "highcpu", "highmem", "megamem", "ultramem", "hypermem", "custom")
+_VCPUS = re.compile(rf"(?:\w+-)?(?:{'|'.join(_KINDS)})-(\d+)(?:-.*)?")
 # Above this many workers, a shared core is too little for Redis and the loop.
 _SMALL_FLEET = 100
 
@@ -106,10 +108,13 @@ def pools_for(experiment: Experiment, vcpus: Mapping[str, int] | None = None) ->
             if len(machine_types_in(experiment)) > 1:
                 example = f"{{{pool.machine_type}: {example}}}"
             problem = "a price of 0 is given" if pool.price_is_given else "no price is known"
+            remedy = f"give the dollars for an hour of one VM, as in `prices: {example}`"
+            if not pool.price_is_given and (near := _near_name(pool.machine_type)):
+                remedy = f"did you mean `{near}`? If not, {remedy}"
             raise refusal(
                 "budget_usd",
                 f"{problem} for a {kind} {pool.machine_type} in {region_of(pool.zone)}",
-                f"give the dollars for an hour of one VM, as in `prices: {example}`",
+                remedy,
             )
     return pools
 
@@ -145,6 +150,15 @@ def overhead_per_hour(experiment: Experiment) -> float:
     by_region = {region: prices["e2"][0] / 4 for region, prices in _PRICES_OF_4_VCPUS.items()}
     per_vcpu = by_region.get(region_of(experiment.cloud_compute_zone[0]), max(by_region.values()))
     return round(per_vcpu * (vcpus_by_name(dispatcher_machine_type(experiment)) or 1), 6)
+
+
+def _near_name(machine_type: str) -> str | None:
+    """The family is taken as written, since one that is unknown here may well exist."""
+    family, *words = machine_type.split("-")
+    if not words or vcpus_by_name(machine_type):
+        return None
+    kind = closest(words[0], _KINDS)
+    return "-".join([family, kind, *words[1:]]) if kind and kind != words[0] else None
 
 
 def _list_price(spec: VmSpec, zone: str) -> float | None:
