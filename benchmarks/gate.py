@@ -49,6 +49,7 @@ CASES = (
     Case("1.9 times slower in one run of five", 0.05, slow_runs=0.2, slow_factor=1.9),
     Case("20% faster, a crash in one run of five, no gate", 0.02, 1, -0.2, crashes=0.2, gate=False),
     Case("It slows the baseline's next run by 30%, no gate", 0.02, carry_over=0.3, gate=False),
+    Case("It slows the baseline's next run by 10%, no gate", 0.02, carry_over=0.1, gate=False),
 )
 
 
