@@ -11,8 +11,8 @@ import msgspec
 from dispatcher.config.model import Experiment
 from dispatcher.config.written_secrets import values_of
 from dispatcher.errors import UsageError
-from measurer.shared.masking import SHORTEST, Masker
-from measurer.shared.placeholders import PREFIX
+from measurer.shared.secrets.masking import SHORTEST, Masker
+from measurer.shared.secrets.placeholders import PREFIX
 
 Secrets = Mapping[str, str]
 

@@ -12,8 +12,8 @@ from typing import Any
 import msgspec
 
 from dispatcher.config.model import COMMAND_KEYS, Experiment
-from measurer.shared.masking import SHORTEST, Masker, is_ordinary
-from measurer.shared.placeholders import PLACEHOLDER, name_for, written_among
+from measurer.shared.secrets.masking import SHORTEST, Masker, is_ordinary
+from measurer.shared.secrets.placeholders import PLACEHOLDER, name_for, written_among
 
 _AXIS_KEYS = ("matrix", "include", "exclude", "baseline")
 _OTHER_KEYS = ("description", "repository", "notify", "env", "settings", "build", *COMMAND_KEYS)

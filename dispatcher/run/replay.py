@@ -26,8 +26,8 @@ from dispatcher.store.place import ComputeEngine, place_of
 from dispatcher.store.recipe import recipe_of
 from dispatcher.store.registry import RunEntry
 from dispatcher.wording import counted, listed
-from measurer.shared.placeholders import PREFIX
 from measurer.shared.replays import Replay
+from measurer.shared.secrets.placeholders import PREFIX
 from measurer.shared.tasks import TaskSettings, TrialTask
 
 

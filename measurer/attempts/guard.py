@@ -9,10 +9,10 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from measurer.shared import secret_files
-from measurer.shared.masking import Masker, is_ordinary
-from measurer.shared.placeholders import filled, listed_among, written_among
 from measurer.shared.results import Outcome
+from measurer.shared.secrets import secret_files
+from measurer.shared.secrets.masking import Masker, is_ordinary
+from measurer.shared.secrets.placeholders import filled, listed_among, written_among
 
 _T = TypeVar("_T")
 

@@ -20,8 +20,8 @@ from measurer.files.watching import FileEvents
 from measurer.processes.keepers import Keepers
 from measurer.shared.archives import Archive, walk
 from measurer.shared.filestore import Filestore
-from measurer.shared.placeholders import listed_among
 from measurer.shared.scratch import scratch_folder
+from measurer.shared.secrets.placeholders import listed_among
 from measurer.shared.variables import SOCKET_VARIABLE
 
 if TYPE_CHECKING:

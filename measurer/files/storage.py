@@ -13,7 +13,7 @@ from measurer.files.copies import Copy
 from measurer.files.layouts import Layout
 from measurer.shared.archives import Archive, BadArchive, pack
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
-from measurer.shared.secret_files import mask_archive, unmask_archive
+from measurer.shared.secrets.secret_files import mask_archive, unmask_archive
 
 _T = TypeVar("_T")
 

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 
 import msgspec
 
-from measurer.shared.masking import Masker
-from measurer.shared.placeholders import filled
 from measurer.shared.recipe import WorkerSetup
 from measurer.shared.results import Host
+from measurer.shared.secrets.masking import Masker
+from measurer.shared.secrets.placeholders import filled
 from measurer.shared.tasks import digest_of
 
 # Any other variable counts, since any may change what a command does.

@@ -2,7 +2,7 @@ import pytest
 
 from dispatcher.config.secret_values import from_shell
 from dispatcher.errors import UsageError
-from measurer.shared.placeholders import filled
+from measurer.shared.secrets.placeholders import filled
 
 VALUE = "v4lue-0f-the-t0ken"
 

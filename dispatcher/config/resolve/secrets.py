@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dispatcher.config.draft import Draft
 from dispatcher.config.model import COMMAND_KEYS
 from dispatcher.config.secret_values import expand, is_hook, named_in
-from measurer.shared.masking import SHORTEST, is_ordinary
+from measurer.shared.secrets.masking import SHORTEST, is_ordinary
 
 
 def resolve_secrets(draft: Draft) -> None:

@@ -35,7 +35,7 @@ from dispatcher.wording import counted, listed
 from gcp.clients import ENDPOINT_VARIABLE
 from gcp.compute import Ref
 from measurer.shared.filestore import Filestore
-from measurer.shared.placeholders import written_among
+from measurer.shared.secrets.placeholders import written_among
 
 
 class GceBackend(Backend):

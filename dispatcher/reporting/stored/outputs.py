@@ -23,7 +23,7 @@ from measurer.shared.archives import Archive
 from measurer.shared.filestore import Filestore
 from measurer.shared.results import Row
 from measurer.shared.scratch import scratch_folder
-from measurer.shared.secret_files import keep_masks
+from measurer.shared.secrets.secret_files import keep_masks
 from measurer.shared.snapshots import digest_of_file, files_in, take_repeats
 from measurer.shared.tasks import digest_of
 

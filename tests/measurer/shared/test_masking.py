@@ -6,8 +6,8 @@ from urllib.parse import quote
 import pytest
 
 from measurer.processes import logs
-from measurer.shared.masking import Masker
-from measurer.shared.secret_files import held_in
+from measurer.shared.secrets.masking import Masker
+from measurer.shared.secrets.secret_files import held_in
 
 TOKEN = "q7/Zk+9w'Xr\"4T_m2Lp8"
 MASKER = Masker({"TOKEN": TOKEN})
