@@ -54,7 +54,7 @@ def test_every_problem_is_told_at_once_and_in_order(problems, tmp_path):
         ("timeout: .inf", 1, "not a duration"),
         ("runner_memory: 512", 1, "with the unit"),
         ("runner_disk_size: 1GB", 1, "use 10GB"),
-        ("on_demand_fallback: 10", 1, "such as 10%"),
+        ("on_demand_fallback: 10", 1, "write 10%"),
         ("budget_usd: 0", 1, "budget of 0"),
         ("prices: {spott: 1}", 1, "did you mean `spot`?"),
         ("prices: {spot: 1, preemptible: 2}", 1, "given twice"),

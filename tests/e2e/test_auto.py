@@ -166,7 +166,7 @@ def test_plan_gives_the_least_and_the_most(lab):
     assert "16 to 400 trials" in dispatcher("plan", lab.file).stdout
 
 
-@pytest.mark.parametrize(("keys", "needed"), [({"trials": 4}, 5), ({"max_trials": 4}, 10)])
+@pytest.mark.parametrize(("keys", "needed"), [({"trials": 4}, 6), ({"max_trials": 4}, 10)])
 def test_plan_says_how_many_repetitions_any_verdict_takes(lab, keys, needed):
     lab.write(**PLAIN | keys, matrix={"v": ["a", "b", "c"], "target": [1, 2]})
     said = dispatcher("plan", lab.file).stdout

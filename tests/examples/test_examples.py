@@ -103,7 +103,7 @@ def test_server_gives_each_trial_a_server_of_its_own():
 
 def test_python_worker_returns_its_metrics():
     rows = run_example(
-        "python-worker", "trials=4", "matrix={serialiser: [json, pickle], records: [1000]}"
+        "python-worker", "trials=5", "matrix={serialiser: [json, pickle], records: [1000]}"
     )
 
     assert all(row["metrics"]["round_trip_s"] > 0 for row in rows)

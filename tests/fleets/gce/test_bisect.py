@@ -13,16 +13,16 @@ def test_a_bisection_goes_on_after_ctrl_c_with_secrets_and_leaves_no_vm(
 ):
     monkeypatch.setenv("FACTOR", "1000000007")
     repo = Repo(tmp_path / "repo")
-    good, culprit = (repo.commit("a change", speed=speed) for speed in (100, 80))
-    build = f'echo "$COMMIT" >> {tmp_path}/builds; test "$FACTOR"; cp "$SOURCE/speed" "$BUILD"'
+    good, culprit = (repo.commit("a change", score=score) for score in (100, 80))
+    build = f'echo "$COMMIT" >> {tmp_path}/builds; test "$FACTOR"; cp "$SOURCE/score" "$BUILD"'
     file = experiment_file(
         tmp_path,
         repository="repo",
         matrix={"revision": ["main"]},
         build=[{"command": build, "per": ["revision"]}],
         command=f"if mkdir {tmp_path}/held; then sleep 1000; fi",
-        measure="""printf '{"speed": %d}' "$(cat "$BUILD/speed")" """,
-        metrics={"speed": "higher"},
+        measure="""printf '{"score": %d}' "$(cat "$BUILD/score")" """,
+        metrics={"score": "higher"},
         secrets=["FACTOR"],
         notify="http://127.0.0.1:1/hook",
         notify_on="always",
