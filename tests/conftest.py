@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.hosts import Hosts, why_no_hosts
+
 GUARD_FOLDER = Path(__file__).parent / "support" / "guard"
 
 
@@ -73,3 +75,11 @@ def own_machine(tmp_path_factory, monkeypatch):
     with tempfile.TemporaryDirectory(prefix="mw-") as locks:
         monkeypatch.setenv("MEASURE_WORKER_LOCK_DIR", locks)
         yield
+
+
+@pytest.fixture
+def ssh_hosts(tmp_path_factory):
+    if reason := why_no_hosts():
+        pytest.skip(reason)
+    with Hosts(tmp_path_factory.mktemp("ssh")) as hosts:
+        yield hosts
