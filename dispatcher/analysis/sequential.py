@@ -22,6 +22,7 @@ from dispatcher.statistics.sequential.bisect_steps import Sizing
 from dispatcher.statistics.sequential.blocks import pairs_by_variant
 from dispatcher.statistics.sequential.candidate import HOPELESS_AFTER, Candidate
 from dispatcher.statistics.sequential.decisions import Decision, Gate
+from dispatcher.statistics.sequential.paired import PairedTest
 from dispatcher.statistics.sequential.summaries import Effect, Summary, summarise
 from measurer.shared.results import Row
 
@@ -60,6 +61,19 @@ class CheckedCandidate(Candidate):
         return sum(
             bool(t.why_withheld) for name, t in self._final.items() if name in self._decisions
         )
+
+    @property
+    def place(self) -> tuple[Where, str]:
+        return self._where, self._variant
+
+    @property
+    def closed(self) -> Mapping[str, Comparison]:
+        """By metric, the comparisons that read no further pairs."""
+        return self._final
+
+    @property
+    def unclosed(self) -> list[PairedTest]:
+        return [test for name, test in self._tests.items() if name not in self._final]
 
     def add(self, variant: Row, baseline: Row) -> list[Decision]:
         before, made = self.pairs, super().add(variant, baseline)

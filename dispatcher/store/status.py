@@ -18,6 +18,7 @@ STOPPED_ON_REQUEST = "stopped on request"
 
 State = Literal["running", "paused", "finished", "stopped", "interrupted"]
 Stage = Literal["starting", "working", "ending", "ended"]
+LiveState = Literal["failed", "worse", "withheld", "undecided", "open"]
 ScalingAction = Literal["requested", "cancelled", "released", "kept", "lost"]
 
 _TEARDOWN_S = 900.0
@@ -31,6 +32,22 @@ class TrialCounts(Struct, frozen=True, kw_only=True):
     failed: int = 0
 
 
+class LiveComparison(Struct, frozen=True, kw_only=True):
+    """A comparison that went wrong or is still open. The variant is set against the baseline."""
+
+    title: str  # for people: only what tells it from the run's other comparisons
+    metric: str
+    variant: str
+    where: dict[str, str]
+    state: LiveState
+    pairs: int
+    ratio: float | None = None
+    ratio_ci: tuple[float, float] | None = None
+    difference: float | None = None  # in place of a ratio, once it has closed with a value of 0
+    failures: int = 0  # of the variant
+    why_withheld: str | None = None
+
+
 class ComparisonCounts(Struct, frozen=True, kw_only=True):
     """Under `trials: auto`."""
 
@@ -40,6 +57,8 @@ class ComparisonCounts(Struct, frozen=True, kw_only=True):
     undecided: int = 0  # and closed: at `max_trials`, or with no hope of an answer
     widest_interval: float | None = None  # of the open ones, roughly: 0.05 is 5% either way
     gate: Gate | None = None
+    failed: int = 0  # they fail the gate or, without one, are worse
+    listed: tuple[LiveComparison, ...] = ()  # the worst few of each state
 
 
 class Instance(Struct, frozen=True, kw_only=True):

@@ -8,6 +8,7 @@ from functools import partial
 
 from dispatcher.analysis.cells import place_of
 from dispatcher.analysis.data import RunData
+from dispatcher.analysis.live import LiveList
 from dispatcher.analysis.sequential import CheckedCandidate
 from dispatcher.config import Experiment
 from dispatcher.loop.tasks.bisect_steps import Member, members_of_a_step
@@ -49,6 +50,7 @@ class Comparisons:
         self._most_pairs = math.inf  # until the gate has failed
         self._tally: Counter[str] = Counter()
         self._widths: dict[Combination, float] = {}  # of those that are open
+        self._live = LiveList()
         earlier: dict[int | None, list[Decision]] = defaultdict(list)
         for record in stored:
             earlier[catalog.cell_with(record.params)].append(record.decision)
@@ -89,6 +91,8 @@ class Comparisons:
             undecided=tally["undecided"],
             widest_interval=round(math.expm1(widest / 2), 4) if widest < 10 else None,
             gate=("fail" if tally["gate fail"] else gate) if self._rule.gate else None,
+            failed=self._live.failed,
+            listed=self._live.listed(),
         )
 
     def members(self, combination: Combination, number: int) -> list[int]:
@@ -130,6 +134,8 @@ class Comparisons:
                 del combination.open[cell]
                 self._tally.update(decided=decisions, undecided=undecided)
                 self._tally[f"gate {candidate.gate}"] += 1
+            if isinstance(candidate, CheckedCandidate):
+                self._live.note(candidate, is_open=cell in combination.open)
         sure, likely = zip(*needs or [Need(0, 0)], strict=True)
         # A block is for every open variant, so the one that may close first says how many go out.
         combination.need = Need(min(sure), max(likely))

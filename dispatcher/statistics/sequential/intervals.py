@@ -8,16 +8,21 @@ from dispatcher.statistics.sequential.differences import LEAST_SCALE, Difference
 from dispatcher.statistics.sequential.evidence import ABOVE, BELOW, Side, ever_reaches
 
 
-def interval(differences: Differences, needed: float) -> tuple[float, float]:
-    """An end is infinite until there is evidence for one. The ends cross if the effect changed."""
+def interval(
+    differences: Differences, needed: float, tolerance: float = LEAST_SCALE
+) -> tuple[float, float]:
+    """An end is infinite until there is evidence for one. The ends cross if the effect changed.
+
+    A larger `tolerance` saves time, and moves each end outwards by at most that much.
+    """
     scaled = list(zip(differences.values, differences.scales, strict=True))
 
     def rules_out(side: Side, point: float) -> bool:
         return ever_reaches(needed, side, point, scaled)
 
     reach = _reach(differences, max(differences.scales, default=0.0))
-    low = _last(lambda point: rules_out(ABOVE, point), reach)
-    return low, -_last(lambda point: rules_out(BELOW, -point), reach)
+    low = _last(lambda point: rules_out(ABOVE, point), reach, tolerance)
+    return low, -_last(lambda point: rules_out(BELOW, -point), reach, tolerance)
 
 
 def centre(differences: Differences) -> float:
@@ -52,14 +57,14 @@ def _reach(differences: Differences, scale: float) -> float:
     return max(map(abs, values), default=0.0) + scale + LEAST_SCALE
 
 
-def _last(holds: Callable[[float], bool], reach: float) -> float:
+def _last(holds: Callable[[float], bool], reach: float, tolerance: float = LEAST_SCALE) -> float:
     """Bisect for the point up to which something holds."""
     low, high = -reach, reach
     if not holds(low):
         return -inf
     if holds(high):
         return inf
-    while high - low > LEAST_SCALE * max(1.0, abs(low)):
+    while high - low > tolerance * max(1.0, abs(low)):
         middle = (low + high) / 2
         low, high = (middle, high) if holds(middle) else (low, middle)
     return low
