@@ -31,6 +31,7 @@ DEFAULT_THRESHOLD = 0.02
 BISECT_AXIS = "BISECT_STEP"
 
 Harness = Literal["google-benchmark", "pytest-benchmark", "go", "cargo"]
+SuiteKind = Literal["go", "cargo", "pytest", "google-benchmark"]
 Direction = Literal["lower", "higher"]
 Instrument = Literal["memcheck", "callgrind"]
 Event = Literal["regression", "failure", "undecided", "always"]
@@ -173,6 +174,10 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """An untimed command that prints one JSON object."""
     harness: Annotated[Harness | None, choice(*get_args(Harness))] = None
     """The format of what `measure` prints or, without it, of what `command` prints."""
+    suite: Annotated[SuiteKind | None, choice(*get_args(SuiteKind))] = None
+    """The kind of benchmark suite to build, list and run. It sets `harness`."""
+    only: Annotated[tuple[str, ...], several(AS_TYPED)] = ()
+    """Globs of the suite's benchmarks to run. Default: all."""
     metrics: Annotated[
         dict[str, Direction | Literal["ignore"] | MetricOptions], work.METRICS, ACCEPTED
     ] = {}

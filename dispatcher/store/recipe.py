@@ -26,6 +26,8 @@ def recipe_of(manifest: Manifest) -> Recipe:
         build=tuple(step.command for step in experiment.build),
         measure=experiment.measure,
         harness=experiment.harness,
+        suite=experiment.suite,
+        only=experiment.only,
         timeout_s=experiment.timeout,
         max_total_time_s=experiment.max_total_time,
         snapshot=experiment.snapshot,

@@ -19,6 +19,7 @@ FINAL_HEARTBEATS_FOLDER = "parting"
 # Text runs in bash; a sequence runs with no shell.
 Command = str | tuple[str, ...]
 Harness = Literal["google-benchmark", "pytest-benchmark", "go", "cargo"]
+SuiteKind = Literal["go", "cargo", "pytest", "google-benchmark"]
 
 
 class Recipe(Struct, frozen=True, kw_only=True):
@@ -38,6 +39,8 @@ class Recipe(Struct, frozen=True, kw_only=True):
     build: tuple[Command, ...] = ()
     measure: Command | None = None
     harness: Harness | None = None
+    suite: SuiteKind | None = None
+    only: tuple[str, ...] = ()  # globs of the benchmarks that will be run
     measure_timeout_s: float | None = None  # None: follow `timeout_s`
     timeout_s: float | None = None
     max_total_time_s: float | None = None

@@ -54,6 +54,9 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     archive: str | None = None  # a build's product, or the STATE that a measurement left
     product_bytes: int | None = None  # of the files in $BUILD after a step
     changed_nothing: bool = False  # a step, in $BUILD
+    # After a suite's last build step: its benchmarks in order, each with the program that has it.
+    benchmarks: dict[str, str] = {}
+    startup_s: float | None = None  # likewise: how long a process takes that runs no benchmark
     stdout: str | None = ""  # None: see the file of that name
     stderr: str | None = ""
     trials: "dict[str, Outcome]" = {}  # of a block, by id and in the order in which they ran
@@ -107,3 +110,4 @@ class Row(Struct, frozen=True, kw_only=True):
     frozen_s: float | None = None  # for snapshots and checkpoints
     had_server: bool = False  # `setup` left processes running, which are not measured
     opened_working_copy: bool = False  # one of `Recipe.working_files` was opened while it ran
+    benchmarks: tuple[str, ...] | None = None  # of a suite under `trials: auto`: its block's group

@@ -50,6 +50,7 @@ class TrialTask(_Task, frozen=True, kw_only=True, tag="trial"):
     restore: Checkpoint | None = None
     # The next task of its job is of the same block, and waits for these cores however long.
     keeps_job: bool = False
+    benchmarks: tuple[str, ...] | None = None  # of a suite: those to run, which may be none
 
 
 class BlockTask(_Task, frozen=True, kw_only=True, tag="block"):
@@ -65,6 +66,7 @@ class BuildTask(_Task, frozen=True, kw_only=True, tag="build"):
     step: int  # an index into `Recipe.build`
     earlier: "tuple[BuildTask, ...]" = ()  # that made `builds`, in case they have to run again
     gives_revision: bool = False  # trials get their revision only by what is in $BUILD after it
+    lists: bool = False  # it is the last step of a suite, so its outcome has the benchmarks
 
 
 class MeasureTask(_Task, frozen=True, kw_only=True, tag="measure"):

@@ -32,6 +32,8 @@ EVERYWHERE = {
     "build": ({"command": "make"},),
     "measure": "x",
     "harness": "go",
+    "suite": "go",
+    "only": ("Parse*",),
     "timeout": 5,
     "max_total_time": 5,
     "snapshot": ("x",),

@@ -19,6 +19,7 @@ from dispatcher.config.resolve.machines import resolve_machines
 from dispatcher.config.resolve.repository import resolve_repository
 from dispatcher.config.resolve.settings import axis_with_commands, check_commands, resolve_settings
 from dispatcher.config.resolve.site import FILESTORES
+from dispatcher.config.resolve.suite import resolve_suite
 
 # A last command that only changes its own shell. What it exports does reach `command`.
 _ENDS_WITH_ITS_SHELL = re.compile(
@@ -35,6 +36,7 @@ def resolve_trials(draft: Draft, folder: str, *, matrix_overridden: bool) -> Non
     _check_success_codes(draft)
     _check_setup(draft)
     _resolve_axes(draft)
+    resolve_suite(draft)
     has_cells = _resolve_cells(draft, matrix_overridden)
     resolve_machines(draft, has_cells=has_cells)
     if has_cells and "repository" in draft.values:
@@ -44,7 +46,7 @@ def resolve_trials(draft: Draft, folder: str, *, matrix_overridden: bool) -> Non
 def _check_work(draft: Draft) -> None:
     values = draft.values
     by_value = axis_with_commands(draft)
-    if draft.lacks("command", "worker") and not by_value:
+    if draft.lacks("command", "worker", "suite") and not by_value:
         remedy = "add what each trial runs, as in `command: sleep 1`, or `worker: module:Class`"
         draft.add("command", "is missing", remedy)
     elif ("command" in values or by_value) and "worker" in values:

@@ -88,6 +88,7 @@ class Builds:
             settings=settings,
             step=build.step,
             gives_revision=build.step == self._catalog.step_of_revision,
+            lists=build.step == self._catalog.step_that_lists,
         )
 
     def _ended(self, needs: Sequence[str]) -> list[Built]:

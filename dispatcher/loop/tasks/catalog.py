@@ -50,6 +50,7 @@ class Catalog:
         self.builds: dict[str, Build] = {}
         self.lanes = Lanes(experiment)
         self.step_of_revision = _step_of_revision(experiment)
+        self.step_that_lists = len(experiment.build) - 1 if experiment.suite else None
         self._experiment, self._seed = experiment, seed
         self._steps = [step.per for step in experiment.build]
         self._builds_by_values: dict[tuple[int, bool, tuple[str | None, ...]], str] = {}
