@@ -3,6 +3,7 @@
 import contextlib
 import math
 import shlex
+import shutil
 import sys
 import time
 from collections import Counter
@@ -16,6 +17,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 
 from dispatcher.cli.fleet_view import FleetView, plain
+from dispatcher.cli.live_list import ListLog, WithList, table_of
 from dispatcher.cli.output import show, span, table, tell, wrapped
 from dispatcher.cli.pools import sentence_of, time_of
 from dispatcher.errors import DispatcherError
@@ -26,7 +28,8 @@ from dispatcher.store.status import ComparisonCounts, ScalingEvent, Status
 from dispatcher.wording import counted, dollars
 from measurer.shared.messages import CoreHolder
 
-_LINE_GAP_S = 5.0
+# In a pipe, the gap between lines grows with the time that the command has run.
+_LEAST_GAP_S, _MOST_GAP_S, _GAP_SHARE = 5.0, 60.0, 0.25
 _MOST_BUILDS = 5
 _MOST_INSTANCES = 20
 
@@ -41,7 +44,8 @@ def progress(backend: Backend) -> Iterator[Draw]:
 
     def view(status: Status) -> RenderableType:
         top = _bar(status, backend, span(time.monotonic() - began))
-        return FleetView(top, status, _facts(status)) if _has_fleet(status, backend) else top
+        has_fleet = _has_fleet(status, backend)
+        return _with_list(FleetView(top, status, _facts(status)) if has_fleet else top, status)
 
     with _display(sys.stderr, view, _plain_lines(backend, tell)) as draw:
 
@@ -60,11 +64,15 @@ def watching(backend: Backend) -> contextlib.AbstractContextManager[Draw]:
 
     def view(status: Status) -> RenderableType:
         if not _has_fleet(status, backend):
-            return plain(describe(status, backend))
+            return _with_list(plain(describe(status, backend, with_list=False)), status)
         top = Group(plain(_title(status), "bold"), _bar(status, backend))
-        return FleetView(top, status, _facts(status))
+        return _with_list(FleetView(top, status, _facts(status)), status)
 
     return _display(sys.stdout, view, _plain_lines(backend, show))
+
+
+def _with_list(top: RenderableType, status: Status) -> RenderableType:
+    return WithList(top, status.comparisons) if status.comparisons else top
 
 
 @contextlib.contextmanager
@@ -98,6 +106,7 @@ def _plain_lines(backend: Backend, say: Callable[[str], None]) -> Draw:
     last, last_at, failure = None, -math.inf, None
     holders: set[CoreHolder] = set()
     events: tuple[ScalingEvent, ...] = ()
+    log, began = ListLog(), time.monotonic()
 
     def draw(status: Status) -> None:
         nonlocal last, last_at, failure, events
@@ -105,12 +114,18 @@ def _plain_lines(backend: Backend, say: Callable[[str], None]) -> Draw:
             if event not in events:
                 say(f"{time_of(event)} {sentence_of(event)}")
         events = status.scaling
+        counts = status.comparisons or ComparisonCounts()
+        for line in log.news(counts):
+            say(line)
         # These two change with the time alone.
         gist = headline(replace(status, estimated_spend_usd=None, time_left_s=None), backend)
         is_news = status.first_failure != failure
-        if is_news or (gist != last and time.monotonic() - last_at >= _LINE_GAP_S):
+        gap_s = min(_MOST_GAP_S, max(_LEAST_GAP_S, _GAP_SHARE * (last_at - began)))
+        if is_news or (gist != last and time.monotonic() - last_at >= gap_s):
             last, last_at, failure = gist, time.monotonic(), status.first_failure
             say(headline(status, backend) + _first_failure(status) * is_news)
+            for line in log.still_open(counts):
+                say(line)
         if not holders.issuperset(status.cores_held_by):
             holders.update(status.cores_held_by)
             say(_wait_for_cores(status))
@@ -224,7 +239,7 @@ def _closing(counts: ComparisonCounts) -> list[str]:
     return [str(part) for part in parts if part]
 
 
-def describe(status: Status, backend: Backend) -> str:
+def describe(status: Status, backend: Backend, *, with_list: bool = True) -> str:
     counts, size = status.trials, backend.describe_size(len(status.instances))
     is_forecast = bool(status.comparisons and status.comparisons.open)
     lines = [
@@ -261,6 +276,9 @@ def describe(status: Status, backend: Backend) -> str:
         listing = ", ".join(f"{number:,} {state}" for state, number in states.most_common())
         lines.append(f"{len(status.instances):,} instances: {listing}")
     lines = [wrapped(line, sys.stdout) for line in lines]
+    if with_list and status.comparisons and status.comparisons.listed:
+        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+        lines += ["", *(line.plain for line in table_of(status.comparisons, width))]
     if size and not is_large:
         rows = [(i.name, i.zone, i.state, str(i.running), i.reason) for i in status.instances]
         lines += ["", table(("instance", "zone", "state", "busy", "reason"), rows, text_columns=5)]

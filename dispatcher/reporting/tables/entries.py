@@ -93,6 +93,12 @@ def of_a_comparison(test: Comparison, baseline: Cell | None, threshold: float) -
     return replace(entry, main=_signed(test.metric, difference), interval=interval, median=own)
 
 
+def of_a_change(metric: str, ratio: Ratio | None, difference: float | None) -> TableEntry:
+    """A change alone, with no verdict. It is empty if neither is known."""
+    entry = TableEntry(main="" if difference is None else _signed(metric, difference))
+    return _with_ratio(entry, ratio) if ratio else entry
+
+
 def of_the_baseline(cells: Sequence[tuple[Cell | None, str]]) -> TableEntry:
     """The baseline's entry in a line of means, from the cell and metric of each benchmark."""
     failed = sum(
