@@ -52,9 +52,9 @@ class _Open:
 class LiveList:
     def __init__(self) -> None:
         self.failed = 0
-        self._changed: dict[_Place, CheckedCandidate] = {}
-        self._open: dict[_Place, dict[str, _Open]] = {}
-        self._seen: dict[_Place, dict[str, Comparison]] = {}  # the closed ones of open places
+        self._changed: dict[CheckedCandidate, None] = {}
+        self._open: dict[CheckedCandidate, dict[str, _Open]] = {}
+        self._seen: dict[CheckedCandidate, dict[str, Comparison]] = {}  # closed, of open ones
         self._closed: dict[LiveState, list[LiveComparison]] = {
             state: [] for state in ("failed", "worse", "withheld", "undecided")
         }
@@ -64,18 +64,18 @@ class LiveList:
 
     def note(self, candidate: CheckedCandidate, *, is_open: bool) -> None:
         """Call this after the candidate has read pairs. A closed one is not kept."""
-        place, closed, self._is_stale = candidate.place, candidate.closed, True
-        self._titles.add_place(place)
-        seen = self._seen.pop(place, {})
+        closed, self._is_stale = candidate.closed, True
+        self._titles.add_place(candidate.place)
+        seen = self._seen.pop(candidate, {})
         for name, test in closed.items():
             if test is not seen.get(name):
                 self._close(test, seen.get(name))
         if is_open:
-            self._changed[place], self._seen[place] = candidate, dict(closed)
+            self._changed[candidate], self._seen[candidate] = None, dict(closed)
             return
         self._titles.metrics.update(test.metric.name for test in candidate.unclosed)
-        self._changed.pop(place, None)
-        self._open.pop(place, None)
+        self._changed.pop(candidate, None)
+        self._open.pop(candidate, None)
 
     def listed(self) -> tuple[LiveComparison, ...]:
         """What went wrong comes first, and within each state the largest change."""
@@ -105,16 +105,16 @@ class LiveList:
             yield from own
 
     def _take_changes(self) -> None:
-        for place, candidate in self._changed.items():
-            before, now = self._open.get(place, {}), {}
+        for candidate in self._changed:
+            before, now = self._open.get(candidate, {}), {}
             for test in candidate.unclosed:
                 name = test.metric.name
                 if test.counts.pairs:
                     self._titles.metrics.add(name)
-                    now[name] = each = before.get(name) or _Open(place, test)
+                    now[name] = each = before.get(name) or _Open(candidate.place, test)
                     if finite := test.differences.finite:
                         each.typical = median(sorted(finite))
-            self._open[place] = now
+            self._open[candidate] = now
         self._changed.clear()
 
 
