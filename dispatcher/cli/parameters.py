@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,7 @@ import typer
 
 from dispatcher.config import Target
 from dispatcher.config.findings import Refused
-from dispatcher.config.forms import cloud
+from dispatcher.config.forms import cloud, own_machines
 from dispatcher.errors import UsageError
 from dispatcher.store import registry
 from dispatcher.wording import listed
@@ -44,7 +45,10 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the file. Repeatable."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Local = Annotated[bool, typer.Option("--local", help="Run a cloud file here.")]
+Local = Annotated[bool, typer.Option("--local", help="Run here, wherever the file says.")]
+Hosts = Annotated[
+    str | None, typer.Option("--hosts", metavar="A,B", help="Run on these hosts, over SSH.")
+]
 Emulate = Annotated[
     bool, typer.Option("--emulate", help="Take the cloud path, against an emulator.")
 ]
@@ -84,6 +88,19 @@ def target_of(local: bool, emulate: bool) -> Target:
     if local and emulate:
         raise UsageError("--local and --emulate exclude each other")
     return "local" if local else "emulate" if emulate else "file"
+
+
+def with_hosts(overrides: list[str] | None, hosts: str | None) -> list[str]:
+    """`--hosts` is short for `--set hosts=[...]`."""
+    if hosts is None:
+        return overrides or []
+    try:
+        names = [own_machines.destination(name) for name in hosts.replace(",", " ").split()]
+    except Refused as refused:
+        raise UsageError(f"--hosts: {refused.problem}\n  -> {refused.remedy}") from None
+    if not names:
+        raise UsageError("--hosts names no host\n  -> write it as in --hosts lab1,me@lab2")
+    return [*(overrides or ()), f"hosts={json.dumps(names, ensure_ascii=False)}"]
 
 
 def cpu_set(text: str) -> frozenset[int]:

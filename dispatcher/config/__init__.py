@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from dispatcher.config.cells import Cells
+from dispatcher.config.forms.own_machines import Host, Slurm
 from dispatcher.config.model import BuildStep, CellSettings, Experiment, Prices
 from dispatcher.config.sizes import Size, machine_types_in, size_of, sizes_in, width_of
 
@@ -17,9 +18,11 @@ __all__ = [
     "CellSettings",
     "Cells",
     "Experiment",
+    "Host",
     "LoadedExperiment",
     "Prices",
     "Size",
+    "Slurm",
     "Target",
     "Whereabouts",
     "json_schema",

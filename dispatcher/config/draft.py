@@ -37,6 +37,8 @@ _MEANT = {
         "preemptible_runners": "spot preemptible",
         "max_instances": "max_workers max_vms workers",
         "local_experiment": "local",
+        "hosts": "host servers ssh sshlogin nodes",
+        "slurm": "sbatch",
         "schedule": "cron",
         "notify": "webhook notifications",
         "redis_host": "redis redis_url",

@@ -18,6 +18,7 @@ from dispatcher.config import limits, names
 from dispatcher.config.forms import cloud, cron, quantities, work
 from dispatcher.config.forms.basic import AS_TYPED, PATHS, Form, choice, scalar, several, words
 from dispatcher.config.forms.matrix import MATRIX, PATTERNS
+from dispatcher.config.forms.own_machines import ARGUMENTS, HOSTS, SLURM, Host, Slurm
 from dispatcher.config.forms.prices import PRICES
 from dispatcher.config.forms.quantities import DURATION, TRUTH, count
 from dispatcher.config.forms.redis_url import redis_server
@@ -228,8 +229,14 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         "undecided",
     )
     """Any of regression, failure, undecided and always. Default: the first three."""
-    local_experiment: Annotated[bool, TRUTH] = True
-    """Run on this machine. Default: true unless cloud_project is set."""
+    local_experiment: Annotated[bool, TRUTH, OWN_RULE] = True
+    """Run on this machine. Default: true unless hosts, slurm or cloud_project is set."""
+    hosts: Annotated[tuple[Host, ...], HOSTS, OWN_RULE] = ()
+    """Machines to run on, as ssh takes them, or mappings with host, cpus and python."""
+    ssh_options: Annotated[tuple[str, ...], ARGUMENTS, ACCEPTED] = ()
+    """More arguments for ssh, such as [-F, ssh_config]."""
+    slurm: Annotated[Slurm | None, SLURM, OWN_RULE] = None
+    """Run the workers as Slurm jobs, with this partition, time, cores and sbatch options."""
 
     cloud_project: Annotated[str | None, scalar(cloud.project), REFUSED_IN_CLOUD] = None
     """The Google Cloud project's id."""
@@ -259,7 +266,7 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     ] = None
     """With unconfined, trials may make the system calls that Docker blocks."""
     max_instances: Annotated[int, count(1, 100_000), ACCEPTED] = 10
-    """The most worker VMs at once."""
+    """The most worker VMs, or Slurm jobs, at once."""
     preemptible_runners: Annotated[bool, TRUTH, ACCEPTED] = True
     """Use Spot VMs."""
     on_demand_fallback: Annotated[float, quantities.SHARE, ACCEPTED] = 0.0
@@ -343,9 +350,12 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def falls_back(self) -> bool:
         """Some trials may move from Spot VMs to standard ones."""
-        return (
-            not self.local_experiment and self.preemptible_runners and self.on_demand_fallback > 0
-        )
+        return self.in_cloud and self.preemptible_runners and self.on_demand_fallback > 0
+
+    @property
+    def in_cloud(self) -> bool:
+        """Its workers are VMs, which have machine types and prices."""
+        return not (self.local_experiment or self.hosts or self.slurm)
 
 
 FORMS = declared(Experiment, Form)

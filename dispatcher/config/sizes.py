@@ -16,7 +16,7 @@ LARGEST_DEFAULT = f"n2d-standard-{_N2D_VCPUS[-1]}"
 
 
 class Size(msgspec.Struct, frozen=True):
-    machine_types: tuple[str, ...]  # any of these will do. A local run has none.
+    machine_types: tuple[str, ...]  # any of these will do. Only VMs have any.
     cores: int
     memory: int | None
 
@@ -32,7 +32,7 @@ def size_of(experiment: Experiment, params: Mapping[str, str]) -> Size:
     own = experiment.settings_of(params)
     cores = own.runner_num_cpu_cores or experiment.runner_num_cpu_cores
     memory = own.runner_memory or experiment.runner_memory
-    if experiment.local_experiment:
+    if not experiment.in_cloud:
         return Size((), cores, memory)
     types = own.runner_machine_type or experiment.runner_machine_type
     types = types or default_machine_type(*_to_fit(experiment, cores, memory)) or LARGEST_DEFAULT
@@ -82,7 +82,7 @@ def axes_without_effect(experiment: Experiment) -> list[str]:
     return stored + [
         axis
         for axis, values in experiment.settings.items()
-        if experiment.local_experiment and any(own.runner_machine_type for own in values.values())
+        if not experiment.in_cloud and any(own.runner_machine_type for own in values.values())
     ]
 
 

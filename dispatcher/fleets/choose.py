@@ -7,7 +7,7 @@ from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend
 from dispatcher.store import registry
 from dispatcher.store.manifest import read_manifest
-from dispatcher.store.place import ComputeEngine, ThisMachine, place_of
+from dispatcher.store.place import ComputeEngine, SlurmCluster, SshHosts, ThisMachine, place_of
 
 
 def backend_for(
@@ -36,6 +36,14 @@ def backend_of(entry: registry.RunEntry) -> Backend:
             from dispatcher.fleets.gce.backend import GceBackend
 
             return GceBackend(entry)
+        case SshHosts():
+            from dispatcher.fleets.ssh.backend import SshBackend
+
+            return SshBackend(entry)
+        case SlurmCluster():
+            from dispatcher.fleets.slurm.backend import SlurmBackend
+
+            return SlurmBackend(entry)
 
 
 def backend_in(entry: registry.RunEntry) -> Backend:

@@ -64,7 +64,7 @@ class Publisher:
         self._last: Status | None = None
         self._sample: FleetSample | None = None
         self._scaling: tuple[ScalingEvent, ...] = ()
-        self._is_local = manifest.experiment.local_experiment
+        self._is_local = not manifest.experiment.in_cloud
         earlier = work.ledger.state.last_sample
         self._earlier_preemptions = earlier.sample.preemptions if earlier else 0
         self.note_committed()

@@ -22,10 +22,26 @@ class ComputeEngine(_Place, frozen=True, tag="gce"):
         return f"VMs in {self.project}"
 
 
-Place = ThisMachine | ComputeEngine
+class SshHosts(_Place, frozen=True, tag="ssh"):
+    @property
+    def machines(self) -> str:
+        return "workers on its hosts"
+
+
+class SlurmCluster(_Place, frozen=True, tag="slurm"):
+    @property
+    def machines(self) -> str:
+        return "Slurm jobs"
+
+
+Place = ThisMachine | ComputeEngine | SshHosts | SlurmCluster
 
 
 def place_of(experiment: Experiment) -> Place:
+    if experiment.hosts:
+        return SshHosts()
+    if experiment.slurm:
+        return SlurmCluster()
     if experiment.local_experiment or experiment.cloud_project is None:
         return ThisMachine()
     return ComputeEngine(experiment.cloud_project)

@@ -19,6 +19,7 @@ from dispatcher.cli.parameters import (
     Emulate,
     File,
     Here,
+    Hosts,
     Json,
     Local,
     NewName,
@@ -26,6 +27,7 @@ from dispatcher.cli.parameters import (
     Where,
     selection,
     target_of,
+    with_hosts,
 )
 from dispatcher.cli.progress import progress
 from dispatcher.cli.summary import tell_failures
@@ -63,13 +65,14 @@ def bisect(
     json: Json = False,
     name: NewName = None,
     overrides: Overrides = None,
+    hosts: Hosts = None,
     local: Local = False,
     emulate: Emulate = False,
     here: Here = False,
 ) -> None:
     """Find the commit behind a regression, or continue that search."""
     began_at = time.time()
-    loaded = load(file, name, overrides, target_of(local, emulate))
+    loaded = load(file, name, with_hosts(overrides, hosts), target_of(local, emulate))
     check_can_bisect(loaded, metric)
     cells = Cells(loaded.experiment)
     axes = [axis for axis in cells.axes if axis != AXIS]

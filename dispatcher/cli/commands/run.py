@@ -10,11 +10,13 @@ from dispatcher.cli.parameters import (
     Emulate,
     File,
     Here,
+    Hosts,
     Local,
     NewName,
     Overrides,
     cpu_set,
     target_of,
+    with_hosts,
 )
 from dispatcher.run.start import Options
 
@@ -23,6 +25,7 @@ def run(
     file: File,
     name: NewName = None,
     overrides: Overrides = None,
+    hosts: Hosts = None,
     local: Local = False,
     emulate: Emulate = False,
     cpus: Annotated[str | None, typer.Option(metavar="0-3", help="Use only these CPUs.")] = None,
@@ -50,5 +53,5 @@ def run(
         cpus=None if cpus is None else cpu_set(cpus),
         profile=None if profile is None else str(profile),
     )
-    loaded = load(file, name, overrides, target_of(local, emulate))
+    loaded = load(file, name, with_hosts(overrides, hosts), target_of(local, emulate))
     carry_out(loaded, options, detach=detach, dated=dated)

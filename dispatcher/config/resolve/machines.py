@@ -7,6 +7,7 @@ from dispatcher.config.families import ARM, architecture_of, has_gpus
 from dispatcher.config.findings import Refused, some
 from dispatcher.config.forms.prices import PriceList
 from dispatcher.config.model import Experiment, Prices
+from dispatcher.config.resolve.site import is_in_cloud
 from dispatcher.config.sizes import SIZE_KEYS, machine_types_in, size_of, sizes_in
 
 _CELL_KEYS = ("matrix", "include", "exclude", "settings", "trials", "compare")
@@ -18,7 +19,7 @@ def resolve_machines(draft: Draft, *, has_cells: bool) -> None:
     in_cloud = draft.partial(*keys, local_experiment=False, runner_machine_type=())
     types, written = machine_types_in(in_cloud), in_cloud.runner_machine_type
     values["runner_machine_type"] = written if written or in_cloud.settings else types
-    if values["local_experiment"]:
+    if not is_in_cloud(draft):
         _warn_of_ignored_types(draft, in_cloud)
     else:
         _check_pairs(draft, in_cloud)
@@ -29,13 +30,15 @@ def resolve_machines(draft: Draft, *, has_cells: bool) -> None:
 
 
 def _warn_of_ignored_types(draft: Draft, experiment: Experiment) -> None:
+    ignored = "a local run ignores machine types: all of these run on this machine"
+    if not draft.values["local_experiment"]:
+        ignored = "only a cloud run has machine types: all of these run on the same machines"
     for axis, values in experiment.settings.items():
         if any(settings.runner_machine_type for settings in values.values()):
             draft.findings.warn(
                 draft.places.get("matrix"),
                 f"matrix.{axis}",
-                "a local run ignores machine types: all of these run on this machine, "
-                "so their results do not compare machines",
+                f"{ignored}, so their results do not compare machines",
             )
 
 
@@ -106,7 +109,7 @@ def _resolve_prices(draft: Draft, types: tuple[str, ...]) -> None:
         values["prices"] = next(iter(prices.values()))
         if written and len(types) > 1:
             values["machine_prices"] = prices
-    elif refusals and not values["local_experiment"] and draft.sound("runner_machine_type"):
+    elif refusals and is_in_cloud(draft) and draft.sound("runner_machine_type"):
         draft.add("prices", refusals[0].problem, refusals[0].remedy)
 
 

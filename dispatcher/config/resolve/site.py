@@ -1,6 +1,7 @@
 """Settles where an experiment runs, and the defaults that follow from that."""
 
 import os
+from itertools import pairwise
 from typing import Literal
 
 from dispatcher.config.draft import Draft
@@ -9,6 +10,8 @@ from dispatcher.config.names import image_tag
 Target = Literal["file", "local", "emulate"]
 
 FILESTORES = ("experiment_filestore", "report_filestore")
+_OWN_MACHINES = ("hosts", "slurm")
+_PLACES = (*_OWN_MACHINES, "cloud_project")
 _EMULATED = {
     "cloud_project": "emulated-project",
     "cloud_compute_zone": ("us-central1-a",),
@@ -39,11 +42,14 @@ def resolve_site(draft: Draft, folder: str, target: Target) -> None:
     if values.get("container_seccomp") == "default":
         del values["container_seccomp"]  # so that saying it changes no stored experiment
     _apply_target(draft, target)
-    local = values.setdefault("local_experiment", draft.lacks("cloud_project"))
+    _choose_one_place(draft)
+    local = values.setdefault("local_experiment", draft.lacks(*_PLACES))
+    if "ssh_options" in values:
+        values["ssh_options"] = _with_absolute_files(values["ssh_options"], draft, folder)
     _check_locale(draft, runs_here=local or target == "emulate")
     for key in FILESTORES:
         _check_folder(draft, key)
-    if local or not draft.sound("local_experiment"):
+    if not is_in_cloud(draft) or not draft.sound("local_experiment"):
         return
     _check_cloud_keys(draft, target)
     if "image" not in values and "docker_registry" in values and "experiment" in values:
@@ -55,13 +61,52 @@ def resolve_site(draft: Draft, folder: str, target: Target) -> None:
         draft.add("deadline", "is longer than a cloud run can be guarded for", remedy)
 
 
+def is_in_cloud(draft: Draft) -> bool:
+    return not draft.values["local_experiment"] and draft.lacks(*_OWN_MACHINES)
+
+
+def _choose_one_place(draft: Draft) -> None:
+    """A place that is given on the command line replaces those of the file."""
+    values = draft.values
+    given = [key for key in (*_PLACES, "local_experiment") if values.get(key)]
+    if not set(given) & set(_OWN_MACHINES):
+        return
+    chosen = [key for key in given if isinstance(draft.places.get(key), str)] or given
+    if "local_experiment" in chosen and "cloud_project" in chosen:
+        chosen.remove("cloud_project")
+    if len(chosen) > 1:
+        problem = f"cannot be combined with `{chosen[1]}`, since a run has one place"
+        draft.add(chosen[0], problem, "keep one of them")
+    for key in set(given) - {chosen[0]}:
+        del values[key]
+    if "cloud_project" in given and "cloud_project" not in values:
+        _drop_buckets(draft)
+
+
+def _drop_buckets(draft: Draft) -> None:
+    for key in FILESTORES:
+        if draft.values.get(key, "").startswith("gs://"):
+            del draft.values[key]
+
+
+def _with_absolute_files(options: tuple[str, ...], draft: Draft, folder: str) -> tuple[str, ...]:
+    """Like every path in a file, those after -F and -i start from the file's folder."""
+    start = folder if isinstance(draft.places["ssh_options"], int) else os.getcwd()
+    return tuple(
+        os.path.join(start, os.path.expanduser(word))
+        if before in ("-F", "-i") and word != "none"
+        else word
+        for before, word in pairwise(("", *options))
+    )
+
+
 def _apply_target(draft: Draft, target: Target) -> None:
     values = draft.values
+    for key in _OWN_MACHINES if target != "file" else ():
+        values.pop(key, None)
     if target == "local":
         values["local_experiment"] = True
-        for key in FILESTORES:
-            if values.get(key, "").startswith("gs://"):
-                del values[key]
+        _drop_buckets(draft)
     elif target == "emulate":
         values["local_experiment"] = False
         values.update({key: value for key, value in _EMULATED.items() if not values.get(key)})

@@ -29,7 +29,9 @@ def apply_overrides(root: Table, overrides: Sequence[str], findings: Findings) -
                 raise Refused("is not KEY=VALUE", "write, for example, --set trials=5")
             value = _value(key, text, findings)
             if len(path) == 2 and path[0] == "matrix":
-                value = _with_named_values(value, root, path[1])
+                value = _with_named_items(value, _axis(root, path[1]), "name")
+            elif path == ["hosts"]:
+                value = _with_named_items(value, root.entries.get(key), "host")
             root = _with_value(root, path, value)
             for other in [each for each in root.entries if _same_key(each, key)]:
                 del root.entries[other]
@@ -77,13 +79,16 @@ def _parse_quietly(text: str) -> Node | None:
     return node
 
 
-def _with_named_values(value: Node, root: Table, axis: str) -> Node:
-    """A name chooses the file's named value, with all that it sets."""
+def _axis(root: Table, axis: str) -> TableEntry | None:
     matrix = root.entries.get("matrix")
-    old = matrix.value.entries.get(axis) if matrix and isinstance(matrix.value, Table) else None
+    return matrix.value.entries.get(axis) if matrix and isinstance(matrix.value, Table) else None
+
+
+def _with_named_items(value: Node, old: TableEntry | None, name_key: str) -> Node:
+    """A name chooses the file's named value or host, with all that it sets."""
     named: dict[str, Node] = {}
     for item in listed(old.value) if old else ():
-        name = item.entries.get("name") if isinstance(item, Table) else None
+        name = item.entries.get(name_key) if isinstance(item, Table) else None
         if name and isinstance(name.value, Scalar):
             named[name.value.text] = item
     if not any(isinstance(item, Scalar) and item.text in named for item in listed(value)):

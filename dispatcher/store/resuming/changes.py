@@ -32,6 +32,10 @@ def conflicts(
         if rule in compared
         and (how := _change_of(key, getattr(old, key), getattr(new, key), new, retry_failed))
     }
+    if (was := _key_of_place(old)) != (now := _key_of_place(new)):
+        key = next((key for key in (now, was) if key in ("hosts", "slurm")), None)
+        how = "was added" if key == now else "was removed"
+        found[key or "local_experiment"] = how if key else "changed"
     changes = list(_changes_by_cell(old, new, retry_failed))
     dropped = next(_dropped_cells(old, new), None)
     if dropped:  # a value that is gone has not changed
@@ -82,6 +86,11 @@ def moved_revisions(old: Experiment, new: Experiment) -> dict[str, str]:
 
 def key_of(value: Value) -> str:
     return f"matrix.{value[0]}"
+
+
+def _key_of_place(experiment: Experiment) -> str | None:
+    keys = ("hosts", "slurm", "local_experiment")
+    return next((key for key in keys if getattr(experiment, key)), None)
 
 
 def _are_in_cloud(*experiments: Experiment) -> bool:
