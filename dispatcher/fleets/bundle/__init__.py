@@ -1,0 +1,1 @@
+"""Brings the worker to a host that has only Python."""
