@@ -31,7 +31,9 @@ DEFAULT_MIN_TRIALS = 30
 DEFAULT_THRESHOLD = 0.02
 BISECT_AXIS = "BISECT_STEP"
 
-Harness = Literal["google-benchmark", "pytest-benchmark", "go", "cargo"]
+Harness = Literal[
+    "google-benchmark", "pytest-benchmark", "go", "cargo", "jmh", "pyperf", "vitest", "catch2"
+]
 SuiteKind = Literal["go", "cargo", "pytest", "google-benchmark"]
 Direction = Literal["lower", "higher"]
 Instrument = Literal["memcheck", "callgrind"]

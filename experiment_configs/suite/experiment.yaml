@@ -14,7 +14,7 @@ build:
 
 # Short trials do best: the variants take turns, until each benchmark is decided.
 command: [$BUILD/suite, --benchmark_format=json, --benchmark_min_time=0.02]
-harness: google-benchmark  # or pytest-benchmark, go, cargo
+harness: google-benchmark  # or pytest-benchmark, go, cargo, jmh, pyperf, vitest, catch2
 trials: auto
 threshold: 5%
 timeout: 1m

@@ -12,7 +12,9 @@ MAX_METRICS_DEPTH = 32
 
 # As C, Python and JavaScript print them. Strings are matched so as to be passed over.
 _NOT_FINITE = rb'(?i)("(?:[^"\\]+|\\.)*+"?)|[-+]?\b(?:nan|inf|infinity)\b'
-_OF_A_HARNESS = rb'"benchmarks": ?\[|"machine_info"| ns/op\b| \.\.\. bench:'
+_OF_A_HARNESS = (
+    rb'"benchmarks": ?\[|"jmhVersion"|<BenchmarkResults |"machine_info"| ns/op\b| \.\.\. bench:'
+)
 
 
 def parse_metrics(text: bytes) -> Metrics:

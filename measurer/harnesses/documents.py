@@ -10,9 +10,14 @@ _START = re.compile(r'(?:\A\s*(\{)\s*"|\{\s*"(?:context|machine_info|benchmarks)
 
 def documents(text: str) -> Iterator[dict[str, Any]]:
     """Those with a list of `benchmarks`. Raises `ValueError` if one is broken."""
+    return (each for each in json_values(text, _START) if isinstance(each.get("benchmarks"), list))
+
+
+def json_values(text: str, starts: re.Pattern[str]) -> Iterator[Any]:
+    """The value at each match of `starts`, or at its first group if that took part."""
     # Unlike msgspec, this takes the NaN and the control characters that Google Benchmark prints.
     decoder, end = json.JSONDecoder(strict=False, object_hook=_without_timings), 0
-    while start := _START.search(text, end):
+    while start := starts.search(text, end):
         try:
             document, end = decoder.raw_decode(text, start.start(1) if start[1] else start.start())
         except json.JSONDecodeError as error:
@@ -22,8 +27,7 @@ def documents(text: str) -> Iterator[dict[str, Any]]:
             raise ValueError(f"its JSON breaks in line {error.lineno}, at {there!r}") from None
         except RecursionError:
             raise ValueError("its JSON is nested too deeply") from None
-        if isinstance(document.get("benchmarks"), list):
-            yield document
+        yield document
 
 
 def _without_timings(value: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,16 @@ import re
 
 import msgspec
 
-from measurer.harnesses import cargo, go, google_benchmark, pytest_benchmark
+from measurer.harnesses import (
+    cargo,
+    catch2,
+    go,
+    google_benchmark,
+    jmh,
+    pyperf,
+    pytest_benchmark,
+    vitest,
+)
 from measurer.harnesses.suite import Suite
 from measurer.shared.recipe import Harness
 from measurer.shared.results import Metrics
@@ -17,6 +26,10 @@ _READERS = {
     "pytest-benchmark": (pytest_benchmark.read, pytest_benchmark.REMEDY),
     "go": (go.read, go.REMEDY),
     "cargo": (cargo.read, cargo.REMEDY),
+    "jmh": (jmh.read, jmh.REMEDY),
+    "pyperf": (pyperf.read, pyperf.REMEDY),
+    "vitest": (vitest.read, vitest.REMEDY),
+    "catch2": (catch2.read, catch2.REMEDY),
 }
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m|\x1b\(B")
 _MOST_NAMED = 3

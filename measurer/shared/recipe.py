@@ -18,7 +18,9 @@ FINAL_HEARTBEATS_FOLDER = "parting"
 
 # Text runs in bash; a sequence runs with no shell.
 Command = str | tuple[str, ...]
-Harness = Literal["google-benchmark", "pytest-benchmark", "go", "cargo"]
+Harness = Literal[
+    "google-benchmark", "pytest-benchmark", "go", "cargo", "jmh", "pyperf", "vitest", "catch2"
+]
 SuiteKind = Literal["go", "cargo", "pytest", "google-benchmark"]
 
 

@@ -76,8 +76,10 @@ class Omissions:
         """The harness whose JSON `measure` prints, though the file does not name it."""
         if not isinstance(benchmarks := self.not_numbers.get("benchmarks"), list):
             return None
-        is_pytest = any(isinstance(each, dict) and "stats" in each for each in benchmarks)
-        return "pytest-benchmark" if is_pytest else "google-benchmark"
+        keys = {key for each in benchmarks if isinstance(each, dict) for key in each}
+        if "runs" in keys:
+            return "pyperf"
+        return "pytest-benchmark" if "stats" in keys else "google-benchmark"
 
     def names_holding(self, *types: type) -> list[str]:
         if self.missing_harness():

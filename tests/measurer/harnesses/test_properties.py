@@ -3,6 +3,7 @@
 import json
 from random import Random
 from statistics import median
+from xml.sax.saxutils import quoteattr
 
 import msgspec
 import pytest
@@ -52,6 +53,20 @@ def cargo(suite, random):
     return lines, expected
 
 
+def criterion(suite, random):
+    lines, expected = [], {}
+    for (group, name), times in suite.items():
+        lines += [f"     Running benches/x.rs (target/release/deps/{group}-{'0a' * 8})"]
+        lines += [f"Benchmarking {name}: Warming up for 3.0000 s", random.choice(NOISE)]
+        unit, size = random.choice([("ps", 1e-3), ("ns", 1), ("\xb5s", 1e3), ("ms", 1e6)])
+        number = f"{times[0] / size:.8f}" if times else ""
+        label = random.choice([f"{name:23} ", f"{name}\n{'':24}"])
+        lines += [f"{label}time:   [1.0 ps {number} {unit} 99.0 s]"] * bool(times)
+        lines += [f"{'':24}time:   [-1.0% +0.5% +2.0%] (p = 0.50 > 0.05)"]
+        expected[f"{name} ({group})"] = times and float(number) * size
+    return lines, expected
+
+
 def google_benchmark(suite, random):
     entries, expected = [], {}
     for family, ((group, name), times) in enumerate(suite.items()):
@@ -82,11 +97,71 @@ def pytest_benchmark(suite, random):
     return [f"..F [100%]{text}", "== short test summary info ==", *failed, *NOISE], expected
 
 
+def jmh(suite, random):
+    lines, entries, expected = [], [], {}
+    for (group, name), times in suite.items():
+        unit, size = random.choice([("ns", 1), ("us", 1e3), ("s", 1e9), ("min", 6e10)])
+        lines += ["# Benchmark mode: Average time, time/op", f"# Benchmark: {group}"]
+        lines += [f"# Parameters: (p = {name})", random.choice(NOISE)]
+        lines += ["Iteration   1: " + ("1,5 ns/op" if times else "<failure>\n\nboom")]
+        if times:
+            score = {"score": times[0] / size, "scoreUnit": f"{unit}/op"}
+            entry = {"benchmark": group, "mode": "avgt", "params": {"p": name}}
+            entries.append(entry | {"primaryMetric": score})
+        expected[f"{group} (avgt, p = {name})"] = times and times[0]
+    return [*lines, json.dumps(entries, indent=4), random.choice(NOISE)], expected
+
+
+def pyperf(suite, random):
+    lines, expected = [], {}
+    for (group, name), times in suite.items():
+        runs = [{"warmups": [[1, 9.0]]}, *({"values": [time / 1e9]} for time in times or ())]
+        document = {"benchmarks": [{"runs": runs}], "metadata": {"unit": "second"}}
+        holder = random.choice([document, document["benchmarks"][0]])
+        holder.setdefault("metadata", {})["name"] = name
+        lines += [random.choice(NOISE[:3]), json.dumps(document, indent=random.choice([None, 4]))]
+        expected[name + " #2" * (group == "two")] = times and median(times)
+    return lines, expected
+
+
+def vitest(suite, random):
+    projects, expected = {}, {}
+    for (group, name), times in suite.items():
+        entry = {"id": f"{group}_{len(expected)}", "name": name}
+        projects.setdefault(group, []).append(entry | ({"mean": times[0] / 1e6} if times else {}))
+        expected[f"a.js > {name}" + " #2" * (group == "two")] = times and times[0]
+    files = [
+        {"filepath": "/a.js", "groups": [{"fullName": "a.js", "benchmarks": entries}]}
+        for entries in projects.values()
+    ]
+    random.shuffle(files)
+    return [*NOISE, json.dumps({"files": files}, indent=2) + random.choice(NOISE)], expected
+
+
+def catch2(suite, random):
+    tests, expected = [], {}
+    for (group, name), times in suite.items():
+        result = f'<mean value="{times[0]:e}"/>' if times else '<failed message="boom"/>'
+        tests.append(
+            f'<TestCase name={quoteattr(name)} tags="[{group}]">{random.choice(NOISE)}'
+            f'<Section name="&lt;s"><BenchmarkResults name="b">{result}</BenchmarkResults>'
+            f'</Section><OverallResult success="{str(bool(times)).lower()}"/></TestCase>'
+        )
+        expected[f"{name} / <s / b" + " #2" * (group == "two")] = times and float(f"{times[0]:e}")
+    random.shuffle(tests)
+    root = random.choice(["Catch", "Catch2TestRun"])
+    return [*NOISE, f'<{root} name="x">', *tests, f"</{root}>", *NOISE], expected
+
+
 PRINTERS = {
     "go": go,
-    "cargo": cargo,
+    "cargo": lambda suite, random: random.choice([cargo, criterion])(suite, random),
     "google-benchmark": google_benchmark,
     "pytest-benchmark": pytest_benchmark,
+    "jmh": jmh,
+    "pyperf": pyperf,
+    "vitest": vitest,
+    "catch2": catch2,
 }
 
 
