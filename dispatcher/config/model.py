@@ -56,6 +56,7 @@ class Revision(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
     subject: str = ""
     is_aside: bool = False  # a series' baseline that the history of its candidate lacks
     branch: str = ""  # that was checked out, if this is a series' candidate `HEAD`
+    is_uncommitted: bool = False  # we made it of the working tree, so no clone has it
 
 
 class BisectStep(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from dispatcher.config.findings import Refused
 
 AXIS = "revision"
+WORKING_TREE = "working-tree"
 LAST_RUN = "last-run"
 LAST_CHANGE = "last-change"
 # The values whose commits a series chooses.

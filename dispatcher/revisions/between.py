@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from dispatcher.config.model import Revision
+from dispatcher.config.repository import WORKING_TREE
 from dispatcher.errors import UsageError
 from dispatcher.revisions.git import Repository
 
@@ -49,10 +50,15 @@ def may_undo(repository: Repository, line: Line, at: int) -> list[int]:
 
 
 def _find(repository: Repository, option: str, revision: str) -> Revision:
+    if revision == WORKING_TREE:
+        raise UsageError(
+            f"{option}: a bisection searches commits, and `{WORKING_TREE}` is not one\n"
+            f"  -> give HEAD; to judge your uncommitted changes, compare HEAD with `{WORKING_TREE}`"
+        )
     is_a_name = revision and revision.isprintable() and not revision.startswith("-")
     if not (is_a_name and (found := repository.find(revision))):
         raise UsageError(
             f"{option}: {repository.address} has no revision {revision[:200]!r}\n"
-            "  -> name a branch, tag or commit that it has"
+            f"  -> {repository.how_to_get(revision)}"
         )
     return found

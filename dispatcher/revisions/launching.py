@@ -4,16 +4,32 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from dispatcher.config import Experiment, LoadedExperiment
-from dispatcher.config.repository import MOVING
+from dispatcher.config import Cells, Experiment, LoadedExperiment
+from dispatcher.config.repository import AXIS, MOVING, WORKING_TREE
 from dispatcher.revisions.git import Repository
-from dispatcher.revisions.resolving import Mark, check_something_differs, with_commits
+from dispatcher.revisions.resolving import (
+    Mark,
+    check_something_differs,
+    with_commits,
+    working_tree_of,
+)
 from dispatcher.revisions.sources import is_whole, storing_sources
 from dispatcher.store.inputs import digest_inputs
-from dispatcher.store.manifest import find_manifest
+from dispatcher.store.manifest import Manifest, find_manifest
 from dispatcher.store.resuming.continuing import Continuation, continuation
 from dispatcher.store.status import read_status
 from measurer.shared.filestore import Filestore
+
+
+def files_have_changed(
+    experiment: Experiment, stored: Manifest | None, environment: Mapping[str, str]
+) -> bool:
+    """Whether both measure the working tree, and it is no longer what the stored run measured."""
+    was = stored.experiment.revisions.get(WORKING_TREE) if stored else None
+    if not (was and experiment.repository and WORKING_TREE in Cells(experiment).values(AXIS)):
+        return False
+    repository = Repository(experiment.repository, environment)
+    return working_tree_of(experiment, repository).commit != was.commit
 
 
 @contextlib.contextmanager
@@ -43,6 +59,7 @@ def at_commits(
         # In a series, git cannot tell the moving baseline again.
         stays = MOVING if stored and stored.series else ()
         known = {value: each for value, each in recorded.items() if not anew or value in stays}
+        known.pop(WORKING_TREE, None)  # to go on with older files would hide the user's edits
         known |= experiment.revisions
         return with_commits(experiment, repository, tell, known=known, marks=marks)
 

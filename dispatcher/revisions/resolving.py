@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from dispatcher.config import Cells, Experiment
 from dispatcher.config.model import Revision
-from dispatcher.config.repository import AXIS, candidate_among, moving_among
+from dispatcher.config.repository import AXIS, WORKING_TREE, candidate_among, moving_among
 from dispatcher.errors import UsageError
 from dispatcher.revisions.git import Repository
+from dispatcher.revisions.working_tree import working_tree
 from dispatcher.store.recipe import source_path
 from dispatcher.wording import listed
 from measurer.shared.filestore import Filestore
@@ -33,6 +34,11 @@ def candidate_of(experiment: Experiment) -> str | None:
     return candidate_among(Cells(experiment).values(AXIS), experiment.baseline)
 
 
+def working_tree_of(experiment: Experiment, repository: Repository) -> Revision:
+    results = (experiment.experiment_filestore, experiment.report_filestore)
+    return working_tree(repository, [*filter(None, results)])
+
+
 def with_commits(
     experiment: Experiment,
     repository: Repository,
@@ -44,12 +50,13 @@ def with_commits(
     """Git is asked for those that are not `known`."""
     values, found = [*filter(None, Cells(experiment).values(AXIS))], dict(known or {})
     moving = moving_among(values)
+    if WORKING_TREE in values and WORKING_TREE not in found:
+        found[WORKING_TREE] = working_tree_of(experiment, repository)
     asked = {each: repository.find(each) for each in values if each not in {*found, moving}}
-    if unknown := [repr(value) for value, revision in asked.items() if revision is None]:
+    if unknown := [value for value, revision in asked.items() if revision is None]:
         raise UsageError(
-            f"matrix.{AXIS}: {repository.address} has no revision {listed(unknown)}\n"
-            "  -> name a branch, tag or commit that it has; a shallow clone may need "
-            "`git fetch --unshallow --tags`"
+            f"matrix.{AXIS}: {repository.address} has no revision "
+            f"{listed([*map(repr, unknown)])}\n  -> {repository.how_to_get(unknown[0])}"
         )
     found |= {value: revision for value, revision in asked.items() if revision}
     if moving and moving not in found:
@@ -58,7 +65,8 @@ def with_commits(
         if _is_head(candidate):
             found[candidate] = replace(found[candidate], branch=repository.branch())
         found[moving] = _baseline(repository, moving, candidate, found[candidate], marks, tell)
-    if asked and repository.has_changes() and repository.find("HEAD") in asked.values():
+    may_mislead = asked and WORKING_TREE not in values and repository.has_changes()
+    if may_mislead and repository.find("HEAD") in asked.values():
         tell(f"warning: {repository.address} has changes that are not committed, so not measured")
     return replace(experiment, revisions={value: found[value] for value in values})
 
@@ -75,13 +83,18 @@ def check_something_differs(
         return
     commit = codes[baseline][0]
     problem = f"{listed(same)} are the same commit, {commit[:12]}, so no change is compared"
-    head = repository.find("HEAD") if repository.has_changes() else None
+    is_left_out = WORKING_TREE not in codes and repository.has_changes()
+    head = repository.find("HEAD") if is_left_out else None
     is_uncommitted = head is not None and head.commit == commit
     if not (may_refuse and experiment.gate and (is_uncommitted or len(same) == len(codes))):
         tell(f"{problem} between them.")
         return
-    remedy = "commit your changes" if is_uncommitted else "name two different commits"
-    raise UsageError(f"matrix.{AXIS}: {problem}\n  -> {remedy}; only commits are measured")
+    remedy = "name two different commits"
+    if is_uncommitted:
+        remedy = f"commit your changes, or measure them as the revision `{WORKING_TREE}`"
+    elif WORKING_TREE in same:
+        remedy = "change a file that git does not ignore, or compare with an earlier commit"
+    raise UsageError(f"matrix.{AXIS}: {problem}\n  -> {remedy}")
 
 
 def _baseline(

@@ -8,6 +8,7 @@ from pathlib import Path
 from dispatcher.config import Experiment
 from dispatcher.config.repository import AXIS
 from dispatcher.config.secret_values import in_shell
+from dispatcher.revisions.checkouts import check_out
 from dispatcher.revisions.git import Repository
 from dispatcher.revisions.resolving import Mark, store_with_checkout
 from dispatcher.store.recipe import source_path
@@ -38,7 +39,7 @@ def storing_sources(
             if not repository.find(commit) and (earlier := store_with_checkout(marks, commit)):
                 earlier.download(source_path(commit), archive)
                 continue
-            repository.check_out(commit, checkout := Path(scratch, commit))
+            check_out(repository, commit, checkout := Path(scratch, commit))
             pack({name: checkout / name for name in os.listdir(checkout)}, archive, verbatim=True)
             mask_archive(archive, written_among(in_shell(experiment)))  # the file may be committed
             remove(str(checkout))

@@ -27,6 +27,7 @@ from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.planning.bisection import Bisection, Question
 from dispatcher.reporting.text.cautions import why_withheld
 from dispatcher.revisions.between import Line, may_undo
+from dispatcher.revisions.checkouts import check_out
 from dispatcher.revisions.git import GitError, Repository
 from dispatcher.run.start import Launch, Options, start
 from dispatcher.run.stop_watch import StopWatch
@@ -180,7 +181,7 @@ class Bisecting:
         repository = Repository(str(self._experiment.repository), os.environ)
         with scratch_folder("sources") as scratch:
             try:
-                repository.check_out(self._commits[place].commit, Path(scratch, "checkout"))
+                check_out(repository, self._commits[place].commit, Path(scratch, "checkout"))
             except GitError as error:
                 return error.problem
         return None

@@ -136,8 +136,10 @@ def _prepare(
     restart = options.restart or measures_afresh(loaded.experiment, store)
     with contextlib.ExitStack() as stack:
         if loaded.experiment.repository:
-            from dispatcher.revisions.launching import at_commits
+            from dispatcher.revisions.launching import at_commits, files_have_changed
 
+            if loaded.experiment.gate and not (restart or options.series):
+                restart = files_have_changed(loaded.experiment, find_manifest(store), os.environ)
             marks = []
             if options.series:
                 from dispatcher.series.last_run import marks_of
@@ -204,6 +206,11 @@ def _running_elsewhere(experiment: Experiment, backend: Backend) -> Manifest | N
     recorded = stored.experiment.revisions
     if stored.experiment != msgspec.structs.replace(experiment, revisions=recorded):
         return None
+    if recorded:
+        from dispatcher.revisions.launching import files_have_changed
+
+        if files_have_changed(experiment, stored, os.environ):
+            return None
     is_same = stored.input_digests == digest_inputs(experiment.inputs, store.url)
     return stored if is_same and backend.remote.trouble(stored) is None else None
 

@@ -86,7 +86,7 @@ def test_a_commit_that_git_cannot_check_out_is_stepped_past_also_on_resuming(lab
         command='read -r cost < "$BUILD/cost" || echo "BenchmarkParse 1 $cost ns/op"',
         harness="go",
     )
-    for said in (f"cannot read {lab.folder}/nowhere", "No trial ran now"):
+    for said in (f"cannot read file://{lab.folder}/nowhere", "No trial ran now"):
         done = dispatcher("bisect", lab.file, "--good", good, "--bad", "main", "--json")
         found = json.loads(done.stdout)
         assert (found["culprit"], found["skipped"]) == (culprit, [broken])

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from dispatcher.config import load_experiment
+from dispatcher.revisions.checkouts import check_out
 from dispatcher.revisions.git import GitError, Repository
 from dispatcher.store.registry import home
 from tests.support.git_server import TOKEN, GitServer
@@ -56,7 +57,7 @@ def test_a_checkout_has_its_submodules_at_their_commits(repo, scheme, tmp_path):
     commit = repo.commit("Use it")
     library.commit("New", version="new")
 
-    Repository(f"{scheme}{repo.path}", os.environ).check_out(commit, target := tmp_path / "out")
+    check_out(Repository(f"{scheme}{repo.path}", os.environ), commit, target := tmp_path / "out")
     assert (target / "third party/library/version").read_text() == "old"
     assert (target / "third party/library/inner/deep").read_text() == "deep"
     shutil.rmtree(repo.path)
@@ -87,7 +88,7 @@ def test_a_token_is_in_no_argument_and_no_file(repo, tmp_path, login):
     user = {"GIT_CONFIG_GLOBAL": str(settings), "GIT_TRACE": str(log), "GIT_TOKEN": f"{TOKEN}\n"}
     with GitServer(tmp_path) as server:
         git = Repository(server.url("project", login), os.environ | user)
-        git.check_out(commit, tmp_path / "out")
+        check_out(git, commit, tmp_path / "out")
     assert (tmp_path / "out/library/version").exists()
     assert "remote-http" in log.read_text()
     assert traces(TOKEN, tmp_path, home()) == []
@@ -122,7 +123,7 @@ def test_a_remote_commit_cannot_take_a_folder_of_this_machine_as_its_submodule(r
     commit = repo.commit("Use it")
     with GitServer(tmp_path) as server, pytest.raises(GitError, match="folder of this machine"):
         git = Repository(server.url("project"), os.environ | {"GIT_TOKEN": TOKEN})
-        git.check_out(commit, tmp_path / "out")
+        check_out(git, commit, tmp_path / "out")
 
 
 def test_a_private_submodule_is_named_and_is_read_from_the_folder_that_has_it(repo, tmp_path):
@@ -133,7 +134,9 @@ def test_a_private_submodule_is_named_and_is_read_from_the_folder_that_has_it(re
     with GitServer(tmp_path) as server:
         for folder in (repo.path, clone):
             repo.git("-C", folder, "config", "remote.origin.url", server.url("project", ""))
-        with pytest.raises(GitError, match=r"submodule 'library' of \w+\n  -> run `git submodule"):
-            Repository(str(clone), os.environ).check_out(commit, tmp_path / "refused")
-        Repository(str(repo.path), os.environ).check_out(commit, tmp_path / "out")
+        with pytest.raises(
+            GitError, match=r"submodule 'library' of \w+\n  -> .*run `git submodule"
+        ):
+            check_out(Repository(str(clone), os.environ), commit, tmp_path / "refused")
+        check_out(Repository(str(repo.path), os.environ), commit, tmp_path / "out")
     assert (tmp_path / "out/library/version").exists()

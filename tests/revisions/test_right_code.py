@@ -11,6 +11,7 @@ import pytest
 
 from dispatcher.config import load_experiment
 from dispatcher.errors import UsageError
+from dispatcher.revisions.checkouts import check_out
 from dispatcher.revisions.git import Repository
 from dispatcher.run.start import Options, start
 from dispatcher.store.set_aside import set_aside_from
@@ -185,7 +186,7 @@ def test_a_checkout_has_the_real_files_of_git_lfs(repo, tmp_path, source):
     if source == "clone of pointers":
         repo.git("clone", "--quiet", "--no-checkout", repo.path.as_uri(), tmp_path / "clone")
         address = str(tmp_path / "clone")
-    Repository(address, os.environ).check_out(commit, tmp_path / "out")
+    check_out(Repository(address, os.environ), commit, tmp_path / "out")
     assert (tmp_path / "out/corpus").read_text() == "real " * 1000
 
 
@@ -196,6 +197,7 @@ def test_a_pointer_of_git_lfs_is_never_measured(lab, repo):
     with pytest.raises(UsageError, match="inputs: corpus is only a pointer"):
         begin(lab, inputs=["corpus"])
     shutil.rmtree(repo.path / ".git/lfs")
+    shutil.rmtree(Repository(str(repo.path), os.environ).cache)
     (repo.path / "corpus").unlink()
     with pytest.raises(UsageError, match="'corpus' is in Git LFS"):
         begin(lab)

@@ -1,5 +1,6 @@
 """Real git repositories, made without the user's own settings."""
 
+import contextlib
 import os
 import subprocess
 
@@ -23,3 +24,22 @@ class Repo:
         self.git("add", "--all")
         self.git("commit", "--quiet", "--allow-empty", "-m", subject)
         return self.git("rev-parse", "HEAD")
+
+
+def files_in(folder):
+    """The content of each file and the target of each link, outside `.git`."""
+    return {
+        str(path.relative_to(folder)): path.readlink() if path.is_symlink() else path.read_bytes()
+        for path in folder.rglob("*")
+        if ".git" not in path.parts and (path.is_symlink() or path.is_file())
+    }
+
+
+@contextlib.contextmanager
+def untouched(folder):
+    def dates():
+        return {path: path.lstat().st_mtime_ns for path in (folder, *folder.rglob("*"))}
+
+    before = dates()
+    yield
+    assert dates().items() ^ before.items() == set()

@@ -10,6 +10,7 @@ from dispatcher.config.repository import (
     AXIS,
     LAST_CHANGE,
     LAST_RUN,
+    WORKING_TREE,
     candidate_among,
     is_path,
     location_of,
@@ -43,6 +44,20 @@ def resolve_repository(draft: Draft, folder: str, cells: Cells) -> None:
         _check_moving(draft, revisions, moving)
     if draft.sound("build"):
         _check_source_is_used(draft)
+    if WORKING_TREE in revisions:
+        _check_working_tree(draft, moving_among(revisions))
+
+
+def _check_working_tree(draft: Draft, moving: str | None) -> None:
+    if not is_path(draft.values["repository"]):
+        remedy = "name the folder of your clone, as in `repository: .`"
+        draft.add("repository", f"is a URL, which has no `{WORKING_TREE}`", remedy)
+    elif moving:
+        problem = f"`{moving}` cannot follow `{WORKING_TREE}`: a series moves along commits"
+        draft.add("matrix", problem, f"write `HEAD` for `{WORKING_TREE}`, or for `{moving}`")
+    elif draft.sound("build") and not any(AXIS in step.per for step in draft.values["build"]):
+        problem = f"the files of `{WORKING_TREE}` are only in $SOURCE, which no build step gets"
+        draft.add("matrix", problem, f"build $SOURCE in a step with `per: [{AXIS}]`")
 
 
 def _check_moving(draft: Draft, revisions: tuple[str, ...], moving: str) -> None:

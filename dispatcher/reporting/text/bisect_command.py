@@ -13,9 +13,13 @@ def bisect_command(manifest: Manifest, analysis: Analysis) -> str | None:
     """The command is for the largest change between two commits that failed the gate."""
     if not manifest.arguments or manifest.experiment.compare != AXIS:
         return None
-    # After a force-push, another clone would not have the good commit.
+    # Another clone would not have a commit that was force-pushed away, or never made.
     revisions = manifest.experiment.revisions.items()
-    commits = {value: each.commit for value, each in revisions if not each.is_aside}
+    commits = {
+        value: each.commit
+        for value, each in revisions
+        if not (each.is_aside or each.is_uncommitted)
+    }
     broken = [build.params for build in analysis.data.builds if build.reason]
     failed = [
         test

@@ -5,6 +5,7 @@ import pytest
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.gce import dispatcher_vm
 from dispatcher.fleets.gce.backend import GceBackend
+from dispatcher.revisions import sources
 from dispatcher.revisions.git import Repository
 from dispatcher.run import bisect
 from dispatcher.run.stop import stop
@@ -43,7 +44,7 @@ def check_ends_with_3(records, command, *words):
 
 @pytest.mark.parametrize("flag", ["--detach", "--here"])
 def test_a_first_run_that_checks_out(records, command, file, monkeypatch, flag):
-    before(monkeypatch, Repository, "check_out", lambda: stop("exp", project=PROJECT))
+    before(monkeypatch, sources, "check_out", lambda: stop("exp", project=PROJECT))
     check_ends_with_3(records, command, "run", file, flag)
 
 
@@ -72,7 +73,7 @@ def test_a_bisection_that_checks_out(records, command, file, monkeypatch):
 
     monkeypatch.setattr(bisect, "start", noting)
     monkeypatch.setattr("dispatcher.run.complete.follow", lambda *_: pytest.fail("a VM booted"))
-    before(monkeypatch, Repository, "check_out", lambda: stop(names[0], project=PROJECT))
+    before(monkeypatch, sources, "check_out", lambda: stop(names[0], project=PROJECT))
     check_ends_with_3(records, command, "bisect", file, "--good", "main~1", "--bad", "main")
 
 
