@@ -8,7 +8,7 @@ from itertools import groupby
 COMMIT_DIGITS = 12
 
 _GAP = "\N{HORIZONTAL ELLIPSIS}"
-_COMMIT = re.compile(r"(?:^|(?<=\.\.\.))(?=\d*[a-f])[0-9a-f]{40}(?=$|\.\.\.|[~^])")
+_COMMIT = re.compile(r"(?:^|(?<=\.\.\.)|(?<= revision=))(?=\d*[a-f])[0-9a-f]{40}(?=$|\.\.\.|[~^ ])")
 _GO = re.compile(r"(Benchmark\S*) \((\S+)\)( \S+)?")
 _PYTEST = re.compile(r"([^\s:]+\.py)::(.+)")
 _JAVA = re.compile(r"(?:[a-z_][a-z0-9_]*\.){2,}([A-Z][\w$]*\.\w.*)")
@@ -16,7 +16,7 @@ _WORD = re.compile(r"[A-Z]?[a-z]{1,12}|[A-Z]{1,12}(?![a-z])|\d{1,12}|.", re.DOTA
 
 
 def short_commit(revision: str) -> str:
-    """Shorten a full commit id, also in `A...B` and `A^`. Any other text stays as it is."""
+    """Shorten a full commit id, also in `A...B`, `A^` and the title of a build."""
     return _COMMIT.sub(lambda found: found[0][:COMMIT_DIGITS], revision)
 
 

@@ -63,7 +63,7 @@ class LiveList:
         self._is_stale = False
 
     def note(self, candidate: CheckedCandidate, *, is_open: bool) -> None:
-        """Call this after the candidate has read pairs. A closed one is not kept."""
+        """Call this after the candidate has read pairs, for the last time when it closes."""
         closed, self._is_stale = candidate.closed, True
         self._titles.add_place(candidate.place)
         seen = self._seen.pop(candidate, {})

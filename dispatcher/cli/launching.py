@@ -9,6 +9,7 @@ from dispatcher.cli.output import span, tell, tell_wrapped
 from dispatcher.cli.progress import progress
 from dispatcher.cli.summary import summarise
 from dispatcher.config import Cells, LoadedExperiment, Target, load_experiment
+from dispatcher.reporting.wording import commit_of
 from dispatcher.run.complete import complete
 from dispatcher.run.detach import detach as detach_run
 from dispatcher.run.signals import stop_on_signals
@@ -50,7 +51,7 @@ def _announce(launch: Launch) -> None:
     where = launch.backend.describe(experiment, emulated=launch.manifest.emulated)
     tell_wrapped(f"{experiment.experiment}: {trials} {where}")
     if experiment.revisions:
-        commits = (f"{value} at {each.commit[:12]}" for value, each in experiment.revisions.items())
+        commits = (commit_of(value, each, "at") for value, each in experiment.revisions.items())
         tell_wrapped(f"It measures {listed([*commits])}.")
     if experiment.is_auto and most < (needed := pairs_needed(experiment, cells)):
         tell(f"warning: no verdict is possible unless max_trials is at least {needed}")

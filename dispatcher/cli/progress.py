@@ -22,6 +22,7 @@ from dispatcher.cli.output import show, span, table, tell, wrapped
 from dispatcher.cli.pools import sentence_of, time_of
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend
+from dispatcher.names import short_commit
 from dispatcher.reporting.text.prices import price_sources
 from dispatcher.store import registry
 from dispatcher.store.status import ComparisonCounts, ScalingEvent, Status
@@ -182,7 +183,7 @@ def _deadline(status: Status) -> str:
 
 
 def _building(status: Status) -> str:
-    builds = status.builds_running
+    builds = [short_commit(title) for title in status.builds_running]
     more = f"; and {n:,} more" if (n := len(builds) - _MOST_BUILDS) > 0 else ""
     return f"Building: {'; '.join(builds[:_MOST_BUILDS])}{more}" if builds else ""
 

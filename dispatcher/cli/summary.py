@@ -11,6 +11,7 @@ from dispatcher.cli.failure_hints import hints
 from dispatcher.cli.medians import Medians
 from dispatcher.cli.output import show, span, table, tell, tell_wrapped, terminal_width, wrapped
 from dispatcher.config import Cells
+from dispatcher.names import short_commit
 from dispatcher.reporting.stored.failures import Failures
 from dispatcher.reporting.stored.loading import load_run_data
 from dispatcher.reporting.tables.side_tables import SideTable, of_builds, of_solving
@@ -94,15 +95,15 @@ def _show_medians(
 def _as_text(side: SideTable | None) -> str:
     if side is None:
         return ""
-    rows = [[one_line(name), *rest] for name, *rest in side.rows]
+    rows = [[one_line(short_commit(name)), *rest] for name, *rest in side.rows]
     return "\n".join([side.title, table(side.header, rows, text_columns=1), side.note]).rstrip()
 
 
 def tell_failures(failures: Sequence[Failure], total: int) -> None:
     for failure in failures[:_MOST_FAILURES]:
         row, noun = failure.example, "more trial" if failure.is_mixed else "trial"
-        tell(f"\n{counted(failure.count, noun)} failed: {failure.reason}")
-        axes = "".join(f" {axis}={label(value, 40)}" for axis, value in row.params.items())
+        tell(f"\n{counted(failure.count, noun)} failed: {short_commit(failure.reason)}")
+        axes = "".join(f" {axis}={label(value)}" for axis, value in row.params.items())
         tell(f"  such as {row.trial}{axes}")
         for line in failure.log:
             tell(f"  | {line}")

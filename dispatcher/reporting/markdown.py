@@ -27,6 +27,7 @@ _OPEN_LINES = 25
 _MOST_LINES = 2000  # more never fit
 _MOST_BLOCK_BYTES = 6000
 _MOST_SIDE_ROWS = 20
+_WIDEST = 200  # of a name: the side tables and one row must fit in a comment
 
 
 def render_markdown(analysis: Analysis) -> str:
@@ -116,7 +117,7 @@ def _folded(title: str, body: str) -> list[str]:
 
 
 def _code(text: str, *, in_table: bool = False) -> str:
-    text = label(label(text, 80), 100)  # escapes may have made it ten times as long
+    text = label(label(text, _WIDEST), _WIDEST + 20)  # escapes may make it ten times as long
     fence, space = _fence(text, 1), " " * (text[0] in "` " or text[-1] in "` \\")
     text = text.replace("|", "\\|") if in_table else text
     return f"{fence}{space}{text}{space}{fence}"

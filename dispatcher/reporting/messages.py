@@ -30,8 +30,10 @@ _GATES = {
 # An @ that a chat service may take for a mention.
 _MENTION = re.compile(r"(?<![^\W_])@|@(?=everyone|here|channel|all)")
 _FOR_SLACK = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
-# Google Chat has no escapes. This is a < that it may take for the start of a mention or a link.
-_GOOGLE_MARKUP = re.compile(r"<(?=\w+/|\w+:(?!:)|[^<>]*\|)")
+_SLACK_HOOKS = ("https://hooks.slack.com/", "https://hooks.slack-gov.com/")
+# Google Chat and Mattermost show Slack's escapes as they are in a block of code, and have none of
+# their own there. This is a < that one of them may take for the start of a mention or a link.
+_MARKUP = re.compile(r"<(?=[!@#]|\w+/|\w+:(?!:)|[^<>]*\||[a-z0-9]{26}>)")
 
 
 class Message(NamedTuple):
@@ -94,9 +96,9 @@ def as_chat_text(message: Message, url: str) -> str:
     def plain(text: str) -> str:
         text = "".join(letter if letter.isprintable() else " " for letter in text)
         text = _MENTION.sub("@\N{ZERO WIDTH SPACE}", text).replace("`", "'")
-        if url.startswith("https://chat.googleapis.com/"):
-            return _GOOGLE_MARKUP.sub("<\N{ZERO WIDTH SPACE}", text)
-        return text.translate(_FOR_SLACK)
+        if url.lower().startswith(_SLACK_HOOKS):
+            return text.translate(_FOR_SLACK)
+        return _MARKUP.sub("<\N{ZERO WIDTH SPACE}", text)
 
     block = "\n".join(map(plain, message.lines))
     return f"`{plain(message.name)}` {message.headline}\n```\n{block}\n```"

@@ -7,11 +7,16 @@ from math import floor, log10
 
 from dispatcher.analysis.comparisons import UNBOUNDED
 from dispatcher.config.model import Revision
+from dispatcher.names import COMMIT_DIGITS, fitted, readable, short_commit
+from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import Ratio
 from dispatcher.statistics.units import is_size, seconds_in_unit
 from dispatcher.wording import counted
 
 TIMES = "\N{MULTIPLICATION SIGN}"
+
+# No name that people read is longer, so only a pasted script or the like is cut.
+LONGEST_NAME = 400
 
 GATES = {"pass": "passed", "fail": "failed", "undecided": "is undecided"}
 
@@ -25,12 +30,22 @@ _DOLLARS = ((1.0, "USD"), (1e-3, "USD per 1,000"), (1e-6, "USD per million"))
 _COUNTS = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1.0, ""))
 
 
-def label(text: str, width: int = 60) -> str:
-    """One printable line. Long values that differ only in the part left out stay distinct."""
-    if len(text) > width:
+def label(text: str, width: int = LONGEST_NAME) -> str:
+    """One printable line, with a short commit id. Texts that are cut stay distinct."""
+    if len(text := short_commit(text)) > width:
         mark = zlib.crc32(text.encode(errors="replace")) & 0xFFFF
         text = f"{text[: width // 2]}…{text[8 - width // 2 :]} #{mark:04x}"
     return one_line(text)
+
+
+def labels(names: Iterable[str], width: int) -> list[str]:
+    """For a place as narrow as a chart's margin. Each keeps what tells it from the others."""
+    return fitted([label(name) for name in names], width)
+
+
+def metric_labels(metrics: Iterable[Metric]) -> dict[str, str]:
+    """Give it all of a run's metrics, so that two benchmarks never get the same label."""
+    return {name: label(short) for name, short in readable(m.name for m in metrics).items()}
 
 
 def one_line(text: str) -> str:
@@ -44,9 +59,16 @@ def place(where: Iterable[tuple[str, str]]) -> str:
     return ", ".join(f"{label(axis)}={label(value)}" for axis, value in where)
 
 
+def commit_of(value: str, revision: Revision, word: str) -> str:
+    """As in `main is 2f7ea32c01d4`. A value that is a commit id needs no second one."""
+    short = revision.commit[:COMMIT_DIGITS]
+    is_an_id = len(value) >= 7 and revision.commit.startswith(value)
+    return short if is_an_id else f"{label(value)} {word} {short}"
+
+
 def commit_lines(revisions: Mapping[str, Revision], most: int = 12) -> list[str]:
     lines = [
-        f"{label(value)} is {each.commit[:12]} {each.subject[:200]}".rstrip()
+        f"{commit_of(value, each, 'is')} {each.subject[:200]}".rstrip()
         for value, each in [*revisions.items()][:most]
     ]
     return lines + [f"and {counted(len(revisions) - most, 'more revision')}"] * (

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from math import log
 from typing import Any
 
+from dispatcher.names import readable
 from dispatcher.series import wording
 from dispatcher.series.store import Series
 from dispatcher.series.summary import Summary
@@ -67,7 +68,10 @@ def _totals(runs: Sequence[Summary]) -> Iterator[str]:
     totals.sort(key=lambda each: (each.verdict != "worse", -abs(log(each.ratio))))
     clear = [each for each in totals if each.verdict in ("worse", "better", "higher", "lower")]
     shown = (totals if len(totals) <= _MOST_TOTALS else clear)[:_MOST_TOTALS]
-    yield from (f"  {wording.benchmark(each)}, {wording.total(each)}" for each in shown)
+    short = readable(each.metric for each in totals)
+    yield from (
+        f"  {wording.benchmark(each, short[each.metric])}, {wording.total(each)}" for each in shown
+    )
     if len(clear) > len(shown):
         yield f"  {len(clear) - len(shown):,} more show a change; -o FILE.html has them"
     elif len(totals) > len(shown):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from math import log
 
 from dispatcher.analysis.comparisons import MIRRORED
+from dispatcher.names import readable
 from dispatcher.reporting.text.cautions import as_withheld
 from dispatcher.reporting.wording import TIMES, ends, factor, label, place
 from dispatcher.series.summary import Finding, Summary
@@ -24,11 +25,13 @@ def outcome(run: Summary) -> str:
 
 def commits(run: Summary) -> Iterator[str]:
     for value, each in run.revisions.items():
-        yield f"{label(value)} {each.commit[:10]} {each.subject[:60]}".rstrip()
+        name = f"{label(value)} " * (value != each.commit)
+        yield f"{name}{each.commit[:10]} {each.subject[:60]}".rstrip()
 
 
-def benchmark(each: Finding | Total) -> str:
-    return label(each.metric) + (f" ({place(each.where.items())})" if each.where else "")
+def benchmark(each: Finding | Total, metric: str | None = None) -> str:
+    """`metric` is a shorter form of its metric's name."""
+    return label(metric or each.metric) + (f" ({place(each.where.items())})" if each.where else "")
 
 
 def ratio(each: Finding | Total) -> str:
@@ -53,7 +56,8 @@ def harm(each: Finding) -> tuple[bool, bool, bool, float]:
 def findings(run: Summary, most: int = _MOST_SHOWN) -> list[str]:
     """The worst few, and a count of the rest."""
     ordered = sorted(run.comparisons, key=harm, reverse=True)
-    lines = [_sentence(each) for each in ordered[:most]]
+    short = readable(each.metric for each in ordered)
+    lines = [_sentence(each, short[each.metric]) for each in ordered[:most]]
     if rest := Counter(map(verdict, ordered[most:])):
         lines.append("also " + "; ".join(f"{n:,} {word}" for word, n in rest.most_common()))
     if why := as_withheld(each.why_withheld for each in ordered if each.why_withheld):
@@ -61,9 +65,9 @@ def findings(run: Summary, most: int = _MOST_SHOWN) -> list[str]:
     return lines
 
 
-def _sentence(each: Finding) -> str:
+def _sentence(each: Finding, metric: str) -> str:
     relation = "against" if each.ratio is None else f"is {ratio(each)} of"
-    return f"{benchmark(each)}: {label(each.a)} {relation} {label(each.b)}, {verdict(each)}"
+    return f"{benchmark(each, metric)}: {label(each.a)} {relation} {label(each.b)}, {verdict(each)}"
 
 
 def headline(run: Summary) -> str:

@@ -19,7 +19,7 @@ def text_of(data, name="night", state="finished", **keys):
     )
     status = Status(experiment=name, state=state, reason="" if state == "finished" else "no money")
     message = messages.of_end(manifest, f"gs://b/{name}", status, analyse(data))
-    return messages.as_chat_text(message, "https://hooks.example.com/x")
+    return messages.as_chat_text(message, "https://hooks.slack.com/x")
 
 
 def test_a_failed_gate_names_the_worst_changes_the_commits_and_the_report():
@@ -41,11 +41,15 @@ def test_a_failed_gate_names_the_worst_changes_the_commits_and_the_report():
     assert "Report: gs://reports/night/report.html" in text
 
 
-def test_google_chat_gets_no_escapes_of_slack_and_no_mention_or_link():
+@pytest.mark.parametrize(
+    "url", ["https://chat.googleapis.com/v1/spaces/a/messages", "https://mattermost.test/hooks/a"]
+)
+def test_other_services_get_no_escapes_of_slack_and_no_mention_or_link(url):
     names = "Sort<int> & Map<std::string>"
-    message = messages.Message("night", "finished.", [names, "<users/all> <https://a.b|c>"])
-    text = messages.as_chat_text(message, "https://chat.googleapis.com/v1/spaces/a/messages")
-    assert names in text and "<users" not in text and "<https" not in text
+    markup = ["<users/all>", "<https://a.b|c>", "<!channel>", "<@U1>", f"<{'5f' * 13}>"]
+    message = messages.Message("night", "finished.", [names, *markup])
+    text = messages.as_chat_text(message, url)
+    assert names in text and not any(each in text for each in markup)
     assert "Sort&lt;int&gt; &amp;" in messages.as_chat_text(message, "https://hooks.slack.com/a")
 
 

@@ -50,7 +50,7 @@ def _sections(store: Filestore, run: Logs, attempts: Iterable[AttemptLog]) -> It
     for attempt in attempts:
         folder = attempt.folder or ""
         number = folder.rpartition("/")[2].partition("-")[0]
-        axes = "".join(f" {axis}={label(value, 40)}" for axis, value in run.params(attempt).items())
+        axes = "".join(f" {axis}={label(value)}" for axis, value in run.params(attempt).items())
         title = f"==> {attempt.task}{axes}, attempt {number or 0}: {attempt.ending}"
         yield f"{printable(title)}\n".encode()
         # Every trial that needs a failed build has that build's log.

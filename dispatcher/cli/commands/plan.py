@@ -124,16 +124,16 @@ def _describe(found: Preview, backend: Backend) -> str:
     repetitions = between(found.least_repetitions, found.repetitions, "repetition")
     trials = between(found.least_trials, found.trials, "trial")
     lines = [f"{found.experiment}: {trials} ({counted(found.cells, 'cell')} x {repetitions})"]
-    against = "" if found.baseline is None else f" with {label(found.baseline, 40)}"
+    against = "" if found.baseline is None else f" with {label(found.baseline)}"
     for axis, values in found.axes.items():
-        shown = ", ".join(label(value, 40) for value in values[:6])
+        shown = ", ".join(label(value) for value in values[:6])
         more = f", and {n:,} more" if (n := found.axis_sizes[axis] - 6) > 0 else ""
         lines.append(
             f"  {axis}{f' (compared{against})' if axis == found.compare else ''}: {shown}{more}"
         )
         named = found.settings.get(axis, {})
         lines += (
-            f"    {label(value, 40)}: {label(_describe_settings(named[value]), 200)}"
+            f"    {label(value)}: {label(_describe_settings(named[value]), 200)}"
             for value in values[:6]
             if value in named and axis not in named[value]
         )

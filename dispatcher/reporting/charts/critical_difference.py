@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from dispatcher.analysis.rankings import Ranking
 from dispatcher.reporting.charts.frame import INK, WIDTH, Chart, Positions, colour, dashes
-from dispatcher.reporting.wording import label, probability
+from dispatcher.reporting.wording import label, labels, probability
 from dispatcher.statistics.across import critical_difference
 from dispatcher.statistics.significance import ALPHA
 from dispatcher.wording import counted
@@ -45,7 +45,7 @@ def alike(ranking: Ranking) -> list[tuple[float, float]]:
 def _draw(ranking: Ranking, positions: Positions) -> Figure:
     """All names stand on one side, which leaves long ones room on a narrow screen."""
     ranks, bars = ranking.means, alike(ranking)
-    names = [label(variant, 28) for variant in ranks]
+    names = labels(ranks, 28)
     critical = critical_difference(len(ranks), ranking.independent)
     top = 0.15 + _BAR * len(bars)
     depth = top + _LINE * len(ranks)

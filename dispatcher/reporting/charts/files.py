@@ -18,7 +18,7 @@ from dispatcher.reporting.charts.frame import Chart, Positions, colour, dashes, 
 from dispatcher.reporting.charts.over_time import curves_chart, fleet_charts
 from dispatcher.reporting.charts.rows import changes_chart, trials_chart
 from dispatcher.reporting.text.verdicts import metrics_in_order
-from dispatcher.reporting.wording import label
+from dispatcher.reporting.wording import labels
 
 # Of curves, and of trials as dots. Each takes a few tenths of a second.
 MOST_OF_A_KIND = 40
@@ -77,13 +77,13 @@ def _add_words(figure: Figure, chart: Chart, positions: Positions, *, emulated: 
     height = figure.get_size_inches()[1]
     subtitle = textwrap.fill("; ".join(filter(None, [chart.where, chart.subtitle])), 80)
     figure.text(0.5, 1 + 0.05 / height, subtitle, size=9, ha="center", va="bottom", alpha=0.7)
+    title = textwrap.fill(chart.title, 70)
     above = 0.08 + 0.16 * len(subtitle.splitlines())
-    figure.text(
-        0.5, 1 + above / height, chart.title, size=11, weight="bold", ha="center", va="bottom"
-    )
+    figure.text(0.5, 1 + above / height, title, size=11, weight="bold", ha="center", va="bottom")
     below = 0.05
     if names := [name for name in chart.legend if name]:
-        texts = [label(n) + (f" ({chart.legend[n]})" if chart.legend[n] else "") for n in names]
+        notes = (f" ({chart.legend[name]})" if chart.legend[name] else "" for name in names)
+        texts = [text + note for text, note in zip(labels(names, 60), notes, strict=True)]
         columns = max(1, min(len(names), 72 // (max(map(len, texts)) + 6)))
         legend = figure.legend(
             [Line2D([], [], color=colour(positions[n]), ls=dashes(positions[n])) for n in names],

@@ -21,7 +21,7 @@ from dispatcher.reporting.charts.frame import (
 from dispatcher.reporting.tables.means import MEAN
 from dispatcher.reporting.tables.opening import Table, table_of
 from dispatcher.reporting.tables.rows import HIGHER
-from dispatcher.reporting.wording import TIMES, amount, label, percent, place, unit_for
+from dispatcher.reporting.wording import TIMES, amount, label, labels, percent, place, unit_for
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.samples import median
 
@@ -52,7 +52,8 @@ def changes_chart(analysis: Analysis, positions: Positions) -> Chart | None:
 
 def _changes(table: Table, threshold: float | None, positions: Positions) -> Figure:
     lines, others = [*table.lines, *table.means], table.variants[1:]
-    names = [", ".join(label(name, 40) for name in line.names) for line in table.lines]
+    columns = zip(*(line.names for line in table.lines), strict=True)
+    names = [", ".join(row) for row in zip(*(labels(each, 40) for each in columns), strict=True)]
     names += [MEAN if table.metric else f"{MEAN} {label(m.names[0], 40)}" for m in table.means]
     names = [n + f" {HIGHER}" * ln.higher_is_better for n, ln in zip(names, lines, strict=True)]
     for at, line in enumerate(lines):
@@ -119,7 +120,7 @@ def trials_chart(metric: Metric, combination: Combination, positions: Positions)
 
 def _trials(metric: str, combination: Combination, positions: Positions) -> Figure:
     variants = list(combination.cells)[:MOST_STRIPS]
-    figure, axes = _rows([label(name, 40) if name else "" for name in variants], 0.35)
+    figure, axes = _rows(labels(variants, 40) if any(variants) else [""], 0.35)
     samples = [combination.sample(name, metric) for name in variants]
     factor, unit = unit_for(metric, max((abs(x) for each in samples for x in each), default=0))
     for at, (name, sample) in enumerate(zip(variants, samples, strict=True)):

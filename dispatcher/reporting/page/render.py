@@ -83,7 +83,7 @@ def render_html(data: RunData, analysis: Analysis | None = None) -> str:
     open_charts = {id(chart) for _, own in kinds for chart in islice(own, OPEN_CHARTS_OF_A_KIND)}
     started = min((row.started_at for row in data.rows if row.started_at), default=None)
     found = verdicts(analysis)
-    page = _template(positions).render(
+    page = _template(positions, wording.metric_labels(analysis.metrics)).render(
         data=data,
         analysis=analysis,
         notes=notes_of(analysis),
@@ -125,7 +125,7 @@ def page_environment(package: str) -> jinja2.Environment:
     return environment
 
 
-def _template(positions: Mapping[str, int]) -> jinja2.Template:
+def _template(positions: Mapping[str, int], metrics: Mapping[str, str]) -> jinja2.Template:
     def colour(variant: str) -> str:
         position = positions[variant]
         return f"c{position % len(PALETTE)}{' dashed' if is_dashed(position) else ''}"
@@ -133,6 +133,7 @@ def _template(positions: Mapping[str, int]) -> jinja2.Template:
     environment = page_environment(__package__)
     environment.filters.update(
         colour=colour,
+        short=lambda metric: metrics.get(metric.name) or wording.label(metric.name),
         inline=inline,
         place=wording.place,
         factor=wording.factor,

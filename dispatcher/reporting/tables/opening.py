@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from dispatcher.analysis.cells import Where
 from dispatcher.analysis.changes import size_of
 from dispatcher.analysis.result import Analysis
+from dispatcher.names import readable
 from dispatcher.reporting.tables import entries
 from dispatcher.reporting.tables.entries import TableEntry
 from dispatcher.reporting.tables.means import MOST_MEANS, means_of
@@ -56,11 +57,12 @@ def table_of(analysis: Analysis, most_lines: int, most_variants: int = 12) -> Ta
     axes = [axis for axis, _ in shown[0].combination.where if _varies(axis, places)]
     metrics = {each.metric.name for each in benchmarks}
     has_metrics = len(metrics) > 1 or not axes or bool(analysis.untested)
+    short = readable(metric.name for metric in analysis.metrics)
     lines = [
         Line(
             (
                 *(value for axis, value in each.combination.where if axis in axes),
-                *[each.metric.name] * has_metrics,
+                *[short[each.metric.name]] * has_metrics,
             ),
             baseline is not None and each.metric.better == "higher" and not each.metric.assumed,
             tuple(_entry(analysis, each, variant, baseline) for variant in variants),
@@ -69,10 +71,11 @@ def table_of(analysis: Analysis, most_lines: int, most_variants: int = 12) -> Ta
         for each in shown
     ]
     means = [] if baseline is None else list(means_of(analysis, benchmarks, variants))
+    means = [line._replace(names=(short.get(line.names[0], line.names[0]),)) for line in means]
     hidden = [each for each in benchmarks if id(each) not in kept]
     marked, cautions = with_marks([*lines, *means[:MOST_MEANS]])
     return Table(
-        metric=None if has_metrics else metrics.pop(),
+        metric=None if has_metrics else short[metrics.pop()],
         baseline=baseline,
         headings=[*axes, *["metric"] * has_metrics],
         variants=variants,

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 
 from dispatcher.analysis.result import Analysis
+from dispatcher.names import short_commit
 from dispatcher.reporting.tables.entries import TableEntry
 from dispatcher.reporting.tables.means import MEAN
 from dispatcher.reporting.tables.opening import Table, table_of
@@ -24,7 +25,7 @@ def table_text(analysis: Analysis, width: int = 80, *, wraps_names: bool = True)
     table = table_of(analysis, _MOST_LINES)
     if table is None:
         return ""
-    names, title = _names(table), table.title(one_line)
+    names, title = _names(table), table.title(_whole)
     notes = [*table.left_out, table.legend, *table.cautions]
     blocks = [
         grid(
@@ -48,7 +49,7 @@ def _blocks(table: Table, room: int) -> list[list[_Column]]:
     entries = list(zip(*(line.entries for line in (*table.lines, *table.means)), strict=True))
     for layout in (_with_medians, _in_one_line, _in_two_lines):
         columns = [
-            [one_line(name or "median"), *layout(own)]
+            [_whole(name or "median"), *layout(own)]
             for name, own in zip(table.variants, entries, strict=True)
         ]
         if _width(columns) + _GAP <= room:
@@ -66,13 +67,17 @@ def _names(table: Table) -> _Column:
     """One column, in which the names of a line are aligned and those of a mean span them."""
     rows = [list(map(one_line, table.headings))]
     for line in table.lines:
-        rows.append(list(map(one_line, line.names)))
+        rows.append(list(map(_whole, line.names)))
         rows[-1][-1] += f" {HIGHER}" * line.higher_is_better
     texts = _aligned(rows, "<" * len(table.headings), _GAP)
     for line in table.means:
         of = "" if table.metric else f" {one_line(line.names[0])}"
         texts.append(f"{MEAN}{of}{f' {HIGHER}' * line.higher_is_better}")
     return texts
+
+
+def _whole(name: str) -> str:
+    return one_line(short_commit(name))
 
 
 def _verdict(entry: TableEntry) -> str:

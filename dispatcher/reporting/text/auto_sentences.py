@@ -12,7 +12,7 @@ from dispatcher.analysis.data import RunData
 from dispatcher.analysis.overall import Overall
 from dispatcher.reporting.text.cautions import as_caution, failures, phrases_of, why_withheld
 from dispatcher.reporting.text.sentences import Sentence, across, by_rank, mixed, ratio_text
-from dispatcher.reporting.wording import amount, ends, label, percent, place
+from dispatcher.reporting.wording import amount, ends, label, metric_labels, percent, place
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.sequential.decisions import Gate
 from dispatcher.statistics.sequential.rules import fewest_pairs, watched_metric
@@ -94,7 +94,9 @@ def of_the_gate(
     assert data.rule
     baseline = label(data.baseline or "")
     hit = [test for test in tests if test.gate == gate]
-    names, judged = listed([_name(test) for test in hit]), dict.fromkeys(t.metric for t in tests)
+    short, judged = metric_labels(metrics), dict.fromkeys(test.metric for test in tests)
+    short = {name: label(name) for name in judged} | short
+    names = listed([_name(test, short[test.metric]) for test in hit])
     failed = [test for test in hit if test.failed_a or test.failed_b]
     kinds = {kind for test in hit for kind in test.cautions}
     remarks = [failures(failed)] if failed else []
@@ -104,13 +106,13 @@ def of_the_gate(
         limit = _limit(data, hit)
         claim = "The gate passed."
         evidence = f"In the typical run, no variant is worse than {baseline}{limit} on "
-        evidence += f"{listed([label(name) for name in judged], 4)}."
+        evidence += f"{listed([short[name] for name in judged], 4)}."
         skipped = {*judged, "cpu_s", "max_rss_bytes", "peak_memory_bytes"}
         if (watched := watched_metric(data.rule)) and watched.name not in judged:
             skipped.add(watched.name)
             evidence += f" {watched.name} was only watched, and was not shown to be worse."
         others = (metric.name for metric in metrics if metric.name not in skipped)
-        if left_out := [label(name) for name in others]:
+        if left_out := [short[name] for name in others]:
             evidence += f" Not judged: {listed(left_out, 4)}."
         remarks += phrases_of(kinds & _DOUBTS_ON_A_PASS).values()
     elif gate == "fail" and all(test.why_withheld for test in hit):
@@ -163,9 +165,9 @@ def _as_a_fall(share: float) -> str:
     return percent(float(f"{share / (1 + share):.3g}"))
 
 
-def _name(test: Comparison) -> str:
+def _name(test: Comparison, metric: str) -> str:
     where = f" ({place(test.where.items())})" if test.where else ""
-    return f"{label(test.metric)} of {label(test.a)}{where}"
+    return f"{metric} of {label(test.a)}{where}"
 
 
 def _verdict(data: RunData, test: Judgement) -> str:

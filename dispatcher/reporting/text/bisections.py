@@ -96,9 +96,7 @@ class Finding:
             if self._last_left:
                 yield f"  last left  {_named(self._last_left)}"
         metric = search.whole.metric
-        subject = label(metric.name, 200) + (
-            f" at {place(self._where.items())}" if self._where else ""
-        )
+        subject = label(metric.name) + (f" at {place(self._where.items())}" if self._where else "")
         if self._last_left and search.size:
             yield f"Against its parent, {subject} {_change(search.size)}."
             subject = "it"

@@ -11,7 +11,6 @@ from dispatcher.wording import counted, listed
 from measurer.shared.results import BENCHMARK_ERROR, BENCHMARK_SKIPPED
 
 _MOST_NAMED = 20
-_NAME_WIDTH = 120
 
 
 def _benchmarks(found: Omissions, note: str, happened: str) -> str:
@@ -19,13 +18,13 @@ def _benchmarks(found: Omissions, note: str, happened: str) -> str:
     for benchmark, by_variant in found.benchmarks_with(note).items():
         where = f" in {_variants(by_variant)}" if found.data.compare else ""
         why = next((f" ({label(text, 100)})" for text in by_variant.values() if text), "")
-        said.append(f"{label(benchmark, _NAME_WIDTH)}{where}{why}")
+        said.append(f"{label(benchmark)}{where}{why}")
     return f"{counted(len(said), 'benchmark')} {happened}: {listed(said, _MOST_NAMED)}."
 
 
 def _one_sided(found: Omissions) -> str:
     said = [
-        f"{label(name, _NAME_WIDTH)} is not in {_variants(variants)}"
+        f"{label(name)} is not in {_variants(variants)}"
         for name, variants in sorted(found.one_sided_benchmarks().items())
     ]
     return f"The variants differ by {counted(len(said), 'benchmark')}: {listed(said, _MOST_NAMED)}."
@@ -79,11 +78,11 @@ def warnings_of(found: Omissions) -> list[str]:
 
 
 def _named(names: Iterable[str]) -> str:
-    return listed([label(name, _NAME_WIDTH) for name in names], _MOST_NAMED)
+    return listed([label(name) for name in names], _MOST_NAMED)
 
 
 def _quoted(names: Iterable[str]) -> str:
-    return listed([f'"{label(name, _NAME_WIDTH)}"' for name in names], _MOST_NAMED)
+    return listed([f'"{label(name)}"' for name in names], _MOST_NAMED)
 
 
 def _variants(variants: Iterable[str]) -> str:

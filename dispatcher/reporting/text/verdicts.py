@@ -14,7 +14,7 @@ from dispatcher.reporting.text import auto_sentences, fixed_sentences
 from dispatcher.reporting.text.auto_sentences import urgency
 from dispatcher.reporting.text.cautions import caution, note_on, why_withheld
 from dispatcher.reporting.text.sentences import Sentence
-from dispatcher.reporting.wording import label
+from dispatcher.reporting.wording import label, metric_labels
 from dispatcher.statistics.metrics import Metric
 from dispatcher.wording import counted, listed
 
@@ -155,8 +155,9 @@ def verdict_lines(analysis: Analysis, limit: int = 12) -> list[str]:
 
 def _lines(analysis: Analysis, found: Sequence[MetricVerdicts], limit: int) -> list[str]:
     is_named = analysis.data.has_file or len(found) > 1
+    names = metric_labels(analysis.metrics)
     headlines = [
-        [f"{label(verdict.metric.name)}: " * is_named + str(said) for said in verdict.headlines()]
+        [f"{names[verdict.metric.name]}: " * is_named + str(said) for said in verdict.headlines()]
         for verdict in found[:limit]
     ]
     if len(found) > limit or sum(map(len, headlines)) > limit:

@@ -8,6 +8,7 @@ from dispatcher.config import Cells, Experiment, size_of
 from dispatcher.config.keys import OnChange
 from dispatcher.config.model import ON_CHANGE
 from dispatcher.config.repository import AXIS
+from dispatcher.names import short_commit
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.place import ComputeEngine, place_of
 from dispatcher.store.resuming.input_changes import added_inputs, changed_inputs
@@ -78,7 +79,8 @@ def changed_values(old: Experiment, new: Experiment, *, retry_failed: bool) -> l
 
 def moved_revisions(old: Experiment, new: Experiment) -> dict[str, str]:
     return {
-        value: f"{value} was {was.commit} ({was.subject}), and is {now.commit} ({now.subject})"
+        value: f"{value} was {short_commit(was.commit)} ({was.subject}), "
+        f"and is {short_commit(now.commit)} ({now.subject})"
         for value, was in old.revisions.items()
         if (now := new.revisions.get(value, was)).commit != was.commit
     }
