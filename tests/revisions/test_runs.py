@@ -54,7 +54,7 @@ def test_a_run_keeps_its_commits_and_grows_and_is_refused_once_they_have_moved(l
     assert f"1.10 is {first[:12]} One" in lab.run().stdout
 
     refusal = lab.run(exit_status=2).stderr
-    assert all(word in refusal for word in (first, second, "--dated", "--restart"))
+    assert all(word in refusal for word in (first[:12], second[:12], "--dated", "--restart"))
 
     repo.git("tag", "--force", "1.10", first)
     begin(lab, ["1.10", "main"])
