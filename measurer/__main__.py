@@ -33,6 +33,10 @@ def main() -> NoReturn:
             from measurer.worker.replaying import replay
 
             status = replay(options.descriptor, _host())
+        elif options.command == "install-python-project":
+            from measurer.suites.python_project import install
+
+            status = install(Path.cwd())
         elif options.command == "spawn":
             status = client.spawn(options.assignments)
         elif options.command == "wait":
@@ -167,6 +171,8 @@ def _parser() -> argparse.ArgumentParser:
     measure.add_argument("--recipe", required=True, type=Path)
     # For `dispatcher replay`.
     commands.add_parser("replay").add_argument("descriptor", type=int)
+    # For the default build of `suite: pytest`.
+    commands.add_parser("install-python-project")
     return parser
 
 

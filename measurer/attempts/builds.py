@@ -5,6 +5,7 @@ import stat
 from pathlib import Path
 
 from measurer.attempts.execution import CommandEnd, Execution
+from measurer.attempts.suites import list_benchmarks
 from measurer.errors import Unfit
 from measurer.files.build_archives import pack_step
 from measurer.files.build_copies import BuildCopy
@@ -17,6 +18,7 @@ from measurer.shared.archives import BadArchive, chunks_of, link_of, walk
 from measurer.shared.causes import Cause
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import BuildTask
+from measurer.suites.programs import CannotList
 
 _SHARED_PATH = (
     "an earlier step names its own path, and when it ran again at another, {}. So the builds over "
@@ -44,6 +46,12 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
     failure, stored, has_changes = result.failure.reason if result.failure else None, None, True
     if failure is None and (product.is_symlink() or not product.is_dir()):
         failure = "the step removed $BUILD; leave its product in that folder"
+    benchmarks, startup_s = dict[str, str](), None
+    if failure is None and task.lists:
+        try:
+            benchmarks, startup_s = list_benchmarks(execution, result.reading)
+        except CannotList as error:
+            failure = str(error)
     if failure is None:
         packed = execution.workspace.extra("build.tar")
         if execution.guard:
@@ -82,6 +90,8 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
         archive=stored,
         product_bytes=_size_of(product) if stored else None,
         changed_nothing=not has_changes,
+        benchmarks=benchmarks,
+        startup_s=startup_s,
     )
 
 

@@ -21,7 +21,7 @@ from measurer.processes.launchers import MAX_SCRIPT_BYTES
 from measurer.processes.readings import Limits, Reading
 from measurer.shared.causes import Cause, Failure
 from measurer.shared.recipe import Command
-from measurer.shared.results import INLINE_LOG_BYTES
+from measurer.shared.results import INLINE_LOG_BYTES, Metrics
 from measurer.shared.tasks import BuildTask, MeasureTask, TrialTask, attempt_folder
 from measurer.shared.variables import ATTEMPT_VARIABLE
 
@@ -37,6 +37,7 @@ class CommandEnd(msgspec.Struct, frozen=True):
     reading: Reading
     paused_s: float
     failure: Failure | None  # whatever was not a plain exit with a code that means success
+    measured: Metrics = {}  # by the benchmarks of a `suite`
 
     @property
     def exit_code(self) -> int | None:

@@ -9,6 +9,7 @@ from measurer.attempts.measuring import measure, read_harness
 from measurer.attempts.outputs import keep_outputs
 from measurer.attempts.scripts import CannotStart
 from measurer.attempts.setup_teardown import SetupAndTeardown
+from measurer.attempts.suites import run_benchmarks
 from measurer.files.watching import noting_opens
 from measurer.processes.readings import Limits
 from measurer.shared.causes import Cause, Failure
@@ -48,7 +49,9 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
     # Stored first, so that `remeasure` later finds just what `measure` finds now.
     unmatched = keep_outputs(execution) if recipe.outputs else ()
     measured: Metrics = {}
-    if recipe.harness and (failure or recipe.measure is None):
+    if recipe.suite:
+        measured = {} if failure else result.measured
+    elif recipe.harness and (failure or recipe.measure is None):
         measured, failure = read_harness(recipe.harness, reading, failure)
     elif recipe.measure is not None and not recipe.snapshot and failure is None:
         measured, failure = measure(execution, reading.stdout)
@@ -108,12 +111,14 @@ def _run(
     execution.renew_port()
 
     def run() -> CommandEnd:
+        limits = _limits(recipe, start_s, is_trial=is_timed)
+        if recipe.suite and isinstance(execution.task, TrialTask):
+            return run_benchmarks(execution, execution.task.benchmarks or (), limits)
         arguments = _arguments(execution)  # they may name what `setup` exported
         if is_timed and recipe.instrument:
             arguments = instruments.wrap(execution, arguments)
         if captures:
             captures.check_restored()
-        limits = _limits(recipe, start_s, is_trial=is_timed)
         result = execution.run(arguments, limits, captures, start_s, recipe.success_codes)
         if captures:
             execution.supervisor.freeze_leftovers()
@@ -142,7 +147,7 @@ def _warm_up(execution: Execution) -> Outcome | None:
         failure = _failure(recipe, result)
         if recipe.worker and result.reading.cut is None:
             _, failure = python_workers.collect(execution, failure)
-        if recipe.harness and (failure or result.reading.cut == "output"):
+        if recipe.harness and not recipe.suite and (failure or result.reading.cut == "output"):
             _, failure = read_harness(recipe.harness, result.reading, failure)
         if (failure or steps.failure) and (failure := steps.finish(result.reading, failure)):
             reason = f"{failure.reason}, in warm-up {number}"

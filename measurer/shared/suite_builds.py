@@ -1,5 +1,31 @@
-"""How each kind of suite is built, unless the file has a `build` of its own."""
+"""The build of each kind of `suite`, for a file that has no `build`."""
 
-DEFAULT_BUILDS: dict[str, str] = dict.fromkeys(
-    ("go", "cargo", "pytest"), 'cp -a "$SOURCE/." "$BUILD"'
-)
+# Without a `repository`, the project is the inputs.
+_COPY = 'cp -a "${SOURCE:-.}/." "$BUILD"\ncd "$BUILD"\n'
+
+# `go list` leaves out the folders whose tests are for another system, or need a build tag.
+_GO = r"""unset GOWORK
+find . -type d \( -name vendor -o -name testdata -o -name '[._]?*' \) -prune \
+    -o -name '*_test.go' -exec grep -q '^func Benchmark' {} \; -printf '%h\n' | sort -u |
+while IFS= read -r folder; do (
+    cd "$folder"
+    go list -e > /dev/null 2>&1 || export GOWORK=off
+    has_tests=$(go list -e -f '{{if or .TestGoFiles .XTestGoFiles}}yes{{end}}')
+    if [ "$has_tests" ]; then go test -c -vet=off -o benchmarks.test; fi
+) done
+"""
+
+_CARGO = r"""find . -type d \( -name vendor -o -name '.?*' \) -prune \
+    -o -type d -exec test -f {}/Cargo.toml \; -print -prune |
+while IFS= read -r workspace; do (
+    cd "$workspace"
+    export CARGO_TARGET_DIR="$PWD/target" CARGO_BUILD_BUILD_DIR="$PWD/target" CARGO_TERM_QUIET=false
+    cargo bench --workspace --no-run
+) done
+"""
+
+DEFAULT_BUILDS = {
+    "go": _COPY + _GO,
+    "cargo": _COPY + _CARGO,
+    "pytest": _COPY + "measure-worker install-python-project\n",
+}
