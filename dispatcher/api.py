@@ -12,6 +12,7 @@ from dispatcher.config import Target, load_experiment
 from dispatcher.config.written_secrets import hidden_in_bytes
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.choose import backend_for, backend_of
+from dispatcher.revisions.tags import tags_in
 from dispatcher.run.complete import complete
 from dispatcher.run.detach import detach
 from dispatcher.run.signals import stop_on_signals
@@ -177,7 +178,9 @@ def _start(
     cpus: Iterable[int] | None,
     options: Options,
 ) -> Launch:
-    loaded = load_experiment(config_path, name=name, overrides=overrides, target=target)
+    loaded = load_experiment(
+        config_path, name=name, overrides=overrides, target=target, tags_in=tags_in
+    )
     chosen = None if cpus is None else frozenset(cpus)
     options = msgspec.structs.replace(options, emulate=target == "emulate", cpus=chosen)
     remarks = list(loaded.warnings)

@@ -92,6 +92,7 @@ class RunData:
     fleet: Sequence[FleetSample] = ()
     prices: Sequence[Price] = ()  # the latest of each pool, after earlier ones that rows have
     revisions: Mapping[str, Revision] = field(default_factory=dict)
+    has_tags: bool = False  # the values of `revision` are tags, oldest first
     has_file: bool = True  # `dispatcher compare` has none, so it cannot be continued
     source: str = ""  # the experiment file's text
     overrides: Sequence[str] = ()  # each `--set`
@@ -126,6 +127,7 @@ class RunData:
             total_trials=0 if is_auto else len(cells) * experiment.most_trials,
             timeout_of=lambda params: experiment.settings_of(params).timeout or experiment.timeout,
             revisions=experiment.revisions,
+            has_tags=bool(experiment.tags),
             image=experiment.image,
         )
 

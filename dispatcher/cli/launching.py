@@ -10,6 +10,7 @@ from dispatcher.cli.progress import progress
 from dispatcher.cli.summary import summarise
 from dispatcher.config import Cells, LoadedExperiment, Target, load_experiment
 from dispatcher.reporting.wording import commit_of
+from dispatcher.revisions.tags import tags_in
 from dispatcher.run.complete import complete
 from dispatcher.run.detach import detach as detach_run
 from dispatcher.run.signals import stop_on_signals
@@ -21,7 +22,9 @@ from dispatcher.wording import between, listed
 def load(
     file: Path, name: str | None, overrides: list[str] | None, target: Target = "file"
 ) -> LoadedExperiment:
-    loaded = load_experiment(file, name=name, overrides=overrides or (), target=target)
+    loaded = load_experiment(
+        file, name=name, overrides=overrides or (), target=target, tags_in=tags_in
+    )
     for warning in loaded.warnings:
         tell(f"warning: {warning}")
     return loaded

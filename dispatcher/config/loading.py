@@ -15,6 +15,7 @@ from dispatcher.config.findings import Findings, Refused
 from dispatcher.config.forms.redis_url import redact
 from dispatcher.config.model import Experiment
 from dispatcher.config.names import composed, experiment_name
+from dispatcher.config.resolve.repository import TagsIn
 from dispatcher.config.resolve.secrets import resolve_secrets
 from dispatcher.config.resolve.site import Target, absolute_filestore, resolve_site
 from dispatcher.config.resolve.trials import resolve_trials
@@ -54,6 +55,7 @@ def load_experiment(
     name: str | None = None,
     overrides: Sequence[str] = (),
     target: Target = "file",
+    tags_in: TagsIn | None = None,
 ) -> LoadedExperiment:
     """Raises `ConfigError` with everything that is wrong. A dict stands for a file here."""
     if target not in get_args(Target):  # a slip of the pen must not take a rehearsal to the cloud
@@ -81,7 +83,7 @@ def load_experiment(
         draft.values["redis_host"], password = server.url, server.password
     resolve_site(draft, str(file.parent), target)
     narrowed = any(override.lstrip().startswith("matrix") for override in overrides)
-    resolve_trials(draft, str(file.parent), matrix_overridden=narrowed)
+    resolve_trials(draft, str(file.parent), matrix_overridden=narrowed, tags_in=tags_in)
     resolve_secrets(draft)
     findings.raise_any()
     experiment = written_secrets.without_values(msgspec.convert(draft.values, Experiment))

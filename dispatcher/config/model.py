@@ -120,7 +120,7 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Free text, shown in the report."""
 
     matrix: Annotated[dict[str, tuple[str, ...]], MATRIX, OWN_RULE] = {}
-    """Axes, each a list of values or a glob. Each is an environment variable."""
+    """Axes, each a list of values, a glob or tags. Each is an environment variable."""
     include: Annotated[tuple[dict[str, str], ...], PATTERNS, OWN_RULE] = ()
     """Cells to add."""
     exclude: Annotated[tuple[dict[str, str], ...], PATTERNS, OWN_RULE] = ()
@@ -129,6 +129,8 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A git URL or path. The values of the axis revision become its commits."""
     revisions: Annotated[dict[str, Revision], OWN_RULE] = {}
     """Not a key: the commit of each value of the axis revision when the run began."""
+    tags: Annotated[tuple[str, ...], ACCEPTED] = ()
+    """Not a key: the globs of `revision: {tags: ...}`. The matrix has the matching tags."""
     settings: Annotated[dict[str, dict[str, CellSettings]], OWN_RULE] = {}
     """Not a key: what each value of each axis sets. No two axes set the same thing."""
     trials: Annotated[int | Literal["auto"], quantities.TRIALS, OWN_RULE] = 1

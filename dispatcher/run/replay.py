@@ -18,6 +18,7 @@ from dispatcher.errors import UsageError
 from dispatcher.fleets.local.fleet import slots_here
 from dispatcher.loop.tasks.kinds import Kind, kind_of
 from dispatcher.loop.tasks.tasks import Tasks
+from dispatcher.revisions.tags import tags_in
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.segments import Listing
 from dispatcher.store.ledger.state import LedgerState
@@ -98,7 +99,9 @@ def _check_secrets(manifest: Manifest) -> None:
     experiment = manifest.experiment
     if manifest.arguments and any(name.startswith(PREFIX) for name in experiment.secrets):
         with contextlib.suppress(UsageError):  # reading the file again finds its values
-            load_experiment(manifest.arguments[0], name=experiment.experiment, target="local")
+            load_experiment(
+                manifest.arguments[0], name=experiment.experiment, target="local", tags_in=tags_in
+            )
     hook = named_in(experiment.notify or "")
     needed = tuple(name for name in experiment.secrets if name not in hook)
     from_shell(replace(experiment, secrets=needed, notify=None))

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from dispatcher.config import LoadedExperiment
+from dispatcher.config import Cells, LoadedExperiment
 from dispatcher.config.findings import Refused
 from dispatcher.config.names import experiment_name
+from dispatcher.config.repository import AXIS, WORKING_TREE
 from dispatcher.config.secret_values import from_shell
 from dispatcher.errors import ConfigError, DispatcherError, Problem
 from dispatcher.fleets.choose import backend_for
@@ -163,6 +164,11 @@ def _checked_timetable(loaded: LoadedExperiment) -> Timetable:
     if experiment.repository and not (is_emulated or experiment.repository.startswith(_OF_A_VM)):
         remedy = "give an https URL, with a token from `secrets` if it is private"
         refuse("repository", "is out of reach of a schedule's VM", remedy)
+    if experiment.tags:
+        remedy = "list the tags by name, or let cron call `dispatcher run --dated`"
+        refuse("matrix", "a schedule's values are fixed, so `tags` would miss new tags", remedy)
+    if experiment.repository and WORKING_TREE in Cells(experiment).values(AXIS):
+        refuse("matrix", f"a schedule's VM has no `{WORKING_TREE}`", "name a branch, and push it")
     if loaded.redis_password is not None:
         remedy = "remove the key: each run then starts a private server"
         refuse("redis_host", "has a password, which a schedule has nowhere to keep", remedy)

@@ -21,6 +21,10 @@ class Glob(msgspec.Struct, frozen=True):
     patterns: tuple[WrittenPath, ...]
 
 
+class Tags(msgspec.Struct, frozen=True):
+    patterns: tuple[str, ...]
+
+
 class Listed(msgspec.Struct, frozen=True):
     """An axis of which some values are named."""
 
@@ -66,11 +70,15 @@ def _with_names(node: Items, scope: Scope) -> Listed:
     return Listed(_values(Items(node.place, items), scope) if items else (), found)
 
 
-def _axis(node: Node, scope: Scope) -> tuple[str, ...] | Glob | Listed:
+def _axis(node: Node, scope: Scope) -> tuple[str, ...] | Glob | Tags | Listed:
     if isinstance(node, Items) and any(isinstance(item, Table) for item in node.items):
         return _with_names(node, scope)
     if isinstance(node, Table):
-        given = dict(named(node.settings(), scope, basic.among("glob")))
+        given = dict(named(node.settings(), scope, basic.among("glob", "tags")))
+        if len(given) > 1:
+            raise Refused("has both `glob` and `tags`", "keep one of them")
+        if "tags" in given:
+            return Tags(_values(given["tags"], scope))
         if not given or not listed(given.get("glob", node)):
             raise Refused("has no values", 'write a list, or {glob: "corpus/*"}')
         return Glob(PATHS.read(given["glob"], scope) if "glob" in given else ())
@@ -83,7 +91,7 @@ def _axis(node: Node, scope: Scope) -> tuple[str, ...] | Glob | Listed:
     return _values(node, scope)
 
 
-def _matrix(node: Node, scope: Scope) -> dict[str, tuple[str, ...] | Glob | Listed]:
+def _matrix(node: Node, scope: Scope) -> dict[str, tuple[str, ...] | Glob | Tags | Listed]:
     entries = table_of(node, "matrix: {level: [1, 6]}").settings()
     for key in ("include", "exclude"):
         entry = entries.get(key)
@@ -122,8 +130,9 @@ def _patterns(node: Node, scope: Scope) -> tuple[Pattern, ...]:
 
 
 _GLOB = basic.object_with({"glob": PATHS.schema}, "glob")
+_TAGS = basic.object_with({"tags": basic.one_or_more(ANY_SCALAR)}, "tags")
 _ITEMS = {"type": "array", "items": {"anyOf": [ANY_SCALAR, NAMED_VALUE.schema]}, "minItems": 1}
-_AXIS = {"anyOf": [ANY_SCALAR, _ITEMS, _GLOB]}
+_AXIS = {"anyOf": [ANY_SCALAR, _ITEMS, _GLOB, _TAGS]}
 MATRIX = Form(_matrix, by_variable(_AXIS))
 PATTERNS = Form(_patterns, basic.one_or_list(by_variable(basic.one_or_more(ANY_SCALAR))))
 

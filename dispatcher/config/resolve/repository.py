@@ -1,11 +1,13 @@
-"""Settles `repository`, and checks what refers to its revisions. Git is not asked yet."""
+"""Settles `repository`, and checks what refers to its revisions. Only `tags` asks git yet."""
 
 import os
+from collections.abc import Callable, Sequence
 
 from dispatcher.config import limits
 from dispatcher.config.cells import Cells
 from dispatcher.config.draft import Draft
-from dispatcher.config.findings import quoted
+from dispatcher.config.findings import Refused, quoted
+from dispatcher.config.forms.matrix import Tags
 from dispatcher.config.repository import (
     AXIS,
     LAST_CHANGE,
@@ -19,8 +21,10 @@ from dispatcher.config.repository import (
 from dispatcher.config.resolve.build_axes import variables_of_step, variables_of_trials
 from dispatcher.config.secret_values import named_in
 
+TagsIn = Callable[[str, Sequence[str]], Sequence[str]]  # of a repository and globs
 
-def resolve_repository(draft: Draft, folder: str, cells: Cells) -> None:
+
+def resolve_address(draft: Draft, folder: str) -> None:
     values = draft.values
     if is_path(repository := values["repository"]):
         values["repository"] = os.path.realpath(
@@ -30,6 +34,31 @@ def resolve_repository(draft: Draft, folder: str, cells: Cells) -> None:
         if name not in values.get("secrets", ()) and draft.sound("secrets"):
             remedy = f"list {name} in `secrets`, and export it in the launching shell"
             draft.add("repository", f"${name} is not one of `secrets`", remedy)
+
+
+def resolve_tags(draft: Draft, tags_in: TagsIn | None) -> None:
+    values, matrix = draft.values, draft.values["matrix"]
+    for axis, written in matrix.items():
+        if not isinstance(written, Tags):
+            continue
+        matrix[axis] = ()
+        try:
+            if axis != AXIS:
+                raise Refused(f"only the axis `{AXIS}` can have `tags`", f"rename it to `{AXIS}`")
+            if draft.lacks("repository"):
+                raise Refused("`tags` needs a `repository`", "add it, as in `repository: .`")
+            if written.patterns and draft.sound("repository", "secrets"):
+                if tags_in is None:
+                    raise Refused("this command cannot look `tags` up", "list the tags by name")
+                matrix[axis] = tuple(tags_in(values["repository"], written.patterns))
+                values["tags"] = written.patterns
+        except Refused as refused:
+            (draft.scope("matrix") / axis).add(
+                draft.places.get("matrix"), refused.problem, refused.remedy
+            )
+
+
+def resolve_repository(draft: Draft, cells: Cells) -> None:
     if AXIS not in cells.axes:
         remedy = "name what to measure, as in `matrix: {revision: [v1.0, main]}`"
         draft.add("repository", "there is no axis `revision`", remedy)

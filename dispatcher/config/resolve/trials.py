@@ -16,7 +16,12 @@ from dispatcher.config.resolve.build_axes import check_shared_builds
 from dispatcher.config.resolve.comparisons import resolve_comparisons
 from dispatcher.config.resolve.inputs import Inputs
 from dispatcher.config.resolve.machines import resolve_machines
-from dispatcher.config.resolve.repository import resolve_repository
+from dispatcher.config.resolve.repository import (
+    TagsIn,
+    resolve_address,
+    resolve_repository,
+    resolve_tags,
+)
 from dispatcher.config.resolve.settings import axis_with_commands, check_commands, resolve_settings
 from dispatcher.config.resolve.site import FILESTORES
 from dispatcher.config.resolve.suite import resolve_suite
@@ -29,7 +34,12 @@ _NOT_COMMANDS = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*""", 
 _EXPORTS_ALL = re.compile(r"\bset +-\w*a|\ballexport\b")
 
 
-def resolve_trials(draft: Draft, folder: str, *, matrix_overridden: bool) -> None:
+def resolve_trials(
+    draft: Draft, folder: str, *, matrix_overridden: bool, tags_in: TagsIn | None
+) -> None:
+    if "repository" in draft.values:
+        resolve_address(draft, folder)
+    resolve_tags(draft, tags_in)
     _resolve_files(draft, folder)
     resolve_settings(draft)
     _check_work(draft)
@@ -40,7 +50,7 @@ def resolve_trials(draft: Draft, folder: str, *, matrix_overridden: bool) -> Non
     has_cells = _resolve_cells(draft, matrix_overridden)
     resolve_machines(draft, has_cells=has_cells)
     if has_cells and "repository" in draft.values:
-        resolve_repository(draft, folder, _cells(draft))
+        resolve_repository(draft, _cells(draft))
 
 
 def _check_work(draft: Draft) -> None:

@@ -9,10 +9,11 @@ from dispatcher.reporting.charts.cactus import cactus_chart
 from dispatcher.reporting.charts.critical_difference import critical_difference_chart
 from dispatcher.reporting.charts.frame import Chart, Positions
 from dispatcher.reporting.charts.scaling import scaling_chart
-from dispatcher.reporting.charts.scaling_data import scalings
+from dispatcher.reporting.charts.scaling_data import releases, scalings
 from dispatcher.statistics.metrics import Metric
 
 MOST_OF_A_KIND = 12
+_MOST_ALONG_RELEASES = 60
 
 
 def overview_charts(
@@ -33,7 +34,9 @@ def overview_charts(
     )
     if any(each.solved for each in analysis.solved):
         charts.insert(0, cactus_chart(analysis.solved, positions))
-    return charts, omissions
+    along = (scaling_chart(each, positions) for each in releases(analysis, compared))
+    first, omitted = first_of_each({"charts along the releases": along}, _MOST_ALONG_RELEASES)
+    return first + charts, omitted + omissions
 
 
 def first_of_each(kinds: Mapping[str, Iterator[Chart]], most: int) -> tuple[list[Chart], list[str]]:

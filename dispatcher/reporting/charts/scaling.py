@@ -1,13 +1,15 @@
-"""A metric along a numeric axis, with a line for each variant."""
+"""A metric along a numeric axis or the releases, with a line for each variant."""
 
+from collections.abc import Sequence
 from functools import partial
-from math import nan
+from math import ceil, nan
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
+from dispatcher.names import fitted
 from dispatcher.reporting.charts.frame import (
     MOST_LINES,
     Chart,
@@ -22,6 +24,7 @@ from dispatcher.reporting.charts.scaling_data import Scaling
 from dispatcher.reporting.wording import TIMES, label, place
 
 _TICKS = 7
+_NAMED_TICKS = 16
 
 
 def scaling_chart(scaling: Scaling, positions: Positions) -> Chart:
@@ -33,7 +36,7 @@ def scaling_chart(scaling: Scaling, positions: Positions) -> Chart:
     if len(drawn) < len(names):
         notes.append(f"Only {len(drawn)} of {len(names):,} variants are drawn.")
     return Chart(
-        "scaling",
+        "releases" if scaling.names else "scaling",
         label(scaling.metric.name),
         f"by {label(scaling.axis)}; {scaling.metric.better} is better",
         partial(_draw, scaling, {name: positions.get(name or "", 0) for name in drawn}),
@@ -44,7 +47,7 @@ def scaling_chart(scaling: Scaling, positions: Positions) -> Chart:
 
 
 def _draw(scaling: Scaling, positions: dict[str | None, int]) -> Figure:
-    figure, axes = frame(3.0, label(scaling.axis, 40))
+    figure, axes = frame(3.0, "" if scaling.names else label(scaling.axis, 40))
     quartiles = {
         name: np.array(
             [
@@ -71,8 +74,18 @@ def _draw(scaling: Scaling, positions: dict[str | None, int]) -> Figure:
     axes.margins(y=0.05 + 0.06 * failing)
     if axes.get_yscale() == "linear" and np.nanmin(values) >= 0 < np.nanmax(values):
         axes.set_ylim(bottom=0)
-    _scale_x(axes, sorted({point.x for name in positions for point in scaling.lines[name]}))
+    if scaling.names:
+        _name_x(axes, scaling.names)
+    else:
+        _scale_x(axes, sorted({point.x for name in positions for point in scaling.lines[name]}))
     return figure
+
+
+def _name_x(axes: Axes, names: Sequence[str]) -> None:
+    """Of many names, evenly spaced ones are shown, and always the last."""
+    places = range(len(names) - 1, -1, -ceil(len(names) / _NAMED_TICKS))
+    shown = fitted([label(names[place]) for place in places], 24)
+    axes.set_xticks(places, shown, rotation=45, ha="right", rotation_mode="anchor")
 
 
 def _scale_x(axes: Axes, xs: list[float]) -> None:

@@ -1,14 +1,15 @@
-"""Finds an axis whose values are amounts, and gathers each metric along it."""
+"""Finds an axis whose values are amounts or releases, and gathers each metric along it."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from dispatcher.analysis.cells import Cell, Where
 from dispatcher.analysis.changes import often_failed
 from dispatcher.analysis.result import Analysis
+from dispatcher.config.repository import AXIS
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.samples import Sample
 
@@ -30,26 +31,45 @@ class Scaling:
     metric: Metric
     where: Where  # the other axes
     lines: Mapping[str | None, Sequence[Point]]  # by variant, unless the variants are the axis
+    names: Sequence[str] = ()  # of the places 0, 1 and so on, if the values are no amounts
 
 
 def scalings(analysis: Analysis, metrics: Sequence[Metric]) -> Iterator[Scaling]:
     """Along the axis with the most values."""
+    compare, cells = analysis.data.compare, _cells(analysis)
+    values = {axis: {params[axis] for params, _ in cells} for axis in analysis.data.axes}
+    if numeric := [axis for axis in values if _are_amounts(axis, values[axis])]:
+        axis = max(numeric, key=lambda name: (len(values[name]), name != compare))
+        yield from _along(analysis, metrics, axis, {each: float(each) for each in values[axis]})
+
+
+def releases(analysis: Analysis, metrics: Sequence[Metric]) -> Iterator[Scaling]:
+    """Along the tags of `revision: {tags: GLOB}`, one step apart."""
+    if analysis.data.has_tags:
+        tags = tuple(filter(None, analysis.data.values[AXIS]))
+        for each in _along(analysis, metrics, AXIS, {tag: x for x, tag in enumerate(tags)}):
+            yield replace(each, names=tags)
+
+
+def _cells(analysis: Analysis) -> list[tuple[dict[str, str], Cell]]:
     compare = analysis.data.compare
-    cells = [
+    return [
         (dict(each.where) | ({compare: variant} if compare else {}), cell)
         for each in analysis.combinations
         for variant, cell in each.cells.items()
     ]
-    values = {axis: {params[axis] for params, _ in cells} for axis in analysis.data.axes}
-    numeric = [axis for axis in values if _are_amounts(axis, values[axis])]
-    if not numeric:
-        return
-    axis = max(numeric, key=lambda name: (len(values[name]), name != compare))
+
+
+def _along(
+    analysis: Analysis, metrics: Sequence[Metric], axis: str, xs: Mapping[str, float]
+) -> Iterator[Scaling]:
+    compare = analysis.data.compare
     groups: dict[Where, dict[str | None, dict[float, Cell]]] = defaultdict(dict)
-    for params, cell in cells:
+    for params, cell in _cells(analysis):
         where = tuple(item for item in params.items() if item[0] not in (axis, compare))
         variant = None if compare in (None, axis) else params[compare or ""]
-        groups[where].setdefault(variant, {})[float(params[axis])] = cell
+        if params[axis] in xs:
+            groups[where].setdefault(variant, {})[xs[params[axis]]] = cell
     for metric in metrics:
         for where, by_variant in groups.items():
             lines = {
