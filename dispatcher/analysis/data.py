@@ -1,6 +1,6 @@
 """What an analysis and its views are made from."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, Self
@@ -64,6 +64,10 @@ class RunData:
     rule: Rule | None = None  # only under `trials: auto`, as are the next two
     cells: Sequence[Mapping[str, str]] = ()  # also those that have no row yet
     decisions: Sequence[Decided] = ()
+    # Of a `suite`: what the build of each combination and variant has listed.
+    benchmarks: Mapping[tuple[tuple[tuple[str, str], ...], str], Collection[str]] = field(
+        default_factory=dict
+    )
     directions: Mapping[str, Literal["lower", "higher"]] = field(default_factory=dict)
     ignored: Sequence[str] = ()  # the keys of `metrics` that are not to be compared
     fixed_time: bool = False  # `max_total_time` is set, so wall time is no finding
@@ -137,6 +141,11 @@ class RunData:
     def kind_of(self, metric: str) -> str:
         """Metrics of one kind may share a mean."""
         return benchmark_and_unit(metric)[1] if self.harness else metric
+
+    @property
+    def is_grouped(self) -> bool:
+        """Each trial ran only the group of benchmarks that its row names."""
+        return bool(self.rule and self.rule.suite)
 
     @property
     def compares_machines(self) -> bool:

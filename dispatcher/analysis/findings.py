@@ -18,6 +18,7 @@ from dispatcher.analysis.fixed import FixedTests
 from dispatcher.analysis.overall import Contest, Overall, judge
 from dispatcher.analysis.ranks import Friedman, Rank, Score, friedman_of, rank, scores_in
 from dispatcher.analysis.sequential import Reading, comparisons_of
+from dispatcher.analysis.suites import whole_repetitions
 from dispatcher.statistics.across import signed_rank
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import LARGEST_LOG, Ratio, ratio_of_medians
@@ -115,7 +116,8 @@ def of_auto_trials(
     first = first_blocks(data)
     assert first is not None
     # Later blocks lack the variants that were decided.
-    _, opening = gather(copy_with(data, rows=[row for row in data.rows if row.repetition <= first]))
+    data = copy_with(data, rows=[row for row in data.rows if row.repetition <= first])
+    _, opening = whole_repetitions(data, gather(data)[1])
     whole = [each for each in opening if all(len(c.rows) == first for c in each.cells.values())]
     withheld = _unranked(tests)
     for metric in metrics:

@@ -11,6 +11,7 @@ from dispatcher.analysis.cells import grouped
 from dispatcher.analysis.findings import first_blocks
 from dispatcher.analysis.ranks import Friedman
 from dispatcher.analysis.result import Analysis
+from dispatcher.analysis.suites import whole_repetitions
 from dispatcher.statistics.failures import machine_failed
 from dispatcher.statistics.metrics import Metric, values_of
 from dispatcher.statistics.sequential.benchmarks import benchmarks_with
@@ -58,7 +59,7 @@ def _of_a_suite(analysis: Analysis, unit: str, metrics: Sequence[Metric]) -> Ran
 
     variants, last = analysis.variants, first_blocks(analysis.data)
     means, benchmarks = [], 0
-    for each in analysis.combinations:
+    for each in whole_repetitions(analysis.data, analysis.combinations)[1]:
         blocks: dict[int, dict[str, Row]] = defaultdict(dict)
         for variant, cell in each.cells.items():
             for row in cell.rows:

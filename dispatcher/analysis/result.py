@@ -18,6 +18,7 @@ from dispatcher.analysis.overall import Overall
 from dispatcher.analysis.ranks import Friedman, Rank
 from dispatcher.analysis.sequential import gate_of, read_pairs
 from dispatcher.analysis.solving import Solved, solved_by
+from dispatcher.analysis.suites import whole_repetitions
 from dispatcher.config.repository import AXIS, MOVING
 from dispatcher.statistics.metrics import Metric, choose_metrics
 from dispatcher.statistics.sequential.decisions import Gate
@@ -58,7 +59,8 @@ class Analysis:
     @cached_property
     def means(self) -> Mapping[Group, Sequence[Overall]]:
         """Over the benchmarks of a harness."""
-        parts = self.data, self.metrics, self.combinations, self.comparisons
+        data, combinations = whole_repetitions(self.data, self.combinations)
+        parts = data, self.metrics, combinations, self.comparisons
         return means_of_a_harness(*parts, lambda data: analyse(data).overall)
 
     @property

@@ -12,10 +12,18 @@ from dispatcher.analysis.cautions.answers import disagreements
 from dispatcher.analysis.cautions.checker import Checker
 from dispatcher.analysis.cautions.conditions import Sides
 from dispatcher.analysis.cautions.kinds import CautionKind
-from dispatcher.analysis.cells import Combination, Where, place_of
+from dispatcher.analysis.cells import Combination, Where, grouped, place_of
 from dispatcher.analysis.comparisons import UNBOUNDED, Comparison, WhyUndecided
 from dispatcher.analysis.data import RunData
+from dispatcher.analysis.suites import (
+    benchmarks_to_compare,
+    for_each_benchmark,
+    part_of,
+    rows_by_benchmark,
+)
 from dispatcher.config.model import BISECT_AXIS
+from dispatcher.statistics.failures import build_failed
+from dispatcher.statistics.metric_keys import unmatched
 from dispatcher.statistics.metrics import Metric, values_of
 from dispatcher.statistics.samples import Sample
 from dispatcher.statistics.sequential.bisect_steps import Sizing
@@ -24,6 +32,7 @@ from dispatcher.statistics.sequential.candidate import HOPELESS_AFTER, Candidate
 from dispatcher.statistics.sequential.decisions import Decision, Gate
 from dispatcher.statistics.sequential.paired import PairedTest
 from dispatcher.statistics.sequential.summaries import Effect, Summary, summarise
+from dispatcher.statistics.units import benchmark_and_unit
 from measurer.shared.results import Row
 
 _Values = Sequence[Sequence[Mapping[str, float]]]  # of the successes of each side
@@ -155,9 +164,42 @@ class CheckedCandidate(Candidate):
         )
 
 
+class BenchmarkCandidate(CheckedCandidate):
+    """The candidate on one benchmark of a `suite`. Give it the pairs whose group has that one."""
+
+    def __init__(
+        self,
+        data: RunData,
+        where: Where,
+        variant: str,
+        benchmark: str,
+        earlier: Iterable[Decision] = (),
+    ) -> None:
+        super().__init__(data, where, variant, earlier)
+        self._benchmark = benchmark
+
+    @property
+    def gate(self) -> Gate | None:
+        return None if self.has_nothing_to_judge else super().gate
+
+    @property
+    def has_nothing_to_judge(self) -> bool:
+        """It is new, or gave no number on either side, or `metrics` passes it over."""
+        counts = self._counts
+        return not (self._tests or self.is_open or counts.failed_a or counts.lost)
+
+    def add(self, variant: Row, baseline: Row) -> list[Decision]:
+        return super().add(part_of(variant, self._benchmark), part_of(baseline, self._benchmark))
+
+    def unmatched_keys(self, so_far: set[str] | None) -> set[str]:
+        """The keys of `metrics` that match nothing here, nor in the benchmarks before."""
+        keys = [*self._rule.directions, *self._rule.thresholds] if so_far is None else so_far
+        return set(unmatched(keys, self._found))
+
+
 @dataclass(frozen=True)
 class Reading:
-    """One variant against the baseline in one combination."""
+    """One variant against the baseline in one combination and, in a `suite`, on one benchmark."""
 
     where: Where
     variant: str
@@ -172,6 +214,8 @@ def read_pairs(data: RunData, combinations: Sequence[Combination]) -> list[Readi
     earlier: dict[tuple[Where, str], list[Decision]] = defaultdict(list)
     for decided in data.decisions:
         earlier[place_of(data, decided.params)].append(decided.decision)
+    if data.rule.suite:
+        return list(_read_benchmarks(data, combinations, earlier))
     readings = []
     for each in combinations:
         rows = (row for cell in each.cells.values() for row in cell.rows)
@@ -180,14 +224,49 @@ def read_pairs(data: RunData, combinations: Sequence[Combination]) -> list[Readi
             if variant == data.baseline:
                 continue
             candidate = CheckedCandidate(data, each.where, variant, earlier[each.where, variant])
-            pairs = by_variant.get(variant, [])
-            for pair in pairs:
-                candidate.add(*pair)
-            summaries = candidate.summaries()
-            readings.append(
-                Reading(each.where, variant, data.baseline, candidate, pairs, summaries)
-            )
+            readings.append(_reading(data, candidate, by_variant.get(variant, [])))
     return readings
+
+
+def _read_benchmarks(
+    data: RunData,
+    combinations: Sequence[Combination],
+    earlier: Mapping[tuple[Where, str], Sequence[Decision]],
+) -> Iterator[Reading]:
+    compare, baseline = str(data.compare), str(data.baseline)
+    # While a damaged build is made again, its list is gone and its rows are not.
+    lists = {
+        (each.where, variant): data.benchmarks.get((each.where, variant))
+        or rows_by_benchmark(row for row in cell.rows if not build_failed(row))
+        for each in combinations
+        for variant, cell in each.cells.items()
+    }
+    chosen = benchmarks_to_compare(lists, baseline)
+    data = for_each_benchmark(data, chosen)
+    for each in combinations:
+        rows = rows_by_benchmark(row for cell in each.cells.values() for row in cell.rows)
+        pairs = {name: pairs_by_variant(own, compare, baseline) for name, own in rows.items()}
+        for variant in each.cells:
+            place = each.where, variant
+            decisions = grouped(earlier.get(place, ()), lambda d: benchmark_and_unit(d.metric)[0])
+            for name in chosen.get(place, ()):
+                candidate = BenchmarkCandidate(data, *place, name, decisions[name])
+                yield _reading(data, candidate, pairs.get(name, {}).get(variant, []))
+
+
+def _reading(data: RunData, candidate: CheckedCandidate, pairs: list[tuple[Row, Row]]) -> Reading:
+    for pair in pairs:
+        candidate.add(*pair)
+    return Reading(*candidate.place, str(data.baseline), candidate, pairs, candidate.summaries())
+
+
+def _unmatched_keys(readings: Sequence[Reading]) -> set[str]:
+    """In a `suite`. Elsewhere such a key is an undecided metric of each candidate."""
+    keys = None
+    for candidate in (each.candidate for each in readings):
+        if isinstance(candidate, BenchmarkCandidate):
+            keys = candidate.unmatched_keys(keys)
+    return keys or set()
 
 
 def checked_step(data: RunData, step: Sizing) -> Comparison:
@@ -205,8 +284,9 @@ def checked_step(data: RunData, step: Sizing) -> Comparison:
 
 
 def gate_of(readings: Sequence[Reading]) -> Gate:
-    gates = {reading.candidate.gate for reading in readings}
-    return "fail" if "fail" in gates else "pass" if gates == {"pass"} else "undecided"
+    gates = {reading.candidate.gate for reading in readings} - {None}
+    passes = gates == {"pass"} and not _unmatched_keys(readings)
+    return "fail" if "fail" in gates else "pass" if passes else "undecided"
 
 
 def comparisons_of(
@@ -216,7 +296,7 @@ def comparisons_of(
     was_cut_short = data.state == "finished" and gate_of(readings) == "fail"
     for reading in readings:
         tests = reading.candidate.comparisons()
-        if not reading.pairs or not reading.summaries:
+        if not ((reading.pairs and reading.summaries) or data.is_grouped):
             tests += _awaited(reading, metrics)
         for test in tests:
             is_left = was_cut_short and test.why_undecided == "unfinished"

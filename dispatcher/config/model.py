@@ -348,6 +348,11 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return self.trials == "auto"
 
     @property
+    def runs_groups(self) -> bool:
+        """A block runs some of the suite's open benchmarks. Otherwise a trial runs them all."""
+        return self.suite is not None and self.is_auto and not self.bisect_steps
+
+    @property
     def most_trials(self) -> int:
         """The most trials of one cell. Under `trials: auto`, the baseline may have more."""
         return (self.max_trials or DEFAULT_MAX_TRIALS) if self.trials == "auto" else self.trials

@@ -57,6 +57,11 @@ class BlockBacklog:
         window = self._windows[combination]
         return [*range(number + 1, window.next), *sorted(window.ahead)]
 
+    def is_next(self, combination: int, number: int, beyond: int) -> bool:
+        """Whether it is the first that was not taken, and at most so far beyond an open window."""
+        window = self._windows[combination]
+        return number == window.next and window.end > 0 and number <= window.end + beyond
+
     def allow(self, combination: int, up_to: int) -> None:
         self._windows[combination].end = up_to
         self._recount(combination)

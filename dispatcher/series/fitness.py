@@ -20,8 +20,11 @@ class _Tally:
     trials: int = 0
     done: int = 0
     errors: Counter[str] = field(default_factory=Counter)  # by benchmark of a harness
+    groups: Counter[str] = field(default_factory=Counter)  # of a `suite`, that each was in
 
     def success(self, benchmark: str = "") -> float:
+        if ran := self.groups[benchmark]:
+            return 1 - self.errors[benchmark] / ran
         return (self.done - self.errors[benchmark]) / max(1, self.trials)
 
 
@@ -107,5 +110,6 @@ def _tallies(rows: Iterable[Row], revision: str | None) -> defaultdict[_Cell, _T
         tally.trials += 1
         if row.state == "done":
             tally.done += 1
+            tally.groups.update(row.benchmarks or ())
             tally.errors.update(benchmarks_with(row, BENCHMARK_ERROR).keys())
     return tallies

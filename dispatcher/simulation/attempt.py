@@ -14,7 +14,7 @@ from dispatcher.simulation.scenario import Scenario
 from measurer.shared import messages
 from measurer.shared.causes import Cause
 from measurer.shared.messages import Event
-from measurer.shared.results import Outcome
+from measurer.shared.results import Metrics, Outcome
 from measurer.shared.tasks import (
     BlockTask,
     BuildTask,
@@ -62,6 +62,10 @@ def _steps(task: Task, attempt: str, scenario: Scenario) -> Iterator[TimedEvents
         case BuildTask():
             seconds = scenario.build_s(task.params)
             outcome = Outcome(archive=folder, slot_s=seconds)
+            if task.lists:
+                listed = dict.fromkeys(scenario.benchmarks(task.params), "")
+                startup_s = scenario.duration_s(task.params, 1)
+                outcome = replace(outcome, benchmarks=listed, startup_s=startup_s)
         case MeasureTask():
             seconds, state = scenario.measure_s, f"{task.state or ''} {task.snapshot}"
             outcome = Outcome(archive=state, slot_s=seconds, measured={"seen": state.split()})
@@ -112,7 +116,13 @@ def _trial_steps(task: TrialTask, attempt: str, scenario: Scenario) -> Iterator[
 
 def _outcome(task: TrialTask, scenario: Scenario) -> Outcome:
     wall_s, failed = scenario.duration_s(task.params, task.repetition), scenario.fails(task)
+    measured: Metrics = {}
+    for name in scenario.benchmarks(task.params) if task.benchmarks is None else task.benchmarks:
+        metrics, seconds = scenario.run_benchmark(task, name)
+        measured |= metrics
+        wall_s += seconds
     return Outcome(
+        measured={} if failed else measured,
         failure="exit code 1" if failed else None,
         cause=Cause.EXIT_CODE if failed else None,
         exit_code=int(failed),

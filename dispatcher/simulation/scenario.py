@@ -8,6 +8,7 @@ from dispatcher.config import Experiment
 from dispatcher.fleets.pace import CLOUD_PACE, Pace
 from dispatcher.planning.advice import AdviceByPlace
 from dispatcher.planning.pools import Pool
+from measurer.shared.results import Metrics
 from measurer.shared.tasks import Task, TrialTask
 
 
@@ -33,6 +34,10 @@ class Scenario:
     children: Callable[[TrialTask], Sequence[dict[str, str]]] = lambda task: ()
     build_s: Callable[[Mapping[str, str]], float] = lambda params: 1.0
     measure_s: float = 1.0
+    # For a `suite` or a `harness`: what the build with these axes has, and the metrics and seconds
+    # of one run of a benchmark. `duration_s` is then the start-up of a process.
+    benchmarks: Callable[[Mapping[str, str]], Sequence[str]] = lambda params: ()
+    run_benchmark: Callable[[TrialTask, str], tuple[Metrics, float]] = lambda task, name: ({}, 0.0)
 
     boot_s: float = 90.0
     boot_spread: float = 0.0  # a boot may take this share more or less

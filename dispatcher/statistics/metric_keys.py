@@ -21,6 +21,12 @@ def matches(key: str, name: str) -> bool:
     return key == name or (is_glob(key) and name not in BUILT_IN and bool(_regex(key).match(name)))
 
 
+def is_chosen(benchmark: str, only: Iterable[str]) -> bool:
+    """A glob of `only` may leave out what tables do: a package or target, or pytest's file."""
+    names = (benchmark, benchmark.rsplit(" (", 1)[0], benchmark.partition("::")[2] or benchmark)
+    return any(_regex(glob).match(name) for glob in only for name in names)
+
+
 def unmatched(keys: Iterable[str], names: Collection[str]) -> list[str]:
     return [
         key

@@ -8,6 +8,7 @@ from dispatcher.analysis.cells import Combination
 from dispatcher.analysis.data import RunData
 from dispatcher.statistics.metric_keys import is_glob
 from dispatcher.statistics.metrics import Metric
+from dispatcher.statistics.units import benchmark_and_unit
 from measurer.shared.results import Row
 
 
@@ -46,6 +47,11 @@ class RunFacts:
         names = dict.fromkeys([*named, *(metric.name for metric in self.compared)], 0)
         gaps = Counter(names)
         for cell in self.cells:
+            if self.data.is_grouped:
+                ran = Counter(b for r in cell.rows if r.state == "done" for b in r.benchmarks or ())
+                asked = ((name, ran[benchmark_and_unit(name)[0]]) for name in names)
+                gaps.update({name: n - len(cell.samples.get(name, ())) for name, n in asked})
+                continue
             fewest = min(map(len, cell.samples.values()), default=0)
             if fewest < cell.done or not names.keys() <= cell.samples.keys():
                 gaps.update({name: cell.done - len(cell.samples.get(name, ())) for name in names})

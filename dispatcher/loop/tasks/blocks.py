@@ -15,7 +15,7 @@ from dispatcher.loop.tasks.trials import Trials
 from dispatcher.planning.block_backlog import BlockBacklog
 from dispatcher.store.ledger.records import Began, Built, Decided, Result
 from dispatcher.store.ledger.state import LedgerState
-from measurer.shared.results import Outcome, Row
+from measurer.shared.results import Outcome
 from measurer.shared.tasks import BlockTask, attempt_folder
 
 
@@ -32,8 +32,6 @@ class Blocks:
         seed: int,
     ) -> None:
         self.comparisons = comparisons
-        lanes = [catalog.machines_of(each.baseline).main for each in comparisons.combinations]
-        self.backlog = BlockBacklog(lanes, seed)
         self._catalog = catalog
         self._state = state
         self._builds = builds
@@ -45,7 +43,14 @@ class Blocks:
         for index, cells in enumerate(catalog.cells.combinations):
             for cell in cells:
                 self._combination_of[cell] = index
-            self.backlog.allow(index, comparisons.combinations[index].need.surely)
+        self._open_windows()
+
+    def _open_windows(self) -> None:
+        combinations = self.comparisons.combinations
+        lanes = [self._catalog.machines_of(each.baseline).main for each in combinations]
+        self.backlog = BlockBacklog(lanes, self._seed)
+        for index, each in enumerate(combinations):
+            self.backlog.allow(index, each.need.surely)
 
     def id_of(self, index: int, number: int) -> str:
         baseline = self.comparisons.combinations[index].baseline
@@ -99,26 +104,30 @@ class Blocks:
             if trial not in ran and (broken := self._broken_build(trial)):
                 yield self._trials.result(trial, None, broken.outcome, broken.folder)
 
-    def read(self, rows: Sequence[Row]) -> tuple[list[Decided], list[str]]:
+    def read(self, results: Sequence[Result]) -> tuple[list[Decided], list[str]]:
         """Take in one block. Returns what it decides, and the blocks that it makes needless."""
-        index, number = self._place(rows[0].trial)
-        combination = self.comparisons.combinations[index]
+        index, _ = self._place(results[0].row.trial)
+        decided, combination = self._read(index, results), self.comparisons.combinations[index]
+        out = [] if combination.open else self.backlog.taken_after(index, combination.read)
+        return decided, [self.id_of(index, each) for each in out]
+
+    def replay(self, results: Iterable[Result]) -> Iterator[Decided]:
+        """Take in the stored results. Yields what they decide that the ledger does not hold."""
+        for _, block in itertools.groupby(results, lambda each: self.locate(each.row.trial)):
+            yield from self.read(list(block))[0]
+
+    def _read(self, index: int, results: Sequence[Result]) -> list[Decided]:
+        combination, number = self.comparisons.combinations[index], results[0].row.repetition
         self.backlog.strike(index, number)
+        rows = (result.row for result in results)
         cells = {place[0]: row for row in rows if (place := self._catalog.locate(row.trial))}
         decided = self.comparisons.add(combination, number, cells)
         self.backlog.allow(
             index, combination.read + combination.need.surely if combination.open else 0
         )
-        if combination.open:
-            return decided, []
-        combination.unread.clear()
-        out = self.backlog.taken_after(index, combination.read)
-        return decided, [self.id_of(index, each) for each in out]
-
-    def replay(self, rows: Iterable[Row]) -> Iterator[Decided]:
-        """Take in the stored rows. Yields what they decide that the ledger does not hold."""
-        for _, block in itertools.groupby(rows, lambda row: self.locate(row.trial)):
-            yield from self.read(list(block))[0]
+        if not combination.open:
+            combination.unread.clear()
+        return decided
 
     def _place(self, task: str) -> tuple[int, int]:
         place = self.locate(task)

@@ -1,10 +1,12 @@
 """The builds that tasks need: which are outstanding, and what the ended ones gave."""
 
+import itertools
 from collections.abc import Iterable, Sequence, Set
 
 from msgspec.structs import replace
 
 from dispatcher.loop.tasks.catalog import Catalog
+from dispatcher.statistics.metric_keys import is_chosen
 from dispatcher.store.ledger.records import Built
 from dispatcher.store.ledger.state import LedgerState
 from measurer.shared.causes import Cause
@@ -72,6 +74,20 @@ class Builds:
             stderr=own.stderr,
         )
         return replace(broken, outcome=outcome)
+
+    def narrowed(self, task: str, outcome: Outcome, only: Sequence[str]) -> Outcome:
+        """A suite's list with what `only` leaves of it. A build that has no benchmark fails."""
+        if outcome.failure or self._catalog.builds[task].step != self._catalog.step_that_lists:
+            return outcome
+        listed = outcome.benchmarks
+        kept = {name: listed[name] for name in listed if not only or is_chosen(name, only)}
+        if kept:
+            return replace(outcome, benchmarks=kept)
+        reason = "it has no benchmark"
+        if listed:
+            some = ", ".join(itertools.islice(listed, 3))
+            reason = f"`only` matches none of its {len(listed):,} benchmarks, such as {some}"
+        return replace(outcome, failure=reason, cause=Cause.NOT_RUN, benchmarks={})
 
     def describe(self, task: str, number: int) -> BuildTask:
         needs = self._catalog.builds[task].needs

@@ -16,6 +16,7 @@ from dispatcher.planning.pools import Lanes, Machines
 from dispatcher.store.ledger.records import Built
 from dispatcher.store.recipe import CellSettings
 from measurer.shared.messages import Lane
+from measurer.shared.results import Outcome
 from measurer.shared.tasks import digest_of
 
 _VARIABLE = re.compile(r"\$\{?(\w+)")
@@ -70,7 +71,8 @@ class Catalog:
         self.locate = functools.lru_cache(maxsize=2**15)(self._locate)
         self.params_of = functools.lru_cache(maxsize=2**10)(lambda cell: self.cells[cell])
 
-    def trial_id(self, cell: int, repetition: int) -> str:
+    def trial_id(self, cell: int, repetition: int | str) -> str:
+        """In a suite's group, the repetition is followed by a hyphen and the group's digest."""
         return f"{self._cell_ids[cell]}-{repetition}"
 
     def cell_with(self, params: Mapping[str, str]) -> int | None:
@@ -96,6 +98,8 @@ class Catalog:
     def _locate(self, task: str) -> tuple[int, int] | None:
         """The cell and repetition of a trial that the file itself asks for."""
         cell_id, _, repetition = task.partition("-")
+        if self._experiment.runs_groups:
+            repetition = repetition.partition("-")[0]
         cell = self._cell_numbers.get(cell_id)
         if (
             cell is None
@@ -128,6 +132,11 @@ class Catalog:
             if self._machines and machines not in (users := self.builds[chosen[-1]].machines):
                 users.append(machines)
         return chosen
+
+    def listing(self, built: Mapping[str, Built], params: Mapping[str, str]) -> Outcome:
+        """What lists the benchmarks of a suite's cell. It has none unless the build succeeded."""
+        last = built.get(self.builds_for(params)[-1])
+        return last.outcome if last else Outcome()
 
     def has_common_build(self, built: Mapping[str, Built], params: Mapping[str, str]) -> bool:
         """Whether only its build steps could set this variant apart, and none changed $BUILD."""

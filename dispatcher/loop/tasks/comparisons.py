@@ -2,20 +2,22 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from dispatcher.analysis.cells import place_of
 from dispatcher.analysis.data import RunData
 from dispatcher.analysis.live import LiveList
-from dispatcher.analysis.sequential import CheckedCandidate
+from dispatcher.analysis.sequential import BenchmarkCandidate, CheckedCandidate
+from dispatcher.analysis.suites import benchmarks_to_compare, for_each_benchmark
 from dispatcher.config import Experiment
 from dispatcher.loop.tasks.bisect_steps import Member, members_of_a_step
 from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.statistics.sequential.candidate import Need
 from dispatcher.statistics.sequential.decisions import Decision, Gate
 from dispatcher.statistics.sequential.rules import rule_of
+from dispatcher.statistics.units import benchmark_and_unit
 from dispatcher.store.ledger.records import Built, Decided
 from dispatcher.store.status import ComparisonCounts
 from measurer.shared.results import Row
@@ -25,10 +27,16 @@ PAIRS_AFTER_A_FAILURE = 30
 
 
 class Combination:
-    """Variants are known here by their cells."""
+    """Variants are known here by their cells. A `suite` has one of these for each benchmark."""
 
-    def __init__(self, baseline: int, candidates: Mapping[int, CheckedCandidate | Member]) -> None:
+    def __init__(
+        self,
+        baseline: int,
+        candidates: Mapping[int, CheckedCandidate | Member],
+        benchmark: str = "",
+    ) -> None:
         self.baseline = baseline
+        self.benchmark = benchmark
         self.open = dict(candidates)
         self.read = 0  # the blocks up to this number have ended
         self.unread: dict[int, Mapping[int, Row]] = {}  # they ended after a gap
@@ -51,30 +59,59 @@ class Comparisons:
         self._tally: Counter[str] = Counter()
         self._widths: dict[Combination, float] = {}  # of those that are open
         self._live = LiveList()
-        earlier: dict[int | None, list[Decision]] = defaultdict(list)
+        self._awaits_lists = self._rule.suite
+        self._unmatched: set[str] | None = None  # the keys of `metrics` that no benchmark has had
+        self._earlier: dict[tuple[int | None, str], list[Decision]] = defaultdict(list)
         for record in stored:
-            earlier[catalog.cell_with(record.params)].append(record.decision)
+            benchmark = benchmark_and_unit(record.decision.metric)[0] if self._rule.suite else ""
+            self._earlier[catalog.cell_with(record.params), benchmark].append(record.decision)
         data = RunData.of(experiment)
         if built is not None:  # it grows as builds end
             data = replace(data, has_common_build=partial(catalog.has_common_build, built))
-        for members in cells.combinations:
+        self._data = data
+        for index, members in enumerate(() if self._rule.suite else cells.combinations):
             candidates: Mapping[int, CheckedCandidate | Member]
             if experiment.bisect_steps:
                 baseline, *others = members
                 candidates = members_of_a_step(experiment, self._rule, cells[baseline], others)
             else:
-                variants = {cells[cell][str(experiment.compare)]: cell for cell in members}
-                baseline = variants.pop(str(experiment.baseline))
+                baseline = self.baseline_of(index)
                 candidates = {
-                    c: CheckedCandidate(data, *place_of(data, cells[c]), earlier.get(c, ()))
-                    for c in variants.values()
+                    c: CheckedCandidate(
+                        data, *place_of(data, cells[c]), self._earlier.get((c, ""), ())
+                    )
+                    for c in members
+                    if c != baseline
                 }
             self.combinations.append(Combination(baseline, candidates))
             self._take_stock(self.combinations[-1])
 
+    def baseline_of(self, combination: int) -> int:
+        cells, axis = self._cells, str(self._data.compare)
+        members = cells.combinations[combination]
+        return next(cell for cell in members if cells[cell][axis] == self._data.baseline)
+
+    def add_benchmarks(self, lists: Sequence[Collection[str]]) -> None:
+        """Those of a `suite`, given the list of each cell."""
+        places = [place_of(self._data, params) for params in self._cells]
+        by_place = dict(zip(places, lists, strict=True))
+        chosen = benchmarks_to_compare(by_place, str(self._data.baseline))
+        data = for_each_benchmark(self._data, chosen)
+        for index, members in enumerate(self._cells.combinations):
+            candidates: dict[str, dict[int, BenchmarkCandidate]] = defaultdict(dict)
+            for cell in members:
+                for name in chosen.get(places[cell], ()):
+                    earlier = self._earlier.get((cell, name), ())
+                    candidates[name][cell] = BenchmarkCandidate(data, *places[cell], name, earlier)
+            baseline = self.baseline_of(index)
+            for name, own in candidates.items():
+                self.combinations.append(Combination(baseline, own, name))
+                self._take_stock(self.combinations[-1])
+        self._awaits_lists = False
+
     @property
     def are_closed(self) -> bool:
-        return not self._widths
+        return not (self._widths or self._awaits_lists)
 
     @property
     def trials_to_come(self) -> int:
@@ -83,7 +120,8 @@ class Comparisons:
 
     def counts(self) -> ComparisonCounts:
         tally, widest = self._tally, max(self._widths.values(), default=math.inf)
-        gate: Gate = "undecided" if tally["gate undecided"] or self._widths else "pass"
+        has_doubt = tally["gate undecided"] or self._widths or self._unmatched
+        gate: Gate = "pass" if tally["gate pass"] and not has_doubt else "undecided"
         return ComparisonCounts(
             total=tally["decided"] + tally["open"] + tally["undecided"],
             open=tally["open"],
@@ -123,6 +161,9 @@ class Comparisons:
             withheld = candidate.withheld_decisions
             decisions = len(candidate.decisions) - withheld
             undecided = len(candidate.undecided) + withheld or int(not decisions)
+            if isinstance(candidate, BenchmarkCandidate) and not candidate.is_open:
+                undecided *= not candidate.has_nothing_to_judge
+                self._unmatched = candidate.unmatched_keys(self._unmatched)
             if has_failed := candidate.gate == "fail":
                 most = max(candidate.pairs + PAIRS_AFTER_A_FAILURE, self._rule.min_pairs)
                 self._most_pairs = min(self._most_pairs, most)

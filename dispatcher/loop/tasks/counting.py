@@ -64,6 +64,7 @@ class Counting:
                 waiting.remove(task)
             elif runs_trials(task):
                 waiting.offer(task)
+        self._offer_groups()
 
     def start(self, event: messages.Started, worker: str, host: Host) -> bool:
         history = self._state.history(event.task)
@@ -213,9 +214,14 @@ class Counting:
         folder = attempt_folder(task, began.attempt) if began else folder
         match kind_of(task):
             case Kind.BUILD:
+                outcome = self._tasks.builds.narrowed(task, outcome, self._experiment.only)
                 self._ledger.add(records.Built(task=task, outcome=outcome, folder=folder))
                 self._offer(self._tasks.builds.note_ended(task))
                 self._waiting.note_built(task)
+                if (groups := self._tasks.groups) and groups.can_take_lists:
+                    for decided in groups.take_lists():
+                        self._ledger.add(decided)
+                    self._offer_groups()
             case Kind.BLOCK:
                 results = self._tasks.blocks.results(task, began, outcome)
                 self._count_block(task, [self._costs.priced(each, task) for each in results])
@@ -241,12 +247,17 @@ class Counting:
 
     def _count_block(self, task: str, results: Sequence[Result]) -> None:
         """Nothing is committed meanwhile, so the ledger gets all of it or none."""
-        decided, needless = self._tasks.blocks.read([result.row for result in results])
+        decided, needless = self._tasks.blocks.read(results)
         ended: list[Record] = [records.BlockEnded(task=task), *results, *decided]
         for record in ended:
             self._ledger.add(record)
         for other in needless:
             self._drop(other)
+
+    def _offer_groups(self) -> None:
+        """Those that an earlier dispatcher formed."""
+        if groups := self._tasks.groups:
+            self._offer(task for task in groups.unended if task not in self._state.running)
 
     def _drop(self, block: str) -> None:
         self._waiting.remove(block)

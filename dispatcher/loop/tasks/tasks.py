@@ -6,6 +6,7 @@ from dispatcher.loop.tasks.blocks import Blocks
 from dispatcher.loop.tasks.builds import Builds
 from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.loop.tasks.comparisons import Comparisons
+from dispatcher.loop.tasks.groups import Groups
 from dispatcher.loop.tasks.kinds import Kind, kind_of
 from dispatcher.loop.tasks.measurements import Measurements
 from dispatcher.loop.tasks.trials import Trials
@@ -22,10 +23,13 @@ class Tasks:
         self.trials = Trials(catalog, state, self.builds, manifest.emulated)
         self.measurements = Measurements(state, self.trials)
         self._state = state
-        self._blocks = None
+        self._blocks: Blocks | None = None
+        self.groups: Groups | None = None  # the same, for a suite
         if experiment.is_auto:
             comparisons = Comparisons(experiment, catalog, state.decisions, state.built)
-            self._blocks = Blocks(catalog, state, self.builds, self.trials, comparisons, seed)
+            parts = catalog, state, self.builds, self.trials, comparisons, seed
+            self.groups = Groups(experiment, *parts) if experiment.runs_groups else None
+            self._blocks = self.groups or Blocks(*parts)
 
     @property
     def blocks(self) -> Blocks:

@@ -37,6 +37,9 @@ class Trials:
 
     def describe(self, trial: str, number: int) -> TrialTask:
         params, repetition = self.identity(trial)
+        benchmarks = None
+        if self._catalog.step_that_lists is not None:
+            benchmarks = tuple(self._catalog.listing(self._state.built, params).benchmarks)
         return TrialTask(
             id=trial,
             number=number,
@@ -48,6 +51,7 @@ class Trials:
             seed=self._catalog.seed(repetition),
             depth=self.depth(trial),
             restore=self._state.history(trial).checkpoint,
+            benchmarks=benchmarks,
         )
 
     def result(self, trial: str, began: Began | None, end: Outcome, folder: str | None) -> Result:

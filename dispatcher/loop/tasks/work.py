@@ -5,6 +5,7 @@ from functools import partial
 from dispatcher.loop.tasks.backlogs import FixedTrials, OpenBlocks, TaskBacklog
 from dispatcher.loop.tasks.comparisons import Comparisons
 from dispatcher.loop.tasks.counting import Counting
+from dispatcher.loop.tasks.group_backlog import OpenGroups
 from dispatcher.loop.tasks.kinds import runs_trials
 from dispatcher.loop.tasks.tasks import Tasks
 from dispatcher.loop.tasks.waiting import Waiting
@@ -14,7 +15,6 @@ from dispatcher.store.ledger.writer import Ledger
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import ComparisonCounts, TrialCounts
 from measurer.shared.filestore import Filestore
-from measurer.shared.results import Row
 
 
 class Work:
@@ -84,15 +84,20 @@ class Work:
         self.tasks = Tasks(manifest, self.ledger.state)
         blocks = self.tasks.blocks
         self._comparisons = blocks.comparisons
-        backlog = OpenBlocks(manifest.experiment, self.tasks.catalog, blocks)
+        catalog, groups = self.tasks.catalog, self.tasks.groups
+        backlog: TaskBacklog = (
+            OpenGroups(catalog, groups, self.ledger)
+            if groups
+            else OpenBlocks(manifest.experiment, catalog, blocks)
+        )
         results = read_results(store, listing)
         for decided in blocks.replay(_learn(backlog, result) for result in results):
             self.ledger.add(decided)
         return backlog
 
 
-def _learn(backlog: TaskBacklog, result: Result) -> Row:
+def _learn(backlog: TaskBacklog, result: Result) -> Result:
     row = result.row
     if (seconds := row.wall_s if row.restored else result.slot_s or row.wall_s) is not None:
         backlog.learn(row.trial, seconds)
-    return row
+    return result

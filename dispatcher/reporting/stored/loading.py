@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from dispatcher.analysis.cells import place_of
 from dispatcher.analysis.data import LiveCurve, RunData
 from dispatcher.errors import UsageError
 from dispatcher.loop.tasks.catalog import Catalog
@@ -87,6 +88,10 @@ def load_run_data(
     if any(each.outcome.changed_nothing for each in ledger.built.values()):
         test = Catalog(experiment, manifest.seed).has_common_build
         data = dataclasses.replace(data, has_common_build=partial(test, ledger.built))
+    if data.is_grouped:
+        catalog = Catalog(experiment, manifest.seed)
+        lists = {place_of(data, c): catalog.listing(ledger.built, c).benchmarks for c in data.cells}
+        data = dataclasses.replace(data, benchmarks=lists)
     return dataclasses.replace(
         data,
         state=state,

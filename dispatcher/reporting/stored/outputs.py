@@ -137,7 +137,7 @@ def _copy_all(sources: Mapping[Path, _Fetch], folder: Path) -> None:
 
 
 def _place_of(row: Row, names: Mapping[tuple[str, str], str]) -> Path:
-    trial = row.trial if row.parent else str(row.repetition)
+    trial = row.trial if row.parent else row.trial.partition("-")[2]  # in a suite, with its group
     axes = (names[pair] for pair in row.params.items())
     return Path(*axes, trial if row.state == "done" else f"{trial}-failed")
 

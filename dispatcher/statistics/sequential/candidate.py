@@ -184,6 +184,8 @@ class Candidate:
 
     def _choose_metrics(self) -> None:
         metrics = metrics_to_decide(self._rule, self._found)
+        if self._rule.suite:  # a key that matches nothing here may match another benchmark
+            metrics = tuple(metric for metric in metrics if metric.name in self._found)
         for glob in self._tests.keys() - {metric.name for metric in metrics}:
             if self._tests[glob] is not self._watched:
                 del self._tests[glob]  # it stood for the metrics that it now matches

@@ -27,6 +27,7 @@ class Rule(Struct, frozen=True, kw_only=True):
     fixed_time: bool = False  # `max_total_time` is set
     instrumented: bool = False  # `instrument` is set
     harness: bool = False  # `harness` is set
+    suite: bool = False  # each benchmark of a `suite` has a candidate and pairs of its own
 
     def __post_init__(self) -> None:
         if not self.threshold >= 0 or self.max_pairs < 1 or self.candidates < 1:

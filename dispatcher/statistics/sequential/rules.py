@@ -26,12 +26,13 @@ def rule_of(experiment: Experiment, cells: Cells) -> Rule:
         fixed_time=experiment.max_total_time is not None,
         instrumented=experiment.instrument is not None,
         harness=experiment.harness is not None,
+        suite=experiment.runs_groups,
     )
 
 
 def watched_metric(rule: Rule) -> Metric | None:
     """`wall_s`, if a gate leaves it out only because the file names other metrics."""
-    if not (rule.gate and rule.directions) or "wall_s" in rule.directions:
+    if not (rule.gate and rule.directions) or "wall_s" in rule.directions or rule.suite:
         return None
     return next((each for each in choose_metrics(rule, ["wall_s"]) if each.compared), None)
 

@@ -152,6 +152,13 @@ class Ran(_Record, frozen=True, kw_only=True, tag="ran"):
     draft: Result
 
 
+class Grouped(_Record, frozen=True, kw_only=True, tag="group"):
+    """These benchmarks of a suite have their next repetition in this block, and in no other."""
+
+    task: str
+    benchmarks: tuple[str, ...]
+
+
 class BlockEnded(_Record, frozen=True, kw_only=True, tag="block"):
     """The results of all its trials follow, in the same segment."""
 
@@ -195,6 +202,7 @@ Record = (
     | Built
     | Result
     | Ran
+    | Grouped
     | BlockEnded
     | Decided
     | Reopened

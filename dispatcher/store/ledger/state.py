@@ -70,6 +70,7 @@ class LedgerState(msgspec.Struct):
     on_fallback: set[str] = set()
     vms: dict[str, VmChanged] = {}  # those that may still exist
     condemned: set[str] = set()
+    groups: dict[str, tuple[str, ...]] = {}  # the benchmarks of each block that has not ended
     decisions: list[records.Decided] = []
     lost_attempts: int = 0
     launch: str | None = None
@@ -129,7 +130,10 @@ class LedgerState(msgspec.Struct):
             case Built():
                 self.built[record.task] = record
                 self._forget(record.task)
+            case records.Grouped():
+                self.groups[record.task] = record.benchmarks
             case records.BlockEnded():
+                self.groups.pop(record.task, None)
                 self._forget(record.task)
             case records.Decided():
                 self.decisions.append(record)
