@@ -44,6 +44,7 @@ def recipe_of(manifest: Manifest) -> Recipe:
         memory_bytes=experiment.runner_memory,
         # Only `dispatcher compare` sets `folder`, and its table shows memory.
         measures_memory=bool(experiment.folder or experiment.directions.keys() & MEMORY),
+        machines_may_differ=bool(experiment.hosts or experiment.slurm),
         compares_time=_compares_time(experiment),
     )
 

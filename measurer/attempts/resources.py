@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from measurer.errors import FilesDeleted, Unfit
 from measurer.files.builds import Builds
 from measurer.files.inputs import Inputs
+from measurer.files.own_builds import OwnBuilds
 from measurer.files.storage import Storage
 from measurer.files.watching import FileEvents
 from measurer.processes.keepers import Keepers
@@ -49,6 +50,7 @@ class Resources:
         self.file_events = FileEvents()
         self.inputs = Inputs(self._fetch, str(self.folder))
         self.builds = Builds(self._fetch, self.inputs, self.file_events, self.user)
+        self.own_builds = OwnBuilds(self.storage)
         self._guard: Guard | None = None
         self._fill_folder()
 

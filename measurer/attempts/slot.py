@@ -86,6 +86,9 @@ class Slot:
         held_before_s = self._supervisor.held_s
         fault: Exception | None = None
         try:
+            if attempt.recipe.machines_may_differ:
+                self._use_own_builds(planned)
+                held_before_s = self._supervisor.held_s
             if isinstance(attempt.task, BlockTask):
                 for execution in executions:
                     self._supervisor.raise_if_interrupted(attempt)
@@ -94,6 +97,9 @@ class Slot:
                 outcome = Outcome(slot_s=slot_s, trials=outcomes)
             else:
                 outcome = self._complete(executions[0], attempt.began_at)
+            task, may_differ = attempt.task, attempt.recipe.machines_may_differ
+            if may_differ and isinstance(task, BuildTask) and outcome.archive:
+                self._resources.own_builds.note_made(outcome.archive, task)
             return Ended(task=attempt.task.id, attempt=attempt.id, outcome=outcome)
         except Interrupted as interruption:
             loss, fault = Loss(*interruption.args), interruption
@@ -104,9 +110,10 @@ class Slot:
             execution.salvage()
         self._workspace.discard()
         abandoned = attempt.abandoned(Loss(loss.cause, _one_line(loss.detail)))
+        damaged = fault.archive if isinstance(fault, DamagedBuild) else None
         return msgspec.structs.replace(
             abandoned,
-            damaged_build=fault.archive if isinstance(fault, DamagedBuild) else None,
+            damaged_build=damaged and self._resources.own_builds.in_ledger(damaged),
             damaged_checkpoint=isinstance(fault, DamagedCheckpoint),
         )
 
@@ -128,6 +135,36 @@ class Slot:
         self._workspace.port.close()
         self._workspace.discard()
 
+    def _use_own_builds(self, planned: Planned) -> None:
+        """All are made before the first trial of a block, whose trials must run back to back."""
+        attempt, around = planned.attempt, (self._resources, self._workspace, self._supervisor)
+
+        def make(step: BuildTask) -> str:
+            execution = Execution(attempt, step, self._monitor, *around)
+            outcome = self._complete(execution, time.monotonic())
+            self._supervisor.last_reading = None
+            if outcome.archive is None:
+                log = (execution.guard.log if execution.guard else bytes)(execution.logs["stderr"])
+                raise Unfit(
+                    f"it needs a build of its own, and step {step.step + 1} failed there "
+                    f"({outcome.failure}): {_one_line(log[-300:].decode(errors='replace'))}"
+                )
+            return outcome.archive
+
+        def rest() -> None:
+            # After a pause or a pin, the slot that builds may need the cores that this one holds.
+            if self._monitor.state.generation != generation:
+                raise Interrupted("stopped", "it was paused or moved while it waited for a build")
+            self._supervisor.rest(attempt)
+
+        generation = self._monitor.state.generation
+        for each in planned.executions:
+            own = self._resources.own_builds.find(each.task.builds, make, rest)
+            if own != each.task.builds:
+                each.task = msgspec.structs.replace(each.task, builds=own)
+        # The loop expects as long again of later trials.
+        attempt.began_at = time.monotonic()
+
     def _prepare(self, execution: Execution) -> None:
         places = self._workspace.prepare(
             execution.task,
@@ -146,7 +183,7 @@ class Slot:
         held_before_s, laying_out_s = self._supervisor.held_s, self._workspace.laying_out_s
         self._prepare(execution)
         # The loop expects as long again of later trials. A block's dates rest on the full time.
-        if execution.task is execution.attempt.task:
+        if execution.task.id == execution.attempt.task.id:
             began_at += self._workspace.laying_out_s - laying_out_s
         try:
             outcome = self._run(execution)

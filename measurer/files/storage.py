@@ -26,6 +26,12 @@ class Storage:
     def write(self, path: str, data: bytes) -> None:
         self._patiently(lambda: self.store.write(path, data))
 
+    def read(self, path: str) -> bytes:
+        return self._patiently(lambda: self.store.read(path))
+
+    def create(self, path: str, data: bytes) -> None:
+        self._patiently(lambda: self.store.create(path, data))
+
     def upload(self, path: str, source: Path) -> None:
         source.open("rb").close()  # an unreadable file is no fault of the filestore's
         self._patiently(lambda: self.store.upload(path, source))

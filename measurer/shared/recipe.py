@@ -60,6 +60,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     measures_memory: bool = False  # of the whole tree, even where it has no limit
     # In a local run: the paths in the user's working copy that differ between the revisions.
     working_files: tuple[str, ...] = ()
+    machines_may_differ: bool = False  # so a build is shared only among those of one kind
     compares_time: bool = False  # so a trial that was paused runs again
     # Where trials differ: the narrowest and widest on each machine type, or on "" in a local run.
     cores_by_type: dict[str, tuple[int, int]] = {}
