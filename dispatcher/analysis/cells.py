@@ -49,12 +49,14 @@ class Combination:
     def sample(self, variant: str, metric: str) -> Sample:
         return self.cells[variant].samples.get(metric, ())
 
-    def after(self, repetition: int, variants: Sequence[str], data: RunData) -> "Combination":
-        """These variants, with only their later repetitions."""
+    def only(
+        self, is_kept: Callable[[int], bool], variants: Sequence[str], data: RunData
+    ) -> "Combination":
+        """These variants, with only some of their repetitions."""
         cells = {variant: Cell() for variant in variants}
         for variant, cell in cells.items():
             rows = self.cells[variant].rows
-            cell.fill([row for row in rows if row.repetition > repetition], data)
+            cell.fill([row for row in rows if is_kept(row.repetition)], data)
         return Combination(self.where, cells)
 
     def scores(self, variant: str, metric: Metric) -> Sample:

@@ -78,6 +78,7 @@ class RunData:
     harness: bool = False  # `harness` is set: `units.benchmark_and_unit` splits the metrics' names
     axes_without_effect: Sequence[str] = ()  # they ask for sizes that the trials did not get
     machine_axes: Sequence[str] = ()  # their values run on different machine types
+    has_hosts: bool = False  # the user's own machines, which may differ in speed by any factor
     total_trials: int = 0  # under `trials: auto` there is no total, and this is 0
     rows: Sequence[Row] = ()  # in the order in which they ended
     earlier_trials: Sequence[int] = ()  # how many had run, each time that `trials` was raised
@@ -128,6 +129,7 @@ class RunData:
             harness=experiment.harness is not None,
             axes_without_effect=axes_without_effect(experiment),
             machine_axes=machine_axes(experiment),
+            has_hosts=bool(experiment.hosts or experiment.slurm),
             total_trials=0 if is_auto else len(cells) * experiment.most_trials,
             timeout_of=lambda params: experiment.settings_of(params).timeout or experiment.timeout,
             revisions=experiment.revisions,

@@ -17,6 +17,8 @@ from dispatcher.statistics.shares import SET_ASIDE, Design
 from dispatcher.statistics.significance import ALPHA, a12, holm, smallest_p
 from dispatcher.statistics.spreads import confirmed_p_values
 
+_MOST_LEFT_OUT = 0.25
+
 
 class Pair(NamedTuple):
     """Two variants in one combination, which holds the trials that they are compared on."""
@@ -40,7 +42,7 @@ class FixedTests:
             for each in combinations
             for a, b in _pairs(list(each.cells), data.baseline, only_first)
         ]
-        fresh = [_side_by_side(data, pair) for pair in whole]
+        fresh = [_on_one_host(data, _side_by_side(data, pair)) for pair in whole]
         self.pairs = {m.name: fresh if may_depend_on_speed(data, m) else whole for m in metrics}
 
         # A test whose values are all equal cannot err, so it takes nothing from the others.
@@ -107,10 +109,20 @@ def _pair(data: RunData, each: Combination, a: str, b: str) -> Pair:
 def _side_by_side(data: RunData, pair: Pair) -> Pair:
     """If a variant was added later, keep only the repetitions in which both took turns, if any."""
     if before := pair.checker.sides.repetitions_before_both():
-        later = pair.combination.after(before, (pair.a, pair.b), data)
+        later = pair.combination.only(lambda number: number > before, (pair.a, pair.b), data)
         if all(cell.rows for cell in later.cells.values()):
             return _pair(data, later, pair.a, pair.b)._replace(is_partial=True)
     return pair
+
+
+def _on_one_host(data: RunData, pair: Pair) -> Pair:
+    """Leave out the few pairs that a lost host has split. One such can move a median a long way."""
+    sides = pair.checker.sides
+    split = sides.repetitions_on_two_hosts()
+    if not 0 < len(split) <= _MOST_LEFT_OUT * min(len(sides.a), len(sides.b)):
+        return pair
+    whole = pair.combination.only(lambda number: number not in split, (pair.a, pair.b), data)
+    return _pair(data, whole, pair.a, pair.b)._replace(is_partial=pair.is_partial)
 
 
 def _are_equal(a: Sample, b: Sample) -> bool:

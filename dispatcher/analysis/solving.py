@@ -76,7 +76,7 @@ def _side_by_side(data: RunData, each: Combination) -> Combination:
         return each
     pairs = combinations([cell.rows for cell in each.cells.values() if cell.rows], 2)
     before = max((Sides(data, a, b).repetitions_before_both() for a, b in pairs), default=0)
-    return each.after(before, list(each.cells), data) if before else each
+    return each.only(lambda number: number > before, list(each.cells), data) if before else each
 
 
 def _times(cell: Cell, failure_s: float) -> list[float]:

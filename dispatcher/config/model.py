@@ -367,6 +367,11 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """Its workers are VMs, which have machine types and prices."""
         return not (self.local_experiment or self.hosts or self.slurm)
 
+    @property
+    def spans_own_machines(self) -> bool:
+        """Its trials may run on several machines, of which nothing says that they are alike."""
+        return len(self.hosts) > 1 or self.slurm is not None
+
 
 FORMS = declared(Experiment, Form)
 ON_CHANGE = dict.fromkeys(Experiment.__struct_fields__, OnChange.REFUSED)

@@ -31,7 +31,10 @@ class Backlog:
         seed: int,
         known: Estimates,
         widths: Sequence[int] | None = None,  # the slots that a trial of each cell takes
+        *,
+        never_splits: bool = False,  # even if slots would then be idle
     ) -> None:
+        self._never_splits = never_splits
         self._widths = widths or array("I", [1]) * cells
         self.count = cells * trials  # those that could start now
         self.slots = sum(self._widths) * trials  # that they would take
@@ -199,7 +202,11 @@ class Backlog:
     def _stays_together(self, most_slots: int) -> bool:
         """Whether the other slots have enough to do for as long as the new block takes."""
         size = len(self._block)
-        if not 1 < size <= _MOST_BALANCED or self.count < size * most_slots:
+        if not 1 < size <= _MOST_BALANCED:
+            return False
+        if self._never_splits:
+            return True
+        if self.count < size * most_slots:
             return False
         if len(self._combinations) == 1:
             return True

@@ -26,6 +26,12 @@ def combinations_of(trials):
     return [combination for combination, _ in blocks[::2]]
 
 
+def test_on_hosts_a_block_keeps_one_slot_however_many_are_idle():
+    backlog = Backlog(PAIRS, 6, 2, 0, Estimates(6, None), never_splits=True)
+    blocks = [backlog.pop(MANY_SLOTS) for _ in range(6)]
+    assert sorted(combinations_of(block) for block in blocks) == [[0], [0], [1], [1], [2], [2]]
+
+
 def test_first_repetitions_come_first_and_then_the_longest_blocks():
     backlog, _ = backlog_of(PAIRS, trials=3)
     first = take(backlog, 6)

@@ -144,6 +144,27 @@ def test_variants_that_keep_to_a_core_or_a_vm():
     assert cautions(under(rows, cpus=cores, host="stuvwxyz", **cloud)) == []
 
 
+def test_a_variant_that_keeps_to_the_quick_host_gets_no_verdict():
+    rows = timed(a=[1 + n / 100 for n in range(8)], b=[2 + n / 100 for n in range(8)])
+    rows = under(rows, host="x" * 8 + "y" * 8, repetition=[*range(1, 9)] * 2)
+
+    assert cautions(rows, has_hosts=True) == ["uneven hosts"]
+    assert outcomes(rows, has_hosts=True) == [("wall_s", "withheld")]
+    assert cautions(rows) == []  # two launches of a local run
+
+
+def test_a_pair_that_a_lost_host_has_split_is_left_out():
+    hosts = "xxxxyyyyx" + "xxxxyyyyy"
+    times = [{"x": 1, "y": 2}[host] + n % 9 / 1000 for n, host in enumerate(hosts)]
+    rows = under(timed(a=times[:9], b=times[9:]), host=hosts, repetition=[*range(1, 10)] * 2)
+
+    tests = report_of(rows, has_hosts=True)["comparisons"]
+
+    assert [(t["n_a"], t["n_b"], t["ratio"]) for t in tests if t["metric"] == "wall_s"] == [
+        (8, 8, 1)
+    ]
+
+
 def test_a_core_that_is_kept_over_many_instances_shows_overall():
     rows = [each for n in range(20) for each in timed({"n": str(n)}, a=[1], b=[1.2])]
     rows = under(rows, cpus=[(0,), (1,)] * 20)

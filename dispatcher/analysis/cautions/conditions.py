@@ -41,6 +41,10 @@ def vm(row: Row) -> str | None:
     return row.host if row.machine_type else None
 
 
+def host(row: Row) -> str | None:
+    return row.host
+
+
 def cores(row: Row) -> Hashable:
     return row.cpus and (vm(row), row.cpus)
 
@@ -71,6 +75,14 @@ class Sides(NamedTuple):
         joined = max(data.first_launches[variant] for variant in variants)
         earlier = (row for row in (*self.a, *self.b) if data.launches[row.launch] < joined)
         return max((row.repetition for row in earlier), default=0)
+
+    def repetitions_on_two_hosts(self) -> set[int]:
+        if not self.data.has_hosts:
+            return set()
+        hosts = {row.repetition: row.host for row in self.a if row.host}
+        return {
+            r.repetition for r in self.b if r.host and hosts.get(r.repetition, r.host) != r.host
+        }
 
     def machines_differ_in(self, setting: _Setting) -> bool:
         return not self.compare_machine_types() and self.differ_in(setting)
@@ -111,13 +123,17 @@ def uneven_vms(every: Sequence[Sides]) -> bool:
     return _are_uneven(every, vm)
 
 
+def uneven_hosts(every: Sequence[Sides]) -> bool:
+    return every[0].data.has_hosts and _are_uneven(every, host)
+
+
 def uneven_cores(every: Sequence[Sides]) -> bool:
     def widths(rows: Sequence[Row]) -> set[int]:
         return {len(row.cpus) for row in rows if row.cpus}
 
     # The file may give the variants different numbers of cores, and other VMs have other cores.
     alike = [sides for sides in every if widths(sides.a) == widths(sides.b)]
-    return _are_uneven(alike, cores) and not uneven_vms(every)
+    return _are_uneven(alike, cores) and not (uneven_vms(every) or uneven_hosts(every))
 
 
 def _are_uneven(every: Sequence[Sides], place: _Setting) -> bool:

@@ -46,6 +46,7 @@ class CautionKind(StrEnum):
     DIFFERENT_INPUTS = "different inputs"
     DIFFERENT_IMAGES = "different images"
     DIFFERENT_ENVIRONMENTS = "different environments"
+    UNEVEN_HOSTS = "uneven hosts"
     UNEVEN_VMS = "uneven VMs"
     UNEVEN_CORES = "uneven cores"
     DIFFERENT_TIMES = "different times"

@@ -149,6 +149,13 @@ CAUTIONS = (
         withholds=reversals.by_killed_work,
     ),
     Caution(Kind.DIFFERENT_LAUNCHES, combination=lambda s: s.differ_in(lambda r: r.launch)),
+    Caution(
+        Kind.UNEVEN_HOSTS,
+        combination=lambda sides: conditions.uneven_hosts([sides]),
+        across=conditions.uneven_hosts,
+        of_speed=True,
+        withholds=by_setting(conditions.host),
+    ),
     _different(Kind.DIFFERENT_INPUTS, lambda row: row.inputs_digest),
     _different(Kind.DIFFERENT_IMAGES, lambda row: row.image_digest, Sides.machines_differ_in),
     _different(Kind.DIFFERENT_ENVIRONMENTS, lambda row: row.env_digest),

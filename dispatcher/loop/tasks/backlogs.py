@@ -74,7 +74,12 @@ class _LaneTrials:
         self.estimates = Estimates(len(cells), _hint_s(experiment))
         widths = None if catalog.lanes.has_one_width else [catalog.width_of(c) for c in cells]
         trials = experiment.most_trials
-        self.backlog = Backlog(combinations, len(cells), trials, seed, self.estimates, widths)
+        # Hosts may differ greatly in speed. But trials of a fixed length are often few and very
+        # long, and keeping them together would multiply the time of the run.
+        together = experiment.spans_own_machines and experiment.max_total_time is None
+        self.backlog = Backlog(
+            combinations, len(cells), trials, seed, self.estimates, widths, never_splits=together
+        )
 
 
 class FixedTrials:

@@ -190,6 +190,10 @@ WORDING = {
     Kind.DIFFERENT_ENVIRONMENTS: Wording("the variants ran with different environment variables"),
     Kind.MIXED_CPU_MODELS: _mixed("CPU model", conditions.cpu_model),
     Kind.MIXED_MACHINE_TYPES: _mixed("machine type", conditions.machine_type),
+    Kind.UNEVEN_HOSTS: Wording(
+        "the variants were spread unevenly over the hosts",
+        "the variants were spread unevenly over the hosts, whose speeds may differ.",
+    ),
     Kind.UNEVEN_VMS: Wording(
         "the variants were spread unevenly over the VMs",
         "the variants were spread unevenly over the VMs, whose speeds may differ.",
@@ -322,6 +326,7 @@ _REMEDIES = {
     Kind.DIFFERENT_ENVIRONMENTS: _RESTART,
     Kind.MIXED_CPU_MODELS: _ONE_TYPE,
     Kind.MIXED_MACHINE_TYPES: _ONE_TYPE,
+    Kind.UNEVEN_HOSTS: "use `trials: auto`, which runs each pair on one host",
     Kind.UNEVEN_VMS: "use `trials: auto`, which runs each pair on one VM",
     Kind.UNEVEN_CORES: "use `trials: auto`, which runs each pair on the same cores",
     Kind.FEW_VMS: "raise `trials` and max_instances until each type gets three",
