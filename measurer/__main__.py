@@ -74,6 +74,7 @@ def _run(options: argparse.Namespace) -> NoReturn:
         stop_without=options.stop_without,
         trial_user=options.trial_user or None,
         watch_preemption=options.watch_preemption,
+        by_hand=not name,
     )
     status = run_worker(settings, lambda: bool(signals))
     sys.stderr.flush()

@@ -126,5 +126,6 @@ class Orders(Struct, frozen=True, kw_only=True):
     paused: bool = False
     drain: bool = False  # start nothing more; later orders may lift it
     cpus: tuple[int, ...] | None = None  # None: all that the worker was started with
+    dismissal: str | None = None  # why it will never be given work
     revoked: tuple[str, ...] = ()  # attempts to kill
     rows: tuple[Row, ...] = ()  # of children that were asked for and have ended

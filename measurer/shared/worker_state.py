@@ -28,6 +28,7 @@ from measurer.shared.tasks import MAX_CHILDREN, BlockTask, Task, TrialTask, chil
 SLOW_TASK_S = 0.4
 SLOW_JOB_S = 2.0
 RESEND_AFTER_S = 5.0
+NO_DISPATCHER = "the worker had no work and no dispatcher"
 
 NO_CHILDREN_IN_BLOCKS = "`spawn` cannot be combined with `trials: auto`, which runs pairs"
 
@@ -127,6 +128,8 @@ class WorkerState(Generic[A]):
         if orders.stamp < former.stamp:
             return
         self.orders, self.in_touch, self._needed_at = orders, True, now
+        if orders.dismissal:
+            self.leave("stopped", orders.dismissal)
         if (count := min(orders.acknowledged - self.acknowledged, len(self._events))) > 0:
             del self._events[:count]
             self.acknowledged += count
@@ -171,7 +174,7 @@ class WorkerState(Generic[A]):
         if any(map(self.may_run, self.attempts.values())):
             self._needed_at = now
         elif now - self._needed_at > orphan_s:
-            self.leave("stopped", "the worker had no work and no dispatcher")
+            self.leave("stopped", NO_DISPATCHER)
 
     # Jobs. Taking one is `start_taking`, `hold`, a heartbeat, and `stop_taking`.
 

@@ -34,7 +34,7 @@ from measurer.shared.recipe import (
 )
 from measurer.shared.results import Host
 from measurer.shared.scratch import hold
-from measurer.shared.worker_state import Loss
+from measurer.shared.worker_state import NO_DISPATCHER, Loss
 from measurer.worker.core_holders import find_holders
 from measurer.worker.intake import Intake
 from measurer.worker.readiness import check_readiness
@@ -45,6 +45,7 @@ _TICK_S = 0.25
 # Experiments that take turns wait this long for each other's short jobs.
 _QUIET_WAIT_S = 2.0
 _WORKER_SETUP_PATIENCE_S = 600.0
+_BY_HAND_PATIENCE_S = 8.0
 # A Spot VM is off 30 s after it is told to shut down. Its notice may come this long before that.
 _LONGEST_NOTICE_S = 120.0
 _LEAVE_WITHIN_S = 22.0
@@ -62,28 +63,34 @@ class WorkerOptions(msgspec.Struct, frozen=True, kw_only=True):
     stop_without: Path | None  # the worker stops when this file is deleted
     trial_user: str | None
     watch_preemption: bool
+    by_hand: bool = False  # no fleet has named it, so it need not outwait a dispatcher's absence
 
 
 def run_worker(settings: WorkerOptions, signalled: Callable[[], bool]) -> int:
     """Serve one experiment, and return the exit status. Threads may be left running."""
     store = open_filestore(settings.filestore)
     try:
-        worker_setup = _await_worker_setup(store, signalled)
-        return Worker(settings, store, worker_setup, signalled).run() if worker_setup else 0
+        worker_setup = _await_worker_setup(store, settings.by_hand, signalled)
+        if worker_setup is None:
+            return 2 if settings.by_hand else 0
+        return Worker(settings, store, worker_setup, signalled).run()
     except Unfit as error:
         print(f"measure-worker: {error}", file=sys.stderr)
         name = settings.host.name
         refusal = Refusal(protocol=PROTOCOL, instance=name, reason=str(error))
-        _leave_note(store, f"{REFUSALS_FOLDER}/{name}.json", refusal)
+        if not settings.by_hand:  # the note ends the run
+            _leave_note(store, f"{REFUSALS_FOLDER}/{name}.json", refusal)
         return 2
 
 
-def _await_worker_setup(store: Filestore, signalled: Callable[[], bool]) -> WorkerSetup | None:
+def _await_worker_setup(
+    store: Filestore, by_hand: bool, signalled: Callable[[], bool]
+) -> WorkerSetup | None:
     began = time.monotonic()
     while not signalled():
         if worker_setup := read_worker_setup(store):
             return worker_setup
-        if (waited_s := time.monotonic() - began) > _WORKER_SETUP_PATIENCE_S:
+        if (waited_s := time.monotonic() - began) > _WORKER_SETUP_PATIENCE_S or by_hand:
             print(f"measure-worker: no dispatcher has used {store.url}", file=sys.stderr)
             break
         time.sleep(next_look_s(waited_s))
@@ -145,6 +152,12 @@ class Worker:
             self._resources.close()
         if monitor.refusal:
             raise Unfit(monitor.refusal)
+        # This leaves no refusal in the filestore, which would end the run for the other workers.
+        if dismissal := monitor.state.orders.dismissal:
+            print(f"measure-worker: {dismissal}", file=sys.stderr)
+            return 2
+        if monitor.state.leaving == Loss("stopped", NO_DISPATCHER):
+            print(f"measure-worker: {NO_DISPATCHER}; use `dispatcher run`", file=sys.stderr)
         return int(self._crashed)
 
     def _open_sockets(self) -> None:
@@ -208,7 +221,8 @@ class Worker:
         if self._signalled():
             self._heed_signal()
             return
-        self._monitor.tick(self._link.worker_setup.orphan_s)
+        by_hand, orphan_s = self._settings.by_hand, self._link.worker_setup.orphan_s
+        self._monitor.tick(_BY_HAND_PATIENCE_S if by_hand else orphan_s)
         self._resources.keepers.reap_foreign()
         self._check_folders()
         if self._monitor.cores.kept_out_s() > _QUIET_WAIT_S and not self._is_asking:

@@ -20,7 +20,7 @@ from dispatcher.store import registry
 from dispatcher.store.place import ComputeEngine
 from tests.support.cli import COMMAND, dispatcher
 from tests.support.commands import commands
-from tests.support.lab import HOLD
+from tests.support.lab import HOLD, MARK
 
 
 @pytest.mark.parametrize("path", list(commands()), ids=" ".join)
@@ -175,3 +175,21 @@ def test_a_name_is_not_taken_from_a_cloud_run_that_may_have_vms(lab):
     assert "some-project" in lab.run(exit_status=2).stderr
     registry.note_cleared(registry.locate("lab"))
     assert "gs://bucket/lab" in lab.run().stderr
+
+
+def test_a_worker_that_is_started_by_hand_is_told_why_it_gets_no_trials(lab):
+    def by_hand(filestore):
+        command = ["measure-worker", "run", "--filestore", filestore]
+        return subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+
+    lab.write(command=f"{MARK}; {HOLD}", trials=1)
+    run = lab.start()
+    lab.wait_for_starts(1)
+
+    dismissed, lost = by_hand(lab.filestore), by_hand(lab.folder / "typo")
+    lab.open_gate()
+
+    assert (dismissed.returncode, lost.returncode, run.wait()) == (2, 2, 0)
+    assert "name it under `hosts`" in dismissed.stderr
+    assert "no dispatcher has used" in lost.stderr
+    assert [row["attempts"] for row in lab.rows()] == [1]

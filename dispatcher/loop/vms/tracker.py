@@ -7,6 +7,7 @@ demand has not, so the next plan adds a VM.
 import contextlib
 import itertools
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
@@ -99,6 +100,11 @@ class Tracker:
             else:
                 self.by_name[name].given_up_at = now
         return self.by_name[name]
+
+    def is_foreign(self, name: str) -> bool:
+        """Whether no dispatcher has made up this name, and no listing has shown it."""
+        pattern = rf"{re.escape(self._fleet.name_prefix)}-[0-9a-f]+-\d+"
+        return name not in self.by_name and not re.fullmatch(pattern, name)
 
     def room(self, now: float) -> int:
         """How many more VMs `max_instances` allows."""

@@ -23,6 +23,10 @@ from measurer.shared.results import Row
 
 # A late heartbeat can make a dead worker seem the newer of two, until it falls silent again.
 REPLACED_GRACE_S = 4.0
+_NOT_OURS = (
+    "this run gives trials only to workers that it has started itself\n"
+    "  -> to use this machine, name it under `hosts` in the experiment file"
+)
 
 
 class Heartbeats:
@@ -34,6 +38,7 @@ class Heartbeats:
         self._vms = vms
         self._feeder = feeder
         self._replaced: dict[str, WorkerLink] = {}
+        self._dismissed: set[str] = set()  # workers that have yet to be told
         self._waiting_for_rows: dict[WorkerLink, None] = {}
 
     def links(self) -> Iterator[tuple[TrackedVm, WorkerLink]]:
@@ -42,6 +47,10 @@ class Heartbeats:
     def hear(self, heartbeats: Iterable[Heartbeat], now: float) -> None:
         heard: dict[WorkerLink, TrackedVm] = {}
         for heartbeat in heartbeats:
+            if self._vms.is_foreign(heartbeat.host.name):
+                if self._vms.has_listing and not heartbeat.leaving:
+                    self._dismissed.add(heartbeat.worker)
+                continue
             vm = self._vms.find(heartbeat.host.name, now)
             link = vm.link
             if link is None or link.worker != heartbeat.worker:
@@ -103,6 +112,9 @@ class Heartbeats:
             link.steer(steering if vm.state in TAKING_WORK else draining)
             if orders := link.orders(now, heartbeat_s):
                 due[link.worker] = orders
+        while self._dismissed:
+            stamp = (self._ledger.term, 1)
+            due[self._dismissed.pop()] = Orders(stamp=stamp, drain=True, dismissal=_NOT_OURS)
         return due
 
     def release(self, link: WorkerLink) -> None:
