@@ -25,6 +25,8 @@ def main() -> NoReturn:
             raise Refused("trials run only on Linux; use a Linux machine, or Compute Engine")
         if options.command == "run":
             _run(options)
+        if options.command == "relayed":
+            _run_relayed()
         if options.command == "measure":
             from measurer.worker.remeasuring import measure_each_line
 
@@ -54,12 +56,25 @@ def main() -> NoReturn:
     sys.exit(status)
 
 
-def _run(options: argparse.Namespace) -> NoReturn:
-    # Before the slow imports: PID 1 never hears of a signal that it has no handler for.
+def _note_signals() -> list[int]:
+    """Before the slow imports, since PID 1 never hears of a signal that it has no handler for."""
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda number, _: signals.append(number))
+    return signals
+
+
+def _run_relayed() -> NoReturn:
+    signals = _note_signals()
+
+    from measurer.worker.relayed.process import run_relayed
+
+    os._exit(run_relayed(_host(), lambda: bool(signals)))
+
+
+def _run(options: argparse.Namespace) -> NoReturn:
+    signals = _note_signals()
 
     from measurer.worker.life import WorkerOptions, run_worker
 
@@ -174,6 +189,8 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("replay").add_argument("descriptor", type=int)
     # For the default build of `suite: pytest`.
     commands.add_parser("install-python-project")
+    # For `hosts`. Its standard input and output lead to the dispatcher.
+    commands.add_parser("relayed")
     return parser
 
 

@@ -1,6 +1,6 @@
 """The timing that suits a kind of fleet."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 _FEW_HEARTBEATS = 5  # in the last tick
@@ -60,6 +60,8 @@ LOCAL_PACE = Pace(
     answer_s=90.0,
     teardown_s=90.0,
 )
+# Trials do not share their cores with the loop, so it need not hold back.
+SSH_PACE = replace(LOCAL_PACE, boot_s=2.0, stocked_tick_s=None, orphan_s=300.0)
 # Workers wait long enough for a dispatcher VM to reboot.
 CLOUD_PACE = Pace(
     heartbeat_s=2.0,

@@ -13,6 +13,7 @@ class VmStatus(enum.StrEnum):
     """What a listing says, which may be behind."""
 
     PENDING = "pending"  # asked for, but no machine exists and nothing is billed
+    QUEUED = "queued"  # likewise, and waiting its turn for as long as that takes; see the detail
     RUNNING = "running"  # from the start of its boot
     PREEMPTED = "preempted"  # stopping or stopped; it stays listed until it is deleted
     STOPPED = "stopped"  # likewise, but not known to be preempted

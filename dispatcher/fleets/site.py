@@ -1,12 +1,13 @@
 """What an opened backend gives the loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import msgspec
 
 from dispatcher.fleets.protocol import Fleet
 from dispatcher.planning.advice import AdviceByPlace
+from dispatcher.planning.views import Planner
 
 
 class Site(msgspec.Struct, frozen=True, kw_only=True):
@@ -26,3 +27,5 @@ class Site(msgspec.Struct, frozen=True, kw_only=True):
     overhead_per_hour: float = 0.0
     # Gives the latest advice on Spot VMs. It returns at once, and never fails.
     advice: Callable[[], AdviceByPlace] = dict
+    planner: Planner | None = None  # in place of the one that weighs boots against work
+    notes: Callable[[], Mapping[str, str]] = dict  # for the status, each under a key of its own

@@ -88,7 +88,8 @@ class Loop:
         self._most_slots = most_slots
         self._feeder = Feeder(bus, work, f"{manifest.uid}-{ledger.term}", most_slots, pace.job_s)
         self._heartbeats = Heartbeats(work, self._vms, self._feeder)
-        self._scaler = Scaler(experiment, work, self._vms, bill, planner, clock)
+        self._scaler = Scaler(experiment, work, self._vms, bill, site.planner or planner, clock)
+        self._fleet_notes = site.notes
         self._committer = Committer(ledger, store, now)
         self._publisher = Publisher(
             manifest, store, work, self._vms, self._scaler, bill, on_status, clock, pace.status_s
@@ -139,6 +140,7 @@ class Loop:
         with contextlib.suppress(OSError):
             self._read_final_heartbeats(now)
         self._vms.note_teardown(now)
+        self._vms.shortages.notes.update(self._fleet_notes())
         self._publisher.sample(now, closing=True)
         try:
             self._committer.insist(self._clock, CLOSING_PATIENCE_S)
@@ -167,6 +169,7 @@ class Loop:
             self._planned_at = began
             self._look_for_final_heartbeats(now)
             self._vms.review(listing, began, now)
+            self._vms.shortages.notes.update(self._fleet_notes())
         if self._work.is_complete:
             return Ending("finished")
         if is_plan_due:

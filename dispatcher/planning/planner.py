@@ -26,18 +26,18 @@ NO_ROOM = "max_instances or budget_usd leaves no room for more VMs yet"
 def plan(run: RunView) -> Plan:
     if run.paused:
         idle = (vm for vm in run.vms if not vm.is_busy)
-        return Plan(tuple(_release(idle, "idle while the run is paused")), "paused")
+        return Plan(tuple(release(idle, "idle while the run is paused")), "paused")
     lanes, strays = _by_lane(run)
     choices = {lane: choose(run, view.demand, view.pools) for lane, view in lanes.items()}
     sizings, granted = _size(run, lanes, choices)
     mains = sum(not is_fallback(lane) for lane in lanes)
-    actions = list(_release(strays, "no cell runs on it any more"))
+    actions = list(release(strays, "no cell runs on it any more"))
     reasons, notes = [], []
     for lane in sorted(lanes, key=is_fallback):
         view, choice, sizing = lanes[lane], choices[lane], sizings[lane]
         takers = (vm for vm in view.vms if vm.name in sizing.takers)
         actions += (Undrain(vm.name, sizing.reason) for vm in takers if vm.is_leaving)
-        actions += _release((vm for vm in view.vms if vm.name not in sizing.takers), sizing.reason)
+        actions += release((vm for vm in view.vms if vm.name not in sizing.takers), sizing.reason)
         actions += spread(granted[lane], choice.pools, view.vms, sizing.reason)
 
         reason = _explain(sizing, granted[lane], view)
@@ -104,7 +104,7 @@ def _size(
     return sizings, granted | share_equally(room, {lane: askable(lane) for lane in mains})
 
 
-def _release(vms: Iterable[VmView], reason: str) -> Iterator[Action]:
+def release(vms: Iterable[VmView], reason: str) -> Iterator[Action]:
     for vm in vms:
         if vm.state in TAKING_WORK:
             yield Drain(vm.name, reason)

@@ -190,8 +190,7 @@ def _check_this_machine(experiment: Experiment, backend: Backend, profile: str |
             f"instrument: {experiment.instrument} needs valgrind, which is not on PATH\n"
             "  -> install it, for example with `sudo apt-get install valgrind`"
         )
-    is_cloud_run = backend.is_emulated or not backend.runs_trials_here
-    if is_cloud_run and backend.needs_this_machine and not experiment.redis_host:
+    if experiment.in_cloud and backend.needs_this_machine and not experiment.redis_host:
         require_server()
 
 

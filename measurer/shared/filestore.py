@@ -6,7 +6,7 @@ import secrets
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Protocol
 
 BUCKET_SCHEME = "gs://"
 
@@ -80,6 +80,9 @@ class FolderStore:
 
     def read(self, path: str) -> bytes:
         return self._locate(path).read_bytes()
+
+    def open(self, path: str) -> IO[bytes]:
+        return self._locate(path).open("rb")
 
     def write(self, path: str, data: bytes) -> None:
         self._replace(path, lambda partial: partial.write_bytes(data))

@@ -27,6 +27,7 @@ class Host(Struct, frozen=True, kw_only=True):
     inputs_digest: str | None = None
     image_digest: str | None = None
     env_digest: str | None = None
+    machine: str | None = None  # what rows call it, where a machine outlives its workers' names
 
 
 class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):

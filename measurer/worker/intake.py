@@ -4,17 +4,15 @@ import functools
 import time
 from collections.abc import Callable, Sequence
 
-from redis import RedisError
-from rq.job import Job
-
 from measurer import jobs
 from measurer.attempts.monitor import StateMonitor
 from measurer.attempts.resources import Resources
 from measurer.attempts.slot import Slot
+from measurer.jobs import Job
 from measurer.processes.core_pool import Lease
 from measurer.processes.polling import next_look_s
 from measurer.shared.tasks import Task
-from measurer.worker.redis_link import RedisLink
+from measurer.worker.link import JobSource, Link
 
 
 class Intake:
@@ -23,7 +21,7 @@ class Intake:
     def __init__(
         self,
         monitor: StateMonitor,
-        link: RedisLink,
+        link: Link,
         resources: Resources,
         in_background: Callable[[Callable[[], None]], None],
     ) -> None:
@@ -38,16 +36,13 @@ class Intake:
         empty_since: float | None = time.monotonic()
         while True:
             monitor.wait_for(lambda: monitor.state.open_for_jobs)
-            try:
-                if (queue := self._link.queue) and (empty_since is None or queue.has_jobs()):
-                    empty_since = None if self._take_job(queue) else time.monotonic()
-                    continue
-            except RedisError:
-                pass  # the link finds that out too, and mends it
+            if (queue := self._link.queue) and (empty_since is None or queue.has_jobs()):
+                empty_since = None if self._take_job(queue) else time.monotonic()
+                continue
             empty_since = empty_since or time.monotonic()
             monitor.wait_for_change(next_look_s(time.monotonic() - empty_since))
 
-    def _take_job(self, queue: jobs.JobQueue) -> bool:
+    def _take_job(self, queue: JobSource) -> bool:
         monitor = self._monitor
         lease = monitor.start_taking(give_up=lambda: self._link.queue is not queue)
         if lease is None:

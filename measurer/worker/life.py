@@ -37,8 +37,8 @@ from measurer.shared.scratch import hold
 from measurer.shared.worker_state import NO_DISPATCHER, Loss
 from measurer.worker.core_holders import find_holders
 from measurer.worker.intake import Intake
+from measurer.worker.link import Link
 from measurer.worker.readiness import check_readiness
-from measurer.worker.redis_link import RedisLink
 from measurer.worker.worker_setup import read_worker_setup
 
 _TICK_S = 0.25
@@ -56,24 +56,39 @@ _NOTICE = "the VM was given notice"
 class WorkerOptions(msgspec.Struct, frozen=True, kw_only=True):
     filestore: str
     host: Host
-    lane: Lane
-    slots: int | None
-    cpus: frozenset[int] | None
-    work_dir: Path | None
-    stop_without: Path | None  # the worker stops when this file is deleted
-    trial_user: str | None
-    watch_preemption: bool
+    lane: Lane = "main"
+    slots: int | None = None
+    cpus: frozenset[int] | None = None
+    work_dir: Path | None = None
+    stop_without: Path | None = None  # the worker stops when this file is deleted
+    trial_user: str | None = None
+    watch_preemption: bool = False
     by_hand: bool = False  # no fleet has named it, so it need not outwait a dispatcher's absence
 
 
+MakeLink = Callable[[StateMonitor, WorkerSetup], Link]
+
+
 def run_worker(settings: WorkerOptions, signalled: Callable[[], bool]) -> int:
-    """Serve one experiment, and return the exit status. Threads may be left running."""
+    """Serve as a worker that reaches Redis and the filestore by itself."""
+    from measurer.worker.redis_link import RedisLink
+
+    def make_link(monitor: StateMonitor, worker_setup: WorkerSetup) -> Link:
+        return RedisLink(monitor, store, worker_setup, settings.lane)
+
     store = open_filestore(settings.filestore)
+    return serve(settings, store, make_link, signalled)
+
+
+def serve(
+    settings: WorkerOptions, store: Filestore, make_link: MakeLink, signalled: Callable[[], bool]
+) -> int:
+    """Serve one experiment, and return the exit status. Threads may be left running."""
     try:
         worker_setup = _await_worker_setup(store, settings.by_hand, signalled)
         if worker_setup is None:
             return 2 if settings.by_hand else 0
-        return Worker(settings, store, worker_setup, signalled).run()
+        return Worker(settings, store, worker_setup, make_link, signalled).run()
     except Unfit as error:
         print(f"measure-worker: {error}", file=sys.stderr)
         name = settings.host.name
@@ -110,6 +125,7 @@ class Worker:
         settings: WorkerOptions,
         store: Filestore,
         worker_setup: WorkerSetup,
+        make_link: MakeLink,
         signalled: Callable[[], bool],
     ) -> None:
         self._settings = settings
@@ -128,7 +144,7 @@ class Worker:
             self._resources = Resources(store, settings.work_dir, settings.trial_user)
         except OSError as error:
             raise Unfit(f"cannot make its folders: {error}") from error
-        self._link = RedisLink(self._monitor, store, worker_setup, settings.lane)
+        self._link = make_link(self._monitor, worker_setup)
         self._control_socket = lock_folder() / f"worker-{os.urandom(8).hex()}.sock"
 
     def run(self) -> int:

@@ -74,7 +74,7 @@ class Trials:
             cpu_s=end.cpu_s,
             max_rss_bytes=end.max_rss_bytes,
             cpus=end.cpus,
-            host=host.name if host else None,
+            host=(host.machine or host.name) if host else None,
             zone=host.zone if host else None,
             machine_type=host.machine_type if host else None,
             cpu_model=host.cpu_model if host else None,

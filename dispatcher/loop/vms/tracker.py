@@ -292,8 +292,8 @@ class Tracker:
         # A listing may be stale, so a worker that still speaks outweighs it.
         if is_missing and vm.state is not VmState.PLANNED and quiet_s > 2 * self._pace.heartbeat_s:
             self._lose(vm, "preempted", "its machine disappeared", now)
-        elif vm.is_listed_as(VmStatus.PREEMPTED):
-            self._lose(vm, "preempted", "its VM was preempted", now)
+        elif listed and listed.state is VmStatus.PREEMPTED:
+            self._lose(vm, "preempted", listed.detail or "its VM was preempted", now)
         elif vm.is_listed_as(VmStatus.DELETING):
             self._lose(vm, "preempted", "its VM was deleted", now)
         elif listed and (listed.state is VmStatus.STOPPED or listed.obstacle is Obstacle.BROKEN):

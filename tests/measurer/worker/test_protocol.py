@@ -7,8 +7,8 @@ import msgspec
 import pytest
 from rq import Worker
 
-from measurer.jobs import JobQueue
 from measurer.shared.channels import JOB_FUNCTION, SOCKET_TIMEOUT_S
+from measurer.shared.job_queue import JobQueue
 from measurer.shared.messages import Abandoned, Ended, Heartbeat, Orders, Started
 from measurer.shared.recipe import PROTOCOL, WORKER_SETUP_PATH, Recipe, Refusal
 from tests.measurer.stand_in import is_alive, trial

@@ -1,0 +1,1 @@
+"""Runs on the hosts that `hosts` names, over SSH."""

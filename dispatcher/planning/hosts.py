@@ -1,0 +1,33 @@
+"""The plan for the user's own hosts. They cost nothing, so all are used while work waits."""
+
+from dispatcher.config import Host
+from dispatcher.planning.planner import release
+from dispatcher.planning.pools import MAIN, Pool
+from dispatcher.planning.views import Action, AddVms, Plan, RunView, Undrain
+
+SSH = "ssh"  # in place of a machine type
+
+
+def pool_of(host: Host) -> Pool:
+    """Only its worker can tell how many slots it has."""
+    return Pool(zone=host.host, machine_type=SSH, lane=MAIN, slots=1, spot=False)
+
+
+def plan_hosts(run: RunView) -> Plan:
+    """A host that has not come up counts for nothing, so no other is ever let go in its favour."""
+    idle = [vm for vm in run.vms if not vm.is_busy]
+    if run.paused:
+        return Plan(tuple(release(idle, "idle while the run is paused")), "paused")
+    waiting = sum(demand.tasks + demand.behind_builds for demand in run.demand.values())
+    if not waiting:
+        # An open comparison asks for its next block as soon as one ends.
+        is_more_coming = any(demand.later_s for demand in run.demand.values())
+        reason = "nothing is waiting for a slot"
+        return Plan(() if is_more_coming else tuple(release(idle, reason)), reason)
+    reason = "every host is used while trials wait"
+    actions: list[Action] = [Undrain(vm.name, reason) for vm in run.vms if vm.is_leaving]
+    vacant = sum(max(0, vm.slots - len(vm.tasks)) for vm in run.vms if not vm.is_booting)
+    if waiting > vacant:
+        used = {vm.pool for vm in run.vms}
+        actions += (AddVms(view.pool, 1, reason) for view in run.pools if view.pool not in used)
+    return Plan(tuple(actions), reason)

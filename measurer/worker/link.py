@@ -1,0 +1,33 @@
+"""What a worker needs of its way to the dispatcher."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from measurer.jobs import Job
+from measurer.shared.recipe import WorkerSetup
+
+
+class JobSource(Protocol):
+    """One that cannot be reached seems empty."""
+
+    def has_jobs(self) -> bool: ...
+
+    def take(self) -> Job | None: ...
+
+
+class Link(Protocol):
+    worker_setup: WorkerSetup
+    password: str | None  # of Redis, which no trial may inherit
+    published_at: float
+
+    @property
+    def queue(self) -> JobSource | None: ...
+
+    def publish(self) -> None:
+        """Send a heartbeat if that is possible, without waiting."""
+
+    def keep_in_touch(self, on_cut_off: Callable[[str], None]) -> None:
+        """Begin to publish and to follow orders. It may block until the worker leaves."""
+
+    def close(self) -> None:
+        """Send a last heartbeat."""

@@ -1,0 +1,67 @@
+"""Heartbeats, orders and jobs over a line. Only taking a job waits for a round trip."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from typing import Self
+
+import msgspec
+
+from measurer import jobs
+from measurer.attempts.monitor import StateMonitor
+from measurer.shared.messages import Orders
+from measurer.shared.recipe import WorkerSetup
+from measurer.shared.relay import FromWorker
+from measurer.shared.tasks import Task
+from measurer.worker.relayed.line import Line
+
+
+class _Job(msgspec.Struct, array_like=True):
+    id: str
+    args: tuple[list[Task]]
+
+    def perform(self) -> None:
+        jobs.run_tasks(*self.args)
+
+
+class RelayedLink:
+    def __init__(self, line: Line, monitor: StateMonitor, worker_setup: WorkerSetup) -> None:
+        self.worker_setup = worker_setup
+        self.password: str | None = None  # it stays with the dispatcher
+        self.published_at = float("-inf")
+        self.queue: Self | None = None
+        self._line, self._monitor = line, monitor
+        self._sending = threading.Lock()
+
+    def publish(self) -> None:
+        with self._sending:
+            self.published_at = time.monotonic()
+            if self.queue:
+                heartbeat = self._monitor.heartbeat()
+                encoded = msgspec.json.encode(heartbeat)
+                self._line.pipes.send(
+                    FromWorker(heartbeat.worker, bool(heartbeat.running), encoded)
+                )
+
+    def keep_in_touch(self, on_cut_off: Callable[[str], None]) -> None:
+        self._line.on_orders = self._obey
+        self.queue = self
+        self.publish()
+
+    def close(self) -> None:
+        self.publish()
+
+    def has_jobs(self) -> bool:
+        with contextlib.suppress(OSError):
+            return bool(self._line.call("has_jobs").result())
+        return False
+
+    def take(self) -> _Job | None:
+        with contextlib.suppress(OSError):
+            if job := self._line.call("take").result():
+                return msgspec.json.decode(job, type=_Job)
+        return None
+
+    def _obey(self, orders: bytes) -> None:
+        self._monitor.obey(msgspec.json.decode(orders, type=Orders))
