@@ -27,9 +27,9 @@ from dispatcher.planning.views import AddVms, Plan, RunView
 from dispatcher.simulation.scenario import Scenario
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.manifest import Manifest
-from measurer.jobs import JobQueue
 from measurer.shared.channels import Channels, connect
 from measurer.shared.filestore import FolderStore
+from measurer.shared.job_queue import JobQueue
 
 
 def throughput(size: Size) -> None:

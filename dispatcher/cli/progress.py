@@ -23,8 +23,10 @@ from dispatcher.cli.pools import sentence_of, time_of
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend
 from dispatcher.names import short_commit
+from dispatcher.planning.hosts import SSH
 from dispatcher.reporting.text.prices import price_sources
 from dispatcher.store import registry
+from dispatcher.store.place import SlurmCluster, SshHosts
 from dispatcher.store.status import ComparisonCounts, ScalingEvent, Status
 from dispatcher.wording import counted, dollars
 from measurer.shared.messages import CoreHolder
@@ -45,6 +47,8 @@ def progress(backend: Backend) -> Iterator[Draw]:
 
     def view(status: Status) -> RenderableType:
         top = _bar(status, backend, span(time.monotonic() - began))
+        if _is_own(backend):
+            return _with_list(Group(top, *map(plain, _workers(status).splitlines())), status)
         has_fleet = _has_fleet(status, backend)
         return _with_list(FleetView(top, status, _facts(status)) if has_fleet else top, status)
 
@@ -64,7 +68,7 @@ def watching(backend: Backend) -> contextlib.AbstractContextManager[Draw]:
     """For `status --watch`. It writes to standard output."""
 
     def view(status: Status) -> RenderableType:
-        if not _has_fleet(status, backend):
+        if _is_own(backend) or not _has_fleet(status, backend):
             return _with_list(plain(describe(status, backend, with_list=False)), status)
         top = Group(plain(_title(status), "bold"), _bar(status, backend))
         return _with_list(FleetView(top, status, _facts(status)), status)
@@ -132,6 +136,11 @@ def _plain_lines(backend: Backend, say: Callable[[str], None]) -> Draw:
             say(_wait_for_cores(status))
 
     return draw
+
+
+def _is_own(backend: Backend) -> bool:
+    """The user's own machines have no pools and no prices to show."""
+    return isinstance(backend.entry.place, SshHosts | SlurmCluster)
 
 
 def _has_fleet(status: Status, backend: Backend) -> bool:
@@ -263,7 +272,10 @@ def describe(status: Status, backend: Backend, *, with_list: bool = True) -> str
         lines.append(building)
     if status.lost_attempts or status.preemptions:
         attempts = counted(status.lost_attempts, "attempt")
-        lines.append(f"Lost: {attempts}; {counted(status.preemptions, 'VM')} preempted")
+        lost = f"Lost: {attempts}; {counted(status.preemptions, 'VM')} preempted"
+        if _is_own(backend):
+            lost = f"Lost: {attempts}, {counted(status.preemptions, 'worker')}"
+        lines.append(lost)
     lines += filter(None, (_spend(status), price_sources(status.prices, emulated=status.emulated)))
     if status.time_left_s:
         lines.append(f"Time left: about {span(status.time_left_s)}")
@@ -273,14 +285,22 @@ def describe(status: Status, backend: Backend, *, with_list: bool = True) -> str
         lines.append(f"{'Why' if status.has_ended else 'Fleet'}: {status.reason}")
     lines += (f"Slowed by {note}" for note in status.notes)
     if is_large := len(status.instances) > _MOST_INSTANCES:
-        states = Counter(instance.state for instance in status.instances)
-        listing = ", ".join(f"{number:,} {state}" for state, number in states.most_common())
-        lines.append(f"{len(status.instances):,} instances: {listing}")
+        lines.append(_workers(status))
     lines = [wrapped(line, sys.stdout) for line in lines]
     if with_list and status.comparisons and status.comparisons.listed:
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
         lines += ["", *(line.plain for line in table_of(status.comparisons, width))]
     if size and not is_large:
-        rows = [(i.name, i.zone, i.state, str(i.running), i.reason) for i in status.instances]
-        lines += ["", table(("instance", "zone", "state", "busy", "reason"), rows, text_columns=5)]
+        lines += ["", _workers(status)]
     return "\n".join(lines)
+
+
+def _workers(status: Status) -> str:
+    instances = status.instances
+    if len(instances) > _MOST_INSTANCES:
+        states = Counter(instance.state for instance in instances)
+        listing = ", ".join(f"{number:,} {state}" for state, number in states.most_common())
+        return f"{len(instances):,} instances: {listing}"
+    where = "host" if any(i.machine_type == SSH for i in instances) else "zone"
+    rows = [(i.name, i.zone, i.state, str(i.running), i.reason) for i in instances]
+    return table(("instance", where, "state", "busy", "reason"), rows, text_columns=5)

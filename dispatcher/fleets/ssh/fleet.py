@@ -167,4 +167,4 @@ class SshFleet:
 
 
 def _last_line(end: End) -> str:
-    return end.text.partition("\n  -> ")[0].rpartition("\n")[2]
+    return end.text.partition("\n  -> ")[0].rpartition("\n")[2].strip()

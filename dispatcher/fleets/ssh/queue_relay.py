@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable
+from typing import cast
 
 import msgspec
 from redis import RedisError
@@ -55,7 +56,7 @@ class QueueRelay:
         while not self._closed.is_set():
             try:
                 if isinstance(popped := self._redis.blpop([key], _LISTEN_S), tuple | list):
-                    self._send(ToWorker(bytes(popped[1])))
+                    self._send(ToWorker(cast(bytes, popped[1])))
                 if not self._closed.is_set():
                     self._queue.show_worker(busy=self._is_busy)
             except (RedisError, OSError):

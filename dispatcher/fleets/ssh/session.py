@@ -172,7 +172,7 @@ class Session:
         self._ssh.wait()
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LAST_BYTES))
         lines = self._log.read().decode(errors="replace").splitlines()
-        return "\n".join([line for line in lines if line.strip()][-_LAST_LINES:])
+        return "\n  ".join([line for line in lines if line.strip()][-_LAST_LINES:])
 
 
 def _end_of(status: int, said: str) -> End:

@@ -4,7 +4,6 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable
-from typing import Self
 
 import msgspec
 
@@ -30,7 +29,7 @@ class RelayedLink:
         self.worker_setup = worker_setup
         self.password: str | None = None  # it stays with the dispatcher
         self.published_at = float("-inf")
-        self.queue: Self | None = None
+        self.queue: RelayedLink | None = None
         self._line, self._monitor = line, monitor
         self._sending = threading.Lock()
 
