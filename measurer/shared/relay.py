@@ -54,7 +54,7 @@ class FromWorker(_Message, frozen=True):
 
 # A download is `open`, and `get` for each piece. An upload is `put` for each, and `upload`.
 Verb = Literal[
-    "has_jobs", "take", "read", "write", "exists", "list", "delete",
+    "has_jobs", "take", "read", "write", "create", "exists", "list", "delete",
     "open", "get", "close", "put", "upload",
 ]  # fmt: skip
 

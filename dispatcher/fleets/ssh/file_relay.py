@@ -37,6 +37,8 @@ class FileRelay:
                 self.refusal = msgspec.json.decode(call.data, type=Refusal).reason
             case "write":
                 store.write(_writable(path), call.data)
+            case "create":
+                return store.create(_writable(path), call.data)
             case "delete":
                 store.delete(_writable(path))
             case "open":

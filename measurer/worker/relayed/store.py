@@ -70,7 +70,7 @@ class RelayedStore:
             self._line.call("close", transfer=transfer)
 
     def create(self, path: str, data: bytes) -> bool:
-        raise PermissionError("only a dispatcher creates files exclusively")
+        return bool(self._ask("create", path, data))
 
     def move_aside(self, suffix: str) -> str:
         raise PermissionError("only a dispatcher moves a filestore")
