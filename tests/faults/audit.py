@@ -112,7 +112,9 @@ class Audit:
             self.fail(f"the status counts {status.trials}, of {len(self.results)} results")
         trials = len(Cells(self._experiment)) * self._experiment.most_trials
         trials += len(self.state.children)
-        if self._blocks:
+        if self._blocks and self._experiment.suite:
+            self._blocks.check_suite(world.store, world.manifest, status)
+        elif self._blocks:
             rows = [result.row for result in self.results.values()]
             self._blocks.check_end(rows, self.state.decisions, status)
         elif status.state == "finished" and len(self.results) != trials:

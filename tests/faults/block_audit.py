@@ -2,13 +2,20 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
+from dispatcher.analysis.cells import gather, place_of
+from dispatcher.analysis.sequential import gate_of, read_pairs
 from dispatcher.config import Cells, Experiment
+from dispatcher.reporting.stored.loading import load_run_data
 from dispatcher.statistics.sequential.blocks import pairs_by_variant
 from dispatcher.statistics.sequential.candidate import Candidate
 from dispatcher.statistics.sequential.rules import rule_of
+from dispatcher.statistics.units import benchmark_and_unit
 from dispatcher.store.ledger.records import Decided, Record, Result
+from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
+from measurer.shared.filestore import Filestore
 from measurer.shared.results import Row
 
 
@@ -20,11 +27,14 @@ class BlockAudit:
     def check_segment(self, records: Iterable[Record]) -> None:
         blocks = defaultdict(list)
         for row in (record.row for record in records if isinstance(record, Result)):
-            blocks[self._combination(row.params), row.repetition].append(row)
+            for benchmark in row.benchmarks or [None]:
+                blocks[self._combination(row.params), benchmark, row.repetition].append(row)
         for block, rows in blocks.items():
             if block in self._blocks or self._experiment.baseline not in map(self._variant, rows):
                 self._fail(f"the block {block} was stored in parts")
             self._blocks.add(block)
+            if len({self._variant(row) for row in rows}) < len(rows):
+                self._fail(f"the block {block} counts twice")
             # An attempt's id holds its worker's name.
             ran = {(r.folder.rpartition("/")[2], r.host, r.launch) for r in rows if r.host}
             if len(ran) > 1:
@@ -47,6 +57,31 @@ class BlockAudit:
                 self._fail(f"the run finished while {cell} was open")
             if counts[tuple(cell.values())] > experiment.max_trials:
                 self._fail(f"{cell} ran more than max_trials")
+
+    def check_suite(self, store: Filestore, manifest: Manifest, status: Status) -> None:
+        """The report, with no stored decision to lean on, has to agree with the loop."""
+        data = load_run_data(manifest, store, status.state)
+        afresh = replace(data, decisions=())
+        readings = read_pairs(afresh, gather(afresh)[1])
+        found = {(r.candidate.place, each) for r in readings for each in r.candidate.decisions}
+        stored = [(place_of(data, each.params), each.decision) for each in data.decisions]
+        # Once a gate has failed, the loop reads no further than it needs to.
+        has_failed = status.comparisons.gate == "fail"
+        if len(set(stored)) < len(stored) or set(stored) - found:
+            self._fail(f"{stored} were decided, and its rows say otherwise")
+        if found - set(stored) and not has_failed:
+            self._fail(f"{found - set(stored)} were not decided, and its rows say otherwise")
+        if status.state != "finished":
+            return
+        if not has_failed and any(each.candidate.is_open for each in readings):
+            self._fail("the run finished while a benchmark was open")
+        if self._experiment.gate and gate_of(readings) != status.comparisons.gate:
+            self._fail(f"the gate is {status.comparisons.gate}, and its rows say otherwise")
+        for row in data.rows:
+            listed = data.benchmarks[place_of(data, row.params)]
+            ran = {benchmark_and_unit(name)[0] for name in row.metrics}
+            if row.state == "done" and ran != set(row.benchmarks).intersection(listed):
+                self._fail(f"{row.trial} was for {row.benchmarks}, and ran {ran}")
 
     def _variant(self, row: Row) -> str:
         return row.params[self._experiment.compare]

@@ -15,6 +15,8 @@ from dispatcher.planning.advice import PRICE_PERIOD_S, Advice, AdviceByPlace
 from dispatcher.planning.pools import Lanes, Pool
 from dispatcher.simulation.scenario import Scenario, Stockout
 from measurer.shared.messages import Lane
+from measurer.shared.results import Metrics
+from measurer.shared.tasks import TrialTask
 from tests.faults.audit import Violation
 from tests.faults.world import Faults, FaultyWorld
 
@@ -29,7 +31,7 @@ def run_seed(seed: int) -> FaultyWorld:
     """Raises `Violation`. A seed always gives the same run.
 
     Every third has `trials: auto`, every fourth has several machine types, and in every fifth
-    the Spot prices change.
+    the Spot prices change. Two in nine are a `suite`, half of them with `trials: auto`.
     """
     random = Random(f"scenario {seed}")
     scenario = _scenario(random)
@@ -39,6 +41,8 @@ def run_seed(seed: int) -> FaultyWorld:
         scenario = _with_types(scenario, Random(f"types {seed}"))
     if seed % 5 == 4:
         scenario = _with_changing_prices(scenario, Random(f"prices {seed}"))
+    if seed % 9 in (4, 8):
+        scenario = _as_a_suite(scenario, Random(f"suite {seed}"))
     world = FaultyWorld(scenario, seed, _faults(random))
     for _ in range(random.randrange(12)):
         name = random.choice(list(INCIDENTS))
@@ -154,6 +158,41 @@ def _with_auto(scenario: Scenario, random: Random) -> Scenario:
             * factors[params["variant"]]
             * noise.lognormvariate(0, sigma)
         ),
+    )
+
+
+def _as_a_suite(scenario: Scenario, random: Random) -> Scenario:
+    """Benchmarks close early, late or never, and some are new, gone or broken in a variant."""
+    before, names = scenario.experiment, [f"b{n}" for n in range(random.randint(1, 6))]
+    experiment = msgspec.structs.replace(
+        before,
+        suite="go",
+        harness="go",
+        build=before.build or (BuildStep(command="own", per=tuple(before.matrix)),),
+        snapshot=(),
+        checkpoint=(),
+        measure=None,
+        max_trials=before.max_trials and random.choice([3, 20, 32]),
+        expected_duration=None,
+    )
+    lacking = {variant: random.choice([*names[1:], *[""] * 6]) for variant in ("base", "slow")}
+    sigmas = {name: random.choice([0.001, 0.001, 0.05]) for name in names}
+    seconds = {name: random.choice([0.02, 0.02, 0.5]) for name in names}
+    broken = random.choice(names * 2 + [""] * 20)
+
+    def run_benchmark(task: TrialTask, name: str) -> tuple[Metrics, float]:
+        is_slow = task.params.get("variant") == "slow"
+        if is_slow and name == broken:
+            return {f"{name} error": "panic"}, 0.0
+        value = random.lognormvariate(0.4 * (is_slow and name == "b0"), sigmas[name])
+        return {f"{name} ns/op": value}, seconds[name]
+
+    return replace(
+        scenario,
+        experiment=experiment,
+        duration_s=lambda *_: 0.05,
+        benchmarks=lambda params: [n for n in names if n != lacking.get(params.get("variant", ""))],
+        run_benchmark=run_benchmark,
     )
 
 
