@@ -16,7 +16,7 @@ from dispatcher.analysis.findings import of_auto_trials, of_fixed_trials
 from dispatcher.analysis.means import Group, means_of_a_harness
 from dispatcher.analysis.overall import Overall
 from dispatcher.analysis.ranks import Friedman, Rank
-from dispatcher.analysis.sequential import gate_of, read_pairs
+from dispatcher.analysis.sequential import gate_of, keys_without_a_benchmark, read_pairs
 from dispatcher.analysis.solving import Solved, solved_by
 from dispatcher.analysis.suites import whole_repetitions
 from dispatcher.config.repository import AXIS, MOVING
@@ -107,6 +107,7 @@ def analyse(data: RunData, most_tested: int | None = None) -> Analysis:
     if data.rule:
         readings = read_pairs(data, combinations)
         names = {summary.metric.name for each in readings for summary in each.summaries}
+        names |= keys_without_a_benchmark(readings)
         decided = choose_metrics(data, sorted(names))
         metrics = (*decided, *(replace(m, compared=False) for m in metrics if m.name not in names))
         findings = of_auto_trials(data, decided, readings)

@@ -185,10 +185,13 @@ class BenchmarkCandidate(CheckedCandidate):
     @property
     def has_nothing_to_judge(self) -> bool:
         """It is new, or gave no number on either side, or `metrics` passes it over."""
-        counts = self._counts
-        return not (self._tests or self.is_open or counts.failed_a or counts.lost)
+        return not (self._tests or self.is_open or self._counts.failed_a or self._counts.lost)
 
     def add(self, variant: Row, baseline: Row) -> list[Decision]:
+        if variant.state != "done" and self._benchmark and self.is_open:
+            # Even if it never gives a number, a comparison then names it and says why.
+            self._found[f"{self._benchmark} ns/op"] = None
+            self._choose_metrics()
         return super().add(part_of(variant, self._benchmark), part_of(baseline, self._benchmark))
 
     def unmatched_keys(self, so_far: set[str] | None) -> set[str]:
@@ -260,8 +263,8 @@ def _reading(data: RunData, candidate: CheckedCandidate, pairs: list[tuple[Row, 
     return Reading(*candidate.place, str(data.baseline), candidate, pairs, candidate.summaries())
 
 
-def _unmatched_keys(readings: Sequence[Reading]) -> set[str]:
-    """In a `suite`. Elsewhere such a key is an undecided metric of each candidate."""
+def keys_without_a_benchmark(readings: Sequence[Reading]) -> set[str]:
+    """Those of `metrics`. Outside a `suite`, each candidate has such a key among its metrics."""
     keys = None
     for candidate in (each.candidate for each in readings):
         if isinstance(candidate, BenchmarkCandidate):
@@ -285,7 +288,7 @@ def checked_step(data: RunData, step: Sizing) -> Comparison:
 
 def gate_of(readings: Sequence[Reading]) -> Gate:
     gates = {reading.candidate.gate for reading in readings} - {None}
-    passes = gates == {"pass"} and not _unmatched_keys(readings)
+    passes = gates == {"pass"} and not keys_without_a_benchmark(readings)
     return "fail" if "fail" in gates else "pass" if passes else "undecided"
 
 
@@ -301,6 +304,9 @@ def comparisons_of(
         for test in tests:
             is_left = was_cut_short and test.why_undecided == "unfinished"
             yield replace(test, why_undecided="gate failed") if is_left else test
+    if keys := keys_without_a_benchmark(readings):
+        for reading in {each.candidate.place: each for each in reversed(readings)}.values():
+            yield from _awaited(reading, [metric for metric in metrics if metric.name in keys])
 
 
 def _values_of(sides: Sequence[Sequence[Row]]) -> _Values:

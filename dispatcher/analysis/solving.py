@@ -32,7 +32,8 @@ def solved_by(
     tests: Sequence[Comparison],
 ) -> list[Solved]:
     """The best variant is first. There are none unless a trial timed out and times count."""
-    if data.fixed_time or data.instrumented or not any(map(timed_out, data.rows)):
+    has_no_own_time = data.fixed_time or data.instrumented or data.is_grouped
+    if has_no_own_time or not any(map(timed_out, data.rows)):
         return []
     if any(test.why_withheld is CautionKind.DISAGREEMENT for test in tests):
         return []

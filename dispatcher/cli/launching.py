@@ -16,7 +16,7 @@ from dispatcher.run.detach import detach as detach_run
 from dispatcher.run.signals import stop_on_signals
 from dispatcher.run.start import Launch, Options, start
 from dispatcher.statistics.sequential.rules import least_repetitions, pairs_needed
-from dispatcher.wording import between, listed
+from dispatcher.wording import between, counted, listed
 
 
 def load(
@@ -51,6 +51,8 @@ def _announce(launch: Launch) -> None:
     cells = Cells(experiment)
     least, most = least_repetitions(experiment, cells), experiment.most_trials
     trials = between(len(cells) * least, len(cells) * most, "trial")
+    if experiment.runs_groups:
+        trials = f"up to {counted(most, 'pair')} of each benchmark"
     where = launch.backend.describe(experiment, emulated=launch.manifest.emulated)
     tell_wrapped(f"{experiment.experiment}: {trials} {where}")
     if experiment.revisions:

@@ -40,7 +40,8 @@ _WIDTH_OF_A_LOG = 100
 
 def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
     experiment, counts = manifest.experiment, status.trials
-    fits = counts.done + counts.failed <= _MOST_ROWS_FOR_VERDICTS
+    # The many rows of a suite hold no more values than a few rows of a whole harness.
+    fits = experiment.runs_groups or counts.done + counts.failed <= _MOST_ROWS_FOR_VERDICTS
     data = load_run_data(manifest, store, status.state, with_rows=fits)
     if experiment.revisions:
         show("\n".join([*commit_lines(experiment.revisions), ""]))

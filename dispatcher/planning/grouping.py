@@ -10,7 +10,6 @@ from collections.abc import Iterable, Sequence
 MEASURING_PER_STARTUP = 5
 MOST_IN_GROUP = 100  # their names are on a command line
 _LEAST_STARTUP_S = 0.02
-_USUAL_S = 0.1  # of a benchmark, before any has run
 
 
 class GroupSizes:
@@ -26,6 +25,7 @@ class GroupSizes:
         self._seconds: dict[int, float] = {}
         self._total_s = 0.0
         self._apart: set[int] = set()
+        self.typical = 1.0  # the size of the latest groups
 
     @property
     def is_known(self) -> bool:
@@ -34,6 +34,7 @@ class GroupSizes:
     def learn(self, group: Sequence[int], slot_s: float, wall_s: float) -> None:
         """Its benchmarks get equal shares. A slow one shrinks its group until it is found."""
         home = self._homes[group[0]]
+        self.typical += (len(group) - self.typical) / (20 if self._seconds else 1)
         self._untimed_s[home] = min(self._untimed_s[home], max(0.0, slot_s - wall_s))
         each_s = max(slot_s - self._overhead_s(group[0]), slot_s / 10) / len(group)
         for index in group:
@@ -45,8 +46,9 @@ class GroupSizes:
         self._apart.update(group)
 
     def fill(self, first: int, others: Iterable[int]) -> list[int]:
+        """Until any has ended, each runs alone: they may take minutes."""
         group, left_s = [first], self._full_s(first) - self._own_s(first)
-        if first in self._apart or left_s <= 0:
+        if first in self._apart or left_s <= 0 or not self.is_known:
             return group
         for index in others:
             if index not in self._apart and self._own_s(index) < self._full_s(first):
@@ -69,7 +71,7 @@ class GroupSizes:
     def _own_s(self, index: int) -> float:
         if seconds := self._seconds.get(index):
             return seconds
-        return self._total_s / len(self._seconds) if self._seconds else self._hint_s or _USUAL_S
+        return self._total_s / len(self._seconds) if self._seconds else self._hint_s or math.inf
 
     def _overhead_s(self, index: int) -> float:
         untimed_s = self._untimed_s[home := self._homes[index]]

@@ -16,10 +16,12 @@ from dispatcher.config.families import architecture_here, architecture_of
 from dispatcher.config.secret_values import from_shell, named_in
 from dispatcher.errors import UsageError
 from dispatcher.fleets.local.fleet import slots_here
+from dispatcher.loop.tasks.groups import narrowed
 from dispatcher.loop.tasks.kinds import Kind, kind_of
 from dispatcher.loop.tasks.tasks import Tasks
 from dispatcher.revisions.tags import tags_in
 from dispatcher.store.ledger.reader import read_results
+from dispatcher.store.ledger.records import Grouped
 from dispatcher.store.ledger.segments import Listing
 from dispatcher.store.ledger.state import LedgerState
 from dispatcher.store.manifest import Manifest, read_manifest
@@ -36,12 +38,17 @@ def plan_replay(entry: RunEntry, trial: str, tell: Callable[[str], None], *, she
     """It only reads, so the run may be live."""
     store, state = entry.open(), LedgerState()
     manifest, listing = read_manifest(store), Listing.of(store)
+    groups: dict[str, tuple[str, ...]] = {}  # of a suite, by how the ids of their trials end
     for record in listing.records():
         state.apply(record)
+        if isinstance(record, Grouped):
+            groups[record.task.rpartition("-")[2]] = record.benchmarks
     tasks, trial = Tasks(manifest, state), _find(entry.name, trial, state)
     _check_builds(entry.name, trial, tasks, state)
     _check_secrets(manifest)
     task = replace(tasks.trials.describe(trial, 1), restore=None, width=1)
+    if groups:
+        task = narrowed(task, groups[trial.rpartition("-")[2]], manifest.experiment)
     recipe = recipe_of(manifest)
     if isinstance(place_of(manifest.experiment), ComputeEngine) and not manifest.emulated:
         _check_architecture(manifest.experiment, task)

@@ -21,6 +21,8 @@ MOST_SLOTS = 400
 MOST_TRIALS = 2400
 MOST_ROUNDS = 100
 
+GROUP_S = 2.0
+
 
 @dataclass(frozen=True)
 class Forecast:
@@ -45,8 +47,11 @@ def forecast(
     # Under `trials: auto` a whole block has one slot, as a long trial would.
     in_round = len(cells.combinations) if experiment.is_auto else len(cells)
     trial_s = min(hints) * (1 + experiment.warmup) * len(cells) / in_round
+    # A suite's benchmarks are not listed yet, but its groups are short whatever its length.
+    groups = math.ceil(trial_s / GROUP_S) if experiment.runs_groups else 1
+    trial_s /= groups
     trials = {
-        lane: slots * (repetitions or experiment.most_trials)
+        lane: groups * slots * (repetitions or experiment.most_trials)
         for lane, slots in _slots_in_round(experiment, cells, in_round).items()
     }
     used = {lane: _cheapest([pool for pool in pools if pool.lane == lane]) for lane in trials}

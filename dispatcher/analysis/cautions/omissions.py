@@ -1,9 +1,10 @@
 """What a file names or a trial prints, and no verdict covers."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from dispatcher.analysis.cells import Where
 from dispatcher.analysis.data import RunData
 from dispatcher.statistics.metric_keys import BUILT_IN, Keys, unmatched
 from dispatcher.statistics.metrics import certain_direction
@@ -49,7 +50,7 @@ class Omissions:
                     self._notes[name].setdefault(variant, value)
                 elif value is not None and name not in self.data.agreed:
                     self.not_numbers[name] = value
-        if self.data.harness:
+        if self.data.harness and not self.data.is_grouped:
             where = frozenset(item for item in row.params.items() if item[0] != self.data.compare)
             known = self._names[where].get(variant)
             if known is None or not known.issuperset(metrics):
@@ -64,13 +65,22 @@ class Omissions:
     def one_sided_benchmarks(self) -> dict[str, set[str]]:
         """The variants that lack each benchmark."""
         lacking: dict[str, set[str]] = defaultdict(set)
-        for sides in {frozenset(each.items()) for each in self._names.values()}:
-            had = {side: {benchmark_and_unit(name)[0] for name in names} for side, names in sides}
+        for had in self._benchmarks_by_variant():
             everything = set().union(*had.values())
             for variant, own in had.items():
                 for benchmark in everything - own - {""}:
                     lacking[benchmark].add(variant)
         return lacking
+
+    def _benchmarks_by_variant(self) -> Iterator[dict[str, set[str]]]:
+        """For each combination: those that a suite's builds listed, or else those that ran."""
+        listed: dict[Where, dict[str, set[str]]] = defaultdict(dict)
+        for (where, variant), names in self.data.benchmarks.items():
+            if names:
+                listed[where][variant] = set(names)
+        yield from listed.values()
+        for sides in {frozenset(each.items()) for each in self._names.values()}:
+            yield {side: {benchmark_and_unit(name)[0] for name in names} for side, names in sides}
 
     def missing_harness(self) -> str | None:
         """The harness whose JSON `measure` prints, though the file does not name it."""

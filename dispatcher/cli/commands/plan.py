@@ -53,6 +53,8 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
     baseline: str | None
     repetitions_needed: int | None  # the fewest with which each comparison could have a verdict
     repetitions_needed_overall: int | None
+    # A suite's benchmarks are not known before the build, so its trials are those of each one.
+    counts_each_benchmark: bool
 
 
 def plan(file: File, name: NewName = None, overrides: Overrides = None, json: Json = False) -> None:
@@ -117,12 +119,14 @@ def _preview(experiment: Experiment, backend: Backend) -> Preview:
         baseline=experiment.baseline,
         repetitions_needed=fewest.each if fewest else None,
         repetitions_needed_overall=fewest.overall if fewest else None,
+        counts_each_benchmark=experiment.runs_groups,
     )
 
 
 def _describe(found: Preview, backend: Backend) -> str:
     repetitions = between(found.least_repetitions, found.repetitions, "repetition")
     trials = between(found.least_trials, found.trials, "trial")
+    trials += " of each benchmark" * found.counts_each_benchmark
     lines = [f"{found.experiment}: {trials} ({counted(found.cells, 'cell')} x {repetitions})"]
     against = "" if found.baseline is None else f" with {label(found.baseline)}"
     for axis, values in found.axes.items():

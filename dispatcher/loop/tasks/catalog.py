@@ -11,8 +11,10 @@ import msgspec
 from dispatcher.config import Cells, Experiment
 from dispatcher.config.families import ARM
 from dispatcher.config.forms.work import text_of
+from dispatcher.config.model import BISECT_AXIS
 from dispatcher.config.repository import AXIS
 from dispatcher.planning.pools import Lanes, Machines
+from dispatcher.statistics.units import benchmark_and_unit
 from dispatcher.store.ledger.records import Built
 from dispatcher.store.recipe import CellSettings
 from measurer.shared.messages import Lane
@@ -137,6 +139,15 @@ class Catalog:
         """What lists the benchmarks of a suite's cell. It has none unless the build succeeded."""
         last = built.get(self.builds_for(params)[-1])
         return last.outcome if last else Outcome()
+
+    def benchmarks_of(
+        self, built: Mapping[str, Built], params: Mapping[str, str]
+    ) -> tuple[str, ...]:
+        """All that a cell has or, in a step of a bisection, the one that the step is about."""
+        listed, steps = self.listing(built, params).benchmarks, self._experiment.bisect_steps
+        metric = steps[int(params[BISECT_AXIS]) - 1].metric if steps else None
+        benchmark = benchmark_and_unit(metric or "")[0]
+        return (benchmark,) if benchmark in listed else tuple(listed)
 
     def has_common_build(self, built: Mapping[str, Built], params: Mapping[str, str]) -> bool:
         """Whether only its build steps could set this variant apart, and none changed $BUILD."""

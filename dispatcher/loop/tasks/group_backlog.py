@@ -37,6 +37,8 @@ class OpenGroups:
         groups, catalog = self._groups, self._catalog
         if not groups.is_listed:
             return Demand(behind_builds=1)
+        if not groups.sizes.is_known:
+            return Demand(self.count(lane), None if self.count(lane) else 0.0)
         slots = work_s = later_s = longest_s = 0.0
         for index, each in enumerate(groups.comparisons.combinations):
             if not each.open or catalog.machines_of(each.baseline).main != lane:
@@ -48,9 +50,6 @@ class OpenGroups:
             work_s += waiting * share * block_s
             later_s += (each.need.likely - each.need.surely) * share * block_s
             longest_s = max(longest_s, block_s if waiting else 0.0)
-        if not groups.sizes.is_known:
-            # With no times to group them by, each benchmark may yet need a slot of its own.
-            return Demand(self.count(lane), None if slots else 0.0)
         taken = groups.backlog.taken[lane]
         begun = taken / max(1, taken + self.count(lane))
         return Demand(math.ceil(slots), work_s, longest_s, later_s=later_s, begun=begun)

@@ -5,7 +5,7 @@ the ledger and never changes, so no repetition of a benchmark is in two groups.
 """
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -49,7 +49,6 @@ class Groups(Blocks):
         self._experiment = experiment
         self._early: list[Result] = []  # stored ones, which wait for the lists
         self._unended: dict[str, None] = {}  # the groups that are still needed
-        self._lists: Sequence[Mapping[str, str]] = ()  # of each cell
         self._indexes: dict[tuple[int, str], int] = {}  # by combination and name
         self._peers: list[list[int]] = []  # of each benchmark: those that may share its process
 
@@ -62,8 +61,8 @@ class Groups(Blocks):
         """Yields what the stored rows decide that the ledger does not hold."""
         catalog, built = self._catalog, self._state.built
         listings = [catalog.listing(built, params) for params in catalog.cells]
-        self._lists = [each.benchmarks for each in listings]
-        self.comparisons.add_benchmarks(self._lists)
+        lists = [each.benchmarks for each in listings]
+        self.comparisons.add_benchmarks(lists)
         peers: dict[object, list[int]] = {}
         homes = [self._combination_of[each.baseline] for each in self.comparisons.combinations]
         for index, (home, each) in enumerate(
@@ -71,16 +70,17 @@ class Groups(Blocks):
         ):
             self._indexes[home, each.benchmark] = index
             # Both sides of a pair then run the same benchmarks, in one process.
-            programs = (
-                self._lists[c].get(each.benchmark) for c in catalog.cells.combinations[home]
-            )
+            programs = (lists[c].get(each.benchmark) for c in catalog.cells.combinations[home])
             self._peers.append(peers.setdefault((home, *programs), []))
             self._peers[-1].append(index)
         startups_s = [
             max(listings[cell].startup_s or 0.0 for cell in cells)
             for cells in catalog.cells.combinations
         ]
-        self.sizes = GroupSizes(homes, startups_s, self._experiment.expected_duration)
+        whole_s = self._experiment.expected_duration
+        self.sizes = GroupSizes(
+            homes, startups_s, whole_s and whole_s * len(startups_s) / len(homes)
+        )
         self._open_windows()
         self.is_listed = True
         for task in self._state.groups:
@@ -118,7 +118,8 @@ class Groups(Blocks):
 
     def describe(self, task: str, number: int) -> BlockTask:
         block, names = super().describe(task, number), self._state.groups[task]
-        return replace(block, trials=tuple(self._narrowed(t, names) for t in block.trials))
+        trials = (narrowed(trial, names, self._experiment) for trial in block.trials)
+        return replace(block, trials=tuple(trials))
 
     def results(self, task: str, began: Began | None, outcome: Outcome) -> Iterator[Result]:
         names = self._state.groups[task]
@@ -176,18 +177,17 @@ class Groups(Blocks):
         cells = (cell for each in combinations for cell in self.comparisons.members(each, number))
         return [self._catalog.trial_id(cell, suffix) for cell in dict.fromkeys(cells)]
 
-    def _narrowed(self, trial: TrialTask, names: Sequence[str]) -> TrialTask:
-        """`timeout` is for each benchmark, since the user does not choose how many a trial has."""
-        place = self._catalog.locate(trial.id)
-        assert place is not None, trial.id
-        own, settings = tuple(filter(self._lists[place[0]].__contains__, names)), trial.settings
-        if timeout_s := (settings and settings.timeout_s) or self._experiment.timeout:
-            settings = replace(settings or TaskSettings(), timeout_s=timeout_s * len(names))
-        return replace(trial, benchmarks=own, settings=settings)
-
     def _learn(self, indexes: Sequence[int], results: Sequence[Result]) -> None:
         if any(result.row.state != "done" for result in results):
             self.sizes.keep_apart(indexes)
         timed = [(r.slot_s, r.row.wall_s) for r in results if r.slot_s and r.row.wall_s]
         if timed and indexes:
             self.sizes.learn(indexes, *max(timed))
+
+
+def narrowed(trial: TrialTask, group: Collection[str], experiment: Experiment) -> TrialTask:
+    """`timeout` is for each benchmark, since the user does not choose how many a trial has."""
+    listed, settings = set(trial.benchmarks or ()), trial.settings
+    if timeout_s := (settings and settings.timeout_s) or experiment.timeout:
+        settings = replace(settings or TaskSettings(), timeout_s=timeout_s * len(group))
+    return replace(trial, benchmarks=tuple(filter(listed.__contains__, group)), settings=settings)

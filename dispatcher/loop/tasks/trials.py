@@ -39,7 +39,7 @@ class Trials:
         params, repetition = self.identity(trial)
         benchmarks = None
         if self._catalog.step_that_lists is not None:
-            benchmarks = tuple(self._catalog.listing(self._state.built, params).benchmarks)
+            benchmarks = self._catalog.benchmarks_of(self._state.built, params)
         return TrialTask(
             id=trial,
             number=number,

@@ -1,5 +1,6 @@
 """The work of one experiment, as replaying its ledger gives it."""
 
+import math
 from functools import partial
 
 from dispatcher.loop.tasks.backlogs import FixedTrials, OpenBlocks, TaskBacklog
@@ -47,11 +48,10 @@ class Work:
         running = sum(map(runs_trials, state.running))
         total = self.waiting.backlog.total + len(state.children)
         if self._comparisons:
-            total = (
-                done
-                + failed
-                + max(running + self.awaiting_measurement(), self._comparisons.trials_to_come)
-            )
+            to_come = self._comparisons.trials_to_come
+            if self.tasks.groups:  # that counts each benchmark's own
+                to_come = math.ceil(to_come / self.tasks.groups.sizes.typical)
+            total = done + failed + max(running + self.awaiting_measurement(), to_come)
         pending = total - done - failed - running
         return TrialCounts(total=total, pending=pending, running=running, done=done, failed=failed)
 

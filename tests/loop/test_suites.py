@@ -1,0 +1,193 @@
+"""A `suite` on the simulated fleet, from its builds to its report."""
+
+from collections import Counter
+from random import Random
+
+import msgspec
+import pytest
+
+from dispatcher.analysis.cautions.kinds import CautionKind
+from dispatcher.analysis.result import analyse
+from dispatcher.config import Experiment
+from dispatcher.planning.pools import Pool
+from dispatcher.reporting.json_report import analysis_json
+from dispatcher.reporting.page.render import render_html
+from dispatcher.reporting.stored.loading import load_run_data
+from dispatcher.reporting.text.verdicts import verdict_lines
+from dispatcher.simulation.scenario import Scenario
+from dispatcher.simulation.world import World
+from dispatcher.store.ledger.reader import read_results
+from measurer.shared.tasks import BuildTask, TrialTask
+
+GATE = {
+    "experiment": "e",
+    "matrix": {"revision": ["old", "new"]},
+    "compare": "revision",
+    "baseline": "old",
+    "build": [{"command": "make", "per": ["revision"]}],
+    "suite": "go",
+    "harness": "go",
+    "trials": "auto",
+    "max_trials": 60,
+    "threshold": 0.05,
+    "gate": True,
+    "local_experiment": False,
+    "max_instances": 1,
+}
+STEADY = {"a": 1.0, "b": 1.0, "c": 1.0}
+
+
+class Run:
+    """A suite maps each name to a time, to `noisy`, or to `error` or `skipped`."""
+
+    def __init__(self, old=STEADY, new=STEADY, *, seconds=0.1, store=None, fails=None, **keys):
+        self.tasks, random = {}, Random(1)
+        suites = {"old": old, "new": new, "newer": old}
+
+        def run_benchmark(task, name):
+            self.tasks[task.id] = task
+            value = suites[task.params["revision"]][name]
+            if value in ("error", "skipped"):
+                return {f"{name} {value}": "why"}, seconds
+            noise = random.lognormvariate(0, 0.25 if value == "noisy" else 0.005)
+            return {f"{name} ns/op": 100 * noise * (1 if value == "noisy" else value)}, seconds
+
+        scenario = Scenario(
+            experiment=msgspec.convert(GATE | keys, Experiment),
+            pools=[Pool("zone", "machine", "main", 2, 1.0)],
+            duration_s=lambda *_: 0.1,
+            benchmarks=lambda params: list(suites[params["revision"]]),
+            run_benchmark=run_benchmark,
+            fails=fails or (lambda task: False),
+            boot_s=2.0,
+        )
+        self.world = world = World(scenario)
+        world.store = store or world.store
+        self.result = world.run()
+        assert self.result.status.state == "finished"
+        self.rows = [result.row for result in read_results(world.store)]
+        self.analysis = analyse(load_run_data(world.manifest, world.store, "finished"))
+        self.tests = {test.metric: test for test in self.analysis.comparisons}
+
+    @property
+    def gate(self):
+        assert self.analysis.gate == self.result.status.comparisons.gate
+        return self.analysis.gate
+
+    @property
+    def text(self):
+        return " ".join(verdict_lines(self.analysis, 6))
+
+    def runs(self, revision="new"):
+        own = (row for row in self.rows if row.params["revision"] == revision)
+        return Counter(name.rpartition(" ")[0] for row in own for name in row.metrics)
+
+
+def test_only_the_open_benchmark_runs_again_and_each_has_its_own_pairs():
+    suite = STEADY | {"noisy": "noisy"}
+    run = Run(suite, suite)
+    assert {name: test.pairs for name, test in run.tests.items()} == {
+        **{f"{name} ns/op": 30 for name in STEADY},
+        "noisy ns/op": 60,
+    }
+    assert run.runs()["noisy"] == 60
+    assert max(run.runs()[name] for name in STEADY) < 40
+    assert run.gate == "undecided"
+    assert CautionKind.MISSING_VALUES not in run.analysis.cautions
+    assert {each.decision.comparisons for each in run.analysis.data.decisions} == {4}
+
+
+def test_the_mean_is_over_whole_repetitions_and_every_view_takes_the_run():
+    run = Run(STEADY | {"s": "skipped"}, {"a": 1.02, "b": 1.02, "c": 1.02, "s": "skipped"})
+    ((mean,),) = run.analysis.means.values()
+    assert (mean.combinations, mean.ratio) == (3, pytest.approx(1.02, abs=0.003))
+    assert analysis_json(run.analysis)["gate"] == "pass"
+    assert "a ns/op" in render_html(run.analysis.data)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "gate", "caution"),
+    [
+        (1.0, 1.2, "fail", None),
+        (1.0, "error", "fail", CautionKind.BENCHMARK_ERRORS),
+        (None, "error", "undecided", CautionKind.BENCHMARK_ERRORS),
+        (1.0, "skipped", "undecided", CautionKind.SKIPPED_BENCHMARKS),
+        (1.0, None, "undecided", CautionKind.ONE_SIDED_BENCHMARKS),
+        (None, 1.0, "pass", CautionKind.ONE_SIDED_BENCHMARKS),
+        ("error", "error", "pass", CautionKind.BENCHMARK_ERRORS),
+        ("skipped", "skipped", "pass", CautionKind.SKIPPED_BENCHMARKS),
+    ],
+)
+def test_a_benchmark_without_numbers_is_named_and_gated_as_the_manual_says(old, new, gate, caution):
+    run = Run(*({"a": 1.0} | ({"x": own} if own else {}) for own in (old, new)))
+    assert (run.gate, run.tests["a ns/op"].gate) == (gate, "pass")
+    assert caution is None or caution in run.analysis.cautions
+    if None in (old, new):
+        assert run.analysis.facts.omissions.one_sided_benchmarks() == {
+            "x": {"old" if new else "new"}
+        }
+        assert {task.benchmarks for task in run.tasks.values()} == {("a",), ("x",)}
+
+
+def test_a_suite_with_nothing_to_judge_does_not_pass():
+    assert Run({"a": "skipped"}, {"a": "skipped"}).gate == "undecided"
+
+
+def test_a_key_of_metrics_may_match_only_some_benchmarks_but_not_none():
+    assert Run(new=STEADY | {"b": 2.0}, metrics={"a *": "lower"}).gate == "pass"
+    misspelt = Run(metrics={"a *": "lower", "z *": "lower"})
+    assert misspelt.gate == "undecided"
+    assert "The gate is undecided on z *" in misspelt.text
+
+
+def test_a_failed_build_costs_the_pairs_of_one_benchmark():
+    run = Run(fails=lambda task: isinstance(task, BuildTask) and task.params["revision"] == "new")
+    assert (run.gate, list(run.runs("old"))) == ("fail", ["a"])
+
+
+def test_only_narrows_the_list_and_says_so_if_nothing_is_left():
+    suite = {"Parse/64 (lexer)": 1.0, "Print (lexer)": 1.0, "t.py::test[1]": 1.0}
+    assert list(Run(suite, suite, only=["Parse/??", "test[1]"]).runs()) == [*suite][::2]
+    run = Run(suite, suite, only=["Prase*"])
+    assert run.gate == "undecided"
+    assert "`only` matches none of its 3 benchmarks, such as Parse/64" in run.rows[0].reason
+
+
+def test_after_a_trial_has_failed_its_benchmarks_run_apart():
+    run = Run(fails=lambda task: isinstance(task, TrialTask) and "b" in task.benchmarks)
+    assert [run.tests[f"{name} ns/op"].gate for name in "abc"] == ["pass", "undecided", "pass"]
+    assert run.tests["b ns/op"].why_undecided == "both fail"
+
+
+def test_groups_keep_the_start_up_small_and_the_timeout_is_for_each_benchmark():
+    suite = dict.fromkeys(map(str, range(12)), 1.0)
+    short = Run(suite, suite, timeout=3.0, max_trials=12, gate=False).tasks.values()
+    assert 5 <= Counter(len(task.benchmarks) for task in short).most_common()[0][0] <= 6
+    assert all(task.settings.timeout_s == 3 * len(task.benchmarks) for task in short)
+
+
+def test_the_fleet_grows_for_the_open_benchmarks():
+    suite = dict.fromkeys(map(str, range(10)), 1.0)
+    run = Run(suite, suite, seconds=5.0, max_instances=30, max_trials=12, gate=False)
+    assert max(moment.busy_slots for moment in run.result.trace) == 60
+
+
+def test_a_fixed_count_runs_the_whole_list_in_each_trial():
+    keys = {"trials": 3, "gate": False, "max_trials": None, "threshold": None}
+    run = Run(new=STEADY | {"d": 1.0}, only=["a", "d"], **keys)
+    assert (len(run.rows), run.runs("old"), run.runs()) == (6, {"a": 3}, {"a": 3, "d": 3})
+
+
+def test_a_later_launch_goes_on_only_where_it_has_to():
+    suite = {"a": 1.0, "noisy": "noisy"}
+    first = Run(suite, suite, max_trials=40)
+    more = Run(suite, suite, max_trials=50, store=first.world.store)
+    assert [task.benchmarks for task in more.tasks.values()] == [("noisy",)] * 20
+
+    matrix = {"revision": ["old", "new", "newer"]}
+    grown = Run(suite, suite, max_trials=50, store=first.world.store, matrix=matrix)
+    assert {task.params["revision"] for task in grown.tasks.values()} == {"old", "newer"}
+    pairs = {(test.a, test.metric): test.pairs for test in grown.analysis.comparisons}
+    assert pairs == {
+        (v, m): n for v in ("new", "newer") for m, n in (("a ns/op", 30), ("noisy ns/op", 50))
+    }
