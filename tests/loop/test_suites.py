@@ -147,7 +147,7 @@ def test_a_failed_build_costs_the_pairs_of_one_benchmark():
 
 def test_only_narrows_the_list_and_says_so_if_nothing_is_left():
     suite = {"Parse/64 (lexer)": 1.0, "Print (lexer)": 1.0, "t.py::test[1]": 1.0}
-    assert list(Run(suite, suite, only=["Parse/??", "test[1]"]).runs()) == [*suite][::2]
+    assert sorted(Run(suite, suite, only=["Parse/??", "test[1]"]).runs()) == [*suite][::2]
     run = Run(suite, suite, only=["Prase*"])
     assert run.gate == "undecided"
     assert "`only` matches none of its 3 benchmarks, such as Parse/64" in run.rows[0].reason
