@@ -22,6 +22,7 @@ from dispatcher.cli.commands import (
     status,
     stop,
 )
+from dispatcher.cli.hyperfine import HyperfineCommand
 from dispatcher.fleets.local.fleet import remove_abandoned_folders
 from dispatcher.package import __version__
 
@@ -75,7 +76,8 @@ for _command, _example in (
     (init.init, "init fuzzers"),
     (init.schema, "schema > experiment.schema.json"),
 ):
-    app.command(_example.split()[0], epilog=f"Example: dispatcher {_example}")(_command)
+    _kind = HyperfineCommand if _command is compare.compare else None
+    app.command(_example.split()[0], cls=_kind, epilog=f"Example: dispatcher {_example}")(_command)
 _passed_on = {"allow_extra_args": True, "ignore_unknown_options": True}
 app.command(context_settings=_passed_on, add_help_option=False)(emulator.emulator)
 app.command()(doctor.doctor)

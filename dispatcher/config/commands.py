@@ -11,13 +11,14 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from dispatcher.config import limits
+from dispatcher.config.command_parameters import Command
 from dispatcher.config.findings import quoted
 from dispatcher.config.loading import LoadedExperiment, load_experiment
 from dispatcher.errors import ConfigError, Problem, UsageError
 
 AXIS = "command"
 
-_MOST_COMMANDS = 100
+_RUNS_ALONE = "10"
 _LONGEST_NAME = 1000  # each row holds it
 # Words and quotes that mean the same to `shlex` and to bash.
 _PLAIN = re.compile(r"""(?:[\w%+,./:=@ -]|'[^']*'|"[^"$`\\]*")+""")
@@ -49,18 +50,12 @@ def names_of(commands: Sequence[str]) -> list[str]:
     return list(names)
 
 
-def check_commands(commands: Sequence[str], setups: Sequence[str]) -> None:
-    if not 2 <= len(commands) <= _MOST_COMMANDS:
-        raise UsageError(
-            f"compare takes 2 to {_MOST_COMMANDS} commands, and was given {len(commands):,}\n"
-            "  -> put each in quotes, as in: dispatcher compare 'gzip -c data' 'zstd -c data'"
-        )
-    if len(setups) not in (0, 1, len(commands)):
-        raise UsageError(
-            f"--setup was given {len(setups)} times, for {len(commands)} commands\n"
-            "  -> give it once for all commands, or once for each"
-        )
-    for text in [*commands, *setups]:
+def check_commands(commands: Sequence[Command]) -> None:
+    for command in commands:
+        if command.is_named and not (command.name.strip() and command.name.isprintable()):
+            raise UsageError(f"{quoted(command.name)} is no name\n  -> give -n one line of text")
+    texts = (text for each in commands for text in (each.text, each.setup) if text is not None)
+    for text in texts:
         if not text.strip():
             raise UsageError("a command is empty\n  -> check the variables that it is made of")
         if not _is_utf8(text):
@@ -72,19 +67,43 @@ def check_commands(commands: Sequence[str], setups: Sequence[str]) -> None:
             )
 
 
+def stopping_keys(commands: int, runs: str | None, auto: Mapping[str, object]) -> dict[str, object]:
+    """The keys that say how many runs there are. `auto` has those of `trials: auto`."""
+    if runs is None and commands > 1:
+        # Without a gate, someone is waiting for the answer.
+        return {"trials": "auto", "min_trials": None if auto.get("gate") else "1", **auto}
+    for key in (key for key, value in auto.items() if value not in (None, False)):
+        if commands == 1:
+            remedy = "add a command to compare with, or use --runs N to set the number of runs"
+            raise UsageError(f"{_flag_of(key)} needs two commands\n  -> {remedy}")
+        raise UsageError(
+            f"{_flag_of(key)} cannot be combined with --runs\n"
+            "  -> use --max-trials N in place of --runs, to stop when the answer is known"
+        )
+    if runs is not None and not re.fullmatch("0*[1-9][0-9]{0,5}", runs):
+        raise UsageError(f"--runs: {quoted(runs)} is no number of runs\n  -> use 1 to 999,999")
+    return {"trials": runs or _RUNS_ALONE}
+
+
 def experiment_of(
-    commands: Mapping[str, str], setups: Sequence[str], keys: Mapping[str, object]
+    commands: Mapping[str, str],
+    setups: Sequence[str],
+    keys: Mapping[str, object],
+    stdin: str | None = None,
 ) -> LoadedExperiment:
     """`commands` are by name. A fault in one of `keys` is laid to the option of that name."""
     if not _is_utf8(folder := os.getcwd()):
         raise UsageError(f"the path {folder} is not UTF-8\n  -> work in another folder")
-    arguments = _arguments_of([*commands.values()])
+    arguments = _arguments_of([*commands.values()], stdin)
+    setups = setups[:1] if len(set(setups)) == 1 else setups
     values: list[dict[str, object]] = [
         {"name": name, "command": each} for name, each in zip(commands, arguments, strict=True)
     ]
     for number, value in enumerate(values) if setups[1:] else ():
         value["env"] = {_WHICH: f"{number:02}"}
     given = {"experiment": "compare", "matrix": {AXIS: values}, "trials": "auto", **keys}
+    if len(commands) > 1:
+        given["baseline"] = next(iter(commands))
     try:
         loaded = load_experiment(given | {"setup": _setup_of(setups)} if setups else given)
     except ConfigError as error:
@@ -113,12 +132,13 @@ def _program_of(command: str) -> str | None:
     return program if re.fullmatch(r"[\w./][\w./+-]*", program) else None
 
 
-def _arguments_of(commands: Sequence[str]) -> list[list[str]]:
+def _arguments_of(commands: Sequence[str], stdin: str | None) -> list[list[str]]:
     """Starting bash takes as long as a short command does, so all pay for it or none."""
-    if all(map(_needs_no_shell, commands)):
+    if stdin is None and all(map(_needs_no_shell, commands)):
         return [*map(shlex.split, commands)]
     # Without a file's `-euo pipefail`: a command means what it does at a prompt.
-    return [["bash", "-c", "--", _functions() + _with_pipes_checked(text)] for text in commands]
+    start = _functions() + (f"exec < {shlex.quote(stdin)} || exit; " if stdin else "")
+    return [["bash", "-c", "--", start + _with_pipes_checked(text)] for text in commands]
 
 
 def _with_pipes_checked(text: str) -> str:
@@ -147,5 +167,8 @@ def _is_utf8(text: str) -> bool:
 
 def _of_an_option(problem: Problem, keys: Mapping[str, object]) -> Problem:
     key = problem.where.rpartition(" ")[2]
-    option = f"--{key.replace('_', '-')}"
-    return Problem(option, problem.problem, problem.remedy) if key in keys else problem
+    return Problem(_flag_of(key), problem.problem, problem.remedy) if key in keys else problem
+
+
+def _flag_of(key: str) -> str:
+    return "--runs" if key == "trials" else f"--{key.replace('_', '-')}"

@@ -54,6 +54,17 @@ def render_markdown(analysis: Analysis) -> str:
         most_lines = max(1, len(table.lines) * MOST_BYTES // size * 49 // 50)
 
 
+def render_commands(
+    header: Sequence[str], rows: Iterable[Sequence[str]], notes: Sequence[str]
+) -> str:
+    """The table of `dispatcher compare`, whose first column has the commands, and what follows."""
+    lines = [[_code(name, in_table=True), *map(_plain, rest)] for name, *rest in rows]
+    body = "\n".join(notes)
+    fence = _fence(body, 3)
+    grid = _grid(header, "l".ljust(len(header), "r"), lines)
+    return f"{grid}\n" + f"\n{fence}text\n{body}\n{fence}\n" * bool(notes)
+
+
 def _table(table: Table) -> list[str]:
     header = [_code(name, in_table=True) for name in table.headings]
     header += [_code(name, in_table=True) if name else "median" for name in table.variants]

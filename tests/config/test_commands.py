@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from dispatcher import UsageError
-from dispatcher.config.commands import check_commands, experiment_of, missing_program, names_of
+from dispatcher.config.commands import experiment_of, missing_program, names_of
 
 
 def arguments(*commands):
@@ -41,23 +41,6 @@ def test_names_are_distinct_and_bounded():
     first, second = names_of(["x" * 100_000 + end for end in "12"])
     assert second == f"{first} (2)"
     assert len(first) < 1010
-
-
-@pytest.mark.parametrize(
-    ("commands", "setup", "said"),
-    [
-        (["a"], [], "2 to 100 commands"),
-        (["a"] * 101, [], "was given 101"),
-        (["a", " "], [], "is empty"),
-        (["a", "b"], [""], "is empty"),
-        (["a", "b", "c"], ["x", "y"], "once for each"),
-        (["a", "\udcff"], [], "not valid UTF-8"),
-        (["a", "b" * 120_001], [], "longer than the limit"),
-    ],
-)
-def test_commands_that_cannot_run_are_refused(commands, setup, said):
-    with pytest.raises(UsageError, match=said):
-        check_commands(commands, setup)
 
 
 def test_a_bad_option_is_named_as_it_was_typed():

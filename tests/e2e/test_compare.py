@@ -41,6 +41,32 @@ def test_commands_take_turns_in_this_folder_as_at_a_prompt(here, monkeypatch):
     assert (here / "seen").read_text().splitlines() == [f"mine {len(CPUS)}"] * 12
 
 
+def test_hyperfines_flags_mean_what_they_do_there(here):
+    (here / "it's data").write_text("in\n")
+    done = dispatcher(
+        *("compare", "-L", "n", "1,2", "-n", "take|{n}", 'echo "$(cat) {n}$X" >> seen'),
+        *("--prepare", "export X=x; echo p{n} >> seen", "--input", "it's data", "--runs=2"),
+        *("--metric", "cpu_s", "--export-markdown", "out.md"),
+    )
+    seen = (here / "seen").read_text().splitlines()
+    assert sorted(zip(seen[::2], seen[1::2], strict=True)) == sorted(
+        [("p1", "in 1"), ("p2", "in 2")] * 2
+    )
+    assert "unless --runs is at least" in done.stderr
+    assert "\ncpu_s: " in done.stdout
+    assert "wall_s" not in done.stdout
+    markdown = (here / "out.md").read_text().splitlines()
+    assert markdown[0] == "| command | runs | median | min | max | CPU | memory |"
+    assert markdown[3].startswith("| `take\\|2` | 2 | ")
+    assert markdown[6].startswith("cpu_s: ")
+
+
+def test_one_command_alone_is_timed_ten_times(here):
+    _, row = dispatcher("compare", "echo >> seen").stdout.splitlines()
+    assert row.split()[:4] == ["echo", ">>", "seen", "10"]
+    assert (here / "seen").read_text() == "\n" * 10
+
+
 def test_a_failure_ends_it_with_the_output(here):
     done = dispatcher("compare", "sleep 0.1", "echo out; no-such-program", exit_status=1)
     assert done.stdout == ""

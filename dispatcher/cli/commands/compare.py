@@ -6,51 +6,48 @@ import fcntl
 import os
 import sys
 import termios
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from dispatcher.analysis.result import Analysis, analyse
-from dispatcher.cli.output import show, show_json, table, tell
+from dispatcher.analysis.result import analyse
+from dispatcher.cli.compare_results import check_markdown, show_results, tell_failures
+from dispatcher.cli.output import show, show_json, tell
 from dispatcher.cli.parameters import Json
 from dispatcher.cli.progress import progress
-from dispatcher.config import Cells
+from dispatcher.config import Cells, Experiment
+from dispatcher.config.command_parameters import Command, expanded, parameters_of
 from dispatcher.config.commands import (
-    AXIS,
     check_commands,
     experiment_of,
     missing_program,
     names_of,
+    stopping_keys,
 )
+from dispatcher.config.findings import quoted
 from dispatcher.errors import UsageError
 from dispatcher.fleets.local.fleet import slots_here
 from dispatcher.reporting.json_report import analysis_json
 from dispatcher.reporting.stored.loading import load_run_data
-from dispatcher.reporting.stored.logs import log_of
-from dispatcher.reporting.text.verdicts import verdict_lines
-from dispatcher.reporting.wording import amount
 from dispatcher.run.complete import complete
 from dispatcher.run.signals import stop_on_signals
 from dispatcher.run.start import Launch, Options, start
-from dispatcher.statistics.samples import median
-from dispatcher.statistics.sequential.rules import pairs_needed
-from dispatcher.store.ledger.reader import read_results
+from dispatcher.statistics.fewest import fewest_trials
+from dispatcher.statistics.metric_keys import BUILT_IN
 from dispatcher.store.status import Status
-from measurer.shared.causes import Cause
-from measurer.shared.filestore import Filestore
 from measurer.shared.scratch import scratch_folder
 
 _FAILED = 1  # as `run` exits
 _WIDEST_NAME = 50
-_LOG_LINES = 20
-_MOST_LINES = 200
 
 
 def compare(
     commands: Annotated[
-        list[str], typer.Argument(metavar="CMD CMD...", help="The first is the baseline.")
+        list[str], typer.Argument(metavar="CMD...", help="The first is the baseline.")
     ],
     threshold: Annotated[
         str | None,
@@ -59,48 +56,155 @@ def compare(
     max_trials: Annotated[
         str | None, typer.Option(metavar="N", help="The most runs of a command. Default: 200")
     ] = None,
+    runs: Annotated[
+        str | None,
+        typer.Option("--runs", "-r", metavar="N", help="Time each command exactly N times."),
+    ] = None,
+    metric: Annotated[
+        list[str] | None,
+        typer.Option(metavar="M", help=f"What to judge: {', '.join(BUILT_IN)}. Default: wall_s"),
+    ] = None,
     warmup: Annotated[
         str | None, typer.Option(metavar="N", help="Untimed runs before each timed one.")
     ] = None,
-    setup: Annotated[
+    prepare: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="CMD", help="An untimed command before each run. Give one, or one for each."
+            "--prepare",
+            "-p",
+            metavar="CMD",
+            help="An untimed command before each run. Give one, or one for each.",
         ),
     ] = None,
+    setup: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CMD", help="As --prepare, and what it exports reaches the command."),
+    ] = None,
+    lists: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--parameter-list",
+            "-L",
+            metavar="VAR VALUES",
+            help="Replace {VAR} with each of the comma-separated values. Repeatable.",
+        ),
+    ] = None,
+    scan: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--parameter-scan",
+            "-P",
+            metavar="VAR MIN MAX",
+            help="Replace {VAR} with each whole number from MIN to MAX.",
+        ),
+    ] = None,
+    names: Annotated[
+        list[str] | None,
+        typer.Option("--command-name", "-n", metavar="NAME", help="Name the next command."),
+    ] = None,
+    stdin: Annotated[
+        str, typer.Option("--input", metavar="FILE", help="Standard input for each run.")
+    ] = "null",
     gate: Annotated[
         bool, typer.Option("--gate", help="Exit with 4 if a command is slower than the first.")
     ] = False,
     json: Json = False,
+    markdown: Annotated[
+        str | None,
+        typer.Option("--export-markdown", metavar="FILE", help="Also write the table there."),
+    ] = None,
 ) -> None:
     """Time commands in this folder until it is known which is faster."""
-    keys = {"threshold": threshold, "max_trials": max_trials, "warmup": warmup, "gate": gate}
-    keys["min_trials"] = None if gate else "1"  # someone is waiting for the answer
-    check_commands(commands, setup or ())
+    if setup and prepare:
+        raise UsageError(
+            "--setup and --prepare both run before each timed run, so give only one of them\n"
+            "  -> what hyperfine's --setup would run once, run before `dispatcher compare`"
+        )
+    setup_flag = "--prepare" if prepare else "--setup"
+    parameters = parameters_of(lists or (), scan or ())
+    found = expanded(commands, parameters, names or (), setup or prepare or (), setup_flag)
+    check_commands(found)
+    auto = {"threshold": threshold, "max_trials": max_trials, "gate": gate}
+    keys = {**stopping_keys(len(found), runs, auto), "warmup": warmup, **_metric_keys(metric or ())}
+    # A subshell keeps what --prepare exports from the command.
+    setups = [f"( {c.setup}\n)" if prepare else c.setup for c in found if c.setup is not None]
+    check_markdown(markdown, json)
     _refuse_input()
-    names = names_of(commands)
-    # To shorten them would hide just the part in which they differ.
-    is_numbered = not json and any(len(n) > _WIDEST_NAME or not n.isprintable() for n in names)
-    if is_numbered:
-        names = [f"command {number}" for number in range(1, len(names) + 1)]
-    by_name = dict(zip(names, commands, strict=True))
+    by_name, legend = _named(found, may_number=not json)
     with scratch_folder("compare") as folder:
         # A trial that holds every core runs alone, also beside another `compare`.
         site = {"experiment_filestore": str(folder), "runner_num_cpu_cores": slots_here(1)}
-        loaded = experiment_of(by_name, setup or (), {**keys, **site})
-        if loaded.experiment.most_trials < (
-            needed := pairs_needed(loaded.experiment, Cells(loaded.experiment))
-        ):
-            tell(f"warning: no verdict is possible unless --max-trials is at least {needed}")
-        for program in filter(None, () if setup else map(missing_program, commands)):
+        loaded = experiment_of(by_name, setups, {**keys, **site}, _input_file(stdin, setups))
+        _warn_of_too_few(loaded.experiment)
+        for program in filter(None, () if setups else map(missing_program, by_name.values())):
             tell(f"error: {program}: command not found, or not executable\n  -> check its path")
             sys.exit(_FAILED)
-        if is_numbered:
-            show("".join(f"{name}: {command}\n" for name, command in by_name.items()))
+        if legend and markdown != "-":
+            show("\n".join([*legend, ""]))
         launch = start(loaded, Options(listed=False), tell)
         status = _until_a_failure(launch)
         _refuse_input()  # a pipe's writer may have been slow to start
-        sys.exit(_conclude(launch, status, json))
+        store, has_failed = launch.backend.entry.open(), status.trials.failed > 0
+        data = load_run_data(launch.manifest, store, "stopped" if has_failed else status.state)
+        analysis = analyse(replace(data, has_file=False))
+        if json:
+            show_json(analysis_json(analysis))
+        if has_failed:
+            tell_failures(store, setup_flag)
+            sys.exit(_FAILED)
+        if status.trials.done:
+            show_results(analysis, legend, markdown, in_text=not json and markdown != "-")
+        if status.state == "stopped":
+            tell(f"error: {status.reason}")
+        sys.exit(status.exit_status)
+
+
+def _metric_keys(metrics: Sequence[str]) -> dict[str, object]:
+    for name in (name for name in metrics if name not in BUILT_IN):
+        raise UsageError(
+            f"--metric: compare does not measure {quoted(name)}\n"
+            f"  -> choose from {', '.join(BUILT_IN)}, or write a file with `measure`"
+        )
+    return {"metrics": {"wall_s": "ignore", **dict.fromkeys(metrics, "lower")}} if metrics else {}
+
+
+def _named(commands: Sequence[Command], *, may_number: bool) -> tuple[dict[str, str], list[str]]:
+    """The commands by name, and lines that say what any numbered names stand for."""
+    # To shorten long ones would hide just the part in which they differ.
+    is_numbered = may_number and any(
+        not each.is_named and (len(each.name) > _WIDEST_NAME or not each.name.isprintable())
+        for each in commands
+    )
+    names = names_of(
+        [
+            f"command {number}" if is_numbered and not each.is_named else each.name
+            for number, each in enumerate(commands, 1)
+        ]
+    )
+    pairs = list(zip(names, commands, strict=True))
+    legend = [f"{name}: {each.name}" for name, each in pairs if is_numbered and not each.is_named]
+    return {name: each.text for name, each in pairs}, legend
+
+
+def _input_file(given: str, setups: Sequence[str]) -> str | None:
+    if given in ("null", os.devnull):
+        return None
+    path = Path(given).absolute()
+    if path.is_file() and os.access(path, os.R_OK):  # a pipe would serve only the first run
+        return str(path.resolve())  # /dev/stdin and its like mean another file in a worker
+    if setups and not path.exists():  # they may create it
+        return str(path)
+    raise UsageError(
+        f"--input: {quoted(given)} is not a file that each run can read\n"
+        "  -> check its path, or save the data in a file first"
+    )
+
+
+def _warn_of_too_few(experiment: Experiment) -> None:
+    fewest = fewest_trials(experiment, Cells(experiment))
+    if fewest and experiment.most_trials < fewest.each:
+        flag = "--max-trials" if experiment.is_auto else "--runs"
+        tell(f"warning: no verdict is possible unless {flag} is at least {fewest.each}")
 
 
 def _refuse_input() -> None:
@@ -110,7 +214,7 @@ def _refuse_input() -> None:
     if waiting[0] and not os.isatty(0):
         raise UsageError(
             "compare was given standard input, but the commands would not get it\n"
-            "  -> redirect it inside each command, as in 'gzip < data', or add `< /dev/null`"
+            "  -> use --input FILE, or write 'gzip < data', or add `< /dev/null`"
         )
 
 
@@ -124,53 +228,3 @@ def _until_a_failure(launch: Launch) -> Status:
                 draw(status)
 
         return complete(launch, stop, on_status)
-
-
-def _conclude(launch: Launch, status: Status, as_json: bool) -> int:
-    store, has_failed = launch.backend.entry.open(), status.trials.failed > 0
-    state = "stopped" if has_failed else status.state
-    analysis = analyse(replace(load_run_data(launch.manifest, store, state), has_file=False))
-    if as_json:
-        show_json(analysis_json(analysis))
-    elif status.trials.done and not has_failed:
-        verdicts = verdict_lines(analysis, _MOST_LINES)
-        show("\n".join([_table(analysis), "", *verdicts]))
-    if has_failed:
-        _tell_failures(store)
-        return _FAILED
-    if status.state == "stopped":
-        tell(f"error: {status.reason}")
-    assert status.exit_status is not None
-    return status.exit_status
-
-
-def _table(analysis: Analysis) -> str:
-    (combination,) = analysis.combinations
-    lines = []
-    for name, cell in combination.cells.items():
-        times, cpu, memory = map(cell.samples.get, ("wall_s", "cpu_s", "peak_memory_bytes"))
-        values = [
-            *(amount("wall_s", of(times)) if times else "-" for of in (median, min, max)),
-            amount("cpu_s", median(cpu)) if cpu else "-",
-            amount("peak_memory_bytes", median(memory)) if memory else "-",
-        ]
-        lines.append([name, f"{cell.done:,}", *(" ".join(value.split()) for value in values)])
-    return table((AXIS, "runs", "median", "min", "max", "CPU", "memory"), lines, text_columns=1)
-
-
-def _tell_failures(store: Filestore) -> None:
-    """The first of each command, with the end of its output."""
-    told = set()
-    for result in read_results(store):
-        row = result.row
-        of_setup = row.cause is Cause.SETUP
-        name = "--setup" if of_setup else f"`{row.params[AXIS]}`"
-        if row.state == "failed" and name not in told:
-            told.add(name)
-            # The reason for a failed setup already names it.
-            tell(f"error: --{row.reason}" if of_setup else f"error: {name} failed: {row.reason}")
-            for stream, inline in (("stdout", result.stdout), ("stderr", result.stderr)):
-                lines = log_of(store, row.folder, stream, inline).splitlines()
-                for line in [b"..."] * (len(lines) > _LOG_LINES) + lines[-_LOG_LINES:]:
-                    tell(f"  | {line[:500].decode(errors='replace')}")
-    tell("  -> mend it or, if it is meant to fail, end it with `|| true`")

@@ -154,8 +154,8 @@ def verdict_lines(analysis: Analysis, limit: int = 12) -> list[str]:
 
 
 def _lines(analysis: Analysis, found: Sequence[MetricVerdicts], limit: int) -> list[str]:
-    is_named = analysis.data.has_file or len(found) > 1
     names = metric_labels(analysis.metrics)
+    is_named = analysis.data.has_file or [v.metric.name for v in found] != ["wall_s"]
     headlines = [
         [f"{names[verdict.metric.name]}: " * is_named + str(said) for said in verdict.headlines()]
         for verdict in found[:limit]
