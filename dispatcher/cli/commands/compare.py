@@ -47,7 +47,7 @@ _WIDEST_NAME = 50
 
 def compare(
     commands: Annotated[
-        list[str], typer.Argument(metavar="CMD...", help="The first is the baseline.")
+        list[str], typer.Argument(metavar="CMD", help="The first is the baseline.")
     ],
     threshold: Annotated[
         str | None,
@@ -100,7 +100,7 @@ def compare(
     ] = None,
     names: Annotated[
         list[str] | None,
-        typer.Option("--command-name", "-n", metavar="NAME", help="Name the next command."),
+        typer.Option("--command-name", "-n", metavar="NAME", help="Names, in the commands' order."),
     ] = None,
     stdin: Annotated[
         str, typer.Option("--input", metavar="FILE", help="Standard input for each run.")
