@@ -19,7 +19,7 @@ from dispatcher.wording import counted
 
 _GAP = "  "
 _MOST_ROWS = 15
-_LEAST_ROWS = 4  # that a view of the fleet leaves to the list
+_LEAST_ROWS = 4  # that the list keeps in a low terminal
 _LEAST_NAME_WIDTHS = (32, 14)  # below these the pairs are left out, and then the interval
 _MOST_OPEN_IN_A_LOG = 3
 _WORDS = {"failed": "FAILED"}
@@ -28,7 +28,7 @@ _STYLES = {"failed": "bold red", "worse": "red", "withheld": "yellow", "undecide
 
 @dataclass(frozen=True)
 class WithList:
-    """Puts the list below `top`, in the lines that the terminal has left."""
+    """Puts the list below `top`, which loses its last lines if it cannot make room."""
 
     top: RenderableType
     counts: ComparisonCounts
@@ -39,8 +39,12 @@ class WithList:
         above = options.reset_height()
         above.size = options.size._replace(height=height - least)
         top = console.render_lines(self.top, above, pad=False, new_lines=True)
-        yield from (segment for line in top for segment in line)
-        yield from table_of(self.counts, width, height - len(top) - 1)  # the cursor takes a line
+        room = max(least, height - len(top) - 1)  # the cursor takes a line
+        yield from (segment for line in top[: height - room - 1] for segment in line)
+        if least and room > _LEAST_ROWS:
+            yield Text()
+            room -= 1
+        yield from table_of(self.counts, width, room)
 
 
 def table_of(counts: ComparisonCounts, width: int | None, height: int = _MOST_ROWS) -> list[Text]:

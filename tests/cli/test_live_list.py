@@ -116,8 +116,8 @@ def drawn(counts, width, height, top=None):
 @pytest.mark.parametrize("width", [30, 50, 80, 120])
 @pytest.mark.parametrize("height", [6, 12, 50])
 def test_500_benchmarks_fit_any_terminal(width, height):
-    _, *rows, rest = lines = drawn(COUNTS, width, height)
-    assert len(lines) < height
+    assert len(lines := drawn(COUNTS, width, height)) < height
+    _, *rows, rest = filter(None, lines)
     failed = [row for row in rows if row.startswith("FAILED")]
     assert 0 < len(failed) < len(rows)
     numbers = [*range(100, 100 + len(failed)), *range(120, 140)]
@@ -127,16 +127,17 @@ def test_500_benchmarks_fit_any_terminal(width, height):
     assert rest.startswith(f"and {100 - len(failed)} more failed, 3")
 
 
-def test_a_view_of_the_fleet_makes_room_for_the_list():
-    lines = drawn(COUNTS, 120, 18, FleetView(plain("top"), STATUS, ["the spend"]))
-    assert len(lines) < 18 and "the spend" in lines
+@pytest.mark.parametrize(("width", "height"), [(120, 18), (45, 14)])
+def test_a_view_of_the_fleet_makes_room_for_the_list(width, height):
+    lines = drawn(COUNTS, width, height, FleetView(plain("top"), STATUS, ["the spend"]))
+    assert len(lines) < height and "the spend" in lines
     assert {"FAILED", "open"} <= {line.partition(" ")[0] for line in lines}
 
 
 def test_a_name_stays_text_and_takes_one_line():
     titles = ["[red]{}\x1b[2J\n", "排序基准测试" * 9 + "{}"]
     counts = ComparisonCounts(listed=tuple(entry(7, "open", title) for title in titles))
-    _, odd, wide = drawn(counts, 90, 20)
+    *_, odd, wide = drawn(counts, 90, 20)
     assert r"[red]7\x1b[2J\n" in odd and "7 +20.0%" in wide and cell_len(wide) <= 90
 
 
