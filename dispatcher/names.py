@@ -12,7 +12,10 @@ _COMMIT = re.compile(r"(?:^|(?<=\.\.\.)|(?<= revision=))(?=\d*[a-f])[0-9a-f]{40}
 _GO = re.compile(r"(Benchmark\S*) \((\S+)\)( \S+)?")
 _PYTEST = re.compile(r"([^\s:]+\.py)::(.+)")
 _JAVA = re.compile(r"(?:[a-z_][a-z0-9_]*\.){2,}([A-Z][\w$]*\.\w.*)")
-_WORD = re.compile(r"[A-Z]?[a-z]{1,12}|[A-Z]{1,12}(?![a-z])|\d{1,12}|.", re.DOTALL)
+# A unit such as ns/op is one word.
+_WORD = re.compile(
+    r" [\w-]{1,8}/\w{1,3}$|[A-Z]?[a-z]{1,12}|[A-Z]{1,12}(?![a-z])|\d{1,12}|.", re.DOTALL
+)
 
 
 def short_commit(revision: str) -> str:
