@@ -8,7 +8,9 @@ from itertools import groupby
 COMMIT_DIGITS = 12
 
 _GAP = "\N{HORIZONTAL ELLIPSIS}"
-_COMMIT = re.compile(r"(?:^|(?<=\.\.\.)|(?<= revision=))(?=\d*[a-f])[0-9a-f]{40}(?=$|\.\.\.|[~^ ])")
+_COMMIT = re.compile(
+    r"(?:^|(?<=\.\.\.)|(?<=\brevision=))(?=\d*[a-f])[0-9a-f]{40}(?=$|\.\.\.|[~^ ])"
+)
 _GO = re.compile(r"(Benchmark\S*) \((\S+)\)( \S+)?")
 _PYTEST = re.compile(r"([^\s:]+\.py)::(.+)")
 _JAVA = re.compile(r"(?:[a-z_][a-z0-9_]*\.){2,}([A-Z][\w$]*\.\w.*)")

@@ -17,6 +17,7 @@ COMMIT = "2f7ea32c01d4" + "5b" * 14
 def test_only_a_whole_commit_id_is_shortened():
     assert short_commit(f"{COMMIT}^...{COMMIT}") == "2f7ea32c01d4^...2f7ea32c01d4"
     assert short_commit(f"build 1 revision={COMMIT} cc=a") == "build 1 revision=2f7ea32c01d4 cc=a"
+    assert short_commit(f"revision={COMMIT}") == "revision=2f7ea32c01d4"
     for other in ("1" * 40, f"data/{COMMIT}", f"{COMMIT}.bin", COMMIT + "0"):
         assert short_commit(other) == other
 

@@ -42,8 +42,10 @@ class _Open:
     ends_at: int = 0  # so many pairs
 
     def harm(self) -> tuple[bool, float]:
+        """One that ties in every pair, such as a count of allocations, is in no doubt."""
         counts = self.test.counts
-        return counts.failed_a > counts.failed_b, -inf if self.typical is None else self.typical
+        is_tied = not self.typical and not any(self.test.differences.finite)
+        return counts.failed_a > counts.failed_b, -inf if is_tied else self.typical or 0.0
 
     def growth(self) -> float:
         return len(self.test.differences.values) / max(1, self.ends_at)
@@ -169,8 +171,10 @@ def _of_open(each: _Open) -> LiveComparison:
         pairs=test.counts.pairs,
         failures=test.counts.failed_a,
     )
-    if each.typical is None or min(map(min, test.measured)) <= 0:
+    if each.typical is None:
         return found
+    if min(map(min, test.measured)) <= 0:
+        return replace(found, difference=median(sorted(a - b for a, b in test.measured)))
 
     def ratio(difference: float) -> float:
         value = difference if test.metric.better == "lower" else -difference

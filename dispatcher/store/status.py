@@ -43,7 +43,7 @@ class LiveComparison(Struct, frozen=True, kw_only=True):
     pairs: int
     ratio: float | None = None
     ratio_ci: tuple[float, float] | None = None
-    difference: float | None = None  # in place of a ratio, once it has closed with a value of 0
+    difference: float | None = None  # in place of a ratio, if a value is 0 or less
     failures: int = 0  # of the variant
     why_withheld: str | None = None
 

@@ -69,6 +69,15 @@ def test_without_a_gate_it_lists_what_is_worse_or_ended_undecided():
     ]
 
 
+def test_a_metric_of_zeros_shows_a_difference_and_comes_last_if_it_never_changed():
+    listing, rule = LiveList(), {"gate": True, "min_pairs": 30}
+    fed(listing, [(0, 0)] * 4, "same allocs/op", **rule)
+    fed(listing, noisy(0.9, 4), "quick ns/op", **rule)
+    fed(listing, [(2, 0)] * 4, "more allocs/op", **rule)
+    found = [(each.title.split()[0], each.difference) for each in listing.listed()]
+    assert found == [("more", 2), ("quick", None), ("same", 0)]
+
+
 def test_a_wrong_answer_takes_back_the_numbers_that_were_listed():
     directions = {"a": "lower", "b": "lower"}
     rule = auto(gate=True, min_pairs=30, directions=directions, ignored=("wall_s",))
@@ -116,7 +125,8 @@ def drawn(counts, width, height, top=None):
 @pytest.mark.parametrize("width", [30, 50, 80, 120])
 @pytest.mark.parametrize("height", [6, 12, 50])
 def test_500_benchmarks_fit_any_terminal(width, height):
-    assert len(lines := drawn(COUNTS, width, height)) < height
+    lines = drawn(COUNTS, width, height)
+    assert len(lines) < height
     _, *rows, rest = filter(None, lines)
     failed = [row for row in rows if row.startswith("FAILED")]
     assert 0 < len(failed) < len(rows)
