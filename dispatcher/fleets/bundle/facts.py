@@ -48,4 +48,7 @@ class Platform(msgspec.Struct, frozen=True):
 class HostFacts(msgspec.Struct, frozen=True):
     python: str
     platform: Platform
-    cpus: tuple[int, ...]  # those that the user may run on
+    cores: dict[int, str]  # a name for the physical core of each CPU that the user may run on
+    load: float
+    has_valgrind: bool
+    unusable_folders: tuple[str, ...]  # of those that the worker writes to

@@ -19,6 +19,7 @@ from pathlib import Path
 # A login shell may print anything, so our lines have a prefix.
 PREFIX = "measure-worker-says:"
 _KEPT = 3
+_LEAST_FREE_BYTES = 20 * 2**20
 # The size of each file of a bundle. A worker holds a lock on it, which works on NFS too.
 _CONTENTS = "contents.json"
 
@@ -33,8 +34,8 @@ def main() -> None:
     request = json.loads(line)
     # Hosts that share a home folder may have different Pythons.
     key = repr((request["digest"], sys.executable, _site_folders()))
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "measure-worker")
-    folder = cache.absolute() / hashlib.sha256(key.encode()).hexdigest()[:24]
+    cache = _cache()
+    folder = cache / hashlib.sha256(key.encode()).hexdigest()[:24]
     try:
         if not _hold(folder):
             _say(wants=True)
@@ -82,7 +83,36 @@ def _facts() -> dict[str, object]:
         "architecture": os.uname().machine,
         "glibc": glibc,
     }
-    return {"python": sys.executable, "platform": platform, "cpus": sorted(os.sched_getaffinity(0))}
+    folders = (_cache(), Path(os.environ.get("TMPDIR") or "/tmp"), Path("/tmp"))
+    return {
+        "python": sys.executable,
+        "platform": platform,
+        "cores": {cpu: _core_of(cpu) for cpu in os.sched_getaffinity(0)},
+        "load": os.getloadavg()[0],
+        "has_valgrind": bool(shutil.which("valgrind")),
+        "unusable_folders": sorted({str(each) for each in folders if not _is_usable(each)}),
+    }
+
+
+def _core_of(cpu: int) -> str:
+    try:
+        return Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text()
+    except OSError:
+        return str(cpu)
+
+
+def _is_usable(folder: Path) -> bool:
+    """Whether files can be made in it, and run there."""
+    nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        return False
+    disk = os.statvfs(nearest)
+    return not disk.f_flag & os.ST_NOEXEC and disk.f_bavail * disk.f_frsize >= _LEAST_FREE_BYTES
+
+
+def _cache() -> Path:
+    folder = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(folder, "measure-worker").absolute()
 
 
 def _login_environment() -> dict[bytes, bytes]:
