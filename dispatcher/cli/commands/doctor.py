@@ -10,7 +10,7 @@ import typer
 from dispatcher.cli.launching import load
 from dispatcher.cli.output import show, tell
 from dispatcher.cli.parameters import File, NewName, Overrides, project_id
-from dispatcher.errors import DispatcherError
+from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleets.choose import backend_for
 from dispatcher.store.place import ComputeEngine, place_of
 
@@ -23,7 +23,7 @@ def doctor(
         bool, typer.Option("--script", help="Print a shell script that sets up the project.")
     ] = False,
 ) -> None:
-    """Check that a project is ready for this file, and say how to mend what is not.
+    """Check that the project or the hosts are ready for this file, and say how to mend what is not.
 
     It changes nothing, and exits with 1 if it finds a problem.
 
@@ -36,6 +36,8 @@ def doctor(
 
         show(set_up_script(experiment))
         return
+    if script and not experiment.local_experiment:  # a shell would run the findings
+        raise UsageError("--script sets up only a Google Cloud project\n  -> leave it out")
     problems = 0
     for check, finding in backend_for(experiment).examine(experiment, str(file)):
         show(f"{finding.level:8} {check}: {finding.text}")

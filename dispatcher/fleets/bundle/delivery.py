@@ -14,9 +14,8 @@ from dispatcher.fleets.bundle.packing import bundle_for
 __all__ = ["HostUnfit", "LinkClosed", "deliver", "probe", "remote_command"]
 
 _LONGEST_LINE = 1 << 20
-# Any Python can run this, even Python 2. The home folder must not hide the standard library.
+# Any Python can run this, even Python 2.
 _FIRST_LINES = """
-sys.path[:] = filter(None, sys.path)
 if sys.version_info >= (3, 11):
     exec({script!a})
 else:
@@ -43,7 +42,10 @@ def remote_command(python: str = "python3") -> str:
     """What to have ssh run. It means the same to sh, csh and fish."""
     home = "~/" if python.startswith("~/") else ""
     program = home + shlex.quote(python.removeprefix(home))
-    return f"exec {program} -c 'import sys; exec(sys.stdin.readline())'"
+    alarm = f"signal.alarm({on_host.PATIENCE_S})"
+    # The home folder must not hide the standard library.
+    code = f"import sys; sys.path[:] = filter(None, sys.path); import signal; {alarm}"
+    return f"exec {program} -c '{code}; exec(sys.stdin.readline())'"
 
 
 def probe(output: IO[bytes], input: IO[bytes]) -> HostFacts:

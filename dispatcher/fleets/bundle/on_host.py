@@ -11,6 +11,7 @@ import io
 import json
 import os
 import shutil
+import signal
 import site
 import sys
 import sysconfig
@@ -18,6 +19,8 @@ from pathlib import Path
 
 # A login shell may print anything, so our lines have a prefix.
 PREFIX = "measure-worker-says:"
+# A cut network gives no end of file, so an alarm ends this process after so long a silence.
+PATIENCE_S = 120
 _KEPT = 3
 _LEAST_FREE_BYTES = 20 * 2**20
 # The size of each file of a bundle. A worker holds a lock on it, which works on NFS too.
@@ -31,6 +34,7 @@ def main() -> None:
     _say(facts=_facts())
     if not (line := sys.stdin.buffer.readline()):
         return
+    signal.alarm(0)
     request = json.loads(line)
     # Hosts that share a home folder may have different Pythons.
     key = repr((request["digest"], sys.executable, _site_folders()))
@@ -39,9 +43,7 @@ def main() -> None:
     try:
         if not _hold(folder):
             _say(wants=True)
-            size = int(sys.stdin.buffer.readline() or 0)
-            archive = sys.stdin.buffer.read(size)
-            if not size or len(archive) < size:
+            if not (archive := _receive()):
                 return
             # Another run may have installed it meanwhile.
             if not _hold(folder):
@@ -60,6 +62,16 @@ def main() -> None:
 
 def _say(**message: object) -> None:
     print(f"\n{PREFIX}{json.dumps(message)}", flush=True)
+
+
+def _receive() -> bytes | None:
+    signal.alarm(PATIENCE_S)
+    size, archive = int(sys.stdin.buffer.readline() or 0), bytearray()
+    while len(archive) < size and (piece := sys.stdin.buffer.read(min(size - len(archive), 2**16))):
+        archive += piece
+        signal.alarm(PATIENCE_S)
+    signal.alarm(0)
+    return bytes(archive) if len(archive) == size else None
 
 
 def _problem() -> str | None:

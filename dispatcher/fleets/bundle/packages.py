@@ -10,45 +10,25 @@ from importlib import metadata
 from pathlib import Path
 
 from packaging import tags
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import parse_wheel_filename
 
 from dispatcher.fleets.bundle.facts import HostUnfit, Platform
 from dispatcher.store import registry
 
-_IMPORTED = ("inotify-simple", "msgspec", "psutil", "redis", "rq", "tenacity")
-# RQ needs these only for its own command and its scheduler.
-_UNUSED = ("click", "croniter")
+# None of them needs another package. Redis and RQ stay on the dispatcher's side of the link.
+_LIBRARIES = ("inotify_simple", "msgspec", "psutil", "tenacity")
 _DOWNLOAD_WITHIN_S = 300
 
 
 def library_files(platform: Platform) -> dict[str, bytes]:
     """The content of each file, by its path in `site-packages`."""
     files: dict[str, bytes] = {}
-    markers = {
-        "python_version": "{}.{}".format(*platform.version),
-        "python_full_version": platform.python_version,
-        "platform_machine": platform.architecture,
-        "platform_system": "Linux",
-        "sys_platform": "linux",
-        "extra": "",
-    }
-    wanted = [Requirement(name) for name in _IMPORTED]
-    seen = set(_UNUSED)
-    while wanted:
-        requirement = wanted.pop()
-        name = canonicalize_name(requirement.name)
-        if name in seen or (requirement.marker and not requirement.marker.evaluate(markers)):
-            continue
-        seen.add(name)
-        ours = next(iter(metadata.distributions(name=name)), None)
-        if ours and ours.files and _fits(ours, platform):
-            paths = (path for path in ours.files if _is_needed(str(path)))
-            files |= {str(path): path.read_binary() for path in paths}
+    for name in _LIBRARIES:
+        ours = metadata.distribution(name)
+        if ours.files and _fits(ours, platform):
+            files |= {str(path): path.read_binary() for path in ours.files if _is_needed(str(path))}
         else:
-            versions = f"=={ours.version}" if ours else requirement.specifier
-            files |= _wheel_files(Requirement(f"{name}{versions}"), platform)
-        wanted += map(Requirement, (ours and ours.requires) or ())
+            files |= _wheel_files(name, ours.version, platform)
     return files
 
 
@@ -68,30 +48,26 @@ def _fits(ours: metadata.Distribution, platform: Platform) -> bool:
     return any(tags.parse_tag(tag) & loadable for tag in named)
 
 
-def _wheel_files(requirement: Requirement, platform: Platform) -> dict[str, bytes]:
+def _wheel_files(name: str, version: str, platform: Platform) -> dict[str, bytes]:
     folder = registry.home() / "wheels"
-    path = _stored_wheel(folder, requirement, platform) or _download(folder, requirement, platform)
+    stored = sorted(folder.glob(f"{name}-{version}-*.whl"))
+    fitting = (
+        each for each in stored if parse_wheel_filename(each.name)[3] & platform.wheel_tags()
+    )
+    path = next(fitting, None) or _download(folder, f"{name}=={version}", platform)
     try:
         with zipfile.ZipFile(path) as wheel:
-            return {name: wheel.read(name) for name in wheel.namelist() if _is_needed(name)}
+            return {file: wheel.read(file) for file in wheel.namelist() if _is_needed(file)}
     except zipfile.BadZipFile as error:
         raise HostUnfit(f"{path} is damaged: {error}\n  -> delete it") from error
 
 
-def _stored_wheel(folder: Path, requirement: Requirement, platform: Platform) -> Path | None:
-    for path in sorted(folder.glob(f"{requirement.name.replace('-', '_')}-*.whl")):
-        _, version, _, its_tags = parse_wheel_filename(path.name)
-        if version in requirement.specifier and its_tags & platform.wheel_tags():
-            return path
-    return None
-
-
-def _download(folder: Path, requirement: Requirement, platform: Platform) -> Path:
+def _download(folder: Path, requirement: str, platform: Platform) -> Path:
     """pip does it, so the user's index, proxy and certificates apply."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as partial:
         command = [
-            *(sys.executable, "-P", "-m", "pip", "download", str(requirement), "--dest", partial),
+            *(sys.executable, "-P", "-m", "pip", "download", requirement, "--dest", partial),
             *("--no-deps", "--only-binary=:all:", "--no-input", "--disable-pip-version-check"),
             *("--retries=1", "--implementation=cp", f"--abi={platform.abi}"),
             f"--python-version={platform.python_version}",

@@ -33,7 +33,9 @@ class SshBackend(Backend):
         """Workers are known by their connections, so names cannot meet."""
 
     def examine(self, experiment: Experiment, file: str) -> Iterator[tuple[str, Finding]]:
-        return iter(())
+        from dispatcher.fleets.ssh.checks import examine_hosts
+
+        return examine_hosts(experiment)
 
     def capacity(self, experiment: Experiment) -> Capacity:
         return Capacity(tuple(map(pool_of, experiment.hosts)), len(experiment.hosts))

@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 import zipfile
@@ -20,8 +21,9 @@ ARM = Platform((3, 12, 1), "cp312", "aarch64", (2, 28))
 # Imports all that a worker on a host may import, and does so in a new process too.
 CHECK = """
 import os, pkgutil, subprocess, sys, measurer
+elsewhere = "bucket_store cloud_secrets channels job_queue redis_link pytest_plugin".split()
 for module in pkgutil.walk_packages(measurer.__path__, "measurer."):
-    if not module.name.endswith(("bucket_store", "cloud_secrets")):
+    if module.name.split(".")[-1] not in elsewhere:
         __import__(module.name)
 subprocess.run([sys.executable, "-P", "-m", "measurer", "--version"])
 print(input())
@@ -108,6 +110,12 @@ def test_an_old_python_is_named(tmp_path):
         pass
 
 
+def test_a_host_stops_waiting_for_a_dispatcher_that_has_gone_silent(monkeypatch):
+    monkeypatch.setattr(on_host, "PATIENCE_S", 1)
+    with subprocess.Popen(["sh", "-c", remote_command()], stdin=subprocess.PIPE) as process:
+        assert process.wait() == -signal.SIGALRM
+
+
 def test_a_missing_python_closes_the_link(tmp_path):
     with pytest.raises(LinkClosed), here(tmp_path, "no-such-python"):
         pass
@@ -139,4 +147,4 @@ def test_another_platform_gets_its_own_wheels_or_is_told_which_is_missing(tmp_pa
         "msgspec/compiled.so": b"cp312-cp312-manylinux_2_17_aarch64",
         "psutil/compiled.so": b"cp36-abi3-manylinux2014_aarch64",
     }
-    assert "redis/client.py" in files
+    assert "inotify_simple.py" in files
