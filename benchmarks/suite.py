@@ -2,15 +2,19 @@
 
 import argparse
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from statistics import fmean, geometric_mean
 
+from msgspec import structs
+
 from benchmarks.lifetimes import at_rate
 from benchmarks.scaling.workloads import BOOT_S, SLOTS, ZONES
+from dispatcher.analysis.result import analyse
 from dispatcher.config import Experiment
 from dispatcher.config.model import BuildStep
 from dispatcher.planning.pools import Pool
+from dispatcher.reporting.stored.loading import load_run_data
 from dispatcher.simulation.scenario import Scenario
 from dispatcher.simulation.world import World
 from dispatcher.store.ledger.reader import read_results
@@ -19,6 +23,8 @@ from measurer.shared.tasks import TrialTask
 
 PREEMPTIONS_PER_HOUR = 0.25
 BUILD_S = 60.0
+
+_Ran = tuple[Metrics, float]  # and its seconds
 
 
 @dataclass(frozen=True)
@@ -57,17 +63,9 @@ WORKS = {
 }
 
 
-def simulate(work: Work, seed: int, *, as_suite: bool) -> Figures:
-    """A gate at 5% on unchanged code."""
-    noise = {f"Benchmark{number}": sigma for number, sigma in enumerate(work.noise)}
-    runs = 0
-
-    def run_benchmark(task: TrialTask, name: str) -> tuple[Metrics, float]:
-        nonlocal runs
-        runs += 1
-        random = Random(f"{seed} {name} {task.params} {task.repetition}")
-        return {f"{name} ns/op": 100 * random.lognormvariate(0, noise[name])}, work.benchmark_s
-
+def _scenario(
+    work: Work, run_benchmark: Callable[[TrialTask, str], _Ran], *, as_suite: bool
+) -> Scenario:
     experiment = Experiment(
         experiment="suite",
         matrix={"revision": ("old", "new")},
@@ -83,17 +81,30 @@ def simulate(work: Work, seed: int, *, as_suite: bool) -> Figures:
         local_experiment=False,
         max_instances=work.vms,
     )
-    scenario = Scenario(
+    return Scenario(
         experiment=experiment,
         pools=[Pool(zone, "n2d-standard-8", "main", work.slots, 1.0) for zone in ZONES],
         duration_s=lambda *_: work.startup_s,
         build_s=lambda _: BUILD_S,
-        benchmarks=lambda _: list(noise),
+        benchmarks=lambda _: [f"Benchmark{number}" for number in range(len(work.noise))],
         run_benchmark=run_benchmark,
         boot_s=BOOT_S,
         lifetime_s=at_rate(PREEMPTIONS_PER_HOUR) if work.vms > 1 else None,
     )
-    world = World(scenario, seed)
+
+
+def simulate(work: Work, seed: int, *, as_suite: bool) -> Figures:
+    """A gate at 5% on unchanged code."""
+    noise = {f"Benchmark{number}": sigma for number, sigma in enumerate(work.noise)}
+    runs = 0
+
+    def run_benchmark(task: TrialTask, name: str) -> _Ran:
+        nonlocal runs
+        runs += 1
+        random = Random(f"{seed} {name} {task.params} {task.repetition}")
+        return {f"{name} ns/op": 100 * random.lognormvariate(0, noise[name])}, work.benchmark_s
+
+    world = World(_scenario(work, run_benchmark, as_suite=as_suite), seed)
     run = world.run()
     assert run.finish_s is not None, run.status
     assert run.status and run.status.comparisons
@@ -122,13 +133,42 @@ def compare(work: Work, seeds: range) -> None:
     print("  gates that passed: {}, {}".format(*passes))
 
 
+def false_verdicts(seeds: range) -> None:
+    """A slow value takes longer, and every attempt draws afresh, so a bias would show."""
+    work = Work("", [0.02] * 6, 0.0, 2.0, 3, SLOTS)
+    single = mean = 0
+    for seed in seeds:
+        random = Random(f"values {seed}")
+
+        def run_benchmark(task: TrialTask, name: str, random: Random = random) -> _Ran:
+            value = random.lognormvariate(0, 0.1 if task.params["revision"] == "new" else 0.02)
+            return {f"{name} ns/op": value}, 4 * value
+
+        scenario = _scenario(work, run_benchmark, as_suite=True)
+        experiment = structs.replace(
+            scenario.experiment, gate=False, threshold=0.005, max_trials=60
+        )
+        world = World(replace(scenario, experiment=experiment, lifetime_s=at_rate(10.0)), seed)
+        world.run()
+        analysis = analyse(load_run_data(world.manifest, world.store, "finished"))
+        single += any(test.differs for test in analysis.comparisons)
+        mean += any(each.differs for means in analysis.means.values() for each in means)
+    print(
+        f"Equal medians, one revision five times as noisy: of {len(seeds)} runs, {single} had a "
+        f"false verdict on a benchmark, and {mean} on the mean"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.suite", description=__doc__)
-    parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--only", choices=list(WORKS), action="append")
+    parser.add_argument("--runs", type=int, default=5, help="40 times as many for `false`")
+    parser.add_argument("--only", choices=[*WORKS, "false"], action="append")
     options = parser.parse_args()
-    for name in options.only or WORKS:
-        compare(WORKS[name], range(1000, 1000 + options.runs))
+    for name in options.only or [*WORKS, "false"]:
+        if name == "false":
+            false_verdicts(range(1000, 1000 + 40 * options.runs))
+        else:
+            compare(WORKS[name], range(1000, 1000 + options.runs))
 
 
 if __name__ == "__main__":

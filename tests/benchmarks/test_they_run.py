@@ -38,3 +38,7 @@ def test_the_benchmark_of_files_runs_at_a_small_size():
 def test_the_benchmark_of_history_runs_at_a_small_size():
     printed = benchmark("benchmarks.history", "--nights=1", "--benchmarks=2", "--repeats=1")
     assert "1 nights of 2 benchmarks" in printed
+
+
+def test_the_benchmark_of_a_suite_runs_one_seed():
+    assert "benchmark runs:" in benchmark("benchmarks.suite", "--runs=1", "--only=noisy-pytest")

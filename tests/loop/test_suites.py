@@ -1,10 +1,13 @@
 """A `suite` on the simulated fleet, from its builds to its report."""
 
+import dataclasses
 from collections import Counter
 from random import Random
+from types import SimpleNamespace
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from dispatcher.analysis.cautions.kinds import CautionKind
 from dispatcher.analysis.result import analyse
@@ -14,10 +17,15 @@ from dispatcher.reporting.json_report import analysis_json
 from dispatcher.reporting.page.render import render_html
 from dispatcher.reporting.stored.loading import load_run_data
 from dispatcher.reporting.text.verdicts import verdict_lines
+from dispatcher.run.replay import plan_replay
+from dispatcher.series.fitness import can_be_baseline
 from dispatcher.simulation.scenario import Scenario
 from dispatcher.simulation.world import World
 from dispatcher.store.ledger.reader import read_results
+from dispatcher.store.manifest import write_manifest
+from measurer.shared.messages import Abandoned
 from measurer.shared.tasks import BuildTask, TrialTask
+from tests.loop.driver import Driver
 
 GATE = {
     "experiment": "e",
@@ -191,3 +199,64 @@ def test_a_later_launch_goes_on_only_where_it_has_to():
     assert pairs == {
         (v, m): n for v in ("new", "newer") for m, n in (("a ns/op", 30), ("noisy ns/op", 50))
     }
+
+
+def test_a_further_benchmark_of_the_same_name_withholds_the_verdict():
+    run = Run({"a": 1.0}, {"a": 0.5, "a #2": 1.0})
+    assert (run.gate, run.tests["a ns/op"].why_withheld) == ("undecided", CautionKind.NAMESAKES)
+
+
+def test_a_series_keeps_its_baseline_if_one_benchmark_of_the_candidate_always_errs():
+    def can_move(new):
+        run = Run(new=new, seconds=5.0, gate=False, max_trials=20)
+        rows = [
+            replace(row, params={"revision": row.params["revision"].replace("old", "last-run")})
+            for row in run.rows
+        ]
+        data = dataclasses.replace(run.analysis.data, rows=rows)
+        return can_be_baseline(dataclasses.replace(run.analysis, data=data), "new")
+
+    assert (can_move(STEADY), can_move(STEADY | {"b": "error"})) == (True, False)
+
+
+def test_a_replay_runs_only_the_group_of_its_trial():
+    run = Run()
+    write_manifest(run.world.store, run.world.manifest)
+    entry = SimpleNamespace(name="e", open=lambda: run.world.store)
+    for row in (run.rows[0], run.rows[-1]):
+        task = plan_replay(entry, row.trial, print, shell=False).task
+        assert task.benchmarks == row.benchmarks
+    assert len(run.rows[0].benchmarks) == 1
+
+
+def test_a_step_of_a_bisection_runs_only_the_benchmark_that_it_is_about():
+    steps = [
+        {"kind": "confirm", "max_blocks": 9},
+        {"kind": "halve", "metric": "b ns/op", "max_blocks": 9},
+    ]
+    cells = [{"revision": r, "BISECT_STEP": step} for step in "12" for r in ("old", "new")]
+    keys = GATE | {"matrix": {}, "include": cells, "bisect_steps": steps, "gate": False}
+    driver = Driver(**keys)
+    for build in (driver.take(), driver.take()):
+        driver.run(build, benchmarks=dict.fromkeys("abc", ""))
+    trials = (t for b in iter(driver.take, None) for t in driver.work.tasks.describe(b).trials)
+    asked = {(trial.params["BISECT_STEP"], trial.benchmarks) for trial in trials}
+    assert asked == {("1", ("a", "b", "c")), ("2", ("b",))}
+
+
+def test_a_group_outlives_its_dispatcher_while_a_damaged_build_is_made_again():
+    listed = {"benchmarks": dict.fromkeys("ab", ""), "startup_s": 1.0}
+    driver = Driver(**GATE, expected_duration=0.1)
+    builds = driver.take(), driver.take()
+    for build in builds:
+        driver.run(build, archive=build, **listed)
+    group = driver.take()
+    assert driver.start(group)
+    driver.send(Abandoned, group, cause="stopped", damaged_build=builds[0])
+    driver.work.ledger.commit()
+
+    successor = Driver(driver.store, **GATE, expected_duration=0.1)
+    assert (list(iter(successor.take, None)), successor.work.is_complete) == ([builds[0]], False)
+    successor.run(builds[0], archive="again", **listed)
+    blocks = list(iter(successor.take, None))
+    assert [block for block in blocks if block.split("-")[2] == "1"] == [group]

@@ -7,6 +7,7 @@ from math import log, log1p
 from typing import NamedTuple
 
 from dispatcher.analysis.cautions.conditions import Sides
+from dispatcher.analysis.cells import place_of
 from dispatcher.analysis.changes import often_failed
 from dispatcher.analysis.comparisons import Comparison
 from dispatcher.analysis.data import COST, RunData
@@ -106,7 +107,9 @@ class Evidence(NamedTuple):
         """Benchmarks of one name are told apart by their order, which a further one can shift."""
         if not self.data.harness:
             return False
-        a, b = (_namesakes(rows, self.metric.name) for rows in (self.sides.a, self.sides.b))
+        a, b = (
+            _namesakes(self.data, rows, self.metric.name) for rows in (self.sides.a, self.sides.b)
+        )
         return bool(a and b) and a != b
 
     def _is_constant(self) -> bool:
@@ -120,14 +123,17 @@ def may_depend_on_speed(data: RunData, metric: Metric) -> bool:
     return data.fixed_time or not (is_a_size or name == "instructions")
 
 
-def _namesakes(rows: Sequence[Row], metric: str) -> int | None:
+def _namesakes(data: RunData, rows: Sequence[Row], metric: str) -> int | None:
     """How many benchmarks have this one's name. All but the first have ` #2` and so on added."""
     if (row := next((row for row in rows if row.state == "done"), None)) is None:
         return None
     benchmark, unit = benchmark_and_unit(metric)
     name, number = re.sub(r" #\d+$", "", benchmark), 1
     endings = unit, "ns/op", BENCHMARK_ERROR, BENCHMARK_SKIPPED
-    while any(f"{name} #{number + 1} {ending}" in row.metrics for ending in endings):
+    listed = data.benchmarks.get(place_of(data, row.params), ())  # a suite's row has only some
+    while f"{name} #{number + 1}" in listed or any(
+        f"{name} #{number + 1} {ending}" in row.metrics for ending in endings
+    ):
         number += 1
     return number
 

@@ -19,7 +19,9 @@ _BY_HAND = "or replace `suite` with `command` and `harness`"
 def resolve_suite(draft: Draft) -> None:
     values = draft.values
     if (kind := values.get("suite")) is None:
-        if values.get("only") and draft.sound("suite"):
+        if not draft.sound("suite"):
+            draft.findings.invalid.add("build")  # so that it is not also called missing
+        elif values.get("only"):
             draft.add("only", "chooses among the benchmarks of a `suite`", "add one, or remove it")
         return
     for key, why in _NOT_WITH_A_SUITE.items():

@@ -96,7 +96,7 @@ class Comparisons:
         places = [place_of(self._data, params) for params in self._cells]
         by_place = dict(zip(places, lists, strict=True))
         chosen = benchmarks_to_compare(by_place, str(self._data.baseline))
-        data = for_each_benchmark(self._data, chosen)
+        data = for_each_benchmark(replace(self._data, benchmarks=by_place), chosen)
         for index, members in enumerate(self._cells.combinations):
             candidates: dict[str, dict[int, BenchmarkCandidate]] = defaultdict(dict)
             for cell in members:
