@@ -37,6 +37,7 @@ Harness = Literal[
 SuiteKind = Literal["go", "cargo", "pytest", "google-benchmark"]
 Direction = Literal["lower", "higher"]
 Instrument = Literal["memcheck", "callgrind"]
+Layouts = Literal["vary", "as-built"]
 Event = Literal["regression", "failure", "undecided", "always"]
 
 ACCEPTED, MAY_RISE, OWN_RULE = OnChange.ACCEPTED, OnChange.MAY_RISE, OnChange.OWN_RULE
@@ -150,6 +151,8 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The smallest difference that matters under trials: auto. Default: 2%."""
     gate: Annotated[bool, TRUTH, ACCEPTED] = False
     """Under trials: auto, exit with 4 if a variant is worse than the baseline."""
+    layouts: Annotated[Layouts | None, choice(*get_args(Layouts)), OWN_RULE] = None
+    """vary: a verdict on time covers many layouts of a build's programs. as-built: only one."""
     bisect_steps: Annotated[tuple[BisectStep, ...], ACCEPTED] = ()
     """Not a key: the steps of `dispatcher bisect` so far. BISECT_AXIS numbers them."""
     seed: Annotated[int | None, count(0, 2**63 - 1), OWN_RULE] = None

@@ -38,6 +38,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 def find_manifest(store: Filestore) -> Manifest | None:
     manifest = read_versioned(store, PATH, Manifest, FORMAT)
     if manifest and manifest.format < 3:
+        as_built = msgspec.structs.replace(manifest.experiment, layouts="as-built")
+        manifest = msgspec.structs.replace(manifest, experiment=as_built)
         return _without_secrets(_with_default_events(manifest))
     return manifest
 

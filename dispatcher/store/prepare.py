@@ -74,6 +74,8 @@ def prepare(
         )
 
     seed = secrets.randbelow(2**31) if experiment.seed is None else experiment.seed
+    if stored:
+        experiment = replace(experiment, layouts=stored.experiment.layouts)
     manifest = Manifest(
         experiment=experiment,
         uid=secrets.token_hex(8),

@@ -58,6 +58,12 @@ def _compares_time(experiment: Experiment) -> bool:
     return is_timed and len(Cells(experiment).values(experiment.compare)) > 1
 
 
+def steps_with_layouts(experiment: Experiment) -> tuple[int, ...]:
+    """The build steps whose programs are linked again: those that differ between variants."""
+    own = tuple(n for n, step in enumerate(experiment.build) if experiment.compare in step.per)
+    return own if own and experiment.layouts != "as-built" and _compares_time(experiment) else ()
+
+
 def source_path(commit: str) -> str:
     return f"sources/{commit}.tar"
 

@@ -58,6 +58,11 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # After a suite's last build step: its benchmarks in order, each with the program that has it.
     benchmarks: dict[str, str] = {}
     startup_s: float | None = None  # likewise: how long a process takes that runs no benchmark
+    # After a step that records its links: the native programs that can be linked again, and not.
+    relinked: tuple[str, ...] = ()
+    as_built: tuple[str, ...] = ()
+    link_s: float | None = None  # how long one layout takes to make; in a trial, how long it took
+    layout: int | None = None  # that a trial was asked to run
     stdout: str | None = ""  # None: see the file of that name
     stderr: str | None = ""
     trials: "dict[str, Outcome]" = {}  # of a block, by id and in the order in which they ran
@@ -112,3 +117,4 @@ class Row(Struct, frozen=True, kw_only=True):
     had_server: bool = False  # `setup` left processes running, which are not measured
     opened_working_copy: bool = False  # one of `Recipe.working_files` was opened while it ran
     benchmarks: tuple[str, ...] | None = None  # of a suite under `trials: auto`: its block's group
+    layout: int | None = None  # of its variant's programs; None if they ran as they were built

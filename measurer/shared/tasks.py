@@ -51,6 +51,8 @@ class TrialTask(_Task, frozen=True, kw_only=True, tag="trial"):
     # The next task of its job is of the same block, and waits for these cores however long.
     keeps_job: bool = False
     benchmarks: tuple[str, ...] | None = None  # of a suite: those to run, which may be none
+    layout: int | None = None  # None: its programs run as they were built
+    layout_seed: int | None = None  # decides where that layout puts their code
 
 
 class BlockTask(_Task, frozen=True, kw_only=True, tag="block"):
@@ -67,6 +69,7 @@ class BuildTask(_Task, frozen=True, kw_only=True, tag="build"):
     earlier: "tuple[BuildTask, ...]" = ()  # that made `builds`, in case they have to run again
     gives_revision: bool = False  # trials get their revision only by what is in $BUILD after it
     lists: bool = False  # it is the last step of a suite, so its outcome has the benchmarks
+    records_links: bool = False  # trials may ask for its programs in other layouts
 
 
 class MeasureTask(_Task, frozen=True, kw_only=True, tag="measure"):

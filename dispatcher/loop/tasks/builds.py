@@ -105,6 +105,7 @@ class Builds:
             step=build.step,
             gives_revision=build.step == self._catalog.step_of_revision,
             lists=build.step == self._catalog.step_that_lists,
+            records_links=build.step in self._catalog.steps_with_layouts,
         )
 
     def _ended(self, needs: Sequence[str]) -> list[Built]:

@@ -16,7 +16,7 @@ from dispatcher.config.repository import AXIS
 from dispatcher.planning.pools import Lanes, Machines
 from dispatcher.statistics.units import benchmark_and_unit
 from dispatcher.store.ledger.records import Built
-from dispatcher.store.recipe import CellSettings
+from dispatcher.store.recipe import CellSettings, steps_with_layouts
 from measurer.shared.messages import Lane
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import digest_of
@@ -54,6 +54,7 @@ class Catalog:
         self.lanes = Lanes(experiment)
         self.step_of_revision = _step_of_revision(experiment)
         self.step_that_lists = len(experiment.build) - 1 if experiment.suite else None
+        self.steps_with_layouts = steps_with_layouts(experiment)
         self._experiment, self._seed = experiment, seed
         self._steps = [step.per for step in experiment.build]
         self._builds_by_values: dict[tuple[int, bool, tuple[str | None, ...]], str] = {}

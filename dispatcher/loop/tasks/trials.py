@@ -97,6 +97,7 @@ class Trials:
             frozen_s=end.frozen_s,
             had_server=end.had_server,
             opened_working_copy=end.opened_working_copy,
+            layout=end.layout,
         )
         return Result(
             row=row,

@@ -50,6 +50,8 @@ def conflicts(
         found["repository"] = "was added" if new.repository else "was removed"
     if new.seed not in (None, stored.seed):
         found["seed"] = f"changed from {stored.seed}"
+    if new.layouts not in (None, method := old.layouts or "vary"):
+        found["layouts"] = f"changed from {method}"
     if old.is_auto != new.is_auto:
         found["trials"] = f"changed from {old.trials} to {new.trials}, and only `auto` runs pairs"
     elif new.most_trials < old.most_trials:
