@@ -90,6 +90,7 @@ def _run(options: argparse.Namespace) -> NoReturn:
         trial_user=options.trial_user or None,
         watch_preemption=options.watch_preemption,
         by_hand=not name,
+        slurm_job=options.slurm_job,
     )
     status = run_worker(settings, lambda: bool(signals))
     sys.stderr.flush()
@@ -207,6 +208,7 @@ def _add_run_options(run: argparse.ArgumentParser) -> None:
     option("--cpus", type=_cpus, metavar="0-3", help="the CPUs to use (all that are allowed)")
     option("--work-dir", type=Path, metavar="DIR", help="where trials run ($TMPDIR)")
     option("--stop-without", type=Path, help=argparse.SUPPRESS)
+    option("--slurm-job", action="store_true", help=argparse.SUPPRESS)
     option("--zone", help="recorded with each result")
     option("--machine-type", metavar="TYPE", help="recorded with each result")
     option("--watch-preemption", action="store_true", help="heed a Spot VM's notice")

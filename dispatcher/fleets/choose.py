@@ -1,6 +1,7 @@
 """Chooses a run's backend. Each is imported when chosen, to keep start-up short."""
 
 import contextlib
+import os
 
 from dispatcher.config import Experiment
 from dispatcher.errors import DispatcherError
@@ -18,7 +19,10 @@ def backend_for(
     place = place_of(experiment)
     # Only Compute Engine can give the loop a machine of its own.
     here = here or not isinstance(place, ComputeEngine)
-    entry = registry.RunEntry(name=name, filestore=url, place=place, has_process_here=here)
+    host = os.uname().nodename if isinstance(place, SlurmCluster) else None  # one login node
+    entry = registry.RunEntry(
+        name=name, filestore=url, place=place, has_process_here=here, process_host=host
+    )
     if emulate:
         from dispatcher.fleets.gce.emulation import EmulatedBackend
 

@@ -28,6 +28,7 @@ class Pace:
     empty_tick_s: float | None = None
     job_s: float = 0.75  # short tasks share a job until it is this long
     lag_s: float = 0.0  # how far a listing of the fleet may be behind
+    most_queued: int | None = None  # where VMs wait in a queue: how many may at once
     plan_s: float = 1.0
     status_s: float = 1.0  # the least time between two writes of the status
     stall_s: float = 10.0  # a longer gap between ticks means that the dispatcher stood still
@@ -72,4 +73,16 @@ CLOUD_PACE = Pace(
     orphan_s=300.0,
     lag_s=20.0,
     status_s=2.5,  # a bucket takes one write a second to an object, and charges for each
+)
+# The filestore is on a network, and the queue is shared with other users.
+SLURM_PACE = Pace(
+    heartbeat_s=2.0,
+    boot_s=10.0,
+    control_s=0.5,
+    idle_s=0.25,
+    tick_s=0.05,
+    orphan_s=60.0,
+    pause_extends_deadline=True,
+    most_queued=4,
+    answer_s=60.0,
 )

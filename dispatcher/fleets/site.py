@@ -9,6 +9,11 @@ from dispatcher.fleets.protocol import Fleet
 from dispatcher.planning.advice import AdviceByPlace
 from dispatcher.planning.views import Planner
 
+ADMIT_VMS = (
+    "let the workers' VMs reach that port: a Shared VPC or a firewall policy needs a rule, and "
+    "--here needs a machine in their network"
+)
+
 
 class Site(msgspec.Struct, frozen=True, kw_only=True):
     fleet: Fleet
@@ -19,6 +24,8 @@ class Site(msgspec.Struct, frozen=True, kw_only=True):
     password_file: str | None = None
     password_secret: str | None = None
     secrets_version: str | None = None  # where VMs find the values of `secrets`
+    published_secrets: dict[str, str] = {}  # or those values, for workers to hear through Redis
+    if_redis_is_out_of_reach: str = ADMIT_VMS  # the remedy
     image_digest: str | None = None  # of the workers' image, where that is known
     arm_image_digests: dict[str, str | None] = msgspec.field(
         default_factory=dict

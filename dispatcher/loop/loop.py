@@ -82,6 +82,7 @@ class Loop:
         prices = Prices(site.fleet.pools, ledger)
         bill = Bill(prices, site.overhead_per_hour, last, clock, removed_at)
         self._bill, self._advice = bill, site.advice
+        self._redis_remedy = site.if_redis_is_out_of_reach
         work.counting.price_by(prices)
         self._vms = Tracker(site.fleet, experiment, pace, bill, ledger, now, self._on_loss)
         most_slots = experiment.max_instances * max(pool.slots for pool in site.fleet.pools)
@@ -254,7 +255,9 @@ class Loop:
             elif not all(vm.link and vm.is_supply for vm in self._vms.by_name.values()):
                 self._read_final_heartbeats(now, FINAL_HEARTBEATS_PER_PLAN)
                 for refusal in check_refusals(self._store):
-                    self._vms.note_cut_off(refusal.instance, refusal.reason, now)
+                    self._vms.note_cut_off(
+                        refusal.instance, refusal.reason, now, self._redis_remedy
+                    )
 
     def _read_final_heartbeats(self, now: float, most: int | None = None) -> None:
         for path, heartbeat in itertools.islice(final_heartbeats(self._store), most):

@@ -176,10 +176,13 @@ class Publisher:
         """The planner sees only the VMs that can work, and not why the others cannot."""
         vms, reason = [*self._vms.by_name.values()], self._scaler.reason
         held = sum(vm.is_held and vm.is_supply for vm in vms) if state == "running" else 0
+        has_queue = self._manifest.experiment.slurm is not None
+        queued = [vm.listed.detail for vm in vms if has_queue and vm.is_queued and vm.listed]
         causes = (
+            queued and f"{len(queued)} waiting in the queue ({'; '.join(dict.fromkeys(queued))})",
             held and f"{counted(held, 'worker')} paused by `measure-worker pause`",
             describe_stuck(vms, self._manifest.experiment.max_instances, now),
-            not (held and reason == NO_ROOM) and reason,
+            not ((held or queued) and reason == NO_ROOM) and reason,
         )
         return "; ".join(str(cause) for cause in causes if cause)
 
@@ -212,7 +215,7 @@ def _describe(vm: TrackedVm, is_local: bool) -> Instance:
         running=link.busy_slots if link else 0,
         slots=link.heartbeat.slots if link else 0,
         spot=None if is_local else vm.pool.spot,
-        reason=vm.reason,
+        reason=vm.listed.detail if vm.is_queued and vm.listed else vm.reason,
         machine_type=vm.pool.machine_type,
         cpus=vm.link.heartbeat.cpus if vm.link else None,
     )

@@ -70,6 +70,10 @@ class RedisBus:
                 pipeline.expire(key, _ORDERS_TTL_S)
             pipeline.execute()
 
+    def publish_secrets(self, secrets: Mapping[str, str]) -> None:
+        with _unreachable_on_error():
+            self._redis.publish(self._channels.secrets, msgspec.json.encode(secrets))
+
     def enqueue(self, lane: Lane, jobs: Mapping[str, Sequence[Task]]) -> None:
         calls = [
             self._queue(lane).prepare_data(

@@ -13,7 +13,7 @@ from measurer.shared.filestore import Filestore, is_bucket
 
 _ATTEMPT = r"attempts/[^/]+/\d+-[0-9a-f]+"
 _FOLDERS = (
-    rf"ledger|stops|removals|tracebacks|parting|refusals|notified|inputs|sources"
+    rf"ledger|stops|removals|tracebacks|parting|refusals|notified|inputs|sources|slurm"
     rf"|attempts(/[^/]+)?|{_ATTEMPT}"
 )
 _OWN_FOLDER = re.compile(rf"{_FOLDERS}|{_ATTEMPT}/(outputs|instrument)(/.*)?", re.DOTALL)
@@ -21,6 +21,7 @@ _OWN_FILE = re.compile(
     r"(experiment|status|control|pins|briefing)\.json"
     r"|ledger/[\d-]+\.jsonl\.gz|removals/\d+|tracebacks/[0-9a-f]+\.txt"
     r"|(inputs|sources)/[0-9a-f]+\.tar"
+    r"|slurm/[^/]+\.(log|password)"
     r"|(stops|parting|refusals|notified)/[^/]+\.json"
     rf"|{_ATTEMPT}/(stdout|stderr|(build|state|snapshot-\d+|checkpoint-\d+)\.tar)"
     rf"|{_ATTEMPT}/(origin|for-[0-9a-f]+)\.json"

@@ -43,6 +43,7 @@ class RunEntry(msgspec.Struct, frozen=True, kw_only=True):
     place: Place = ThisMachine()
     # A process on this machine runs its loop, or its emulator.
     has_process_here: bool = msgspec.field(default=False, name="hosted_here")
+    process_host: str | None = None  # which machine "this" is, where several share the registry
     cleared: bool = False  # its place was seen to hold nothing of it
     # Of the emulator that has its bucket, or "" for Google. None for a folder, or if not known.
     endpoint: str | None = None
@@ -69,7 +70,8 @@ class RunEntry(msgspec.Struct, frozen=True, kw_only=True):
 
     def is_alive_here(self) -> bool | None:
         """None if its loop runs elsewhere, so that no lock on this machine can tell."""
-        return RunFolder(self.filestore).is_locked() if self.has_process_here else None
+        is_here = self.has_process_here and self.process_host in (None, os.uname().nodename)
+        return RunFolder(self.filestore).is_locked() if is_here else None
 
     def open(self) -> Filestore:
         return open_filestore(self.filestore)

@@ -91,6 +91,11 @@ class StateMonitor:
             self.state.leave(cause, detail)
             self._wake()
 
+    def retire(self, cause: LossCause, detail: str) -> None:
+        with self.lock:
+            self.state.retire(cause, detail)
+            self._wake()
+
     def refuse(self, reason: str) -> None:
         with self.lock:
             self.refusal = self.refusal or reason

@@ -28,6 +28,11 @@ class Channels(msgspec.Struct, frozen=True):
     def heartbeats(self) -> str:
         return f"dispatcher:{self.uid}:reports"
 
+    @property
+    def secrets(self) -> str:
+        """A channel, not a key, so that no server can write its messages to a disk."""
+        return f"dispatcher:{self.uid}:secrets"
+
     def orders(self, worker: str) -> str:
         return f"dispatcher:{self.uid}:orders:{worker}"
 

@@ -68,6 +68,8 @@ class Abandoned(_Event, frozen=True, kw_only=True, tag="abandoned"):
     detail: str = ""
     damaged_build: str | None = None  # an archive that has to be made again
     damaged_checkpoint: bool = False  # the one that it was to start from
+    outlasted_s: float = 0.0  # how long it had run, if the time limit of a Slurm job ended it
+    never_fits: bool = False  # it had a whole Slurm job, so another attempt would end the same way
 
 
 Event = Started | Captured | Checkpointed | Spawned | Ended | Abandoned

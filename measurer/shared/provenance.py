@@ -28,6 +28,8 @@ _IGNORED = (
     # The login's, or the service's.
     "SSH_* SUDO_* XDG_* DBUS_* *DISPLAY XAUTHORITY DESKTOP_* *SESSION* MOTD_SHOWN MAIL GPG_*",
     "INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID MANAGERPID MEMORY_PRESSURE_* HOSTNAME HOME",
+    # A Slurm job's.
+    "SLURM_* SLURMD_*",
     # Credentials come and go, and are safest in no digest at all.
     "*TOKEN *SECRET *PASSWORD *PASSWD *API_KEY *ACCESS_KEY *ACCESS_KEY_ID *CREDENTIALS",
 )

@@ -104,6 +104,7 @@ class WorkerSetup(Struct, frozen=True, kw_only=True):
     salt: str = ""
     # Where a VM finds the values of `recipe.secrets`. A worker leaves when this changes.
     secrets_version: str | None = None
+    publishes_secrets: bool = False  # in place of that, on a channel of Redis, which stores nothing
     image_digest: str | None = None
     arm_image_digests: dict[str, str | None] = {}  # by machine type, in place of that
 

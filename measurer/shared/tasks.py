@@ -41,6 +41,7 @@ class _Task(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="ki
     builds: tuple[str, ...] = ()  # archives that make up BUILD, later ones over earlier ones
     settings: TaskSettings | None = None
     width: int = 1  # how many of its lane's slots it takes
+    expected_s: float = 0.0  # how long it is likely to take; 0 if that is short or unknown
 
 
 class TrialTask(_Task, frozen=True, kw_only=True, tag="trial"):

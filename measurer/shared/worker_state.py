@@ -105,6 +105,7 @@ class WorkerState(Generic[A]):
         self.in_touch = False  # orders have come since Redis was last lost
         self.taking = False  # a job may have left the queue, and be in no heartbeat yet
         self.leaving: Loss | None = None
+        self._retiring: Loss | None = None  # why it will leave once it holds nothing
         self.generation = 0  # counts the changes that attempts' processes have to follow
         self.acknowledged = 0  # the ledger has every event below this number
         self._events: list[Event] = []  # those from that number on
@@ -160,6 +161,10 @@ class WorkerState(Generic[A]):
             self.leaving, self._has_news = Loss(cause, detail), True
             self._redirect()
 
+    def retire(self, cause: LossCause, detail: str) -> None:
+        """Take no more jobs, and leave when those that it has are done."""
+        self._retiring, self._has_news = Loss(cause, detail), True
+
     def lose_touch(self) -> None:
         self.in_touch = False
         self._sent = 0
@@ -171,7 +176,9 @@ class WorkerState(Generic[A]):
             self.give_back(job)
         if now >= self._resend_at:
             self._sent = 0
-        if any(map(self.may_run, self.attempts.values())):
+        if self._retiring and not (self.attempts or self._jobs or self.taking):
+            self.leave(*self._retiring)
+        elif any(map(self.may_run, self.attempts.values())):
             self._needed_at = now
         elif now - self._needed_at > orphan_s:
             self.leave("stopped", NO_DISPATCHER)
@@ -180,6 +187,10 @@ class WorkerState(Generic[A]):
 
     @property
     def open_for_jobs(self) -> bool:
+        return self._may_hold_jobs and not self._retiring
+
+    @property
+    def _may_hold_jobs(self) -> bool:
         return self.in_touch and not (self.paused or self.orders.drain or self.leaving)
 
     def start_taking(self) -> None:
@@ -317,7 +328,7 @@ class WorkerState(Generic[A]):
             obeyed=self._obeyed,
             cpus=self.cpus,
             paused=self.paused,
-            leaving=self.leaving is not None,
+            leaving=bool(self.leaving or self._retiring),
             jobs=tuple(self._jobs),
             running=tuple([attempt.describe(now) for attempt in self.attempts.values()]),
             acknowledged=self.acknowledged,
@@ -350,6 +361,6 @@ class WorkerState(Generic[A]):
         self._give_back_if_closed()
 
     def _give_back_if_closed(self) -> None:
-        if not self.open_for_jobs:
+        if not self._may_hold_jobs:
             for job in [job for job, held in self._jobs.items() if held.announced]:
                 self.give_back(job)

@@ -11,7 +11,9 @@ from measurer.attempts.slot import Slot
 from measurer.jobs import Job
 from measurer.processes.core_pool import Lease
 from measurer.processes.polling import next_look_s
+from measurer.shared.messages import Abandoned, Ended
 from measurer.shared.tasks import Task
+from measurer.worker.allocation import Allocation
 from measurer.worker.link import JobSource, Link
 
 
@@ -24,7 +26,9 @@ class Intake:
         link: Link,
         resources: Resources,
         in_background: Callable[[Callable[[], None]], None],
+        allocation: Allocation | None = None,
     ) -> None:
+        self._allocation = allocation
         self._monitor = monitor
         self._link = link
         self._resources = resources
@@ -89,8 +93,11 @@ class Intake:
         slot.close()
 
     def _run_tasks(self, slot: Slot, job: str, tasks: Sequence[Task]) -> None:
-        monitor = self._monitor
-        for task in tasks:
+        monitor, allocation = self._monitor, self._allocation
+        for index, task in enumerate(tasks):
+            if allocation and not allocation.fits(tasks, index, time.monotonic()):
+                monitor.retire("preempted", "its Slurm job had too little time left")
+                return
             planned = slot.plan(self._link.worker_setup.recipe, task, job)
             attempt = planned.attempt
             if not slot.make_room_for(attempt):
@@ -98,4 +105,10 @@ class Intake:
             if not monitor.begin(attempt, last=task is tasks[-1]):
                 return
             self._link.publish()
-            monitor.end(attempt, slot.carry_out(planned))
+            event = slot.carry_out(planned)
+            if allocation and isinstance(event, Abandoned):
+                waited = bool(attempt.children)
+                event = allocation.explained(event, task, attempt.began_at, waited=waited)
+            elif allocation and isinstance(event, Ended):
+                allocation.learn(task, event.outcome.slot_s or event.outcome.wall_s or 0.0)
+            monitor.end(attempt, event)

@@ -35,10 +35,12 @@ from measurer.shared.recipe import (
 from measurer.shared.results import Host
 from measurer.shared.scratch import hold
 from measurer.shared.worker_state import NO_DISPATCHER, Loss
+from measurer.worker.allocation import TIME_IS_UP, Allocation
 from measurer.worker.core_holders import find_holders
 from measurer.worker.intake import Intake
 from measurer.worker.link import Link
 from measurer.worker.readiness import check_readiness
+from measurer.worker.slurm_job import enter_job
 from measurer.worker.worker_setup import read_worker_setup
 
 _TICK_S = 0.25
@@ -63,6 +65,7 @@ class WorkerOptions(msgspec.Struct, frozen=True, kw_only=True):
     stop_without: Path | None = None  # the worker stops when this file is deleted
     trial_user: str | None = None
     watch_preemption: bool = False
+    slurm_job: bool = False
     by_hand: bool = False  # no fleet has named it, so it need not outwait a dispatcher's absence
 
 
@@ -132,10 +135,17 @@ class Worker:
         self._store = store
         self._signalled = signalled
         self._crashed = self._is_asking = False
+        self._allocation: Allocation | None = None
+        host = settings.host
+        if settings.slurm_job:
+            host = msgspec.structs.replace(host, machine=os.environ.get("SLURMD_NODENAME"))
+            job, now = enter_job(), time.monotonic()
+            if job.limit_s:
+                self._allocation = Allocation(worker_setup.recipe, job.limit_s, job.used_s, now)
         narrowest, widest = worker_setup.recipe.cores_on(settings.host.machine_type)
         try:
             self._monitor = StateMonitor(
-                with_provenance(settings.host, worker_setup, os.environ),
+                with_provenance(host, worker_setup, os.environ),
                 cores_each=narrowest,
                 widest=widest,
                 cpus=settings.cpus,
@@ -209,9 +219,16 @@ class Worker:
             from measurer.worker.cloud_secrets import fetch_secret
 
             self._resources.secrets.update(json.loads(fetch_secret(version, "`secrets`")))
-        check_readiness(self._link.worker_setup.recipe, self._monitor, self._resources)
-        self._in_background(lambda: self._link.keep_in_touch(self._report_cut_off))
-        Intake(self._monitor, self._link, self._resources, self._in_background).serve()
+        monitor, link = self._monitor, self._link
+        keep_in_touch = functools.partial(link.keep_in_touch, self._report_cut_off)
+        if is_early := link.worker_setup.publishes_secrets:
+            self._in_background(keep_in_touch)
+            monitor.wait_for(lambda: monitor.state.in_touch)
+            self._resources.secrets.update(link.secrets)
+        check_readiness(link.worker_setup.recipe, monitor, self._resources)
+        if not is_early:
+            self._in_background(keep_in_touch)
+        Intake(monitor, link, self._resources, self._in_background, self._allocation).serve()
 
     def _report_cut_off(self, reason: str) -> None:
         name = self._settings.host.name
@@ -231,12 +248,22 @@ class Worker:
             # The notice and the shutdown come together, and either may reach us first.
             if is_preempted():
                 self._monitor.leave("preempted", _NOTICE)
+        if self._settings.slurm_job:
+            self._monitor.leave("preempted", "Slurm ended its job")
         self._monitor.leave("stopped", TOLD_TO_STOP)
+
+    def _watch_time_limit(self, allocation: Allocation) -> None:
+        now, state = time.monotonic(), self._monitor.state
+        allocation.watch(now, in_touch=state.in_touch, paused=state.paused)
+        if now >= allocation.ends_at:
+            self._monitor.leave("preempted", TIME_IS_UP)
 
     def _tick(self) -> None:
         if self._signalled():
             self._heed_signal()
             return
+        if self._allocation:
+            self._watch_time_limit(self._allocation)
         by_hand, orphan_s = self._settings.by_hand, self._link.worker_setup.orphan_s
         self._monitor.tick(_BY_HAND_PATIENCE_S if by_hand else orphan_s)
         self._resources.keepers.reap_foreign()

@@ -18,6 +18,7 @@ class JobSource(Protocol):
 class Link(Protocol):
     worker_setup: WorkerSetup
     password: str | None  # of Redis, which no trial may inherit
+    secrets: dict[str, str]  # those that the dispatcher has published
     published_at: float
 
     @property

@@ -21,6 +21,7 @@ from measurer.shared.recipe import RedisAddress, WorkerSetup
 from measurer.worker.worker_setup import check_protocol, read_worker_setup
 
 _LISTEN_S = 1
+_SECRETS_WITHIN_S = 5.0
 _UNREAD_REPLIES = 64
 _SLOWEST_RETRY_S = 2.0
 _CUT_OFF_AFTER_HEARTBEATS = 10
@@ -33,6 +34,7 @@ class RedisLink:
         self.worker_setup = worker_setup
         self.queue: JobQueue | None = None
         self.password: str | None = None
+        self.secrets: dict[str, str] = {}
         self.published_at = float("-inf")
         self._monitor, self._state = monitor, monitor.state
         self._store = store
@@ -71,6 +73,8 @@ class RedisLink:
                 with connect(
                     self.worker_setup.redis.url, self._password(self.worker_setup.redis)
                 ) as redis:
+                    if self.worker_setup.publishes_secrets:
+                        self._hear_secrets(redis)
                     self._attach(redis)
                     has_reached = True
                     try:
@@ -103,6 +107,22 @@ class RedisLink:
                 self._send(sender, "DEL", self._channels.orders(self._state.name))
                 self._read_replies(sender, leave=0)
                 queue.sign_off()
+
+    def _hear_secrets(self, redis: Redis) -> None:
+        give_up_at = time.monotonic() + _SECRETS_WITHIN_S
+        with redis.pubsub() as channel:
+            channel.subscribe(self._channels.secrets)
+            while (message := channel.get_message(timeout=0.25)) is None or message[
+                "type"
+            ] != "message":
+                if time.monotonic() > give_up_at:
+                    raise TimeoutError("no dispatcher has sent the secrets")
+                if message is None:
+                    channel.ping()  # the stand-in for Redis sends nothing until it is spoken to
+        secrets = msgspec.json.decode(message["data"], type=dict[str, str])
+        if self.secrets and secrets != self.secrets:
+            self._monitor.leave("stopped", "the secrets have changed")
+        self.secrets = secrets
 
     def _attach(self, redis: Redis) -> None:
         queue = JobQueue(redis, self._channels.queue(self._lane), self._state.name)

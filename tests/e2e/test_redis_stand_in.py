@@ -9,9 +9,12 @@ from pathlib import Path
 import msgspec
 import psutil
 import pytest
-from redis import Redis
+from redis import AuthenticationError, Redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 from dispatcher.errors import DispatcherError
+from dispatcher.fleets.slurm.address import free_port
 from dispatcher.loop.redis_bus import RedisBus
 from dispatcher.run.serving import redis_server
 from dispatcher.run.serving.redis_server import RedisServer
@@ -73,6 +76,24 @@ def test_another_user_cannot_connect_even_through_an_open_folder(path):
     assert "PermissionError" in other.stderr
 
 
-def test_vms_get_no_stand_in_and_the_error_gives_a_way_that_needs_no_root(monkeypatch):
+def test_on_a_port_it_serves_only_clients_with_the_password():
+    address = ("127.0.0.1", free_port("127.0.0.1"))
+    with RedisServer(address, "the password") as server:
+        server.wait_until_listening()
+        assert not any(
+            "the password" in word
+            for each in psutil.Process().children()
+            for word in each.cmdline()
+        )
+        for protocol in (2, 3):
+            with Redis(*address, password="the password", protocol=protocol) as redis:
+                assert redis.ping()
+            for login in ({}, {"password": "the passwor"}, {"username": "x", "password": "y"}):
+                redis = Redis(*address, protocol=protocol, retry=Retry(NoBackoff(), 0), **login)
+                with redis, pytest.raises(AuthenticationError):
+                    redis.get("key")
+
+
+def test_vms_get_no_stand_in_and_the_error_gives_a_way_that_needs_no_root():
     with pytest.raises(DispatcherError, match=r"apt-get install .* without root, .*conda-forge"):
-        RedisServer(("127.0.0.1", 6379), "password")
+        redis_server.require_server()

@@ -6,8 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.examples.running import EXAMPLES, needs, report, run_arguments, run_example, verdicts
-from tests.support.cli import dispatcher, results
+from tests.support.cli import COMMAND, dispatcher, results
+from tests.support.slurm import running_cluster, why_no_slurm
 
 
 def size_by_hand(command, file):
@@ -37,6 +40,18 @@ def test_compressors_gives_the_sizes_that_the_tools_give_by_hand():
     assert set(found) == sizes.items()
     assert verdicts("compressors", "bytes")["xz", "gzip"] == "better"
     assert "xz" in summary.stdout
+
+
+def test_slurm_runs_on_a_cluster(tmp_path):
+    if reason := why_no_slurm():
+        pytest.skip(reason)
+    with running_cluster(tmp_path) as cluster:
+        subprocess.run([*cluster.enter, *COMMAND, *run_arguments("slurm", "trials=2")], check=True)
+        assert cluster.queue() == []
+
+    rows = results("slurm")
+    assert [row["state"] for row in rows] == ["done"] * 6
+    assert {row["host"] for row in rows} <= {"n1", "n2"}
 
 
 @needs("gcc", "clang", "valgrind")

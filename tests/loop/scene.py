@@ -39,7 +39,7 @@ class Requests:
 
 
 class Scene:
-    def __init__(self, ledger=None, pools=(SPOT,), **keys):
+    def __init__(self, ledger=None, pools=(SPOT,), pace=CLOUD_PACE, **keys):
         self.fleet, self.losses, self.now = Requests(), [], 0.0
         self.fleet.pools = pools
         self.ledger = ledger or Ledger(MemoryStore(), "writer")
@@ -47,7 +47,7 @@ class Scene:
         self.vms = Tracker(
             self.fleet,
             Experiment(experiment="e", **keys),
-            CLOUD_PACE,
+            pace,
             self.bill,
             self.ledger,
             self.now,

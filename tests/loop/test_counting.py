@@ -114,3 +114,13 @@ def test_a_moved_trial_still_runs_once_the_file_has_no_fallback(change):
     driver, trial = preempted_twice(**CLOUD)
     driver.rows()
     assert Driver(driver.store, **CLOUD | change).take("main") == trial
+
+
+def test_a_trial_that_outlasts_a_job_asks_for_more_time_and_fails_once_it_has_had_it_all():
+    driver = Driver()
+    driver.start(trial := driver.take())
+    driver.send(Abandoned, trial, cause="preempted", outlasted_s=100.0)
+    assert driver.work.waiting.needed_s(trial) == 200.0
+    driver.start(driver.take(), 2, attempt="2-a")
+    driver.send(Abandoned, trial, "2-a", cause="preempted", detail="too long", never_fits=True)
+    assert [(row.state, row.reason) for row in driver.rows()] == [("failed", "too long")]

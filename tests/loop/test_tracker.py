@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from dispatcher.fleets.pace import CLOUD_PACE
+from dispatcher.fleets.pace import CLOUD_PACE, SLURM_PACE
 from dispatcher.fleets.protocol import (
     FleetBroken,
     Obstacle,
@@ -159,3 +159,17 @@ def test_a_worker_that_found_no_redis_while_there_was_none_is_not_believed():
         scene.vms.note_cut_off(name, "cannot reach Redis", scene.now)
     with pytest.raises(FleetBroken, match="cannot reach Redis"):
         scene.vms.note_cut_off(scene.add().name, "cannot reach Redis", scene.now)
+
+
+def test_a_wait_in_a_queue_is_neither_a_failure_nor_a_boot_and_few_may_wait():
+    scene = Scene(pace=SLURM_PACE, max_instances=100)
+    first, *others = [scene.add() for _ in range(SLURM_PACE.most_queued)]
+    waiting = [each for vm in others for each in listed(vm, VmStatus.QUEUED)]
+    for _ in range(3):
+        scene.tick([*listed(first, VmStatus.QUEUED), *waiting], after_s=86_400)
+    assert (first.state, scene.vms.room(scene.now)) == ("booting", 0)
+
+    scene.tick([*listed(first), *waiting])
+    assert (first.state, scene.vms.room(scene.now)) == ("booting", 1)
+    scene.hear(first)
+    assert (scene.losses, scene.vms.boot_s) == ([], SLURM_PACE.boot_s)

@@ -99,7 +99,11 @@ class Counting:
         match event:
             case messages.Ended():
                 self._end(began, event.outcome)
+            case messages.Abandoned(never_fits=True):
+                self._give_up(began, event.detail)
             case messages.Abandoned():
+                if event.outlasted_s:
+                    self._waiting.outlasted_s[event.task] = event.outlasted_s
                 self.lose(began, event.cause, event.detail, starts_over=event.damaged_checkpoint)
                 if event.damaged_build:
                     self._build_again(event.damaged_build)
@@ -146,12 +150,9 @@ class Counting:
         history = self._state.history(task)
         losses = history.preemptions + history.crashes
         if losses >= self._experiment.max_lost_attempts or history.crashes >= MAX_CRASHES:
-            reason = f"lost {losses} times, which is the limit; last: {detail or cause}"
-            outcome = Outcome(failure=reason, cause=Cause.LOST, stdout=None, stderr=None)
-            if kind_of(task) is Kind.MEASUREMENT:
-                reason = f"measure failed: {reason}"
-                outcome = replace(outcome, failure=reason, cause=Cause.MEASURE_LOST)
-            self._conclude(task, began, outcome)
+            self._give_up(
+                began, f"lost {losses} times, which is the limit; last: {detail or cause}"
+            )
             return
         self._try_again(task)
         if history.preemptions >= FALLBACK_AFTER_LOSSES:
@@ -180,6 +181,13 @@ class Counting:
             self._waiting.remove(task)
             self._conclude(task, None, broken.outcome, broken.folder)
         return broken is not None
+
+    def _give_up(self, began: Began, reason: str) -> None:
+        outcome = Outcome(failure=reason, cause=Cause.LOST, stdout=None, stderr=None)
+        if kind_of(began.task) is Kind.MEASUREMENT:
+            reason = f"measure failed: {reason}"
+            outcome = replace(outcome, failure=reason, cause=Cause.MEASURE_LOST)
+        self._conclude(began.task, began, outcome)
 
     def _end(self, began: Began, outcome: Outcome) -> None:
         task, before_s = began.task, began.restore.time_s if began.restore else 0.0

@@ -41,6 +41,7 @@ class Waiting:
         self._offered: dict[Lane, list[tuple[int, int, str]]] = {lane: [] for lane in lanes}
         self._job_of: dict[str, str] = {}
         self._sequence = itertools.count()
+        self.outlasted_s: dict[str, float] = {}  # by tasks that a job's time limit cut short
 
     def is_measured(self, lane: Lane) -> bool:
         """True only if the length of no trial that waits here is a guess."""
@@ -80,6 +81,10 @@ class Waiting:
         if whole_s is None or checkpoint is None or task in self._state.running:
             return whole_s
         return max(whole_s - checkpoint.time_s, whole_s / 100)
+
+    def needed_s(self, task: str) -> float:
+        """The time that a worker should have left for it. It doubles when it was too little."""
+        return max(self.expected_s(task) or 0.0, 2 * self.outlasted_s.get(task, 0.0))
 
     def hold_for_builds(self) -> None:
         """Once, when the outstanding builds are known, and before anything is offered."""

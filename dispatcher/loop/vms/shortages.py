@@ -34,7 +34,7 @@ class Shortages:
         return tuple(self._view(pool, now) for pool in self._pools)
 
     def note(self, pool: Pool, obstacle: Obstacle, detail: str, now: float) -> None:
-        place = region_of(pool.zone) if obstacle is Obstacle.QUOTA else pool.zone
+        place = (obstacle is Obstacle.QUOTA and region_of(pool.zone)) or pool.zone
         headline = {
             Obstacle.STOCKOUT: f"stockout: {place} is out of {pool.machine_type} VMs",
             Obstacle.QUOTA: f"quota: {place} allows no more VMs",

@@ -32,5 +32,10 @@ class TrackedVm(msgspec.Struct, eq=False):
         """Paused on the VM itself. It takes no work, and whoever paused it wants it kept."""
         return self.link is not None and self.link.heartbeat.paused and self.link.has_obeyed
 
+    @property
+    def is_queued(self) -> bool:
+        is_unheard = self.link is None and self.state not in GIVEN_UP
+        return is_unheard and self.is_listed_as(VmStatus.QUEUED)
+
     def is_listed_as(self, *states: VmStatus) -> bool:
         return self.listed is not None and self.listed.state in states

@@ -23,6 +23,7 @@ from dispatcher.fleets.protocol import (
     Vm,
     VmStatus,
 )
+from dispatcher.fleets.site import ADMIT_VMS
 from dispatcher.loop.vms import deletions
 from dispatcher.loop.vms.bill import Bill
 from dispatcher.loop.vms.failed_starts import FailedStarts
@@ -37,11 +38,6 @@ from dispatcher.store.status import ScalingAction
 from measurer.shared.messages import LossCause
 
 ASK_AGAIN_S = 10.0
-
-_ADMIT_WORKERS = (
-    "let the workers' VMs reach that port: a Shared VPC or a firewall policy needs a rule, and "
-    "--here needs a machine in their network"
-)
 
 
 class Tracker:
@@ -107,9 +103,13 @@ class Tracker:
         return name not in self.by_name and not re.fullmatch(pattern, name)
 
     def room(self, now: float) -> int:
-        """How many more VMs `max_instances` allows."""
+        """How many more VMs `max_instances` allows, and the fleet's queue if it has one."""
         vms, most = self.by_name.values(), self._experiment.max_instances
-        return max(0, most - len(vms) + deletions.not_counted(vms, most, now))
+        room = most - len(vms) + deletions.not_counted(vms, most, now)
+        if self._pace.most_queued is not None:
+            waiting = sum(vm.is_queued or (vm.state in COMING and not vm.listed) for vm in vms)
+            room = min(room, self._pace.most_queued - waiting)
+        return max(0, room)
 
     def has_worker(self, vm: TrackedVm) -> bool:
         return vm.link is not None or vm.name in self._ledger.state.running_on
@@ -142,8 +142,9 @@ class Tracker:
             self._bill.close(vm.name, now)
             self._bill.open(vm.name, vm.pool, now)
         elif vm.state is VmState.UNTRIED:
-            self._boots += 1
-            self.boot_s += (now - vm.since - self.boot_s) / min(self._boots, 20)
+            if self._pace.most_queued is None:  # a wait in a queue costs nothing, and is no boot
+                self._boots += 1
+                self.boot_s += (now - vm.since - self.boot_s) / min(self._boots, 20)
             self.shortages.note_boot(vm.pool, vm.since)
             self.failed_starts.note_boot(vm.pool)
 
@@ -158,14 +159,14 @@ class Tracker:
         self.change(vm, VmEvent.STARTED_TASK, now)
         self.failed_starts.note_start()
 
-    def note_cut_off(self, name: str, reason: str, now: float) -> None:
+    def note_cut_off(self, name: str, reason: str, now: float, remedy: str = ADMIT_VMS) -> None:
         """A worker cannot reach Redis. That means nothing if Redis was down, or it has since."""
         vm = self.by_name.get(name)
         if vm is not None and vm.state in COMING and vm.since > self._deaf_until:
             self.change(vm, VmEvent.CONDEMN, now, reason)
             self.news["lost", vm.pool, f"worker {reason}"] += 1
             if not self._has_working_vm():
-                raise FleetBroken(f"the worker on {name} {reason}\n  -> {_ADMIT_WORKERS}")
+                raise FleetBroken(f"the worker on {name} {reason}\n  -> {remedy}")
             self.shortages.note(vm.pool, Obstacle.BROKEN, reason, now)
 
     def excuse_silence(self, now: float) -> None:
@@ -300,6 +301,8 @@ class Tracker:
             self._lose(vm, "crashed", listed.detail or "its worker stopped", now)
         elif listed and listed.obstacle and vm.link is None:
             self._withdraw(vm, listed.obstacle, listed.detail, now)
+        elif vm.is_queued and not self.has_worker(vm):
+            vm.heard_at = now  # boot_timeout counts from the end of the wait
         elif self.has_worker(vm):
             if quiet_s > self._experiment.worker_timeout:
                 self._lose(vm, "silent", f"its worker was silent for {quiet_s:.0f} s", now)

@@ -123,6 +123,8 @@ class Feeder:
 
     def _describe(self, task: str, job: _Job) -> Task:
         described = self._tasks.describe(task)
+        if (expected_s := self._waiting.needed_s(task)) >= LONG_TASK_S:
+            described = replace(described, expected_s=expected_s)
         return replace(described, keeps_job=True) if task in job.kept else described
 
     def _take_back(self, job: _Job) -> None:

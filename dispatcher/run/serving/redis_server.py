@@ -1,6 +1,6 @@
 """The private Redis of one run. It stores nothing, and dies with the process that started it.
 
-A local run uses a stand-in if no Redis is installed. A server that VMs connect to is always real.
+A stand-in serves if no Redis is installed, except in a cloud run, which `start.py` refuses.
 """
 
 import contextlib
@@ -52,13 +52,13 @@ class RedisServer:
             raise ValueError("Redis never listens on TCP without a password")
         self._listen = listen
         self._password = password
-        if isinstance(listen, Path) and not password and not find_server():
-            self._name = "the stand-in for Redis"
-            stand_in = "dispatcher.run.serving.redis_stand_in"
-            self._command = [sys.executable, "-P", "-m", stand_in, str(listen)]
+        if server := find_server():
+            self._name, self._command, self._input = server, [server, "-"], self._configuration()
         else:
-            self._name = require_server()
-            self._command = [self._name, "-"]
+            self._name, self._input = "the stand-in for Redis", password or ""
+            stand_in = "dispatcher.run.serving.redis_stand_in"
+            place = [listen] if isinstance(listen, Path) else listen
+            self._command = [sys.executable, "-P", "-m", stand_in, *map(str, place)]
         self._guard = threading.Lock()
         self._closed = threading.Event()
 
@@ -125,7 +125,7 @@ class RedisServer:
             os.sched_setscheduler(self._process.pid, os.SCHED_BATCH, os.sched_param(0))
         assert self._process.stdin is not None
         with contextlib.suppress(BrokenPipeError), self._process.stdin as configuration:
-            configuration.write(f"\n{self._configuration()}".encode())
+            configuration.write(f"\n{self._input}".encode())
 
     def _supervise(self) -> None:
         while True:

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from dispatcher.config.secret_values import Secrets
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend
-from dispatcher.fleets.pace import Pace
 from dispatcher.fleets.site import Site
 from dispatcher.loop.loop import Ending, Loop
 from dispatcher.loop.ports import BusUnreachable, SystemClock
@@ -34,7 +33,6 @@ from dispatcher.store.ledger.writer import Superseded
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.pruning import prune
 from dispatcher.store.recipe import recipe_of
-from dispatcher.store.run_folder import RunFolder
 from dispatcher.store.status import Status
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
 from measurer.shared.recipe import WORKER_SETUP_PATH, RedisAddress, WorkerSetup
@@ -129,12 +127,14 @@ def _run(
                 orphan_s=pace.orphan_s,
                 salt=manifest.salt,
                 secrets_version=site.secrets_version,
+                publishes_secrets=bool(site.published_secrets),
                 image_digest=site.image_digest,
                 arm_image_digests=site.arm_image_digests,
             )
             store.write(WORKER_SETUP_PATH, msgspec.json.encode(worker_setup))
             loop = Loop(manifest, store, work, site, bus, SystemClock(), pace, on_status=on_status)
-            ending = _tick_until_ending(loop, pace, stop, store, worker_setup, backend.folder)
+            publish = functools.partial(bus.publish_secrets, site.published_secrets)
+            ending = _tick_until_ending(loop, backend, stop, store, worker_setup, publish)
             check_not_deleted(store)
             return loop.close(ending)
     except Superseded:
@@ -147,12 +147,13 @@ def _run(
 
 def _tick_until_ending(
     loop: Loop,
-    pace: Pace,
+    backend: Backend,
     stop: threading.Event,
     store: Filestore,
     worker_setup: WorkerSetup,
-    folder: RunFolder,
+    publish_secrets: Callable[[], None],
 ) -> Ending:
+    pace, folder = backend.pace, backend.folder
     restored_at = checked_at = time.monotonic()
     wait_s = 0.0
     while not stop.is_set():
@@ -161,6 +162,9 @@ def _tick_until_ending(
             check_not_deleted(store)
             if folder.was_removed():
                 return Ending("stopped", _FOLDER_REMOVED.format(folder.path))
+            if worker_setup.publishes_secrets:
+                with contextlib.suppress(BusUnreachable):
+                    publish_secrets()
             checked_at = began
         if ending := loop.tick(wait_s):
             return ending

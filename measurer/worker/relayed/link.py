@@ -28,6 +28,7 @@ class RelayedLink:
     def __init__(self, line: Line, monitor: StateMonitor, worker_setup: WorkerSetup) -> None:
         self.worker_setup = worker_setup
         self.password: str | None = None  # it stays with the dispatcher
+        self.secrets: dict[str, str] = {}
         self.published_at = float("-inf")
         self.queue: RelayedLink | None = None
         self._line, self._monitor = line, monitor

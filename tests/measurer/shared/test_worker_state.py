@@ -228,3 +228,17 @@ def test_the_final_heartbeat_holds_all_that_was_not_acknowledged(state):
     assert final_heartbeat.events[1].cause == "preempted"
     order(state, 2, acknowledged=2)
     assert state.final_heartbeat(0.0, slots=1) is None
+
+
+def test_a_retiring_worker_finishes_the_jobs_that_it_holds_and_then_leaves(state):
+    take(state, "block")
+    first = begin(state, "a", "block")
+    state.retire("preempted", "too little time")
+    assert beat(state).leaving and not state.open_for_jobs and not state.loss_of(first)
+    state.end(Ended(task="a", attempt=first.id, outcome=Outcome()), 0.0)
+    state.tick(0.0, ORPHAN_S)
+    second = begin(state, "b", "block", last=True)
+    state.end(Ended(task="b", attempt=second.id, outcome=Outcome()), 0.0)
+    assert not state.leaving
+    state.tick(0.0, ORPHAN_S)
+    assert state.leaving == ("preempted", "too little time")

@@ -1,0 +1,1 @@
+"""Runs on a Slurm cluster: each "VM" is a batch job that runs one worker."""
