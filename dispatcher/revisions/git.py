@@ -158,16 +158,21 @@ class Repository:
         return False
 
     def files(self, commit: str) -> list[str]:
-        return self.git.records("ls-tree", "-r", "--name-only", commit)
+        return self._as_it_is.records("ls-tree", "-r", "--name-only", commit)
 
     def changed_files(self, one: str, other: str) -> list[str]:
-        return self.git.records("diff-tree", "-r", "--name-only", one, other)
+        return self._as_it_is.records("diff-tree", "-r", "--name-only", one, other)
 
     def text_of(self, commit: str, path: str) -> str:
         """Return no text for a path that is no file, such as a submodule."""
         with contextlib.suppress(GitError):
-            return self.git("cat-file", "blob", f"{commit}:{path}")
+            return self._as_it_is("cat-file", "blob", f"{commit}:{path}")
         return ""
+
+    @property
+    def _as_it_is(self) -> Git:
+        """To read a commit that was found earlier, a URL need not be fetched again."""
+        return self.git if self.folder else self.cache_git
 
     def _merge_base(self, revision: str) -> Revision | None:
         names = [each or "HEAD" for each in revision.split("...")]

@@ -76,7 +76,7 @@ def _staged_and_changed(
             doubtful.discard(path)  # it is outside a sparse checkout
         elif flag != "H" or stage != "0" or mode == _SUBMODULE:
             doubtful.add(path)  # git was told not to look, or it cannot tell
-    folders = (f"{os.path.realpath(each)}/" for each in (*results, home()))
+    folders = (f"{os.path.realpath(each)}/" for each in (*results, str(home())))
     ours = tuple(each for each in folders if each.startswith(f"{top}/") and each != f"{top}/")
     untracked = git.records("ls-files", "--others", "--exclude-standard")
     doubtful.update(path.rstrip("/") for path in untracked if not f"{top}/{path}".startswith(ours))
@@ -89,7 +89,7 @@ def _staged_and_changed(
         elif file.is_symlink() or file.is_file():
             changed.append(path)
         elif (file / ".git").exists():
-            inner = Repository(str(file), repository.plain_git.environment)
+            inner = Repository(str(git.folder / path), repository.plain_git.environment)
             entries[path] = f"{_SUBMODULE} {working_tree(inner, results).commit}"
         elif not (file.is_dir() and entries.get(path, "").startswith(_SUBMODULE)):
             entries.pop(path, None)

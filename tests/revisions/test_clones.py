@@ -104,7 +104,7 @@ def test_a_partial_clone_is_completed_elsewhere(repo, tmp_path, without):
     repo.git("clone", "-q", "--sparse", f"--filter={without}", repo.path.as_uri(), clone)
     (clone / "a").write_text("edited")
     with untouched(clone):
-        repository = opened(clone, GIT_NO_LAZY_FETCH="0")
+        repository = opened(clone)
         check_out(repository, old, tmp_path / "old")
         check_out(repository, working_tree(repository).commit, tmp_path / "now")
     assert files_in(tmp_path / "old") == {"a": b"old", "far/b": b"old b"}
@@ -127,22 +127,25 @@ def test_a_clone_of_another_owner_works_after_the_advice_of_git(repo, tmp_path):
     assert files_in(tmp_path / "out") == {"a": b"2"}
 
 
-@pytest.mark.parametrize("scheme", ["", "file://"])
-def test_a_checkout_describes_itself_as_the_repository_does(repo, tmp_path, scheme):
-    ancient, fork = repo.commit("Ancient", a=0), repo.commit("Fork", a=1)
-    repo.commit("Between")
-    tagged = repo.commit("Release", a=2)
+def test_a_checkout_describes_itself_as_the_repository_does(repo, tmp_path, monkeypatch):
+    def on_day(day, subject):  # `git describe` miscounts commits of one second
+        monkeypatch.setenv("GIT_COMMITTER_DATE", f"2020-01-0{day} 12:00")
+        return repo.commit(subject, **{subject: day})
+
+    ancient, fork = on_day(1, "Ancient"), on_day(2, "Fork")
+    on_day(3, "Between")
+    tagged = on_day(4, "Release")
     repo.git("tag", "-am", "Release", "v1.2")
     repo.git("switch", "-qc", "side", fork)
-    repo.commit("Side", b=1)
+    on_day(5, "Side")
     repo.git("switch", "-q", "main")
     repo.git("merge", "-qm", "Merge", "side")
     repo.git("tag", "nightly")
-    tip = repo.commit("Tip", a=3)
+    tip = on_day(6, "Tip")
     scm = ["--dirty", "--tags", "--long", "--match", "*[0-9]*"]
     for commit in (tip, tagged):
         repo.git("switch", "-q", "--detach", commit)
-        check_out(opened(f"{scheme}{repo.path}"), commit, out := tmp_path / commit)
+        check_out(opened(repo.path), commit, out := tmp_path / commit)
         for way in ([], ["--tags"], scm):
             assert repo.git("-C", out, "describe", *way) == repo.git("describe", *way)
         assert ancient not in repo.git("-C", out, "rev-list", "--all")

@@ -11,6 +11,7 @@ from matplotlib.ticker import NullFormatter
 
 from dispatcher.names import fitted
 from dispatcher.reporting.charts.frame import (
+    INK,
     MOST_LINES,
     Chart,
     Positions,
@@ -86,6 +87,7 @@ def _name_x(axes: Axes, names: Sequence[str]) -> None:
     places = range(len(names) - 1, -1, -ceil(len(names) / _NAMED_TICKS))
     shown = fitted([label(names[place]) for place in places], 24)
     axes.set_xticks(places, shown, rotation=45, ha="right", rotation_mode="anchor")
+    axes.grid(axis="x", color=INK, alpha=0.08, linewidth=0.8)
 
 
 def _scale_x(axes: Axes, xs: list[float]) -> None:
