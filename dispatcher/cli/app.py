@@ -9,6 +9,7 @@ from dispatcher.cli.commands import (
     compare,
     doctor,
     emulator,
+    gate,
     history,
     housekeeping,
     init,
@@ -57,6 +58,7 @@ def _options(
 for _command, _example in (
     (run.run, "run experiment.yaml --set trials=20"),
     (compare.compare, "compare 'gzip -c data' 'zstd -c data'"),
+    (gate.gate, "gate --base main --only 'BenchmarkParse*'"),
     (bisect.bisect, "bisect nightly.yaml --good v1.0 --bad main"),
     (plan.plan, "plan experiment.yaml --set expected_duration=5m"),
     (housekeeping.list_experiments, "list --json"),

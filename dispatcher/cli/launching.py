@@ -39,14 +39,14 @@ def carry_out(
         launch = start_dated(loaded, options, tell)
     else:
         launch = start(loaded, options, tell)
-    _announce(launch)
+    announce(launch)
     if detach:
         _detach(launch)
     else:
-        sys.exit(_attend(launch))
+        sys.exit(attend(launch))
 
 
-def _announce(launch: Launch) -> None:
+def announce(launch: Launch) -> None:
     experiment = launch.manifest.experiment
     cells = Cells(experiment)
     least, most = least_repetitions(experiment, cells), experiment.most_trials
@@ -73,10 +73,10 @@ def _detach(launch: Launch) -> None:
     tell_wrapped(f"Detached. Follow it with `dispatcher status {name} --watch`.")
 
 
-def _attend(launch: Launch) -> int:
-    announce = partial(tell_wrapped, "Stopping: removing the workers, and keeping the results.")
+def attend(launch: Launch) -> int:
+    on_stop = partial(tell_wrapped, "Stopping: removing the workers, and keeping the results.")
     # A loop elsewhere outlives a closed terminal, or a laptop that shuts down.
-    signals = stop_on_signals(announce, only_ctrl_c=not launch.backend.needs_this_machine)
+    signals = stop_on_signals(on_stop, only_ctrl_c=not launch.backend.needs_this_machine)
     with signals as stop, progress(launch.backend) as on_status:
         status = complete(launch, stop, on_status)
 

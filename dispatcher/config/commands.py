@@ -107,7 +107,7 @@ def experiment_of(
     try:
         loaded = load_experiment(given | {"setup": _setup_of(setups)} if setups else given)
     except ConfigError as error:
-        raise ConfigError([_of_an_option(each, keys) for each in error.problems]) from None
+        raise ConfigError([of_an_option(each, keys) for each in error.problems]) from None
     return dataclasses.replace(loaded, experiment=replace(loaded.experiment, folder=folder))
 
 
@@ -165,7 +165,7 @@ def _is_utf8(text: str) -> bool:
     return not re.search("[\ud800-\udfff]", text)
 
 
-def _of_an_option(problem: Problem, keys: Mapping[str, object]) -> Problem:
+def of_an_option(problem: Problem, keys: Mapping[str, object]) -> Problem:
     key = problem.where.rpartition(" ")[2]
     return Problem(_flag_of(key), problem.problem, problem.remedy) if key in keys else problem
 

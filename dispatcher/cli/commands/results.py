@@ -59,10 +59,7 @@ def report(
     ] = None,
 ) -> None:
     """Write a self-contained page with verdicts and plots, or Markdown, also in mid-run."""
-    if json and output:
-        raise UsageError("-o and --json exclude each other")
-    if output and output.suffix.lower() not in (".html", ".htm", ".md", ""):
-        raise UsageError(f"-o {output}: a report is FILE.html (a page) or FILE.md (Markdown)")
+    check_output(output, json)
     entry = locate(name)
     store = entry.open()
     data = load_run_data(read_manifest(store), store, StatusReader(entry).status().state)
@@ -85,6 +82,13 @@ def report(
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_text(text, encoding="utf-8")
     show(str(target))
+
+
+def check_output(output: Path | None, json: bool) -> None:
+    if json and output:
+        raise UsageError("-o and --json exclude each other")
+    if output and output.suffix.lower() not in (".html", ".htm", ".md", ""):
+        raise UsageError(f"-o {output}: a report is FILE.html (a page) or FILE.md (Markdown)")
 
 
 def remeasure(name: Name, file: File, overrides: Overrides = None) -> None:

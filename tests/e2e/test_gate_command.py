@@ -1,0 +1,115 @@
+"""`dispatcher gate`, as an ordinary user types it in a real project of each kind."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from dispatcher.config import load_experiment
+from tests.support.cli import COMMAND, dispatcher
+from tests.support.repositories import Repo, untouched
+from tests.support.suites import NEEDS, OFFLINE, PROJECTS, write, write_wheels
+from tests.support.users import ORDINARY, as_ordinary
+
+# Far from both no change and the slowdown, so that no load on the machine blurs the answer.
+GENEROUS = ("--threshold", "400%", "--max-trials", "14")
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch, tmp_path):
+    monkeypatch.delenv("GITHUB_BASE_REF", raising=False)
+    for name, value in (OFFLINE | {"CARGO_TARGET_DIR": str(tmp_path / "shared")}).items():
+        monkeypatch.setenv(name, value)
+
+
+def project(tmp_path, *kinds):
+    repo = Repo(tmp_path / "my shop")
+    for kind in kinds:
+        write(repo.path, PROJECTS[kind][0])
+    repo.commit("first")
+    return repo
+
+
+def gate(folder, *arguments, exit_status):
+    command = [*ORDINARY, *COMMAND, "gate", *arguments]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    assert done.returncode == exit_status, done.stdout + done.stderr
+    return done
+
+
+def install_as_editable(folder, tmp_path, monkeypatch):
+    write_wheels(tmp_path / "wheels")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "wheels"))
+    venv = tmp_path / "venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
+    subprocess.run([*pip, "install", "-qe", folder], check=True)
+    monkeypatch.setenv("PATH", f"{venv}/bin:{os.environ['PATH']}")
+    monkeypatch.setenv("PYTHONPATH", f"{folder}/src:{os.environ['PYTHONPATH']}")
+
+
+@as_ordinary
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("kind", [pytest.param(kind, marks=NEEDS[kind]) for kind in PROJECTS])
+def test_a_slowdown_fails_and_a_changed_comment_passes(kind, tmp_path, monkeypatch):
+    folder = project(tmp_path, kind).path
+    if kind == "pytest":
+        install_as_editable(folder, tmp_path, monkeypatch)
+    source = folder / PROJECTS[kind][1]
+    text = source.read_text()
+
+    source.write_text(text.replace(" = 1", " = 40"))
+    with untouched(folder):
+        failed = gate(folder, *GENEROUS, "-o", tmp_path / "table.md", exit_status=4)
+    assert f"Found a {kind} suite" in failed.stderr and "merge base with main" in failed.stderr
+    assert "wait" in failed.stdout.lower()
+    assert "FAILS gate" in (tmp_path / "table.md").read_text()
+
+    source.write_text(text.replace("The cost", "The price"))
+    with untouched(folder):
+        passed = gate(source.parent, *GENEROUS, "--json", exit_status=0)
+    (listed,) = json.loads(dispatcher("list", "--json").stdout)
+    assert json.loads(passed.stdout) == json.loads(
+        dispatcher("report", listed["name"], "--json").stdout
+    )
+    assert not (tmp_path / "shared").exists()
+
+
+@NEEDS["go"]
+def test_a_build_that_fails_is_shown_and_says_what_to_do(tmp_path):
+    folder = project(tmp_path, "go").path
+    (folder / "queue/new.go").write_text("package queue\n\nvar x int = missing\n")
+
+    told = gate(folder, exit_status=4).stderr
+
+    assert "undefined: missing" in told and "the working tree could not be built" in told
+
+
+@pytest.mark.parametrize(
+    ("kinds", "arguments", "words"),
+    [
+        ((), (), "has no benchmarks"),
+        (("go", "pytest"), (), "`--suite go`"),
+        (("go",), ("--suite", "rust"), "use one of go, cargo"),
+        (("go",), ("--suite", "cargo"), "a `build` of your own"),
+        (("go",), ("--threshold", "much"), "--threshold"),
+        (("go",), ("-o", "table.txt"), "FILE.md"),
+        (("go",), (), "--base"),
+    ],
+)
+def test_what_cannot_be_measured_is_refused_with_a_remedy(tmp_path, kinds, arguments, words):
+    assert words in gate(project(tmp_path, *kinds).path, *arguments, exit_status=2).stderr
+
+
+def test_init_writes_the_file_that_the_command_stands_for(tmp_path):
+    folder = project(tmp_path, "go", "google-benchmark").path
+
+    dispatcher("init", "gate", "--suite", "google-benchmark", cwd=folder / "queue")
+
+    loaded = load_experiment(folder / "queue/experiment.yaml")
+    experiment = loaded.experiment
+    assert (experiment.repository, experiment.gate) == (str(folder), True)
+    assert "- main...HEAD\n  - working-tree" in loaded.source
+    assert "-DSHOP_BENCHMARKS=ON\n" in experiment.build[0].command
