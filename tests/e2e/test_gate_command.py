@@ -14,7 +14,7 @@ from tests.support.suites import NEEDS, OFFLINE, PROJECTS, write, write_wheels
 from tests.support.users import ORDINARY, as_ordinary
 
 # Far from both no change and the slowdown, so that no load on the machine blurs the answer.
-GENEROUS = ("--threshold", "400%", "--max-trials", "14")
+GENEROUS = ("--threshold", "100%", "--max-trials", "14")
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +60,7 @@ def test_a_slowdown_fails_and_a_changed_comment_passes(kind, tmp_path, monkeypat
     source = folder / PROJECTS[kind][1]
     text = source.read_text()
 
-    source.write_text(text.replace(" = 1", " = 40"))
+    source.write_text(text.replace(" = 1", " = 8"))
     with untouched(folder):
         failed = gate(folder, *GENEROUS, "-o", tmp_path / "table.md", exit_status=4)
     assert f"Found a {kind} suite" in failed.stderr and "merge base with main" in failed.stderr

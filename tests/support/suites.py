@@ -43,7 +43,7 @@ import "time"
 // The cost.
 const cost = 1
 
-func Wait() { time.Sleep(cost * 2 * time.Millisecond) }
+func Wait() { time.Sleep(cost * 10 * time.Millisecond) }
 """,
     "queue/work_test.go": """package queue
 
@@ -122,7 +122,7 @@ def build_editable(folder, config_settings=None, metadata_directory=None):
 COST = 1
 
 def wait():
-    time.sleep(COST * 0.002)
+    time.sleep(COST * 0.01)
 """,
     "bench/test_speed.py": """import of_extra, of_file, of_group, pytest, shop
 
@@ -149,7 +149,7 @@ endif()
 const int cost = 1;
 
 static void Wait(benchmark::State& state) {
-  for (auto _ : state) usleep(cost * 2000);
+  for (auto _ : state) usleep(cost * 10000);
 }
 BENCHMARK(Wait)->UseRealTime();
 """,
