@@ -140,7 +140,7 @@ class Execution:
 
     def arguments_of(self, command: Command) -> Sequence[str]:
         if isinstance(command, str) and not scripts.fits_as_argument(command):
-            return (*scripts.BASH, self._write_extra("command.sh", command.encode()))
+            return (*scripts.BASH, self._write_script("command.sh", command.encode()))
         return scripts.arguments_of(command, *self._environment())
 
     def _environment(self) -> tuple[dict[str, str], set[str]]:
@@ -159,7 +159,7 @@ class Execution:
         folder = self.recipe.folder or self.places.work
         script = scripts.script_of(arguments, folder, *self._environment())
         if len(script) > MAX_SCRIPT_BYTES:
-            script = scripts.script_that_reads(self._write_extra("launch.sh", script))
+            script = scripts.script_that_reads(self._write_script("launch.sh", script))
         self._periodic, self._started_s = periodic, offset_s
         self._logs_due_s = offset_s + _FIRST_LOG_UPLOAD_S
         reading, paused_s = self.supervisor.run(
@@ -264,6 +264,12 @@ class Execution:
                 with contextlib.suppress(OSError):
                     self.storage.store.write(f"{self.folder}/{stream}", log)
                     self._stored_logs[stream] = log
+
+    def _write_script(self, name: str, content: bytes) -> str:
+        file, path = self.workspace.extra_for_secrets(name)
+        with open(file.fileno(), "wb", closefd=False) as buffered:
+            buffered.write(content)
+        return str(path)
 
     def _write_extra(self, name: str, content: bytes) -> str:
         path = self.workspace.extra(name)

@@ -82,6 +82,9 @@ class Resources:
             if not (secret and (value == secret or f":{secret}@" in value))
         }
         variables = listed_among(variables | self.secrets)
+        # With one of these, each `bash -c` would read ~/.bashrc, within the trial's time.
+        for name in ("SSH_CLIENT", "SSH2_CLIENT"):
+            variables.pop(name, None)
         variables["PATH"] = f"{self.programs}:{variables.get('PATH', os.defpath)}"
         variables[SOCKET_VARIABLE] = str(self.socket)
         if user := self.user:

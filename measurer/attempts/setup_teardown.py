@@ -75,10 +75,11 @@ class SetupAndTeardown:
         if not (isinstance(setup, str) and shell_text.may_export(setup)):
             self._run_step("setup", setup, offset_s)
             return {}
-        folder = self._execution.workspace.extra_folder("exports")
-        lists = folder / "before", folder / "after"
-        self._run_step("setup", shell_text.with_exports_listed(setup, *lists), offset_s)
-        return shell_text.exports_in(*lists)
+        before, before_path = self._execution.workspace.extra_for_secrets("exports-before")
+        after, after_path = self._execution.workspace.extra_for_secrets("exports-after")
+        listing = shell_text.with_exports_listed(setup, before_path, after_path)
+        self._run_step("setup", listing, offset_s)
+        return shell_text.exports_in(before.read(), after.read())
 
     def _run_step(self, name: str, command: Command | None, offset_s: float) -> None:
         if command is None:

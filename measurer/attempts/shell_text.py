@@ -74,11 +74,11 @@ def with_exports_listed(text: str, before: Path, after: Path) -> str:
     return f"{first}; {traps}; {text}\n\nexit"
 
 
-def exports_in(*paths: Path) -> dict[str, str | None]:
+def exports_in(*listings: bytes) -> dict[str, str | None]:
     """The variables that differ between those two files. Those that were unset are None."""
-    if any(path.is_symlink() or not path.is_file() for path in paths):
+    if not all(listings):
         return {}
-    texts = (os.fsdecode(path.read_bytes()) for path in paths)
+    texts = map(os.fsdecode, listings)
     before, after = (dict(e.partition("=")[::2] for e in text.split("\0")) for text in texts)
     names = (name for name in before | after if name not in _SET_BY_BASH and _NAME.fullmatch(name))
     return {name: after.get(name) for name in names if before.get(name) != after.get(name)}

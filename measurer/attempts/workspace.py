@@ -4,7 +4,7 @@ import contextlib
 import os
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from measurer.attempts.attempt import quick_token
 from measurer.attempts.resources import Resources
@@ -51,6 +51,7 @@ class Workspace:
         self._inputs: str | None = None
         self._copies: dict[str, Copy] = {}
         self._extras: list[str] = []
+        self._open_extras: dict[str, tuple[IO[bytes], Path]] = {}
         self._params: tuple[bytes, Mark] = (b"", MISSING)
         self._build_paths: dict[tuple[str, ...], str] = {}  # as they were last time
         self._build: BuildInUse | None = None
@@ -131,6 +132,7 @@ class Workspace:
         self._places = None
         self._params = (b"", MISSING)
         self._extras.clear()
+        self._close_extras()
         while self._copies:
             self._copies.popitem()[1].close()
         with contextlib.suppress(OSError):
@@ -141,6 +143,25 @@ class Workspace:
         assert self._places
         self._extras.append(path := f"{self._places.root}/{name}")
         return Path(path)
+
+    def extra_for_secrets(self, name: str) -> tuple[IO[bytes], Path]:
+        """An empty file that a trial can open by its path. If it can be, it is on no disk."""
+        if name not in self._open_extras:
+            if user := self._resources.user:  # who could not open this process's descriptors
+                remove(str(path := self.extra(name)))
+                descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+                os.fchown(descriptor, user.pw_uid, user.pw_gid)
+            else:
+                descriptor = os.memfd_create(name)
+                path = Path(f"/proc/{os.getpid()}/fd/{descriptor}")
+            self._open_extras[name] = os.fdopen(descriptor, "r+b", buffering=0), path
+        file, path = self._open_extras[name]
+        file.truncate(file.seek(0))
+        return file, path
+
+    def _close_extras(self) -> None:
+        while self._open_extras:
+            self._open_extras.popitem()[1][0].close()
 
     def extra_folder(self, name: str) -> Path:
         folder = self.extra(name)
@@ -197,5 +218,6 @@ class Workspace:
         return bool(is_trial) and self._copy("work").lacks_files(self.work)
 
     def _remove_extras(self) -> None:
+        self._close_extras()
         while self._extras:
             remove(self._extras.pop())
