@@ -24,7 +24,7 @@ def plan_hosts(run: RunView) -> Plan:
         is_more_coming = any(demand.later_s for demand in run.demand.values())
         reason = "nothing is waiting for a slot"
         return Plan(() if is_more_coming else tuple(release(idle, reason)), reason)
-    reason = "every host is used while trials wait"
+    reason = "trials are waiting"
     actions: list[Action] = [Undrain(vm.name, reason) for vm in run.vms if vm.is_leaving]
     vacant = sum(max(0, vm.slots - len(vm.tasks)) for vm in run.vms if not vm.is_booting)
     if waiting > vacant:

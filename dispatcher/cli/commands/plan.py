@@ -12,6 +12,7 @@ from dispatcher.config import Cells, Experiment, LoadedExperiment
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend
 from dispatcher.fleets.choose import backend_for
+from dispatcher.planning.hosts import SSH
 from dispatcher.reporting.wording import label
 from dispatcher.simulation.forecast import forecast
 from dispatcher.statistics.fewest import fewest_trials
@@ -147,7 +148,11 @@ def _describe(found: Preview, backend: Backend) -> str:
     slots = f"{found.slots_per_machine} at a time on a machine"
     if len(set((by_type := found.slots_by_machine_type).values())) > 1:
         slots = ", ".join(f"{count} at a time on {name}" for name, count in by_type.items())
-    lines.append(f"Runs {found.where}, {'up to ' * any(sets_cores)}{slots}.")
+    if SSH in by_type:  # only a host knows its cores
+        slots = "as many at a time as each has cores for"
+    lines.append(
+        f"Runs {found.where}, {'up to ' * (any(sets_cores) and SSH not in by_type)}{slots}."
+    )
     if (needed := found.repetitions_needed) and found.repetitions < needed:
         is_alone = found.repetitions >= (found.repetitions_needed_overall or needed)
         lines.append(

@@ -4,27 +4,50 @@ import contextlib
 import errno
 import os
 import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO
 
 import msgspec
 
-from measurer.shared.filestore import Filestore, FolderStore
+from measurer.shared.filestore import Filestore, FilestoreUnavailable, FolderStore
 from measurer.shared.recipe import FINAL_HEARTBEATS_FOLDER, REFUSALS_FOLDER, Refusal
-from measurer.shared.relay import PIECE_BYTES, Call
+from measurer.shared.relay import PIECE_BYTES, Call, Failure, Reply
 
 # Calls that take no time to speak of. They are answered in their order.
-QUICK = ("get", "put", "close")
+_QUICK = ("get", "put", "close")
+_SLOW_CALLS_AT_ONCE = 4
 _WRITABLE = ("attempts/", f"{FINAL_HEARTBEATS_FOLDER}/")
 
 
 class FileRelay:
-    def __init__(self, store: Filestore) -> None:
+    def __init__(self, store: Filestore, send: Callable[[Reply], None]) -> None:
         self.refusal: str | None = None  # kept from the filestore, where it would end the run
-        self._store = store
+        self._store, self._send = store, send
+        self._pool = ThreadPoolExecutor(_SLOW_CALLS_AT_ONCE)
         self._files: dict[int, IO[bytes]] = {}
 
-    def answer(self, call: Call) -> object:
+    def take(self, call: Call) -> None:
+        """Returns at once, so that a slow filestore holds up no heartbeat."""
+        if call.verb in _QUICK:
+            self._reply(call)
+        else:
+            self._pool.submit(self._reply, call)
+
+    def close(self) -> None:
+        self._pool.shutdown()
+        while self._files:
+            with contextlib.suppress(OSError):
+                self._files.popitem()[1].close()
+
+    def _reply(self, call: Call) -> None:
+        try:
+            self._send(Reply(call.number, self._answer(call)))
+        except Exception as error:  # noqa: BLE001 (the worker waits for a reply)
+            self._send(Reply(call.number, failure=_failure_of(error)))
+
+    def _answer(self, call: Call) -> object:
         store, path = self._store, os.fsdecode(call.path)
         match call.verb:
             case "read":
@@ -54,11 +77,6 @@ class FileRelay:
                 self._files.pop(call.transfer).close()
         return None
 
-    def close(self) -> None:
-        while self._files:
-            with contextlib.suppress(OSError):
-                self._files.popitem()[1].close()
-
     def _incoming(self, transfer: int) -> IO[bytes]:
         if transfer not in self._files:
             # It has no name, so not even a killed dispatcher leaves it behind.
@@ -84,3 +102,10 @@ def _writable(path: str) -> str:
     if not path.startswith(_WRITABLE):
         raise PermissionError(errno.EACCES, f"a worker may not change {path!r}")
     return path
+
+
+def _failure_of(error: Exception) -> Failure:
+    kinds = ((FileNotFoundError, errno.ENOENT), (PermissionError, errno.EACCES))
+    number = next((code for kind, code in kinds if isinstance(error, kind)), errno.EIO)
+    text = f"on the dispatcher's machine: {error}".encode(errors="replace").decode()
+    return Failure(number, text, isinstance(error, FilestoreUnavailable))

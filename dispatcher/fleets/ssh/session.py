@@ -1,13 +1,11 @@
 """One `ssh` to one host: it delivers the worker, and relays for it until either end has gone."""
 
 import contextlib
-import errno
 import os
 import re
 import signal
 import tempfile
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
 import msgspec
@@ -16,17 +14,16 @@ from dispatcher.config import Host
 from dispatcher.config.secret_values import Secrets, masked
 from dispatcher.fleets.bundle.delivery import HostUnfit, LinkClosed, deliver
 from dispatcher.fleets.ssh import command
-from dispatcher.fleets.ssh.file_relay import QUICK, FileRelay
+from dispatcher.fleets.ssh.file_relay import FileRelay
 from dispatcher.fleets.ssh.queue_relay import QueueRelay
 from measurer.shared.cores import parse_cpus
-from measurer.shared.filestore import Filestore, FilestoreUnavailable
+from measurer.shared.filestore import Filestore
 from measurer.shared.lifeline import Lifeline
 from measurer.shared.recipe import WORKER_SETUP_PATH, WorkerSetup
-from measurer.shared.relay import PING_S, Call, Failure, FromWorker, Pipes, Reply, Start, Stop
+from measurer.shared.relay import PING_S, Call, FromWorker, Pipes, Reply, Start, Stop
 
 _EXIT_PATIENCE_S = 10.0
 _LAST_LINES, _LAST_BYTES = 20, 4000
-_FILE_CALLS_AT_ONCE = 4
 # Trying such a login again and again would get this machine banned.
 _REFUSED = re.compile(r"Permission denied \(|Host key verification failed|Too many authentication")
 
@@ -53,7 +50,6 @@ class Session:
         self._name, self._host, self._access = name, host, access
         self._pipes: Pipes | None = None
         self._queue: QueueRelay | None = None
-        self._files = FileRelay(access.store)
         self._lock = threading.Lock()
         self._is_killed = False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
@@ -125,18 +121,17 @@ class Session:
         cpus = parse_cpus(self._host.cpus) if self._host.cpus else None
         url = access.store.url
         pipes.send(Start(self._name, self._host.host, cpus, url, secrets, access.silence_s))
-        self._pipes = pipes
+        self._pipes, files = pipes, FileRelay(access.store, pipes.send)
         try:
-            with ThreadPoolExecutor(_FILE_CALLS_AT_ONCE) as pool:
-                self._relay(pipes, pool)
+            self._relay(pipes, files)
         finally:
             pipes.close(0)
-            self._files.close()
+            files.close()
             if self._queue:
                 self._queue.close()
-        return self._files.refusal
+        return files.refusal
 
-    def _relay(self, pipes: Pipes, pool: ThreadPoolExecutor) -> None:
+    def _relay(self, pipes: Pipes, files: FileRelay) -> None:
         for message in pipes.receive():
             match message:
                 case FromWorker():
@@ -150,16 +145,8 @@ class Session:
                     pipes.send(Reply(message.number, self._queue.has_jobs()))
                 case Call(verb="take") if self._queue:
                     pipes.send(Reply(message.number, self._queue.take()))
-                case Call() if message.verb in QUICK:
-                    self._answer(pipes, message)
                 case Call():
-                    pool.submit(self._answer, pipes, message)
-
-    def _answer(self, pipes: Pipes, call: Call) -> None:
-        try:
-            pipes.send(Reply(call.number, self._files.answer(call)))
-        except Exception as error:  # noqa: BLE001 (the worker waits for a reply)
-            pipes.send(Reply(call.number, failure=_failure_of(error)))
+                    files.take(message)
 
     def _await_exit(self) -> str:
         """Returns the last that ssh and the worker printed."""
@@ -185,10 +172,3 @@ def _end_of(status: int, said: str) -> End:
         remedy = "name its Python 3.11 or later, as in {host: NAME, python: /opt/bin/python3}"
         return End("refused", f"{said}\n  -> {remedy}".lstrip())
     return End("crashed", f"its worker exited with {status}" + f": {said}" * bool(said))
-
-
-def _failure_of(error: Exception) -> Failure:
-    kinds = ((FileNotFoundError, errno.ENOENT), (PermissionError, errno.EACCES))
-    number = next((code for kind, code in kinds if isinstance(error, kind)), errno.EIO)
-    text = f"on the dispatcher's machine: {error}".encode(errors="replace").decode()
-    return Failure(number, text, isinstance(error, FilestoreUnavailable))

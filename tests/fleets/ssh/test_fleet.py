@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import pytest
 
 from dispatcher.config import Host
+from dispatcher.fleets.protocol import FleetBroken, VmStatus
 from dispatcher.fleets.ssh.fleet import SshFleet
-from dispatcher.fleets.ssh.session import Access
+from dispatcher.fleets.ssh.session import Access, End
 from measurer.shared.filestore import FolderStore
 from tests.support.fleet_contract import FleetContract
 from tests.support.hosts import Hosts, why_no_hosts
@@ -26,3 +29,44 @@ class TestSshFleet(FleetContract):
         yield fleet
         fleet.teardown()
         wait_until(lambda: not network.all[0].processes())
+
+
+@pytest.fixture
+def scene(monkeypatch, tmp_path):
+    """One host on a clock of the test's own. The test decides how each session ends."""
+    scene = SimpleNamespace(now=0.0, sessions=[])
+
+    def dial(*_):
+        scene.sessions.append(SimpleNamespace(end=None, has_served=False, is_connected=False))
+        return scene.sessions[-1]
+
+    monkeypatch.setattr("dispatcher.fleets.ssh.fleet.Session", dial)
+    access = Access(store=FolderStore(tmp_path))
+    scene.fleet = SshFleet([Host(host="a")], access, 600, now=lambda: scene.now)
+    scene.fleet.launch(scene.fleet.pools[0], ["ssh-1"])
+    return scene
+
+
+def test_a_host_that_has_worked_is_tried_ever_less_often_until_boot_timeout(scene):
+    fleet = scene.fleet
+    vars(scene.sessions[0]).update(has_served=True, end=End("disconnected", "closed"))
+    assert [(vm.state, vm.detail) for vm in fleet.observe()] == [(VmStatus.PREEMPTED, "a: closed")]
+    fleet.delete(fleet.pools[0], ["ssh-1"])
+    fleet.launch(fleet.pools[0], ["ssh-2"])
+    tried_at = []
+    for scene.now in range(1, 600):
+        assert [vm.state for vm in fleet.observe()] == [VmStatus.QUEUED]
+        if scene.sessions[-1].end is None:
+            tried_at.append(scene.now)
+            scene.sessions[-1].end = End("disconnected", "no route")
+            fleet.observe()
+    assert tried_at[:7] == [1, 3, 7, 15, 31, 61, 91]
+    scene.now = 600
+    with pytest.raises(FleetBroken, match="a: no route"):
+        fleet.observe()
+
+
+def test_a_host_that_refuses_to_go_on_is_not_waited_for(scene):
+    vars(scene.sessions[0]).update(has_served=True, end=End("refused", "its disk is full"))
+    with pytest.raises(FleetBroken, match="a: its disk is full"):
+        scene.fleet.observe()
