@@ -123,6 +123,16 @@ class CorePool:
                 self._drop_claims()
             return lease
 
+    def take_spare(self, most: int) -> list[Lease]:
+        """Slots that are free now, unless a task that the worker has taken is waiting for some."""
+        leases: list[Lease] = []
+        with self._changed:
+            while len(leases) < most and not any(is_ready() for is_ready in self._first):
+                if (lease := self.take_if_free()) is None:
+                    break
+                leases.append(lease)
+        return leases
+
     def release(self, lease: Lease) -> None:
         with self._changed:
             self._leases.remove(lease)

@@ -1,6 +1,7 @@
 """A worker's dealings with RQ. For a worker on an SSH host, its dispatcher has them."""
 
 import contextlib
+import itertools
 import sys
 import time
 
@@ -38,6 +39,8 @@ class JobQueue:
     in Redis, where here the ledger does. So a job leaves Redis altogether when it is taken.
     """
 
+    most_at_once = 1
+
     def __init__(self, redis: Redis, name: str, worker: str) -> None:
         self._redis = redis
         self._queue = Queue(name, connection=redis, serializer=JSONSerializer)
@@ -54,6 +57,9 @@ class JobQueue:
         with contextlib.suppress(RedisError):  # whoever listens for orders reconnects
             return self._queue.count > 0
         return False
+
+    def take_up_to(self, count: int) -> list[Job]:
+        return list(itertools.islice(iter(self.take, None), count))
 
     def take(self) -> Job | None:
         """Return the next job, without waiting. A job that is not ours is dropped, never run."""

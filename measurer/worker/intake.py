@@ -51,18 +51,24 @@ class Intake:
         lease = monitor.start_taking(give_up=lambda: self._link.queue is not queue)
         if lease is None:
             return False
-        job = None
+        leases = [lease]
+        # Where widths differ, `_fit` may wait for the very cores that further leases would hold.
+        if monitor.cores.widest == monitor.cores.per_trial:
+            leases += monitor.cores.take_spare(queue.most_at_once - 1)
+        taken: Sequence[Job] = ()
         try:
-            if job := queue.take():
-                monitor.hold(job.id)
+            if taken := queue.take_up_to(len(leases)):
+                for job in taken:
+                    monitor.hold(job.id)
                 self._link.publish()
         finally:
             monitor.stop_taking()
-            if job is None:
-                monitor.cores.release(lease)
-        if job and (fitting := self._fit(lease, job)):
-            self._in_background(functools.partial(self._perform, job, fitting))
-        return job is not None
+            for unused in leases[len(taken) :]:
+                monitor.cores.release(unused)
+        for job, lease in zip(taken, leases, strict=False):
+            if fitting := self._fit(lease, job):
+                self._in_background(functools.partial(self._perform, job, fitting))
+        return bool(taken)
 
     def _fit(self, lease: Lease, job: Job) -> Lease | None:
         """Get the first task's cores before another job can take the free ones."""

@@ -1,6 +1,6 @@
 """What a worker needs of its way to the dispatcher."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from measurer.jobs import Job
@@ -10,9 +10,11 @@ from measurer.shared.recipe import WorkerSetup
 class JobSource(Protocol):
     """One that cannot be reached seems empty."""
 
+    most_at_once: int  # more than 1 if it is so far away that slots should share a round trip
+
     def has_jobs(self) -> bool: ...
 
-    def take(self) -> Job | None: ...
+    def take_up_to(self, count: int) -> Sequence[Job]: ...
 
 
 class Link(Protocol):

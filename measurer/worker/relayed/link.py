@@ -25,6 +25,8 @@ class _Job(msgspec.Struct, array_like=True):
 
 
 class RelayedLink:
+    most_at_once = 256
+
     def __init__(self, line: Line, monitor: StateMonitor, worker_setup: WorkerSetup) -> None:
         self.worker_setup = worker_setup
         self.password: str | None = None  # it stays with the dispatcher
@@ -57,11 +59,11 @@ class RelayedLink:
             return bool(self._line.call("has_jobs").result())
         return False
 
-    def take(self) -> _Job | None:
+    def take_up_to(self, count: int) -> list[_Job]:
         with contextlib.suppress(OSError):
-            if job := self._line.call("take").result():
-                return msgspec.json.decode(job, type=_Job)
-        return None
+            calls = [self._line.call("take") for _ in range(count)]
+            return [msgspec.json.decode(job, type=_Job) for call in calls if (job := call.result())]
+        return []
 
     def _obey(self, orders: bytes) -> None:
         self._monitor.obey(msgspec.json.decode(orders, type=Orders))

@@ -44,6 +44,16 @@ def plain(cpus):
     return [Core(0, cpu, cpu) for cpu in cpus]
 
 
+def test_spare_slots_are_the_free_ones_that_no_task_waits_for():
+    pool = pool_of(plain(range(4)))
+    with pool.going_first(lambda: True):
+        assert pool.take_spare(4) == []
+    leases = [pool.take_spare(most) for most in (0, 1, 9, 9)]
+    assert [len(each) for each in leases] == [0, 1, 3, 0]
+    for lease in leases[1] + leases[2]:
+        pool.release(lease)
+
+
 @quick
 @given(st.frozensets(st.integers(0, 300), min_size=1))
 def test_a_list_of_cpus_survives_being_written(cpus):
