@@ -11,16 +11,18 @@ import pytest
 import yaml
 
 from tests.support.hook import hook  # noqa: F401
+from tests.support.suites import GO, NEEDS, OFFLINE, write
 from tests.support.waiting import wait_until
 
 GUIDE = (Path(__file__).parent.parent / "docs" / "ci.md").read_text()
 GATE, NIGHTLY = re.findall(r"^```yml\n(.*?)^```", GUIDE, re.M | re.S)
-FILE, FOR_NIGHTS = re.findall(r"^```yaml.*?\n(.*?)^```", GUIDE, re.M | re.S)
+(FOR_NIGHTS,) = re.findall(r"^```yaml.*?\n(.*?)^```", GUIDE, re.M | re.S)
+BREAK = "sed -i 's/Wait() {/& panic(1);/' queue/work.go"
 BRANCH = "$(touch${IFS}ran)"
 
 
 def bash(script, folder, **variables):
-    env = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull} | variables
+    env = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull} | OFFLINE | {"BREAK": BREAK} | variables
     return subprocess.run(["bash", "-ec", script], cwd=folder, env=env, check=False).returncode
 
 
@@ -34,25 +36,28 @@ def actionlint(text):
 def test_actionlint_accepts_the_jobs_and_would_notice_a_branch_name():
     for job in (GATE, NIGHTLY):
         assert (found := actionlint(job)).returncode == 0, found.stdout
-    assert "untrusted" in actionlint(GATE.replace('"$NAME"', '"${{ github.head_ref }}"')).stdout
+    assert (
+        "untrusted"
+        in actionlint(GATE.replace('"$RUNNER_TEMP/table.md"', '"${{ github.head_ref }}"')).stdout
+    )
 
 
-@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+@NEEDS["go"]
 def test_a_failed_gate_fails_the_job_and_still_writes_the_summary(tmp_path):
-    (origin := tmp_path / "origin").mkdir()
-    (origin / "gate.yaml").write_text(FILE)
-    (origin / "bench.sh").write_text("#!/bin/sh\n")
+    write(origin := tmp_path / "origin", GO)
     pull_request = """
         git init -qb main; git config user.name a; git config user.email a@example.com
         git add .; git commit -qm first; git commit -qm second --allow-empty
-        git checkout -qb "$BRANCH"; echo 'exit 1' >> bench.sh; git commit -qam 'break it'
-        git checkout -q main; git merge -q --no-ff --no-edit "$BRANCH"
-        git clone -q --depth 2 "file://$PWD" ../work
+        git checkout -qb "$BRANCH"; eval "$BREAK"; git commit -qam 'break it'
+        git checkout -q --detach main; git merge -q --no-ff --no-edit "$BRANCH"
+        git init -q ../work; cd ../work; git remote add origin ../origin
+        git fetch -q origin; git fetch -q origin HEAD; git checkout -q FETCH_HEAD
     """
     assert bash(pull_request, origin, BRANCH=BRANCH) == 0
 
     summary = tmp_path / "summary"
-    runner = {"NAME": "gate-1-1", "RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": str(summary)}
+    runner = {"RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": str(summary)}
+    runner["GITHUB_BASE_REF"] = "main"
     _, _, measure, *rest = yaml.safe_load(GATE)["jobs"]["gate"]["steps"]
     assert bash(measure["run"], tmp_path / "work", **runner) == 4
     for step in rest:
@@ -61,15 +66,13 @@ def test_a_failed_gate_fails_the_job_and_still_writes_the_summary(tmp_path):
     assert list(tmp_path.rglob("ran")) == []
 
 
-@pytest.mark.skipif(not (shutil.which("make") and shutil.which("jq")), reason="needs make and jq")
+@NEEDS["go"]
+@pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")
 def test_a_night_tells_of_a_failed_gate_and_never_shows_an_earlier_table(tmp_path, hook):  # noqa: F811
-    (work := tmp_path / "work").mkdir()
-    keys = yaml.safe_load(FILE) | yaml.safe_load(FOR_NIGHTS)
-    (work / "nightly.yaml").write_text(yaml.safe_dump(keys))
-    (work / "bench.sh").write_text("#!/bin/sh\n")
+    write(work := tmp_path / "work", GO | {"nightly.yaml": FOR_NIGHTS})
     commits = """
         git init -qb main; git config user.name a; git config user.email a@example.com
-        git add .; git commit -qm first; echo 'exit 1' >> bench.sh; git commit -qam 'break it'
+        git add .; git commit -qm first; eval "$BREAK"; git commit -qam 'break it'
     """
     assert bash(commits, work) == 0
     note, _, measure, summarise = yaml.safe_load(NIGHTLY)["jobs"]["nightly"]["steps"]

@@ -1,4 +1,4 @@
-# An existing harness's suite: every benchmark of a Google Benchmark program, in two builds.
+# An existing suite: every benchmark of a Google Benchmark program, in two builds.
 # Needs: g++ libbenchmark-dev
 experiment: suite
 description: What do the library's bounds checks cost?
@@ -12,9 +12,9 @@ build:
   - per: [checks]
     command: g++ $FLAGS suite.cc -lbenchmark -pthread -o "$BUILD/suite"
 
-# Short trials do best: the variants take turns, until each benchmark is decided.
-command: [$BUILD/suite, --benchmark_format=json, --benchmark_min_time=0.02]
-harness: google-benchmark  # or pytest-benchmark, go, cargo, jmh, pyperf, vitest, catch2
+# The variants take turns, and each benchmark stops when it is decided.
+suite: google-benchmark  # go, cargo and pytest need no `command`
+command: [$BUILD/suite]
 trials: auto
 threshold: 5%
 timeout: 1m

@@ -4,6 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support.repositories import Repo
+from tests.support.suites import GO, NEEDS, OFFLINE, write
+
 
 def benchmark(name, *arguments):
     command = [sys.executable, "-m", name, *arguments]
@@ -42,3 +45,12 @@ def test_the_benchmark_of_history_runs_at_a_small_size():
 
 def test_the_benchmark_of_a_suite_runs_one_seed():
     assert "benchmark runs:" in benchmark("benchmarks.suite", "--runs=1", "--only=noisy-pytest")
+
+
+@NEEDS["go"]
+def test_the_benchmark_of_a_real_suite_times_both_ways(tmp_path, monkeypatch):
+    for name, value in OFFLINE.items():
+        monkeypatch.setenv(name, value)
+    write(tmp_path, GO)
+    Repo(tmp_path).commit("first")
+    assert "ratio: " in benchmark("benchmarks.real_suite", tmp_path, "--max-trials=1")

@@ -4,7 +4,7 @@ from tests.support.cli import dispatcher, results
 
 @needs("g++", "/usr/include/benchmark/benchmark.h")
 def test_suite_compares_each_benchmark_of_a_real_google_benchmark():
-    options = "--benchmark_format=json --benchmark_min_time=0.0001 --benchmark_repetitions=2"
+    options = "--benchmark_min_time=0.0001 --benchmark_repetitions=2"
 
     summary = dispatcher(*run_arguments("suite", "max_trials=3", f"command=$BUILD/suite {options}"))
 
@@ -12,6 +12,6 @@ def test_suite_compares_each_benchmark_of_a_real_google_benchmark():
     rates = {"Histogram/1024 MB/s", "Histogram/65536 MB/s"}
     compared = {m["name"]: m["better"] for m in report("suite")["metrics"] if m["compared"]}
     assert compared == dict.fromkeys(times, "lower") | dict.fromkeys(rates, "higher")
-    for row in results("suite"):
-        assert row["metrics"]["Transpose/32 cpu-ns/op"] > 32  # it prints microseconds
+    rows = [row for row in results("suite") if "Transpose/32" in row["benchmarks"]]
+    assert min(row["metrics"]["Transpose/32 cpu-ns/op"] for row in rows) > 32  # printed in µs
     assert "Transpose/32" in summary.stdout

@@ -2,12 +2,12 @@
 
 import importlib.metadata
 import os
-import shutil
 import zipfile
 from pathlib import Path
 
-import pytest
 from packaging.requirements import Requirement
+
+from tests.examples.running import needs
 
 CRATES = Path("/usr/share/cargo/registry")
 OFFLINE = {
@@ -20,11 +20,6 @@ OFFLINE = {
     "PIP_CONFIG_FILE": os.devnull,
     "PIP_COMPILE": "0",
 }
-
-
-def needs(*tools):
-    missing = [each for each in tools if not (shutil.which(each) or os.path.exists(each))]
-    return pytest.mark.skipif(bool(missing), reason=f"needs {' and '.join(missing)}")
 
 
 NEEDS = {

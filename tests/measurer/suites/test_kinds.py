@@ -10,7 +10,8 @@ from measurer.shared.messages import Abandoned, Ended
 from measurer.shared.suite_builds import DEFAULT_BUILDS
 from measurer.shared.tasks import BuildTask, TaskSettings, TrialTask
 from measurer.suites.python_project import chosen
-from tests.support.suites import CARGO, CRATES, NEEDS, OFFLINE, needs, write
+from tests.examples.running import needs
+from tests.support.suites import CARGO, CRATES, NEEDS, OFFLINE, write
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.timeout(900)
