@@ -11,6 +11,8 @@ vitest-*     vitest 3.2 and 4.1: vitest bench --run --outputJson FILE
              The project's folder was then renamed to /project.
 catch2-*     Catch2 2.13 and 3.16: --reporter xml --out FILE --benchmark-samples 5
              --benchmark-resamples 100 --benchmark-warmup-time 1
+cargo-*      Criterion 0.3.6, the second of two runs, without its opening warnings: --bench --noplot
+             --warm-up-time 1 --measurement-time 1 --sample-size 10 --nresamples 1001
 """
 
 import json
@@ -91,6 +93,12 @@ def test_jmh_with_a_dead_fork_old_labels_and_scores_that_are_no_numbers():
         "a.c (thrpt) cycles/op": 7,
         "a.c (thrpt) get-ops/s": 2,
     }
+
+
+def test_criterions_default_output_gives_estimates_and_not_its_own_changes():
+    assert read("cargo-criterion.txt") == pytest.approx(
+        {"sum ns/op": 1431.5, "a group with a long name/fill/1000 ns/op": 24_972}
+    )
 
 
 def test_pyperf_gives_the_median_of_the_values_without_warm_ups():
