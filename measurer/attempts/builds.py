@@ -10,9 +10,9 @@ from measurer.errors import Unfit
 from measurer.files.build_archives import pack_step
 from measurer.files.build_copies import BuildCopy
 from measurer.files.build_folders import PRODUCT, WORK, build_path
-from measurer.files.layouts import StoredFile
 from measurer.files.mentions import differ_only_in_path
 from measurer.files.plans import BuildPlan
+from measurer.files.trees import StoredFile
 from measurer.processes.readings import Limits
 from measurer.shared.archives import BadArchive, chunks_of, link_of, walk
 from measurer.shared.causes import Cause
@@ -33,7 +33,7 @@ _SAME_CODE = (
 def run_build(execution: Execution, task: BuildTask) -> Outcome:
     resources, recipe = execution.resources, execution.recipe
     steps = resources.builds.steps(task.builds)
-    plan = BuildPlan(steps, resources.inputs, resources.inputs.layout(recipe.inputs))
+    plan = BuildPlan(steps, resources.inputs, resources.inputs.tree(recipe.inputs))
     own_path = build_path(beside=plan.headers[-1].folder if plan.headers else None)
     # A step stays at the path of the one before if it can, since some mentions of it go unseen.
     has_same_values = bool(task.earlier) and task.earlier[-1].params == task.params
@@ -119,22 +119,20 @@ def _remake(execution: Execution, task: BuildTask, plan: BuildPlan, path: str) -
     Only files that name the path are taken from this run, and only if they differ in nothing else.
     So all variants get the same data, even from a step that makes it at random.
     """
-    can_repeat = len(task.earlier) == task.step and plan.layouts.keys() == {PRODUCT, WORK}
+    can_repeat = len(task.earlier) == task.step and plan.trees.keys() == {PRODUCT, WORK}
     if not can_repeat or not any(
         earlier.params != task.params and step.header and step.header.folder in plan.paths
         for earlier, step in zip(task.earlier, plan.steps, strict=True)
     ):
         return None
     inputs = execution.resources.inputs
-    copy = _lay_out(
-        execution, BuildPlan((), inputs, inputs.layout(execution.recipe.inputs)), [path]
-    )
+    copy = _lay_out(execution, BuildPlan((), inputs, inputs.tree(execution.recipe.inputs)), [path])
     for earlier in task.earlier:
         if _run_step(execution.for_step(earlier), earlier).failure:
             execution.note(_SHARED_PATH.format(f"step {earlier.step + 1} failed"))
             return None
     for top in (PRODUCT, WORK):
-        files = plan.layouts[top].entries
+        files = plan.trees[top].entries
         for name in (remade := plan.files_that_name_paths(top)):
             if not _is_same(files[name], path + top + name):
                 execution.note(_SHARED_PATH.format(f"{top[1:]}{name} came out differently"))
@@ -142,7 +140,7 @@ def _remake(execution: Execution, task: BuildTask, plan: BuildPlan, path: str) -
             os.utime(
                 path + top + name, ns=(files[name].member.mtime_ns,) * 2, follow_symlinks=False
             )
-        copy.copies[top].switch_to(plan.layouts[top])
+        copy.copies[top].switch_to(plan.trees[top])
         copy.copies[top].restore(path + top, keep=remade)
     return copy
 

@@ -12,9 +12,9 @@ from measurer.files.build_copies import BuildCopy
 from measurer.files.build_folders import PRODUCT, WORK
 from measurer.files.builds import BuildInUse
 from measurer.files.copies import Copy
-from measurer.files.layouts import Layout
 from measurer.files.marks import MISSING, Mark, mark_of, overwrite
 from measurer.files.plans import BuildPlan
+from measurer.files.trees import FileTree
 from measurer.files.turns import Rest, Turn
 from measurer.processes.ports import Port
 from measurer.shared.removal import remove
@@ -204,11 +204,11 @@ class Workspace:
     def _copy(self, name: str) -> Copy:
         if name not in self._copies:
             resources, inputs = self._resources, self._resources.inputs
-            layout = inputs.layout(self._inputs) if name == "work" else Layout()
-            events = resources.file_events if len(layout.entries) >= _WATCHED_FROM else None
+            tree = inputs.tree(self._inputs) if name == "work" else FileTree()
+            events = resources.file_events if len(tree.entries) >= _WATCHED_FROM else None
             # Only a trial that does not own a file is unable to make it writable.
             links = inputs if resources.user else None
-            self._copies[name] = Copy(layout, events, resources.user, links=links)
+            self._copies[name] = Copy(tree, events, resources.user, links=links)
         return self._copies[name]
 
     def _lacks_files(self) -> bool:

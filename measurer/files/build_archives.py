@@ -56,7 +56,7 @@ def pack_step(
     keeps_work: bool,
     inherits_path: bool = False,
 ) -> bool:
-    """Store what differs from the copies' layouts. Return whether the step changed `$BUILD`."""
+    """Store what differs from the copies' trees. Return whether the step changed `$BUILD`."""
     files, removed = _changes(folder, PRODUCT, copies[PRODUCT])
     has_changes = bool(removed) or any(_is_news(found, copies[PRODUCT]) for found in files)
     if keeps_work := keeps_work or any(map(_leads_to_work, files)):
@@ -85,13 +85,13 @@ def _changes(folder: str, top: str, copy: Copy) -> tuple[list[Found], list[str]]
     found = list(walk(top[1:], folder + top, verbatim=True)) if is_there else []
     names = {file.name[len(top) - 1 :]: file for file in found}
     changed = [f for name, f in names.items() if not name or not copy.is_as_placed(name, f.path)]
-    return changed, [top + name for name in copy.layout.entries if name not in names]
+    return changed, [top + name for name in copy.tree.entries if name not in names]
 
 
 def _is_news(found: Found, product: Copy) -> bool:
     """Python's caches do not count, nor does a file that an earlier step made again."""
     name = f"/{found.name}".removeprefix(PRODUCT)
-    if entry := product.layout.entries.get(name):
+    if entry := product.tree.entries.get(name):
         is_folder = stat.S_ISDIR(found.status.st_mode)
         if is_folder or found.status.st_mtime_ns == entry.member.mtime_ns:
             return False

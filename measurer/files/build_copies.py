@@ -29,12 +29,12 @@ class BuildCopy:
         self._paths.extend(HeldFolder(path, self._user) for path in paths)
         self.plan, self.targets = plan, plan.targets(paths)
         self.path = paths[-1] if paths else self.folder.path
-        self._where = {top: self.folder.path + top for top in plan.layouts}
+        self._where = {top: self.folder.path + top for top in plan.trees}
         self._where |= {top: target for target, top in reversed(self.targets.items())}
-        for top, layout in plan.layouts.items():
+        for top, tree in plan.trees.items():
             if top not in self.copies:
-                self.copies[top] = Copy(layout, self._events, self._user, writable=True)
-            self.copies[top].switch_to(layout)
+                self.copies[top] = Copy(tree, self._events, self._user, writable=True)
+            self.copies[top].switch_to(tree)
 
     def restore(self) -> None:
         for top, path in self._where.items():
@@ -93,7 +93,7 @@ class SharedCopy(BuildCopy):
         record = Path(self.folder.path, "digest")
         if is_first := not record.exists():
             for top, path in self._where.items():
-                Copy(self.plan.layouts[top], None, self._user, writable=True).restore(path)
+                Copy(self.plan.trees[top], None, self._user, writable=True).restore(path)
         digest = "".join(self.copies[top].adopt(path) for top, path in self._where.items())
         if is_first:
             record.write_text(digest)

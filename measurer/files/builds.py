@@ -181,7 +181,7 @@ class Builds:
     def _add(self, build: _Build, copy: BuildCopy, plan: BuildPlan, paths: Sequence[str]) -> None:
         if not build.copies:
             build.disk_bytes += sum(step.archive.size for step in plan.steps)
-        build.disk_bytes += sum(layout.disk_bytes for layout in plan.layouts.values())
+        build.disk_bytes += sum(tree.disk_bytes for tree in plan.trees.values())
         build.copies.append(copy)
         copy.follow(plan, paths)
         self._make_room(copy.folder.path)

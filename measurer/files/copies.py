@@ -1,4 +1,4 @@
-"""A layout on disk. Before an attempt, whatever was added, changed or removed is put right.
+"""A tree on disk. Before an attempt, whatever was added, changed or removed is put right.
 
 Mode bits alone would not do, since root ignores them and an owner can change them.
 """
@@ -9,8 +9,8 @@ import stat
 from collections.abc import Container, Iterable
 
 from measurer.files.inputs import LINK_FROM_BYTES, Inputs
-from measurer.files.layouts import Layout, StoredFile, parent_of
 from measurer.files.marks import MISSING, Mark, mark_of
+from measurer.files.trees import FileTree, StoredFile, parent_of
 from measurer.files.watching import FileEvents, WatchedFiles
 from measurer.shared.removal import remove
 from measurer.shared.tasks import digest_of
@@ -21,14 +21,14 @@ class Copy:
 
     def __init__(
         self,
-        layout: Layout,
+        tree: FileTree,
         events: FileEvents | None,
         user: pwd.struct_passwd | None,
         *,
         writable: bool = False,
         links: Inputs | None = None,
     ) -> None:
-        self.layout = layout
+        self.tree = tree
         self._user = user
         self._writable = writable
         self._links = links
@@ -39,7 +39,7 @@ class Copy:
         self._has_changed = False
 
     def restore(self, folder: str, keep: Container[str] = ()) -> None:
-        """Make the folder hold the layout, but leave the files in `keep` as they are."""
+        """Make the folder hold the tree, but leave the files in `keep` as they are."""
         if self._is_whole and len(self._marks) == 1 and mark_of(folder) == self._marks[""]:
             return
         to_check = self._to_check(folder, forget=True)
@@ -50,12 +50,12 @@ class Copy:
         while waiting:
             name, deeply = waiting.pop()
             path, parent = folder + name, parent_of(name)
-            entry = self.layout.entries.get(name)
+            entry = self.tree.entries.get(name)
             mark = mark_of(path)
             if entry is None:
                 remove(path)
                 touched.add(parent)
-            elif name in self.layout.children:
+            elif name in self.tree.children:
                 if not stat.S_ISDIR(mark.mode):
                     remove(path)
                     os.mkdir(path, 0o700)
@@ -65,7 +65,7 @@ class Copy:
                     self._open_folder(name, path, mark, watch=deeply)
                     touched.update((name, parent))
                 if deeply or name in made:
-                    below = self.layout.children[name]
+                    below = self.tree.children[name]
                     if name in touched and name not in made:
                         below = below | {f"{name}/{child}" for child in os.listdir(path)}
                     waiting += ((child, True) for child in below)
@@ -79,16 +79,16 @@ class Copy:
             self._close_folder(name, folder + name, is_new=name in made)
         self._is_whole = True
 
-    def switch_to(self, layout: Layout) -> None:
-        """The next `restore` will write only the files in which the two layouts differ."""
-        old, new = self.layout.entries, layout.entries
+    def switch_to(self, tree: FileTree) -> None:
+        """The next `restore` will write only the files in which the two trees differ."""
+        old, new = self.tree.entries, tree.entries
         same = (name for name in self._marks if name in old and old[name] == new.get(name))
-        self._marks = {name: self._marks[name] for name in same if name not in layout.children}
-        self.layout, self._is_whole = layout, False
+        self._marks = {name: self._marks[name] for name in same if name not in tree.children}
+        self.tree, self._is_whole = tree, False
 
     def adopt(self, folder: str) -> str:
         """Take the folder as it is, for `has_changed`. Return a digest of its state."""
-        for name, entry in self.layout.entries.items():
+        for name, entry in self.tree.entries.items():
             self._note(name, folder + name, entry, opens=True)
         self._is_whole = True
         return digest_of({name: _unmoved(name, mark) for name, mark in self._marks.items()})
@@ -99,7 +99,7 @@ class Copy:
         inotify misses a write through a memory map, so a close look takes in all opened files.
         """
         if not self._has_changed:
-            names = set(self._in_layout(self._to_check(folder, forget=True)))
+            names = set(self._in_tree(self._to_check(folder, forget=True)))
             self._ever_opened |= self._watch.take_opened(folder) if self._watch else set()
             if closely:
                 names |= self._ever_opened
@@ -111,7 +111,7 @@ class Copy:
 
     def lacks_files(self, folder: str) -> bool:
         to_check = {"": True} if self._has_changed else self._to_check(folder, forget=False)
-        return not all(os.path.lexists(folder + name) for name in self._in_layout(to_check))
+        return not all(os.path.lexists(folder + name) for name in self._in_tree(to_check))
 
     def is_as_placed(self, name: str, path: str) -> bool:
         return mark_of(path) == self._marks.get(name)
@@ -126,8 +126,8 @@ class Copy:
             return names
         return {"": True}
 
-    def _in_layout(self, to_check: dict[str, bool]) -> Iterable[str]:
-        entries = self.layout.entries
+    def _in_tree(self, to_check: dict[str, bool]) -> Iterable[str]:
+        entries = self.tree.entries
         return entries if to_check.get("") else [name for name in to_check if name in entries]
 
     def _write_file(self, entry: StoredFile, path: str) -> None:
@@ -154,7 +154,7 @@ class Copy:
             self._watch.add(name, path, is_folder=True)
 
     def _close_folder(self, name: str, path: str, *, is_new: bool) -> None:
-        status, mtime_ns = os.lstat(path), self.layout.entries[name].member.mtime_ns
+        status, mtime_ns = os.lstat(path), self.tree.entries[name].member.mtime_ns
         if stat.S_IMODE(status.st_mode) != 0o755:
             os.chmod(path, 0o755)
         if self._user and status.st_uid != self._user.pw_uid:

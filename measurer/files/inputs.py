@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 
 from measurer.errors import Unfit
-from measurer.files.layouts import Layout, StoredFile
+from measurer.files.trees import FileTree, StoredFile
 from measurer.shared.archives import Archive, BadArchive
 
 # A file of this size is shared between slots by a hard link, where trials run as another user.
@@ -17,22 +17,22 @@ class Inputs:
         self._fetch = fetch
         self._folder = folder
         self._lock = threading.Lock()
-        self._layouts: dict[str, Layout] = {}
+        self._trees: dict[str, FileTree] = {}
         self._linked: dict[StoredFile, str] = {}
 
-    def layout(self, archive: str | None) -> Layout:
+    def tree(self, archive: str | None) -> FileTree:
         if archive is None:
-            return Layout()
+            return FileTree()
         with self._lock:
-            if archive not in self._layouts:
+            if archive not in self._trees:
                 try:
                     fetched = self._fetch(archive)
                     if not fetched.members:
                         raise BadArchive(f"{archive} is damaged: it holds nothing")
                 except BadArchive as error:
                     raise Unfit(f"{error}; run the experiment again to store it anew") from error
-                self._layouts[archive] = Layout(fetched)
-            return self._layouts[archive]
+                self._trees[archive] = FileTree(fetched)
+            return self._trees[archive]
 
     def link(self, entry: StoredFile, target: str, mode: int) -> None:
         """Share a large file with the other slots, if the file system can."""

@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from measurer.files.layouts import OLD_TIME_NS
+from measurer.files.trees import OLD_TIME_NS
 from measurer.shared.removal import remove
 
 

@@ -7,21 +7,21 @@ from collections.abc import Sequence
 from measurer.files.build_archives import StoredStep
 from measurer.files.build_folders import PRODUCT, WORK
 from measurer.files.inputs import Inputs
-from measurer.files.layouts import Layout, parent_of
 from measurer.files.mentions import Mention
+from measurer.files.trees import FileTree, parent_of
 
 
 class BuildPlan:
-    """With `work`, it is the start of a later step, and that layout is what the first step saw."""
+    """With `work`, it is the start of a later step, and that tree is what the first step saw."""
 
     def __init__(
-        self, steps: Sequence[StoredStep], inputs: Inputs, work: Layout | None = None
+        self, steps: Sequence[StoredStep], inputs: Inputs, work: FileTree | None = None
     ) -> None:
         self.steps = steps
         self.headers = [step.header for step in steps if step.header]
-        self.layouts = {PRODUCT: Layout()}
+        self.trees = {PRODUCT: FileTree()}
         for step in steps:
-            _lay(step, PRODUCT, self.layouts[PRODUCT])
+            _lay(step, PRODUCT, self.trees[PRODUCT])
         mentions = [each for found in self._mentions(PRODUCT).values() for each in found]
         self.leads_to_work = any(each.is_of_work for each in mentions)
         self._work_at: dict[str, str] = {}
@@ -46,9 +46,9 @@ class BuildPlan:
     @functools.cached_property
     def has_uncompiled_python(self) -> bool:
         return any(
-            name.endswith(".py") and f"{parent_of(name)}/__pycache__" not in layout.children
-            for layout in self.layouts.values()
-            for name in layout.entries
+            name.endswith(".py") and f"{parent_of(name)}/__pycache__" not in tree.children
+            for tree in self.trees.values()
+            for name in tree.entries
         )
 
     @property
@@ -64,7 +64,7 @@ class BuildPlan:
 
     def _mentions(self, top: str) -> dict[str, set[Mention]]:
         """By file, for those that no later step has replaced."""
-        entries = self.layouts[top].entries
+        entries = self.trees[top].entries
         return {
             name.removeprefix(top): found
             for step in self.steps
@@ -75,20 +75,20 @@ class BuildPlan:
         }
 
     def targets(self, paths: Sequence[str]) -> dict[str, str]:
-        """Which layout each folder at these paths shows. The last path comes first."""
+        """Which tree each folder at these paths shows. The last path comes first."""
         targets = {
             path + top: self._work_at.get(path + top, top)
             for path in reversed(paths)
             for top in (PRODUCT, WORK)
-            if top in self.layouts
+            if top in self.trees
         }
         for header in self.headers:
             for other, origin in header.origins if header.folder in paths else ():
                 targets[other] = self._work_at.get(origin, WORK)
         return targets
 
-    def _lay_work(self, inputs: Inputs, work: Layout | None) -> None:
-        work = self.layouts[WORK] = (work or inputs.layout(self.headers[-1].inputs)).copy()
+    def _lay_work(self, inputs: Inputs, work: FileTree | None) -> None:
+        work = self.trees[WORK] = (work or inputs.tree(self.headers[-1].inputs)).copy()
         kept = [
             (step, step.header) for step in self.steps if step.header and step.header.keeps_work
         ]
@@ -98,16 +98,16 @@ class BuildPlan:
         seen = {name for header in self.headers if header.version > 2 for name in header.over}
         old.sort(key=lambda each: each[0].archive.name in seen)
         for step, header in old[:-1]:
-            top = self._work_at[header.folder + WORK] = f"{WORK}-{len(self.layouts)}"
-            self.layouts[top] = inputs.layout(header.inputs).copy()
-            _lay(step, WORK, self.layouts[top])
+            top = self._work_at[header.folder + WORK] = f"{WORK}-{len(self.trees)}"
+            self.trees[top] = inputs.tree(header.inputs).copy()
+            _lay(step, WORK, self.trees[top])
         for step, header in kept:
             if header.folder + WORK not in self._work_at:
                 _lay(step, WORK, work)
 
 
-def _lay(step: StoredStep, top: str, layout: Layout) -> None:
+def _lay(step: StoredStep, top: str, tree: FileTree) -> None:
     for name in step.header.removed if step.header else ():
         if name.startswith(top):
-            layout.drop(os.fsdecode(name.encode("latin-1")).removeprefix(top))
-    layout.lay(step.archive, top if step.header else "")
+            tree.drop(os.fsdecode(name.encode("latin-1")).removeprefix(top))
+    tree.lay(step.archive, top if step.header else "")

@@ -10,7 +10,7 @@ import tenacity
 
 from measurer.errors import Unfit
 from measurer.files.copies import Copy
-from measurer.files.layouts import Layout
+from measurer.files.trees import FileTree
 from measurer.shared.archives import Archive, BadArchive, pack
 from measurer.shared.filestore import Filestore, FilestoreUnavailable
 from measurer.shared.secrets.secret_files import mask_archive, unmask_archive
@@ -56,7 +56,7 @@ class Storage:
         """Make the folder hold just this archive. Nothing is written through a link, or outside."""
         folder.parent.mkdir(parents=True, exist_ok=True)
         with contextlib.closing(self.open_archive(path, folder.parent)) as archive:
-            Copy(Layout(archive), None, None, writable=True).restore(str(folder))
+            Copy(FileTree(archive), None, None, writable=True).restore(str(folder))
 
     def open_archive(self, path: str, scratch: Path) -> Archive:
         """Our copy has no name on disk, so nothing can change or remove it."""

@@ -14,7 +14,7 @@ from measurer.files import build_archives, build_folders, copies
 from measurer.files.build_archives import pack_step
 from measurer.files.builds import Builds, DamagedBuild
 from measurer.files.inputs import Inputs
-from measurer.files.layouts import Layout
+from measurer.files.trees import FileTree
 from measurer.files.turns import Turn
 from measurer.files.watching import FileEvents
 from measurer.shared.archives import Archive
@@ -37,7 +37,7 @@ class Machine:
 
     def build(self, name, files=20, *, names_path=False):
         folder = build_folders.build_path(name)
-        empty = {top: copies.Copy(Layout(), None, None) for top in ("/build", "/work")}
+        empty = {top: copies.Copy(FileTree(), None, None) for top in ("/build", "/work")}
         os.makedirs(f"{folder}/build")
         for n in range(files):
             Path(folder, "build", str(n)).write_text(f"{name} content" + folder * names_path)
@@ -47,7 +47,7 @@ class Machine:
 
     def step(self, name, script, *, version, over=()):
         folder = build_folders.build_path(name)
-        empty = {top: copies.Copy(Layout(), None, None) for top in ("/build", "/work")}
+        empty = {top: copies.Copy(FileTree(), None, None) for top in ("/build", "/work")}
         for top in empty:
             os.makedirs(folder + top)
         subprocess.run(["sh", "-ec", script], cwd=f"{folder}/work", check=True)

@@ -8,7 +8,7 @@ import pytest
 
 from measurer.files import copies
 from measurer.files.copies import Copy
-from measurer.files.layouts import Layout
+from measurer.files.trees import FileTree
 from measurer.files.watching import FileEvents
 from measurer.shared.archives import Archive, pack
 from measurer.shared.removal import remove
@@ -40,7 +40,7 @@ def listing(folder):
 
 
 @pytest.fixture
-def layout(tmp_path):
+def tree(tmp_path):
     source = tmp_path / "source"
     for top in "ab":
         (source / top / "deep").mkdir(parents=True)
@@ -50,7 +50,7 @@ def layout(tmp_path):
     (source / "link").symlink_to("a/1")
     pack({path.name: path for path in source.iterdir()}, tmp_path / "all.tar", verbatim=True)
     archive = Archive(tmp_path / "all.tar")
-    yield Layout(archive)
+    yield FileTree(archive)
     archive.close()
 
 
@@ -62,8 +62,8 @@ def looks(monkeypatch):
 
 
 @pytest.mark.parametrize("watches", [0, 30, 1000])
-def test_every_change_is_put_right_however_few_watches_there_are(layout, tmp_path, watches):
-    copy, folder = Copy(layout, FileEvents(watches), None), tmp_path / "copy"
+def test_every_change_is_put_right_however_few_watches_there_are(tree, tmp_path, watches):
+    copy, folder = Copy(tree, FileEvents(watches), None), tmp_path / "copy"
     copy.restore(str(folder))
     first, source = listing(folder), listing(tmp_path / "source")
     for script in VANDALS:
@@ -74,11 +74,11 @@ def test_every_change_is_put_right_however_few_watches_there_are(layout, tmp_pat
 
 
 @pytest.mark.parametrize("watches", [0, 30, 1000])
-def test_every_change_to_a_shared_copy_is_noticed(layout, tmp_path, watches):
+def test_every_change_to_a_shared_copy_is_noticed(tree, tmp_path, watches):
     for n, script in enumerate(VANDALS):
         folder = str(tmp_path / f"copy-{n}")
-        Copy(layout, None, None, writable=True).restore(folder)
-        (copy := Copy(layout, FileEvents(watches), None, writable=True)).adopt(folder)
+        Copy(tree, None, None, writable=True).restore(folder)
+        (copy := Copy(tree, FileEvents(watches), None, writable=True)).adopt(folder)
         listing(Path(folder))
         assert not copy.has_changed(folder, closely=False)
         subprocess.run(
@@ -87,8 +87,8 @@ def test_every_change_to_a_shared_copy_is_noticed(layout, tmp_path, watches):
         assert copy.has_changed(folder, closely=False), script
 
 
-def test_only_what_was_touched_is_looked_at(layout, tmp_path, looks):
-    copy, folder = Copy(layout, FileEvents(), None), tmp_path / "copy"
+def test_only_what_was_touched_is_looked_at(tree, tmp_path, looks):
+    copy, folder = Copy(tree, FileEvents(), None), tmp_path / "copy"
     copy.restore(str(folder))
     for _ in range(3):
         (folder / "a" / "out").write_text((folder / "a" / "1").read_text())
@@ -97,8 +97,8 @@ def test_only_what_was_touched_is_looked_at(layout, tmp_path, looks):
         assert len(looks) <= 5 and not (folder / "a" / "out").exists()
 
 
-def test_a_change_is_found_after_the_queue_of_events_has_overflowed(layout, tmp_path):
-    copy, folder = Copy(layout, events := FileEvents(), None), tmp_path / "copy"
+def test_a_change_is_found_after_the_queue_of_events_has_overflowed(tree, tmp_path):
+    copy, folder = Copy(tree, events := FileEvents(), None), tmp_path / "copy"
     copy.restore(str(folder))
     first = listing(folder)
     for n in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())):
@@ -121,7 +121,7 @@ def test_folders_of_any_depth_are_removed(tmp_path):
 
 
 def test_a_restore_that_fails_half_way_forgets_nothing(tmp_path, monkeypatch):
-    copy, folder, remove = Copy(Layout(), None, None), tmp_path / "copy", copies.remove
+    copy, folder, remove = Copy(FileTree(), None, None), tmp_path / "copy", copies.remove
     copy.restore(str(folder))
     for name in "ab":
         (folder / name).touch()

@@ -42,7 +42,7 @@ class StoredFile(NamedTuple):
 _PLAIN_FOLDER = StoredFile(Member("", stat.S_IFDIR, 0o755, OLD_TIME_NS))
 
 
-class Layout:
+class FileTree:
     """Names are those of `Member`. No name lies below a file or a link."""
 
     def __init__(self, archive: Archive | None = None) -> None:
@@ -55,8 +55,8 @@ class Layout:
     def disk_bytes(self) -> int:
         return sum(entry.member.size + _BLOCK_BYTES for entry in self.entries.values())
 
-    def copy(self) -> "Layout":
-        other = Layout()
+    def copy(self) -> "FileTree":
+        other = FileTree()
         other.entries = dict(self.entries)
         other.children = {name: set(below) for name, below in self.children.items()}
         return other
