@@ -272,10 +272,8 @@ def describe(status: Status, backend: Backend, *, with_list: bool = True) -> str
         lines.append(building)
     if status.lost_attempts or status.preemptions:
         attempts = counted(status.lost_attempts, "attempt")
-        lost = f"Lost: {attempts}; {counted(status.preemptions, 'VM')} preempted"
-        if _is_own(backend):
-            lost = f"Lost: {attempts}, {counted(status.preemptions, 'worker')}"
-        lines.append(lost)
+        preempted = f"; {counted(status.preemptions, 'VM')} preempted"
+        lines.append(f"Lost: {attempts}{'' if _is_own(backend) else preempted}")
     lines += filter(None, (_spend(status), price_sources(status.prices, emulated=status.emulated)))
     if status.time_left_s:
         lines.append(f"Time left: about {span(status.time_left_s)}")

@@ -1,6 +1,7 @@
 """Requests to a worker on this machine: one line of JSON each way, over a Unix socket."""
 
 import contextlib
+import errno
 import json
 import os
 import socket
@@ -39,6 +40,16 @@ def listen(path: Path) -> socket.socket:
     listener.listen(128)
     unready.rename(path)
     return listener
+
+
+def remove_stale(folder: Path) -> None:
+    """Remove the control sockets of this user's workers that were killed."""
+    for path in folder.glob(CONTROL_SOCKETS):
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as line:
+            line.setblocking(False)
+            with _short_name(path) as name:
+                if line.connect_ex(name) == errno.ECONNREFUSED:
+                    path.unlink()
 
 
 def write_message(line: socket.socket, message: Message) -> None:

@@ -43,7 +43,7 @@ def _examine(experiment: Experiment, host: Host) -> list[Finding]:
 
 def _facts_of(experiment: Experiment, host: Host) -> HostFacts:
     with tempfile.TemporaryFile() as log:
-        ssh = command.start_ssh(host, experiment.ssh_options, log, secrets=experiment.secrets)
+        ssh = command.start_ssh(host, experiment.ssh_options, log)
         assert ssh.stdout
         assert ssh.stdin
         timer = threading.Timer(_PATIENCE_S, os.killpg, (ssh.pid, signal.SIGKILL))

@@ -31,7 +31,6 @@ def start_ssh(
     stderr: IO[bytes] | int,
     *,
     silence_s: float = 60.0,
-    secrets: Iterable[str] = (),
 ) -> "subprocess.Popen[bytes]":
     """It runs `remote_command`, in a session of its own, and gives up after `silence_s`."""
     defaults = (
@@ -41,16 +40,13 @@ def start_ssh(
         f"ServerAliveCountMax={math.ceil(silence_s / _ALIVE_S)}",
     )
     command = ["ssh", *_as_options(_NEEDED), *options, *_as_options(defaults)]
-    environment = users_environment()
-    for name in secrets:
-        environment.pop(name, None)
     return subprocess.Popen(
         [*command, "--", host.host, remote_command(host.python or "python3")],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=stderr,
         # The ssh of a jump host does not inherit BatchMode. It gets no terminal and no dialog.
-        env=environment | {"SSH_ASKPASS_REQUIRE": "never"},
+        env=users_environment() | {"SSH_ASKPASS_REQUIRE": "never"},
         start_new_session=True,
     )
 

@@ -17,7 +17,7 @@ from dispatcher.planning.hosts import pool_of
 from dispatcher.planning.pools import Pool
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 1.0, 30.0
-_WAIT_AFTER_REFUSAL_S = 600.0
+_HOPELESS_WAIT_S = 600.0
 _GRACE_S = 30.0
 
 
@@ -28,6 +28,12 @@ class _HostState(msgspec.Struct):
     troubled_since: float = math.inf
     wait_s: float = 0.0
     retry_at: float = -math.inf
+
+    @property
+    def is_hopeless(self) -> bool:
+        """A host that is still booting may refuse a login that it has accepted before."""
+        kind = self.trouble and self.trouble.kind
+        return kind == "unfit" or (kind == "refused" and not self.has_served)
 
 
 class _Worker(msgspec.Struct):
@@ -135,7 +141,7 @@ class SshFleet:
         now, host = self._now(), state.host.host
         state.trouble, state.troubled_since = end, min(state.troubled_since, now)
         state.wait_s = min(max(2 * state.wait_s, _FIRST_WAIT_S), _LONGEST_WAIT_S)
-        state.retry_at = now + (_WAIT_AFTER_REFUSAL_S if end.kind == "refused" else state.wait_s)
+        state.retry_at = now + (_HOPELESS_WAIT_S if state.is_hopeless else state.wait_s)
         self._notes.setdefault(f"{host} {end.kind}", f"trouble on {host}: {end.text}")
 
     def _check_hope(self) -> None:
@@ -144,7 +150,7 @@ class SshFleet:
         for state in self._hosts.values():
             if (end := state.trouble) is None:
                 return
-            if state.has_served and end.kind != "refused" and state.troubled_since > overdue:
+            if state.has_served and not state.is_hopeless and state.troubled_since > overdue:
                 return
             lines.append(f"{state.host.host}: {end.text}")
         self._notes.clear()  # the error says it all

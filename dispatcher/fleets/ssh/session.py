@@ -39,8 +39,8 @@ class Access(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class End(msgspec.Struct, frozen=True):
-    # Unlike the others, "refused" is not likely to pass by itself.
-    kind: Literal["disconnected", "crashed", "refused"]
+    # It is the login that is "refused". A host that is "unfit" cannot run these trials.
+    kind: Literal["disconnected", "crashed", "refused", "unfit"]
     text: str
 
 
@@ -54,7 +54,7 @@ class Session:
         self._is_killed = False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._ssh = command.start_ssh(
-            host, access.ssh_options, self._log, silence_s=access.silence_s, secrets=access.secrets
+            host, access.ssh_options, self._log, silence_s=access.silence_s
         )
         self._lifeline = Lifeline()
         self._lifeline.tie(self._ssh.pid)
@@ -92,7 +92,7 @@ class Session:
         try:
             refusal = self._converse()
             said = self._await_exit()
-            end = End("refused", refusal) if refusal else _end_of(self._ssh.returncode, said)
+            end = End("unfit", refusal) if refusal else _end_of(self._ssh.returncode, said)
         except Exception as error:  # noqa: BLE001 (one host must not end the run)
             end = End("crashed", f"the connection to it failed: {error!r}")
             self.kill()
@@ -164,11 +164,12 @@ class Session:
 
 def _end_of(status: int, said: str) -> End:
     if status == command.FAILED or status < 0:
-        kind: Literal["refused", "disconnected"] = (
-            "refused" if _REFUSED.search(said) else "disconnected"
-        )
-        return End(kind, said or "the connection was lost")
+        if _REFUSED.search(said):
+            return End("refused", said)
+        return End("disconnected", said or "the connection was lost")
+    if status == 0:
+        return End("disconnected", "its worker was told to stop, or heard nothing for too long")
     if status in (126, 127):
         remedy = "name its Python 3.11 or later, as in {host: NAME, python: /opt/bin/python3}"
-        return End("refused", f"{said}\n  -> {remedy}".lstrip())
+        return End("unfit", f"{said}\n  -> {remedy}".lstrip())
     return End("crashed", f"its worker exited with {status}" + f": {said}" * bool(said))

@@ -8,7 +8,9 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from measurer.control import sockets
 from measurer.processes.keeper import GRACE_S
+from measurer.processes.lock_folder import lock_folder
 from measurer.shared.relay import Pipes
 from measurer.shared.results import Host
 from measurer.shared.scratch import remove_abandoned_scratch
@@ -61,4 +63,5 @@ def _tidy_after(worker: int) -> int:
     if status < 0:
         time.sleep(GRACE_S)  # its keepers are ending its trials
     remove_abandoned_scratch()
+    sockets.remove_stale(lock_folder())
     return 128 - status if status < 0 else status

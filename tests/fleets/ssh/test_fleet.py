@@ -58,7 +58,9 @@ def test_a_host_that_has_worked_is_tried_ever_less_often_until_boot_timeout(scen
         assert [vm.state for vm in fleet.observe()] == [VmStatus.QUEUED]
         if scene.sessions[-1].end is None:
             tried_at.append(scene.now)
-            scene.sessions[-1].end = End("disconnected", "no route")
+            scene.sessions[-1].end = End(
+                "refused" if scene.now == 7 else "disconnected", "no route"
+            )
             fleet.observe()
     assert tried_at[:7] == [1, 3, 7, 15, 31, 61, 91]
     scene.now = 600
@@ -67,6 +69,6 @@ def test_a_host_that_has_worked_is_tried_ever_less_often_until_boot_timeout(scen
 
 
 def test_a_host_that_refuses_to_go_on_is_not_waited_for(scene):
-    vars(scene.sessions[0]).update(has_served=True, end=End("refused", "its disk is full"))
+    vars(scene.sessions[0]).update(has_served=True, end=End("unfit", "its disk is full"))
     with pytest.raises(FleetBroken, match="a: its disk is full"):
         scene.fleet.observe()

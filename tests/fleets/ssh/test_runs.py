@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import sys
 import time
 from collections import defaultdict
@@ -49,9 +50,10 @@ def until(condition, timeout_s=60.0):
 
 
 def leftovers(host):
-    """All workers of a machine share the folder of locks, so it stays."""
-    ours = (path for path in host.files() if "/measure-" in path and "worker-locks" not in path)
-    return [*host.processes(), *ours]
+    """All workers of a machine share its locks, and sshd is slow to notice a cut network."""
+    files = (path for path in host.files() if "/measure-" in path)
+    found = [*host.processes(), *files]
+    return [each for each in found if not re.search(r"^sshd|-locks(/core-.*)?$", each)]
 
 
 def await_holding(lab, *hosts):
