@@ -119,7 +119,8 @@ def _leave_note(store: Filestore, path: str, note: msgspec.Struct) -> None:
     try:
         store.write(path, msgspec.json.encode(note))
     except OSError as error:
-        print(f"measure-worker: could not write {store.url}/{path}: {error}", file=sys.stderr)
+        with contextlib.suppress(OSError):  # over ssh, standard error is gone too
+            print(f"measure-worker: could not write {store.url}/{path}: {error}", file=sys.stderr)
 
 
 class Worker:

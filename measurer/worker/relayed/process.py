@@ -9,6 +9,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from measurer.control import sockets
+from measurer.files.build_folders import remove_unused_builds
 from measurer.processes.keeper import GRACE_S
 from measurer.processes.lock_folder import lock_folder
 from measurer.shared.relay import Pipes
@@ -58,10 +59,15 @@ def _work(line: Line, host: Host, signalled: Callable[[], bool]) -> int:
 
 
 def _tidy_after(worker: int) -> int:
-    remove_abandoned_scratch()  # as after a power cut
+    _remove_leftovers()  # as after a power cut
     status = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
     if status < 0:
         time.sleep(GRACE_S)  # its keepers are ending its trials
-    remove_abandoned_scratch()
-    sockets.remove_stale(lock_folder())
+    _remove_leftovers()
     return 128 - status if status < 0 else status
+
+
+def _remove_leftovers() -> None:
+    remove_abandoned_scratch()
+    remove_unused_builds()
+    sockets.remove_stale(lock_folder())

@@ -98,17 +98,18 @@ def test_a_verdict_outlasts_a_dead_host_a_cut_network_and_a_killed_dispatcher(
     b.cut()
     cut_at = time.monotonic()
     until(lambda: lab.status()["lost_attempts"] >= 2)
+    assert leftovers(a), "the power cut left its folders"
+    a.boot()
+    await_holding(lab, "a")
     until(lambda: not leftovers(b))
     time.sleep(max(0, cut_at + 60 - time.monotonic()))
     b.restore()
-    await_holding(lab, "b")
     assert "trouble on tester@b" in lab.output_of(first)
 
     first.kill()
     first.wait()
-    until(lambda: not (leftovers(b) or leftovers(c) or lab.processes()))
-    a.boot()
-    assert leftovers(a), "the power cut left its folder"
+    until(lambda: not (any(map(leftovers, hosts)) or lab.processes()))
+    (lab.sync / "held").write_text("")
     second = lab.start()
     await_holding(lab, "a", "b", "c")
     lab.open_gate()
