@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from measurer.harnesses import go
 from measurer.harnesses.suite import Suite
@@ -19,16 +20,15 @@ from measurer.suites.programs import (
 )
 
 _TIME = "30ms"
-# With -test.v, a name is printed alone before its benchmark starts.
-_STARTED = re.compile(r"(Benchmark\S*)$", re.MULTILINE)
+# With -test.v, a name is printed before its benchmark starts, and again after `--- FAIL: `.
+_STARTED = re.compile(r"(?<!: )(Benchmark\S*)$", re.MULTILINE)
 _MEASURED = re.compile(r"(Benchmark\S*) *\t")
 _PACKAGE = re.compile(r"^pkg: (.*)\n", re.MULTILINE)
 
 
 def find(build: Build, run: Run, log: str) -> Listing:
     listing = Listing()
-    paths = [p for p in files_in(build.folder) if p.suffix == ".test" and os.access(p, os.X_OK)]
-    if not paths:
+    if not (paths := list(filter(_is_test_program, files_in(build.folder)))):
         raise CannotList(
             "$BUILD has no program NAME.test, so no package has benchmarks; a `build` of your own "
             "must leave one in the folder of each package, as `go test -c` does"
@@ -55,6 +55,14 @@ def read(text: str, suite: Suite) -> None:
     go.read(_PACKAGE.sub("", text), suite)
 
 
+def _is_test_program(path: Path) -> bool:
+    """A project may have scripts with such a name."""
+    if path.suffix != ".test" or not os.access(path, os.X_OK):
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+
+
 def _discover(build: Build, run: Run, program: Program, tops: list[str]) -> tuple[str, list[str]]:
     """Sub-benchmarks are made by running code, so each benchmark is run for one iteration."""
     package, ids, crashed = program.folder, dict[str, None](), list[str]()
@@ -62,7 +70,8 @@ def _discover(build: Build, run: Run, program: Program, tops: list[str]) -> tupl
         skip = [f"-test.skip={_pattern(crashed)}"] if crashed else []
         output = run(_benchmarks(build, program, tops, "-test.benchtime=1x", *skip))
         package = named[1] if (named := _PACKAGE.search(output.stdout)) else package
-        started = [n for n in _STARTED.findall(output.stdout) if n.partition("/")[0] in tops]
+        printed = dict.fromkeys(_STARTED.findall(output.stdout))
+        started = [name for name in printed if name.partition("/")[0] in tops]
         if crashed and not started:  # before Go 1.20, which has no -test.skip
             tops, crashed = tops[1:], []
             continue

@@ -17,7 +17,9 @@ from measurer.suites.pytest_benchmark import benchmark_files
 _FOR_BENCHMARKS = re.compile(r"(?i)(?<![a-z])(test|bench|perf)")
 _FOR_DEVELOPERS = re.compile(r"(?i)(?<![a-z])dev")
 _PLUGIN = re.compile(r"(?i)pytest[-_.]benchmark")
-_EXTRA = re.compile(r"""extra == ['"]([^'"]+)""")
+_EXTRA = re.compile(r"""extra == ['"]([^'"]+)['"]""")
+_ALWAYS = "python_version >= '3'"  # a marker in place of that one
+_IMPORT = re.compile(r"^\s*(?:from|import) +([\w.]+(?:, *[\w.]+)*)", re.MULTILINE)
 _FILES = ("*requirements*.txt", "requirements/*.txt")
 _MAIN_FILES = ("requirements.txt", "requirements/base.txt")
 
@@ -38,8 +40,10 @@ def _install(top: Path) -> None:
     os.environ.pop("PYTHONPATH", None)
     os.environ["PIP_DISABLE_PIP_VERSION_CHECK"] = "1"
     subprocess.run(["python3", "-m", "venv", "--clear", top / ".venv"], check=True)
-    around = {top, *(f for path in benchmark_files(top) for f in path.parents if top in f.parents)}
-    folders = sorted(around)
+    tests = list(benchmark_files(top))
+    folders = sorted(
+        {top, *(each for test in tests for each in test.parents if top in each.parents)}
+    )
     projects = [folder for folder in folders if _is_project(folder)]
     if not projects:
         (site,) = top.glob(".venv/lib/*/site-packages")
@@ -47,14 +51,21 @@ def _install(top: Path) -> None:
     # Each file goes alone, since pip wants hashes for everything if one requirement has them.
     for file in _requirements_files(top, folders):
         _pip(top, "-r", str(file))
-    wanted = [each for folder in folders for each in _of_groups(_settings(folder))]
+    groups = [_groups_in(_settings(folder)) for folder in folders]
+    wanted = [need for each in groups for name in chosen(each) for need in each[name]]
+    optional = [need for each in groups for needs in each.values() for need in needs]
     if projects:
         with tempfile.NamedTemporaryFile() as report:
             editable = (word for folder in projects for word in ("-e", str(folder)))
             _pip(top, "--report", report.name, *editable)
             installed = json.loads(Path(report.name).read_bytes())["install"]
-        wanted += [_with_extras(each["metadata"]) for each in installed if each["requested"]]
-    _pip(top, "pytest-benchmark", *wanted)
+        for project in (each["metadata"] for each in installed if each["requested"]):
+            extras = _extras_in(project)
+            # pip takes this name to mean the project that it has just installed.
+            wanted.append(f"{project['name']}[{','.join(chosen(extras))}]")
+            optional += [need for needs in extras.values() for need in needs]
+    sources = [*tests, *(file for folder in folders for file in folder.glob("conftest.py"))]
+    _pip(top, "pytest-benchmark", *wanted, *_imported(optional, sources, wanted))
 
 
 def chosen(declared: Mapping[str, Sequence[object]]) -> list[str]:
@@ -90,16 +101,27 @@ def _requirements_files(top: Path, folders: Sequence[Path]) -> list[Path]:
     return [top / name for name in dict.fromkeys([*main, *chosen(declared)])]
 
 
-def _with_extras(metadata: Mapping[str, Any]) -> str:
-    """pip takes this name to mean the project that it has just installed."""
+def _imported(optional: Sequence[str], sources: Sequence[Path], wanted: Sequence[str]) -> list[str]:
+    """A benchmark of an optional feature imports a package that only some other extra lists."""
+    lines = (line for file in sources for line in _IMPORT.findall(file.read_text(errors="replace")))
+    words = {word.lower() for line in lines for word in re.findall(r"\w+", line)}
+    first = {_name_of(need): need for need in reversed(optional)}
+    return [first[name] for name in sorted(first.keys() & words - set(map(_name_of, wanted)))]
+
+
+def _name_of(requirement: str) -> str:
+    return re.split(r"[^\w.-]", requirement.strip())[0].lower().replace("-", "_")
+
+
+def _extras_in(metadata: Mapping[str, Any]) -> dict[str, list[str]]:
     extras = defaultdict(list)
     for requirement in metadata.get("requires_dist", ()):
         for extra in _EXTRA.findall(requirement):
-            extras[extra].append(requirement)
-    return f"{metadata['name']}[{','.join(chosen(extras))}]"
+            extras[extra].append(_EXTRA.sub(_ALWAYS, requirement))
+    return extras
 
 
-def _of_groups(settings: Mapping[str, Any]) -> Iterator[str]:
+def _groups_in(settings: Mapping[str, Any]) -> dict[str, list[str]]:
     groups = dict(settings.get("dependency-groups", {}))
     tools = settings.get("tool", {})
     if older := tools.get("uv", {}).get("dev-dependencies"):
@@ -109,7 +131,11 @@ def _of_groups(settings: Mapping[str, Any]) -> Iterator[str]:
     for name, group in poetry.get("group", {}).items():
         groups.setdefault(name, list(group.get("dependencies", ())))
     groups.setdefault("dev", list(poetry.get("dev-dependencies", ())))
-    names = chosen(groups)
+    return {name: list(_with_included(name, groups)) for name in groups}
+
+
+def _with_included(first: str, groups: Mapping[str, Any]) -> Iterator[str]:
+    names = [first]
     for name in names:  # this grows
         for entry in groups.get(name, ()):
             if isinstance(entry, str):

@@ -14,7 +14,7 @@ from tests.support.suites import NEEDS, OFFLINE, PROJECTS, write, write_wheels
 from tests.support.users import ORDINARY, as_ordinary
 
 # Far from both no change and the slowdown, so that no load on the machine blurs the answer.
-GENEROUS = ("--threshold", "100%", "--max-trials", "14")
+GENEROUS = ("--threshold", "100%", "--max-trials", "12")
 
 
 @pytest.fixture(autouse=True)

@@ -99,6 +99,7 @@ def build_editable(folder, config_settings=None, metadata_directory=None):
     files = {
         "METADATA": "Metadata-Version: 2.1\\nName: shop\\nVersion: 1\\n"
         "Provides-Extra: bench\\nRequires-Dist: of-extra; extra == 'bench'\\n"
+        "Provides-Extra: fast\\nRequires-Dist: of-feature; extra == 'fast'\\n"
         "Provides-Extra: gpu\\nRequires-Dist: is-nowhere; extra == 'gpu'\\n",
         "WHEEL": "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n",
         "RECORD": "",
@@ -119,7 +120,10 @@ COST = 1
 def wait():
     time.sleep(COST * 0.01)
 """,
-    "bench/test_speed.py": """import of_extra, of_file, of_group, pytest, shop
+    "bench/test_speed.py": """import of_feature, pytest, shop
+
+for name in ("of_extra", "of_file", "of_group"):
+    __import__(name)
 
 @pytest.mark.benchmark
 def test_wait(benchmark):
@@ -166,7 +170,7 @@ def write(folder, files):
 
 
 def write_wheels(folder):
-    """pytest-benchmark and all that it needs, packed from this environment, and three modules."""
+    """pytest-benchmark and all that it needs, packed from this environment, and four modules."""
     folder.mkdir()
     names = ["pytest-benchmark"]
     for name in names:  # this grows
@@ -176,7 +180,7 @@ def write_wheels(folder):
                 names.append(each.name)
         files = [f for f in installed.files if f.suffix != ".pyc" and ".." not in f.parts]
         _wheel(folder, name, installed.version, {str(f): f.read_binary() for f in files})
-    for name in ("of_extra", "of_file", "of_group"):
+    for name in ("of_extra", "of_feature", "of_file", "of_group"):
         about = {
             "METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n",
             "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",

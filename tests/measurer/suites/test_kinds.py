@@ -15,6 +15,7 @@ from tests.support.suites import CARGO, CRATES, NEEDS, OFFLINE, write
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.timeout(900)
+FILES = 'find "$BUILD" -printf "%p %T@\\n"'
 COPY = 'cp -a . "$BUILD"'
 
 
@@ -27,6 +28,9 @@ class Built:
             harness="pytest-benchmark" if kind == "pytest" else kind,
             build=(build or DEFAULT_BUILDS[kind],),
             env=OFFLINE,
+            # A trial that writes in the build makes all others take turns with it.
+            setup=f"{FILES} > before",
+            teardown=f"{FILES} | diff before -",
             **recipe,
         )
         self.boss, self.count = boss, 0
@@ -75,7 +79,10 @@ func BenchmarkTable(b *testing.B) {
 		b.Run(name, work)
 	}
 }
-func BenchmarkFails(b *testing.B) { b.Fatal("wrong answer") }
+func BenchmarkFails(b *testing.B) {
+	b.Run("one", func(b *testing.B) { b.Fatal("wrong answer") })
+	b.Run("other", work)
+}
 func BenchmarkSkips(b *testing.B) { b.Skip("no network") }
 func BenchmarkPanics(b *testing.B) {
 	b.Run("now", func(b *testing.B) { panic("out of cheese") })
@@ -102,8 +109,8 @@ def test_go(boss, tmp_path):
     built = Built(boss, tmp_path, "go", GO)
 
     parts = ("a.c", "abc", "x_(y|z)_[", "sha-256", "p/q", "p", "p#01")
-    expected = {f"Table/{part}": "time" for part in parts} | {"Data": "time"}
-    expected |= {"Fails": "error: wrong answer", "Skips": "skipped: no network"}
+    expected = {f"Table/{part}": "time" for part in parts} | {"Data": "time", "Fails/other": "time"}
+    expected |= {"Fails/one": "error: wrong answer", "Skips": "skipped: no network"}
     expected["Panics/now"] = "panic: out of cheese"
     if int(re.search(r"go1\.(\d+)", subprocess.getoutput("go version"))[1]) >= 20:
         expected["Panics/never"] = "time"
