@@ -118,6 +118,9 @@ class Comparison(Judgement, frozen=True, kw_only=True, gc=False):
     trials_needed: int | None = None  # of each variant, where there were too few
     failed_a: int = 0  # by its own doing
     failed_b: int = 0
+    layouts: int = 1  # of each side's programs, that the verdict rests on
+    # Bounds of the standard deviation between one side's layouts, as a share of the value.
+    layout_spread: tuple[float, float] | None = None
 
     # Only under `trials: auto`.
     pairs: int | None = None

@@ -15,7 +15,7 @@ from dispatcher.statistics.sequential.rules import rule_of
 from dispatcher.statistics.units import benchmark_and_unit
 from dispatcher.store.ledger.records import Decided, FleetSample
 from dispatcher.store.status import Price
-from measurer.shared.results import Row, SnapshotRow
+from measurer.shared.results import Outcome, Row, SnapshotRow
 
 COST = "cost_usd"
 
@@ -90,6 +90,8 @@ class RunData:
     builds: Sequence[Build] = ()
     # Of a cell: its variant was to differ by its build alone, and no step made it differ.
     has_common_build: Callable[[Mapping[str, str]], bool] = lambda _: False
+    # Of a cell whose layouts are to vary: the outcome that names its native programs.
+    programs_of: Callable[[Mapping[str, str]], Outcome] = lambda _: Outcome()
     timeout_of: Callable[[Mapping[str, str]], float | None] = lambda _: None  # of a cell
     # By trial: the patterns of `outputs` and `snapshot` that found nothing.
     unmatched: Mapping[str, Sequence[str]] = field(default_factory=dict)

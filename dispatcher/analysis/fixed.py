@@ -10,6 +10,7 @@ from dispatcher.analysis.cautions.evidence import may_depend_on_speed
 from dispatcher.analysis.cells import Combination, compares_only_the_first, grouped
 from dispatcher.analysis.comparisons import Comparison, Outcome
 from dispatcher.analysis.data import RunData
+from dispatcher.analysis.layouts import layouts_in, spread_in
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.ratios import ratio_of_medians
 from dispatcher.statistics.samples import Sample
@@ -36,6 +37,7 @@ class FixedTests:
     def __init__(
         self, data: RunData, metrics: Sequence[Metric], combinations: Sequence[Combination]
     ) -> None:
+        self._has_layouts = any(row.layout for row in data.rows)
         only_first = compares_only_the_first(data, combinations)
         whole = [
             _pair(data, each, a, b)
@@ -81,6 +83,7 @@ class FixedTests:
                     verdict = "better" if (effect > 0.5) == (metric.better == "higher") else "worse"
                 elif lowest_possible < ALPHA:
                     verdict = "no difference found"
+            layouts = layouts_in(checker.sides) if self._has_layouts else 1
             test = Comparison(
                 metric=metric.name,
                 where=dict(each.where),
@@ -93,6 +96,8 @@ class FixedTests:
                 trials_needed=self._needed if verdict == "too few trials" else None,
                 failed_a=each.cells[a].own_failures,
                 failed_b=each.cells[b].own_failures,
+                layouts=layouts,
+                layout_spread=spread_in(checker.sides, metric.name) if layouts > 1 else None,
             )
             samples = each.sample(a, metric.name), each.sample(b, metric.name)
             ratio = ratio_of_medians([samples]) if all(samples) else None

@@ -336,6 +336,8 @@ def _filled(test: Comparison, summary: Summary, *, has_values: bool) -> Comparis
         ratio_ci=bounds_of(ratio, 0.0),
         failed_a=summary.failed_a,
         failed_b=summary.failed_b,
+        layouts=summary.layouts or 1,
+        layout_spread=summary.layout_spread,
         pairs=summary.pairs,
         gate=summary.gate,
         ruled_out=UNSET if summary.ruled_out is None else summary.ruled_out,

@@ -14,7 +14,7 @@ from dispatcher.config import Cells
 from dispatcher.names import short_commit
 from dispatcher.reporting.stored.failures import Failures
 from dispatcher.reporting.stored.loading import load_run_data
-from dispatcher.reporting.tables.side_tables import SideTable, of_builds, of_solving
+from dispatcher.reporting.tables.side_tables import SideTable, of_builds, of_layouts, of_solving
 from dispatcher.reporting.terminal.opening import table_text
 from dispatcher.reporting.text.bisect_command import bisect_command
 from dispatcher.reporting.text.cautions import LEFT_WORK
@@ -35,6 +35,7 @@ _MOST_ROWS_FOR_VERDICTS = 50_000
 _MOST_SAMPLES_TESTED = 10_000
 _MOST_SENTENCES = 6
 _MOST_SIDE_ROWS = 12
+_MOST_LAYOUT_ROWS = 5
 _WIDTH_OF_A_LOG = 100
 
 
@@ -69,6 +70,7 @@ def _show_analysis(manifest: Manifest, data: RunData) -> Analysis:
     parts = [
         table_text(analysis, width or _WIDTH_OF_A_LOG, wraps_names=width is not None),
         _as_text(of_solving(analysis.solved, _MOST_SIDE_ROWS)),
+        _as_text(of_layouts(analysis, _MOST_LAYOUT_ROWS)),
         _as_text(of_builds(data.builds, _MOST_SIDE_ROWS)),
         wrapped("\n".join(verdict_lines(analysis, _MOST_SENTENCES)), sys.stdout),
         command and f"To find the commit: {command}",

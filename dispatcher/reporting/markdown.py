@@ -38,6 +38,7 @@ def render_markdown(analysis: Analysis) -> str:
     head = f"### {_code(data.name)}{gate}"
     tail = [
         *_side_table(side_tables.of_solving(analysis.solved, _MOST_SIDE_ROWS), is_open=True),
+        *_side_table(side_tables.of_layouts(analysis, _MOST_SIDE_ROWS), is_open=False),
         *_side_table(side_tables.of_builds(data.builds, _MOST_SIDE_ROWS), is_open=False),
         *_block("Commits", commit_lines(data.revisions)),
         *_block("Verdicts", verdict_lines(analysis)),

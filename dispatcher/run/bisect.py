@@ -37,6 +37,8 @@ from dispatcher.statistics.sequential.bisect_steps import BisectTest, Sizing, st
 from dispatcher.statistics.sequential.rules import rule_of
 from dispatcher.store.inputs import digest_inputs
 from dispatcher.store.ledger.reader import read_results
+from dispatcher.store.ledger.records import Built
+from dispatcher.store.ledger.segments import Listing
 from dispatcher.store.manifest import find_manifest
 from dispatcher.store.resuming.changes import conflicts
 from dispatcher.store.status import Status, read_status
@@ -155,6 +157,11 @@ class Bisecting:
             steps = self._read(question, number)
         assert not any(step.is_open for step in steps), "the loop reads the same rows"
         return steps
+
+    def programs_as_built(self) -> list[str]:
+        """Those that could not be linked again in some commit."""
+        built = (each for each in Listing.of(self.store).records() if isinstance(each, Built))
+        return sorted({name for each in built for name in each.outcome.as_built})
 
     def _why_unfair(self, step: Sizing) -> str:
         return why_withheld([checked_step(RunData.of(self._experiment), step)])

@@ -21,7 +21,7 @@ from dispatcher.loop.tasks.kinds import Kind, kind_of
 from dispatcher.loop.tasks.tasks import Tasks
 from dispatcher.revisions.tags import tags_in
 from dispatcher.store.ledger.reader import read_results
-from dispatcher.store.ledger.records import Grouped
+from dispatcher.store.ledger.records import Grouped, Result
 from dispatcher.store.ledger.segments import Listing
 from dispatcher.store.ledger.state import LedgerState
 from dispatcher.store.manifest import Manifest, read_manifest
@@ -39,14 +39,19 @@ def plan_replay(entry: RunEntry, trial: str, tell: Callable[[str], None], *, she
     store, state = entry.open(), LedgerState()
     manifest, listing = read_manifest(store), Listing.of(store)
     groups: dict[str, tuple[str, ...]] = {}  # of a suite, by how the ids of their trials end
+    layouts: dict[str, int] = {}
     for record in listing.records():
         state.apply(record)
+        if isinstance(record, Result) and record.row.layout:
+            layouts[record.row.trial] = record.row.layout
         if isinstance(record, Grouped):
             groups[record.task.rpartition("-")[2]] = record.benchmarks
     tasks, trial = Tasks(manifest, state), _find(entry.name, trial, state)
     _check_builds(entry.name, trial, tasks, state)
     _check_secrets(manifest)
     task = replace(tasks.trials.describe(trial, 1), restore=None, width=1)
+    if trial in layouts:
+        task = tasks.layouts.in_layout(task, layouts[trial])
     if groups:
         task = narrowed(task, groups[trial.rpartition("-")[2]], manifest.experiment)
     recipe = recipe_of(manifest)

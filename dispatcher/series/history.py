@@ -14,7 +14,7 @@ from dispatcher.series.trends import trends_of
 JSON_VERSION = 1
 EMULATED = "Some runs had emulated VMs, whose timings mean nothing."
 
-_FIELDS = ("metric", "where", "a", "b", "verdict", "ratio", "ratio_ci", "gate")
+_FIELDS = ("metric", "where", "a", "b", "verdict", "ratio", "ratio_ci", "gate", "layouts")
 _MOST_TOTALS = 20
 
 
@@ -44,10 +44,11 @@ def as_json(series: Series, runs: Sequence[Summary]) -> dict[str, Any]:
 
 
 def as_text(runs: Sequence[Summary]) -> str:
-    lines = []
+    lines, changes = [], wording.changes_of_method(runs)
     for run in runs:
         lines.append(f"{run.name}  {wording.outcome(run)}")
         lines += (f"  {line}" for line in _details(run))
+        lines += [f"  {changes[run.name]}"] if run.name in changes else []
     if totals := [*_totals(runs)]:
         lines += ["", "Added up, where each run's baseline was the candidate before it:", *totals]
     if any(run.emulated for run in runs):

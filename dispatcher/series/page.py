@@ -27,6 +27,7 @@ def render_html(name: str, runs: Sequence[Summary]) -> str:
         is_crowded=len(runs) > _CROWDED,
         dates=[_date(name, runs[n]) for n in places],
         emulated=EMULATED if any(run.emulated for run in runs) else None,
+        changes=wording.changes_of_method(runs),
         say=wording,
     )
     return page.encode(errors="replace").decode()

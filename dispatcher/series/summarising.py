@@ -24,7 +24,15 @@ from measurer.shared.filestore import Filestore
 from measurer.shared.tasks import digest_of
 
 # Changing one of these is no reason to measure again.
-_BESIDE_THE_POINT = ("experiment", "description", "revisions", "inputs", "schedule", "timezone")
+_BESIDE_THE_POINT = (
+    "experiment",
+    "description",
+    "revisions",
+    "inputs",
+    "schedule",
+    "timezone",
+    "layouts",
+)
 # Of fewer pairs, the middle ones agree by chance in some benchmark of a large suite. Under
 # `trials: auto` a larger suite has more pairs by itself.
 _FEWEST_TO_TRIM = 16
@@ -91,6 +99,7 @@ def _findings(analysis: Analysis) -> Iterator[Finding]:
             ratio=test.ratio,
             ratio_ci=test.ratio_ci,
             gate=test.gate,
+            layouts=test.layouts,
             better=better[test.metric],
             why_withheld=test.why_withheld,
             assumed=CautionKind.ASSUMED_DIRECTION in test.cautions or msgspec.UNSET,

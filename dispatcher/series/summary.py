@@ -16,7 +16,7 @@ State = Literal["running", "paused", "finished", "stopped", "interrupted", "skip
 
 
 class Finding(Struct, frozen=True, kw_only=True, gc=False):
-    """The fields up to `gate` are those of a comparison in `report --json`."""
+    """The fields up to `layouts` are those of a comparison in `report --json`."""
 
     metric: str
     where: dict[str, str]
@@ -26,6 +26,7 @@ class Finding(Struct, frozen=True, kw_only=True, gc=False):
     ratio: float | None = None
     ratio_ci: tuple[float, float] | None = None
     gate: Gate | None = None
+    layouts: int = 1
     better: Literal["lower", "higher"] = "lower"
     step: NightlyChange | None = None
     why_withheld: CautionKind | UnsetType = UNSET
@@ -54,6 +55,10 @@ class Summary(Struct, frozen=True, kw_only=True):
     done: int = 0
     failed: int = 0
     comparisons: tuple[Finding, ...] = ()
+
+    @property
+    def varied_layouts(self) -> bool:
+        return any(each.layouts > 1 for each in self.comparisons)
 
     @property
     def branch(self) -> str:

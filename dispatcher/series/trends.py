@@ -75,15 +75,17 @@ def tests_in(trends: Sequence[Trend]) -> int:
 
 
 def _latest_chain(points: Sequence[Point], runs: Sequence[Summary]) -> list[Link]:
-    leading_to: dict[str, Link] = {}
+    """A chain keeps to one method, or its total would hold the luck of the binary at the change."""
+    leading_to: dict[tuple[str, bool], Link] = {}
     link = None
     for place, each in points:
         revisions = runs[place].revisions
         if each.step and each.a in revisions and each.b in revisions:
             baseline, candidate = revisions[each.b].commit, revisions[each.a].commit
             if baseline != candidate:
-                link = Link(place, each.step, baseline, candidate, leading_to.get(baseline))
-                leading_to[candidate] = link
+                before = leading_to.get((baseline, varied := each.layouts > 1))
+                link = Link(place, each.step, baseline, candidate, before)
+                leading_to[candidate, varied] = link
     chain = []
     while link:
         chain.append(link)

@@ -1,7 +1,8 @@
 """What the terminal, the page and `schedule list` say of a run of a series."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from math import log
 
 from dispatcher.analysis.comparisons import MIRRORED
@@ -13,6 +14,10 @@ from dispatcher.series.trends import Total
 from dispatcher.wording import counted
 
 _GATES = {"pass": "gate passed", "fail": "gate failed", "undecided": "gate undecided"}
+_METHODS = {
+    True: "From this run on, verdicts cover many layouts. Totals start again here.",
+    False: "From this run on, each verdict rests on one binary. Totals start again here.",
+}
 _MOST_SHOWN = 3
 
 
@@ -27,6 +32,16 @@ def commits(run: Summary) -> Iterator[str]:
     for value, each in run.revisions.items():
         name = f"{label(value)} " * (value != each.commit)
         yield f"{name}{each.commit[:10]} {each.subject[:60]}".rstrip()
+
+
+def changes_of_method(runs: Sequence[Summary]) -> dict[str, str]:
+    """By name, for each run that began or ceased to vary layouts."""
+    measured = (run for run in runs if any(each.step for each in run.comparisons))
+    return {
+        run.name: _METHODS[run.varied_layouts]
+        for before, run in pairwise(measured)
+        if run.varied_layouts != before.varied_layouts
+    }
 
 
 def benchmark(each: Finding | Total, metric: str | None = None) -> str:

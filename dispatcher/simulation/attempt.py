@@ -62,6 +62,8 @@ def _steps(task: Task, attempt: str, scenario: Scenario) -> Iterator[TimedEvents
         case BuildTask():
             seconds = scenario.build_s(task.params)
             outcome = Outcome(archive=folder, slot_s=seconds)
+            if task.records_links:
+                outcome = scenario.with_programs(task.params, outcome)
             if task.lists:
                 listed = dict.fromkeys(scenario.benchmarks(task.params), "")
                 startup_s = scenario.duration_s(task.params, 1)
@@ -116,6 +118,7 @@ def _trial_steps(task: TrialTask, attempt: str, scenario: Scenario) -> Iterator[
 
 def _outcome(task: TrialTask, scenario: Scenario) -> Outcome:
     wall_s, failed = scenario.duration_s(task.params, task.repetition), scenario.fails(task)
+    wall_s *= scenario.slowness(task)
     measured: Metrics = {}
     for name in scenario.benchmarks(task.params) if task.benchmarks is None else task.benchmarks:
         metrics, seconds = scenario.run_benchmark(task, name)
@@ -127,5 +130,6 @@ def _outcome(task: TrialTask, scenario: Scenario) -> Outcome:
         cause=Cause.EXIT_CODE if failed else None,
         exit_code=int(failed),
         wall_s=wall_s,
+        layout=task.layout,
         slot_s=wall_s - (task.restore.time_s if task.restore else 0.0),
     )

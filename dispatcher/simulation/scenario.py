@@ -8,7 +8,7 @@ from dispatcher.config import Experiment
 from dispatcher.fleets.pace import CLOUD_PACE, Pace
 from dispatcher.planning.advice import AdviceByPlace
 from dispatcher.planning.pools import Pool
-from measurer.shared.results import Metrics
+from measurer.shared.results import Metrics, Outcome
 from measurer.shared.tasks import Task, TrialTask
 
 
@@ -38,6 +38,9 @@ class Scenario:
     # of one run of a benchmark. `duration_s` is then the start-up of a process.
     benchmarks: Callable[[Mapping[str, str]], Sequence[str]] = lambda params: ()
     run_benchmark: Callable[[TrialTask, str], tuple[Metrics, float]] = lambda task, name: ({}, 0.0)
+    # For layouts: adds a build's native programs to its outcome, and multiplies `duration_s`.
+    with_programs: Callable[[Mapping[str, str], Outcome], Outcome] = lambda params, outcome: outcome
+    slowness: Callable[[TrialTask], float] = lambda task: 1.0
 
     boot_s: float = 90.0
     boot_spread: float = 0.0  # a boot may take this share more or less

@@ -61,7 +61,9 @@ def _compares_time(experiment: Experiment) -> bool:
 def steps_with_layouts(experiment: Experiment) -> tuple[int, ...]:
     """The build steps whose programs are linked again: those that differ between variants."""
     own = tuple(n for n, step in enumerate(experiment.build) if experiment.compare in step.per)
-    return own if own and experiment.layouts != "as-built" and _compares_time(experiment) else ()
+    if not own or experiment.layouts == "as-built":
+        return ()
+    return own if _compares_time(experiment) or "cpu_s" in experiment.directions else ()
 
 
 def source_path(commit: str) -> str:

@@ -35,6 +35,8 @@ class BlockAudit:
             self._blocks.add(block)
             if len({self._variant(row) for row in rows}) < len(rows):
                 self._fail(f"the block {block} counts twice")
+            if len({row.layout for row in rows if row.state == "done"}) > 1:
+                self._fail(f"the block {block} mixes layouts")
             # An attempt's id holds its worker's name.
             ran = {(r.folder.rpartition("/")[2], r.host, r.launch) for r in rows if r.host}
             if len(ran) > 1:
@@ -55,7 +57,11 @@ class BlockAudit:
                 self._fail(f"{cell} was decided as {decisions}, and its rows say otherwise")
             if status.state == "finished" and afresh.is_open:
                 self._fail(f"the run finished while {cell} was open")
-            if counts[tuple(cell.values())] > experiment.max_trials:
+            if any(len(each.differences) > experiment.max_trials for each in afresh.summaries()):
+                self._fail(f"{cell} read more values than max_trials")
+            # With layouts, the limit in pairs rises as they are read.
+            ahead = experiment.max_trials * any(row.layout for row in own)
+            if counts[tuple(cell.values())] > max(experiment.max_trials, afresh.pairs) + ahead:
                 self._fail(f"{cell} ran more than max_trials")
 
     def check_suite(self, store: Filestore, manifest: Manifest, status: Status) -> None:

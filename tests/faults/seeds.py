@@ -32,6 +32,7 @@ def run_seed(seed: int) -> FaultyWorld:
 
     Every third has `trials: auto`, every fourth has several machine types, and in every fifth
     the Spot prices change. Two in nine are a `suite`, half of them with `trials: auto`.
+    With `trials: auto` and builds, layouts vary.
     """
     random = Random(f"scenario {seed}")
     scenario = _scenario(random)
@@ -43,6 +44,8 @@ def run_seed(seed: int) -> FaultyWorld:
         scenario = _with_changing_prices(scenario, Random(f"prices {seed}"))
     if seed % 9 in (4, 8):
         scenario = _as_a_suite(scenario, Random(f"suite {seed}"))
+    if scenario.experiment.is_auto and scenario.experiment.build:
+        scenario = _with_layouts(scenario, Random(f"layouts {seed}"))
     world = FaultyWorld(scenario, seed, _faults(random))
     for _ in range(random.randrange(12)):
         name = random.choice(list(INCIDENTS))
@@ -193,6 +196,18 @@ def _as_a_suite(scenario: Scenario, random: Random) -> Scenario:
         duration_s=lambda *_: 0.05,
         benchmarks=lambda params: [n for n in names if n != lacking.get(params.get("variant", ""))],
         run_benchmark=run_benchmark,
+    )
+
+
+def _with_layouts(scenario: Scenario, random: Random) -> Scenario:
+    """Linking is quick or slow, and half of all layouts may be slow ones."""
+    link_s, slow = random.choice([0.001, 0.001, 4.0]), random.choice([1.0, 1.3])
+    return replace(
+        scenario,
+        with_programs=lambda _, built: msgspec.structs.replace(
+            built, relinked=("program",), link_s=link_s
+        ),
+        slowness=lambda task: slow ** ((task.layout_seed or 0) % 2),
     )
 
 

@@ -113,3 +113,16 @@ def test_the_page_is_offline_fits_a_phone_and_keeps_text_as_text(tmp_path):
         assert tab.evaluate("document.documentElement.scrollWidth") <= 360
         counts = "['script', 'svg', '.runs li'].map(s => document.querySelectorAll(s).length)"
         assert tab.evaluate(counts) == [0, 4, 5]
+
+
+def test_a_change_of_method_is_marked_and_no_total_spans_it():
+    runs = [
+        with_step(run, step=NightlyChange(0.1, 0.0, 3), layouts=24 if night >= 3 else 1)
+        for night, run in enumerate(nights(5, 1))
+    ]
+    [total] = trends_of(runs)[0].totals
+    assert total.runs == 2
+    mark = "From this run on, verdicts cover many layouts"
+    before, after = as_text(runs).split(mark)
+    assert runs[3].name in before and runs[4].name in after
+    assert render_html("nightly", runs).count(mark) == 1

@@ -82,14 +82,14 @@ class Evidence(NamedTuple):
         return test.verdict != "no difference found" and log(factor) >= abs(harm)
 
     def depends_on_speed(self) -> bool:
-        is_exact = self._is_constant() and not _is_timed(self.metric.name)
+        is_exact = self._is_constant() and not is_timed(self.metric.name)
         return self.data.fixed_time or (
             may_depend_on_speed(self.data, self.metric) and not is_exact
         )
 
     def is_a_timing(self) -> bool:
         name = self.metric.name
-        return _is_timed(name) or (name == COST and self.data.compares_cost)
+        return is_timed(name) or (name == COST and self.data.compares_cost)
 
     def lacks_values(self) -> bool:
         done = sum(row.state == "done" for row in (*self.sides.a, *self.sides.b))
@@ -101,7 +101,7 @@ class Evidence(NamedTuple):
         if not self._is_constant() or name in BUILT_IN or a[0] == b[0]:
             return False
         has_fraction = not (float(a[0]).is_integer() and float(b[0]).is_integer())
-        return _is_timed(name) or (has_fraction and _EXACT.isdisjoint(_words(name)))
+        return is_timed(name) or (has_fraction and _EXACT.isdisjoint(_words(name)))
 
     def may_be_a_namesake(self) -> bool:
         """Benchmarks of one name are told apart by their order, which a further one can shift."""
@@ -119,7 +119,7 @@ class Evidence(NamedTuple):
 def may_depend_on_speed(data: RunData, metric: Metric) -> bool:
     """Under `max_total_time` every metric does, since a slower trial gets less done."""
     name = metric.name
-    is_a_size = not _is_timed(name) and _words(name)[-1] in ("size", "bytes")
+    is_a_size = not is_timed(name) and _words(name)[-1] in ("size", "bytes")
     return data.fixed_time or not (is_a_size or name == "instructions")
 
 
@@ -138,7 +138,7 @@ def _namesakes(data: RunData, rows: Sequence[Row], metric: str) -> int | None:
     return number
 
 
-def _is_timed(name: str) -> bool:
+def is_timed(name: str) -> bool:
     return not _TIMED.isdisjoint(_words(name))
 
 

@@ -10,6 +10,8 @@ class CautionKind(StrEnum):
     INSTRUMENTED = "instrumented"
     AXIS_WITHOUT_EFFECT = "axis without effect"
     SAME_BUILD = "same build"
+    ONE_BINARY = "one binary"
+    MIXED_LAYOUTS = "mixed layouts"
     WORKING_COPY = "working copy"
     UNFINISHED = "unfinished"
     CHILDREN = "children"

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
 
+from dispatcher.analysis import layouts
 from dispatcher.analysis.cautions import answers, conditions, reversals, usage
 from dispatcher.analysis.cautions.conditions import Sides
 from dispatcher.analysis.cautions.evidence import Evidence
@@ -117,6 +118,13 @@ CAUTIONS = (
         metric=lambda e: not e.comparison.differs,
         withholds=lambda e: e.comparison.gate != "fail",
     ),
+    Caution(
+        Kind.MIXED_LAYOUTS,
+        combination=layouts.mixes_methods,
+        of_speed=True,
+        withholds=reversals.any_verdict,
+    ),
+    Caution(Kind.ONE_BINARY, combination=layouts.rests_on_one_binary, of_speed=True),
     Caution(Kind.FAILED, cell=variant_failed, withholds=reversals.by_failures),
     Caution(Kind.MACHINE_FAILURES, cell=machine_failed),
     Caution(Kind.RETRIED, cell=was_retried, withholds=reversals.by_failures),

@@ -92,7 +92,7 @@ def bisect(
     )
     tell(f"{run.name}: {counted(len(line.commits) - 1, 'commit')} after {good}, up to {bad}")
     exit_status = _search(run, line)
-    finding = Finding(run.name, run.search, line, combinations)
+    finding = Finding(run.name, run.search, line, combinations, run.programs_as_built())
     if json:
         show_json(finding.as_json())
     else:

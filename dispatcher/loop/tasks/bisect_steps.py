@@ -15,6 +15,7 @@ class Member:
     """Stands in for the `Candidate` of a commit that is not the step's oldest."""
 
     gate = None
+    most_pairs = inf  # every block has all commits, and `need` keeps to the limit
     undecided = ()
     withheld_decisions = 0
 

@@ -141,6 +141,12 @@ class Catalog:
         last = built.get(self.builds_for(params)[-1])
         return last.outcome if last else Outcome()
 
+    def programs(self, built: Mapping[str, Built], params: Mapping[str, str]) -> Outcome:
+        """What names the native programs of a cell. It has none unless layouts are to vary."""
+        steps = self.steps_with_layouts
+        last = built.get(self.builds_for(params)[steps[-1]]) if steps else None
+        return last.outcome if last and not last.outcome.failure else Outcome()
+
     def benchmarks_of(
         self, built: Mapping[str, Built], params: Mapping[str, str]
     ) -> tuple[str, ...]:

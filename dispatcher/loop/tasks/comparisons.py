@@ -68,6 +68,7 @@ class Comparisons:
         data = RunData.of(experiment)
         if built is not None:  # it grows as builds end
             data = replace(data, has_common_build=partial(catalog.has_common_build, built))
+            data = replace(data, programs_of=partial(catalog.programs, built))
         self._data = data
         for index, members in enumerate(() if self._rule.suite else cells.combinations):
             candidates: Mapping[int, CheckedCandidate | Member]
@@ -135,8 +136,8 @@ class Comparisons:
 
     def members(self, combination: Combination, number: int) -> list[int]:
         """The cells that the block of this number is for."""
-        ahead, most = number - combination.read, self._rule.max_pairs
-        variants = (cell for cell, each in combination.open.items() if each.pairs + ahead <= most)
+        ahead, candidates = number - combination.read, combination.open.items()
+        variants = (cell for cell, each in candidates if each.pairs + ahead <= each.most_pairs)
         return [combination.baseline, *variants]
 
     def add(self, combination: Combination, number: int, rows: Mapping[int, Row]) -> list[Decided]:

@@ -8,6 +8,7 @@ from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.loop.tasks.comparisons import Comparisons
 from dispatcher.loop.tasks.groups import Groups
 from dispatcher.loop.tasks.kinds import Kind, kind_of
+from dispatcher.loop.tasks.layouts import Layouts
 from dispatcher.loop.tasks.measurements import Measurements
 from dispatcher.loop.tasks.trials import Trials
 from dispatcher.store.ledger.state import LedgerState
@@ -20,7 +21,8 @@ class Tasks:
         experiment, seed = manifest.experiment, manifest.seed
         self.catalog = catalog = Catalog(experiment, seed)
         self.builds = Builds(catalog, state)
-        self.trials = Trials(catalog, state, self.builds, manifest.emulated)
+        self.layouts = Layouts(experiment, catalog, state, seed)
+        self.trials = Trials(catalog, state, self.builds, self.layouts, manifest.emulated)
         self.measurements = Measurements(state, self.trials)
         self._state = state
         self._blocks: Blocks | None = None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from dispatcher.loop.tasks.builds import Builds
 from dispatcher.loop.tasks.catalog import Catalog
+from dispatcher.loop.tasks.layouts import Layouts
 from dispatcher.store.ledger.records import Began, Result
 from dispatcher.store.ledger.state import LedgerState
 from measurer.shared.results import Outcome, Row
@@ -14,11 +15,12 @@ class Trials:
     """Those of the file, and their children."""
 
     def __init__(
-        self, catalog: Catalog, state: LedgerState, builds: Builds, emulated: bool
+        self, catalog: Catalog, state: LedgerState, builds: Builds, layouts: Layouts, emulated: bool
     ) -> None:
         self._catalog = catalog
         self._state = state
         self._builds = builds
+        self._layouts = layouts
         self._emulated = emulated
 
     def identity(self, trial: str) -> tuple[dict[str, str], int]:
@@ -40,7 +42,7 @@ class Trials:
         benchmarks = None
         if self._catalog.step_that_lists is not None:
             benchmarks = self._catalog.benchmarks_of(self._state.built, params)
-        return TrialTask(
+        task = TrialTask(
             id=trial,
             number=number,
             params=params,
@@ -53,6 +55,7 @@ class Trials:
             restore=self._state.history(trial).checkpoint,
             benchmarks=benchmarks,
         )
+        return self._layouts.assign(task)
 
     def result(self, trial: str, began: Began | None, end: Outcome, folder: str | None) -> Result:
         """`began` is its last attempt, if it had one."""

@@ -97,6 +97,7 @@ def render_html(data: RunData, analysis: Analysis | None = None) -> str:
         further_charts=[chart for chart in charts if id(chart) not in open_charts],
         charts_omitted=charts_omitted,
         solved=side_tables.of_solving(analysis.solved, MOST_TABLE_ROWS),
+        layouts=side_tables.of_layouts(analysis, MOST_TABLE_ROWS),
         builds=side_tables.of_builds(data.builds, MOST_TABLE_ROWS),
         cards=cards,
         omissions=omissions,

@@ -88,6 +88,9 @@ def load_run_data(
     if any(each.outcome.changed_nothing for each in ledger.built.values()):
         test = Catalog(experiment, manifest.seed).has_common_build
         data = dataclasses.replace(data, has_common_build=partial(test, ledger.built))
+    if any(each.outcome.relinked or each.outcome.as_built for each in ledger.built.values()):
+        programs = Catalog(experiment, manifest.seed).programs
+        data = dataclasses.replace(data, programs_of=partial(programs, ledger.built))
     if data.is_grouped:
         catalog = Catalog(experiment, manifest.seed)
         lists = {place_of(data, c): catalog.listing(ledger.built, c).benchmarks for c in data.cells}

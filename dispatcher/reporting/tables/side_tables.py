@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from dispatcher.analysis.cautions.evidence import is_timed
 from dispatcher.analysis.cells import grouped
 from dispatcher.analysis.data import Build
+from dispatcher.analysis.result import Analysis
 from dispatcher.analysis.solving import Solved
+from dispatcher.names import readable
 from dispatcher.reporting.wording import amount
 from dispatcher.wording import counted
 
@@ -63,6 +66,31 @@ def of_builds(builds: Sequence[Build], most: int) -> SideTable | None:
     steps = grouped(builds, lambda each: each.step).values()
     note = _rest(len(builds) - most, "build") + "".join(map(_of_no_effect, steps))
     return SideTable("Builds, each run once", header, rows, note.strip())
+
+
+def of_layouts(analysis: Analysis, most: int) -> SideTable | None:
+    """The benchmarks that layout moves most come first."""
+    short = readable(each.name for each in analysis.metrics)
+    timed = {each.name for each in analysis.metrics if is_timed(each.name)}
+    varied = [test for test in analysis.comparisons if test.layout_spread and test.metric in timed]
+    if not varied:
+        return None
+    varied.sort(key=lambda test: test.layout_spread or (), reverse=True)
+    has_rivals = len(analysis.variants) > 2
+    rows = []
+    for test in varied[:most]:
+        least, total = test.layout_spread or (0.0, 0.0)
+        names = [*test.where.values(), short.get(test.metric, test.metric)]
+        names += [f"({test.a} against {test.b})"] * has_rivals
+        size = f"{least:.1%} to {total:.1%}" if least else f"at most {total:.1%}"
+        rows.append([" ".join(names), f"{test.layouts:,}", size])
+    return SideTable(
+        "How far layout alone moves each benchmark",
+        ["benchmark", "layouts", "spread"],
+        rows,
+        "The spread is the standard deviation between layouts of the same code."
+        + _rest(len(varied) - most, "benchmark"),
+    )
 
 
 def _of_no_effect(builds: Sequence[Build]) -> str:

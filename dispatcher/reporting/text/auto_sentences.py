@@ -44,7 +44,13 @@ _GATES: dict[Gate | None, str] = {
 
 _LARGEST_RULED_OUT = 100.0  # a share; any larger one says nothing
 
-_DOUBTS_ON_A_PASS = {Kind.TOTALS_DIFFER, Kind.KILLED_WORK, Kind.RETRIED, Kind.MISSING_VALUES}
+_DOUBTS_ON_A_PASS = {
+    Kind.TOTALS_DIFFER,
+    Kind.KILLED_WORK,
+    Kind.RETRIED,
+    Kind.MISSING_VALUES,
+    Kind.ONE_BINARY,
+}
 
 
 def urgency(test: Comparison) -> tuple[bool, bool, bool, bool]:
@@ -125,7 +131,7 @@ def of_the_gate(
         if (watched := watched_metric(data.rule)) and watched.name in judged:
             evidence += f" If time does not matter, add `{watched.name}: ignore` to `metrics`."
         evidence = f"{evidence} {why_withheld(hit)}".rstrip()
-        remarks += phrases_of(kinds & {Kind.ASSUMED_DIRECTION}).values()
+        remarks += phrases_of(kinds & {Kind.ASSUMED_DIRECTION, Kind.ONE_BINARY}).values()
     elif hit:
         claim = f"The gate is undecided on {names}."
         evidence = " ".join(
@@ -202,7 +208,7 @@ def _claim(data: RunData, test: Comparison) -> str:
 def _effect(test: Comparison) -> str:
     if not test.pairs:
         return "No pair has ended."
-    pairs = counted(test.pairs, "pair")
+    pairs = counted(test.pairs, "pair") + f" in {test.layouts:,} layouts" * (test.layouts > 1)
     if ratio := test.estimate:
         return f"The ratio is {ratio_text(ratio)} after {pairs}."
     if test.difference is not None:

@@ -40,8 +40,15 @@ _OF_THE_REST = {
 
 class Finding:
     def __init__(
-        self, name: str, search: Bisection, line: Line, combinations: Sequence[Mapping[str, str]]
+        self,
+        name: str,
+        search: Bisection,
+        line: Line,
+        combinations: Sequence[Mapping[str, str]],
+        as_built: Sequence[str] = (),
     ) -> None:
+        """`as_built` names the programs that could not be linked again."""
+        self._as_built = as_built
         self._name, self._search = name, search
         low, high = search.range
         self._range = line.commits[low], line.commits[high]
@@ -75,6 +82,7 @@ class Finding:
             "difference_ci": bounds_of(difference, -inf),
             "whole_ratio": finite(whole.value) if whole else None,
             "whole_ratio_ci": bounds_of(whole, 0.0),
+            "layouts": size and (size.layouts or 1),
             "explains": search.explains() if self.culprit else None,
             "skipped": self._skipped,
         }
@@ -104,6 +112,9 @@ class Finding:
         yield f"From the good commit to the bad one, {subject} {_change(search.whole)}.{rest}"
         if metric.assumed:
             yield f"Caution: {metric.better} was guessed to be better. Say which is in `metrics`."
+        if self._as_built:
+            names = listed([label(name) for name in self._as_built])
+            yield f"Caution: {names} could not be linked again, so this rests on single binaries."
         if self._skipped:
             yield f"Stepped past: {listed([commit[:12] for commit in self._skipped], 10)}."
 
@@ -115,8 +126,8 @@ def _named(revision: Revision) -> str:
 def _change(test: PairedTest) -> str:
     summary, name = summarise(test, None), test.metric.name
     effect = summary.ratio or summary.difference
-    failures = test.differences.values.count(inf)
-    lost = f"{failures:,} of {counted(len(test.differences.values), 'pair')}"
+    failures = test.of_pairs.values.count(inf)
+    lost = f"{failures:,} of {counted(len(test.of_pairs.values), 'pair')}"
     if effect is None or (value := finite(effect.value)) is None:
         return f"is worse by failing, in {lost}"
     if summary.ratio:
@@ -124,4 +135,5 @@ def _change(test: PairedTest) -> str:
     else:
         text, bounds = f"differs by {amount(name, value)}", bounds_of(effect, -inf)
     text += f" (95% CI {ends(bounds, None if summary.ratio else name)})" if bounds else ""
+    text += f" in {summary.layouts:,} layouts" * (summary.layouts > 1)
     return text + f", and the newer commit fails in {lost}" * bool(failures)

@@ -80,6 +80,17 @@ def _few_vms(run: RunFacts) -> str:
     )
 
 
+def _one_binary(run: RunFacts) -> str:
+    built = (run.data.programs_of(cell.rows[0].params) for cell in run.cells if cell.rows)
+    names = dict.fromkeys(label(name) for each in built for name in each.as_built)
+    return (
+        f"Some programs ran as they were built, because {listed(list(names)) or 'one'} could not "
+        "be linked again. Where code lies in memory can change its speed more than an edit does. "
+        "To cover many layouts, leave each program as the linker wrote it. If the binary itself is "
+        "the subject, set layouts: as-built."
+    )
+
+
 def _unequal_counts(run: RunFacts) -> str:
     uneven, total = run.unequal_counts, len(run.combinations)
     share = f" in {len(uneven):,} of {total:,} combinations" if total > 1 else ""
@@ -269,6 +280,8 @@ WORDING = {
         "which way is better is not known, so name it under metrics in the file", _assumed
     ),
     Kind.SAME_BUILD: Wording("the variants ran the same build and command"),
+    Kind.ONE_BINARY: Wording("it rests on one binary, whose layout may be lucky", _one_binary),
+    Kind.MIXED_LAYOUTS: Wording("only some of the trials ran in varied layouts"),
     Kind.WORKING_COPY: Wording(
         "a file that differs between the revisions was opened in your working copy during trials"
     ),
@@ -337,6 +350,7 @@ _REMEDIES = {
     Kind.INSTRUMENTED: "compare `instructions`, or remove `instrument`",
     Kind.SAME_BUILD: "make the step with `per` put its product in $BUILD, or use the axis in "
     "`command`",
+    Kind.MIXED_LAYOUTS: "run the file with --restart",
     Kind.WORKING_COPY: "make the command take its code from $BUILD, as with PYTHONPATH, and list "
     "the files that all revisions share in `inputs`",
     Kind.AXIS_WITHOUT_EFFECT: "run the file on those machines",

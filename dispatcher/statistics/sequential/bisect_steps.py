@@ -13,6 +13,7 @@ from dispatcher.statistics.samples import median
 from dispatcher.statistics.sequential.candidate import FORECAST_MARGINS, HOPELESS_AFTER, Need
 from dispatcher.statistics.sequential.decisions import Rule
 from dispatcher.statistics.sequential.evidence import least_pairs
+from dispatcher.statistics.sequential.layouts import layout_of
 from dispatcher.statistics.sequential.paired import PairedTest
 from measurer.shared.results import Row
 
@@ -31,16 +32,23 @@ class BisectTest:
         self.blocks: list[Sequence[Row]] = []
         self.is_open = True
         self._rule = rule
+        self._made: list[PairedTest] = []
+
+    @property
+    def most_pairs(self) -> int:
+        """As things stand. Where layouts vary, it rises as blocks are read."""
+        undecided = (test for test in self._made if not test.is_decided)
+        return max((test.most_pairs for test in undecided), default=self.plan.max_blocks)
 
     def add(self, rows: Sequence[Row]) -> None:
         if self.is_open:
             self.blocks.append(rows)
             self._read(rows)
-            is_over = len(self.blocks) >= self.plan.max_blocks or any(map(build_failed, rows))
+            is_over = len(self.blocks) >= self.most_pairs or any(map(build_failed, rows))
             self.is_open = not (is_over or self._has_answer())
 
     def need(self) -> Need:
-        left = self.plan.max_blocks - len(self.blocks) if self.is_open else 0
+        left = self.most_pairs - len(self.blocks) if self.is_open else 0
         least = least_pairs(self.plan.comparisons)
         surely, likely = self._forecast() if self.blocks else (least, 2 * least)
         return Need(ceil(min(max(1, surely), left)), ceil(min(max(1, surely, likely), left)))
@@ -58,7 +66,8 @@ class BisectTest:
         metric = metric or choose_metrics(self._rule, [str(self.plan.metric)])[0]
         metric = replace(metric, better=self.plan.better or metric.better)
         rule = Rule(threshold=self.plan.threshold, max_pairs=self.plan.max_blocks, min_pairs=0)
-        return PairedTest(metric, rule, self.plan.comparisons, counts_rare_runs=False)
+        self._made.append(PairedTest(metric, rule, self.plan.comparisons, counts_rare_runs=False))
+        return self._made[-1]
 
     def _add(self, test: PairedTest, older: Row, newer: Row) -> None:
         add_pair([test], older, newer, counts_failures=self.plan.counts_failures)
@@ -200,7 +209,7 @@ def add_pair(tests: Sequence[PairedTest], older: Row, newer: Row, *, counts_fail
     for test in tests:
         a, b = new.get(test.metric.name), old.get(test.metric.name)
         if (a is not None and b is not None) or (counts_failures and (failed_new or failed_old)):
-            test.add(a, b, failed_new, failed_old)
+            test.add(a, b, failed_new, failed_old, layout=layout_of(newer, older))
 
 
 def typical(test: PairedTest) -> float:

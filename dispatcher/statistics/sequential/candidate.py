@@ -9,6 +9,7 @@ from dispatcher.statistics.metrics import Metric, metrics_to_decide, values_of
 from dispatcher.statistics.sequential.benchmarks import Benchmarks
 from dispatcher.statistics.sequential.decisions import Decision, Gate, Rule
 from dispatcher.statistics.sequential.evidence import least_pairs
+from dispatcher.statistics.sequential.layouts import Layout, layout_of
 from dispatcher.statistics.sequential.order import Order, order_of
 from dispatcher.statistics.sequential.paired import Counts, PairedTest
 from dispatcher.statistics.sequential.rules import watched_metric
@@ -46,6 +47,7 @@ class Candidate:
         self._tests: dict[str, PairedTest] = {}
         self._decisions: dict[str, Decision] = {}
         self._given_up: set[str] = set()
+        self._has_layouts = False
         self._benchmarks = Benchmarks() if rule.harness else None
         # It need not be decided, and joins the other tests only if it fails the gate.
         self._watched: PairedTest | None = None
@@ -70,8 +72,16 @@ class Candidate:
         return tuple(name for name in self._tests if name not in self._decisions)
 
     @property
+    def most_pairs(self) -> int:
+        """As things stand. Where layouts vary, it rises as pairs are read."""
+        if not self._has_layouts:
+            return self._rule.max_pairs
+        decided = (decision.pairs for decision in self._decisions.values())
+        return max(self._rule.max_pairs, 0, *decided, *(t.most_pairs for t in self._open_tests()))
+
+    @property
     def is_open(self) -> bool:
-        if self.pairs >= self._rule.max_pairs:
+        if self.pairs >= self.most_pairs:
             return False
         if not self._tests:
             return self.pairs < HOPELESS_AFTER
@@ -111,10 +121,11 @@ class Candidate:
             retried_b=self._counts.retried_b + was_retried(baseline),
             lost=self._counts.lost + lost,
         )
-        made, order = [], order_of(variant, baseline)
+        made, order, layout = [], order_of(variant, baseline), layout_of(variant, baseline)
+        self._has_layouts |= layout is not None
         for name, test in self._tests.items():
             decision = self._decisions.get(name)
-            if counts.pairs > (decision.pairs if decision else self._rule.max_pairs):
+            if counts.pairs > (decision.pairs if decision else test.most_pairs):
                 continue
             if name in self._given_up or test is self._watched:
                 continue
@@ -123,12 +134,13 @@ class Candidate:
                 test.counts, erred_a, erred_b = self._benchmarks.failures(test, counts)
             if not lost:
                 known = 0 if decision and decision.is_of_an_old_format else order
-                test.add(a.get(name), b.get(name), failed_a or erred_a, failed_b or erred_b, known)
-            is_last = counts.pairs == self._rule.max_pairs
+                failures = failed_a or erred_a, failed_b or erred_b
+                test.add(a.get(name), b.get(name), *failures, known, layout)
+            is_last = counts.pairs >= test.most_pairs
             if decision is None and (test.has_answer if is_last else test.is_decided):
                 made.append(self._decide(test))
         if self._watched:
-            made += self._watch(self._watched, a, b, order)
+            made += self._watch(self._watched, a, b, order, layout)
         return [each for each in made if each not in self._earlier.get(each.metric, ())]
 
     def give_up(self, metric: str) -> None:
@@ -138,7 +150,7 @@ class Candidate:
     def need(self) -> Need:
         if not self.is_open:
             return Need(0, 0)
-        left = self._rule.max_pairs - self.pairs
+        left = self.most_pairs - self.pairs
         surely = likely = max(1.0, self.pairs * _LEAST_GROWTH)
         if not self.pairs:
             surely = least_pairs(self._comparisons)
@@ -146,7 +158,7 @@ class Candidate:
         elif not self._tests:
             surely = likely = HOPELESS_AFTER - self.pairs
         else:
-            for test in self._open_tests():
+            for test in (each for each in self._open_tests() if each.most_pairs > self.pairs):
                 if test.has_data:
                     fewer, more = test.pairs_to_decide(FORECAST_MARGINS)
                     surely, likely = max(surely, fewer), max(likely, more)
@@ -212,7 +224,12 @@ class Candidate:
         return watched_metric(self._rule)
 
     def _watch(
-        self, test: PairedTest, a: Mapping[str, float], b: Mapping[str, float], order: Order
+        self,
+        test: PairedTest,
+        a: Mapping[str, float],
+        b: Mapping[str, float],
+        order: Order,
+        layout: Layout | None,
     ) -> list[Decision]:
         """Failed trials are left to the other metrics."""
         name = test.metric.name
@@ -220,7 +237,7 @@ class Candidate:
         if name not in a or name not in b or (decision and self.pairs > decision.pairs):
             return []
         test.counts = self._counts
-        test.add(a[name], b[name], False, False, order)
+        test.add(a[name], b[name], False, False, order, layout)
         if decision or test.gate != "fail" or test.may_carry_over:
             return []
         self._tests[name] = test

@@ -1,17 +1,14 @@
 """The paired sequential test of one metric. It stays valid however often it is read."""
 
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from math import inf, isfinite, log, log1p, nan, sqrt
 
 from msgspec import Struct
 
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.sequential.decisions import Gate, Rule, Verdict
-from dispatcher.statistics.sequential.differences import (
-    LEAST_SCALE,
-    Differences,
-    relative_difference,
-)
+from dispatcher.statistics.sequential.differences import LEAST_SCALE, Differences
 from dispatcher.statistics.sequential.evidence import (
     ABOVE,
     BELOW,
@@ -23,6 +20,7 @@ from dispatcher.statistics.sequential.evidence import (
     most_contrary,
 )
 from dispatcher.statistics.sequential.intervals import centre, interval, is_centred_above
+from dispatcher.statistics.sequential.layouts import Layout, LayoutValues, Value, value_of
 from dispatcher.statistics.sequential.order import CLEAR, Order, carry_over
 from dispatcher.statistics.sequential.totals import Excess
 
@@ -46,7 +44,11 @@ class Counts(Struct, frozen=True, kw_only=True):
 
 
 class PairedTest:
-    """Its differences are above 0 where the variant did worse, whichever way is better."""
+    """Its differences are above 0 where the variant did worse, whichever way is better.
+
+    The evidence comes from values: one for each pair or, where layouts vary, for several pairs.
+    Failures, far pairs, totals and carry-over go by single pairs, so that no value hides them.
+    """
 
     def __init__(
         self, metric: Metric, rule: Rule, comparisons: int, *, counts_rare_runs: bool = True
@@ -55,13 +57,16 @@ class PairedTest:
         self.comparisons = comparisons  # may be raised at any time
         self.counts = Counts()
         self.missing_a = self.missing_b = 0  # it succeeded, and only the other side gave a value
-        self.measured: list[tuple[float, float]] = []
+        self.measured: list[tuple[float, float]] = []  # of the pairs
+        self.compared: list[tuple[float, float]] = []  # of the values
         self._rule, self._gated = rule, rule.gate
         threshold = rule.threshold_of(metric.name)
         # Even under a threshold of 0, identical values are within it.
         self._margin = margin = max(log1p(threshold), 4 * LEAST_SCALE)
         # A pair that is over twice apart counts towards lopsided failures, like one that was lost.
-        self.differences = Differences(max(log(2), 2 * margin) if counts_rare_runs else inf)
+        self.of_pairs = Differences(max(log(2), 2 * margin) if counts_rare_runs else inf)
+        self.differences = self.of_pairs  # of the values
+        self.over_layouts = LayoutValues(metric.better, margin)
         self._excess = {side: Excess(threshold if counts_rare_runs else inf) for side in (1, -1)}
         half = log1p(threshold / 2)
         self._worse, self._better = Evidence(ABOVE, 0.0), Evidence(BELOW, 0.0)
@@ -75,30 +80,48 @@ class PairedTest:
                 self._evidence.append(self._improved)
 
     def add(
-        self, a: float | None, b: float | None, failed_a: bool, failed_b: bool, order: Order = 0
+        self,
+        a: float | None,
+        b: float | None,
+        failed_a: bool,
+        failed_b: bool,
+        order: Order = 0,
+        layout: Layout | None = None,
     ) -> None:
         """A side that failed has no value. A pair with no value at all says nothing."""
         if a is not None and b is not None:
             self.measured.append((a, b))
+            pair = value_of(a, b, self.metric.better, order)
             costs = (a, b) if self.metric.better == "lower" else (b, a)
-            difference = relative_difference(*costs)
             for side, excess in self._excess.items():
                 excess.add(*costs[::side])
         elif a is None and b is None:
             return
         elif failed_a or failed_b:
-            difference = inf if failed_a else -inf
+            pair = Value(inf if failed_a else -inf, order=order)
         else:
             self.missing_a += a is None
             self.missing_b += b is None
-            difference = nan
-        self.differences.add(difference, order)
-        for evidence in self._evidence:
-            evidence.add(self.differences.values[-1], self.differences.scales[-1])
+            pair = Value(nan, order=order)
+        if layout and self.differences is self.of_pairs:
+            self.differences = deepcopy(self.of_pairs)
+        self.of_pairs.add(pair.difference, order)
+        for value in self.over_layouts.add(pair, layout) if layout else (pair,):
+            if value.sides:
+                self.compared.append(value.sides)
+            if self.differences is not self.of_pairs:
+                self.differences.add(value.difference, value.order)
+            for evidence in self._evidence:
+                evidence.add(self.differences.values[-1], self.differences.scales[-1])
+
+    @property
+    def most_pairs(self) -> int:
+        """`max_trials` bounds the values, so this rises with each pair that is merged into one."""
+        return self._rule.max_pairs + self.over_layouts.merged
 
     @property
     def has_data(self) -> bool:
-        return len(self.differences.values) > self.missing_a + self.missing_b
+        return len(self.of_pairs.values) > self.missing_a + self.missing_b
 
     @property
     def lopsided(self) -> bool:
@@ -170,11 +193,11 @@ class PairedTest:
     @property
     def may_carry_over(self) -> bool:
         """There are signs of it, which further pairs will confirm or dispel."""
-        return 0 < carry_over(self.differences.by_order, self._margin) < CLEAR
+        return 0 < carry_over(self.of_pairs.by_order, self._margin) < CLEAR
 
     @property
     def carries_over(self) -> bool:
-        return carry_over(self.differences.by_order, self._margin) >= CLEAR
+        return carry_over(self.of_pairs.by_order, self._margin) >= CLEAR
 
     @property
     def is_precise(self) -> bool:
@@ -211,7 +234,8 @@ class PairedTest:
         needed = evidence_needed(self.comparisons)
 
         def until(evidence: Evidence, needed: float = needed) -> list[float]:
-            return evidence.pairs_to_reach(needed, margins)
+            each = self.over_layouts.pairs_per_value
+            return [values * each for values in evidence.pairs_to_reach(needed, margins)]
 
         def until_even(pairs: int) -> list[float]:
             """A failure on the other side may even things out sooner."""
@@ -283,5 +307,5 @@ class PairedTest:
 
     def _pairs_until_even(self, side: int) -> int:
         """Above 0 while failures, missing values or far pairs lean against `a` (1) or `b` (-1)."""
-        leads = self._lead_in_failures(), self.missing_a - self.missing_b, self.differences.far_lead
+        leads = self._lead_in_failures(), self.missing_a - self.missing_b, self.of_pairs.far_lead
         return sum(max(0, side * lead) for lead in leads) * PAIRS_PER_FAILURE - self.counts.pairs

@@ -48,7 +48,9 @@ class Summary(Struct, frozen=True, kw_only=True):
     lopsided: bool  # failures, missing values or far pairs are mostly on one side
     totals_differ: bool  # the typical pair speaks for a side that does worse in total
     ruled_out: float | None  # under an undecided gate: it is not worse by this share or more
-    differences: tuple[float, ...]  # of the pairs that said anything; above 0 where `a` did worse
+    differences: tuple[float, ...]  # of the values that said anything; above 0 where `a` did worse
+    layouts: int = 0  # of each side, that those values rest on; 0 if programs ran as built
+    layout_spread: tuple[float, float] | None = None
 
 
 def summarise(test: PairedTest, decision: Decision | None) -> Summary:
@@ -60,8 +62,8 @@ def summarise(test: PairedTest, decision: Decision | None) -> Summary:
         metric=test.metric,
         verdict=verdict,
         gate=gate,
-        ratio=_ratio(test) if test.measured and positive else None,
-        difference=None if positive else _difference(test, verdict),
+        ratio=_ratio(test) if test.compared and positive else None,
+        difference=_difference(test, verdict) if test.compared and not positive else None,
         p_value=test.p_value,
         p_adjusted=min(1.0, test.p_value * test.comparisons),
         comparisons=test.comparisons,
@@ -78,6 +80,8 @@ def summarise(test: PairedTest, decision: Decision | None) -> Summary:
         if ruled_out is None
         else round(expm1(min(ruled_out, LARGEST_LOG)), _DECIMALS),
         differences=tuple(test.differences.values),
+        layouts=test.over_layouts.layouts,
+        layout_spread=test.over_layouts.spread.bounds(),
     )
 
 
@@ -98,8 +102,8 @@ def _ratio(test: PairedTest) -> Effect:
 def _difference(test: PairedTest, verdict: Verdict) -> Effect:
     """The same method once more, in the metric's own unit."""
     sign = 1 if test.metric.better == "lower" else -1
-    unit = median(sorted(abs(a - b) for a, b in test.measured if a != b) or [1.0])
-    plain = (max(-1e100, min(1e100, sign * (a - b) / unit)) for a, b in test.measured)
+    unit = median(sorted(abs(a - b) for a, b in test.compared if a != b) or [1.0])
+    plain = (max(-1e100, min(1e100, sign * (a - b) / unit)) for a, b in test.compared)
     differences = Differences()
     for value, order in zip(test.differences.values, test.differences.orders, strict=True):
         differences.add(next(plain) if isfinite(value) else value, order)

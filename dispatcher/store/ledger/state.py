@@ -49,6 +49,14 @@ class History(msgspec.Struct):
         return self.snapshots[self.measured] if self.measured < len(self.snapshots) else None
 
 
+class FirstRun(msgspec.Struct, frozen=True, gc=False):
+    """The first success of a cell."""
+
+    had_layout: bool
+    wall_s: float
+    benchmarks: int  # in its group, or 0
+
+
 _UNTRIED = History()
 _MOST_QUOTED = 120
 _OUR_NOTE = "[measure-worker: "
@@ -71,6 +79,8 @@ class LedgerState(msgspec.Struct):
     vms: dict[str, VmChanged] = {}  # those that may still exist
     condemned: set[str] = set()
     groups: dict[str, tuple[str, ...]] = {}  # the benchmarks of each block that has not ended
+    has_links: bool = False  # a build has programs that can be linked again
+    first_runs: dict[str, FirstRun] = {}  # from then on, by the digest of their cells
     decisions: list[records.Decided] = []
     lost_attempts: int = 0
     launch: str | None = None
@@ -129,6 +139,7 @@ class LedgerState(msgspec.Struct):
                 self.children[record.task] = record
             case Built():
                 self.built[record.task] = record
+                self.has_links |= bool(record.outcome.relinked)
                 self._forget(record.task)
             case records.Grouped():
                 self.groups[record.task] = record.benchmarks
@@ -178,6 +189,9 @@ class LedgerState(msgspec.Struct):
         if row.state == "done":
             self.done.add(row.trial)
             self.child_rows.pop(row.trial, None)
+            if self.has_links:
+                run = FirstRun(bool(row.layout), row.wall_s or 0.0, len(row.benchmarks or ()))
+                self.first_runs.setdefault(row.trial.partition("-")[0], run)
         else:
             self.failed[row.trial] = (row.attempts, row.lost_attempts)
         if row.parent is not None and row.parent not in self.done:

@@ -1,0 +1,127 @@
+"""Turns pairs that ran in many layouts into values of which no two share a layout.
+
+Each side has layouts of its own, and a value treats both sides alike. Only earlier pairs decide how
+many layouts it takes. So its difference is as symmetric as a pair's, and the test stays valid.
+"""
+
+from math import inf, isfinite, log
+from statistics import fmean
+from typing import NamedTuple
+
+from dispatcher.statistics.layout_spread import LayoutSpread
+from dispatcher.statistics.metrics import Direction
+from dispatcher.statistics.samples import median
+from dispatcher.statistics.sequential.differences import LEAST_SCALE, relative_difference
+from dispatcher.statistics.sequential.evidence import EVIDENCE_TO_PASS, WEIGHTS
+from dispatcher.statistics.sequential.order import Order
+from measurer.shared.results import Row
+
+# These were chosen in replay, on recorded and on made-up layouts.
+_SIZES = (1, 3, 6)  # a value is each side's best of so many layouts
+_REVIEW_PERIOD = 12  # in layouts. A clear change is decided before the first review.
+_REMEMBERED = 240
+_FEW_VALUES = 50  # a size that needs no more is good enough
+_LEAST_GAIN = 2.0  # against normal noise, the best of three gains only 1.8
+
+
+class Layout(NamedTuple):
+    """That of one pair. Its number is the last repetition that may run it."""
+
+    number: int
+    repetition: int
+    on_both_sides: bool = True  # a side that has no native program has no layouts
+
+
+def layout_of(variant: Row, baseline: Row) -> Layout | None:
+    number = variant.layout or baseline.layout
+    return Layout(number, variant.repetition, variant.layout == baseline.layout) if number else None
+
+
+class Value(NamedTuple):
+    """A number for each side. It has none if its difference is infinite or NaN."""
+
+    difference: float  # above 0 where the variant did worse
+    sides: tuple[float, float] | None = None
+    order: Order = 0
+
+
+def value_of(a: float, b: float, better: Direction, order: Order = 0) -> Value:
+    return Value(relative_difference(*((a, b) if better == "lower" else (b, a))), (a, b), order)
+
+
+class LayoutValues:
+    def __init__(self, better: Direction, margin: float) -> None:
+        self.layouts = 0  # that the values so far rest on
+        self.merged = 0  # pairs that have made no value of their own
+        self.spread = LayoutSpread()
+        self._better, self._margin = better, margin
+        self._running: dict[int, list[Value]] = {}  # by layout
+        self._ended: list[Value] = []  # one for each layout of the next value
+        self._earlier: list[Value] = []  # likewise, of the values before it
+        self._size = 1  # of the next value, in layouts
+        self._recent: list[int] = []  # how many pairs each of the last layouts served
+
+    @property
+    def pairs_per_value(self) -> float:
+        return self._size * fmean(self._recent or [1])
+
+    def add(self, pair: Value, layout: Layout) -> list[Value]:
+        """Return the values that this pair completes."""
+        self._running.setdefault(layout.number, []).append(pair)
+        values = []
+        for number in sorted(each for each in self._running if each <= layout.repetition):
+            pairs = self._running.pop(number)
+            self._recent = [*self._recent[-3:], len(pairs)]
+            if failure := next((each for each in pairs if not isfinite(each.difference)), None):
+                values.append(failure)
+                self.layouts += 1
+                continue
+            self.spread.add([each.difference for each in pairs])
+            self._ended.append(self._typical(pairs))
+            if len(self._ended) == self._size:
+                values.append(self._best(self._ended))
+                self.layouts += self._size
+                self._earlier += self._ended
+                self._ended = []
+                if layout.on_both_sides and not len(self._earlier) % _REVIEW_PERIOD:
+                    self._size = self._review()
+        self.merged += 1 - len(values)
+        return values
+
+    def _review(self) -> int:
+        """Choose the size of the next values, by how each would have served on earlier layouts."""
+        earlier = self._earlier[-_REMEMBERED:]
+        middle = median(sorted(each.difference for each in earlier))
+        chosen, least = 1, inf
+        for size in _SIZES:
+            if least <= _FEW_VALUES or len(earlier) < 4 * size:
+                break
+            starts = range(len(earlier) - size + 1)
+            offsets = [abs(self._best(earlier[n : n + size]).difference - middle) for n in starts]
+            if (needed := _values_needed(offsets, self._margin)) * _LEAST_GAIN < least:
+                chosen, least = size, needed
+        return chosen
+
+    def _typical(self, pairs: list[Value]) -> Value:
+        """The mean of the middle half."""
+        if len(pairs) == 1:
+            return pairs[0]
+        cut = (len(pairs) + 1) // 4
+        kept = sorted(pairs, key=lambda each: each.difference)[cut : len(pairs) - cut]
+        a, b = zip(*(each.sides for each in kept if each.sides), strict=True)
+        return value_of(fmean(a), fmean(b), self._better)
+
+    def _best(self, layouts: list[Value]) -> Value:
+        if len(layouts) == 1:
+            return layouts[0]
+        best = min if self._better == "lower" else max
+        a, b = zip(*(each.sides for each in layouts if each.sides), strict=True)
+        return value_of(best(a), best(b), self._better)
+
+
+def _values_needed(offsets: list[float], margin: float) -> float:
+    """Roughly, to show that differences which scatter so far from their centre are in a margin."""
+    scale = max(median(sorted(offsets)), LEAST_SCALE)
+    scores = [max(-1, min(1, (margin + way * each) / scale)) for each in offsets for way in (1, -1)]
+    growth = fmean(scores) ** 2 / (2 * fmean(score * score for score in scores))
+    return log(len(WEIGHTS) * EVIDENCE_TO_PASS) / max(growth, LEAST_SCALE)
