@@ -23,7 +23,7 @@ from dispatcher.run.stop import stop as stop_run
 from dispatcher.store import control, registry
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.manifest import find_manifest, read_manifest
-from measurer.shared.cores import format_cpus
+from measurer.shared.cpu_lists import format_cpus
 
 StrPath = str | os.PathLike[str]
 Config = StrPath | Mapping[str, Any]  # a file, or its keys

@@ -119,7 +119,7 @@ def _host(name: str = "", zone: str | None = None, machine_type: str | None = No
 
 
 def _cpus(text: str) -> frozenset[int]:
-    from measurer.shared.cores import parse_cpus
+    from measurer.shared.cpu_lists import parse_cpus
 
     try:
         return parse_cpus(text)

@@ -13,7 +13,7 @@ from dispatcher.config.forms import cloud, own_machines
 from dispatcher.errors import UsageError
 from dispatcher.store import registry
 from dispatcher.wording import listed
-from measurer.shared.cores import parse_cpus
+from measurer.shared.cpu_lists import parse_cpus
 
 
 def _known_names(incomplete: str) -> list[str]:

@@ -13,7 +13,8 @@ from measurer.errors import Unfit
 from measurer.processes.core_pool import CorePool, Lease
 from measurer.processes.lock_folder import lock_folder
 from measurer.processes.wakeup import Wakeup
-from measurer.shared.cores import allowed_cpus, count_slots, format_cpus, usable_cores
+from measurer.shared.cores import allowed_cpus, count_slots, usable_cores
+from measurer.shared.cpu_lists import format_cpus
 from measurer.shared.messages import (
     Abandoned,
     CoreHolder,

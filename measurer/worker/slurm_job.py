@@ -9,7 +9,8 @@ from collections.abc import Callable
 import msgspec
 
 from measurer.errors import Unfit
-from measurer.shared.cores import allowed_cpus, parse_cpus, read_cores
+from measurer.shared.cores import allowed_cpus, read_cores
+from measurer.shared.cpu_lists import parse_cpus
 
 _PATIENCE_S = 60.0
 

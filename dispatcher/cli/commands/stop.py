@@ -11,7 +11,7 @@ from dispatcher.cli.parameters import Name, cpu_set
 from dispatcher.fleets.choose import backend_in
 from dispatcher.run.stop import stop as stop_run
 from dispatcher.store.registry import locate
-from measurer.shared.cores import format_cpus
+from measurer.shared.cpu_lists import format_cpus
 
 _MOST_NAMED = 30
 

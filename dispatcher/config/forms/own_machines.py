@@ -23,7 +23,7 @@ from dispatcher.config.forms.basic import (
     words,
 )
 from dispatcher.config.syntax.nodes import Node, Scalar, Table, is_null, listed
-from measurer.shared.cores import format_cpus, parse_cpus
+from measurer.shared.cpu_lists import format_cpus, parse_cpus
 
 _MOST_HOSTS = 200
 

@@ -16,7 +16,7 @@ from dispatcher.fleets.bundle.facts import HostFacts, HostUnfit
 from dispatcher.fleets.bundle.packing import bundle_for
 from dispatcher.fleets.ssh import command
 from dispatcher.wording import counted
-from measurer.shared.cores import format_cpus, parse_cpus
+from measurer.shared.cpu_lists import format_cpus, parse_cpus
 
 _AT_ONCE = 16
 _PATIENCE_S = 60.0

@@ -16,7 +16,7 @@ from dispatcher.fleets.bundle.delivery import HostUnfit, LinkClosed, deliver
 from dispatcher.fleets.ssh import command
 from dispatcher.fleets.ssh.file_relay import FileRelay
 from dispatcher.fleets.ssh.queue_relay import QueueRelay
-from measurer.shared.cores import parse_cpus
+from measurer.shared.cpu_lists import parse_cpus
 from measurer.shared.filestore import Filestore
 from measurer.shared.lifeline import Lifeline
 from measurer.shared.recipe import WORKER_SETUP_PATH, WorkerSetup

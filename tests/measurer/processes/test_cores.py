@@ -15,11 +15,10 @@ from measurer.shared.cores import (
     allowed_cpus,
     choose_cores,
     count_slots,
-    format_cpus,
-    parse_cpus,
     read_cores,
     slots_on,
 )
+from measurer.shared.cpu_lists import format_cpus, parse_cpus
 from measurer.shared.messages import Ended, Started
 from tests.measurer.stand_in import trial
 from tests.support.waiting import wait_until
