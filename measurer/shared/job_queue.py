@@ -58,6 +58,9 @@ class JobQueue:
             return self._queue.count > 0
         return False
 
+    def ask_ahead(self) -> None:
+        """Redis is near, so nothing is gained."""
+
     def take_up_to(self, count: int) -> list[Job]:
         return list(itertools.islice(iter(self.take, None), count))
 

@@ -111,6 +111,9 @@ class Intake:
             if not monitor.begin(attempt, last=task is tasks[-1]):
                 return
             self._link.publish()
+            is_last_short_one = index > 0 and task is tasks[-1] and not task.expected_s
+            if is_last_short_one and (queue := self._link.queue):
+                queue.ask_ahead()
             event = slot.carry_out(planned)
             if allocation and isinstance(event, Abandoned):
                 waited = bool(attempt.children)

@@ -14,6 +14,9 @@ class JobSource(Protocol):
 
     def has_jobs(self) -> bool: ...
 
+    def ask_ahead(self) -> None:
+        """A slot is about to fall free. This does not wait."""
+
     def take_up_to(self, count: int) -> Sequence[Job]: ...
 
 

@@ -3,7 +3,10 @@
 import contextlib
 import threading
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any
 
 import msgspec
 
@@ -15,6 +18,9 @@ from measurer.shared.relay import FromWorker
 from measurer.shared.tasks import Task
 from measurer.worker.relayed.line import Line
 
+# No heartbeat names a job that was asked for ahead, so the loop soon offers its tasks again.
+_FRESH_FOR_S = 2.0
+
 
 class _Job(msgspec.Struct, array_like=True):
     id: str
@@ -22,6 +28,12 @@ class _Job(msgspec.Struct, array_like=True):
 
     def perform(self) -> None:
         jobs.run_tasks(*self.args)
+
+
+def _jobs_in(calls: Sequence[Future[Any]]) -> list[_Job]:
+    with contextlib.suppress(OSError):
+        return [msgspec.json.decode(job, type=_Job) for call in calls if (job := call.result())]
+    return []
 
 
 class RelayedLink:
@@ -35,6 +47,7 @@ class RelayedLink:
         self.queue: RelayedLink | None = None
         self._line, self._monitor = line, monitor
         self._sending = threading.Lock()
+        self._asked: deque[tuple[float, Future[Any]]] = deque()  # each with its time
 
     def publish(self) -> None:
         with self._sending:
@@ -56,14 +69,18 @@ class RelayedLink:
 
     def has_jobs(self) -> bool:
         with contextlib.suppress(OSError):
-            return bool(self._line.call("has_jobs").result())
+            return bool(self._asked or self._line.call("has_jobs").result())
         return False
 
+    def ask_ahead(self) -> None:
+        self._asked.append((time.monotonic(), self._line.call("take")))
+
     def take_up_to(self, count: int) -> list[_Job]:
-        with contextlib.suppress(OSError):
-            calls = [self._line.call("take") for _ in range(count)]
-            return [msgspec.json.decode(job, type=_Job) for call in calls if (job := call.result())]
-        return []
+        while self._asked:
+            asked_at, call = self._asked.popleft()
+            if time.monotonic() - asked_at < _FRESH_FOR_S and (found := _jobs_in([call])):
+                return found
+        return _jobs_in([self._line.call("take") for _ in range(count)])
 
     def _obey(self, orders: bytes) -> None:
         self._monitor.obey(msgspec.json.decode(orders, type=Orders))

@@ -178,7 +178,8 @@ def test_trials_run_as_the_trial_user(boss, tmp_path):
     tries = f"cat {boss.folder}/password; chmod u+w input; echo >> input; kill -0 $(cat $SHARED/w)"
     script = f'id -u; touch out "$TMPDIR/t"; cat "$TRIAL_PARAMS" >/dev/null; set +e; {tries}; :'
     inputs = {"input": tmp_path / "input"}
-    worker = boss.start("--trial-user=nobody", command=script, inputs=inputs, outputs=("out",))
+    keys = {"setup": 'export LONG="$(seq 2000)"', "inputs": inputs, "outputs": ("out",)}
+    worker = boss.start("--trial-user=nobody", command=f'test "$LONG"; {script}', **keys)
     (boss.shared / "w").write_text(str(worker.pid))
     outcome = boss.run(trial("a"))
     assert outcome.stdout == f"{pwd.getpwnam('nobody').pw_uid}\n"
