@@ -11,6 +11,7 @@ import msgspec
 from measurer.errors import Unfit
 from measurer.shared.cores import allowed_cpus, read_cores
 from measurer.shared.cpu_lists import parse_cpus
+from measurer.shared.scratch import remove_abandoned_scratch
 
 _PATIENCE_S = 60.0
 
@@ -25,6 +26,7 @@ def enter_job() -> SlurmJob:
     """Confine this process to the job's CPUs, where Slurm has not. Call it before any thread."""
     if not (job_id := os.environ.get("SLURM_JOB_ID")):
         raise Unfit("--slurm-job was given outside a Slurm job")
+    remove_abandoned_scratch()  # of earlier jobs on this node, if Slurm killed them
     job = parse_job(_describe(job_id))
     if allowed := allowed_cpus():
         count = int(os.environ.get("SLURM_CPUS_ON_NODE") or len(allowed))

@@ -69,7 +69,7 @@ class SlurmBackend(Backend):
         password_file = self._store_password(redis_password or "", manifest.launch)
         pool, requests = self.capacity(experiment).pools[0], jobs.requests_of(experiment)
         return Site(
-            fleet=SlurmFleet(self.entry.filestore, pool, requests, environment),
+            fleet=SlurmFleet(self.entry.filestore, pool, requests, environment, password_file),
             redis_bind=bind,
             redis_password=redis_password,
             password_file=password_file,

@@ -1,6 +1,7 @@
 """Cancels a run's jobs: all of them when it ends, and the waiting ones if its dispatcher dies."""
 
 import contextlib
+import os
 import subprocess
 import sys
 import time
@@ -44,10 +45,11 @@ class Canceller:
     """A shell that waits for the end of a pipe, and so for the death of this process.
 
     A running worker leaves by itself when it has no dispatcher, but a job may wait for days.
+    The launch's password is of no more use then, and is deleted too.
     """
 
-    def __init__(self, prefix: str) -> None:
-        cancelling = [sys.executable, "-P", "-m", __name__, prefix]
+    def __init__(self, prefix: str, password_file: str) -> None:
+        cancelling = [sys.executable, "-P", "-m", __name__, prefix, password_file]
         self._shell = subprocess.Popen(
             ["/bin/sh", "-c", 'read -r _ || exec "$@"', "sh", *cancelling],
             cwd="/",
@@ -72,4 +74,6 @@ def _cancel_waiting(prefix: str) -> None:
 
 
 if __name__ == "__main__":
+    with contextlib.suppress(OSError):
+        os.unlink(sys.argv[2])
     _cancel_waiting(sys.argv[1])

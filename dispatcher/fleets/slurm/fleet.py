@@ -29,7 +29,12 @@ _SUBMIT_LIMIT = "MaxSubmit"
 
 class SlurmFleet:
     def __init__(
-        self, filestore: str, pool: Pool, requests: list[str], environment: Mapping[str, str]
+        self,
+        filestore: str,
+        pool: Pool,
+        requests: list[str],
+        environment: Mapping[str, str],
+        password_file: str = "",
     ) -> None:
         self.pools = (pool,)
         self.name_prefix = jobs.name_prefix(filestore)
@@ -41,7 +46,7 @@ class SlurmFleet:
         self._trouble: Exception | None = FleetUnreachable("Slurm has not been asked yet")
         self._wake, self._is_closed = threading.Event(), False
         Path(filestore, jobs.FOLDER).mkdir(parents=True, exist_ok=True)
-        self._canceller = Canceller(self.name_prefix)
+        self._canceller = Canceller(self.name_prefix, password_file)
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 

@@ -104,6 +104,7 @@ def test_jobs_that_are_cancelled_and_a_dispatcher_that_is_killed_lose_no_trial(l
     lab.wait_for_starts(2)
     run.kill()
     wait_until(lambda: queue() == ["RUNNING"], what="the waiting jobs to be cancelled")
+    assert not [*lab.filestore.glob("slurm/*.password")]
 
     run = lab.start("run", lab.file)
     wait_until(lambda: "PENDING" in queue())
