@@ -37,9 +37,10 @@ def requests_of(experiment: Experiment) -> list[str]:
     """The user's options come last, so that they win."""
     slurm, seconds = experiment.slurm, limit_s(experiment)
     assert slurm is not None
+    has_hint = any(option.startswith("--hint") for option in slurm.options)  # Slurm takes only one
     return [
         f"--cpus-per-task={cores_of(experiment)}",
-        "--threads-per-core=1",
+        *([] if has_hint else ["--threads-per-core=1"]),
         *([f"--partition={slurm.partition}"] if slurm.partition else []),
         *([f"--time={seconds // 60}"] if seconds else []),
         *slurm.options,
