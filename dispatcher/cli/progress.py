@@ -210,11 +210,19 @@ def headline(status: Status, backend: Backend) -> str:
         status.builds_left and f"{counted(status.builds_left, 'build')} left",
         status.snapshots_unmeasured and f"{status.snapshots_unmeasured:,} to measure",
         backend.describe_size(len(status.instances)),
+        backend.pace.most_queued and _queue_reasons(status),
         status.estimated_spend_usd and f"about {dollars(status.estimated_spend_usd)}",
         status.time_left_s and f"about {span(status.time_left_s)} left",
         status.stage in ("starting", "ending") and status.stage,
     ]
     return ", ".join(str(part) for part in parts if part)
+
+
+def _queue_reasons(status: Status) -> str:
+    """Why nothing runs, if every job is waiting."""
+    reasons = dict.fromkeys(each.reason for each in status.instances if each.is_queued)
+    is_idle = all(each.state == "pending" for each in status.instances)
+    return f"waiting ({'; '.join(reasons)})" if reasons and is_idle else ""
 
 
 def _first_failure(status: Status) -> str:

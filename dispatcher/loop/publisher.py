@@ -216,6 +216,7 @@ def _describe(vm: TrackedVm, is_local: bool) -> Instance:
         slots=link.heartbeat.slots if link else 0,
         spot=None if is_local else vm.pool.spot,
         reason=vm.listed.detail if vm.is_queued and vm.listed else vm.reason,
+        is_queued=vm.is_queued,
         machine_type=vm.pool.machine_type,
         cpus=vm.link.heartbeat.cpus if vm.link else None,
     )

@@ -71,6 +71,7 @@ class Instance(Struct, frozen=True, kw_only=True):
     cpus: tuple[int, ...] | None = None  # those in force, after `--cpus` or `pin`
     spot: bool | None = None  # None in a local run, and from an earlier release
     slots: int = 0  # none until its worker has spoken, or once it is being deleted
+    is_queued: bool = msgspec.field(default=False, name="queued")  # `reason` then says what for
 
 
 class PoolStatus(Struct, frozen=True, kw_only=True):

@@ -12,6 +12,7 @@ from measurer.errors import Unfit
 from measurer.shared.cores import allowed_cpus, read_cores
 from measurer.shared.cpu_lists import parse_cpus
 from measurer.shared.scratch import remove_abandoned_scratch
+from measurer.shared.time_limits import parse_time_s
 
 _PATIENCE_S = 60.0
 
@@ -76,7 +77,5 @@ def _describe(job_id: str) -> str:
 
 
 def _seconds(field: str, text: str) -> float | None:
-    if not (found := re.search(rf"\b{field}=(?:(\d+)-)?(\d+):(\d+):(\d+)", text)):
-        return None
-    days, hours, minutes, seconds = (int(part or 0) for part in found.groups())
-    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    found = re.search(rf"\b{field}=(\S+)", text)
+    return parse_time_s(found[1]) if found else None

@@ -40,7 +40,8 @@ class SlurmBackend(Backend):
         """Jobs are known by their filestore, so names cannot meet."""
 
     def check_ready(self, loaded: LoadedExperiment) -> list[str]:
-        return _warnings([("cluster", checks.of_the_cluster(self.entry.filestore))])
+        warnings = _warnings([("cluster", checks.of_the_cluster(self.entry.filestore))])
+        return warnings + _warnings(checks.of_the_partition(loaded.experiment))
 
     def examine(self, experiment: Experiment, file: str) -> Iterator[tuple[str, Finding]]:
         return checks.examine(experiment, self.entry.filestore)

@@ -1,5 +1,7 @@
 """What is checked before a job is submitted: by `run`, and at more length by `doctor`."""
 
+import contextlib
+import math
 import os
 import re
 import shutil
@@ -14,7 +16,7 @@ from dispatcher.fleets.protocol import FleetUnreachable
 from dispatcher.fleets.slurm import commands, jobs
 from dispatcher.fleets.slurm.address import address_for_nodes
 from measurer.shared.filestore import is_bucket
-from measurer.shared.time_limits import longest_task_s
+from measurer.shared.time_limits import longest_task_s, parse_time_s
 
 # With one of these, a submission is no longer one job that `squeue` lists and that runs our script.
 _UNUSABLE = re.compile(r"--(array|wait|wrap|clusters?|test-only)(=.*)?|-[aWM].*", re.DOTALL)
@@ -69,6 +71,21 @@ def of_the_cluster(filestore: str) -> Finding:
     return Finding("ok", "its controller answers")
 
 
+def of_the_partition(experiment: Experiment) -> Iterator[tuple[str, Finding]]:
+    """Slurm may accept a job that is too long, and never start it. A QOS can lift the limit."""
+    assert experiment.slurm is not None
+    if not (limit_s := jobs.limit_s(experiment)):
+        return
+    listing = ""
+    with contextlib.suppress(commands.Refused, FleetUnreachable):
+        listing = commands.call(["sinfo", "--noheader", "--all", "--format=%P %l"]).stdout
+    for name, default, most in re.findall(r"^([^\s*]+)(\*?) (\S+)$", listing, re.MULTILINE):
+        is_chosen = name == experiment.slurm.partition if experiment.slurm.partition else default
+        if is_chosen and limit_s > (parse_time_s(most) or math.inf):
+            text = f"the partition {name} allows at most {most}, so the jobs may never start"
+            yield "time", Finding("warning", text, "lower `time` under `slurm`")
+
+
 def examine(experiment: Experiment, filestore: str) -> Iterator[tuple[str, Finding]]:
     """Nothing is submitted, so what the nodes can see stays unknown."""
     assert experiment.slurm is not None
@@ -78,6 +95,7 @@ def examine(experiment: Experiment, filestore: str) -> Iterator[tuple[str, Findi
     yield "cluster", (cluster := of_the_cluster(filestore))
     if cluster.level != "ok":
         return
+    yield from of_the_partition(experiment)
     yield "job", _trial_submission(experiment, filestore)
     for check, path in (("filestore", filestore), ("python", sys.executable)):
         if os.path.realpath(path).startswith(_SELDOM_SHARED) or path.startswith(_SELDOM_SHARED):

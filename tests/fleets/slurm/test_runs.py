@@ -137,7 +137,9 @@ def test_a_refused_job_ends_the_run_and_doctor_foresees_it(lab):
     assert "problem job: sbatch: error: invalid partition" in lab.say(
         "doctor", lab.file, exit_status=1
     )
-    assert "ok job: Slurm expects one to start" in lab.say("doctor", lab.file, "--set=slurm={}")
+    said = lab.say("doctor", lab.file, "--set=slurm={time: 2h}")
+    assert "warning time: the partition main allows at most 1:00:00" in said
+    assert "ok job: Slurm expects one to start" in said
 
 
 def test_a_node_that_cannot_see_the_filestore_is_named(lab):
