@@ -39,6 +39,8 @@ def _run(name: str) -> str:
 def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):  # numpy's numbers and arrays
         return value.tolist()
+    if isinstance(value, set | frozenset):
+        return list(value)
     raise TypeError(f"`run` returned a {type(value).__name__}, which JSON cannot hold")
 
 

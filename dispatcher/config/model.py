@@ -36,12 +36,15 @@ Harness = Literal[
 ]
 SuiteKind = Literal["go", "cargo", "pytest", "google-benchmark"]
 Direction = Literal["lower", "higher"]
+MetricKind = Literal["ignore", "set", "time-to-event"]
 Instrument = Literal["memcheck", "callgrind"]
 Layouts = Literal["vary", "as-built"]
 Event = Literal["regression", "failure", "undecided", "always"]
 
 ACCEPTED, MAY_RISE, OWN_RULE = OnChange.ACCEPTED, OnChange.MAY_RISE, OnChange.OWN_RULE
 REFUSED_IN_CLOUD = OnChange.REFUSED_IN_CLOUD
+_BETTER: dict[str, Direction] = {"lower": "lower", "time-to-event": "lower"}
+_BETTER |= {"higher": "higher", "set": "higher"}
 _IN_TRIAL = several(scalar(names.path_in_trial))
 
 
@@ -188,9 +191,9 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     only: Annotated[tuple[str, ...], several(AS_TYPED)] = ()
     """Globs of the suite's benchmarks to run. Default: all."""
     metrics: Annotated[
-        dict[str, Direction | Literal["ignore"] | MetricOptions], work.METRICS, ACCEPTED
+        dict[str, Direction | MetricKind | MetricOptions], work.METRICS, OWN_RULE
     ] = {}
-    """For each metric: lower, higher, ignore, or a mapping with better and threshold."""
+    """For each metric: lower, higher, ignore, set, time-to-event, or better and threshold."""
     agree: Annotated[tuple[str, ...] | None, several(AS_TYPED), ACCEPTED] = None
     """What variants must have in common: exit_code, stdout or metrics. Default: exit_code."""
 
@@ -325,7 +328,15 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def directions(self) -> dict[str, Direction]:
         """The keys of `metrics` that say which way is better."""
         said = {k: v.better if isinstance(v, MetricOptions) else v for k, v in self.metrics.items()}
-        return {key: way for key, way in said.items() if way is not None and way != "ignore"}
+        return {key: _BETTER[way] for key, way in said.items() if way and way != "ignore"}
+
+    @property
+    def sets(self) -> tuple[str, ...]:
+        return tuple(key for key, value in self.metrics.items() if value == "set")
+
+    @property
+    def events(self) -> tuple[str, ...]:
+        return tuple(key for key, value in self.metrics.items() if value == "time-to-event")
 
     @property
     def agreed(self) -> tuple[str, ...]:

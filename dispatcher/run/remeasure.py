@@ -186,15 +186,14 @@ def _measure_trial(
         seed=row.seed or 0,
     )
     if not by_snapshot:
-        measured = _measure(measurer, replace(task, outputs=f"{row.folder}/outputs")).measured
-        return replace(result, row=replace(row, metrics={**result.own_metrics, **measured}))
-    snapshots, state = [], None
+        outcome = _measure(measurer, replace(task, outputs=f"{row.folder}/outputs"))
+        metrics = {**result.own_metrics, **outcome.measured}
+        return replace(result, row=replace(row, metrics=metrics, sets=outcome.sets))
+    snapshots = []
     for before, archive in zip(row.snapshots, result.snapshot_archives, strict=True):
-        outcome = _measure(
-            measurer, replace(task, snapshot=archive, time_s=before.time_s, state=state)
-        )
+        outcome = _measure(measurer, replace(task, snapshot=archive, time_s=before.time_s))
         snapshots.append(Snapshot(task.id, before.time_s, archive, outcome))
-        state = outcome.archive
+        task = replace(task, state=outcome.archive, sets=outcome.sets)
     return with_snapshots(replace(result, row=row), snapshots)
 
 

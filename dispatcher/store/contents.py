@@ -20,6 +20,7 @@ _OWN_FOLDER = re.compile(rf"{_FOLDERS}|{_ATTEMPT}/(outputs|instrument)(/.*)?", r
 _OWN_FILE = re.compile(
     r"(experiment|status|control|pins|briefing)\.json"
     r"|ledger/[\d-]+\.jsonl\.gz|removals/\d+|tracebacks/[0-9a-f]+\.txt"
+    r"|attempts/sets-[^/]+/[0-9a-f]+\.jsonl\.gz"
     r"|(inputs|sources)/[0-9a-f]+\.tar"
     r"|slurm/[^/]+\.(log|password)"
     r"|(stops|parting|refusals|notified)/[^/]+\.json"

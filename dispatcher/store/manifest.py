@@ -26,6 +26,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     emulated: bool = False
     versions: dict[str, str] = {}
     series: str | None = None  # the name of the series that it is a run of
+    snapshots_at_zero: bool = False  # a run that began without them goes on without them
 
     # These belong to the latest `dispatcher run`.
     arguments: tuple[str, ...] = ()  # with a `repository` or `secrets`: what loads its file again

@@ -88,6 +88,7 @@ def prepare(
         emulated=emulated or bool(stored and stored.emulated),
         versions={"measure-dispatcher": __version__, "Python": platform.python_version()},
         series=series,
+        snapshots_at_zero=stored.snapshots_at_zero if stored else True,
         arguments=loaded.arguments if experiment.repository or experiment.secrets else (),
         launch=secrets.token_hex(6),
         cpus=None if cpus is None else tuple(sorted(cpus)),

@@ -32,6 +32,8 @@ def recipe_of(manifest: Manifest) -> Recipe:
         max_total_time_s=experiment.max_total_time,
         snapshot=experiment.snapshot,
         snapshot_period_s=experiment.snapshot_period,
+        snapshots_at_zero=manifest.snapshots_at_zero,
+        sets=experiment.sets,
         checkpoint=experiment.checkpoint,
         warmup=experiment.warmup,
         setup=experiment.setup,

@@ -4,7 +4,7 @@ import contextlib
 import math
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -78,9 +78,19 @@ class Captures:
         self._left_out: set[str] = set()
         self._settled: dict[str, tuple[int, ...]] = {}
         self._restored: list[str] = []
+        self._unsent: list[Callable[[], None]] = []  # each stores a snapshot that is packed
+        self._unsent_bytes = 0
         self._due_s = self._next_period(start.time_s)
         if start.archive:
             self._restore(start.archive)
+
+    def begin(self) -> None:
+        """Pack the snapshot of time 0, before the command starts.
+
+        It is stored with the next capture. Until then the attempt can still start over unseen.
+        """
+        if self._recipe.snapshots_at_zero and not self._start.archive:
+            self._pack_snapshot(0.0)
 
     def due_s(self) -> float:
         return self._due_s
@@ -107,6 +117,7 @@ class Captures:
         if self._recipe.checkpoint:
             reading = self._execution.supervisor.freeze(self._attempt)
             if not _is_ending(reading) and not self._execution.workspace.is_build_disturbed():
+                self._store_snapshots()  # the checkpoint counts them
                 self._save_checkpoint(reading)
 
     def check_restored(self) -> None:
@@ -135,15 +146,25 @@ class Captures:
 
     def _take_snapshot(self, time_s: float) -> int:
         """Returns how many bytes there are to store."""
+        self._pack_snapshot(time_s)
+        return self._store_snapshots()
+
+    def _store_snapshots(self) -> int:
+        while self._unsent:
+            self._execution.in_background(self._unsent.pop(0))
+        size, self._unsent_bytes = self._unsent_bytes, 0
+        return size
+
+    def _pack_snapshot(self, time_s: float) -> None:
         if not self._recipe.snapshot:
-            return 0
+            return
         execution, attempt, index = self._execution, self._attempt, self._snapshots
         self._snapshots += 1
         packed = self._scratch / f"snapshot-{index}.tar"
         found = patterns.files(execution.workspace.work, self._recipe.snapshot, self._leave_out)
         self.unmatched = patterns.unmatched(execution.workspace.work, self.unmatched)
         count = write(self._to_pack(found), packed)
-        size = packed.stat().st_size
+        self._unsent_bytes += packed.stat().st_size
         self._mask_secrets(packed)
         archive = f"{execution.folder}/{packed.name}" if count else None
         event = Captured(
@@ -156,8 +177,7 @@ class Captures:
             packed.unlink()
             execution.monitor.record(event)
 
-        execution.in_background(store)
-        return size
+        self._unsent.append(store)
 
     def _to_pack(self, found: Iterable[Found]) -> Iterator[Found]:
         settled_ns, repeats = time.time_ns() - _SETTLED_NS, {}

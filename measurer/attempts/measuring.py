@@ -4,9 +4,12 @@ import os
 import time
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from measurer.attempts.execution import Execution
-from measurer.attempts.metrics import MAX_METRICS_BYTES, parse_metrics
+from measurer.attempts.metrics import most_bytes_of, parse_metrics
 from measurer.attempts.scripts import CannotStart
+from measurer.attempts.sets import with_sets_stored
 from measurer.files.merging import move_into
 from measurer.harnesses.reading import failed_benchmarks, read_output
 from measurer.processes.readings import Limits, Reading
@@ -39,7 +42,7 @@ def measure(execution: Execution, printed: bytes = b"") -> tuple[Metrics, Failur
         arguments = execution.arguments_of(recipe.measure)
     except CannotStart as error:
         return {}, Failure(Cause.MEASURE, f"measure failed: {error}")
-    most_bytes = MAX_HARNESS_BYTES if recipe.harness else MAX_METRICS_BYTES
+    most_bytes = MAX_HARNESS_BYTES if recipe.harness else most_bytes_of(recipe)
     limits = Limits(time_s=time_limit_s(recipe), stdout_bytes=most_bytes)
     result = execution.run(arguments, limits, offset_s=attempt.time_s(time.monotonic()))
     reading = result.reading
@@ -52,7 +55,9 @@ def measure(execution: Execution, printed: bytes = b"") -> tuple[Metrics, Failur
             return measured, None
     elif problem is None:
         try:
-            return parse_metrics(reading.stdout), None
+            if reading.cut == "output":
+                raise ValueError(f"more than {most_bytes // 2**20} MiB; keep bulk in `outputs`")
+            return parse_metrics(reading.whole_stdout or reading.stdout, most_bytes), None
         except ValueError as error:
             problem = Failure(Cause.BAD_OUTPUT, f"it printed {error}")
     if reading.stdout:
@@ -92,13 +97,18 @@ def run_measurement(execution: Execution, task: MeasureTask) -> Outcome:
         _list_names(execution, _lay_out(execution, "SNAPSHOT", task.snapshot))
         state = _lay_out(execution, "STATE", task.state)
     measured, failure = measure(execution)
-    stored, cpus = None, execution.attempt.cpus
+    outcome = Outcome(measured=measured, cpus=execution.attempt.cpus)
     if failure:
-        return Outcome(failure=failure.reason, cause=failure.cause, cpus=cpus)
-    if state and state.is_dir() and not state.is_symlink():
-        stored = f"{execution.folder}/state.tar"
+        outcome = replace(outcome, failure=failure.reason, cause=failure.cause)
+    outcome = with_sets_stored(execution, outcome)
+    if outcome.failure and task.time_s == 0 and task.snapshot is None:
+        # `measure` may expect files that only `command` writes. No file went unmeasured.
+        execution.note(f"time 0 had no files, and is passed over: {outcome.failure}")
+        return Outcome(cpus=outcome.cpus)
+    if not outcome.failure and state and state.is_dir() and not state.is_symlink():
+        outcome = replace(outcome, archive=(stored := f"{execution.folder}/state.tar"))
         execution.storage.upload_archive(stored, state, execution.recipe.secrets)
-    return Outcome(measured=measured, archive=stored, cpus=cpus)
+    return outcome
 
 
 def _lay_out(execution: Execution, variable: str, archive: str | None) -> Path:

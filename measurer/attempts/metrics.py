@@ -5,9 +5,11 @@ from typing import Any
 
 import msgspec
 
+from measurer.shared.recipe import Recipe
 from measurer.shared.results import Metrics
 
 MAX_METRICS_BYTES = 1024 * 1024
+MAX_BYTES_WITH_SETS = 64 * 1024 * 1024
 MAX_METRICS_DEPTH = 32
 
 # As C, Python and JavaScript print them. Strings are matched so as to be passed over.
@@ -17,19 +19,23 @@ _OF_A_HARNESS = (
 )
 
 
-def parse_metrics(text: bytes) -> Metrics:
+def most_bytes_of(recipe: Recipe) -> int:
+    return MAX_BYTES_WITH_SETS if recipe.sets else MAX_METRICS_BYTES
+
+
+def parse_metrics(text: bytes, most_bytes: int = MAX_METRICS_BYTES) -> Metrics:
     """Raises `ValueError`, whose message says what the text is instead."""
     try:
-        return _parse(text)
+        return _parse(text, most_bytes)
     except ValueError as error:
         if re.search(_OF_A_HARNESS, text):
             raise ValueError(f"{error}. For a benchmark suite's output, set `harness`") from None
         raise
 
 
-def _parse(text: bytes) -> Metrics:
-    if len(text) > MAX_METRICS_BYTES:
-        raise ValueError(f"more than {MAX_METRICS_BYTES // 2**20} MiB; keep bulk in `outputs`")
+def _parse(text: bytes, most_bytes: int) -> Metrics:
+    if len(text) > most_bytes:
+        raise ValueError(f"more than {most_bytes // 2**20} MiB; keep bulk in `outputs`")
     if not text.strip():
         raise ValueError("nothing, where one JSON object is needed")
     start = repr(text.strip()[:60].decode(errors="replace"))

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from measurer.attempts.execution import Execution
-from measurer.attempts.metrics import MAX_METRICS_BYTES, parse_metrics
+from measurer.attempts.metrics import most_bytes_of, parse_metrics
 from measurer.processes.readings import Limits
 from measurer.python_worker import ERROR_FILE, METRICS_FILE
 from measurer.shared.causes import Cause, Failure
@@ -31,7 +31,7 @@ def collect(execution: Execution, failure: Failure | None) -> tuple[Metrics, Fai
     if returned is None:
         return {}, Failure(Cause.EXIT_CODE, "the process exited before `run` had returned")
     try:
-        return parse_metrics(returned), None
+        return parse_metrics(returned, most_bytes_of(execution.recipe)), None
     except ValueError as problem:
         return {}, Failure(Cause.BAD_OUTPUT, f"`run` returned {problem}")
 
@@ -50,5 +50,5 @@ def _take(execution: Execution, name: str) -> bytes | None:
         return None
     with path.open("rb") as file:
         os.unlink(path)
-        content = file.read(MAX_METRICS_BYTES + 1)
+        content = file.read(most_bytes_of(execution.recipe) + 1)
     return execution.guard.to_parse(content) if execution.guard else content

@@ -8,6 +8,7 @@ from measurer.attempts.execution import CommandEnd, Execution
 from measurer.attempts.measuring import measure, read_harness
 from measurer.attempts.outputs import keep_outputs
 from measurer.attempts.scripts import CannotStart
+from measurer.attempts.sets import with_sets_stored
 from measurer.attempts.setup_teardown import SetupAndTeardown
 from measurer.attempts.suites import run_benchmarks
 from measurer.files.watching import noting_opens
@@ -57,7 +58,7 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
         measured, failure = measure(execution, reading.stdout)
     cpu_s, max_rss_bytes, peak_memory_bytes = usage_since(start, reading)
     wait_s = None if task.restore else reading.cpu_wait_s  # earlier attempts' is not known
-    return Outcome(
+    outcome = Outcome(
         failure=failure.reason if failure else None,
         cause=failure.cause if failure else None,
         exit_code=result.exit_code,
@@ -77,6 +78,8 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
         measured=measured,
         unmatched=(*unmatched, *captures.unmatched) if captures else unmatched,
     )
+    is_measured_later = recipe.snapshot and recipe.measure is not None
+    return outcome if is_measured_later else with_sets_stored(execution, outcome)
 
 
 def _take_share(execution: Execution) -> None:
@@ -119,6 +122,7 @@ def _run(
             arguments = instruments.wrap(execution, arguments)
         if captures:
             captures.check_restored()
+            captures.begin()
         result = execution.run(arguments, limits, captures, start_s, recipe.success_codes)
         if captures:
             execution.supervisor.freeze_leftovers()

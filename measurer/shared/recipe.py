@@ -48,6 +48,8 @@ class Recipe(Struct, frozen=True, kw_only=True):
     max_total_time_s: float | None = None
     snapshot: tuple[str, ...] = ()
     snapshot_period_s: float = 900.0
+    snapshots_at_zero: bool = False  # one is taken before the command starts
+    sets: tuple[str, ...] = ()  # the metrics whose values are lists of names
     checkpoint: tuple[str, ...] = ()
     warmup: int = 0
     setup: Command | None = None

@@ -51,6 +51,7 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     slot_s: float | None = None  # how long it kept its cores, but for a slot's first inputs
     metrics: Metrics = {}  # from a Python worker or an instrument
     measured: Metrics = {}  # from `measure` or `harness`
+    sets: tuple[str, ...] = ()  # the files of the trial's sets so far; the metrics have the sizes
     unmatched: tuple[str, ...] = ()  # the patterns of `outputs` and `snapshot` that found nothing
     archive: str | None = None  # a build's product, or the STATE that a measurement left
     product_bytes: int | None = None  # of the files in $BUILD after a step
@@ -118,3 +119,4 @@ class Row(Struct, frozen=True, kw_only=True):
     opened_working_copy: bool = False  # one of `Recipe.working_files` was opened while it ran
     benchmarks: tuple[str, ...] | None = None  # of a suite under `trials: auto`: its block's group
     layout: int | None = None  # of its variant's programs; None if they ran as they were built
+    sets: tuple[str, ...] = ()  # the files that hold the names in its sets; see `sets.py`

@@ -82,6 +82,7 @@ class MeasureTask(_Task, frozen=True, kw_only=True, tag="measure"):
     snapshot: str | None = None  # None when no file was new
     time_s: float | None = None  # of the snapshot
     state: str | None = None  # what the measurement of the snapshot before left in STATE
+    sets: tuple[str, ...] = ()  # the files of the trial's sets after that measurement
     outputs: str | None = None  # a folder
 
 

@@ -36,8 +36,10 @@ class ReplayStore(FolderStore):
             self._stored.download(path, target)
 
     def write(self, path: str, data: bytes) -> None:
-        """Only logs are written. One whose middle has been cut waits for its end."""
-        if data.startswith(self._shown.get(path, b"")):
+        """A log whose middle has been cut waits for its end."""
+        if not path.endswith(("/stdout", "/stderr")):
+            super().write(path, data)
+        elif data.startswith(self._shown.get(path, b"")):
             self.show(path, data)
 
     def show(self, path: str, log: bytes) -> None:

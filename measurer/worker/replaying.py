@@ -104,6 +104,7 @@ class _Replayer:
         if self._recipe.measure is None:
             return trial
         task, last, state = self._request.task, trial, None
+        sets: tuple[str, ...] = ()
         slot = self._slot(kept=None)
         for snapshot in self._monitor.heartbeat().events:
             if isinstance(snapshot, Captured):
@@ -119,11 +120,12 @@ class _Replayer:
                     snapshot=snapshot.archive,
                     time_s=snapshot.time_s,
                     state=state,
+                    sets=sets,
                 )
                 event = self._carry_out(slot, slot.plan(self._request.recipe, measuring, _JOB))
                 if isinstance(event, Abandoned) or event.outcome.failure:
                     return event
-                state = event.outcome.archive
+                state, sets = event.outcome.archive, event.outcome.sets
                 last = replace(
                     trial, outcome=replace(trial.outcome, measured=event.outcome.measured)
                 )

@@ -133,7 +133,7 @@ def by_variable(values: basic.Schema) -> basic.Schema:
 
 ENV = Form(_env, by_variable(ANY_SCALAR))
 _SYNONYMS = {"min": "lower", "minimize": "lower", "max": "higher", "maximize": "higher"}
-_METRIC_WORD = basic.choice("lower", "higher", "ignore", **_SYNONYMS)
+_METRIC_WORD = basic.choice("lower", "higher", "ignore", "set", "time-to-event", **_SYNONYMS)
 _METRIC_OPTIONS: dict[str, Form[Any]] = {
     "better": basic.choice("lower", "higher", **_SYNONYMS),
     "threshold": quantities.THRESHOLD,

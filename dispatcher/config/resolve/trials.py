@@ -32,6 +32,7 @@ _ENDS_WITH_ITS_SHELL = re.compile(
 )
 _NOT_COMMANDS = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*""", re.S)
 _EXPORTS_ALL = re.compile(r"\bset +-\w*a|\ballexport\b")
+_OF_EVERY_ROW = ("wall_s", "cpu_s", "max_rss_bytes", "peak_memory_bytes", "cost_usd")
 
 
 def resolve_trials(
@@ -43,6 +44,7 @@ def resolve_trials(
     _resolve_files(draft, folder)
     resolve_settings(draft)
     _check_work(draft)
+    _check_sets_and_events(draft)
     _check_success_codes(draft)
     _check_setup(draft)
     _resolve_axes(draft)
@@ -65,6 +67,25 @@ def _check_work(draft: Draft) -> None:
         draft.add("harness", "with `snapshot`, reads only what `measure` prints", "add `measure`")
     if "timeout" in values and values["timeout"] <= values.get("max_total_time", 0):
         draft.warn("timeout", "is not above max_total_time, so a trial that runs that long fails")
+
+
+def _check_sets_and_events(draft: Draft) -> None:
+    values = draft.values
+    for key, kind in values.get("metrics", {}).items():
+        if kind not in ("set", "time-to-event"):
+            continue
+        what = f"{quoted(key)} cannot be a {kind}"
+        if key in _OF_EVERY_ROW:
+            draft.add("metrics", f"{what}: every row has that field", "choose another name")
+        elif {"*", "?"} & set(key):
+            draft.add("metrics", f"{what}: it is a glob", "name each such metric in full")
+        elif not draft.lacks("harness", "suite"):
+            draft.add("metrics", f"{what}: a harness gives only numbers", "remove one of them")
+        elif draft.lacks("measure", "worker"):
+            draft.add("metrics", f"{what}: nothing gives its value", "add a `measure`")
+        elif kind == "time-to-event" and values.get("trials") == "auto":
+            problem = f"{what} under `trials: auto`, whose pairs need a value on each side"
+            draft.add("metrics", problem, "give `trials` a number, such as 20")
 
 
 def _check_success_codes(draft: Draft) -> None:

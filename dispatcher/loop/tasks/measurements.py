@@ -42,6 +42,7 @@ class Measurements:
         trial = self._trials.describe(self._trial_of[task], number)
         history = self._state.history(trial.id)
         earlier = (s.outcome for s in reversed(history.snapshots[: history.measured]))
+        last = next((o for o in earlier if o and not o.failure), None)
         return MeasureTask(
             id=task,
             number=number,
@@ -53,5 +54,6 @@ class Measurements:
             seed=trial.seed,
             snapshot=history.snapshots[history.measured].archive,
             time_s=history.snapshots[history.measured].time_s,
-            state=next((o.archive for o in earlier if o and not o.failure), None),
+            state=last.archive if last else None,
+            sets=last.sets if last else (),
         )

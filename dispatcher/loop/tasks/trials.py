@@ -101,6 +101,7 @@ class Trials:
             had_server=end.had_server,
             opened_working_copy=end.opened_working_copy,
             layout=end.layout,
+            sets=end.sets,
         )
         return Result(
             row=row,

@@ -8,7 +8,7 @@ import shutil
 import stat
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from urllib.parse import quote
 
 from dispatcher.errors import UsageError
 from dispatcher.store.ledger.reader import read_results
+from dispatcher.store.ledger.records import Result
 from dispatcher.store.manifest import read_manifest
 from dispatcher.wording import counted, listed
 from measurer.shared.archives import Archive
@@ -85,7 +86,7 @@ def copy_outputs(store: Filestore, folder: Path) -> Copied:
 
     with scratch_folder("outputs") as scratch:
         for attempt, result in results.items():
-            for name, file in _snapshot_files(store, result.snapshot_archives, scratch):
+            for name, file in _snapshot_files(store, result, scratch):
                 add(result.row, beside_outputs(attempt, name), partial(shutil.copyfile, file))
         for kept in found:
             if (attempt := kept["attempt"]) in results:
@@ -95,12 +96,12 @@ def copy_outputs(store: Filestore, folder: Path) -> Copied:
     return Copied(len(sources), len(states), [*states.values()].count("failed"))
 
 
-def _snapshot_files(
-    store: Filestore, archives: Sequence[str | None], scratch: Path
-) -> Iterator[tuple[str, Path]]:
+def _snapshot_files(store: Filestore, result: Result, scratch: Path) -> Iterator[tuple[str, Path]]:
     """Unpack a trial's snapshots. A file that repeats another's content gets it from that one."""
     by_digest: dict[str, Path] = {}
-    for number, archive in enumerate(archives, 1):
+    archives = result.snapshot_archives
+    first = 0 if result.row.snapshots and result.row.snapshots[0].time_s == 0 else 1
+    for number, archive in enumerate(archives, first):
         if archive is None:
             continue
         unpacked = scratch / digest_of(archive)
@@ -108,7 +109,7 @@ def _snapshot_files(
         repeats, files = take_repeats(unpacked), files_in(unpacked)
         by_digest |= {repeats.get(n) or digest_of_file(file): file for n, file in files.items()}
         files |= {name: by_digest[each] for name, each in repeats.items() if each in by_digest}
-        place = f"snapshot-{number:0{len(str(len(archives)))}}"
+        place = f"snapshot-{number:0{len(str(len(archives) - 1 + first))}}"
         yield from ((f"{place}/{name}", file) for name, file in files.items())
 
 

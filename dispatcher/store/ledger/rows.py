@@ -23,4 +23,6 @@ def with_snapshots(result: Result, snapshots: Sequence[Snapshot]) -> Result:
             row = replace(row, state="failed", reason=f"{bad.failure}, on a snapshot", cause=cause)
         else:
             row = replace(row, metrics={**result.own_metrics, **(row.snapshots[-1].metrics or {})})
+            if (last := snapshots[-1].outcome) and last.measured:
+                row = replace(row, sets=last.sets)
     return replace(result, row=row)

@@ -52,6 +52,8 @@ def conflicts(
         found["seed"] = f"changed from {stored.seed}"
     if new.layouts not in (None, method := old.layouts or "vary"):
         found["layouts"] = f"changed from {method}"
+    if changed_sets := sorted({*old.sets} ^ {*new.sets}):
+        found["metrics"] = f"changed whether {first_of(changed_sets)} is a set"
     if old.is_auto != new.is_auto:
         found["trials"] = f"changed from {old.trials} to {new.trials}, and only `auto` runs pairs"
     elif new.most_trials < old.most_trials:

@@ -121,7 +121,8 @@ def describe_refusal(file: Path, experiment: Experiment, way: Continuation) -> s
         )
     if way.needs_retry_failed:
         remedy = "pass --retry-failed, which keeps what has succeeded and runs the rest again"
-    if refused.keys() & {"measure", "harness"} and experiment.measure and not experiment.is_auto:
+    is_of_measure = refused.keys() & {"measure", "harness", "metrics"}
+    if is_of_measure and experiment.measure and not experiment.is_auto:
         remedy += "; `dispatcher remeasure` applies a corrected `measure` to what is stored"
     name = experiment.experiment
     lines = [f"{file}: {name} has results that this file would not be comparable with:"]
