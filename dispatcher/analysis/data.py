@@ -100,7 +100,7 @@ class RunData:
     prices: Sequence[Price] = ()  # the latest of each pool, after earlier ones that rows have
     revisions: Mapping[str, Revision] = field(default_factory=dict)
     has_tags: bool = False  # the values of `revision` are tags, oldest first
-    has_file: bool = True  # `dispatcher compare` has none, so it cannot be continued
+    has_file: bool = True  # `compare` and `gate` have none, so they cannot be continued
     source: str = ""  # the experiment file's text
     overrides: Sequence[str] = ()  # each `--set`
     seed: int = 0

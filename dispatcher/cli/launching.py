@@ -73,14 +73,14 @@ def _detach(launch: Launch) -> None:
     tell_wrapped(f"Detached. Follow it with `dispatcher status {name} --watch`.")
 
 
-def attend(launch: Launch) -> int:
+def attend(launch: Launch, *, has_file: bool = True) -> int:
     on_stop = partial(tell_wrapped, "Stopping: removing the workers, and keeping the results.")
     # A loop elsewhere outlives a closed terminal, or a laptop that shuts down.
     signals = stop_on_signals(on_stop, only_ctrl_c=not launch.backend.needs_this_machine)
     with signals as stop, progress(launch.backend) as on_status:
         status = complete(launch, stop, on_status)
 
-    summarise(launch.manifest, launch.backend.entry.open(), status)
+    summarise(launch.manifest, launch.backend.entry.open(), status, has_file=has_file)
     if launch.manifest.series and (status.state != "finished" or status.exit_status == 5):
         name = shlex.quote(status.experiment)
         tell(f"To go on with this run, pass --name {name} in place of --dated.")

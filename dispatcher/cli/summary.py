@@ -3,6 +3,7 @@
 import shlex
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 
 from dispatcher.analysis.cautions.omissions import Omissions
 from dispatcher.analysis.data import Failure, RunData
@@ -39,11 +40,13 @@ _MOST_LAYOUT_ROWS = 5
 _WIDTH_OF_A_LOG = 100
 
 
-def summarise(manifest: Manifest, store: Filestore, status: Status) -> None:
+def summarise(
+    manifest: Manifest, store: Filestore, status: Status, *, has_file: bool = True
+) -> None:
     experiment, counts = manifest.experiment, status.trials
     # The many rows of a suite hold no more values than a few rows of a whole harness.
     fits = experiment.runs_groups or counts.done + counts.failed <= _MOST_ROWS_FOR_VERDICTS
-    data = load_run_data(manifest, store, status.state, with_rows=fits)
+    data = replace(load_run_data(manifest, store, status.state, with_rows=fits), has_file=has_file)
     if experiment.revisions:
         show("\n".join([*commit_lines(experiment.revisions), ""]))
     if fits:

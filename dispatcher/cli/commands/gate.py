@@ -61,7 +61,7 @@ def gate(
     repository = clone_around(Path.cwd(), os.environ)
     found, name = find_suite(repository, suite), _name_of(repository)
     base = base or default_branch(repository, os.environ)
-    options = {"only": only, "threshold": threshold, "max_trials": max_trials}
+    options: dict[str, object] = {"only": only, "threshold": threshold, "max_trials": max_trials}
     loaded = _load(gate_keys(repository, found.kind, base), name, options, hosts)
     _tell_what_was_found(found, base)
     _check_for_changes(repository, base)
@@ -72,7 +72,7 @@ def gate(
     launch = start(loaded, Options(restart=True), tell)
     announce(launch)
     with contextlib.redirect_stdout(sys.stderr if json else sys.stdout):
-        exit_status = attend(launch)
+        exit_status = attend(launch, has_file=False)
     _advise_on_builds(launch)
     if json or output:
         report(name, output=output, json=json)
