@@ -1,9 +1,13 @@
 """An attempt at one build step."""
 
+import functools
 import os
 import stat
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from measurer.attempts import linking
 from measurer.attempts.execution import CommandEnd, Execution
 from measurer.attempts.suites import list_benchmarks
 from measurer.errors import Unfit
@@ -13,6 +17,7 @@ from measurer.files.build_folders import PRODUCT, WORK, build_path
 from measurer.files.mentions import differ_only_in_path
 from measurer.files.plans import BuildPlan
 from measurer.files.trees import StoredFile
+from measurer.linking.recording import Recording
 from measurer.processes.readings import Limits
 from measurer.shared.archives import BadArchive, chunks_of, link_of, walk
 from measurer.shared.causes import Cause
@@ -29,6 +34,8 @@ _SAME_CODE = (
     "put the product there, or use $COMMIT in `command`"
 )
 
+_LaidOut = tuple[BuildCopy, Recording | None]
+
 
 def run_build(execution: Execution, task: BuildTask) -> Outcome:
     resources, recipe = execution.resources, execution.recipe
@@ -38,8 +45,11 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
     # A step stays at the path of the one before if it can, since some mentions of it go unseen.
     has_same_values = bool(task.earlier) and task.earlier[-1].params == task.params
     inherited = plan.usual_paths if has_same_values and not plan.paths else []
-    copy = _remake(execution, task, plan, own_path)
-    copy = copy or _lay_out(execution, plan, plan.paths or inherited or [own_path])
+    copy, recording = _remake(execution, task, plan, own_path) or _lay_out(
+        execution, task, plan, plan.paths or inherited or [own_path]
+    )
+    links_of = recording and functools.partial(linking.links_to_store, execution, recording, plan)
+    programs = Outcome()
     product = Path(execution.places.build)
     result = _run_step(execution, task)
     execution.keep_logs(result.reading)
@@ -67,6 +77,7 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
                 inputs=recipe.inputs,
                 keeps_work=plan.leads_to_work or not is_last_of_all,
                 inherits_path=bool(inherited),
+                links_of=links_of,
             )
         except PermissionError as error:
             failure = f"the step left {error.filename}, which cannot be read"
@@ -75,10 +86,13 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
         if not failure and task.gives_revision and _gives_nothing(task, plan, product, has_changes):
             failure = _SAME_CODE
         if failure is None:
+            if recording:
+                programs = linking.what_varies(execution, recording, plan, packed)
             if execution.guard:
                 execution.guard.mask_archive(packed)
             execution.storage.upload(stored := f"{execution.folder}/build.tar", packed)
-    return Outcome(
+    return replace(
+        programs,
         failure=failure,
         cause=result.failure.cause if result.failure else Cause.BAD_OUTPUT if failure else None,
         exit_code=result.exit_code,
@@ -101,10 +115,11 @@ def _gives_nothing(task: BuildTask, plan: BuildPlan, product: Path, has_changes:
     return not (any(product.iterdir()) and (has_changes or had_source or plan.leads_to_work))
 
 
-def _lay_out(execution: Execution, plan: BuildPlan, paths: list[str]) -> BuildCopy:
+def _lay_out(execution: Execution, task: BuildTask, plan: BuildPlan, paths: list[str]) -> _LaidOut:
     copy, places = execution.workspace.lay_out_step(plan, paths, execution.rest)
     execution.move_to(places)
-    return copy
+    execution.exported = {}
+    return copy, linking.start_recording(execution, copy.path) if task.records_links else None
 
 
 def _run_step(execution: Execution, task: BuildTask) -> CommandEnd:
@@ -113,7 +128,7 @@ def _run_step(execution: Execution, task: BuildTask) -> CommandEnd:
     return execution.run(execution.arguments_of(execution.recipe.build[task.step]), Limits())
 
 
-def _remake(execution: Execution, task: BuildTask, plan: BuildPlan, path: str) -> BuildCopy | None:
+def _remake(execution: Execution, task: BuildTask, plan: BuildPlan, path: str) -> _LaidOut | None:
     """Run the earlier steps again at `path`, so that this variant need not share their path.
 
     Only files that name the path are taken from this run, and only if they differ in nothing else.
@@ -126,7 +141,9 @@ def _remake(execution: Execution, task: BuildTask, plan: BuildPlan, path: str) -
     ):
         return None
     inputs = execution.resources.inputs
-    copy = _lay_out(execution, BuildPlan((), inputs, inputs.tree(execution.recipe.inputs)), [path])
+    copy, recording = _lay_out(
+        execution, task, BuildPlan((), inputs, inputs.tree(execution.recipe.inputs)), [path]
+    )
     for earlier in task.earlier:
         if _run_step(execution.for_step(earlier), earlier).failure:
             execution.note(_SHARED_PATH.format(f"step {earlier.step + 1} failed"))
@@ -142,7 +159,7 @@ def _remake(execution: Execution, task: BuildTask, plan: BuildPlan, path: str) -
             )
         copy.copies[top].switch_to(plan.trees[top])
         copy.copies[top].restore(path + top, keep=remade)
-    return copy
+    return copy, recording
 
 
 def _is_same(stored: StoredFile, path: str) -> bool:

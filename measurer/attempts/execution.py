@@ -17,6 +17,7 @@ from measurer.attempts.resources import Resources
 from measurer.attempts.supervisor import CommandSupervisor, Interrupted, PeriodicWork
 from measurer.attempts.workspace import Places, Workspace
 from measurer.errors import Unfit
+from measurer.files.build_copies import OwnFiles
 from measurer.processes.launchers import MAX_SCRIPT_BYTES
 from measurer.processes.readings import Limits, Reading
 from measurer.shared.causes import Cause, Failure
@@ -74,6 +75,8 @@ class Execution:
         self.exported: Mapping[str, str | None] = {}  # by `setup`; None if it unset the variable
         self._has_port = isinstance(task, TrialTask) and "TRIAL_PORT" not in self.variables
         self._add_own_variables()
+        self.layout_files: OwnFiles = {}
+        self.link_s: float | None = None  # once those are linked
         self.has_captures = False  # a snapshot or checkpoint of this attempt
         self.logs = {"stdout": b"", "stderr": b""}
         self._stored_logs: dict[str, bytes] = {}
@@ -92,7 +95,7 @@ class Execution:
         """Prepare another build step in the same folders, with its own variables and logs."""
         around = (self.monitor, self.resources, self.workspace, self.supervisor)
         other = Execution(self.attempt, task, *around)
-        other.folder = self.folder
+        other.folder, other.exported = self.folder, self.exported
         other.move_to(self.places)
         other.variables["TMPDIR"] = str(self.workspace.extra_folder("earlier-tmp"))
         other.variables["TRIAL_PARAMS"] = other._write_extra("earlier.json", other.params)

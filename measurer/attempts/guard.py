@@ -57,6 +57,9 @@ class Guard(Masker):
         note(f"the output {name!r} holds the secret {secret}, and is stored with it masked")
         return copy
 
+    def finds_in(self, path: Path) -> bool:
+        return secret_files.held_in(path, self._listed) is not None
+
     def mask_clones(self, folder: str, note: Callable[[str], None]) -> None:
         """Git keeps the URL that it cloned, token and all. No trial runs that file."""
         for parent, _, names in os.walk(folder):

@@ -18,6 +18,7 @@ from measurer.files.inputs import Inputs
 from measurer.files.own_builds import OwnBuilds
 from measurer.files.storage import Storage
 from measurer.files.watching import FileEvents
+from measurer.linking.layouts import Layouts
 from measurer.processes.keepers import Keepers
 from measurer.shared.archives import Archive, walk
 from measurer.shared.filestore import Filestore
@@ -50,6 +51,7 @@ class Resources:
         self.file_events = FileEvents()
         self.inputs = Inputs(self._fetch, str(self.folder))
         self.builds = Builds(self._fetch, self.inputs, self.file_events, self.user)
+        self.layouts = Layouts(self.folder)
         self.own_builds = OwnBuilds(self.storage)
         self._guard: Guard | None = None
         self._fill_folder()

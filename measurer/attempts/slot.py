@@ -13,6 +13,7 @@ from measurer.attempts.attempt import Attempt
 from measurer.attempts.builds import run_build
 from measurer.attempts.captures import DamagedCheckpoint
 from measurer.attempts.execution import BuildDisturbed, Execution
+from measurer.attempts.linking import link_layout, with_layout
 from measurer.attempts.measuring import run_measurement
 from measurer.attempts.monitor import StateMonitor
 from measurer.attempts.resources import Resources
@@ -90,6 +91,8 @@ class Slot:
                 self._use_own_builds(planned)
                 held_before_s = self._supervisor.held_s
             if isinstance(attempt.task, BlockTask):
+                for execution in executions:  # first, so that the trials run back to back
+                    link_layout(execution)
                 for execution in executions:
                     self._supervisor.raise_if_interrupted(attempt)
                     outcomes[execution.task.id] = self._complete(execution, time.monotonic())
@@ -166,12 +169,14 @@ class Slot:
         attempt.began_at = time.monotonic()
 
     def _prepare(self, execution: Execution) -> None:
+        link_layout(execution)
         places = self._workspace.prepare(
             execution.task,
             execution.recipe.inputs,
             execution.places,
             execution.params,
             execution.rest,
+            execution.layout_files,
         )
         if places is not execution.places:
             execution.move_to(places)
@@ -201,7 +206,7 @@ class Slot:
         execution.finish_uploads()
         self._workspace.release()
         return msgspec.structs.replace(
-            outcome,
+            with_layout(execution, outcome),
             failure=outcome.failure and _one_line(outcome.failure),
             stdout=execution.store_log("stdout"),
             stderr=execution.store_log("stderr"),

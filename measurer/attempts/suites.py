@@ -10,6 +10,8 @@ import msgspec
 
 from measurer.attempts.execution import CommandEnd, Execution
 from measurer.attempts.measuring import time_limit_s
+from measurer.files.build_folders import PRODUCT
+from measurer.files.plans import BuildPlan
 from measurer.harnesses.suite import Suite
 from measurer.processes.readings import Limits, Reading
 from measurer.shared.causes import Cause, Failure
@@ -68,6 +70,16 @@ def run_benchmarks(execution: Execution, names: Sequence[str], limits: Limits) -
                 told = set(map(_benchmark_of, measured))
                 left[:] = [name for name in left if name not in told]
     return trial.end(metrics)
+
+
+def unneeded_programs(plan: BuildPlan, names: Sequence[str]) -> set[str]:
+    """The suite's programs that have none of these benchmarks."""
+    file = plan.trees[PRODUCT].entries.get(f"/{_LISTING}")
+    if not file or not file.archive:
+        return set()
+    listing = msgspec.json.decode(b"".join(file.archive.chunks(file.member)), type=Listing)
+    unneeded = (each for each in listing.programs if each.benchmarks.keys().isdisjoint(names))
+    return {f"{PRODUCT}/{each.path}" for each in unneeded}
 
 
 class _Processes:

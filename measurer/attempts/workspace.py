@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 
 from measurer.attempts.attempt import quick_token
 from measurer.attempts.resources import Resources
-from measurer.files.build_copies import BuildCopy
+from measurer.files.build_copies import BuildCopy, OwnFiles
 from measurer.files.build_folders import PRODUCT, WORK
 from measurer.files.builds import BuildInUse
 from measurer.files.copies import Copy
@@ -70,7 +70,13 @@ class Workspace:
         return Places(root, f"{root}/work", f"{root}/tmp", f"{root}/params.json", build)
 
     def prepare(
-        self, task: Task, inputs: str | None, places: Places, params: bytes, rest: Rest
+        self,
+        task: Task,
+        inputs: str | None,
+        places: Places,
+        params: bytes,
+        rest: Rest,
+        files: OwnFiles,
     ) -> Places:
         """Return `places` itself if the forecast was right. Call `release` after the attempt."""
         self.turn.forget()
@@ -81,7 +87,7 @@ class Workspace:
         if not task.builds:
             self._copy("build").restore(places.build)
             return places
-        self._build = self._resources.builds.take(task.builds, self.turn, rest, self._held)
+        self._build = self._resources.builds.take(task.builds, self.turn, rest, self._held, files)
         product = self._build_paths[task.builds] = self._build.copy.path + PRODUCT
         self._places = places if places.build == product else places._replace(build=product)
         return self._places

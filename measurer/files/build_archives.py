@@ -7,9 +7,8 @@ header, and holds all of `$BUILD`.
 import os
 import stat
 import tarfile
-import weakref
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -29,6 +28,8 @@ from measurer.shared.archives import (
     write,
 )
 from measurer.shared.versions import check_version
+
+LINKS = "/links"  # beside `PRODUCT` and `WORK`: what is needed to link the programs again
 
 _VERSION = 3
 _HEADER = "MEASURE.build"
@@ -55,6 +56,7 @@ def pack_step(
     inputs: str | None,
     keeps_work: bool,
     inherits_path: bool = False,
+    links_of: Callable[[Sequence[Found]], list[Found]] | None = None,
 ) -> bool:
     """Store what differs from the copies' trees. Return whether the step changed `$BUILD`."""
     files, removed = _changes(folder, PRODUCT, copies[PRODUCT])
@@ -62,6 +64,7 @@ def pack_step(
     if keeps_work := keeps_work or any(map(_leads_to_work, files)):
         more_files, more_removed = _changes(folder, WORK, copies[WORK])
         files, removed = files + more_files, removed + more_removed
+    files += links_of(files) if links_of else []
     checksum = 0
     for found in files:
         for chunk in chunks_of(found.path):
@@ -108,14 +111,16 @@ class StoredStep:
     """The archive of one step, checked. It is closed when no build refers to it."""
 
     def __init__(self, archive: Archive) -> None:
-        weakref.finalize(self, archive.close)
         self.archive = archive
         self.header = header = _header_of(archive)
+        self.has_links = False
         self.mentions: dict[str, set[Mention]] = {}
         if header and header.version == 2:
             archive.members = [_with_absolute_link(each, header.folder) for each in archive.members]
         for member in archive.members if header else ():
-            if found := mentions_in(member.name, member.link, archive.chunks(member)):
+            if member.name.startswith(LINKS):
+                self.has_links = True
+            elif found := mentions_in(member.name, member.link, archive.chunks(member)):
                 self.mentions[member.name] = found
 
 

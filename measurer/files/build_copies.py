@@ -5,14 +5,18 @@ import fcntl
 import os
 import pwd
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from measurer.files.build_folders import HeldFolder
 from measurer.files.copies import Copy
 from measurer.files.plans import BuildPlan
+from measurer.files.trees import StoredFile
 from measurer.files.turns import open_lock, try_lock
 from measurer.files.watching import FileEvents
+
+# Files that stand in for those of a build. Their names start with `PRODUCT` or `WORK`.
+OwnFiles = Mapping[str, StoredFile]
 
 
 class BuildCopy:
@@ -26,19 +30,28 @@ class BuildCopy:
     def follow(self, plan: BuildPlan, paths: Sequence[str]) -> None:
         """With `paths`, it is used there and not in its folder, which takes a `Turn`."""
         self.let_go_of_paths()
-        self._paths.extend(HeldFolder(path, self._user) for path in paths)
-        self.plan, self.targets = plan, plan.targets(paths)
-        self.path = paths[-1] if paths else self.folder.path
-        self._where = {top: self.folder.path + top for top in plan.trees}
-        self._where |= {top: target for target, top in reversed(self.targets.items())}
+        self.plan = plan
+        self.use_at(paths)
         for top, tree in plan.trees.items():
             if top not in self.copies:
                 self.copies[top] = Copy(tree, self._events, self._user, writable=True)
             self.copies[top].switch_to(tree)
 
-    def restore(self) -> None:
+    def use_at(self, paths: Sequence[str]) -> None:
+        if not self._paths:
+            self._paths.extend(HeldFolder(path, self._user) for path in paths)
+        self.targets = self.plan.targets(paths)
+        self.path = paths[-1] if paths else self.folder.path
+        self._where = {top: self.folder.path + top for top in self.plan.trees}
+        self._where |= {top: target for target, top in reversed(self.targets.items())}
+
+    def restore(self, files: OwnFiles) -> None:
         for top, path in self._where.items():
+            self.copies[top].replace(_below(top, files))
             self.copies[top].restore(path)
+
+    def is_as_restored(self) -> bool:
+        return all(self.copies[top].is_as_restored(path) for top, path in self._where.items())
 
     def lacks_files(self) -> bool:
         return any(self.copies[top].lacks_files(path) for top, path in self._where.items())
@@ -89,6 +102,11 @@ class SharedCopy(BuildCopy):
             changes = (self.copies[top].has_changed(path, closely=closely) for top, path in where)
             return not self._was_whole or any(changes)
 
+    def has_been_used_for(self, files: OwnFiles) -> bool:
+        """Call `has_changed` first."""
+        with self._lock:
+            return any(self.copies[top].has_been_opened(_below(top, files)) for top in self._where)
+
     def _lay_out_or_adopt(self) -> bool:
         record = Path(self.folder.path, "digest")
         if is_first := not record.exists():
@@ -98,3 +116,7 @@ class SharedCopy(BuildCopy):
         if is_first:
             record.write_text(digest)
         return record.read_text() == digest
+
+
+def _below(top: str, files: OwnFiles) -> dict[str, StoredFile]:
+    return {name[len(top) :]: file for name, file in files.items() if name.startswith(f"{top}/")}

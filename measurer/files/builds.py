@@ -2,6 +2,11 @@
 
 Attempts share one copy of a build until one of them writes to it. From then on each has a copy to
 itself, which is put right before it starts.
+
+An attempt with files of its own, for a layout, also has a copy to itself. That copy lies at another
+path, so that the attempt waits for no other, while the shared copy serves the path that the build's
+files name. If an attempt reaches one of the replaced files by that path, or writes to either copy,
+it runs again, and from then on the copies take turns at that path.
 """
 
 import contextlib
@@ -17,7 +22,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from measurer.files.build_archives import StoredStep
-from measurer.files.build_copies import BuildCopy, SharedCopy
+from measurer.files.build_copies import BuildCopy, OwnFiles, SharedCopy
 from measurer.files.build_folders import HeldFolder, build_path, remove_unused_builds
 from measurer.files.inputs import Inputs
 from measurer.files.plans import BuildPlan
@@ -53,6 +58,7 @@ class _Build:
         self.idle: list[BuildCopy] = []
         self.disk_bytes = 0
         self.users = 0
+        self.needs_files_in_place = False
 
 
 class Builds:
@@ -77,19 +83,27 @@ class Builds:
         remove_unused_builds()
 
     def take(
-        self, archives: tuple[str, ...], turn: Turn, rest: Rest, held: contextlib.ExitStack
+        self,
+        archives: tuple[str, ...],
+        turn: Turn,
+        rest: Rest,
+        held: contextlib.ExitStack,
+        files: OwnFiles | None = None,
     ) -> BuildInUse:
         """These steps, each over the one before, as they were stored, until `held` is closed."""
-        build = self._hold(archives, held)
-        with build.lock:
-            plan = build.plan = build.plan or BuildPlan(self.steps(archives), self._inputs)
-        if self.are_shared:
+        build, plan, files = self._hold(archives, held), self.plan_of(archives), files or {}
+        if self.are_shared and not (files and (build.needs_files_in_place or not plan.usual_paths)):
             with contextlib.ExitStack() as sharing:
                 if use := self._share(build, plan, turn, rest, sharing):
                     held.push(sharing.pop_all())
-                    return use
+                    return self._take_beside(build, plan, files, held) if files else use
             self.are_shared = False
-        return BuildInUse(self._take_own(build, plan, turn, rest, held))
+        return BuildInUse(self._take_own(build, plan, files, turn, rest, held))
+
+    def plan_of(self, archives: tuple[str, ...]) -> BuildPlan:
+        with contextlib.ExitStack() as held, (build := self._hold(archives, held)).lock:
+            build.plan = build.plan or BuildPlan(self.steps(archives), self._inputs)
+            return build.plan
 
     def take_for_step(
         self, plan: BuildPlan, paths: list[str], turn: Turn, rest: Rest, held: contextlib.ExitStack
@@ -101,7 +115,7 @@ class Builds:
         held.callback(turn.move_out_and_give_up)
         copy.follow(plan, paths)
         turn.take(copy.targets, copy.folder.path, rest)
-        copy.restore()
+        copy.restore({})
         return copy
 
     def steps(self, archives: Sequence[str]) -> list[StoredStep]:
@@ -145,20 +159,43 @@ class Builds:
 
         return BuildInUse(copy, is_disturbed)
 
+    def _take_beside(
+        self, build: _Build, plan: BuildPlan, files: OwnFiles, held: contextlib.ExitStack
+    ) -> BuildInUse:
+        """The attempt has joined the shared copy."""
+        shared, own = build.shared, self._idle_copy(build, plan, [], self._events, held)
+        own.restore(files)
+
+        def is_disturbed(closely: bool) -> bool:
+            assert shared
+            has_changed = shared.has_changed(closely=closely) or not own.is_as_restored()
+            if is_mixed := has_changed or shared.has_been_used_for(files):
+                build.needs_files_in_place = True
+            return is_mixed
+
+        return BuildInUse(own, is_disturbed)
+
     def _take_own(
-        self, build: _Build, plan: BuildPlan, turn: Turn, rest: Rest, held: contextlib.ExitStack
+        self,
+        build: _Build,
+        plan: BuildPlan,
+        files: OwnFiles,
+        turn: Turn,
+        rest: Rest,
+        held: contextlib.ExitStack,
     ) -> BuildCopy:
         chosen: list[BuildCopy] = []
 
         def choose() -> str:
             chosen.append(self._idle_copy(build, plan, plan.paths, self._events, held))
+            chosen[0].use_at(plan.paths)
             return chosen[0].folder.path
 
         held.callback(turn.give_up)
         for path in plan.paths:
             held.callback(HeldFolder(path, self._user).let_go)
         turn.take(plan.targets(plan.paths), choose, rest)
-        chosen[0].restore()
+        chosen[0].restore(files)
         return chosen[0]
 
     def _idle_copy(

@@ -6,7 +6,7 @@ Mode bits alone would not do, since root ignores them and an owner can change th
 import os
 import pwd
 import stat
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 
 from measurer.files.inputs import LINK_FROM_BYTES, Inputs
 from measurer.files.marks import MISSING, Mark, mark_of
@@ -34,23 +34,25 @@ class Copy:
         self._links = links
         self._watch = WatchedFiles(events) if events else None
         self._marks: dict[str, Mark] = {}
+        self._replaced: Mapping[str, StoredFile] = {}
+        self._outdated: set[str] = set()
         self._ever_opened: set[str] = set()
         self._is_whole = False
         self._has_changed = False
 
     def restore(self, folder: str, keep: Container[str] = ()) -> None:
         """Make the folder hold the tree, but leave the files in `keep` as they are."""
-        if self._is_whole and len(self._marks) == 1 and mark_of(folder) == self._marks[""]:
+        if self._is_whole and len(self.tree.entries) == 1 and mark_of(folder) == self._marks[""]:
             return
-        to_check = self._to_check(folder, forget=True)
-        self._is_whole = False
+        to_check = dict.fromkeys(self._outdated, False) | self._to_check(folder, forget=True)
+        self._is_whole, self._outdated = False, set()
         touched: set[str] = set()
         made: set[str] = set()
         waiting = sorted(to_check.items(), reverse=True)  # parents come off first
         while waiting:
             name, deeply = waiting.pop()
             path, parent = folder + name, parent_of(name)
-            entry = self.tree.entries.get(name)
+            entry = self._replaced.get(name) or self.tree.entries.get(name)
             mark = mark_of(path)
             if entry is None:
                 remove(path)
@@ -86,6 +88,14 @@ class Copy:
         self._marks = {name: self._marks[name] for name in same if name not in tree.children}
         self.tree, self._is_whole = tree, False
 
+    def replace(self, files: Mapping[str, StoredFile]) -> None:
+        """From the next `restore` on, these files, and no others, stand in for the tree's."""
+        for name in files.keys() | self._replaced.keys():
+            if files.get(name) != self._replaced.get(name):
+                self._marks.pop(name, None)
+                self._outdated.add(name)
+        self._replaced = files
+
     def adopt(self, folder: str) -> str:
         """Take the folder as it is, for `has_changed`. Return a digest of its state."""
         for name, entry in self.tree.entries.items():
@@ -108,6 +118,18 @@ class Copy:
                 for name in names
             )
         return self._has_changed
+
+    def is_as_restored(self, folder: str) -> bool:
+        to_check = self._to_check(folder, forget=False)
+        names = self.tree.entries if to_check.get("") else to_check
+        return all(mark_of(folder + name) == self._marks.get(name, MISSING) for name in names)
+
+    def has_been_opened(self, names: Iterable[str]) -> bool:
+        """Since `adopt`, as far as `has_changed` has heard. An unwatched file may have been."""
+        return any(
+            name in self._ever_opened or not (self._watch and self._watch.is_watched(name))
+            for name in names
+        )
 
     def lacks_files(self, folder: str) -> bool:
         to_check = {"": True} if self._has_changed else self._to_check(folder, forget=False)

@@ -24,10 +24,11 @@ class BuildPlan:
             _lay(step, PRODUCT, self.trees[PRODUCT])
         mentions = [each for found in self._mentions(PRODUCT).values() for each in found]
         self.leads_to_work = any(each.is_of_work for each in mentions)
+        self.uses_work = any(each.is_of_work and not each.is_for_debuggers for each in mentions)
         self._work_at: dict[str, str] = {}
         if work or self.leads_to_work:
             self._lay_work(inputs, work)
-        if work or any(each.is_of_work and not each.is_for_debuggers for each in mentions):
+        if work or self.uses_work:
             mentions += [each for found in self._mentions(WORK).values() for each in found]
         named = {each.folder for each in mentions if each.ties_to_a_path}
         # The paths that its files name. If there are none, it works anywhere.

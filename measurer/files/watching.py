@@ -88,6 +88,9 @@ class WatchedFiles:
                 return {"": True}
             return heard | dict.fromkeys(self._unwatched, True)
 
+    def is_watched(self, name: str) -> bool:
+        return name not in self._unwatched and not self._events.overflows
+
     def take_opened(self, folder: str) -> set[str]:
         """Return the files that were opened. Each is told once, since events cost trials time."""
         with self._events.lock:

@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 import tarfile
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from pathlib import Path
@@ -125,6 +126,7 @@ class Archive:
     def __init__(self, path: Path, name: str | None = None) -> None:
         self.name = name or path.name
         self._file = path.open("rb")
+        weakref.finalize(self, self._file.close)
         try:
             self.size = os.fstat(self._file.fileno()).st_size
             with tarfile.open(fileobj=self._file, mode="r:") as tar:

@@ -37,6 +37,16 @@ class Cause(StrEnum):
         return self in (Cause.MEASURE, Cause.MEASURE_LOST)
 
 
+class AsBuilt(StrEnum):
+    """Why a program cannot be linked in other layouts. The values are stored."""
+
+    UNKNOWN_LINK = auto()  # no recorded link made its code
+    CHANGED = auto()  # after its link, in a way that we cannot repeat
+    NOT_REPRODUCED = auto()  # the recorded link fails, or gives other code
+    HOLDS_SECRET = auto()  # in an input or an argument of its link
+    OWN_LINKER = auto()  # that the run installed, and that other workers may lack
+
+
 class Failure(Struct, frozen=True):
     cause: Cause
     reason: str  # a sentence for people, which no code reads

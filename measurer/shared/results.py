@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from measurer.shared.causes import Cause
+from measurer.shared.causes import AsBuilt, Cause
 
 Metrics = dict[str, Any]
 
@@ -62,6 +62,7 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # After a step that records its links: the native programs that can be linked again, and not.
     relinked: tuple[str, ...] = ()
     as_built: tuple[str, ...] = ()
+    why_as_built: dict[str, AsBuilt] = {}
     link_s: float | None = None  # how long one layout takes to make; in a trial, how long it took
     layout: int | None = None  # that a trial was asked to run
     stdout: str | None = ""  # None: see the file of that name

@@ -1,0 +1,88 @@
+"""Moves a program's code, by adding unused bytes to the inputs of its link.
+
+Only the recorded size of each piece of code grows, so that it takes in the bytes that follow it in
+its file. Those are never run. Nothing moves within the file, so an archive's index stays right.
+"""
+
+import re
+import struct
+from collections.abc import Iterator
+from random import Random
+
+from measurer.linking import elf
+
+_LINE_BYTES = 64
+_PAGE_BYTES = 4096
+_MOST_AFTER_AN_OBJECT = 1024
+_X86_64 = b"\x3e\0"
+_RELOCATABLE = b"\1\0"
+_ARCHIVE, _MEMBER_HEADER_BYTES = b"!<arch>\n", 60
+
+_GO_OBJECT = re.compile(rb"\n!\n(\0go1(?:16|17|18|20)ld)")
+_GO_SYMBOL = struct.Struct("<10xB2xI4x")  # its kind and size
+_GO_SIZE_FIELD = 13
+_GO_CODE = 1
+
+
+def pad(data: bytearray, random: Random) -> None:
+    """Pad an object or an archive, for C, C++, Rust or Go. Any other file stays as it is."""
+    for start, end in _objects(data):
+        if data[start + 16 : start + 18] == _RELOCATABLE:
+            _pad_elf(data, start, end, random)
+        elif data.startswith(b"go object ", start) and (go := _GO_OBJECT.search(data, start, end)):
+            _pad_go(data, go.start(1), random)
+
+
+def first_object(like: bytes, random: Random) -> bytes:
+    """An object that moves all code by up to a page. `like` is any ELF file of the same link."""
+    # Linkers put `.text.unlikely` first. Without the two notes they would turn off protections.
+    code, retained, note = 6, 0x200000, 2
+    properties = elf.content(like, b".note.gnu.property")
+    parts = [
+        (b".text.unlikely", 1, code | retained, 16, bytes(random.randrange(0, _PAGE_BYTES, 16))),
+        (b".note.GNU-stack", 1, 0, 1, b""),
+        *([(b".note.gnu.property", 7, note, 8, properties)] if properties else []),
+    ]
+    names = b"\0".join([b"", *(part[0] for part in parts), b".shstrtab", b""])
+    body, table = bytearray(like[:64]), bytearray(elf.SECTION_HEADER.size)
+    for name, kind, flags, alignment, data in (*parts, (b".shstrtab", 3, 0, 1, names)):
+        fields = (names.index(name), kind, flags, 0, len(body), len(data), 0, 0, alignment, 0)
+        table += elf.SECTION_HEADER.pack(*fields)
+        body += data + bytes(-len(data) % 16)
+    body[7], body[16:18] = 3, _RELOCATABLE  # only GNU's ABI has retained sections
+    struct.pack_into("<QQQ", body, 24, 0, 0, len(body))
+    count = len(parts) + 2
+    struct.pack_into("<5H", body, 54, 0, 0, elf.SECTION_HEADER.size, count, count - 1)
+    return bytes(body + table)
+
+
+def _objects(data: bytearray) -> Iterator[tuple[int, int]]:
+    if not data.startswith(_ARCHIVE):
+        yield 0, len(data)
+        return
+    at = len(_ARCHIVE)
+    while (start := at + _MEMBER_HEADER_BYTES) <= len(data):
+        end = start + int(data[at + 48 : at + 58])
+        yield start, end
+        at = end + end % 2
+
+
+def _pad_elf(data: bytearray, start: int, end: int, random: Random) -> None:
+    step = 1 if data[start + 18 : start + 20] == _X86_64 else 4
+    for section in elf.sections(data, start):
+        # Others, such as `.init`, run on into the next object's.
+        if section.is_code and section.size and re.match(rb"\.text(\.|$)", section.name):
+            most = _MOST_AFTER_AN_OBJECT if section.name == b".text" else _LINE_BYTES
+            lines = min(most, end - section.span.stop) // _LINE_BYTES
+            size = section.size + (random.randrange(0, lines * _LINE_BYTES, step) if lines else 0)
+            struct.pack_into("<Q", data, section.header + elf.SIZE_FIELD, size)
+
+
+def _pad_go(data: bytearray, start: int, random: Random) -> None:
+    """Its header gives the offsets of four tables of defined symbols, which lie in a row."""
+    first, last = struct.unpack_from("<I12xI", data, start + 32)
+    for at in range(start + first, start + last, _GO_SYMBOL.size):
+        kind, size = _GO_SYMBOL.unpack_from(data, at)
+        if kind == _GO_CODE and size:
+            size += random.randrange(0, _LINE_BYTES, 16)
+            struct.pack_into("<I", data, at + _GO_SIZE_FIELD, size)
