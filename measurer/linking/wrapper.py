@@ -17,7 +17,8 @@ import time
 
 OUTPUT = "output"
 LTO_OBJECTS = "lto"
-LTO_SCRIPT = "lto-objects"  # not `lto-wrapper`, which gcc would take from COMPILER_PATH as its own
+# lld insists on this ending, and gcc would take a plain `lto-wrapper` in COMPILER_PATH for its own.
+LTO_SCRIPT = "our-lto-wrapper"
 GO_PACKAGES = "importcfg"
 
 # Every worker has these, as it has the libraries that programs load.
