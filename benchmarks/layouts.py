@@ -88,16 +88,16 @@ def calibrate(program: Program, folder: Path, seconds: float) -> int:
 def run_gate(
     program: Program, rounds: int, folder: Path, seed: int, work: float, layouts: str
 ) -> Answer:
-    random, name = Random(seed), f"{program.name}-{seed}-{work}-{layouts}".lower().replace(".", "")
+    random, name = Random(seed), f"{program.name.lower()}-{100 * work:.0f}-{layouts}-{seed}"
     before, added = (random.randrange(1, 2000) for _ in range(2))
-    sides = {"old": (0, rounds), "new": (added, round(rounds * work))}
+    sides = ("old", 0, rounds), ("new", added, round(rounds * work))
+    command = ["$BUILD/program", *program.script]
+    values = [
+        {"name": side, "env": {"added": size}, "command": [*command, count]}
+        for side, size, count in sides
+    ]
     experiment = {
-        "matrix": {
-            "code": {
-                side: {"env": {"added": size}, "command": ["$BUILD/program", *program.script, n]}
-                for side, (size, n) in sides.items()
-            }
-        },
+        "matrix": {"code": values},
         "inputs": list(map(str, program.files)),
         "env": {"before": before},
         "build": [{"command": program.build, "per": ["code"]}],
@@ -108,8 +108,8 @@ def run_gate(
         "layouts": layouts,
     }
     (file := folder / f"{name}.yaml").write_text(json.dumps(experiment))
-    began, command = time.perf_counter(), [sys.executable, "-m", "dispatcher", "run", str(file)]
-    ended = subprocess.run(command, capture_output=True, text=True, check=False)
+    began, run = time.perf_counter(), [sys.executable, "-m", "dispatcher", "run", str(file)]
+    ended = subprocess.run(run, capture_output=True, text=True, check=False)
     seconds = time.perf_counter() - began
     if ended.returncode not in (0, 4, 5):
         sys.exit(f"dispatcher run exited with {ended.returncode}:\n{ended.stderr}")

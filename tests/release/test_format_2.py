@@ -89,7 +89,7 @@ def test_a_run_reads_as_it_did_and_reading_changes_nothing(files, home, name):
     assert contents(home / "experiments") == contents(KEPT / "home" / "experiments")
 
 
-def test_the_paired_run_goes_on_with_its_builds_and_counts_each_trial_once(files):
+def test_the_paired_run_goes_on_with_its_builds_and_counts_each_trial_once(files, home):
     dispatcher("run", files / "paired.yaml")
     rows = rows_that_keep_the_released("paired")
     # A cost is 75 times the factor from the second step, plus 76 from the first step's script.
@@ -101,6 +101,8 @@ def test_the_paired_run_goes_on_with_its_builds_and_counts_each_trial_once(files
     (comparison,) = json.loads(dispatcher("report", "paired", "--json").stdout)["comparisons"]
     assert comparison["verdict"] == "worse"
     assert dispatcher("logs", "paired", "build").stdout.count("==> build") == 3
+    stored = FolderStore(home / "experiments" / "paired")
+    assert (read_manifest(stored).experiment.layouts, comparison["layouts"]) == ("as-built", 1)
 
 
 def test_a_new_variant_of_the_paired_run_builds_on_its_stored_first_step(files):

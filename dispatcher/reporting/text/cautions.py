@@ -18,11 +18,19 @@ from dispatcher.reporting.text import omissions
 from dispatcher.reporting.wording import factor, label, place
 from dispatcher.statistics.metrics import Metric
 from dispatcher.wording import counted, listed
+from measurer.shared.causes import AsBuilt
 from measurer.shared.results import Row
 
 LEFT_WORK = "left work running, which was killed and is not timed"
 
 _MOST_PLACES = 10
+_WHY_AS_BUILT = {
+    AsBuilt.UNKNOWN_LINK: "no known linker made it",
+    AsBuilt.CHANGED: "it was changed after its link",
+    AsBuilt.NOT_REPRODUCED: "its link cannot be repeated",
+    AsBuilt.HOLDS_SECRET: "its link uses a secret",
+    AsBuilt.OWN_LINKER: "the build installed its linker",
+}
 
 _Text = str | Callable[[RunFacts], str]
 
@@ -82,12 +90,14 @@ def _few_vms(run: RunFacts) -> str:
 
 def _one_binary(run: RunFacts) -> str:
     built = (run.data.programs_of(cell.rows[0].params) for cell in run.cells if cell.rows)
-    names = dict.fromkeys(label(name) for each in built for name in each.as_built)
+    causes = {name: each.why_as_built.get(name) for each in built for name in each.as_built}
+    names = [
+        label(name) + (f" ({_WHY_AS_BUILT[why]})" if why else "") for name, why in causes.items()
+    ]
     return (
-        f"Some programs ran as they were built, because {listed(list(names)) or 'one'} could not "
-        "be linked again. Where code lies in memory can change its speed more than an edit does. "
-        "To cover many layouts, leave each program as the linker wrote it. If the binary itself is "
-        "the subject, set layouts: as-built."
+        f"Some programs ran as they were built, because {listed(names) or 'one'} could not be "
+        "linked again. Where code lies in memory can change its speed more than an edit does. "
+        "If the binary itself is the subject, set layouts: as-built."
     )
 
 

@@ -2,6 +2,7 @@ import json
 
 from tests.fleets.gce.world import experiment_file, workers
 from tests.support.cli import dispatcher, results
+from tests.support.layouts import NEEDS_CC, check_layouts, keys_with
 from tests.support.waiting import wait_until
 
 # Each VM's first block is held in its second trial.
@@ -41,4 +42,22 @@ def test_with_every_vm_preempted_in_mid_block_the_verdict_is_right(emulator, sta
     assert sorted(row["lost_attempts"] for row in rows) == [0] * 12 + [1] * 4
     assert len({(row["repetition"], row["host"]) for row in rows}) == 8
     assert {row["host"] for row in rows}.isdisjoint({warned, unwarned})
+    assert emulator.inventory() == []
+
+
+@NEEDS_CC
+def test_a_vm_that_replaces_a_preempted_one_links_the_same_layouts(emulator, start, tmp_path):
+    sync = tmp_path / "sync"
+    sync.mkdir()
+    # The fifth block is the second to run its layouts.
+    hold = 'if [ "${TRIAL_ID#*-}" = 5 ] && mkdir "$SYNC/held"; then sleep 600; fi'
+    file = experiment_file(tmp_path, **keys_with(hold), env={"SYNC": str(sync)}, max_instances=1)
+    run = start("run", file)
+    wait_until((sync / "held").exists, 180)
+    emulator.preempt(workers(emulator)[0].name)
+
+    assert run.wait(180) == 4
+    rows = results("exp")
+    check_layouts(rows, json.loads(dispatcher("report", "exp", "--json").stdout))
+    assert len({row["host"] for row in rows}) == 2
     assert emulator.inventory() == []

@@ -50,6 +50,13 @@ def test_a_named_value_may_be_added_but_not_changed(read, values, retry_failed, 
     assert list(found) == ["matrix.v"] and said in found["matrix.v"] if said else not found
 
 
+def test_a_run_keeps_its_method_of_layouts(read):
+    unsaid, varied, as_built = read(A), read(A, layouts="vary"), read(A, layouts="as-built")
+    assert not refused(as_built, unsaid) and not refused(unsaid, varied)
+    assert refused(unsaid, as_built) == {"layouts": "changed from vary"}
+    assert refused(as_built, varied) == {"layouts": "changed from as-built"}
+
+
 def test_a_named_value_that_is_gone_is_not_said_to_have_changed(read):
     assert refused(read(A, "b"), read("b")) == {"matrix": "no longer has the cell v='a'"}
 
