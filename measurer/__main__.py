@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from measurer.control import client
 from measurer.control.sockets import Refused
-from measurer.errors import Unfit
+from measurer.errors import CannotMeasure, Unfit
 from measurer.shared.user_locale import restore_users_locale
 
 if TYPE_CHECKING:
@@ -39,6 +39,17 @@ def main() -> NoReturn:
             from measurer.suites.python_project import install
 
             status = install(Path.cwd())
+        elif options.command == "coverage":
+            from measurer.coverage.command import print_coverage
+
+            print_coverage(
+                options.inputs,
+                branches=options.branches,
+                crashes=options.crashes,
+                timeout_s=options.timeout,
+                frames=options.frames,
+            )
+            status = 0
         elif options.command == "spawn":
             status = client.spawn(options.assignments)
         elif options.command == "wait":
@@ -46,7 +57,7 @@ def main() -> NoReturn:
         else:
             status = client.control(options.command)
         sys.stdout.flush()
-    except (Refused, Unfit) as error:
+    except (CannotMeasure, Refused, Unfit) as error:
         print(f"measure-worker: {error}", file=sys.stderr)
         status = 2
     except BrokenPipeError:
@@ -133,6 +144,13 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _seconds(text: str) -> float:
+    number = text.removesuffix("s")
+    if not number.replace(".", "", 1).isdecimal() or not float(number):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+    return float(number)
+
+
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib.metadata import version
@@ -181,6 +199,13 @@ def _parser() -> argparse.ArgumentParser:
         "inside a trial: print children's rows, and exit 1 if one failed",
         'measure-worker wait "$child" > rows.jsonl',
     ).add_argument("children", nargs="*", metavar="ID", help="as `spawn` printed it")
+    _add_coverage_options(
+        add(
+            "coverage",
+            "in `measure`: print the branches and crashes that a fuzzer's inputs reach",
+            'measure-worker coverage --branches "$BUILD/coverage" --crashes "$BUILD/asan"',
+        )
+    )
 
     # For `dispatcher remeasure`. Without `help` it stays out of the list.
     measure = commands.add_parser("measure")
@@ -193,6 +218,15 @@ def _parser() -> argparse.ArgumentParser:
     # For `hosts`. Its standard input and output lead to the dispatcher.
     commands.add_parser("relayed")
     return parser
+
+
+def _add_coverage_options(coverage: argparse.ArgumentParser) -> None:
+    option = coverage.add_argument
+    option("inputs", nargs="*", type=Path, metavar="PATH", help="files or folders ($SNAPSHOT)")
+    option("--branches", type=Path, metavar="PROGRAM", help="a build with clang's source coverage")
+    option("--crashes", type=Path, metavar="PROGRAM", help="a build with a sanitizer and -g")
+    option("--timeout", type=_seconds, default=10, metavar="SECONDS", help="for each input (10)")
+    option("--frames", type=_count, default=3, metavar="N", help="functions in a crash's name (3)")
 
 
 def _add_run_options(run: argparse.ArgumentParser) -> None:

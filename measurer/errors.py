@@ -7,6 +7,10 @@ class Unfit(Exception):
     """This worker cannot serve the experiment. The message gives the cause and a remedy."""
 
 
+class CannotMeasure(Exception):
+    """`measure-worker coverage` has no number to give. The message gives the cause and a remedy."""
+
+
 class FilesDeleted(Unfit):
     def __init__(self, folder: Path) -> None:
         super().__init__(

@@ -45,7 +45,8 @@ def test_every_command_flag_and_result_field_is_documented():
     words = [f"dispatcher {' '.join(path)}" for path in commands()]
     options = [option for command in commands().values() for option in command.params]
     words += [name for option in options for name in option.opts if name.startswith("-")]
-    words += [f"measure-worker {verb}" for verb in ("run", "pause", "resume", "spawn", "wait")]
+    verbs = ("run", "pause", "resume", "spawn", "wait", "coverage")
+    words += [f"measure-worker {verb}" for verb in verbs]
     assert missing_from("commands.md", [*words, *Row.__struct_fields__]) == []
 
 
