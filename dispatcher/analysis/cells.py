@@ -1,5 +1,6 @@
 """Sorts the values of finished trials into cells."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -29,12 +30,16 @@ class Cell:
         self.own_failures = 0  # those that no machine caused
         self.rows: list[Row] = []
         self.samples: dict[str, list[float]] = {}
+        self.found: dict[str, int] = {}  # for each time to an event: in how many trials it came
 
     def fill(self, rows: list[Row], data: RunData) -> None:
         done = [row for row in rows if row.state == "done"]
         self.rows, self.done, self.failed = rows, len(done), len(rows) - len(done)
         self.own_failures = sum(variant_failed(row) for row in rows if row.state != "done")
         self.samples = _samples([values_of(row) for row in done])
+        for event in filter(self.samples.__contains__, data.events):
+            if horizon := data.horizons.get((place_of(data, rows[0].params)[0], event)):
+                self.found[event] = bisect_right(self.samples[event], horizon.time_s)
         if data.compares_cost and (costs := [r.cost_usd for r in done if r.cost_usd is not None]):
             self.samples[COST] = sorted(costs)
 

@@ -75,6 +75,8 @@ def with_failures_last(test: Comparison, metric: Metric, combination: Combinatio
     """Each of a few failures takes the worst value seen. A paired ratio counts them already."""
     if test.pairs is not None or not (test.failed_a or test.failed_b) or has_many_failures(test):
         return test
+    if test.found:  # so does a restricted mean
+        return test
     samples = [combination.sample(variant, metric.name) for variant in (test.a, test.b)]
     # The counts differ if the test left out the trials from before both variants ran.
     if not all(samples) or list(map(len, samples)) != [test.n_a, test.n_b]:

@@ -122,6 +122,11 @@ class Comparison(Judgement, frozen=True, kw_only=True, gc=False):
     # Bounds of the standard deviation between one side's layouts, as a share of the value.
     layout_spread: tuple[float, float] | None = None
 
+    # Only of an event, for `a` and `b`. The ratio is then that of the restricted means.
+    found: tuple[int, int] | UnsetType = UNSET
+    restricted_means_s: tuple[float, float] | UnsetType | None = UNSET
+    element: str | UnsetType = UNSET  # of the set `metric`, if the event is that it was found
+
     # Only under `trials: auto`.
     pairs: int | None = None
     gate: Gate | None = None
@@ -157,4 +162,6 @@ class Comparison(Judgement, frozen=True, kw_only=True, gc=False):
             median_b=self.median_a,
             failed_a=self.failed_b,
             failed_b=self.failed_a,
+            found=self.found and self.found[::-1],
+            restricted_means_s=self.restricted_means_s and self.restricted_means_s[::-1],
         )

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, Self
+from math import inf, nextafter
+from typing import Literal, NamedTuple, Self
 
 from msgspec import Struct
 
@@ -16,6 +17,7 @@ from dispatcher.statistics.units import benchmark_and_unit
 from dispatcher.store.ledger.records import Decided, FleetSample
 from dispatcher.store.status import Price
 from measurer.shared.results import Outcome, Row, SnapshotRow
+from measurer.shared.sets import Addition
 
 COST = "cost_usd"
 
@@ -38,6 +40,19 @@ class Failure(Struct):
     log: list[str]  # the example's first and last lines
     count: int = 0
     is_mixed: bool = False  # their logs end in various ways
+
+
+class Horizon(NamedTuple):
+    """Up to when the trials of one combination were watched for an event."""
+
+    time_s: float
+    # No event is later than its trial's `wall_s`, so that is when a trial without one was cut off.
+    is_by_wall: bool
+
+    @property
+    def never(self) -> float:
+        """The value of a trial without the event."""
+        return nextafter(self.time_s, inf)
 
 
 @dataclass(frozen=True)
@@ -70,6 +85,14 @@ class RunData:
     )
     directions: Mapping[str, Literal["lower", "higher"]] = field(default_factory=dict)
     ignored: Sequence[str] = ()  # the keys of `metrics` that are not to be compared
+    sets: Sequence[str] = ()  # the metrics of that kind
+    additions_in: Callable[[str], Sequence[Addition]] = lambda _: ()  # one file of a row's `sets`
+    events: Collection[str] = ()  # the metrics of the kind `time-to-event`
+    # By combination and event. `events.with_horizons` fills it in.
+    horizons: Mapping[tuple[tuple[tuple[str, str], ...], str], Horizon] = field(
+        default_factory=dict
+    )
+    snapshot_period_s: float = 900.0
     fixed_time: bool = False  # `max_total_time` is set, so wall time is no finding
     total_time_s: float | None = None  # its value
     agreed: Sequence[str] = ()  # the file's `agree`, or its default
@@ -83,6 +106,7 @@ class RunData:
     rows: Sequence[Row] = ()  # in the order in which they ended
     earlier_trials: Sequence[int] = ()  # how many had run, each time that `trials` was raised
     holds_means: bool = False  # the rows' metrics are the means of a harness's benchmarks
+    holds_elements: bool = False  # the events are the elements of the sets
     has_new_rows: bool = True  # the last launch added some
     newest_at: float = 0.0  # when the last trial ended
     left_work: int = 0  # how many successes left processes running
@@ -123,6 +147,9 @@ class RunData:
             cells=cells if is_auto else (),
             directions=experiment.directions,
             ignored=experiment.ignored,
+            sets=experiment.sets,
+            events=experiment.events,
+            snapshot_period_s=experiment.snapshot_period,
             fixed_time=experiment.max_total_time is not None,
             total_time_s=experiment.max_total_time,
             agreed=experiment.agreed,

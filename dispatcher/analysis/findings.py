@@ -184,6 +184,8 @@ def _difference(metric: Metric, a: Score, b: Score) -> float:
 
 
 def _ratio_of_medians(sources: _Sources, tests: Sequence[Comparison]) -> Ratio | None:
+    if any(test.found for test in tests):  # their ratios are of restricted means
+        return mean_of_intervals(tests)
     samples = []
     for test in tests:
         if test.n_a and test.n_b:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations as every_pair
 from typing import NamedTuple
 
+from dispatcher.analysis import events
 from dispatcher.analysis.cautions.checker import Checker
 from dispatcher.analysis.cautions.conditions import Sides
 from dispatcher.analysis.cautions.evidence import may_depend_on_speed
@@ -17,6 +18,7 @@ from dispatcher.statistics.samples import Sample
 from dispatcher.statistics.shares import SET_ASIDE, Design
 from dispatcher.statistics.significance import ALPHA, a12, holm, smallest_p
 from dispatcher.statistics.spreads import confirmed_p_values
+from dispatcher.statistics.survival import Times
 
 _MOST_LEFT_OUT = 0.25
 
@@ -56,12 +58,22 @@ class FixedTests:
         }
         best_case = [smallest_p(len(a), len(b)) for a, b in family.values()]
         rivals = grouped(whole, lambda pair: (pair.a, pair.b)).values()
-        share = SET_ASIDE if data.holds_means else 1 - SET_ASIDE * data.harness
+        is_aside = data.holds_means or data.holds_elements
+        share = SET_ASIDE if is_aside else 1 - SET_ASIDE * bool(data.harness or data.sets)
         most = max(map(len, rivals), default=0)
         self.design = Design(len(family), len(metrics) * len(rivals), most, share)
+        if data.holds_elements:  # they are not tested across combinations
+            self.design = self.design._replace(contests=0, combinations=0)
         self.shares = self.design.shares(data.earlier_trials, min(best_case, default=1.0))
 
-        raw, within = confirmed_p_values(list(family.values())), self.shares.within
+        self._of_events = {
+            (name, index): events.tested(*times)
+            for name, index in family
+            if (times := _times(self.pairs[name][index], name))
+        }
+        ranked = iter(confirmed_p_values([family[k] for k in family if k not in self._of_events]))
+        raw = [e.confirmed if (e := self._of_events.get(key)) else next(ranked) for key in family]
+        within = self.shares.within
         # Holm is monotone, so the best that each test could give bounds what any outcome could.
         results = zip(raw, holm(raw, within), holm(best_case, within), strict=True)
         self._results = dict(zip(family, results, strict=True))
@@ -73,14 +85,18 @@ class FixedTests:
         self._needed = design.trials_needed(looks)
 
     def comparisons(self, metric: Metric) -> Iterator[Comparison]:
-        for index, (each, a, b, checker, _) in enumerate(self.pairs[metric.name]):
+        for index, pair in enumerate(self.pairs[metric.name]):
+            each, a, b, checker, _ = pair
             p_value = p_adjusted = effect = None
             verdict: Outcome = "too few trials"
             if scores := _scores(each, a, b, metric):
                 result = self._results.get((metric.name, index)) or self._of_equal_values(*scores)
                 (p_value, p_adjusted, lowest_possible), effect = result, a12(*scores)
+                wins = (effect > 0.5) == (metric.better == "higher")
+                if of_event := self._of_events.get((metric.name, index)):
+                    p_value, _, wins = of_event
                 if p_adjusted < ALPHA:
-                    verdict = "better" if (effect > 0.5) == (metric.better == "higher") else "worse"
+                    verdict = "better" if wins else "worse"
                 elif lowest_possible < ALPHA:
                     verdict = "no difference found"
             layouts = layouts_in(checker.sides) if self._has_layouts else 1
@@ -100,8 +116,11 @@ class FixedTests:
                 layout_spread=spread_in(checker.sides, metric.name) if layouts > 1 else None,
             )
             samples = each.sample(a, metric.name), each.sample(b, metric.name)
-            ratio = ratio_of_medians([samples]) if all(samples) else None
-            yield checker.checked(test.with_ratio(ratio), metric, samples)
+            if times := _times(pair, metric.name):
+                test = events.with_counts(test, *times)
+            elif all(samples):
+                test = test.with_ratio(ratio_of_medians([samples]))
+            yield checker.checked(test, metric, samples)
 
     def _of_equal_values(self, a: Sample, b: Sample) -> tuple[float, float, float]:
         return 1.0, 1.0, max(1, self.design.tests) * smallest_p(len(a), len(b)) / self.shares.within
@@ -109,6 +128,11 @@ class FixedTests:
 
 def _pair(data: RunData, each: Combination, a: str, b: str) -> Pair:
     return Pair(each, a, b, Checker(Sides(data, each.cells[a].rows, each.cells[b].rows)))
+
+
+def _times(pair: Pair, metric: str) -> tuple[Times, Times] | None:
+    sides = pair.checker.sides
+    return events.times_of_both(sides.data, sides.a, sides.b, metric)
 
 
 def _side_by_side(data: RunData, pair: Pair) -> Pair:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from math import inf, isinf
+from statistics import fmean
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -48,6 +49,8 @@ def scores_in(metric: Metric, combination: Combination) -> dict[str, Score]:
     for variant, cell in combination.cells.items():
         if scores := combination.scores(variant, metric):
             score = sign * median(scores)
+            if metric.name in cell.found and score < inf:  # many a median is just "not found"
+                score = fmean(combination.sample(variant, metric.name))
             found[variant] = Score(score, cell.own_failures / len(scores) if score == inf else 0)
     return found
 

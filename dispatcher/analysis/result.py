@@ -12,11 +12,13 @@ from dispatcher.analysis.cautions.run_facts import RunFacts
 from dispatcher.analysis.cells import Combination, gather
 from dispatcher.analysis.comparisons import Comparison, Judgement
 from dispatcher.analysis.data import COST, RunData
+from dispatcher.analysis.events import Event, events_in, with_horizons
 from dispatcher.analysis.findings import of_auto_trials, of_fixed_trials
 from dispatcher.analysis.means import Group, means_of_a_harness
 from dispatcher.analysis.overall import Overall
 from dispatcher.analysis.ranks import Friedman, Rank
 from dispatcher.analysis.sequential import gate_of, keys_without_a_benchmark, read_pairs
+from dispatcher.analysis.sets import Sets
 from dispatcher.analysis.solving import Solved, solved_by
 from dispatcher.analysis.suites import whole_repetitions
 from dispatcher.config.repository import AXIS, MOVING
@@ -63,6 +65,14 @@ class Analysis:
         parts = data, self.metrics, combinations, self.comparisons
         return means_of_a_harness(*parts, lambda data: analyse(data).overall)
 
+    @cached_property
+    def sets(self) -> Sets:
+        return Sets(self.data, self.combinations)
+
+    @cached_property
+    def events(self) -> Sequence[Event]:
+        return list(events_in(self.data, self.combinations))
+
     @property
     def judgements(self) -> list[Judgement]:
         return [*self.comparisons, *self.overall, *(m for own in self.means.values() for m in own)]
@@ -99,6 +109,7 @@ class Analysis:
 
 def analyse(data: RunData, most_tested: int | None = None) -> Analysis:
     """With a fixed `trials`, `most_tested` gives verdicts on only so many metrics."""
+    data = with_horizons(data)
     variants, combinations = gather(data)
     found = {name for each in combinations for cell in each.cells.values() for name in cell.samples}
     metrics, gate = choose_metrics(data, sorted(found)), None

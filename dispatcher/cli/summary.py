@@ -15,6 +15,7 @@ from dispatcher.config import Cells
 from dispatcher.names import short_commit
 from dispatcher.reporting.stored.failures import Failures
 from dispatcher.reporting.stored.loading import load_run_data
+from dispatcher.reporting.tables.set_tables import of_sets_and_events
 from dispatcher.reporting.tables.side_tables import SideTable, of_builds, of_layouts, of_solving
 from dispatcher.reporting.terminal.opening import table_text
 from dispatcher.reporting.text.bisect_command import bisect_command
@@ -73,6 +74,7 @@ def _show_analysis(manifest: Manifest, data: RunData) -> Analysis:
     parts = [
         table_text(analysis, width or _WIDTH_OF_A_LOG, wraps_names=width is not None),
         _as_text(of_solving(analysis.solved, _MOST_SIDE_ROWS)),
+        *map(_as_text, of_sets_and_events(analysis, _MOST_SIDE_ROWS)),
         _as_text(of_layouts(analysis, _MOST_LAYOUT_ROWS)),
         _as_text(of_builds(data.builds, _MOST_SIDE_ROWS)),
         wrapped("\n".join(verdict_lines(analysis, _MOST_SENTENCES)), sys.stdout),

@@ -35,6 +35,11 @@ def analysis_json(analysis: Analysis) -> dict[str, Any]:
             "ranks": analysis.ranks,
             "friedman": analysis.friedman,
             "solved": analysis.solved,
+            "events": analysis.events,
+            "sets": analysis.sets.totals,
+            "overlaps": analysis.sets.overlaps,
+            "elements": analysis.sets.elements(),
+            "element_comparisons": analysis.sets.comparisons,
             "builds": list(data.builds),
             "cells": [
                 {

@@ -14,6 +14,7 @@ from dispatcher.reporting.tables.entries import TableEntry
 from dispatcher.reporting.tables.means import MEAN
 from dispatcher.reporting.tables.opening import Table, table_of
 from dispatcher.reporting.tables.rows import HIGHER, Line, findings_in
+from dispatcher.reporting.tables.set_tables import of_sets_and_events
 from dispatcher.reporting.text.cautions import notes_of
 from dispatcher.reporting.text.verdicts import verdict_lines
 from dispatcher.reporting.wording import GATES, commit_lines, label
@@ -36,8 +37,10 @@ def render_markdown(analysis: Analysis) -> str:
     facts += [f"**{analysis.failed:,} failed**"] * bool(analysis.failed)
     gate = f": the gate {GATES[analysis.gate]}" if analysis.gate else ""
     head = f"### {_code(data.name)}{gate}"
+    of_sets = of_sets_and_events(analysis, _MOST_SIDE_ROWS)
     tail = [
         *_side_table(side_tables.of_solving(analysis.solved, _MOST_SIDE_ROWS), is_open=True),
+        *(part for each in of_sets for part in _side_table(each, is_open=False)),
         *_side_table(side_tables.of_layouts(analysis, _MOST_SIDE_ROWS), is_open=False),
         *_side_table(side_tables.of_builds(data.builds, _MOST_SIDE_ROWS), is_open=False),
         *_block("Commits", commit_lines(data.revisions)),

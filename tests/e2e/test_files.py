@@ -106,7 +106,7 @@ def test_only_what_remeasure_needs_is_kept(lab):
     }
     lab.write(**keys, measure="echo >> $STATE/s; echo {}")
     lab.run()
-    assert [path.name for path in lab.filestore.rglob("*.tar")] == ["snapshot-0.tar"]
+    assert [path.name for path in lab.filestore.rglob("*.tar")] == ["snapshot-1.tar"]
     lab.write(**keys, measure="""echo >> $STATE/s; printf '{"n": %d}' $(wc -l < $STATE/s)""")
     dispatcher("remeasure", "lab", lab.file)
     (row,) = lab.rows()

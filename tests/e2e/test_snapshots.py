@@ -91,7 +91,8 @@ def test_remeasure_mends_a_broken_measure_and_runs_no_trial(lab):
     lab.write(measure="echo not json", **keys)
     lab.run(exit_status=1)
     for row in lab.rows():
-        (snapshot,) = row["snapshots"]
+        start, snapshot = row["snapshots"]
+        assert (start["time_s"], start["error"]) == (0, None)  # it had no files to fail on
         assert (row["metrics"], snapshot["metrics"]) == ({}, None)
         assert row["reason"].startswith("measure failed")
 
@@ -106,7 +107,7 @@ def test_remeasure_mends_a_broken_measure_and_runs_no_trial(lab):
     lab.write(measure="""echo '{"at": '$SNAPSHOT_TIME_S'}'""", **keys)
     dispatcher("remeasure", "lab", lab.file)
     for row in lab.rows():
-        assert row["metrics"] == {"at": round(row["snapshots"][0]["time_s"], 6)}
+        assert row["metrics"] == {"at": round(row["snapshots"][-1]["time_s"], 6)}
 
 
 def test_remeasure_keeps_every_earlier_value_unless_all_succeed(lab):

@@ -49,6 +49,7 @@ class Checker:
             for each in self._possible
             if (not each.metric or each.metric(evidence))
             and (not each.of_speed or evidence.depends_on_speed())
+            and (each.of_events or not test.found)
         ]
         test = replace(test, cautions=tuple(each.kind for each in found))
         causes = [

@@ -53,6 +53,7 @@ class CautionKind(StrEnum):
     UNEVEN_CORES = "uneven cores"
     DIFFERENT_TIMES = "different times"
     UNEQUAL_TIME = "unequal time"
+    EARLY_ENDS = "early ends"
     COARSE_STEPS = "coarse steps"
     CONSTANT = "constant"
     LARGEST_PROCESS = "largest process"

@@ -41,6 +41,7 @@ class Caution:
     run: Callable[[RunFacts], object] | None = None
     output: Callable[[Omissions], object] | None = None  # like `run`, but it needs no rows held
     of_speed: bool = False  # it bears only on metrics that depend on how fast a trial ran
+    of_events: bool = True  # it also bears on the time to an event
     withholds: Callable[[Evidence], object] | None = None  # whether it could reverse this verdict
     # More pairs cannot lift it, so `trials: auto` stops. Its tests are then also asked in mid-run,
     # of a comparison that is undecided and has no ratio and no effect.
@@ -192,10 +193,16 @@ CAUTIONS = (
     Caution(
         Kind.CONSTANT,
         metric=Evidence.repeats_one_measurement,
+        of_events=False,
         withholds=reversals.by_one_measurement,
         lasting=True,
     ),
-    Caution(Kind.COARSE_STEPS, metric=reversals.coarse_step, withholds=reversals.by_steps),
+    Caution(
+        Kind.COARSE_STEPS,
+        metric=reversals.coarse_step,
+        of_events=False,
+        withholds=reversals.by_steps,
+    ),
     Caution(
         Kind.MISSING_VALUES,
         metric=Evidence.lacks_values,
@@ -205,8 +212,10 @@ CAUTIONS = (
     Caution(
         Kind.UNEQUAL_TIME,
         combination=lambda sides: sides.time_factor() > SAME_TYPE,
+        of_events=False,  # a trial may well end at its event
         withholds=reversals.by_unequal_time,
     ),
+    Caution(Kind.EARLY_ENDS, metric=reversals.depends_on_early_ends, withholds=lambda _: True),
     Caution(
         Kind.UNREAD_VALUES,
         combination=answers.has_unread_values,
@@ -255,7 +264,12 @@ CAUTIONS = (
     ),
     Caution(Kind.EFFECT_CHANGED, metric=lambda e: e.effect and e.effect.changed),
     Caution(Kind.TOTALS_DIFFER, metric=lambda e: e.effect and e.effect.overall_outside),
-    Caution(Kind.WORSE_IN_TOTAL, metric=reversals.winner_loses_in_total, withholds=lambda _: True),
+    Caution(
+        Kind.WORSE_IN_TOTAL,
+        metric=reversals.winner_loses_in_total,
+        of_events=False,
+        withholds=lambda _: True,
+    ),
     Caution(Kind.MIXED_OUTCOMES),  # `overall.judge` finds it, as a part of reaching its verdict
     Caution(
         Kind.AXIS_WITHOUT_EFFECT,

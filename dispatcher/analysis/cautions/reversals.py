@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from math import inf, isclose, log
 from statistics import fmean, median, median_low
 
+from dispatcher.analysis import events
 from dispatcher.analysis.cautions.conditions import waited
 from dispatcher.analysis.cautions.evidence import Evidence
 from dispatcher.analysis.cells import grouped
@@ -124,6 +125,11 @@ def by_missing_values(e: Evidence) -> bool:
 def by_unequal_time(e: Evidence) -> bool:
     factor = e.sides.time_factor()
     return not e.rests_on_failures() and (factor >= 2 or e.yields_to(factor))
+
+
+def depends_on_early_ends(e: Evidence) -> bool:
+    times = events.times_of_both(e.data, e.sides.a, e.sides.b, e.metric.name)
+    return times is not None and events.depends_on_early_ends(*times)
 
 
 def by_one_measurement(e: Evidence) -> bool:

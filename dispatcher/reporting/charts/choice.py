@@ -10,6 +10,7 @@ from dispatcher.reporting.charts.critical_difference import critical_difference_
 from dispatcher.reporting.charts.frame import Chart, Positions
 from dispatcher.reporting.charts.scaling import scaling_chart
 from dispatcher.reporting.charts.scaling_data import releases, scalings
+from dispatcher.reporting.charts.survival import survival_charts
 from dispatcher.statistics.metrics import Metric
 
 MOST_OF_A_KIND = 12
@@ -23,6 +24,7 @@ def overview_charts(
     compared = [metric for metric in metrics if metric.compared]
     charts, omissions = first_of_each(
         {
+            "survival curves": survival_charts(analysis, positions),
             "scaling curves": (
                 scaling_chart(each, positions) for each in scalings(analysis, compared)
             ),

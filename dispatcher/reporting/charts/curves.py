@@ -44,7 +44,8 @@ def gather_traces(data: RunData) -> dict[Where, dict[str, dict[str, list[Trace]]
         points = defaultdict(list)
         for snapshot in snapshots:
             for metric, value in numbers_in(snapshot.metrics or {}).items():
-                points[metric].append((snapshot.time_s, value))
+                if metric not in data.events:
+                    points[metric].append((snapshot.time_s, value))
         for metric, pairs in points.items():
             times_s, values = map(list, zip(*sorted(pairs), strict=True))
             # A value stands after its trial's end only if it was measured at that end.

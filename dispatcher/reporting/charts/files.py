@@ -55,6 +55,7 @@ def _charts(analysis: Analysis, positions: Positions) -> tuple[list[Chart], list
         "charts of trials": (
             trials_chart(metric, each, positions)
             for metric in metrics
+            if metric.name not in data.events
             for each in analysis.combinations
             if metric.compared and any(metric.name in cell.samples for cell in each.cells.values())
         ),

@@ -27,6 +27,7 @@ from dispatcher.reporting.page.strips import Panel, lay_out
 from dispatcher.reporting.tables import side_tables
 from dispatcher.reporting.tables.opening import table_of
 from dispatcher.reporting.tables.rows import findings_in
+from dispatcher.reporting.tables.set_tables import of_sets_and_events
 from dispatcher.reporting.text.cautions import notes_of
 from dispatcher.reporting.text.fixed_sentences import of_friedman
 from dispatcher.reporting.text.prices import price_sources
@@ -97,6 +98,7 @@ def render_html(data: RunData, analysis: Analysis | None = None) -> str:
         further_charts=[chart for chart in charts if id(chart) not in open_charts],
         charts_omitted=charts_omitted,
         solved=side_tables.of_solving(analysis.solved, MOST_TABLE_ROWS),
+        set_tables=of_sets_and_events(analysis, MOST_TABLE_ROWS),
         layouts=side_tables.of_layouts(analysis, MOST_TABLE_ROWS),
         builds=side_tables.of_builds(data.builds, MOST_TABLE_ROWS),
         cards=cards,

@@ -41,7 +41,8 @@ def lay_out(metric: Metric, combination: Combination, most: int) -> Panel | None
     samples = {
         name: sample for name in variants if (sample := combination.sample(name, metric.name))
     }
-    if not samples:
+    # An event has its survival curves. As a dot, "not found" would look like a time.
+    if not samples or any(metric.name in cell.found for cell in combination.cells.values()):
         return None
     low = min(sample[0] for sample in samples.values())
     high = max(sample[-1] for sample in samples.values())

@@ -1,16 +1,19 @@
 """Gathers from a filestore what a report is made from."""
 
 import dataclasses
+import zlib
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import partial
+from gzip import BadGzipFile
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from dispatcher.analysis.cells import place_of
 from dispatcher.analysis.data import LiveCurve, RunData
-from dispatcher.errors import UsageError
+from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.loop.tasks.catalog import Catalog
 from dispatcher.reporting.stored.builds import builds_of
 from dispatcher.reporting.stored.failures import Failures
@@ -21,6 +24,7 @@ from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Price
 from measurer.shared.filestore import Filestore, open_filestore
 from measurer.shared.results import Row
+from measurer.shared.sets import Addition, additions_in
 
 REPORT_NAME = "report.html"
 
@@ -109,6 +113,7 @@ def load_run_data(
         failures=failures.commonest_first(),
         builds=builds_of(manifest, ledger.built),
         unmatched=unmatched,
+        additions_in=partial(_read_additions, store),
         live=_live_curves(manifest, ledger),
         fleet=fleet,
         prices=[*old_prices, *(steps[-1].price for steps in ledger.prices.values())],
@@ -127,6 +132,16 @@ def publish_report(manifest: Manifest, store: Filestore, state: str) -> None:
         page = render_html(load_run_data(manifest, store, state))
         target = open_filestore(f"{folder.rstrip('/')}/{manifest.experiment.experiment}")
         target.write(REPORT_NAME, page.encode())
+
+
+def _read_additions(store: Filestore, path: str) -> list[Addition]:
+    try:
+        return additions_in(store.read(path))
+    except (FileNotFoundError, BadGzipFile, EOFError, zlib.error, msgspec.DecodeError) as error:
+        raise DispatcherError(
+            f"{store.url}/{path} holds names of a set, and is missing or damaged: {error}\n"
+            "  -> `dispatcher remeasure` makes it again from the stored snapshots or outputs"
+        ) from error
 
 
 def _with_launch(row: Row, launches: Sequence[Opened]) -> Row:

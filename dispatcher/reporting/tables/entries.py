@@ -55,6 +55,8 @@ def of_a_cell(cell: Cell | None, metric: str, *, with_range: bool) -> TableEntry
         return TableEntry(main=_failures(failed, len(sample)), tone="worse")
     if not sample:
         return TableEntry(main="no value" if cell.done else NOTHING, tone="open")
+    if metric in cell.found:
+        return TableEntry(main=_found(cell.found[metric], len(sample) + failed))
     entry = TableEntry(
         main=amount(metric, median(sample)), verdict=f"{failed:,} failed" * bool(failed)
     )
@@ -77,6 +79,10 @@ def of_a_comparison(test: Comparison, baseline: Cell | None, threshold: float) -
         return replace(entry, main=main, verdict=word * bool(test.gate), tone=tone)
     if test.failed_a:
         entry = replace(entry, verdict=f"{word}, {test.failed_a:,} failed")
+    if test.found:  # the counts say more than a ratio, which depends on how long the trials ran
+        word = word.removesuffix(f" {BY_RANK}")
+        main = _found(test.found[0], test.n_a + test.failed_a)
+        return replace(entry, main=main, verdict=word, by_rank=False)
     own = amount(test.metric, test.median_a, beside=abs(test.median_b or 0))
     if has_many_failures(test) or test.median_b is None:
         return replace(entry, main=own)
@@ -194,6 +200,10 @@ def _signed(metric: str, value: float) -> str:
     if abs(value) >= UNBOUNDED:
         return "\N{INFINITY}" if value > 0 else "-\N{INFINITY}"
     return f"{'+' * (value > 0)}{amount(metric, value)}"
+
+
+def _found(found: int, trials: int) -> str:
+    return f"{found:,}/{trials:,} found"
 
 
 def _failures(failed: int, values: int) -> str:

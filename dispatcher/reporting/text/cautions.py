@@ -142,6 +142,9 @@ WORDING = {
     Kind.UNEQUAL_TIME: Wording(
         "one variant ended early more often, and the other ran until max_total_time"
     ),
+    Kind.EARLY_ENDS: Wording(
+        "trials ended early without the event, and the verdict depends on whether it was to come"
+    ),
     Kind.COARSE_STEPS: Wording(
         "the times are printed in steps that are coarser than the threshold"
     ),
@@ -337,6 +340,7 @@ _REMEDIES = {
     Kind.UNCHECKED_AGREEMENT: "check its name, or run again with --restart to record it",
     Kind.UNREAD_VALUES: "print them as plain numbers, set `harness`, or `ignore` them in `metrics`",
     Kind.UNEQUAL_TIME: "make both run for the whole time, or use `timeout` and compare wall_s",
+    Kind.EARLY_ENDS: "keep each trial running until the event or max_total_time",
     Kind.COARSE_STEPS: "print more digits, time more work at once, or raise the threshold",
     Kind.FAILED: "mend the failures that `dispatcher logs --failed` shows",
     Kind.RETRIED: "mend the failures that `dispatcher logs` shows",

@@ -72,7 +72,7 @@ def of_a_pair(overall: Overall, tests: Sequence[Comparison], among: str = "") ->
     first, other = overall.a, overall.b
     a, b = label(first), f"{label(other)}{among}"
     tally = Counter(test.seen_from(first).verdict for test in tested)
-    evidence = _mean_ratio(overall)
+    evidence = _mean_ratio(overall, "restricted mean" if tested[0].found else "median")
     if untested := len(tests) - len(tested):
         left_out = f"{counted(untested, 'more combination')} gave nothing to compare."
         evidence = f"{evidence} {left_out}".lstrip()
@@ -157,18 +157,25 @@ def _medians(test: Comparison) -> str:
     a, b = label(test.a), label(test.b)
     if test.median_a is None or test.median_b is None:
         return f"No trial of {a if test.median_a is None else b} gave a value."
+    if test.found and test.restricted_means_s:
+        ours, theirs = amounts("time_s", test.restricted_means_s)
+        return (
+            f"It happened in {test.found[0]:,} of {counted(test.n_a + test.failed_a, 'trial')} of "
+            f"{a} and in {test.found[1]:,} of {test.n_b + test.failed_b:,} of {b}. "
+            f"The restricted means are {ours} and {theirs}."
+        )
     ours, theirs = amounts(test.metric, [test.median_a, test.median_b])
     whose = " of the successes" if test.failed_a or test.failed_b else ""
     ratio = f", a ratio of {ratio_text(test.estimate)}" if test.estimate else ""
     return f"The medians{whose} are {ours} for {a} and {theirs} for {b}{ratio}.{by_rank(test)}"
 
 
-def _mean_ratio(overall: Overall) -> str:
+def _mean_ratio(overall: Overall, of: str) -> str:
     if (ratio := overall.estimate) is None:
         return ""
     the = "Where both succeeded, the" if CautionKind.FAILED in overall.cautions else "The"
     return (
-        f"{the} median of {label(overall.a)} is {factor(ratio.value)}{TIMES} that of "
+        f"{the} {of} of {label(overall.a)} is {factor(ratio.value)}{TIMES} that of "
         f"{label(overall.b)} (geometric mean; {interval(ratio)}).{by_rank(overall)}"
     )
 
