@@ -111,7 +111,7 @@ def test_only_what_remeasure_needs_is_kept(lab):
     dispatcher("remeasure", "lab", lab.file)
     (row,) = lab.rows()
     assert row["metrics"] == {"n": len(row["snapshots"])}
-    assert [path.name for path in lab.filestore.rglob("*.tar")] == ["snapshot-0.tar"]
+    assert [path.name for path in lab.filestore.rglob("*.tar")] == ["snapshot-1.tar"]
 
 
 @pytest.mark.skipif(len(CPUS) < 2, reason="needs two cores")

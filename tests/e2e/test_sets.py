@@ -36,7 +36,7 @@ def test_a_set_counts_each_name_once_across_a_lost_attempt_and_remeasure(lab):
     lab.wait_for_starts(2)
     lab.open_gate()
     assert run.wait() == 0
-    assert "seen late" in lab.output_of(run)
+    assert "seen (late)" in lab.output_of(run)
     (row,) = lab.rows()
     sizes = [each["metrics"]["seen"] for each in row["snapshots"]]
     assert [each["time_s"] for each in row["snapshots"]].count(0) == 1

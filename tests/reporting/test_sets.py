@@ -129,7 +129,7 @@ def test_each_element_is_counted_and_tested():
     assert [(o["both"], o["only_a"], o["only_b"]) for o in report["overlaps"]] == [(2, 2, 1)]
     winners = {test.element: test.winner for test in analysis.sets.comparisons}
     assert winners == {"seed": None, "easy": None, "rare": None, "deep": "a", "<b>`x`": "a"}
-    assert "| `bugs deep: a beats b` | 12 of 12 | 0 of 12 |" in render_markdown(analysis)
+    assert "| `bugs (deep): a beats b` | 12 of 12 | 0 of 12 |" in render_markdown(analysis)
     page = render_html(analysis.data, analysis)
     assert "survival-chart" in page and "curves-chart" in page and "<b>`x`" not in page
 

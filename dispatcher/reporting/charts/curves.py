@@ -60,7 +60,7 @@ def band_of(traces: Sequence[Trace]) -> Band:
     end = max(trace.times_s[-1] for trace in traces)
     grid = np.linspace(start, end, _STEPS, dtype=np.float64)
     # The "same" snapshot is taken a little earlier in one trial than in the next.
-    slack = 0.1 * start
+    slack = 0.1 * float(np.median([next(filter(None, each.times_s), 0) for each in traces]))
     table = np.full((len(traces), _STEPS), np.nan)
     for row, trace in zip(table, traces, strict=True):
         known = (grid >= trace.times_s[0] - slack) & (

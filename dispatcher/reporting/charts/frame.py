@@ -68,7 +68,8 @@ def style() -> Iterator[None]:
 def frame(height: float, x_label: str = "") -> tuple[Figure, Axes]:
     """Labels may reach past the figure, which is cut to what was drawn when it is saved."""
     figure = Figure(figsize=(WIDTH, height))
-    axes = figure.add_axes((0.15, 0.3 / height, 0.8, 1 - 0.4 / height))
+    below = 0.5 if x_label else 0.3  # a file has its legend under that
+    axes = figure.add_axes((0.15, below / height, 0.8, 1 - (below + 0.1) / height))
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.spines["bottom"].set(color=INK, alpha=0.4)
     axes.tick_params(which="both", length=0, pad=6, labelsize=10, labelcolor=INK)

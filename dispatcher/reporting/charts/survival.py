@@ -51,7 +51,7 @@ def _chart(title: str, events: Sequence[Event], positions: Positions) -> Chart:
 
 def _draw(events: Sequence[Event], positions: Positions) -> Figure:
     factor, unit = unit_for("time_s", horizon_s := events[0].horizon_s)
-    figure, axes = frame(2.6, f"trial time ({unit})")
+    figure, axes = frame(2.8, f"trial time ({unit})")
     for each in reversed(events):
         position = positions[each.variant]
         steps = [(0.0, 1.0), *each.curve]

@@ -56,7 +56,7 @@ def _found(analysis: Analysis) -> SideTable:
     header = ["event", "found in", "restricted mean"]
     if all(row[-1] == NOTHING for row in rows):
         return SideTable("How many trials found it", header[:-1], [row[:-1] for row in rows], "")
-    note = "The restricted mean is the mean time to find it, counted up to the end of the trials."
+    note = "In the restricted mean, a trial that did not find it counts as the whole time."
     return SideTable("How many trials found it, and how soon", header, rows, note)
 
 
@@ -79,7 +79,7 @@ def _differences(analysis: Analysis) -> SideTable:
 
 
 def _name(metric: str, where: Mapping[str, str], who: str, element: str = "") -> str:
-    what = f"{metric} {label(element, _WIDEST_ELEMENT)}" if element else metric
+    what = f"{metric} ({label(element, _WIDEST_ELEMENT)})" if element else metric
     return ": ".join(filter(None, [", ".join([what, *where.values()]), who]))
 
 
@@ -96,4 +96,4 @@ def _cut(table: SideTable, most: int) -> SideTable:
     if len(rows) <= most:
         return table
     rest = f"The JSON report has {counted(len(rows) - most, 'more row')}."
-    return table._replace(rows=rows[:most], note=f"{table.note} {rest}".lstrip())
+    return table._replace(rows=rows[:most], note=f"{table.note}\n{rest}".lstrip())

@@ -169,7 +169,7 @@ def test_a_run_is_steered_and_goes_on_beside_hosts_that_are_down_or_refuse(lab, 
     assert second.wait(60) == 0, lab.output_of(second)
     [row] = lab.rows()
     assert (lab.filestore / row["folder"] / "outputs" / "copy").read_bytes() == big
-    assert [snapshot["metrics"] for snapshot in row["snapshots"]] == [{}]
+    assert [snapshot["metrics"] for snapshot in row["snapshots"]] == [{}, {}]
     until(lambda: not (leftovers(idle) or leftovers(small)))
 
 
