@@ -1,6 +1,6 @@
 """What an opened backend gives the loop."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from pathlib import Path
 
 import msgspec
@@ -36,3 +36,6 @@ class Site(msgspec.Struct, frozen=True, kw_only=True):
     advice: Callable[[], AdviceByPlace] = dict
     planner: Planner | None = None  # in place of the one that weighs boots against work
     notes: Callable[[], Mapping[str, str]] = dict  # for the status, each under a key of its own
+    # With `hosts`: those that could take a task soon, and how to stop using one, for a reason.
+    usable_hosts: Callable[[], Set[str]] = frozenset
+    set_aside: Callable[[str, str], None] = lambda host, reason: None

@@ -13,6 +13,7 @@ from dispatcher.fleets.site import Site
 from dispatcher.loop.committer import Committer
 from dispatcher.loop.ports import Bus, BusUnreachable, Clock
 from dispatcher.loop.publisher import Publisher
+from dispatcher.loop.tasks.host_faults import HostFaults
 from dispatcher.loop.tasks.work import Work
 from dispatcher.loop.vms.bill import Bill
 from dispatcher.loop.vms.prices import Prices
@@ -84,6 +85,7 @@ class Loop:
         self._bill, self._advice = bill, site.advice
         self._redis_remedy = site.if_redis_is_out_of_reach
         work.counting.price_by(prices)
+        work.counting.host_faults = HostFaults(site.usable_hosts, site.set_aside)
         self._vms = Tracker(site.fleet, experiment, pace, bill, ledger, now, self._on_loss)
         most_slots = experiment.max_instances * max(pool.slots for pool in site.fleet.pools)
         self._most_slots = most_slots

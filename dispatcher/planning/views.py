@@ -76,6 +76,7 @@ class RunView(msgspec.Struct, frozen=True):
     has_results: bool = False  # some trial has ended, so estimates no longer rest on the hint
     builds: tuple[TaskView, ...] = ()  # those that are running, in any lane
     checkpoint_s: float = math.inf  # the most of a trial that a preemption can cost
+    barred_hosts: frozenset[str] = frozenset()  # they get no work for now
 
 
 class AddVms(msgspec.Struct, frozen=True):

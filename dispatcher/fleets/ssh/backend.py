@@ -66,6 +66,8 @@ class SshBackend(Backend):
             redis_password=redis_password,
             planner=plan_hosts,
             notes=fleet.notes,
+            usable_hosts=fleet.usable_hosts,
+            set_aside=fleet.set_aside,
         )
 
     def is_dispatcher_gone(self, status: Status | None) -> bool:

@@ -19,6 +19,7 @@ from dispatcher.planning.pools import Pool
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 1.0, 30.0
 _HOPELESS_WAIT_S = 600.0
 _GRACE_S = 30.0
+_SLOW_START_S = 60.0  # no task waits longer for a host that is still connecting
 
 
 class _HostState(msgspec.Struct):
@@ -63,6 +64,23 @@ class SshFleet:
     def notes(self) -> dict[str, str]:
         """The first trouble of each kind on each host."""
         return self._notes
+
+    def usable_hosts(self) -> set[str]:
+        """Those with no known trouble. One that has been released can be called back."""
+        usable = {pool.zone for pool, state in self._hosts.items() if state.trouble is None}
+        for worker in self._workers.values():
+            is_starting = worker.session and not worker.session.has_served
+            if is_starting and self._now() - worker.dialled_at > _SLOW_START_S:
+                usable.discard(worker.pool.zone)
+        return usable
+
+    def set_aside(self, host: str, reason: str) -> None:
+        """Its worker is listed as preempted, so the loop deletes it."""
+        pool, end = pool_of(Host(host=host)), End("unfit", reason)
+        self._note(self._hosts[pool], end)
+        for worker in self._workers.values():
+            if worker.pool == pool and worker.session:
+                worker.end = end
 
     def observe(self) -> tuple[Vm, ...]:
         for name, worker in list(self._workers.items()):
@@ -113,12 +131,15 @@ class SshFleet:
     def _advance(self, name: str, worker: _Worker, *, may_dial: bool = True) -> None:
         state, session, now = self._hosts[worker.pool], worker.session, self._now()
         if worker.kill_at is not None:
-            if session is None or session.end:
-                del self._workers[name]
-            elif now >= worker.kill_at or not session.is_responsive:
+            if session and (now >= worker.kill_at or not session.is_responsive):
                 session.kill()
+            # One that has no worker yet may be waiting minutes for pip.
+            if session is None or session.end or not session.is_connected:
+                del self._workers[name]
+        elif worker.end:
+            return
         elif session is None:
-            if may_dial and worker.end is None and now >= state.retry_at:
+            if may_dial and now >= state.retry_at:
                 self._dial(name, worker, state)
         elif end := session.end:
             state.has_served |= session.has_served

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from dispatcher.config import Experiment
 from dispatcher.loop.tasks.costs import Costs
+from dispatcher.loop.tasks.host_faults import HostFaults
 from dispatcher.loop.tasks.kinds import Kind, kind_of, runs_trials
 from dispatcher.loop.tasks.tasks import Tasks
 from dispatcher.loop.tasks.waiting import Waiting
@@ -35,6 +36,7 @@ class Counting:
     def __init__(
         self, experiment: Experiment, ledger: Ledger, tasks: Tasks, waiting: Waiting
     ) -> None:
+        self.host_faults = HostFaults()
         self._experiment = experiment
         self._ledger = ledger
         self._state = ledger.state
@@ -191,6 +193,10 @@ class Counting:
 
     def _end(self, began: Began, outcome: Outcome) -> None:
         task, before_s = began.task, began.restore.time_s if began.restore else 0.0
+        host = began.host.machine
+        if host and (reason := self.host_faults.reason_to_move(task, host, outcome)):
+            self.lose(began, "stopped", reason)
+            return
         has_failed = False
         for part, end in (outcome.trials or {task: outcome}).items():
             has_failed = has_failed or bool(end.failure)
@@ -219,6 +225,7 @@ class Counting:
     def _conclude(
         self, task: str, began: Began | None, outcome: Outcome, folder: str | None = None
     ) -> None:
+        self.host_faults.forget(task)
         folder = attempt_folder(task, began.attempt) if began else folder
         match kind_of(task):
             case Kind.BUILD:
@@ -268,6 +275,7 @@ class Counting:
             self._offer(task for task in groups.unended if task not in self._state.running)
 
     def _drop(self, block: str) -> None:
+        self.host_faults.forget(block)
         self._waiting.remove(block)
         if began := self._state.running.get(block):
             self._ledger.add(records.Lost(task=block, attempt=began.attempt, cause="unneeded"))

@@ -136,6 +136,7 @@ class Scaler:
             max_instances=self._experiment.max_instances,
             boot_s=self._vms.boot_s,
             paused=paused,
+            barred_hosts=self._work.counting.host_faults.barred_hosts(),
             has_results=bool(self._work.ledger.state.done or self._work.ledger.state.failed),
         )
 

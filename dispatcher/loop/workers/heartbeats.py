@@ -108,8 +108,10 @@ class Heartbeats:
 
     def orders(self, steering: Steering, now: float, heartbeat_s: float) -> dict[str, Orders]:
         due, draining = {}, steering._replace(drain=True)
+        barred = self._counting.host_faults.barred_hosts()
         for vm, link in self.links():
-            link.steer(steering if vm.state in TAKING_WORK else draining)
+            takes_work = vm.state in TAKING_WORK and vm.pool.zone not in barred
+            link.steer(steering if takes_work else draining)
             if orders := link.orders(now, heartbeat_s):
                 due[link.worker] = orders
         while self._dismissed:

@@ -72,3 +72,26 @@ def test_a_host_that_refuses_to_go_on_is_not_waited_for(scene):
     vars(scene.sessions[0]).update(has_served=True, end=End("unfit", "its disk is full"))
     with pytest.raises(FleetBroken, match="a: its disk is full"):
         scene.fleet.observe()
+
+
+def test_a_host_that_is_set_aside_loses_its_worker_and_waits_ten_minutes(scene):
+    fleet, (pool,) = scene.fleet, scene.fleet.pools
+    vars(scene.sessions[0]).update(has_served=True, is_connected=True)
+    assert fleet.usable_hosts() == {"a"}
+    fleet.set_aside("a", "it has no zstd")
+    with pytest.raises(FleetBroken, match="a: it has no zstd"):
+        fleet.observe()
+    assert fleet.usable_hosts() == set()
+    for scene.now, dialled in ((599, 1), (600, 2)):
+        fleet.launch(pool, ["ssh-2"])
+        assert len(scene.sessions) == dialled
+
+
+def test_a_host_whose_libraries_are_still_being_fetched_delays_neither_tasks_nor_the_end(scene):
+    killed = []
+    vars(scene.sessions[0]).update(
+        is_responsive=False, ask_to_stop=lambda: None, kill=lambda: killed.append(True)
+    )
+    scene.now = 61
+    assert scene.fleet.usable_hosts() == set()
+    assert (scene.fleet.teardown(), killed) == ((), [True])

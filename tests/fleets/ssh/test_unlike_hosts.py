@@ -51,6 +51,30 @@ def test_identical_variants_get_no_winner_when_one_host_is_twice_as_slow(ssh_hos
     assert (test["verdict"], test["ratio"], test["n_a"]) == ("no difference found", 1, 20)
 
 
+def test_a_host_that_lacks_a_compiler_and_a_program_fails_no_trial(ssh_hosts, lab):
+    bare, full = (ssh_hosts.add(name, cpus=str(CPUS[0])) for name in ("bare", "full"))
+    # The bare host is the first to take the build, and then the first to take a trial.
+    full.run("echo 'until [ -e ~/go ]; do sleep 0.05; done' > .bashrc; cp /bin/true cc")
+    full.run("echo 'until [ -e ~/end ]; do sleep 0.05; done' > program; chmod +x program")
+    lab.write(
+        hosts=["bare", "full"],
+        ssh_options=ssh_hosts.options,
+        build="touch ~/built; ~/cc || exit 2",
+        command="touch ~/began; ~/program",
+        trials=6,
+    )
+    run = lab.start()
+    wait_until(bare.path("/home/tester/built").exists, 90)
+    full.run("touch go")
+    wait_until(bare.path("/home/tester/began").exists, 90)
+    full.run("touch end")
+    assert run.wait() == 0, lab.output_of(run)
+
+    assert [(row["state"], row["host"]) for row in lab.rows()] == [("done", "full")] * 6
+    said = " ".join(lab.output_of(run).split())
+    assert "trouble on bare: it cannot start a program that full can: exit code 127" in said
+
+
 def test_doctor_says_what_is_wrong_with_each_host(ssh_hosts, lab):
     host = ssh_hosts.add("lab", cpus=str(CPUS[0]))
     host.run("touch .cache", user="other")
