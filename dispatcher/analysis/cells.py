@@ -87,8 +87,8 @@ def compares_only_the_first(data: RunData, combinations: Sequence[Combination]) 
 
 def place_of(data: RunData, params: Mapping[str, str]) -> tuple[Where, str]:
     """A trial's combination and its variant. An axis that came after the trial is empty in it."""
-    where = tuple([(axis, params.get(axis, "")) for axis in data.axes if axis != data.compare])
-    return where, params.get(data.compare or "", "")
+    where = [(axis, params.get(axis, "")) for axis in data.axes if axis not in data.compared]
+    return tuple(where), data.variant_of(params)
 
 
 def gather(data: RunData) -> tuple[tuple[str, ...], tuple[Combination, ...]]:

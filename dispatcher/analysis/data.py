@@ -11,6 +11,7 @@ from msgspec import Struct
 from dispatcher.config import Cells, Experiment
 from dispatcher.config.model import Revision
 from dispatcher.config.sizes import axes_without_effect, machine_axes
+from dispatcher.config.variants import Compare, axes_in, variant_of
 from dispatcher.statistics.sequential.decisions import Rule
 from dispatcher.statistics.sequential.rules import rule_of
 from dispatcher.statistics.units import benchmark_and_unit
@@ -71,7 +72,7 @@ class RunData:
     state: str = "finished"
     emulated: bool = False
     axes: Sequence[str] = ()
-    compare: str | None = None
+    compare: Compare = None
     variants: Sequence[str] = ()  # the values of `compare`, in the file's order
     values: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of each axis, likewise
     interleaved: bool = True  # the run was planned to compare this axis
@@ -117,6 +118,7 @@ class RunData:
     # Of a cell whose layouts are to vary: the outcome that names its native programs.
     programs_of: Callable[[Mapping[str, str]], Outcome] = lambda _: Outcome()
     timeout_of: Callable[[Mapping[str, str]], float | None] = lambda _: None  # of a cell
+    cpu_timeout_of: Callable[[Mapping[str, str]], float | None] = lambda _: None
     # By trial: the patterns of `outputs` and `snapshot` that found nothing.
     unmatched: Mapping[str, Sequence[str]] = field(default_factory=dict)
     live: Sequence[LiveCurve] = ()
@@ -140,7 +142,7 @@ class RunData:
             description=experiment.description,
             axes=cells.axes,
             compare=experiment.compare,
-            variants=cells.values(experiment.compare) if experiment.compare else (),
+            variants=cells.variants,
             values={axis: cells.values(axis) for axis in cells.axes},
             baseline=experiment.baseline,
             rule=rule_of(experiment, cells) if is_auto else None,
@@ -161,10 +163,20 @@ class RunData:
             has_hosts=bool(experiment.hosts or experiment.slurm),
             total_trials=0 if is_auto else len(cells) * experiment.most_trials,
             timeout_of=lambda params: experiment.settings_of(params).timeout or experiment.timeout,
+            cpu_timeout_of=lambda p: (
+                experiment.settings_of(p).cpu_timeout or experiment.cpu_timeout
+            ),
             revisions=experiment.revisions,
             has_tags=bool(experiment.tags),
             image=experiment.image,
         )
+
+    def variant_of(self, params: Mapping[str, str]) -> str:
+        return variant_of(self.compare, params)
+
+    @cached_property
+    def compared(self) -> tuple[str, ...]:
+        return axes_in(self.compare)
 
     def threshold_of(self, metric: str) -> float:
         return self.rule.threshold_of(metric) if self.rule else 0.0
@@ -180,7 +192,7 @@ class RunData:
 
     @property
     def compares_machines(self) -> bool:
-        return self.compare in self.machine_axes
+        return any(axis in self.machine_axes for axis in self.compared)
 
     @cached_property
     def launches(self) -> Mapping[str | None, int]:
@@ -191,8 +203,7 @@ class RunData:
     @cached_property
     def first_launches(self) -> Mapping[str, int]:
         """For each variant, the number of the launch in which it first ran."""
-        axis = self.compare or ""
-        return {row.params.get(axis, ""): self.launches[row.launch] for row in reversed(self.rows)}
+        return {self.variant_of(r.params): self.launches[r.launch] for r in reversed(self.rows)}
 
     @cached_property
     def compares_cost(self) -> bool:

@@ -144,6 +144,16 @@ def _side_by_side(data: RunData, pair: Pair) -> Pair:
     return pair
 
 
+def in_turns(data: RunData, each: Combination, variants: Sequence[str]) -> Combination:
+    """Likewise for several variants: only the repetitions in which all of them took turns."""
+    if len(data.launches) < 2:
+        return each
+    present = [name for name in variants if name in each.cells and each.cells[name].rows]
+    pairs = every_pair([each.cells[name].rows for name in present], 2)
+    before = max((Sides(data, a, b).repetitions_before_both() for a, b in pairs), default=0)
+    return each.only(lambda number: number > before, present, data) if before else each
+
+
 def _on_one_host(data: RunData, pair: Pair) -> Pair:
     """Leave out the few pairs that a lost host has split. One such can move a median a long way."""
     sides = pair.checker.sides

@@ -14,16 +14,19 @@ from dispatcher.analysis.comparisons import Comparison, Judgement
 from dispatcher.analysis.data import COST, RunData
 from dispatcher.analysis.events import Event, events_in, with_horizons
 from dispatcher.analysis.findings import of_auto_trials, of_fixed_trials
+from dispatcher.analysis.leaderboards import Leaderboard, leaderboards_of
 from dispatcher.analysis.means import Group, means_of_a_harness
 from dispatcher.analysis.overall import Overall
 from dispatcher.analysis.ranks import Friedman, Rank
 from dispatcher.analysis.sequential import gate_of, keys_without_a_benchmark, read_pairs
+from dispatcher.analysis.solving import Solved, Solving, solving_of
 from dispatcher.analysis.sets import Sets
-from dispatcher.analysis.solving import Solved, solved_by
 from dispatcher.analysis.suites import whole_repetitions
 from dispatcher.config.repository import AXIS, MOVING
 from dispatcher.statistics.metrics import Metric, choose_metrics
 from dispatcher.statistics.sequential.decisions import Gate
+
+MOST_VARIANTS_IN_A_TABLE = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +39,7 @@ class Analysis:
     overall: Sequence[Overall]
     ranks: Sequence[Rank]  # for each metric, the best first
     friedman: Sequence[Friedman]
-    solved: Sequence[Solved]
+    solving: Solving | None
     gate: Gate | None  # of the whole run
     cautions: Sequence[CautionKind]  # of the run, and of any of its verdicts
     facts: RunFacts  # what those cautions rest on
@@ -72,6 +75,19 @@ class Analysis:
     @cached_property
     def events(self) -> Sequence[Event]:
         return list(events_in(self.data, self.combinations))
+
+    @property
+    def solved(self) -> Sequence[Solved]:
+        return self.solving.solved if self.solving else []
+
+    @property
+    def has_many_variants(self) -> bool:
+        return len(self.variants) > MOST_VARIANTS_IN_A_TABLE
+
+    @cached_property
+    def leaderboards(self) -> Sequence[Leaderboard]:
+        parts = self.variants, self.metrics, self.combinations, self.overall
+        return list(leaderboards_of(self.data, *parts))
 
     @property
     def judgements(self) -> list[Judgement]:
@@ -136,7 +152,7 @@ def analyse(data: RunData, most_tested: int | None = None) -> Analysis:
         overall=findings.overall,
         ranks=findings.ranks,
         friedman=findings.friedman,
-        solved=solved_by(data, variants, combinations, findings.comparisons),
+        solving=solving_of(data, variants, combinations, findings.comparisons),
         gate=gate,
         cautions=cautions_of_run(facts, [*findings.comparisons, *findings.overall]),
         facts=facts,

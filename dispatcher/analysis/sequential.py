@@ -236,7 +236,7 @@ def _read_benchmarks(
     combinations: Sequence[Combination],
     earlier: Mapping[tuple[Where, str], Sequence[Decision]],
 ) -> Iterator[Reading]:
-    compare, baseline = str(data.compare), str(data.baseline)
+    compare, baseline = data.compare, str(data.baseline)
     # While a damaged build is made again, its list is gone and its rows are not.
     lists = {
         (each.where, variant): data.benchmarks.get((each.where, variant))

@@ -19,7 +19,7 @@ class Medians:
     """There is a line for each cell if they are few, or else for each variant, or one for all."""
 
     def __init__(self, data: RunData) -> None:
-        choices = (tuple(data.axes), (data.compare,) if data.compare else (), ())
+        choices = (tuple(data.axes), data.compared, ())
         self._axes = next(c for c in choices if prod(len(data.values[a]) for a in c) <= _MOST_LINES)
         self._lines: dict[tuple[str, ...], dict[str, array[float]]] = {}
         self._metrics = {"wall_s": None}  # and the first others to be found

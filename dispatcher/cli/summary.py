@@ -15,6 +15,7 @@ from dispatcher.config import Cells
 from dispatcher.names import short_commit
 from dispatcher.reporting.stored.failures import Failures
 from dispatcher.reporting.stored.loading import load_run_data
+from dispatcher.reporting.tables.leaderboards import effects, rankings
 from dispatcher.reporting.tables.set_tables import of_sets_and_events
 from dispatcher.reporting.tables.side_tables import SideTable, of_builds, of_layouts, of_solving
 from dispatcher.reporting.terminal.opening import table_text
@@ -48,8 +49,6 @@ def summarise(
     # The many rows of a suite hold no more values than a few rows of a whole harness.
     fits = experiment.runs_groups or counts.done + counts.failed <= _MOST_ROWS_FOR_VERDICTS
     data = replace(load_run_data(manifest, store, status.state, with_rows=fits), has_file=has_file)
-    if experiment.revisions:
-        show("\n".join([*commit_lines(experiment.revisions), ""]))
     if fits:
         omitted, failures = _show_analysis(manifest, data).facts.omissions, data.failures
     else:
@@ -72,8 +71,11 @@ def _show_analysis(manifest: Manifest, data: RunData) -> Analysis:
     analysis, width = analyse(data, most), terminal_width()
     command = bisect_command(manifest, analysis)
     parts = [
+        *map(_as_text, rankings(analysis, _MOST_SIDE_ROWS)),
+        "\n".join(commit_lines(data.revisions)),
+        *map(_as_text, effects(analysis, _MOST_SIDE_ROWS)),
         table_text(analysis, width or _WIDTH_OF_A_LOG, wraps_names=width is not None),
-        _as_text(of_solving(analysis.solved, _MOST_SIDE_ROWS)),
+        _as_text(of_solving(analysis.solving, _MOST_SIDE_ROWS)),
         *map(_as_text, of_sets_and_events(analysis, _MOST_SIDE_ROWS)),
         _as_text(of_layouts(analysis, _MOST_LAYOUT_ROWS)),
         _as_text(of_builds(data.builds, _MOST_SIDE_ROWS)),
@@ -88,6 +90,8 @@ def _show_medians(
     store: Filestore, data: RunData, status: Status
 ) -> tuple[Omissions, list[Failure]]:
     """Read the rows one by one, since they are too many to hold."""
+    if data.revisions:
+        show("\n".join([*commit_lines(data.revisions), ""]))
     medians, omitted, failures = Medians(data), Omissions(data), Failures(store)
     for result in read_results(store):
         omitted.add(result.row, result.unmatched)
@@ -104,7 +108,8 @@ def _as_text(side: SideTable | None) -> str:
     if side is None:
         return ""
     rows = [[one_line(short_commit(name)), *rest] for name, *rest in side.rows]
-    return "\n".join([side.title, table(side.header, rows, text_columns=1), side.note]).rstrip()
+    note = wrapped(side.note, sys.stdout)
+    return "\n".join([side.title, table(side.header, rows, text_columns=1), note]).rstrip()
 
 
 def tell_failures(failures: Sequence[Failure], total: int) -> None:

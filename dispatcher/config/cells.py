@@ -12,6 +12,7 @@ from math import prod
 from typing import TypeVar, overload
 
 from dispatcher.config.model import Experiment
+from dispatcher.config.variants import variant_of
 
 _Item = TypeVar("_Item")
 
@@ -107,6 +108,13 @@ class Cells(_Computed[dict[str, str]]):
             listed = [value for value in listed if self._any_kept({axis: value}, self._kept)]
         return tuple(dict.fromkeys([*listed, *(cell[axis] for cell in self._added)]))
 
+    @cached_property
+    def variants(self) -> tuple[str, ...]:
+        """Those that some cell has, in the file's order."""
+        if isinstance(self._compare, tuple):
+            return tuple(dict.fromkeys(variant_of(self._compare, cell) for cell in self))
+        return self.values(self._compare) if self._compare else ()
+
     @property
     def most_chars(self) -> int:
         """No cell's values are longer than this together."""
@@ -124,6 +132,12 @@ class Cells(_Computed[dict[str, str]]):
         """The cells' indexes, for each combination of the axes other than `compare`."""
         if self._compare is None:
             return ((0,),)
+        if isinstance(self._compare, tuple):
+            others = [axis for axis in self.axes if axis not in self._compare]
+            groups: dict[tuple[str, ...], list[int]] = {}
+            for index, cell in enumerate(self):
+                groups.setdefault(tuple(cell[axis] for axis in others), []).append(index)
+            return list(groups.values())
         added = dict(enumerate(self._added, self._from_matrix))
         return _Combinations(self._grid, self._compare, self._kept, added)
 

@@ -27,6 +27,7 @@ _MEANT = {
         "setup": "prepare before",
         "teardown": "cleanup conclude after",
         "success_codes": "exit_codes ok_codes",
+        "cpu_timeout": "cpu_time cpu_limit cpu_time_limit timelimit",
         "outputs": "artifacts",
         "runner_num_cpu_cores": "cores cpus cpu",
         "runner_memory": "memory",

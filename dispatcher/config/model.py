@@ -22,9 +22,11 @@ from dispatcher.config.forms.own_machines import ARGUMENTS, HOSTS, SLURM, Host, 
 from dispatcher.config.forms.prices import PRICES
 from dispatcher.config.forms.quantities import DURATION, TRUTH, count
 from dispatcher.config.forms.redis_url import redis_server
+from dispatcher.config.forms.variants import BASELINE, COMPARE
 from dispatcher.config.forms.work import COMMAND, Command
 from dispatcher.config.keys import OnChange, declared
 from dispatcher.config.repository import repository_address
+from dispatcher.config.variants import Compare, axes_in, variant_of
 
 DEFAULT_MAX_TRIALS = 200
 DEFAULT_MIN_TRIALS = 30
@@ -98,6 +100,7 @@ class CellSettings(
     env: dict[str, str] = {}
     command: Command | None = None
     timeout: float | None = None
+    cpu_timeout: float | None = None
     runner_num_cpu_cores: int | None = None
     runner_memory: int | None = None
     runner_machine_type: tuple[str, ...] = ()
@@ -139,10 +142,10 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Not a key: what each value of each axis sets. No two axes set the same thing."""
     trials: Annotated[int | Literal["auto"], quantities.TRIALS, OWN_RULE] = 1
     """Repetitions of each cell, or auto: until each comparison is decided."""
-    compare: Annotated[str | None, scalar(str), OWN_RULE] = None
-    """The axis under comparison. Default: the first; with a repository, revision."""
-    baseline: Annotated[str | None, AS_TYPED, OWN_RULE] = None
-    """The value of compare that each other variant is compared with."""
+    compare: Annotated[Compare, COMPARE, OWN_RULE] = None
+    """The axis or axes under comparison. Default: the first; with a repository, revision."""
+    baseline: Annotated[str | None, BASELINE, OWN_RULE] = None
+    """The variant that each other is compared with: a value, or a mapping of several axes."""
     # With `trials: auto`, `baseline`, `max_trials` and `threshold` are always set.
     max_trials: Annotated[int | None, count(1, limits.MAX_TRIALS), OWN_RULE] = None
     """The most repetitions of a cell under trials: auto. Default: 200."""
@@ -199,6 +202,8 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     timeout: Annotated[float | None, DURATION, MAY_RISE] = None
     """Reaching it fails the trial."""
+    cpu_timeout: Annotated[float | None, DURATION, MAY_RISE] = None
+    """Like timeout, for the CPU time of all the trial's processes together."""
     max_total_time: Annotated[float | None, DURATION] = None
     """Reaching it ends the trial as a success."""
     snapshot: Annotated[tuple[str, ...], _IN_TRIAL] = ()
@@ -318,6 +323,13 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             if own := values.get(params.get(axis, "")):
                 found = own if found is _NO_SETTINGS else found | own
         return found
+
+    def variant_of(self, params: Mapping[str, str]) -> str:
+        return variant_of(self.compare, params)
+
+    @property
+    def compared(self) -> tuple[str, ...]:
+        return axes_in(self.compare)
 
     def prices_of(self, machine_type: str) -> Prices:
         if not self.machine_prices:

@@ -88,11 +88,12 @@ def axes_without_effect(experiment: Experiment) -> list[str]:
 
 def _to_fit(experiment: Experiment, cores: int, memory: int | None) -> tuple[int, int | None]:
     """Under `trials: auto` variants run on one machine, which has to fit each of them."""
-    variants = experiment.settings.get(experiment.compare or "") if experiment.is_auto else None
+    axes = experiment.compared if experiment.is_auto else ()
+    variants = [own for axis in axes for own in experiment.settings.get(axis, {}).values()]
     if not variants:
         return cores, memory
-    cores_set = [own.runner_num_cpu_cores for own in variants.values() if own.runner_num_cpu_cores]
-    memory_set = [own.runner_memory for own in variants.values() if own.runner_memory]
+    cores_set = [own.runner_num_cpu_cores for own in variants if own.runner_num_cpu_cores]
+    memory_set = [own.runner_memory for own in variants if own.runner_memory]
     return (
         max(experiment.runner_num_cpu_cores, *cores_set) if cores_set else cores,
         max(experiment.runner_memory or 0, *memory_set) if memory_set else memory,

@@ -29,7 +29,7 @@ def layout_seed(experiment: Experiment, seed: int, params: Mapping[str, str], la
 
     The combinations of a variant have the same ones, so a worker links once for all of them.
     """
-    own = [params.get(experiment.compare or ""), params.get(BISECT_AXIS)]
+    own = [experiment.variant_of(params), params.get(BISECT_AXIS)]
     return int(digest_of(["layout", seed, own, layout]), 16) % (2**31 - 1) + 1
 
 

@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 
 from dispatcher.analysis.result import Analysis
-from dispatcher.reporting.tables import side_tables
+from dispatcher.reporting.tables import leaderboards, side_tables
 from dispatcher.reporting.tables.entries import TableEntry
 from dispatcher.reporting.tables.means import MEAN
 from dispatcher.reporting.tables.opening import Table, table_of
@@ -28,6 +28,7 @@ _OPEN_LINES = 25
 _MOST_LINES = 2000  # more never fit
 _MOST_BLOCK_BYTES = 6000
 _MOST_SIDE_ROWS = 20
+_MOST_RANKED = 12
 _WIDEST = 200  # of a name: the side tables and one row must fit in a comment
 
 
@@ -37,9 +38,15 @@ def render_markdown(analysis: Analysis) -> str:
     facts += [f"**{analysis.failed:,} failed**"] * bool(analysis.failed)
     gate = f": the gate {GATES[analysis.gate]}" if analysis.gate else ""
     head = f"### {_code(data.name)}{gate}"
+    for number, ranking in enumerate(leaderboards.rankings(analysis, _MOST_RANKED, _code)):
+        head += f"\n\n{ranking.title}" if number else f"{'.' if gate else ':'} {ranking.title}"
+        head += f"\n\n{_side_body(ranking)}"
+    effects = leaderboards.effects(analysis, _MOST_RANKED, _code)
+    tail = [
+        *(part for each in effects for part in _side_table(each, is_open=True)),
+        *_side_table(side_tables.of_solving(analysis.solving, _MOST_SIDE_ROWS), is_open=True),
     of_sets = of_sets_and_events(analysis, _MOST_SIDE_ROWS)
     tail = [
-        *_side_table(side_tables.of_solving(analysis.solved, _MOST_SIDE_ROWS), is_open=True),
         *(part for each in of_sets for part in _side_table(each, is_open=False)),
         *_side_table(side_tables.of_layouts(analysis, _MOST_SIDE_ROWS), is_open=False),
         *_side_table(side_tables.of_builds(data.builds, _MOST_SIDE_ROWS), is_open=False),
@@ -89,10 +96,14 @@ def _table(table: Table) -> list[str]:
 def _side_table(table: side_tables.SideTable | None, *, is_open: bool) -> list[str]:
     if table is None:
         return []
+    body = _side_body(table)
+    return [f"{table.title}:", body] if is_open else _folded(table.title, body)
+
+
+def _side_body(table: side_tables.SideTable) -> str:
     rows = [[_code(name, in_table=True), *rest] for name, *rest in table.rows]
     grid = _grid(table.header, "l" + "r" * (len(table.header) - 1), rows)
-    body = f"{grid}\n\n{table.note}".rstrip()
-    return [f"{table.title}:", body] if is_open else _folded(table.title, body)
+    return f"{grid}\n\n{table.note}".rstrip()
 
 
 def _row(line: Line) -> list[str]:

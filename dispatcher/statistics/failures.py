@@ -14,7 +14,11 @@ def variant_failed(row: Row) -> bool:
 
 
 def timed_out(row: Row) -> bool:
-    return row.cause is Cause.TIMEOUT
+    return row.cause in (Cause.TIMEOUT, Cause.CPU_TIMEOUT)
+
+
+def ran_out_of_memory(row: Row) -> bool:
+    return row.cause is Cause.MEMORY
 
 
 def build_failed(row: Row) -> bool:

@@ -34,14 +34,14 @@ def fewest_trials(experiment: Experiment, cells: Cells) -> Fewest | None:
     if experiment.is_auto:
         least = pairs_needed(experiment, cells)
         return Fewest(least, least)
-    variants = len(cells.values(compare))
+    variants = len(cells.variants)
     if len(cells) == variants * len(cells.combinations):
         sizes = [variants] * len(cells.combinations)
     else:
         sizes = [
             len(members)
             for members in cells.combinations
-            if baseline is None or any(cells[cell][compare] == baseline for cell in members)
+            if baseline is None or baseline in (experiment.variant_of(cells[c]) for c in members)
         ]
     sizes = [size for size in sizes if size > 1]
     if not sizes:

@@ -29,6 +29,7 @@ def recipe_of(manifest: Manifest) -> Recipe:
         suite=experiment.suite,
         only=experiment.only,
         timeout_s=experiment.timeout,
+        cpu_timeout_s=experiment.cpu_timeout,
         max_total_time_s=experiment.max_total_time,
         snapshot=experiment.snapshot,
         snapshot_period_s=experiment.snapshot_period,
@@ -57,12 +58,13 @@ def _compares_time(experiment: Experiment) -> bool:
         return False
     is_usual = experiment.instrument is None and "wall_s" not in experiment.ignored
     is_timed = is_usual or experiment.harness is not None or "wall_s" in experiment.directions
-    return is_timed and len(Cells(experiment).values(experiment.compare)) > 1
+    return is_timed and len(Cells(experiment).variants) > 1
 
 
 def steps_with_layouts(experiment: Experiment) -> tuple[int, ...]:
     """The build steps whose programs are linked again: those that differ between variants."""
-    own = tuple(n for n, step in enumerate(experiment.build) if experiment.compare in step.per)
+    compared = set(experiment.compared)
+    own = tuple(n for n, step in enumerate(experiment.build) if compared.intersection(step.per))
     if not own or experiment.layouts == "as-built":
         return ()
     return own if _compares_time(experiment) or "cpu_s" in experiment.directions else ()
@@ -88,6 +90,7 @@ class CellSettings:
             env=self._commit_of(params) | own.env,
             command=own.command,
             timeout_s=own.timeout,
+            cpu_timeout_s=own.cpu_timeout,
             cores=None if cores == self._narrowest else cores,
             memory_bytes=own.runner_memory,
         )

@@ -32,7 +32,8 @@ build:
 command: [$solver, $BUILD/instance.cnf]
 success_codes: [10, 20]  # satisfiable, and unsatisfiable
 # A trial that reaches a limit fails, and ranks below every solved one.
-timeout: 2s
+cpu_timeout: 2s  # of all its processes together
+timeout: 20s     # of the clock, in case a solver hangs
 runner_memory: 1GiB
 
 packages: [minisat, picosat, cadical]

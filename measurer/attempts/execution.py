@@ -176,6 +176,10 @@ class Execution:
         if limit and (reading.cut == "memory" or reading.max_rss_bytes > limit):
             reason = f"out of memory: used more than runner_memory ({limit / 2**20:g} MiB)"
             return CommandEnd(reading, paused_s, Failure(Cause.MEMORY, reason))
+        # It may also have ended by itself, between two looks.
+        if reading.cut == "cpu" or (limits.cpu_s is not None and reading.cpu_s > limits.cpu_s):
+            reason = f"cpu_timeout: used {self.recipe.cpu_timeout_s or 0:g} s of CPU time"
+            return CommandEnd(reading, paused_s, Failure(Cause.CPU_TIMEOUT, reason))
         if reading.cut != "time" and reading.status in success_codes:
             if reading.status and scripts.is_error_of_bash(reading.status, reading.stderr):
                 reason = f"exit code {reading.status}, from an error of bash itself"

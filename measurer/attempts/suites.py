@@ -142,6 +142,9 @@ class _Processes:
         if limits.time_s is not None:
             spent_s = sum(end.reading.wall_s for end in self._ends)
             limits = limits._replace(time_s=max(limits.time_s - spent_s, 0.0))
+        if limits.cpu_s is not None:
+            used_s = sum(end.reading.cpu_s for end in self._ends)
+            limits = limits._replace(cpu_s=limits.cpu_s - used_s)
         offset_s = execution.attempt.time_s(time.monotonic()) if self._ends else 0.0
         self._ends.append(execution.run(arguments, limits, offset_s=offset_s))
         return self._ends[-1]

@@ -33,7 +33,7 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
 
     steps = SetupAndTeardown(execution)
     with noting_opens(execution.resources.file_events, recipe.working_files) as opened:
-        result = _run(execution, steps, captures, start.time_s, is_timed=True)
+        result = _run(execution, steps, captures, start, is_timed=True)
     if result is None:
         return _failed_in_setup(execution, steps)
     reading, cpus = result.reading, execution.attempt.cpus
@@ -104,17 +104,17 @@ def _run(
     execution: Execution,
     steps: SetupAndTeardown,
     captures: Captures | None,
-    start_s: float,
+    start: Checkpoint,
     *,
     is_timed: bool,
 ) -> CommandEnd | None:
     """Run the command between its steps. Return None if `setup` failed."""
-    recipe = execution.recipe
+    recipe, start_s = execution.recipe, start.time_s
 
     execution.renew_port()
 
     def run() -> CommandEnd:
-        limits = _limits(recipe, start_s, is_trial=is_timed)
+        limits = _limits(recipe, start, is_trial=is_timed)
         if recipe.suite and isinstance(execution.task, TrialTask):
             return run_benchmarks(execution, execution.task.benchmarks or (), limits)
         arguments = _arguments(execution)  # they may name what `setup` exported
@@ -145,7 +145,7 @@ def _warm_up(execution: Execution) -> Outcome | None:
     recipe = execution.recipe
     for number in range(1, recipe.warmup + 1):
         steps = SetupAndTeardown(execution)
-        if (result := _run(execution, steps, None, 0.0, is_timed=False)) is None:
+        if (result := _run(execution, steps, None, _FROM_SCRATCH, is_timed=False)) is None:
             return _failed_in_setup(execution, steps, f", in warm-up {number}")
         execution.attempt.spawn_counts.clear()  # each run asks for the same children
         failure = _failure(recipe, result)
@@ -159,9 +159,9 @@ def _warm_up(execution: Execution) -> Outcome | None:
     return None
 
 
-def _limits(recipe: Recipe, spent_s: float, *, is_trial: bool) -> Limits:
+def _limits(recipe: Recipe, start: Checkpoint, *, is_trial: bool) -> Limits:
     time_s = recipe.max_total_time_s if _ends_by_the_clock(recipe) else recipe.timeout_s
-    left_s = None if time_s is None else max(time_s - spent_s, 0.0)
+    left_s = None if time_s is None else max(time_s - start.time_s, 0.0)
     is_read = recipe.harness and recipe.measure is None
     stdout_bytes = MAX_HARNESS_BYTES if is_read else None
     return Limits(
@@ -171,6 +171,7 @@ def _limits(recipe: Recipe, spent_s: float, *, is_trial: bool) -> Limits:
         stdout_salt=recipe.stdout_salt,
         is_trial=is_trial,
         weighs=is_trial and recipe.measures_memory,
+        cpu_s=recipe.cpu_timeout_s and recipe.cpu_timeout_s - (start.cpu_s or 0.0),
     )
 
 

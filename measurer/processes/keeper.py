@@ -28,6 +28,7 @@ GRACE_S = 3.0
 _FIRST_SURVEY_S = 0.05
 _SURVEY_PERIOD_S = 1.0
 _BRIEF_S = 0.005
+_LEAST_CPU_CHECK_S = 0.02
 _KILL_PERIOD_S = 0.01
 _MOST_LIFELINES = 64
 _PEEK = os.WEXITED | os.WNOHANG | os.WNOWAIT
@@ -44,6 +45,7 @@ class _Run:
     max_rss_bytes = 0
     kill_at_s: float | None = None
     survey_at_s = _FIRST_SURVEY_S
+    cpu_check_at_s = _LEAST_CPU_CHECK_S
     advanced_at_s = 0.0
     was_continued = False  # the keeper got SIGCONT, so something had stopped it
     is_partial = False
@@ -56,6 +58,7 @@ class _Run:
         self.root = root
         self.wait = wait
         self.time_s, memory_bytes, self.stdout_bytes, self.may_leave, *_ = limits
+        self.most_cpu_s = limits.cpu_s
         self.needs_clock = limits.is_trial or self.time_s is not None
         self.memory = MemoryPeak(memory_bytes) if limits.weighs or memory_bytes else None
         self.origin = monotonic()
@@ -209,6 +212,8 @@ class Keeper:
         due_s = run.survey_at_s
         if run.time_s is not None:
             due_s = min(due_s, run.time_s)
+        if run.most_cpu_s is not None:
+            due_s = min(due_s, run.cpu_check_at_s)
         if run.memory:
             due_s = min(due_s, run.memory.due_s)
         return due_s - now_s
@@ -236,7 +241,17 @@ class Keeper:
             return "output"
         if memory and now_s >= memory.due_s and memory.look(self._glance, now_s):
             return "memory"
-        return None
+        return "cpu" if self._is_out_of_cpu_time(run, now_s) else None
+
+    def _is_out_of_cpu_time(self, run: _Run, now_s: float) -> bool:
+        """RLIMIT_CPU would count each process by itself."""
+        if run.most_cpu_s is None or now_s < run.cpu_check_at_s:
+            return False
+        # Parents come first, so a child that is waited for meanwhile is not counted twice.
+        left_s = run.most_cpu_s - run.cpu_s - usage.cpu_seconds(self._tree())
+        soonest_s = left_s / (len(self._cpus or ()) or os.cpu_count() or 1)
+        run.cpu_check_at_s = now_s + max(soonest_s, _LEAST_CPU_CHECK_S)
+        return left_s <= 0
 
     def _end(self, run: _Run, cut: Cut | None) -> None:
         if run.kill_at_s is None:

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 # Why the keeper ended a tree. `shutdown` means that the keeper itself was told to terminate,
 # and `stalled` that it was held still from outside.
-Cut = Literal["time", "memory", "output", "asked", "shutdown", "stalled"]
+Cut = Literal["time", "cpu", "memory", "output", "asked", "shutdown", "stalled"]
 
 # A trial goes on after it was held still for up to this share of its time so far.
 NEGLIGIBLE_HOLD = 0.01
@@ -18,6 +18,7 @@ class Limits(NamedTuple):
     stdout_salt: str | None = None
     is_trial: bool = False  # it is the run whose times are recorded
     weighs: bool = False  # its peak memory is wanted, even with no limit on it
+    cpu_s: float | None = None  # of the whole tree
 
 
 class Reading(NamedTuple):

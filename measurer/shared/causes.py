@@ -11,6 +11,7 @@ class Cause(StrEnum):
     EXIT_CODE = auto()
     SIGNAL = auto()
     TIMEOUT = auto()
+    CPU_TIMEOUT = auto()
     MEMORY = auto()
     CANNOT_START = auto()
     EXCEPTION = auto()  # in a Python worker

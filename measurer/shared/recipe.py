@@ -45,6 +45,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     only: tuple[str, ...] = ()  # globs of the benchmarks that will be run
     measure_timeout_s: float | None = None  # None: follow `timeout_s`
     timeout_s: float | None = None
+    cpu_timeout_s: float | None = None
     max_total_time_s: float | None = None
     snapshot: tuple[str, ...] = ()
     snapshot_period_s: float = 900.0
@@ -80,6 +81,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
             env=self.env | settings.env,
             command=settings.command or self.command,
             timeout_s=settings.timeout_s or self.timeout_s,
+            cpu_timeout_s=settings.cpu_timeout_s or self.cpu_timeout_s,
             cores=settings.cores or self.cores,
             memory_bytes=settings.memory_bytes or self.memory_bytes,
         )

@@ -29,6 +29,7 @@ class TaskSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     env: dict[str, str] = {}
     command: str | tuple[str, ...] | None = None
     timeout_s: float | None = None
+    cpu_timeout_s: float | None = None
     cores: int | None = None
     memory_bytes: int | None = None
     source: str | None = None  # the archive of a build step's checkout

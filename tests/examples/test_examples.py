@@ -74,7 +74,7 @@ def test_compilers_builds_each_program_with_each_variants_flags():
 
 @needs("minisat", "picosat", "cadical", "awk")
 def test_solvers_keeps_each_answer_and_names_each_timeout():
-    small = ("matrix.instance=[8-in-8, 7-in-6, 14-in-13]", "timeout=1s", "trials=1")
+    small = ("matrix.instance=[8-in-8, 7-in-6, 14-in-13]", "cpu_timeout=0.5s", "trials=1")
 
     summary = dispatcher(*run_arguments("solvers", *small), exit_status=1)
 
@@ -83,7 +83,7 @@ def test_solvers_keeps_each_answer_and_names_each_timeout():
     assert {(row["params"]["instance"], row["reason"] or row["exit_code"]) for row in rows} == {
         ("8-in-8", 10),
         ("7-in-6", 20),
-        ("14-in-13", "timeout: still running after 1 s"),
+        ("14-in-13", "cpu_timeout: used 0.5 s of CPU time"),
     }
     assert "warning" not in summary.stderr
     title, table = table_in(summary)
@@ -94,6 +94,7 @@ def test_solvers_keeps_each_answer_and_names_each_timeout():
         assert "".join(table[line]).count("%") == 2
     solved = re.findall(r"(?m)^(\w+) +2 +[\d.]+\sm?s +1 +0$", summary.stdout.partition("PAR-2")[2])
     assert sorted(solved) == ["cadical", "minisat", "picosat"]
+    assert re.search(r"(?m)^\(virtual best\) +2 ", summary.stdout)
     overall = {(test["a"], test["b"]) for test in report("solvers")["overall"]}
     assert overall == {("picosat", "minisat"), ("cadical", "minisat")}
 

@@ -46,7 +46,7 @@ def along(axis, values, times=(1, 2, 3)):
 @pytest.mark.parametrize(
     ("run", "kinds"),
     [
-        (solvers(), ["cactus", "ranks"]),
+        (solvers(), ["cactus", "scatter", "scatter", "scatter", "ranks"]),
         (threads((1, 2, 4)), ["scaling", "ranks"]),
         (run_of(timed(**{"1": [1], "2": [2], "4": [3]})), ["scaling"]),
         (many_cells(2, 6, 1), []),

@@ -71,7 +71,7 @@ class Sides(NamedTuple):
         data = self.data
         if data.rule or not self.differ_in(lambda row: row.launch):
             return 0
-        variants = (rows[0].params.get(data.compare or "", "") for rows in (self.a, self.b))
+        variants = (data.variant_of(rows[0].params) for rows in (self.a, self.b))
         joined = max(data.first_launches[variant] for variant in variants)
         earlier = (row for row in (*self.a, *self.b) if data.launches[row.launch] < joined)
         return max((row.repetition for row in earlier), default=0)

@@ -37,7 +37,7 @@ class Omissions:
         self._has_success = True
         if row.parent is not None:
             return
-        metrics, variant = row.metrics, row.params.get(self.data.compare or "", "")
+        metrics, variant = row.metrics, self.data.variant_of(row.params)
         if row.cost_usd is not None:
             self._numbers.add("cost_usd")
         if _NUMBERS.issuperset(map(type, metrics.values())):
@@ -51,7 +51,7 @@ class Omissions:
                 elif value is not None and name not in self.data.agreed:
                     self.not_numbers[name] = value
         if self.data.harness and not self.data.is_grouped:
-            where = frozenset(item for item in row.params.items() if item[0] != self.data.compare)
+            where = frozenset(p for p in row.params.items() if p[0] not in self.data.compared)
             known = self._names[where].get(variant)
             if known is None or not known.issuperset(metrics):
                 names = frozenset(metrics).union(known or ())

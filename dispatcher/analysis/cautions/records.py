@@ -273,7 +273,7 @@ CAUTIONS = (
     Caution(Kind.MIXED_OUTCOMES),  # `overall.judge` finds it, as a part of reaching its verdict
     Caution(
         Kind.AXIS_WITHOUT_EFFECT,
-        combination=lambda sides: sides.data.compare in sides.data.axes_without_effect,
+        combination=lambda sides: bool({*sides.data.compared} & {*sides.data.axes_without_effect}),
         run=lambda run: run.data.axes_without_effect,
         of_speed=True,
         withholds=reversals.any_verdict,

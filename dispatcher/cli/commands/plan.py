@@ -9,6 +9,7 @@ from dispatcher.cli.launching import load
 from dispatcher.cli.output import show, show_json, span, tell
 from dispatcher.cli.parameters import File, Json, NewName, Overrides
 from dispatcher.config import Cells, Experiment, LoadedExperiment
+from dispatcher.config.variants import Compare, axes_in
 from dispatcher.errors import DispatcherError
 from dispatcher.fleets.backend import Backend
 from dispatcher.fleets.choose import backend_for
@@ -40,7 +41,7 @@ class Preview(msgspec.Struct, frozen=True, kw_only=True):
     axes: dict[str, tuple[str, ...]]  # the first 1,000 values of each
     axis_sizes: dict[str, int]
     settings: dict[str, dict[str, dict[str, Any]]]  # what those values set
-    compare: str | None
+    compare: Compare
     where: str
     slots_per_machine: int  # of the first type
     slots_by_machine_type: dict[str, int]
@@ -133,9 +134,8 @@ def _describe(found: Preview, backend: Backend) -> str:
     for axis, values in found.axes.items():
         shown = ", ".join(label(value) for value in values[:6])
         more = f", and {n:,} more" if (n := found.axis_sizes[axis] - 6) > 0 else ""
-        lines.append(
-            f"  {axis}{f' (compared{against})' if axis == found.compare else ''}: {shown}{more}"
-        )
+        role = f" (compared{against})" if axis in axes_in(found.compare) else ""
+        lines.append(f"  {axis}{role}: {shown}{more}")
         named = found.settings.get(axis, {})
         lines += (
             f"    {label(value)}: {label(_describe_settings(named[value]), 200)}"
@@ -183,8 +183,8 @@ def _describe_settings(settings: dict[str, Any]) -> str:
     for key, value in settings.items():
         if key == "env":
             parts.append(" ".join(f"{name}={shlex.quote(text)}" for name, text in value.items()))
-        elif key == "timeout":
-            parts.append(f"timeout {value:g} s")
+        elif key in ("timeout", "cpu_timeout"):
+            parts.append(f"{key} {value:g} s")
         elif key == "runner_memory":
             parts.append(f"runner_memory {value / 2**20:g} MiB")
         else:

@@ -14,6 +14,7 @@ CELL_FORMS: dict[str, basic.Form[Any]] = {
     "env": work.ENV,
     "command": work.COMMAND,
     "timeout": quantities.DURATION,
+    "cpu_timeout": quantities.DURATION,
     "runner_num_cpu_cores": quantities.CORES,
     "runner_memory": quantities.MEMORY,
     "runner_machine_type": cloud.MACHINE_TYPES,

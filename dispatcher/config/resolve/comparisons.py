@@ -4,6 +4,7 @@ from dispatcher.config.cells import Cells
 from dispatcher.config.draft import Draft
 from dispatcher.config.findings import choose_from, clipped, quoted
 from dispatcher.config.model import DEFAULT_MAX_TRIALS, DEFAULT_THRESHOLD
+from dispatcher.config.variants import axes_in, variant_of
 
 _FIXED = "or give `trials` a number"
 _NOT_WITH_AUTO = {
@@ -17,15 +18,24 @@ def resolve_comparisons(draft: Draft, cells: Cells) -> None:
     if not draft.sound("compare", "baseline", "trials"):
         return
     compare, baseline = values["compare"], values.get("baseline")
-    variants = cells.values(compare) if compare else ()
-    if baseline is not None and baseline not in variants:
+    axes, variants = axes_in(compare), cells.variants
+    if isinstance(baseline, dict) and axes and baseline.keys() == set(axes):
+        baseline = values["baseline"] = variant_of(compare, baseline)
+    if isinstance(baseline, dict) or (len(axes) > 1 and baseline not in (None, *variants)):
+        example = ", ".join(f"{axis}: {clipped(cells[0][axis])}" for axis in axes)
+        remedy = f"give one value of each axis in `compare`, as in `baseline: {{{example}}}`"
+        problem = (
+            f"{quoted(baseline)} is no variant" if isinstance(baseline, str) else "is no variant"
+        )
+        draft.add("baseline", problem, remedy if axes else "add an axis to `matrix`")
+    elif baseline is not None and baseline not in variants:
         remedy = choose_from(baseline, variants) if variants else "add an axis to `matrix`"
         draft.add("baseline", f"{quoted(baseline)} is no value of {compare or 'any axis'}", remedy)
     elif values.get("trials") != "auto":
         _check_fixed(draft)
         _warn_if_nothing_is_compared(draft, cells)
     elif len(variants) < 2:
-        remedy = f"give {f'`{compare}`' if compare else 'an axis'} two values or more, {_FIXED}"
+        remedy = f"give {f'`{axes[0]}`' if axes else 'an axis'} two values or more, {_FIXED}"
         draft.add("trials", "`auto` has no variants to compare", remedy)
     else:
         values.setdefault("baseline", variants[0])
@@ -47,7 +57,7 @@ def _check_fixed(draft: Draft) -> None:
 
 def _warn_if_nothing_is_compared(draft: Draft, cells: Cells) -> None:
     values, compare = draft.values, draft.values["compare"]
-    if not values.get("include") or len(cells.values(compare)) < 2:
+    if not values.get("include") or isinstance(compare, tuple) or len(cells.variants) < 2:
         return
     if all(len(members) < 2 for members in cells.combinations):
         first = cells[0]
@@ -79,10 +89,11 @@ def _check_auto(draft: Draft, cells: Cells) -> None:
         return
     compare, baseline = values["compare"], values["baseline"]
     for members in cells.combinations:
-        variants = [cells[cell][compare] for cell in members]
+        variants = [variant_of(compare, cells[cell]) for cell in members]
         if baseline in variants and len(variants) > 1:
             continue
-        others = (f"{axis}={value}" for axis, value in cells[members[0]].items() if axis != compare)
+        first = cells[members[0]]
+        others = (f"{axis}={first[axis]}" for axis in first if axis not in axes_in(compare))
         lacking = "another variant" if baseline in variants else f"the baseline {quoted(baseline)}"
         draft.add(
             "trials",

@@ -43,10 +43,9 @@ def _warn_of_ignored_types(draft: Draft, experiment: Experiment) -> None:
 
 
 def _check_pairs(draft: Draft, experiment: Experiment) -> None:
-    axis = experiment.compare
-    if axis is None or not experiment.is_auto or axis not in experiment.settings:
-        return
-    if not any(own.sets_size for own in experiment.settings[axis].values()):
+    named = ((axis, experiment.settings.get(axis, {})) for axis in experiment.compared)
+    axis = next((axis for axis, own in named if any(v.sets_size for v in own.values())), None)
+    if axis is None or not experiment.is_auto:
         return
     # A default type follows from the cores and memory, which other axes may set.
     cells = Cells(experiment)

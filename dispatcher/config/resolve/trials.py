@@ -25,6 +25,7 @@ from dispatcher.config.resolve.repository import (
 from dispatcher.config.resolve.settings import axis_with_commands, check_commands, resolve_settings
 from dispatcher.config.resolve.site import FILESTORES
 from dispatcher.config.resolve.suite import resolve_suite
+from dispatcher.config.variants import axes_in
 
 # A last command that only changes its own shell. What it exports does reach `command`.
 _ENDS_WITH_ITS_SHELL = re.compile(
@@ -143,7 +144,7 @@ def _resolve_axes(draft: Draft) -> None:
         draft.add("env", f"{name} is also an axis", "rename or remove one of them")
     if not axes and not draft.sound("matrix", "include"):
         return
-    references = [(draft.places.get("compare"), "compare", compare)] if compare else []
+    references = [(draft.places.get("compare"), "compare", axis) for axis in axes_in(compare)]
     references += [(step.per_place, "build.per", axis) for step in steps for axis in step.per]
     for place, key, axis in references:
         if axis not in axes:

@@ -49,7 +49,7 @@ def _time(experiment: Experiment, limit_s: int) -> Iterator[tuple[str, Finding]]
         text = f"a trial runs for {runs_s:g} s (max_total_time), and {has}"
         yield "time", Finding("problem", text, f"{remedy}, or set `checkpoint`")
     elif experiment.is_auto and experiment.compare:
-        block_s = runs_s * len(Cells(experiment).values(experiment.compare))
+        block_s = runs_s * len(Cells(experiment).variants)
         if block_s > most_s:
             text = f"one trial of each variant runs for {block_s:g} s in all, and {has}"
             yield "time", Finding("problem", text, remedy)

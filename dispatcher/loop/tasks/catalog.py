@@ -159,6 +159,8 @@ class Catalog:
     def has_common_build(self, built: Mapping[str, Built], params: Mapping[str, str]) -> bool:
         """Whether only its build steps could set this variant apart, and none changed $BUILD."""
         axis = self._experiment.compare or ""
+        if isinstance(axis, tuple):
+            return False  # one of its axes may well change nothing, and `effects` shows that
         if axis == AXIS and self.step_of_revision is not None:
             return False  # such a build has failed
         own = [built.get(b) for b in self.builds_for(params) if axis in self.builds[b].params]

@@ -88,9 +88,9 @@ class Comparisons:
             self._take_stock(self.combinations[-1])
 
     def baseline_of(self, combination: int) -> int:
-        cells, axis = self._cells, str(self._data.compare)
+        cells, data = self._cells, self._data
         members = cells.combinations[combination]
-        return next(cell for cell in members if cells[cell][axis] == self._data.baseline)
+        return next(cell for cell in members if data.variant_of(cells[cell]) == data.baseline)
 
     def add_benchmarks(self, lists: Sequence[Collection[str]]) -> None:
         """Those of a `suite`, given the list of each cell."""

@@ -190,4 +190,6 @@ def narrowed(trial: TrialTask, group: Collection[str], experiment: Experiment) -
     listed, settings = set(trial.benchmarks or ()), trial.settings
     if timeout_s := (settings and settings.timeout_s) or experiment.timeout:
         settings = replace(settings or TaskSettings(), timeout_s=timeout_s * len(group))
+    if cpu_s := (settings and settings.cpu_timeout_s) or experiment.cpu_timeout:
+        settings = replace(settings or TaskSettings(), cpu_timeout_s=cpu_s * len(group))
     return replace(trial, benchmarks=tuple(filter(listed.__contains__, group)), settings=settings)

@@ -1,12 +1,11 @@
 """The time that each variant needs to solve so many combinations."""
 
-from collections.abc import Sequence
 from functools import partial
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from dispatcher.analysis.solving import Solved
+from dispatcher.analysis.solving import Solving
 from dispatcher.reporting.charts.frame import (
     INK,
     MOST_LINES,
@@ -19,22 +18,28 @@ from dispatcher.reporting.charts.frame import (
 )
 
 
-def cactus_chart(solved: Sequence[Solved], positions: Positions) -> Chart:
-    drawn = solved[:MOST_LINES]
+def cactus_chart(solving: Solving, positions: Positions) -> Chart:
+    solved, drawn = solving.solved, solving.solved[:MOST_LINES]
     return Chart(
         "cactus",
-        "wall_s",
+        solved[0].metric,
         "of those solved, quickest first",
-        partial(_draw, drawn, positions),
+        partial(_draw, solving, positions),
         {each.variant: f"{each.solved:,}" for each in drawn},
         f"Only the best {len(drawn)} variants are drawn." if len(drawn) < len(solved) else "",
     )
 
 
-def _draw(solved: Sequence[Solved], positions: Positions) -> Figure:
+def _draw(solving: Solving, positions: Positions) -> Figure:
+    solved, best = solving.solved[:MOST_LINES], solving.virtual_best.times_s
     total = solved[0].combinations
-    figure, axes = frame(3.0, f"solved, of {total:,}")
-    factor = scale_y(axes, "wall_s", [time for each in solved for time in each.times_s])
+    figure, axes = frame(3.0, f"combinations solved, of {total:,}")
+    axes.set_ylabel(f"{'CPU' if solved[0].metric == 'cpu_s' else 'wall'} time of each")
+    factor = scale_y(axes, "wall_s", [*best, *(time for each in solved for time in each.times_s)])
+    if len(solved) > 1:
+        times = [time / factor for time in best]
+        axes.plot(range(1, len(best) + 1), times, ":", color=INK, label="virtual best", zorder=3)
+        axes.legend(loc="upper left", frameon=False, fontsize=9)
     for each in solved:
         if each.times_s:
             position = positions[each.variant]
@@ -47,7 +52,7 @@ def _draw(solved: Sequence[Solved], positions: Positions) -> Figure:
                 markersize=3.5 if total <= 40 else 4.5,
                 markevery=1 if total <= 40 else [-1],
             )
-    axes.axvline(total, color=INK, alpha=0.4, linewidth=0.8, linestyle=":")
+    axes.axvline(total, color=INK, alpha=0.15, linewidth=0.8)
     axes.set_xlim(0, total * 1.03)
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     return figure

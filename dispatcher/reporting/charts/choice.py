@@ -10,11 +10,13 @@ from dispatcher.reporting.charts.critical_difference import critical_difference_
 from dispatcher.reporting.charts.frame import Chart, Positions
 from dispatcher.reporting.charts.scaling import scaling_chart
 from dispatcher.reporting.charts.scaling_data import releases, scalings
+from dispatcher.reporting.charts.scatter import scatter_charts
 from dispatcher.reporting.charts.survival import survival_charts
 from dispatcher.statistics.metrics import Metric
 
 MOST_OF_A_KIND = 12
 _MOST_ALONG_RELEASES = 60
+_MOST_SCATTER_PLOTS = 4
 
 
 def overview_charts(
@@ -34,8 +36,11 @@ def overview_charts(
         },
         MOST_OF_A_KIND,
     )
-    if any(each.solved for each in analysis.solved):
-        charts.insert(0, cactus_chart(analysis.solved, positions))
+    if (solving := analysis.solving) and solving.virtual_best.solved:
+        pairs = {"scatter plots": scatter_charts(solving, analysis.data.baseline, positions)}
+        scatters, omitted = first_of_each(pairs, _MOST_SCATTER_PLOTS)
+        charts[:0] = [cactus_chart(solving, positions), *scatters]
+        omissions += omitted
     along = (scaling_chart(each, positions) for each in releases(analysis, compared))
     first, omitted = first_of_each({"charts along the releases": along}, _MOST_ALONG_RELEASES)
     return first + charts, omitted + omissions

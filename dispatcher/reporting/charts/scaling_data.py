@@ -36,10 +36,10 @@ class Scaling:
 
 def scalings(analysis: Analysis, metrics: Sequence[Metric]) -> Iterator[Scaling]:
     """Along the axis with the most values."""
-    compare, cells = analysis.data.compare, _cells(analysis)
+    compared, cells = analysis.data.compared, _cells(analysis)
     values = {axis: {params[axis] for params, _ in cells} for axis in analysis.data.axes}
     if numeric := [axis for axis in values if _are_amounts(axis, values[axis])]:
-        axis = max(numeric, key=lambda name: (len(values[name]), name != compare))
+        axis = max(numeric, key=lambda name: (len(values[name]), name not in compared))
         yield from _along(analysis, metrics, axis, {each: float(each) for each in values[axis]})
 
 
@@ -53,6 +53,13 @@ def releases(analysis: Analysis, metrics: Sequence[Metric]) -> Iterator[Scaling]
 
 def _cells(analysis: Analysis) -> list[tuple[dict[str, str], Cell]]:
     compare = analysis.data.compare
+    if isinstance(compare, tuple):
+        return [
+            (dict(each.where) | {axis: cell.rows[0].params.get(axis, "") for axis in compare}, cell)
+            for each in analysis.combinations
+            for cell in each.cells.values()
+            if cell.rows
+        ]
     return [
         (dict(each.where) | ({compare: variant} if compare else {}), cell)
         for each in analysis.combinations
@@ -63,11 +70,14 @@ def _cells(analysis: Analysis) -> list[tuple[dict[str, str], Cell]]:
 def _along(
     analysis: Analysis, metrics: Sequence[Metric], axis: str, xs: Mapping[str, float]
 ) -> Iterator[Scaling]:
-    compare = analysis.data.compare
+    data = analysis.data
+    # Along a compared axis, a line joins several variants and has the colour of none.
+    has_variants = bool(data.compared) and axis not in data.compared
+    hidden = data.compared if has_variants else ()
     groups: dict[Where, dict[str | None, dict[float, Cell]]] = defaultdict(dict)
     for params, cell in _cells(analysis):
-        where = tuple(item for item in params.items() if item[0] not in (axis, compare))
-        variant = None if compare in (None, axis) else params[compare or ""]
+        where = tuple(item for item in params.items() if item[0] not in (axis, *hidden))
+        variant = data.variant_of(params) if has_variants else None
         if params[axis] in xs:
             groups[where].setdefault(variant, {})[xs[params[axis]]] = cell
     for metric in metrics:

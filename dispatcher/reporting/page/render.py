@@ -24,7 +24,7 @@ from dispatcher.reporting.charts.frame import MOST_LINES, PALETTE, Chart, inline
 from dispatcher.reporting.charts.over_time import curves_chart, fleet_charts
 from dispatcher.reporting.charts.rows import changes_chart
 from dispatcher.reporting.page.strips import Panel, lay_out
-from dispatcher.reporting.tables import side_tables
+from dispatcher.reporting.tables import leaderboards, side_tables
 from dispatcher.reporting.tables.opening import table_of
 from dispatcher.reporting.tables.rows import findings_in
 from dispatcher.reporting.tables.set_tables import of_sets_and_events
@@ -97,7 +97,9 @@ def render_html(data: RunData, analysis: Analysis | None = None) -> str:
         charts=[chart for chart in charts if id(chart) in open_charts],
         further_charts=[chart for chart in charts if id(chart) not in open_charts],
         charts_omitted=charts_omitted,
-        solved=side_tables.of_solving(analysis.solved, MOST_TABLE_ROWS),
+        rankings=leaderboards.rankings(analysis, MOST_TABLE_ROWS),
+        effects=leaderboards.effects(analysis, MOST_TABLE_ROWS),
+        solved=side_tables.of_solving(analysis.solving, MOST_TABLE_ROWS),
         set_tables=of_sets_and_events(analysis, MOST_TABLE_ROWS),
         layouts=side_tables.of_layouts(analysis, MOST_TABLE_ROWS),
         builds=side_tables.of_builds(data.builds, MOST_TABLE_ROWS),

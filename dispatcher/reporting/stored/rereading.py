@@ -22,7 +22,7 @@ def reread(data: RunData, baseline: str | None, compare: str | None) -> RunData:
     flag = f"--baseline {label(baseline)}"
     if baseline not in data.variants:
         remedy = choose_from(baseline, data.variants) if data.variants else "leave it out"
-        raise UsageError(f"{flag}: it is no value of {data.compare or 'any axis'}\n  -> {remedy}")
+        raise UsageError(f"{flag}: it is no value of {_axes(data) or 'any axis'}\n  -> {remedy}")
     if data.rule is None:
         return replace(data, baseline=baseline)
     own, remedy = (
@@ -50,7 +50,7 @@ def _along(data: RunData, axis: str) -> RunData:
         raise UsageError(f"{flag}: the experiment has no such axis\n  -> {remedy}")
     if data.rule:
         raise UsageError(
-            f"{flag}: under `trials: auto` only the values of {data.compare} ran in pairs, and how "
+            f"{flag}: under `trials: auto` only the values of {_axes(data)} ran in pairs, and how "
             "often a cell ran depends on its results\n"
             "  -> set `compare` in the file, and run it under a new --name"
         )
@@ -61,9 +61,15 @@ def _along(data: RunData, axis: str) -> RunData:
     return replace(data, compare=axis, variants=values, baseline=None, interleaved=False)
 
 
+def _axes(data: RunData) -> str:
+    return " and ".join(data.compared)
+
+
 def _mirrored(data: RunData, decided: Decided) -> Decided:
     verdict = decided.decision.verdict
+    baseline = next((c for c in data.cells if data.variant_of(c) == data.baseline), None)
+    own = {axis: baseline[axis] if baseline else data.baseline or "" for axis in data.compared}
     return Decided(
-        params=decided.params | {data.compare or "": data.baseline or ""},
+        params=decided.params | own,
         decision=structs.replace(decided.decision, verdict=_MIRRORED.get(verdict, verdict)),
     )

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import inf
 
 from dispatcher.analysis.cells import Where
 from dispatcher.analysis.changes import size_of
-from dispatcher.analysis.result import Analysis
+from dispatcher.analysis.result import MOST_VARIANTS_IN_A_TABLE, Analysis
 from dispatcher.names import readable
 from dispatcher.reporting.tables import entries
 from dispatcher.reporting.tables.entries import TableEntry
@@ -40,7 +41,9 @@ class Table:
         return f"Change{what} against {quote(self.baseline)}"
 
 
-def table_of(analysis: Analysis, most_lines: int, most_variants: int = 12) -> Table | None:
+def table_of(
+    analysis: Analysis, most_lines: int, most_variants: int = MOST_VARIANTS_IN_A_TABLE
+) -> Table | None:
     """None if no trial gave a value. Without a `baseline`, the first variant stands in."""
     baseline = analysis.baseline
     benchmarks = sorted(benchmarks_of(analysis, baseline), key=lambda each: -each.size)
@@ -90,11 +93,17 @@ def table_of(analysis: Analysis, most_lines: int, most_variants: int = 12) -> Ta
 def _variants(
     analysis: Analysis, benchmarks: Sequence[Benchmark], baseline: str | None, most: int
 ) -> list[str]:
-    """They keep the file's order. Of too many, those that fail a gate or changed most stay."""
+    """They keep the file's order. Of too many, those that fail a gate stay, and then the best.
+
+    Without a ranking, those that changed most stay.
+    """
     weight = dict.fromkeys(analysis.variants, (False, 0.0))
     for each in benchmarks if len(weight) > most else ():
         for name, test in each.tests.items():
             weight[name] = max(weight[name], (test.gate == "fail", size_of(test)))
+    if analysis.has_many_variants and analysis.leaderboards:
+        places = {p.variant: -at for at, p in enumerate(analysis.leaderboards[0].places)}
+        weight = {name: (fails, places.get(name, -inf)) for name, (fails, _) in weight.items()}
     first = [] if baseline is None else [baseline]
     others = [name for name in analysis.variants if name != baseline]
     kept = sorted(others, key=weight.__getitem__, reverse=True)[: most - len(first)]

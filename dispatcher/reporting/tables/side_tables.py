@@ -1,16 +1,19 @@
 """The small tables that follow the opening one in the terminal, the page and Markdown."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from dispatcher.analysis.cautions.evidence import is_timed
 from dispatcher.analysis.cells import grouped
 from dispatcher.analysis.data import Build
 from dispatcher.analysis.result import Analysis
-from dispatcher.analysis.solving import Solved
+from dispatcher.analysis.solving import Solving
 from dispatcher.names import readable
 from dispatcher.reporting.wording import amount
 from dispatcher.wording import counted
+
+VIRTUAL_BEST = "(virtual best)"
 
 
 class SideTable(NamedTuple):
@@ -22,25 +25,41 @@ class SideTable(NamedTuple):
     note: str
 
 
-def of_solving(solved: Sequence[Solved], most: int) -> SideTable | None:
-    if not solved:
+def of_solving(solving: Solving | None, most: int) -> SideTable | None:
+    if solving is None:
         return None
+    solved, best = solving.solved, solving.virtual_best
+    has_memory = any(each.out_of_memory for each in solved)
+    time = partial(amount, "wall_s", beside=solved[-1].par2_s)
     rows = [
         [
             each.variant,
             f"{each.solved:,}",
-            amount("wall_s", each.par2_s, beside=solved[-1].par2_s),
+            time(each.par2_s),
             f"{each.timeouts:,}",
-            f"{each.other_failures:,}",
+            *[f"{each.out_of_memory:,}"] * has_memory,
+            f"{each.other_failures - each.out_of_memory:,}",
         ]
         for each in solved[:most]
     ]
+    kind = "CPU time" if solved[0].metric == "cpu_s" else "time"
+    limit = "limit" if solving.has_limit else "longest trial"
+    note = f"Timeouts and failures count trials. PAR-2 is the mean {kind}, with those as twice the {limit}."
+    if len(solved) > 1:
+        rows.append([VIRTUAL_BEST, f"{best.solved:,}", time(best.par2_s), *[""] * (2 + has_memory)])
+        note += " The virtual best takes the best variant in each combination."
     return SideTable(
         f"Solved, of {counted(solved[0].combinations, 'combination')}",
-        ["variant", "solved", "PAR-2", "timeouts", "other failures"],
+        [
+            "variant",
+            "solved",
+            "PAR-2",
+            "timeouts",
+            *["out of memory"] * has_memory,
+            "other failures",
+        ],
         rows,
-        "Timeouts and failures count trials. PAR-2 is the mean time, with those as twice the limit."
-        + _rest(len(solved) - most, "variant"),
+        note + not_shown(len(solved) - most, "variant"),
     )
 
 
@@ -64,7 +83,7 @@ def of_builds(builds: Sequence[Build], most: int) -> SideTable | None:
     ]
     header = ["build", "time", "CPU time", "memory", "size"]
     steps = grouped(builds, lambda each: each.step).values()
-    note = _rest(len(builds) - most, "build") + "".join(map(_of_no_effect, steps))
+    note = not_shown(len(builds) - most, "build") + "".join(map(_of_no_effect, steps))
     return SideTable("Builds, each run once", header, rows, note.strip())
 
 
@@ -89,7 +108,7 @@ def of_layouts(analysis: Analysis, most: int) -> SideTable | None:
         ["benchmark", "layouts", "spread"],
         rows,
         "The spread is the standard deviation between layouts of the same code."
-        + _rest(len(varied) - most, "benchmark"),
+        + not_shown(len(varied) - most, "benchmark"),
     )
 
 
@@ -108,5 +127,5 @@ def _shown(metric: str, value: float | None) -> str:
     return "\N{EN DASH}" if value is None else amount(metric, value)
 
 
-def _rest(number: int, noun: str) -> str:
+def not_shown(number: int, noun: str) -> str:
     return f" Not shown: {counted(number, f'more {noun}')}." if number > 0 else ""

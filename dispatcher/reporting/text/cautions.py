@@ -403,8 +403,8 @@ def note_on(kind: Kind, analysis: Analysis) -> str:
     text = note(run) if callable(note) else note or f"{phrase}."
     if happened:
         hit = list(filter(next(each.cell for each in CAUTIONS if each.kind is kind), run.trials))
-        axis = run.data.compare
-        shares = f" ({_shares(Counter(row.params.get(axis, '') for row in hit))})" if axis else ""
+        variants = Counter(run.data.variant_of(row.params) for row in hit)
+        shares = f" ({_shares(variants)})" if run.data.compare else ""
         return f"{len(hit):,} of {counted(len(run.trials), 'trial')} {happened}{shares}. {text}"
     if callable(note):
         return text

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from itertools import count, takewhile
 
+from dispatcher.config.variants import Compare, variant_of
 from measurer.shared.results import Row
 
 
 def pairs_by_variant(
-    rows: Iterable[Row], compare: str, baseline: str
+    rows: Iterable[Row], compare: Compare, baseline: str
 ) -> dict[str, list[tuple[Row, Row]]]:
     """Each variant's (own row, baseline's row), from block 1 up to the first that has not ended.
 
@@ -19,7 +20,7 @@ def pairs_by_variant(
     for row in rows:
         if row.parent is not None:
             continue
-        variant, block = row.params.get(compare, ""), blocks.setdefault(row.repetition, {})
+        variant, block = variant_of(compare, row.params), blocks.setdefault(row.repetition, {})
         if variant in block:
             raise ValueError(f"block {row.repetition} has two rows of {compare}={variant}")
         block[variant] = row

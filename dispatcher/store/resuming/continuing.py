@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from dispatcher.config import Experiment
+from dispatcher.config import Cells, Experiment
 from dispatcher.statistics.failures import measure_failed
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.records import Reopened, Result, Unpaired
@@ -76,7 +76,9 @@ def continuation(
         mendable.add("inputs")
     can_mend, has_success = mendable >= found.keys(), False
     # The rows of other variants are paired with the baseline's, and a bisection's with each other.
-    is_paired = old.is_auto and bool(old.bisect_steps or (old.compare, old.baseline) in values)
+    baseline = next((cell for cell in Cells(old) if old.variant_of(cell) == old.baseline), {})
+    of_baseline = {(axis, baseline.get(axis)) for axis in old.compared}
+    is_paired = old.is_auto and bool(old.bisect_steps or of_baseline.intersection(values))
     cells: dict[frozenset[tuple[str, str]], dict[str, str]] = {}
     failures, archives_in_use = [], set[str]()
     for result in read_results(store, listing):

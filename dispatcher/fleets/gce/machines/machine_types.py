@@ -121,7 +121,7 @@ def pools_for(experiment: Experiment, vcpus: Mapping[str, int] | None = None) ->
 
 def price_warnings(experiment: Experiment) -> list[str]:
     """Of prices that would make a comparison of machine types by `cost_usd` wrong, or empty."""
-    if experiment.compare not in machine_axes(experiment):
+    if set(experiment.compared).isdisjoint(machine_axes(experiment)):
         return []
     spot = experiment.preemptible_runners
     pools = [pool for pool in pools_for(experiment) if pool.spot == spot]
