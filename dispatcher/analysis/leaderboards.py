@@ -28,6 +28,7 @@ _ROUNDING = 1e-12
 class Placing(Struct, frozen=True, kw_only=True):
     metric: str
     variant: str
+    value: float | None  # its median, or the geometric mean of those
     ratio: float | None  # over the first; None if either failed somewhere
     ratio_ci: tuple[float, float] | None
     may_be_best: bool
@@ -53,17 +54,17 @@ def leaderboards_of(
     overall: Sequence[Overall],
 ) -> Iterator[Leaderboard]:
     """One for each metric, or unit of a harness, of which it is known which way is better."""
-    ranked = (m for m in metrics if m.compared and not m.assumed and m.name not in data.events)
+    ranked = (m for m in metrics if m.compared and not m.assumed)
     groups = grouped(ranked, lambda metric: (data.kind_of(metric.name), metric.better))
     verdicts = grouped(overall, lambda each: each.metric)
     combinations = whole_repetitions(data, combinations)[1]
     if last := first_blocks(data):  # later blocks lack the variants that were decided
         combinations = [c.only(lambda n: n <= last, list(c.cells), data) for c in combinations]
-    for (unit, _), group in groups.items():
-        if not all(verdicts[each.name] for each in group):  # so no caution was checked
+    for (unit, _), every in groups.items():
+        if not all(verdicts[each.name] for each in every):  # so no caution was checked
             continue
-        name, alpha = unit if len(group) > 1 else group[0].name, ALPHA / len(groups)
-        group = [m for m in group if not any(t.why_withheld for t in verdicts[m.name])] or group
+        name, alpha = unit if len(every) > 1 else every[0].name, ALPHA / len(groups)
+        group = [m for m in every if not any(t.why_withheld for t in verdicts[m.name])] or every
         tests = [test for each in group for test in verdicts[each.name]]
         withheld = _withheld(data, variants, tests)
         present = _with_values(group, combinations)
@@ -71,11 +72,12 @@ def leaderboards_of(
         fair = combinations
         if any(may_depend_on_speed(data, each) for each in group):
             fair = [in_turns(data, each, entrants) for each in combinations]
-        if len(entrants) > 1 and (scores := scores_of(group, entrants, fair)):
+        is_event = name in data.events
+        if len(entrants) > 1 and (scores := scores_of(group, entrants, fair, is_event=is_event)):
             kept = [test for test in tests if withheld.isdisjoint((test.a, test.b))]
             yield Leaderboard(
                 metric=name,
-                places=_places(name, scores, alpha),
+                places=places_in(name, scores, alpha),
                 effects=effects_in(data, name, scores, alpha),
                 scores=scores,
                 withheld=[each for each in variants if each in withheld],
@@ -84,7 +86,7 @@ def leaderboards_of(
             )
 
 
-def _places(metric: str, scores: Scores, alpha: float) -> list[Placing]:
+def places_in(metric: str, scores: Scores, alpha: float) -> list[Placing]:
     typical, failed = scores.typical.tolist(), scores.failed
     order = sorted(range(len(typical)), key=lambda at: (failed[at], typical[at]))
     gaps = [gaps_behind(scores.table, rival, alpha) for rival in order[:_MOST_RIVALS]]
@@ -96,6 +98,7 @@ def _places(metric: str, scores: Scores, alpha: float) -> list[Placing]:
             Placing(
                 metric=metric,
                 variant=scores.variants[at],
+                value=None if failed[at] else scores.value_of(at),
                 ratio=ratio.value if ratio else None,
                 ratio_ci=((1.0, 1.0) if at == best else ratio.interval) if ratio else None,
                 may_be_best=all(least[at] <= _ROUNDING for least, _ in gaps[:ahead]),

@@ -19,8 +19,8 @@ from dispatcher.analysis.means import Group, means_of_a_harness
 from dispatcher.analysis.overall import Overall
 from dispatcher.analysis.ranks import Friedman, Rank
 from dispatcher.analysis.sequential import gate_of, keys_without_a_benchmark, read_pairs
-from dispatcher.analysis.solving import Solved, Solving, solving_of
 from dispatcher.analysis.sets import Sets
+from dispatcher.analysis.solving import Solved, Solving, solving_of
 from dispatcher.analysis.suites import whole_repetitions
 from dispatcher.config.repository import AXIS, MOVING
 from dispatcher.statistics.metrics import Metric, choose_metrics

@@ -32,6 +32,13 @@ class Scores:
     repetitions: int  # the fewest of a combination
     sign: int  # -1 where higher is better
     are_logs: bool
+    size: float | None  # otherwise they are shares of this, if there is only one benchmark
+
+    def value_of(self, variant: int) -> float | None:
+        score = self.sign * float(self.typical[variant])
+        if self.are_logs:
+            return exp(min(score, LARGEST_LOG))
+        return None if self.size is None else score * self.size
 
     def ratio(self, gap: float, bounds: tuple[float, float]) -> Ratio | None:
         """The gap is one of medians and its bounds are of means, so they are widened to hold it."""
@@ -45,7 +52,11 @@ class Scores:
 
 
 def scores_of(
-    metrics: Sequence[Metric], variants: Sequence[str], combinations: Sequence[Combination]
+    metrics: Sequence[Metric],
+    variants: Sequence[str],
+    combinations: Sequence[Combination],
+    *,
+    is_event: bool = False,
 ) -> Scores | None:
     """Several metrics are a harness's benchmarks, and are averaged. None if nothing is shared."""
     import numpy as np
@@ -54,7 +65,9 @@ def scores_of(
     blocks = [b for each in combinations if (b := _block(metrics, variants, each)) is not None]
     if not blocks:
         return None
-    are_logs = all(block.min() > 0 for block in blocks)
+    # A time to an event is cut off at the horizon, so its plain mean is the restricted mean.
+    are_logs = not is_event and all(block.min() > 0 for block in blocks)
+    middle, size = np.mean if is_event else np.median, None
     medians, by_repetition, failed = [], [], np.zeros(len(variants), int)
     for block in blocks:
         is_failure = np.isinf(block)
@@ -63,11 +76,12 @@ def scores_of(
         else:  # each benchmark gets the same weight, whatever its size
             sizes = np.where(is_failure, 0, abs(block)).max(axis=(0, 1))
             values = sign * block / np.where(sizes, sizes, 1)
+            size = float(sizes[0]) if len(blocks) == len(sizes) == 1 else None
         # A failure counts as twice as bad as the worst success.
         worst = np.where(is_failure, -inf, values).max(axis=(0, 1))
         values = np.where(is_failure, worst + (log(2) if are_logs else 1), values)
         failed += (is_failure.mean(axis=1) >= 0.5).any(axis=1)
-        medians.append(np.median(values, axis=1).mean(axis=1))
+        medians.append(middle(values, axis=1).mean(axis=1))
         by_repetition.append(values.mean(axis=2))
     fewest = min(block.shape[1] for block in blocks)
     is_sample = len(blocks) >= _MANY_COMBINATIONS or len(blocks) > fewest
@@ -83,6 +97,7 @@ def scores_of(
         repetitions=fewest,
         sign=sign,
         are_logs=are_logs,
+        size=size,
     )
 
 

@@ -42,11 +42,10 @@ def render_markdown(analysis: Analysis) -> str:
         head += f"\n\n{ranking.title}" if number else f"{'.' if gate else ':'} {ranking.title}"
         head += f"\n\n{_side_body(ranking)}"
     effects = leaderboards.effects(analysis, _MOST_RANKED, _code)
+    of_sets = of_sets_and_events(analysis, _MOST_SIDE_ROWS)
     tail = [
         *(part for each in effects for part in _side_table(each, is_open=True)),
         *_side_table(side_tables.of_solving(analysis.solving, _MOST_SIDE_ROWS), is_open=True),
-    of_sets = of_sets_and_events(analysis, _MOST_SIDE_ROWS)
-    tail = [
         *(part for each in of_sets for part in _side_table(each, is_open=False)),
         *_side_table(side_tables.of_layouts(analysis, _MOST_SIDE_ROWS), is_open=False),
         *_side_table(side_tables.of_builds(data.builds, _MOST_SIDE_ROWS), is_open=False),

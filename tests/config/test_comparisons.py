@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from dispatcher.config import load_experiment
+from dispatcher.config import Cells, load_experiment
 from dispatcher.errors import ConfigError
 from dispatcher.store.manifest import Manifest, read_manifest, write_manifest
 from measurer.shared.filestore import FolderStore
@@ -81,3 +81,31 @@ def test_every_file_is_stored_in_the_current_format(read, tmp_path, keys):
     write_manifest(store, Manifest(format=1, experiment=experiment, uid="u", seed=1))
     assert json.loads(store.read("experiment.json"))["format"] == 3
     assert read_manifest(store).experiment == experiment
+
+
+AXES = "command: 'true'\nmatrix: {n: [1, 2], cc: [gcc, cl], flags: ['-O2 -g', -O3]}\n"
+
+
+def test_compare_may_name_several_axes(read):
+    found = read(AXES + "compare: [cc, flags]\nbaseline: {flags: -O3, cc: cl}").experiment
+
+    assert found.baseline == "cc=cl flags=-O3"
+    assert Cells(found).variants[:2] == ("cc=gcc flags='-O2 -g'", "cc=gcc flags=-O3")
+    assert Cells(found).combinations == [[0, 1, 2, 3], [4, 5, 6, 7]]
+    assert read(AXES + "compare: [cc]\nbaseline: {cc: cl}").experiment.baseline == "cl"
+
+
+@pytest.mark.parametrize(
+    ("keys", "problem"),
+    [
+        ("compare: [cc, flag]", "`flag` is not an axis"),
+        ("compare: []", "names no axis"),
+        ("compare: [cc, flags]\nbaseline: gcc", "as in `baseline: {cc: gcc, flags: -O2 -g}`"),
+        ("compare: [cc, flags]\nbaseline: {cc: gcc}", "is no variant"),
+        ("compare: [cc, flags]\nbaseline: {cc: gcc, flags: -O1}", "is no variant"),
+    ],
+)
+def test_a_mistake_with_several_axes_is_named(read, keys, problem):
+    with pytest.raises(ConfigError) as raised:
+        read(AXES + keys)
+    assert problem in str(raised.value)

@@ -96,6 +96,9 @@ def _check_moving(draft: Draft, revisions: tuple[str, ...], moving: str) -> None
     elif candidate_among(revisions, values.get("baseline")) is None:
         remedy = f"add the branch, as in `revision: [{moving}, main]`"
         draft.add("matrix", f"`{moving}` has no other revision to follow", remedy)
+    elif isinstance(values["compare"], tuple) and AXIS in values["compare"]:
+        problem = f"names other axes beside {AXIS}, so no night could be compared with `{moving}`"
+        draft.add("compare", problem, f"write `compare: {AXIS}`")
     elif values["compare"] == AXIS and len(revisions) == 2:
         baseline = values.setdefault("baseline", moving)
         if baseline != moving and (values.get("gate") or values.get("notify")):

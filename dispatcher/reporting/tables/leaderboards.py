@@ -8,7 +8,7 @@ from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.tables.entries import NOTHING, of_a_change
 from dispatcher.reporting.tables.side_tables import SideTable, not_shown
 from dispatcher.reporting.text.cautions import as_caution, phrases_of
-from dispatcher.reporting.wording import label
+from dispatcher.reporting.wording import amount, label
 from dispatcher.statistics.ratios import Ratio
 from dispatcher.wording import counted
 
@@ -38,7 +38,7 @@ def rankings(analysis: Analysis, most: int, quote: _Quote = label) -> list[SideT
     return [
         SideTable(
             headline(board, quote),
-            ["variant", "place", "against the first", "95% interval", MAY_BE_BEST],
+            ["variant", "place", _typical(analysis, board), "change", "95% interval", MAY_BE_BEST],
             [_place(board, at, each) for at, each in enumerate(board.places[:most], 1)],
             " ".join(_notes(analysis, board)) + not_shown(len(board.places) - most, "variant"),
         )
@@ -54,7 +54,7 @@ def effects(analysis: Analysis, most: int, quote: _Quote = label) -> list[SideTa
             if any(each.failed_pairs for each in changes):
                 note += " Pairs in which a variant failed are left out."
             if not board.scores.are_logs:
-                note += " Some values are 0 or less, so there are no percentages."
+                note += " Values of 0 or less, and times to an event, give no percentages."
             note += f" {_basis(analysis, board)}" * (not analysis.has_many_variants)
             tables.append(
                 SideTable(
@@ -67,11 +67,19 @@ def effects(analysis: Analysis, most: int, quote: _Quote = label) -> list[SideTa
     return tables
 
 
+def _typical(analysis: Analysis, board: Leaderboard) -> str:
+    if board.metric in analysis.data.events:
+        return "restricted mean"
+    is_one = board.scores.combinations == 1 and not analysis.data.harness
+    return "median" if is_one else "geometric mean"
+
+
 def _place(board: Leaderboard, number: int, each: Placing) -> list[str]:
     change = ["", ""] if number == 1 else _change(each.ratio, each.ratio_ci)
+    value = NOTHING if each.value is None else amount(board.metric, each.value)
     if each.failed_in:
-        change[0] = f"failed in {each.failed_in:,}" if board.scores.combinations > 1 else "failed"
-    return [each.variant, f"{number:,}", *change, "yes" if each.may_be_best else "no"]
+        value = f"failed in {each.failed_in:,}" if board.scores.combinations > 1 else "failed"
+    return [each.variant, f"{number:,}", value, *change, "yes" if each.may_be_best else "no"]
 
 
 def _effect(each: ValueEffect) -> list[str]:
@@ -98,6 +106,7 @@ def _basis(analysis: Analysis, board: Leaderboard) -> str:
 
 
 def _notes(analysis: Analysis, board: Leaderboard) -> Iterator[str]:
+    yield "Changes are against the first."
     yield _basis(analysis, board)
     if board.scores.table.shape[1] < 2:
         yield "That is too few to rule any out."

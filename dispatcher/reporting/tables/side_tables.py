@@ -44,7 +44,8 @@ def of_solving(solving: Solving | None, most: int) -> SideTable | None:
     ]
     kind = "CPU time" if solved[0].metric == "cpu_s" else "time"
     limit = "limit" if solving.has_limit else "longest trial"
-    note = f"Timeouts and failures count trials. PAR-2 is the mean {kind}, with those as twice the {limit}."
+    note = "Timeouts and failures count trials. "
+    note += f"PAR-2 is the mean {kind}, with those as twice the {limit}."
     if len(solved) > 1:
         rows.append([VIRTUAL_BEST, f"{best.solved:,}", time(best.par2_s), *[""] * (2 + has_memory)])
         note += " The virtual best takes the best variant in each combination."

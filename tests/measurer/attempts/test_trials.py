@@ -144,6 +144,19 @@ def test_a_timeout_ends_the_whole_tree_and_kills_what_resists(boss):
     assert not is_alive(int(boss.line("daemon")))
 
 
+def test_cpu_timeout_counts_the_whole_tree_and_no_sleep(boss):
+    boss.start(command=ANY_SCRIPT, cpu_timeout_s=0.2)
+    assert boss.run(trial("idle", script="sleep 0.3")).failure is None
+    scripts = {
+        "children": "while :; do /bin/true; done",
+        "orphan": "(setsid sh -c 'while :; do :; done' &); sleep 600",
+    }
+    for name, script in scripts.items():
+        outcome = boss.run(trial(name, script=script))
+        assert outcome.failure == "cpu_timeout: used 0.2 s of CPU time"
+        assert outcome.cause == "cpu_timeout" and outcome.cpu_s >= 0.2
+
+
 def test_what_a_command_leaves_running_ends_with_it(boss):
     boss.start(command="(setsid sleep 600 & echo $!)")
     outcome = boss.run(trial("a"))

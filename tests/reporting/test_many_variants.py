@@ -1,0 +1,205 @@
+"""The ranking of many variants, the effects of several compared axes, and solvers' limits."""
+
+import math
+import random
+from dataclasses import replace
+from itertools import product
+
+import pytest
+from msgspec import structs
+
+from benchmarks.ranking import NOISES, Design, ranked
+from dispatcher.analysis.result import analyse
+from dispatcher.reporting.charts.choice import overview_charts
+from dispatcher.reporting.charts.frame import style
+from dispatcher.reporting.json_report import analysis_json
+from dispatcher.reporting.markdown import render_markdown
+from dispatcher.reporting.page.render import render_html
+from dispatcher.reporting.tables.leaderboards import effects, rankings
+from dispatcher.reporting.tables.opening import table_of
+from dispatcher.reporting.tables.side_tables import of_solving
+from measurer.shared.causes import Cause
+from measurer.shared.results import Row
+from tests.reporting.runs import auto, row, run_of
+
+
+def field(times, trials=6, where=None):
+    """A time of None is a failure."""
+    noise = random.Random(0)
+    return [
+        row(
+            name,
+            time and time * noise.lognormvariate(0, 0.005),
+            state="done" if time else "failed",
+            repetition=number,
+            where=where,
+            exit_code=0,
+        )
+        for number in range(1, trials + 1)
+        for name, time in times.items()
+    ]
+
+
+TIMES = {f"v{number}": 2 + number for number in range(23)} | {"<b>|last": 1}
+
+
+def places(run):
+    return [
+        (each["variant"], each["may_be_best"]) for each in analysis_json(analyse(run))["ranking"]
+    ]
+
+
+def test_the_best_of_24_opens_the_markdown_and_the_page_and_stays_in_the_table():
+    run = run_of(field(TIMES), baseline="v0")
+    analysis = analyse(run)
+
+    assert render_markdown(analysis).splitlines()[0] == (
+        "### `made-up`: `<b>|last` is the best of 24 variants in `wall_s`."
+    )
+    opening = render_html(run, analysis).partition("<h2>Verdict</h2>")[2].splitlines()[1]
+    assert "&lt;b&gt;|last is the best of 24 variants in wall_s." in opening
+    assert table_of(analysis, 5).variants == [*list(TIMES)[:11], "<b>|last"]
+    first, second, *rest = analysis_json(analysis)["ranking"]
+    assert (first["ratio"], first["may_be_best"], len(rest)) == (1, True, 22)
+    assert 1.9 < second["ratio_ci"][0] < 2 < second["ratio_ci"][1] < 2.1
+    assert not any(each["may_be_best"] for each in (second, *rest))
+
+
+def test_equals_may_all_be_the_best_and_failures_come_last():
+    found = places(run_of(field({"crash": None, "slow": 2, "a": 1, "b": 1})))
+
+    assert sorted(found[:2]) == [("a", True), ("b", True)]
+    assert found[2:] == [("slow", False), ("crash", False)]
+
+
+def test_a_variant_that_gives_up_on_a_hard_combination_does_not_lead():
+    rows = field({"quits": 0.1, "steady": 1}, where={"n": "easy"})
+    rows += field({"quits": None, "steady": 9}, where={"n": "hard"})
+
+    first, second = analysis_json(analyse(run_of(rows)))["ranking"]
+
+    assert (first["variant"], second["failed_in"], second["ratio"]) == ("steady", 1, None)
+
+
+def test_one_trial_rules_nothing_out():
+    (table,) = rankings(analyse(run_of(field(TIMES, trials=1), baseline="v0")), 3)
+
+    assert table.title.endswith("but 23 others may be the best.")
+    assert "too few to rule any out" in table.note
+
+
+def test_counts_that_reach_zero_are_ranked_with_the_highest_first():
+    rows = [
+        row(name, repetition=number, metrics={"bugs": bugs, "unknown": bugs})
+        for name, bugs in {"none": 0, "many": 9, "few": 1}.items()
+        for number in range(1, 6)
+    ]
+    run = run_of(rows, directions={"bugs": "higher"}, ignored=("wall_s",))
+
+    assert places(run) == [("many", True), ("few", False), ("none", False)]
+
+
+def test_an_event_that_mostly_comes_late_beats_one_that_seldom_comes_early():
+    rows = [
+        row(name, 600.0, repetition=n, metrics={"crash_s": time + n / 10 if n <= found else None})
+        for name, time, found in [("lucky", 10, 4), ("steady", 60, 20), ("never", 0, 0)]
+        for n in range(1, 21)
+    ]
+    fields = {"events": ("crash_s",), "fixed_time": True, "total_time_s": 600.0}
+    run = run_of(rows, directions={"crash_s": "lower"}, **fields)
+
+    assert places(run) == [("steady", True), ("lucky", False), ("never", False)]
+
+
+@pytest.mark.parametrize("baseline", [None, "v0"])
+def test_a_variant_with_another_answer_has_no_place(baseline):
+    times = dict(list(TIMES.items())[:13]) | {"wrong": 1}
+    rows = [structs.replace(r, exit_code=10 * (r.params["tool"] == "wrong")) for r in field(times)]
+    run = run_of(rows, baseline=baseline, agreed=("exit_code",))
+
+    (table,) = rankings(analyse(run), 20)
+
+    assert table.title == "v0 is the best of 13 variants in wall_s."
+    assert "No place: 1 variant whose verdict is withheld." in table.note
+    assert places(replace(run, baseline="wrong")) == []
+
+
+def test_under_auto_only_the_first_blocks_count_and_the_ranking_says_so():
+    times = {"old": 3} | dict(list(TIMES.items())[:13])
+    rows = [
+        structs.replace(each, wall_s=0.01)
+        if each.params["tool"] == "v5" and each.repetition > 8
+        else each
+        for each in field(times, trials=20)
+    ]
+
+    (table,) = rankings(analyse(run_of(rows, **auto(13))), 3)
+
+    assert table.title.startswith("v0 is the best")
+    assert "only on the first 8 trials of each variant" in table.note
+
+
+def test_of_24_equal_variants_one_is_seldom_ruled_out():
+    runs = (ranked(seed, Design(5), NOISES["2% noise"]) for seed in range(100))
+
+    assert sum(not all(each.may_be_best for each in run) for run in runs) <= 5
+
+
+def test_an_effect_is_of_variants_that_differ_in_nothing_else():
+    noise, costs = random.Random(1), {"O2": 1.0, "O0": 3.0, "off": 1.0, "on": 0.9}
+    rows = [
+        Row(
+            trial="",
+            params={"opt": opt, "lto": lto, "cc": cc},
+            repetition=number,
+            state="failed" if (opt, lto, cc) == ("O0", "on", "gcc") else "done",
+            wall_s=costs[opt] * costs[lto] * noise.lognormvariate(0, 0.005),
+        )
+        for opt, lto, cc, number in product(("O0", "O2"), ("off", "on"), ("gcc", "cl"), range(1, 9))
+    ]
+    fields = {"compare": ("opt", "lto", "cc"), "baseline": "opt=O2 lto=off cc=gcc", "variants": ()}
+    analysis = analyse(run_of(rows, **fields))
+
+    found = {each["value"]: each for each in analysis_json(analysis)["effects"]}
+
+    for value, ratio in {"O0": 3, "O2": 1, "on": 0.9, "off": 1, "cl": 1, "gcc": 1}.items():
+        low, high = found[value]["ratio_ci"]
+        assert 0.98 * ratio < low <= found[value]["ratio"] <= high < 1.02 * ratio
+    assert [line[-1] for line in effects(analysis, 9)[0].rows] == ["3 of 4"] * 3
+
+
+def solvers(cause, **fields):
+    times = {"x": {"a": 1, "b": 4}, "y": {"a": None, "b": 2}, "z": {"a": 8, "b": None}}
+    rows = [
+        row(tool, 2 * time, cpu_s=time, where={"n": name})
+        if time
+        else row(tool, 3, where={"n": name}, state="failed", cause=cause)
+        for name, own in times.items()
+        for tool, time in own.items()
+    ]
+    return analyse(run_of(rows, **fields))
+
+
+def test_under_a_cpu_timeout_solvers_are_scored_by_cpu_time():
+    analysis = solvers(Cause.CPU_TIMEOUT, cpu_timeout_of=lambda _: 10, timeout_of=lambda _: 99)
+    found = analysis_json(analysis)
+
+    assert [(each["variant"], each["metric"], each["par2_s"]) for each in found["solved"]] == [
+        ("b", "cpu_s", 26 / 3),
+        ("a", "cpu_s", 29 / 3),
+    ]
+    assert found["virtual_best"] == {"solved": 3, "par2_s": 11 / 3, "times_s": [1, 2, 8]}
+    _, scatter = overview_charts(analysis, analysis.metrics, {"a": 0, "b": 1})[0]
+    with style():
+        (axes,) = scatter.draw().axes
+    failed = axes.get_xticks()[-1]
+    assert axes.lines[-1].get_xydata().tolist() == [[4, 1], [2, failed], [failed, 8]]
+    assert 10 < failed < math.inf
+
+
+def test_a_memory_limit_alone_gives_solved_counts():
+    table = of_solving(solvers(Cause.MEMORY).solving, 9)
+
+    assert dict(zip(table.header, table.rows[0], strict=True))["out of memory"] == "1"
+    assert "twice the longest trial" in table.note
+    assert solvers(Cause.EXIT_CODE).solving is None
