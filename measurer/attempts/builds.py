@@ -48,7 +48,6 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
     copy, recording = _remake(execution, task, plan, own_path) or _lay_out(
         execution, task, plan, plan.paths or inherited or [own_path]
     )
-    links_of = recording and functools.partial(linking.links_to_store, execution, recording, plan)
     programs = Outcome()
     product = Path(execution.places.build)
     result = _run_step(execution, task)
@@ -77,7 +76,7 @@ def run_build(execution: Execution, task: BuildTask) -> Outcome:
                 inputs=recipe.inputs,
                 keeps_work=plan.leads_to_work or not is_last_of_all,
                 inherits_path=bool(inherited),
-                links_of=links_of,
+                links_of=functools.partial(linking.links_to_store, execution, recording, plan),
             )
         except PermissionError as error:
             failure = f"the step left {error.filename}, which cannot be read"

@@ -49,8 +49,10 @@ def start_recording(execution: Execution, path: str) -> Recording:
 
 
 def links_to_store(
-    execution: Execution, recording: Recording, plan: BuildPlan, changed: Sequence[Found]
+    execution: Execution, recording: Recording | None, plan: BuildPlan, changed: Sequence[Found]
 ) -> list[Found]:
+    if recording is None:
+        return []
     execution.exported, guard = {}, execution.guard
     return recording.prove(
         changed, plan, _runner(execution), lambda path: bool(guard and guard.finds_in(path))
@@ -85,6 +87,7 @@ def link_layout(execution: Execution) -> None:
     if not isinstance(task, TrialTask) or task.layout_seed is None or execution.link_s is not None:
         return
     began, held_before_s = time.monotonic(), execution.supervisor.held_s
+    execution.workspace.turn.forget()  # or a pause would take the last attempt's turn again
     plan = resources.builds.plan_of(task.builds)
     programs = resources.layouts.programs_of(plan)
     unneeded = unneeded_programs(plan, task.benchmarks or ())
@@ -117,8 +120,8 @@ def _runner(execution: Execution) -> Run:
             execution.attempt, script, Limits(_LONGEST_LINK_S), _NoWork(), 0.0
         )
         if reading.status != 0:
-            said = reading.stderr[-300:].decode(errors="replace")
-            raise CannotLink(f"linking a program again failed: {said}")
+            execution.note("while a program was linked again", reading.stderr)
+            raise CannotLink("a program could not be linked again; the attempt's log says why")
 
     return run
 

@@ -1,7 +1,6 @@
 """As much of 64-bit, little-endian ELF files as linking again needs."""
 
 import hashlib
-import mmap
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from typing import NamedTuple
 MAGIC = b"\x7fELF"
 MAGIC_64 = MAGIC + b"\x02\x01"
 SECTION_HEADER = struct.Struct("<IIQQQQIIQQ")
-SIZE_FIELD = 32  # its offset in a section's header
+SPAN_FIELDS = 24  # where a section's header has its start and its size
 
 _EXECUTABLE, _SHARED = b"\2\0", b"\3\0"
 _IS_CODE = 4
@@ -17,7 +16,7 @@ _NO_BITS = 8
 _RPATH, _RUNPATH = 15, 29
 _DYNAMIC_ENTRY = struct.Struct("<qQ")
 
-Data = bytes | bytearray | mmap.mmap
+Data = bytes | bytearray
 
 
 class Section(NamedTuple):
@@ -37,24 +36,24 @@ def is_program(start: bytes) -> bool:
     return start.startswith(MAGIC) and start[16:18] in (_EXECUTABLE, _SHARED)
 
 
-def sections(data: Data, at: int = 0) -> list[Section]:
-    """Those of the file that starts at `at`. A file that cannot be read has none."""
-    if data[at : at + len(MAGIC_64)] != MAGIC_64:
+def sections(data: Data) -> list[Section]:
+    """A file that cannot be read has none."""
+    if not data.startswith(MAGIC_64):
         return []
     try:
-        table, count, names = struct.unpack_from("<Q12xHH", data, at + 40)
-        first = SECTION_HEADER.unpack_from(data, table := table + at)
+        table, count, names = struct.unpack_from("<Q12xHH", data, 40)
+        first = SECTION_HEADER.unpack_from(data, table)
         # Numbers that do not fit in 16 bits are in the first header.
         count, names = count or first[5], first[6] if names == 0xFFFF else names
         rows = [*SECTION_HEADER.iter_unpack(data[table : table + count * SECTION_HEADER.size])]
-        text = bytes(data[at + rows[names][4] : at + rows[names][4] + rows[names][5]])
+        text = bytes(data[rows[names][4] : rows[names][4] + rows[names][5]])
     except (struct.error, IndexError, OverflowError):
         return []
     return [
         Section(
             text[name : text.find(b"\0", name)],
             bool(flags & _IS_CODE),
-            at + start,
+            start,
             size,
             table + number * SECTION_HEADER.size,
         )

@@ -47,6 +47,8 @@ def link_again(link: Link, read: Read, seed: int | None, folder: Path, run: Run)
     """Without a seed, nothing is padded. The folder must not exist yet."""
     random = Random(f"{seed} {link.output}")
     arguments, like = [*link.arguments], b""
+    if not all(map(_stays_inside, (link.output, *link.files, *link.files.values()))):
+        raise CannotLink("a link names a file outside its folder")
     (folder / link.output).parent.mkdir(parents=True)
     for name, copy in sorted(link.files.items()):
         data = bytearray().join(read(copy))
@@ -77,6 +79,10 @@ def edited(program: bytes, edits: Edits, folder: Path, run: Run) -> bytes:
     (folder / "unstripped").write_bytes(data)
     run(folder, [*edits.strip, "-o", "stripped", "unstripped"])
     return (folder / "stripped").read_bytes()
+
+
+def _stays_inside(name: str) -> bool:
+    return not os.path.isabs(name) and ".." not in name.split("/")
 
 
 def _like(link: Link, first_input: bytes) -> bytes:

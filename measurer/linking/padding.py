@@ -1,12 +1,7 @@
-"""Moves a program's code, by adding unused bytes to the inputs of its link.
-
-Only the recorded size of each piece of code grows, so that it takes in the bytes that follow it in
-its file. Those are never run. Nothing moves within the file, so an archive's index stays right.
-"""
+"""Moves a program's code, by adding unused bytes after each piece of it in the link's inputs."""
 
 import re
 import struct
-from collections.abc import Iterator
 from random import Random
 
 from measurer.linking import elf
@@ -17,6 +12,7 @@ _MOST_AFTER_AN_OBJECT = 1024
 _X86_64 = b"\x3e\0"
 _RELOCATABLE = b"\1\0"
 _ARCHIVE, _MEMBER_HEADER_BYTES = b"!<arch>\n", 60
+_MEMBER_SIZE = slice(48, 58)
 
 _GO_OBJECT = re.compile(rb"\n!\n(\0go1(?:16|17|18|20)ld)")
 _GO_SYMBOL = struct.Struct("<10xB2xI4x")  # its kind and size
@@ -26,11 +22,12 @@ _GO_CODE = 1
 
 def pad(data: bytearray, random: Random) -> None:
     """Pad an object or an archive, for C, C++, Rust or Go. Any other file stays as it is."""
-    for start, end in _objects(data):
-        if data[start + 16 : start + 18] == _RELOCATABLE:
-            _pad_elf(data, start, end, random)
-        elif data.startswith(b"go object ", start) and (go := _GO_OBJECT.search(data, start, end)):
-            _pad_go(data, go.start(1), random)
+    if data.startswith(_ARCHIVE):
+        _pad_archive(data, random)
+    elif data.startswith(elf.MAGIC_64) and data[16:18] == _RELOCATABLE:
+        _pad_elf(data, random)
+    elif data.startswith(b"go object ") and (go := _GO_OBJECT.search(data)):
+        _pad_go(data, go.start(1), random)
 
 
 def first_object(like: bytes, random: Random) -> bytes:
@@ -56,26 +53,35 @@ def first_object(like: bytes, random: Random) -> bytes:
     return bytes(body + table)
 
 
-def _objects(data: bytearray) -> Iterator[tuple[int, int]]:
-    if not data.startswith(_ARCHIVE):
-        yield 0, len(data)
-        return
-    at = len(_ARCHIVE)
+def _pad_archive(data: bytearray, random: Random) -> None:
+    padded, at, moved = bytearray(_ARCHIVE), len(_ARCHIVE), {}
     while (start := at + _MEMBER_HEADER_BYTES) <= len(data):
-        end = start + int(data[at + 48 : at + 58])
-        yield start, end
+        header = data[at:start]
+        end = start + int(header[_MEMBER_SIZE])
+        pad(member := data[start:end], random)
+        header[_MEMBER_SIZE] = b"%-10d" % len(member)
+        moved[at] = len(padded)
+        padded += header + member + b"\n" * (len(member) % 2)
         at = end + end % 2
+    if padded.startswith(b"/ ", len(_ARCHIVE)):  # the index, with the member of each symbol
+        start = len(_ARCHIVE) + _MEMBER_HEADER_BYTES
+        table = struct.Struct(f">{int.from_bytes(padded[start : start + 4])}I")
+        members = table.unpack_from(padded, start + 4)
+        table.pack_into(padded, start + 4, *(moved.get(each, each) for each in members))
+    data[:] = padded
 
 
-def _pad_elf(data: bytearray, start: int, end: int, random: Random) -> None:
-    step = 1 if data[start + 18 : start + 20] == _X86_64 else 4
-    for section in elf.sections(data, start):
+def _pad_elf(data: bytearray, random: Random) -> None:
+    """A longer copy of each section of code goes at the end of the file, so nothing else moves."""
+    step, trap = (1, b"\xcc") if data[18:20] == _X86_64 else (4, b"\0")
+    for section in elf.sections(data):
         # Others, such as `.init`, run on into the next object's.
         if section.is_code and section.size and re.match(rb"\.text(\.|$)", section.name):
             most = _MOST_AFTER_AN_OBJECT if section.name == b".text" else _LINE_BYTES
-            lines = min(most, end - section.span.stop) // _LINE_BYTES
-            size = section.size + (random.randrange(0, lines * _LINE_BYTES, step) if lines else 0)
-            struct.pack_into("<Q", data, section.header + elf.SIZE_FIELD, size)
+            code = data[section.span] + trap * random.randrange(0, most, step)
+            data += bytes(-len(data) % 16)
+            struct.pack_into("<QQ", data, section.header + elf.SPAN_FIELDS, len(data), len(code))
+            data += code
 
 
 def _pad_go(data: bytearray, start: int, random: Random) -> None:

@@ -11,6 +11,7 @@ import re
 import shlex
 import shutil
 import stat
+import struct
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -64,7 +65,7 @@ class Recording:
         self._began_ns = time.time_ns() - _CLOCK_TICK_NS
         self._kept = self.folder / "kept"
         remove(str(self.folder))
-        for name in ("records", "files", "bin", "kept"):
+        for name in ("records", "files", "bin"):
             (self.folder / name).mkdir(parents=True)
         shutil.copyfile(wrapper.__file__, self.folder / "wrapper.py")
         # gcc prefers `real-ld` to any linker, even to the one that rustc names.
@@ -77,6 +78,8 @@ class Recording:
 
     def variables(self, given: Mapping[str, str]) -> dict[str, str]:
         """What the step needs, if it would otherwise get `given`."""
+        if re.search(r"[\s:]", str(self.folder)):  # which these variables cannot hold
+            return {}
         # clang takes a path that is no folder for the start of a program's name, and gcc does not.
         paths = [f"{self.folder}", f"{self.folder}/clang-", given.get("COMPILER_PATH")]
         variables = {"COMPILER_PATH": ":".join(filter(None, paths))}
@@ -94,7 +97,8 @@ class Recording:
         """Fill in `index` for the files that the step changed. Return what to store with them."""
         if not (programs := [found for found in changed if _is_program(found)]):
             return []
-        recorded = dict(self._recorded(plan))
+        recorded = self._recorded(plan)
+        self._kept.mkdir()
         prover = _Prover(self.index, self.folder, run, holds_secret)
         with self._out_of_reach() as moved:
             for found in programs:
@@ -194,7 +198,7 @@ class _Prover:
                     return AsBuilt.NOT_REPRODUCED
                 if not self._keep(recorded, link_s):
                     return AsBuilt.HOLDS_SECRET
-        except (CannotLink, ValueError):
+        except (OSError, ValueError, struct.error):
             return AsBuilt.NOT_REPRODUCED
         return Source(self._numbers[id(link)], edits)
 

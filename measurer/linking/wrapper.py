@@ -84,6 +84,8 @@ def main(folder: str, role: str, *given: str) -> int:
         if _is_lto_of_gcc(argument):
             variables = {"MEASURE_LTO": argument.partition("=")[2], "MEASURE_LTO_COPIES": lto}
             command[at] = f"-plugin-opt={folder}/{LTO_SCRIPT}"
+    # A linker that is itself a wrapper must not come back here.
+    variables["COMPILER_PATH"] = _without(folder, "COMPILER_PATH")
     status = subprocess.call(command, env=os.environ | variables, close_fds=False)
     # A link that cannot be recorded has still succeeded.
     with contextlib.suppress(OSError, ValueError, IndexError):
@@ -127,12 +129,12 @@ def _linker_of_clang(folder: str, name: str) -> str:
 
 def _run_go(folder: str, arguments: list[str]) -> int:
     """GOFLAGS is set this late because it would hide what `go env -w` has stored."""
-    go = shutil.which("go", path=_without(folder, "PATH")) or "/usr/bin/go"
+    os.environ["PATH"] = _without(folder, "PATH")  # `go` may be a shim that searches it again
     if {"build", "install", "test"} & set(arguments[:3]):
-        flags = subprocess.run([go, "env", "GOFLAGS"], capture_output=True, check=False).stdout
+        flags = subprocess.run(["go", "env", "GOFLAGS"], capture_output=True, check=False).stdout
         os.environ["GOFLAGS"] = f"-toolexec={folder}/go-tool {os.fsdecode(flags).strip()}"
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execv(go, [go, *arguments])
+    os.execvp("go", ["go", *arguments])
 
 
 def _run_lto(arguments: list[str]) -> int:
@@ -163,10 +165,12 @@ def _record_ld(record: Record, arguments: list[str], lto: str) -> None:
             record.arguments += [argument] if equals else [argument, next(left)]
         elif argument.startswith("-L"):
             if (folder := argument[2:] or next(left)) in folders:
-                copy = f"search-{folders.index(folder)}"
-                for name in filter(lambda name: os.path.isfile(f"{folder}/{name}"), names):
-                    record.keep(f"{folder}/{name}", f"{copy}/{name}")
-                folder = copy
+                record.arguments.append(f"-L{(copy := f'search-{folders.index(folder)}')}")
+                for name in names:
+                    path = f"{folder}/{name}"
+                    # A copy of libx.a would be found before a libx.so that stays where it is.
+                    if _is_input(path) and not _is_installed(re.sub(r"\.a$", ".so", path)):
+                        record.keep(path, f"{copy}/{name}")
             record.arguments.append(f"-L{folder}")
         elif argument.startswith(_RESOLUTION):
             record.arguments.append(f"{_RESOLUTION}resolution")
@@ -181,13 +185,19 @@ def _record_ld(record: Record, arguments: list[str], lto: str) -> None:
             # A program names a library without a soname by this very path, and -l: keeps it.
             top = f"{len(record.files)}" + "/below" * argument.count("..")
             record.keep(argument, f"{top}/{argument}")
-            record.keep(argument, f"{top}/library")
+            record.keep(argument, f"{top}/library")  # so that each folder on the way exists
             record.arguments += [f"-L{top}", f"-l:{argument}"]
             folders.append(os.path.dirname(argument) or ".")
         else:
             record.arguments.append(record.keep(argument))
-    # The linker also reads the libraries that other libraries need.
-    for paths in (*folders, *_values(arguments, "-rpath"), *_values(arguments, "-rpath-link")):
+    if any(map(_is_library, record.files)):
+        rpaths = (*_values(arguments, "-rpath"), *_values(arguments, "-rpath-link"))
+        _record_needed(record, [*rpaths, *folders])
+
+
+def _record_needed(record: Record, searched: list[str]) -> None:
+    """The linker also reads the libraries that other libraries need."""
+    for paths in searched:
         for folder in filter(os.path.isdir, paths.removeprefix("=").split(":")):
             for name in filter(_is_library, os.listdir(folder)):
                 if _is_input(f"{folder}/{name}"):
@@ -245,7 +255,14 @@ def _is_library(path: str) -> bool:
 
 
 def _is_input(path: str) -> bool:
-    return os.path.isfile(path) and not _is_of_the_system(path)
+    return os.path.isfile(path) and not _is_of_the_system(path) and not _is_installed(path)
+
+
+def _is_installed(path: str) -> bool:
+    """A shared library from before the build, which a worker needs anyway to run the program."""
+    is_outside = os.path.isabs(path) and "/measure-build-" not in os.path.realpath(path)
+    is_old = os.path.isfile(path) and os.stat(path).st_ctime < os.stat(__file__).st_mtime
+    return is_outside and is_old and _is_library(path)
 
 
 def _is_of_the_system(path: str) -> bool:

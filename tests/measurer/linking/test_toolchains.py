@@ -184,6 +184,14 @@ def test_what_cannot_be_linked_again_is_left_as_it_was_built(boss, tmp_path):
     assert built.prints(1, others) == built.prints(None, others)
 
 
+@pytest.mark.parametrize("flags", ["", "-flto -fuse-ld=gold"])
+def test_recording_changes_no_byte_of_a_program(boss, tmp_path, flags):
+    link = f"gcc -O2 {flags} {ALL} -o"
+    build = f"{link} $BUILD/prog; env -u COMPILER_PATH {link} prog; cmp prog $BUILD/prog"
+    outcome = Built(boss, tmp_path, C, build).outcome
+    assert outcome.relinked == ("prog",), outcome.stderr
+
+
 def test_a_build_with_no_native_program_stores_nothing_more(boss, tmp_path):
     built = Built(boss, tmp_path, {"a": ""}, "cp a $BUILD")
     assert (built.outcome.relinked, built.outcome.as_built, built.outcome.link_s) == ((), (), None)
