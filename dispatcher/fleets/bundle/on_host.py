@@ -15,6 +15,7 @@ import signal
 import site
 import sys
 import sysconfig
+import time
 from pathlib import Path
 
 # A login shell may print anything, so our lines have a prefix.
@@ -22,6 +23,7 @@ PREFIX = "measure-worker-says:"
 # A cut network gives no end of file, so an alarm ends this process after so long a silence.
 PATIENCE_S = 120
 _KEPT = 3
+_NEW, _ABANDONED_AFTER_S = "new-", 24 * 3600
 _LEAST_FREE_BYTES = 20 * 2**20
 # The size of each file of a bundle. A worker holds a lock on it, which works on NFS too.
 _CONTENTS = "contents.json"
@@ -163,7 +165,7 @@ def _install(archive: bytes, folder: Path) -> None:
     import zipfile
 
     folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-    new = Path(tempfile.mkdtemp(prefix="new-", dir=folder.parent))
+    new = Path(tempfile.mkdtemp(prefix=_NEW, dir=folder.parent))
     try:
         venv.create(new, symlinks=True)
         packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(new)}))
@@ -189,7 +191,11 @@ def _install(archive: bytes, folder: Path) -> None:
 def _prune(cache: Path) -> None:
     """Keep the bundles that were used last, and those that are in use."""
     with contextlib.suppress(OSError):  # another run is pruning too
-        for folder in sorted(cache.iterdir(), key=lambda path: path.stat().st_mtime)[:-_KEPT]:
+        used_at = {path: path.stat().st_mtime for path in cache.iterdir()}
+        # Hosts that share a home folder install side by side.
+        new = {path for path in used_at if path.name.startswith(_NEW)}
+        abandoned = [path for path in new if used_at[path] < time.time() - _ABANDONED_AFTER_S]
+        for folder in sorted(used_at.keys() - new, key=used_at.__getitem__)[:-_KEPT] + abandoned:
             with contextlib.suppress(OSError), (folder / _CONTENTS).open("a") as contents:
                 fcntl.flock(contents, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 _discard(folder)

@@ -92,6 +92,15 @@ def test_old_bundles_are_removed_unless_a_worker_uses_them(tmp_path):
     assert not used.exists()
 
 
+def test_hosts_that_share_a_home_leave_each_others_installations_alone(tmp_path):
+    names = {f"new-{number}" for number in range(6)}
+    for name in (*names, "new-abandoned"):
+        (tmp_path / name).mkdir()
+    os.utime(tmp_path / "new-abandoned", (0, 0))
+    on_host._prune(tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == names
+
+
 def test_a_cache_that_cannot_be_written_is_named(tmp_path):
     (tmp_path / "measure-worker").touch()
     with pytest.raises(HostUnfit, match=f"cannot keep the worker in {tmp_path}"), here(tmp_path):
