@@ -171,7 +171,9 @@ def _describe(found: Preview, backend: Backend) -> str:
         lines.append(f"Forecast if all take max_trials: {_sum_up(expected, backend)}.")
     else:
         lines.append(f"Forecast: {_sum_up(expected, backend)}.")
-    if found.deadline_s and expected.finish_s > found.deadline_s:
+    if SSH in by_type:
+        lines.append("That is with one trial at a time on each host. More cores make it sooner.")
+    elif found.deadline_s and expected.finish_s > found.deadline_s:
         lines.append("That is past the deadline: raise deadline or max_instances.")
     if found.budget_usd and (expected.cost_usd or 0.0) > found.budget_usd:
         lines.append(f"That is over budget_usd (${found.budget_usd:g}).")

@@ -44,9 +44,11 @@ def _time(experiment: Experiment, limit_s: int) -> Iterator[tuple[str, Finding]]
     most_s = longest_task_s(limit_s)
     has = f"a job of {limit_s // 60} min has {most_s:g} s for it"
     remedy = "raise `time` under `slurm`"
-    runs_s = experiment.max_total_time or 0.0
+    key, runs_s = "max_total_time", experiment.max_total_time or 0.0
+    if not runs_s and (hint_s := experiment.expected_duration):
+        key, runs_s = "expected_duration", min(hint_s, experiment.timeout or math.inf)
     if runs_s > most_s:
-        text = f"a trial runs for {runs_s:g} s (max_total_time), and {has}"
+        text = f"a trial runs for {runs_s:g} s ({key}), and {has}"
         yield "time", Finding("problem", text, f"{remedy}, or set `checkpoint`")
     elif experiment.is_auto and experiment.compare:
         block_s = runs_s * len(Cells(experiment).variants)
@@ -55,7 +57,7 @@ def _time(experiment: Experiment, limit_s: int) -> Iterator[tuple[str, Finding]]
             yield "time", Finding("problem", text, remedy)
     timeouts = (own.timeout for axis in experiment.settings.values() for own in axis.values())
     longest_s = max(seconds or 0.0 for seconds in (experiment.timeout, *timeouts))
-    if longest_s > most_s and not runs_s:
+    if longest_s > most_s and not experiment.max_total_time:
         text = f"`timeout` lets a trial take {longest_s:g} s, and {has}; a longer one fails"
         yield "time", Finding("warning", text, remedy)
 

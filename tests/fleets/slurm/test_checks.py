@@ -27,6 +27,7 @@ def check(experiment):
     ("keys", "words"),
     [
         ({"slurm": {"time": "1h"}, "max_total_time": "1h"}, "a job of 60 min has 3420 s"),
+        ({"slurm": {"time": "1h"}, "expected_duration": "2h"}, r"7200 s \(expected_duration\)"),
         ({"slurm": {"cores": 2}, "runner_num_cpu_cores": 4}, "needs 4 cores, and a job has 2"),
         ({"slurm": {"options": ["--array=1-9"]}}, "--array=1-9 cannot be used"),
         ({"slurm": {}, "experiment_filestore": "gs://bucket/x"}, "is not a folder"),

@@ -101,3 +101,10 @@ def test_doctor_says_what_is_wrong_with_each_host(ssh_hosts, lab):
         "problem nobody@lab: nobody@lab: Permission denied (publickey).",
     ]
     assert not list(host.path("/home/tester").iterdir())
+
+
+def test_plan_says_that_its_forecast_does_not_know_the_cores(lab):
+    lab.write(command="true", hosts=["a", "b"], trials=100, expected_duration="1h", deadline="9h")
+    said = dispatcher("plan", lab.file).stdout
+    assert "with one trial at a time on each host" in said
+    assert "past the deadline" not in said
