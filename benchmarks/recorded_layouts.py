@@ -25,7 +25,7 @@ ANY_DIFFERENCE = Rule(threshold=0.0, max_pairs=100)
 def replay(
     layouts: Sequence[Sequence[float]], rule: Rule, work: float, serves: int, random: Random
 ) -> Candidate:
-    """No run of a layout is used twice in a row, which would make its noise look like an effect."""
+    """A layout's pairs take different runs of it, or its noise would look like an effect."""
     candidate, runs = Candidate(rule), dict[int, list[list[float]]]()
     while candidate.is_open:
         layout = layout_of_block(number := candidate.pairs + 1, serves)
@@ -44,7 +44,7 @@ def replay(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("csv", type=Path)
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=100)
     options = parser.parse_args()
     scripts, seeds = defaultdict(list), range(1000, 1000 + options.runs)
     for script, _, *times in list(csv.reader(options.csv.read_text().splitlines()))[1:]:

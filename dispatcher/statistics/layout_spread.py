@@ -2,9 +2,10 @@
 
 from bisect import insort
 from collections.abc import Sequence
-from math import fsum, inf, sqrt
+from math import fsum, sqrt
 
 _Z = 1.645  # 5% of a normal distribution lies below minus this
+_FEWEST = 4
 
 
 class LayoutSpread:
@@ -25,26 +26,22 @@ class LayoutSpread:
                 insort(self._within if index else self._between, abs(difference - self._last))
             self._last = difference
 
-    def total(self) -> float:
-        return self._spread(self._between)
-
-    def noise(self) -> float:
-        return self._spread(self._within)
-
     def bounds(self) -> tuple[float, float] | None:
-        """Of layout alone: the total less the most noise that is likely, and the total."""
-        if len(self._between) < 4:
+        """Of layout alone: a low total less a high noise, and the total as measured."""
+        if len(self._between) < _FEWEST:
             return None
-        total, least = self.total(), 0.0
-        if (repeats := len(self._within)) > 1:
-            # Wilson and Hilferty's lower quantile of chi-squared, over its degrees of freedom.
-            share = (1 - 2 / (9 * repeats) - _Z * sqrt(2 / (9 * repeats))) ** 3
-            least = sqrt(max(0.0, total**2 - self.noise() ** 2 / share))
-        return round(least, 4), round(total, 4)
+        total, least = self._variance(self._between), 0.0
+        if len(self._within) > 1:
+            noise = self._variance(self._within) / _share(len(self._within), -_Z)
+            least = max(0.0, total / _share(len(self._between), _Z) - noise)
+        return round(sqrt(least), 4), round(sqrt(total), 4)
 
-    def _spread(self, changes: Sequence[float]) -> float:
+    def _variance(self, changes: Sequence[float]) -> float:
         """A change holds four values. A stray run counts as much as the ninth decile, no more."""
-        if not changes:
-            return inf
-        most = self._between[len(self._between) * 9 // 10 - 1] if self._between else inf
-        return sqrt(fsum(min(each, most) ** 2 for each in changes) / len(changes) / 4)
+        most = self._between[len(self._between) * 9 // 10]
+        return fsum(min(each, most) ** 2 for each in changes) / len(changes) / 4
+
+
+def _share(freedom: int, z: float) -> float:
+    """Wilson and Hilferty's quantile of chi-squared, over its degrees of freedom."""
+    return (1 - 2 / (9 * freedom) + z * sqrt(2 / (9 * freedom))) ** 3

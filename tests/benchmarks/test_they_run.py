@@ -54,3 +54,8 @@ def test_the_benchmark_of_a_real_suite_times_both_ways(tmp_path, monkeypatch):
     write(tmp_path, GO)
     Repo(tmp_path).commit("first")
     assert "ratio: " in benchmark("benchmarks.real_suite", tmp_path, "--max-trials=1")
+
+
+def test_the_benchmark_of_recorded_layouts_reads_its_file(tmp_path):
+    (file := tmp_path / "times.csv").write_text("script,layout,times\nloop,0,1.0,1.01,1.02\n")
+    assert "loop, unchanged: 1 pass" in benchmark("benchmarks.recorded_layouts", file, "--runs=1")

@@ -46,12 +46,17 @@ class Layouts:
         link_s = run_s = 0.0
         for cell, run in runs.items():
             link_s += self._programs(cell).link_s or 0.0
-            # The other groups of a suite use the same layout.
-            listed = self._catalog.listing(self._state.built, self._catalog.params_of(cell))
-            run_s += run.wall_s * (len(listed.benchmarks) / run.benchmarks if run.benchmarks else 1)
+            run_s += run.wall_s * self._trials_per_link(cell, run)
         varies = any(run.had_layout for run in runs.values())
         pairs = pairs_per_layout(link_s, run_s * (1 + self._experiment.warmup)) if varies else 0
         return self._settled.setdefault(combination, pairs)
+
+    def _trials_per_link(self, cell: int, run: FirstRun) -> float:
+        """In a suite, all the groups of one program use the same link."""
+        if not run.benchmarks:
+            return 1.0
+        listed = self._catalog.listing(self._state.built, self._catalog.params_of(cell)).benchmarks
+        return max(1.0, len(listed) / max(1, len({*listed.values()})) / run.benchmarks)
 
     def _first_run(self, cell: int) -> FirstRun | None:
         return self._state.first_runs.get(self._catalog.trial_id(cell, 1).partition("-")[0])
