@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 
-from dispatcher.config import Experiment
-from dispatcher.config.model import BISECT_AXIS
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import digest_of
 
@@ -24,13 +22,13 @@ def can_vary(builds: Iterable[Outcome]) -> bool:
     return all(each.relinked for each in native) and len({len(e.as_built) for e in native}) == 1
 
 
-def layout_seed(experiment: Experiment, seed: int, params: Mapping[str, str], layout: int) -> int:
-    """Each variant has layouts of its own, and so has each step of a bisection.
+def layout_seed(seed: int, params: Mapping[str, str], layout: int) -> int:
+    """Each cell has layouts of its own.
 
-    The combinations of a variant have the same ones, so a worker links once for all of them.
+    A verdict across combinations takes them to be independent, so they must not share their luck.
     """
-    own = [experiment.variant_of(params), params.get(BISECT_AXIS)]
-    return int(digest_of(["layout", seed, own, layout]), 16) % (2**31 - 1) + 1
+    cell = {axis: value for axis, value in params.items() if value}
+    return int(digest_of(["layout", seed, cell, layout]), 16) % (2**31 - 1) + 1
 
 
 def pairs_per_layout(link_s: float, run_s: float) -> int:

@@ -1,6 +1,7 @@
 """Layouts on the simulated fleet, from the builds to the report."""
 
 from collections import Counter
+from math import log
 from random import Random
 from types import SimpleNamespace
 
@@ -112,7 +113,8 @@ def test_an_unlucky_binary_fails_only_as_built_and_the_report_shows_the_spread()
     analysis = run.analysis
     (test,) = analysis_json(analysis)["comparisons"]
     assert test["gate"] == "pass" and 12 < test["layouts"] <= len(run.layouts("new"))
-    assert 0.1 < test["layout_spread"][0] <= test["layout_spread"][1] < 0.17
+    least, most = test["layout_spread"]
+    assert 0 < least < log(1.3) / 2 == pytest.approx(most, rel=0.3)
     assert f"in {test['layouts']} layouts" in " ".join(verdict_lines(analysis))
     for view in (render_html(analysis.data), render_markdown(analysis)):
         assert "How far layout alone moves each benchmark" in view
@@ -180,6 +182,11 @@ def test_in_a_suite_only_the_sensitive_benchmark_takes_more_layouts():
     assert moved.gate == steady.gate == "pass"
     assert steady.layouts == 24 < moved.layouts
     assert steady.layout_spread[1] < 0.01 < moved.layout_spread[0]
+
+
+def test_combinations_that_share_a_build_do_not_share_their_layouts():
+    run = Run(matrix={"code": ["old", "new"], "script": ["a", "b"]}, **FIXED)
+    assert len({task.layout_seed for task in run.tasks.values()}) == 4 * 12
 
 
 def test_each_step_of_a_bisection_has_fresh_layouts():

@@ -32,7 +32,7 @@ class Layouts:
         return self.in_layout(trial, number)
 
     def in_layout(self, trial: TrialTask, layout: int | None) -> TrialTask:
-        seed = layout and layout_seed(self._experiment, self._seed, trial.params, layout)
+        seed = layout and layout_seed(self._seed, trial.params, layout)
         return replace(trial, layout=layout, layout_seed=seed)
 
     def _pairs_per_layout(self, combination: int) -> int:
