@@ -55,7 +55,7 @@ class Answer:
 def lua_from(source: Path, folder: Path) -> Program:
     left_out = ("luac.c", "onelua.c", "ltests.c")
     sources = sorted(path for path in source.resolve().rglob("l*.c") if path.name not in left_out)
-    subprocess.run(["cc", "-O2", "-w", "-c", *sources], cwd=folder, check=True)
+    subprocess.run(["cc", "-O2", "-w", "-DLUA_USE_POSIX", "-c", *sources], cwd=folder, check=True)
     return Program("Lua", sorted(folder.glob("l*.o")), [str(PROGRAMS / "arithmetic.lua")])
 
 

@@ -27,21 +27,22 @@ class LayoutSpread:
             self._last = difference
 
     def bounds(self) -> tuple[float, float] | None:
-        """Of layout alone: a low total less a high noise, and the total as measured."""
+        """Of layout alone. The true spread lies between them about nine times in ten."""
         if len(self._between) < _FEWEST:
             return None
-        total, least = self._variance(self._between), 0.0
+        # Successive changes share a pair, so they are worth fewer independent ones.
+        total, freedom, least = self._variance(self._between), len(self._between) * 2 / 3, 0.0
         if len(self._within) > 1:
             noise = self._variance(self._within) / _share(len(self._within), -_Z)
-            least = max(0.0, total / _share(len(self._between), _Z) - noise)
-        return round(sqrt(least), 4), round(sqrt(total), 4)
+            least = max(0.0, total / _share(freedom, _Z) - noise)
+        return round(sqrt(least), 4), round(sqrt(total / _share(freedom, -_Z)), 4)
 
     def _variance(self, changes: Sequence[float]) -> float:
-        """A change holds four values. A stray run counts as much as the ninth decile, no more."""
-        most = self._between[len(self._between) * 9 // 10]
+        """A change holds four values. Stray runs are capped at the 95th percentile."""
+        most = self._between[len(self._between) * 19 // 20]
         return fsum(min(each, most) ** 2 for each in changes) / len(changes) / 4
 
 
-def _share(freedom: int, z: float) -> float:
+def _share(freedom: float, z: float) -> float:
     """Wilson and Hilferty's quantile of chi-squared, over its degrees of freedom."""
     return (1 - 2 / (9 * freedom) + z * sqrt(2 / (9 * freedom))) ** 3

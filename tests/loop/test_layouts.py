@@ -1,7 +1,6 @@
 """Layouts on the simulated fleet, from the builds to the report."""
 
 from collections import Counter
-from math import log
 from random import Random
 from types import SimpleNamespace
 
@@ -114,7 +113,7 @@ def test_an_unlucky_binary_fails_only_as_built_and_the_report_shows_the_spread()
     (test,) = analysis_json(analysis)["comparisons"]
     assert test["gate"] == "pass" and 12 < test["layouts"] <= len(run.layouts("new"))
     least, most = test["layout_spread"]
-    assert 0 < least < log(1.3) / 2 == pytest.approx(most, rel=0.3)
+    assert 0.05 < least < most < 0.2
     assert f"in {test['layouts']} layouts" in " ".join(verdict_lines(analysis))
     for view in (render_html(analysis.data), render_markdown(analysis)):
         assert "How far layout alone moves each benchmark" in view
