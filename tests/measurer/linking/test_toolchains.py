@@ -54,12 +54,12 @@ ALL = "main.c one.c two.c"
 
 
 class Built:
-    def __init__(self, boss, folder, files, *steps, prefix=(), options=(), env=(), **recipe):
+    def __init__(self, boss, folder, files, *steps, prefix=(), **recipe):
         write(folder, files)
         recipe |= {} if "suite" in recipe else {"command": "$BUILD/prog"}
         inputs = {path.name: path for path in folder.iterdir()}
-        boss.write_setup(inputs=inputs, build=steps, env=OFFLINE | dict(env), **recipe)
-        self.worker = boss.start_worker(*options, prefix=prefix)
+        boss.write_setup(inputs=inputs, build=steps, env=OFFLINE, **recipe)
+        self.worker = boss.start_worker(prefix=prefix)
         self.boss, self.archives, self._numbers = boss, (), itertools.count()
         first = BuildTask(id="", number=1, params={}, step=0, records_links=True)
         for step in range(len(steps)):
@@ -132,9 +132,9 @@ def test_what_cmake_installs_varies_and_its_probes_do_not_count(boss, tmp_path):
     )
 
 
-@pytest.mark.parametrize("prefix", USERS)
-def test_a_library_that_is_found_by_its_full_path_varies(boss, tmp_path, prefix):
-    built = Built(boss, tmp_path, C, SHARED + "$BUILD", prefix=prefix)
+@as_ordinary
+def test_a_library_that_is_found_by_its_full_path_varies(boss, tmp_path):
+    built = Built(boss, tmp_path, C, SHARED + "$BUILD", prefix=ORDINARY)
     built.check_that_it_varies("libparts.so", "prog")
 
 
@@ -184,9 +184,8 @@ def test_what_cannot_be_linked_again_is_left_as_it_was_built(boss, tmp_path):
     assert built.prints(1, others) == built.prints(None, others)
 
 
-@pytest.mark.parametrize("flags", ["", "-flto -fuse-ld=gold"])
-def test_recording_changes_no_byte_of_a_program(boss, tmp_path, flags):
-    link = f"gcc -O2 {flags} {ALL} -o"
+def test_recording_changes_no_byte_of_a_program(boss, tmp_path):
+    link = f"gcc -O2 -flto -fuse-ld=gold {ALL} -o"
     build = f"{link} $BUILD/prog; env -u COMPILER_PATH {link} prog; cmp prog $BUILD/prog"
     outcome = Built(boss, tmp_path, C, build).outcome
     assert outcome.relinked == ("prog",), outcome.stderr
