@@ -40,8 +40,8 @@ FUZZERS = ("afl", "aflplusplus", "honggfuzz", "libafl", "libfuzzer")
 SNAPSHOTS = 92
 PERIOD_S = 900.0
 BUGS = 20
-TARGETS = {"storage": 200, "page": 30, "page memory": 1024, "JSON": 30, "JSON memory": 1024}
-UNITS = {"storage": "MB", "page": "s", "page memory": "MiB", "JSON": "s", "JSON memory": "MiB"}
+UNITS = {"storage": "MB", "time": "s", "CPU time": "s", "memory": "MiB"}
+TARGETS = {"storage": 200, "time": 30, "memory": 1024}
 
 _T = TypeVar("_T")
 
@@ -77,13 +77,15 @@ def _study(trials: int, branches: int, targets: dict[str, int]) -> dict[str, flo
         store = FolderStore(Path(folder))
         _in_a_process(_fill, manifest, store, branches)
         found = {"storage": sum(each.stat().st_blocks for each in Path(folder).rglob("*")) * 512e-6}
-        found["page"], found["page memory"] = _in_a_process(_report, manifest, store, True)
-        found["JSON"], found["JSON memory"] = _in_a_process(_report, manifest, store, False)
+        for view in ("page", "JSON"):
+            figures = _in_a_process(_report, manifest, store, view == "page")
+            found |= {f"{view}: {what}": value for what, value in figures.items()}
         parsing_s = _in_a_process(_only_parse, store)
     for what, value in found.items():
-        say(what, value, UNITS[what], under=targets.get(what))
+        kind = what.rpartition(": ")[2]
+        say(what, value, UNITS[kind], under=targets.get(kind))
     say("only parsing the sets, with the standard library", parsing_s, "s")
-    say("the page against that", found["page"] / parsing_s, "times")
+    say("the page against that", found["page: time"] / parsing_s, "times")
     sys.stdout.flush()
     return found
 
@@ -125,7 +127,7 @@ def _fill(manifest: Manifest, store: FolderStore, branches: int) -> None:
             ledger.commit()
 
 
-def _report(manifest: Manifest, store: FolderStore, is_page: bool) -> tuple[float, float]:
+def _report(manifest: Manifest, store: FolderStore, is_page: bool) -> dict[str, float]:
     began = time.monotonic()
     analysis = analyse(load_run_data(manifest, store, "finished"))
     if is_page:
@@ -134,7 +136,7 @@ def _report(manifest: Manifest, store: FolderStore, is_page: bool) -> tuple[floa
         render_html(analysis.data, analysis)
     else:
         msgspec.json.encode(analysis_json(analysis))
-    return time.monotonic() - began, peak_mib()
+    return {"time": time.monotonic() - began, "CPU time": time.process_time(), "memory": peak_mib()}
 
 
 def _only_parse(store: FolderStore) -> float:

@@ -105,7 +105,8 @@ def run_measurement(execution: Execution, task: MeasureTask) -> Outcome:
         # `measure` may expect files that only `command` writes. No file went unmeasured.
         execution.note(f"time 0 had no files, and is passed over: {outcome.failure}")
         return Outcome(cpus=outcome.cpus)
-    if not outcome.failure and state and state.is_dir() and not state.is_symlink():
+    has_state = state and state.is_dir() and not state.is_symlink() and os.listdir(state)
+    if state and has_state and not outcome.failure:
         outcome = replace(outcome, archive=(stored := f"{execution.folder}/state.tar"))
         execution.storage.upload_archive(stored, state, execution.recipe.secrets)
     return outcome

@@ -42,6 +42,8 @@ def with_sets_stored(execution: Execution, outcome: Outcome) -> Outcome:
     sets = TrialSets(trial, earlier, execution.storage.read)
     sets.add(given, time_s, execution.storage.write)
     sizes = {key: sets.size(key) for key in keys}
+    if execution.recipe.measure is None:
+        return replace(outcome, metrics=outcome.metrics | sizes, sets=sets.paths)
     return replace(outcome, measured=outcome.measured | sizes, sets=sets.paths)
 
 

@@ -109,3 +109,18 @@ def test_a_mistake_with_several_axes_is_named(read, keys, problem):
     with pytest.raises(ConfigError) as raised:
         read(AXES + keys)
     assert problem in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("keys", "problem"),
+    [
+        ("metrics: {bugs: set}", "nothing gives its value"),
+        ("measure: m\nmetrics: {'bug*': set}", "it is a glob"),
+        ("measure: m\nmetrics: {wall_s: time-to-event}", "every row has that field"),
+        ("harness: go\nmetrics: {bugs: set}", "a harness gives only numbers"),
+        ("measure: m\ntrials: auto\nmetrics: {t: time-to-event}", "under `trials: auto`"),
+    ],
+)
+def test_a_set_or_event_that_cannot_be_compared_is_refused(read, keys, problem):
+    with pytest.raises(ConfigError, match=problem):
+        read(GRID + keys)

@@ -36,7 +36,8 @@ def curves_chart(
 
 def _curves(metric: str, traces: Mapping[int, Sequence[Trace]]) -> Figure:
     bands = {position: band_of(each) for position, each in traces.items()}
-    figure, axes = frame(height=2.6)
+    figure, axes = frame(2.8, "trial time")
+    axes.set_ylabel(label(metric, 40))
     time_factor, time_unit = unit_for("time_s", max(band.times_s[-1] for band in bands.values()))
     size = max(float(abs(band.median).max()) for band in bands.values())
     factor, unit = unit_for(metric, size)
