@@ -94,13 +94,17 @@ def with_hosts(overrides: list[str] | None, hosts: str | None) -> list[str]:
     """`--hosts` is short for `--set hosts=[...]`."""
     if hosts is None:
         return overrides or []
+    return [*(overrides or ()), f"hosts={json.dumps(host_names(hosts), ensure_ascii=False)}"]
+
+
+def host_names(hosts: str) -> list[str]:
     try:
         names = [own_machines.destination(name) for name in hosts.replace(",", " ").split()]
     except Refused as refused:
         raise UsageError(f"--hosts: {refused.problem}\n  -> {refused.remedy}") from None
     if not names:
         raise UsageError("--hosts names no host\n  -> write it as in --hosts lab1,me@lab2")
-    return [*(overrides or ()), f"hosts={json.dumps(names, ensure_ascii=False)}"]
+    return names
 
 
 def cpu_set(text: str) -> frozenset[int]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from dispatcher.analysis.cautions.omissions import Omissions
 from dispatcher.analysis.data import Failure, RunData
+from dispatcher.analysis.profiles.subjects import subjects_of
 from dispatcher.analysis.result import Analysis, analyse
 from dispatcher.cli.failure_hints import hints
 from dispatcher.cli.medians import Medians
@@ -21,6 +22,7 @@ from dispatcher.reporting.tables.side_tables import SideTable, of_builds, of_lay
 from dispatcher.reporting.terminal.opening import table_text
 from dispatcher.reporting.text.bisect_command import bisect_command
 from dispatcher.reporting.text.cautions import LEFT_WORK
+from dispatcher.reporting.text.explanations import pointer
 from dispatcher.reporting.text.omissions import warnings_of
 from dispatcher.reporting.text.prices import price_sources
 from dispatcher.reporting.text.verdicts import verdict_lines
@@ -70,6 +72,7 @@ def _show_analysis(manifest: Manifest, data: RunData) -> Analysis:
     most = max(1, _MOST_SAMPLES_TESTED // len(Cells(manifest.experiment)))
     analysis, width = analyse(data, most), terminal_width()
     command = bisect_command(manifest, analysis)
+    subjects = subjects_of(manifest.experiment, analysis) if analysis.gate == "fail" else []
     parts = [
         *map(_as_text, rankings(analysis, _MOST_SIDE_ROWS)),
         "\n".join(commit_lines(data.revisions)),
@@ -80,6 +83,7 @@ def _show_analysis(manifest: Manifest, data: RunData) -> Analysis:
         _as_text(of_layouts(analysis, _MOST_LAYOUT_ROWS)),
         _as_text(of_builds(data.builds, _MOST_SIDE_ROWS)),
         wrapped("\n".join(verdict_lines(analysis, _MOST_SENTENCES)), sys.stdout),
+        pointer(data.name) if subjects and subjects[0].fails_gate else "",
         command and f"To find the commit: {command}",
     ]
     show("\n\n".join(filter(None, parts)))

@@ -27,6 +27,7 @@ from dispatcher.config.forms.work import COMMAND, Command
 from dispatcher.config.keys import OnChange, declared
 from dispatcher.config.repository import repository_address
 from dispatcher.config.variants import Compare, axes_in, variant_of
+from measurer.shared.profiles import Profiling
 
 DEFAULT_MAX_TRIALS = 200
 DEFAULT_MIN_TRIALS = 30
@@ -222,6 +223,10 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """How long a trial should take: a hint for scaling."""
     instrument: Annotated[Instrument | None, choice(*get_args(Instrument))] = None
     """A Valgrind tool to run the command under."""
+    profiler: Annotated[Command | None, COMMAND, ACCEPTED] = None
+    """For `dispatcher explain`: perf, py-spy, callgrind or a command. Default: the best one."""
+    profiling: Profiling | None = None
+    """Not a key: set in the run that `dispatcher explain` makes for its profiles."""
     runner_num_cpu_cores: Annotated[int, quantities.CORES] = 1
     """Physical cores of each trial."""
     runner_memory: Annotated[int | None, quantities.MEMORY, MAY_RISE] = None
@@ -376,7 +381,7 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def runs_groups(self) -> bool:
         """A block runs some of the suite's open benchmarks. Otherwise a trial runs them all."""
-        return self.suite is not None and self.is_auto and not self.bisect_steps
+        return self.suite is not None and self.is_auto and not (self.bisect_steps or self.profiling)
 
     @property
     def most_trials(self) -> int:

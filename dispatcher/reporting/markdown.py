@@ -8,6 +8,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
+from dispatcher.analysis.profiles.explanations import Explanation
 from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.tables import leaderboards, side_tables
 from dispatcher.reporting.tables.entries import TableEntry
@@ -15,6 +16,7 @@ from dispatcher.reporting.tables.means import MEAN
 from dispatcher.reporting.tables.opening import Table, table_of
 from dispatcher.reporting.tables.rows import HIGHER, Line, findings_in
 from dispatcher.reporting.tables.set_tables import of_sets_and_events
+from dispatcher.reporting.text import explanations
 from dispatcher.reporting.text.cautions import notes_of
 from dispatcher.reporting.text.verdicts import verdict_lines
 from dispatcher.reporting.wording import GATES, commit_lines, label
@@ -29,10 +31,11 @@ _MOST_LINES = 2000  # more never fit
 _MOST_BLOCK_BYTES = 6000
 _MOST_SIDE_ROWS = 20
 _MOST_RANKED = 12
+_MOST_FUNCTIONS = 5
 _WIDEST = 200  # of a name: the side tables and one row must fit in a comment
 
 
-def render_markdown(analysis: Analysis) -> str:
+def render_markdown(analysis: Analysis, explanation: Explanation | None = None) -> str:
     data = analysis.data
     facts = [data.state, f"{counted(analysis.done, 'trial')} succeeded"]
     facts += [f"**{analysis.failed:,} failed**"] * bool(analysis.failed)
@@ -44,6 +47,7 @@ def render_markdown(analysis: Analysis) -> str:
     effects = leaderboards.effects(analysis, _MOST_RANKED, _code)
     of_sets = of_sets_and_events(analysis, _MOST_SIDE_ROWS)
     tail = [
+        *(_functions(explanation) if explanation else ()),
         *(part for each in effects for part in _side_table(each, is_open=True)),
         *_side_table(side_tables.of_solving(analysis.solving, _MOST_SIDE_ROWS), is_open=True),
         *(part for each in of_sets for part in _side_table(each, is_open=False)),
@@ -90,6 +94,17 @@ def _table(table: Table) -> list[str]:
         title = counted(len(rest), "more row") + findings_in(table.lines[_OPEN_LINES:])
         parts += _folded(title, _grid(header, sides, rest))
     return [*parts, *map(_plain, filter(None, [*table.left_out, table.legend, *table.cautions]))]
+
+
+def _functions(found: Explanation) -> list[str]:
+    named = explanations.rows_of(found.named[:_MOST_FUNCTIONS])
+    rows = [[_code(name, in_table=True), *rest] for name, *rest in named]
+    more = f" The table has the first {len(rows)}." * (len(found.named) > len(rows))
+    return [
+        f"Functions that changed in {_code(found.subject.metric)}:",
+        *([_grid(explanations.HEADER, "lrrrl", rows)] if rows else []),
+        _plain(f"{explanations.finding(found)}{more} {explanations.method(found)}"),
+    ]
 
 
 def _side_table(table: side_tables.SideTable | None, *, is_open: bool) -> list[str]:

@@ -48,7 +48,7 @@ def plan_replay(entry: RunEntry, trial: str, tell: Callable[[str], None], *, she
             groups[record.task.rpartition("-")[2]] = record.benchmarks
     tasks, trial = Tasks(manifest, state), _find(entry.name, trial, state)
     _check_builds(entry.name, trial, tasks, state)
-    _check_secrets(manifest)
+    check_secrets(manifest)
     task = replace(tasks.trials.describe(trial, 1), restore=None, width=1)
     if trial in layouts:
         task = tasks.layouts.in_layout(task, layouts[trial])
@@ -106,7 +106,7 @@ def _check_builds(name: str, trial: str, tasks: Tasks, state: LedgerState) -> No
         raise UsageError(f"{trial} waits for {listed(missing)}\n  -> let the run make that first")
 
 
-def _check_secrets(manifest: Manifest) -> None:
+def check_secrets(manifest: Manifest) -> None:
     """A replay notifies nobody, so it can do without the hook."""
     experiment = manifest.experiment
     if manifest.arguments and any(name.startswith(PREFIX) for name in experiment.secrets):

@@ -24,7 +24,7 @@ _OWN_FILE = re.compile(
     r"|(inputs|sources)/[0-9a-f]+\.tar"
     r"|slurm/[^/]+\.(log|password)"
     r"|(stops|parting|refusals|notified)/[^/]+\.json"
-    rf"|{_ATTEMPT}/(stdout|stderr|(build|state|snapshot-\d+|checkpoint-\d+)\.tar)"
+    rf"|{_ATTEMPT}/(stdout|stderr|profile\.json|(build|state|snapshot-\d+|checkpoint-\d+)\.tar)"
     rf"|{_ATTEMPT}/(origin|for-[0-9a-f]+)\.json"
     rf"|{_ATTEMPT}/(outputs|instrument)/.*"
     rf"|(({_FOLDERS})/)?\.partial-[0-9a-f]+",

@@ -118,7 +118,7 @@ def prepare(
     )
     store.delete(control.PATH)
     clear_refusals(store)
-    write_status(store, _starting(manifest, before))
+    write_status(store, starting(manifest, before))
     return manifest
 
 
@@ -135,7 +135,7 @@ def _continuation(
     return found
 
 
-def _starting(manifest: Manifest, before: Status | None) -> Status:
+def starting(manifest: Manifest, before: Status | None) -> Status:
     experiment, now = manifest.experiment, time.time()
     done, failed = (before.trials.done, before.trials.failed) if before else (0, 0)
     cells = Cells(experiment)

@@ -42,6 +42,8 @@ def recipe_of(manifest: Manifest) -> Recipe:
         success_codes=experiment.success_codes,
         stdout_salt=manifest.salt if "stdout" in experiment.agreed else None,
         instrument=experiment.instrument,
+        profiling=experiment.profiling,
+        profiler=experiment.profiler if experiment.profiling else None,
         cores=min(size.cores for size in sizes),
         cores_by_type=_cores_by_type(sizes),
         memory_bytes=experiment.runner_memory,

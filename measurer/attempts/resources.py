@@ -53,6 +53,7 @@ class Resources:
         self.builds = Builds(self._fetch, self.inputs, self.file_events, self.user)
         self.layouts = Layouts(self.folder)
         self.own_builds = OwnBuilds(self.storage)
+        self.working_profilers: dict[str, bool] = {}  # of those that were tried
         self._guard: Guard | None = None
         self._fill_folder()
 

@@ -3,13 +3,14 @@
 import contextlib
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 
 from measurer.attempts.execution import CommandEnd, Execution
 from measurer.attempts.measuring import time_limit_s
+from measurer.attempts.profiling import ProfiledRun
 from measurer.files.build_folders import PRODUCT
 from measurer.files.plans import BuildPlan
 from measurer.harnesses.suite import Suite
@@ -57,12 +58,16 @@ def list_benchmarks(execution: Execution, step: Reading) -> tuple[dict[str, str]
     return found | {_benchmark_of(note): "" for note in listing.notes}, listing.startup_s
 
 
-def run_benchmarks(execution: Execution, names: Sequence[str], limits: Limits) -> CommandEnd:
+def run_benchmarks(
+    execution: Execution, names: Sequence[str], limits: Limits, profiled: ProfiledRun | None
+) -> CommandEnd:
     """Each name gets numbers or a note, unless the trial as a whole fails."""
     build, wanted = _build_of(execution), set(names)
     listing = msgspec.json.decode((build.folder / _LISTING).read_bytes(), type=Listing)
     metrics = {note: text for note, text in listing.notes.items() if _benchmark_of(note) in wanted}
-    trial = _Processes(execution, build, limits)
+    if profiled:
+        build = build._replace(length=profiled.length)
+    trial = _Processes(execution, build, limits, profiled.wrap if profiled else list)
     for program in listing.programs:
         for left in _batches([name for name in program.benchmarks if name in wanted]):
             while left and not trial.failure:
@@ -85,7 +90,14 @@ def unneeded_programs(plan: BuildPlan, names: Sequence[str]) -> set[str]:
 class _Processes:
     """Those of one trial. They run one after another, and share its limits."""
 
-    def __init__(self, execution: Execution, build: Build, limits: Limits) -> None:
+    def __init__(
+        self,
+        execution: Execution,
+        build: Build,
+        limits: Limits,
+        wrap: Callable[[Sequence[str]], Sequence[str]],
+    ) -> None:
+        self._wrap = wrap
         self.failure: Failure | None = None
         self._execution, self._build, self._limits = execution, build, limits
         self._kind = _KINDS[execution.recipe.suite]
@@ -146,7 +158,7 @@ class _Processes:
             used_s = sum(end.reading.cpu_s for end in self._ends)
             limits = limits._replace(cpu_s=limits.cpu_s - used_s)
         offset_s = execution.attempt.time_s(time.monotonic()) if self._ends else 0.0
-        self._ends.append(execution.run(arguments, limits, offset_s=offset_s))
+        self._ends.append(execution.run(self._wrap(arguments), limits, offset_s=offset_s))
         return self._ends[-1]
 
 

@@ -7,6 +7,7 @@ from measurer.attempts.captures import Captures, usage_since
 from measurer.attempts.execution import CommandEnd, Execution
 from measurer.attempts.measuring import measure, read_harness
 from measurer.attempts.outputs import keep_outputs
+from measurer.attempts.profiling import ProfiledRun
 from measurer.attempts.scripts import CannotStart
 from measurer.attempts.sets import with_sets_stored
 from measurer.attempts.setup_teardown import SetupAndTeardown
@@ -31,9 +32,10 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
     if recipe.snapshot or recipe.checkpoint:
         captures = Captures(execution, start)
 
+    profiled = ProfiledRun(execution) if recipe.profiling else None
     steps = SetupAndTeardown(execution)
     with noting_opens(execution.resources.file_events, recipe.working_files) as opened:
-        result = _run(execution, steps, captures, start, is_timed=True)
+        result = _run(execution, steps, captures, start, profiled, is_timed=True)
     if result is None:
         return _failed_in_setup(execution, steps)
     reading, cpus = result.reading, execution.attempt.cpus
@@ -42,6 +44,8 @@ def run_trial(execution: Execution, task: TrialTask) -> Outcome:
     if recipe.worker and reading.cut is None:
         metrics, failure = python_workers.collect(execution, failure)
     failure = steps.finish(reading, failure)
+    if profiled and not failure:
+        failure = profiled.store(result)
     if recipe.instrument:
         counted, finding = instruments.collect(execution)
         metrics = {**metrics, **counted}
@@ -105,6 +109,7 @@ def _run(
     steps: SetupAndTeardown,
     captures: Captures | None,
     start: Checkpoint,
+    profiled: ProfiledRun | None = None,
     *,
     is_timed: bool,
 ) -> CommandEnd | None:
@@ -116,10 +121,12 @@ def _run(
     def run() -> CommandEnd:
         limits = _limits(recipe, start, is_trial=is_timed)
         if recipe.suite and isinstance(execution.task, TrialTask):
-            return run_benchmarks(execution, execution.task.benchmarks or (), limits)
+            return run_benchmarks(execution, execution.task.benchmarks or (), limits, profiled)
         arguments = _arguments(execution)  # they may name what `setup` exported
         if is_timed and recipe.instrument:
             arguments = instruments.wrap(execution, arguments)
+        if profiled:
+            arguments = profiled.wrap(arguments)
         if captures:
             captures.check_restored()
             captures.begin()
@@ -166,7 +173,7 @@ def _limits(recipe: Recipe, start: Checkpoint, *, is_trial: bool) -> Limits:
     stdout_bytes = MAX_HARNESS_BYTES if is_read else None
     return Limits(
         left_s,
-        recipe.memory_bytes,
+        None if recipe.profiling else recipe.memory_bytes,  # a profiler takes memory too
         stdout_bytes,
         stdout_salt=recipe.stdout_salt,
         is_trial=is_trial,

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from measurer.shared.profiles import Profiling
 from measurer.shared.tasks import TaskSettings
 
 # Raised whenever `WorkerSetup`, a task, a heartbeat or an order changes in a way that the other
@@ -58,6 +59,8 @@ class Recipe(Struct, frozen=True, kw_only=True):
     success_codes: tuple[int, ...] = (0,)
     stdout_salt: str | None = None  # set if the command's output is to be digested
     instrument: Literal["memcheck", "callgrind"] | None = None
+    profiling: Profiling | None = None  # set for `dispatcher explain`
+    profiler: Command | None = None  # likewise: a name or a command; None: the best that works
     cores: int = 1  # of the narrowest trial
     memory_bytes: int | None = None
     measures_memory: bool = False  # of the whole tree, even where it has no limit

@@ -70,7 +70,11 @@ def find(build: Build, run: Run, log: str) -> Listing:
 
 def arguments(build: Build, program: Program, ids: Sequence[str]) -> list[str]:
     chosen = ids if program.flags == _LIBTEST else [f"^(?:{'|'.join(map(_pattern, ids))})$"]
-    return _process(build, program, *program.flags, *chosen)
+    flags = program.flags
+    if build.length and (usual := _TIMES[0][1]) in flags:
+        longer = f"--measurement-time={build.length.time_s:f}"
+        flags = tuple(longer if flag == usual else flag for flag in flags)
+    return _process(build, program, *flags, *chosen)
 
 
 read = cargo.read

@@ -48,7 +48,8 @@ def find(build: Build, run: Run, log: str) -> Listing:
 
 
 def arguments(build: Build, program: Program, ids: Sequence[str]) -> list[str]:
-    return _benchmarks(build, program, ids, f"-test.benchtime={_TIME}", "-test.benchmem")
+    time = f"{build.length.iterations}x" if build.length else _TIME
+    return _benchmarks(build, program, ids, f"-test.benchtime={time}", "-test.benchmem")
 
 
 def read(text: str, suite: Suite) -> None:

@@ -34,6 +34,8 @@ def arguments(build: Build, program: Program, ids: Sequence[str]) -> list[str]:
         "BENCHMARK_OUT": "/dev/fd/3",
         "BENCHMARK_OUT_FORMAT": "json",
     }
+    if build.length:
+        variables["BENCHMARK_MIN_TIME"] = f"{build.length.time_s:f}"
     return process(".", build.command, variables, results_on_3=True)
 
 

@@ -47,11 +47,19 @@ class Output(NamedTuple):
         return f"{self.failure}: {said[:300]}" if said else self.failure or ""
 
 
+class Length(NamedTuple):
+    """How long a benchmark runs under a profiler. Each kind takes the measure that it can."""
+
+    iterations: int
+    time_s: float
+
+
 class Build(NamedTuple):
     folder: Path
     scratch: Path
     variables: Mapping[str, str]  # those that the experiment sets
     command: Sequence[str] = ()
+    length: Length | None = None
 
 
 Run = Callable[[Sequence[str]], Output]

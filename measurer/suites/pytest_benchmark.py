@@ -86,4 +86,7 @@ def _process(build: Build, program: Program, files: Sequence[str], **variables: 
         *("-p", _PLUGIN, "-q", "--rootdir=.", "--continue-on-collection-errors", *_TIMES),
         *("-o", f"cache_dir={build.scratch}/pytest", f"--benchmark-storage={build.scratch}/saved"),
     )
-    return process(top, [python, "-m", "pytest", *options, *files], variables, results_on_3=True)
+    longer = [f"--benchmark-max-time={build.length.time_s:f}"] if build.length else []
+    return process(
+        top, [python, "-m", "pytest", *options, *longer, *files], variables, results_on_3=True
+    )

@@ -9,6 +9,7 @@ import pytest
 
 from dispatcher.config import load_experiment
 from tests.support.cli import COMMAND, dispatcher
+from tests.support.profilers import perf_works
 from tests.support.repositories import Repo, untouched
 from tests.support.suites import NEEDS, OFFLINE, PROJECTS, write, write_wheels
 from tests.support.users import ORDINARY, as_ordinary
@@ -62,10 +63,15 @@ def test_a_slowdown_fails_and_a_changed_comment_passes(kind, tmp_path, monkeypat
 
     source.write_text(text.replace(" = 1", " = 8"))
     with untouched(folder):
-        failed = gate(folder, *GENEROUS, "-o", tmp_path / "table.md", exit_status=4)
+        explains = kind == "go" and perf_works()  # once is enough, since it takes a while
+        flags = ("-o", tmp_path / "table.md", *["--no-explain"] * (not explains))
+        failed = gate(folder, *GENEROUS, *flags, exit_status=4)
     assert f"Found a {kind} suite" in failed.stderr and "merge base with main" in failed.stderr
     assert "wait" in failed.stdout.lower()
     assert "FAILS gate" in (tmp_path / "table.md").read_text()
+
+    assert "To find the function: dispatcher explain gate-" in failed.stdout
+    assert ("Functions that changed in" in (tmp_path / "table.md").read_text()) == explains
 
     source.write_text(text.replace("The cost", "The price"))
     with untouched(folder):

@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
+from dispatcher.analysis.profiles.subjects import can_explain
 from dispatcher.cli.launching import load
 from dispatcher.cli.output import show, show_json, tell
 from dispatcher.cli.parameters import (
@@ -38,6 +39,7 @@ from dispatcher.errors import UsageError
 from dispatcher.planning.bisection import Question
 from dispatcher.reporting.stored.failures import Failures
 from dispatcher.reporting.text.bisections import Finding
+from dispatcher.reporting.text.explanations import pointer
 from dispatcher.reporting.wording import label
 from dispatcher.revisions.between import Line, line_between
 from dispatcher.revisions.git import Repository
@@ -97,6 +99,9 @@ def bisect(
         show_json(finding.as_json())
     else:
         show("\n".join(finding.lines()))
+    whole = run.search.whole
+    if finding.culprit and whole and can_explain(loaded.experiment, whole.metric.name):
+        (tell if json else show)(pointer(run.name))
     if exit_status is None:
         _tell_ending(run, has_culprit=finding.culprit is not None)
         exit_status = 0 if finding.culprit else _NO_CULPRIT

@@ -9,9 +9,10 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.commands.results import check_output, report
+from dispatcher.cli.commands.explain import as_text, explain_failed_gate
+from dispatcher.cli.commands.results import analysis_of, check_output, report, write_report
 from dispatcher.cli.launching import announce, attend
-from dispatcher.cli.output import tell, tell_wrapped
+from dispatcher.cli.output import show, tell, tell_wrapped
 from dispatcher.cli.parameters import Hosts, Json, with_hosts
 from dispatcher.config import LoadedExperiment, load_experiment
 from dispatcher.config.commands import of_an_option
@@ -27,6 +28,9 @@ from dispatcher.run.start import Launch, Options, start
 from dispatcher.store import registry
 from dispatcher.wording import counted
 from measurer.shared.tasks import digest_of
+
+_FAILED = 4
+_MOST_FUNCTIONS = 5
 
 Base = Annotated[
     str | None,
@@ -50,6 +54,9 @@ def gate(
         str | None, typer.Option(metavar="N", help="The most pairs of a benchmark. Default: 200")
     ] = None,
     hosts: Hosts = None,
+    no_explain: Annotated[
+        bool, typer.Option("--no-explain", help="Do not profile the worst regression.")
+    ] = False,
     json: Json = False,
     output: Annotated[
         Path | None,
@@ -73,9 +80,14 @@ def gate(
     announce(launch)
     with contextlib.redirect_stdout(sys.stderr if json else sys.stdout):
         exit_status = attend(launch, has_file=False)
-    _advise_on_builds(launch)
-    if json or output:
-        report(name, output=output, json=json)
+        _advise_on_builds(launch)
+        explains = exit_status == _FAILED and not no_explain
+        if explanation := explain_failed_gate(launch.backend.entry) if explains else None:
+            show(f"\n{as_text(explanation, _MOST_FUNCTIONS)}")
+    if json:
+        report(name, json=True)
+    elif output:
+        write_report(analysis_of(launch.backend.entry), output, explanation)
     sys.exit(exit_status)
 
 

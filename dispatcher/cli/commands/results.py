@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.analysis.result import analyse
+from dispatcher.analysis.profiles.explanations import Explanation
+from dispatcher.analysis.result import Analysis, analyse
 from dispatcher.cli.launching import load
 from dispatcher.cli.output import emit, show, show_json, tell
 from dispatcher.cli.parameters import File, Json, Name, Overrides
@@ -20,7 +21,7 @@ from dispatcher.reporting.stored.rereading import reread
 from dispatcher.run.remeasure import remeasure as remeasure_run
 from dispatcher.run.status_reader import StatusReader
 from dispatcher.store.manifest import read_manifest
-from dispatcher.store.registry import locate
+from dispatcher.store.registry import RunEntry, locate
 from dispatcher.wording import counted
 
 
@@ -61,9 +62,7 @@ def report(
     """Write a self-contained page with verdicts and plots, or Markdown, also in mid-run."""
     check_output(output, json)
     entry = locate(name)
-    store = entry.open()
-    data = load_run_data(read_manifest(store), store, StatusReader(entry).status().state)
-    analysis = analyse(reread(data, baseline, compare))
+    analysis = analysis_of(entry, baseline, compare)
     if figures:
         from dispatcher.reporting.charts.files import write_figures
 
@@ -71,10 +70,21 @@ def report(
         tell(" ".join([f"Wrote {counted(number, 'chart')} to {figures}.", *omissions]))
     if json:
         show_json(analysis_json(analysis))
-        return
-    target = output or Path(f"{entry.name}.html")
+    else:
+        write_report(analysis, output or Path(f"{entry.name}.html"))
+
+
+def analysis_of(
+    entry: RunEntry, baseline: str | None = None, compare: str | None = None
+) -> Analysis:
+    store = entry.open()
+    data = load_run_data(read_manifest(store), store, StatusReader(entry).status().state)
+    return analyse(reread(data, baseline, compare))
+
+
+def write_report(analysis: Analysis, target: Path, explanation: Explanation | None = None) -> None:
     if target.suffix.lower() == ".md":
-        text = hidden(render_markdown(analysis))
+        text = hidden(render_markdown(analysis, explanation))
     else:
         from dispatcher.reporting.page.render import render_html
 

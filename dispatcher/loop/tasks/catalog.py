@@ -150,7 +150,9 @@ class Catalog:
     def benchmarks_of(
         self, built: Mapping[str, Built], params: Mapping[str, str]
     ) -> tuple[str, ...]:
-        """All that a cell has or, in a step of a bisection, the one that the step is about."""
+        """All that a cell has, or the one that a profile or a step of a bisection is about."""
+        if (profiling := self._experiment.profiling) and profiling.benchmark:
+            return (profiling.benchmark,)
         listed, steps = self.listing(built, params).benchmarks, self._experiment.bisect_steps
         metric = steps[int(params[BISECT_AXIS]) - 1].metric if steps else None
         benchmark = benchmark_and_unit(metric or "")[0]

@@ -14,6 +14,7 @@ from dispatcher.analysis.suites import benchmarks_to_compare, for_each_benchmark
 from dispatcher.config import Experiment
 from dispatcher.loop.tasks.bisect_steps import Member, members_of_a_step
 from dispatcher.loop.tasks.catalog import Catalog
+from dispatcher.loop.tasks.profiled_pairs import ProfiledPairs
 from dispatcher.statistics.sequential.candidate import Need
 from dispatcher.statistics.sequential.decisions import Decision, Gate
 from dispatcher.statistics.sequential.rules import rule_of
@@ -32,7 +33,7 @@ class Combination:
     def __init__(
         self,
         baseline: int,
-        candidates: Mapping[int, CheckedCandidate | Member],
+        candidates: Mapping[int, CheckedCandidate | Member | ProfiledPairs],
         benchmark: str = "",
     ) -> None:
         self.baseline = baseline
@@ -71,10 +72,13 @@ class Comparisons:
             data = replace(data, programs_of=partial(catalog.programs, built))
         self._data = data
         for index, members in enumerate(() if self._rule.suite else cells.combinations):
-            candidates: Mapping[int, CheckedCandidate | Member]
+            candidates: Mapping[int, CheckedCandidate | Member | ProfiledPairs]
             if experiment.bisect_steps:
                 baseline, *others = members
                 candidates = members_of_a_step(experiment, self._rule, cells[baseline], others)
+            elif experiment.profiling:
+                baseline, variant = members
+                candidates = {variant: ProfiledPairs(experiment.most_trials)}
             else:
                 baseline = self.baseline_of(index)
                 candidates = {

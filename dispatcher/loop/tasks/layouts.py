@@ -27,8 +27,9 @@ class Layouts:
             return trial
         if not (pairs := self._pairs_per_layout(self._combination_of[place[0]])):
             return trial
-        # The tests of a fixed `trials` take every trial to be independent.
-        number = layout_of_block(place[1], pairs) if self._experiment.is_auto else place[1]
+        # The tests of a fixed `trials`, and those of profiles, take every trial to be independent.
+        may_share = self._experiment.is_auto and not self._experiment.profiling
+        number = layout_of_block(place[1], pairs) if may_share else place[1]
         return self.in_layout(trial, number)
 
     def in_layout(self, trial: TrialTask, layout: int | None) -> TrialTask:

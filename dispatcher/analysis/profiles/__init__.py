@@ -1,0 +1,1 @@
+"""For `dispatcher explain`: which comparison to profile, and what its profiles show."""

@@ -1,0 +1,106 @@
+"""Which functions are named, in made-up profiles."""
+
+from random import Random
+
+import numpy as np
+import pytest
+
+from benchmarks.explain import simulated
+from dispatcher.analysis.profiles.explanations import Pair, explanation_of
+from dispatcher.analysis.profiles.subjects import Subject, Timing, timing_of
+from dispatcher.reporting.page.flame_graph import frames_of
+from dispatcher.reporting.text.explanations import finding
+from dispatcher.statistics.sign_flips import intervals
+from measurer.shared.profiles import Profile
+from measurer.shared.results import Row
+
+SUBJECT = Subject(
+    cells=({"v": "a"}, {"v": "b"}),
+    variant="b",
+    baseline="a",
+    where={},
+    metric="wall_s",
+    benchmark=None,
+    ratio=1.5,
+    differs=True,
+)
+
+
+def explained(before, after, change_s=None, profiler="perf"):
+    old, new = (
+        Profile(profiler=profiler, stacks=[(tuple(s.split(";")), t) for s, t in side.items()])
+        for side in (before, after)
+    )
+    timing = Timing(baseline_s=2, variant_s=3, change_s=change_s, has_layouts=False)
+    return explanation_of(SUBJECT, timing, [Pair(old, new)] * 12)
+
+
+def test_the_intervals_of_many_skewed_functions_hold_together():
+    random = np.random.default_rng(1)
+    tables = (np.subtract(*random.lognormal(size=(2, 12, 40))) for _ in range(120))
+
+    misses = sum(any(low > 0 or high < 0 for _, low, high in intervals(t)) for t in tables)
+
+    assert misses <= 3  # of 0.75 that are expected
+
+
+def test_functions_that_move_together_do_not_widen_each_others_intervals():
+    column = np.random.default_rng(1).normal(size=(18, 1))
+
+    assert intervals(np.tile(column, 30))[0] == pytest.approx(intervals(column)[0])
+
+
+@pytest.mark.parametrize("noise", ["steady", "layouts"])
+def test_one_slowed_function_of_fifty_is_named_first(noise):
+    found = simulated(Random(1), 7, noise)
+
+    assert found.named[0].name == "f7" and found.is_settled
+
+
+def test_only_the_function_that_changed_is_named_though_all_shares_did():
+    found = explained({"main;a": 1, "main;b": 1}, {"main;a": 2, "main;b": 1}, change_s=1.25)
+
+    assert [(f.name, f.verdict) for f in found.functions] == [("a", "slower"), ("b", "unclear")]
+    assert (found.functions[0].change_s, found.explained_share) == pytest.approx((1, 0.8))
+
+
+def test_a_wait_is_blamed_on_no_function():
+    found = explained({}, {}, change_s=1)
+
+    assert found.is_settled and found.explained_share == 0 and frames_of(found) == []
+    assert finding(found).startswith("No function stands out")
+
+
+def test_instructions_are_scaled_to_time_and_a_few_more_do_not_count():
+    found = explained({"a": 1e6, "b": 1e6}, {"a": 2e6, "b": 1e6 + 30}, profiler="callgrind")
+
+    assert [(f.name, f.change_s) for f in found.named] == [("a", pytest.approx(1))]
+
+
+def test_a_python_function_may_move_but_namesakes_stay_apart():
+    before = {"lex (a.py)": 1, "run (a.py)": 1, "run (b.py)": 1}
+    after = {"lex (c.py)": 1, "run (a.py)": 1, "run (b.py)": 2}
+
+    assert [f.name for f in explained(before, after, profiler="py-spy").named] == ["run (b.py)"]
+
+
+def test_the_flame_graph_shows_functions_that_came_and_went():
+    found = explained({"main;gone": 1, "main;same": 1}, {"main;new": 2, "main;same": 1})
+
+    frames = {
+        f.name: (f.depth, round(f.left, 3), round(f.width, 3), f.tone) for f in frames_of(found)
+    }
+
+    assert frames == {
+        "all": (0, 0, 1, ""),
+        "main": (1, 0, 1, ""),
+        "gone": (2, 0, 0.25, "faster"),
+        "new": (2, 0.25, 0.5, "slower"),
+        "same": (2, 0.75, 0.25, ""),
+    }
+
+
+def test_time_that_went_to_other_programs_is_no_part_of_the_change():
+    busy = Row(trial="t", params={"v": "a"}, repetition=1, state="done", wall_s=4, cpu_wait_s=3)
+
+    assert timing_of(SUBJECT, [busy]).change_s == 0.5
