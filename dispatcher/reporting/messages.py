@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.stored.loading import REPORT_NAME
+from dispatcher.reporting.tables import leaderboards
 from dispatcher.reporting.tables.means import MEAN
 from dispatcher.reporting.tables.opening import table_of
 from dispatcher.reporting.text.bisect_command import bisect_command
@@ -57,6 +58,8 @@ def of_end(
     counts = status.trials
     outcomes = [_outcome(analysis)] if analysis else []
     facts = [*_changes(analysis), *_failures(analysis)] if analysis else []
+    if analysis:
+        facts[:0] = map(leaderboards.headline, leaderboards.opening_boards(analysis)[:1])
     if status.state != "finished":
         done = f": {counts.done:,} of {counted(counts.total, 'trial')} done"
         outcomes += [f"did not finish{done if counts.total else ''}"]

@@ -43,6 +43,10 @@ def test_the_benchmark_of_history_runs_at_a_small_size():
     assert "1 nights of 2 benchmarks" in printed
 
 
+def test_the_benchmark_of_a_ranking_runs_one_seed():
+    assert "The best is among them" in benchmark("benchmarks.ranking", "--runs=1")
+
+
 def test_the_benchmark_of_a_suite_runs_one_seed():
     assert "benchmark runs:" in benchmark("benchmarks.suite", "--runs=1", "--only=noisy-pytest")
 

@@ -18,9 +18,10 @@ from dispatcher.reporting.page.render import render_html
 from dispatcher.reporting.tables.leaderboards import effects, rankings
 from dispatcher.reporting.tables.opening import table_of
 from dispatcher.reporting.tables.side_tables import of_solving
+from dispatcher.reporting.text.verdicts import verdict_lines
 from measurer.shared.causes import Cause
 from measurer.shared.results import Row
-from tests.reporting.runs import auto, row, run_of
+from tests.reporting.runs import auto, row, run_of, suite
 
 
 def field(times, trials=6, where=None):
@@ -59,6 +60,7 @@ def test_the_best_of_24_opens_the_markdown_and_the_page_and_stays_in_the_table()
     opening = render_html(run, analysis).partition("<h2>Verdict</h2>")[2].splitlines()[1]
     assert "&lt;b&gt;|last is the best of 24 variants in wall_s." in opening
     assert table_of(analysis, 5).variants == [*list(TIMES)[:11], "<b>|last"]
+    assert "<b>|last" in verdict_lines(analysis)[0]
     first, second, *rest = analysis_json(analysis)["ranking"]
     assert (first["ratio"], first["may_be_best"], len(rest)) == (1, True, 22)
     assert 1.9 < second["ratio_ci"][0] < 2 < second["ratio_ci"][1] < 2.1
@@ -137,6 +139,15 @@ def test_under_auto_only_the_first_blocks_count_and_the_ranking_says_so():
 
     assert table.title.startswith("v0 is the best")
     assert "only on the first 8 trials of each variant" in table.note
+
+
+def test_a_harness_has_one_ranking_for_each_unit():
+    found = analysis_json(analyse(suite(4, "abc", trials=6)))["ranking"]
+
+    assert [(each["metric"], each["variant"]) for each in found[:3]] == [
+        ("ns/op", variant) for variant in "abc"
+    ]
+    assert found[1]["ratio"] == pytest.approx((1.3 * 0.8 * 1.08) ** (1 / 4), rel=0.01)
 
 
 def test_of_24_equal_variants_one_is_seldom_ruled_out():

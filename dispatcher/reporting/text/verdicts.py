@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from dispatcher.analysis.cautions.kinds import CautionKind as Kind
 from dispatcher.analysis.cells import Combination, grouped
@@ -55,7 +56,9 @@ class MetricVerdicts:
                 self.metric, tests, self.overall, self.ranks, self.friedman
             )
             return [self._with_cautions(said, tests, self.overall)]
-        pairs = sorted(self.overall, key=lambda each: min(map(urgency, self._by_variant[each.a])))
+        pairs = sorted(
+            self.overall, key=lambda each: min(map(self._order, self._by_variant[each.a]))
+        )
         return _with_the_rest([self._of_a_pair(each) for each in pairs[:MOST_SENTENCES]], pairs)
 
     def within(self, combination: Combination) -> list[Sentence]:
@@ -63,8 +66,18 @@ class MetricVerdicts:
         if tests and self._data.baseline is None:
             said = fixed_sentences.of_the_best(self.metric, combination, tests)
             return [self._with_cautions(said, tests)]
-        tests = sorted(tests, key=urgency)
+        tests = sorted(tests, key=self._order)
         return _with_the_rest([self.of_one(test) for test in tests[:MOST_SENTENCES]], tests)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        boards = self.analysis.leaderboards if self.analysis.has_many_variants else ()
+        own = (board for board in boards if board.metric == self.metric.name)
+        return {each.variant: at for board in own for at, each in enumerate(board.places, 1)}
+
+    def _order(self, test: Comparison) -> tuple[object, ...]:
+        """Of many variants, those that fail a gate or have no place lead, and then the best."""
+        return 0 if test.gate == "fail" else self._places.get(test.a, 0), urgency(test)
 
     def of_one(self, test: Comparison) -> Sentence:
         if self._data.rule:

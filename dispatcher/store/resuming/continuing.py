@@ -76,7 +76,8 @@ def continuation(
         mendable.add("inputs")
     can_mend, has_success = mendable >= found.keys(), False
     # The rows of other variants are paired with the baseline's, and a bisection's with each other.
-    baseline = next((cell for cell in Cells(old) if old.variant_of(cell) == old.baseline), {})
+    paired = Cells(old) if old.is_auto else ()
+    baseline = next((cell for cell in paired if old.variant_of(cell) == old.baseline), {})
     of_baseline = {(axis, baseline.get(axis)) for axis in old.compared}
     is_paired = old.is_auto and bool(old.bisect_steps or of_baseline.intersection(values))
     cells: dict[frozenset[tuple[str, str]], dict[str, str]] = {}
