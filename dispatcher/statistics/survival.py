@@ -8,12 +8,12 @@ from math import comb, exp, fsum, isfinite, sqrt
 from typing import TYPE_CHECKING, NamedTuple
 
 from dispatcher.statistics.ratios import FEWEST_FOR_INTERVAL, LARGEST_LOG, Ratio
-from dispatcher.statistics.significance import ALPHA
+from dispatcher.statistics.significance import ALPHA, normal_p
 
 if TYPE_CHECKING:
     from scipy.stats import CensoredData
 
-# With more events than this, the log-rank test's normal approximation is good enough.
+# With more events than this, the permutation test uses a normal approximation.
 _EXACT_EVENTS = 60
 _STEPS_OF_A_SCORE = 16
 
@@ -94,9 +94,7 @@ def confirmed_p(a: Times, b: Times, test: LogRank) -> float:
     """
     if test.p_value >= ALPHA:
         return test.p_value
-    a, b = a.if_never(), b.if_never()
-    is_small = len(a.events_s) + len(b.events_s) <= _EXACT_EVENTS
-    second = _exact_log_rank(a, b) if is_small else log_rank(a, b)
+    second = _permutation_test(a, b)
     return max(test.p_value, second.p_value) if second.sooner * test.sooner > 0 else 1.0
 
 
@@ -121,9 +119,10 @@ def _mean_and_variance(times: Times) -> tuple[float, float]:
     return fsum(areas), variance
 
 
-def _exact_log_rank(a: Times, b: Times) -> LogRank:
-    """Twice the smaller tail of the first side's total score. No trial may have ended early.
+def _permutation_test(a: Times, b: Times) -> LogRank:
+    """Twice the smaller tail of the first side's total log-rank score.
 
+    Every trial without the event counts as lasting to the horizon.
     Scores are counted from that of a trial with no event. Rounding them keeps the test exact.
     """
     import numpy as np
@@ -135,6 +134,12 @@ def _exact_log_rank(a: Times, b: Times) -> LogRank:
         waiting += events[time_s]
         later_hazard += events[time_s] / waiting
     scores = [score_at[time_s] for time_s in events.elements()]
+    observed = sum(score_at[time_s] for time_s in a.events_s)
+    if len(scores) > _EXACT_EVENTS:
+        mean = sum(scores) / trials
+        spread = sum(score**2 for score in scores) / trials - mean**2
+        variance, lead = spread * a.trials * b.trials / (trials - 1), observed - a.trials * mean
+        return LogRank(normal_p(lead, variance) if variance > 0 else 1.0, lead)
     # ways[k, s]: the first side got k of the events, whose scores add up to s.
     ways = np.zeros((min(a.trials, len(scores)) + 1, sum(scores) + 1))
     ways[0, 0] = 1
@@ -142,6 +147,5 @@ def _exact_log_rank(a: Times, b: Times) -> LogRank:
         ways[1:, score:] += ways[:-1, :-score].copy()
     deals = comb(trials, a.trials)
     chances = [comb(trials - len(scores), a.trials - k) / deals for k in range(len(ways))] @ ways
-    observed = sum(score_at[time_s] for time_s in a.events_s)
     lower, upper = float(chances[: observed + 1].sum()), float(chances[observed:].sum())
     return LogRank(min(1.0, 2 * min(lower, upper)), lower - upper)

@@ -55,6 +55,15 @@ def test_the_exact_test_is_fishers_where_all_events_are_at_one_time():
     assert exact == pytest.approx(fisher_exact([[9, 1], [2, 8]]).pvalue)
 
 
+def test_the_approximation_for_many_events_errs_a_little_on_the_safe_side(monkeypatch):
+    a, b = Times(range(1, 71, 2), [99] * 5, 99), Times(range(12, 92, 3), [99] * 13, 99)
+    test = survival.log_rank(a, b)
+    approximate = survival.confirmed_p(a, b, test)
+    monkeypatch.setattr(survival, "_EXACT_EVENTS", 100)
+    exact = survival.confirmed_p(a, b, test)
+    assert test.p_value < exact <= approximate < 1.25 * exact
+
+
 def test_an_early_end_after_every_event_changes_neither_ratio_nor_interval():
     other = Times([2, 3, 5, 8], [], 10)
     early, whole = (Times([1, 4, 6], [end, end], 10) for end in (9, 10))
