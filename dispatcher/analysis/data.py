@@ -12,6 +12,7 @@ from dispatcher.config import Cells, Experiment
 from dispatcher.config.model import Revision
 from dispatcher.config.sizes import axes_without_effect, machine_axes
 from dispatcher.config.variants import Compare, axes_in, variant_of
+from dispatcher.statistics.metric_keys import is_chosen
 from dispatcher.statistics.sequential.decisions import Rule
 from dispatcher.statistics.sequential.rules import rule_of
 from dispatcher.statistics.units import benchmark_and_unit
@@ -84,6 +85,7 @@ class RunData:
     benchmarks: Mapping[tuple[tuple[tuple[str, str], ...], str], Collection[str]] = field(
         default_factory=dict
     )
+    only: Sequence[str] = ()
     directions: Mapping[str, Literal["lower", "higher"]] = field(default_factory=dict)
     ignored: Sequence[str] = ()  # the keys of `metrics` that are not to be compared
     sets: Sequence[str] = ()  # the metrics of that kind
@@ -147,6 +149,7 @@ class RunData:
             baseline=experiment.baseline,
             rule=rule_of(experiment, cells) if is_auto else None,
             cells=cells if is_auto else (),
+            only=experiment.only,
             directions=experiment.directions,
             ignored=experiment.ignored,
             sets=experiment.sets,
@@ -193,6 +196,15 @@ class RunData:
     @property
     def compares_machines(self) -> bool:
         return any(axis in self.machine_axes for axis in self.compared)
+
+    @cached_property
+    def unmatched_only(self) -> list[str]:
+        """The globs that no variant has a benchmark for. None is known until all have a list."""
+        lists = self.benchmarks.values()
+        if not (self.only and lists and all(lists)):
+            return []
+        names = {name for each in lists for name in each}
+        return [glob for glob in self.only if not any(is_chosen(name, [glob]) for name in names)]
 
     @cached_property
     def launches(self) -> Mapping[str | None, int]:

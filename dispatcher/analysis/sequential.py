@@ -195,9 +195,9 @@ class BenchmarkCandidate(CheckedCandidate):
         return super().add(part_of(variant, self._benchmark), part_of(baseline, self._benchmark))
 
     def unmatched_keys(self, so_far: set[str] | None) -> set[str]:
-        """The keys of `metrics` that match nothing here, nor in the benchmarks before."""
+        """The keys of `metrics` and `only` that match nothing here, nor in any benchmark before."""
         keys = [*self._rule.directions, *self._rule.thresholds] if so_far is None else so_far
-        return set(unmatched(keys, self._found))
+        return {*unmatched(keys, self._found), *self._data.unmatched_only}
 
 
 @dataclass(frozen=True)
@@ -264,7 +264,7 @@ def _reading(data: RunData, candidate: CheckedCandidate, pairs: list[tuple[Row, 
 
 
 def keys_without_a_benchmark(readings: Sequence[Reading]) -> set[str]:
-    """Those of `metrics`. Outside a `suite`, each candidate has such a key among its metrics."""
+    """Of `metrics` or `only`. Outside a `suite`, such a key is among each candidate's metrics."""
     keys = None
     for candidate in (each.candidate for each in readings):
         if isinstance(candidate, BenchmarkCandidate):

@@ -161,6 +161,15 @@ def test_only_narrows_the_list_and_says_so_if_nothing_is_left():
     assert "`only` matches none of its 3 benchmarks, such as Parse/64" in run.rows[0].reason
 
 
+def test_a_glob_of_only_must_match_in_some_revision():
+    assert Run(new=STEADY | {"d": 1.0}, only=["a", "d"]).gate == "pass"
+    misspelt = Run(only=["a", "z*"])
+    assert misspelt.gate == "undecided"
+    assert "The gate is undecided on z*" in misspelt.text
+    fixed = Run(only=["a", "z*"], trials=2, gate=False, max_trials=None, threshold=None)
+    assert CautionKind.UNMATCHED_BENCHMARKS in fixed.analysis.cautions
+
+
 def test_after_a_trial_has_failed_its_benchmarks_run_apart():
     run = Run(fails=lambda task: isinstance(task, TrialTask) and "b" in task.benchmarks)
     assert [run.tests[f"{name} ns/op"].gate for name in "abc"] == ["pass", "undecided", "pass"]

@@ -22,6 +22,7 @@ class CautionKind(StrEnum):
     NOT_NUMBERS = "not numbers"
     UNREAD_VALUES = "unread values"
     UNMATCHED_METRICS = "unmatched metrics"
+    UNMATCHED_BENCHMARKS = "unmatched benchmarks"
     REVERSED_DIRECTION = "reversed direction"
     UNMATCHED_FILES = "unmatched files"
     FAILED = "failed"

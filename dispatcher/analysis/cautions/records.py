@@ -294,6 +294,7 @@ CAUTIONS = (
     Caution(Kind.UNREAD_BENCHMARKS, output=Omissions.missing_harness),
     Caution(Kind.NOT_NUMBERS, output=lambda o: o.names_holding(bool, list, dict)),
     Caution(Kind.UNMATCHED_METRICS, output=Omissions.unmatched_keys),
+    Caution(Kind.UNMATCHED_BENCHMARKS, output=lambda o: o.data.unmatched_only),
     Caution(Kind.REVERSED_DIRECTION, output=Omissions.reversed_metrics),
     Caution(Kind.UNMATCHED_FILES, output=lambda o: o.unmatched_files),
 )

@@ -95,9 +95,12 @@ def load_run_data(
     if any(each.outcome.relinked or each.outcome.as_built for each in ledger.built.values()):
         programs = Catalog(experiment, manifest.seed).programs
         data = dataclasses.replace(data, programs_of=partial(programs, ledger.built))
-    if data.is_grouped:
+    if experiment.suite:
         catalog = Catalog(experiment, manifest.seed)
-        lists = {place_of(data, c): catalog.listing(ledger.built, c).benchmarks for c in data.cells}
+        lists = {
+            place_of(data, cell): catalog.listing(ledger.built, cell).benchmarks
+            for cell in catalog.cells
+        }
         data = dataclasses.replace(data, benchmarks=lists)
     return dataclasses.replace(
         data,

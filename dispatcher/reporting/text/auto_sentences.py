@@ -225,7 +225,7 @@ def _advice(data: RunData, tests: Sequence[Comparison]) -> str:
             f"No verdict comes before {least} pairs, so raise {{limit}}{{again}}."
         )
     if data.is_grouped:
-        advice["no value"] = "One side lacks or skips it, or a key of `metrics` is misspelt."
+        advice["no value"] = "One side lacks or skips it, or `only` or `metrics` misspells it."
     if data.state not in ("running", "paused"):
         advice["unfinished"] = (
             "The run ended early" + ": run the file again to go on" * data.has_file + "."

@@ -62,6 +62,9 @@ NOTES: dict[Kind, Callable[[Omissions], str]] = {
     ),
     Kind.NOT_NUMBERS: _not_numbers,
     Kind.UNMATCHED_METRICS: _unmatched_keys,
+    Kind.UNMATCHED_BENCHMARKS: lambda found: (
+        f"No benchmark matches {_quoted(found.data.unmatched_only)} in `only`."
+    ),
     Kind.REVERSED_DIRECTION: lambda found: (
         "A glob in `metrics` reverses which way is better for "
         f'{_named(found.reversed_metrics())}. Spell out more of its end, as in "* ns/op".'
