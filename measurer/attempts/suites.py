@@ -123,8 +123,9 @@ class _Processes:
         untold = [name for name in names if name not in told]
         if end.failure and untold:
             metrics[f"{untold[0]} {BENCHMARK_ERROR}"] = output.complaint[:_MOST_MESSAGE_CHARS]
-        elif end.failure and not suite.errors:
-            self.failure = Failure(end.failure.cause, output.complaint)
+        elif end.failure and suite.errors.keys().isdisjoint(by_id):  # such as their parent in Go
+            said = "".join(f"; {name}: {text}" for name, text in suite.errors.items())
+            self.failure = Failure(end.failure.cause, output.complaint + said[:_MOST_MESSAGE_CHARS])
         else:
             metrics |= {f"{name} {BENCHMARK_ERROR}": UNREADABLE for name in untold}
         return metrics

@@ -15,10 +15,17 @@ while IFS= read -r folder; do (
 ) done
 """
 
-_CARGO = r"""find . -type d \( -name vendor -o -name '.?*' \) -prune \
-    -o -type d -exec test -f {}/Cargo.toml \; -print -prune |
-while IFS= read -r workspace; do (
-    cd "$workspace"
+# Benchmarks are often in a crate that the top workspace leaves out.
+_CARGO = r"""{
+    find . -type d \( -name vendor -o -name '.?*' \) -prune \
+        -o -type d -exec test -f {}/Cargo.toml \; -printf '%p/Cargo.toml\n' -prune
+    find . -type d \( -name vendor -o -name testdata -o -name fixtures -o -name '.?*' \) -prune \
+        -o -name '*.rs' -exec grep -qE '^\s*#\[bench\]|criterion_(main|group)!' {} \; -print
+} | sed 's|/[^/]*$||' | sort -u | while IFS= read -r folder; do
+    (cd "$folder" && cargo locate-project --workspace --message-format plain) || true
+done | sort -u | while IFS= read -r manifest; do (
+    [[ $manifest == "$(pwd -P)"/* ]] || exit 0
+    cd "${manifest%/*}"
     export CARGO_TARGET_DIR="$PWD/target" CARGO_BUILD_BUILD_DIR="$PWD/target" CARGO_TERM_QUIET=false
     cargo bench --workspace --no-run
 ) done
