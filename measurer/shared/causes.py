@@ -21,7 +21,7 @@ class Cause(StrEnum):
     TEARDOWN = auto()
     MEASURE = auto()
     BUILD = auto()  # a step that the task needs failed
-    NOT_RUN = auto()  # a child trial was refused
+    NOT_RUN = auto()  # a child trial was refused, or `only` leaves a build no benchmark
     # The task, its build or its measurement lost its machine too often.
     LOST = auto()
     BUILD_LOST = auto()

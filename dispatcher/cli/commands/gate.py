@@ -70,8 +70,8 @@ def gate(
     base = base or default_branch(repository, os.environ)
     options: dict[str, object] = {"only": only, "threshold": threshold, "max_trials": max_trials}
     loaded = _load(gate_keys(repository, found.kind, base), name, options, hosts)
-    _tell_what_was_found(found, base)
     _check_for_changes(repository, base)
+    _tell_what_was_found(found, base)
     # Only the last run is kept, for `logs` and `report`. A run that was killed is set aside.
     if earlier := registry.find(name):
         with contextlib.suppress(UsageError):
@@ -121,8 +121,9 @@ def _check_for_changes(repository: Repository, base: str) -> None:
     merge_base = repository.find(f"{base}...HEAD")
     if merge_base and merge_base.commit == working_tree(repository).commit:
         raise UsageError(
-            f"the working tree has no change that {base} lacks, so there is nothing to check\n"
-            "  -> to check the last commit, pass `--base HEAD~1`"
+            f"there is nothing to check: no file has changed, and HEAD is already in {base}\n"
+            "  -> to check the last commit, pass `--base HEAD~1`; or name a release, as in "
+            "`--base v1.2.0`"
         )
 
 
@@ -130,7 +131,14 @@ def _advise_on_builds(launch: Launch) -> None:
     data = load_run_data(launch.manifest, launch.backend.entry.open(), "", with_rows=False)
     failed = {build.params[AXIS] for build in data.builds if build.reason}
     logs = f"`dispatcher logs {launch.backend.entry.name} --failed` has the whole log"
-    if len(failed) > 1:
+    # A build that has a product can only have failed because of `only`.
+    if failed and all(build.product_bytes for build in data.builds):
+        side = "the working tree" if WORKING_TREE in failed else "the base"
+        tell(
+            f"\nerror: --only matches no benchmark of {side}\n"
+            "  -> name one that both revisions have, or use a glob, as in `--only '*Parse*'`"
+        )
+    elif len(failed) > 1:
         tell(
             f"\nerror: neither revision could be built; {logs}\n"
             "  -> install what is missing or, if the project needs a build of its own, run "
