@@ -9,10 +9,12 @@ import tempfile
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from measurer.suites.pytest_benchmark import benchmark_files
+from measurer.suites.python_constraints import locked_versions, own_packages
 
 _FOR_BENCHMARKS = re.compile(r"(?i)(?<![a-z])(test|bench|perf)")
 _FOR_DEVELOPERS = re.compile(r"(?i)(?<![a-z])dev")
@@ -31,7 +33,7 @@ def install(top: Path) -> int:
     except subprocess.CalledProcessError as error:
         return error.returncode
     except tomllib.TOMLDecodeError as error:
-        raise SystemExit(f"pyproject.toml: {error}") from None
+        raise SystemExit(f"pyproject.toml or a lock file: {error}") from None
     return 0
 
 
@@ -39,7 +41,7 @@ def _install(top: Path) -> None:
     # With the shell's PYTHONPATH, pip would take what it finds there as installed.
     os.environ.pop("PYTHONPATH", None)
     os.environ["PIP_DISABLE_PIP_VERSION_CHECK"] = "1"
-    subprocess.run(["python3", "-m", "venv", "--clear", top / ".venv"], check=True)
+    pip = partial(_run_pip, _make_venv(top / ".venv"), top)
     tests = list(benchmark_files(top))
     folders = sorted(
         {top, *(each for test in tests for each in test.parents if top in each.parents)}
@@ -48,24 +50,30 @@ def _install(top: Path) -> None:
     if not projects:
         (site,) = top.glob(".venv/lib/*/site-packages")
         (site / "project.pth").write_text(f"{top / 'src'}\n{top}\n")
+    locked = [pin for folder in folders for pin in locked_versions(folder)]
+    # A lock file may say that a package of the repository is to come from an index.
+    own = [pin for pin in own_packages(top, projects) if _name_of(pin) not in map(_name_of, locked)]
+    (top / ".venv/own.txt").write_text("\n".join(own))
+    (top / ".venv/locked.txt").write_text("\n".join(locked))
+    limits = ("-c", ".venv/own.txt", "-c", ".venv/locked.txt")
     # Each file goes alone, since pip wants hashes for everything if one requirement has them.
     for file in _requirements_files(top, folders):
-        _pip(top, "-r", str(file))
+        pip(*limits[:2], "-r", str(file))
     groups = [_groups_in(_settings(folder)) for folder in folders]
     wanted = [need for each in groups for name in chosen(each) for need in each[name]]
     optional = [need for each in groups for needs in each.values() for need in needs]
     if projects:
         with tempfile.NamedTemporaryFile() as report:
             editable = (word for folder in projects for word in ("-e", str(folder)))
-            _pip(top, "--report", report.name, *editable)
+            pip(*limits, "--report", report.name, *editable)
             installed = json.loads(Path(report.name).read_bytes())["install"]
         for project in (each["metadata"] for each in installed if each["requested"]):
             extras = _extras_in(project)
-            # pip takes this name to mean the project that it has just installed.
-            wanted.append(f"{project['name']}[{','.join(chosen(extras))}]")
+            # Without the version, pip may replace the project with a release, on both sides.
+            wanted.append(f"{project['name']}[{','.join(chosen(extras))}]=={project['version']}")
             optional += [need for needs in extras.values() for need in needs]
     sources = [*tests, *(file for folder in folders for file in folder.glob("conftest.py"))]
-    _pip(top, "pytest-benchmark", *wanted, *_imported(optional, sources, wanted))
+    pip(*limits, "pytest-benchmark", *wanted, *_imported(optional, sources, wanted))
 
 
 def chosen(declared: Mapping[str, Sequence[object]]) -> list[str]:
@@ -77,10 +85,19 @@ def chosen(declared: Mapping[str, Sequence[object]]) -> list[str]:
     return names or [name for name in declared if _FOR_DEVELOPERS.search(name)]
 
 
-def _pip(top: Path, *arguments: str) -> None:
+def _make_venv(venv: Path) -> list[str]:
+    """Return its pip. One of its own adds seconds and 1,500 files, so it is the last resort."""
+    subprocess.run(["python3", "-m", "venv", "--clear", "--without-pip", venv], check=True)
+    pip = ["python3", "-m", "pip", "--python", str(venv / "bin/python")]
+    if subprocess.run([*pip, "--version"], capture_output=True, check=False).returncode == 0:
+        return pip
+    subprocess.run(["python3", "-m", "venv", venv], check=True)
+    return [str(venv / "bin/python"), "-m", "pip"]
+
+
+def _run_pip(pip: Sequence[str], top: Path, *arguments: str) -> None:
     print(f"pip install {shlex.join(arguments)}", flush=True)
-    pip = [str(top / ".venv/bin/python"), "-m", "pip", "install", "--quiet", "--no-input"]
-    subprocess.run([*pip, *arguments], cwd=top, check=True)
+    subprocess.run([*pip, "install", "--quiet", "--no-input", *arguments], cwd=top, check=True)
 
 
 def _settings(folder: Path) -> dict[str, Any]:

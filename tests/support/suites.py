@@ -14,6 +14,7 @@ OFFLINE = {
     "GOPROXY": "off",
     "GOTOOLCHAIN": "local",
     "GOTELEMETRY": "off",
+    "GOFLAGS": "-ldflags=-w",  # debug information is half the work of linking a layout
     "CARGO_NET_OFFLINE": "true",
     "RUSTC_BOOTSTRAP": "1",  # for #[bench]
     "PIP_NO_INDEX": "1",
@@ -56,13 +57,15 @@ CARGO = {
     ".gitignore": "Cargo.lock\n",
     "Cargo.toml": '[workspace]\nmembers = ["queue"]\nresolver = "2"\n',
     "queue/Cargo.toml": '[package]\nname = "queue"\nversion = "0.1.0"\nedition = "2021"\n',
-    "queue/src/lib.rs": """// The cost.
+    # libtest repeats its 0.3 s of measuring for up to 3 s, unless the later samples are the slower.
+    "queue/src/lib.rs": """use std::time::{Duration, Instant};
+
+// The cost.
 const COST: u32 = 1;
 
-pub fn wait() {
-    for i in 0..COST * 1000 {
-        unsafe { std::ptr::read_volatile(&i) };
-    }
+pub fn wait(first: Instant) {
+    let end = Instant::now() + (Duration::from_micros(100) + first.elapsed() / 2_000_000) * COST;
+    while Instant::now() < end {}
 }
 """,
     "queue/benches/speed.rs": """#![feature(test)]
@@ -70,46 +73,53 @@ extern crate test;
 
 #[bench]
 fn wait(b: &mut test::Bencher) {
-    b.iter(queue::wait)
+    let first = std::time::Instant::now();
+    b.iter(|| queue::wait(first))
 }
 """,
 }
 
-PYTEST = {
-    "pyproject.toml": """
-[build-system]
-requires = []
-build-backend = "backend"
-backend-path = ["."]
+BUILD_SYSTEM = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+# As setuptools does it, but with nothing to download.
+BACKEND = """
+import os, zipfile
 
+def build_editable(folder, config_settings=None, metadata_directory=None):
+    files = dict(
+        METADATA="Metadata-Version: 2.1\\nName: {name}\\nVersion: 1\\n" + {needs!r},
+        WHEEL="Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n",
+        RECORD="",
+    )
+    with zipfile.ZipFile(folder + "/{name}-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("{name}.pth", os.path.abspath("src"))
+        for each, text in files.items():
+            wheel.writestr("{name}-1.dist-info/" + each, text)
+    return "{name}-1-py3-none-any.whl"
+
+build_wheel = build_editable
+"""
+PYTEST = {
+    "pyproject.toml": BUILD_SYSTEM
+    + """
 [dependency-groups]
 test = [{include-group = "helpers"}]
-helpers = ["of-group"]
+helpers = ["of-group", "of-workspace"]
 docs = ["is-nowhere"]
 
 [tool.pytest.ini_options]
 addopts = "--benchmark-skip -x -m 'not benchmark'"
 testpaths = ["tests"]
 """,
-    # As setuptools does it, but with nothing to download.
-    "backend.py": """
-import os, zipfile
-
-def build_editable(folder, config_settings=None, metadata_directory=None):
-    files = {
-        "METADATA": "Metadata-Version: 2.1\\nName: shop\\nVersion: 1\\n"
-        "Provides-Extra: bench\\nRequires-Dist: of-extra; extra == 'bench'\\n"
-        "Provides-Extra: fast\\nRequires-Dist: of-feature; extra == 'fast'\\n"
-        "Provides-Extra: gpu\\nRequires-Dist: is-nowhere; extra == 'gpu'\\n",
-        "WHEEL": "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n",
-        "RECORD": "",
-    }
-    with zipfile.ZipFile(f"{folder}/shop-1-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("shop.pth", os.path.abspath("src"))
-        for name, text in files.items():
-            wheel.writestr(f"shop-1.dist-info/{name}", text)
-    return "shop-1-py3-none-any.whl"
-""",
+    "backend.py": BACKEND.format(
+        name="shop",
+        needs="Provides-Extra: bench\nRequires-Dist: of-extra; extra == 'bench'\n"
+        "Provides-Extra: fast\nRequires-Dist: of-feature; extra == 'fast'\n"
+        "Provides-Extra: gpu\nRequires-Dist: is-nowhere; extra == 'gpu'\n",
+    ),
+    "packages/part/pyproject.toml": f'{BUILD_SYSTEM}[project]\nname = "of_workspace"\n',
+    "packages/part/backend.py": BACKEND.format(name="of_workspace", needs=""),
+    "packages/part/src/of_workspace.py": "",
+    "uv.lock": '[[package]]\nname = "of-group"\nversion = "1"\nsource = {registry = "x"}\n',
     ".gitignore": "__pycache__\n",
     "bench/requirements.txt": "of-file\n",
     "src/shop.py": """import time
@@ -122,7 +132,7 @@ def wait():
 """,
     "bench/test_speed.py": """import of_feature, pytest, shop
 
-for name in ("of_extra", "of_file", "of_group"):
+for name in ("of_extra", "of_file", "of_group", "of_workspace"):
     __import__(name)
 
 @pytest.mark.benchmark
@@ -170,7 +180,7 @@ def write(folder, files):
 
 
 def write_wheels(folder):
-    """pytest-benchmark and all that it needs, packed from this environment, and four modules."""
+    """pytest-benchmark and all that it needs, packed from this environment, and some modules."""
     folder.mkdir()
     names = ["pytest-benchmark"]
     for name in names:  # this grows
@@ -180,14 +190,16 @@ def write_wheels(folder):
                 names.append(each.name)
         files = [f for f in installed.files if f.suffix != ".pyc" and ".." not in f.parts]
         _wheel(folder, name, installed.version, {str(f): f.read_binary() for f in files})
-    for name in ("of_extra", "of_feature", "of_file", "of_group"):
+    modules = [(name, 1, "") for name in ("of_extra", "of_feature", "of_file", "of_group")]
+    modules += [(name, 2, "raise ImportError") for name in ("of_group", "of_workspace")]
+    for name, version, source in modules:
         about = {
-            "METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n",
+            "METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
             "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
             "RECORD": "",
         }
-        files = {f"{name}-1.dist-info/{key}": text for key, text in about.items()}
-        _wheel(folder, name, "1", files | {f"{name}.py": ""})
+        files = {f"{name}-{version}.dist-info/{key}": text for key, text in about.items()}
+        _wheel(folder, name, version, files | {f"{name}.py": source})
 
 
 def _wheel(folder, name, version, files):

@@ -9,6 +9,7 @@ from measurer.shared.causes import Cause
 from measurer.shared.messages import Abandoned, Ended
 from measurer.shared.suite_builds import DEFAULT_BUILDS
 from measurer.shared.tasks import BuildTask, TaskSettings, TrialTask
+from measurer.suites.python_constraints import locked_versions, own_packages
 from measurer.suites.python_project import chosen
 from tests.examples.running import needs
 from tests.support.suites import CARGO, CRATES, NEEDS, OFFLINE, write
@@ -100,6 +101,10 @@ func BenchmarkData(b *testing.B) {
 import ("testing"; "time")
 
 func BenchmarkData(b *testing.B) { time.Sleep(time.Duration(b.N) * time.Millisecond) }
+func BenchmarkChecks(b *testing.B) {
+	b.Run("part", BenchmarkData)
+	b.Fatal("wrong total")
+}
 """,
 }
 
@@ -115,7 +120,9 @@ def test_go(boss, tmp_path):
     if int(re.search(r"go1\.(\d+)", subprocess.getoutput("go version"))[1]) >= 20:
         expected["Panics/never"] = "time"
     expected = {f"Benchmark{name} (example.com/m/a)": each for name, each in expected.items()}
-    check(built.results(*built.names), expected | {"BenchmarkData (example.com/b)": "time"})
+    *names, part = built.names
+    check(built.results(*names), expected | {"BenchmarkData (example.com/b)": "time"})
+    assert "BenchmarkChecks: wrong total" in built.trial(part).failure
     assert built.trial("BenchmarkTable/a.c (example.com/m/a)").stdout.count("ns/op") == 1
     assert built.results() == {}
 
@@ -123,6 +130,9 @@ def test_go(boss, tmp_path):
 LIBTEST = CARGO | {
     "Cargo.toml": '[workspace]\nmembers = ["queue", "other"]\nresolver = "2"\n',
     "other/Cargo.toml": '[package]\nname = "other"\nversion = "0.1.0"\nedition = "2021"\n',
+    "side/Cargo.toml": '[package]\nname = "side"\nversion = "0.1.0"\n[workspace]\n',
+    "side/src/lib.rs": "#![feature(test)]\nextern crate test;\n"
+    "#[bench] fn apart(_: &mut test::Bencher) {}",
     "other/data": "",
     "other/src/main.rs": 'fn main() { panic!("this is no benchmark") }',
     "other/benches/speed.rs": """#![feature(test)]
@@ -145,7 +155,8 @@ def test_libtest(boss, tmp_path):
 
     expected = {"aborts": "SIGABRT", "ignored": "skipped", "panics": "panicked", "wait": "time"}
     expected = {f"{name} (other/speed)": each for name, each in expected.items()}
-    assert built.names == [*expected, "wait_more (other/speed)", "wait (queue/speed)"]
+    others = ("wait_more (other/speed)", "wait (queue/speed)", "apart (side)")
+    assert built.names == [*expected, *others]
     check(built.results(*expected), expected)
 
 
@@ -288,3 +299,35 @@ def test_a_build_that_leaves_no_benchmarks_fails_and_says_what_it_must_do(
 )
 def test_only_the_dependencies_that_benchmarks_may_need_are_chosen(declared, expected):
     assert chosen(declared) == expected
+
+
+UV_LOCK = """package = [
+  {name = "a", version = "1", source = {registry = "x"}},
+  {name = "b", version = "1", source = {registry = "x"}, resolution-markers = ["m", "n"]},
+  {name = "b", version = "2", source = {registry = "x"}, resolution-markers = ["o"]},
+  {name = "shop", source = {editable = "."}},
+]"""
+POETRY_LOCK = """package = [
+  {name = "a", version = "1", markers = "m"},
+  {name = "b", version = "1", markers = {main = "m"}},
+  {name = "b", version = "2", markers = "o"},
+  {name = "c", version = "1", source = {type = "git"}},
+]"""
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "pins"),
+    [
+        ("uv.lock", UV_LOCK, ["a==1", "b==1; (m) or (n)", "b==2; (o)"]),
+        ("poetry.lock", POETRY_LOCK, ["a==1", "b==2; (o)"]),
+    ],
+)
+def test_a_lock_file_gives_the_versions(tmp_path, name, text, pins):
+    write(tmp_path, {name: text})
+    assert list(locked_versions(tmp_path)) == pins
+
+
+def test_the_packages_of_the_repository_are_not_taken_from_an_index(tmp_path):
+    names = {".": "shop", "libs/a b": "Shop_Core", "tests/sample": "requests", "t": "{{ name }}"}
+    write(tmp_path, {f"{at}/pyproject.toml": f'project.name = "{n}"' for at, n in names.items()})
+    assert list(own_packages(tmp_path, [tmp_path])) == [f"shop-core @ file://{tmp_path}/libs/a%20b"]
