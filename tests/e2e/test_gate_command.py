@@ -5,9 +5,13 @@ import os
 import subprocess
 import sys
 
+import pip as pip_module
 import pytest
+from typer.testing import CliRunner
 
+from dispatcher.cli.app import app
 from dispatcher.config import load_experiment
+from dispatcher.errors import UsageError
 from tests.support.cli import COMMAND, dispatcher
 from tests.support.profilers import perf_works
 from tests.support.repositories import Repo, untouched
@@ -40,6 +44,10 @@ def gate(folder, *arguments, exit_status):
     return done
 
 
+def in_process(*arguments):
+    return CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
+
+
 def install_as_editable(folder, tmp_path, monkeypatch):
     write_wheels(tmp_path / "wheels")
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "wheels"))
@@ -47,6 +55,8 @@ def install_as_editable(folder, tmp_path, monkeypatch):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
     subprocess.run([*pip, "install", "-qe", folder], check=True)
+    (site,) = venv.glob("lib/*/site-packages")
+    (site / "pip").symlink_to(os.path.dirname(pip_module.__file__))
     monkeypatch.setenv("PATH", f"{venv}/bin:{os.environ['PATH']}")
     monkeypatch.setenv("PYTHONPATH", f"{folder}/src:{os.environ['PYTHONPATH']}")
 
@@ -76,10 +86,8 @@ def test_a_slowdown_fails_and_a_changed_comment_passes(kind, tmp_path, monkeypat
     source.write_text(text.replace("The cost", "The price"))
     with untouched(folder):
         passed = gate(source.parent, *GENEROUS, "--json", exit_status=0)
-    (listed,) = json.loads(dispatcher("list", "--json").stdout)
-    assert json.loads(passed.stdout) == json.loads(
-        dispatcher("report", listed["name"], "--json").stdout
-    )
+    (listed,) = json.loads(in_process("list", "--json"))
+    assert json.loads(passed.stdout) == json.loads(in_process("report", listed["name"], "--json"))
     assert not (tmp_path / "shared").exists()
 
 
@@ -93,6 +101,16 @@ def test_a_build_that_fails_is_shown_and_says_what_to_do(tmp_path):
     assert "undefined: missing" in told and "the working tree could not be built" in told
 
 
+@NEEDS["go"]
+def test_a_misspelt_only_is_not_blamed_on_the_build(tmp_path):
+    folder = project(tmp_path, "go").path
+    (folder / "notes.txt").touch()
+
+    told = gate(folder, "--only", "BenchmarkWiat", exit_status=1).stderr
+
+    assert "such as BenchmarkWait" in told and "--only matches no benchmark" in told
+
+
 @pytest.mark.parametrize(
     ("kinds", "arguments", "words"),
     [
@@ -102,11 +120,16 @@ def test_a_build_that_fails_is_shown_and_says_what_to_do(tmp_path):
         (("go",), ("--suite", "cargo"), "a `build` of your own"),
         (("go",), ("--threshold", "much"), "--threshold"),
         (("go",), ("-o", "table.txt"), "FILE.md"),
-        (("go",), (), "--base"),
+        (("go",), (), "HEAD is already in main"),
     ],
 )
-def test_what_cannot_be_measured_is_refused_with_a_remedy(tmp_path, kinds, arguments, words):
-    assert words in gate(project(tmp_path, *kinds).path, *arguments, exit_status=2).stderr
+def test_what_cannot_be_measured_is_refused_with_a_remedy(
+    tmp_path, monkeypatch, kinds, arguments, words
+):
+    monkeypatch.chdir(project(tmp_path, *kinds).path)
+    with pytest.raises(UsageError) as refused:
+        in_process("gate", *arguments)
+    assert words in str(refused.value)
 
 
 def test_init_writes_the_file_that_the_command_stands_for(tmp_path):

@@ -1,8 +1,11 @@
 import json
+import subprocess
 
 from tests.fleets.gce.world import experiment_file, workers
 from tests.support.cli import dispatcher, results
 from tests.support.layouts import NEEDS_CC, check_layouts, keys_with
+from tests.support.repositories import Repo
+from tests.support.suites import GO, NEEDS, OFFLINE, write
 from tests.support.waiting import wait_until
 
 # Each VM's first block is held in its second trial.
@@ -60,4 +63,31 @@ def test_a_vm_that_replaces_a_preempted_one_links_the_same_layouts(emulator, sta
     rows = results("exp")
     check_layouts(rows, json.loads(dispatcher("report", "exp", "--json").stdout))
     assert len({row["host"] for row in rows}) == 2
+    assert emulator.inventory() == []
+
+
+@NEEDS["go"]
+def test_a_suite_finds_an_uncommitted_slowdown(emulator, start, tmp_path):
+    repo = Repo(tmp_path / "shop")
+    write(repo.path, GO)
+    repo.commit("first")
+    write(repo.path, {"queue/work.go": GO["queue/work.go"].replace(" = 1", " = 8")})
+    file = experiment_file(
+        tmp_path,
+        command=None,
+        repository=str(repo.path),
+        matrix={"revision": ["HEAD", "working-tree"]},
+        suite="go",
+        layouts="as-built",
+        trials="auto",
+        max_trials=12,
+        gate=True,
+        env=OFFLINE | {"GOCACHE": subprocess.getoutput("go env GOCACHE")},
+        max_instances=1,
+    )
+
+    assert start("run", file).wait(300) == 4
+    tests = json.loads(dispatcher("report", "exp", "--json").stdout)["comparisons"]
+    failed = [each["metric"] for each in tests if each["gate"] == "fail"]
+    assert "BenchmarkWait (example.com/shop/queue) ns/op" in failed
     assert emulator.inventory() == []
