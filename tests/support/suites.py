@@ -57,15 +57,14 @@ CARGO = {
     ".gitignore": "Cargo.lock\n",
     "Cargo.toml": '[workspace]\nmembers = ["queue"]\nresolver = "2"\n',
     "queue/Cargo.toml": '[package]\nname = "queue"\nversion = "0.1.0"\nedition = "2021"\n',
-    # libtest repeats its 0.3 s of measuring for up to 3 s, unless the later samples are the slower.
+    # libtest repeats its measuring for up to 3 s, unless the later samples are the slower.
     "queue/src/lib.rs": """use std::time::{Duration, Instant};
 
 // The cost.
 const COST: u32 = 1;
 
 pub fn wait(first: Instant) {
-    let end = Instant::now() + (Duration::from_micros(100) + first.elapsed() / 2_000_000) * COST;
-    while Instant::now() < end {}
+    std::thread::sleep((Duration::from_micros(500) + first.elapsed() / 40_000) * COST)
 }
 """,
     "queue/benches/speed.rs": """#![feature(test)]
