@@ -17,6 +17,7 @@ from measurer.errors import CannotMeasure
 
 _ADDR_NO_RANDOMIZE = 0x40000
 _STACK_BYTES = 8 * 2**20
+_LONGEST_PATH_BYTES = 500
 _SHOWN_INPUTS = 20
 
 
@@ -34,10 +35,7 @@ def print_coverage(
     _fix_conditions()
     sets = {}
     with tempfile.TemporaryDirectory(prefix="coverage-") as scratch:
-        # A file's own name may be too long for a command line, or look like libFuzzer's output.
-        inputs = {f"{scratch}/{number}": file for number, file in enumerate(files)}
-        for link, file in inputs.items():
-            os.symlink(os.path.abspath(file), link)
+        inputs = {_argument_for(file, f"{scratch}/{n}"): file for n, file in enumerate(files)}
         if branches:
             profiles = Path(scratch, "profiles")
             sets["branches"] = _branches(Program(branches, timeout_s, profiles), inputs, profiles)
@@ -45,6 +43,15 @@ def print_coverage(
             program = Program(crashes, timeout_s, Path(scratch, "unused"))
             sets["crashes"] = _crashes(program, inputs, frames)
     print(json.dumps(sets))
+
+
+def _argument_for(file: str, link: str) -> str:
+    """A link stands in for a path that is too long, or could pass for libFuzzer's own output."""
+    path = os.path.abspath(file)
+    if len(os.fsencode(path)) <= _LONGEST_PATH_BYTES and path.isprintable():
+        return path
+    os.symlink(path, link)
+    return link
 
 
 def _fix_conditions() -> None:
@@ -62,8 +69,8 @@ def _branches(program: Program, inputs: Mapping[str, str], profiles: Path) -> li
     program.check()
     only_profile(program.path, profiles)
     failed = [
-        f"{inputs[link]} {'hangs' if ending.status is None else 'crashes'}, and adds no branches"
-        for link, ending in program.replay(list(inputs), repeat=True)
+        f"{inputs[path]} {'hangs' if ending.status is None else 'crashes'}, and adds no branches"
+        for path, ending in program.replay(list(inputs), repeat=True)
     ]
     _note(failed)
     return taken_branches(program.path, profiles)
@@ -74,12 +81,12 @@ def _crashes(program: Program, inputs: Mapping[str, str], frames: int) -> list[s
     program.check()
     symbols = Symbols(program.path)
     crashes, uncounted = {}, []
-    for link, ending in program.replay(list(inputs), repeat=False):
+    for path, ending in program.replay(list(inputs), repeat=False):
         if crash := read_crash(ending):
-            crashes[inputs[link]] = crash
+            crashes[inputs[path]] = crash
         else:
             what = "hangs" if ending.status is None else "runs out of memory"
-            uncounted.append(f"{inputs[link]} {what}, which is not counted as a crash")
+            uncounted.append(f"{inputs[path]} {what}, which is not counted as a crash")
     _note(uncounted)
     files: dict[str, list[str]] = {}
     for file, name in zip(crashes, symbols.name_crashes([*crashes.values()], frames), strict=True):

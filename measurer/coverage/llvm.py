@@ -1,5 +1,6 @@
 """Finds and runs LLVM's tools."""
 
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -23,8 +24,9 @@ def find_tool(name: str) -> str:
 
 
 def run_tool(name: str, *arguments: str | Path, remedy: str, stdin: bytes = b"") -> bytes:
+    offline = {**os.environ, "DEBUGINFOD_URLS": ""}  # or they ask servers for symbols
     done = subprocess.run(
-        [find_tool(name), *arguments], input=stdin, capture_output=True, check=False
+        [find_tool(name), *arguments], input=stdin, env=offline, capture_output=True, check=False
     )
     if done.returncode:
         said = last_words(done.stderr) or f"status {done.returncode}"

@@ -4,6 +4,7 @@ import contextlib
 import os
 import select
 import subprocess
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from measurer.errors import CannotMeasure
 
 _BATCH = 2000
 _TICK_S = 0.05
+_GATHER_S = 0.001  # waking for each line would cost more than a quick input does
 _LEAST_START_S = 60.0
 _MOST_OUTPUT_BYTES = 2**20
 _BEGAN, _ENDED = b"\nRunning: ", b"\nExecuted "
@@ -121,6 +123,7 @@ class Program:
                     if earlier:
                         clock = _Clock(process)
                     if len(output) < _MOST_OUTPUT_BYTES:
+                        time.sleep(_GATHER_S)
                         continue
                     return Ending(None, began, output)  # a sanitizer that reports for ever
                 exited = _exits_soon(process)

@@ -41,7 +41,8 @@ def sanitized(tmp_path_factory):
 def corpus(folder, *contents):
     folder.mkdir()
     for number, content in enumerate(contents):
-        (folder / f"-{number:05}\nRunning: id:1,é").write_text(content)
+        ending = "\nRunning: x" if content == "b" else " id:1,é"
+        (folder / f"-{number:05}{ending}").write_text(content)
     return folder
 
 
