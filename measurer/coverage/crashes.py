@@ -19,7 +19,7 @@ _FRAME = re.compile(r"^\s*frame (\d+) (0x[0-9a-f]+) (.*)$", re.M)
 _SUMMARY = re.compile(r"^SUMMARY: (?:libFuzzer: (.+)|\w+Sanitizer: (data race|[\w-]+))", re.M)
 # These depend on the machine and on the limits, and their stacks say little about their cause.
 _EXHAUSTED = ("out-of-memory", "rss-limit-exceeded", "SIGKILL")
-_SYSTEM_LIBRARY = re.compile(r"(/usr)?/lib(32|64)?/|.*/(libc|libm|libstdc\+\+|libclang_rt)[.-]")
+_SYSTEM_LIBRARY = re.compile(r"((/usr)?/lib(32|64)?/.*|.*/lib(c|m|stdc\+\+|clang_rt\..*))\.so\b")
 _LIBRARY_SOURCE = re.compile(r"compiler-rt/|/include/c\+\+/|/include/(.*/)?bits/")
 _RUNTIME = re.compile(
     r"_+(interceptor|sanitizer|(a|hwa|l|m|t|ub)san)(_|::)|fuzzer::|operator (new|del)"
