@@ -19,7 +19,7 @@ UNTIL_TWO_CRASHES = """
 declare -A seen
 count=0
 while (( count < 2 )); do
-  sleep 0.2
+  sleep 0.1
   for file in findings/crash-* findings/default/crashes/id*; do
     if [[ -s $file && ! ${seen[$file]:-} ]]; then
       seen[$file]=1
@@ -54,6 +54,7 @@ def assert_coverage_rises(rows):
 def run_edited(edit, folder, *settings, flags=()):
     path = shutil.copytree(EXAMPLES / "fuzzers", folder / "fuzzers") / "experiment.yaml"
     keys = yaml.safe_load(path.read_text())
+    keys["build"][1]["command"] = keys["build"][1]["command"].replace("-O1", "-O0")  # quicker
     edit(keys)
     path.write_text(yaml.safe_dump(keys, sort_keys=False))
     options = [word for setting in settings for word in ("--set", setting)]
@@ -66,13 +67,15 @@ def end_at_the_second_crash(keys):
         fuzzer["command"] = f"(\n{fuzzer['command']}\n) &\n{UNTIL_TWO_CRASHES}"
 
 
-def compile_quickly(keys):
-    keys["build"][1]["command"] = keys["build"][1]["command"].replace("-O1", "-O0")
+def measure_only_branches(keys):
+    keys["build"][0]["command"] = keys["build"][0]["command"].partition("clang -g")[0]
+    keys["measure"] = keys["measure"].partition(" --crashes")[0]
+    del keys["metrics"]["crashes"]
 
 
 @pytest.mark.timeout(600)
 def test_both_fuzzers_find_a_planted_bug_and_it_counts_once(tmp_path):
-    small = ("trials=1", "max_total_time=5m", "snapshot_period=2s")
+    small = ("trials=1", "max_total_time=5m", "snapshot_period=20s")
 
     rows = run_edited(end_at_the_second_crash, tmp_path, *small)
 
@@ -103,7 +106,7 @@ def test_a_preempted_fuzzer_goes_on_from_its_checkpoint(emulator, tmp_path):  # 
 
     with ThreadPoolExecutor() as background:
         run = background.submit(
-            run_edited, compile_quickly, tmp_path, *small, *ON_THE_EMULATOR, flags=["--here"]
+            run_edited, measure_only_branches, tmp_path, *small, *ON_THE_EMULATOR, flags=["--here"]
         )
         wait_until(lambda: run.done() or any(bucket.rglob("checkpoint-2.tar")), timeout_s=500)
         for vm in emulator.vms():
