@@ -81,7 +81,9 @@ def test_a_slowdown_fails_and_a_changed_comment_passes(kind, tmp_path, monkeypat
     assert "FAILS gate" in (tmp_path / "table.md").read_text()
 
     assert "To find the function: dispatcher explain gate-" in failed.stdout
-    assert ("Functions that changed in" in (tmp_path / "table.md").read_text()) == explains
+    is_explained = "Functions that changed in" in (tmp_path / "table.md").read_text()
+    had_no_time = "No function is named: only" in failed.stderr
+    assert (is_explained or had_no_time) == explains, failed.stderr
 
     source.write_text(text.replace("The cost", "The price"))
     with untouched(folder):

@@ -1,5 +1,6 @@
 """The page of `dispatcher explain`, with its differential flame graph. It needs no script."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -33,6 +34,11 @@ class Frame:
     own: list[float]
     total: list[float]
     tone: str  # its function's verdict, if this call of it has changed in that direction
+
+    @property
+    def short_name(self) -> str:
+        """A narrow box shows only the start of a name, which in Go is its module's address."""
+        return re.sub(r"^([\w.~-]+/)+", "", self.name)
 
 
 def render_explanation(name: str, found: Explanation) -> str:
