@@ -104,3 +104,9 @@ def test_time_that_went_to_other_programs_is_no_part_of_the_change():
     busy = Row(trial="t", params={"v": "a"}, repetition=1, state="done", wall_s=4, cpu_wait_s=3)
 
     assert timing_of(SUBJECT, [busy]).change_s == 0.5
+
+
+def test_a_faster_function_explains_nothing_of_a_slowdown():
+    found = explained({"a": 2}, {"a": 1}, change_s=1)
+
+    assert found.explained_share == 0 and finding(found).startswith("That does not explain")

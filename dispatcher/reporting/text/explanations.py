@@ -63,6 +63,9 @@ def finding(found: Explanation) -> str:
         return f"No function stands out.{bound}" + rest * (
             found.is_settled and bool(found.measured_change_s)
         )
+    if not found.explained_share:
+        doubt = "" if found.measured_change_s else ", which may be noise"
+        return f"That does not explain {whole}{doubt}."
     who = f"These {len(named):,} functions explain" if named[1:] else "This function explains"
     return f"{who} {found.explained_share:.0%} of {whole}."
 
