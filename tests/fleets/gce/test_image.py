@@ -96,3 +96,12 @@ def test_the_two_lists_of_requirements_add_up_to_the_projects():
     names = {re.match(r"[][\w-]+", line)[0] for line in project["dependencies"]}
     assert listed("worker") | listed("dispatcher") == names
     assert not listed("worker") & {"scipy", "matplotlib", "google-cloud-compute"}
+
+
+@pytest.mark.parametrize(
+    "added", ["", "-bisect-0123abcd", "-explain-0123abcd", "-20260102-0300-explain-0123abcd"]
+)
+def test_a_bisection_and_a_profile_use_the_image_that_was_built_for_the_file(added):
+    experiment = Experiment(experiment=f"exp{added}", docker_registry="example.com/tools")
+
+    assert dispatcher_image(experiment) == "example.com/tools/measure-dispatcher:exp"

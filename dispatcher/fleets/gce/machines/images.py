@@ -1,6 +1,7 @@
 """Fixes the images of a run at its start, so that its VMs are alike in every launch."""
 
 import contextlib
+import re
 from functools import partial
 
 import msgspec
@@ -26,6 +27,8 @@ ARM_OS_FAMILY = "cos-arm64-stable"
 
 _PATH = "pins.json"
 _VERSION = 1
+# What `bisect` and `explain` add to a file's name. Its images were built under the name without it.
+_OF_A_DERIVED_RUN = re.compile(r"(-\d{8}-\d{4}(-\d+)?)?(-(bisect|explain)-[0-9a-f]{8})+$")
 
 
 class ArmImages(msgspec.Struct, frozen=True):
@@ -70,7 +73,8 @@ def worker_images(experiment: Experiment) -> dict[str, str]:
 def dispatcher_image(experiment: Experiment) -> str:
     """In `docker_registry` if there is one, and otherwise beside the workers' image."""
     if experiment.docker_registry:
-        return f"{experiment.docker_registry}/measure-dispatcher:{image_tag(experiment.experiment)}"
+        tag = image_tag(_OF_A_DERIVED_RUN.sub("", experiment.experiment))
+        return f"{experiment.docker_registry}/measure-dispatcher:{tag}"
     folder, slash, last = worker_image(experiment).partition("@")[0].rpartition("/")
     repository, _, tag = last.partition(":")
     return f"{folder}{slash}{repository}-dispatcher:{tag or 'latest'}"
