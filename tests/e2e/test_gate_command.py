@@ -20,6 +20,15 @@ from tests.support.users import ORDINARY, as_ordinary
 
 # Far from both no change and the slowdown, so that no load on the machine blurs the answer.
 GENEROUS = ("--threshold", "100%", "--max-trials", "12")
+# Linking layouts is most of the work, and each toolchain has tests of it. So only one run links.
+AS_BUILT = """
+import runpy
+from dispatcher.revisions import suites
+
+keys = suites.gate_keys
+suites.gate_keys = lambda *given: keys(*given) | {"layouts": "as-built"}
+runpy.run_module("dispatcher", run_name="__main__")
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -37,8 +46,9 @@ def project(tmp_path, *kinds):
     return repo
 
 
-def gate(folder, *arguments, exit_status):
-    command = [*ORDINARY, *COMMAND, "gate", *arguments]
+def gate(folder, *arguments, exit_status, links=False):
+    program = COMMAND if links else [sys.executable, "-c", AS_BUILT]
+    command = [*ORDINARY, *program, "gate", *arguments]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     assert done.returncode == exit_status, done.stdout + done.stderr
     return done
@@ -75,7 +85,7 @@ def test_a_slowdown_fails_and_a_changed_comment_passes(kind, tmp_path, monkeypat
     with untouched(folder):
         explains = kind == "go" and perf_works()  # once is enough, since it takes a while
         flags = ("-o", tmp_path / "table.md", *["--no-explain"] * (not explains))
-        failed = gate(folder, *GENEROUS, *flags, exit_status=4)
+        failed = gate(folder, *GENEROUS, *flags, exit_status=4, links=kind == "google-benchmark")
     assert f"Found a {kind} suite" in failed.stderr and "merge base with main" in failed.stderr
     assert "wait" in failed.stdout.lower()
     assert "FAILS gate" in (tmp_path / "table.md").read_text()
