@@ -17,6 +17,7 @@ TIMES = "\N{MULTIPLICATION SIGN}"
 
 # No name that people read is longer, so only a pasted script or the like is cut.
 LONGEST_NAME = 400
+_CUT_NAME = 60
 
 GATES = {"pass": "passed", "fail": "failed", "undecided": "is undecided"}
 
@@ -32,7 +33,13 @@ _COUNTS = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1.0, ""))
 
 def label(text: str, width: int = LONGEST_NAME) -> str:
     """One printable line, with a short commit id. Texts that are cut stay distinct."""
-    if len(text := short_commit(text)) > width:
+    return whole_label(short_commit(text), width)
+
+
+def whole_label(text: str, width: int = LONGEST_NAME) -> str:
+    """The same with a commit id in full, for output that scripts search."""
+    if len(text) > width:
+        width = _CUT_NAME if width == LONGEST_NAME else width
         mark = zlib.crc32(text.encode(errors="replace")) & 0xFFFF
         text = f"{text[: width // 2]}…{text[8 - width // 2 :]} #{mark:04x}"
     return one_line(text)

@@ -37,6 +37,8 @@ def test_a_comparison_holds_the_whole_evidence():
         "failed_a": 0,
         "failed_b": 0,
         "cautions": [],
+        "layouts": 1,
+        "layout_spread": None,
         **dict.fromkeys(("pairs", "gate", "why_undecided", "ratio_of_totals")),
         **dict.fromkeys(("difference", "difference_ci")),
     }

@@ -10,7 +10,7 @@ from dispatcher.cli.output import emit, printable, tell
 from dispatcher.cli.parameters import Name, Where, selection
 from dispatcher.errors import UsageError
 from dispatcher.reporting.stored.logs import AttemptLog, Logs, log_of
-from dispatcher.reporting.wording import label
+from dispatcher.reporting.wording import whole_label
 from dispatcher.store.registry import locate
 from measurer.shared.filestore import Filestore
 
@@ -50,7 +50,8 @@ def _sections(store: Filestore, run: Logs, attempts: Iterable[AttemptLog]) -> It
     for attempt in attempts:
         folder = attempt.folder or ""
         number = folder.rpartition("/")[2].partition("-")[0]
-        axes = "".join(f" {axis}={label(value)}" for axis, value in run.params(attempt).items())
+        params = run.params(attempt).items()
+        axes = "".join(f" {axis}={whole_label(value)}" for axis, value in params)
         title = f"==> {attempt.task}{axes}, attempt {number or 0}: {attempt.ending}"
         yield f"{printable(title)}\n".encode()
         # Every trial that needs a failed build has that build's log.

@@ -183,7 +183,7 @@ def test_a_ledger_of_format_1_always_opens():
     store = FolderStore(Path(__file__).parent / "format-1")
     assert set(map(type, Listing.of(store).records())) == set(
         typing.get_args(records.Record)
-    ) - SINCE_2 - {records.Unpaired, records.Priced}
+    ) - SINCE_2 - {records.Unpaired, records.Priced, records.Grouped}
 
     state = replayed(store).state
     assert (state.done, state.failed, state.on_fallback) == ({"long-1", "child-x"}, {}, {"long-1"})
