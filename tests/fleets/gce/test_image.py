@@ -99,9 +99,16 @@ def test_the_two_lists_of_requirements_add_up_to_the_projects():
 
 
 @pytest.mark.parametrize(
-    "added", ["", "-bisect-0123abcd", "-explain-0123abcd", "-20260102-0300-explain-0123abcd"]
+    "added",
+    [
+        "",
+        "-20260102-0300",
+        "-bisect-0123abcd",
+        "-explain-0123abcd",
+        "-20260102-0300-explain-0123abcd",
+    ],
 )
-def test_a_bisection_and_a_profile_use_the_image_that_was_built_for_the_file(added):
+def test_a_run_with_a_longer_name_uses_the_image_that_was_built_for_the_file(added):
     experiment = Experiment(experiment=f"exp{added}", docker_registry="example.com/tools")
 
     assert dispatcher_image(experiment) == "example.com/tools/measure-dispatcher:exp"

@@ -27,8 +27,8 @@ ARM_OS_FAMILY = "cos-arm64-stable"
 
 _PATH = "pins.json"
 _VERSION = 1
-# What `bisect` and `explain` add to a file's name. Its images were built under the name without it.
-_OF_A_DERIVED_RUN = re.compile(r"(-\d{8}-\d{4}(-\d+)?)?(-(bisect|explain)-[0-9a-f]{8})+$")
+# What `--dated`, `bisect` and `explain` add to a name. The images were built without it.
+_OF_A_DERIVED_RUN = re.compile(r"(-\d{8}-\d{4}(-\d+)?)?(-(bisect|explain)-[0-9a-f]{8})*$")
 
 
 class ArmImages(msgspec.Struct, frozen=True):
