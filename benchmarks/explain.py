@@ -24,7 +24,7 @@ from statistics import mean
 from dispatcher.analysis.profiles.explanations import Explanation, Pair, explanation_of
 from dispatcher.analysis.profiles.subjects import Subject, Timing
 from dispatcher.statistics.sign_flips import LOOKS
-from measurer.shared.profiles import Profile
+from measurer.shared.stored.profiles import Profile
 
 FUNCTIONS = 50
 COSTS = [1 + n % 5 for n in range(FUNCTIONS)]

@@ -32,9 +32,9 @@ from dispatcher.store.ledger.records import Result, SnapshotMeasured, SnapshotSt
 from dispatcher.store.ledger.rows import with_snapshots
 from dispatcher.store.ledger.writer import Ledger
 from dispatcher.store.manifest import Manifest
-from measurer.shared.filestore import FolderStore
 from measurer.shared.results import Outcome, Row
-from measurer.shared.sets import TrialSets
+from measurer.shared.stored.filestore import FolderStore
+from measurer.shared.stored.sets import TrialSets
 
 FUZZERS = ("afl", "aflplusplus", "honggfuzz", "libafl", "libfuzzer")
 SNAPSHOTS = 92

@@ -35,7 +35,7 @@ from gcp import clients
 from gcp.compute import Compute
 from gcp.errors import CloudError, Kind
 from gcp.retries import classified, persistently
-from measurer.shared.filestore import open_filestore
+from measurer.shared.stored.filestore import open_filestore
 
 T = TypeVar("T")
 

@@ -20,8 +20,8 @@ from dispatcher.store.ledger.records import Result
 from dispatcher.store.ledger.writer import Ledger
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status, TrialCounts
-from measurer.shared.filestore import Filestore, FolderStore
 from measurer.shared.results import Row
+from measurer.shared.stored.filestore import Filestore, FolderStore
 
 
 def resume(size: Size) -> None:

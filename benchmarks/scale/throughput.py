@@ -28,8 +28,8 @@ from dispatcher.simulation.scenario import Scenario
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.manifest import Manifest
 from measurer.shared.channels import Channels, connect
-from measurer.shared.filestore import FolderStore
 from measurer.shared.job_queue import JobQueue
+from measurer.shared.stored.filestore import FolderStore
 
 
 def throughput(size: Size) -> None:

@@ -27,7 +27,7 @@ from dispatcher.planning.planner import plan
 from dispatcher.simulation.scenario import Scenario
 from dispatcher.simulation.world import World
 from measurer.shared.channels import Channels, connect
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 
 class TimedWorld(World):

@@ -19,7 +19,7 @@ from dispatcher.statistics.units import benchmark_and_unit
 from dispatcher.store.ledger.records import Decided, FleetSample
 from dispatcher.store.status import Price
 from measurer.shared.results import Outcome, Row, SnapshotRow
-from measurer.shared.sets import Addition
+from measurer.shared.stored.sets import Addition
 
 COST = "cost_usd"
 

@@ -18,7 +18,7 @@ from dispatcher.reporting.wording import amount
 from dispatcher.statistics.samples import median
 from dispatcher.store.ledger.reader import read_results
 from measurer.shared.causes import Cause
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 _LOG_LINES = 20
 _MOST_LINES = 200

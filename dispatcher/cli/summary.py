@@ -31,7 +31,7 @@ from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
 from dispatcher.wording import counted, dollars
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 _MOST_FAILURES = 8
 # Verdicts hold every row in memory.

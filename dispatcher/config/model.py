@@ -27,7 +27,7 @@ from dispatcher.config.forms.work import COMMAND, Command
 from dispatcher.config.keys import OnChange, declared
 from dispatcher.config.repository import repository_address
 from dispatcher.config.variants import Compare, axes_in, variant_of
-from measurer.shared.profiles import Profiling
+from measurer.shared.stored.profiles import Profiling
 
 DEFAULT_MAX_TRIALS = 200
 DEFAULT_MIN_TRIALS = 30

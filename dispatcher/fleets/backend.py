@@ -17,7 +17,7 @@ from dispatcher.store.manifest import Manifest
 from dispatcher.store.registry import RunEntry
 from dispatcher.store.run_folder import RunFolder
 from dispatcher.store.status import Status
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 
 def tell_of_wait(text: str) -> None:

@@ -4,7 +4,7 @@ import contextlib
 
 from dispatcher.loop.ports import Clock
 from dispatcher.store.ledger.writer import Ledger
-from measurer.shared.filestore import Filestore, FilestoreUnavailable
+from measurer.shared.stored.filestore import Filestore, FilestoreUnavailable
 
 INTERVAL_S = 1.0
 # Quiet seconds are saved up, so that a parent need not wait out the interval for its children.

@@ -40,8 +40,8 @@ from dispatcher.store.status import (
     write_status,
 )
 from dispatcher.store.worker_files import check_refusals, final_heartbeats
-from measurer.shared.filestore import Filestore, FilestoreUnavailable
 from measurer.shared.messages import LossCause
+from measurer.shared.stored.filestore import Filestore, FilestoreUnavailable
 
 REDIS_PATIENCE_S = 300.0
 # For the filestore: before the teardown VMs are billing, and after it only results are at stake.

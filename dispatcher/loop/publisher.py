@@ -28,8 +28,8 @@ from dispatcher.store.status import (
     write_status,
 )
 from dispatcher.wording import counted
-from measurer.shared.filestore import Filestore, FilestoreUnavailable
 from measurer.shared.messages import CoreHolder
+from measurer.shared.stored.filestore import Filestore, FilestoreUnavailable
 
 LEAST_GAP_S = 1.0
 LONGEST_GAP_S = 10.0

@@ -16,8 +16,8 @@ from dispatcher.loop.ports import BusUnreachable
 from measurer.shared.channels import JOB_FUNCTION, Channels, connect
 from measurer.shared.messages import Heartbeat, Lane, Orders
 from measurer.shared.recipe import PROTOCOL
+from measurer.shared.stored.versions import check_version
 from measurer.shared.tasks import Task
-from measurer.shared.versions import check_version
 
 _POP_SIZE = 2000
 _MOST_HEARTBEATS = 20_000

@@ -18,7 +18,7 @@ from dispatcher.store.inputs import digest_inputs
 from dispatcher.store.manifest import Manifest, find_manifest
 from dispatcher.store.resuming.continuing import Continuation, continuation
 from dispatcher.store.status import read_status
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 
 def files_have_changed(

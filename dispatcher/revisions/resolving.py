@@ -13,7 +13,7 @@ from dispatcher.revisions.git import Repository
 from dispatcher.revisions.working_tree import working_tree
 from dispatcher.store.recipe import source_path
 from dispatcher.wording import listed
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 
 class Mark(NamedTuple):

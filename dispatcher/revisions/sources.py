@@ -12,12 +12,12 @@ from dispatcher.revisions.checkouts import check_out
 from dispatcher.revisions.git import Repository
 from dispatcher.revisions.resolving import Mark, store_with_checkout
 from dispatcher.store.recipe import source_path
-from measurer.shared.archives import Archive, BadArchive, pack
-from measurer.shared.filestore import Filestore
 from measurer.shared.removal import remove
 from measurer.shared.scratch import scratch_folder
 from measurer.shared.secrets.placeholders import written_among
 from measurer.shared.secrets.secret_files import mask_archive, unmask_archive
+from measurer.shared.stored.archives import Archive, BadArchive, pack
+from measurer.shared.stored.filestore import Filestore
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from dispatcher.run.signals import stop_on_signals
 from dispatcher.run.start import Launch, Options
 from dispatcher.store import registry
 from dispatcher.store.manifest import read_manifest
-from measurer.shared.filestore import open_filestore
+from measurer.shared.stored.filestore import open_filestore
 from measurer.shared.user_locale import users_environment
 
 

@@ -22,7 +22,7 @@ from dispatcher.store.status import (
     read_status,
     write_status,
 )
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 INTERRUPTED = "interrupted; run again to continue"
 

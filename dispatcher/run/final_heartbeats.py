@@ -8,8 +8,8 @@ import msgspec
 from dispatcher.loop.tasks.work import Work
 from dispatcher.store.manifest import read_manifest
 from dispatcher.store.worker_files import final_heartbeats
-from measurer.shared.filestore import Filestore
 from measurer.shared.recipe import FINAL_HEARTBEATS_FOLDER, WORKER_SETUP_PATH
+from measurer.shared.stored.filestore import Filestore
 
 
 def count_final_heartbeats(store: Filestore) -> bool:

@@ -13,7 +13,7 @@ from dispatcher.run.stop import tear_down
 from dispatcher.store.ledger.writer import Superseded
 from dispatcher.store.manifest import Manifest, read_manifest
 from dispatcher.store.status import Status, read_status
-from measurer.shared.filestore import FilestoreUnavailable
+from measurer.shared.stored.filestore import FilestoreUnavailable
 
 _POLL_S = 0.5
 _CHECK_S = 4.0

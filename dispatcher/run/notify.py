@@ -21,7 +21,7 @@ from dispatcher.series.store import Owed, Series
 from dispatcher.series.wording import outcome
 from dispatcher.store.manifest import PATH, Manifest
 from dispatcher.store.status import STOPPED_ON_REQUEST, Status
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 from measurer.shared.tasks import digest_of
 
 FORMAT = 1

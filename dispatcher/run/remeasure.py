@@ -38,9 +38,9 @@ from dispatcher.store.registry import RunEntry
 from dispatcher.store.resuming.changes import first_of
 from dispatcher.store.resuming.input_changes import beyond_measure
 from dispatcher.store.run_folder import RunFolder
-from measurer.shared.filestore import Filestore
 from measurer.shared.results import Outcome, Row
 from measurer.shared.scratch import scratch_folder
+from measurer.shared.stored.filestore import Filestore
 from measurer.shared.tasks import MeasureTask
 
 Measurer = Popen[bytes]

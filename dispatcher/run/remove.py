@@ -17,7 +17,7 @@ from dispatcher.store.registry import RunEntry
 from dispatcher.store.status import read_status
 from dispatcher.store.versioned import Damaged
 from dispatcher.wording import listed
-from measurer.shared.filestore import is_bucket
+from measurer.shared.stored.filestore import is_bucket
 
 
 def check_removable(entry: RunEntry) -> None:

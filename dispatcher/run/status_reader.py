@@ -10,7 +10,7 @@ from dispatcher.store.liveness import Liveness, is_renewed
 from dispatcher.store.manifest import find_manifest
 from dispatcher.store.registry import RunEntry
 from dispatcher.store.status import Status, ended, read_status
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 _DEAD = (
     "its dispatcher is gone, and workers may be left\n"

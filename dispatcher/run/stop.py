@@ -14,7 +14,7 @@ from dispatcher.run.stop_watch import note_stop_here, note_stop_in
 from dispatcher.store import control, registry
 from dispatcher.store.manifest import read_manifest
 from dispatcher.store.status import read_status
-from measurer.shared.filestore import Filestore, open_filestore
+from measurer.shared.stored.filestore import Filestore, open_filestore
 
 _QUIET_S = 20.0
 

@@ -10,7 +10,7 @@ import time
 from dispatcher.errors import DispatcherError, Stopped
 from dispatcher.store import control, manifest, registry
 from dispatcher.store.status import STOPPED_ON_REQUEST
-from measurer.shared.filestore import Filestore, FolderStore
+from measurer.shared.stored.filestore import Filestore, FolderStore
 from measurer.shared.tasks import digest_of
 
 _MOST_KEPT_S = 24 * 3600.0

@@ -4,7 +4,7 @@ import msgspec
 
 from dispatcher.store.registry import home
 from dispatcher.store.versioned import read_versioned
-from measurer.shared.filestore import FolderStore
+from measurer.shared.stored.filestore import FolderStore
 
 FORMAT = 1
 _FOLDER = "schedules"

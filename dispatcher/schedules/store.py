@@ -15,8 +15,8 @@ from dispatcher.errors import DispatcherError
 from dispatcher.schedules.cron_times import Timetable
 from dispatcher.series.store import STAMP, Series
 from dispatcher.store.versioned import read_versioned
-from measurer.shared.filestore import Filestore, open_filestore
 from measurer.shared.scratch import scratch_folder
+from measurer.shared.stored.filestore import Filestore, open_filestore
 
 FORMAT = 1
 

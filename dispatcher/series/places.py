@@ -7,7 +7,7 @@ import msgspec
 from dispatcher.series.store import Series
 from dispatcher.store.registry import RunEntry, home
 from dispatcher.store.versioned import read_versioned
-from measurer.shared.filestore import FolderStore, is_bucket
+from measurer.shared.stored.filestore import FolderStore, is_bucket
 
 FORMAT = 1
 _FOLDER = "series"

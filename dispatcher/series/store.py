@@ -20,7 +20,7 @@ from dispatcher.store.ledger.segments import LedgerDamaged
 from dispatcher.store.manifest import Manifest, find_manifest
 from dispatcher.store.status import Status, read_status
 from dispatcher.store.versioned import Damaged, read_versioned
-from measurer.shared.filestore import Filestore, open_filestore
+from measurer.shared.stored.filestore import Filestore, open_filestore
 
 STAMP = "%Y%m%d-%H%M"
 

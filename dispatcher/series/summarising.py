@@ -20,7 +20,7 @@ from dispatcher.statistics.nightly import NightlyChange, change_of_pairs
 from dispatcher.statistics.sequential.evidence import least_pairs
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 from measurer.shared.tasks import digest_of
 
 # Changing one of these is no reason to measure again.

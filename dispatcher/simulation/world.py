@@ -20,8 +20,8 @@ from dispatcher.simulation.store import MemoryStore
 from dispatcher.simulation.worker import ModelWorker
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
-from measurer.shared.filestore import Filestore
 from measurer.shared.messages import Event
+from measurer.shared.stored.filestore import Filestore
 
 # Whatever happens is watched for this long, which is enough to commit it, plan and act.
 SETTLE_S = 2.0

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from dispatcher.store.manifest import PATH, find_manifest
 from dispatcher.store.versioned import Damaged
-from measurer.shared.filestore import Filestore, is_bucket
+from measurer.shared.stored.filestore import Filestore, is_bucket
 
 _ATTEMPT = r"attempts/[^/]+/\d+-[0-9a-f]+"
 _FOLDERS = (
@@ -63,7 +63,7 @@ def remove_run(store: Filestore) -> list[str]:
 def _files(url: str) -> Iterator[tuple[str, int | None]]:
     """With their sizes. What is no plain file has none."""
     if is_bucket(url):
-        from measurer.shared.bucket_store import BucketStore
+        from measurer.shared.stored.bucket_store import BucketStore
 
         with contextlib.suppress(FileNotFoundError):
             yield from BucketStore(url).sizes()

@@ -9,7 +9,7 @@ import secrets
 import msgspec
 
 from dispatcher.store.versioned import read_versioned
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 FORMAT = 1
 PATH = "control.json"

@@ -7,9 +7,9 @@ from pathlib import Path
 from dispatcher.config import Experiment
 from dispatcher.config.secret_values import in_shell
 from dispatcher.errors import UsageError
-from measurer.shared.archives import walk
 from measurer.shared.secrets.placeholders import listed_among
 from measurer.shared.secrets.secret_files import held_in
+from measurer.shared.stored.archives import walk
 
 
 def check_inputs(experiment: Experiment) -> None:

@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dispatcher.errors import UsageError
-from measurer.shared.archives import Archive, BadArchive, Member, pack, walk
-from measurer.shared.filestore import Filestore
 from measurer.shared.scratch import scratch_folder
 from measurer.shared.secrets.placeholders import written_among
 from measurer.shared.secrets.secret_files import mask_archive, unmask_archive
+from measurer.shared.stored.archives import Archive, BadArchive, Member, pack, walk
+from measurer.shared.stored.filestore import Filestore
 from measurer.shared.tasks import digest_of
 
 # Release 0.1.0 gave every input this date, so `make` took an old program for a fresh one.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dispatcher.errors import UsageError
-from measurer.shared.archives import walk
+from measurer.shared.stored.archives import walk
 
 _START = b"version https://git-lfs.github.com/spec/v1\n"
 _MOST_BYTES = 1024  # by its specification

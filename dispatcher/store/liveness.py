@@ -8,7 +8,7 @@ import math
 import time
 
 from dispatcher.store.status import Status, read_status
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 # A working loop writes a status every 10 s.
 RENEWAL_S = 15.0

@@ -7,7 +7,7 @@ import msgspec
 from dispatcher.config import Experiment, written_secrets
 from dispatcher.errors import DispatcherError
 from dispatcher.store.versioned import read_versioned
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 FORMAT = 3
 PATH = "experiment.json"

@@ -27,7 +27,7 @@ from dispatcher.store.resuming.continuing import (
 from dispatcher.store.status import Status, TrialCounts, read_status, write_status
 from dispatcher.store.worker_files import clear_refusals, may_have_old_workers
 from dispatcher.wording import counted
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 # Time for a dispatcher VM to boot beyond `boot_timeout`, before its run is called dead.
 _START_SLACK_S = 120.0

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from dispatcher.config import Experiment
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 # Each captures the trial's id.
 _PASSING = re.compile(

@@ -17,7 +17,7 @@ from dispatcher.store.manifest import find_manifest
 from dispatcher.store.place import ComputeEngine, Place, ThisMachine, place_of
 from dispatcher.store.run_folder import RunFolder
 from dispatcher.store.versioned import Damaged, read_versioned
-from measurer.shared.filestore import (
+from measurer.shared.stored.filestore import (
     Filestore,
     FolderStore,
     absolute_url,

@@ -3,7 +3,7 @@
 import contextlib
 import math
 
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 _FOLDER = "removals"
 

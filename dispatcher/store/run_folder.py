@@ -10,9 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dispatcher.errors import DispatcherError
-from measurer.shared.filestore import is_bucket
 from measurer.shared.removal import remove
 from measurer.shared.scratch import hold, is_at, remove_unheld
+from measurer.shared.stored.filestore import is_bucket
 from measurer.shared.tasks import digest_of
 
 # Every shell must find the same folder, and a socket's path must be short, which rules out TMPDIR.

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from dispatcher.store.manifest import find_manifest
 from dispatcher.store.versioned import Damaged
-from measurer.shared.filestore import is_bucket, open_filestore
+from measurer.shared.stored.filestore import is_bucket, open_filestore
 
 MARK = ".replaced-"
 _SUFFIX = re.compile(r"\.replaced-\d{8}-\d{6}-[0-9a-f]{4}")
@@ -28,7 +28,7 @@ def set_aside_from(url: str) -> list[str]:
 def _beside(url: str) -> Sequence[str]:
     try:
         if is_bucket(url):
-            from measurer.shared.bucket_store import BucketStore
+            from measurer.shared.stored.bucket_store import BucketStore
 
             return BucketStore(url).folders_beside(MARK)
         with os.scandir(os.path.dirname(url)) as entries:

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from dispatcher.statistics.sequential.decisions import Gate
 from dispatcher.store.versioned import Damaged, read_versioned
-from measurer.shared.filestore import Filestore
 from measurer.shared.messages import CoreHolder
+from measurer.shared.stored.filestore import Filestore
 
 FORMAT = 1
 PATH = "status.json"

@@ -6,8 +6,8 @@ from typing import TypeVar
 import msgspec
 
 from dispatcher.errors import DispatcherError, NewerFormat
-from measurer.shared.filestore import Filestore
-from measurer.shared.versions import check_version
+from measurer.shared.stored.filestore import Filestore
+from measurer.shared.stored.versions import check_version
 
 T = TypeVar("T")
 

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from dispatcher.errors import DispatcherError
 from dispatcher.store.ledger.old_causes import outcome_with_cause
-from measurer.shared.filestore import Filestore
 from measurer.shared.messages import Ended, Event, Heartbeat
 from measurer.shared.recipe import (
     CUT_OFF_SUFFIX,
@@ -18,7 +17,8 @@ from measurer.shared.recipe import (
     WORKER_SETUP_PATH,
     Refusal,
 )
-from measurer.shared.versions import version_of
+from measurer.shared.stored.filestore import Filestore
+from measurer.shared.stored.versions import version_of
 
 
 def final_heartbeats(store: Filestore) -> Iterator[tuple[str, Heartbeat]]:

@@ -19,9 +19,9 @@ from measurer.files.plans import BuildPlan
 from measurer.files.trees import StoredFile
 from measurer.linking.recording import Recording
 from measurer.processes.readings import Limits
-from measurer.shared.archives import BadArchive, chunks_of, link_of, walk
 from measurer.shared.causes import Cause
 from measurer.shared.results import Outcome
+from measurer.shared.stored.archives import BadArchive, chunks_of, link_of, walk
 from measurer.shared.tasks import BuildTask
 from measurer.suites.programs import CannotList
 

@@ -9,17 +9,17 @@ from pathlib import Path
 
 import msgspec
 
+from measurer.attempts.commands.scripts import CannotStart
 from measurer.attempts.execution import Execution
-from measurer.attempts.scripts import CannotStart
 from measurer.files import patterns
 from measurer.files.merging import move_into
 from measurer.files.storage import pack_verbatim
 from measurer.processes.readings import Reading
-from measurer.shared.archives import BadArchive, Found, write
 from measurer.shared.messages import Captured, Checkpointed
-from measurer.shared.snapshots import digest_of_file, list_repeats
+from measurer.shared.stored.archives import BadArchive, Found, write
+from measurer.shared.stored.snapshots import digest_of_file, list_repeats
+from measurer.shared.stored.versions import check_version
 from measurer.shared.tasks import Checkpoint
-from measurer.shared.versions import check_version
 
 _PROGRESS = "progress.json"
 _PROGRESS_VERSION = 1

@@ -10,8 +10,8 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import msgspec
 
-from measurer.attempts import scripts, shell_text
 from measurer.attempts.attempt import Attempt
+from measurer.attempts.commands import scripts, shell_text
 from measurer.attempts.monitor import StateMonitor
 from measurer.attempts.resources import Resources
 from measurer.attempts.supervisor import CommandSupervisor, Interrupted, PeriodicWork

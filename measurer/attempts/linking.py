@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from measurer.attempts import scripts
+from measurer.attempts.commands import scripts
 from measurer.attempts.execution import Execution
 from measurer.attempts.suites import unneeded_programs
 from measurer.errors import Unfit
@@ -20,9 +20,9 @@ from measurer.linking.recording import Recording
 from measurer.linking.stored import programs_of
 from measurer.processes.launchers import MAX_SCRIPT_BYTES
 from measurer.processes.readings import Limits
-from measurer.shared.archives import Archive, Found
 from measurer.shared.causes import AsBuilt
 from measurer.shared.results import Outcome
+from measurer.shared.stored.archives import Archive, Found
 from measurer.shared.tasks import TrialTask
 
 _MOST_NAMES = 20

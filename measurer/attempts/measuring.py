@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from measurer.attempts.commands.scripts import CannotStart
 from measurer.attempts.execution import Execution
 from measurer.attempts.metrics import most_bytes_of, parse_metrics
-from measurer.attempts.scripts import CannotStart
 from measurer.attempts.sets import with_sets_stored
 from measurer.files.merging import move_into
 from measurer.harnesses.reading import failed_benchmarks, read_output
@@ -16,7 +16,7 @@ from measurer.processes.readings import Limits, Reading
 from measurer.shared.causes import Cause, Failure
 from measurer.shared.recipe import Harness, Recipe
 from measurer.shared.results import MAX_HARNESS_BYTES, Metrics, Outcome
-from measurer.shared.snapshots import files_in, take_repeats
+from measurer.shared.stored.snapshots import files_in, take_repeats
 from measurer.shared.tasks import MeasureTask
 
 _SHOWN_OUTPUT_BYTES = 1000

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from measurer.attempts.execution import Execution
 from measurer.files import patterns
-from measurer.shared.filestore import is_bucket
+from measurer.shared.stored.filestore import is_bucket
 
 # Control characters, and bytes that are not UTF-8, which a bucket takes in no name.
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")

@@ -20,10 +20,10 @@ from measurer.files.storage import Storage
 from measurer.files.watching import FileEvents
 from measurer.linking.layouts import Layouts
 from measurer.processes.keepers import Keepers
-from measurer.shared.archives import Archive, walk
-from measurer.shared.filestore import Filestore
 from measurer.shared.scratch import scratch_folder
 from measurer.shared.secrets.placeholders import listed_among
+from measurer.shared.stored.archives import Archive, walk
+from measurer.shared.stored.filestore import Filestore
 from measurer.shared.variables import SOCKET_VARIABLE
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from measurer.attempts.execution import Execution
 from measurer.attempts.metrics import MAX_METRICS_BYTES
 from measurer.shared.causes import Cause
 from measurer.shared.results import Outcome
-from measurer.shared.sets import TrialSets
+from measurer.shared.stored.sets import TrialSets
 from measurer.shared.tasks import MeasureTask
 
 

@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import msgspec
 
-from measurer.attempts import shell_text
+from measurer.attempts.commands import shell_text
+from measurer.attempts.commands.scripts import CannotStart
 from measurer.attempts.execution import CommandEnd, Execution
 from measurer.attempts.measuring import time_limit_s
-from measurer.attempts.scripts import CannotStart
 from measurer.attempts.supervisor import Interrupted
 from measurer.processes.readings import Limits, Reading
 from measurer.shared.causes import Cause, Failure

@@ -8,16 +8,17 @@ from typing import NamedTuple
 
 import msgspec
 
-from measurer.attempts import disks, python_workers
+from measurer.attempts import disks
 from measurer.attempts.attempt import Attempt
 from measurer.attempts.builds import run_build
 from measurer.attempts.captures import DamagedCheckpoint
+from measurer.attempts.commands import python_workers
+from measurer.attempts.commands.scripts import CannotStart
 from measurer.attempts.execution import BuildDisturbed, Execution
 from measurer.attempts.linking import link_layout, with_layout
 from measurer.attempts.measuring import run_measurement
 from measurer.attempts.monitor import StateMonitor
 from measurer.attempts.resources import Resources
-from measurer.attempts.scripts import CannotStart
 from measurer.attempts.supervisor import CommandSupervisor, Interrupted
 from measurer.attempts.trials import run_trial
 from measurer.attempts.workspace import Workspace

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
+from measurer.attempts.commands.profiling import ProfiledRun
 from measurer.attempts.execution import CommandEnd, Execution
 from measurer.attempts.measuring import time_limit_s
-from measurer.attempts.profiling import ProfiledRun
 from measurer.files.build_folders import PRODUCT
 from measurer.files.plans import BuildPlan
 from measurer.harnesses.suite import Suite

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from measurer.attempts import instruments, python_workers, shell_text
 from measurer.attempts.captures import Captures, usage_since
+from measurer.attempts.commands import instruments, python_workers, shell_text
+from measurer.attempts.commands.profiling import ProfiledRun
+from measurer.attempts.commands.scripts import CannotStart
 from measurer.attempts.execution import CommandEnd, Execution
 from measurer.attempts.measuring import measure, read_harness
 from measurer.attempts.outputs import keep_outputs
-from measurer.attempts.profiling import ProfiledRun
-from measurer.attempts.scripts import CannotStart
 from measurer.attempts.sets import with_sets_stored
 from measurer.attempts.setup_teardown import SetupAndTeardown
 from measurer.attempts.suites import run_benchmarks

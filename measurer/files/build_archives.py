@@ -17,7 +17,7 @@ from measurer.errors import Unfit
 from measurer.files.build_folders import NAME, PRODUCT, WORK
 from measurer.files.copies import Copy
 from measurer.files.mentions import Mention, mentions_in
-from measurer.shared.archives import (
+from measurer.shared.stored.archives import (
     Archive,
     BadArchive,
     Found,
@@ -27,7 +27,7 @@ from measurer.shared.archives import (
     walk,
     write,
 )
-from measurer.shared.versions import check_version
+from measurer.shared.stored.versions import check_version
 
 LINKS = "/links"  # beside `PRODUCT` and `WORK`: what is needed to link the programs again
 

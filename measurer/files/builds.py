@@ -28,7 +28,7 @@ from measurer.files.inputs import Inputs
 from measurer.files.plans import BuildPlan
 from measurer.files.turns import Rest, Turn
 from measurer.files.watching import FileEvents
-from measurer.shared.archives import Archive, BadArchive
+from measurer.shared.stored.archives import Archive, BadArchive
 
 _SHARE_OF_DISK = 0.25
 _OPEN_FILES_PER_COPY = 12  # a copy keeps about three open, and trials need most of the rest

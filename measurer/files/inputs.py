@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from measurer.errors import Unfit
 from measurer.files.trees import FileTree, StoredFile
-from measurer.shared.archives import Archive, BadArchive
+from measurer.shared.stored.archives import Archive, BadArchive
 
 # A file of this size is shared between slots by a hard link, where trials run as another user.
 LINK_FROM_BYTES = 8 * 1024 * 1024

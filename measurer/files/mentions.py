@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from measurer.files.build_folders import NAME, WORK
-from measurer.shared.archives import overlapping
+from measurer.shared.stored.archives import overlapping
 
 _PATH = re.compile(f"({NAME.pattern})({WORK})?".encode())
 _OVERLAP_BYTES = 64

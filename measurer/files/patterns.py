@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from measurer.shared.archives import Found, walk
+from measurer.shared.stored.archives import Found, walk
 
 # `glob` takes a frame for each level of `**`, and the longest path has 2,048 levels.
 _FRAMES = 3000

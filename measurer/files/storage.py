@@ -11,9 +11,9 @@ import tenacity
 from measurer.errors import Unfit
 from measurer.files.copies import Copy
 from measurer.files.trees import FileTree
-from measurer.shared.archives import Archive, BadArchive, pack
-from measurer.shared.filestore import Filestore, FilestoreUnavailable
 from measurer.shared.secrets.secret_files import mask_archive, unmask_archive
+from measurer.shared.stored.archives import Archive, BadArchive, pack
+from measurer.shared.stored.filestore import Filestore, FilestoreUnavailable
 
 _T = TypeVar("_T")
 

@@ -4,7 +4,7 @@ import os
 import stat
 from typing import NamedTuple
 
-from measurer.shared.archives import Archive, Member
+from measurer.shared.stored.archives import Archive, Member
 
 # An old date, so that a change shows even within one tick of a coarse clock.
 OLD_TIME_NS = 946_684_800 * 10**9

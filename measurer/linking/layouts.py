@@ -11,8 +11,8 @@ from measurer.files.plans import BuildPlan
 from measurer.files.trees import StoredFile
 from measurer.linking.links import Run, edited, link_again
 from measurer.linking.stored import Program, programs_of
-from measurer.shared.archives import Archive, pack
 from measurer.shared.removal import remove
+from measurer.shared.stored.archives import Archive, pack
 
 # Each is an open file that has been deleted, so none can be left behind.
 _MOST_FILES = 64

@@ -37,9 +37,9 @@ from measurer.linking.links import (
     link_again,
 )
 from measurer.linking.stored import INDEX, Index, Source, StoredLinks
-from measurer.shared.archives import Found, chunks_of, walk
 from measurer.shared.causes import AsBuilt
 from measurer.shared.removal import remove
+from measurer.shared.stored.archives import Found, chunks_of, walk
 
 _LINKERS_OF_CLANG = ("ld", "ld.bfd", "ld.gold", "ld.lld", "ld.mold")
 _STRIPS = ((), ("strip",), ("strip", "-S"), ("strip", "--strip-unneeded"), ("strip", "-x"))

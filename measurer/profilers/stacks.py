@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from measurer.shared.profiles import Stack
+from measurer.shared.stored.profiles import Stack
 
 Samples = Iterable[tuple[Stack, float]]
 

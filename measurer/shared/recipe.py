@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from measurer.shared.profiles import Profiling
+from measurer.shared.stored.profiles import Profiling
 from measurer.shared.tasks import TaskSettings
 
 # Raised whenever `WorkerSetup`, a task, a heartbeat or an order changes in a way that the other

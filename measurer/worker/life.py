@@ -21,7 +21,6 @@ from measurer.errors import FilesDeleted, Unfit
 from measurer.processes.keeper import GRACE_S
 from measurer.processes.lock_folder import lock_folder
 from measurer.processes.polling import next_look_s
-from measurer.shared.filestore import Filestore, open_filestore
 from measurer.shared.messages import TOLD_TO_STOP, Lane
 from measurer.shared.provenance import with_provenance
 from measurer.shared.recipe import (
@@ -34,6 +33,7 @@ from measurer.shared.recipe import (
 )
 from measurer.shared.results import Host
 from measurer.shared.scratch import hold
+from measurer.shared.stored.filestore import Filestore, open_filestore
 from measurer.shared.worker_state import NO_DISPATCHER, Loss
 from measurer.worker.allocation import TIME_IS_UP, Allocation
 from measurer.worker.core_holders import find_holders

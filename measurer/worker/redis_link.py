@@ -14,10 +14,10 @@ from redis.connection import AbstractConnection
 from measurer.attempts.monitor import StateMonitor
 from measurer.processes.polling import next_look_s
 from measurer.shared.channels import Channels, connect
-from measurer.shared.filestore import Filestore
 from measurer.shared.job_queue import JobQueue
 from measurer.shared.messages import Lane, Orders
 from measurer.shared.recipe import RedisAddress, WorkerSetup
+from measurer.shared.stored.filestore import Filestore
 from measurer.worker.worker_setup import check_protocol, read_worker_setup
 
 _LISTEN_S = 1

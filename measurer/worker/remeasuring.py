@@ -9,11 +9,11 @@ from measurer.attempts.monitor import StateMonitor
 from measurer.attempts.resources import Resources
 from measurer.attempts.slot import Slot
 from measurer.shared.causes import Cause
-from measurer.shared.filestore import open_filestore
 from measurer.shared.messages import Ended
 from measurer.shared.recipe import Recipe
 from measurer.shared.replays import BUILD_AGAIN
 from measurer.shared.results import Host, Outcome
+from measurer.shared.stored.filestore import open_filestore
 from measurer.shared.tasks import MeasureTask
 
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from measurer.shared.filestore import Filestore, FolderStore
+from measurer.shared.stored.filestore import Filestore, FolderStore
 
 
 class ReplayStore(FolderStore):

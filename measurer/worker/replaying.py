@@ -14,18 +14,18 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 from msgspec.structs import replace
 
-from measurer.attempts import scripts
+from measurer.attempts.commands import scripts
 from measurer.attempts.execution import Execution
 from measurer.attempts.monitor import StateMonitor
 from measurer.attempts.resources import Resources
 from measurer.attempts.slot import Planned, Slot
 from measurer.control import server, sockets
 from measurer.control.sockets import Message, Refused
-from measurer.shared.filestore import open_filestore
 from measurer.shared.messages import Abandoned, Captured, Ended
 from measurer.shared.replays import BUILD_AGAIN, Replay
 from measurer.shared.results import Host
 from measurer.shared.scratch import scratch_folder
+from measurer.shared.stored.filestore import open_filestore
 from measurer.shared.tasks import MeasureTask
 from measurer.worker.replay_store import ReplayStore
 

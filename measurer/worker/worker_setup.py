@@ -3,9 +3,9 @@
 import msgspec
 
 from measurer.errors import Unfit
-from measurer.shared.filestore import Filestore
 from measurer.shared.recipe import PROTOCOL, WORKER_SETUP_PATH, WorkerSetup
-from measurer.shared.versions import check_version
+from measurer.shared.stored.filestore import Filestore
+from measurer.shared.stored.versions import check_version
 
 
 def check_protocol(message: bytes | str) -> None:

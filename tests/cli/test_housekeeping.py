@@ -20,7 +20,7 @@ from dispatcher.store import registry
 from dispatcher.store.place import ComputeEngine
 from dispatcher.store.prepare import prepare
 from dispatcher.store.run_folder import RunFolder
-from measurer.shared.filestore import FolderStore
+from measurer.shared.stored.filestore import FolderStore
 from tests.fleets.gce import world
 from tests.support.cli import COMMAND
 from tests.support.emulator import emulator  # noqa: F401

@@ -5,7 +5,7 @@ import pytest
 from dispatcher.config import Cells, load_experiment
 from dispatcher.errors import ConfigError
 from dispatcher.store.manifest import Manifest, read_manifest, write_manifest
-from measurer.shared.filestore import FolderStore
+from measurer.shared.stored.filestore import FolderStore
 
 GRID = "command: 'true'\nmatrix: {v: [a, b], n: [1, 2]}\n"
 

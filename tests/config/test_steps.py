@@ -4,7 +4,7 @@ import pytest
 
 from dispatcher.store.manifest import Manifest, create_manifest, read_manifest
 from dispatcher.store.resuming.changes import conflicts
-from measurer.shared.filestore import FolderStore
+from measurer.shared.stored.filestore import FolderStore
 
 
 @pytest.mark.parametrize("key", ["setup: [rm, a]", "teardown: echo a: b", "success_codes: 10"])

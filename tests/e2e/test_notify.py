@@ -12,7 +12,7 @@ from dispatcher.run.notify import notify_of_no_start
 from dispatcher.series.store import Series
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status, ended
-from measurer.shared.filestore import FolderStore
+from measurer.shared.stored.filestore import FolderStore
 from tests.support.hook import HANG, Hook
 from tests.support.traces import traces
 

@@ -11,7 +11,7 @@ import dispatcher as package
 from dispatcher.config import Experiment
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.resuming.changes import conflicts
-from measurer.shared.filestore import FolderStore
+from measurer.shared.stored.filestore import FolderStore
 from tests.support.cli import dispatcher
 from tests.support.lab import MARK
 

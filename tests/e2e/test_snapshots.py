@@ -4,7 +4,7 @@ import json
 
 from dispatcher.store.ledger.records import CheckpointStored
 from dispatcher.store.ledger.segments import Listing
-from measurer.shared.filestore import FolderStore
+from measurer.shared.stored.filestore import FolderStore
 from tests.support.cli import dispatcher
 from tests.support.lab import HOLD, MARK, ONE_CPU
 from tests.support.waiting import wait_until

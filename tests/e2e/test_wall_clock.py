@@ -6,7 +6,7 @@ import pytest
 
 from dispatcher.store.ledger.records import Lost
 from dispatcher.store.ledger.segments import Listing
-from measurer.shared.filestore import FolderStore
+from measurer.shared.stored.filestore import FolderStore
 from tests.conftest import GUARD_FOLDER
 from tests.support.cli import dispatcher
 from tests.support.lab import HOLD, MARK, ONE_CPU

@@ -15,8 +15,8 @@ from dispatcher.statistics.units import benchmark_and_unit
 from dispatcher.store.ledger.records import Decided, Record, Result
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
-from measurer.shared.filestore import Filestore
 from measurer.shared.results import Row
+from measurer.shared.stored.filestore import Filestore
 
 
 class BlockAudit:

@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 import msgspec
 
-from measurer.shared.filestore import Filestore
 from measurer.shared.messages import Event, Heartbeat, Orders, Started
 from measurer.shared.recipe import FINAL_HEARTBEATS_FOLDER
+from measurer.shared.stored.filestore import Filestore
 from tests.faults.audit import Audit
 
 

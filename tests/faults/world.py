@@ -18,8 +18,8 @@ from dispatcher.simulation.scenario import Scenario
 from dispatcher.simulation.world import SimulatedRun, World
 from dispatcher.store import control
 from dispatcher.store.ledger.writer import Superseded
-from measurer.shared.filestore import Filestore, FilestoreUnavailable
 from measurer.shared.messages import Heartbeat
+from measurer.shared.stored.filestore import Filestore, FilestoreUnavailable
 from tests.faults.audit import Audit
 from tests.faults.bus import FaultyBus
 from tests.faults.worker import FaultyWorker

@@ -4,7 +4,7 @@ from dispatcher.loop.committer import PATIENCE_S, Committer
 from dispatcher.simulation.store import MemoryStore
 from dispatcher.store.ledger.records import Reopened
 from dispatcher.store.ledger.writer import Ledger
-from measurer.shared.filestore import FilestoreUnavailable
+from measurer.shared.stored.filestore import FilestoreUnavailable
 
 
 class FailingStore(MemoryStore):

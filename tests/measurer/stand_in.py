@@ -18,11 +18,11 @@ from redis import RedisError
 from rq import Queue
 from rq.serializers import JSONSerializer
 
-from measurer.shared.archives import pack
 from measurer.shared.channels import JOB_FUNCTION, Channels, connect
-from measurer.shared.filestore import FolderStore
 from measurer.shared.messages import Abandoned, Ended, Heartbeat, Orders, Started
 from measurer.shared.recipe import WORKER_SETUP_PATH, Recipe, RedisAddress, WorkerSetup
+from measurer.shared.stored.archives import pack
+from measurer.shared.stored.filestore import FolderStore
 from measurer.shared.tasks import TrialTask, attempt_folder
 from tests.support.waiting import wait_until
 

@@ -9,7 +9,7 @@ import pytest
 import dispatcher as package
 from dispatcher.series.summarising import file_digest
 from dispatcher.store.manifest import read_manifest
-from measurer.shared.filestore import FolderStore
+from measurer.shared.stored.filestore import FolderStore
 from tests.release.stored import (
     Release,
     assert_keeps,

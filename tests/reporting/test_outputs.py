@@ -6,8 +6,8 @@ from dispatcher.reporting.stored.outputs import copy_outputs
 from dispatcher.store.ledger.records import Result
 from dispatcher.store.ledger.writer import Ledger
 from dispatcher.store.manifest import Manifest, write_manifest
-from measurer.shared.filestore import FolderStore
 from measurer.shared.results import Row
+from measurer.shared.stored.filestore import FolderStore
 from tests.support.in_process import files_in
 
 VALUES = ["a/b", "a%2Fb", "a_b", "..", "../../x", "", "gcc", "GCC", "é", "e\u0301", "a\0\n*"]

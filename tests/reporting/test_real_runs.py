@@ -6,7 +6,7 @@ import pytest
 
 from dispatcher.reporting.stored.loading import load_run_data
 from dispatcher.store.manifest import read_manifest
-from measurer.shared.filestore import open_filestore
+from measurer.shared.stored.filestore import open_filestore
 from tests.support.cli import dispatcher
 from tests.support.lab import Lab
 

@@ -11,7 +11,7 @@ from dispatcher.reporting.page.render import render_html
 from dispatcher.reporting.terminal.opening import table_text
 from dispatcher.reporting.text.verdicts import verdict_lines
 from measurer.shared.results import SnapshotRow
-from measurer.shared.sets import TrialSets, additions_in
+from measurer.shared.stored.sets import TrialSets, additions_in
 from tests.reporting.runs import auto, row, run_of
 from tests.statistics.test_survival import PLACEBO, TREATED
 

@@ -11,8 +11,8 @@ from dispatcher.analysis.profiles.subjects import Subject, Timing, timing_of
 from dispatcher.reporting.page.flame_graph import frames_of
 from dispatcher.reporting.text.explanations import finding
 from dispatcher.statistics.sign_flips import intervals
-from measurer.shared.profiles import Profile
 from measurer.shared.results import Row
+from measurer.shared.stored.profiles import Profile
 
 SUBJECT = Subject(
     cells=({"v": "a"}, {"v": "b"}),

@@ -1,5 +1,5 @@
 from dispatcher.store import control
-from measurer.shared.filestore import FolderStore
+from measurer.shared.stored.filestore import FolderStore
 
 
 def test_a_request_changes_only_what_it_gives(tmp_path):

@@ -2,7 +2,7 @@ import os
 import tarfile
 
 from dispatcher.store.inputs import archive_path, digest_inputs, store_inputs
-from measurer.shared.filestore import FolderStore
+from measurer.shared.stored.filestore import FolderStore
 
 
 def test_the_archive_holds_just_what_was_digested_and_digests_are_as_released(tmp_path):

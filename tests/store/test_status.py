@@ -3,7 +3,7 @@ import json
 import pytest
 
 from dispatcher.store.status import read_status
-from measurer.shared.filestore import FolderStore
+from measurer.shared.stored.filestore import FolderStore
 
 
 @pytest.mark.parametrize(

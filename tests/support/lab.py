@@ -12,7 +12,7 @@ import redis
 import dispatcher as package
 from dispatcher.store import registry
 from dispatcher.store.contents import is_own
-from measurer.shared.filestore import open_filestore
+from measurer.shared.stored.filestore import open_filestore
 from tests.support.cli import COMMAND, dispatcher
 from tests.support.waiting import wait_until
 

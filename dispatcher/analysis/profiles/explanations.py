@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from dispatcher.analysis.profiles.subjects import Subject, Timing
 from dispatcher.statistics.sign_flips import intervals
-from measurer.shared.profiles import Profile, Stack
+from measurer.shared.stored.profiles import Profile, Stack
 
 # A count of instructions shows any difference, even that a path got longer. So a change counts only
 # from this share of the whole time, or from this share of the whole change if that is less.

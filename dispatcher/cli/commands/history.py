@@ -18,7 +18,7 @@ from dispatcher.series.store import Series
 from dispatcher.series.summary import Summary
 from dispatcher.store import registry
 from dispatcher.store.registry import filestore_url
-from measurer.shared.filestore import absolute_url
+from measurer.shared.stored.filestore import absolute_url
 
 _MOST_REGISTERED = 10
 

@@ -12,7 +12,7 @@ from dispatcher.errors import UsageError
 from dispatcher.reporting.stored.logs import AttemptLog, Logs, log_of
 from dispatcher.reporting.wording import whole_label
 from dispatcher.store.registry import locate
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 
 def logs(

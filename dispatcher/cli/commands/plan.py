@@ -22,7 +22,7 @@ from dispatcher.store.inputs import digest_inputs
 from dispatcher.store.manifest import find_manifest
 from dispatcher.store.resuming.continuing import continuation, describe_refusal, measures_afresh
 from dispatcher.wording import between, counted, dollars
-from measurer.shared.filestore import is_bucket
+from measurer.shared.stored.filestore import is_bucket
 
 _MOST_VALUES = 1000
 

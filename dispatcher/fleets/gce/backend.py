@@ -34,8 +34,8 @@ from dispatcher.store.status import Status
 from dispatcher.wording import counted, listed
 from gcp.clients import ENDPOINT_VARIABLE
 from gcp.compute import Ref
-from measurer.shared.filestore import Filestore
 from measurer.shared.secrets.placeholders import written_among
+from measurer.shared.stored.filestore import Filestore
 
 
 class GceBackend(Backend):

@@ -23,7 +23,7 @@ from dispatcher.store.status import STOPPED_ON_REQUEST
 from gcp.compute import Collection, Compute, Ref
 from gcp.errors import CloudError, Kind
 from gcp.retries import tolerating
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 _COMMAND = "host-run"
 

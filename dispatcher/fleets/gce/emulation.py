@@ -13,7 +13,7 @@ from dispatcher.fleets.backend import Backend
 from dispatcher.fleets.local.backend import LocalBackend
 from dispatcher.store import registry
 from gcp.clients import ENDPOINT_VARIABLE
-from measurer.shared.filestore import BUCKET_SCHEME
+from measurer.shared.stored.filestore import BUCKET_SCHEME
 
 _EXIT_PATIENCE_S = 30
 

@@ -22,7 +22,7 @@ from dispatcher.fleets.gce.remedies import explained
 from dispatcher.store.manifest import Manifest
 from gcp.compute import Compute, Ref
 from gcp.errors import CloudError
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 _TOO_OLD = (
     "This run began with the workers' image of an earlier release, so it takes the image that is "

@@ -29,7 +29,7 @@ from gcp.compute import Compute, Ref
 from gcp.errors import Kind
 from gcp.retries import tolerating
 from gcp.secrets import Version
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 
 def cloud_site(

@@ -13,7 +13,7 @@ from dispatcher.fleets.site import Site
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
 from measurer.shared.cores import allowed_cpus
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 
 class LocalBackend(Backend):

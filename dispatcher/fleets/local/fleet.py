@@ -19,8 +19,8 @@ from dispatcher.fleets.protocol import Vm, VmStatus
 from dispatcher.planning.pools import MAIN, Pool
 from dispatcher.store.run_folder import remove_abandoned_run_folders
 from measurer.shared.cores import count_slots
-from measurer.shared.filestore import FolderStore
 from measurer.shared.scratch import remove_abandoned_scratch
+from measurer.shared.stored.filestore import FolderStore
 from measurer.shared.user_locale import users_environment
 
 # -P keeps modules in the user's working folder from standing in for ours.

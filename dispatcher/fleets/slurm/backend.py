@@ -20,7 +20,7 @@ from dispatcher.planning.pools import MAIN, Pool
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
 from dispatcher.wording import counted
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 _ADMIT_NODES = (
     "run `dispatcher` on a machine that the nodes can reach, such as inside a job of its own; "

@@ -15,7 +15,7 @@ from dispatcher.fleets.backend import Finding
 from dispatcher.fleets.protocol import FleetUnreachable
 from dispatcher.fleets.slurm import commands, jobs
 from dispatcher.fleets.slurm.address import address_for_nodes
-from measurer.shared.filestore import is_bucket
+from measurer.shared.stored.filestore import is_bucket
 from measurer.shared.time_limits import longest_task_s, parse_time_s
 
 # With one of these, a submission is no longer one job that `squeue` lists and that runs our script.

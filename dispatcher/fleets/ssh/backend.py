@@ -13,7 +13,7 @@ from dispatcher.planning.hosts import plan_hosts, pool_of
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
 from dispatcher.wording import counted, listed
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 # A worker outlasts the loop's patience by this much, so that it is the loop that gives up first.
 _LONGER_SILENCE_S = 15.0

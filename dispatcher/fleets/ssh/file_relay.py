@@ -11,9 +11,9 @@ from typing import IO
 
 import msgspec
 
-from measurer.shared.filestore import Filestore, FilestoreUnavailable, FolderStore
 from measurer.shared.recipe import FINAL_HEARTBEATS_FOLDER, REFUSALS_FOLDER, Refusal
 from measurer.shared.relay import PIECE_BYTES, Call, Failure, Reply
+from measurer.shared.stored.filestore import Filestore, FilestoreUnavailable, FolderStore
 
 # Calls that take no time to speak of. They are answered in their order.
 _QUICK = ("get", "put", "close")

@@ -17,10 +17,10 @@ from dispatcher.fleets.ssh import command
 from dispatcher.fleets.ssh.file_relay import FileRelay
 from dispatcher.fleets.ssh.queue_relay import QueueRelay
 from measurer.shared.cpu_lists import parse_cpus
-from measurer.shared.filestore import Filestore
 from measurer.shared.lifeline import Lifeline
 from measurer.shared.recipe import WORKER_SETUP_PATH, WorkerSetup
 from measurer.shared.relay import PING_S, Call, FromWorker, Pipes, Reply, Start, Stop
+from measurer.shared.stored.filestore import Filestore
 
 _EXIT_PATIENCE_S = 10.0
 _LAST_LINES, _LAST_BYTES = 20, 4000

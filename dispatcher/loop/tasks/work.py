@@ -15,7 +15,7 @@ from dispatcher.store.ledger.records import Opened, Reopened, Result
 from dispatcher.store.ledger.writer import Ledger
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import ComparisonCounts, TrialCounts
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 
 class Work:

@@ -10,8 +10,8 @@ import msgspec
 
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.segments import Listing
-from measurer.shared.filestore import Filestore
 from measurer.shared.results import Row
+from measurer.shared.stored.filestore import Filestore
 
 _SPREAD = ("params", "metrics")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)

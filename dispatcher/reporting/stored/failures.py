@@ -6,7 +6,7 @@ from dispatcher.analysis.data import Failure
 from dispatcher.reporting.stored.logs import log_of
 from dispatcher.statistics.failures import timed_out
 from dispatcher.store.ledger.records import Result
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 _FIRST_LINES = 5
 _LAST_LINES = 2

@@ -22,9 +22,9 @@ from dispatcher.store.ledger.segments import Listing
 from dispatcher.store.ledger.state import LedgerState
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Price
-from measurer.shared.filestore import Filestore, open_filestore
 from measurer.shared.results import Row
-from measurer.shared.sets import Addition, additions_in
+from measurer.shared.stored.filestore import Filestore, open_filestore
+from measurer.shared.stored.sets import Addition, additions_in
 
 REPORT_NAME = "report.html"
 

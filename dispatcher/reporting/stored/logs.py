@@ -13,8 +13,8 @@ from dispatcher.store.ledger import records
 from dispatcher.store.ledger.segments import Listing
 from dispatcher.store.ledger.state import LedgerState
 from dispatcher.store.manifest import read_manifest
-from measurer.shared.filestore import Filestore
 from measurer.shared.results import Outcome
+from measurer.shared.stored.filestore import Filestore
 from measurer.shared.tasks import attempt_folder
 
 _NOT_NEEDED = "ended early: it was not needed"

@@ -20,12 +20,12 @@ from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.records import Result
 from dispatcher.store.manifest import read_manifest
 from dispatcher.wording import counted, listed
-from measurer.shared.archives import Archive
-from measurer.shared.filestore import Filestore
 from measurer.shared.results import Row
 from measurer.shared.scratch import scratch_folder
 from measurer.shared.secrets.secret_files import keep_masks
-from measurer.shared.snapshots import digest_of_file, files_in, take_repeats
+from measurer.shared.stored.archives import Archive
+from measurer.shared.stored.filestore import Filestore
+from measurer.shared.stored.snapshots import digest_of_file, files_in, take_repeats
 from measurer.shared.tasks import digest_of
 
 _MOST_CHARACTERS = 80

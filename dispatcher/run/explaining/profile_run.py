@@ -38,9 +38,9 @@ from dispatcher.store.prepare import starting
 from dispatcher.store.recipe import source_path
 from dispatcher.store.registry import RunEntry
 from dispatcher.store.status import write_status
-from measurer.shared.filestore import Filestore, is_bucket
-from measurer.shared.profiles import Profiling
 from measurer.shared.scratch import scratch_folder
+from measurer.shared.stored.filestore import Filestore, is_bucket
+from measurer.shared.stored.profiles import Profiling
 from measurer.shared.tasks import digest_of
 
 _NAME_BYTES = 80

@@ -13,8 +13,8 @@ from dispatcher.statistics.sign_flips import LOOKS
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.ledger.records import Result
 from measurer.shared.causes import Cause
-from measurer.shared.filestore import Filestore
-from measurer.shared.profiles import PROFILE_FILE, Profile
+from measurer.shared.stored.filestore import Filestore
+from measurer.shared.stored.profiles import PROFILE_FILE, Profile
 
 _FAILURES_TO_GIVE_UP = 4
 

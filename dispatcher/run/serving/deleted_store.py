@@ -5,8 +5,8 @@ import contextlib
 from dispatcher.errors import DispatcherError
 from dispatcher.store import manifest, status
 from dispatcher.store.ledger.segments import pack_path, segment_path
-from measurer.shared.filestore import Filestore, FilestoreUnavailable
 from measurer.shared.recipe import FINAL_HEARTBEATS_FOLDER, REFUSALS_FOLDER, WORKER_SETUP_PATH
+from measurer.shared.stored.filestore import Filestore, FilestoreUnavailable
 
 _WRITTEN_IN_MID_RUN = ("ledger", "attempts", FINAL_HEARTBEATS_FOLDER, REFUSALS_FOLDER)
 

@@ -34,8 +34,8 @@ from dispatcher.store.manifest import Manifest
 from dispatcher.store.pruning import prune
 from dispatcher.store.recipe import recipe_of
 from dispatcher.store.status import Status
-from measurer.shared.filestore import Filestore, FilestoreUnavailable
 from measurer.shared.recipe import WORKER_SETUP_PATH, RedisAddress, WorkerSetup
+from measurer.shared.stored.filestore import Filestore, FilestoreUnavailable
 
 _RESTORE_SETUP_S = 10.0
 _FOLDER_REMOVED = (

@@ -27,7 +27,7 @@ from dispatcher.store.registry import RunEntry
 from dispatcher.store.status import read_status
 from gcp import metadata
 from gcp.compute import Collection, Compute, Ref
-from measurer.shared.filestore import Filestore, FilestoreUnavailable, open_filestore
+from measurer.shared.stored.filestore import Filestore, FilestoreUnavailable, open_filestore
 
 # Between the clocks of Cloud Scheduler and Compute Engine.
 _CLOCK_SKEW = timedelta(seconds=2)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from dispatcher.store.ledger.records import Reopened, Result
 from dispatcher.store.ledger.segments import Listing
-from measurer.shared.filestore import Filestore
+from measurer.shared.stored.filestore import Filestore
 
 
 def read_results(store: Filestore, listing: Listing | None = None) -> Iterator[Result]:

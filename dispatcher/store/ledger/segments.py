@@ -15,8 +15,8 @@ import msgspec
 from dispatcher.errors import DispatcherError, NewerFormat
 from dispatcher.store.ledger.old_causes import FIRST_FORMAT_WITH_CAUSES, with_cause
 from dispatcher.store.ledger.records import Record
-from measurer.shared.filestore import Filestore
-from measurer.shared.versions import check_version
+from measurer.shared.stored.filestore import Filestore
+from measurer.shared.stored.versions import check_version
 
 FORMAT = 3
 PACK_SIZE = 100

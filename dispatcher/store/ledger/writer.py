@@ -14,7 +14,7 @@ from dispatcher.store.ledger.segments import (
     segment_path,
 )
 from dispatcher.store.ledger.state import LedgerState
-from measurer.shared.filestore import Filestore, FilestoreUnavailable
+from measurer.shared.stored.filestore import Filestore, FilestoreUnavailable
 
 _DELETES_PER_COMMIT = 2
 

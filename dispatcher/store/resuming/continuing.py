@@ -17,8 +17,8 @@ from dispatcher.store.resuming.changes import changed_values, conflicts, key_of,
 from dispatcher.store.resuming.input_changes import added_inputs, changed_inputs, values_that_use
 from dispatcher.store.status import read_status
 from dispatcher.store.worker_files import final_heartbeats
-from measurer.shared.filestore import Filestore
 from measurer.shared.messages import Abandoned, Started
+from measurer.shared.stored.filestore import Filestore
 
 
 class Continuation(msgspec.Struct, frozen=True):

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import msgspec
 
-from measurer.shared.archives import BadArchive, chunks_of, overlapping
 from measurer.shared.secrets.masking import forms_of, is_ordinary
 from measurer.shared.secrets.placeholders import fingerprint
+from measurer.shared.stored.archives import BadArchive, chunks_of, overlapping
 
 # It ends a masked archive, after the list and its size. A tar file ends with zeros.
 _LAST_BYTES = b"masked-1"

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from measurer.shared.filestore import FilestoreUnavailable
 from measurer.shared.relay import (
     PING_S,
     Call,
@@ -19,6 +18,7 @@ from measurer.shared.relay import (
     ToWorker,
     Verb,
 )
+from measurer.shared.stored.filestore import FilestoreUnavailable
 
 _FIRST_SILENCE_S = 60.0
 

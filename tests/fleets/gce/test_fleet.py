@@ -17,8 +17,8 @@ from dispatcher.fleets.protocol import (
     VmStatus,
 )
 from gcp.compute import Collection, Compute, Ref
-from measurer.shared.filestore import open_filestore
 from measurer.shared.recipe import WORKER_SETUP_PATH, Recipe, RedisAddress, WorkerSetup
+from measurer.shared.stored.filestore import open_filestore
 from tests.fleets.gce.world import (
     FILESTORE,
     PROJECT,

@@ -6,8 +6,8 @@ import pytest
 from gcp import clients, secrets
 from gcp.compute import Collection, Compute, Ref
 from gcp.errors import CloudError, Kind, from_code, from_reply
-from measurer.shared.bucket_store import BucketStore
-from measurer.shared.filestore import FilestoreUnavailable, FolderStore, open_filestore
+from measurer.shared.stored.bucket_store import BucketStore
+from measurer.shared.stored.filestore import FilestoreUnavailable, FolderStore, open_filestore
 from tests.fleets.gce.world import PROJECT, calls
 
 RULE = Ref(Collection.FIREWALLS, "rule")

@@ -85,7 +85,7 @@ def test_standard_vms_need_no_fallback_and_given_prices_win():
 def test_planning_and_help_load_no_google_client():
     code = (
         "import sys, dispatcher.fleets.gce.backend, dispatcher.cli.app, "
-        "measurer.shared.bucket_store;"
+        "measurer.shared.stored.bucket_store;"
         "print([m for m in sys.modules if m.startswith(('google.', 'googleapiclient'))])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

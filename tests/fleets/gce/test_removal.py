@@ -18,7 +18,7 @@ from dispatcher.store.status import read_status, write_status
 from gcp import metadata
 from gcp.compute import Collection, Compute, Ref
 from gcp.errors import CloudError
-from measurer.shared.filestore import open_filestore
+from measurer.shared.stored.filestore import open_filestore
 from tests.fleets.gce.world import (
     FILESTORE,
     PROJECT,

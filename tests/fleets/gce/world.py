@@ -7,7 +7,7 @@ from dispatcher.fleets.gce.site import cloud_site
 from dispatcher.fleets.protocol import FleetUnreachable
 from dispatcher.store.prepare import prepare
 from dispatcher.store.status import read_status
-from measurer.shared.filestore import FolderStore, open_filestore
+from measurer.shared.stored.filestore import FolderStore, open_filestore
 from tests.support.waiting import wait_until
 
 PROJECT = "lab-project"

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from dispatcher.fleets.ssh.file_relay import FileRelay
-from measurer.shared.filestore import FilestoreUnavailable, FolderStore
 from measurer.shared.relay import PIECE_BYTES, Call, Pipes
+from measurer.shared.stored.filestore import FilestoreUnavailable, FolderStore
 from measurer.worker.relayed.line import Line
 from measurer.worker.relayed.store import RelayedStore
 

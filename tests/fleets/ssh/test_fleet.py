@@ -6,7 +6,7 @@ from dispatcher.config import Host
 from dispatcher.fleets.protocol import FleetBroken, VmStatus
 from dispatcher.fleets.ssh.fleet import SshFleet
 from dispatcher.fleets.ssh.session import Access, End
-from measurer.shared.filestore import FolderStore
+from measurer.shared.stored.filestore import FolderStore
 from tests.support.fleet_contract import FleetContract
 from tests.support.hosts import Hosts, why_no_hosts
 from tests.support.waiting import wait_until

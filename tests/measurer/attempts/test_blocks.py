@@ -4,9 +4,9 @@ import signal
 
 import pytest
 
-from measurer.shared.archives import pack
 from measurer.shared.cores import read_cores
 from measurer.shared.messages import Abandoned, Ended, Started
+from measurer.shared.stored.archives import pack
 from measurer.shared.tasks import BlockTask, attempt_folder
 from tests.measurer.stand_in import is_alive, trial
 from tests.support.waiting import wait_until

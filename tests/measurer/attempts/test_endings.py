@@ -13,8 +13,8 @@ import pytest
 
 from measurer.errors import Unfit
 from measurer.files.storage import Storage
-from measurer.shared.filestore import FilestoreUnavailable, FolderStore
 from measurer.shared.messages import Abandoned, Checkpointed, Ended
+from measurer.shared.stored.filestore import FilestoreUnavailable, FolderStore
 from tests.measurer.stand_in import is_alive, trial
 from tests.support.waiting import wait_until
 

@@ -6,8 +6,8 @@ import tarfile
 import pytest
 
 from measurer.files.inputs import LINK_FROM_BYTES
-from measurer.shared.filestore import FolderStore
 from measurer.shared.messages import Abandoned, Captured, Ended
+from measurer.shared.stored.filestore import FolderStore
 from measurer.shared.tasks import BuildTask
 from tests.measurer.attempts.test_endings import as_root, works
 from tests.measurer.stand_in import trial

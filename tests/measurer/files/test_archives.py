@@ -5,8 +5,8 @@ import tarfile
 import pytest
 
 from measurer.files.storage import Storage
-from measurer.shared.archives import BadArchive, pack
-from measurer.shared.filestore import FolderStore
+from measurer.shared.stored.archives import BadArchive, pack
+from measurer.shared.stored.filestore import FolderStore
 
 
 def unpack(archive, folder):

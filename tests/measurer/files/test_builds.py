@@ -17,8 +17,8 @@ from measurer.files.inputs import Inputs
 from measurer.files.trees import FileTree
 from measurer.files.turns import Turn
 from measurer.files.watching import FileEvents
-from measurer.shared.archives import Archive
 from measurer.shared.removal import remove
+from measurer.shared.stored.archives import Archive
 
 
 class WouldWait(Exception):

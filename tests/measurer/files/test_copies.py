@@ -10,8 +10,8 @@ from measurer.files import copies
 from measurer.files.copies import Copy
 from measurer.files.trees import FileTree
 from measurer.files.watching import FileEvents
-from measurer.shared.archives import Archive, pack
 from measurer.shared.removal import remove
+from measurer.shared.stored.archives import Archive, pack
 
 VANDALS = [
     "chmod u+w a/1; printf X 1<> a/1",

@@ -2,8 +2,8 @@ import base64
 
 import pytest
 
-from measurer.shared.archives import BadArchive
 from measurer.shared.secrets.secret_files import mask_archive, unmask_archive
+from measurer.shared.stored.archives import BadArchive
 
 LONG = "tok_" + "9fK2mQx7Lw4ZbN8vR3pY" * 4
 SECRETS = {"LONG": LONG, "PART": LONG[10:30], "LINES": "first line 1\nsecond line 2"}

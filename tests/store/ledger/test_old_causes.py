@@ -5,7 +5,7 @@ import pytest
 from dispatcher.store.ledger.old_causes import cause_of
 from dispatcher.store.ledger.segments import Listing, segment_path
 from measurer.shared.causes import Cause
-from measurer.shared.filestore import FolderStore
+from measurer.shared.stored.filestore import FolderStore
 
 LOST = "lost 10 times, which is the limit; last: preempted"
 

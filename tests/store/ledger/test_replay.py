@@ -22,7 +22,7 @@ from dispatcher.store.ledger.segments import (
 )
 from dispatcher.store.ledger.state import LedgerState
 from dispatcher.store.ledger.writer import Ledger, Superseded
-from measurer.shared.filestore import FilestoreUnavailable, FolderStore
+from measurer.shared.stored.filestore import FilestoreUnavailable, FolderStore
 from tests.faults.seeds import run_seed
 
 examples = settings(max_examples=40, deadline=None, derandomize=True, database=None)

@@ -12,8 +12,8 @@ from dispatcher.store.manifest import Manifest
 from dispatcher.store.resuming.changes import conflicts
 from dispatcher.store.resuming.continuing import continuation
 from measurer.shared.causes import Cause
-from measurer.shared.filestore import FolderStore
 from measurer.shared.results import Host, Row
+from measurer.shared.stored.filestore import FolderStore
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ from dispatcher.store.status import PATH as STATUS_PATH
 from dispatcher.store.status import read_status
 from gcp import secrets
 from gcp.compute import Compute
-from measurer.shared.filestore import open_filestore
+from measurer.shared.stored.filestore import open_filestore
 
 # A VM this young may have a group that was made after the groups were listed.
 _START_UP_S = 300.0

@@ -17,10 +17,10 @@ from dispatcher.store.worker_files import final_heartbeats
 from gcp import project
 from gcp.compute import Compute
 from gcp.errors import CloudError, Kind
-from measurer.shared.filestore import Filestore
 from measurer.shared.messages import Ended
 from measurer.shared.recipe import PROTOCOL
-from measurer.shared.versions import check_version
+from measurer.shared.stored.filestore import Filestore
+from measurer.shared.stored.versions import check_version
 
 OS_PROJECT, OS_FAMILY = "cos-cloud", "cos-stable"
 ARM_OS_FAMILY = "cos-arm64-stable"

@@ -8,7 +8,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from measurer.shared.archives import Found
+from measurer.shared.stored.archives import Found
 
 _REPEATS = ".measure-worker-repeats.json"
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from measurer.attempts.commands.scripts import BASH
 from measurer.attempts.execution import Execution
-from measurer.attempts.scripts import BASH
 from measurer.shared.results import Metrics
 
 _FOLDER = "instrument"

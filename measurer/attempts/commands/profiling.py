@@ -7,14 +7,14 @@ from pathlib import Path
 
 import msgspec
 
+from measurer.attempts.commands.scripts import CannotStart
 from measurer.attempts.execution import CommandEnd, Execution
-from measurer.attempts.scripts import CannotStart
 from measurer.processes.readings import Limits
 from measurer.profilers import callgrind, own_command, perf, py_spy
 from measurer.profilers.stacks import Profiler, Recording, Samples, merged
 from measurer.shared.causes import Cause, Failure
-from measurer.shared.profiles import PROFILE_FILE, PROFILERS, Profile
 from measurer.shared.results import Metrics
+from measurer.shared.stored.profiles import PROFILE_FILE, PROFILERS, Profile
 from measurer.shared.tasks import digest_of
 from measurer.suites.programs import Length
 

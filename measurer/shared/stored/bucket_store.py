@@ -9,7 +9,7 @@ from pathlib import Path
 from gcp.errors import CloudError, Kind
 from gcp.retries import tolerating
 from gcp.storage import Bucket
-from measurer.shared.filestore import BUCKET_SCHEME, FilestoreUnavailable
+from measurer.shared.stored.filestore import BUCKET_SCHEME, FilestoreUnavailable
 
 
 class BucketStore:

@@ -61,7 +61,7 @@ def absolute_url(given: str) -> str:
 
 def open_filestore(url: str) -> Filestore:
     if is_bucket(url):
-        from measurer.shared.bucket_store import BucketStore
+        from measurer.shared.stored.bucket_store import BucketStore
 
         return BucketStore(url)
     return FolderStore(Path(url))

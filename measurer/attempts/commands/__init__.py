@@ -1,0 +1,1 @@
+"""What a trial's command is turned into, and the tools that it may run under."""

@@ -1,0 +1,1 @@
+"""The filestore, and the formats of what a trial stores in it."""
