@@ -296,7 +296,7 @@ def describe(status: Status, backend: Backend, *, with_list: bool = True) -> str
     if with_list and status.comparisons and status.comparisons.listed:
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
         lines += ["", *(line.plain for line in table_of(status.comparisons, width))]
-    if size and not is_large:
+    if size and status.instances and not is_large:
         lines += ["", _workers(status)]
     return "\n".join(lines)
 

@@ -2,8 +2,9 @@ import sys
 import time
 from random import Random
 
-from dispatcher.cli.progress import headline, progress, watching
+from dispatcher.cli.progress import describe, headline, progress, watching
 from dispatcher.config import Experiment
+from dispatcher.config.forms.own_machines import Host
 from dispatcher.fleets.choose import backend_for
 from dispatcher.store.status import ScalingEvent, Status, TrialCounts, read_status
 from measurer.shared.messages import CoreHolder
@@ -63,3 +64,8 @@ def test_a_pipe_gets_a_line_only_when_something_changes(capsys, monkeypatch):
     first, lost, last = capsys.readouterr().out.splitlines()
     assert (first, last) == ("0/2 done, about $1.00", "1/2 done, about $50.00")
     assert lost.endswith(" lost 1 Spot n2-standard-2 VM in z: preempted")
+
+
+def test_a_run_with_no_hosts_in_use_has_no_empty_table():
+    backend = backend_for(Experiment(experiment="e", hosts=(Host(host="lab1"),)))
+    assert "instance" not in describe(Status(experiment="e", state="finished"), backend)
