@@ -52,6 +52,7 @@ def test_every_key_of_slurm_is_optional(read):
         ("hosts: [{host: a, cpus: x}]", "is not a list of CPUs"),
         ("hosts: [a, {host: a, cpus: 1}]", "given twice"),
         ("slurm: {partiton: a}", "partition"),
+        ("slurm: {time: 30}", "has no unit"),
         ("hosts: a\nslurm: {}", "cannot be combined with `slurm`"),
         ("hosts: a\nlocal_experiment: true", "cannot be combined with `local_experiment`"),
         (f"slurm: {{}}\n{CLOUD}", "cannot be combined with `cloud_project`"),

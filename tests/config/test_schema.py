@@ -27,6 +27,7 @@ def test_the_published_schema_is_current():
 
 def test_every_field_is_a_key_with_a_description():
     derived = ("bisect_steps", "folder", "revisions", "tags", "settings", "machine_prices")
+    derived += ("profiling",)
     assert list(FORMS) == [key for key in Experiment.__struct_fields__ if key not in derived]
     assert all(each["description"] for each in json_schema()["properties"].values())
 

@@ -81,6 +81,15 @@ def _arguments(node: Node, scope: Scope) -> tuple[str, ...]:
         raise Refused("a quote stays open", "close it, or write a list of arguments") from None
 
 
+def _job_time(node: Node, scope: Scope) -> float:
+    if isinstance(node, Scalar) and re.fullmatch(r"[0-9._]+", node.text):
+        raise Refused(
+            f"{quoted(node.text)} has no unit: sbatch means minutes, and other keys mean seconds",
+            "add one, as in 30m or 4h",
+        )
+    return quantities.DURATION.read(node, scope)
+
+
 ARGUMENTS = Form(_arguments, one_or_list(ANY_SCALAR))
 _HOST_KEYS: dict[str, Form[Any]] = {
     "host": scalar(destination),
@@ -89,7 +98,7 @@ _HOST_KEYS: dict[str, Form[Any]] = {
 }
 _SLURM_KEYS: dict[str, Form[Any]] = {
     "partition": scalar(str),
-    "time": quantities.DURATION,
+    "time": Form(_job_time, quantities.DURATION.schema),
     "cores": quantities.CORES,
     "options": ARGUMENTS,
 }
