@@ -131,7 +131,8 @@ def test_a_slow_commit_that_was_reverted_is_not_blamed_for_a_later_one(lab):
 
 
 @pytest.mark.parametrize(
-    ("fails_on", "said"), [("fetch", "Connection refused"), ("{middle}", "No space left on device")]
+    ("fails_on", "said"),
+    [("pack-objects", "Connection refused"), ("{middle}", "No space left on device")],
 )
 def test_a_passing_fault_of_git_stops_the_search_and_skips_nothing(
     lab, monkeypatch, fails_on, said
@@ -140,7 +141,7 @@ def test_a_passing_fault_of_git_stops_the_search_and_skips_nothing(
     # It fails from the first step's builds on.
     (git := lab.folder / "bin" / "git").parent.mkdir()
     git.write_text(
-        f'#!/bin/sh\nif [ -e {lab.sync}/builds ]; then case "$*" in *fetch*)\n'
+        f'#!/bin/sh\nif [ -e {lab.sync}/builds ]; then case "$*" in *pack-obj*|*--detach*)\n'
         f'  case "$*" in *{fails_on.format(middle=commits[1])}*) echo {said} >&2; exit 1; esac\n'
         f'esac; fi\nexec {shutil.which("git")} "$@"\n'
     )
