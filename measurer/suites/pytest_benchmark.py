@@ -82,6 +82,7 @@ def _process(build: Build, program: Program, files: Sequence[str], **variables: 
         paths += [str(top / "src"), str(top)]
     variables["PYTHONPATH"] = ":".join(filter(None, paths))
     variables["HYPOTHESIS_STORAGE_DIRECTORY"] = str(build.scratch / "hypothesis")
+    variables["PYTEST_XDIST_WORKER"] = ""  # if inherited, it turns the timing off
     options = (
         *("-p", _PLUGIN, "-q", "--rootdir=.", "--continue-on-collection-errors", *_TIMES),
         *("-o", f"cache_dir={build.scratch}/pytest", f"--benchmark-storage={build.scratch}/saved"),
