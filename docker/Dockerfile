@@ -13,7 +13,7 @@ ENV LANG=C.UTF-8 PYTHONUNBUFFERED=1
 # A VM's boot configuration names the program.
 ENTRYPOINT []
 
-# pip stays in this stage and the next, out of the images.
+# This pip stays in this stage and the next, out of the images.
 FROM python AS worker-libraries
 ARG DEBIAN_FRONTEND=noninteractive
 RUN apt-get update \
