@@ -74,7 +74,8 @@ def test_a_new_tag_joins_the_run_and_its_chart(repo, tmp_path):
         repo.git("tag", "v2021", repo.commit("Release", size=10))
         lab.run()
         assert [each["metrics"]["size"] for each in lab.rows()] == [30, 10]
-        dispatcher("report", "lab", "--figures", figures := tmp_path / "figures")
+        figures = tmp_path / "figures"
+        dispatcher("report", "lab", "-o", tmp_path / "lab.html", "--figures", figures)
         assert "v2021" in (figures / "releases-size.svg").read_text()
 
 
