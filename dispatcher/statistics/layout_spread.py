@@ -1,11 +1,12 @@
 """How far layout alone moves a metric, told from noise by the layouts that ran more than once."""
 
-from bisect import insort
+from bisect import bisect_right, insort
 from collections.abc import Sequence
 from math import fsum, sqrt
 
 _Z = 1.645  # 5% of a normal distribution lies below minus this
 _FEWEST = 4
+_CLEAR = 3.0  # in standard errors. A suite has many benchmarks, and its table shows the extremes.
 
 
 class LayoutSpread:
@@ -32,10 +33,16 @@ class LayoutSpread:
             return None
         # Successive changes share a pair, so they are worth fewer independent ones.
         total, freedom, least = self._variance(self._between), len(self._between) * 2 / 3, 0.0
-        if len(self._within) > 1:
+        if len(self._within) > 1 and self._layouts_matter():
             noise = self._variance(self._within) / _share(len(self._within), -_Z)
             least = max(0.0, total / _share(freedom, _Z) - noise)
         return round(sqrt(least), 4), round(sqrt(total / _share(freedom, -_Z)), 4)
+
+    def _layouts_matter(self) -> bool:
+        """By ranks, since a few repeats can easily miss noise that comes in bursts."""
+        n, m = len(self._between), len(self._within)
+        larger = sum(n - bisect_right(self._between, each) for each in self._within)
+        return larger - n * m / 2 >= _CLEAR * sqrt(n * m * (n + m + 1) / 12)
 
     def _variance(self, changes: Sequence[float]) -> float:
         """A change holds four values. Stray runs are capped at the 95th percentile."""

@@ -76,7 +76,8 @@ class Execution:
         self._has_port = isinstance(task, TrialTask) and "TRIAL_PORT" not in self.variables
         self._add_own_variables()
         self.layout_files: OwnFiles = {}
-        self.link_s: float | None = None  # once those are linked
+        self.link_s: float | None = None
+        self.is_linked = False
         self.has_captures = False  # a snapshot or checkpoint of this attempt
         self.logs = {"stdout": b"", "stderr": b""}
         self._stored_logs: dict[str, bytes] = {}

@@ -81,16 +81,23 @@ def what_varies(
     )
 
 
-def link_layout(execution: Execution) -> None:
+def link_layouts(executions: Sequence[Execution]) -> None:
+    """Slots whose blocks need the same layouts share the work."""
+    for waits in (False, True):
+        for execution in executions:
+            link_layout(execution, waits=waits)
+
+
+def link_layout(execution: Execution, *, waits: bool = True) -> None:
     """Give a trial the programs of its layout, unless it has them or needs none."""
     task, resources = execution.task, execution.resources
-    if not isinstance(task, TrialTask) or task.layout_seed is None or execution.link_s is not None:
+    if not isinstance(task, TrialTask) or task.layout_seed is None or execution.is_linked:
         return
     began, held_before_s = time.monotonic(), execution.supervisor.held_s
     execution.workspace.turn.forget()  # or a pause would take the last attempt's turn again
     plan = resources.builds.plan_of(task.builds)
     programs = resources.layouts.programs_of(plan)
-    unneeded = unneeded_programs(plan, task.benchmarks or ())
+    unneeded = unneeded_programs(plan, task.benchmarks or ()) | execution.layout_files.keys()
     needed = {name: each for name, each in programs.items() if name not in unneeded}
     for each in needed.values():
         if not os.path.exists(linker := each.links.index.links[each.source.link].linker):
@@ -98,8 +105,12 @@ def link_layout(execution: Execution) -> None:
                 f"it cannot vary the build's layout without the linker {linker}; "
                 "install that there, or set `layouts: as-built`"
             )
-    execution.layout_files = resources.layouts.files(needed, task.layout_seed, _runner(execution))
-    execution.link_s = time.monotonic() - began - (execution.supervisor.held_s - held_before_s)
+    rest = execution.rest if waits else None
+    files = resources.layouts.files(needed, task.layout_seed, _runner(execution), rest)
+    execution.layout_files = {**execution.layout_files, **files}
+    execution.is_linked = len(files) == len(needed)
+    spent_s = time.monotonic() - began - (execution.supervisor.held_s - held_before_s)
+    execution.link_s = (execution.link_s or 0.0) + spent_s
 
 
 def with_layout(execution: Execution, outcome: Outcome) -> Outcome:

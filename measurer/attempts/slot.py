@@ -15,7 +15,7 @@ from measurer.attempts.captures import DamagedCheckpoint
 from measurer.attempts.commands import python_workers
 from measurer.attempts.commands.scripts import CannotStart
 from measurer.attempts.execution import BuildDisturbed, Execution
-from measurer.attempts.linking import link_layout, with_layout
+from measurer.attempts.linking import link_layout, link_layouts, with_layout
 from measurer.attempts.measuring import run_measurement
 from measurer.attempts.monitor import StateMonitor
 from measurer.attempts.resources import Resources
@@ -92,8 +92,7 @@ class Slot:
                 self._use_own_builds(planned)
                 held_before_s = self._supervisor.held_s
             if isinstance(attempt.task, BlockTask):
-                for execution in executions:  # first, so that the trials run back to back
-                    link_layout(execution)
+                link_layouts(executions)  # first, so that the trials run back to back
                 for execution in executions:
                     self._supervisor.raise_if_interrupted(attempt)
                     outcomes[execution.task.id] = self._complete(execution, time.monotonic())

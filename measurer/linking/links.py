@@ -64,6 +64,8 @@ def link_again(link: Link, read: Read, seed: int | None, folder: Path, run: Run)
     (folder / LTO_SCRIPT).write_text(f"#!/bin/sh\nprintf '%s\\n' {shlex.join(compiled)}\n")
     (folder / LTO_SCRIPT).chmod(0o755)
     settings = [f"{name}={value}" for name, value in link.variables.items()]
+    if link.is_go:
+        settings.append("GOGC=400")  # its linker is quicker when it collects less often
     run(folder, [*settings, link.linker, "-o", link.output, *arguments])
     return (folder / link.output).read_bytes()
 

@@ -4,7 +4,9 @@
 _COPY = 'cp -a "${SOURCE:-.}/." "$BUILD"\ncd "$BUILD"\n'
 
 # `go list` leaves out the folders whose tests are for another system, or need a build tag.
+# `go test` itself leaves out the debugger's tables, which take half the time of each link.
 _GO = r"""unset GOWORK
+export GOFLAGS="-ldflags=-w $(go env GOFLAGS)"
 find . -type d \( -name vendor -o -name testdata -o -name '[._]?*' \) -prune \
     -o -name '*_test.go' -exec grep -q '^func Benchmark' {} \; -printf '%h\n' | sort -u |
 while IFS= read -r folder; do (

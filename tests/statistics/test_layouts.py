@@ -106,3 +106,18 @@ def test_the_spread_of_layouts_is_told_from_noise(by_layout, by_noise):
     least, most = spread.bounds()
     assert least == pytest.approx(by_layout, abs=0.02)
     assert most == pytest.approx(max(by_layout, by_noise), rel=0.2)
+
+
+def test_noise_that_comes_in_bursts_is_not_blamed_on_layouts():
+    random, blamed = Random(2), 0
+    for _ in range(500):
+        spread = LayoutSpread()
+        for layout in range(24):
+            spread.add(
+                [
+                    random.gauss(0, 0.02) + random.choice([-0.6, 0.6] + [0] * 10)
+                    for _ in range(1 + (layout % 4 == 3))
+                ]
+            )
+        blamed += spread.bounds()[0] > 0
+    assert blamed <= 2

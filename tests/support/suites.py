@@ -14,7 +14,6 @@ OFFLINE = {
     "GOPROXY": "off",
     "GOTOOLCHAIN": "local",
     "GOTELEMETRY": "off",
-    "GOFLAGS": "-ldflags=-w",  # debug information is half the work of linking a layout
     "CARGO_NET_OFFLINE": "true",
     "RUSTC_BOOTSTRAP": "1",  # for #[bench]
     "PIP_NO_INDEX": "1",
