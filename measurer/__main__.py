@@ -3,7 +3,6 @@
 import argparse
 import os
 import signal
-import socket
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
@@ -119,14 +118,9 @@ def _name_from_metadata() -> str:
 
 
 def _host(name: str = "", zone: str | None = None, machine_type: str | None = None) -> "Host":
-    from measurer.shared.results import Host
+    from measurer.worker.hardware import this_host
 
-    with open("/proc/cpuinfo") as lines:
-        models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-        cpu_model = next(models, None)
-    return Host(
-        name=name or socket.gethostname(), zone=zone, machine_type=machine_type, cpu_model=cpu_model
-    )
+    return this_host(name, zone, machine_type)
 
 
 def _cpus(text: str) -> frozenset[int]:

@@ -36,6 +36,15 @@ class Build(Struct, frozen=True, kw_only=True):
     changed_nothing: bool = False  # in $BUILD
 
 
+class Machine(Struct, frozen=True):
+    """One that ran trials. Earlier releases recorded neither its kernel nor its memory."""
+
+    host: str
+    cpu_model: str | None
+    kernel: str | None
+    memory_bytes: int | None
+
+
 class Failure(Struct):
     reason: str
     example: Row
@@ -205,6 +214,14 @@ class RunData:
             return []
         names = {name for each in lists for name in each}
         return [glob for glob in self.only if not any(is_chosen(name, [glob]) for name in names)]
+
+    @cached_property
+    def machines(self) -> Sequence[Machine]:
+        """One that changed between launches is here twice."""
+        found = (
+            Machine(r.host, r.cpu_model, r.kernel, r.host_memory_bytes) for r in self.rows if r.host
+        )
+        return sorted(dict.fromkeys(found), key=lambda each: each.host)
 
     @cached_property
     def launches(self) -> Mapping[str | None, int]:

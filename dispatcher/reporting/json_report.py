@@ -44,6 +44,7 @@ def analysis_json(analysis: Analysis) -> dict[str, Any]:
             "elements": analysis.sets.elements(),
             "element_comparisons": analysis.sets.comparisons,
             "builds": list(data.builds),
+            "machines": list(data.machines),
             "cells": [
                 {
                     "where": dict(each.where),

@@ -18,6 +18,7 @@ from dispatcher.reporting.tables.rows import HIGHER, Line, findings_in
 from dispatcher.reporting.tables.set_tables import of_sets_and_events
 from dispatcher.reporting.text import explanations
 from dispatcher.reporting.text.cautions import notes_of
+from dispatcher.reporting.text.machines import machine_lines
 from dispatcher.reporting.text.verdicts import verdict_lines
 from dispatcher.reporting.wording import GATES, commit_lines, label
 from dispatcher.wording import counted
@@ -56,6 +57,7 @@ def render_markdown(analysis: Analysis, explanation: Explanation | None = None) 
         *_block("Commits", commit_lines(data.revisions)),
         *_block("Verdicts", verdict_lines(analysis)),
         *_block("What could bias it", list(notes_of(analysis).values())),
+        *_block("Machines", machine_lines(data.machines)),
         f"Run: {', '.join(facts)}.",
     ]
     most_lines, most_variants = _MOST_LINES, 12
@@ -141,7 +143,8 @@ def _block(title: str, paragraphs: Sequence[str]) -> list[str]:
     lines: list[str] = []
     room = _MOST_BLOCK_BYTES
     for number, paragraph in enumerate(paragraphs):
-        wrapped = textwrap.wrap(label(paragraph, 1500), 100, subsequent_indent="  ")
+        text = label(paragraph.replace("\N{NO-BREAK SPACE}", " "), 1500)  # or it would be escaped
+        wrapped = textwrap.wrap(text, 100, subsequent_indent="  ")
         room -= sum(len(line.encode()) + 1 for line in wrapped)
         if room < 0:
             lines.append(f"Not shown: {len(paragraphs) - number:,} more.")

@@ -28,6 +28,14 @@ class Host(Struct, frozen=True, kw_only=True):
     image_digest: str | None = None
     env_digest: str | None = None
     machine: str | None = None  # what rows call it, where a machine outlives its workers' names
+    hostname: str | None = None
+    kernel: str | None = None
+    memory_bytes: int | None = None
+
+    @property
+    def in_rows(self) -> str:
+        """A VM keeps its fleet's name. A local worker's name would be the same on any machine."""
+        return self.machine or (None if self.machine_type else self.hostname) or self.name
 
 
 class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -121,3 +129,5 @@ class Row(Struct, frozen=True, kw_only=True):
     benchmarks: tuple[str, ...] | None = None  # of a suite under `trials: auto`: its block's group
     layout: int | None = None  # of its variant's programs; None if they ran as they were built
     sets: tuple[str, ...] = ()  # the files that hold the names in its sets; see `sets.py`
+    kernel: str | None = None
+    host_memory_bytes: int | None = None

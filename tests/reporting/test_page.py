@@ -33,7 +33,8 @@ MARKUP = "<img src=x id=injected>\"'$\\frac{$ {{7*7}}"
 
 def markup_everywhere():
     curve = tuple(SnapshotRow(time_s=n, metrics={MARKUP: n}, error=MARKUP) for n in (1, 2))
-    fields = {"where": {MARKUP: MARKUP}, "cpu_model": MARKUP, "trial": MARKUP}
+    fields = {"where": {MARKUP: MARKUP}, "trial": MARKUP}
+    fields |= dict.fromkeys(("host", "cpu_model", "kernel"), MARKUP)
     rows = [row(tool, snapshots=curve, **fields) for tool in (MARKUP, "", "\udcff", "x" * 999)]
     return run_of(
         [*rows, row(MARKUP, state="failed", reason=MARKUP, **fields)],

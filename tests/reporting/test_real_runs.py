@@ -1,7 +1,9 @@
 import json
+import platform
 import shutil
 from pathlib import Path
 
+import psutil
 import pytest
 
 from dispatcher.reporting.stored.loading import load_run_data
@@ -47,6 +49,11 @@ def test_a_variant_that_is_added_later_and_a_run_with_nothing_to_do(lab):
 
     lab.write(matrix={"v": ["a", "b", "c"]}, trials=2, command="true")
     third = lab.run()
+
+    (machine,) = report()["machines"]
+    assert (machine["host"], machine["kernel"]) == (platform.node(), platform.release())
+    assert machine["memory_bytes"] == psutil.virtual_memory().total
+    assert machine["cpu_model"] == lab.rows()[0]["cpu_model"] is not None
 
     assert "different launches" in third.stdout
     assert "No trial ran" not in third.stderr

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -30,6 +29,7 @@ from dispatcher.reporting.tables.rows import findings_in
 from dispatcher.reporting.tables.set_tables import of_sets_and_events
 from dispatcher.reporting.text.cautions import notes_of
 from dispatcher.reporting.text.fixed_sentences import of_friedman
+from dispatcher.reporting.text.machines import machine_lines
 from dispatcher.reporting.text.prices import price_sources
 from dispatcher.reporting.text.verdicts import (
     gate_sentence,
@@ -109,7 +109,7 @@ def render_html(data: RunData, analysis: Analysis | None = None) -> str:
         fleet=_fleet(data.fleet),
         price_sources=price_sources(data.prices, emulated=data.emulated),
         started=started and datetime.fromtimestamp(started, UTC).strftime("%Y-%m-%d %H:%M UTC"),
-        cpu_models=list(Counter(row.cpu_model for row in data.rows if row.cpu_model)),
+        machines=machine_lines(data.machines),
         source=_without_passwords(data.source),
         command=_without_passwords(_command(data)),
     )

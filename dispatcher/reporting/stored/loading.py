@@ -29,7 +29,7 @@ from measurer.shared.stored.sets import Addition, additions_in
 REPORT_NAME = "report.html"
 
 _COMMON = (
-    *("host", "zone", "machine_type", "cpu_model", "cpus"),
+    *("host", "zone", "machine_type", "cpu_model", "kernel", "host_memory_bytes", "cpus"),
     *("launch", "inputs_digest", "image_digest", "env_digest"),
 )
 

@@ -45,6 +45,7 @@ def test_with_every_vm_preempted_in_mid_block_the_verdict_is_right(emulator, sta
     assert sorted(row["lost_attempts"] for row in rows) == [0] * 12 + [1] * 4
     assert len({(row["repetition"], row["host"]) for row in rows}) == 8
     assert {row["host"] for row in rows}.isdisjoint({warned, unwarned})
+    assert all(row["kernel"] and row["host_memory_bytes"] for row in rows)
     assert emulator.inventory() == []
 
 

@@ -80,6 +80,7 @@ def test_a_run_outlasts_several_jobs_with_a_secret_and_no_redis_installed(lab, m
     assert len(set(lab.lines("jobs"))) >= 3
     assert len({row["env_digest"] for row in rows}) == 1
     assert {row["host"] for row in rows} <= {"n1", "n2"}
+    assert all(row["kernel"] and row["host_memory_bytes"] for row in rows)
     logs = lab.say("logs", lab.name, rows[0]["trial"])
     assert f" {len(SECRET)}" in logs and SECRET not in logs
     assert not (lab.filestore / "slurm").exists()

@@ -120,6 +120,7 @@ def test_a_verdict_outlasts_a_dead_host_a_cut_network_and_a_killed_dispatcher(
     rows, pairs = lab.rows(), defaultdict(list)
     assert len({row["trial"] for row in rows}) == len(rows)
     assert {row["host"] for row in rows} == {"a", "tester@b", "c"}
+    assert all(row["kernel"] and row["host_memory_bytes"] for row in rows)
     for row in rows:
         assert row["state"] == "done"
         where = (lab.filestore / row["folder"] / "outputs" / "where").read_text()
