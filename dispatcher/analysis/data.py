@@ -138,6 +138,7 @@ class RunData:
     revisions: Mapping[str, Revision] = field(default_factory=dict)
     has_tags: bool = False  # the values of `revision` are tags, oldest first
     has_file: bool = True  # `compare` and `gate` have none, so they cannot be continued
+    is_exported: bool = False  # `source` is an export's file, which repeats the run as it stands
     source: str = ""  # the experiment file's text
     overrides: Sequence[str] = ()  # each `--set`
     seed: int = 0

@@ -17,7 +17,7 @@ from msgspec.structs import force_setattr
 from dispatcher.config import limits, names
 from dispatcher.config.forms import cloud, cron, quantities, work
 from dispatcher.config.forms.basic import AS_TYPED, PATHS, Form, choice, scalar, several, words
-from dispatcher.config.forms.matrix import MATRIX, PATTERNS
+from dispatcher.config.forms.matrix import COMMITS, MATRIX, PATTERNS
 from dispatcher.config.forms.own_machines import ARGUMENTS, HOSTS, SLURM, Host, Slurm
 from dispatcher.config.forms.prices import PRICES
 from dispatcher.config.forms.quantities import DURATION, TRUTH, count
@@ -135,6 +135,8 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Cells of the matrix to drop."""
     repository: Annotated[str | None, scalar(repository_address), OWN_RULE] = None
     """A git URL or path. The values of the axis revision become its commits."""
+    commits: Annotated[dict[str, str], COMMITS, ACCEPTED] = {}
+    """Pins values of the axis revision to commits, by their full ids."""
     revisions: Annotated[dict[str, Revision], OWN_RULE] = {}
     """Not a key: the commit of each value of the axis revision when the run began."""
     tags: Annotated[tuple[str, ...], ACCEPTED] = ()

@@ -28,6 +28,8 @@ def files_have_changed(
     was = stored.experiment.revisions.get(WORKING_TREE) if stored else None
     if not (was and experiment.repository and WORKING_TREE in Cells(experiment).values(AXIS)):
         return False
+    if pinned := experiment.commits.get(WORKING_TREE):
+        return pinned != was.commit
     repository = Repository(experiment.repository, environment)
     return working_tree_of(experiment, repository).commit != was.commit
 

@@ -49,6 +49,10 @@ def with_commits(
 ) -> Experiment:
     """Git is asked for those that are not `known`."""
     values, found = [*filter(None, Cells(experiment).values(AXIS))], dict(known or {})
+    for value in (value for value in values if value in experiment.commits):
+        commit = experiment.commits[value]
+        if value not in found or found[value].commit != commit:
+            found[value] = _pinned(repository, commit)
     moving = moving_among(values)
     if WORKING_TREE in values and WORKING_TREE not in found:
         found[WORKING_TREE] = working_tree_of(experiment, repository)
@@ -69,6 +73,15 @@ def with_commits(
     if may_mislead and repository.find("HEAD") in asked.values():
         tell(f"warning: {repository.address} has changes that are not committed, so not measured")
     return replace(experiment, revisions={value: found[value] for value in values})
+
+
+def _pinned(repository: Repository, commit: str) -> Revision:
+    if (revision := repository.find(commit)) is None:
+        raise UsageError(
+            f"commits: {repository.address} has no commit {commit}\n"
+            "  -> fetch it there, or name a `repository` that has it"
+        )
+    return revision
 
 
 def check_something_differs(

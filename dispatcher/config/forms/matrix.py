@@ -1,5 +1,6 @@
 """The forms of `matrix`, `include` and `exclude`, and the checks of one against another."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from math import prod
@@ -129,6 +130,18 @@ def _patterns(node: Node, scope: Scope) -> tuple[Pattern, ...]:
     return tuple(found for item in listed(node) if (found := scope.read(_pattern, item)))
 
 
+def _commit(text: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", text):
+        raise Refused(f"{quoted(text)} is no full id of a commit", "`git rev-parse` prints it")
+    return text
+
+
+def _commits(node: Node, scope: Scope) -> dict[str, str]:
+    entries, read = table_of(node, "commits: {main: ID}").entries, basic.scalar(_commit).read
+    return {value: (scope / value).read(read, each.value) or "" for value, each in entries.items()}
+
+
+COMMITS = Form(_commits, {"type": "object", "additionalProperties": basic.TEXT})
 _GLOB = basic.object_with({"glob": PATHS.schema}, "glob")
 _TAGS = basic.object_with({"tags": basic.one_or_more(ANY_SCALAR)}, "tags")
 _ITEMS = {"type": "array", "items": {"anyOf": [ANY_SCALAR, NAMED_VALUE.schema]}, "minItems": 1}

@@ -63,18 +63,21 @@ def resolve_repository(draft: Draft, cells: Cells) -> None:
         remedy = "name what to measure, as in `matrix: {revision: [v1.0, main]}`"
         draft.add("repository", "there is no axis `revision`", remedy)
         return
-    revisions = cells.values(AXIS)
+    revisions, pinned = cells.values(AXIS), draft.values.get("commits", {})
+    for value in sorted(pinned.keys() - {*revisions}):
+        draft.warn("commits", f"{quoted(value)} is no value of `{AXIS}`")
+    unpinned = [value for value in revisions if value not in pinned]
     if len(revisions) > limits.REVISIONS:
         problem = f"{len(revisions):,} revisions pass the limit of {limits.REVISIONS:,}"
         draft.add("matrix", problem, "split the experiment")
     elif odd := [each for each in revisions if each.startswith("-") or not each.isprintable()]:
         draft.add("matrix", f"{quoted(odd[0])} is no revision", "name a branch, tag or commit")
-    elif moving := moving_among(revisions):
+    elif moving := moving_among(unpinned):
         _check_moving(draft, revisions, moving)
     if draft.sound("build"):
         _check_source_is_used(draft)
-    if WORKING_TREE in revisions:
-        _check_working_tree(draft, moving_among(revisions))
+    if WORKING_TREE in unpinned:
+        _check_working_tree(draft, moving_among(unpinned))
 
 
 def _check_working_tree(draft: Draft, moving: str | None) -> None:

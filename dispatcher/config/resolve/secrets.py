@@ -8,6 +8,7 @@ from dispatcher.config.draft import Draft
 from dispatcher.config.model import COMMAND_KEYS
 from dispatcher.config.secret_values import expand, is_hook, named_in
 from measurer.shared.secrets.masking import SHORTEST, is_ordinary
+from measurer.shared.secrets.placeholders import PREFIX
 
 
 def resolve_secrets(draft: Draft) -> None:
@@ -47,7 +48,8 @@ def _check_names(draft: Draft) -> None:
 
 
 def _warn_of_misuse(draft: Draft) -> None:
-    secrets = draft.values["secrets"]
+    # A placeholder, as an export has them, is filled in everywhere.
+    secrets = [name for name in draft.values["secrets"] if not name.startswith(PREFIX)]
     for key, env in _envs(draft):
         for name in (name for value in env.values() for name in named_in(value) if name in secrets):
             draft.warn(key, f"values stay as typed, so ${name} is not expanded in `env`")

@@ -41,6 +41,8 @@ def resolve_trials(
 ) -> None:
     if "repository" in draft.values:
         resolve_address(draft, folder)
+    elif draft.values.get("commits") and draft.sound("repository"):
+        draft.add("commits", "there is no `repository`", "add one, or remove this key")
     resolve_tags(draft, tags_in)
     _resolve_files(draft, folder)
     resolve_settings(draft)

@@ -223,6 +223,8 @@ def _fleet(samples: Sequence[FleetSample]) -> FleetSummary | None:
 
 def _command(data: RunData) -> str:
     """Under its own name the experiment would be continued, not repeated."""
+    if data.is_exported:
+        return "dispatcher run experiment.yaml"
     words = ["dispatcher", "run", "experiment.yaml", "--name", f"{data.name}-again"]
     for override in dict.fromkeys([*data.overrides, f"seed={data.seed}"]):
         words += ["--set", override]

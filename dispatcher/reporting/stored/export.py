@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
@@ -23,18 +23,22 @@ def as_json_lines(store: Filestore) -> Iterator[bytes]:
 
 
 def as_csv(store: Filestore) -> Iterator[bytes]:
-    """Each axis and metric has a column, such as `params.codec`. Null is an empty cell."""
     listing = Listing.of(store)
+    return csv_of(lambda: (result.row for result in read_results(store, listing)))
+
+
+def csv_of(rows: Callable[[], Iterable[Row]]) -> Iterator[bytes]:
+    """Each axis and metric has a column, such as `params.codec`. Null is an empty cell."""
     keys: dict[str, dict[str, None]] = {name: {} for name in _SPREAD}
-    for result in read_results(store, listing):
+    for row in rows():
         for name in _SPREAD:
-            keys[name].update(dict.fromkeys(getattr(result.row, name)))
+            keys[name].update(dict.fromkeys(getattr(row, name)))
     columns = [(name, key) for name in Row.__struct_fields__ for key in keys.get(name, [None])]
     header: list[object] = [name if key is None else f"{name}.{key}" for name, key in columns]
-    rows = ([_value(r.row, *column) for column in columns] for r in read_results(store, listing))
+    body = ([_value(row, *column) for column in columns] for row in rows())
     line = io.StringIO()
     writer = csv.writer(line)
-    for cells in itertools.chain([header], rows):
+    for cells in itertools.chain([header], body):
         writer.writerow(map(_cell, cells))
         yield line.getvalue().encode()
         line.seek(0)

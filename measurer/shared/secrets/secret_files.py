@@ -75,15 +75,18 @@ def unmask_archive(path: Path, secrets: Mapping[str, str]) -> None:
                 os.pwrite(file.fileno(), form, offset)
 
 
-def keep_masks(path: Path) -> None:
-    """Make a masked archive a plain tar file. A masked name needs a new checksum in its header."""
-    starts = {at - at % tarfile.BLOCKSIZE for each in _take_masks(path) for at in each.offsets}
+def keep_masks(path: Path) -> list[int]:
+    """Make a masked archive a plain tar file, and return the offsets of its masks."""
+    offsets = [at for each in _take_masks(path) for at in each.offsets]
+    # A masked name needs a new checksum in its header.
+    starts = {at - at % tarfile.BLOCKSIZE for at in offsets}
     with path.open("r+b", buffering=0) as file:
         for start in starts:
             block = os.pread(file.fileno(), tarfile.BLOCKSIZE, start)
             if block[_MAGIC].startswith(b"ustar"):
                 total = sum(block[: _CHECKSUM.start] + b" " * 8 + block[_CHECKSUM.stop :])
                 os.pwrite(file.fileno(), b"%06o\0 " % total, start + _CHECKSUM.start)
+    return offsets
 
 
 def _take_masks(path: Path) -> list[_Masked]:
