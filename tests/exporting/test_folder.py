@@ -10,6 +10,7 @@ from dispatcher.revisions.checkouts import check_out
 from dispatcher.revisions.git import Repository
 from dispatcher.revisions.resolving import with_commits
 from dispatcher.run.exporting import folder
+from dispatcher.store.run_folder import RunFolder
 from tests.support.git_server import TOKEN, GitServer
 from tests.support.repositories import Repo, files_in
 
@@ -90,6 +91,15 @@ def test_only_a_new_or_empty_folder_is_written_and_a_failure_leaves_nothing(auth
     author.export()
     assert sorted(os.listdir(author.target)) == ["experiment.yaml", "report.html", "results.csv"]
     assert "is no empty folder" in refusal(author)
+
+
+def test_a_run_that_goes_on_is_refused(author):
+    author.store("command: ls\n")
+    assert (lock := RunFolder(author.entry.filestore)).try_lock()
+    try:
+        assert "is still running" in refusal(author)
+    finally:
+        lock.unlock()
 
 
 def test_lost_inputs_are_named(author):

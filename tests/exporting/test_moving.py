@@ -90,7 +90,7 @@ def test_an_export_runs_for_another_user_and_holds_nothing_of_its_author(
     names = ("mhopper", "Grace", "navy.invalid", "example.invalid", f" {os.uname().nodename} ")
     for private in (*names, TOKEN, "T0k3n", "Zq81hTr0pLm4", str(tmp_path), "/tmp/"):
         assert private.encode() not in everything, private
-    assert b"*** *** .../" in files["report.html"]
+    assert b"*** *** ..." in files["report.html"]
     table = [*csv.DictReader(files["results.csv"].decode().splitlines())]
     assert sorted(row["trial"] for row in table) == sorted(row["trial"] for row in measured)
     assert {(row["host"], row["metrics.text"]) for row in table if row["state"] == "done"} == {

@@ -14,6 +14,7 @@ from dispatcher.run.exporting.results import without_author
 from dispatcher.run.exporting.searching import find_in_file
 from dispatcher.store.manifest import Manifest
 from measurer.shared.results import Row
+from measurer.shared.stored.sets import Addition
 from tests.exporting.test_experiment_file import CLOUD
 
 TOKEN = "tok_9fK2mQx7Lw4ZbN8vR3pY"
@@ -93,7 +94,13 @@ def test_a_command_may_name_only_the_systems_paths(text, path):
 def test_results_have_numbered_machines_and_none_of_the_authors_accounts(site):
     experiment = load_experiment({"command": "true", **site}).experiment
     hosts = [each.host for each in experiment.hosts] or ["md-hopper-1", "md-hopper-2"]
-    log = [*hosts, "gs://hopper-bucket/x", "projects/hopper-lab", "/home/bob/a/b.c:1", TOKEN]
+    log = [
+        *hosts,
+        "gs://hopper-bucket/x",
+        "projects/hopper-lab in /home/hopper2",
+        "/home/bob/a/b.c:1",
+        TOKEN,
+    ]
     rows = [
         Row(trial="t", params={"on": "gpu"}, repetition=1, state="failed", host=host, reason=host)
         for host in (*hosts, hosts[0])
@@ -108,6 +115,13 @@ def test_results_have_numbered_machines_and_none_of_the_authors_accounts(site):
 
     assert [row.host for row in hidden.rows] == ["machine-1", "machine-2", "machine-1"]
     assert hidden.rows[0].params == {"on": "gpu"}
-    assert hidden.failures[0].log[-2:] == [".../b.c:1", "***"]
+    assert hidden.failures[0].log[-2:] == ["...2/b.c:1", "***"]
     assert "hopper" not in repr(hidden)
     assert "gpu" not in hidden.rows[0].reason
+
+
+def test_the_names_in_a_set_lose_their_folders_and_stay_apart():
+    crashes = ["/scratch/a/x.c:1", "/scratch/b/x.c:1", "/home/ada/x.c:1", "/usr/include/x.h:1"]
+    data = RunData(name="a", additions_in=lambda _: [Addition(0, {"bugs": crashes})])
+    (addition,) = without_author(data, privacy(), str).additions_in("")
+    assert addition.new == {"bugs": ["...1/x.c:1", "...2/x.c:1", ".../x.c:1", crashes[-1]]}

@@ -46,6 +46,7 @@ class Privacy:
     ) -> None:
         self.allowed = tuple(filter(None, allowed))
         self._masker = Masker(secrets)
+        self._folders: dict[str, int] = {}
         self._secrets = {
             form: name
             for name, value in secrets.items()
@@ -97,13 +98,20 @@ class Privacy:
         """For the names of metrics and the like, which must stay apart."""
         return _hidden(self._in_text, self.without_secrets(text))
 
+    def in_value(self, text: str) -> str:
+        """For what trials measured. Folders get numbers, so that values which differ still do."""
+
+        def numbered(path: re.Match[str]) -> str:
+            if not self._is_own(path[0]):
+                return path[0]
+            folder, name = (path[0], "") if _HOME.fullmatch(path[0]) else os.path.split(path[0])
+            return f"...{self._folders.setdefault(folder, len(self._folders) + 1)}/{name}"
+
+        return _ABSOLUTE.sub(numbered, self.in_name(text))
+
     def in_log(self, text: str) -> str:
-        """For text that is only read. A path keeps its last part."""
-
-        def shortened(path: re.Match[str]) -> str:
-            return f".../{os.path.basename(path[0])}" if self._is_own(path[0]) else path[0]
-
-        return _ABSOLUTE.sub(shortened, _hidden(self._in_logs, self._masker.text(text)))
+        """For text that is only read."""
+        return _hidden(self._in_logs, self._masker.text(self.in_value(text)))
 
     def _is_own(self, path: str) -> bool:
         if _SYSTEM.match(path) or path.startswith(self.allowed):

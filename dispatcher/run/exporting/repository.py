@@ -86,7 +86,7 @@ class NewRepository:
                     tagged[tag] = mark
                     stream.append(f"tag {tag}\nfrom :{mark}\ntagger {who}\ndata 0\n")
         self._git("fast-import", "--quiet", stdin="".join(stream))
-        self._git("repack", "-adnq")
+        self._git("repack", "-adnq", "--no-write-bitmap-index")
         shutil.rmtree(self._git.folder / "info")
         ids = self._git("rev-parse", *(f"refs/heads/{name}" for name in branches.values())).split()
         return dict(zip(branches, ids, strict=True))

@@ -22,18 +22,20 @@ _OURS = ("trial", "parent", "state", "launch", "verdict", "sets")
 def without_author(data: RunData, privacy: Privacy, renumber: _Rewrite) -> RunData:
     numbers: dict[str, str] = {}
     in_name = lru_cache(2**16)(lambda text: privacy.in_name(renumber(text)))
+    in_value = lru_cache(2**16)(lambda text: privacy.in_value(renumber(text)))
     in_log = lru_cache(2**16)(lambda text: privacy.in_log(renumber(text)))
+    ways = {"metrics": in_value, "new": in_value, **dict.fromkeys(_FREE_TEXT, in_log)}
 
     def field(name: str, value: Any) -> Any:
         if name == "host" and value:
             return numbers.setdefault(value, f"machine-{len(numbers) + 1}")
-        return value if name in _OURS else each(value, in_log if name in _FREE_TEXT else in_name)
+        return value if name in _OURS else each(value, ways.get(name, in_name))
 
     def each(value: Any, rewrite: _Rewrite) -> Any:
         if type(value) is str:
             return rewrite(value)
         if isinstance(value, dict):
-            return {each(key, rewrite): each(own, rewrite) for key, own in value.items()}
+            return {each(key, in_name): each(own, rewrite) for key, own in value.items()}
         if type(value) in (list, tuple):
             return type(value)(each(own, rewrite) for own in value)
         if isinstance(value, Struct):
