@@ -95,7 +95,8 @@ def test_only_a_new_or_empty_folder_is_written_and_a_failure_leaves_nothing(auth
 
 def test_a_run_that_goes_on_is_refused(author):
     author.store("command: ls\n")
-    assert (lock := RunFolder(author.entry.filestore)).try_lock()
+    lock = RunFolder(author.entry.filestore)
+    assert lock.try_lock()
     try:
         assert "is still running" in refusal(author)
     finally:
