@@ -2,6 +2,7 @@
 
 import re
 import struct
+from collections.abc import Iterator
 from random import Random
 
 from measurer.linking import elf
@@ -15,9 +16,8 @@ _ARCHIVE, _MEMBER_HEADER_BYTES = b"!<arch>\n", 60
 _MEMBER_SIZE = slice(48, 58)
 
 _GO_OBJECT = re.compile(rb"\n!\n(\0go1(?:16|17|18|20)ld)")
-_GO_SYMBOL = struct.Struct("<10xB2xI4x")  # its kind and size
-_GO_SIZE_FIELD = 13
-_GO_CODE = 1
+_GO_SYMBOL_BYTES, _GO_KIND_FIELD, _GO_SIZE_FIELD = 21, 10, 13
+_GO_CODE, _GO_SIZE = b"\1", struct.Struct("<I")
 
 
 def pad(data: bytearray, random: Random) -> None:
@@ -26,8 +26,8 @@ def pad(data: bytearray, random: Random) -> None:
         _pad_archive(data, random)
     elif data.startswith(elf.MAGIC_64) and data[16:18] == _RELOCATABLE:
         _pad_elf(data, random)
-    elif data.startswith(b"go object ") and (go := _GO_OBJECT.search(data)):
-        _pad_go(data, go.start(1), random)
+    else:
+        _pad_go(data, 0, len(data), random)
 
 
 def first_object(like: bytes, random: Random) -> bytes:
@@ -54,21 +54,33 @@ def first_object(like: bytes, random: Random) -> bytes:
 
 
 def _pad_archive(data: bytearray, random: Random) -> None:
-    padded, at, moved = bytearray(_ARCHIVE), len(_ARCHIVE), {}
-    while (start := at + _MEMBER_HEADER_BYTES) <= len(data):
+    members = list(_members(data))
+    if not any(data.startswith(elf.MAGIC_64, start) for _, start, _ in members):
+        for _, start, end in members:  # they keep their sizes, and copies would take long
+            _pad_go(data, start, end, random)
+        return
+    padded, moved = bytearray(_ARCHIVE), {}
+    for at, start, end in members:
         header = data[at:start]
-        end = start + int(header[_MEMBER_SIZE])
         pad(member := data[start:end], random)
         header[_MEMBER_SIZE] = b"%-10d" % len(member)
         moved[at] = len(padded)
         padded += header + member + b"\n" * (len(member) % 2)
-        at = end + end % 2
     if padded.startswith(b"/ ", len(_ARCHIVE)):  # the index, with the member of each symbol
         start = len(_ARCHIVE) + _MEMBER_HEADER_BYTES
         table = struct.Struct(f">{int.from_bytes(padded[start : start + 4])}I")
-        members = table.unpack_from(padded, start + 4)
-        table.pack_into(padded, start + 4, *(moved.get(each, each) for each in members))
+        places = table.unpack_from(padded, start + 4)
+        table.pack_into(padded, start + 4, *(moved.get(each, each) for each in places))
     data[:] = padded
+
+
+def _members(archive: bytearray) -> Iterator[tuple[int, int, int]]:
+    """Where each one's header begins, and where its content begins and ends."""
+    at = len(_ARCHIVE)
+    while (start := at + _MEMBER_HEADER_BYTES) <= len(archive):
+        end = start + int(archive[at:start][_MEMBER_SIZE])
+        yield at, start, end
+        at = end + end % 2
 
 
 def _pad_elf(data: bytearray, random: Random) -> None:
@@ -84,11 +96,14 @@ def _pad_elf(data: bytearray, random: Random) -> None:
             data += code
 
 
-def _pad_go(data: bytearray, start: int, random: Random) -> None:
+def _pad_go(data: bytearray, begin: int, end: int, random: Random) -> None:
     """Its header gives the offsets of four tables of defined symbols, which lie in a row."""
+    if not (data.startswith(b"go object ", begin) and (go := _GO_OBJECT.search(data, begin, end))):
+        return
+    start = go.start(1)
     first, last = struct.unpack_from("<I12xI", data, start + 32)
-    for at in range(start + first, start + last, _GO_SYMBOL.size):
-        kind, size = _GO_SYMBOL.unpack_from(data, at)
-        if kind == _GO_CODE and size:
-            size += random.randrange(0, _LINE_BYTES, 16)
-            struct.pack_into("<I", data, at + _GO_SIZE_FIELD, size)
+    kinds = data[start + first + _GO_KIND_FIELD : start + last : _GO_SYMBOL_BYTES]
+    for code in re.finditer(_GO_CODE, kinds):  # one in twenty of some 300,000
+        at = start + first + code.start() * _GO_SYMBOL_BYTES + _GO_SIZE_FIELD
+        if size := _GO_SIZE.unpack_from(data, at)[0]:
+            _GO_SIZE.pack_into(data, at, size + 16 * random.getrandbits(2))

@@ -194,3 +194,12 @@ def test_each_step_of_a_bisection_has_fresh_layouts():
     run = Run(matrix={}, include=cells, bisect_steps=steps, gate=False, max_trials=30)
     seeds = {(*task.params.values(), task.layout): task.layout_seed for task in run.tasks.values()}
     assert len(set(seeds.values())) == len(seeds) > 4 * 30
+
+
+def test_in_a_suite_a_layout_serves_more_pairs_once_fewer_benchmarks_share_its_link():
+    run = Run(suite="go", harness="go", link_s=5.0)
+    moved, steady = run.analysis.comparisons
+    assert moved.gate == steady.gate == "pass"
+    rows = [r for r in run.rows if r.params["code"] == "new" and "moved" in r.benchmarks]
+    served = [pairs for _, pairs in sorted(Counter(row.layout for row in rows).items())]
+    assert (served[9], served[-2]) == (3, 5)

@@ -123,6 +123,9 @@ class Comparisons:
         """A forecast, with those that are running."""
         return self._tally["trials"]
 
+    def open_share(self) -> float:
+        return len(self._widths) / max(1, len(self.combinations))
+
     def counts(self) -> ComparisonCounts:
         tally, widest = self._tally, max(self._widths.values(), default=math.inf)
         has_doubt = tally["gate undecided"] or self._widths or self._unmatched

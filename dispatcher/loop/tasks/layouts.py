@@ -1,5 +1,8 @@
 """Gives each trial its layout. The worker links the programs in it before it times anything."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from msgspec.structs import replace
 
 from dispatcher.config import Experiment
@@ -8,6 +11,14 @@ from dispatcher.planning.layouts import can_vary, layout_of_block, layout_seed, 
 from dispatcher.store.ledger.state import FirstRun, LedgerState
 from measurer.shared.results import Outcome
 from measurer.shared.tasks import TrialTask
+
+
+class _Cost(NamedTuple):
+    """Of one cell."""
+
+    link_s: float
+    run_s: float
+    trials: float  # that use one link: in a suite, all the groups of a program
 
 
 class Layouts:
@@ -19,7 +30,8 @@ class Layouts:
         self._experiment, self._catalog, self._state, self._seed = experiment, catalog, state, seed
         combinations = catalog.cells.combinations if catalog.steps_with_layouts else ()
         self._combination_of = {cell: n for n, cells in enumerate(combinations) for cell in cells}
-        self._settled: dict[int, int] = {}  # by combination: the pairs that a layout serves, or 0
+        self._settled: dict[int, list[_Cost]] = {}  # by combination; empty if it runs as built
+        self.open_share: Callable[[], float] = lambda: 1.0  # of a suite's benchmarks
 
     def assign(self, trial: TrialTask) -> TrialTask:
         place = self._catalog.locate(trial.id) if self._combination_of else None
@@ -38,26 +50,27 @@ class Layouts:
 
     def _pairs_per_layout(self, combination: int) -> int:
         """0 if it runs as built. Its first successes settle that, so it never mixes the methods."""
-        if combination in self._settled:
-            return self._settled[combination]
-        cells = self._catalog.cells.combinations[combination]
-        runs = {cell: run for cell in cells if (run := self._first_run(cell))}
-        if not any(self._programs(cell).relinked for cell in runs):
-            return int(can_vary(map(self._programs, cells)))
-        link_s = run_s = 0.0
-        for cell, run in runs.items():
-            link_s += self._programs(cell).link_s or 0.0
-            run_s += run.wall_s * self._trials_per_link(cell, run)
-        varies = any(run.had_layout for run in runs.values())
-        pairs = pairs_per_layout(link_s, run_s * (1 + self._experiment.warmup)) if varies else 0
-        return self._settled.setdefault(combination, pairs)
+        if combination not in self._settled:
+            cells = self._catalog.cells.combinations[combination]
+            runs = {cell: run for cell in cells if (run := self._first_run(cell))}
+            if not any(self._programs(cell).relinked for cell in runs):
+                return int(can_vary(map(self._programs, cells)))
+            varies = any(run.had_layout for run in runs.values())
+            self._settled[combination] = [self._cost(*each) for each in runs.items() if varies]
+        if not (costs := self._settled[combination]):
+            return 0
+        share = self.open_share()
+        run_s = sum(each.run_s * max(1.0, each.trials * share) for each in costs)
+        return pairs_per_layout(sum(each.link_s for each in costs), run_s)
 
-    def _trials_per_link(self, cell: int, run: FirstRun) -> float:
-        """In a suite, all the groups of one program use the same link."""
-        if not run.benchmarks:
-            return 1.0
-        listed = self._catalog.listing(self._state.built, self._catalog.params_of(cell)).benchmarks
-        return max(1.0, len(listed) / max(1, len({*listed.values()})) / run.benchmarks)
+    def _cost(self, cell: int, run: FirstRun) -> _Cost:
+        trials = 1.0
+        if run.benchmarks:
+            params = self._catalog.params_of(cell)
+            listed = self._catalog.listing(self._state.built, params).benchmarks
+            trials = len(listed) / max(1, len({*listed.values()})) / run.benchmarks
+        run_s = run.wall_s * (1 + self._experiment.warmup)
+        return _Cost(self._programs(cell).link_s or 0.0, run_s, trials)
 
     def _first_run(self, cell: int) -> FirstRun | None:
         return self._state.first_runs.get(self._catalog.trial_id(cell, 1).partition("-")[0])

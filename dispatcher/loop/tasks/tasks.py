@@ -32,6 +32,8 @@ class Tasks:
             parts = catalog, state, self.builds, self.trials, comparisons, seed
             self.groups = Groups(experiment, *parts) if experiment.runs_groups else None
             self._blocks = self.groups or Blocks(*parts)
+            if self.groups:
+                self.layouts.open_share = comparisons.open_share
 
     @property
     def blocks(self) -> Blocks:
