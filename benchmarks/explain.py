@@ -1,11 +1,11 @@
 """How often `dispatcher explain` names the right function, and how often it names a wrong one.
 
-    python -m benchmarks.explain --slowed 20 --identical 40
+    python -m benchmarks.explain --slowed 20 --identical 14
     python -m benchmarks.explain --simulated 2000
 
-Each program has 50 functions of unequal cost. In the variant `slowed`, one of them does enough more
-work to add 10% to the whole, and `same` is a second build of the baseline. Every slowed run has its
-own function, build and comparison. The identical runs of a language profile one comparison afresh.
+Each program has 50 functions of unequal cost. In each of five variants, one of them does enough
+more work to add 10% to the whole, and `same` is a second build of the baseline. One comparison
+serves all runs of a language, since each `explain` draws new pairs in new layouts.
 `--simulated` runs nothing, and feeds made-up profiles to the same stopping rule.
 """
 
@@ -17,6 +17,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from itertools import cycle, islice
 from pathlib import Path
 from random import Random
 from statistics import mean
@@ -28,6 +29,7 @@ from measurer.shared.stored.profiles import Profile
 
 FUNCTIONS = 50
 COSTS = [1 + n % 5 for n in range(FUNCTIONS)]
+SLOWED = (0, 49, 22, 11, 38)  # one of each cost, from the first that runs to the last
 # The steps that one unit of cost takes. py-spy needs longer runs than perf.
 STEPS = {"c": 10_000, "go": 10_000, "python": 1000}
 ROUNDS = 20
@@ -70,49 +72,52 @@ def dispatcher(*arguments: str) -> str:
     return done.stdout
 
 
-def compare(folder: Path, language: str, slowed: int | None) -> None:
-    variants = {"base": None, "same" if slowed is None else "slowed": slowed}
+def compare(folder: Path, language: str, variants: dict[str, int | None]) -> None:
     for name, function in variants.items():
-        (folder / name).mkdir(exist_ok=True)
+        (folder / name).mkdir()
         (folder / name / FILES[language]).write_text(source(language, function))
-    program = [sys.executable, "-S", "$BUILD/main.py"] if language == "python" else ["$BUILD/main"]
     keys = {
         "matrix": {"code": [*variants]},
         "inputs": [*variants],
         "build": [{"command": BUILDS[language], "per": ["code"]}],
-        "command": program,
-        "trials": 6,
+        "command": [sys.executable, "$BUILD/main.py"] if language == "python" else ["$BUILD/main"],
+        "trials": 10,
     }
     (folder / "fifty.yaml").write_text(json.dumps(keys))
-    dispatcher("run", str(folder / "fifty.yaml"), "--restart")
+    dispatcher("run", str(folder / "fifty.yaml"))
 
 
-def measure(language: str, runs: int, *, is_slowed: bool) -> None:
-    hits, times, random = 0, [], Random(language)
+def measure(language: str, variants: list[str]) -> None:
+    """Each variant is `same`, or has the name of the function that is slowed in it."""
+    hits, times = 0, []
+    for variant in variants:
+        began, cpu_s = time.monotonic(), sum(os.times()[2:4])
+        found = json.loads(dispatcher("explain", "fifty", "--variant", variant, "--json"))
+        times.append(time.monotonic() - began)
+        named = [each for each in found["functions"] if each["verdict"] != "unclear"]
+        first = found["functions"][0]
+        is_right = first["name"].removeprefix("main.") == variant and first["verdict"] == "slower"
+        hits += bool(named) if variant == "same" else is_right
+        print(
+            f"  {language}, {variant}: named {[each['name'] for each in named]}, explaining "
+            f"{found['explained_share']:.0%}; {found['pairs']} pairs under {found['profiler']} "
+            f"in {times[-1]:.1f} s and {sum(os.times()[2:4]) - cpu_s:.1f} CPU-seconds",
+            flush=True,
+        )
+    if variants:
+        what = "a function is named" if "same" in variants else "the slowed function is first"
+        took = f"a mean of {mean(times):.1f} s, and at most {max(times):.1f} s"
+        print(f"{language}: {what} in {hits} of {len(times)} runs; {took}", flush=True)
+
+
+def run(language: str, slowed: int, identical: int) -> None:
+    functions = {f"f{n}": n for n in SLOWED[:slowed]}
+    variants = {"base": None, **functions, **dict.fromkeys(["same"] * identical)}
     with tempfile.TemporaryDirectory() as folder:
         os.environ["DISPATCHER_HOME"] = f"{folder}/home"
-        for run in range(runs):
-            slowed = random.randrange(FUNCTIONS) if is_slowed else None
-            if is_slowed or not run:
-                compare(Path(folder), language, slowed)
-            began = time.monotonic()
-            found = json.loads(dispatcher("explain", "fifty", "--json"))
-            times.append(time.monotonic() - began)
-            named = [each for each in found["functions"] if each["verdict"] != "unclear"]
-            first = found["functions"][0]
-            is_right = first["name"].split()[0].removeprefix("main.") == f"f{slowed}"
-            hits += is_right and first["verdict"] == "slower" if is_slowed else bool(named)
-            print(
-                f"  {language}, {f'f{slowed} slowed' if is_slowed else 'identical'}: "
-                f"named {[each['name'] for each in named]}, explaining "
-                f"{found['explained_share']:.0%}; {found['pairs']} pairs under "
-                f"{found['profiler']} in {times[-1]:.1f} s",
-                flush=True,
-            )
-    if runs:
-        what = "the slowed function is first" if is_slowed else "a function is named"
-        took = f"a mean of {mean(times):.1f} s, and at most {max(times):.1f} s"
-        print(f"{language}: {what} in {hits} of {runs} runs; {took}", flush=True)
+        compare(Path(folder), language, variants)
+        measure(language, [*islice(cycle(functions), slowed)])
+        measure(language, ["same"] * identical)
 
 
 def simulated(random: Random, slowed: int | None, noise: str) -> Explanation:
@@ -178,9 +183,8 @@ def main() -> None:
         parser.error("give a number of runs")
     if options.simulated:
         simulate(options.simulated)
-    for language in options.languages:
-        measure(language, options.slowed, is_slowed=True)
-        measure(language, options.identical, is_slowed=False)
+    for language in options.languages if options.slowed or options.identical else ():
+        run(language, options.slowed, options.identical)
 
 
 if __name__ == "__main__":
