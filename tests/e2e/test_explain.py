@@ -37,8 +37,10 @@ def names():
 def test_perf_names_the_function_over_layouts_and_nothing_is_left(lab):
     (lab.folder / "main.c").write_text(C)
     build = {"command": 'gcc -O1 -DCOST=$cost -o "$BUILD/main" main.c', "per": ["cost"]}
-    lab.write(matrix={"cost": [1, 9]}, inputs=["main.c"], build=[build], command=["$BUILD/main"])
+    command = 'echo $cost:$(cksum < "$BUILD/main" | tr " " :) >> "$SYNC/starts"; "$BUILD/main"'
+    lab.write(matrix={"cost": [1, 9]}, inputs=["main.c"], build=[build], command=command)
     lab.run()
+    judged = lab.lines()
     (lab.folder / "main.c").unlink()
     stored = files_in(lab.filestore.parent)
 
@@ -52,6 +54,8 @@ def test_perf_names_the_function_over_layouts_and_nothing_is_left(lab):
     assert 0 < first["change_ci"][0] <= first["change_s"] <= first["change_ci"][1]
     assert found["explained_share"] > 0.5
     assert found["layouts"] == (found["pairs"] if lab.rows()[0]["layout"] else 1)
+    # Two seeds may give one layout by chance, but not half of them.
+    assert found["layouts"] == 1 or len({*judged} & {*lab.lines()[len(judged) :]}) < len(judged) / 2
     assert files_in(lab.filestore.parent) == stored and names() == ["lab"]
 
 

@@ -26,12 +26,12 @@ SUBJECT = Subject(
 )
 
 
-def explained(before, after, change_s=None, profiler="perf"):
+def explained(before, after, change_s=None, profiler="perf", **timed):
     old, new = (
         Profile(profiler=profiler, stacks=[(tuple(s.split(";")), t) for s, t in side.items()])
         for side in (before, after)
     )
-    timing = Timing(baseline_s=2, variant_s=3, change_s=change_s, has_layouts=False)
+    timing = Timing(baseline_s=2, variant_s=3, change_s=change_s, has_layouts=False, **timed)
     return explanation_of(SUBJECT, timing, [Pair(old, new)] * 12)
 
 
@@ -75,6 +75,19 @@ def test_instructions_are_scaled_to_time_and_a_few_more_do_not_count():
     found = explained({"a": 1e6, "b": 1e6}, {"a": 2e6, "b": 1e6 + 30}, profiler="callgrind")
 
     assert [(f.name, f.change_s) for f in found.named] == [("a", pytest.approx(1))]
+
+
+@pytest.mark.parametrize(("cpu_s", "change_s"), [(2, 1), (8, 1.5)])
+def test_py_spys_own_turns_on_the_core_are_no_functions_time(cpu_s, change_s):
+    found = explained({"a": 3}, {"a": 4.5}, profiler="py-spy", baseline_cpu_s=cpu_s)
+
+    assert found.named[0].change_s == pytest.approx(change_s)
+
+
+def test_the_bound_on_all_changes_covers_functions_too_small_to_list():
+    found = explained({"a": 1}, {"a": 1, "new": 0.004})
+
+    assert finding(found).endswith("None has changed by more than 4.00\xa0ms.")
 
 
 def test_a_python_function_may_move_but_namesakes_stay_apart():

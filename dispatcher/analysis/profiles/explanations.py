@@ -45,6 +45,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     measured_change_s: float | None  # by the run's own trials
     profiled_change_s: float
     profiled_s: float  # of the baseline
+    left_out_s: float  # the most time that a function has which is not in `functions`
     # The mean time of each stack.
     baseline_stacks: Mapping[Stack, float]
     variant_stacks: Mapping[Stack, float]
@@ -67,7 +68,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     def unclear_reach_s(self) -> float:
         """No function that is not named has changed by more than this."""
         unclear = (each for each in self.functions if each.verdict == "unclear")
-        return max((abs(end) for each in unclear for end in each.change_ci), default=0.0)
+        return max([self.left_out_s, *(abs(end) for each in unclear for end in each.change_ci)])
 
     @property
     def is_settled(self) -> bool:
@@ -88,7 +89,7 @@ def explanation_of(subject: Subject, timing: Timing, pairs: Sequence[Pair]) -> E
     old, new = ([_own_times(each) for each in side] for side in zip(*pairs, strict=True))
     before, after = (_summed((t for own in s for t in own.items()), 1 / count) for s in (old, new))
     old_total, new_total = sum(before.values()), sum(after.values())
-    unit_s = 1.0 if first.is_in_seconds or not old_total else timing.baseline_s / old_total
+    unit_s = _unit_s(first, timing, old_total) if old_total else 1.0
     least = _LEAST_OF_TIME * (old_total + new_total) / 2
     if timing.change_s:
         least = min(least, _LEAST_OF_CHANGE * abs(timing.change_s) / unit_s)
@@ -117,9 +118,17 @@ def explanation_of(subject: Subject, timing: Timing, pairs: Sequence[Pair]) -> E
         measured_change_s=timing.change_s,
         profiled_change_s=(new_total - old_total) * unit_s,
         profiled_s=old_total * unit_s,
+        left_out_s=max((both[name] for name in both.keys() - names), default=0.0) * unit_s,
         baseline_stacks=_summed((s for p in pairs for s in p.baseline.stacks), unit_s / count),
         variant_stacks=_summed((s for p in pairs for s in p.variant.stacks), unit_s / count),
     )
+
+
+def _unit_s(profile: Profile, timing: Timing, baseline_total: float) -> float:
+    if profile.profiler == "py-spy" and timing.baseline_cpu_s:
+        # It takes turns with the program on one core, and counts its own turns too.
+        return min(1.0, timing.baseline_cpu_s / baseline_total)
+    return 1.0 if profile.is_in_seconds else timing.baseline_s / baseline_total
 
 
 def _without_needless_files(pairs: Sequence[Pair]) -> list[Pair]:

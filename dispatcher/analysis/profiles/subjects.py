@@ -38,6 +38,7 @@ class Timing(Struct, frozen=True, kw_only=True):
     variant_s: float
     change_s: float | None  # None unless the run has shown a change in what a profile covers
     has_layouts: bool
+    baseline_cpu_s: float | None = None  # None if the profiles are of something else
 
 
 def subjects_of(experiment: Experiment, analysis: Analysis) -> list[Subject]:
@@ -113,6 +114,7 @@ def timing_of(subject: Subject, rows: Sequence[Row]) -> Timing:
         variant_s=baseline_s * subject.ratio if is_whole else _median(new, metric) * unit_s,
         change_s=baseline_s * (subject.ratio - 1) if is_whole and subject.differs else None,
         has_layouts=any(row.layout for row in (*old, *new)),
+        baseline_cpu_s=None if subject.benchmark else _median(old, "cpu_s"),
     )
 
 

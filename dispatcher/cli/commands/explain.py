@@ -130,7 +130,8 @@ class Stored:
         experiment = experiment_for(self.manifest.experiment, subject, timing, profiler)
         if hosts:
             if not {each.host for each in experiment.hosts}.issuperset(hosts):
-                timing = replace(timing, change_s=None)  # their speed is not the run's
+                # Their speed is not the run's.
+                timing = replace(timing, change_s=None, baseline_cpu_s=None)
             experiment = on_hosts(experiment, hosts)
         with profile_run(self.entry, self.manifest, experiment, tell_wrapped) as launch:
             backend, seen = launch.backend, 0

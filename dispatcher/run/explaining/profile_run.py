@@ -124,6 +124,7 @@ def profile_run(
         experiment=experiment,
         uid=secrets.token_hex(8),
         launch=secrets.token_hex(6),
+        seed=secrets.randbits(31),  # the stored one would repeat the layouts that chose the subject
         emulated=backend.is_emulated,
         series=None,
         cpus=stored.cpus if experiment.hosts == stored.experiment.hosts else None,

@@ -14,18 +14,20 @@ C = """#include <stdio.h>
 static __attribute__((noinline)) void busy(long n) { for (volatile long i = 0; i < n; i++); }
 int main(void) { busy(STEPS); puts("said"); return 3; }
 """
-PYTHON = """import time
+PYTHON = """import sys, time
+assert time.time() - float(sys.argv[1]) > 0.1  # py-spy looks for new processes that often
 def busy():
-    while time.process_time() < 0.4:
+    while time.process_time() < 0.3:
         for _ in range(10000): pass
 busy()
-print("said")
+print(WORD)
 raise SystemExit(3)
 """
+ODD_FOLDER = "100% of it"
 
 
-def profile(profiler, command, tmp_path):
-    (folder := tmp_path / "100% of it").mkdir()
+def profile(profiler, command, tmp_path, name=ODD_FOLDER):
+    (folder := tmp_path / name).mkdir()
     recording = Recording(folder, 0.1, lambda arguments: subprocess.run(arguments, check=True))
     arguments = profiler.arguments(recording, command)
     done = subprocess.run(arguments, capture_output=True, text=True, check=False)
@@ -66,11 +68,16 @@ def test_callgrind_counts_only_a_functions_own_instructions(tmp_path):
 
 
 @needs_py_spy
-def test_py_spy_follows_a_shell_and_leaves_out_the_scripts_path(tmp_path):
+@pytest.mark.parametrize(
+    ("folder", "start"), [(ODD_FOLDER, ""), ("plain", 'PYTHONPATH="${1%/*}" ')]
+)
+def test_py_spy_follows_a_shell_and_each_python_waits_for_it(tmp_path, monkeypatch, folder, start):
     (script := tmp_path / "old.py").write_text(PYTHON)
-    command = ["sh", "-c", '"$0" -S "$1"; exit $?', sys.executable, str(script)]
+    (tmp_path / "sitecustomize.py").write_text("import builtins; builtins.WORD = 'said'")
+    monkeypatch.setenv("PYTHONPATH", "" if start else str(tmp_path))
+    command = ["sh", "-c", start + '"$0" "$1" $(date +%s.%N); exit $?', sys.executable, str(script)]
 
-    stacks = profile(py_spy, command, tmp_path)
+    stacks = profile(py_spy, command, tmp_path, folder)
 
     assert max(stacks, key=lambda each: each[1])[0] == ("<module> (__main__)", "busy (__main__)")
 
