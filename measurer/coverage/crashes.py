@@ -19,6 +19,7 @@ _FRAME = re.compile(r"^\s*frame (\d+) (0x[0-9a-f]+) (.*)$", re.M)
 _SUMMARY = re.compile(r"^SUMMARY: (?:libFuzzer: (.+)|\w+Sanitizer: (data race|[\w-]+))", re.M)
 # These depend on the machine and on the limits, and their stacks say little about their cause.
 _EXHAUSTED = ("out-of-memory", "rss-limit-exceeded", "SIGKILL")
+_SIGNALS = {each.value: each.name for each in signal.Signals}
 _SYSTEM_LIBRARY = re.compile(r"((/usr)?/lib(32|64)?/.*|.*/lib(c|m|stdc\+\+|clang_rt\..*))\.so\b")
 _LIBRARY_SOURCE = re.compile(r"compiler-rt/|/include/c\+\+/|/include/(.*/)?bits/")
 _RUNTIME = re.compile(
@@ -55,7 +56,7 @@ def read_crash(ending: Ending) -> Crash | None:
     elif ending.status is None:
         return None
     elif ending.status < 0:
-        kind = signal.Signals(-ending.status).name
+        kind = _SIGNALS.get(-ending.status, f"signal-{-ending.status}")
     else:
         kind = "fuzz-target-exited"
     stack: list[Address] = []

@@ -172,6 +172,7 @@ def test_a_live_run_says_why_measure_fails_and_is_left_alone(lab, replay):
 
     lab.open_gate()
     assert run.wait() == 1
+    assert re.search(r"on a snapshot\n  such as .*\n(  \| .*\n)+  \| cat: ", lab.output_of(run))
     (row,) = lab.rows()
     assert (row["attempts"], row["exit_code"]) == (1, 0)
     log = command("logs", "lab", trial).stdout

@@ -48,11 +48,13 @@ class Failures:
 
     def _log(self, result: Result) -> list[str] | None:
         """None if it would take one file too many."""
-        for stream, inline in (("stderr", result.stderr), ("stdout", result.stdout)):
+        folder, stderr = result.failed_measurement or (result.row.folder, result.stderr)
+        stdout = "" if result.failed_measurement else result.stdout
+        for stream, inline in (("stderr", stderr), ("stdout", stdout)):
             self._files += inline is None
             if inline is None and self._files > _MOST_FILES:
                 return None
-            if log := log_of(self._store, result.row.folder, stream, inline).strip():
+            if log := log_of(self._store, folder, stream, inline).strip():
                 lines = log.decode(errors="replace").splitlines()
                 if len(lines) > _FIRST_LINES + _LAST_LINES + 1:
                     lines[_FIRST_LINES:-_LAST_LINES] = ["..."]

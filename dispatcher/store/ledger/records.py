@@ -144,6 +144,8 @@ class Result(_Record, frozen=True, kw_only=True, tag="result"):
     unmatched: tuple[str, ...] = ()  # the patterns of `outputs` and `snapshot` that found nothing
     builds: tuple[str, ...] = ()
     snapshot_archives: tuple[str | None, ...] = ()
+    # If a snapshot's measurement failed the trial: that measurement's folder and `stderr`.
+    failed_measurement: tuple[str | None, str | None] | None = None
 
 
 class Ran(_Record, frozen=True, kw_only=True, tag="ran"):

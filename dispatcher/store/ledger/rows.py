@@ -17,7 +17,9 @@ def with_snapshots(result: Result, snapshots: Sequence[Snapshot]) -> Result:
     """
     row = replace(result.row, snapshots=tuple(each.as_row() for each in snapshots))
     if row.state == "done" and snapshots:
-        if bad := next((s.outcome for s in snapshots if s.outcome and s.outcome.failure), None):
+        first = next((s for s in snapshots if s.outcome and s.outcome.failure), None)
+        if first and (bad := first.outcome):
+            result = replace(result, failed_measurement=(first.folder, bad.stderr))
             is_lost = bad.cause is not None and bad.cause.is_machine_fault
             cause = Cause.MEASURE_LOST if is_lost else Cause.MEASURE
             row = replace(row, state="failed", reason=f"{bad.failure}, on a snapshot", cause=cause)

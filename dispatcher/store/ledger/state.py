@@ -21,6 +21,7 @@ class Snapshot(msgspec.Struct):
     time_s: float
     archive: str | None
     outcome: Outcome | None = None
+    folder: str | None = None  # of its measurement
 
     def as_row(self) -> SnapshotRow:
         if self.outcome is None or self.outcome.failure:
@@ -127,7 +128,8 @@ class LedgerState(msgspec.Struct):
                 snapshots.append(Snapshot(name, record.time_s, record.archive))
             case records.SnapshotMeasured():
                 history = self._tried(record.trial)
-                history.snapshots[history.measured].outcome = record.outcome
+                snapshot = history.snapshots[history.measured]
+                snapshot.outcome, snapshot.folder = record.outcome, record.folder
                 history.measured += 1
                 self._note_failure(record.outcome.failure, record.outcome.stderr)
                 self._forget(record.task)

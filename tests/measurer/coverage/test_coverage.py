@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from measurer.coverage.branches import Function, name_branches
-from measurer.coverage.crashes import Frame, own_functions
+from measurer.coverage.crashes import Frame, own_functions, read_crash
+from measurer.coverage.replay import Ending
 from tests.examples.running import needs
 
 pytestmark = needs("clang", "llvm-cov", "llvm-nm", "llvm-profdata", "llvm-symbolizer")
@@ -152,6 +153,11 @@ def test_files_of_one_name_are_told_apart_without_their_folders():
 
 def test_the_copies_of_a_template_share_their_branches():
     assert name_branches([function("/a/list.h", 4)] * 2) == ["list.h:4:1-4:9:T"]
+
+
+def test_a_signal_with_no_name_is_a_crash_too():
+    kinds = [read_crash(Ending(-number, 1, b"")).kind for number in (11, 36)]
+    assert kinds == ["SIGSEGV", "signal-36"]
 
 
 def test_a_name_has_only_the_targets_functions():
