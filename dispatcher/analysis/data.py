@@ -124,8 +124,8 @@ class RunData:
     left_work: int = 0  # how many successes left processes running
     failures: Sequence[Failure] = ()  # the commonest first
     builds: Sequence[Build] = ()
-    # Of a cell: its variant was to differ by its build alone, and no step made it differ.
-    has_common_build: Callable[[Mapping[str, str]], bool] = lambda _: False
+    # Of two cells: they were to differ by their builds alone, and no step made them differ.
+    have_same_build: Callable[[Mapping[str, str], Mapping[str, str]], bool] = lambda _a, _b: False
     # Of a cell whose layouts are to vary: the outcome that names its native programs.
     programs_of: Callable[[Mapping[str, str]], Outcome] = lambda _: Outcome()
     timeout_of: Callable[[Mapping[str, str]], float | None] = lambda _: None  # of a cell

@@ -90,9 +90,12 @@ def check_something_differs(
     """A gate between two names of one commit would pass whatever the code is."""
     settings = experiment.settings.get(AXIS, {})
     codes = {value: (r.commit, settings.get(value)) for value, r in experiment.revisions.items()}
-    baseline = experiment.baseline or next(iter(codes), "")
+    if AXIS not in experiment.compared:
+        return
+    named = (c for c in Cells(experiment) if experiment.variant_of(c) == experiment.baseline)
+    baseline = next(named)[AXIS] if experiment.baseline else next(iter(codes), "")
     same = [value for value, code in codes.items() if code == codes.get(baseline)]
-    if experiment.compare != AXIS or len(same) < 2:
+    if len(same) < 2:
         return
     commit = codes[baseline][0]
     problem = f"{listed(same)} are the same commit, {commit[:12]}, so no change is compared"

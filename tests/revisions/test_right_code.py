@@ -1,5 +1,6 @@
 """A gate measures the code that it names, or does not run."""
 
+import json
 import os
 import shutil
 import signal
@@ -84,6 +85,9 @@ def test_two_names_of_one_commit_pass_no_gate(lab, repo):
     same = {"matrix": {"revision": ["main", "HEAD"]}}
     with pytest.raises(UsageError, match="main and HEAD are the same commit"):
         begin(lab, **same)
+    axes = {"compare": ["revision", "opt"], "baseline": {"revision": "HEAD", "opt": "b"}}
+    with pytest.raises(UsageError, match="main and HEAD are the same commit"):
+        begin(lab, matrix=same["matrix"] | {"opt": ["a", "b"]}, **axes)
     assert "no change is compared" in begin(lab, **same, gate=False, min_trials=None)
     assert "no change is compared" in begin(lab, Options(series="nightly", restart=True), **same)
     (repo.path / "size").write_text("5")
@@ -227,6 +231,18 @@ def test_variants_that_no_step_built_differently_pass_no_gate(lab, keys, exit_st
     lab.write(**{**GATE, **SIZE, **keys}, build=steps)
     said = " ".join(lab.run(exit_status=exit_status).stdout.split())
     assert ("the same build and command" in said) == bool(exit_status)
+
+
+def test_of_several_compared_axes_only_the_one_that_changed_nothing_is_withheld(lab):
+    targets = {"kept": "$BUILD/size", "lost": "size"}
+    steps = [{"per": [axis], "command": f"echo 1 > {to}"} for axis, to in targets.items()]
+    keys = {"matrix": {axis: ["a", "b"] for axis in targets}, "compare": [*targets]}
+    lab.write(**SIZE, **keys, build=steps)
+    lab.run()
+    report = json.loads(dispatcher("report", "lab", "--json").stdout)
+    assert {(t["a"], t["b"]) for t in report["comparisons"] if "same build" in t["cautions"]} == {
+        (f"kept={value} lost=a", f"kept={value} lost=b") for value in "ab"
+    }
 
 
 def editable_venv(lab, repo):

@@ -112,9 +112,7 @@ CAUTIONS = (
     ),
     Caution(
         Kind.SAME_BUILD,
-        combination=lambda s: (
-            s.a and s.b and all(s.data.has_common_build(r[0].params) for r in (s.a, s.b))
-        ),
+        combination=lambda s: s.a and s.b and s.data.have_same_build(s.a[0].params, s.b[0].params),
         # A difference shows that the variable reached the program after all.
         metric=lambda e: not e.comparison.differs,
         withholds=lambda e: e.comparison.gate != "fail",

@@ -158,11 +158,17 @@ class Catalog:
         benchmark = benchmark_and_unit(metric or "")[0]
         return (benchmark,) if benchmark in listed else tuple(listed)
 
-    def has_common_build(self, built: Mapping[str, Built], params: Mapping[str, str]) -> bool:
-        """Whether only its build steps could set this variant apart, and none changed $BUILD."""
-        axis = self._experiment.compare or ""
-        if isinstance(axis, tuple):
-            return False  # one of its axes may well change nothing, and `effects` shows that
+    def have_same_build(
+        self, built: Mapping[str, Built], a: Mapping[str, str], b: Mapping[str, str]
+    ) -> bool:
+        """Whether only build steps could set two cells apart, and none of those changed $BUILD."""
+        axes = [axis for axis in self.cells.axes if a.get(axis, "") != b.get(axis, "")]
+        found = [self._changed_nothing(built, cell, axis) for axis in axes for cell in (a, b)]
+        return bool(found) and all(found)
+
+    def _changed_nothing(
+        self, built: Mapping[str, Built], params: Mapping[str, str], axis: str
+    ) -> bool:
         if axis == AXIS and self.step_of_revision is not None:
             return False  # such a build has failed
         own = [built.get(b) for b in self.builds_for(params) if axis in self.builds[b].params]

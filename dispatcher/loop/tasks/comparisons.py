@@ -68,7 +68,7 @@ class Comparisons:
             self._earlier[catalog.cell_with(record.params), benchmark].append(record.decision)
         data = RunData.of(experiment)
         if built is not None:  # it grows as builds end
-            data = replace(data, has_common_build=partial(catalog.has_common_build, built))
+            data = replace(data, have_same_build=partial(catalog.have_same_build, built))
             data = replace(data, programs_of=partial(catalog.programs, built))
         self._data = data
         for index, members in enumerate(() if self._rule.suite else cells.combinations):

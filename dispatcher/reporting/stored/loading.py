@@ -90,8 +90,8 @@ def load_run_data(
         failures.add(result)
     data = RunData.of(experiment)
     if any(each.outcome.changed_nothing for each in ledger.built.values()):
-        test = Catalog(experiment, manifest.seed).has_common_build
-        data = dataclasses.replace(data, has_common_build=partial(test, ledger.built))
+        test = Catalog(experiment, manifest.seed).have_same_build
+        data = dataclasses.replace(data, have_same_build=partial(test, ledger.built))
     if any(each.outcome.relinked or each.outcome.as_built for each in ledger.built.values()):
         programs = Catalog(experiment, manifest.seed).programs
         data = dataclasses.replace(data, programs_of=partial(programs, ledger.built))
