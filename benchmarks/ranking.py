@@ -2,7 +2,7 @@
 
     python -m benchmarks.ranking
 
-The times are simulated, and go through the report's own ranking. Nothing here is timed.
+The times are simulated, and go through the report's verdicts and ranking. Nothing here is timed.
 """
 
 import argparse
@@ -10,16 +10,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from dispatcher.analysis.cells import gather
 from dispatcher.analysis.data import RunData
-from dispatcher.analysis.leaderboards import Placing, places_in
-from dispatcher.analysis.scores import scores_of
-from dispatcher.statistics.metrics import Metric
-from dispatcher.statistics.significance import ALPHA
+from dispatcher.analysis.leaderboards import Placing
+from dispatcher.analysis.result import analyse
 from measurer.shared.results import Row
 
 VARIANTS = [f"v{number}" for number in range(24)]
-WALL_S = Metric(name="wall_s", better="lower", assumed=False, compared=True)
 
 Noise = Callable[[Random, int], float | None]  # a factor for a variant's time; None is a failure
 
@@ -41,7 +37,7 @@ class Design:
         return f"{self.trials} x {self.combinations}"
 
 
-DESIGNS = (Design(5), Design(10), Design(1, 20))
+DESIGNS = (Design(5), Design(30), Design(1, 20))
 
 
 def ranked(seed: int, design: Design, noise: Noise, step: float = 0.0) -> Sequence[Placing]:
@@ -60,15 +56,14 @@ def ranked(seed: int, design: Design, noise: Noise, step: float = 0.0) -> Sequen
                         wall_s=factor and size * factor * (1 + step) ** at,
                     )
                 )
-    data = RunData(name="simulated", axes=("tool", "size"), compare="tool", rows=rows)
-    scores = scores_of([WALL_S], VARIANTS, gather(data)[1])
-    assert scores
-    return places_in(WALL_S.name, scores, ALPHA)
+    axes = ("tool", "size")
+    data = RunData(name="", axes=axes, compare="tool", baseline=VARIANTS[0], rows=rows)
+    return [place for board in analyse(data).leaderboards for place in board.places]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--first-seed", type=int, default=9_000_000)
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.runs)

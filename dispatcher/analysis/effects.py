@@ -28,7 +28,7 @@ def effects_in(data: RunData, metric: str, scores: Scores, alpha: float) -> list
     ranked = [params[name] for name in scores.variants]
     values = {a: [*dict.fromkeys(each.get(a, "") for each in ranked)] for a in data.compared}
     alpha /= max(1, sum(len(own) - 1 for own in values.values()))
-    found = []
+    (typical, table), found = scores.logs, []
     for axis, own in values.items():
         against = params.get(data.baseline or "", ranked[0]).get(axis, "")
         matched = _pairs(ranked, [each for each in data.compared if each != axis], axis, against)
@@ -38,8 +38,8 @@ def effects_in(data: RunData, metric: str, scores: Scores, alpha: float) -> list
             ratio = None
             if pairs:
                 a, b = map(list, zip(*pairs, strict=True))
-                bounds = bounds_of_mean((scores.table[a] - scores.table[b]).mean(axis=0), alpha)
-                ratio = scores.ratio(float((scores.typical[a] - scores.typical[b]).mean()), bounds)
+                bounds = bounds_of_mean((table[a] - table[b]).mean(axis=0), alpha)
+                ratio = scores.ratio(float((typical[a] - typical[b]).mean()), bounds)
             found.append(
                 ValueEffect(
                     metric=metric,

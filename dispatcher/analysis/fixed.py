@@ -4,10 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations as every_pair
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from dispatcher.analysis import events
+from dispatcher.analysis.cautions.answers import is_disputed
 from dispatcher.analysis.cautions.checker import Checker
 from dispatcher.analysis.cautions.conditions import Sides
 from dispatcher.analysis.cautions.evidence import may_depend_on_speed
+from dispatcher.analysis.cautions.kinds import CautionKind
 from dispatcher.analysis.cells import Combination, compares_only_the_first, grouped
 from dispatcher.analysis.comparisons import Comparison, Outcome
 from dispatcher.analysis.data import RunData
@@ -46,6 +50,9 @@ class FixedTests:
             for each in combinations
             for a, b in _pairs(list(each.cells), data.baseline, only_first)
         ]
+        # Where each variant meets only one rival, and that one fails, no pair shows a wrong answer.
+        checked = combinations if only_first or data.baseline is not None else ()
+        self._disputed = {each.where for each in checked if is_disputed(data, each)}
         fresh = [_on_one_host(data, _side_by_side(data, pair)) for pair in whole]
         self.pairs = {m.name: fresh if may_depend_on_speed(data, m) else whole for m in metrics}
 
@@ -120,7 +127,11 @@ class FixedTests:
                 test = events.with_counts(test, *times)
             elif all(samples):
                 test = test.with_ratio(ratio_of_medians([samples]))
-            yield checker.checked(test, metric, samples)
+            test = checker.checked(test, metric, samples)
+            if each.where in self._disputed and [each.cells[v].done for v in (a, b)].count(0) == 1:
+                test = replace(test, cautions=(CautionKind.DISAGREEMENT, *test.cautions))
+                test = test.withheld(CautionKind.DISAGREEMENT)
+            yield test
 
     def _of_equal_values(self, a: Sample, b: Sample) -> tuple[float, float, float]:
         return 1.0, 1.0, max(1, self.design.tests) * smallest_p(len(a), len(b)) / self.shares.within

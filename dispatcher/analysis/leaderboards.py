@@ -1,7 +1,7 @@
 """All variants in order, and which of them may be the best."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -13,11 +13,13 @@ from dispatcher.analysis.data import RunData
 from dispatcher.analysis.effects import ValueEffect, effects_in
 from dispatcher.analysis.findings import first_blocks
 from dispatcher.analysis.fixed import in_turns
+from dispatcher.analysis.means import Group
 from dispatcher.analysis.overall import Overall
 from dispatcher.analysis.scores import Scores, scores_of
 from dispatcher.analysis.suites import whole_repetitions
 from dispatcher.statistics.best_of_many import gaps_behind
 from dispatcher.statistics.metrics import Metric
+from dispatcher.statistics.shares import SET_ASIDE
 from dispatcher.statistics.significance import ALPHA
 
 # The first may be too noisy to rule anything out, so each variant also faces those next to it.
@@ -52,6 +54,7 @@ def leaderboards_of(
     metrics: Sequence[Metric],
     combinations: Sequence[Combination],
     overall: Sequence[Overall],
+    means: Mapping[Group, Sequence[Overall]],
 ) -> Iterator[Leaderboard]:
     """One for each metric, or unit of a harness, of which it is known which way is better."""
     ranked = (m for m in metrics if m.compared and not m.assumed)
@@ -60,7 +63,7 @@ def leaderboards_of(
     combinations = whole_repetitions(data, combinations)[1]
     if last := first_blocks(data):  # later blocks lack the variants that were decided
         combinations = [c.only(lambda n: n <= last, list(c.cells), data) for c in combinations]
-    for (unit, _), every in groups.items():
+    for (unit, better), every in groups.items():
         if not all(verdicts[each.name] for each in every):  # so no caution was checked
             continue
         name, alpha = unit if len(every) > 1 else every[0].name, ALPHA / len(groups)
@@ -72,12 +75,15 @@ def leaderboards_of(
         fair = combinations
         if any(may_depend_on_speed(data, each) for each in group):
             fair = [in_turns(data, each, entrants) for each in combinations]
-        is_event = name in data.events
-        if len(entrants) > 1 and (scores := scores_of(group, entrants, fair, is_event=is_event)):
+        horizons_s = {where: h.time_s for (where, of), h in data.horizons.items() if of == name}
+        if len(entrants) > 1 and (scores := scores_of(group, entrants, fair, horizons_s)):
             kept = [test for test in tests if withheld.isdisjoint((test.a, test.b))]
+            of_pairs = means.get((unit, better), ()) if len(every) > 1 else tests
+            losers = {t.rival_of(t.winner) for t in of_pairs if t.winner and t.winner in entrants}
             yield Leaderboard(
                 metric=name,
-                places=places_in(name, scores, alpha),
+                # The verdicts on pairs may err too, and they take the rest of `alpha`.
+                places=_places(name, scores, alpha * SET_ASIDE, losers),
                 effects=effects_in(data, name, scores, alpha),
                 scores=scores,
                 withheld=[each for each in variants if each in withheld],
@@ -86,14 +92,20 @@ def leaderboards_of(
             )
 
 
-def places_in(metric: str, scores: Scores, alpha: float) -> list[Placing]:
-    typical, failed = scores.typical.tolist(), scores.failed
-    order = sorted(range(len(typical)), key=lambda at: (failed[at], typical[at]))
-    gaps = [gaps_behind(scores.table, rival, alpha) for rival in order[:_MOST_RIVALS]]
-    best, (low, high), places = order[0], gaps[0], []
+def _places(metric: str, scores: Scores, alpha: float, losers: Collection[str]) -> list[Placing]:
+    """The `losers` of a verdict are ruled out, and none of them leads."""
+    failed, means = scores.failed, scores.table.mean(axis=1)
+    # The medians of small counts often tie.
+    order = sorted(range(len(failed)), key=lambda at: (failed[at], scores.typical[at], means[at]))
+    best = min(order, key=lambda at: scores.variants[at] in losers)
+    order.sort(key=lambda at: at != best)
+    gaps = [gaps_behind(scores.table, rival, alpha)[0] for rival in order[:_MOST_RIVALS]]
+    logs, table = scores.logs
+    (low, high), places = gaps_behind(table, best, alpha), []
     for ahead, at in enumerate(order):
-        ratio = scores.ratio(typical[at] - typical[best], (low[at], high[at]))
+        ratio = scores.ratio(float(logs[at] - logs[best]), (low[at], high[at]))
         ratio = None if failed[at] or failed[best] else ratio
+        is_out = scores.variants[at] in losers or any(gap[at] > _ROUNDING for gap in gaps[:ahead])
         places.append(
             Placing(
                 metric=metric,
@@ -101,7 +113,7 @@ def places_in(metric: str, scores: Scores, alpha: float) -> list[Placing]:
                 value=None if failed[at] else scores.value_of(at),
                 ratio=ratio.value if ratio else None,
                 ratio_ci=((1.0, 1.0) if at == best else ratio.interval) if ratio else None,
-                may_be_best=all(least[at] <= _ROUNDING for least, _ in gaps[:ahead]),
+                may_be_best=at == best or not is_out,
                 failed_in=failed[at],
             )
         )

@@ -86,7 +86,7 @@ class Analysis:
 
     @cached_property
     def leaderboards(self) -> Sequence[Leaderboard]:
-        parts = self.variants, self.metrics, self.combinations, self.overall
+        parts = self.variants, self.metrics, self.combinations, self.overall, self.means
         return list(leaderboards_of(self.data, *parts))
 
     @property
@@ -152,7 +152,7 @@ def analyse(data: RunData, most_tested: int | None = None) -> Analysis:
         overall=findings.overall,
         ranks=findings.ranks,
         friedman=findings.friedman,
-        solving=solving_of(data, variants, combinations, findings.comparisons),
+        solving=solving_of(data, variants, combinations),
         gate=gate,
         cautions=cautions_of_run(facts, [*findings.comparisons, *findings.overall]),
         facts=facts,

@@ -1,12 +1,13 @@
 """Scores on which all variants can be compared at once: the same trials of each, as one table."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import exp, inf, log, nan
-from typing import TYPE_CHECKING, Literal
+from functools import cached_property
+from math import exp, inf, isnan, log, nan
+from typing import TYPE_CHECKING
 
-from dispatcher.analysis.cells import Cell, Combination
+from dispatcher.analysis.cells import Cell, Combination, Where
 from dispatcher.analysis.data import COST
 from dispatcher.statistics.failures import machine_failed
 from dispatcher.statistics.metrics import Metric, values_of
@@ -27,7 +28,6 @@ class Scores:
     typical: "Floats"  # of each variant: the mean over combinations of its median
     failed: Sequence[int]  # of each variant: the combinations in which its median is a failure
     table: "Floats"  # a row for each variant, and a column for each round
-    rounds_are: Literal["repetition", "combination"]
     combinations: int
     repetitions: int  # the fewest of a combination
     sign: int  # -1 where higher is better
@@ -40,9 +40,26 @@ class Scores:
             return exp(min(score, LARGEST_LOG))
         return None if self.size is None else score * self.size
 
+    @cached_property
+    def logs(self) -> "tuple[Floats, Floats]":
+        """`typical` and `table` as logarithms. The first is NaN for a variant that has none.
+
+        A round's value may be 0, so the table has the tangent of the logarithm at the variant's
+        mean. Intervals from it are those of the delta method.
+        """
+        import numpy as np
+
+        if self.are_logs:
+            return self.typical, self.table
+        typical, table = self.sign * self.typical, self.sign * self.table
+        known = (typical > 0) & ((means := table.mean(axis=1)) > 0)
+        means = np.where(known, means, 1)[:, None]
+        tangents = np.where(known[:, None], np.log(means) + table / means - 1, 0)
+        return self.sign * np.log(np.where(known, typical, nan)), self.sign * tangents
+
     def ratio(self, gap: float, bounds: tuple[float, float]) -> Ratio | None:
-        """The gap is one of medians and its bounds are of means, so they are widened to hold it."""
-        if not self.are_logs or abs(gap) > LARGEST_LOG:
+        """The gap in `logs` is of medians. Its bounds are of means, so they widen to hold it."""
+        if isnan(gap) or abs(gap) > LARGEST_LOG:
             return None
         value, ends = exp(self.sign * gap), (*bounds, gap)
         if max(map(abs, ends)) > LARGEST_LOG:
@@ -55,21 +72,25 @@ def scores_of(
     metrics: Sequence[Metric],
     variants: Sequence[str],
     combinations: Sequence[Combination],
-    *,
-    is_event: bool = False,
+    horizons_s: Mapping[Where, float] | None = None,
 ) -> Scores | None:
-    """Several metrics are a harness's benchmarks, and are averaged. None if nothing is shared."""
+    """Several metrics are a harness's benchmarks, and are averaged. None if nothing is shared.
+
+    Only a time to an event has horizons.
+    """
     import numpy as np
 
     sign = 1 if metrics[0].better == "lower" else -1
-    blocks = [b for each in combinations if (b := _block(metrics, variants, each)) is not None]
+    blocks = {c.where: b for c in combinations if (b := _block(metrics, variants, c)) is not None}
     if not blocks:
         return None
     # A time to an event is cut off at the horizon, so its plain mean is the restricted mean.
-    are_logs = not is_event and all(block.min() > 0 for block in blocks)
-    middle, size = np.mean if is_event else np.median, None
+    are_logs = not horizons_s and all(block.min() > 0 for block in blocks.values())
+    middle, size = np.mean if horizons_s else np.median, None
     medians, by_repetition, failed = [], [], np.zeros(len(variants), int)
-    for block in blocks:
+    for where, given in blocks.items():
+        failed += (np.isinf(given).mean(axis=1) >= 0.5).any(axis=1)
+        block = np.minimum(given, horizons_s[where]) if horizons_s else given
         is_failure = np.isinf(block)
         if are_logs:
             values = sign * np.log(block)
@@ -80,10 +101,9 @@ def scores_of(
         # A failure counts as twice as bad as the worst success.
         worst = np.where(is_failure, -inf, values).max(axis=(0, 1))
         values = np.where(is_failure, worst + (log(2) if are_logs else 1), values)
-        failed += (is_failure.mean(axis=1) >= 0.5).any(axis=1)
         medians.append(middle(values, axis=1).mean(axis=1))
         by_repetition.append(values.mean(axis=2))
-    fewest = min(block.shape[1] for block in blocks)
+    fewest = min(block.shape[1] for block in blocks.values())
     is_sample = len(blocks) >= _MANY_COMBINATIONS or len(blocks) > fewest
     return Scores(
         variants=variants,
@@ -92,7 +112,6 @@ def scores_of(
         table=np.transpose(medians)
         if is_sample
         else np.mean([each[:, :fewest] for each in by_repetition], axis=0),
-        rounds_are="combination" if is_sample else "repetition",
         combinations=len(blocks),
         repetitions=fewest,
         sign=sign,

@@ -7,9 +7,8 @@ from statistics import fmean
 
 from msgspec import Struct
 
-from dispatcher.analysis.cautions.kinds import CautionKind
+from dispatcher.analysis.cautions.answers import is_disputed
 from dispatcher.analysis.cells import Cell, Combination
-from dispatcher.analysis.comparisons import Comparison
 from dispatcher.analysis.data import RunData
 from dispatcher.analysis.fixed import in_turns
 from dispatcher.statistics.failures import ran_out_of_memory, timed_out
@@ -48,16 +47,13 @@ class Solving:
 
 
 def solving_of(
-    data: RunData,
-    variants: Sequence[str],
-    every: Sequence[Combination],
-    tests: Sequence[Comparison],
+    data: RunData, variants: Sequence[str], every: Sequence[Combination]
 ) -> Solving | None:
     """None unless a trial reached a limit and times count."""
     has_no_own_time = data.fixed_time or data.instrumented or data.is_grouped
     if has_no_own_time or not any(timed_out(row) or ran_out_of_memory(row) for row in data.rows):
         return None
-    if any(test.why_withheld is CautionKind.DISAGREEMENT for test in tests):
+    if any(is_disputed(data, each) for each in every):
         return None
     # A combination that a variant has not tried would count for or against the others.
     shared = [

@@ -54,7 +54,7 @@ def fewest_trials(experiment: Experiment, cells: Cells) -> Fewest | None:
     named = {key for key in experiment.directions if not is_glob(key)}
     is_timed = not (experiment.max_total_time or experiment.harness or experiment.instrument)
     metrics = max(1, len(named.union(["wall_s"] * is_timed).difference(experiment.ignored)))
-    share = 1 - SET_ASIDE if experiment.harness else 1.0
+    share = 1 - SET_ASIDE if experiment.harness or experiment.sets else 1.0
     design = Design(metrics * comparisons, metrics * pairs, len(sizes), share)
     each, alone = design.trials_needed(()), design.shares((), lowest_p=1.0).across
     return Fewest(each, 1 if len(sizes) >= combinations_needed(design.contests / alone) else each)

@@ -21,7 +21,7 @@ from dispatcher.reporting.tables.side_tables import of_solving
 from dispatcher.reporting.text.verdicts import verdict_lines
 from measurer.shared.causes import Cause
 from measurer.shared.results import Row
-from tests.reporting.runs import auto, row, run_of, suite
+from tests.reporting.runs import auto, blocks, noisy, row, run_of, suite
 
 
 def field(times, trials=6, where=None):
@@ -101,16 +101,63 @@ def test_counts_that_reach_zero_are_ranked_with_the_highest_first():
     assert places(run) == [("many", True), ("few", False), ("none", False)]
 
 
-def test_an_event_that_mostly_comes_late_beats_one_that_seldom_comes_early():
+def test_where_medians_tie_the_mean_decides_and_a_count_of_zero_leaves_a_ratio():
+    counts = {"never": [0] * 9, "once": [0] * 8 + [1], "some": [0, 2, 2] * 3, "most": [2, 2, 4] * 3}
     rows = [
-        row(name, 600.0, repetition=n, metrics={"crash_s": time + n / 10 if n <= found else None})
-        for name, time, found in [("lucky", 10, 4), ("steady", 60, 20), ("never", 0, 0)]
-        for n in range(1, 21)
+        row(name, repetition=number, metrics={"bugs": bugs})
+        for name, own in (counts | {"lots": [0, *[8] * 8]}).items()
+        for number, bugs in enumerate(own, 1)
     ]
-    fields = {"events": ("crash_s",), "fixed_time": True, "total_time_s": 600.0}
-    run = run_of(rows, directions={"crash_s": "lower"}, **fields)
+    run = run_of(rows, directions={"bugs": "higher"}, ignored=("wall_s",))
 
-    assert places(run) == [("steady", True), ("lucky", False), ("never", False)]
+    found = {each["variant"]: each for each in analysis_json(analyse(run))["ranking"]}
+
+    assert [*found] == ["lots", "most", "some", "once", "never"]
+    assert [each["ratio"] for each in found.values()] == [1, 0.25, 0.25, None, None]
+    assert found["most"]["ratio_ci"][0] < 0.25 < found["most"]["ratio_ci"][1] < 1
+
+
+def crashes(total_time_s, **times):
+    """A time of None is a trial without a crash, and `fails` one that failed."""
+    rows = [
+        row(name, total_time_s, repetition=number, **own)
+        for name, each in times.items()
+        for number, time in enumerate(each, 1)
+        for own in [{"state": "failed"} if time == "fails" else {"metrics": {"crash_s": time}}]
+    ]
+    fields = {"events": ("crash_s",), "fixed_time": True, "total_time_s": total_time_s}
+    return analyse(run_of(rows, directions={"crash_s": "lower"}, **fields))
+
+
+@pytest.mark.parametrize("total_time_s", [70.0, 90.0, 600.0])
+def test_the_loser_of_a_verdict_is_not_the_best(total_time_s):
+    """After 70 s its restricted mean is even the lower."""
+    steady = [60 + number / 10 for number in range(20)]
+    analysis = crashes(total_time_s, lucky=[10, 11, 12, 13, *[None] * 16], steady=steady)
+
+    (verdict,), (board,) = analysis.overall, analysis.leaderboards
+
+    assert verdict.winner == "steady"
+    assert [(p.variant, p.may_be_best) for p in board.places] == [
+        ("steady", True),
+        ("lucky", False),
+    ]
+
+
+def test_the_ranking_of_an_event_has_the_restricted_means_and_their_ratio():
+    analysis = crashes(100.0, quick=[9, 10, 11] * 3, fails_once=[40] * 8 + ["fails"])
+
+    first, second = analysis.leaderboards[0].places
+
+    means_s = [each.restricted_mean_s for each in analysis.events]
+    assert [first.value, second.value] == pytest.approx(means_s) == [10, 420 / 9]
+    assert 2 < second.ratio_ci[0] < second.ratio == pytest.approx(42 / 9)
+
+
+def test_under_auto_the_loser_of_a_verdict_on_later_trials_is_ruled_out():
+    run = run_of(blocks(noisy(1.15, sigma=0.1)), **auto())
+
+    assert places(run) == [("old", True), ("new", False)]
 
 
 @pytest.mark.parametrize("baseline", [None, "v0"])
@@ -151,9 +198,9 @@ def test_a_harness_has_one_ranking_for_each_unit():
 
 
 def test_of_24_equal_variants_one_is_seldom_ruled_out():
-    runs = (ranked(seed, Design(5), NOISES["2% noise"]) for seed in range(100))
+    runs = (ranked(seed, Design(5), NOISES["2% noise"]) for seed in range(60))
 
-    assert sum(not all(each.may_be_best for each in run) for run in runs) <= 5
+    assert sum(not all(each.may_be_best for each in run) for run in runs) <= 3
 
 
 def test_an_effect_is_of_variants_that_differ_in_nothing_else():
@@ -206,6 +253,23 @@ def test_under_a_cpu_timeout_solvers_are_scored_by_cpu_time():
     failed = axes.get_xticks()[-1]
     assert axes.lines[-1].get_xydata().tolist() == [[4, 1], [2, failed], [failed, 8]]
     assert 10 < failed < math.inf
+
+
+@pytest.mark.parametrize("baseline", ["slow", None])
+def test_solvers_that_disagree_where_the_baseline_times_out_have_solved_nothing(baseline):
+    def trial(tool, name, number):
+        fields = {"where": {"n": name}, "repetition": number}
+        if (tool, name) == ("slow", "hard"):
+            return row(tool, 9, state="failed", cause=Cause.TIMEOUT, **fields)
+        return row(tool, exit_code=20 if (tool, name) == ("wrong", "hard") else 10, **fields)
+
+    cells = product(("slow", "right", "wrong"), ("easy", "hard"), range(1, 8))
+    run = run_of([trial(*each) for each in cells], baseline=baseline, agreed=("exit_code",))
+    analysis = analyse(run)
+
+    assert (analysis.solving, analysis.leaderboards, analysis.ranks) == (None, [], [])
+    assert {each.why_withheld for each in analysis.overall} >= {"disagreement"}
+    assert "right gave 10 and wrong gave 20 for n=hard" in str(analysis_json(analysis)["caveats"])
 
 
 def test_a_memory_limit_alone_gives_solved_counts():

@@ -54,6 +54,7 @@ def test_the_geometric_mean_has_students_interval():
         (5, 2, {}, (7, 7)),
         (4, 2, {"baseline": "0"}, (6, 6)),
         (2, 1, {"metrics": {"bytes": "lower"}}, (5, 5)),
+        (2, 1, {"metrics": {"a": "set", "b": "set", "c": "set", "d": "set"}}, (6, 6)),
         (2, 6, {"baseline": "0", "exclude": ({"v": "0", "n": "0"},)}, (5, 5)),
     ],
 )

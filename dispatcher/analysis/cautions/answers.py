@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from dispatcher.analysis.cautions.conditions import Sides, reached_the_limit
+from dispatcher.analysis.cells import Combination
 from dispatcher.analysis.data import RunData
 from dispatcher.statistics.metric_keys import Keys
 from measurer.shared.results import Row
@@ -14,6 +15,12 @@ _NUMBER = re.compile(r"\s*[-+]?\d+(\.\d*)?([eE][-+]?\d+)?\s*")
 def disagreements(sides: Sides) -> list[str]:
     """The names in `agree` on which the variants differ."""
     return [name for name, a, b in _answers(sides) if _differ(name, a, b)]
+
+
+def is_disputed(data: RunData, combination: Combination) -> bool:
+    """Whether the variants that gave an answer do not all agree."""
+    answered = [cell.rows for cell in combination.cells.values() if cell.done]
+    return any(disagreements(Sides(data, rows, answered[0])) for rows in answered[1:])
 
 
 def example(sides: Sides, name: str) -> tuple[object, object]:

@@ -53,8 +53,8 @@ def effects(analysis: Analysis, most: int, quote: _Quote = label) -> list[SideTa
             note = "Each is the mean over the pairs of variants that differ only in that axis."
             if any(each.failed_pairs for each in changes):
                 note += " Pairs in which a variant failed are left out."
-            if not board.scores.are_logs:
-                note += " Values of 0 or less, and times to an event, give no percentages."
+            if any(each.pairs and each.ratio is None for each in changes):
+                note += " A median of 0 or less gives no percentage."
             note += f" {_basis(analysis, board)}" * (not analysis.has_many_variants)
             tables.append(
                 SideTable(
@@ -108,7 +108,9 @@ def _basis(analysis: Analysis, board: Leaderboard) -> str:
 def _notes(analysis: Analysis, board: Leaderboard) -> Iterator[str]:
     yield "Changes are against the first."
     yield _basis(analysis, board)
-    if board.scores.table.shape[1] < 2:
+    if analysis.data.rule:
+        yield "A variant that lost a verdict, on however many trials, is ruled out too."
+    elif board.scores.table.shape[1] < 2:
         yield "That is too few to rule any out."
     if board.scores.sign < 0:
         yield "Higher is better."
