@@ -17,6 +17,7 @@ from dispatcher.analysis.data import RunData
 from dispatcher.analysis.fixed import FixedTests
 from dispatcher.analysis.overall import Contest, Overall, judge
 from dispatcher.analysis.ranks import Friedman, Rank, Score, friedman_of, rank, scores_in
+from dispatcher.analysis.repeats import Repeats, repeats_of
 from dispatcher.analysis.sequential import Reading, comparisons_of
 from dispatcher.analysis.suites import whole_repetitions
 from dispatcher.statistics.across import signed_rank
@@ -61,12 +62,14 @@ def of_fixed_trials(
         found.comparisons += comparisons
         for test, pair in zip(comparisons, pairs, strict=True):
             sources[id(test)] = pair.combination
-        score = _scorer(metric)
-        contests += (_fixed_contest(data, metric, t, sources, score) for t in _by_pair(comparisons))
+        score, repeats = _scorer(metric), repeats_of(data, [metric.name], combinations)
+        contests += (
+            _fixed_contest(data, metric, t, sources, score, repeats) for t in _by_pair(comparisons)
+        )
         # Ranks are of all trials, so they leave out a combination in which only some are compared.
         unfair = {where for _, where in _unranked(comparisons)}
         unfair.update(pair.combination.where for pair in pairs if pair.is_partial)
-        fair = [score(each) for each in combinations if each.where not in unfair]
+        fair = repeats.once((c.where, score(c)) for c in combinations if c.where not in unfair)
         found.ranks += rank(metric, fair)
         if friedman := friedman_of(metric, fair):
             found.friedman.append(friedman)
@@ -120,11 +123,16 @@ def of_auto_trials(
     _, opening = whole_repetitions(data, gather(data)[1])
     whole = [each for each in opening if all(len(c.rows) == first for c in each.cells.values())]
     withheld = _unranked(tests)
+    repeats = {metric.name: repeats_of(data, [metric.name], opening) for metric in metrics}
     for metric in metrics:
         fair = [each for each in whole if (metric.name, each.where) not in withheld]
-        found.ranks += rank(metric, [scores_in(metric, each) for each in fair])
+        found.ranks += rank(
+            metric, repeats[metric.name].once((c.where, scores_in(metric, c)) for c in fair)
+        )
     contests = [
-        _auto_contest(metrics[order[tests[0].metric]], tests, summaries, first)
+        _auto_contest(
+            metrics[order[tests[0].metric]], tests, summaries, first, repeats[tests[0].metric]
+        )
         for tests in _by_pair(found.comparisons)
     ]
     found.overall += judge(contests, mean_of_intervals, is_auto=True)
@@ -152,9 +160,10 @@ def _fixed_contest(
     tests: Sequence[Comparison],
     sources: _Sources,
     score: _Scorer,
+    repeats: Repeats,
 ) -> Contest:
     tested = [test for test in tests if test.p_value is not None]
-    differences, ratios, sides = {}, [], []
+    differences, ratios, sides = {}, {}, []
     for test in tested:
         cells, scores = sources[id(test)].cells, score(sources[id(test)])
         a, b = cells[test.a].rows, cells[test.b].rows
@@ -164,8 +173,8 @@ def _fixed_contest(
         differences[test.place] = _difference(metric, scores[test.a], scores[test.b])
         sides.append(Sides(data, a, b))
         if test.n_a and test.n_b:
-            ratios.append(test.ratio or 0.0)
-    return Contest(
+            ratios[test.place] = test.ratio or 0.0
+    contest = Contest(
         metric=metric,
         comparisons=[test for test in tests if test.p_value is not None or test.why_withheld]
         or tests,
@@ -173,6 +182,7 @@ def _fixed_contest(
         ratios=ratios,
         cautions=cautions_across(sides, depends_on_speed=may_depend_on_speed(data, metric)),
     )
+    return contest.without(repeats.among(differences))
 
 
 def _difference(metric: Metric, a: Score, b: Score) -> float:
@@ -199,13 +209,14 @@ def _auto_contest(
     tests: Sequence[Comparison],
     summaries: Mapping[tuple[str, Where, str], Summary],
     first: int,
+    repeats: Repeats,
 ) -> Contest:
     """Only the `first` pairs count, which run whatever they show, and only once all have ended.
 
     Later pairs exist or not according to the earlier ones. A gate stops soonest where a variant
     did well by chance, so over many combinations a variant would beat itself.
     """
-    differences, ratios = {}, []
+    differences, ratios = {}, {}
     for test in (each for each in tests if not each.why_withheld):
         summary = summaries.get((test.metric, test.place, test.a))
         if summary is None or (typical := _typical(summary.differences[:first])) is None:
@@ -213,17 +224,18 @@ def _auto_contest(
         differences[test.place] = typical
         if abs(typical) < LARGEST_LOG:
             sign = 1 if summary.metric.better == "lower" else -1
-            ratios.append(exp(sign * typical) if summary.ratio else 0.0)
+            ratios[test.place] = exp(sign * typical) if summary.ratio else 0.0
     # A verdict that every combination shares rests on more pairs, and knows the threshold.
     verdicts = {test.verdict for test in tests}
     is_shared = len(verdicts) == 1 and "undecided" not in verdicts
-    return Contest(
+    contest = Contest(
         metric=metric,
         comparisons=tests,
         differences=differences,
         ratios=ratios,
         may_be_tested=not is_shared and all((test.pairs or 0) >= first for test in tests),
     )
+    return contest.without(repeats.among(differences))
 
 
 def _typical(differences: Sequence[float]) -> float | None:

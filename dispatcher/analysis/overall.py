@@ -1,9 +1,10 @@
 """The verdict on one pair of variants across the combinations."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from dataclasses import replace as copy_with
 from math import inf, isinf
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
@@ -26,6 +27,7 @@ class Overall(Judgement, frozen=True, kw_only=True, gc=False):
     combinations: int  # that the verdict rests on
     combinations_in_ratio: int
     combinations_needed: int | None  # for the signed-rank test, where there were too few
+    repeats: int = 0  # further combinations, which only repeat the values of those
     # The combinations that outweigh the majority, and so make the verdict `mixed`.
     exceptions: tuple[dict[str, str], ...] | UnsetType = UNSET
 
@@ -37,9 +39,17 @@ class Contest:
     metric: Metric
     comparisons: Sequence[Comparison]
     differences: Mapping[Where, float]  # of those that count; above 0 where `a` did worse
-    ratios: Sequence[float]
+    ratios: Mapping[Where, float]
+    repeats: Collection[Where] = ()  # they count in neither, and nor in the mean
     may_be_tested: bool = True
     cautions: Sequence[CautionKind] = ()  # further to those of the comparisons
+
+    def without(self, repeats: Collection[Where]) -> Self:
+        differences, ratios = (
+            {where: value for where, value in each.items() if where not in repeats}
+            for each in (self.differences, self.ratios)
+        )
+        return copy_with(self, differences=differences, ratios=ratios, repeats=repeats)
 
 
 def judge(
@@ -64,12 +74,14 @@ def judge(
     for contest, test, corrected in zip(contests, tests, adjusted, strict=False):
         comparisons = contest.comparisons
         verdicts = {each.verdict for each in comparisons}
-        fair = [each for each in comparisons if not each.why_withheld]
+        distinct = [each for each in comparisons if each.place not in contest.repeats]
+        fair = [each for each in distinct if not each.why_withheld]
         verdict: Outcome = "undecided" if is_auto else "too few trials"
         p_value: float | None
         p_adjusted: float | None
         if test:
-            p_value, p_adjusted, ratio = test.p_value, corrected, geometric_mean(contest.ratios)
+            p_value, p_adjusted = test.p_value, corrected
+            ratio = geometric_mean(list(contest.ratios.values()))
             if corrected < ALPHA:
                 verdict = "worse" if test.above else "better"
             elif not is_auto:
@@ -82,7 +94,7 @@ def judge(
                 weakest = max(comparisons, key=lambda each: each.p_value or 0)
                 verdict, p_value, p_adjusted = weakest.verdict, weakest.p_value, weakest.p_adjusted
         in_ratio = len(contest.ratios) if test else sum(bool(each.ratio) for each in fair)
-        is_short = len(comparisons) > 1 and len(contest.differences) < needed
+        is_short = len(distinct) > 1 and len(contest.differences) < needed
         kinds = [*(kind for each in comparisons for kind in each.cautions), *contest.cautions]
         overall = Overall(
             metric=comparisons[0].metric,
@@ -92,7 +104,8 @@ def judge(
             test="signed rank" if test else "unanimous",
             p_value=p_value,
             p_adjusted=p_adjusted,
-            combinations=len(contest.differences if test else comparisons),
+            combinations=len(contest.differences if test else distinct),
+            repeats=len(contest.repeats),
             combinations_in_ratio=in_ratio if ratio else 0,
             combinations_needed=needed if is_short else None,
             cautions=tuple(dict.fromkeys(kinds)),
@@ -137,7 +150,7 @@ def _failures_of_a_winner(contest: Contest) -> list[Where]:
         return []
     a_fails, test = inf in failed.values(), signed_rank(rest)
     win = in_terms_of(contest.metric, "better" if a_fails else "worse")
-    wins = sum(each.verdict == win for each in contest.comparisons)
+    wins = sum(t.verdict == win and t.place not in contest.repeats for t in contest.comparisons)
     is_ahead = 2 * wins > len(rest) or (test.p_value < ALPHA and test.above != a_fails)
     return list(failed) if is_ahead else []
 

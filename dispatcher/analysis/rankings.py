@@ -10,6 +10,7 @@ import numpy as np
 from dispatcher.analysis.cells import grouped
 from dispatcher.analysis.findings import first_blocks
 from dispatcher.analysis.ranks import Friedman
+from dispatcher.analysis.repeats import repeats_of
 from dispatcher.analysis.result import Analysis
 from dispatcher.analysis.suites import whole_repetitions
 from dispatcher.statistics.failures import machine_failed
@@ -59,7 +60,11 @@ def _of_a_suite(analysis: Analysis, unit: str, metrics: Sequence[Metric]) -> Ran
 
     variants, last = analysis.variants, first_blocks(analysis.data)
     means, benchmarks = [], 0
-    for each in whole_repetitions(analysis.data, analysis.combinations)[1]:
+    whole = whole_repetitions(analysis.data, analysis.combinations)[1]
+    repeats = repeats_of(analysis.data, [metric.name for metric in metrics], whole)
+    for each in {
+        (repeats.key(c.where), *(bool(x.failed) for x in c.cells.values())): c for c in whole
+    }.values():
         blocks: dict[int, dict[str, Row]] = defaultdict(dict)
         for variant, cell in each.cells.items():
             for row in cell.rows:

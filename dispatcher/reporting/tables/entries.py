@@ -122,7 +122,7 @@ def of_a_mean(
     usable = [test for test in tests if test.ratio and not test.why_withheld]
     ratio, counted = mean_of_intervals(usable), len(usable)
     if overall and overall.ratio and not any(test.failed_a or test.failed_b for test in usable):
-        ratio, counted = overall.estimate, min(counted, overall.combinations)
+        ratio, counted = overall.estimate, min(counted, overall.combinations + overall.repeats)
     disagrees = any(test.why_withheld is CautionKind.DISAGREEMENT for test in tests)
     if disagrees or any(map(has_many_failures, tests)):
         ratio = None

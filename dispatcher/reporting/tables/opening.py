@@ -57,14 +57,17 @@ def table_of(
     shown = [each for each in benchmarks if id(each) in kept]
 
     places = {each.combination.where for each in benchmarks}
-    axes = [axis for axis, _ in shown[0].combination.where if _varies(axis, places)]
+    merged = {axis for each in benchmarks for axis in each.any_of}
+    axes = [
+        axis for axis, _ in shown[0].combination.where if _varies(axis, places) or axis in merged
+    ]
     metrics = {each.metric.name for each in benchmarks}
     has_metrics = len(metrics) > 1 or not axes or bool(analysis.untested)
     short = readable(metric.name for metric in analysis.metrics)
     lines = [
         Line(
             (
-                *(value for axis, value in each.combination.where if axis in axes),
+                *(value for axis, value in each.where.items() if axis in axes),
                 *[short[each.metric.name]] * has_metrics,
             ),
             baseline is not None and each.metric.better == "higher" and not each.metric.assumed,

@@ -1,10 +1,10 @@
 """The rows of the opening table: each is a combination and a metric, against the baseline."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from dispatcher.analysis.cells import Combination, Where
+from dispatcher.analysis.cells import Combination, Where, grouped
 from dispatcher.analysis.changes import (
     both_only_failed,
     has_many_failures,
@@ -13,12 +13,14 @@ from dispatcher.analysis.changes import (
     with_failures_last,
 )
 from dispatcher.analysis.comparisons import Comparison
+from dispatcher.analysis.repeats import repeats_of
 from dispatcher.analysis.result import Analysis
 from dispatcher.reporting.tables.entries import TableEntry
 from dispatcher.statistics.metrics import Metric
 from dispatcher.wording import listed
 
 HIGHER = "\N{UPWARDS ARROW}"
+ANY = "(any)"
 
 
 class Line(NamedTuple):
@@ -32,6 +34,11 @@ class Benchmark(NamedTuple):
     combination: Combination
     metric: Metric
     tests: Mapping[str, Comparison]  # of each variant against the baseline
+    any_of: Collection[str] = ()  # the row stands for every value of these axes
+
+    @property
+    def where(self) -> dict[str, str]:
+        return {a: ANY if a in self.any_of else value for a, value in self.combination.where}
 
     @property
     def size(self) -> float:
@@ -59,7 +66,31 @@ def findings_in(lines: Iterable[Line | Benchmark]) -> str:
     return f" ({listed([f'{n:,} {kind}' for kind, n in tally.items()])})" if tally else ""
 
 
-def benchmarks_of(analysis: Analysis, baseline: str | None) -> Iterator[Benchmark]:
+def benchmarks_of(analysis: Analysis, baseline: str | None) -> list[Benchmark]:
+    """A number that combinations only repeat has one row, if they all say the same of it."""
+    every, data = list(_all_benchmarks(analysis, baseline)), analysis.data
+    names = {each.metric.name for each in every}
+    repeats = {name: repeats_of(data, [name], analysis.combinations) for name in names}
+    alike = grouped(
+        every, lambda b: (b.metric.name, repeats[b.metric.name].key(b.combination.where))
+    )
+    merged: dict[int, list[Benchmark]] = {}
+    for (name, _), own in alike.items():
+        if len(own) > 1 and len(set(map(_findings, own))) == 1:
+            merged |= {id(each): [] for each in own}
+            merged[id(own[0])] = [own[0]._replace(any_of=repeats[name].axes)]
+    return [shown for each in every for shown in merged.get(id(each), [each])]
+
+
+def _findings(benchmark: Benchmark) -> Hashable:
+    cells, name = benchmark.combination.cells, benchmark.metric.name
+    return (
+        *((variant, cell.failed, name in cell.samples) for variant, cell in cells.items()),
+        *((test.verdict, test.gate, test.cautions) for test in benchmark.tests.values()),
+    )
+
+
+def _all_benchmarks(analysis: Analysis, baseline: str | None) -> Iterator[Benchmark]:
     tests: dict[tuple[str, Where], dict[str, Comparison]] = defaultdict(dict)
     for test in analysis.comparisons:
         if baseline is not None and baseline in (test.a, test.b):

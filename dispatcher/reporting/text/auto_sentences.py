@@ -11,7 +11,14 @@ from dispatcher.analysis.comparisons import MIRRORED, Comparison, Judgement, Why
 from dispatcher.analysis.data import RunData
 from dispatcher.analysis.overall import Overall
 from dispatcher.reporting.text.cautions import as_caution, failures, phrases_of, why_withheld
-from dispatcher.reporting.text.sentences import Sentence, across, by_rank, mixed, ratio_text
+from dispatcher.reporting.text.sentences import (
+    Sentence,
+    across,
+    by_rank,
+    counted_once,
+    mixed,
+    ratio_text,
+)
 from dispatcher.reporting.wording import amount, ends, label, metric_labels, percent, place
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.sequential.decisions import Gate
@@ -86,11 +93,11 @@ def of_a_pair(data: RunData, overall: Overall, tests: Sequence[Comparison]) -> S
         claim = f"{a} against {b} in {total}: {parts}."
     evidence = _advice(data, tests)
     if ratio := overall.estimate:
-        included = overall.combinations_in_ratio
+        included = overall.combinations_in_ratio + overall.repeats
         mean = f"In {included:,} of the {total}, the" if included < len(tests) else "The"
         mean += f" geometric mean of the ratios is {ratio_text(ratio)}."
         evidence = f"{mean}{by_rank(overall)} {evidence}".rstrip()
-    return Sentence(claim, evidence, overall.winner)
+    return Sentence(claim, f"{counted_once(overall)} {evidence}".strip(), overall.winner)
 
 
 def of_the_gate(

@@ -10,7 +10,14 @@ from dispatcher.analysis.changes import both_only_failed
 from dispatcher.analysis.comparisons import MIRRORED, Comparison, Outcome, in_terms_of
 from dispatcher.analysis.overall import Overall
 from dispatcher.analysis.ranks import Friedman, Rank, scores_in
-from dispatcher.reporting.text.sentences import Sentence, across, by_rank, mixed, ratio_text
+from dispatcher.reporting.text.sentences import (
+    Sentence,
+    across,
+    by_rank,
+    counted_once,
+    mixed,
+    ratio_text,
+)
 from dispatcher.reporting.wording import TIMES, amounts, factor, interval, label, probability
 from dispatcher.statistics.metrics import Metric
 from dispatcher.wording import counted, listed
@@ -70,9 +77,17 @@ def of_a_pair(overall: Overall, tests: Sequence[Comparison], among: str = "") ->
     if not tested:
         return Sentence("too few trials.", "No combination has values of two variants.")
     first, other = overall.a, overall.b
+    if (
+        overall.repeats
+        and overall.combinations == 1
+        and all(t.verdict == tested[0].verdict for t in tested)
+    ):
+        said = of_one(tested[0].seen_from(first))
+        return Sentence(said.claim, f"{said.evidence} {counted_once(overall)}", said.winner)
     a, b = label(first), f"{label(other)}{among}"
     tally = Counter(test.seen_from(first).verdict for test in tested)
     evidence = _mean_ratio(overall, "restricted mean" if tested[0].found else "median")
+    evidence = f"{evidence} {counted_once(overall)}".strip()
     if untested := len(tests) - len(tested):
         left_out = f"{counted(untested, 'more combination')} gave nothing to compare."
         evidence = f"{evidence} {left_out}".lstrip()

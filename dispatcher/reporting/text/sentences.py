@@ -40,6 +40,16 @@ def mixed(overall: Overall) -> str:
     return f"{claim}: a failure or a large change in {places} goes against the other combinations"
 
 
+def counted_once(overall: Overall) -> str:
+    """Empty unless some combinations only repeat the values of others."""
+    if not overall.repeats:
+        return ""
+    total = overall.combinations + overall.repeats
+    if overall.combinations == 1:
+        return f"The values are the same in all {total:,} combinations, so they count once."
+    return f"The values repeat, so the {total:,} combinations count as {overall.combinations:,}."
+
+
 def across(overall: Overall) -> str:
     assert overall.p_adjusted is not None
     p = probability(overall.p_adjusted)
