@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from msgspec import Struct
 
@@ -15,6 +15,7 @@ from dispatcher.analysis.findings import first_blocks
 from dispatcher.analysis.fixed import in_turns
 from dispatcher.analysis.means import Group
 from dispatcher.analysis.overall import Overall
+from dispatcher.analysis.repeats import repeats_of
 from dispatcher.analysis.scores import Scores, scores_of
 from dispatcher.analysis.suites import whole_repetitions
 from dispatcher.statistics.best_of_many import gaps_behind
@@ -77,6 +78,10 @@ def leaderboards_of(
             fair = [in_turns(data, each, entrants) for each in combinations]
         horizons_s = {where: h.time_s for (where, of), h in data.horizons.items() if of == name}
         if len(entrants) > 1 and (scores := scores_of(group, entrants, fair, horizons_s)):
+            distinct = repeats_of(data, [each.name for each in group], fair).distinct(fair)
+            if len(distinct) < len(fair) and (once := scores_of(group, entrants, distinct)):
+                repeats = scores.combinations - once.combinations
+                scores = replace(once, failed=scores.failed, repeats=repeats)
             kept = [test for test in tests if withheld.isdisjoint((test.a, test.b))]
             of_pairs = means.get((unit, better), ()) if len(every) > 1 else tests
             losers = {t.rival_of(t.winner) for t in of_pairs if t.winner and t.winner in entrants}

@@ -62,9 +62,7 @@ def _of_a_suite(analysis: Analysis, unit: str, metrics: Sequence[Metric]) -> Ran
     means, benchmarks = [], 0
     whole = whole_repetitions(analysis.data, analysis.combinations)[1]
     repeats = repeats_of(analysis.data, [metric.name for metric in metrics], whole)
-    for each in {
-        (repeats.key(c.where), *(bool(x.failed) for x in c.cells.values())): c for c in whole
-    }.values():
+    for each in repeats.distinct(whole):
         blocks: dict[int, dict[str, Row]] = defaultdict(dict)
         for variant, cell in each.cells.items():
             for row in cell.rows:

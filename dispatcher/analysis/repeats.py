@@ -3,13 +3,14 @@
 Only a whole axis counts. Two combinations that merely happen to agree are still two.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import isfinite
 from typing import TypeVar
 
 from dispatcher.analysis.cells import Combination, Where, grouped
 from dispatcher.analysis.data import RunData
+from dispatcher.statistics.metrics import BUILT_IN
 from dispatcher.statistics.samples import Sample
 
 _Value = TypeVar("_Value")
@@ -28,6 +29,15 @@ class Repeats:
         places = [where for where, each in differences.items() if self.axes and isfinite(each)]
         return set(places) - set({self.key(where): where for where in reversed(places)}.values())
 
+    def distinct(self, combinations: Iterable[Combination]) -> list[Combination]:
+        """One for each key, and for each set of variants that ran or mostly failed there."""
+
+        def kind(each: Combination) -> Hashable:
+            cells = ((v, c.own_failures >= c.done) for v, c in each.cells.items() if c.rows)
+            return self.key(each.where), *cells
+
+        return [max(own, key=_fewest_done) for own in grouped(combinations, kind).values()]
+
     def once(
         self, scores: Iterable[tuple[Where, Mapping[str, _Value]]]
     ) -> list[Mapping[str, _Value]]:
@@ -38,8 +48,8 @@ class Repeats:
 def repeats_of(
     data: RunData, metrics: Sequence[str], combinations: Sequence[Combination]
 ) -> Repeats:
-    """What trials find or miss in one combination is never a copy of another's."""
-    if len(combinations) < 2 or any(name in data.sets or name in data.events for name in metrics):
+    """What a trial finds or misses, and what we measure of it ourselves, is never a copy."""
+    if len(combinations) < 2 or not {*BUILT_IN, *data.sets, *data.events}.isdisjoint(metrics):
         return Repeats()
     values = grouped({item for each in combinations for item in each.where}, lambda item: item[0])
     axes = [axis for axis, _ in combinations[0].where if len(values[axis]) > 1]
@@ -50,6 +60,10 @@ def repeats_of(
         if (merged := _merged(more := Repeats([*found.axes, axis]), metrics, combinations)) > most:
             found, most = more, merged
     return found
+
+
+def _fewest_done(combination: Combination) -> int:
+    return min((cell.done for cell in combination.cells.values() if cell.done), default=0)
 
 
 def _merged(repeats: Repeats, metrics: Sequence[str], combinations: Sequence[Combination]) -> int:

@@ -33,6 +33,7 @@ class Scores:
     sign: int  # -1 where higher is better
     are_logs: bool
     size: float | None  # otherwise they are shares of this, if there is only one benchmark
+    repeats: int = 0  # further combinations, which only repeat the values of others
 
     def value_of(self, variant: int) -> float | None:
         score = self.sign * float(self.typical[variant])

@@ -12,6 +12,7 @@ from dispatcher.analysis.rankings import Ranking, rankings
 from dispatcher.analysis.ranks import Friedman
 from dispatcher.analysis.result import analyse
 from dispatcher.reporting.charts import files
+from dispatcher.reporting.charts.axis_titles import axis_title
 from dispatcher.reporting.charts.choice import overview_charts
 from dispatcher.reporting.charts.critical_difference import alike
 from dispatcher.reporting.charts.frame import Chart, inline
@@ -197,13 +198,48 @@ def test_each_chart_is_a_file_in_which_names_stay_text(tmp_path, monkeypatch):
 
     number, omissions = files.write_figures(analyse(run), tmp_path / "out")
 
-    stems = ["changes", "ranks-m", "scaling-m", "trials-m-n-1", "trials-m-n-2"]
+    stems = ["changes-m", "ranks-m", "scaling-m", "trials-m-n-1", "trials-m-n-2"]
     assert (number, omissions) == (5, ["Only the first 2 charts of trials are drawn."])
     assert {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*.*")} == {
         f"out/{stem}.{kind}" for stem in stems for kind in ("svg", "pdf")
-    }
+    } | {"out/captions.txt"}
     for stem in stems:
         text = "".join(ElementTree.parse(tmp_path / f"out/{stem}.svg").getroot().itertext())
         assert all(name in text for name in names) and "../$m$" in text
         assert (tmp_path / f"out/{stem}.pdf").read_bytes().startswith(b"%PDF")
     assert names[2] in inline(charts(run)[-1])
+
+
+@pytest.mark.parametrize(
+    ("metric", "unit", "title"),
+    [
+        ("wall_s", "ms", "wall time (ms)"),
+        ("latency_ms", "s", "latency (s)"),
+        ("BM_parse/8 ns/op", "ms", "BM_parse/8 (ms/op)"),
+        ("text_bytes", "KiB", "text (KiB)"),
+        ("requests_per_s", "M", "requests_per_s (millions)"),
+        ("edges", "", "edges"),
+    ],
+)
+def test_an_axis_is_titled_with_the_unit_of_its_ticks(metric, unit, title):
+    assert axis_title(metric, unit) == title
+
+
+def test_a_figure_has_one_metric_and_its_cautions_are_beside_it(tmp_path):
+    rows = [
+        row(tool, time + n / 9, metrics={"bytes": time * 999 + n}, attempts=1 + (n == 0))
+        for tool, time in {"old": 3, "new": 2}.items()
+        for n in range(6)
+    ]
+
+    files.write_figures(analyse(run_of(rows, emulated=True)), tmp_path)
+
+    texts = {
+        path.stem: "".join(ElementTree.parse(path).getroot().itertext())
+        for path in tmp_path.glob("*.svg")
+    }
+    assert "change in size against old" in texts["changes-bytes"]
+    assert "wall" not in texts["changes-bytes"] and "size" not in texts["changes-wall_s"]
+    assert "wall time (s)" in texts["trials-wall_s"]
+    assert not re.search("Caution|emulated|retr", str(texts))
+    assert "Caution: This run was emulated" in (tmp_path / "captions.txt").read_text()

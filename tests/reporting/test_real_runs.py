@@ -115,6 +115,8 @@ def test_errors_are_told_apart_builds_are_shown_once_and_each_format_is_written(
     refusal = dispatcher("report", "lab", "-o", str(tmp_path / "x.pdf"), exit_status=2).stderr
     assert "FILE.html" in refusal and "FILE.md" in refusal
     assert not (tmp_path / "x.pdf").exists()
+    dispatcher("report", "lab", "-o", str(tmp_path / "x.csv"))
+    assert (tmp_path / "x.csv").read_text().startswith("kind,params.n,metric,")
     size = "2.00\N{NO-BREAK SPACE}KiB"
     assert done.stdout.count(size) == page.read_text().count(size) == 2
     assert [(b["params"], b["product_bytes"]) for b in report()["builds"]] == [

@@ -15,6 +15,7 @@ from dispatcher.config.written_secrets import hidden
 from dispatcher.errors import UsageError
 from dispatcher.reporting.json_report import analysis_json
 from dispatcher.reporting.markdown import render_markdown
+from dispatcher.reporting.paper.csv_table import render_csv
 from dispatcher.reporting.stored import export
 from dispatcher.reporting.stored.loading import load_run_data
 from dispatcher.reporting.stored.rereading import reread
@@ -44,7 +45,10 @@ def report(
     output: Annotated[
         Path | None,
         typer.Option(
-            "-o", "--output", metavar="FILE", help="FILE.html or FILE.md. Default: NAME.html"
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="FILE.html, .md, .tex or .csv. Default: NAME.html",
         ),
     ] = None,
     json: Json = False,
@@ -59,15 +63,19 @@ def report(
         typer.Option(metavar="DIR", file_okay=False, help="Also write each chart as SVG and PDF."),
     ] = None,
 ) -> None:
-    """Write a self-contained page with verdicts and plots, or Markdown, also in mid-run."""
+    """Write a self-contained page with verdicts and plots, or its table, also in mid-run."""
     check_output(output, json)
     entry = locate(name)
     analysis = analysis_of(entry, baseline, compare)
     if figures:
-        from dispatcher.reporting.charts.files import write_figures
+        from dispatcher.reporting.charts.files import CAPTIONS, write_figures
 
         number, omissions = write_figures(analysis, figures)
-        tell(" ".join([f"Wrote {counted(number, 'chart')} to {figures}.", *omissions]))
+        cautions = f", with {counted(len(analysis.cautions), 'caution')}" * bool(analysis.cautions)
+        said = (
+            f"Wrote {counted(number, 'chart')} to {figures}. {CAPTIONS} describes them{cautions}."
+        )
+        tell(" ".join([said, *omissions]))
     if json:
         show_json(analysis_json(analysis))
     else:
@@ -83,8 +91,15 @@ def analysis_of(
 
 
 def write_report(analysis: Analysis, target: Path, explanation: Explanation | None = None) -> None:
-    if target.suffix.lower() == ".md":
+    suffix = target.suffix.lower()
+    if suffix == ".md":
         text = hidden(render_markdown(analysis, explanation))
+    elif suffix == ".csv":
+        text = render_csv(analysis)
+    elif suffix == ".tex":
+        from dispatcher.reporting.paper.latex import render_latex
+
+        text = render_latex(analysis)
     else:
         from dispatcher.reporting.page.render import render_html
 
@@ -97,8 +112,8 @@ def write_report(analysis: Analysis, target: Path, explanation: Explanation | No
 def check_output(output: Path | None, json: bool) -> None:
     if json and output:
         raise UsageError("-o and --json exclude each other")
-    if output and output.suffix.lower() not in (".html", ".htm", ".md", ""):
-        raise UsageError(f"-o {output}: a report is FILE.html (a page) or FILE.md (Markdown)")
+    if output and output.suffix.lower() not in (".html", ".htm", ".md", ".tex", ".csv", ""):
+        raise UsageError(f"-o {output}: a report is FILE.html, FILE.md, FILE.tex or FILE.csv")
 
 
 def remeasure(name: Name, file: File, overrides: Overrides = None) -> None:

@@ -14,6 +14,7 @@ from dispatcher.reporting.charts.frame import (
     colour,
     dashes,
     frame,
+    marker,
     scale_y,
 )
 
@@ -25,7 +26,7 @@ def cactus_chart(solving: Solving, positions: Positions) -> Chart:
         solved[0].metric,
         "of those solved, quickest first",
         partial(_draw, solving, positions),
-        {each.variant: f"{each.solved:,}" for each in drawn},
+        {each.variant: f"{each.solved:,} solved" for each in drawn},
         f"Only the best {len(drawn)} variants are drawn." if len(drawn) < len(solved) else "",
     )
 
@@ -33,9 +34,9 @@ def cactus_chart(solving: Solving, positions: Positions) -> Chart:
 def _draw(solving: Solving, positions: Positions) -> Figure:
     solved, best = solving.solved[:MOST_LINES], solving.virtual_best.times_s
     total = solved[0].combinations
-    figure, axes = frame(3.0, f"combinations solved, of {total:,}")
-    axes.set_ylabel(f"{'CPU' if solved[0].metric == 'cpu_s' else 'wall'} time of each")
-    factor = scale_y(axes, "wall_s", [*best, *(time for each in solved for time in each.times_s)])
+    figure, axes = frame(3.0, f"combinations solved (of {total:,})")
+    every = [*best, *(time for each in solved for time in each.times_s)]
+    factor = scale_y(axes, solved[0].metric, every)
     if len(solved) > 1:
         times = [time / factor for time in best]
         axes.plot(range(1, len(best) + 1), times, ":", color=INK, label="virtual best", zorder=3)
@@ -46,13 +47,13 @@ def _draw(solving: Solving, positions: Positions) -> Figure:
             axes.plot(
                 range(1, each.solved + 1),
                 [time / factor for time in each.times_s],
-                "o",
+                marker=marker(position),
                 color=colour(position),
                 linestyle=dashes(position),
-                markersize=3.5 if total <= 40 else 4.5,
-                markevery=1 if total <= 40 else [-1],
+                markersize=3.5,
+                markevery=[*range(each.solved - 1, -1, -1 - total // 41)],
             )
     axes.axvline(total, color=INK, alpha=0.15, linewidth=0.8)
     axes.set_xlim(0, total * 1.03)
-    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=True))
     return figure

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dispatcher.analysis.rankings import Ranking
+from dispatcher.reporting.charts.axis_titles import axis_title
 from dispatcher.reporting.charts.frame import INK, WIDTH, Chart, Positions, colour, dashes
 from dispatcher.reporting.wording import label, labels, probability
 from dispatcher.statistics.across import critical_difference
@@ -24,6 +25,7 @@ def critical_difference_chart(ranking: Ranking, positions: Positions) -> Chart:
         f"mean rank over {_over(ranking)}; 1 is best",
         partial(_draw, ranking, positions),
         note=f"A bar joins ranks that may differ by chance.{test}",
+        heading=axis_title(ranking.name, ""),
     )
 
 
@@ -63,6 +65,7 @@ def _draw(ranking: Ranking, positions: Positions) -> Figure:
     end = min(len(ranks), 1 + critical)
     plot([1, end], [-0.36, -0.36], marker="|")
     axes.text(1, -0.45, f"critical difference {critical:.2f}", size=9)
+    axes.text(1 - (len(ranks) - 1) / 25, -0.09, "mean rank", ha="right")
     slack = (len(ranks) - 1) / 60
     for line, ((variant, x), name) in enumerate(zip(ranks.items(), names, strict=True)):
         y, shade = top + _LINE * (line + 0.4), colour(positions[variant])

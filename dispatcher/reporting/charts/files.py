@@ -1,4 +1,4 @@
-"""Writes each chart as an SVG and a PDF that stand by themselves."""
+"""Writes each chart as an SVG and a PDF for a paper, and their captions as text."""
 
 import re
 import textwrap
@@ -12,16 +12,19 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
 from dispatcher.analysis.result import Analysis
+from dispatcher.config.written_secrets import hidden
 from dispatcher.reporting.charts.choice import first_of_each, overview_charts
 from dispatcher.reporting.charts.curves import gather_traces
-from dispatcher.reporting.charts.frame import Chart, Positions, colour, dashes, style
+from dispatcher.reporting.charts.frame import Chart, Positions, colour, dashes, marker, style
 from dispatcher.reporting.charts.over_time import curves_chart, fleet_charts
-from dispatcher.reporting.charts.rows import changes_chart, trials_chart
+from dispatcher.reporting.charts.rows import changes_charts, trials_chart
+from dispatcher.reporting.text.cautions import notes_of
 from dispatcher.reporting.text.verdicts import metrics_in_order
 from dispatcher.reporting.wording import labels
 
-# Of curves, and of trials as dots. Each takes a few tenths of a second.
+# Of changes, of curves, and of trials as dots. Each takes a few tenths of a second.
 MOST_OF_A_KIND = 40
+CAPTIONS = "captions.txt"
 
 
 def write_figures(analysis: Analysis, folder: Path) -> tuple[int, list[str]]:
@@ -30,23 +33,31 @@ def write_figures(analysis: Analysis, folder: Path) -> tuple[int, list[str]]:
     charts, omissions = _charts(analysis, positions)
     folder.mkdir(parents=True, exist_ok=True)
     taken: set[str] = set()
+    paragraphs = [f"Caution: {note}" for note in notes_of(analysis).values()]
     for chart in charts:
         path = folder / _name(chart, taken)
+        paragraphs.append(f"{path.name}\n{_caption(chart)}")
         with style():
             figure = chart.draw()
-            _add_words(figure, chart, positions, emulated=analysis.data.emulated)
+            _add_words(figure, chart, positions)
             figure.savefig(f"{path}.svg", bbox_inches="tight", metadata={"Date": None})
             _spell_out_missing_letters(figure)
             figure.savefig(f"{path}.pdf", bbox_inches="tight", metadata={"CreationDate": None})
+    text = hidden("".join(f"{each}\n\n" for each in paragraphs))
+    (folder / CAPTIONS).write_text(text, encoding="utf-8", errors="backslashreplace")
     return len(charts), omissions
+
+
+def _caption(chart: Chart) -> str:
+    about = "; ".join(filter(None, [chart.title, chart.where, chart.subtitle]))
+    return f"{about}. {chart.note}".rstrip()
 
 
 def _charts(analysis: Analysis, positions: Positions) -> tuple[list[Chart], list[str]]:
     data, metrics = analysis.data, metrics_in_order(analysis)
     charts, omissions = overview_charts(analysis, metrics, positions)
-    if changes := changes_chart(analysis, positions):
-        charts.append(changes)
     kinds: dict[str, Iterator[Chart]] = {
+        "charts of changes": changes_charts(analysis, positions),
         "charts of curves": (
             curves_chart(metric, where, traces, positions)
             for where, by_metric in gather_traces(data).items()
@@ -66,41 +77,35 @@ def _charts(analysis: Analysis, positions: Positions) -> tuple[list[Chart], list
 
 def _name(chart: Chart, taken: set[str]) -> str:
     """Lower-case letters, digits, _ and -, which any file system, shell and LaTeX will take."""
-    about = "" if chart.kind in ("changes", "cactus") else f"{chart.title} {chart.where}"
+    about = "" if chart.kind == "cactus" else f"{chart.title} {chart.where}"
     stem = re.sub(r"[^a-z0-9_]+", "-", f"{chart.kind} {about}".lower())[:100].strip("-")
     names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
     taken.add(name := next(name for name in names if name not in taken))
     return name
 
 
-def _add_words(figure: Figure, chart: Chart, positions: Positions, *, emulated: bool) -> None:
+def _add_words(figure: Figure, chart: Chart, positions: Positions) -> None:
     """Above and below the figure, whose file is then cut to hold them."""
-    height = figure.get_size_inches()[1]
-    subtitle = textwrap.fill("; ".join(filter(None, [chart.where, chart.subtitle])), 80)
-    figure.text(0.5, 1 + 0.05 / height, subtitle, size=9, ha="center", va="bottom", alpha=0.7)
-    title = textwrap.fill(chart.title, 70)
-    above = 0.08 + 0.16 * len(subtitle.splitlines())
-    figure.text(0.5, 1 + above / height, title, size=11, weight="bold", ha="center", va="bottom")
-    below = 0.05
+    if heading := "; ".join(filter(None, [chart.heading, chart.where])):
+        figure.text(0.55, 1, textwrap.fill(heading, 70), ha="center", va="bottom")
     if names := [name for name in chart.legend if name]:
         notes = (f" ({chart.legend[name]})" if chart.legend[name] else "" for name in names)
         texts = [text + note for text, note in zip(labels(names, 60), notes, strict=True)]
         columns = max(1, min(len(names), 72 // (max(map(len, texts)) + 6)))
         legend = figure.legend(
-            [Line2D([], [], color=colour(positions[n]), ls=dashes(positions[n])) for n in names],
+            [
+                Line2D([], [], color=colour(at), ls=dashes(at), marker=marker(at), markersize=4)
+                for at in map(positions.__getitem__, names)
+            ],
             ["x"] * len(names),  # a label that starts with _ would be dropped
             loc="upper center",
-            bbox_to_anchor=(0.5, 0),
+            bbox_to_anchor=(0.55, 0),
             ncols=columns,
             frameon=False,
             fontsize=9,
         )
         for text, words in zip(legend.get_texts(), texts, strict=True):
             text.set_text(words)
-        below += 0.12 + 0.19 * -(-len(names) // columns)
-    note = chart.note + " The run was emulated, so its timings mean nothing." * emulated
-    wrapped = textwrap.fill(note.strip(), 90)
-    figure.text(0.5, -below / height, wrapped, size=8, ha="center", va="top", alpha=0.7)
 
 
 def _spell_out_missing_letters(figure: Figure) -> None:

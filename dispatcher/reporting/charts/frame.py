@@ -13,14 +13,16 @@ from dataclasses import dataclass, field
 import matplotlib.style
 from markupsafe import Markup
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import Formatter, FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from dispatcher.reporting.charts.axis_titles import axis_title
 from dispatcher.reporting.wording import unit_for
+from dispatcher.statistics.units import is_size, seconds_in_unit
 
 # Okabe and Ito's palette, without the yellow that is faint on white, and with grey for black.
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c8c8c")
+_MARKERS = "os^Dv<>"
 MOST_LINES = 2 * len(PALETTE)
 INK = "#010203"  # in the page, this becomes the text colour of the reader's theme
 WIDTH = 5.2
@@ -31,7 +33,7 @@ Positions = Mapping[str, int]
 
 @dataclass(frozen=True)
 class Chart:
-    """The page sets the title and the legend as its own text, and a file has them drawn."""
+    """The page sets all its words as text. A file draws only `heading`, `where` and the legend."""
 
     kind: str
     title: str
@@ -40,6 +42,7 @@ class Chart:
     legend: Mapping[str, str] = field(default_factory=dict)  # a remark on each variant
     note: str = ""
     where: str = ""
+    heading: str = ""  # what the axes do not say
 
 
 def is_dashed(position: int) -> bool:
@@ -49,6 +52,11 @@ def is_dashed(position: int) -> bool:
 
 def colour(position: int) -> str:
     return PALETTE[position % len(PALETTE)]
+
+
+def marker(position: int) -> str:
+    """It tells the lines apart in grey print."""
+    return _MARKERS[position % len(_MARKERS)]
 
 
 def dashes(position: int) -> str:
@@ -70,39 +78,46 @@ def frame(height: float, x_label: str = "") -> tuple[Figure, Axes]:
     figure = Figure(figsize=(WIDTH, height))
     below = 0.5 if x_label else 0.3  # a file has its legend under that
     axes = figure.add_axes((0.15, below / height, 0.8, 1 - (below + 0.1) / height))
-    axes.spines[["top", "right", "left"]].set_visible(False)
-    axes.spines["bottom"].set(color=INK, alpha=0.4)
-    axes.tick_params(which="both", length=0, pad=6, labelsize=10, labelcolor=INK)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["bottom", "left"]].set(color=INK, alpha=0.6)
+    axes.tick_params(which="both", color=INK, labelsize=10, labelcolor=INK)
     axes.grid(axis="y", color=INK, alpha=0.15, linewidth=0.8)
-    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(plain_numbers())
     axes.set_xlabel(x_label)
     return figure, axes
 
 
-def in_unit(axis: Axis, unit: str) -> None:
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g} {unit}".strip()))
+def plain_numbers() -> FuncFormatter:
+    """With no offset or power beside the axis. Its title has the unit."""
+    return FuncFormatter(lambda value, _: Formatter.fix_minus(f"{value:,.10g}"))
+
+
+def unit_of_logs(metric: str, low: float, high: float) -> tuple[float, str]:
+    """One unit for a logarithmic axis. Powers of ten are round in no unit above the second."""
+    if one := seconds_in_unit(metric):
+        return unit_for(metric, min(high / 10, 1 / one))
+    return unit_for(metric, low)
 
 
 def scale_y(axes: Axes, metric: str, values: Sequence[float]) -> float:
     """Logarithmic if the values span much, and else from 0. Divide them by what it returns."""
     low, high = min(values), max(values)
-    if not 1e-30 < low < high / 30 < 1e30:
+    if 1e-30 < low < high / 30 < 1e30:
+        factor, unit = unit_of_logs(metric, low, high)
+        base = 4 if is_size(metric) else 10
+        subs = (1, 3) if high < 300 * low and base == 10 else (1,)
+        axes.set_yscale("log", base=base)
+        axes.yaxis.set_major_locator(LogLocator(base, subs, numticks=7))
+        axes.yaxis.set_major_formatter(plain_numbers())
+        axes.yaxis.set_minor_formatter(NullFormatter())
+    else:
         factor, unit = unit_for(metric, max(-low, high))
-        in_unit(axes.yaxis, unit)
         axes.axhline(0, linewidth=0)
-        return factor
-
-    def shown(value: float, _: object) -> str:
-        factor, unit = unit_for(metric, value)
-        return f"{value / factor:,.3g} {unit}".strip()
-
-    axes.set_yscale("log", base=4 if (is_size := unit_for(metric, 2**20)[0] == 2**20) else 10)
-    subs = (1, 3) if high < 300 * low and not is_size else (1,)
-    axes.yaxis.set_major_locator(LogLocator(4 if is_size else 10, subs, numticks=7))
-    axes.yaxis.set_minor_locator(NullLocator())
-    axes.yaxis.set_major_formatter(FuncFormatter(shown))
-    return 1.0
+    axes.set_ylabel(axis_title(metric, unit))
+    return factor
 
 
 def inline(chart: Chart) -> Markup:

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dispatcher.analysis.cells import Where
+from dispatcher.reporting.charts.axis_titles import axis_title
 from dispatcher.reporting.charts.curves import Trace, band_of
 from dispatcher.reporting.charts.frame import (
     INK,
@@ -17,7 +18,7 @@ from dispatcher.reporting.charts.frame import (
     colour,
     dashes,
     frame,
-    in_unit,
+    marker,
 )
 from dispatcher.reporting.wording import label, place, unit_for
 from dispatcher.store.ledger.records import FleetSample
@@ -31,16 +32,17 @@ def curves_chart(
     variants = sorted(traces, key=positions.__getitem__)[:MOST_LINES]
     draw = partial(_curves, metric, {positions[name]: traces[name] for name in variants})
     legend = {name: f"n={len(traces[name])}" for name in variants}
-    return Chart("curves", label(metric), "over trial time", draw, legend, where=place(where))
+    note = "Medians, with the middle half of the trials as a band."
+    return Chart("curves", label(metric), "over trial time", draw, legend, note, place(where))
 
 
 def _curves(metric: str, traces: Mapping[int, Sequence[Trace]]) -> Figure:
     bands = {position: band_of(each) for position, each in traces.items()}
-    figure, axes = frame(2.8, "trial time")
-    axes.set_ylabel(label(metric, 40))
     time_factor, time_unit = unit_for("time_s", max(band.times_s[-1] for band in bands.values()))
     size = max(float(abs(band.median).max()) for band in bands.values())
     factor, unit = unit_for(metric, size)
+    figure, axes = frame(2.8, axis_title("time_s", time_unit))
+    axes.set_ylabel(axis_title(metric, unit))
     for position, band in bands.items():
         times = band.times_s / time_factor
         low, high = band.lower_quartile / factor, band.upper_quartile / factor
@@ -51,13 +53,13 @@ def _curves(metric: str, traces: Mapping[int, Sequence[Trace]]) -> Figure:
             color=colour(position),
             linewidth=1.8,
             linestyle=dashes(position),
-            marker="o",
+            marker=marker(position),
             markersize=4,
-            markevery=[-1],
+            markevery=[*range(len(times) - 1, -1, -10)],
         )
     axes.set_xlim(left=0)
-    in_unit(axes.xaxis, time_unit)
-    in_unit(axes.yaxis, unit)
+    if all(value == int(value) for own in traces.values() for t in own for value in t.values):
+        axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=factor == 1))
     return figure
 
 
@@ -71,8 +73,10 @@ def fleet_charts(samples: Sequence[FleetSample]) -> list[Chart]:
     shown = [*samples[:-1:stride], samples[-1]]
     times = [(sample.at - origin) / factor for sample in shown]
 
-    def draw(line: list[int], area: list[int], marks: list[tuple[float, int]]) -> Figure:
-        figure, axes = frame(height=1.9)
+    def draw(
+        title: str, line: list[int], area: list[int], marks: list[tuple[float, int]]
+    ) -> Figure:
+        figure, axes = frame(2.1, f"time since the start ({unit})")
         axes.fill_between(times, area, step="post", color=INK, alpha=0.25, linewidth=0)
         axes.step(times, line, where="post", color=INK, linewidth=1.2)
         if marks:
@@ -80,8 +84,7 @@ def fleet_charts(samples: Sequence[FleetSample]) -> list[Chart]:
         axes.set_xlim(left=0)
         axes.set_ylim(0, max(1, *line, *area) * 1.15)
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-        in_unit(axes.xaxis, unit)
-        in_unit(axes.yaxis, "")
+        axes.set_ylabel(title)
         return figure
 
     vms = [sample.vms for sample in shown]
@@ -93,6 +96,11 @@ def fleet_charts(samples: Sequence[FleetSample]) -> list[Chart]:
     slots, busy = [each.slots for each in shown], [each.busy_slots for each in shown]
     marks = "\N{MULTIPLICATION SIGN} marks a preemption" if preemptions else ""
     return [
-        Chart("fleet", "Machines", marks, partial(draw, vms, vms, preemptions)),
-        Chart("fleet", "Slots for trials", "shaded where busy", partial(draw, slots, busy, [])),
+        Chart("fleet", "Machines", marks, partial(draw, "machines", vms, vms, preemptions)),
+        Chart(
+            "fleet",
+            "Slots for trials",
+            "shaded where busy",
+            partial(draw, "slots", slots, busy, []),
+        ),
     ]

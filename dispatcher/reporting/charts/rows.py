@@ -1,6 +1,6 @@
 """Files of what the page draws by itself: the changes with their intervals, and trials as dots."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from math import exp, inf, log, log1p
 
@@ -10,13 +10,14 @@ from matplotlib.ticker import MaxNLocator
 
 from dispatcher.analysis.cells import Combination
 from dispatcher.analysis.result import Analysis
+from dispatcher.reporting.charts.axis_titles import axis_title
 from dispatcher.reporting.charts.frame import (
     INK,
     Chart,
     Positions,
     colour,
     frame,
-    in_unit,
+    marker,
 )
 from dispatcher.reporting.tables.means import MEAN
 from dispatcher.reporting.tables.opening import Table, table_of
@@ -29,11 +30,16 @@ MOST_STRIPS = 30
 _MOST_CHANGES = 30
 
 
-def changes_chart(analysis: Analysis, positions: Positions) -> Chart | None:
-    """None if no change is a ratio."""
-    table = table_of(analysis, _MOST_CHANGES, 8)
-    if not (table and any(entry.ratio for line in table.lines for entry in line.entries)):
-        return None
+def changes_charts(analysis: Analysis, positions: Positions) -> Iterator[Chart]:
+    """One for each metric, or unit of a harness, that has a ratio."""
+    compared = (metric for metric in analysis.metrics if metric.compared)
+    for kind in dict.fromkeys(analysis.data.kind_of(metric.name) for metric in compared):
+        table = table_of(analysis, _MOST_CHANGES, 8, kind)
+        if table and any(entry.ratio for line in table.lines for entry in line.entries):
+            yield _changes_chart(analysis, kind, table, positions)
+
+
+def _changes_chart(analysis: Analysis, kind: str, table: Table, positions: Positions) -> Chart:
     rule = analysis.data.rule
     # Where metrics have thresholds of their own, no one band is right for all rows.
     threshold = (0.0 if rule.thresholds else rule.threshold) if rule else None
@@ -42,24 +48,25 @@ def changes_chart(analysis: Analysis, positions: Positions) -> Chart | None:
     notes += [f"{key}." for key in table.symbols]
     return Chart(
         "changes",
-        table.title(),
-        "",
-        partial(_changes, table, threshold, positions),
+        label(kind),
+        f"change against {label(table.baseline or '')}",
+        partial(_changes, axis_title(kind, ""), table, threshold, positions),
         dict.fromkeys(table.variants[1:], ""),
-        " ".join([*notes, *table.left_out, *table.cautions]),
+        " ".join([*notes, *table.left_out]),
     )
 
 
-def _changes(table: Table, threshold: float | None, positions: Positions) -> Figure:
+def _changes(what: str, table: Table, threshold: float | None, positions: Positions) -> Figure:
     lines, others = [*table.lines, *table.means], table.variants[1:]
     columns = zip(*(line.names for line in table.lines), strict=True)
     names = [", ".join(row) for row in zip(*(labels(each, 40) for each in columns), strict=True)]
-    names += [MEAN if table.metric else f"{MEAN} {label(m.names[0], 40)}" for m in table.means]
+    names += [MEAN] * len(table.means)
     names = [n + f" {HIGHER}" * ln.higher_is_better for n, ln in zip(names, lines, strict=True)]
     for at, line in enumerate(lines):
         if line.entries[0].tone == "worse":
             names[at] += f" (baseline: {line.entries[0].main})"
-    figure, axes = _rows(names, 0.08 + 0.15 * len(others))
+    title = f"change in {what} against {labels([table.baseline or ''], 28)[0]}"
+    figure, axes = _rows(names, 0.08 + 0.15 * len(others), title)
     ratios = [entry.ratio for line in lines for entry in line.entries if entry.ratio]
     logs = [log(ratio.value) for ratio in ratios]
     # An early interval may be vast, and must not squeeze the others.
@@ -72,9 +79,10 @@ def _changes(table: Table, threshold: float | None, positions: Positions) -> Fig
     for at, line in enumerate(lines):
         for number, (name, entry) in enumerate(zip(others, line.entries[1:], strict=True)):
             y, shade = at + 0.8 * ((number + 0.5) / len(others) - 0.5), colour(positions[name])
-            words = f"{entry.main} {entry.verdict} {entry.marks}"
+            words = f"{entry.main} {entry.verdict}"
             across = axes.get_yaxis_transform()
-            axes.plot(1.025, y, "s", color=shade, markersize=3.5, transform=across, clip_on=False)
+            shape = marker(positions[name])
+            axes.plot(1.025, y, shape, color=shade, markersize=3.5, transform=across, clip_on=False)
             axes.text(1.045, y, words, size=8, va="center", transform=across)
             if entry.ratio:
                 # Under `trials: auto`, a bare dot would pass off a lack of bounds as certainty.
@@ -82,7 +90,7 @@ def _changes(table: Table, threshold: float | None, positions: Positions) -> Fig
                     span = [min(high, max(low, log(max(end, 1e-300)))) for end in bounds]
                     axes.plot(span, [y, y], color=shade, linewidth=2, solid_capstyle="butt")
                 fill = shade if entry.tone in ("better", "worse") else "none"
-                axes.plot(log(entry.ratio.value), y, "o", color=shade, mfc=fill, markersize=5)
+                axes.plot(log(entry.ratio.value), y, shape, color=shade, mfc=fill, markersize=5)
     axes.axvline(0, color=INK, alpha=0.6, linewidth=0.8)
     if threshold:
         axes.axvspan(-log1p(threshold), log1p(threshold), color=INK, alpha=0.08, linewidth=0)
@@ -110,7 +118,7 @@ def trials_chart(metric: Metric, combination: Combination, positions: Positions)
     return Chart(
         "trials",
         label(metric.name),
-        f"{metric.better} is better",
+        "" if metric.assumed else f"{metric.better} is better",
         partial(_trials, metric.name, combination, positions),
         note="Each dot is a trial, and the bar is the median."
         + f" Not shown: {more:,} more variants." * (more > 0),
@@ -120,9 +128,10 @@ def trials_chart(metric: Metric, combination: Combination, positions: Positions)
 
 def _trials(metric: str, combination: Combination, positions: Positions) -> Figure:
     variants = list(combination.cells)[:MOST_STRIPS]
-    figure, axes = _rows(labels(variants, 40) if any(variants) else [""], 0.35)
     samples = [combination.sample(name, metric) for name in variants]
     factor, unit = unit_for(metric, max((abs(x) for each in samples for x in each), default=0))
+    names = labels(variants, 40) if any(variants) else [""]
+    figure, axes = _rows(names, 0.35, axis_title(metric, unit))
     for at, (name, sample) in enumerate(zip(variants, samples, strict=True)):
         words = [f"{failed:,} failed"] if (failed := combination.cells[name].failed) else []
         if sample:
@@ -133,13 +142,13 @@ def _trials(metric: str, combination: Combination, positions: Positions) -> Figu
             words.insert(0, f"{amount(metric, median(sample))}, n={len(sample):,}")
         across = axes.get_yaxis_transform()
         axes.text(1.02, at, ", ".join(words), size=9, va="center", transform=across)
-    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    in_unit(axes.xaxis, unit)
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     return figure
 
 
-def _rows(names: Sequence[str], height: float) -> tuple[Figure, Axes]:
-    figure, axes = frame(0.4 + height * len(names))
+def _rows(names: Sequence[str], height: float, x_label: str) -> tuple[Figure, Axes]:
+    figure, axes = frame(0.6 + height * len(names), x_label)
+    axes.spines["left"].set_visible(False)
     axes.grid(axis="y", visible=False)
     axes.set(ylim=(len(names) - 0.5, -0.5), yticks=[])
     for at, name in enumerate(names):

@@ -7,7 +7,7 @@ from math import ceil, nan
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 
 from dispatcher.names import fitted
 from dispatcher.reporting.charts.frame import (
@@ -18,13 +18,14 @@ from dispatcher.reporting.charts.frame import (
     colour,
     dashes,
     frame,
-    in_unit,
+    marker,
+    plain_numbers,
     scale_y,
 )
 from dispatcher.reporting.charts.scaling_data import Scaling
 from dispatcher.reporting.wording import TIMES, label, place
 
-_TICKS = 7
+_LETTERS_ACROSS = 45
 _NAMED_TICKS = 16
 
 
@@ -48,7 +49,7 @@ def scaling_chart(scaling: Scaling, positions: Positions) -> Chart:
 
 
 def _draw(scaling: Scaling, positions: dict[str | None, int]) -> Figure:
-    figure, axes = frame(3.0, "" if scaling.names else label(scaling.axis, 40))
+    figure, axes = frame(3.0, label(scaling.axis, 40))
     quartiles = {
         name: np.array(
             [
@@ -66,11 +67,22 @@ def _draw(scaling: Scaling, positions: dict[str | None, int]) -> Figure:
         xs, (low, middle, high) = [point.x for point in line], quartiles[name].T / factor
         axes.fill_between(xs, low, high, color=shade, alpha=0.2, linewidth=0)
         size = 4.5 if len(xs) <= 40 else 2
-        axes.plot(xs, middle, "o", color=shade, linestyle=dashes(position), markersize=size)
+        axes.plot(
+            xs,
+            middle,
+            marker=marker(position),
+            color=shade,
+            linestyle=dashes(position),
+            markersize=size,
+        )
         if failed := [point.x for point in line if point.failed]:
             top = [0.98 - 0.05 * failing] * len(failed)
             across = axes.get_xaxis_transform()
             axes.plot(failed, top, "x", color=shade, markeredgewidth=2, transform=across)
+            # The mark's height is no value.
+            axes.text(
+                1.01, top[0], "failed", size=9, color=shade, va="center", transform=axes.transAxes
+            )
             failing += 1
     axes.margins(y=0.05 + 0.06 * failing)
     if axes.get_yscale() == "linear" and np.nanmin(values) >= 0 < np.nanmax(values):
@@ -91,14 +103,19 @@ def _name_x(axes: Axes, names: Sequence[str]) -> None:
 
 
 def _scale_x(axes: Axes, xs: list[float]) -> None:
-    """Logarithmic if that spaces the values more evenly. A few values are the ticks."""
-    if xs[0] > 0 and _widest_gap(np.log(xs)) < _widest_gap(np.array(xs)):
+    """Logarithmic if that spaces the values more evenly. Values that have room are the ticks."""
+    places = np.array(xs)
+    if xs[0] > 0 and _gaps(np.log(xs)).max() < _gaps(places).max():
+        places = np.log(xs)
         axes.set_xscale("log")
+        axes.xaxis.set_major_formatter(plain_numbers())
         axes.xaxis.set_minor_formatter(NullFormatter())
-    if len(xs) <= _TICKS:
+        if xs[-1] < 100 * xs[0]:
+            axes.xaxis.set_major_locator(LogLocator(10, (1, 2, 5)))
+    if _gaps(places).min() * _LETTERS_ACROSS > max(len(f"{x:,.10g}") for x in xs) + 2:
         axes.set_xticks(xs)
-    in_unit(axes.xaxis, "")
+        axes.xaxis.set_minor_locator(NullLocator())
 
 
-def _widest_gap(places: np.ndarray) -> float:
-    return float(np.diff(places).max() / (np.ptp(places) or 1))
+def _gaps(places: np.ndarray) -> np.ndarray:
+    return np.diff(places) / float(np.ptp(places) or 1)

@@ -10,6 +10,7 @@ from dispatcher.analysis.cells import grouped
 from dispatcher.analysis.events import Event
 from dispatcher.analysis.result import Analysis
 from dispatcher.analysis.sets import most_telling
+from dispatcher.reporting.charts.axis_titles import axis_title
 from dispatcher.reporting.charts.frame import (
     MOST_LINES,
     Chart,
@@ -17,7 +18,7 @@ from dispatcher.reporting.charts.frame import (
     colour,
     dashes,
     frame,
-    in_unit,
+    marker,
 )
 from dispatcher.reporting.wording import label, place, unit_for
 
@@ -46,12 +47,13 @@ def _chart(title: str, events: Sequence[Event], positions: Positions) -> Chart:
         {each.variant: f"found in {each.found:,} of {each.trials:,}" for each in drawn},
         " ".join(filter(None, notes)),
         place(drawn[0].where.items()),
+        heading=title,
     )
 
 
 def _draw(events: Sequence[Event], positions: Positions) -> Figure:
     factor, unit = unit_for("time_s", horizon_s := events[0].horizon_s)
-    figure, axes = frame(2.8, f"trial time ({unit})")
+    figure, axes = frame(2.8, axis_title("time_s", unit))
     for each in reversed(events):
         position = positions[each.variant]
         steps = [(0.0, 1.0), *each.curve]
@@ -66,14 +68,16 @@ def _draw(events: Sequence[Event], positions: Positions) -> Figure:
             color=colour(position),
             linestyle=dashes(position),
             linewidth=1.8,
+            marker=marker(position),
+            markevery=[-1],
+            markersize=5,
         )
         heights = [min(s for at_s, s in steps if at_s <= end_s) for end_s in each.ended_early_s]
         ticks = [end_s / factor for end_s in each.ended_early_s]
         axes.plot(ticks, heights, "|", color=colour(position), markersize=8)
     axes.set_xlim(0, 1.02 * horizon_s / factor or 1)
     axes.set_ylim(-0.03, 1.03)
-    axes.set_ylabel("trials that have not found it")
+    axes.set_ylabel("trials without the event (%)")
     axes.yaxis.set_major_locator(MultipleLocator(0.25))
-    axes.yaxis.set_major_formatter(PercentFormatter(1.0))
-    in_unit(axes.xaxis, "")
+    axes.yaxis.set_major_formatter(PercentFormatter(1.0, symbol=None))
     return figure

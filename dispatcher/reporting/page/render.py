@@ -17,11 +17,11 @@ from dispatcher.analysis.data import RunData
 from dispatcher.analysis.result import Analysis, analyse
 from dispatcher.config.written_secrets import hidden
 from dispatcher.reporting import wording
-from dispatcher.reporting.charts.choice import overview_charts
+from dispatcher.reporting.charts.choice import MOST_OF_A_KIND, first_of_each, overview_charts
 from dispatcher.reporting.charts.curves import gather_traces
 from dispatcher.reporting.charts.frame import MOST_LINES, PALETTE, Chart, inline, is_dashed
 from dispatcher.reporting.charts.over_time import curves_chart, fleet_charts
-from dispatcher.reporting.charts.rows import changes_chart
+from dispatcher.reporting.charts.rows import changes_charts
 from dispatcher.reporting.page.strips import Panel, lay_out
 from dispatcher.reporting.tables import leaderboards, side_tables
 from dispatcher.reporting.tables.opening import table_of
@@ -78,8 +78,10 @@ def render_html(data: RunData, analysis: Analysis | None = None) -> str:
     metrics = metrics_in_order(analysis)
     cards, omissions = _cards(analysis, metrics[:MOST_METRICS], positions)
     charts, charts_omitted = overview_charts(analysis, metrics, positions)
-    if data.rule and (changes := changes_chart(analysis, positions)):
-        charts.insert(0, changes)
+    if data.rule:
+        each = {"charts of changes": changes_charts(analysis, positions)}
+        changes, omitted = first_of_each(each, MOST_OF_A_KIND)
+        charts, charts_omitted = changes + charts, omitted + charts_omitted
     kinds = groupby(charts, attrgetter("kind"))
     open_charts = {id(chart) for _, own in kinds for chart in islice(own, OPEN_CHARTS_OF_A_KIND)}
     started = min((row.started_at for row in data.rows if row.started_at), default=None)

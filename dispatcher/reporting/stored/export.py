@@ -39,7 +39,7 @@ def csv_of(rows: Callable[[], Iterable[Row]]) -> Iterator[bytes]:
     line = io.StringIO()
     writer = csv.writer(line)
     for cells in itertools.chain([header], body):
-        writer.writerow(map(_cell, cells))
+        writer.writerow(map(csv_cell, cells))
         yield line.getvalue().encode()
         line.seek(0)
         line.truncate()
@@ -49,7 +49,7 @@ def _value(row: Row, name: str, key: str | None) -> object:
     return getattr(row, name) if key is None else getattr(row, name).get(key)
 
 
-def _cell(value: object) -> str:
+def csv_cell(value: object) -> str:
     if value is None:
         return ""
     if not isinstance(value, str):

@@ -78,7 +78,11 @@ def _place(board: Leaderboard, number: int, each: Placing) -> list[str]:
     change = ["", ""] if number == 1 else _change(each.ratio, each.ratio_ci)
     value = NOTHING if each.value is None else amount(board.metric, each.value)
     if each.failed_in:
-        value = f"failed in {each.failed_in:,}" if board.scores.combinations > 1 else "failed"
+        value = (
+            f"failed in {each.failed_in:,}"
+            if board.scores.combinations + board.scores.repeats > 1
+            else "failed"
+        )
     return [each.variant, f"{number:,}", value, *change, "yes" if each.may_be_best else "no"]
 
 
@@ -96,6 +100,9 @@ def _change(ratio: float | None, interval: tuple[float, float] | None) -> list[s
 def _basis(analysis: Analysis, board: Leaderboard) -> str:
     scores = board.scores
     each = f" in each of {scores.combinations:,} combinations" * (scores.combinations > 1)
+    each += f" (the values repeat in {counted(scores.repeats, 'more combination')})" * bool(
+        scores.repeats
+    )
     if analysis.data.rule:
         return (
             f"This rests only on the first {counted(scores.repetitions, 'trial')} of each "
@@ -114,7 +121,7 @@ def _notes(analysis: Analysis, board: Leaderboard) -> Iterator[str]:
         yield "That is too few to rule any out."
     if board.scores.sign < 0:
         yield "Higher is better."
-    if left_out := len(analysis.combinations) - board.scores.combinations:
+    if left_out := len(analysis.combinations) - board.scores.combinations - board.scores.repeats:
         yield f"Left out: {counted(left_out, 'combination')} that some lack or that all failed."
     if board.withheld:
         yield f"No place: {counted(len(board.withheld), 'variant')} whose verdict is withheld."

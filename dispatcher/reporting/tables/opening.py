@@ -42,11 +42,17 @@ class Table:
 
 
 def table_of(
-    analysis: Analysis, most_lines: int, most_variants: int = MOST_VARIANTS_IN_A_TABLE
+    analysis: Analysis,
+    most_lines: int,
+    most_variants: int = MOST_VARIANTS_IN_A_TABLE,
+    kind: str | None = None,
 ) -> Table | None:
-    """None if no trial gave a value. Without a `baseline`, the first variant stands in."""
+    """None if no trial gave a value. Without a `baseline`, the first variant stands in.
+
+    A `kind` keeps only that metric, or that unit of a harness.
+    """
     baseline = analysis.baseline
-    benchmarks = sorted(benchmarks_of(analysis, baseline), key=lambda each: -each.size)
+    benchmarks = sorted(benchmarks_of(analysis, baseline, kind), key=lambda each: -each.size)
     if not benchmarks:
         return None
     variants = _variants(analysis, benchmarks, baseline, most_variants)
@@ -71,7 +77,7 @@ def table_of(
                 *[short[each.metric.name]] * has_metrics,
             ),
             baseline is not None and each.metric.better == "higher" and not each.metric.assumed,
-            tuple(_entry(analysis, each, variant, baseline) for variant in variants),
+            tuple(entry_of(analysis, each, variant, baseline) for variant in variants),
             each.found,
         )
         for each in shown
@@ -117,7 +123,7 @@ def _varies(axis: str, places: set[Where]) -> bool:
     return len({dict(where)[axis] for where in places}) > 1
 
 
-def _entry(
+def entry_of(
     analysis: Analysis, benchmark: Benchmark, variant: str, baseline: str | None
 ) -> TableEntry:
     if test := benchmark.tests.get(variant):

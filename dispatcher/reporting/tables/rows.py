@@ -66,9 +66,11 @@ def findings_in(lines: Iterable[Line | Benchmark]) -> str:
     return f" ({listed([f'{n:,} {kind}' for kind, n in tally.items()])})" if tally else ""
 
 
-def benchmarks_of(analysis: Analysis, baseline: str | None) -> list[Benchmark]:
+def benchmarks_of(
+    analysis: Analysis, baseline: str | None, kind: str | None = None
+) -> list[Benchmark]:
     """A number that combinations only repeat has one row, if they all say the same of it."""
-    every, data = list(_all_benchmarks(analysis, baseline)), analysis.data
+    every, data = list(_all_benchmarks(analysis, baseline, kind)), analysis.data
     names = {each.metric.name for each in every}
     repeats = {name: repeats_of(data, [name], analysis.combinations) for name in names}
     alike = grouped(
@@ -90,7 +92,9 @@ def _findings(benchmark: Benchmark) -> Hashable:
     )
 
 
-def _all_benchmarks(analysis: Analysis, baseline: str | None) -> Iterator[Benchmark]:
+def _all_benchmarks(
+    analysis: Analysis, baseline: str | None, kind: str | None
+) -> Iterator[Benchmark]:
     tests: dict[tuple[str, Where], dict[str, Comparison]] = defaultdict(dict)
     for test in analysis.comparisons:
         if baseline is not None and baseline in (test.a, test.b):
@@ -99,7 +103,9 @@ def _all_benchmarks(analysis: Analysis, baseline: str | None) -> Iterator[Benchm
     metrics = [
         metric
         for metric in analysis.metrics
-        if (metric.compared or baseline is None) and metric.name not in analysis.untested
+        if (metric.compared or baseline is None)
+        and metric.name not in analysis.untested
+        and kind in (None, analysis.data.kind_of(metric.name))
     ]
     for each in analysis.combinations:
         cells = each.cells.values()
