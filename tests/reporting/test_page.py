@@ -7,7 +7,7 @@ import pytest
 from dispatcher.analysis.data import LiveCurve
 from dispatcher.analysis.result import analyse
 from dispatcher.reporting.charts.curves import Trace, band_of
-from dispatcher.reporting.charts.rows import changes_chart
+from dispatcher.reporting.charts.rows import changes_charts
 from dispatcher.reporting.page import render as page
 from dispatcher.reporting.page.render import render_html
 from dispatcher.reporting.text.verdicts import verdict_lines
@@ -119,13 +119,13 @@ def bars(axes):
 
 def test_an_interval_with_no_bounds_spans_the_chart():
     analysis = analyse(run_of(blocks(noisy(1.3, count=3)), state="running", **auto()))
-    (axes,) = changes_chart(analysis, dict.fromkeys(analysis.variants, 0)).draw().axes
+    (axes,) = next(changes_charts(analysis, dict.fromkeys(analysis.variants, 0))).draw().axes
     assert [tuple(span) for span in bars(axes).values()] == [axes.get_xlim()]
 
 
 def test_each_interval_is_drawn_against_the_threshold():
     analysis = analyse(gated_suite())
-    (axes,) = changes_chart(analysis, dict.fromkeys(analysis.variants, 0)).draw().axes
+    (axes,) = next(changes_charts(analysis, dict.fromkeys(analysis.variants, 0))).draw().axes
     names = {text.get_text(): text.get_position()[1] for text in axes.texts}
     band = math.log1p(analysis.data.rule.threshold)
 

@@ -86,6 +86,7 @@ def test_pdflatex_compiles_each_kind_of_report_and_every_character(tmp_path):
     ("text", "expected"),
     [
         ("--x,,  y", "-{}-x,{}, {} y"),
+        ("a_b%&#\\x", r"a\_b\%\&\#{\textbackslash}x"),
         ("[1]*", "{[}1]{*}"),
         ("<|!`", r"{\ensuremath{<}}{\textbar}!{\textasciigrave}"),
         ("e\N{COMBINING ACUTE ACCENT}", r"{\'e}"),
@@ -114,7 +115,7 @@ def test_both_have_the_ranking_and_the_effects_and_every_variant():
     text, found = render_latex(analysis), records(flags())
 
     assert text.index("opt=Os lto=thin pgo=yes is the best") < text.index("Change against")
-    assert "pgo: yes against no & {$-$}" in text
+    assert "pgo: yes against no & $-$" in text
     assert all(text.count(f"\n{variant} & ") == 2 for variant in analysis.variants)
     kinds = [each["kind"] for each in found]
     assert kinds == ["median", *["comparison"] * 15, *["ranking"] * 16, *["effect"] * 5]

@@ -319,7 +319,7 @@ def test_names_stay_text_in_markdown(name):
     rows = [
         each
         for n in "12"
-        for each in blocks([({name: 2}, {name: 1})] * 12, {name: name + n}, variant=name)
+        for each in blocks([({name: 1 + int(n)}, {name: 1})] * 12, {name: name + n}, variant=name)
     ]
     text = render_markdown(analyse(run_of(rows, name=name, **auto(2, gate=True))))
 

@@ -22,7 +22,7 @@ _MOST_ROWS = 1000
 _MOST_OF_SETS = 40
 # A `tabular` cannot break, so a large table is set in parts that fit a page.
 _ROWS_OF_A_PART = 40
-_LETTERS_ACROSS = 80
+_LETTERS_ACROSS = 105
 _FEW_VARIANTS = 4
 _WIDEST_NAME = 60
 

@@ -41,5 +41,5 @@ def _of_one(letter: str) -> str:
         return "~"
     if letter.isprintable() and (macro := _MACROS.get(letter)):
         font = r"\fontencoding{T1}\selectfont" * bool(_ONLY_IN_T1.match(macro))
-        return f"{{{font}{macro}}}"
+        return macro if letter in "#$%&_{}\N{MINUS SIGN}" else f"{{{font}{macro}}}"
     return letter if " " <= letter <= "~" else as_latex(ascii(letter)[1:-1])
