@@ -34,7 +34,7 @@ _WHY = {
     AsBuilt.CHANGED: "it was changed after its link",
     AsBuilt.NOT_REPRODUCED: "its link could not be repeated",
     AsBuilt.HOLDS_SECRET: "the inputs of its link hold a secret",
-    AsBuilt.OWN_LINKER: "its linker was installed during the run",
+    AsBuilt.OWN_LINKER: "its linker or a library was installed during the run",
 }
 
 
@@ -96,8 +96,12 @@ def link_layout(execution: Execution, *, waits: bool = True) -> None:
     began, held_before_s = time.monotonic(), execution.supervisor.held_s
     execution.workspace.turn.forget()  # or a pause would take the last attempt's turn again
     plan = resources.builds.plan_of(task.builds)
-    programs = resources.layouts.programs_of(plan)
-    unneeded = unneeded_programs(plan, task.benchmarks or ()) | execution.layout_files.keys()
+    if not (programs := resources.layouts.programs_of(plan)):  # as when it made its own build
+        raise Unfit(
+            "it cannot vary the layout, since no program of its build can be linked again; "
+            "see that build's log, or set `layouts: as-built`"
+        )
+    unneeded = unneeded_programs(plan, task.benchmarks or ())
     needed = {name: each for name, each in programs.items() if name not in unneeded}
     for each in needed.values():
         if not os.path.exists(linker := each.links.index.links[each.source.link].linker):
@@ -107,8 +111,7 @@ def link_layout(execution: Execution, *, waits: bool = True) -> None:
             )
     rest = execution.rest if waits else None
     files = resources.layouts.files(needed, task.layout_seed, _runner(execution), rest)
-    execution.layout_files = {**execution.layout_files, **files}
-    execution.is_linked = len(files) == len(needed)
+    execution.layout_files, execution.is_linked = files, len(files) == len(needed)
     spent_s = time.monotonic() - began - (execution.supervisor.held_s - held_before_s)
     execution.link_s = (execution.link_s or 0.0) + spent_s
 

@@ -59,6 +59,7 @@ class _Build:
         self.disk_bytes = 0
         self.users = 0
         self.needs_files_in_place = False
+        self.is_used_by_path = False  # even if we saw no file that names it
 
 
 class Builds:
@@ -169,7 +170,8 @@ class Builds:
         def is_disturbed(closely: bool) -> bool:
             assert shared
             has_changed = shared.has_changed(closely=closely) or not own.is_as_restored()
-            if is_mixed := has_changed or shared.has_been_used_for(files):
+            build.is_used_by_path |= shared.has_been_used_for(files)
+            if is_mixed := has_changed or build.is_used_by_path:
                 build.needs_files_in_place = True
             return is_mixed
 
@@ -185,16 +187,17 @@ class Builds:
         held: contextlib.ExitStack,
     ) -> BuildCopy:
         chosen: list[BuildCopy] = []
+        paths = plan.usual_paths if build.is_used_by_path else plan.paths
 
         def choose() -> str:
-            chosen.append(self._idle_copy(build, plan, plan.paths, self._events, held))
-            chosen[0].use_at(plan.paths)
+            chosen.append(self._idle_copy(build, plan, paths, self._events, held))
+            chosen[0].use_at(paths)
             return chosen[0].folder.path
 
         held.callback(turn.give_up)
-        for path in plan.paths:
+        for path in paths:
             held.callback(HeldFolder(path, self._user).let_go)
-        turn.take(plan.targets(plan.paths), choose, rest)
+        turn.take(plan.targets(paths), choose, rest)
         chosen[0].restore(files)
         return chosen[0]
 

@@ -5,7 +5,7 @@ import threading
 import time
 import weakref
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from measurer.files.plans import BuildPlan
@@ -14,11 +14,12 @@ from measurer.files.turns import Rest
 from measurer.linking.links import Run, edited, link_again
 from measurer.linking.stored import Program, programs_of
 from measurer.shared.removal import remove
-from measurer.shared.stored.archives import Archive, pack
+from measurer.shared.stored.archives import Archive, Found, walk, write
 
-# Each is an open file that has been deleted, so none can be left behind.
-_MOST_FILES = 64
+# Each layout is one open file that has been deleted, so none can be left behind.
+_MOST_KEPT = 64
 _MOST_BYTES = 2**30
+_LEAST_KEPT = 4  # however large they are, since those take longest to link
 _LINKS_TO_WAIT = 3
 
 
@@ -26,7 +27,7 @@ class Layouts:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._lock = threading.Lock()
-        self._recent: OrderedDict[object, StoredFile] = OrderedDict()
+        self._recent: OrderedDict[object, Archive] = OrderedDict()
         self._linking: set[object] = set()
         self._programs = weakref.WeakKeyDictionary[BuildPlan, dict[str, Program]]()
 
@@ -39,54 +40,65 @@ class Layouts:
     def files(
         self, programs: Mapping[str, Program], seed: int, run: Run, rest: Rest | None
     ) -> dict[str, StoredFile]:
-        """Without `rest`, it leaves out those that another slot is linking. Raises `CannotLink`."""
-        files = {}
+        """Without `rest`, it gives none while another slot links them. Raises `CannotLink`."""
+        distinct = {each.identity: each for each in programs.values()}
+        if not (archive := self._archive([*distinct.values()], seed, run, rest)):
+            return {}
+        linked, files = dict(zip(distinct, archive.members, strict=True)), {}
         for name, program in programs.items():
-            if file := self._file(program, seed, run, rest):
-                member, built = file.member, program.file.member
-                files[name] = StoredFile(
-                    built._replace(size=member.size, offset=member.offset), file.archive
-                )
+            built, member = program.file.member, linked[program.identity]
+            files[name] = StoredFile(
+                built._replace(size=member.size, offset=member.offset), archive
+            )
         return files
 
-    def _file(self, program: Program, seed: int, run: Run, rest: Rest | None) -> StoredFile | None:
-        key = (program.links.archive.name, program.source, seed)
+    def _archive(
+        self, programs: list[Program], seed: int, run: Run, rest: Rest | None
+    ) -> Archive | None:
+        key = (seed, *(each.identity for each in programs))
+        link_s = sum(each.links.index.link_s[each.source.link] for each in programs)
         # After a pause or a pin, the slot that links may need the cores that this one holds.
-        ends_at = (
-            time.monotonic() + _LINKS_TO_WAIT * program.links.index.link_s[program.source.link]
-        )
+        ends_at = time.monotonic() + _LINKS_TO_WAIT * link_s
         while True:
             with self._lock:
-                file = self._recent.get(key)
-                if file or key not in self._linking or time.monotonic() > ends_at:
+                archive = self._recent.get(key)
+                if archive or key not in self._linking or time.monotonic() > ends_at:
                     self._linking.add(key)
                     break
             if rest is None:
                 return None
             rest()
         try:
-            file = file or self._link(program, seed, run)
-            self._remember(key, file)
-            return file
+            archive = archive or self._link(programs, seed, run)
+            self._remember(key, archive)
+            return archive
         finally:
             self._linking.discard(key)
 
-    def _link(self, program: Program, seed: int, run: Run) -> StoredFile:
+    def _link(self, programs: list[Program], seed: int, run: Run) -> Archive:
         folder = self._folder / f"link-{os.urandom(8).hex()}"
-        link = program.links.index.links[program.source.link]
+        packed = folder.with_suffix(".tar")
+
+        def one_by_one() -> Iterator[Found]:
+            for number, (_, links, source) in enumerate(programs):
+                linked = link_again(links.index.links[source.link], links.read, seed, folder, run)
+                (folder / "program").write_bytes(edited(linked, source.edits, folder, run))
+                yield from walk(str(number), folder / "program")
+                remove(str(folder))
+
         try:
-            linked = link_again(link, program.links.read, seed, folder, run)
-            (folder / "program").write_bytes(edited(linked, program.source.edits, folder, run))
-            pack({"program": folder / "program"}, folder / "program.tar")
-            archive = Archive(folder / "program.tar")
+            write(one_by_one(), packed)
+            return Archive(packed)
         finally:
             remove(str(folder))
-        return StoredFile(archive.members[0], archive)
+            remove(str(packed))
 
-    def _remember(self, key: object, file: StoredFile) -> None:
+    def _remember(self, key: object, archive: Archive) -> None:
         with self._lock:
-            self._recent[key] = file
+            self._recent[key] = archive
             self._recent.move_to_end(key)
-            files = self._recent.values()
-            while len(files) > _MOST_FILES or sum(each.member.size for each in files) > _MOST_BYTES:
+            kept = self._recent.values()
+            while len(kept) > _MOST_KEPT or (
+                len(kept) > _LEAST_KEPT and sum(each.size for each in kept) > _MOST_BYTES
+            ):
                 self._recent.popitem(last=False)

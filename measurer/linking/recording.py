@@ -182,7 +182,8 @@ class _Prover:
 
     def _source_of(self, program: bytes, recorded: _Recorded) -> Source | AsBuilt:
         link = recorded.link
-        if not _was_there_before(link.linker):
+        needed = (link.linker, *wrapper.files_of_the_system([*link.arguments]))
+        if not all(map(_was_there_before, needed)):
             return AsBuilt.OWN_LINKER
         try:
             linked = self._link(recorded, None)
@@ -249,6 +250,6 @@ def _worker_started_at() -> float:
     return psutil.Process().create_time()
 
 
-def _was_there_before(linker: str) -> bool:
-    """A linker that a build installed is missing on the other workers."""
-    return os.path.exists(linker) and os.stat(linker).st_ctime < _worker_started_at() + 1
+def _was_there_before(path: str) -> bool:
+    """What a build installed is missing on the other workers. That may be a link, as libz.so is."""
+    return os.path.exists(path) and os.lstat(path).st_ctime < _worker_started_at() + 1

@@ -48,6 +48,11 @@ class Program(NamedTuple):
     links: StoredLinks
     source: Source
 
+    @property
+    def identity(self) -> object:
+        """The same for the copies of one program."""
+        return self.links.archive.name, self.source
+
 
 class Programs(NamedTuple):
     relinked: dict[str, Program]

@@ -21,7 +21,7 @@ LTO_OBJECTS = "lto"
 LTO_SCRIPT = "our-lto-wrapper"
 GO_PACKAGES = "importcfg"
 
-# Every worker has these, as it has the libraries that programs load.
+# Every worker has these, unless the run installed them.
 _OF_THE_SYSTEM = re.compile(r"/(usr/(?!local/)|lib\w*/)")
 # No other variable is recorded, since it may hold a secret.
 _VARIABLES = re.compile(
@@ -80,10 +80,13 @@ def main(folder: str, role: str, *given: str) -> int:
     else:
         linker = _linker_of_gcc(folder) if role == "gcc" else _linker_of_clang(folder, role)
     command = [linker, *arguments]
-    for at, argument in enumerate(command):
-        if _is_lto_of_gcc(argument):
-            variables = {"MEASURE_LTO": argument.partition("=")[2], "MEASURE_LTO_COPIES": lto}
-            command[at] = f"-plugin-opt={folder}/{LTO_SCRIPT}"
+    with contextlib.suppress(OSError, ValueError):
+        if theirs := next(filter(_is_lto_of_gcc, _expanded(arguments)), None):
+            variables = {"MEASURE_LTO": theirs.partition("=")[2], "MEASURE_LTO_COPIES": lto}
+            ours = f"-plugin-opt={folder}/{LTO_SCRIPT}"
+            command[1:] = (
+                _replaced(each, theirs, ours, f"{lto}.{at}") for at, each in enumerate(arguments)
+            )
     # A linker that is itself a wrapper must not come back here.
     variables["COMPILER_PATH"] = _without(folder, "COMPILER_PATH")
     status = subprocess.call(command, env=os.environ | variables, close_fds=False)
@@ -99,6 +102,14 @@ def main(folder: str, role: str, *given: str) -> int:
                 _record_ld(record, arguments, lto)
             record.save(os.path.abspath(linker), output[0], is_go=role == "go-link")
     return status
+
+
+def files_of_the_system(arguments: list[str]) -> list[str]:
+    """The inputs of a link that are not copied."""
+    names = _library_names(arguments)
+    libraries = (f"{folder}/{name}" for folder in _values(arguments, "-L") for name in names)
+    paths = filter(os.path.isabs, (*arguments, *libraries))
+    return [path for path in paths if os.path.isfile(path) and _is_of_the_system(path)]
 
 
 def _linker_of_gcc(folder: str) -> str:
@@ -150,11 +161,7 @@ def _run_lto(arguments: list[str]) -> int:
 
 
 def _record_ld(record: Record, arguments: list[str], lto: str) -> None:
-    names = [
-        file
-        for name in _values(arguments, "-l")
-        for file in ([name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"])
-    ]
+    names = _library_names(arguments)
     folders = [f for f in _values(arguments, "-L") if not _is_of_the_system(f)]
     left = iter(arguments)
     for argument in left:
@@ -237,12 +244,29 @@ def _expanded(arguments: list[str]) -> list[str]:
     return expanded
 
 
+def _replaced(argument: str, old: str, new: str, copy: str) -> str:
+    """Also inside a response file, in a copy of it."""
+    if not (argument.startswith("@") and os.path.isfile(argument[1:])):
+        return new if argument == old else argument
+    with open(argument[1:]) as original, open(copy, "w") as file:
+        file.write(original.read().replace(old, new))
+    return f"@{copy}"
+
+
 def _values(arguments: list[str], option: str) -> list[str]:
     """Both `-L x` and `-Lx`, but `-o` only in the first form."""
     return [
         argument[len(option) :] or following
         for argument, following in zip(arguments, [*arguments[1:], ""], strict=False)
         if (argument == option if option == "-o" else argument.startswith(option))
+    ]
+
+
+def _library_names(arguments: list[str]) -> list[str]:
+    return [
+        file
+        for name in _values(arguments, "-l")
+        for file in ([name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"])
     ]
 
 

@@ -45,7 +45,7 @@ class AsBuilt(StrEnum):
     CHANGED = auto()  # after its link, in a way that we cannot repeat
     NOT_REPRODUCED = auto()  # the recorded link fails, or gives other code
     HOLDS_SECRET = auto()  # in an input or an argument of its link
-    OWN_LINKER = auto()  # that the run installed, and that other workers may lack
+    OWN_LINKER = auto()  # or a system library, that the run installed and other workers may lack
 
 
 class Failure(Struct, frozen=True):

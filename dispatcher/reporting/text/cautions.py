@@ -29,7 +29,7 @@ _WHY_AS_BUILT = {
     AsBuilt.CHANGED: "it was changed after its link",
     AsBuilt.NOT_REPRODUCED: "its link cannot be repeated",
     AsBuilt.HOLDS_SECRET: "its link uses a secret",
-    AsBuilt.OWN_LINKER: "the build installed its linker",
+    AsBuilt.OWN_LINKER: "the build installed its linker or a library",
 }
 
 _Text = str | Callable[[RunFacts], str]

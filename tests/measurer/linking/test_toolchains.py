@@ -3,6 +3,8 @@
 import itertools
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 from msgspec.structs import replace
@@ -12,6 +14,7 @@ from measurer.shared.messages import Abandoned, Ended
 from measurer.shared.suite_builds import DEFAULT_BUILDS
 from measurer.shared.tasks import BlockTask, BuildTask, TaskSettings, TrialTask
 from tests.examples.running import needs
+from tests.measurer.attempts.test_endings import as_root, works
 from tests.support.suites import OFFLINE, write
 from tests.support.users import ORDINARY, USERS, as_ordinary
 from tests.support.waiting import wait_until
@@ -54,12 +57,12 @@ ALL = "main.c one.c two.c"
 
 
 class Built:
-    def __init__(self, boss, folder, files, *steps, prefix=(), **recipe):
+    def __init__(self, boss, folder, files, *steps, prefix=(), options=(), **recipe):
         write(folder, files)
         recipe |= {} if "suite" in recipe else {"command": "$BUILD/prog"}
         inputs = {path.name: path for path in folder.iterdir()}
         boss.write_setup(inputs=inputs, build=steps, env=OFFLINE, **recipe)
-        self.worker = boss.start_worker(prefix=prefix)
+        self.worker = boss.start_worker(*options, prefix=prefix)
         self.boss, self.archives, self._numbers = boss, (), itertools.count()
         first = BuildTask(id="", number=1, params={}, step=0, records_links=True)
         for step in range(len(steps)):
@@ -112,6 +115,10 @@ def test_a_program_that_a_later_step_copies_varies_alike_on_any_worker(boss, tmp
     "build",
     [
         pytest.param("make CFLAGS='-O2 -flto' AR=gcc-ar; cp prog $BUILD", id="lto"),
+        pytest.param(
+            f"gcc -O2 -flto -c {ALL}; echo *.o > list; gcc -O2 -flto @list -o $BUILD/prog",
+            id="lto-with-a-response-file",
+        ),
         pytest.param("make; install -s prog $BUILD", id="stripped"),
         pytest.param(
             f"gcc -O2 -static -Wl,--gc-sections,-Map=map {ALL} -o $BUILD/prog", id="static"
@@ -136,6 +143,37 @@ def test_what_cmake_installs_varies_and_its_probes_do_not_count(boss, tmp_path):
 def test_a_library_that_is_found_by_its_full_path_varies(boss, tmp_path):
     built = Built(boss, tmp_path, C, SHARED + "$BUILD", prefix=ORDINARY)
     built.check_that_it_varies("libparts.so", "prog")
+
+
+def test_a_program_varies_even_if_it_is_reached_by_a_path_that_no_file_shows(boss, tmp_path):
+    built = Built(boss, tmp_path, C, "make; cp prog $BUILD; echo $BUILD | base64 > $BUILD/path")
+    built.check_that_it_varies("prog", command="$(base64 -d $BUILD/path)/prog")
+
+
+@as_root
+def test_a_program_varies_when_trials_have_a_user_of_their_own(boss, tmp_path):
+    if not works("setpriv", "--reuid=nobody", sys.executable, "-ISc", ""):
+        pytest.skip("another user cannot run this Python")
+    build = "make; install -s prog $BUILD"
+    Built(boss, tmp_path, C, build, options=["--trial-user=nobody"]).check_that_it_varies("prog")
+
+
+@pytest.mark.skipif(not works("unshare", "--mount", "true"), reason="needs a mount namespace")
+def test_a_library_that_a_step_installs_is_not_expected_on_other_workers(boss, tmp_path):
+    prefix = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /usr/src && exec "$@"', "sh"]
+    # A file counts as new from a second after the worker's start, which is known to a second.
+    build = """make libparts.a; sleep 2; mv libparts.a /usr/src
+    gcc main.c -L/usr/src -lparts -o $BUILD/prog"""
+    built = Built(boss, tmp_path, C, build, prefix=prefix)
+    assert built.outcome.why_as_built == {"prog": AsBuilt.OWN_LINKER}
+
+
+def test_all_the_programs_of_a_layout_take_one_open_file(boss, tmp_path):
+    build = "make; for n in 1 2 3; do gcc main.o libparts.a -Wl,--defsym=a=$n -o $BUILD/$n; done"
+    built = Built(boss, tmp_path, C, f"{build}; cp $BUILD/1 $BUILD/copy")
+    symbols = "cd $BUILD; for each in 1 2 3 copy; do nm $each | grep ' A a$'; done"
+    assert [int(each) for each in built.prints(1, symbols).split()[::3]] == [1, 2, 3, 1]
+    assert subprocess.getoutput(f"ls -l /proc/{built.worker.pid}/fd").count("/link-") == 1
 
 
 @two_cores
@@ -195,6 +233,11 @@ def test_a_build_with_no_native_program_stores_nothing_more(boss, tmp_path):
     built = Built(boss, tmp_path, {"a": ""}, "cp a $BUILD")
     assert (built.outcome.relinked, built.outcome.as_built, built.outcome.link_s) == ((), (), None)
     assert b"links" not in boss.store.read(built.outcome.archive)
+
+    # A trial never claims a layout that it did not have.
+    boss.submit(task := built.task(1, "true"))
+    wait_until(lambda: boss.all(Ended | Abandoned, task.id))
+    assert "no program of its build can be linked again" in str(boss.all(Abandoned, task.id))
 
 
 RUST = {
