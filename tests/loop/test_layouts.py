@@ -62,7 +62,7 @@ class Run:
             pools=[Pool("zone", "machine", "main", 2, 1.0)],
             duration_s=lambda *_: 0.2,
             with_programs=lambda params, built: replace(
-                built, link_s=link_s, **programs.get(params["code"], LINKED)
+                built, link_s=link_s, **programs.get(" ".join(params.values()), LINKED)
             ),
             slowness=slowness,
             benchmarks=lambda _: ["moved", "steady"] if "suite" in keys else [],
@@ -203,3 +203,13 @@ def test_in_a_suite_a_layout_serves_more_pairs_once_fewer_benchmarks_share_its_l
     rows = [r for r in run.rows if r.params["code"] == "new" and "moved" in r.benchmarks]
     served = [pairs for _, pairs in sorted(Counter(row.layout for row in rows).items())]
     assert (served[9], served[-2]) == (3, 5)
+
+
+def test_programs_vary_although_the_last_step_does_not_see_them():
+    run = Run(
+        {"old": SCRIPT, "new": SCRIPT},
+        matrix={"code": ["old", "new"], "compiler": ["gcc"]},
+        build=[{"command": "make", "per": per} for per in (["code", "compiler"], ["code"])],
+        **FIXED,
+    )
+    assert run.layouts("old") == run.layouts("new") == dict.fromkeys(range(1, 13), 1)

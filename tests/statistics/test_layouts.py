@@ -1,6 +1,6 @@
 """The paired test on made-up layouts."""
 
-from itertools import count
+from itertools import count, cycle
 from random import Random
 
 import pytest
@@ -33,6 +33,17 @@ def test_a_sensitive_program_passes_unchanged_and_fails_with_more_work():
     assert {gate(in_layouts(seed, ratio=1.1)) for seed in range(15)} == {"fail"}
 
 
+def test_a_better_best_layout_seldom_fails_a_gate_if_the_mean_is_the_same():
+    """Two hot functions in one file, with 16 more unused bytes between them in the baseline."""
+
+    def pairs(seed):
+        sides = cycle([(24.3, 20.2, 20.1, 24.2), (18.5, 21.0, 19.3, 29.8)])
+        return in_layouts(seed, lambda random: random.choice(next(sides)))
+
+    gates = [gate(pairs(seed)) for seed in range(12)]
+    assert gates.count("fail") <= 2 and gates.count("pass") > 6
+
+
 def test_an_insensitive_program_takes_hardly_more_pairs_than_as_built():
     for ratio, pairs, layouts in ((1.0, 30, 24), (1.2, 10, 8)):
         steady = in_layouts(1, lambda _: 1.0, ratio=ratio, noise=0.005)
@@ -56,7 +67,7 @@ def test_max_trials_bounds_the_values_and_not_the_pairs():
     assert len(found.differences) == 25 < found.layouts < found.pairs
 
 
-def test_the_best_of_three_hides_no_fault_that_strikes_some_runs():
+def test_the_mean_of_layouts_hides_no_fault_that_strikes_some_runs():
     for fault in (lambda n: 10 if n % 10 == 7 else 1, lambda n: 1.5 if n % 3 == 0 else 1):
         assert "pass" not in {gate(in_layouts(s, fault=fault), max_pairs=60) for s in range(4)}
     crashing = (
@@ -71,7 +82,7 @@ def test_the_best_of_three_hides_no_fault_that_strikes_some_runs():
     assert gate(crashing, max_pairs=60) == "undecided"
 
 
-def test_a_side_with_no_layouts_is_never_compared_with_the_best_of_several():
+def test_a_side_with_no_layouts_is_never_compared_with_the_mean_of_several():
     one_sided = ([a, replace(b, layout=None)] for a, b in in_layouts(1))
     found = summary(one_sided, threshold=0.001, max_pairs=40)
     assert found.layouts == len(found.differences)

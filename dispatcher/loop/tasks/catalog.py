@@ -143,9 +143,24 @@ class Catalog:
 
     def programs(self, built: Mapping[str, Built], params: Mapping[str, str]) -> Outcome:
         """What names the native programs of a cell. It has none unless layouts are to vary."""
-        steps = self.steps_with_layouts
-        last = built.get(self.builds_for(params)[steps[-1]]) if steps else None
-        return last.outcome if last and not last.outcome.failure else Outcome()
+        if not self.steps_with_layouts:
+            return Outcome()
+        tasks = self.builds_for(params)
+        own = [tasks[step] for step in self.steps_with_layouts]
+        # An outcome also names the programs of the steps that its own step needs.
+        covered = {need for task in own for need in self.builds[task].needs}
+        lasts = [built.get(task) for task in own if task not in covered]
+        outcomes = [each.outcome for each in lasts if each and not each.outcome.failure]
+        if len(outcomes) < len(lasts):
+            return Outcome()
+        return Outcome(
+            relinked=tuple({name: None for each in outcomes for name in each.relinked}),
+            as_built=tuple({name: None for each in outcomes for name in each.as_built}),
+            why_as_built={
+                name: why for each in outcomes for name, why in each.why_as_built.items()
+            },
+            link_s=sum(each.link_s or 0.0 for each in outcomes),
+        )
 
     def benchmarks_of(
         self, built: Mapping[str, Built], params: Mapping[str, str]

@@ -17,11 +17,11 @@ from dispatcher.statistics.sequential.order import Order
 from measurer.shared.results import Row
 
 # These were chosen in replay, on recorded and on made-up layouts.
-_SIZES = (1, 3, 6)  # a value is each side's best of so many layouts
+_SIZES = (1, 4, 12)  # a value is each side's mean of so many layouts
 _REVIEW_PERIOD = 12  # in layouts. A clear change is decided before the first review.
 _REMEMBERED = 240
-_FEW_VALUES = 50  # a size that needs no more is good enough
-_LEAST_GAIN = 2.0  # against normal noise, the best of three gains only 1.8
+_FEW_VALUES = 100  # a size that needs no more is good enough
+_LEAST_GAIN = 2.0  # means gain less against noise that comes in bursts
 
 
 class Layout(NamedTuple):
@@ -50,11 +50,12 @@ def value_of(a: float, b: float, better: Direction, order: Order = 0) -> Value:
 
 
 class LayoutValues:
-    def __init__(self, better: Direction, margin: float) -> None:
+    def __init__(self, better: Direction, margin: float, most_values: int) -> None:
         self.layouts = 0  # that the values so far rest on
         self.merged = 0  # pairs that have made no value of their own
         self.spread = LayoutSpread()
         self._better, self._margin = better, margin
+        self._few_values = min(most_values / 2, _FEW_VALUES)
         self._running: dict[int, list[Value]] = {}  # by layout
         self._ended: list[Value] = []  # one for each layout of the next value
         self._earlier: list[Value] = []  # likewise, of the values before it
@@ -79,7 +80,7 @@ class LayoutValues:
             self.spread.add([each.difference for each in pairs])
             self._ended.append(self._typical(pairs))
             if len(self._ended) == self._size:
-                values.append(self._best(self._ended))
+                values.append(self._mean(self._ended))
                 self.layouts += self._size
                 self._earlier += self._ended
                 self._ended = []
@@ -94,29 +95,25 @@ class LayoutValues:
         middle = median(sorted(each.difference for each in earlier))
         chosen, least = 1, inf
         for size in _SIZES:
-            if least <= _FEW_VALUES or len(earlier) < 4 * size:
+            if least <= self._few_values or len(earlier) < 4 * size:
                 break
             starts = range(len(earlier) - size + 1)
-            offsets = [abs(self._best(earlier[n : n + size]).difference - middle) for n in starts]
+            offsets = [abs(self._mean(earlier[n : n + size]).difference - middle) for n in starts]
             if (needed := _values_needed(offsets, self._margin)) * _LEAST_GAIN < least:
                 chosen, least = size, needed
         return chosen
 
     def _typical(self, pairs: list[Value]) -> Value:
         """The mean of the middle half."""
-        if len(pairs) == 1:
-            return pairs[0]
         cut = (len(pairs) + 1) // 4
-        kept = sorted(pairs, key=lambda each: each.difference)[cut : len(pairs) - cut]
-        a, b = zip(*(each.sides for each in kept if each.sides), strict=True)
-        return value_of(fmean(a), fmean(b), self._better)
+        return self._mean(sorted(pairs, key=lambda each: each.difference)[cut : len(pairs) - cut])
 
-    def _best(self, layouts: list[Value]) -> Value:
-        if len(layouts) == 1:
-            return layouts[0]
-        best = min if self._better == "lower" else max
-        a, b = zip(*(each.sides for each in layouts if each.sides), strict=True)
-        return value_of(best(a), best(b), self._better)
+    def _mean(self, values: list[Value]) -> Value:
+        """Not the best: that depends on the distances within an object file, which stay fixed."""
+        if len(values) == 1:
+            return values[0]
+        a, b = zip(*(each.sides for each in values if each.sides), strict=True)
+        return value_of(fmean(a), fmean(b), self._better)
 
 
 def _values_needed(offsets: list[float], margin: float) -> float:

@@ -66,7 +66,7 @@ class PairedTest:
         # A pair that is over twice apart counts towards lopsided failures, like one that was lost.
         self.of_pairs = Differences(max(log(2), 2 * margin) if counts_rare_runs else inf)
         self.differences = self.of_pairs  # of the values
-        self.over_layouts = LayoutValues(metric.better, margin)
+        self.over_layouts = LayoutValues(metric.better, margin, rule.max_pairs)
         self._excess = {side: Excess(threshold if counts_rare_runs else inf) for side in (1, -1)}
         half = log1p(threshold / 2)
         self._worse, self._better = Evidence(ABOVE, 0.0), Evidence(BELOW, 0.0)
