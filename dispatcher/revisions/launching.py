@@ -10,6 +10,7 @@ from dispatcher.revisions.git import Repository
 from dispatcher.revisions.resolving import (
     Mark,
     check_something_differs,
+    pinned,
     with_commits,
     working_tree_of,
 )
@@ -28,9 +29,9 @@ def files_have_changed(
     was = stored.experiment.revisions.get(WORKING_TREE) if stored else None
     if not (was and experiment.repository and WORKING_TREE in Cells(experiment).values(AXIS)):
         return False
-    if pinned := experiment.commits.get(WORKING_TREE):
-        return pinned != was.commit
     repository = Repository(experiment.repository, environment)
+    if commit := experiment.commits.get(WORKING_TREE):
+        return pinned(repository, commit).commit != was.commit
     return working_tree_of(experiment, repository).commit != was.commit
 
 

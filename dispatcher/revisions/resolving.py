@@ -52,7 +52,7 @@ def with_commits(
     for value in (value for value in values if value in experiment.commits):
         commit = experiment.commits[value]
         if value not in found or found[value].commit != commit:
-            found[value] = _pinned(repository, commit)
+            found[value] = pinned(repository, commit)
     moving = moving_among(values)
     if WORKING_TREE in values and WORKING_TREE not in found:
         found[WORKING_TREE] = working_tree_of(experiment, repository)
@@ -75,8 +75,13 @@ def with_commits(
     return replace(experiment, revisions={value: found[value] for value in values})
 
 
-def _pinned(repository: Repository, commit: str) -> Revision:
-    if (revision := repository.find(commit)) is None:
+def copy_branch(commit: str) -> str:
+    """In an export's repository, this branch has the files of that commit, under a new id."""
+    return f"files-of-{commit}"
+
+
+def pinned(repository: Repository, commit: str) -> Revision:
+    if (revision := repository.find(commit) or repository.find(copy_branch(commit))) is None:
         raise UsageError(
             f"commits: {repository.address} has no commit {commit}\n"
             "  -> fetch it there, or name a `repository` that has it"

@@ -104,9 +104,11 @@ class CellSettings:
         return TaskSettings(env=env, source=source) if env or source else None
 
     def _commit_of(self, params: Mapping[str, str]) -> dict[str, str]:
-        revision = self._experiment.revisions.get(params.get(AXIS, ""))
-        is_taken = "COMMIT" in self._experiment.env or "COMMIT" in params
-        return {"COMMIT": revision.commit} if revision and not is_taken else {}
+        revision = self._experiment.revisions.get(value := params.get(AXIS, ""))
+        if not revision or "COMMIT" in self._experiment.env or "COMMIT" in params:
+            return {}
+        # An export's copy of a commit has a new id, and trials get the one that was measured.
+        return {"COMMIT": self._experiment.commits.get(value, revision.commit)}
 
     def width(self, params: Mapping[str, str]) -> int:
         if len(self._sizes) == 1:

@@ -10,6 +10,7 @@ from dispatcher.revisions.checkouts import check_out
 from dispatcher.revisions.git import Repository
 from dispatcher.revisions.resolving import with_commits
 from dispatcher.run.exporting import folder
+from dispatcher.store.recipe import CellSettings
 from dispatcher.store.run_folder import RunFolder
 from tests.support.git_server import TOKEN, GitServer
 from tests.support.repositories import Repo, files_in
@@ -26,7 +27,7 @@ def refusal(author, *allowed, error=UsageError):
 
 
 def test_inputs_with_odd_names_come_along_and_the_files_own_copy_is_replaced(author):
-    for name in ("a*[b]", "~c", "d[1]"):
+    for name in ("a*[b]", "~c", "d[1]", " e[1] "):
         (author.folder / name).write_text(name)
     author.store("# by mhopper\ninputs: .\ncommand: ls\nenv: {API_TOKEN: Zq81hTr0pLm4}\n")
 
@@ -80,9 +81,9 @@ def test_an_input_that_holds_a_secret_is_refused_whatever_is_allowed(
 
 
 def test_only_a_new_or_empty_folder_is_written_and_a_failure_leaves_nothing(author, monkeypatch):
-    (author.folder / "results.csv").write_text("mine")
-    author.store("inputs: [results.csv]\ncommand: ls\n")
-    assert "results.csv has the name of one of the export's own" in refusal(author)
+    (other := author.home / "experiment.yaml").write_text("mine")
+    author.store(f"inputs: [{other}]\ncommand: ls\n")
+    assert "experiment.yaml has the name of the export's own" in refusal(author)
     author.store("command: ls\n")
     with monkeypatch.context() as patch:
         patch.setattr(folder, "render_html", lambda _: os.mkdir("/"))
@@ -91,6 +92,39 @@ def test_only_a_new_or_empty_folder_is_written_and_a_failure_leaves_nothing(auth
     author.export()
     assert sorted(os.listdir(author.target)) == ["experiment.yaml", "report.html", "results.csv"]
     assert "is no empty folder" in refusal(author)
+
+
+def test_an_input_keeps_a_name_that_the_export_would_use(author):
+    (author.folder / "results.csv").write_text("mine")
+    author.store("inputs: [results.csv]\ncommand: ls\n")
+    assert [*author.export().inputs] == ["results.csv"]
+    assert (author.target / "results.csv").read_text() == "mine"
+    assert (author.target / "exported-results.csv").read_text().startswith("trial,")
+
+
+@pytest.mark.parametrize("user", ["max", "mark", "test", "ubuntu"])
+def test_a_name_that_code_holds_by_chance_is_no_cause(author, monkeypatch, user):
+    monkeypatch.setenv("USER", user)
+    (author.folder / f"{user}.c").write_text(f"int {user}(int a) {{ return ~{user}; }}")
+    author.store(f"inputs: [{user}.c]\nmatrix: {{mode: [min, {user}]}}\ncommand: ls --{user}\n")
+    assert author.export().matrix == {"mode": ("min", user)}
+
+
+def test_the_repeat_of_an_export_can_be_exported_as_the_same_study(author):
+    repo = Repo(author.home / "parser")
+    commits = {"v9": repo.commit("one", n=1), "v10": repo.commit("two", n=2)}
+    for tag, commit in commits.items():
+        repo.git("tag", tag, commit)
+    author.store(f"repository: ../parser\nmatrix: {{revision: {{tags: 'v*'}}}}\n{BUILD}")
+    first = author.export()
+    author.folder, author.target = author.target, author.target.with_name("second")
+    author.store((author.folder / "experiment.yaml").read_text())
+
+    second = author.export()
+
+    assert first.commits == second.commits == commits
+    assert first.tags == second.tags == second.matrix["revision"] == ("v9", "v10")
+    assert first.experiment != second.experiment
 
 
 def test_a_run_that_goes_on_is_refused(author):
@@ -123,23 +157,24 @@ def test_each_revision_keeps_its_files_and_its_version(author, tmp_path):
     repo.git("tag", "v1")
     repo.commit("two", n=2)
     repo.commit("three", n="3\n", **{".gitignore": "n\n"})
-    keys = "repository: .\nmatrix: {revision: [main, v1, main~1, working-tree]}\n"
+    keys = "repository: .\nmatrix: {revision: [main, v1, working-tree]}\n"
+    keys += "include: [{revision: main~1}]\n"
     author.store(f"# by mhopper\n{keys}{BUILD}")
 
     read = author.export()
 
     exported = Repository(read.repository, os.environ)
-    revisions = with_commits(read, exported, print).revisions
+    repeat = with_commits(read, exported, print)
     versions = {"main": "v1-2", "v1": "v1-0", "main~1": "v1-1", "working-tree": "v1-3"}
     for number, (value, version) in enumerate(versions.items()):
         measured = author.experiment.revisions[value].commit
         check_out(Repository(str(repo.path), os.environ), measured, old := tmp_path / f"a{number}")
-        check_out(exported, revisions[value].commit, new := tmp_path / f"b{number}")
+        check_out(exported, repeat.revisions[value].commit, new := tmp_path / f"b{number}")
         (old / "experiment.yaml").unlink(missing_ok=True)
         assert files_in(new) == files_in(old)
         described = subprocess.check_output(["git", "describe", "--long"], cwd=new, text=True)
         assert described.startswith(f"{version}-g")
-        assert read.settings_of({"revision": value}).env == {"COMMIT": measured}
+        assert CellSettings(repeat).of({"revision": value}).env == {"COMMIT": measured}
 
 
 def test_sources_are_searched_for_secrets_which_must_be_set_for_that(author, monkeypatch):
@@ -164,7 +199,7 @@ def test_a_url_is_pinned_without_its_login_unless_it_names_the_author(
         keys = f"repository: {server.url(name)}\nmatrix: {{revision: {{tags: 'v*'}}}}\n"
         author.store(f"{keys}secrets: GIT_TOKEN\n{BUILD}")
     read = author.export()
-    assert ([*Cells(read)], read.secrets) == ([{"revision": "v1"}], ())
+    assert ([*Cells(read)], read.secrets, read.tags) == ([{"revision": "v1"}], (), ("v1",))
     if name == "parser":
         assert (read.repository, read.commits) == (server.url(name, user=""), {"v1": commit})
     else:

@@ -22,7 +22,7 @@ TOKEN = "tok_9fK2mQx7Lw4ZbN8vR3pY"
 
 def privacy(*allowed):
     return Privacy(
-        secrets={"KEY": TOKEN}, paths=["/home/ada"], words=["ada", "root"], allowed=allowed
+        secrets={"KEY": TOKEN}, paths=["/home/ada"], words=["ada", "grace", "root"], allowed=allowed
     )
 
 
@@ -52,20 +52,20 @@ def found_in(tmp_path, data, *allowed):
 def test_archives_are_searched_inside(tmp_path, pack):
     assert found_in(tmp_path, pack(TOKEN.encode() * 9), TOKEN) == "the value of the secret KEY"
     assert found_in(tmp_path, pack(b"\0-I/home/ada/x" * 9)) == "your path /home/ada"
-    assert found_in(tmp_path, pack(b"by ada, " * 9)) == "your name ada"
-    assert found_in(tmp_path, pack(b"by ada, " * 9), "by ada") is None
-    assert found_in(tmp_path, pack(b"root in Canada, /home/adam")) is None
+    assert found_in(tmp_path, pack(b"by grace, " * 9)) == "your name grace"
+    assert found_in(tmp_path, pack(b"by grace, " * 9), "by grace") is None
+    assert found_in(tmp_path, pack(b"root in disgrace, nevada@x, /home/adam")) is None
     assert found_in(tmp_path, pack(b"nothing" * 9)[:-9]) is None
 
 
 def test_the_owner_in_a_tar_file_is_found(tmp_path):
-    assert found_in(tmp_path, tarred(b"", owner="ada")) == "your name ada"
+    assert found_in(tmp_path, tarred(b"", owner="ada")) == "your name ada@"
 
 
 def test_a_word_is_judged_whole_where_two_chunks_meet(tmp_path):
     for size in range(2**20 + 180, 2**20 + 270, 2):
-        assert found_in(tmp_path, b"." * size + b"canada adam." + b"." * 99) is None
-        assert found_in(tmp_path, b"." * size + b"ada" + b"." * 99) == "your name ada"
+        assert found_in(tmp_path, b"." * size + b"disgrace graced." + b"." * 99) is None
+        assert found_in(tmp_path, b"." * size + b"grace" + b"." * 99) == "your name grace"
 
 
 def test_an_archive_without_end_is_refused_until_it_is_allowed(tmp_path):
@@ -81,6 +81,7 @@ def test_an_archive_without_end_is_refused_until_it_is_allowed(tmp_path):
         ('cc -I/mnt/x/include "$f"', "/mnt/x/include"),
         ('cat "/home/bob/notes"', "/home/bob/notes"),
         ("/usr/bin/time sed s/a/b/ ./data/x > /dev/null 2> /tmp/no-such-log", None),
+        ("TMPDIR=/var/tmp/ sort /boot/config > /tmp/$TRIAL_ID", None),
         ('curl http://localhost/data/x "$URL"/data/y /api/v1 "$BUILD/home/z"', None),
     ],
 )
@@ -118,6 +119,15 @@ def test_results_have_numbered_machines_and_none_of_the_authors_accounts(site):
     assert hidden.failures[0].log[-2:] == ["...2/b.c:1", "***"]
     assert "hopper" not in repr(hidden)
     assert "gpu" not in hidden.rows[0].reason
+
+
+def test_a_short_name_is_hidden_as_an_account_but_not_in_the_name_of_a_metric(tmp_path):
+    assert found_in(tmp_path, b"scp x ada@lab:") == "your name ada@"
+    assert found_in(tmp_path, b"cd ~ada/x") == "your name ~ada/"
+    metrics = {"ada_loss": 1, "by": "ada"}
+    row = Row(trial="t", params={}, repetition=1, state="done", metrics=metrics, reason="by ada")
+    (hidden,) = without_author(RunData(name="a", rows=[row]), privacy(), str).rows
+    assert (hidden.metrics, hidden.reason) == ({"ada_loss": 1, "by": "***"}, "by ***")
 
 
 def test_the_names_in_a_set_lose_their_folders_and_stay_apart():

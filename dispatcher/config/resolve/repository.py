@@ -48,9 +48,12 @@ def resolve_tags(draft: Draft, tags_in: TagsIn | None) -> None:
             if draft.lacks("repository"):
                 raise Refused("`tags` needs a `repository`", "add it, as in `repository: .`")
             if written.patterns and draft.sound("repository", "secrets"):
-                if tags_in is None:
+                if values.get("commits", {}).keys() >= {*written.patterns}:
+                    matrix[axis] = written.patterns
+                elif tags_in is None:
                     raise Refused("this command cannot look `tags` up", "list the tags by name")
-                matrix[axis] = tuple(tags_in(values["repository"], written.patterns))
+                else:
+                    matrix[axis] = tuple(tags_in(values["repository"], written.patterns))
                 values["tags"] = written.patterns
         except Refused as refused:
             (draft.scope("matrix") / axis).add(

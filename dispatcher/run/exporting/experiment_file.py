@@ -4,6 +4,7 @@ The author's own text is not used: `--set` and globs are settled only in the sto
 its comments may name anyone.
 """
 
+import re
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
@@ -14,6 +15,7 @@ import yaml
 
 from dispatcher.config import Experiment, load_experiment
 from dispatcher.config.model import BuildStep
+from dispatcher.config.repository import AXIS
 from dispatcher.config.sizes import SIZE_KEYS
 from dispatcher.errors import ConfigError, UsageError
 from measurer.shared.suite_builds import DEFAULT_BUILDS
@@ -28,17 +30,19 @@ KEPT = (
     *("checkpoint", "timeout", "cpu_timeout", "max_total_time", "expected_duration", "retries"),
     *("max_lost_attempts", "runner_num_cpu_cores", "runner_memory"),
 )
+_DERIVED = ("settings", "tags")  # these are written as part of `matrix`
 _PLAIN = Experiment(experiment="")
 
 
 def study_of(experiment: Experiment) -> Experiment:
     """Without the author's machines, accounts, schedule and notifications."""
-    kept = {key: getattr(experiment, key) for key in (*KEPT, "settings")}
+    kept = {key: getattr(experiment, key) for key in (*KEPT, *_DERIVED)}
     matrix = {axis: set(values) for axis, values in experiment.matrix.items()}
     # Beside `--set matrix`, an entry may match nothing, which a file may not.
     kept["exclude"] = tuple(
         entry for entry in experiment.exclude if all(v in matrix[a] for a, v in entry.items())
     )
+    kept["tags"] = experiment.matrix[AXIS] if experiment.tags else ()
     return Experiment(**kept)
 
 
@@ -56,6 +60,8 @@ def keys_of(study: Experiment) -> dict[str, Any]:
         if axis not in SIZE_KEYS:
             named = {name: {"name": name, **msgspec.to_builtins(v)} for name, v in values.items()}
             keys["matrix"][axis] = [named.get(value, value) for value in study.matrix[axis]]
+    if study.tags:
+        keys["matrix"][AXIS] = {"tags": study.tags}
     for step in keys.get("build", ()):
         if not step["per"]:
             del step["per"]
@@ -68,9 +74,9 @@ def keys_of(study: Experiment) -> dict[str, Any]:
 
 
 def _as_pattern(name: str) -> str:
-    if "*" in name or "?" in name:
-        name = "".join(f"[{letter}]" if letter in "*?[" else letter for letter in name)
-    return f"./{name}" if name.startswith(("~", " ")) else name
+    if "*" in name or "?" in name or name != name.strip():
+        name = re.sub(r"[*?\[\s]", r"[\g<0>]", name)
+    return f"./{name}" if name.startswith("~") else name
 
 
 def strings_in(value: Any, where: str = "") -> Iterator[tuple[str, str]]:
@@ -125,6 +131,6 @@ def check_means(file: Path, study: Experiment) -> None:
     read = msgspec.structs.replace(
         read, inputs=dict.fromkeys(read.inputs, ""), repository=study.repository
     )
-    for key in (*KEPT, "settings"):
+    for key in (*KEPT, *_DERIVED):
         if getattr(read, key) != getattr(study, key):
             raise UsageError(f"{key}: a file cannot give it the value that it had\n  -> {remedy}")

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from dispatcher.analysis.data import RunData
-from dispatcher.config import Cells, CellSettings, Experiment, limits
+from dispatcher.config import Experiment, limits
 from dispatcher.config.repository import AXIS
 from dispatcher.config.secret_values import in_shell, named_in
 from dispatcher.errors import UsageError
@@ -97,9 +97,9 @@ class _Export:
         data = without_author(self._data, self._privacy, self._renumber)
         name = study.experiment.removesuffix(_AGAIN)
         data = dataclasses.replace(data, name=name, source=text, is_exported=True)
-        with (folder / ROWS).open("wb") as file:
+        with self._free_path(folder, ROWS).open("wb") as file:
             file.writelines(csv_of(lambda: data.rows))
-        (folder / REPORT_NAME).write_text(render_html(data), encoding="utf-8")
+        self._free_path(folder, REPORT_NAME).write_text(render_html(data), encoding="utf-8")
         self._note_what_differs(study)
 
     def _study(self) -> Experiment:
@@ -110,7 +110,7 @@ class _Export:
         # A secret that only git or `notify` was given would be of no use to anyone else.
         used = named_in(msgspec.json.encode(study).decode())
         spare = {*named_in(f"{experiment.notify} {experiment.repository}")} - {*used}
-        name = experiment.experiment.removesuffix(_AGAIN)
+        name = experiment.experiment
         is_too_long = len(f"{name}{_AGAIN}".encode()) > limits.NAME_CHARACTERS
         study = replace(
             study,
@@ -133,34 +133,40 @@ class _Export:
         for name in own:
             found.pop(name, None)
             self.notes.append(f"The input {name} was your file, and is now the export's.")
-        for name in (FILE, ROWS, REPORT_NAME, SOURCES):
-            if name not in own and (folder / name).exists():
-                raise UsageError(
-                    f"inputs: {name} has the name of one of the export's own files\n"
-                    "  -> rename it or leave it out, and run the experiment again"
-                )
+        if FILE not in own and (folder / FILE).exists():
+            raise UsageError(
+                f"inputs: {FILE} has the name of the export's own file\n"
+                "  -> rename it or leave it out, and run the experiment again"
+            )
         self._findings |= {f"inputs: {name}": finding for name, finding in found.items()}
         return own
 
     def _with_revisions(self, study: Experiment, folder: Path) -> Experiment:
-        commits = {value: each.commit for value, each in self._experiment.revisions.items()}
+        stored = {value: each.commit for value, each in self._experiment.revisions.items()}
+        # They differ if this run is itself the repeat of an export.
+        commits = {value: self._experiment.commits.get(value, stored[value]) for value in stored}
         if address := address_for_others(self._experiment, self._privacy):
             self.notes.append(f"Whoever runs it needs access to {address}.")
             return replace(study, repository=address, commits=commits)
-        repository = NewRepository(folder / SOURCES)
+        repository = NewRepository(sources := self._free_path(folder, SOURCES))
         for commit, value in {commit: value for value, commit in commits.items()}.items():
             with scratch_folder("export") as checkout:
                 if any(AXIS in step.per for step in study.build):
-                    self._unpack_source(commit, value, checkout)
+                    self._unpack_source(stored[value], value, checkout)
                 if finding := self._privacy.find(repository.add(commit, checkout).encode()):
                     self._findings[f"the tag of {value}"] = finding
-        new = repository.finish()
-        self.notes.append(f"{SOURCES} has the files of each revision, without their history.")
-        return replace(
-            _with_measured_ids(study, commits),
-            repository=SOURCES,
-            commits={value: new[commit] for value, commit in commits.items()},
-        )
+        repository.finish()
+        self.notes.append(f"{sources.name} has the files of each revision, without their history.")
+        return replace(study, repository=sources.name, commits=commits)
+
+    def _free_path(self, folder: Path, name: str) -> Path:
+        """An input keeps its name, because commands use it."""
+        free = name
+        while (folder / free).exists():
+            free = f"exported-{free}"
+        if free != name:
+            self.notes.append(f"{name} is an input, so the export's own is {free}.")
+        return folder / free
 
     def _unpack_source(self, commit: str, value: str, checkout: Path) -> None:
         # Unlike inputs, these files were never searched for the secrets that the file lists.
@@ -215,18 +221,3 @@ def _renumbering(experiment: Experiment) -> Callable[[str], str]:
     written = (name for name in experiment.secrets if name.startswith(PREFIX))
     names = {name: f"{PREFIX}{number}" for number, name in enumerate(written, 1)}
     return lambda text: re.sub(rf"{PREFIX}\w+", lambda name: names.get(name[0], name[0]), text)
-
-
-def _with_measured_ids(study: Experiment, commits: dict[str, str]) -> Experiment:
-    """Keep $COMMIT as it was, although the commits have new ids."""
-    if "COMMIT" in (*study.env, *Cells(study).axes):
-        return study
-    if any("COMMIT" in own.env for values in study.settings.values() for own in values.values()):
-        return study
-    named = study.settings.get(AXIS, {})
-    named = named | {
-        value: CellSettings(env={"COMMIT": commits[value]}) | named.get(value, CellSettings())
-        for value in study.matrix.get(AXIS, ())
-        if value in commits
-    }
-    return replace(study, settings=study.settings | {AXIS: named}) if named else study

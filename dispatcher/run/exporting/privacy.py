@@ -17,10 +17,17 @@ _COMMON = (
     "root admin user guest nobody test ubuntu debian ec2-user runner jenkins vagrant docker git "
     "build builder dev app vscode codespace jovyan"
 )
-_SHORTEST_WORD = 3
+# Code and data hold these names by chance, as they do any name of three letters.
+_ALSO_WORDS = (
+    "alpha bench bill chase cloud data demo deploy drew frank fuzz grant lane main mark mass "
+    "miles page perf rich student will worker"
+)
+_SHORTEST_NAME = 3
 _SHORTEST_IN_BINARY = 6  # random bytes hold shorter words by chance
-_SYSTEM = re.compile(r"/(usr|s?bin|lib\w*|etc|dev|proc|sys|opt|run|snap|nix|var(?!/(tmp|home)))\b")
-_TEMPORARY = re.compile(r"(/var)?/tmp\b")
+_SYSTEM = re.compile(
+    r"/(usr|s?bin|lib\w*|etc|dev|proc|sys|opt|run|boot|snap|nix|var(?!/(tmp|home)))\b"
+)
+_TEMPORARY = re.compile(r"(/var)?/tmp\b/?")
 _FOR_DATA = re.compile(r"/(home|Users|mnt|media|data|scratch|work|nfs|srv)\b")
 _HOME = re.compile(r"/(?:home|Users)/([^/]+)")
 _ABSOLUTE = re.compile(
@@ -56,10 +63,13 @@ class Privacy:
         hosts = {*hosts}
         # A host such as `gpu` may also be a word of the study, so it is hidden only in logs.
         words = {*words, *(host for host in hosts if not is_ordinary(host))} - {*_COMMON.split()}
-        texts = {*paths, *(word for word in words if len(word) >= _SHORTEST_WORD)}
+        words = {word for word in words if len(word) >= _SHORTEST_NAME}
+        self._short = {w for w in words if len(w) == _SHORTEST_NAME or w in _ALSO_WORDS.split()}
+        accounts = (form for name in self._short for form in (f"{name}@", f"~{name}/"))
+        texts = {*paths, *accounts, *(words - self._short)}
         self._needles = sorted(map(os.fsencode, texts))
         self._in_text = self._pattern(texts)
-        self._in_logs = self._pattern(texts | hosts)
+        self._in_logs = self._pattern(texts | hosts | self._short)
         # Of the bytes around a match, enough to tell whether it is a word, and whether allowed.
         self.reach = 1 + max(
             map(len, [b"", *self._secrets, *self._needles, *map(os.fsencode, self.allowed)])
@@ -86,9 +96,8 @@ class Privacy:
     def find_in_key(self, text: str) -> Finding | None:
         """In a command or a value, also any other path that only the author's machines have."""
         paths = (path for path in _ABSOLUTE.findall(text) if self._is_own(path))
-        kept = (path for path in paths if not _TEMPORARY.match(path) or os.path.lexists(path))
         return self.find(os.fsencode(text)) or next(
-            (Finding(f"your path {path}", path) for path in kept), None
+            (Finding(f"your path {path}", path) for path in paths if not _is_scratch(path)), None
         )
 
     def without_secrets(self, text: str) -> str:
@@ -107,6 +116,8 @@ class Privacy:
             folder, name = (path[0], "") if _HOME.fullmatch(path[0]) else os.path.split(path[0])
             return f"...{self._folders.setdefault(folder, len(self._folders) + 1)}/{name}"
 
+        if text in self._short and text not in self.allowed:
+            return "***"
         return _ABSOLUTE.sub(numbered, self.in_name(text))
 
     def in_log(self, text: str) -> str:
@@ -128,8 +139,15 @@ class Privacy:
         texts = [*texts]
         # A path may follow a letter, as in `-I/home/...`.
         paths = any_of(text for text in texts if text.startswith("/"))
-        private = rb"(?:%b|(?<![A-Za-z0-9])(?:%b))(?![A-Za-z0-9])" % (paths, any_of(texts))
+        end = rb"(?:(?<=[@/])|(?![A-Za-z0-9]))"
+        private = rb"(?:%b|(?<![A-Za-z0-9])(?:%b))%b" % (paths, any_of(texts), end)
         return re.compile(b"%b|(%b)" % (any_of(self.allowed), private))
+
+
+def _is_scratch(path: str) -> bool:
+    """`/tmp/` itself, or a file in it that is not there, and that trials must therefore make."""
+    top = _TEMPORARY.match(path)
+    return top is not None and (top[0] == path or not os.path.lexists(path))
 
 
 def _hidden(pattern: re.Pattern[bytes], text: str) -> str:

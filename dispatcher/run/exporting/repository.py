@@ -9,6 +9,7 @@ from typing import NamedTuple
 from dispatcher.config import Experiment
 from dispatcher.config.repository import is_path
 from dispatcher.revisions.command import Git, environment_for
+from dispatcher.revisions.resolving import copy_branch
 from dispatcher.run.exporting.privacy import Privacy
 from measurer.shared.secrets.placeholders import PLACEHOLDER
 
@@ -42,7 +43,7 @@ class NewRepository:
         environment = environment_for(str(folder), {**os.environ, **_WITHOUT_SETTINGS}, False)
         self._plain = Git(folder, environment, folder.name)
         self._git = self._plain.with_variables(GIT_DIR=str(folder))
-        self._git("init", "--quiet", "--bare", "--template=", "--initial-branch=measured-1")
+        self._git("init", "--quiet", "--bare", "--template=")
         (folder / "info").mkdir()
         (folder / "info/attributes").write_text("* -text -filter\n")  # take the bytes as they are
         self._checkouts: dict[str, _Checkout] = {}
@@ -65,15 +66,14 @@ class NewRepository:
         (self._git.folder / "index").unlink(missing_ok=True)
         return tag
 
-    def finish(self) -> dict[str, str]:
-        """The new id of each commit."""
-        branches = {commit: f"measured-{n}" for n, commit in enumerate(self._checkouts, 1)}
+    def finish(self) -> None:
+        branches = {commit: f"refs/heads/{copy_branch(commit)}" for commit in self._checkouts}
         stream: list[str] = []
         tagged: dict[str, int] = {}  # the mark of each tag's commit
         # A commit that has a tag comes before those that are described by that tag.
         for commit in sorted(branches, key=self._checkouts.__getitem__):
             distance, tag, date, tree = self._checkouts[commit]
-            who, branch = f"dispatcher <> {date} +0000", f"refs/heads/{branches[commit]}"
+            who, branch = f"dispatcher <> {date} +0000", branches[commit]
             if is_shared := bool(distance and tag in tagged):
                 stream.append(f"reset {branch}\nfrom :{tagged[tag]}\n")
             for step in range(int(is_shared), distance + 1):
@@ -88,5 +88,4 @@ class NewRepository:
         self._git("fast-import", "--quiet", stdin="".join(stream))
         self._git("repack", "-adnq", "--no-write-bitmap-index")
         shutil.rmtree(self._git.folder / "info")
-        ids = self._git("rev-parse", *(f"refs/heads/{name}" for name in branches.values())).split()
-        return dict(zip(branches, ids, strict=True))
+        self._git("symbolic-ref", "HEAD", next(iter(branches.values())))

@@ -87,5 +87,5 @@ def _contents(head: bytes, file: IO[bytes]) -> Iterator[tuple[str, IO[bytes] | N
     elif head[_TAR_MAGIC] == b"ustar":
         with tarfile.open(fileobj=file, mode="r:") as tar:
             for each in tar:
-                label = "\n".join([each.name, each.linkname, each.uname, each.gname])
+                label = "\n".join([each.name, each.linkname, f"{each.uname}@", f"{each.gname}@"])
                 yield label, tar.extractfile(each) if each.isreg() else None
