@@ -115,7 +115,9 @@ def test_the_repeat_of_an_export_can_be_exported_as_the_same_study(author):
     commits = {"v9": repo.commit("one", n=1), "v10": repo.commit("two", n=2)}
     for tag, commit in commits.items():
         repo.git("tag", tag, commit)
-    author.store(f"repository: ../parser\nmatrix: {{revision: {{tags: 'v*'}}}}\n{BUILD}")
+    repo.git("tag", "v11")
+    keys = "repository: ../parser\nmatrix: {revision: {tags: 'v*'}}\nexclude: {revision: v11}\n"
+    author.store(keys + BUILD)
     first = author.export()
     author.folder, author.target = author.target, author.target.with_name("second")
     author.store((author.folder / "experiment.yaml").read_text())

@@ -37,12 +37,16 @@ _PLAIN = Experiment(experiment="")
 def study_of(experiment: Experiment) -> Experiment:
     """Without the author's machines, accounts, schedule and notifications."""
     kept = {key: getattr(experiment, key) for key in (*KEPT, *_DERIVED)}
-    matrix = {axis: set(values) for axis, values in experiment.matrix.items()}
+    # A tag that `exclude` drops has no commit to be pinned to.
+    tags = experiment.matrix[AXIS] if experiment.tags else ()
+    kept["tags"] = tuple(tag for tag in tags if tag in experiment.revisions)
+    if kept["tags"]:
+        kept["matrix"] = experiment.matrix | {AXIS: kept["tags"]}
+    matrix = {axis: set(values) for axis, values in kept["matrix"].items()}
     # Beside `--set matrix`, an entry may match nothing, which a file may not.
     kept["exclude"] = tuple(
         entry for entry in experiment.exclude if all(v in matrix[a] for a, v in entry.items())
     )
-    kept["tags"] = experiment.matrix[AXIS] if experiment.tags else ()
     return Experiment(**kept)
 
 
