@@ -61,7 +61,8 @@ def test_perf_names_the_function_over_layouts_and_nothing_is_left(lab):
 
 def test_an_emulated_run_is_explained_there_and_names_stay_text(lab):
     (lab.folder / "name").write_text(NAME)
-    lab.write(matrix={"cost": [10, 30]}, inputs=["name"], command=["true"], profiler=PROFILER)
+    keys = {"inputs": ["name"], "profiler": PROFILER, "trials": 1, "max_instances": 1}
+    lab.write(matrix={"cost": [10, 30]}, command=["true"], **keys)
     lab.run("--emulate")
     (lab.folder / "name").unlink()
 
@@ -108,6 +109,7 @@ def test_without_a_profile_it_says_what_to_do(lab, profiler, words):
     lab.write(
         matrix=matrix,
         compare=["v", "w"],
+        trials=1,
         command=["true"],
         env={"PATH": f"{lab.sync}:/usr/bin:/bin"},
     )

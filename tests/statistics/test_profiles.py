@@ -4,6 +4,7 @@ from random import Random
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from benchmarks.explain import simulated
 from dispatcher.analysis.profiles.explanations import Pair, explanation_of
@@ -62,6 +63,15 @@ def test_only_the_function_that_changed_is_named_though_all_shares_did():
 
     assert [(f.name, f.verdict) for f in found.functions] == [("a", "slower"), ("b", "unclear")]
     assert (found.functions[0].change_s, found.explained_share) == pytest.approx((1, 0.8))
+
+
+@pytest.mark.parametrize(("rest_s", "warns"), [(0.5, True), (1, False)])
+def test_a_command_that_loops_for_a_fixed_time_is_not_called_explained(rest_s, warns):
+    found = explained({"a": 1, "rest": 1}, {"a": 1.51, "rest": rest_s})
+
+    said = finding(replace(found, subject=replace(SUBJECT, metric="took_s")))
+
+    assert ("fixed time" in said, "explain" in said) == (warns, not warns)
 
 
 def test_a_wait_is_blamed_on_no_function():

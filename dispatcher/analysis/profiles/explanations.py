@@ -65,6 +65,13 @@ class Explanation(Struct, frozen=True, kw_only=True):
         return min(1.0, max(0.0, named_s / whole_s)) if whole_s else 0.0
 
     @property
+    def may_run_for_a_fixed_time(self) -> bool:
+        """The command's own figure changed, but what some functions gained, the others lost."""
+        moved_s = sum(abs(each.change_s) for each in self.named)
+        is_own_figure = self.subject.differs and not self.subject.is_whole
+        return is_own_figure and abs(self.profiled_change_s) < moved_s / 4
+
+    @property
     def unclear_reach_s(self) -> float:
         """No function that is not named has changed by more than this."""
         unclear = (each for each in self.functions if each.verdict == "unclear")

@@ -30,6 +30,11 @@ class Subject(Struct, frozen=True, kw_only=True):
     differs: bool  # the run has shown that
     fails_gate: bool = False
 
+    @property
+    def is_whole(self) -> bool:
+        """A time from `measure` may be of any part of the command, but a profile is of it all."""
+        return bool(self.benchmark) or self.metric in ("wall_s", "cpu_s", INSTRUCTIONS)
+
 
 class Timing(Struct, frozen=True, kw_only=True):
     """What the stored trials say, of one run or of one iteration of a benchmark."""
@@ -100,8 +105,7 @@ def can_explain(experiment: Experiment, metric: str) -> bool:
 
 def timing_of(subject: Subject, rows: Sequence[Row]) -> Timing:
     old, new = (_rows_of(cell, rows) for cell in subject.cells)
-    # A time that `measure` gives may be of any part of the command, but a profile is of all of it.
-    is_whole = subject.benchmark or subject.metric in ("wall_s", "cpu_s", INSTRUCTIONS)
+    is_whole = subject.is_whole
     metric = subject.metric if is_whole else "wall_s"
     unit_s = seconds_in_unit(metric) or _INSTRUCTION_S
     if metric not in ("cpu_s", INSTRUCTIONS):

@@ -63,6 +63,11 @@ def finding(found: Explanation) -> str:
         return f"No function stands out.{bound}" + rest * (
             found.is_settled and bool(found.measured_change_s)
         )
+    if found.may_run_for_a_fixed_time:
+        return (
+            "The command as a whole took about as long on both sides. If it runs for a fixed time, "
+            "these changes are only shifts in its shares: make it do a fixed amount of work."
+        )
     if not found.explained_share:
         doubt = "" if found.measured_change_s else ", which may be noise"
         return f"That does not explain {whole}{doubt}."
