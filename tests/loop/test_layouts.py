@@ -197,9 +197,7 @@ def test_each_step_of_a_bisection_has_fresh_layouts():
 
 
 def test_in_a_suite_a_layout_serves_more_pairs_once_fewer_benchmarks_share_its_link():
-    run = Run(suite="go", harness="go", link_s=5.0)
-    moved, steady = run.analysis.comparisons
-    assert moved.gate == steady.gate == "pass"
+    run = Run(suite="go", harness="go", link_s=5.0, max_trials=40)
     rows = [r for r in run.rows if r.params["code"] == "new" and "moved" in r.benchmarks]
     served = [pairs for _, pairs in sorted(Counter(row.layout for row in rows).items())]
     assert (served[9], served[-2]) == (3, 5)

@@ -55,7 +55,7 @@ class LayoutValues:
         self.merged = 0  # pairs that have made no value of their own
         self.spread = LayoutSpread()
         self._better, self._margin = better, margin
-        self._few_values = min(most_values / 2, _FEW_VALUES)
+        self._values_left = most_values
         self._running: dict[int, list[Value]] = {}  # by layout
         self._ended: list[Value] = []  # one for each layout of the next value
         self._earlier: list[Value] = []  # likewise, of the values before it
@@ -87,6 +87,7 @@ class LayoutValues:
                 if layout.on_both_sides and not len(self._earlier) % _REVIEW_PERIOD:
                     self._size = self._review()
         self.merged += 1 - len(values)
+        self._values_left -= len(values)
         return values
 
     def _review(self) -> int:
@@ -95,7 +96,7 @@ class LayoutValues:
         middle = median(sorted(each.difference for each in earlier))
         chosen, least = 1, inf
         for size in _SIZES:
-            if least <= self._few_values or len(earlier) < 4 * size:
+            if least <= min(_FEW_VALUES, self._values_left / 2) or len(earlier) < 4 * size:
                 break
             starts = range(len(earlier) - size + 1)
             offsets = [abs(self._mean(earlier[n : n + size]).difference - middle) for n in starts]
