@@ -63,7 +63,7 @@ def ranked(seed: int, design: Design, noise: Noise, step: float = 0.0) -> Sequen
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=500)
+    parser.add_argument("--runs", type=int, default=300)
     parser.add_argument("--first-seed", type=int, default=9_000_000)
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.runs)
