@@ -19,7 +19,7 @@ from measurer.suites.programs import (
     process,
 )
 
-_TIME = "30ms"
+_TIME = "20ms"  # Go's search for the number of iterations takes nearly as long again
 # With -test.v, a name is printed before its benchmark starts, and again after `--- FAIL: `.
 _STARTED = re.compile(r"(?<!: )(Benchmark\S*)$", re.MULTILINE)
 _MEASURED = re.compile(r"(Benchmark\S*) *\t")
