@@ -27,12 +27,12 @@ def short_commit(revision: str) -> str:
 
 def readable(names: Iterable[str]) -> dict[str, str]:
     """The shortest form of each name that none of the others has."""
-    forms = {name: dict.fromkeys(_forms(name)) for name in names}
+    forms = {name: dict.fromkeys(forms_of(name)) for name in names}
     uses = Counter(form for own in forms.values() for form in own)
     return {name: next((f for f in own if uses[f] == 1), name) for name, own in forms.items()}
 
 
-def _forms(name: str) -> list[str]:
+def forms_of(name: str) -> list[str]:
     """From the shortest to the whole. A benchmark's package or file only tells namesakes apart."""
     if go := _GO.fullmatch(name):
         benchmark, package, unit = go.groups("")

@@ -31,6 +31,7 @@ WhyUndecided = Literal[
     "unfinished",
     "max_trials",
     "both fail",
+    "baseline fails",
     "one side fails",
     "totals differ",
     "machine failures",

@@ -47,14 +47,19 @@ class HyperfineCommand(TyperCommand):
 
 def _for_typer(arguments: Sequence[str], with_value: Collection[str]) -> Iterator[str]:
     """Typer cannot repeat an option of several values, so `-L a 1,2` becomes `-L a -L 1,2`."""
-    rest = iter(arguments)
+    rest, program = iter(arguments), None
     for word in rest:
         if word.startswith("--"):
             flag, _, attached = word.partition("=")
         else:
             flag, attached = word[:2], word[2:]
         if flag in OUR_WAY:
-            raise UsageError(f"compare does not take hyperfine's {flag}\n  -> {OUR_WAY[flag]}")
+            way = OUR_WAY[flag]
+            if program:
+                way = f"if it is a flag of {program}, put each command in quotes; if not, {way}"
+            raise UsageError(f"compare does not take hyperfine's {flag}\n  -> {way}")
+        if not word.startswith("-"):
+            program = None if " " in word else program or word
         if wanted := _SEVERAL_VALUES.get(flag):
             values = [attached] * bool(attached)
             values += islice(rest, len(wanted) - len(values))

@@ -52,7 +52,7 @@ def announce(launch: Launch) -> None:
     least, most = least_repetitions(experiment, cells), experiment.most_trials
     trials = between(len(cells) * least, len(cells) * most, "trial")
     if experiment.runs_groups:
-        trials = f"up to {counted(most, 'pair')} of each benchmark"
+        trials = f"up to {counted(most, 'value')} of each benchmark"
     where = launch.backend.describe(experiment, emulated=launch.manifest.emulated)
     tell_wrapped(f"{experiment.experiment}: {trials} {where}")
     if experiment.revisions:

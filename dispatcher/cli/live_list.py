@@ -101,6 +101,7 @@ def _rest(counts: ComparisonCounts, shown: Sequence[LiveComparison]) -> str:
     states = Counter(each.state for each in shown)
     left = {
         "failed" if counts.gate else "worse": counts.failed - states["failed"] - states["worse"],
+        "undecided": counts.undecided - states["undecided"] - states["withheld"],
         "open": counts.open - states["open"],
     }
     parts = [f"{number:,} more {state}" for state, number in left.items() if number > 0]

@@ -249,7 +249,7 @@ def _holder(holder: CoreHolder) -> str:
 
 def _closing(counts: ComparisonCounts) -> list[str]:
     parts = [
-        f"{counts.decided:,}/{counted(counts.total, 'comparison')} decided",
+        counts.total and f"{counts.decided:,}/{counted(counts.total, 'comparison')} decided",
         counts.undecided and f"{counts.undecided:,} closed undecided",
         counts.widest_interval is not None and f"widest interval ±{counts.widest_interval:.1%}",
         counts.gate == "fail" and "the gate fails",
@@ -271,8 +271,8 @@ def describe(status: Status, backend: Backend, *, with_list: bool = True) -> str
         lines.append(f"First failure: {status.first_failure}")
     if status.cores_held_by:
         lines.append(_wait_for_cores(status))
-    if status.comparisons:
-        lines.append(", ".join(_closing(status.comparisons)))
+    if status.comparisons and (closing := _closing(status.comparisons)):
+        lines.append(", ".join(closing))
     if status.builds_left or status.snapshots_unmeasured:
         builds, snapshots = status.builds_left, status.snapshots_unmeasured
         lines.append(f"Backlog: {counted(builds, 'build')}, {counted(snapshots, 'snapshot')}")

@@ -27,6 +27,7 @@ from dispatcher.reporting.text.omissions import warnings_of
 from dispatcher.reporting.text.prices import price_sources
 from dispatcher.reporting.text.verdicts import verdict_lines
 from dispatcher.reporting.wording import GATES, commit_lines, label, one_line
+from dispatcher.run.end import INTERRUPTED
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.manifest import Manifest
 from dispatcher.store.status import Status
@@ -65,7 +66,7 @@ def summarise(
     if data.newest_at and not data.has_new_rows:
         age = span(max(0, status.updated_at - data.newest_at))
         tell(f"\nNo trial ran: the newest result is {age} old. --restart measures afresh.")
-    _tell_ending(status, failures)
+    _tell_ending(status, failures, has_file=has_file)
 
 
 def _show_analysis(manifest: Manifest, data: RunData) -> Analysis:
@@ -128,7 +129,7 @@ def tell_failures(failures: Sequence[Failure], total: int) -> None:
         tell(f"\n{counted(others, 'more trial')} failed for other reasons.")
 
 
-def _tell_ending(status: Status, failures: Sequence[Failure]) -> None:
+def _tell_ending(status: Status, failures: Sequence[Failure], *, has_file: bool) -> None:
     counts, name = status.trials, shlex.quote(status.experiment)
     facts = [
         f"{counts.done:,} of {counted(counts.total, 'trial')} done",
@@ -144,7 +145,7 @@ def _tell_ending(status: Status, failures: Sequence[Failure]) -> None:
         tell_wrapped(f"Slowed by {note}")
     if status.emulated:
         tell_wrapped("The VMs were emulated, so their timings and cost mean nothing.")
-    if status.reason:
+    if status.reason and (has_file or status.reason != INTERRUPTED):  # `gate` never continues
         tell_wrapped(status.reason)
     if counts.failed:
         # A trial whose build failed has had no attempt, and has nothing to replay.

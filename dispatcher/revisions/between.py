@@ -14,7 +14,10 @@ class Line(NamedTuple):
 
 
 def line_between(repository: Repository, good: str, bad: str) -> Line:
-    first, last = _find(repository, "--good", good), _find(repository, "--bad", bad)
+    first, last = (
+        find_or_refuse(repository, "--good", good),
+        find_or_refuse(repository, "--bad", bad),
+    )
     later = repository.first_parents(first.commit, last.commit)
     if not later:
         how = "the same commit as" if first == last else "an ancestor of"
@@ -49,10 +52,10 @@ def may_undo(repository: Repository, line: Line, at: int) -> list[int]:
     return sorted(later, key=lambda place: -len(reversal & lines(place - 1, place)))
 
 
-def _find(repository: Repository, option: str, revision: str) -> Revision:
+def find_or_refuse(repository: Repository, option: str, revision: str) -> Revision:
     if revision == WORKING_TREE:
         raise UsageError(
-            f"{option}: a bisection searches commits, and `{WORKING_TREE}` is not one\n"
+            f"{option}: `{WORKING_TREE}` is not a commit\n"
             f"  -> give HEAD; to judge your uncommitted changes, compare HEAD with `{WORKING_TREE}`"
         )
     is_a_name = revision and revision.isprintable() and not revision.startswith("-")

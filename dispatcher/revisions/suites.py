@@ -79,11 +79,11 @@ def find_suite(repository: Repository, kind: str | None) -> Found:
     return suite
 
 
-def gate_keys(repository: Repository, kind: str, base: str) -> dict[str, object]:
+def gate_keys(repository: Repository, kind: str, baseline: str) -> dict[str, object]:
     """The file that `dispatcher gate` stands for."""
     keys: dict[str, object] = {
         "repository": str(repository.folder),
-        "matrix": {AXIS: [f"{base}...HEAD", WORKING_TREE]},
+        "matrix": {AXIS: [baseline, WORKING_TREE]},
         "suite": kind,
     }
     if kind == "google-benchmark":

@@ -31,7 +31,7 @@ from dispatcher.revisions.checkouts import check_out
 from dispatcher.revisions.git import GitError, Repository
 from dispatcher.run.start import Launch, Options, start
 from dispatcher.run.stop_watch import StopWatch
-from dispatcher.statistics.metric_keys import Keys
+from dispatcher.statistics.metric_keys import Keys, matches
 from dispatcher.statistics.metrics import BUILT_IN
 from dispatcher.statistics.sequential.bisect_steps import BisectTest, Sizing, step_for
 from dispatcher.statistics.sequential.rules import rule_of
@@ -88,8 +88,10 @@ class Bisecting:
     ) -> None:
         file, commits = loaded.experiment, line.commits
         threshold = DEFAULT_THRESHOLD if file.threshold is None else file.threshold
-        if metric and (key := Keys(file.thresholds).of(metric)):
-            threshold = file.thresholds[key]
+        if metric:  # it may be a short form of the key, or the key of it
+            longer = (key for key in file.thresholds if matches(metric, key))
+            if key := next(longer, None) or Keys(file.thresholds).of(metric):
+                threshold = file.thresholds[key]
         most = file.max_trials or DEFAULT_MAX_TRIALS
         self.search = Bisection(
             len(commits),

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -27,7 +28,7 @@ _PACKAGE = re.compile(r"^pkg: (.*)\n", re.MULTILINE)
 
 
 def find(build: Build, run: Run, log: str) -> Listing:
-    listing = Listing()
+    listing, found = Listing(), []
     if not (paths := list(filter(_is_test_program, files_in(build.folder)))):
         raise CannotList(
             "$BUILD has no program NAME.test, so no package has benchmarks; a `build` of your own "
@@ -41,9 +42,14 @@ def find(build: Build, run: Run, log: str) -> Listing:
             listing.notes[f"{relative} {BENCHMARK_ERROR}"] = listed.complaint
             continue
         package, ids = _discover(build, run, program, _STARTED.findall(listed.stdout))
-        program.benchmarks.update({f"{each} ({package})": each for each in ids})
+        found.append((program, package, ids))
         listing.programs.append(program)
         listing.startup_s = max(listing.startup_s, listed.wall_s)
+    packages = Counter(_unversioned(package, program.folder) for program, package, _ in found)
+    for program, package, ids in found:
+        plain = _unversioned(package, program.folder)
+        name = plain if packages[plain] == 1 else package
+        program.benchmarks.update({f"{each} ({name})": each for each in ids})
     return listing
 
 
@@ -54,6 +60,12 @@ def arguments(build: Build, program: Program, ids: Sequence[str]) -> list[str]:
 
 def read(text: str, suite: Suite) -> None:
     go.read(_PACKAGE.sub("", text), suite)
+
+
+def _unversioned(package: str, folder: str) -> str:
+    """Without its module's `/v2`, which a release may change. A folder of that name stays."""
+    within = "" if folder == "." else f"/{folder}"
+    return re.sub(rf"/v\d+(?={re.escape(within)}$)", "", package)
 
 
 def _is_test_program(path: Path) -> bool:

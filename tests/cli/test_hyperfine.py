@@ -85,6 +85,7 @@ def test_the_first_command_is_the_baseline_of_a_fixed_number_of_runs(planned):
     ("line", "said"),
     [
         ("true -M5", "hyperfine's -M.*\n.*--max-trials"),
+        ("gzip -c data", "a flag of gzip, put each command in quotes"),
         ("true --export-json=x", "--json > FILE"),
         ("true -L a", "write -L VAR VALUES"),
         ("true -L a 1 -L a 2", "twice"),

@@ -164,3 +164,9 @@ def test_a_log_gets_each_failure_once_and_whole_and_few_other_lines(capsys, monk
         f"FAILED: {counts.listed[0].title} +20.0% [+18.0, +22.0] (18 pairs)"
     ]
     assert 10 < sum(line.startswith(f"  open: {counts.listed[1].title} ") for line in lines) < 25
+
+
+def test_the_undecided_that_have_no_room_are_counted():
+    listed = tuple(entry(n, "undecided") for n in range(MOST_LISTED))
+    lines = drawn(ComparisonCounts(total=50, undecided=50, listed=listed), 100, 50)
+    assert lines[-1] == "and 36 more undecided"

@@ -7,11 +7,17 @@ import sys
 
 import pip as pip_module
 import pytest
+from msgspec.structs import replace
 from typer.testing import CliRunner
 
 from dispatcher.cli.app import app
+from dispatcher.cli.commands.gate import _baseline
+from dispatcher.cli.summary import _tell_ending
 from dispatcher.config import load_experiment
 from dispatcher.errors import UsageError
+from dispatcher.revisions.git import Repository
+from dispatcher.run.end import INTERRUPTED
+from tests.cli.test_fleet_view import STATUS
 from tests.support.cli import COMMAND, dispatcher
 from tests.support.profilers import perf_works
 from tests.support.repositories import Repo, untouched
@@ -86,7 +92,7 @@ def test_a_slowdown_fails_and_a_changed_comment_passes(kind, tmp_path, monkeypat
         explains = kind == "go" and perf_works()  # once is enough, since it takes a while
         flags = ("-o", tmp_path / "table.md", *["--no-explain"] * (not explains))
         failed = gate(folder, *GENEROUS, *flags, exit_status=4, links=kind == "google-benchmark")
-    assert f"Found a {kind} suite" in failed.stderr and "merge base with main" in failed.stderr
+    assert f"Found a {kind} suite" in failed.stderr and "working tree with main." in failed.stderr
     assert "wait" in failed.stdout.lower()
     assert "FAILS gate" in (tmp_path / "table.md").read_text()
 
@@ -118,9 +124,23 @@ def test_a_misspelt_only_is_not_blamed_on_the_build(tmp_path):
     folder = project(tmp_path, "go").path
     (folder / "notes.txt").touch()
 
-    told = gate(folder, "--only", "BenchmarkWiat", exit_status=1).stderr
+    told = gate(folder, "--base", "HEAD", "--only", "BenchmarkWiat", exit_status=1).stderr
+    assert "It measures HEAD at" in told and "0/0" not in told
 
     assert "such as BenchmarkWait" in told and "--only matches no benchmark" in told
+
+
+@NEEDS["go"]
+def test_its_advice_names_no_file_and_no_run_to_continue(tmp_path, capsys):
+    folder = project(tmp_path, "go").path
+    (folder / "notes.txt").touch()
+
+    gate(folder, "--max-trials", "1", "-o", tmp_path / "new/table.md", exit_status=5)
+
+    table = " ".join((tmp_path / "new/table.md").read_text().split())
+    assert "raise --max-trials" in table and "the file" not in table
+    _tell_ending(replace(STATUS, state="interrupted", reason=INTERRUPTED), [], has_file=False)
+    assert "to continue" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -132,6 +152,8 @@ def test_a_misspelt_only_is_not_blamed_on_the_build(tmp_path):
         (("go",), ("--suite", "cargo"), "a `build` of your own"),
         (("go",), ("--threshold", "much"), "--threshold"),
         (("go",), ("-o", "table.txt"), "FILE.md"),
+        (("go",), ("-o", "go.mod/table.md"), "cannot write go.mod/table.md"),
+        (("go",), ("--base", "mian"), "--base: "),
         (("go",), (), "HEAD is already in main"),
     ],
 )
@@ -154,3 +176,11 @@ def test_init_writes_the_file_that_the_command_stands_for(tmp_path):
     assert (experiment.repository, experiment.gate) == (str(folder), True)
     assert "- main...HEAD\n  - working-tree" in loaded.source
     assert "-DSHOP_BENCHMARKS=ON\n" in experiment.build[0].command
+
+
+def test_once_the_base_has_moved_on_the_baseline_is_the_merge_base(tmp_path):
+    repo = project(tmp_path, "go")
+    repo.git("branch", "change")
+    repo.commit("later", size=1)
+    repo.git("checkout", "--quiet", "change")
+    assert _baseline(Repository(str(repo.path), os.environ), "main") == "main...HEAD"

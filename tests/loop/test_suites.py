@@ -21,6 +21,7 @@ from dispatcher.run.replay import plan_replay
 from dispatcher.series.fitness import can_be_baseline
 from dispatcher.simulation.scenario import Scenario
 from dispatcher.simulation.world import World
+from dispatcher.statistics.metric_keys import is_chosen
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.manifest import write_manifest
 from measurer.shared.messages import Abandoned
@@ -122,6 +123,8 @@ def test_the_mean_is_over_whole_repetitions_and_every_view_takes_the_run():
         (1.0, "skipped", "undecided", CautionKind.SKIPPED_BENCHMARKS),
         (1.0, None, "undecided", CautionKind.ONE_SIDED_BENCHMARKS),
         (None, 1.0, "pass", CautionKind.ONE_SIDED_BENCHMARKS),
+        ("error", 1.0, "pass", CautionKind.BENCHMARK_ERRORS),
+        ("skipped", 1.0, "pass", CautionKind.SKIPPED_BENCHMARKS),
         ("error", "error", "pass", CautionKind.BENCHMARK_ERRORS),
         ("skipped", "skipped", "pass", CautionKind.SKIPPED_BENCHMARKS),
     ],
@@ -129,6 +132,9 @@ def test_the_mean_is_over_whole_repetitions_and_every_view_takes_the_run():
 def test_a_benchmark_without_numbers_is_named_and_gated_as_the_manual_says(old, new, gate, caution):
     run = Run(*({"a": 1.0} | ({"x": own} if own else {}) for own in (old, new)))
     assert (run.gate, run.tests["a ns/op"].gate) == (gate, "pass")
+    if gate == "pass":
+        assert [name for name, test in run.tests.items() if test.gate] == ["a ns/op"]
+        assert "by 5% or more on a ns/op." in run.text
     assert caution is None or caution in run.analysis.cautions
     if None in (old, new):
         assert run.analysis.facts.omissions.one_sided_benchmarks() == {
@@ -137,8 +143,30 @@ def test_a_benchmark_without_numbers_is_named_and_gated_as_the_manual_says(old, 
         assert {task.benchmarks for task in run.tasks.values()} == {("a",), ("x",)}
 
 
-def test_a_suite_with_nothing_to_judge_does_not_pass():
-    assert Run({"a": "skipped"}, {"a": "skipped"}).gate == "undecided"
+@pytest.mark.parametrize(("old", "new"), [("skipped", "skipped"), ("error", 1.0)])
+def test_a_suite_with_nothing_to_judge_does_not_pass(old, new):
+    run = Run({"a": old}, {"a": new})
+    assert run.gate == "undecided" and run.text.endswith("No benchmark could be compared.")
+
+
+def test_nothing_passes_against_a_baseline_that_could_not_be_built():
+    run = Run(fails=lambda task: isinstance(task, BuildTask) and task.params["revision"] == "old")
+    assert run.gate == "undecided"
+    assert {(t.gate, t.why_undecided) for t in run.tests.values()} == {
+        ("undecided", "baseline fails")
+    }
+    assert "passe" not in run.text
+
+
+def test_metrics_takes_the_name_that_tables_show():
+    old = {"BenchmarkA (example.com/m)": 1.0, "t/test_x.py::test_b[1]": 1.0}
+    new = dict.fromkeys(old, 1.2)
+    metrics = {"BenchmarkA ns/op": {"better": "lower", "threshold": 0.5}, "test_b* ns/op": "lower"}
+    run = Run(old, new, metrics=metrics)
+    assert [run.tests[f"{name} ns/op"].gate for name in old] == ["pass", "fail"]
+    assert not {CautionKind.UNMATCHED_METRICS, CautionKind.MISSING_VALUES} & {
+        *run.analysis.cautions
+    }
 
 
 def test_a_key_of_metrics_may_match_only_some_benchmarks_but_not_none():
@@ -159,6 +187,23 @@ def test_only_narrows_the_list_and_says_so_if_nothing_is_left():
     run = Run(suite, suite, only=["Prase*"])
     assert run.gate == "undecided"
     assert "`only` matches none of its 3 benchmarks, such as Parse/64" in run.rows[0].reason
+
+
+@pytest.mark.parametrize(
+    ("glob", "chosen"),
+    [
+        ("BenchmarkA", [0, 1]),
+        ("BenchmarkA/64", [1]),
+        ("BenchmarkA (m)", [0]),
+        ("test_a", [3]),
+        ("t/test_x.py", [3, 4]),
+        ("test_x.py::test_ab", [4]),
+    ],
+)
+def test_a_name_in_only_chooses_its_parts_and_no_longer_name(glob, chosen):
+    names = [f"Benchmark{each} (example.com/m)" for each in ("A", "A/64", "AB")]
+    names += ["t/test_x.py::test_a[1]", "t/test_x.py::test_ab"]
+    assert [at for at, name in enumerate(names) if is_chosen(name, [glob])] == chosen
 
 
 def test_a_glob_of_only_must_match_in_some_revision():
@@ -238,19 +283,20 @@ def test_a_replay_runs_only_the_group_of_its_trial():
     assert len(run.rows[0].benchmarks) == 1
 
 
-def test_a_step_of_a_bisection_runs_only_the_benchmark_that_it_is_about():
+@pytest.mark.parametrize(("asked", "b"), [("b", "b"), ("BenchmarkB", "BenchmarkB (x.com/m)")])
+def test_a_step_of_a_bisection_runs_only_the_benchmark_that_it_is_about(asked, b):
     steps = [
         {"kind": "confirm", "max_blocks": 9},
-        {"kind": "halve", "metric": "b ns/op", "max_blocks": 9},
+        {"kind": "halve", "metric": f"{asked} ns/op", "max_blocks": 9},
     ]
     cells = [{"revision": r, "BISECT_STEP": step} for step in "12" for r in ("old", "new")]
     keys = GATE | {"matrix": {}, "include": cells, "bisect_steps": steps, "gate": False}
     driver = Driver(**keys)
     for build in (driver.take(), driver.take()):
-        driver.run(build, benchmarks=dict.fromkeys("abc", ""))
+        driver.run(build, benchmarks=dict.fromkeys(("a", b, "c"), ""))
     trials = (t for b in iter(driver.take, None) for t in driver.work.tasks.describe(b).trials)
     asked = {(trial.params["BISECT_STEP"], trial.benchmarks) for trial in trials}
-    assert asked == {("1", ("a", "b", "c")), ("2", ("b",))}
+    assert asked == {("1", ("a", b, "c")), ("2", (b,))}
 
 
 def test_a_group_outlives_its_dispatcher_while_a_damaged_build_is_made_again():

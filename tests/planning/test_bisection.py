@@ -162,3 +162,11 @@ def test_on_noise_it_finds_a_step_and_none_where_there_is_none():
 def test_a_metric_with_no_known_direction_is_followed_either_way(later, better):
     found, _ = bisect([{"accuracy": each} for each in (0.9, 0.9, later, later)], metric="accuracy")
     assert (found["culprit"], found["better"], found["better_is_guessed"]) == ("2", better, True)
+
+
+def test_the_metric_may_have_the_name_that_tables_show():
+    history = [
+        {"BenchmarkA (x.com/m) ns/op": a, "BenchmarkB (x.com/m) ns/op": b}
+        for a, b in ((1.0, 1.0), (2.0, 1.0), (2.0, 1.5), (2.0, 1.5))
+    ]
+    assert bisect(history, metric="BenchmarkB ns/op")[0]["culprit"] == "2"

@@ -292,3 +292,25 @@ def test_the_mean_of_a_unit_with_no_known_direction_is_neither_better_nor_worse(
 
 def test_a_carry_over_is_seldom_a_win_on_a_noisy_machine():
     assert outcomes(40, 0.02, carry_over=0.3, gate=False)["better"] <= 4
+
+
+def test_a_gate_does_not_pass_against_a_baseline_that_always_fails():
+    test = only(blocks([(1.0, None)] * 40), **gated())
+    assert (test["gate"], test["why_undecided"]) == ("undecided", "baseline fails")
+
+
+def closing_line(factor_of):
+    def trial(factor):
+        names = ((f"BenchmarkN{n} (x.com/m)", n) for n in range(6))
+        return {f"{name} {u}": 100 * factor(n) for name, n in names for u in ("ns/op", "B/op")}
+
+    pairs = [(trial(lambda n, at=at: factor_of(n, at)), trial(lambda _: 1)) for at in range(40)]
+    return lines(blocks(pairs), **gated(harness=True), harness=True)[-1]
+
+
+def test_the_closing_line_names_each_benchmark_once_or_counts_them():
+    passed = closing_line(lambda n, pair: 1.3 if (n, pair) == (2, 20) else 1)
+    assert "on any of the 6 benchmarks that were compared, in B/op and ns/op." in passed
+    assert passed.endswith("outside the interval, for BenchmarkN2 (B/op, ns/op) of new.")
+    failed = closing_line(lambda n, _: 1.2 if n == 3 else 1)
+    assert failed.startswith("The gate failed on BenchmarkN3 (B/op, ns/op) of new. ")

@@ -210,8 +210,12 @@ def test_a_pointer_of_git_lfs_is_never_measured(lab, repo):
 def test_a_revision_may_go_in_the_working_folder_that_the_build_leads_to(lab, repo):
     link = 'mkdir src; ln -s "$PWD/src" "$BUILD/src"'
     steps = [link, {"per": ["revision"], "command": 'cp "$SOURCE/size" src'}]
-    lab.write(**REVISIONS | {"build": steps}, command='cat "$BUILD/src/size"')
+    measure = SIZE["measure"].replace("$BUILD/size", "$BUILD/src/size")
+    repo.commit("Three", size=3)
+    lab.write(**REVISIONS | SIZE | {"build": steps, "measure": measure})
     lab.run()
+    sizes = {(row["params"]["revision"], row["metrics"]["size"]) for row in lab.rows()}
+    assert sizes == {("HEAD^", 1), ("HEAD", 3)}
 
 
 @pytest.mark.parametrize(

@@ -98,3 +98,18 @@ def test_a_release_that_fails_leaves_a_gap():
         ([], True),
         ([1], False),
     ]
+
+
+def test_what_moved_most_along_the_releases_is_drawn_first():
+    metrics = {"v1": {"a": 0, "b": 900, "c": 1}, "v2": {"a": 0, "b": 1000, "c": 2}}
+    rows = [replace(row("", metrics=m), params={"revision": tag}) for tag, m in metrics.items()]
+    fields = {"compare": "revision", "variants": [*metrics], "values": {"revision": (*metrics,)}}
+    analysis = analyse(run_of(rows, has_tags=True, **fields))
+    own = [metric for metric in analysis.metrics if metric.name in "abc"]
+    assert [each.metric.name for each in releases(analysis, own)] == ["c", "b", "a"]
+
+
+def test_tags_within_a_list_are_refused_as_such(repo):
+    matrix = {"revision": [{"tags": "v*"}, "HEAD"]}
+    with pytest.raises(ConfigError, match="in place of the list"):
+        load_experiment(KEYS | {"repository": str(repo.path), "matrix": matrix}, name="e")

@@ -175,5 +175,5 @@ def test_a_file_that_cannot_measure_it_is_refused(keys, said):
 
 def test_a_bisection_refuses_it(repo):
     repo.commit("One")
-    with pytest.raises(UsageError, match="a bisection searches commits"):
+    with pytest.raises(UsageError, match="`working-tree` is not a commit"):
         line_between(Repository(str(repo.path), os.environ), "main", "working-tree")

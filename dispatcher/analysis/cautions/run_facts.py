@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dispatcher.analysis.cautions.omissions import Omissions
 from dispatcher.analysis.cells import Combination
 from dispatcher.analysis.data import RunData
-from dispatcher.statistics.metric_keys import is_glob
+from dispatcher.statistics.metric_keys import is_glob, unmatched
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.units import benchmark_and_unit
 from measurer.shared.results import Row
@@ -43,8 +43,9 @@ class RunFacts:
         return len(found) > len({asked for asked, _ in found})
 
     def _missing_values(self) -> Counter[str]:
-        named = (key for key in self.data.directions if not is_glob(key))
-        names = dict.fromkeys([*named, *(metric.name for metric in self.compared)], 0)
+        keys = (key for key in self.data.directions if not is_glob(key))
+        compared = dict.fromkeys(metric.name for metric in self.compared)
+        names = dict.fromkeys([*unmatched(keys, compared), *compared], 0)
         gaps = Counter(names)
         for cell in self.cells:
             if self.data.is_grouped:

@@ -36,6 +36,7 @@ from dispatcher.config import Cells
 from dispatcher.config.repository import AXIS
 from dispatcher.config.secret_values import from_shell, without_notify
 from dispatcher.errors import UsageError
+from dispatcher.names import readable
 from dispatcher.planning.bisection import Question
 from dispatcher.reporting.stored.failures import Failures
 from dispatcher.reporting.text.bisections import Finding
@@ -47,6 +48,7 @@ from dispatcher.run.bisect import Bisecting, NoCheckout, Unfinished, check_can_b
 from dispatcher.run.complete import complete
 from dispatcher.run.signals import stop_on_signals
 from dispatcher.run.start import Launch, Options
+from dispatcher.statistics.metric_keys import unmatched
 from dispatcher.statistics.sequential.bisect_steps import BisectTest, Confirming
 from dispatcher.store.ledger.reader import read_results
 from dispatcher.store.status import Status, read_status
@@ -158,10 +160,10 @@ def _describe(question: Question, line: Line, *, is_check: bool) -> str:
 
 def _check_metric(question: Question, steps: Sequence[BisectTest]) -> None:
     found = {name: None for step in steps if isinstance(step, Confirming) for name in step.found}
-    if found and question.plan.metric not in (None, *found):
+    if found and question.plan.metric and unmatched([question.plan.metric], found):
         raise UsageError(
             f"--metric: no trial gave {question.plan.metric!r}\n"
-            f"  -> they gave {listed([repr(name) for name in found], 30)}"
+            f"  -> they gave {listed([repr(name) for name in readable(found).values()], 30)}"
         )
 
 

@@ -19,6 +19,7 @@ from dispatcher.config.commands import of_an_option
 from dispatcher.config.repository import AXIS, WORKING_TREE
 from dispatcher.errors import ConfigError, UsageError
 from dispatcher.reporting.stored.loading import load_run_data
+from dispatcher.revisions.between import find_or_refuse
 from dispatcher.revisions.clones import clone_around, default_branch
 from dispatcher.revisions.git import Repository
 from dispatcher.revisions.suites import KINDS, Found, find_suite, gate_keys
@@ -65,13 +66,16 @@ def gate(
 ) -> None:
     """Check that the changes in this repository make none of its benchmarks worse."""
     check_output(output, json)
+    if output:
+        _check_can_write(output)
     repository = clone_around(Path.cwd(), os.environ)
     found, name = find_suite(repository, suite), _name_of(repository)
     base = base or default_branch(repository, os.environ)
+    baseline = _baseline(repository, base)
     options: dict[str, object] = {"only": only, "threshold": threshold, "max_trials": max_trials}
-    loaded = _load(gate_keys(repository, found.kind, base), name, options, hosts)
-    _check_for_changes(repository, base)
-    _tell_what_was_found(found, base)
+    loaded = _load(gate_keys(repository, found.kind, baseline), name, options, hosts)
+    _check_for_changes(repository, base, baseline)
+    _tell_what_was_found(found, base if baseline == base else f"its merge base with {base}")
     # Only the last run is kept, for `logs` and `report`. A run that was killed is set aside.
     if earlier := registry.find(name):
         with contextlib.suppress(UsageError):
@@ -87,8 +91,24 @@ def gate(
     if json:
         report(name, json=True)
     elif output:
-        write_report(analysis_of(launch.backend.entry), output, explanation)
+        write_report(analysis_of(launch.backend.entry, has_file=False), output, explanation)
     sys.exit(exit_status)
+
+
+def _check_can_write(output: Path) -> None:
+    """Before anything is measured. The folders that it lacks are made later."""
+    there = next(path for path in (output, *output.parents) if os.path.exists(path))
+    if there.is_dir() == (there == output) or not os.access(there, os.W_OK):
+        raise UsageError(f"-o: cannot write {output}\n  -> name a file in a folder of yours")
+
+
+def _baseline(repository: Repository, base: str) -> str:
+    """The merge base, under the plain name of `base` if that is the same commit."""
+    own, merge_base = find_or_refuse(repository, "--base", base), f"{base}...HEAD"
+    if "..." in base:
+        return base
+    shared = repository.find(merge_base)
+    return base if shared and shared.commit == own.commit else merge_base
 
 
 def _name_of(repository: Repository) -> str:
@@ -110,15 +130,15 @@ def _load(
     return loaded
 
 
-def _tell_what_was_found(found: Found, base: str) -> None:
+def _tell_what_was_found(found: Found, baseline: str) -> None:
     if found.files:
         more = f" and {counted(len(found.files) - 1, 'more file')}" if found.files[1:] else ""
         tell_wrapped(f"Found a {found.kind} suite in {found.files[0]}{more}.")
-    tell_wrapped(f"Comparing the working tree with its merge base with {base}.")
+    tell_wrapped(f"Comparing the working tree with {baseline}.")
 
 
-def _check_for_changes(repository: Repository, base: str) -> None:
-    merge_base = repository.find(f"{base}...HEAD")
+def _check_for_changes(repository: Repository, base: str, baseline: str) -> None:
+    merge_base = repository.find(baseline)
     if merge_base and merge_base.commit == working_tree(repository).commit:
         raise UsageError(
             f"there is nothing to check: no file has changed, and HEAD is already in {base}\n"

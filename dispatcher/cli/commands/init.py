@@ -62,7 +62,8 @@ def init(
 def _write_gate(base: str | None, suite: str | None) -> None:
     repository = clone_around(Path.cwd(), os.environ)
     kind = find_suite(repository, suite).kind
-    keys = gate_keys(repository, kind, base or default_branch(repository, os.environ))
+    base = base or default_branch(repository, os.environ)
+    keys = gate_keys(repository, kind, base if base == "HEAD" else f"{base}...HEAD")
     keys["repository"] = os.path.relpath(repository.address)
     if Path(_FILE).exists():
         raise UsageError(f"{_FILE} exists already\n  -> move it, or run this in another folder")

@@ -1,6 +1,7 @@
 """`results`, `report` and `remeasure`."""
 
 import enum
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -83,11 +84,15 @@ def report(
 
 
 def analysis_of(
-    entry: RunEntry, baseline: str | None = None, compare: str | None = None
+    entry: RunEntry,
+    baseline: str | None = None,
+    compare: str | None = None,
+    *,
+    has_file: bool = True,
 ) -> Analysis:
     store = entry.open()
     data = load_run_data(read_manifest(store), store, StatusReader(entry).status().state)
-    return analyse(reread(data, baseline, compare))
+    return analyse(reread(replace(data, has_file=has_file), baseline, compare))
 
 
 def write_report(analysis: Analysis, target: Path, explanation: Explanation | None = None) -> None:

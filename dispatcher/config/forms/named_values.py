@@ -29,6 +29,11 @@ class NamedValue(msgspec.Struct, frozen=True):
 
 def _named_value(node: Node, scope: Scope) -> NamedValue:
     entries = basic.table_of(node, _EXAMPLE).settings()
+    if "name" not in entries and (key := next((k for k in ("tags", "glob") if k in entries), None)):
+        raise Refused(
+            f"`{{{key}: ...}}` stands for a whole list, and cannot be an item of one",
+            "write it in place of the list, or list each value by name",
+        )
     if "name" not in entries:
         raise Refused(
             "expected one value, found a mapping with no `name`",

@@ -14,6 +14,7 @@ from dispatcher.config.forms.work import text_of
 from dispatcher.config.model import BISECT_AXIS
 from dispatcher.config.repository import AXIS
 from dispatcher.planning.pools import Lanes, Machines
+from dispatcher.statistics.metric_keys import matches
 from dispatcher.statistics.units import benchmark_and_unit
 from dispatcher.store.ledger.records import Built
 from dispatcher.store.recipe import CellSettings, steps_with_layouts
@@ -171,7 +172,8 @@ class Catalog:
         listed, steps = self.listing(built, params).benchmarks, self._experiment.bisect_steps
         metric = steps[int(params[BISECT_AXIS]) - 1].metric if steps else None
         benchmark = benchmark_and_unit(metric or "")[0]
-        return (benchmark,) if benchmark in listed else tuple(listed)
+        asked = (name for name in listed if matches(benchmark, name))
+        return (benchmark,) if benchmark in listed else tuple(asked) or tuple(listed)
 
     def have_same_build(
         self, built: Mapping[str, Built], a: Mapping[str, str], b: Mapping[str, str]

@@ -11,7 +11,7 @@ from dispatcher.analysis.changes import often_failed
 from dispatcher.analysis.result import Analysis
 from dispatcher.config.repository import AXIS
 from dispatcher.statistics.metrics import Metric
-from dispatcher.statistics.samples import Sample
+from dispatcher.statistics.samples import Sample, median
 
 _FEWEST_VALUES = 3
 _NUMBER = re.compile(r"-?\d{1,18}(\.\d{1,18})?([eE][-+]?\d{1,2})?", re.ASCII)
@@ -44,11 +44,18 @@ def scalings(analysis: Analysis, metrics: Sequence[Metric]) -> Iterator[Scaling]
 
 
 def releases(analysis: Analysis, metrics: Sequence[Metric]) -> Iterator[Scaling]:
-    """Along the tags of `revision: {tags: GLOB}`, one step apart."""
+    """Along the tags of `revision: {tags: GLOB}`, one step apart. What moved most comes first."""
     if analysis.data.has_tags:
         tags = tuple(filter(None, analysis.data.values[AXIS]))
-        for each in _along(analysis, metrics, AXIS, {tag: x for x, tag in enumerate(tags)}):
+        found = _along(analysis, metrics, AXIS, {tag: x for x, tag in enumerate(tags)})
+        for each in sorted(found, key=_movement, reverse=True):
             yield replace(each, names=tags)
+
+
+def _movement(scaling: Scaling) -> float:
+    """The widest range of a line's medians, as a share of the largest one."""
+    lines = ([median(p.sample) for p in line if p.sample] for line in scaling.lines.values())
+    return max((max(own) - min(own)) / (max(map(abs, own)) or 1) for own in lines if own)
 
 
 def _cells(analysis: Analysis) -> list[tuple[dict[str, str], Cell]]:

@@ -1,12 +1,13 @@
 """The verdicts and the gate of a run with `trials: auto`, in words."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from math import ceil
 
 from msgspec import UNSET
 
 from dispatcher.analysis.cautions.kinds import CautionKind as Kind
+from dispatcher.analysis.cells import grouped
 from dispatcher.analysis.comparisons import MIRRORED, Comparison, Judgement, WhyUndecided
 from dispatcher.analysis.data import RunData
 from dispatcher.analysis.overall import Overall
@@ -23,12 +24,14 @@ from dispatcher.reporting.wording import amount, ends, label, metric_labels, per
 from dispatcher.statistics.metrics import Metric
 from dispatcher.statistics.sequential.decisions import Gate
 from dispatcher.statistics.sequential.rules import fewest_pairs, watched_metric
+from dispatcher.statistics.units import benchmark_and_unit
 from dispatcher.wording import counted, listed
 
 _ADVICE: dict[WhyUndecided, str] = {
     "unfinished": "The run has not finished.",
     "max_trials": "It reached {limit}, so raise that or the threshold{again}.",
     "both fail": "Both sides fail: `dispatcher logs` shows why.",
+    "baseline fails": "The baseline fails, so nothing was compared: `dispatcher logs` shows why.",
     "one side fails": "One side fails, needs retries, lacks a value or does over twice as badly "
     "more often: see `dispatcher results` and `dispatcher logs`.",
     "totals differ": "One side does well in the typical run, but worse in total: "
@@ -50,6 +53,7 @@ _GATES: dict[Gate | None, str] = {
 
 
 _LARGEST_RULED_OUT = 100.0  # a share; any larger one says nothing
+_MOST_NAMED = 3  # benchmarks that passed
 
 _DOUBTS_ON_A_PASS = {
     Kind.TOTALS_DIFFER,
@@ -109,7 +113,7 @@ def of_the_gate(
     hit = [test for test in tests if test.gate == gate]
     short, judged = metric_labels(metrics), dict.fromkeys(test.metric for test in tests)
     short = {name: label(name) for name in judged} | short
-    names = listed([_name(test, short[test.metric]) for test in hit])
+    names = _names(data, hit, short)
     failed = [test for test in hit if test.failed_a or test.failed_b]
     kinds = {kind for test in hit for kind in test.cautions}
     remarks = [failures(failed)] if failed else []
@@ -119,15 +123,20 @@ def of_the_gate(
         limit = _limit(data, hit)
         claim = "The gate passed."
         evidence = f"In the typical run, no variant is worse than {baseline}{limit} on "
-        evidence += f"{listed([short[name] for name in judged], 4)}."
+        evidence += f"{_all_of(data, [short[name] for name in judged])}."
         skipped = {*judged, "cpu_s", "max_rss_bytes", "peak_memory_bytes"}
+        if data.is_grouped:
+            skipped.add("wall_s")  # it is that of whichever benchmarks shared a trial
         if (watched := watched_metric(data.rule)) and watched.name not in judged:
             skipped.add(watched.name)
             evidence += f" {watched.name} was only watched, and was not shown to be worse."
         others = (metric.name for metric in metrics if metric.name not in skipped)
         if left_out := [short[name] for name in others]:
-            evidence += f" Not judged: {listed(left_out, 4)}."
-        remarks += phrases_of(kinds & _DOUBTS_ON_A_PASS).values()
+            evidence += f" Not judged: {listed(_by_benchmark(data, left_out), 4)}."
+        for kind, phrase in phrases_of(kinds & _DOUBTS_ON_A_PASS).items():
+            doubted = [test for test in hit if kind in test.cautions]
+            is_of_all = len(doubted) == len(hit)
+            remarks.append(phrase if is_of_all else f"{phrase}, for {_names(data, doubted, short)}")
     elif gate == "fail" and all(test.why_withheld for test in hit):
         claim, evidence = f"The gate failed on {names}.", why_withheld(hit)
     elif gate == "fail":
@@ -146,6 +155,8 @@ def of_the_gate(
         )
     elif tests and data.harness:
         claim, evidence = "The gate is undecided.", f"A benchmark failed, and never in {baseline}."
+    elif data.is_grouped:
+        claim, evidence = "The gate is undecided.", "No benchmark could be compared."
     else:
         claim, evidence = "The gate is undecided.", "No trial has given a metric to judge."
     return Sentence(claim, evidence, caution=as_caution(remarks))
@@ -178,9 +189,31 @@ def _as_a_fall(share: float) -> str:
     return percent(float(f"{share / (1 + share):.3g}"))
 
 
-def _name(test: Comparison, metric: str) -> str:
-    where = f" ({place(test.where.items())})" if test.where else ""
-    return f"{metric} of {label(test.a)}{where}"
+def _names(data: RunData, tests: Sequence[Comparison], short: Mapping[str, str]) -> str:
+    names: list[str] = []
+    for (variant, where), own in grouped(tests, lambda test: (test.a, test.place)).items():
+        whose = "" if data.is_grouped and len(data.variants) == 2 else f" of {label(variant)}"
+        whose += f" ({place(own[0].where.items())})" if where else ""
+        names += (name + whose for name in _by_benchmark(data, [short[t.metric] for t in own]))
+    return listed(names)
+
+
+def _by_benchmark(data: RunData, metrics: Sequence[str]) -> Sequence[str]:
+    """Name each benchmark of a harness once, as in `BenchmarkParse (B/op, ns/op)`."""
+    if not data.harness:
+        return metrics
+    names = []
+    for benchmark, own in grouped(metrics, lambda name: benchmark_and_unit(name)[0]).items():
+        units = ", ".join(benchmark_and_unit(name)[1] for name in own)
+        names += [f"{benchmark} ({units})"] if benchmark and own[1:] else own
+    return names
+
+
+def _all_of(data: RunData, metrics: Sequence[str]) -> str:
+    benchmarks, units = map(dict.fromkeys, zip(*map(benchmark_and_unit, metrics), strict=True))
+    if not data.harness or len(benchmarks) <= _MOST_NAMED or "" in benchmarks:
+        return listed(_by_benchmark(data, metrics), 4)
+    return f"any of the {len(benchmarks):,} benchmarks that were compared, in {listed([*units])}"
 
 
 def _verdict(data: RunData, test: Judgement) -> str:

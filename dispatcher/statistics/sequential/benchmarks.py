@@ -24,7 +24,8 @@ def benchmarks_with(row: Row, note: str) -> dict[str, str]:
 
 
 class Benchmarks:
-    def __init__(self) -> None:
+    def __init__(self, *, is_gate: bool) -> None:
+        self._is_gate = is_gate
         self._now: tuple[Mapping[str, str], Mapping[str, str]] = {}, {}
         self._is_baseline_known = False
         self._errors_a: Counter[str] = Counter()
@@ -36,7 +37,8 @@ class Benchmarks:
     ) -> dict[str, None]:
         """Take in a pair with these metrics, and return those to judge.
 
-        A benchmark that only the variant has cannot have regressed, unless it errs.
+        A benchmark that only the variant has cannot have regressed, unless it errs. To a gate, one
+        that errs only in the baseline is as good as new.
         """
         self._now = now_a, now_b = (
             benchmarks_with(variant, BENCHMARK_ERROR),
@@ -48,7 +50,8 @@ class Benchmarks:
         self._unreadable.update(unread)
         self._is_baseline_known |= baseline.state == "done"
         if self._is_baseline_known or not variant_failed(baseline):
-            a = [name for name in a if benchmark_and_unit(name)[0] in now_b] if now_b else ()
+            has_mended = now_b and not self._is_gate
+            a = [name for name in a if benchmark_and_unit(name)[0] in now_b] if has_mended else ()
         lacking = [*(name for name in now_a if name not in now_b), *unread]
         return dict.fromkeys([*b, *a, *(f"{name} ns/op" for name in lacking)])
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from dispatcher.config.model import BisectStep
 from dispatcher.statistics.failures import build_failed, machine_failed, variant_failed
+from dispatcher.statistics.metric_keys import matches
 from dispatcher.statistics.metrics import Metric, choose_metrics, metrics_to_decide, values_of
 from dispatcher.statistics.samples import median
 from dispatcher.statistics.sequential.candidate import FORECAST_MARGINS, HOPELESS_AFTER, Need
@@ -112,7 +113,7 @@ class Confirming(BisectTest):
             metrics = (
                 metrics_to_decide(self._rule, self.found)
                 if asked is None
-                else choose_metrics(self._rule, [asked])
+                else choose_metrics(self._rule, (n for n in self.found if matches(asked, n)))
             )
             for metric in metrics:
                 if metric.name in self.found and metric.name not in self.tests:

@@ -48,7 +48,7 @@ class Candidate:
         self._decisions: dict[str, Decision] = {}
         self._given_up: set[str] = set()
         self._has_layouts = False
-        self._benchmarks = Benchmarks() if rule.harness else None
+        self._benchmarks = Benchmarks(is_gate=rule.gate) if rule.harness else None
         # It need not be decided, and joins the other tests only if it fails the gate.
         self._watched: PairedTest | None = None
         if metric := self._metric_to_watch():
@@ -244,10 +244,12 @@ class Candidate:
         return [self._decide(test)]
 
     def _decide(self, test: PairedTest) -> Decision:
+        # A variant beats a baseline that always fails, but nothing shows that it has not regressed.
+        is_untested = test.gate == "pass" and not test.measured
         decision = Decision(
             metric=test.metric.name,
             verdict=test.verdict,
-            gate=test.gate,
+            gate="undecided" if is_untested else test.gate,
             pairs=self.pairs,
             comparisons=test.comparisons,
             threshold=self._rule.threshold_of(test.metric.name),

@@ -67,7 +67,7 @@ def check(results, expected):
 
 
 GO = {
-    "go.mod": "module example.com/m\n\ngo 1.19\n",
+    "go.mod": "module example.com/m/v2\n\ngo 1.19\n",
     "a/data": "",
     "a/a_test.go": """package a
 
