@@ -121,6 +121,15 @@ def test_results_have_numbered_machines_and_none_of_the_authors_accounts(site):
     assert "gpu" not in hidden.rows[0].reason
 
 
+@pytest.mark.parametrize("release", ["6.1.0", "6.1.0-alice", "6.1.0alice+", "6.1.0.alice-2"])
+def test_a_kernel_keeps_only_its_version(release):
+    row = Row(trial="t", params={}, repetition=1, state="done", host="desk", kernel=release)
+
+    hidden = without_author(RunData(name="a", rows=[row]), privacy(), str)
+
+    assert [each.kernel for each in (*hidden.rows, *hidden.machines)] == ["6.1.0", "6.1.0"]
+
+
 def test_a_short_name_is_hidden_as_an_account_but_not_in_the_name_of_a_metric(tmp_path):
     assert found_in(tmp_path, b"scp x ada@lab:") == "your name ada@"
     assert found_in(tmp_path, b"cd ~ada/x") == "your name ~ada/"

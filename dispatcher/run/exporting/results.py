@@ -1,6 +1,7 @@
 """A run's results, with its machines numbered and its author's names and paths hidden."""
 
 import dataclasses
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -29,6 +30,8 @@ def without_author(data: RunData, privacy: Privacy, renumber: _Rewrite) -> RunDa
     def field(name: str, value: Any) -> Any:
         if name == "host" and value:
             return numbers.setdefault(value, f"machine-{len(numbers) + 1}")
+        if name == "kernel" and value:  # whoever built it chose the rest, as in `6.1.0-alice`
+            return re.split(r"[^\d.]", value)[0].rstrip(".") or None
         return value if name in _OURS else each(value, ways.get(name, in_name))
 
     def each(value: Any, rewrite: _Rewrite) -> Any:
