@@ -8,7 +8,7 @@ from math import inf
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from dispatcher.analysis.cautions.answers import disagreements
+from dispatcher.analysis.cautions.answers import disagreements, is_disputed_without
 from dispatcher.analysis.cautions.checker import Checker
 from dispatcher.analysis.cautions.conditions import Sides
 from dispatcher.analysis.cautions.kinds import CautionKind
@@ -51,6 +51,7 @@ class CheckedCandidate(Candidate):
         self._rows: tuple[list[Row], list[Row]] = [], []
         self._final: dict[str, Comparison] = {}  # of the metrics that read no further pairs
         self._summaries: dict[str, Summary] = {}  # likewise
+        self.disputed: set[int] = set()  # blocks in which the baseline failed and others disagree
 
     @property
     def gate(self) -> Gate | None:
@@ -90,6 +91,9 @@ class CheckedCandidate(Candidate):
             return made
         self._rows[0].append(variant)
         self._rows[1].append(baseline)
+        if variant.state == "done" and variant.repetition in self.disputed:
+            self._withhold_all()
+            return made
         rounds, rest = divmod(self.pairs, HOPELESS_AFTER)
         is_due = not rest and rounds.bit_count() == 1
         # One wrong answer settles every metric, also those that were decided before it.
@@ -116,6 +120,13 @@ class CheckedCandidate(Candidate):
 
     def _summary(self, name: str) -> Summary:
         return summarise(self._tests[name], self._decisions.get(name))
+
+    def _withhold_all(self) -> None:
+        for each in self._open_tests():
+            self.give_up(each.metric.name)
+        for summary, test in self._checked([n for n in self._tests if n not in self._final]):
+            self._summaries[test.metric], self._final[test.metric] = summary, test
+        self._withhold_decided()
 
     def _withhold_decided(self) -> None:
         kind = CautionKind.DISAGREEMENT
@@ -223,12 +234,23 @@ def read_pairs(data: RunData, combinations: Sequence[Combination]) -> list[Readi
     for each in combinations:
         rows = (row for cell in each.cells.values() for row in cell.rows)
         by_variant = pairs_by_variant(rows, data.compare, data.baseline)
+        disputed = _disputed_blocks(data, by_variant.values())
         for variant in each.cells:
             if variant == data.baseline:
                 continue
             candidate = CheckedCandidate(data, each.where, variant, earlier[each.where, variant])
+            candidate.disputed |= disputed
             readings.append(_reading(data, candidate, by_variant.get(variant, [])))
     return readings
+
+
+def _disputed_blocks(data: RunData, pairs: Iterable[Sequence[tuple[Row, Row]]]) -> set[int]:
+    blocks = grouped((pair for own in pairs for pair in own), lambda pair: pair[0].repetition)
+    return {
+        number
+        for number, block in blocks.items()
+        if is_disputed_without(data, block[0][1], (row for row, _ in block))
+    }
 
 
 def _read_benchmarks(

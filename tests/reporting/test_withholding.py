@@ -18,7 +18,7 @@ from dispatcher.reporting.terminal.opening import table_text
 from dispatcher.reporting.text import omissions
 from dispatcher.reporting.text.cautions import WORDING, cause_of
 from tests.reporting.reading import HIGH, LOW, lines, report_of
-from tests.reporting.runs import auto, blocks, noisy, run_of, timed
+from tests.reporting.runs import auto, blocks, noisy, row, run_of, timed
 
 
 @pytest.fixture
@@ -99,6 +99,31 @@ def test_a_lasting_cause_ends_the_comparison(pauses_withhold, monkeypatch, fails
     assert (counts.gate, ran) == (report["gate"], test["pairs"]) == (gate, 10)
     assert (test["verdict"], test["gate"]) == ("withheld", gate)
     assert "some trials were paused" in lines(paused(blocks(pairs)), **auto(gate=True))[-1]
+
+
+@pytest.mark.parametrize(("wrong_at", "gate"), [(0, "pass"), (1, "fail"), (6, "fail")])
+def test_the_loop_and_the_report_see_variants_disagree_where_the_baseline_fails(wrong_at, gate):
+    keys = {"compare": "tool", "baseline": "old", "trials": "auto", "threshold": 0.05, "gate": True}
+    experiment = Experiment(experiment="gate", matrix={"tool": ("old", "a", "b")}, **keys)
+    comparisons = Comparisons(experiment, SimpleNamespace(cells=Cells(experiment)), ())
+    (combination,), rows = comparisons.combinations, []
+    while combination.open:
+        number = combination.read + 1
+        block = [
+            row("old", 9, state="failed", repetition=number),
+            row("a", exit_code=10, repetition=number),
+            row("b", exit_code=20 if number == wrong_at else 10, repetition=number),
+        ]
+        comparisons.add(combination, number, dict(enumerate(block)))
+        rows += block
+
+    report = report_of(rows, agreed=["exit_code"], **auto(2, gate=True))
+
+    assert comparisons.counts().gate == report["gate"] == gate
+    assert [each["verdict"] for each in report["comparisons"]] == [
+        "withheld" if wrong_at else "better"
+    ] * 2
+    assert not wrong_at or combination.read == wrong_at
 
 
 def test_another_comparison_still_fails_the_gate(pauses_withhold):

@@ -1,7 +1,7 @@
 """Tests of what two variants answered, apart from the numbers that are compared."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from dispatcher.analysis.cautions.conditions import Sides, reached_the_limit
 from dispatcher.analysis.cells import Combination
@@ -19,7 +19,17 @@ def disagreements(sides: Sides) -> list[str]:
 
 def is_disputed(data: RunData, combination: Combination) -> bool:
     """Whether the variants that gave an answer do not all agree."""
-    answered = [cell.rows for cell in combination.cells.values() if cell.done]
+    return _do_not_all_agree(data, [cell.rows for cell in combination.cells.values() if cell.done])
+
+
+def is_disputed_without(data: RunData, baseline: Row, block: Iterable[Row]) -> bool:
+    """Whether the baseline failed in this block and the others disagree, which no pair shows."""
+    if baseline.state == "done" or data.is_grouped:
+        return False
+    return _do_not_all_agree(data, [[row] for row in block if row.state == "done"])
+
+
+def _do_not_all_agree(data: RunData, answered: Sequence[Sequence[Row]]) -> bool:
     return any(disagreements(Sides(data, rows, answered[0])) for rows in answered[1:])
 
 

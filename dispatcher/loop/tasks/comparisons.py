@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from dispatcher.analysis.cautions.answers import is_disputed_without
 from dispatcher.analysis.cells import place_of
 from dispatcher.analysis.data import RunData
 from dispatcher.analysis.live import LiveList
@@ -156,8 +157,13 @@ class Comparisons:
         # Quick blocks end first, so reading past a gap would favour the noisier variant.
         while block := combination.unread.pop(combination.read + 1, None):
             combination.read += 1
+            baseline = block[combination.baseline]
+            is_disputed = is_disputed_without(self._data, baseline, block.values())
             for cell in filter(block.__contains__, combination.open):
-                made = combination.open[cell].add(block[cell], block[combination.baseline])
+                candidate = combination.open[cell]
+                if is_disputed and isinstance(candidate, CheckedCandidate):
+                    candidate.disputed.add(baseline.repetition)
+                made = candidate.add(block[cell], baseline)
                 decided += (Decided(params=self._cells[cell], decision=each) for each in made)
         if number <= combination.read:
             self._take_stock(combination)
