@@ -15,7 +15,9 @@ from dispatcher.reporting.charts import files
 from dispatcher.reporting.charts.axis_titles import axis_title
 from dispatcher.reporting.charts.choice import overview_charts
 from dispatcher.reporting.charts.critical_difference import alike
+from dispatcher.reporting.charts.curves import Trace
 from dispatcher.reporting.charts.frame import Chart, inline
+from dispatcher.reporting.charts.over_time import curves_chart
 from dispatcher.reporting.charts.scaling_data import scalings
 from dispatcher.reporting.markdown import render_markdown
 from dispatcher.statistics.across import critical_difference
@@ -81,6 +83,14 @@ def test_extreme_values_are_drawn_along_an_axis(times):
     (chart,) = charts(along("n", ["-1", "0", "1e18"], times))
 
     assert not re.search(r"\b(nan|inf)\b", inline(chart))
+
+
+def test_a_curve_has_markers_only_where_snapshots_were_taken():
+    traces = {"a": [Trace([0, 3, 6], [0, 1, 1], ended=True)]}
+
+    (line,) = curves_chart("crashes", (), traces, {"a": 0}).draw().axes[0].lines
+
+    assert sorted(line.get_xdata()[line.get_markevery()]) == pytest.approx([0, 3, 6], abs=0.05)
 
 
 def test_par_2_counts_a_failure_as_twice_the_longest_timeout():

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import pairwise
+from math import ceil
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dispatcher.analysis.cells import Where
 from dispatcher.reporting.charts.axis_titles import axis_title
-from dispatcher.reporting.charts.curves import Trace, band_of
+from dispatcher.reporting.charts.curves import Band, Trace, band_of
 from dispatcher.reporting.charts.frame import (
     INK,
     MOST_LINES,
@@ -24,6 +25,7 @@ from dispatcher.reporting.wording import label, place, unit_for
 from dispatcher.store.ledger.records import FleetSample
 
 _MOST_FLEET_SAMPLES = 1000
+_MOST_MARKS = 8
 
 
 def curves_chart(
@@ -55,12 +57,19 @@ def _curves(metric: str, traces: Mapping[int, Sequence[Trace]]) -> Figure:
             linestyle=dashes(position),
             marker=marker(position),
             markersize=4,
-            markevery=[*range(len(times) - 1, -1, -10)],
+            markevery=_marks(band, traces[position]),
         )
     axes.set_xlim(left=0)
     if all(value == int(value) for own in traces.values() for t in own for value in t.values):
         axes.yaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=factor == 1))
     return figure
+
+
+def _marks(band: Band, traces: Sequence[Trace]) -> list[int]:
+    """A reader takes a marker for a measurement, so each stands at the time of a snapshot."""
+    times_s = max((trace.times_s for trace in traces), key=lambda each: each[-1])
+    stride = ceil(len(times_s) / _MOST_MARKS)
+    return [int(abs(band.times_s - time).argmin()) for time in times_s[::-stride]]
 
 
 def fleet_charts(samples: Sequence[FleetSample]) -> list[Chart]:
