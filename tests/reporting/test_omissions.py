@@ -110,6 +110,14 @@ def test_a_threshold_for_no_metric_is_named_and_passes_no_gate(key, gate):
     assert (f'"{key}"' in caveats(rows, **fields).get("unmatched metrics", "")) == (gate != "pass")
 
 
+def test_a_run_with_no_metrics_says_where_they_come_from():
+    def warning(**metrics):
+        return caveats([row("x", metrics=metrics)], directions={"n": "lower"})["unmatched metrics"]
+
+    assert "the JSON that `measure` prints" in warning()
+    assert "`measure`" not in warning(m=1)
+
+
 def test_an_ignored_key_that_matches_nothing_is_named():
     rows = [row("x", metrics={"noise": 1, "ok": True})]
     found = caveats(rows, ignored=("nose", "ok", "wall_s", "n*"))

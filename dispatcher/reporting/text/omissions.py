@@ -49,6 +49,8 @@ def _unmatched_keys(found: Omissions) -> str:
     keys = found.unmatched_keys()
     nearest = get_close_matches(keys[0][:200], found.metrics()[:2000], 3, cutoff=0)
     there = f" There are, for example, {_quoted(nearest)}." if nearest else ""
+    if not (nearest or found.not_numbers or found.data.harness):
+        there = " Metrics are read from the JSON that `measure` prints, and not from `command`."
     return f"No trial gave a number for {_quoted(keys)} in `metrics`.{there}"
 
 
