@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from dispatcher.analysis.cautions.evidence import may_depend_on_speed
 from dispatcher.analysis.cautions.kinds import CautionKind
-from dispatcher.analysis.cells import Combination, grouped
+from dispatcher.analysis.cells import Cell, Combination, grouped
 from dispatcher.analysis.data import RunData
 from dispatcher.analysis.effects import ValueEffect, effects_in
 from dispatcher.analysis.findings import first_blocks
@@ -20,8 +20,11 @@ from dispatcher.analysis.scores import Scores, scores_of
 from dispatcher.analysis.suites import whole_repetitions
 from dispatcher.statistics.best_of_many import gaps_behind
 from dispatcher.statistics.metrics import Metric
+from dispatcher.statistics.sequential.benchmarks import benchmarks_with
 from dispatcher.statistics.shares import SET_ASIDE
 from dispatcher.statistics.significance import ALPHA
+from dispatcher.statistics.units import benchmark_and_unit
+from measurer.shared.results import BENCHMARK_ERROR
 
 # The first may be too noisy to rule anything out, so each variant also faces those next to it.
 _MOST_RIVALS = 8
@@ -46,6 +49,8 @@ class Leaderboard:
     scores: Scores
     withheld: Sequence[str]  # variants that have no place
     without_values: Sequence[str]  # likewise
+    broken: Sequence[str]  # variants in which a harness's benchmark failed
+    left_out: int  # a harness's benchmarks that the order does not rest on
     cautions: Sequence[CautionKind]
 
 
@@ -61,7 +66,7 @@ def leaderboards_of(
     ranked = (m for m in metrics if m.compared and not m.assumed)
     groups = grouped(ranked, lambda metric: (data.kind_of(metric.name), metric.better))
     verdicts = grouped(overall, lambda each: each.metric)
-    combinations = whole_repetitions(data, combinations)[1]
+    as_run, combinations = combinations, whole_repetitions(data, combinations)[1]
     if last := first_blocks(data):  # later blocks lack the variants that were decided
         combinations = [c.only(lambda n: n <= last, list(c.cells), data) for c in combinations]
     for (unit, better), every in groups.items():
@@ -84,7 +89,13 @@ def leaderboards_of(
                 scores = replace(once, failed=scores.failed, repeats=repeats)
             kept = [test for test in tests if withheld.isdisjoint((test.a, test.b))]
             of_pairs = means.get((unit, better), ()) if len(every) > 1 else tests
-            losers = {t.rival_of(t.winner) for t in of_pairs if t.winner and t.winner in entrants}
+            broken = _broken(every, entrants, as_run if data.harness else ())
+            failed = [max(n, broken[v]) for v, n in zip(entrants, scores.failed, strict=True)]
+            scores, sound = replace(scores, failed=failed), set(entrants) - set(broken)
+            losers = {t.rival_of(t.winner) for t in of_pairs if t.winner and t.winner in sound}
+            # The scores lack the benchmark that failed, so no test on them would rule these out.
+            losers.update(broken if sound else ())
+            partial = _partial(group, entrants, as_run) if len(every) > 1 else 0
             yield Leaderboard(
                 metric=name,
                 # The verdicts on pairs may err too, and they take the rest of `alpha`.
@@ -93,6 +104,8 @@ def leaderboards_of(
                 scores=scores,
                 withheld=[each for each in variants if each in withheld],
                 without_values=[v for v in variants if v not in present and v not in withheld],
+                broken=list(broken),
+                left_out=len(every) - len(group) + partial,
                 cautions=[*dict.fromkeys(kind for test in kept for kind in test.cautions)],
             )
 
@@ -123,6 +136,35 @@ def _places(metric: str, scores: Scores, alpha: float, losers: Collection[str]) 
             )
         )
     return places
+
+
+def _broken(
+    metrics: Sequence[Metric], variants: Sequence[str], combinations: Sequence[Combination]
+) -> Counter[str]:
+    """In how many combinations each variant mostly fails a benchmark that another one measured."""
+    found = Counter[str]()
+    for each in combinations:
+        measured = [
+            m.name for m in metrics if any(m.name in c.samples for c in each.cells.values())
+        ]
+        found.update(v for v in variants if v in each.cells and _fails(each.cells[v], measured))
+    return found
+
+
+def _fails(cell: Cell, metrics: Sequence[str]) -> bool:
+    errors = Counter(name for row in cell.rows for name in benchmarks_with(row, BENCHMARK_ERROR))
+    return bool(errors) and any(
+        errors[benchmark_and_unit(name)[0]] >= max(1, len(cell.samples.get(name, ())))
+        for name in metrics
+    )
+
+
+def _partial(
+    metrics: Sequence[Metric], variants: Sequence[str], combinations: Sequence[Combination]
+) -> int:
+    """How many of the metrics only some variants of a combination have."""
+    ran = [[c for v in variants if (c := each.cells.get(v)) and c.done] for each in combinations]
+    return sum(any(len({m.name in c.samples for c in own}) > 1 for own in ran) for m in metrics)
 
 
 def _with_values(metrics: Sequence[Metric], combinations: Sequence[Combination]) -> set[str]:

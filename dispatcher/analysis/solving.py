@@ -61,7 +61,7 @@ def solving_of(
         for each in (in_turns(data, each, variants) for each in every)
         if all((c := each.cells.get(name)) and (c.done or c.own_failures) for name in variants)
     ]
-    if len(shared) < 2:
+    if len(shared) * len(variants) < 2:
         return None
     cells = {name: [each.cells[name] for each in shared] for name in variants}
     firsts = [[cell.rows[0].params for cell in each.cells.values()] for each in shared]

@@ -197,6 +197,27 @@ def test_a_harness_has_one_ranking_for_each_unit():
     assert found[1]["ratio"] == pytest.approx((1.3 * 0.8 * 1.08) ** (1 / 4), rel=0.01)
 
 
+@pytest.mark.parametrize("rule", [None, {}, {"suite": True}])
+def test_a_variant_in_which_a_benchmark_fails_is_not_the_best_of_the_rest(rule):
+    rows = []
+    for each in field({"old": 3, "quick": 1} | {f"v{n}": 2 + n / 10 for n in range(11)}, 8):
+        own = {name: {f"{name} ns/op": each.wall_s} for name in "xyz"}
+        if each.params["tool"] == "quick":
+            own["z"] = {"z error": "out of range"}
+        for group in ("xy", "z") if rule else ("xyz",):
+            metrics = {key: value for name in group for key, value in own[name].items()}
+            rows.append(
+                structs.replace(each, metrics=metrics, benchmarks=tuple(group) if rule else None)
+            )
+    fields = {"baseline": "old"} if rule is None else auto(12, harness=True, **rule)
+    (table,) = rankings(analyse(run_of(rows, harness=True, **fields)), 13)
+
+    assert table.title == "v0 is the best of 13 variants in ns/op."
+    assert [table.rows[-1][at] for at in (0, 2, 5)] == ["quick", "failed", "no"]
+    assert "Left out: 1 benchmark that some have no value for" in table.note
+    assert "1 variant in which a benchmark failed" in table.note
+
+
 def test_of_24_equal_variants_one_is_seldom_ruled_out():
     runs = (ranked(seed, Design(5), NOISES["2% noise"]) for seed in range(60))
 
@@ -255,8 +276,10 @@ def test_under_a_cpu_timeout_solvers_are_scored_by_cpu_time():
     assert 10 < failed < math.inf
 
 
-@pytest.mark.parametrize("baseline", ["slow", None])
-def test_solvers_that_disagree_where_the_baseline_times_out_have_solved_nothing(baseline):
+@pytest.mark.parametrize(
+    "fields", [{"baseline": "slow"}, {}, auto(4, gate=True) | {"baseline": "slow"}]
+)
+def test_solvers_that_disagree_where_the_baseline_times_out_have_solved_nothing(fields):
     def trial(tool, name, number):
         fields = {"where": {"n": name}, "repetition": number}
         if (tool, name) == ("slow", "hard"):
@@ -264,12 +287,22 @@ def test_solvers_that_disagree_where_the_baseline_times_out_have_solved_nothing(
         return row(tool, exit_code=20 if (tool, name) == ("wrong", "hard") else 10, **fields)
 
     cells = product(("slow", "right", "wrong"), ("easy", "hard"), range(1, 8))
-    run = run_of([trial(*each) for each in cells], baseline=baseline, agreed=("exit_code",))
+    run = run_of([trial(*each) for each in cells], agreed=("exit_code",), **fields)
     analysis = analyse(run)
 
     assert (analysis.solving, analysis.leaderboards, analysis.ranks) == (None, [], [])
     assert {each.why_withheld for each in analysis.overall} >= {"disagreement"}
+    assert analysis.gate == ("fail" if run.rule else None)
     assert "right gave 10 and wrong gave 20 for n=hard" in str(analysis_json(analysis)["caveats"])
+
+
+def test_a_single_combination_has_solved_counts():
+    rows = [row("a", 2), row("b", 10, state="failed", cause=Cause.TIMEOUT)]
+    analysis = analyse(run_of(rows, timeout_of=lambda _: 10))
+
+    assert [(s.variant, s.solved, s.par2_s) for s in analysis.solved] == [("a", 1, 2), ("b", 0, 20)]
+    assert of_solving(analysis.solving, 9).title == "Solved, of 1 combination"
+    assert analyse(run_of(rows[1:], timeout_of=lambda _: 10)).solving is None
 
 
 def test_a_memory_limit_alone_gives_solved_counts():

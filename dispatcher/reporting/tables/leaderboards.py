@@ -123,6 +123,11 @@ def _notes(analysis: Analysis, board: Leaderboard) -> Iterator[str]:
         yield "Higher is better."
     if left_out := len(analysis.combinations) - board.scores.combinations - board.scores.repeats:
         yield f"Left out: {counted(left_out, 'combination')} that some lack or that all failed."
+    if board.left_out:
+        benchmarks = counted(board.left_out, "benchmark")
+        yield f"Left out: {benchmarks} that some have no value for, or whose verdict is withheld."
+    if board.broken:
+        yield f"Placed later: {counted(len(board.broken), 'variant')} in which a benchmark failed."
     if board.withheld:
         yield f"No place: {counted(len(board.withheld), 'variant')} whose verdict is withheld."
     if board.without_values:
