@@ -59,7 +59,10 @@ def read(recording: Recording) -> Samples:
                 script = own[0]["file"] if own[0]["name"] == "<module>" else ""
                 yield tuple(_name(f["name"], f["file"], script) for f in own), seconds
     if is_empty:
-        raise ValueError("it saw no Python at work; give the command more to do")
+        raise ValueError(
+            "it saw no Python at work; give Python more to do, "
+            "or use `--profiler perf` for native code"
+        )
 
 
 def _name(function: str, file: str, script: str) -> str:

@@ -124,3 +124,12 @@ def test_without_a_profile_it_says_what_to_do(lab, profiler, words):
             "choose from 'v=b w=c'"
             in dispatcher("explain", "lab", "--variant", "a", exit_status=2).stderr
         )
+        told = dispatcher("explain", "lab", "--variant", "v=a w=c", exit_status=2)
+        assert "it is the baseline" in told.stderr
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("pref", "perf"), ("pyspy", "py-spy")])
+def test_a_misspelt_profiler_is_refused_before_anything_starts(typed, meant):
+    told = dispatcher("explain", "lab", "--profiler", typed, exit_status=2)
+
+    assert f"did you mean {meant}?" in told.stderr

@@ -10,7 +10,7 @@ from benchmarks.explain import simulated
 from dispatcher.analysis.profiles.explanations import Pair, explanation_of
 from dispatcher.analysis.profiles.subjects import Subject, Timing, timing_of
 from dispatcher.reporting.page.flame_graph import frames_of
-from dispatcher.reporting.text.explanations import finding
+from dispatcher.reporting.text.explanations import finding, method
 from dispatcher.statistics.sign_flips import intervals
 from measurer.shared.results import Row
 from measurer.shared.stored.profiles import Profile
@@ -127,6 +127,32 @@ def test_time_that_went_to_other_programs_is_no_part_of_the_change():
     busy = Row(trial="t", params={"v": "a"}, repetition=1, state="done", wall_s=4, cpu_wait_s=3)
 
     assert timing_of(SUBJECT, [busy]).change_s == 0.5
+
+
+def test_the_median_round_of_pytest_has_no_waits_to_take_out():
+    timed = {"wall_s": 4, "cpu_wait_s": 2, "metrics": {"t ns/op": 2e4}}
+    busy = Row(trial="t", params={"v": "a"}, repetition=1, state="done", **timed)
+    subject = replace(SUBJECT, metric="t ns/op", benchmark="t")
+
+    pytests, gos = (timing_of(replace(subject, suite=kind), [busy]) for kind in ("pytest", "go"))
+
+    assert (pytests.change_s, pytests.waited_share) == pytest.approx((1e-5, 0))
+    assert (gos.change_s, gos.waited_share) == pytest.approx((5e-6, 0.5))
+
+
+@pytest.mark.parametrize(("share", "is_said"), [(0.5, True), (0.01, False)])
+def test_a_whole_change_that_is_less_than_the_reports_says_why(share, is_said):
+    found = explained({"a": 1}, {"a": 2}, change_s=1, waited_share=share)
+
+    assert ("waited for a core" in method(found)) == is_said
+
+
+@pytest.mark.parametrize(("after", "whole_s"), [(3, 0.5), (1, -0.5)])
+def test_a_change_of_twice_the_whole_is_not_called_all_of_it(after, whole_s):
+    twice, about = (explained({"a": 2}, {"a": after}, change_s=whole_s * n) for n in (1, 1.9))
+
+    assert finding(twice).startswith("That is more than the whole change")
+    assert "explains 100%" in finding(about)
 
 
 def test_a_faster_function_explains_nothing_of_a_slowdown():

@@ -18,6 +18,7 @@ from measurer.shared.stored.profiles import Profile, Stack
 _LEAST_OF_TIME, _LEAST_OF_CHANGE = 0.005, 0.1
 _MOST_FUNCTIONS = 1000
 _ENOUGH_EXPLAINED = 0.8
+_CLEARLY_MORE = 1.2  # the whole change has an error too
 _SOUGHT_OF_TIME = 0.05  # the change to look for, if the run has shown none
 
 _Key = TypeVar("_Key")
@@ -43,6 +44,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     has_layouts: bool
     functions: Sequence[Function]  # the largest change first
     measured_change_s: float | None  # by the run's own trials
+    waited_share: float  # of the run's times, which `measured_change_s` leaves out
     profiled_change_s: float
     profiled_s: float  # of the baseline
     left_out_s: float  # the most time that a function has which is not in `functions`
@@ -63,6 +65,13 @@ class Explanation(Struct, frozen=True, kw_only=True):
     def explained_share(self) -> float:
         named_s, whole_s = sum(each.change_s for each in self.named), self.whole_change_s
         return min(1.0, max(0.0, named_s / whole_s)) if whole_s else 0.0
+
+    @property
+    def exceeds_the_whole(self) -> bool:
+        """Even the near ends of the named functions' intervals add up to clearly more."""
+        sign = 1 if self.whole_change_s > 0 else -1
+        least_s = sum(min(sign * end for end in each.change_ci) for each in self.named)
+        return least_s > _CLEARLY_MORE * abs(self.whole_change_s)
 
     @property
     def may_run_for_a_fixed_time(self) -> bool:
@@ -123,6 +132,7 @@ def explanation_of(subject: Subject, timing: Timing, pairs: Sequence[Pair]) -> E
         has_layouts=timing.has_layouts,
         functions=sorted(functions, key=lambda each: -abs(each.change_s)),
         measured_change_s=timing.change_s,
+        waited_share=timing.waited_share,
         profiled_change_s=(new_total - old_total) * unit_s,
         profiled_s=old_total * unit_s,
         left_out_s=max((both[name] for name in both.keys() - names), default=0.0) * unit_s,

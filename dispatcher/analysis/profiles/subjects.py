@@ -29,11 +29,20 @@ class Subject(Struct, frozen=True, kw_only=True):
     ratio: float
     differs: bool  # the run has shown that
     fails_gate: bool = False
+    suite: str | None = None
 
     @property
     def is_whole(self) -> bool:
         """A time from `measure` may be of any part of the command, but a profile is of it all."""
         return bool(self.benchmark) or self.metric in ("wall_s", "cpu_s", INSTRUCTIONS)
+
+    @property
+    def keeps_waits(self) -> bool:
+        """pytest's time is the median round, which seldom has its share of a trial's waits.
+
+        Its profiles are scaled to that same time, so the two agree however long a round is.
+        """
+        return self.suite == "pytest" or self.metric in ("cpu_s", INSTRUCTIONS)
 
 
 class Timing(Struct, frozen=True, kw_only=True):
@@ -44,6 +53,7 @@ class Timing(Struct, frozen=True, kw_only=True):
     change_s: float | None  # None unless the run has shown a change in what a profile covers
     has_layouts: bool
     baseline_cpu_s: float | None = None  # None if the profiles are of something else
+    waited_share: float = 0.0  # of the measured times, which these figures leave out
 
 
 def subjects_of(experiment: Experiment, analysis: Analysis) -> list[Subject]:
@@ -64,6 +74,7 @@ def subjects_of(experiment: Experiment, analysis: Analysis) -> list[Subject]:
                 ratio=test.ratio or test.median_a / test.median_b,
                 differs=test.differs or (test.gate == "fail" and test.verdict != "withheld"),
                 fails_gate=test.gate == "fail" and (test.ratio or 0) > 1,
+                suite=experiment.suite,
             )
             found.append(subject)
     return sorted(
@@ -89,6 +100,7 @@ def subjects_of_a_bisection(experiment: Experiment, rows: Sequence[Row]) -> list
                 benchmark=_benchmark_of(experiment, step.metric),
                 ratio=after / before,
                 differs=after > before * (1 + step.threshold / 2),
+                suite=experiment.suite,
             )
             found.append(subject)
     return sorted(found, key=lambda subject: -subject.ratio)
@@ -107,11 +119,10 @@ def timing_of(subject: Subject, rows: Sequence[Row]) -> Timing:
     old, new = (_rows_of(cell, rows) for cell in subject.cells)
     is_whole = subject.is_whole
     metric = subject.metric if is_whole else "wall_s"
-    unit_s = seconds_in_unit(metric) or _INSTRUCTION_S
-    if metric not in ("cpu_s", INSTRUCTIONS):
-        # On a busy machine, part of the time went to other programs.
-        waits = [(row.cpu_wait_s or 0) / row.wall_s for row in old if row.wall_s]
-        unit_s *= max(1 - median(waits or [0]), _LEAST_OWN_SHARE)
+    # On a busy machine, part of the time went to other programs.
+    waits = [(row.cpu_wait_s or 0) / row.wall_s for row in old if row.wall_s]
+    waited = 0.0 if subject.keeps_waits else min(median(waits or [0]), 1 - _LEAST_OWN_SHARE)
+    unit_s = (seconds_in_unit(metric) or _INSTRUCTION_S) * (1 - waited)
     baseline_s = _median(old, metric) * unit_s
     return Timing(
         baseline_s=baseline_s,
@@ -119,6 +130,7 @@ def timing_of(subject: Subject, rows: Sequence[Row]) -> Timing:
         change_s=baseline_s * (subject.ratio - 1) if is_whole and subject.differs else None,
         has_layouts=any(row.layout for row in (*old, *new)),
         baseline_cpu_s=None if subject.benchmark else _median(old, "cpu_s"),
+        waited_share=waited,
     )
 
 

@@ -1,6 +1,7 @@
 """`explain`."""
 
 import contextlib
+import shutil
 import signal
 import sys
 import threading
@@ -23,6 +24,7 @@ from dispatcher.cli.output import show, show_json, table, tell, tell_wrapped, wr
 from dispatcher.cli.parameters import Hosts, Json, Name, Where, host_names, selection
 from dispatcher.cli.progress import progress
 from dispatcher.config import Cells
+from dispatcher.config.findings import closest
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.reporting.stored.loading import load_run_data
 from dispatcher.reporting.text import explanations as say
@@ -40,6 +42,7 @@ from dispatcher.store.registry import RunEntry, locate
 from dispatcher.store.status import Status
 from dispatcher.wording import counted, dollars, listed
 from measurer.shared.results import Row
+from measurer.shared.stored.profiles import PROFILERS
 
 _MOST_SHOWN = 20
 _WIDEST_NAME = 100
@@ -61,7 +64,7 @@ def explain(
     ] = None,
     where: Where = None,
     profiler: Annotated[
-        str | None, typer.Option(metavar="P", help="In place of the file's `profiler`.")
+        str | None, typer.Option(metavar="P", help="perf, py-spy, callgrind, or a command.")
     ] = None,
     hosts: Hosts = None,
     json: Json = False,
@@ -72,6 +75,7 @@ def explain(
 ) -> None:
     """Profile a finished comparison, by default the worst, to name the functions that changed."""
     _check_output(output, json)
+    _check_profiler(profiler)
     names, entry = None if hosts is None else host_names(hosts), locate(name)
     stored = Stored(entry)
     subject = _choose(stored, variant, metric, where)
@@ -213,6 +217,14 @@ def _check_output(output: Path | None, json: bool) -> None:
         output.parent.mkdir(parents=True, exist_ok=True)
 
 
+def _check_profiler(profiler: str | None) -> None:
+    """Any other word is a command, so a misspelt name would fail only on the workers."""
+    if profiler and profiler.replace("-", "").replace("_", "").isalpha():
+        meant = closest(profiler, PROFILERS)
+        if meant and meant != profiler and not shutil.which(profiler):
+            raise UsageError(f"--profiler {profiler}: no such profiler\n  -> did you mean {meant}?")
+
+
 def _choose(
     stored: Stored, variant: str | None, metric: str | None, where: list[str] | None
 ) -> Subject:
@@ -232,24 +244,28 @@ def _choose(
             for s in subjects
             if s.variant == variant or (is_commit and s.variant.startswith(variant))
         ]
-        subjects = _or_refuse(fits, f"--variant {variant}", known)
+        why = (
+            "it is the baseline, which the variants are set against"
+            if variant == subjects[0].baseline
+            else "the run compared no such variant with the baseline"
+        )
+        subjects = _or_refuse(fits, f"--variant {variant}: {why}", known)
     if metric is not None:
         fits = [each for each in subjects if metric in (each.metric, each.benchmark)]
         globs = [metric, metric.removesuffix(" ns/op")]
         fits = fits or [s for s in subjects if s.benchmark and is_chosen(s.benchmark, globs)]
-        subjects = _or_refuse(fits, f"--metric {metric}", [each.metric for each in subjects])
+        problem = f"--metric {metric}: it is not one of the times that the run compared"
+        subjects = _or_refuse(fits, problem, [each.metric for each in subjects])
     return subjects[0]
 
 
-def _or_refuse(subjects: list[Subject], option: str, known: list[str]) -> list[Subject]:
+def _or_refuse(subjects: list[Subject], problem: str, known: list[str]) -> list[Subject]:
     if subjects:
         return subjects
     choices = listed(
         [repr(label(each, _WIDEST_NAME)) for each in dict.fromkeys(known)], _MOST_SHOWN
     )
-    raise UsageError(
-        f"{option}: no time of this was compared with the baseline's\n  -> choose from {choices}"
-    )
+    raise UsageError(f"{problem}\n  -> choose from {choices}")
 
 
 def _why_none(manifest: Manifest) -> str:

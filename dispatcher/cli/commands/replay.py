@@ -21,5 +21,6 @@ def replay(
     """Run one trial again here, record nothing, and keep its folder."""
     planned = plan_replay(locate(name), trial, tell, shell=shell)
     axes = f" ({place(planned.task.params.items())})" if planned.task.params else ""
-    tell(f"Replaying {planned.task.id}{axes}. Nothing is recorded.")
+    layout = f" in layout {planned.task.layout}" if planned.task.layout else ""
+    tell(f"Replaying {planned.task.id}{axes}{layout}. Nothing is recorded.")
     become_worker(planned)

@@ -14,6 +14,7 @@ from dispatcher.wording import counted
 JSON_VERSION = 1
 HEADER = ("function", "before", "change", "95% CI", "")
 
+_NOTABLE_WAIT = 0.1
 _PROFILERS = {
     "perf": "perf, which sees neither the kernel's time nor waits",
     "py-spy": "py-spy, which counts native code for its Python caller",
@@ -71,6 +72,11 @@ def finding(found: Explanation) -> str:
     if not found.explained_share:
         doubt = "" if found.measured_change_s else ", which may be noise"
         return f"That does not explain {whole}{doubt}."
+    if found.exceeds_the_whole:
+        return (
+            f"That is more than {whole}. Other functions may have made up for it, or the machine "
+            "ran at another speed under the profiler."
+        )
     who = f"These {len(named):,} functions explain" if named[1:] else "This function explains"
     return f"{who} {found.explained_share:.0%} of {whole}."
 
@@ -81,6 +87,11 @@ def method(found: Explanation) -> str:
     if found.subject.metric == INSTRUCTIONS and found.profiler == "callgrind":
         tool = "callgrind, counting an instruction as 1 ns"
     sentences = [f"{counted(found.pairs, 'pair')}{layouts} ran under {tool}."]
+    if found.measured_change_s and found.waited_share >= _NOTABLE_WAIT:
+        sentences.append(
+            f"The whole change leaves out the {found.waited_share:.0%} of their time that the "
+            "run's trials waited for a core."
+        )
     if not found.is_settled:
         sentences.append("They were too few to rule out a large change in a function not named.")
     if any(each.name.startswith("[") for each in found.named):
