@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
 import json
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -119,3 +120,10 @@ def project_id(project: str) -> str:
         return cloud.project(project)
     except Refused as refused:
         raise UsageError(f"--project: {refused.problem}\n  -> {refused.remedy}") from None
+
+
+def check_can_write(output: Path) -> None:
+    """Before anything is measured. The folders that it lacks are made later."""
+    there = next(path for path in (output, *output.parents) if os.path.exists(path))
+    if there.is_dir() == (there == output) or not os.access(there, os.W_OK):
+        raise UsageError(f"-o: cannot write {output}\n  -> name a file in a folder of yours")

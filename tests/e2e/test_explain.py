@@ -128,8 +128,10 @@ def test_without_a_profile_it_says_what_to_do(lab, profiler, words):
         assert "it is the baseline" in told.stderr
 
 
-@pytest.mark.parametrize(("typed", "meant"), [("pref", "perf"), ("pyspy", "py-spy")])
-def test_a_misspelt_profiler_is_refused_before_anything_starts(typed, meant):
-    told = dispatcher("explain", "lab", "--profiler", typed, exit_status=2)
-
-    assert f"did you mean {meant}?" in told.stderr
+@pytest.mark.parametrize(
+    ("flag", "value", "words"),
+    [("--profiler", "pref", "did you mean perf?"), ("-o", f"{__file__}/a.html", "cannot write")],
+    ids=["profiler", "output"],
+)
+def test_a_mistake_is_refused_before_anything_is_profiled(flag, value, words):
+    assert words in dispatcher("explain", "lab", flag, value, exit_status=2).stderr

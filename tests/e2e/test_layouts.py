@@ -19,7 +19,6 @@ def test_a_resumed_run_and_a_replay_have_the_same_layouts(lab):
     rows = lab.rows()
     check_layouts(rows, json.loads(dispatcher("report", lab.name, "--json").stdout))
     assert len({row["launch"] for row in rows}) == 2
-    assert (
-        f" {offset_of(rows[-1]):.0f} offset"
-        in dispatcher("replay", lab.name, rows[-1]["trial"]).stdout
-    )
+    replayed = dispatcher("replay", lab.name, rows[-1]["trial"])
+    assert f" {offset_of(rows[-1]):.0f} offset" in replayed.stdout
+    assert f" in layout {rows[-1]['layout']}." in replayed.stderr

@@ -21,7 +21,15 @@ from dispatcher.analysis.profiles.subjects import (
 )
 from dispatcher.analysis.result import analyse
 from dispatcher.cli.output import show, show_json, table, tell, tell_wrapped, wrapped
-from dispatcher.cli.parameters import Hosts, Json, Name, Where, host_names, selection
+from dispatcher.cli.parameters import (
+    Hosts,
+    Json,
+    Name,
+    Where,
+    check_can_write,
+    host_names,
+    selection,
+)
 from dispatcher.cli.progress import progress
 from dispatcher.config import Cells
 from dispatcher.config.findings import closest
@@ -214,6 +222,7 @@ def _check_output(output: Path | None, json: bool) -> None:
     if output and (output.suffix.lower() not in (".html", ".htm") or output.is_dir()):
         raise UsageError(f"-o {output}: the page is a FILE.html")
     if output:  # now, so that no profile is made in vain
+        check_can_write(output)
         output.parent.mkdir(parents=True, exist_ok=True)
 
 

@@ -13,7 +13,7 @@ from dispatcher.cli.commands.explain import as_text, explain_failed_gate
 from dispatcher.cli.commands.results import analysis_of, check_output, report, write_report
 from dispatcher.cli.launching import announce, attend
 from dispatcher.cli.output import show, tell, tell_wrapped
-from dispatcher.cli.parameters import Hosts, Json, with_hosts
+from dispatcher.cli.parameters import Hosts, Json, check_can_write, with_hosts
 from dispatcher.config import LoadedExperiment, load_experiment
 from dispatcher.config.commands import of_an_option
 from dispatcher.config.repository import AXIS, WORKING_TREE
@@ -67,7 +67,7 @@ def gate(
     """Check that the changes in this repository make none of its benchmarks worse."""
     check_output(output, json)
     if output:
-        _check_can_write(output)
+        check_can_write(output)
     repository = clone_around(Path.cwd(), os.environ)
     found, name = find_suite(repository, suite), _name_of(repository)
     base = base or default_branch(repository, os.environ)
@@ -93,13 +93,6 @@ def gate(
     elif output:
         write_report(analysis_of(launch.backend.entry, has_file=False), output, explanation)
     sys.exit(exit_status)
-
-
-def _check_can_write(output: Path) -> None:
-    """Before anything is measured. The folders that it lacks are made later."""
-    there = next(path for path in (output, *output.parents) if os.path.exists(path))
-    if there.is_dir() == (there == output) or not os.access(there, os.W_OK):
-        raise UsageError(f"-o: cannot write {output}\n  -> name a file in a folder of yours")
 
 
 def _baseline(repository: Repository, base: str) -> str:
