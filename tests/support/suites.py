@@ -44,9 +44,15 @@ func Wait() { time.Sleep(cost * 10 * time.Millisecond) }
 
 import "testing"
 
+var kept []byte
+
 func BenchmarkWait(b *testing.B) {
 	for i := 0; i < b.N; i++ {
 		Wait()
+		// Or the runtime's own few allocations would double allocs/op now and then.
+		for n := 0; n < 100; n++ {
+			kept = make([]byte, 64)
+		}
 	}
 }
 """,
