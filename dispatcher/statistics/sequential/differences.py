@@ -1,6 +1,7 @@
 """The difference within each pair, and the scale that it is judged on."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from math import inf, isfinite, log
 
 from dispatcher.statistics.samples import median
@@ -35,12 +36,13 @@ class Differences:
 
     __slots__ = (
         *("_effect", "_far", "by_order", "far_lead", "finite"),
-        *("next_scale", "orders", "scales", "values"),
+        *("next_scale", "orders", "scales", "starts", "values"),
     )
 
     def __init__(self, far: float = inf) -> None:
         self.values: list[float] = []
         self.scales: list[float] = []
+        self.starts = [0]  # the indexes at which the evidence is levelled
         self.orders: list[Order] = []
         self.by_order: dict[Order, list[float]] = {1: [], 0: [], -1: []}  # as measured
         self.finite: list[float] = []  # less the latest estimate of the order effect
@@ -63,6 +65,10 @@ class Differences:
         ends_ties = self.next_scale == LEAST_SCALE and abs(value - self.finite[0]) > LEAST_SCALE
         if n >= _FIRST_ESTIMATE and (n.bit_count() == 1 or ends_ties or is_new):
             self.next_scale = spread(self.finite)
+
+    def stretches(self) -> list[list[tuple[float, float]]]:
+        scaled = list(zip(self.values, self.scales, strict=True))
+        return [scaled[start:end] for start, end in pairwise([*self.starts, len(scaled)])]
 
     def latest(self) -> list[float]:
         """The best that is known of each pair, in no order, with those that a side lost."""

@@ -50,22 +50,26 @@ def most_contrary(pairs: int, comparisons: int) -> int:
 
 
 def ever_reaches(
-    needed: float, side: Side, point: float, scaled: Iterable[tuple[float, float]]
+    needed: float, side: Side, point: float, stretches: Iterable[Iterable[tuple[float, float]]]
 ) -> bool:
-    """What `Evidence` says of these differences and scales, written out: an interval asks often."""
+    """What `Evidence` says of these differences and scales, written out: an interval asks often.
+
+    It is levelled before each stretch.
+    """
     w1, w2, w3, w4, w5 = WEIGHTS
-    p1 = p2 = p3 = p4 = p5 = 1.0
-    sign = float(side)
-    for difference, scale in scaled:
-        score = sign * (difference - point) / scale
-        score = 1.0 if score > 1.0 else score if score > -1.0 else -1.0
-        p1 *= 1.0 + w1 * score
-        p2 *= 1.0 + w2 * score
-        p3 *= 1.0 + w3 * score
-        p4 *= 1.0 + w4 * score
-        p5 *= 1.0 + w5 * score
-        if (p1 + p2 + p3 + p4 + p5) / 5.0 >= needed:
-            return True
+    sign, mean = float(side), 1.0
+    for scaled in stretches:
+        p1 = p2 = p3 = p4 = p5 = mean
+        for difference, scale in scaled:
+            score = sign * (difference - point) / scale
+            score = 1.0 if score > 1.0 else score if score > -1.0 else -1.0
+            p1 *= 1.0 + w1 * score
+            p2 *= 1.0 + w2 * score
+            p3 *= 1.0 + w3 * score
+            p4 *= 1.0 + w4 * score
+            p5 *= 1.0 + w5 * score
+            if (mean := (p1 + p2 + p3 + p4 + p5) / 5.0) >= needed:
+                return True
     return False
 
 
@@ -92,6 +96,11 @@ class Evidence:
         self._count += 1
         self._sum += score
         self._squares += score * score
+
+    def level(self) -> None:
+        """Give each weight an equal share again, for clearer differences. The evidence stays."""
+        self._products = [sum(self._products) / len(WEIGHTS)] * len(WEIGHTS)
+        self._count, self._sum, self._squares = 0, 0.0, 0.0
 
     def pairs_to_reach(self, needed: float, margins: Sequence[float]) -> list[float]:
         """Forecast the further pairs for each margin. Give the smallest margin last.

@@ -15,10 +15,10 @@ def interval(
 
     A larger `tolerance` saves time, and moves each end outwards by at most that much.
     """
-    scaled = list(zip(differences.values, differences.scales, strict=True))
+    stretches = differences.stretches()
 
     def rules_out(side: Side, point: float) -> bool:
-        return ever_reaches(needed, side, point, scaled)
+        return ever_reaches(needed, side, point, stretches)
 
     reach = _reach(differences, max(differences.scales, default=0.0))
     low = _last(lambda point: rules_out(ABOVE, point), reach, tolerance)

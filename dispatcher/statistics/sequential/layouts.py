@@ -4,7 +4,7 @@ Each side has layouts of its own, and a value treats both sides alike. Only earl
 many layouts it takes. So its difference is as symmetric as a pair's, and the test stays valid.
 """
 
-from math import inf, isfinite, log
+from math import isfinite, log
 from statistics import fmean
 from typing import NamedTuple
 
@@ -17,10 +17,10 @@ from dispatcher.statistics.sequential.order import Order
 from measurer.shared.results import Row
 
 # These were chosen in replay, on recorded and on made-up layouts.
-_SIZES = (1, 4, 12)  # a value is each side's mean of so many layouts
+_IN_A_MEAN = 6  # layouts of each side
 _REVIEW_PERIOD = 12  # in layouts. A clear change is decided before the first review.
 _REMEMBERED = 240
-_FEW_VALUES = 100  # a size that needs no more is good enough
+_FEW_VALUES = 100  # single layouts are good enough if they need no more
 _LEAST_GAIN = 2.0  # means gain less against noise that comes in bursts
 
 
@@ -43,6 +43,7 @@ class Value(NamedTuple):
     difference: float  # above 0 where the variant did worse
     sides: tuple[float, float] | None = None
     order: Order = 0
+    scale: float | None = None  # of a mean over layouts, from earlier ones
 
 
 def value_of(a: float, b: float, better: Direction, order: Order = 0) -> Value:
@@ -60,6 +61,7 @@ class LayoutValues:
         self._ended: list[Value] = []  # one for each layout of the next value
         self._earlier: list[Value] = []  # likewise, of the values before it
         self._size = 1  # of the next value, in layouts
+        self._scale: float | None = None
         self._recent: list[int] = []  # how many pairs each of the last layouts served
 
     @property
@@ -80,29 +82,31 @@ class LayoutValues:
             self.spread.add([each.difference for each in pairs])
             self._ended.append(self._typical(pairs))
             if len(self._ended) == self._size:
-                values.append(self._mean(self._ended))
+                values.append(self._mean(self._ended)._replace(scale=self._scale))
                 self.layouts += self._size
                 self._earlier += self._ended
                 self._ended = []
                 if layout.on_both_sides and not len(self._earlier) % _REVIEW_PERIOD:
-                    self._size = self._review()
+                    self._review()
         self.merged += 1 - len(values)
         self._values_left -= len(values)
         return values
 
-    def _review(self) -> int:
-        """Choose the size of the next values, by how each would have served on earlier layouts."""
+    def _review(self) -> None:
+        """Move on to means for good, if they would have served far better on earlier layouts."""
         earlier = self._earlier[-_REMEMBERED:]
+        if len(earlier) < 4 * _IN_A_MEAN:
+            return
         middle = median(sorted(each.difference for each in earlier))
-        chosen, least = 1, inf
-        for size in _SIZES:
-            if least <= min(_FEW_VALUES, self._values_left / 2) or len(earlier) < 4 * size:
-                break
-            starts = range(len(earlier) - size + 1)
-            offsets = [abs(self._mean(earlier[n : n + size]).difference - middle) for n in starts]
-            if (needed := _values_needed(offsets, self._margin)) * _LEAST_GAIN < least:
-                chosen, least = size, needed
-        return chosen
+        starts = range(len(earlier) - _IN_A_MEAN + 1)
+        means = (self._mean(earlier[n : n + _IN_A_MEAN]) for n in starts)
+        of_means = [abs(each.difference - middle) for each in means]
+        if self._size == 1:
+            needed = _values_needed([abs(e.difference - middle) for e in earlier], self._margin)
+            is_few = needed <= min(_FEW_VALUES, self._values_left / 2)
+            if is_few or needed <= _LEAST_GAIN * _values_needed(of_means, self._margin):
+                return
+        self._size, self._scale = _IN_A_MEAN, _scale_of(of_means)
 
     def _typical(self, pairs: list[Value]) -> Value:
         """The mean of the middle half."""
@@ -117,9 +121,13 @@ class LayoutValues:
         return value_of(fmean(a), fmean(b), self._better)
 
 
+def _scale_of(offsets: list[float]) -> float:
+    return max(median(sorted(offsets)), LEAST_SCALE)
+
+
 def _values_needed(offsets: list[float], margin: float) -> float:
     """Roughly, to show that differences which scatter so far from their centre are in a margin."""
-    scale = max(median(sorted(offsets)), LEAST_SCALE)
+    scale = _scale_of(offsets)
     scores = [max(-1, min(1, (margin + way * each) / scale)) for each in offsets for way in (1, -1)]
     growth = fmean(scores) ** 2 / (2 * fmean(score * score for score in scores))
     return log(len(WEIGHTS) * EVIDENCE_TO_PASS) / max(growth, LEAST_SCALE)

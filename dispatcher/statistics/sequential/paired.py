@@ -109,7 +109,12 @@ class PairedTest:
         for value in self.over_layouts.add(pair, layout) if layout else (pair,):
             if value.sides:
                 self.compared.append(value.sides)
+            if value.scale and len(self.differences.starts) == 1:  # the first mean
+                self.differences.starts.append(len(self.differences.values))
+                for evidence in self._evidence:
+                    evidence.level()
             if self.differences is not self.of_pairs:
+                self.differences.next_scale = value.scale or self.differences.next_scale
                 self.differences.add(value.difference, value.order)
             for evidence in self._evidence:
                 evidence.add(self.differences.values[-1], self.differences.scales[-1])
@@ -279,8 +284,9 @@ class PairedTest:
         if not is_centred_above(self.differences, point):
             return False
         # A report keeps the change inside its interval, unless that is empty.
-        scaled = zip(self.differences.values, self.differences.scales, strict=True)
-        return not self._shows(self._not_much_worse) or ever_reaches(needed, ABOVE, point, scaled)
+        if not self._shows(self._not_much_worse):
+            return True
+        return ever_reaches(needed, ABOVE, point, self.differences.stretches())
 
     def _pairs_until_a_pass(self) -> int:
         """The pairs that make up for a failure come on top of the fewest that any pass takes."""
