@@ -314,3 +314,8 @@ def test_the_closing_line_names_each_benchmark_once_or_counts_them():
     assert passed.endswith("outside the interval, for BenchmarkN2 (B/op, ns/op) of new.")
     failed = closing_line(lambda n, _: 1.2 if n == 3 else 1)
     assert failed.startswith("The gate failed on BenchmarkN3 (B/op, ns/op) of new. ")
+
+
+def test_a_slower_variant_does_not_pass_because_the_baseline_mostly_fails():
+    test = only(blocks([(1.5, None if n % 5 else 1.0) for n in range(200)]), **gated())
+    assert (test["gate"], test["why_undecided"]) == ("undecided", "baseline fails")

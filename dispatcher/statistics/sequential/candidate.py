@@ -244,8 +244,10 @@ class Candidate:
         return [self._decide(test)]
 
     def _decide(self, test: PairedTest) -> Decision:
-        # A variant beats a baseline that always fails, but nothing shows that it has not regressed.
-        is_untested = test.gate == "pass" and not test.measured
+        # A variant beats a baseline that mostly fails, but that does not show it has not regressed.
+        is_untested = test.gate == "pass" and (
+            not test.measured or 2 * (test.counts.failed_b - test.counts.failed_a) > self.pairs
+        )
         decision = Decision(
             metric=test.metric.name,
             verdict=test.verdict,
