@@ -31,7 +31,7 @@ _ADVICE: dict[WhyUndecided, str] = {
     "unfinished": "The run has not finished.",
     "max_trials": "It reached {limit}, so raise that or the threshold{again}.",
     "both fail": "Both sides fail: `dispatcher logs` shows why.",
-    "baseline fails": "The baseline fails, so too little was compared: `dispatcher logs` shows why.",
+    "baseline fails": "The baseline fails, so little was compared: `dispatcher logs` shows why.",
     "one side fails": "One side fails, needs retries, lacks a value or does over twice as badly "
     "more often: see `dispatcher results` and `dispatcher logs`.",
     "totals differ": "One side does well in the typical run, but worse in total: "
