@@ -101,7 +101,7 @@ def test_a_lasting_cause_ends_the_comparison(pauses_withhold, monkeypatch, fails
     assert "some trials were paused" in lines(paused(blocks(pairs)), **auto(gate=True))[-1]
 
 
-@pytest.mark.parametrize(("wrong_at", "gate"), [(0, "pass"), (1, "fail"), (6, "fail")])
+@pytest.mark.parametrize(("wrong_at", "gate"), [(0, "undecided"), (1, "fail"), (6, "fail")])
 def test_the_loop_and_the_report_see_variants_disagree_where_the_baseline_fails(wrong_at, gate):
     keys = {"compare": "tool", "baseline": "old", "trials": "auto", "threshold": 0.05, "gate": True}
     experiment = Experiment(experiment="gate", matrix={"tool": ("old", "a", "b")}, **keys)
