@@ -4,8 +4,8 @@
 
 PROJECT is a git repository with benchmarks of Go, cargo or pytest. It is cloned, and the clone
 gets the patch, or else a new file that nothing reads. The whole suite runs with the command that
-docs/harnesses.md gives. Both ways have the same threshold, are timed with their builds, and take
-turns. Run this on a quiet machine.
+docs/harnesses.md gives, for as long a value as `suite` takes. Both ways have the same threshold,
+are timed with their builds, and take turns. Run this on a quiet machine.
 """
 
 import argparse
@@ -27,12 +27,12 @@ from measurer.shared.suite_builds import DEFAULT_BUILDS
 DISPATCHER = (sys.executable, "-m", "dispatcher")
 ANSWERS = {0: "passed", 4: "failed", 5: "undecided"}
 WHOLE = {
-    "go": ("go", "go test -v -run '^$' -bench . -benchmem -benchtime 50ms ./..."),
+    "go": ("go", "go test -v -run '^$' -bench . -benchmem -benchtime 20ms ./..."),
     "cargo": ("cargo", "CARGO_TARGET_DIR=target cargo bench --workspace --no-fail-fast 2>&1"),
     "pytest": (
         "pytest-benchmark",
         ".venv/bin/pytest -q -ra --no-fold-skipped --benchmark-enable --benchmark-only "
-        "--benchmark-max-time=0.05 --benchmark-json=/dev/stdout",
+        "--benchmark-max-time=0.03 --benchmark-json=/dev/stdout",
     ),
 }
 
