@@ -394,8 +394,7 @@ def _why_undecided(summary: Summary, candidate: Candidate) -> WhyUndecided | Non
     effect, pairs = summary.ratio or summary.difference, summary.pairs
     unfailed = pairs - summary.lost - summary.failed_a - summary.failed_b
     reasons: dict[WhyUndecided, bool] = {
-        "baseline fails": 2 * (summary.failed_b - summary.failed_a) > pairs
-        or (2 * summary.failed_b > pairs >= 2 * summary.failed_a and not summary.measured),
+        "baseline fails": 2 * summary.failed_b > pairs >= 2 * summary.failed_a,
         "assumed direction": summary.metric.name not in candidate.undecided,
         "effect changed": effect is not None and effect.changed,
         "both fail": 2 * min(summary.failed_a, summary.failed_b) > pairs,

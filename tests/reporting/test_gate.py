@@ -297,6 +297,7 @@ def test_a_carry_over_is_seldom_a_win_on_a_noisy_machine():
 def test_a_gate_does_not_pass_against_a_baseline_that_always_fails():
     test = only(blocks([(1.0, None)] * 40), **gated())
     assert (test["gate"], test["why_undecided"]) == ("undecided", "baseline fails")
+    assert "ruled out" not in lines(blocks([(1.0, None)] * 40), **gated())[-1]
 
 
 def closing_line(factor_of):
@@ -316,6 +317,7 @@ def test_the_closing_line_names_each_benchmark_once_or_counts_them():
     assert failed.startswith("The gate failed on BenchmarkN3 (B/op, ns/op) of new. ")
 
 
-def test_a_slower_variant_does_not_pass_because_the_baseline_mostly_fails():
-    test = only(blocks([(1.5, None if n % 5 else 1.0) for n in range(200)]), **gated())
+@pytest.mark.parametrize("value", [1.0, 1.5])
+def test_a_gate_does_not_pass_against_a_baseline_that_mostly_fails(value):
+    test = only(blocks([(value, None if n % 5 else 1.0) for n in range(200)]), **gated())
     assert (test["gate"], test["why_undecided"]) == ("undecided", "baseline fails")

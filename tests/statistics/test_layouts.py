@@ -24,6 +24,13 @@ def in_layouts(seed, draw=two_modes, *, ratio=1.0, serves=1, noise=0.015, fault=
         yield [replace(row(each), layout=layout, repetition=n) for each in values]
 
 
+def failing(pairs, side, period):
+    for pair in pairs:
+        if not (own := pair[side]).repetition % period:
+            pair[side] = replace(FAILED, layout=own.layout, repetition=own.repetition)
+        yield pair
+
+
 def gate(pairs, **changes):
     return run(pairs, **{"gate": True, "min_pairs": 30, **changes}).gate
 
@@ -70,16 +77,34 @@ def test_max_trials_bounds_the_values_and_not_the_pairs():
 def test_the_mean_of_layouts_hides_no_fault_that_strikes_some_runs():
     for fault in (lambda n: 10 if n % 10 == 7 else 1, lambda n: 1.5 if n % 3 == 0 else 1):
         assert "pass" not in {gate(in_layouts(s, fault=fault), max_pairs=60) for s in range(4)}
-    crashing = (
-        [
-            replace(FAILED, layout=a.layout, repetition=a.repetition)
-            if a.repetition % 9 == 0
-            else a,
-            b,
-        ]
-        for a, b in in_layouts(1)
-    )
-    assert gate(crashing, max_pairs=60) == "undecided"
+    assert gate(failing(in_layouts(1), 0, 9), max_pairs=60) == "undecided"
+
+
+def test_a_rare_failure_does_not_speak_for_all_pairs_of_its_layout():
+    slower = in_layouts(1, lambda _: 1.0, ratio=1.03, serves=10)
+    found = summary(failing(slower, 1, 11), threshold=0.01, max_pairs=40)
+    assert found.ratio.value == pytest.approx(1.03, abs=0.01)
+    assert found.lopsided
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_side_that_always_fails_loses_over_layouts(side):
+    assert summary(failing(in_layouts(1, serves=10), side, 1)).verdict == ("worse", "better")[side]
+
+
+def test_a_flaky_baseline_does_not_let_a_slower_variant_pass():
+    gates = [gate(failing(in_layouts(seed, ratio=1.07), 1, 6), max_pairs=60) for seed in range(10)]
+    assert "pass" not in gates
+
+
+def test_raising_max_trials_keeps_the_values_that_were_read():
+    def values(seed, most):
+        pairs = in_layouts(seed, lambda r: r.choice([1.0, 1.0, 1.15]), ratio=1.04)
+        return summary(pairs, gate=True, min_pairs=30, max_pairs=most).differences
+
+    for seed in range(6):
+        fewer = values(seed, 40)
+        assert values(seed, 400)[: len(fewer)] == fewer
 
 
 def test_a_side_with_no_layouts_is_never_compared_with_the_mean_of_several():

@@ -22,7 +22,7 @@ class _Cost(NamedTuple):
 
 
 class Layouts:
-    """All that it goes by is in the ledger, so a dispatcher that takes over chooses alike."""
+    """All that it goes by is in the ledger, so a dispatcher that takes over keeps the method."""
 
     def __init__(
         self, experiment: Experiment, catalog: Catalog, state: LedgerState, seed: int

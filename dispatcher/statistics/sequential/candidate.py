@@ -244,14 +244,10 @@ class Candidate:
         return [self._decide(test)]
 
     def _decide(self, test: PairedTest) -> Decision:
-        # A variant beats a baseline that mostly fails, but that does not show it has not regressed.
-        is_untested = test.gate == "pass" and (
-            not test.measured or 2 * (test.counts.failed_b - test.counts.failed_a) > self.pairs
-        )
         decision = Decision(
             metric=test.metric.name,
             verdict=test.verdict,
-            gate="undecided" if is_untested else test.gate,
+            gate=test.gate,
             pairs=self.pairs,
             comparisons=test.comparisons,
             threshold=self._rule.threshold_of(test.metric.name),

@@ -74,10 +74,11 @@ def ever_reaches(
 
 
 class Evidence:
-    __slots__ = ("_count", "_point", "_products", "_side", "_squares", "_sum", "peak")
+    __slots__ = ("_count", "_point", "_products", "_side", "_squares", "_sum", "_won", "peak")
 
-    def __init__(self, side: Side, point: float) -> None:
+    def __init__(self, side: Side, point: float, *, counts_failures: bool = True) -> None:
         self._side = side
+        self._won = 1.0 if counts_failures else 0.0  # the score if the other side failed
         self._point = point
         self._products = [1.0] * len(WEIGHTS)
         self._count = 0
@@ -87,7 +88,7 @@ class Evidence:
     def add(self, difference: float, scale: float) -> None:
         score = self._side * (difference - self._point) / scale
         # NaN scores -1 on both sides, so a finding holds whatever the missing value was.
-        score = 1.0 if score > 1 else score if score > -1 else -1.0
+        score = self._won if score == inf else min(score, 1.0) if score > -1 else -1.0
         self._products = [
             product * (1 + weight * score)
             for product, weight in zip(self._products, WEIGHTS, strict=True)

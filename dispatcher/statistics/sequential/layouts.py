@@ -4,7 +4,8 @@ Each side has layouts of its own, and a value treats both sides alike. Only earl
 many layouts it takes. So its difference is as symmetric as a pair's, and the test stays valid.
 """
 
-from math import isfinite, log
+from collections.abc import Callable
+from math import log
 from statistics import fmean
 from typing import NamedTuple
 
@@ -20,7 +21,9 @@ from measurer.shared.results import Row
 _IN_A_MEAN = 6  # layouts of each side
 _REVIEW_PERIOD = 12  # in layouts. A clear change is decided before the first review.
 _REMEMBERED = 240
-_FEW_VALUES = 100  # single layouts are good enough if they need no more
+# Single layouts are good enough if they need half of what is left of so many. It is not
+# `max_trials`, since raising that must not regroup the pairs that were read.
+_ENOUGH_VALUES = 200
 _LEAST_GAIN = 2.0  # means gain less against noise that comes in bursts
 
 
@@ -51,12 +54,11 @@ def value_of(a: float, b: float, better: Direction, order: Order = 0) -> Value:
 
 
 class LayoutValues:
-    def __init__(self, better: Direction, margin: float, most_values: int) -> None:
+    def __init__(self, better: Direction, margin: float) -> None:
         self.layouts = 0  # that the values so far rest on
         self.merged = 0  # pairs that have made no value of their own
         self.spread = LayoutSpread()
         self._better, self._margin = better, margin
-        self._values_left = most_values
         self._running: dict[int, list[Value]] = {}  # by layout
         self._ended: list[Value] = []  # one for each layout of the next value
         self._earlier: list[Value] = []  # likewise, of the values before it
@@ -75,21 +77,16 @@ class LayoutValues:
         for number in sorted(each for each in self._running if each <= layout.repetition):
             pairs = self._running.pop(number)
             self._recent = [*self._recent[-3:], len(pairs)]
-            if failure := next((each for each in pairs if not isfinite(each.difference)), None):
-                values.append(failure)
-                self.layouts += 1
-                continue
-            self.spread.add([each.difference for each in pairs])
-            self._ended.append(self._typical(pairs))
+            self.spread.add([each.difference for each in pairs if each.sides])
+            self._ended.append(_merged(pairs, self._typical))
             if len(self._ended) == self._size:
-                values.append(self._mean(self._ended)._replace(scale=self._scale))
+                values.append(_merged(self._ended, self._mean)._replace(scale=self._scale))
                 self.layouts += self._size
-                self._earlier += self._ended
+                self._earlier += (each for each in self._ended if each.sides)
                 self._ended = []
-                if layout.on_both_sides and not len(self._earlier) % _REVIEW_PERIOD:
+                if layout.on_both_sides and not self.layouts % _REVIEW_PERIOD:
                     self._review()
         self.merged += 1 - len(values)
-        self._values_left -= len(values)
         return values
 
     def _review(self) -> None:
@@ -103,7 +100,7 @@ class LayoutValues:
         of_means = [abs(each.difference - middle) for each in means]
         if self._size == 1:
             needed = _values_needed([abs(e.difference - middle) for e in earlier], self._margin)
-            is_few = needed <= min(_FEW_VALUES, self._values_left / 2)
+            is_few = needed <= (_ENOUGH_VALUES - self.layouts) / 2
             if is_few or needed <= _LEAST_GAIN * _values_needed(of_means, self._margin):
                 return
         self._size, self._scale = _IN_A_MEAN, _scale_of(of_means)
@@ -119,6 +116,16 @@ class LayoutValues:
             return values[0]
         a, b = zip(*(each.sides for each in values if each.sides), strict=True)
         return value_of(fmean(a), fmean(b), self._better)
+
+
+def _merged(parts: list[Value], merge: Callable[[list[Value]], Value]) -> Value:
+    """A few failures must not speak for many pairs. Those of both sides add up to NaN."""
+    measured = [each for each in parts if each.sides]
+    if len(parts) == 1:
+        return parts[0]
+    if 2 * len(measured) > len(parts):
+        return merge(measured)
+    return Value(sum(each.difference for each in parts))
 
 
 def _scale_of(offsets: list[float]) -> float:

@@ -66,16 +66,18 @@ class PairedTest:
         # A pair that is over twice apart counts towards lopsided failures, like one that was lost.
         self.of_pairs = Differences(max(log(2), 2 * margin) if counts_rare_runs else inf)
         self.differences = self.of_pairs  # of the values
-        self.over_layouts = LayoutValues(metric.better, margin, rule.max_pairs)
+        self.over_layouts = LayoutValues(metric.better, margin)
         self._excess = {side: Excess(threshold if counts_rare_runs else inf) for side in (1, -1)}
         half = log1p(threshold / 2)
         self._worse, self._better = Evidence(ABOVE, 0.0), Evidence(BELOW, 0.0)
         self._not_much_worse = Evidence(BELOW, margin)
         self._not_much_better = Evidence(ABOVE, -margin)
         self._regressed, self._improved = Evidence(ABOVE, half), Evidence(BELOW, -half)
+        # That the baseline failed does not show that the variant has not regressed.
+        self._passing = Evidence(BELOW, margin, counts_failures=False)
         self._evidence = [self._worse, self._better, self._not_much_worse, self._not_much_better]
         if rule.gate:
-            self._evidence.append(self._regressed)
+            self._evidence += self._regressed, self._passing
             if metric.assumed:
                 self._evidence.append(self._improved)
 
@@ -133,6 +135,12 @@ class PairedTest:
         return self._pairs_until_even(1) > 0 or self._pairs_until_even(-1) > 0
 
     @property
+    def lacks_a_baseline(self) -> bool:
+        """It failed in most pairs, and the variant did not. That closes a gate as undecided."""
+        counts, fewest = self.counts, max(self._rule.min_pairs, least_pairs(self.comparisons))
+        return 2 * counts.failed_b > counts.pairs >= max(2 * counts.failed_a, fewest)
+
+    @property
     def is_held_back(self) -> bool:
         """It is lopsided, and not only by the far pairs of a metric that is too noisy to judge."""
         has_evidence = max(each.peak for each in self._evidence) >= EVIDENCE_TO_PASS
@@ -170,13 +178,13 @@ class PairedTest:
             return None
         if self._shows(self._regressed) and self._has_reached_the_threshold():
             return "fail"
-        if self._shows(self._worse) and self._shows(self._better):
+        if self.lacks_a_baseline or (self._shows(self._worse) and self._shows(self._better)):
             return "undecided"
         # If nobody said which way is better, an improvement may well be a regression.
         if self.metric.assumed and self._not_much_better.peak < EVIDENCE_TO_PASS:
             return "undecided"
         passes = (
-            self._not_much_worse.peak >= EVIDENCE_TO_PASS
+            self._passing.peak >= EVIDENCE_TO_PASS
             and self._pairs_until_a_pass() <= 0
             and not is_centred_above(self.differences, self._margin - 2 * LEAST_SCALE)
         )
@@ -185,7 +193,7 @@ class PairedTest:
     @property
     def has_answer(self) -> bool:
         if self._gated:
-            return self.gate != "undecided" or self._shows(self._improved)
+            return self.gate != "undecided" or self._shows(self._improved) or self.lacks_a_baseline
         return self.verdict != "undecided"
 
     @property
@@ -222,7 +230,7 @@ class PairedTest:
         low, high = interval(self.differences, EVIDENCE_TO_PASS)
         if low > high + 2 * LEAST_SCALE or self.is_held_back_by_totals:
             return None
-        if self._pairs_until_even(1) > 0:
+        if self.lopsided:
             return None
         least = max(0.0, high, -low if self.metric.assumed else 0.0)
         return least if isfinite(least) else None
@@ -254,7 +262,7 @@ class PairedTest:
             better = map(max, until(self._better), until_even(self._pairs_until_a_win(1)))
             return map(min, close, worse, better)
         least = [self._rule.min_pairs - self.counts.pairs] * len(margins)
-        close = until(self._not_much_worse, EVIDENCE_TO_PASS)
+        close = until(self._passing, EVIDENCE_TO_PASS)
         close = map(max, close, until_even(self._pairs_until_a_pass()), least)
         if self._shows(self._worse) and self._shows(self._better):
             close = [inf] * len(margins)
