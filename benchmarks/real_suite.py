@@ -21,7 +21,7 @@ from pathlib import Path
 from statistics import median
 
 from dispatcher.revisions.clones import clone_around
-from dispatcher.revisions.suites import Found, find_suite
+from dispatcher.revisions.suites import GATE_MAX_TRIALS, Found, find_suite
 from measurer.shared.suite_builds import DEFAULT_BUILDS
 
 DISPATCHER = (sys.executable, "-m", "dispatcher")
@@ -73,7 +73,7 @@ def main() -> None:
     parser.add_argument("project", type=Path)
     parser.add_argument("--patch", type=Path, help="the change to check")
     parser.add_argument("--rounds", type=int, default=1, help="of each way (1)")
-    parser.add_argument("--max-trials", type=int, default=200, help="of each way (200)")
+    parser.add_argument("--max-trials", type=int, default=GATE_MAX_TRIALS, help="of each way")
     parser.add_argument("--alone", action="store_true", help="run only `dispatcher gate`")
     options = parser.parse_args()
     times, answers = defaultdict(list), defaultdict[str, Counter[str]](Counter)

@@ -32,6 +32,8 @@ _SIGNS = {
     ),
 }
 KINDS = tuple(_SIGNS)
+# A gate passes only if its noisiest benchmark does, and only that one runs so often.
+GATE_MAX_TRIALS = 500
 
 _OPTION = re.compile(r"(?i:option)\s*\(\s*(\w*BENCH\w*)")
 _NOT_TO_TURN_ON = re.compile(r"^BENCHMARK_|(^|_)(NO|DISABLE|SKIP|SYSTEM|EXTERNAL|INSTALL)(_|$)")
@@ -89,7 +91,8 @@ def gate_keys(repository: Repository, kind: str, baseline: str) -> dict[str, obj
     if kind == "google-benchmark":
         build = _CMAKE.format(options="".join(f" -D{name}=ON" for name in _options(repository)))
         keys |= {"build": [{"per": [AXIS], "command": build}], "command": _EACH_PROGRAM}
-    return keys | {"trials": "auto", "threshold": "5%", "gate": True, "timeout": "10m"}
+    keys |= {"trials": "auto", "max_trials": GATE_MAX_TRIALS}
+    return keys | {"threshold": "5%", "gate": True, "timeout": "10m"}
 
 
 def _options(repository: Repository) -> list[str]:

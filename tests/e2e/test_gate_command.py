@@ -174,6 +174,7 @@ def test_init_writes_the_file_that_the_command_stands_for(tmp_path):
     loaded = load_experiment(folder / "queue/experiment.yaml")
     experiment = loaded.experiment
     assert (experiment.repository, experiment.gate) == (str(folder), True)
+    assert experiment.max_trials == 500
     assert "- main...HEAD\n  - working-tree" in loaded.source
     assert "-DSHOP_BENCHMARKS=ON\n" in experiment.build[0].command
 

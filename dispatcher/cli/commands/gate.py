@@ -52,7 +52,7 @@ def gate(
         str | None, typer.Option(metavar="T", help="The smallest slowdown that fails. Default: 5%")
     ] = None,
     max_trials: Annotated[
-        str | None, typer.Option(metavar="N", help="The most values of a benchmark. Default: 200")
+        str | None, typer.Option(metavar="N", help="The most values of a benchmark. Default: 500")
     ] = None,
     hosts: Hosts = None,
     no_explain: Annotated[
