@@ -54,7 +54,7 @@ from measurer.shared.stored.profiles import PROFILERS
 
 _MOST_SHOWN = 20
 _WIDEST_NAME = 100
-_GATE_S = 60.0
+_GATE_S = 120.0  # the fewest pairs of a large pytest suite take over a minute on two cores
 _INTERRUPTED = 128 + signal.SIGINT
 
 
