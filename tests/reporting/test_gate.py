@@ -300,6 +300,11 @@ def test_a_gate_does_not_pass_against_a_baseline_that_always_fails():
     assert "ruled out" not in lines(blocks([(1.0, None)] * 40), **gated())[-1]
 
 
+def test_failures_of_the_baseline_rule_out_no_regression():
+    pairs = [(None, 1.0), (1.0, None), *[(1.0, 1.0)] * 3] * 8
+    assert "ruled_out" not in only(blocks(pairs), **gated(min_pairs=100))
+
+
 def closing_line(factor_of):
     def trial(factor):
         names = ((f"BenchmarkN{n} (x.com/m)", n) for n in range(6))

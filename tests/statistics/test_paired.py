@@ -252,3 +252,14 @@ def test_no_gate_passes_on_an_assumed_direction(a, verdict, gate):
     (found,) = candidate.summaries()
     assert (found.verdict, found.gate, found.pairs) == (verdict, gate, 8)
     assert found.metric.assumed and candidate.gate == gate
+
+
+def test_a_gate_asks_for_no_more_than_min_trials_against_a_baseline_that_fails():
+    assert run([(1.0, FAILED)] * 8, gate=True, min_pairs=30).need() == (22, 22)
+
+
+def test_raising_min_trials_reopens_a_gate_whose_baseline_failed_at_first():
+    pairs = [(1.0, FAILED)] * 16 + [(1.0, 1.0)] * 84
+    closed = run(pairs, gate=True, min_pairs=30)
+    assert (closed.gate, closed.pairs) == ("undecided", 30)
+    assert run(pairs, closed.decisions, gate=True, min_pairs=60).gate == "pass"

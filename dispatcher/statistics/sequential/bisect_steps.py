@@ -215,7 +215,7 @@ def add_pair(tests: Sequence[PairedTest], older: Row, newer: Row, *, counts_fail
 
 def typical(test: PairedTest) -> float:
     """Above 0 if the newer commit did worse."""
-    return median(sorted(test.differences.values) or [-inf])
+    return median(sorted(test.differences.latest()) or [-inf])
 
 
 def _values(row: Row) -> dict[str, float]:

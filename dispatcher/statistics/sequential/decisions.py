@@ -65,6 +65,6 @@ class Decision(Struct, frozen=True, kw_only=True):
             and self.threshold == rule.threshold_of(metric.name)
             and (self.gate is not None) == rule.gate
             and (self.assumed == metric.assumed or not rule.gate)
-            and not (is_raised and (self.gate == "pass" or self.verdict == "better"))
+            and not (is_raised and (self.gate in ("pass", "undecided") or self.verdict == "better"))
             and (self.precision or inf) <= (rule.precision or inf)
         )

@@ -5,7 +5,7 @@ many layouts it takes. So its difference is as symmetric as a pair's, and the te
 """
 
 from collections.abc import Callable
-from math import log
+from math import inf, log, nan
 from statistics import fmean
 from typing import NamedTuple
 
@@ -119,13 +119,14 @@ class LayoutValues:
 
 
 def _merged(parts: list[Value], merge: Callable[[list[Value]], Value]) -> Value:
-    """A few failures must not speak for many pairs. Those of both sides add up to NaN."""
+    """A few failures must not speak for many pairs."""
     measured = [each for each in parts if each.sides]
     if len(parts) == 1:
         return parts[0]
     if 2 * len(measured) > len(parts):
         return merge(measured)
-    return Value(sum(each.difference for each in parts))
+    lead = sum((each.difference == inf) - (each.difference == -inf) for each in parts)
+    return Value(lead * inf if lead else nan)
 
 
 def _scale_of(offsets: list[float]) -> float:

@@ -137,8 +137,7 @@ class PairedTest:
     @property
     def lacks_a_baseline(self) -> bool:
         """It failed in most pairs, and the variant did not. That closes a gate as undecided."""
-        counts, fewest = self.counts, max(self._rule.min_pairs, least_pairs(self.comparisons))
-        return 2 * counts.failed_b > counts.pairs >= max(2 * counts.failed_a, fewest)
+        return self._baseline_mostly_fails() and self.counts.pairs >= self._fewest_to_pass()
 
     @property
     def is_held_back(self) -> bool:
@@ -230,7 +229,8 @@ class PairedTest:
         low, high = interval(self.differences, EVIDENCE_TO_PASS)
         if low > high + 2 * LEAST_SCALE or self.is_held_back_by_totals:
             return None
-        if self.lopsided:
+        # The interval counts failures of the baseline for the variant, and a gate does not.
+        if self._pairs_until_even(1) > 0 or -inf in self.differences.values:
             return None
         least = max(0.0, high, -low if self.metric.assumed else 0.0)
         return least if isfinite(least) else None
@@ -261,6 +261,8 @@ class PairedTest:
             worse = map(max, until(self._worse), until_even(self._pairs_until_a_win(-1)))
             better = map(max, until(self._better), until_even(self._pairs_until_a_win(1)))
             return map(min, close, worse, better)
+        if self._baseline_mostly_fails():
+            return [self._fewest_to_pass() - self.counts.pairs] * len(margins)
         least = [self._rule.min_pairs - self.counts.pairs] * len(margins)
         close = until(self._passing, EVIDENCE_TO_PASS)
         close = map(max, close, until_even(self._pairs_until_a_pass()), least)
@@ -296,12 +298,17 @@ class PairedTest:
             return True
         return ever_reaches(needed, ABOVE, point, self.differences.stretches())
 
+    def _baseline_mostly_fails(self) -> bool:
+        return 2 * self.counts.failed_b > self.counts.pairs >= 2 * self.counts.failed_a
+
+    def _fewest_to_pass(self) -> int:
+        return max(self._rule.min_pairs, least_pairs(self.comparisons))
+
     def _pairs_until_a_pass(self) -> int:
         """The pairs that make up for a failure come on top of the fewest that any pass takes."""
-        fewest = max(self._rule.min_pairs, least_pairs(self.comparisons))
         failed = max(0, self._lead_in_failures())
         on_top = self._rule.min_pairs + failed * PAIRS_PER_FAILURE
-        more = max(fewest, on_top) - self.counts.pairs
+        more = max(self._fewest_to_pass(), on_top) - self.counts.pairs
         return max(more, self._pairs_until_even(1), self._loses_in_total(1))
 
     def _pairs_until_a_win(self, side: int) -> int:
