@@ -2,7 +2,8 @@
 
     python -m benchmarks.layouts --gates 40 --lua LUA_SOURCE
 
-Run it on a quiet machine. `apt-get source lua5.4` fetches Lua, which is compiled once beforehand.
+Run it on a quiet machine. For Lua, unpack the `.orig.tar.gz` of `apt-get source lua5.4`, since
+Debian's patches need its own build. Lua is compiled once beforehand.
 """
 
 import argparse
